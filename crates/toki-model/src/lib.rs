@@ -1,0 +1,26 @@
+//! Toki's vocabulary and rules. This crate does no I/O, reads no clock and draws no random number.
+
+mod code;
+mod command;
+mod digest;
+mod ending;
+mod environment;
+mod evidence;
+mod id;
+mod platform;
+mod problem;
+mod source;
+mod text;
+mod time;
+
+pub use self::{
+    code::*, command::*, digest::*, ending::*, environment::*, evidence::*, id::*, platform::*,
+    problem::*, source::*, text::Malformed, time::*,
+};
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
