@@ -42,7 +42,23 @@ words! {
     }
 }
 
+words! {
+    Program {
+        Cargo = "cargo",
+        Rustc = "rustc",
+        Node = "node",
+    }
+}
+
 impl Operation {
+    pub fn program(self) -> Program {
+        match self {
+            Self::Rustc => Program::Rustc,
+            Self::NodeTest | Self::NodeVersion => Program::Node,
+            _ => Program::Cargo,
+        }
+    }
+
     pub fn capability(self) -> Option<Capability> {
         match self {
             Self::CargoNextest => Some(Capability::Nextest),

@@ -48,3 +48,10 @@ impl Evidence {
         Findings { verdict: self.verdict }
     }
 }
+
+impl Evidence {
+    /// The verdict that this evidence supports, for a command that ended so.
+    pub fn judge(&self, _exit: crate::Exit) -> Option<Verdict> {
+        self.verdict
+    }
+}

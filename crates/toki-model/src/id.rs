@@ -5,10 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Digest,
-    text::{checked_string, is_lower_hex},
-};
+use crate::text::{checked_string, is_lower_hex};
 
 macro_rules! prefixed_id {
     ($(#[$doc:meta])* $type:ident, $prefix:literal) => {
@@ -30,10 +27,6 @@ macro_rules! prefixed_id {
 prefixed_id!(
     /// Names a client's ask.
     RequestId, "req-"
-);
-prefixed_id!(
-    /// Names the work that a request describes, by the start of its action key.
-    ActionId, "act-"
 );
 prefixed_id!(
     /// Names one dispatch of a request to a worker.
@@ -68,12 +61,6 @@ impl From<&RequestId> for EntryId {
     /// Derived, because a request exports at most one payload.
     fn from(request: &RequestId) -> Self {
         Self(request.0.replacen(RequestId::PREFIX, Self::PREFIX, 1))
-    }
-}
-
-impl From<&Digest> for ActionId {
-    fn from(key: &Digest) -> Self {
-        Self(format!("{}{:.24}", Self::PREFIX, key))
     }
 }
 
@@ -164,6 +151,12 @@ checked_string!(
         text.is_empty() || text.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.contains('\0'))
     }
 );
+
+impl Default for RelativePath {
+    fn default() -> Self {
+        Self::root()
+    }
+}
 
 impl RelativePath {
     pub fn root() -> Self {

@@ -7,15 +7,24 @@ mod ending;
 mod environment;
 mod evidence;
 mod id;
+mod lease;
+mod outcome;
+mod payload;
+mod placement;
 mod platform;
 mod problem;
+mod request;
+mod role;
 mod source;
+mod standing;
+mod summary;
 mod text;
 mod time;
 
 pub use self::{
-    code::*, command::*, digest::*, ending::*, environment::*, evidence::*, id::*, platform::*,
-    problem::*, source::*, text::Malformed, time::*,
+    code::*, command::*, digest::*, ending::*, environment::*, evidence::*, id::*, lease::*,
+    outcome::*, payload::*, placement::*, platform::*, problem::*, request::*, role::*, source::*,
+    standing::*, summary::*, text::Malformed, time::*,
 };
 
 /// Property tests draw the same cases on every run.

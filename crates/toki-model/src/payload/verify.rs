@@ -1,0 +1,69 @@
+//! Whether a saved receipt shows a pass for a given source.
+
+use crate::{
+    AttemptState, Code, ExecutionPayload, Problem, ReceiptId, Result, SourceId, Verdict,
+    WorkspaceMode,
+};
+
+/// What a receipt must show.
+#[derive(Clone, Copy, Debug)]
+pub struct Expectation {
+    pub source: SourceId,
+    pub fresh: bool,
+}
+
+impl ExecutionPayload {
+    /// Checks that the payload agrees with itself, records a pass, and meets `expected`.
+    pub fn verify(&self, expected: Expectation) -> Result<()> {
+        self.check_consistency()?;
+        let run_again = "run the tests again and save the new receipt";
+        match self.evidence.verdict {
+            Some(Verdict::Passed) => {}
+            Some(verdict) => {
+                return Err(Problem::new(
+                    Code::NotPassing,
+                    format!("the verdict is {verdict}"),
+                    run_again,
+                ));
+            }
+            None => {
+                let message =
+                    format!("`{}` is not a test run, so it has no verdict", self.asked.command);
+                return Err(Problem::new(
+                    Code::NotPassing,
+                    message,
+                    "verify the receipt of a test run",
+                ));
+            }
+        }
+        if self.source.identity != expected.source {
+            let message = format!(
+                "the receipt is for another source\nreceipt   {}\ncheckout  {}",
+                self.source.identity, expected.source
+            );
+            return Err(Problem::new(Code::SourceMismatch, message, run_again));
+        }
+        if expected.fresh && self.workspace != WorkspaceMode::Fresh {
+            return Err(Problem::new(
+                Code::NotFresh,
+                "the run used a warm workspace",
+                "run the tests again with --fresh",
+            ));
+        }
+        Ok(())
+    }
+
+    fn check_consistency(&self) -> Result<()> {
+        let finished =
+            self.attempts.last().filter(|attempt| attempt.state == AttemptState::Finished);
+        let fault = if finished.is_none_or(|attempt| ReceiptId::from(&attempt.id) != self.receipt) {
+            "its last attempt is not the one that finished"
+        } else if self.evidence.judge(self.exit) != self.evidence.verdict {
+            "its verdict does not follow from its evidence"
+        } else {
+            return Ok(());
+        };
+        let message = format!("the payload contradicts itself: {fault}");
+        Err(Problem::new(Code::InvalidPayload, message, "fetch it again with `toki receipt REQ`"))
+    }
+}

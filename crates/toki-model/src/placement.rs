@@ -1,0 +1,257 @@
+//! Which workers can take a request, and which of them should.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Capability, Code, Label, Limit, Platform, Problem, Program, Project, RepoName, Result,
+    Selector, SourceId, WorkerName,
+};
+
+/// What a worker says of itself when it connects.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Profile {
+    pub platform: Platform,
+    pub labels: BTreeSet<Label>,
+    pub programs: BTreeSet<Program>,
+    pub capabilities: BTreeSet<Capability>,
+    pub repositories: BTreeSet<RepoName>,
+    /// The limits that it can enforce.
+    pub limits: BTreeSet<Limit>,
+    /// Its release of Toki.
+    pub version: String,
+}
+
+/// A workspace that a worker keeps, by the source that it last held.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warm {
+    pub project: Project,
+    pub source: SourceId,
+}
+
+/// What a request asks of a worker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Needs {
+    pub selector: Option<Selector>,
+    pub platform: Option<Platform>,
+    pub program: Program,
+    pub capabilities: Vec<Capability>,
+    pub repository: Option<RepoName>,
+    pub limits: Vec<Limit>,
+}
+
+/// Why a worker cannot take a request. A later variant means that the worker came closer.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Misfit {
+    Selector(String),
+    Platform { has: Platform, needs: Platform },
+    Program(Program),
+    Capability(Capability),
+    Repository(RepoName),
+    Limit(Limit),
+}
+
+impl Needs {
+    pub fn fits(&self, worker: &WorkerName, profile: &Profile) -> bool {
+        self.misfit(worker, profile).is_none()
+    }
+
+    fn misfit(&self, worker: &WorkerName, profile: &Profile) -> Option<Misfit> {
+        let unselected = self.selector.as_ref().filter(|selector| match selector {
+            Selector::Subject(subject) => worker.subject() != *subject,
+            Selector::Class(label) => !profile.labels.contains(label),
+        });
+        let other_platform = self.platform.filter(|&needs| needs != profile.platform);
+        (unselected.map(|selector| Misfit::Selector(selector.to_string())))
+            .or(other_platform.map(|needs| Misfit::Platform { has: profile.platform, needs }))
+            .or((!profile.programs.contains(&self.program))
+                .then_some(Misfit::Program(self.program)))
+            .or(first_lacking(&self.capabilities, &profile.capabilities).map(Misfit::Capability))
+            .or(first_lacking(self.repository.as_slice(), &profile.repositories)
+                .map(Misfit::Repository))
+            .or(first_lacking(&self.limits, &profile.limits).map(Misfit::Limit))
+    }
+
+    /// The platform on which the request will run, or why no worker of `fleet` could ever take
+    /// it. How busy the workers are plays no part.
+    pub fn place<'a>(
+        &self,
+        fleet: impl IntoIterator<Item = (&'a WorkerName, &'a Profile)>,
+    ) -> Result<Platform> {
+        let mut platforms = BTreeSet::new();
+        let mut misfits = Vec::new();
+        for (worker, profile) in fleet {
+            match self.misfit(worker, profile) {
+                Some(misfit) => misfits.push((worker, misfit)),
+                None => drop(platforms.insert(profile.platform)),
+            }
+        }
+        match Vec::from_iter(platforms)[..] {
+            [] => Err(self.refusal(misfits)),
+            [only] => Ok(only),
+            ref several => Err(Problem::new(
+                Code::PlatformAmbiguous,
+                format!(
+                    "workers of several platforms could run this request: {}",
+                    several.iter().map(Platform::to_string).collect::<Vec<_>>().join(", ")
+                ),
+                "choose one with --platform, or with `platform` in toki.toml",
+            )),
+        }
+    }
+
+    fn refusal(&self, mut misfits: Vec<(&WorkerName, Misfit)>) -> Problem {
+        const LISTED: usize = 20;
+        misfits.sort_by(|(a_name, a), (b_name, b)| b.cmp(a).then(a_name.cmp(b_name)));
+        let Some((_, closest)) = misfits.first() else {
+            let code = if self.platform.is_some() {
+                Code::RequiredPlatformUnavailable
+            } else {
+                Code::NoMatchingWorker
+            };
+            return Problem::new(
+                code,
+                "no worker is connected",
+                "start one with `toki worker --join INVITE`, or pass --local",
+            );
+        };
+        let (code, hint) = closest.advice();
+        let mut message = "no connected worker can run this request".to_owned();
+        let width =
+            misfits.iter().take(LISTED).map(|(name, _)| name.as_str().len()).max().unwrap_or(0);
+        for (name, misfit) in misfits.iter().take(LISTED) {
+            message += &format!("\n{name:width$}  {}", misfit.reason());
+        }
+        if misfits.len() > LISTED {
+            message += &format!("\nand {} more", misfits.len() - LISTED);
+        }
+        Problem::new(code, message, hint)
+    }
+}
+
+fn first_lacking<T: Ord + Clone>(needed: &[T], offered: &BTreeSet<T>) -> Option<T> {
+    needed.iter().find(|item| !offered.contains(item)).cloned()
+}
+
+impl Misfit {
+    fn reason(&self) -> String {
+        match self {
+            Self::Selector(selector) => format!("is not {selector}"),
+            Self::Platform { has, needs } => format!("is {has}, not {needs}"),
+            Self::Program(program) => format!("has no {program} on its PATH"),
+            Self::Capability(capability) => format!("does not offer {capability}"),
+            Self::Repository(name) => format!("has no repository named {name}"),
+            Self::Limit(limit) => format!("cannot enforce --{limit}"),
+        }
+    }
+
+    fn advice(&self) -> (Code, String) {
+        match self {
+            Self::Selector(_) => {
+                (Code::NoMatchingWorker, "see `toki workers`, or leave out --worker".to_owned())
+            }
+            Self::Platform { needs, .. } => (
+                Code::RequiredPlatformUnavailable,
+                format!(
+                    "start a {needs} worker with `toki worker --join INVITE`, or leave out --platform"
+                ),
+            ),
+            Self::Program(program) => (
+                Code::ToolchainUnavailable,
+                format!(
+                    "install {program} on a worker and restart it (for the background one: `toki down`)"
+                ),
+            ),
+            Self::Capability(Capability::Gin) => {
+                (Code::NoMatchingWorker, "install gin on a worker and restart it".to_owned())
+            }
+            Self::Capability(capability) => (
+                Code::NoMatchingWorker,
+                format!("start a worker with `toki worker --allow {capability}`"),
+            ),
+            Self::Repository(name) => (
+                Code::UnknownRepository,
+                format!("start a worker with `toki worker --repo {name}=LOCATION`"),
+            ),
+            Self::Limit(limit) => (Code::LimitUnsupported, format!("leave out --{limit}")),
+        }
+    }
+}
+
+/// How much of a build a worker with these workspaces is spared: higher is better.
+pub fn warmth(workspaces: &[Warm], project: &Project, source: Option<SourceId>) -> u8 {
+    let of_project = workspaces.iter().filter(|warm| warm.project == *project);
+    of_project.map(|warm| if Some(warm.source) == source { 2 } else { 1 }).max().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn worker(name: &str, platform: &str) -> (WorkerName, Profile) {
+        let profile = Profile {
+            platform: platform.parse().unwrap(),
+            labels: ["big".parse().unwrap()].into(),
+            programs: [Program::Cargo].into(),
+            capabilities: [].into(),
+            repositories: [].into(),
+            limits: [].into(),
+            version: String::new(),
+        };
+        (name.parse().unwrap(), profile)
+    }
+
+    fn place(adjust: impl FnOnce(&mut Needs)) -> Result<Platform> {
+        let fleet = [worker("big1", "linux-x86_64"), worker("mac", "macos-aarch64")];
+        let mut needs = Needs {
+            selector: None,
+            platform: None,
+            program: Program::Cargo,
+            capabilities: vec![],
+            repository: None,
+            limits: vec![],
+        };
+        adjust(&mut needs);
+        needs.place(fleet.iter().map(|(name, profile)| (name, profile)))
+    }
+
+    #[test]
+    fn load_never_chooses_the_platform() {
+        assert_eq!(place(|_| ()).unwrap_err().code, Code::PlatformAmbiguous);
+        assert_eq!(
+            place(|needs| needs.selector = "class:big".parse().ok()).unwrap_err().code,
+            Code::PlatformAmbiguous
+        );
+        assert_eq!(
+            place(|needs| needs.selector = "mac".parse().ok()),
+            Ok("macos-aarch64".parse().unwrap())
+        );
+    }
+
+    #[test]
+    fn a_refusal_gives_each_workers_reason_and_the_closest_ones_code() {
+        let refusal = place(|needs| {
+            needs.platform = "macos-aarch64".parse().ok();
+            needs.program = Program::Node;
+        })
+        .unwrap_err();
+        assert_eq!(refusal.code, Code::ToolchainUnavailable);
+        assert_eq!(
+            refusal.message,
+            "no connected worker can run this request\n\
+             mac   has no node on its PATH\n\
+             big1  is linux-x86_64, not macos-aarch64"
+        );
+    }
+
+    #[test]
+    fn a_limit_that_nobody_enforces_is_refused() {
+        assert_eq!(
+            place(|needs| needs.limits = vec![Limit::Memory]).unwrap_err().code,
+            Code::LimitUnsupported
+        );
+    }
+}
