@@ -1,0 +1,130 @@
+//! Runs a command so that its whole process tree can be timed, measured and killed.
+//!
+//! ```text
+//! worker ── control channel ──▶ supervisor ──▶ command ──▶ its descendants
+//! ```
+//!
+//! The supervisor is the worker's own executable, started with [`SUPERVISE`]. It enforces the
+//! time-out, and kills the tree when the command ends or the channel closes. A [`Killer`] and the
+//! worker's death both close the channel, so cancelling and crashing take one path.
+//!
+//! This is for trusted, cooperative work. It is not a sandbox.
+
+#![allow(unsafe_code, reason = "the one crate that calls the operating system directly")]
+
+mod launch;
+mod message;
+mod report;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod system;
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitCode, Stdio},
+};
+
+pub use self::{
+    launch::{Launch, Terminal},
+    report::{Boundary, End, Report, Stream, Usage},
+};
+
+/// The first argument of a supervisor. A `main` that sees it must call [`supervise`] at once.
+pub const SUPERVISE: &str = "__supervise";
+
+/// Starts a command under the executable `supervisor`, and returns once it is running.
+///
+/// The error is [`io::ErrorKind::NotFound`] only if the command's program does not exist.
+pub fn spawn(supervisor: &Path, launch: Launch) -> io::Result<Running> {
+    let plan = launch.plan()?;
+    system::Running::start(supervisor, &plan).map(Running)
+}
+
+/// The whole life of a supervisor. Call it before starting any thread.
+pub fn supervise() -> ExitCode {
+    match system::supervise() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: the supervisor cannot reach a worker: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// A command that has started. Dropping it kills the tree, and waits until that is gone.
+#[derive(Debug)]
+pub struct Running(system::Running);
+
+impl Running {
+    pub fn killer(&self) -> Killer {
+        Killer(self.0.killer())
+    }
+
+    /// Passes the output to `sink` until the main process has ended and the whole tree is gone.
+    ///
+    /// A slow `sink` slows the command, but delays neither the time-out nor a [`Killer`]. An error
+    /// means that the outcome is unknown; all that could be found of the tree has been killed.
+    pub fn wait(self, sink: impl FnMut(Stream, &[u8])) -> io::Result<Report> {
+        self.0.wait(sink)
+    }
+}
+
+/// Ends a run from any thread.
+#[derive(Clone, Debug)]
+pub struct Killer(system::Killer);
+
+impl Killer {
+    /// Has the tree killed, without waiting for that. Does nothing once the run has ended.
+    pub fn kill(&self) {
+        self.0.kill();
+    }
+}
+
+/// Kills what is left of the run that kept `record`, waits until it is gone, and counts it.
+///
+/// Something is left only if the worker and the supervisor were both killed. A missing or torn
+/// record is no error; one from a newer Toki is [`io::ErrorKind::Unsupported`].
+pub fn kill_leftovers(record: &Path) -> io::Result<u32> {
+    system::kill_leftovers(record)
+}
+
+/// A path by which this process and its descendants can run this program.
+///
+/// On Linux it names this very program for as long as this process lives, even after the file was
+/// replaced or deleted. Other systems have no such path, so there it is the file's.
+pub fn own_executable() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") {
+        Ok(format!("/proc/{}/exe", std::process::id()).into())
+    } else {
+        std::env::current_exe()
+    }
+}
+
+/// Starts a background process that outlives the caller and its terminal.
+///
+/// It writes to `log`, and inherits the environment but no descriptor or handle. If the caller is
+/// part of a contained command, so is the new process.
+pub fn spawn_daemon(
+    program: &Path,
+    args: &[OsString],
+    directory: &Path,
+    log: File,
+) -> io::Result<Child> {
+    let mut command = Command::new(program);
+    command.args(args).current_dir(directory);
+    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    system::detach(&mut command)?;
+    command.spawn()
+}
+
+/// Says what failed, and keeps `NotFound` for a missing program.
+fn failed(doing: &str, path: impl AsRef<Path>, cause: io::Error) -> io::Error {
+    let kind = match cause.kind() {
+        io::ErrorKind::NotFound => io::ErrorKind::Other,
+        kind => kind,
+    };
+    io::Error::new(kind, format!("cannot {doing} {}: {cause}", path.as_ref().display()))
+}

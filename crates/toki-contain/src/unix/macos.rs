@@ -1,0 +1,76 @@
+//! macOS: nothing reports a fork, so the supervisor keeps looking for descendants.
+
+use std::{io, mem::MaybeUninit, process::Command, ptr, thread, time::Duration};
+
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, kill_process},
+};
+
+use super::{
+    record::Clue,
+    search::{Identity, Process},
+};
+use crate::Boundary;
+
+pub(super) const BOUNDARY: Boundary = Boundary::Tracking;
+pub(super) const DESCRIPTORS: &str = "/dev/fd";
+pub(super) const LAST_SIGNAL: i32 = 31;
+pub(super) const RESIDENT_SIZE_UNIT: u64 = 1;
+pub(super) const TRACKING_PERIOD: Option<Duration> = Some(Duration::from_millis(50));
+
+/// There is nothing here to enclose or mark a tree with.
+pub(super) fn enclose(_: &mut Command) -> io::Result<Option<Clue>> {
+    Ok(None)
+}
+
+pub(super) fn has_mark(_: Pid, _: u64) -> bool {
+    false
+}
+
+/// Start times are dates, so they can be compared across boots.
+pub(super) fn boot() -> io::Result<String> {
+    Ok("any".into())
+}
+
+pub(super) fn pids() -> io::Result<Vec<Pid>> {
+    let count = |result: i32| match usize::try_from(result) {
+        Ok(count @ 1..) => Ok(count),
+        _ => Err(io::Error::last_os_error()),
+    };
+    // SAFETY: with no buffer, the call only counts.
+    let estimate = count(unsafe { libc::proc_listallpids(ptr::null_mut(), 0) })?;
+    // With room for processes that start between the two calls.
+    let mut pids: Vec<libc::pid_t> = vec![0; estimate * 2];
+    let size = size_of_val(&pids[..]) as i32;
+    // SAFETY: the buffer holds `size` bytes.
+    let listed = count(unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), size) })?;
+    Ok(pids.into_iter().take(listed).filter_map(Pid::from_raw).collect())
+}
+
+pub(super) fn process(pid: Pid) -> Option<Process> {
+    let mut info = MaybeUninit::<libc::proc_bsdinfo>::uninit();
+    let size = size_of_val(&info) as i32;
+    let raw = pid.as_raw_nonzero().get();
+    // SAFETY: the buffer holds `size` bytes, and is read only if the call wrote them all.
+    let info = unsafe {
+        (libc::proc_pidinfo(raw, libc::PROC_PIDTBSDINFO, 0, info.as_mut_ptr().cast(), size) == size)
+            .then(|| info.assume_init())
+    }?;
+    let started = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;
+    (info.pbi_status != libc::SZOMB).then(|| Process {
+        identity: Identity { pid, started },
+        parent: Pid::from_raw(info.pbi_ppid.cast_signed()),
+        group: Pid::from_raw(info.pbi_pgid.cast_signed()),
+    })
+}
+
+pub(super) fn kill(identity: Identity) -> Result<(), Errno> {
+    process(identity.pid).filter(|process| process.identity == identity).ok_or(Errno::SRCH)?;
+    kill_process(identity.pid, Signal::KILL)
+}
+
+/// Gives a killed process a moment to end.
+pub(super) fn pause_for(_: Identity) {
+    thread::sleep(Duration::from_millis(2));
+}

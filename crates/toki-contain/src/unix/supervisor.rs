@@ -1,0 +1,100 @@
+//! The supervisor's life: start the command, wait for a reason to stop, clear the tree, report.
+
+use std::{
+    io::{self, Read},
+    os::{
+        fd::AsFd,
+        unix::{net::UnixStream, process::ExitStatusExt},
+    },
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+};
+
+use super::{
+    detach::{Blocked, set_signal_mask},
+    os,
+    tree::Tree,
+};
+use crate::{
+    End, Report,
+    message::{self, Message},
+};
+
+/// Caps one wait, since `poll` refuses a huge time-out on some systems.
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
+
+pub(crate) fn supervise() -> io::Result<()> {
+    // Only the worker decides when a run stops: it may be draining after the same signal.
+    set_signal_mask(Blocked::AllButChildExits);
+    let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    // Someone who starts a supervisor by hand gets an error, not a wait for input.
+    control.local_addr()?;
+    Message::last(run(&control)).send(&control)
+}
+
+fn run(control: &UnixStream) -> io::Result<Report> {
+    let plan = message::take_order(control)?;
+    let exits = ChildExits::watch()?;
+    let started = Instant::now();
+    let mut tree = Tree::start(&plan)?;
+    // If the worker has died, the wait below finds out.
+    _ = Message::Started.send(control);
+
+    let mut hung_up = false;
+    let reason = loop {
+        let left = plan.timeout.saturating_sub(started.elapsed());
+        match tree.observe()? {
+            Some(_) => break None,
+            None if hung_up => break Some(End::Killed),
+            None if left.is_zero() => break Some(End::TimedOut),
+            None => {}
+        }
+        hung_up = exits.wait(control, left.min(os::TRACKING_PERIOD.unwrap_or(LONGEST_WAIT)))?;
+    };
+    let wall = started.elapsed();
+    let remains = tree.clear()?;
+
+    // A command that ended by itself just before the kill keeps its own ending.
+    let own = remains.status.and_then(|status| match status.signal() {
+        Some(libc::SIGKILL) if reason.is_some() => None,
+        Some(signal) => Some(End::Signalled(signal)),
+        None => status.code().map(End::Exited),
+    });
+    Ok(Report {
+        end: own.or(reason).ok_or_else(|| io::Error::other("the command left no exit status"))?,
+        boundary: os::BOUNDARY,
+        leftovers: remains.leftovers,
+        survivors: remains.survivors,
+        usage: super::tree::usage(wall),
+    })
+}
+
+/// `SIGCHLD`, as something that can be polled.
+struct ChildExits(UnixStream);
+
+impl ChildExits {
+    fn watch() -> io::Result<Self> {
+        let (reader, writer) = UnixStream::pair()?;
+        signal_hook::low_level::pipe::register(libc::SIGCHLD, writer)?;
+        Ok(Self(reader))
+    }
+
+    /// Waits for an exit or for the worker to hang up, and says whether it has hung up.
+    fn wait(&self, control: &UnixStream, limit: Duration) -> io::Result<bool> {
+        let limit = Timespec::try_from(limit).map_err(io::Error::other)?;
+        let mut sources = [&self.0, control].map(|source| PollFd::new(source, PollFlags::IN));
+        match poll(&mut sources, Some(&limit)) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        let [exited, hung_up] = sources.map(|source| !source.revents().is_empty());
+        if exited {
+            _ = (&self.0).read(&mut [0; 256])?;
+        }
+        Ok(hung_up)
+    }
+}

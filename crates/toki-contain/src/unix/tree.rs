@@ -1,0 +1,125 @@
+//! The command and its descendants, as the supervisor holds them.
+
+use std::{
+    io,
+    mem::MaybeUninit,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    path::Path,
+    process::ExitStatus,
+    thread,
+    time::Duration,
+};
+
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, WaitOptions, getpid, kill_process_group, wait},
+};
+
+use super::{
+    detach, os,
+    record::{Clue, Record},
+    search::Search,
+};
+use crate::{Usage, launch::Plan};
+
+pub(super) struct Tree {
+    /// It leads the command's session and process group.
+    main: Pid,
+    status: Option<ExitStatus>,
+    search: Search,
+    record: Record,
+}
+
+/// What clearing a tree found.
+pub(super) struct Remains {
+    /// `None` if the main process is among the survivors.
+    pub(super) status: Option<ExitStatus>,
+    pub(super) leftovers: u32,
+    pub(super) survivors: u32,
+}
+
+impl Tree {
+    pub(super) fn start(plan: &Plan) -> io::Result<Self> {
+        let mut command = plan.command();
+        command.arg0(&plan.program);
+        detach(&mut command)?;
+        let clue = os::enclose(&mut command)?;
+        // Written first, so that nothing ever runs unrecorded.
+        let mut record = Record::create(Path::new(&plan.record), clue)?;
+
+        let main = Pid::from_child(&command.spawn().map_err(|cause| plan.not_started(cause))?);
+        if let Some(process) = os::process(main) {
+            record.add(Clue::Process(process.identity));
+        }
+        Ok(Self { main, status: None, search: Search::below(getpid(), main), record })
+    }
+
+    /// Catches up with the tree, and gives the main process's status once it has ended.
+    pub(super) fn observe(&mut self) -> io::Result<Option<ExitStatus>> {
+        if os::TRACKING_PERIOD.is_some() {
+            for identity in self.search.discover()? {
+                self.record.add(Clue::Process(identity));
+            }
+        }
+        self.reap()?;
+        Ok(self.status)
+    }
+
+    /// Kills whatever still runs, and waits until it is gone.
+    pub(super) fn clear(mut self) -> io::Result<Remains> {
+        if self.status.is_none() {
+            // One call halts even a group that forks faster than it could be listed.
+            _ = kill_process_group(self.main, Signal::STOP);
+        }
+        // Where orphans are adopted, no children means no descendants, and saves the search.
+        if self.reap()? || os::TRACKING_PERIOD.is_some() {
+            self.search.kill_all()?;
+        }
+        while self.reap()? && self.search.survivors() == 0 {
+            // A child forked and left while the processes were being listed.
+            thread::sleep(Duration::from_millis(1));
+            self.search.kill_all()?;
+        }
+        self.record.remove();
+        Ok(Remains {
+            status: self.status,
+            leftovers: self.search.killed().filter(|pid| *pid != self.main).count() as u32,
+            survivors: self.search.survivors(),
+        })
+    }
+
+    /// Collects the children that have ended, and says whether any remain.
+    fn reap(&mut self) -> io::Result<bool> {
+        loop {
+            match wait(WaitOptions::NOHANG) {
+                Ok(Some((pid, status))) if pid == self.main => {
+                    self.status.get_or_insert(ExitStatus::from_raw(status.as_raw()));
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return Ok(true),
+                Err(Errno::CHILD) => return Ok(false),
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+    }
+}
+
+/// What the children that this process has collected used, with those that they collected.
+pub(super) fn usage(wall: Duration) -> Usage {
+    let mut usage = MaybeUninit::uninit();
+    // SAFETY: a call that succeeds has filled the structure.
+    let usage = unsafe {
+        (libc::getrusage(libc::RUSAGE_CHILDREN, usage.as_mut_ptr()) == 0)
+            .then(|| usage.assume_init())
+    };
+    let duration = |time: libc::timeval| {
+        Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
+    };
+    Usage {
+        wall,
+        cpu: usage.map(|usage| duration(usage.ru_utime) + duration(usage.ru_stime)),
+        peak_memory: usage
+            .map(|usage| usage.ru_maxrss as u64 * os::RESIDENT_SIZE_UNIT)
+            .filter(|bytes| *bytes > 0),
+    }
+}

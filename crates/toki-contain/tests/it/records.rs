@@ -1,0 +1,49 @@
+//! A record only ever leads to the processes that it was written for.
+
+use std::{fs, io::ErrorKind};
+
+use toki_contain::{End, kill_leftovers};
+
+use crate::fixture::{Stage, follow};
+
+#[test]
+fn a_reused_pid_another_boot_or_a_torn_line_kills_nothing() {
+    let stage = Stage::new();
+    let (_, waiter) = follow(stage.launch(&["linger"]));
+    let record = fs::read_to_string(stage.path("record")).unwrap();
+    let (header, process) = (record.lines().next().unwrap(), record.lines().last().unwrap());
+    let (pid, started) = process.rsplit_once(' ').unwrap();
+    let earlier = started.parse::<u64>().unwrap() - 1;
+    let killed_by = |text: String| {
+        fs::write(stage.path("copy"), text).unwrap();
+        kill_leftovers(&stage.path("copy")).unwrap()
+    };
+
+    assert_eq!(killed_by(format!("{header}\n{pid} {earlier}\n")), 0);
+    assert_eq!(killed_by(format!("{header}-before\n{process}\n")), 0);
+    assert_eq!(killed_by(format!("{header}\n{process}")), 0);
+    assert!(!stage.is_empty());
+
+    assert_eq!(killed_by(format!("{header}\n{process}\n")), 1);
+    assert_eq!(waiter.join().unwrap().unwrap().end, End::Signalled(9));
+}
+
+#[test]
+fn a_missing_or_damaged_record_is_no_error() {
+    let stage = Stage::new();
+    assert_eq!(kill_leftovers(&stage.path("record")).unwrap(), 0);
+    for damaged in [&b""[..], b"toki-cont", b"\0\xff\n\n"] {
+        fs::write(stage.path("record"), damaged).unwrap();
+        assert_eq!(kill_leftovers(&stage.path("record")).unwrap(), 0);
+    }
+}
+
+#[test]
+fn a_newer_record_is_refused_and_kept() {
+    let stage = Stage::new();
+    fs::write(stage.path("record"), "toki-contain 2 boot\n").unwrap();
+    let error = kill_leftovers(&stage.path("record")).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unsupported);
+    assert!(error.to_string().contains("upgrade"), "{error}");
+    assert!(stage.path("record").exists());
+}

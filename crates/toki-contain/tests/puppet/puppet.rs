@@ -1,0 +1,134 @@
+//! Plays every process that the tests need: supervisor, worker, command and descendants.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, Read, Write},
+    process::{self, Command, ExitCode, Stdio},
+    thread,
+    time::Duration,
+};
+
+use toki_contain::{Launch, Running, SUPERVISE, Stream};
+
+/// Bounds what a failed test leaves behind.
+const LIFETIME: Duration = Duration::from_secs(120);
+
+fn main() -> io::Result<ExitCode> {
+    let args: Vec<String> = env::args().skip(1).collect();
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        [SUPERVISE] => return Ok(toki_contain::supervise()),
+        ["exit", code] => process::exit(code.parse().map_err(io::Error::other)?),
+        ["args", ref rest @ ..] => println!("{rest:?}"),
+        ["environment"] => env::vars().for_each(|(name, value)| println!("{name}={value}")),
+        ["directory"] => println!("{}", env::current_dir()?.display()),
+        ["copy-input"] => _ = io::copy(&mut io::stdin(), &mut io::stdout())?,
+        ["print", path] => print(path)?,
+        ["flood"] => loop {
+            io::stdout().write_all(&[b'x'; 4096])?;
+        },
+        ["family", "exit"] => raise_family()?,
+        ["family", "print", path] => raise_family().and_then(|()| print(path))?,
+        ["family", "stay"] => raise_family().and_then(|()| linger(io::stdout()))?,
+        ["linger"] => linger(io::stderr())?,
+        ["escape"] => {
+            #[cfg(unix)]
+            rustix::process::setsid()?;
+            linger(io::stderr())?;
+        }
+        ["orphan"] => _ = puppet(&["escape"])?.env_clear().spawn()?,
+        ["worker", ref command @ ..] => relay(start(command, LIFETIME)?)?,
+        #[cfg(unix)]
+        ["frozen-worker", ref command @ ..] => {
+            let running = start(command, Duration::from_millis(300))?;
+            signal_hook::low_level::raise(libc::SIGSTOP)?;
+            relay(running)?;
+        }
+        ["daemon", ref command @ ..] => {
+            let args: Vec<_> = command.iter().map(Into::into).collect();
+            let log = File::create("log")?;
+            let daemon =
+                toki_contain::spawn_daemon(&env::current_exe()?, &args, ".".as_ref(), log)?;
+            println!("{}", daemon.id());
+        }
+        ["await-release"] => {
+            let _alive = announce(io::stdout())?;
+            File::open("release")?.lock_shared()?;
+        }
+        _ => return Err(io::Error::other(format!("no such part: {args:?}"))),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print(path: &str) -> io::Result<()> {
+    let bytes = std::fs::read(path)?;
+    io::stdout().write_all(&bytes)?;
+    io::stdout().flush()?;
+    io::stderr().write_all(&bytes)
+}
+
+fn puppet(args: &[&str]) -> io::Result<Command> {
+    let mut command = Command::new(env::current_exe()?);
+    command.args(args);
+    Ok(command)
+}
+
+/// Leaves three processes that hold standard output: a child, a child in a session of its own, and
+/// a grandchild in another that has lost its parent and its environment.
+fn raise_family() -> io::Result<()> {
+    for part in ["linger", "escape", "orphan"] {
+        let mut child = puppet(&[part])?.stderr(Stdio::piped()).spawn()?;
+        child.stderr.as_mut().expect("it is piped").read_exact(&mut [0; "ready\n".len()])?;
+        if part == "orphan" {
+            child.wait()?;
+        }
+    }
+    #[cfg(unix)]
+    std::fs::write("supervisor", std::os::unix::process::parent_id().to_string())?;
+    Ok(())
+}
+
+fn linger(to: impl Write) -> io::Result<()> {
+    let _alive = announce(to)?;
+    thread::sleep(LIFETIME);
+    Ok(())
+}
+
+/// Takes the lock by which a test sees that this process lives.
+fn announce(mut to: impl Write) -> io::Result<File> {
+    let alive = File::open("alive")?;
+    alive.lock_shared()?;
+    to.write_all(b"ready\n")?;
+    Ok(alive)
+}
+
+fn start(command: &[&str], timeout: Duration) -> io::Result<Running> {
+    // A real worker drains on these.
+    #[cfg(unix)]
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        signal_hook::flag::register(signal, std::sync::Arc::default())?;
+    }
+    let (program, args) = command.split_first().expect("a worker needs a command");
+    let launch = Launch {
+        program: program.into(),
+        args: args.iter().map(Into::into).collect(),
+        directory: ".".into(),
+        environment: env::vars_os().collect(),
+        timeout,
+        terminal: None,
+        record: "worker-record".into(),
+    };
+    toki_contain::spawn(&toki_contain::own_executable()?, launch)
+}
+
+fn relay(running: Running) -> io::Result<()> {
+    let report = running.wait(|stream, bytes| {
+        let written = match stream {
+            Stream::Stdout => io::stdout().write_all(bytes),
+            Stream::Stderr => io::stderr().write_all(bytes),
+        };
+        written.expect("the test reads the output");
+    })?;
+    println!("{:?}", report.end);
+    Ok(())
+}
