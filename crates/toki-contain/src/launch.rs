@@ -24,8 +24,8 @@ pub struct Launch {
     pub environment: Vec<(OsString, OsString)>,
     pub timeout: Duration,
     pub terminal: Option<Terminal>,
-    /// Where to keep what [`kill_leftovers`](crate::kill_leftovers) needs. Its folder must exist.
-    /// The file is removed once the tree is gone.
+    /// Where to keep what [`kill_leftovers`](crate::kill_leftovers) needs. Its folder must exist,
+    /// and no two runs may share it. The file is removed once the tree is gone.
     pub record: PathBuf,
 }
 

@@ -8,12 +8,19 @@
 //! time-out, and kills the tree when the command ends or the channel closes. A [`Killer`] and the
 //! worker's death both close the channel, so cancelling and crashing take one path.
 //!
+//! | System | Boundary | If worker and supervisor are both killed |
+//! |---|---|---|
+//! | Linux | the supervisor adopts orphans | [`kill_leftovers`] finds an inherited mark |
+//! | Windows | a Job Object | the system kills the job |
+//! | macOS | descendants seen by polling | [`kill_leftovers`] finds those seen |
+//!
 //! This is for trusted, cooperative work. It is not a sandbox.
 
 #![allow(unsafe_code, reason = "the one crate that calls the operating system directly")]
 
 mod launch;
 mod message;
+mod record;
 mod report;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
@@ -21,7 +28,7 @@ mod system;
 
 use std::{
     ffi::OsString,
-    fs::File,
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
     process::{Child, Command, ExitCode, Stdio},
@@ -88,7 +95,11 @@ impl Killer {
 /// Something is left only if the worker and the supervisor were both killed. A missing or torn
 /// record is no error; one from a newer Toki is [`io::ErrorKind::Unsupported`].
 pub fn kill_leftovers(record: &Path) -> io::Result<u32> {
-    system::kill_leftovers(record)
+    let Some(clues) = record::read(record)? else { return Ok(0) };
+    let killed = system::kill_matching(clues)?;
+    // A record that stays does no harm, since its clues no longer match anything that can be killed.
+    _ = fs::remove_file(record);
+    Ok(killed)
 }
 
 /// A path by which this process and its descendants can run this program.
@@ -107,6 +118,9 @@ pub fn own_executable() -> io::Result<PathBuf> {
 ///
 /// It writes to `log`, and inherits the environment but no descriptor or handle. If the caller is
 /// part of a contained command, so is the new process.
+///
+/// On Windows this makes all of the caller's handles uninheritable, so no other thread may be
+/// starting a process meanwhile.
 pub fn spawn_daemon(
     program: &Path,
     args: &[OsString],

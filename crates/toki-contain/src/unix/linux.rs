@@ -18,7 +18,7 @@ use rustix::{
 };
 
 use super::{
-    record::Clue,
+    Clue,
     search::{Identity, Process},
 };
 use crate::{Boundary, failed};
@@ -57,7 +57,7 @@ pub(super) fn has_mark(pid: Pid, mark: u64) -> bool {
 }
 
 /// Start times count from the boot, so they can be compared only within one.
-pub(super) fn boot() -> io::Result<String> {
+pub(crate) fn boot() -> io::Result<String> {
     let path = "/proc/sys/kernel/random/boot_id";
     fs::read_to_string(path).map(|id| id.trim().into()).map_err(|cause| failed("read", path, cause))
 }

@@ -8,7 +8,7 @@ use rustix::{
 };
 
 use super::{
-    record::Clue,
+    Clue,
     search::{Identity, Process},
 };
 use crate::Boundary;
@@ -29,7 +29,7 @@ pub(super) fn has_mark(_: Pid, _: u64) -> bool {
 }
 
 /// Start times are dates, so they can be compared across boots.
-pub(super) fn boot() -> io::Result<String> {
+pub(crate) fn boot() -> io::Result<String> {
     Ok("any".into())
 }
 

@@ -1,11 +1,11 @@
 //! Containment on Linux and macOS. What differs between the two is in `os`.
 
+mod clue;
 mod detach;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
 mod output;
-mod record;
 mod running;
 mod search;
 mod supervisor;
@@ -16,9 +16,11 @@ use std::path::PathBuf;
 use rustix::fs::{Access, access};
 
 pub(crate) use self::{
+    clue::Clue,
     detach::detach,
+    os::boot,
     running::{Killer, Running},
-    search::kill_leftovers,
+    search::kill_matching,
     supervisor::supervise,
 };
 

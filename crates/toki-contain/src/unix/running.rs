@@ -12,9 +12,9 @@ use std::{
     sync::Arc,
 };
 
-use super::{kill_leftovers, output::Output};
+use super::output::Output;
 use crate::{
-    Report, SUPERVISE, Stream, failed,
+    Report, SUPERVISE, Stream, failed, kill_leftovers,
     launch::Plan,
     message::{self, Message},
 };

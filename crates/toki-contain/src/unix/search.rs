@@ -2,8 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs, io,
-    path::Path,
+    io,
 };
 
 use rustix::{
@@ -11,14 +10,11 @@ use rustix::{
     process::{Pid, getpid},
 };
 
-use super::{
-    os,
-    record::{self, Clue},
-};
+use super::{Clue, os};
 
 /// Names one process: a later one may get the same pid, but not the same start time too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Identity {
+pub(crate) struct Identity {
     pub(super) pid: Pid,
     pub(super) started: u64,
 }
@@ -127,11 +123,8 @@ impl Search {
     }
 }
 
-pub(crate) fn kill_leftovers(record: &Path) -> io::Result<u32> {
-    let Some(clues) = record::read(record)? else { return Ok(0) };
+pub(crate) fn kill_matching(clues: Vec<Clue>) -> io::Result<u32> {
     let mut search = Search::following(clues);
     search.kill_all()?;
-    // A record that stays does no harm, since its clues no longer match anything that can be killed.
-    _ = fs::remove_file(record);
     Ok(search.killed().count() as u32)
 }

@@ -15,12 +15,8 @@ use rustix::{
     process::{Pid, Signal, WaitOptions, getpid, kill_process_group, wait},
 };
 
-use super::{
-    detach, os,
-    record::{Clue, Record},
-    search::Search,
-};
-use crate::{Usage, launch::Plan};
+use super::{Clue, detach, os, search::Search};
+use crate::{Usage, launch::Plan, record::Record};
 
 pub(super) struct Tree {
     /// It leads the command's session and process group.
@@ -43,13 +39,16 @@ impl Tree {
         let mut command = plan.command();
         command.arg0(&plan.program);
         detach(&mut command)?;
-        let clue = os::enclose(&mut command)?;
         // Written first, so that nothing ever runs unrecorded.
-        let mut record = Record::create(Path::new(&plan.record), clue)?;
+        let mut record = Record::create(Path::new(&plan.record))?;
+        if let Some(clue) = os::enclose(&mut command)? {
+            record.add(clue)?;
+        }
 
         let main = Pid::from_child(&command.spawn().map_err(|cause| plan.not_started(cause))?);
         if let Some(process) = os::process(main) {
-            record.add(Clue::Process(process.identity));
+            // From here on, a clue that cannot be written is no reason to stop the command.
+            _ = record.add(Clue::Process(process.identity));
         }
         Ok(Self { main, status: None, search: Search::below(getpid(), main), record })
     }
@@ -58,7 +57,7 @@ impl Tree {
     pub(super) fn observe(&mut self) -> io::Result<Option<ExitStatus>> {
         if os::TRACKING_PERIOD.is_some() {
             for identity in self.search.discover()? {
-                self.record.add(Clue::Process(identity));
+                _ = self.record.add(Clue::Process(identity));
             }
         }
         self.reap()?;

@@ -20,5 +20,6 @@ fn a_daemon_outlives_its_starter_and_writes_to_its_log_not_to_the_starters_pipe(
 #[test]
 fn a_daemon_started_by_a_command_ends_with_it() {
     let stage = Stage::new();
-    assert_eq!(crate::fixture::run(stage.launch(&["daemon", "linger"])).report.leftovers, 1);
+    let report = crate::fixture::run(stage.launch(&["daemon", "linger"])).report;
+    assert!(report.leftovers > 0 && stage.is_empty(), "{report:?}");
 }

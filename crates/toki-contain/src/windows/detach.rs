@@ -1,0 +1,41 @@
+//! Starts a process free of its parent's console, job and handles.
+
+use std::{io, os::windows::process::CommandExt, process::Command, ptr};
+
+use windows_sys::Win32::{
+    Foundation::{GetHandleInformation, HANDLE_FLAG_INHERIT, SetHandleInformation},
+    System::Threading::{
+        CREATE_BREAKAWAY_FROM_JOB, CREATE_NO_WINDOW, GetCurrentProcess, GetProcessHandleCount,
+    },
+};
+
+use super::job;
+
+/// Handles are multiples of four. This bounds the search if they cannot be counted.
+const LAST_HANDLE: usize = 4 << 16;
+
+pub(crate) fn detach(command: &mut Command) -> io::Result<()> {
+    keep_handles_private();
+    // An SSH session kills its job when it ends.
+    let break_away = if job::may_break_away() { CREATE_BREAKAWAY_FROM_JOB } else { 0 };
+    // A hidden console, since with none at all each of its children would open a window.
+    command.creation_flags(CREATE_NO_WINDOW | break_away);
+    Ok(())
+}
+
+/// The standard library passes on every inheritable handle, and those that this process inherited
+/// still are. No documented call lists them, so this tries each value until it has seen them all.
+pub(super) fn keep_handles_private() {
+    let mut count = 0;
+    // SAFETY: a call that fails leaves the count alone.
+    unsafe { GetProcessHandleCount(GetCurrentProcess(), &mut count) };
+    let count = if count == 0 { usize::MAX } else { count as usize };
+
+    let candidates = (4..=LAST_HANDLE).step_by(4).map(ptr::without_provenance_mut);
+    // SAFETY: a value that is no handle only gives an error.
+    let open = candidates.filter(|handle| unsafe { GetHandleInformation(*handle, &mut 0) } != 0);
+    for handle in open.take(count) {
+        // SAFETY: this only clears a flag.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+    }
+}

@@ -1,0 +1,214 @@
+//! Job Objects: no process can leave one of ours, and closing it kills them all.
+
+use std::{
+    fmt, io,
+    mem::{self, MaybeUninit},
+    os::windows::io::{AsRawHandle, OwnedHandle},
+    process::Child,
+    ptr,
+    time::Duration,
+};
+
+use windows_sys::Win32::{
+    Foundation::{ERROR_MORE_DATA, FALSE, HANDLE, WAIT_TIMEOUT},
+    System::{
+        JobObjects::{
+            AssignProcessToJobObject, CreateJobObjectW, IsProcessInJob,
+            JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION,
+            JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_BASIC_ACCOUNTING_INFORMATION,
+            JOBOBJECT_BASIC_PROCESS_ID_LIST, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
+            JOBOBJECTINFOCLASS, JobObjectBasicAccountingInformation, JobObjectBasicProcessIdList,
+            JobObjectExtendedLimitInformation, OpenJobObjectW, QueryInformationJobObject,
+            SetInformationJobObject, TerminateJobObject,
+        },
+        SystemServices::{JOB_OBJECT_QUERY, JOB_OBJECT_TERMINATE},
+        Threading::{
+            GetCurrentProcess, INFINITE, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION,
+            PROCESS_SYNCHRONIZE, WaitForSingleObject,
+        },
+    },
+};
+
+use super::{check, own};
+use crate::Usage;
+
+/// The exit code of a killed process.
+const KILLED: u32 = 1;
+
+/// The random number in a job's name. In a record it is the line `job NUMBER`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Clue(u64);
+
+impl Clue {
+    pub(crate) fn parse(line: &str) -> Option<Self> {
+        line.strip_prefix("job ")?.parse().ok().map(Self)
+    }
+
+    fn name(self) -> Vec<u16> {
+        format!("toki-{}\0", self.0).encode_utf16().collect()
+    }
+}
+
+impl fmt::Display for Clue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "job {}", self.0)
+    }
+}
+
+/// A job lasts as long as its supervisor, so this finds only one that has yet to act.
+pub(crate) fn kill_matching(clues: Vec<Clue>) -> io::Result<u32> {
+    let jobs = clues.into_iter().filter_map(Job::open);
+    jobs.map(|job| Ok(job.kill_all()?.len() as u32)).sum()
+}
+
+/// Whether the job that this process is in, if any, lets a new process leave it.
+pub(super) fn may_break_away() -> bool {
+    limits(ptr::null_mut()).is_some_and(|limits| {
+        limits.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0
+    })
+}
+
+pub(super) struct Job(OwnedHandle);
+
+impl Job {
+    pub(super) fn create() -> io::Result<(Self, Clue)> {
+        let clue = Clue(getrandom::u64()?);
+        // SAFETY: the name ends with a NUL.
+        let job = Self(unsafe { own(CreateJobObjectW(ptr::null(), clue.name().as_ptr())) }?);
+        let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
+        // The second keeps a crash from waiting on a dialogue box that nobody sees.
+        limits.BasicLimitInformation.LimitFlags =
+            JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
+        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        // SAFETY: the structure is the class's, and holds `size` bytes.
+        check(unsafe {
+            SetInformationJobObject(job.raw(), class, (&raw const limits).cast(), size)
+        })?;
+        Ok((job, clue))
+    }
+
+    fn open(clue: Clue) -> Option<Self> {
+        let access = JOB_OBJECT_QUERY | JOB_OBJECT_TERMINATE;
+        // SAFETY: the name ends with a NUL.
+        unsafe { own(OpenJobObjectW(access, FALSE, clue.name().as_ptr())) }.ok().map(Self)
+    }
+
+    /// Has every process that this one starts created inside the job, and killed when this one ends.
+    pub(super) fn enter(self) -> io::Result<()> {
+        // SAFETY: both handles are open.
+        check(unsafe { AssignProcessToJobObject(self.raw(), GetCurrentProcess()) })?;
+        // Closing it would now kill this process too.
+        mem::forget(self);
+        Ok(())
+    }
+
+    pub(super) fn adopt(&self, child: &Child) -> io::Result<()> {
+        // SAFETY: both handles are open.
+        check(unsafe { AssignProcessToJobObject(self.raw(), child.as_raw_handle()) })
+    }
+
+    /// Kills what runs in the job, waits until it is gone, and gives its pids.
+    pub(super) fn kill_all(&self) -> io::Result<Vec<u32>> {
+        let mut killed = Vec::new();
+        loop {
+            let members = self.members()?;
+            // SAFETY: the handle is open.
+            check(unsafe { TerminateJobObject(self.raw(), KILLED) })?;
+            if members.is_empty() {
+                return Ok(killed);
+            }
+            for (pid, process) in members {
+                wait(&process, INFINITE);
+                killed.push(pid);
+            }
+        }
+    }
+
+    pub(super) fn usage(&self, wall: Duration) -> Usage {
+        // SAFETY: the structure is the class's.
+        let times: Option<JOBOBJECT_BASIC_ACCOUNTING_INFORMATION> =
+            unsafe { query(self.raw(), JobObjectBasicAccountingInformation) };
+        let ticks = times.map(|times| (times.TotalUserTime + times.TotalKernelTime) as u64);
+        let peak_memory = limits(self.raw()).map(|limits| limits.PeakJobMemoryUsed as u64);
+        // Every process uses memory, so a zero means that this system keeps no accounts.
+        let peak_memory = peak_memory.filter(|bytes| *bytes > 0);
+        let cpu = peak_memory.and(ticks).map(|ticks| Duration::from_micros(ticks / 10));
+        Usage { wall, cpu, peak_memory }
+    }
+
+    /// The processes that have not ended.
+    fn members(&self) -> io::Result<Vec<(u32, OwnedHandle)>> {
+        Ok(self.pids()?.into_iter().filter_map(|pid| Some((pid, self.member(pid)?))).collect())
+    }
+
+    fn member(&self, pid: u32) -> Option<OwnedHandle> {
+        let access = PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE;
+        // SAFETY: any pid may be asked for.
+        let process = unsafe { own(OpenProcess(access, FALSE, pid)) }.ok()?;
+        // The pid may have been reused since it was listed.
+        let mut inside = FALSE;
+        // SAFETY: both handles are open.
+        unsafe { IsProcessInJob(process.as_raw_handle(), self.raw(), &mut inside) };
+        (inside != FALSE && !wait(&process, 0)).then_some(process)
+    }
+
+    fn pids(&self) -> io::Result<Vec<u32>> {
+        type List = JOBOBJECT_BASIC_PROCESS_ID_LIST;
+        const HEADER: usize = mem::offset_of!(List, ProcessIdList) / size_of::<usize>();
+
+        let mut words = vec![0_usize; 256];
+        loop {
+            let (class, size) = (JobObjectBasicProcessIdList, size_of_val(&words[..]) as u32);
+            let list = words.as_mut_ptr().cast::<List>();
+            // SAFETY: the buffer is aligned for the class's structure, and holds `size` bytes.
+            let (listed, count) = unsafe {
+                let listed = QueryInformationJobObject(
+                    self.raw(),
+                    class,
+                    list.cast(),
+                    size,
+                    ptr::null_mut(),
+                );
+                (check(listed), (*list).NumberOfProcessIdsInList as usize)
+            };
+            match listed {
+                Ok(()) => {
+                    return Ok(words[HEADER..][..count].iter().map(|pid| *pid as u32).collect());
+                }
+                Err(error) if error.raw_os_error() == Some(ERROR_MORE_DATA.cast_signed()) => {
+                    words.resize(words.len() * 4, 0);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn raw(&self) -> HANDLE {
+        self.0.as_raw_handle()
+    }
+}
+
+/// Says whether the process ended in that time.
+fn wait(process: &OwnedHandle, milliseconds: u32) -> bool {
+    // SAFETY: the handle is open.
+    unsafe { WaitForSingleObject(process.as_raw_handle(), milliseconds) != WAIT_TIMEOUT }
+}
+
+/// Null stands for the job that this process is in.
+fn limits(job: HANDLE) -> Option<JOBOBJECT_EXTENDED_LIMIT_INFORMATION> {
+    // SAFETY: the structure is the class's.
+    unsafe { query(job, JobObjectExtendedLimitInformation) }
+}
+
+/// # Safety
+///
+/// `T` is the structure that `class` fills.
+unsafe fn query<T>(job: HANDLE, class: JOBOBJECTINFOCLASS) -> Option<T> {
+    let mut answer = MaybeUninit::<T>::zeroed();
+    let (buffer, size) = (answer.as_mut_ptr().cast(), size_of::<T>() as u32);
+    // SAFETY: the buffer holds `size` bytes, and is read only if the call filled it.
+    unsafe {
+        check(QueryInformationJobObject(job, class, buffer, size, ptr::null_mut())).ok()?;
+        Some(answer.assume_init())
+    }
+}

@@ -1,0 +1,83 @@
+//! The worker's side of a run. Orders go to the supervisor's input, and messages come from its output.
+
+use std::{
+    io,
+    os::windows::process::CommandExt,
+    path::{Path, PathBuf},
+    process::{Child, ChildStdin, ChildStdout, Command, Stdio},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
+
+use crate::{
+    Report, SUPERVISE, Stream, failed, kill_leftovers,
+    launch::Plan,
+    message::{self, Message},
+};
+
+/// However a run ends, dropping this leaves nothing of it behind.
+#[derive(Debug)]
+pub(crate) struct Running {
+    supervisor: Child,
+    killer: Killer,
+    record: PathBuf,
+}
+
+impl Running {
+    pub(crate) fn start(executable: &Path, plan: &Plan) -> io::Result<Self> {
+        let supervisor = Command::new(executable)
+            .arg(SUPERVISE)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            // A console of its own, which the worker's Ctrl-C does not reach.
+            .creation_flags(CREATE_NO_WINDOW)
+            .spawn()
+            .map_err(|cause| failed("start the supervisor", executable, cause))?;
+        let record = plan.record.clone().into();
+        let mut running = Self { supervisor, killer: Killer(Arc::default()), record };
+        let orders = running.supervisor.stdin.take().expect("it is piped");
+        message::order(plan, &orders, running.messages())?;
+        running.killer = Killer(Arc::new(Mutex::new(Some(orders))));
+        Ok(running)
+    }
+
+    pub(crate) fn killer(&self) -> Killer {
+        self.killer.clone()
+    }
+
+    pub(crate) fn wait(mut self, mut sink: impl FnMut(Stream, &[u8])) -> io::Result<Report> {
+        loop {
+            match Message::receive(self.messages())? {
+                Message::Output(stream, bytes) => sink(stream, &bytes),
+                Message::Ended(report) => return Ok(report),
+                other => return Err(other.into_error()),
+            }
+        }
+    }
+
+    fn messages(&mut self) -> &mut ChildStdout {
+        self.supervisor.stdout.as_mut().expect("it is piped")
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.killer.kill();
+        // Or the supervisor would wait for its last output to be read.
+        self.supervisor.stdout = None;
+        _ = self.supervisor.wait();
+        // Only the record can be left, since the job closed with the supervisor.
+        _ = kill_leftovers(&self.record);
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Killer(Arc<Mutex<Option<ChildStdin>>>);
+
+impl Killer {
+    pub(crate) fn kill(&self) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
+}
