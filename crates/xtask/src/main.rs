@@ -1,0 +1,38 @@
+//! Chores for those who work on Toki, one to a module. Run `cargo xtask --help`.
+
+mod cross_check;
+
+use std::{path::Path, process::ExitCode};
+
+use clap::Parser;
+
+/// Chores for those who work on Toki
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Chore {
+    /// Type-check and lint for Windows and macOS, from any machine
+    CrossCheck(cross_check::Options),
+}
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run() -> anyhow::Result<()> {
+    if cross_check::stand_in::is_called() {
+        return cross_check::stand_in::run();
+    }
+    match Chore::parse() {
+        Chore::CrossCheck(options) => cross_check::run(&options),
+    }
+}
+
+fn workspace_root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("this is crates/xtask")
+}
