@@ -84,6 +84,12 @@ impl Config {
         &self.files
     }
 
+    /// What each file and `--config` argument sets, the least important first, with the folder
+    /// that its relative paths start from.
+    pub fn layers(&self) -> impl Iterator<Item = (&Path, &Table)> {
+        self.found.iter().chain(&self.given).map(|layer| (layer.base.as_path(), &layer.table))
+    }
+
     /// The most important definition of a dotted key, such as `["build", "target-dir"]`.
     pub fn get(&self, key: &[&str]) -> Option<Setting> {
         self.definitions(key).pop()

@@ -3,16 +3,20 @@
 
 mod arguments;
 mod config;
+mod dep_info;
 mod document;
 mod manifest;
 mod members;
 mod target;
+mod unit;
 
 pub use self::{
     arguments::option_values,
     config::{Config, Setting, cargo_home, config_file_in},
+    dep_info::dep_info_inputs,
     document::normalize,
     manifest::Manifest,
     members::CargoWorkspace,
     target::{Target, TargetKind},
+    unit::{Tool, Trigger, Unit, Work},
 };

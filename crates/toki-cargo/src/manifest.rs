@@ -53,6 +53,21 @@ impl Manifest {
         self.table.contains_key("workspace")
     }
 
+    pub fn is_proc_macro(&self) -> bool {
+        let is_set = |key| self.get(&["lib", key]).and_then(Value::as_bool) == Some(true);
+        is_set("proc-macro") || is_set("proc_macro")
+    }
+
+    /// The names of the packages under `[dependencies]`, for every platform.
+    pub fn dependency_names(&self) -> Vec<&str> {
+        self.names_in(&["dependencies"])
+    }
+
+    /// The names of the packages that the build script uses, for every platform.
+    pub fn build_dependency_names(&self) -> Vec<&str> {
+        self.names_in(&["build-dependencies", "build_dependencies"])
+    }
+
     /// The package's targets: those declared, and those that Cargo finds in the usual folders.
     pub fn targets(&self) -> Vec<Target> {
         target::discover(self)
@@ -88,11 +103,26 @@ impl Manifest {
             "build-dependencies",
             "build_dependencies",
         ];
+        self.dependencies_in(&SECTIONS)
+    }
+
+    fn names_in(&self, sections: &'static [&str]) -> Vec<&str> {
+        self.dependencies_in(sections)
+            .map(|(key, dependency)| {
+                dependency.get("package").and_then(Value::as_str).unwrap_or(key)
+            })
+            .collect()
+    }
+
+    fn dependencies_in(
+        &self,
+        sections: &'static [&str],
+    ) -> impl Iterator<Item = (&String, &Value)> {
         let platforms = values(self.get(&["target"])).filter_map(Value::as_table);
         [&self.table]
             .into_iter()
             .chain(platforms)
-            .flat_map(|table| SECTIONS.iter().filter_map(|section| table.get(*section)?.as_table()))
+            .flat_map(|table| sections.iter().filter_map(|section| table.get(*section)?.as_table()))
             .flatten()
     }
 
