@@ -1,0 +1,65 @@
+//! What Cargo did in the last run, and when: the means to tell a build's doing from a test's.
+
+use std::{collections::BTreeSet, time::SystemTime};
+
+use toki_cargo::{Tool, Unit, Work};
+
+pub(crate) struct Activity<'a>(Vec<Job<'a>>);
+
+pub(crate) struct Job<'a> {
+    pub(crate) unit: &'a Unit,
+    pub(crate) work: Work,
+}
+
+impl Job<'_> {
+    pub(crate) fn is_script(&self) -> bool {
+        self.work.tool == Tool::BuildScript
+    }
+
+    pub(crate) fn covers(&self, time: SystemTime) -> bool {
+        self.work.started <= time && self.lasted_until(time)
+    }
+
+    fn lasted_until(&self, time: SystemTime) -> bool {
+        // A script may use a file in its last tick. A compiler is long done with its inputs by
+        // then, whereas a test may have started, unless ticks are whole seconds.
+        let is_coarse =
+            || time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|t| t.subsec_nanos() == 0);
+        (self.work.finished)
+            .is_none_or(|end| time < end || time == end && (self.is_script() || is_coarse()))
+    }
+}
+
+impl<'a> Activity<'a> {
+    pub(crate) fn after(time: SystemTime, units: &'a [Unit]) -> Self {
+        let job = |unit: &'a Unit| Some(Job { unit, work: unit.work_after(time)? });
+        Self(units.iter().filter_map(job).collect())
+    }
+
+    pub(crate) fn jobs(&self) -> impl Iterator<Item = &Job<'a>> {
+        self.0.iter()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn packages(&self) -> BTreeSet<&str> {
+        self.jobs().map(|job| job.unit.package()).collect()
+    }
+
+    /// The latest moment that Cargo noted.
+    pub(crate) fn latest(&self) -> Option<SystemTime> {
+        self.jobs().map(|job| job.work.finished.unwrap_or(job.work.started)).max()
+    }
+
+    /// Whether any building was going on, or still to come, at this time.
+    pub(crate) fn lasted_until(&self, time: SystemTime) -> bool {
+        self.jobs().any(|job| job.lasted_until(time))
+    }
+
+    /// The runs of this package's build script.
+    pub(crate) fn scripts_of(&self, package: &str) -> impl Iterator<Item = &Job<'a>> {
+        self.jobs().filter(move |job| job.is_script() && job.unit.package() == package)
+    }
+}

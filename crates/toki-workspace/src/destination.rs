@@ -1,0 +1,178 @@
+//! Finds where a Cargo command will build, and keeps that inside the workspace.
+//!
+//! A folder that two workspaces shared would give one of them the other's output.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use toki_cargo::{
+    CargoWorkspace, Config, Manifest, cargo_home, config_file_in, normalize, option_values,
+};
+use toki_model::{Code, Digest, Digester, Environment, Problem, Result};
+
+use crate::{Plan, record::Record, stored::Place};
+
+/// The tables of Cargo's configuration that cannot alter what a build produces.
+const INERT: [&str; 12] = [
+    "alias",
+    "cache",
+    "cargo-new",
+    "credential-alias",
+    "doc",
+    "future-incompat-report",
+    "http",
+    "install",
+    "net",
+    "registries",
+    "registry",
+    "term",
+];
+
+pub(crate) struct Destination {
+    pub(crate) cargo_root: Place,
+    /// The target folder, and the build folder if that is another.
+    pub(crate) folders: Vec<Place>,
+    /// Covers every setting that could alter a build.
+    pub(crate) configuration: Digest,
+    /// What the command's environment needs for this to be true.
+    pub(crate) variables: Vec<(OsString, OsString)>,
+}
+
+impl Destination {
+    /// None if the command is not Cargo's, or Cargo will stop before it builds anything.
+    pub(crate) fn of(
+        plan: &Plan,
+        base: &Path,
+        directory: &Path,
+        record: &Record,
+    ) -> Result<Option<Self>> {
+        if plan.command.program != "cargo" {
+            return Ok(None);
+        }
+        let args = &plan.command.args;
+        let environment: Environment = (plan.environment.iter())
+            .map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()))
+            .collect();
+        // Cargo's own words about a broken file are better than Toki's.
+        let Ok(config) = Config::load(directory, &environment, args) else { return Ok(None) };
+        check_ancestors(base, &config, &environment)?;
+        let Ok(Some(workspace)) = CargoWorkspace::of_command(directory, args) else {
+            return Ok(None);
+        };
+        let root = workspace.root().folder();
+        let Ok(cargo_root) = root.strip_prefix(base) else {
+            let manifest = root.join(Manifest::FILE_NAME);
+            return Err(outside(
+                format!("Cargo would use {}, which is not part of the source", manifest.display()),
+                "give the source's root manifest a [workspace] table, or move the worker's TOKI_HOME",
+            ));
+        };
+
+        let inside = |folder: &Path| {
+            let place = folder.strip_prefix(base).ok().filter(|_| !root.starts_with(folder))?;
+            // A link in the source could lead anywhere.
+            place
+                .ancestors()
+                .all(|path| !record.files.contains_key(path))
+                .then(|| Place::from(place))
+        };
+        let usual = root.join("target");
+        let mut variables = Vec::new();
+        let mut confine = |wanted: PathBuf, variable: &str, is_on_command_line: bool| {
+            if let Some(place) = inside(&wanted) {
+                return Ok(place);
+            }
+            variables.push((variable.into(), usual.clone().into()));
+            inside(&usual).filter(|_| !is_on_command_line).ok_or_else(|| {
+                outside(
+                    format!(
+                        "Cargo would build in {}, which is not a folder of the workspace",
+                        wanted.display()
+                    ),
+                    "name a folder inside the repository, or leave the choice to Cargo",
+                )
+            })
+        };
+
+        let named = option_values(args, "--target-dir").pop();
+        let target = (named.or(environment.get("CARGO_TARGET_DIR")))
+            .map(|folder| normalize(&directory.join(folder)))
+            .or_else(|| config.get(&["build", "target-dir"])?.path())
+            .unwrap_or_else(|| usual.clone());
+        let mut folders = vec![confine(target, "CARGO_TARGET_DIR", named.is_some())?];
+        if let Some(build) = build_folder(&config, root) {
+            let is_given = is_given(directory, args, &["build", "build-dir"]);
+            folders.push(confine(build, "CARGO_BUILD_BUILD_DIR", is_given)?);
+        }
+        let configuration = digest(&config);
+        Ok(Some(Self { cargo_root: cargo_root.into(), folders, configuration, variables }))
+    }
+}
+
+fn build_folder(config: &Config, root: &Path) -> Option<PathBuf> {
+    let setting = config.get(&["build", "build-dir"])?;
+    let template = setting.value.as_str()?.replace("{workspace-root}", &root.to_string_lossy());
+    // The other placeholders are for folders that workspaces share.
+    Some(if template.contains('{') {
+        template.into()
+    } else {
+        normalize(&setting.base.join(template))
+    })
+}
+
+/// Whether a `--config` argument sets this key, which no variable can then override.
+fn is_given(directory: &Path, args: &[String], key: &[&str]) -> bool {
+    let count = |args| {
+        Config::load(directory, &Environment::default(), args)
+            .map_or(0, |config| config.definitions(key).len())
+    };
+    count(args) > count(&[])
+}
+
+fn digest(config: &Config) -> Digest {
+    let mut digester = Digester::new("toki.workspace.configuration/v1");
+    for (folder, table) in config.layers() {
+        for (name, value) in table.iter().filter(|(name, _)| !INERT.contains(&name.as_str())) {
+            digester
+                .field(folder.as_os_str().as_encoded_bytes())
+                .field(name)
+                .field(value.to_string());
+        }
+    }
+    digester.finish()
+}
+
+/// Cargo obeys a `.cargo` folder anywhere above the workspace. The account's own is the operator's
+/// will; any other is there by chance, and `runner = "true"` in it would pass every test.
+fn check_ancestors(base: &Path, config: &Config, environment: &Environment) -> Result<()> {
+    let homes = [environment.get("HOME").map(PathBuf::from), std::env::home_dir()];
+    let own = homes.into_iter().flatten().map(|home| home.join(".cargo"));
+    let own: Vec<_> = (own.chain(cargo_home(base, environment)))
+        .filter_map(|folder| folder.canonicalize().ok())
+        .collect();
+    for (above, table) in
+        config.layers().filter(|(above, _)| *above != base && base.starts_with(above))
+    {
+        let folder = above.join(".cargo");
+        let setting =
+            table.keys().find(|name| *name != "source" && !INERT.contains(&name.as_str()));
+        if let (Some(file), Some(setting)) = (config_file_in(&folder), setting)
+            && !folder.canonicalize().is_ok_and(|folder| own.contains(&folder))
+        {
+            return Err(outside(
+                format!(
+                    "{} lies above the worker's workspaces and sets `{setting}`",
+                    file.display()
+                ),
+                "move its settings to Cargo's home, or move the worker's TOKI_HOME",
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn outside(message: String, hint: &str) -> Problem {
+    Problem::new(Code::OutsideConfiguration, message, hint)
+}

@@ -1,0 +1,34 @@
+//! Warm workspaces, in which a command gives what it would in a new folder. This crate does not
+//! know the network.
+//!
+//! [`Workspaces::prepare`] learns from the workspace itself what the last command did there, and
+//! [`Workspace::finish`] only reports. So a run that was killed, or whose worker was, needs no
+//! recovery of its own.
+
+mod activity;
+mod aftermath;
+mod clock;
+mod destination;
+mod disk;
+mod invalidation;
+mod key;
+mod listing;
+mod os;
+mod output;
+mod packages;
+mod placing;
+mod pool;
+mod preparation;
+mod reads;
+mod record;
+mod reruns;
+mod slot;
+mod stored;
+mod survey;
+mod workspace;
+
+pub use self::{
+    aftermath::Aftermath,
+    pool::Workspaces,
+    workspace::{Plan, Workspace},
+};

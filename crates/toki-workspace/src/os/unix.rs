@@ -1,0 +1,49 @@
+//! Files on Linux and macOS.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, Metadata, Permissions},
+    io,
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+/// The path as a process that starts there would see it.
+pub(crate) fn physical(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize()
+}
+
+/// When anything about the file last changed. No program can set this time.
+pub(crate) fn changed(metadata: &Metadata) -> SystemTime {
+    let seconds = metadata.ctime().try_into().unwrap_or_default();
+    SystemTime::UNIX_EPOCH + Duration::new(seconds, metadata.ctime_nsec() as u32)
+}
+
+pub(crate) fn inode(metadata: &Metadata) -> u64 {
+    metadata.ino()
+}
+
+pub(crate) fn mode(metadata: &Metadata) -> u32 {
+    metadata.mode()
+}
+
+pub(crate) fn is_executable(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o100 != 0
+}
+
+/// The file's share of the disk. Cargo gives much of its output two or three names.
+pub(crate) fn footprint(metadata: &Metadata) -> u64 {
+    let names = if metadata.is_dir() { 1 } else { metadata.nlink().max(1) };
+    metadata.blocks() * 512 / names
+}
+
+/// Lets the owner list the folder and remove what it holds.
+pub(crate) fn unlock(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(0o700))
+}
+
+/// Why no file can have this name, if none can.
+pub(crate) fn objection(name: &OsStr) -> Option<&'static str> {
+    (cfg!(target_os = "macos") && name.to_str().is_none()).then_some("its name is not UTF-8")
+}

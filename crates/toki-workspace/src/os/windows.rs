@@ -1,0 +1,63 @@
+//! Files on Windows.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, Metadata},
+    io,
+    os::windows::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+/// The path as a process that starts there would see it. Many tools cannot use a canonical one.
+pub(crate) fn physical(path: &Path) -> io::Result<PathBuf> {
+    std::path::absolute(path)
+}
+
+/// When the file was last written or created.
+pub(crate) fn changed(metadata: &Metadata) -> SystemTime {
+    metadata.modified().ok().max(metadata.created().ok()).unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// A listing gives no file id, so the time of creation stands in.
+pub(crate) fn inode(metadata: &Metadata) -> u64 {
+    metadata.creation_time()
+}
+
+pub(crate) fn mode(metadata: &Metadata) -> u32 {
+    metadata.permissions().readonly().into()
+}
+
+pub(crate) fn is_executable(_: &Metadata) -> bool {
+    false
+}
+
+pub(crate) fn footprint(metadata: &Metadata) -> u64 {
+    metadata.len()
+}
+
+/// Lets the owner list the folder and remove what it holds.
+#[expect(clippy::permissions_set_readonly_false, reason = "it warns of an effect on Unix")]
+pub(crate) fn unlock(folder: &Path) -> io::Result<()> {
+    let mut permissions = fs::metadata(folder)?.permissions();
+    permissions.set_readonly(false);
+    fs::set_permissions(folder, permissions)
+}
+
+/// Why no file can have this name, if none can.
+pub(crate) fn objection(name: &OsStr) -> Option<&'static str> {
+    let name = name.to_string_lossy().to_ascii_uppercase();
+    let stem = name.split('.').next().unwrap_or_default().trim_end();
+    let port = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));
+    if name.contains(|c| c < ' ' || r#"<>:"|?*"#.contains(c)) {
+        Some("Windows forbids one of its characters")
+    } else if name.ends_with(['.', ' ']) {
+        Some("Windows drops a dot or space at the end of a name")
+    } else if matches!(stem, "CON" | "PRN" | "AUX" | "NUL")
+        || port.is_some_and(|number| matches!(number.as_bytes(), [b'1'..=b'9']))
+    {
+        Some("Windows takes its name for a device")
+    } else {
+        None
+    }
+}

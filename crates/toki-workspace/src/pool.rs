@@ -1,0 +1,286 @@
+//! A machine's workspaces: which one a command gets, and which one goes when room is short.
+
+use std::{
+    cmp::Reverse,
+    collections::HashMap,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use parking_lot::Mutex;
+use toki_model::{IoContext, Project, Result, SourceId, WorkspaceMode};
+
+use crate::{
+    Plan,
+    disk::{self, Trash},
+    key::Key,
+    listing::Listing,
+    os,
+    reads::Marks,
+    record::Record,
+    slot::{Label, Slot},
+    stored,
+};
+
+/// All the workspaces below one folder. The workers of one process share them.
+#[derive(Clone)]
+pub struct Workspaces(Arc<Pool>);
+
+pub(crate) struct Pool {
+    folder: PathBuf,
+    budget: u64,
+    boot: String,
+    pub(crate) marks: Marks,
+    pub(crate) folds_case: bool,
+    pub(crate) trash: Trash,
+    shelf: Mutex<Shelf>,
+}
+
+#[derive(Default)]
+struct Shelf {
+    kept: Vec<Kept>,
+    /// Why a project lost its last workspace, to tell its next run.
+    lost: HashMap<Project, &'static str>,
+}
+
+/// A warm workspace.
+struct Kept {
+    slot: Slot,
+    label: Label,
+    /// Read when first needed, and lent to the claim while the workspace is busy.
+    record: Option<Record>,
+    is_busy: bool,
+    last_used: SystemTime,
+    /// Its bytes on disk, and the `last_used` that they were measured after.
+    size: (u64, Option<SystemTime>),
+}
+
+/// The sole use of a slot. Unless it is warm and has a record when this is dropped, it is discarded.
+pub(crate) struct Claim {
+    pub(crate) pool: Arc<Pool>,
+    pub(crate) slot: Slot,
+    pub(crate) record: Option<Record>,
+    /// Why the project's earlier output is of no use to this command, if it had any.
+    pub(crate) why_empty: Option<String>,
+    /// The label that the slot must get before it is changed, if it lacks it.
+    new_label: Option<Label>,
+}
+
+impl Workspaces {
+    /// Opens or creates the folder. No other process may be using it, and no command may still be
+    /// running in it. `budget` is the bytes that [`Workspaces::make_room`] keeps it within.
+    pub fn open(root: &Path, budget: u64) -> Result<Self> {
+        let folder =
+            fs::create_dir_all(root).and_then(|()| os::physical(root)).at("create", root)?;
+        let trash = Trash::open(folder.join("trash"))?;
+        let boot = os::boot();
+        let mut shelf = Shelf::default();
+        for slot in disk::children(&folder)?.iter().filter_map(|child| Slot::at(child.path())) {
+            match stored::load::<Label>(&slot.label()) {
+                Some(label) if label.boot == boot => shelf.kept.push(Kept::new(slot, label)),
+                label => {
+                    shelf.lost.extend(
+                        label.map(|label| (label.project, "the worker's machine restarted")),
+                    );
+                    trash.put(slot.folder())?;
+                }
+            }
+        }
+        let (marks, folds_case) = (Marks::probe(&folder), folder.join("TRASH").exists());
+        Ok(Self(Arc::new(Pool {
+            folder,
+            budget,
+            boot,
+            marks,
+            folds_case,
+            trash,
+            shelf: shelf.into(),
+        })))
+    }
+
+    /// The project and last source of each warm workspace, the most recently used first.
+    pub fn warm(&self) -> Vec<(Project, SourceId)> {
+        let mut shelf = self.0.shelf.lock();
+        shelf.kept.sort_by_key(|kept| Reverse(kept.last_used));
+        shelf.kept.iter().map(|kept| (kept.label.project.clone(), kept.label.source)).collect()
+    }
+
+    /// Evicts idle workspaces, the least recently used first, until the rest fit the budget and the
+    /// disk has room. False if it still has too little to start a command.
+    pub fn make_room(&self) -> Result<bool> {
+        let pool = &self.0;
+        pool.measure();
+        while pool.evict_if(
+            |total| total > pool.budget,
+            "its workspace was evicted to meet the disk budget",
+        )? {}
+        while disk::is_short(&pool.folder)? {
+            pool.trash.wait();
+            if disk::is_short(&pool.folder)?
+                && !pool.evict_if(|_| true, "its workspace was evicted from a nearly full disk")?
+            {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Fills in `listing` if the choice needs one.
+    pub(crate) fn claim(&self, plan: &Plan, listing: &mut Option<Listing>) -> Result<Claim> {
+        let pool = Arc::clone(&self.0);
+        if plan.mode == WorkspaceMode::Fresh {
+            let slot = Slot::create(&pool.folder)?;
+            return Ok(Claim { pool, slot, record: None, why_empty: None, new_label: None });
+        }
+        let label = Label {
+            project: plan.project.clone(),
+            source: plan.tree.placed().identity,
+            key: Key::of(plan, &pool.folder),
+            boot: pool.boot.clone(),
+        };
+        let is_same = |kept: &Kept| kept.suits(&label) && kept.label.source == label.source;
+        if !pool.shelf.lock().kept.iter().any(is_same) {
+            *listing = Some(Listing::of(plan.tree, pool.folds_case)?);
+        }
+
+        let mut shelf = self.0.shelf.lock();
+        let Some(kept) = shelf.nearest(&label, listing.as_ref()) else {
+            let (slot, why_empty) = (Slot::create(&pool.folder)?, shelf.why_none(&label));
+            shelf.kept.push(Kept { is_busy: true, ..Kept::new(slot.clone(), label.clone()) });
+            return Ok(Claim { pool, slot, record: None, why_empty, new_label: Some(label) });
+        };
+        kept.is_busy = true;
+        let new_label = Some(label).filter(|label| *label != kept.label);
+        let (slot, record) = (kept.slot.clone(), kept.record.take());
+        drop(shelf);
+        let record = record.or_else(|| stored::load(&slot.record()));
+        let why_empty = record.is_none().then(|| "the last preparation did not finish".to_owned());
+        Ok(Claim { pool, slot, record, why_empty, new_label })
+    }
+}
+
+impl Pool {
+    /// Measures the idle workspaces that were used since, without keeping a command from them.
+    fn measure(&self) {
+        let unmeasured: Vec<_> = (self.shelf.lock().kept.iter())
+            .filter(|kept| !kept.is_busy && kept.size.1 != Some(kept.last_used))
+            .map(|kept| (kept.slot.clone(), kept.last_used))
+            .collect();
+        for (slot, last_used) in unmeasured {
+            let bytes = disk::size_of(slot.folder());
+            if let Some(kept) = self.shelf.lock().find(&slot) {
+                kept.size = (bytes, Some(last_used));
+            }
+        }
+    }
+
+    /// Evicts one workspace if the total size meets the condition. False if none went.
+    fn evict_if(&self, condition: impl Fn(u64) -> bool, why: &'static str) -> Result<bool> {
+        let mut shelf = self.shelf.lock();
+        let total = shelf.kept.iter().map(|kept| kept.size.0).sum();
+        let oldest =
+            shelf.kept.iter().filter(|kept| !kept.is_busy).min_by_key(|kept| kept.last_used);
+        let Some(slot) = oldest.filter(|_| condition(total)).map(|kept| kept.slot.clone()) else {
+            return Ok(false);
+        };
+        shelf.remove(&slot, Some(why));
+        drop(shelf);
+        self.discard(&slot).map(|()| true)
+    }
+
+    fn discard(&self, slot: &Slot) -> Result<()> {
+        // Without its label, whatever remains of it is never used again.
+        disk::remove(&slot.label())?;
+        self.trash.put(slot.folder())
+    }
+}
+
+impl Shelf {
+    fn find(&mut self, slot: &Slot) -> Option<&mut Kept> {
+        self.kept.iter_mut().find(|kept| kept.slot == *slot)
+    }
+
+    fn remove(&mut self, slot: &Slot, why: Option<&'static str>) {
+        for kept in self.kept.extract_if(.., |kept| kept.slot == *slot) {
+            self.lost.extend(why.map(|why| (kept.label.project, why)));
+        }
+    }
+
+    fn nearest(&mut self, wanted: &Label, listing: Option<&Listing>) -> Option<&mut Kept> {
+        let mut suitable: Vec<_> = self.kept.iter_mut().filter(|kept| kept.suits(wanted)).collect();
+        let listing = listing.filter(|_| suitable.len() > 1);
+        for kept in suitable.iter_mut().filter(|kept| listing.is_some() && kept.record.is_none()) {
+            kept.record = stored::load(&kept.slot.record());
+        }
+        suitable.into_iter().min_by_key(|kept| {
+            let distance = listing.zip(kept.record.as_ref()).map(|(new, old)| new.distance(old));
+            (
+                kept.label.source != wanted.source,
+                distance.unwrap_or(usize::MAX),
+                Reverse(kept.last_used),
+            )
+        })
+    }
+
+    /// Why no workspace suits, unless the project is new here or its workspaces are just busy.
+    fn why_none(&mut self, wanted: &Label) -> Option<String> {
+        let own = self.kept.iter().filter(|kept| kept.label.project == wanted.project);
+        let conflicts: Option<Vec<_>> =
+            own.map(|kept| Some((kept.last_used, wanted.key.conflict(&kept.label.key)?))).collect();
+        let lost = self.lost.remove(&wanted.project).map(str::to_owned);
+        lost.or_else(|| Some(conflicts?.into_iter().max()?.1))
+    }
+}
+
+impl Kept {
+    fn new(slot: Slot, label: Label) -> Self {
+        let last_used = slot.clock().last_reading();
+        Self { slot, label, record: None, is_busy: false, last_used, size: (0, None) }
+    }
+
+    fn suits(&self, wanted: &Label) -> bool {
+        !self.is_busy
+            && self.label.project == wanted.project
+            && wanted.key.conflict(&self.label.key).is_none()
+    }
+}
+
+impl Claim {
+    pub(crate) fn save_label(&mut self) -> Result<()> {
+        let Some(label) = self.new_label.take() else { return Ok(()) };
+        stored::save(&self.slot.label(), &label)?;
+        if let Some(kept) = self.pool.shelf.lock().find(&self.slot) {
+            kept.label = label;
+        }
+        Ok(())
+    }
+
+    /// Throws away all that the slot holds, and keeps its path.
+    pub(crate) fn empty(&self) -> Result<()> {
+        disk::remove(&self.slot.record())?;
+        disk::remove(&self.slot.clock().0)?;
+        self.pool.trash.put(&self.slot.base())
+    }
+
+    /// Has the workspace discarded, and tells the project's next run why.
+    pub(crate) fn give_up(&mut self, why: &'static str) {
+        self.pool.shelf.lock().remove(&self.slot, Some(why));
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut shelf = self.pool.shelf.lock();
+        if let Some((kept, record)) = shelf.find(&self.slot).zip(self.record.take()) {
+            (kept.record, kept.is_busy, kept.last_used) = (Some(record), false, SystemTime::now());
+            return;
+        }
+        shelf.remove(&self.slot, None);
+        drop(shelf);
+        if let Err(problem) = self.pool.discard(&self.slot) {
+            tracing::warn!("cannot discard a workspace: {problem}");
+        }
+    }
+}

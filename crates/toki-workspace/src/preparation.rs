@@ -1,0 +1,283 @@
+//! Takes one workspace from whatever its last run left to exactly the source and sound output.
+
+use std::{
+    ffi::OsString,
+    fs, mem,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use toki_model::{IoContext, Result, WorkspaceMode};
+
+use crate::{
+    Plan,
+    activity::Activity,
+    destination::Destination,
+    disk::{self, Trash},
+    invalidation::{Invalidation, forget},
+    listing::Listing,
+    os,
+    output::{Output, is_tampered_with},
+    packages::{Packages, Role},
+    placing::{self, How, Placed},
+    reads::{self, Evidence, Marks},
+    record::{OutputFolder, Record},
+    reruns,
+    slot::Slot,
+    stored::{self, Place},
+    survey::Survey,
+};
+
+pub(crate) struct Preparation<'a> {
+    plan: &'a Plan<'a>,
+    slot: &'a Slot,
+    base: PathBuf,
+    trash: &'a Trash,
+    marks: Marks,
+    record: Record,
+    /// Whether the stored record has been withdrawn, which it is before it becomes untrue.
+    is_withdrawn: bool,
+    invalidated: Option<String>,
+}
+
+pub(crate) enum Prepared {
+    Ready(Box<Ready>),
+    /// The workspace cannot be trusted, for this reason.
+    Unusable(&'static str),
+}
+
+pub(crate) struct Ready {
+    pub(crate) record: Record,
+    pub(crate) invalidated: Option<String>,
+    /// What the command's environment needs, or why it may not run. The workspace is sound anyway.
+    pub(crate) variables: Result<Vec<(OsString, OsString)>>,
+}
+
+impl<'a> Preparation<'a> {
+    pub(crate) fn new(
+        plan: &'a Plan,
+        slot: &'a Slot,
+        trash: &'a Trash,
+        marks: Marks,
+        record: Record,
+    ) -> Self {
+        let base = slot.base();
+        Self { plan, slot, base, trash, marks, record, is_withdrawn: false, invalidated: None }
+    }
+
+    /// `listing` is given if the source is another than the record's.
+    pub(crate) fn run(mut self, listing: Option<&Listing>, directory: &Path) -> Result<Prepared> {
+        let clock = self.slot.clock();
+        fs::create_dir_all(&self.base).at("create", &self.base)?;
+        let survey = Survey::take(&self.base, &self.record)?;
+        let output = Output::read(&self.base, &self.record)?;
+        let activity = Activity::after(self.record.built_until, &output.units);
+        let built_until = activity.latest().unwrap_or(self.record.built_until);
+        let (last_used, now) = (clock.last_reading(), clock.now()?);
+        if now < last_used.max(built_until) {
+            return Ok(Prepared::Unusable("the worker's clock went back"));
+        }
+        if now == built_until {
+            clock.tick()?;
+        }
+
+        let mut invalidation = Invalidation::new(self.plan.tree.root(), &output.units);
+        self.review(&survey, &output, &activity, &mut invalidation)?;
+        let mut written = Vec::new();
+        let mut earlier = None;
+        if listing.is_some() || !survey.is_undisturbed() {
+            let placed =
+                self.place(&survey, listing, &activity, &mut invalidation, &mut earlier)?;
+            let removed = placed.changes.iter().filter(|change| change.how == How::Removed);
+            let rewritten =
+                placed.written.iter().filter(|path| !placed.already_right.contains(*path));
+            let paths: Vec<_> =
+                rewritten.chain(removed.map(|change| &change.path)).map(|path| &**path).collect();
+            reruns::due(&self.base, &self.record, &output.units, &paths)
+                .into_iter()
+                .try_for_each(forget)?;
+            written = placed.written;
+        }
+        let is_new_commit = self.write_history()?;
+        if is_new_commit {
+            invalidation.commit(&self.base, &self.record);
+        }
+        if !invalidation.is_empty() {
+            self.withdraw()?;
+            let earlier = earlier.unwrap_or_default();
+            self.invalidated = invalidation.apply(&mut self.record, &earlier)?;
+        }
+        let variables = match Destination::of(self.plan, &self.base, directory, &self.record) {
+            Ok(Some(destination)) => Ok(self.adopt(destination)?),
+            other => other.map(|_| Vec::new()),
+        };
+
+        if self.plan.mode == WorkspaceMode::Warm {
+            // Looking for Git in macros' sources has read files that the survey found armed.
+            let read = if is_new_commit {
+                Survey::take(&self.base, &self.record)?.read
+            } else {
+                survey.read
+            };
+            self.arm(read.iter().map(|(path, _)| path).chain(&written))?;
+            if self.is_withdrawn {
+                stored::save(&self.slot.record(), &self.record)?;
+            }
+        }
+        // An edit within the tick in which a file was written would leave its stamp as it is.
+        if !written.is_empty() {
+            clock.tick()?;
+        }
+        let Self { record, invalidated, .. } = self;
+        Ok(Prepared::Ready(Box::new(Ready { record, invalidated, variables })))
+    }
+
+    fn withdraw(&mut self) -> Result<()> {
+        if !mem::replace(&mut self.is_withdrawn, true) {
+            disk::remove(&self.slot.record())?;
+        }
+        Ok(())
+    }
+
+    /// Learns from the last run's builds, and clears the output folders of all else.
+    fn review(
+        &mut self,
+        survey: &Survey,
+        output: &Output,
+        activity: &Activity,
+        invalidation: &mut Invalidation,
+    ) -> Result<()> {
+        let built_until = activity.latest().unwrap_or(self.record.built_until);
+        let mut products = output.products(self.record.built_until, built_until)?;
+        if !activity.is_empty() {
+            self.withdraw()?;
+            products.dep_info.extend(activity.jobs().filter_map(|job| job.unit.script_dep_info()));
+            let evidence = Evidence {
+                marks: self.marks,
+                activity,
+                read: &survey.read,
+                dep_info: &products.dep_info,
+            };
+            evidence.teach(&self.base, &mut self.record);
+            self.record.built_until = built_until;
+        }
+        for job in activity.jobs().filter(|job| job.is_script() && job.work.finished.is_none()) {
+            invalidation.package(job.unit.package(), "its build script did not finish");
+        }
+        for unit in &output.units {
+            if unit.out_dir().is_some_and(|out_dir| is_tampered_with(&out_dir, built_until)) {
+                invalidation.package(unit.package(), "its OUT_DIR changed after the build");
+            }
+        }
+        for stray in output.strays.iter().chain(&products.strays) {
+            let place = stray.strip_prefix(&self.base).unwrap_or(stray);
+            invalidation.undone(place, &times_written(stray), activity, &self.record);
+            disk::remove(stray)?;
+        }
+        output.disposable.iter().chain(&products.disposable).try_for_each(|path| disk::remove(path))
+    }
+
+    /// Writes the source. If that may alter the packages, `earlier` gets those from before.
+    fn place(
+        &mut self,
+        survey: &Survey,
+        listing: Option<&Listing>,
+        activity: &Activity,
+        invalidation: &mut Invalidation,
+        earlier: &mut Option<Packages>,
+    ) -> Result<Placed> {
+        self.withdraw()?;
+        let disturbed: Vec<_> = (survey.touched.iter().chain(&survey.strays))
+            .map(|path| (path, times_written(&self.base.join(path))))
+            .chain(survey.missing.iter().map(|path| (path, Vec::new())))
+            .filter(|(path, _)| Role::of(path) != Role::Lock)
+            .collect();
+        let placed = placing::place(&self.base, self.plan.tree, &mut self.record, survey, listing)?;
+        self.record.source = Some(self.plan.tree.placed().identity);
+        for (path, times) in
+            disturbed.iter().filter(|(path, _)| !placed.already_right.contains(*path))
+        {
+            invalidation.undone(path, times, activity, &self.record);
+        }
+
+        let is_plain =
+            |path, how| how == How::Edited && matches!(Role::of(path), Role::Rust | Role::Prose);
+        if !placed.changes.iter().all(|change| is_plain(&change.path, change.how)) {
+            let packages = Packages::read(&self.base, &self.record);
+            *earlier = Some(mem::replace(&mut self.record.packages, packages));
+        }
+        let now = &self.record.packages;
+        for change in &placed.changes {
+            invalidation.change(change, [earlier.as_ref().unwrap_or(now), now]);
+        }
+        Ok(placed)
+    }
+
+    /// Writes `.git` and its like. Returns whether a build could now get another answer from it.
+    fn write_history(&mut self) -> Result<bool> {
+        let tree = self.plan.tree;
+        let folders: Vec<_> = tree.metadata_paths().into_iter().map(Place::from).collect();
+        let key = Some(tree.metadata_key());
+        let is_new = (key, &folders) != (self.record.history.key, &self.record.history.folders);
+        if is_new {
+            self.withdraw()?;
+            self.record.history.key = key;
+            for old in mem::replace(&mut self.record.history.folders, folders) {
+                if !self.record.history.folders.contains(&old) && !self.record.holds(&old) {
+                    disk::remove(&self.base.join(&*old))?;
+                }
+            }
+        }
+        tree.write_metadata(&self.base)?;
+        Ok(is_new)
+    }
+
+    /// Notes where the command will build, and empties a folder that was filled otherwise.
+    fn adopt(&mut self, destination: Destination) -> Result<Vec<(OsString, OsString)>> {
+        let Destination { cargo_root, folders, configuration, variables } = destination;
+        let wanted = OutputFolder { owner: cargo_root.clone(), configuration };
+        for folder in folders {
+            if self.record.outputs.get(&folder) == Some(&wanted)
+                && self.record.cargo_root == cargo_root
+            {
+                continue;
+            }
+            self.withdraw()?;
+            let known = self.record.outputs.insert(folder.clone(), wanted.clone());
+            if known.is_some_and(|known| known != wanted) {
+                for child in disk::children(&self.base.join(&*folder))? {
+                    if !self.record.holds(&folder.join(child.file_name())) {
+                        self.trash.put(&child.path())?;
+                        self.invalidated =
+                            Some("everything: Cargo's configuration changed".to_owned());
+                    }
+                }
+            }
+        }
+        self.record.cargo_root = cargo_root;
+        Ok(variables)
+    }
+
+    fn arm<'p>(&mut self, paths: impl Iterator<Item = &'p PathBuf>) -> Result<()> {
+        if self.marks == Marks::None {
+            return Ok(());
+        }
+        let paths: Vec<_> = paths
+            .map(|path| &**path)
+            .filter(|path| reads::is_watched(&self.record, path))
+            .collect();
+        if !paths.is_empty() {
+            self.withdraw()?;
+            reads::arm_files(&self.base, &mut self.record, &paths)?;
+        }
+        reads::arm_heads(&self.base, &self.record);
+        Ok(())
+    }
+}
+
+/// The moments at which `path`, or anything below it, is known to have been written.
+fn times_written(path: &Path) -> Vec<SystemTime> {
+    let times = disk::all_below(path)
+        .flat_map(|metadata| [metadata.created().ok(), Some(os::changed(&metadata))]);
+    times.flatten().collect()
+}

@@ -1,0 +1,196 @@
+//! Learns from access times which files builds read behind Cargo's back.
+//!
+//! Each file is *armed* with an ancient access time. Under `relatime` the first read replaces it and
+//! later ones do not, so it tells whether the file was read before the build ended.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File, FileTimes, Metadata},
+    io,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use toki_cargo::{Tool, dep_info_inputs, normalize};
+use toki_model::{IoContext, Result};
+use toki_source::Kind;
+
+use crate::{
+    activity::Activity,
+    clock::Clock,
+    packages::Role,
+    record::{Askers, Readers, Record, Stamp},
+};
+
+/// After a day, `relatime` lets another read move the mark.
+const MARK_LIFE: Duration = Duration::from_secs(23 * 60 * 60);
+
+/// Which read of a file its access time tells of, on this file system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Marks {
+    First,
+    /// With `strictatime`.
+    Latest,
+    /// With `noatime`, and on Windows.
+    None,
+}
+
+impl Marks {
+    pub(crate) fn probe(folder: &Path) -> Self {
+        let path = folder.join("read-probe");
+        let read = || fs::read(&path).and_then(|_| fs::metadata(&path)).map(|m| mark(&m)).ok()?;
+        let tick = || Clock(folder.join("clock")).tick().ok();
+        let probe = || {
+            fs::write(&path, "probe").and_then(|()| arm(&path)).ok()?;
+            let first = tick().and_then(|()| read())?;
+            let second = tick().and_then(|()| read())?;
+            Some(if first == second { Self::First } else { Self::Latest })
+        };
+        probe().unwrap_or(Self::None)
+    }
+}
+
+fn armed() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(86_400)
+}
+
+fn arm(path: &Path) -> io::Result<Metadata> {
+    let file = File::open(path)?;
+    file.set_times(FileTimes::new().set_accessed(armed()))?;
+    file.metadata()
+}
+
+/// When a file was read, unless it is still armed.
+pub(crate) fn mark(metadata: &Metadata) -> Option<SystemTime> {
+    metadata.accessed().ok().filter(|time| metadata.is_file() && *time != armed())
+}
+
+/// Whether it still matters who reads this file.
+pub(crate) fn is_watched(record: &Record, path: &Path) -> bool {
+    record.files.get(path).is_some_and(|file| {
+        file.kind != Kind::Link
+            && file.readers != Readers::Unknown
+            && !matches!(Role::of(path), Role::Manifest | Role::Lock)
+    })
+}
+
+/// Arms these files of the source. Toki must be done with its own reading.
+pub(crate) fn arm_files(base: &Path, record: &mut Record, paths: &[&Path]) -> Result<()> {
+    for path in paths {
+        let absolute = base.join(path);
+        if let Some(file) = record.files.get_mut(*path) {
+            file.stamp = Stamp::of(&arm(&absolute).at("set the access time of", &absolute)?);
+        }
+    }
+    Ok(())
+}
+
+/// Arms the files that any question about the commit starts from.
+pub(crate) fn arm_heads(base: &Path, record: &Record) {
+    for (head, _) in heads(base, record).filter(|(_, mark)| mark.is_some()) {
+        // One that stays unarmed counts as read.
+        _ = arm(&head);
+    }
+}
+
+fn heads(base: &Path, record: &Record) -> impl Iterator<Item = (PathBuf, Option<SystemTime>)> {
+    record.history.folders.iter().map(move |folder| {
+        let head = base.join(&**folder).join("HEAD");
+        let mark = fs::metadata(&head).map_or(Some(SystemTime::UNIX_EPOCH), |head| mark(&head));
+        (head, mark)
+    })
+}
+
+/// The evidence that one run left.
+pub(crate) struct Evidence<'a> {
+    pub(crate) marks: Marks,
+    pub(crate) activity: &'a Activity<'a>,
+    pub(crate) read: &'a [(PathBuf, SystemTime)],
+    pub(crate) dep_info: &'a [PathBuf],
+}
+
+impl Evidence<'_> {
+    /// Notes in the record who may have read what.
+    pub(crate) fn teach(&self, base: &Path, record: &mut Record) {
+        for input in
+            self.dep_info.iter().flat_map(|file| inputs(file, base, record)).collect::<Vec<_>>()
+        {
+            if let Some(file) = record.files.get_mut(input.as_path()) {
+                file.compiled = true;
+            }
+        }
+        let read: Vec<_> = match self.marks {
+            Marks::None => record.files.keys().map(|path| (path.to_path_buf(), None)).collect(),
+            _ => (self.read.iter().filter(|(_, time)| self.is_by_build(*time)))
+                .map(|(path, time)| (path.clone(), Some(*time)))
+                .collect(),
+        };
+        let built = self.activity.packages();
+        for (path, time) in read {
+            if is_watched(record, &path) {
+                self.note(record, &path, time, &built);
+            }
+        }
+        let askers = heads(base, record).map(|(_, mark)| self.askers(record, mark)).max();
+        record.history.askers = record.history.askers.max(askers.unwrap_or_default());
+    }
+
+    fn is_by_build(&self, time: SystemTime) -> bool {
+        self.marks != Marks::First
+            || self.activity.lasted_until(time)
+            || self.activity.latest().is_some_and(|end| time > end + MARK_LIFE)
+    }
+
+    fn note(
+        &self,
+        record: &mut Record,
+        path: &Path,
+        time: Option<SystemTime>,
+        built: &BTreeSet<&str>,
+    ) {
+        let holder = record.packages.holder(path, built).map(|package| package.name.as_str());
+        let Some(file) = record.files.get_mut(path) else { return };
+        let role = Role::of(path);
+        let jobs_then = || self.activity.jobs().filter(|job| time.is_none_or(|t| job.covers(t)));
+        let own_jobs_then = || jobs_then().filter(|job| Some(job.unit.package()) == holder);
+
+        if file.compiled && matches!(role, Role::Rust | Role::Prose) {
+            // A package is compiled after its script, so a read during the script was the script's.
+            if let Some(script) = own_jobs_then().find(|job| time.is_some() && job.is_script()) {
+                file.readers.add(script.unit.package());
+            }
+        } else if role == Role::Rust
+            && own_jobs_then()
+                .any(|job| job.work.finished.is_none() || job.work.tool == Tool::Rustdoc)
+        {
+            // Neither rustdoc nor a compiler that stops at a syntax error lists its inputs.
+            (jobs_then().map(|job| job.unit.package()))
+                .filter(|package| record.packages.is_local(package))
+                .for_each(|package| file.readers.add(package));
+        } else {
+            file.readers = Readers::Unknown;
+        }
+    }
+
+    fn askers(&self, record: &Record, mark: Option<SystemTime>) -> Askers {
+        let time = match (self.marks, mark) {
+            (Marks::First, Some(time)) if self.is_by_build(time) => time,
+            (Marks::First, _) | (Marks::Latest, None) => return Askers::Nobody,
+            (Marks::Latest | Marks::None, _) => return Askers::Scripts,
+        };
+        // Cargo itself looks at the repository before it starts, to list a script's package.
+        let (scripts, compilers): (Vec<_>, Vec<_>) = (self.activity.jobs())
+            .filter(|job| job.covers(time) && record.packages.is_local(job.unit.package()))
+            .partition(|job| job.is_script());
+        if scripts.is_empty() && !compilers.is_empty() { Askers::Anybody } else { Askers::Scripts }
+    }
+}
+
+/// The files below the base that a dep-info file names.
+pub(crate) fn inputs(dep_info: &Path, base: &Path, record: &Record) -> Vec<PathBuf> {
+    let text = fs::read(dep_info).unwrap_or_default();
+    let cargo_root = base.join(&*record.cargo_root);
+    dep_info_inputs(&String::from_utf8_lossy(&text))
+        .filter_map(|path| Some(normalize(&cargo_root.join(path)).strip_prefix(base).ok()?.into()))
+        .collect()
+}

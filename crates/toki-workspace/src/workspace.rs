@@ -1,0 +1,166 @@
+//! One workspace, while a command has it.
+
+use std::{
+    ffi::OsString,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use toki_model::{Code, Command, Exit, Problem, Project, RelativePath, Result, WorkspaceMode};
+use toki_source::Tree;
+
+use crate::{
+    Aftermath,
+    activity::Activity,
+    disk,
+    listing::Listing,
+    output::Output,
+    pool::{Claim, Workspaces},
+    preparation::{Preparation, Prepared, Ready},
+};
+
+/// What a workspace is wanted for.
+#[derive(Clone, Copy)]
+pub struct Plan<'a> {
+    pub project: &'a Project,
+    pub tree: &'a dyn Tree,
+    pub mode: WorkspaceMode,
+    /// As its user gave it.
+    pub command: &'a Command,
+    /// Where the command starts, from the repository's root.
+    pub directory: &'a RelativePath,
+    /// The command's complete environment. Each value of a variable that can affect a build gets a
+    /// workspace of its own, so leave out whatever differs for every attempt.
+    pub environment: &'a [(OsString, OsString)],
+}
+
+/// A folder that holds exactly the source and sound build output. Dropping it gives it back; every
+/// process of the command must have ended by then.
+pub struct Workspace {
+    claim: Claim,
+    root: PathBuf,
+    directory: PathBuf,
+    invalidated: Option<String>,
+    variables: Vec<(OsString, OsString)>,
+}
+
+impl Workspaces {
+    /// Takes the project's idle workspace whose last source is nearest, or makes another, and
+    /// readies it for the command.
+    pub fn prepare(&self, plan: &Plan) -> Result<Workspace> {
+        let start =
+            plan.directory.below(plan.tree.root()).ok_or_else(|| directory_missing(plan))?;
+        let mut listing = None;
+        let mut claim = self.claim(plan, &mut listing)?;
+        let mut invalidated = claim.why_empty.take();
+        let (base, source) = (claim.slot.base(), Some(plan.tree.placed().identity));
+        let ready = loop {
+            let is_new_source = claim.record.as_ref().is_none_or(|record| record.source != source);
+            if is_new_source && listing.is_none() {
+                listing = Some(Listing::of(plan.tree, claim.pool.folds_case)?);
+            }
+            let listing = listing.as_ref().filter(|_| is_new_source);
+            let folders =
+                listing.map(|new| &new.folders).or(claim.record.as_ref().map(|old| &old.folders));
+            if !folders.is_some_and(|folders| folders.contains(start.as_path())) {
+                return Err(directory_missing(plan));
+            }
+
+            let record = claim.record.take();
+            let was_empty = record.is_none();
+            if was_empty {
+                claim.empty()?;
+            }
+            claim.save_label()?;
+            let (pool, record) = (&claim.pool, record.unwrap_or_default());
+            let preparation = Preparation::new(plan, &claim.slot, &pool.trash, pool.marks, record);
+            let why = match preparation.run(listing, &base.join(&start)) {
+                Ok(Prepared::Ready(ready)) => break ready,
+                Ok(Prepared::Unusable(why)) => why,
+                Err(problem) if problem.code == Code::Io && !was_empty => {
+                    tracing::warn!("a workspace starts empty: {problem}");
+                    "what the last run left could not be cleared up"
+                }
+                Err(problem) => return Err(problem),
+            };
+            invalidated = Some(why.to_owned());
+        };
+
+        let Ready { record, invalidated: reason, variables } = *ready;
+        claim.record = Some(record);
+        Ok(Workspace {
+            root: base.join(plan.tree.root()).components().collect(),
+            directory: base.join(start).components().collect(),
+            invalidated: invalidated.map(|why| format!("everything: {why}")).or(reason),
+            variables: variables?,
+            claim,
+        })
+    }
+}
+
+fn directory_missing(plan: &Plan) -> Problem {
+    Problem::new(
+        Code::DirectoryMissing,
+        format!(
+            "the source has no folder {:?} for the command to start in",
+            plan.directory.as_str()
+        ),
+        "a folder is sent only with a file in it that is not ignored; start from another",
+    )
+}
+
+impl Workspace {
+    /// The repository's root.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Where the command starts.
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Which earlier output was thrown away or could not be used, and why.
+    pub fn invalidated(&self) -> Option<&str> {
+        self.invalidated.as_deref()
+    }
+
+    /// Variables that the command **must** get on top of the plan's. They keep Cargo's output in the
+    /// workspace when a setting such as `build.target-dir` points elsewhere; usually there are none.
+    pub fn variables(&self) -> &[(OsString, OsString)] {
+        &self.variables
+    }
+
+    /// Reports what the command did, and gives the workspace back. `exit` is none if the command was
+    /// killed or never started. The contents of changed files are copied to `keep/<digest>`.
+    pub fn finish(mut self, tree: &dyn Tree, exit: Option<Exit>, keep: &Path) -> Result<Aftermath> {
+        let Claim { slot, record, .. } = &self.claim;
+        let record =
+            record.as_ref().ok_or_else(|| Problem::internal("a workspace has no record"))?;
+        let has_failed = exit.is_some_and(|exit| !exit.is_success());
+        let is_full = exit.is_none_or(|exit| !exit.is_success()) && disk::is_full(slot.folder());
+        let output = Output::read(&slot.base(), record)?;
+        let compiled = Activity::after(record.built_until, &output.units).packages().len() as u32;
+        let mut aftermath =
+            Aftermath { compiled, disk_full: has_failed && is_full, ..Aftermath::default() };
+        if is_full {
+            // Any file in it may have been cut short.
+            self.claim.give_up("the disk was full");
+            return Ok(aftermath);
+        }
+        aftermath.collect(slot, record, tree, keep)?;
+
+        let clock = slot.clock();
+        let started = clock.last_reading();
+        if clock.now().is_ok_and(|now| now < started) {
+            self.claim.give_up("the worker's clock went back");
+        }
+        Ok(aftermath)
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Workspace").field(&self.root).finish()
+    }
+}
