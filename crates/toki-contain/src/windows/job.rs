@@ -23,7 +23,7 @@ use windows_sys::Win32::{
         },
         SystemServices::{JOB_OBJECT_QUERY, JOB_OBJECT_TERMINATE},
         Threading::{
-            GetCurrentProcess, INFINITE, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION,
+            GetCurrentProcess, INFINITE, OpenProcess, PROCESS_QUERY_INFORMATION,
             PROCESS_SYNCHRONIZE, WaitForSingleObject,
         },
     },
@@ -142,7 +142,7 @@ impl Job {
     }
 
     fn member(&self, pid: u32) -> Option<OwnedHandle> {
-        let access = PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE;
+        let access = PROCESS_QUERY_INFORMATION | PROCESS_SYNCHRONIZE;
         // SAFETY: any pid may be asked for.
         let process = unsafe { own(OpenProcess(access, FALSE, pid)) }.ok()?;
         // The pid may have been reused since it was listed.

@@ -72,7 +72,10 @@ impl Stage {
     /// Whether every puppet that said `ready` is gone. Each holds a lock for as long as it lives.
     pub(crate) fn is_empty(&self) -> bool {
         let alive = File::open(self.path("alive")).unwrap();
-        alive.try_lock().is_ok() && alive.unlock().is_ok()
+        let free = alive.try_lock().is_ok();
+        // Closing is not enough while another thread's fork holds a copy.
+        _ = alive.unlock();
+        free
     }
 }
 
