@@ -7,6 +7,7 @@ mod dep_info;
 mod document;
 mod manifest;
 mod members;
+mod outside;
 mod target;
 mod unit;
 
@@ -17,6 +18,7 @@ pub use self::{
     document::normalize,
     manifest::Manifest,
     members::CargoWorkspace,
+    outside::{outside_paths, outside_paths_of_command},
     target::{Target, TargetKind},
     unit::{Tool, Trigger, Unit, Work},
 };

@@ -3,3 +3,4 @@
 mod config;
 mod fixture;
 mod manifests;
+mod outside;
