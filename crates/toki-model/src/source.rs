@@ -69,6 +69,17 @@ pub struct GitSource {
     /// Further trees: dependencies outside the repository, and submodules.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<Mount>,
+    /// Files that are laid over the repository byte for byte: ignored ones that are sent anyway,
+    /// and the contents of those that Git stores through a filter such as LFS.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub overlay: Option<ObjectId>,
+    /// The blob that lists the tags, when they and the commit's ancestors are sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<ObjectId>,
+    /// The names of the folders that end in the repository's root, when a tree outside it refers
+    /// to it by them.
+    #[serde(default, skip_serializing_if = "RelativePath::is_root")]
+    pub place: RelativePath,
 }
 
 /// A tree that lies inside or beside the repository.
@@ -79,14 +90,24 @@ pub struct Mount {
     pub up: u8,
     pub path: RelativePath,
     pub tree: ObjectId,
+    /// The commit that a submodule's `HEAD` names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<ObjectId>,
 }
 
 impl GitSource {
+    /// One tree alone. Whether it differs from the commit's is the caller's to say.
+    pub fn new(tree: ObjectId, commit: Option<ObjectId>, uncommitted: bool) -> Self {
+        let (mounts, place) = (Vec::new(), RelativePath::root());
+        Self { tree, commit, uncommitted, mounts, overlay: None, history: None, place }
+    }
+
     /// Names the files, whichever commit holds them.
     pub fn identity(&self) -> SourceId {
         let mut mounts: Vec<_> = (self.mounts.iter())
             .map(|mount| ("../".repeat(mount.up.into()) + mount.path.as_str(), &mount.tree))
             .chain([(String::new(), &self.tree)])
+            .chain(self.overlay.iter().map(|tree| (".".to_owned(), tree)))
             .collect();
         mounts.sort();
         let mut digester = Digester::new("toki.source.git/v1");
@@ -96,12 +117,15 @@ impl GitSource {
         SourceId { provider: Provider::Git, digest: digester.finish() }
     }
 
-    /// Names all the objects that a worker needs: the files, and the commit as well.
+    /// Names all the objects that a worker needs: the files, and the commits and history as well.
     pub fn objects_key(&self) -> Digest {
-        Digester::new("toki.source.objects/v1")
-            .field(self.identity().digest.as_bytes())
-            .field(self.commit.as_ref().map_or("", ObjectId::as_str))
-            .finish()
+        let mut digester = Digester::new("toki.source.objects/v1");
+        digester.field(self.identity().digest.as_bytes());
+        let submodules = self.mounts.iter().map(|mount| &mount.commit);
+        for object in [&self.commit, &self.history].into_iter().chain(submodules) {
+            digester.field(object.as_ref().map_or("", ObjectId::as_str));
+        }
+        digester.finish()
     }
 }
 

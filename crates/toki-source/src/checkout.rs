@@ -1,0 +1,78 @@
+//! The user's checkout, as the client sees it.
+
+use std::path::Path;
+
+use toki_model::{Code, IoContext, ObjectId, Problem, Project, RelativePath, Result};
+
+use crate::{
+    Snapshot, SnapshotOptions, git,
+    listing::{from_native, to_relative},
+    project,
+    repository::Repository,
+    snapshot,
+};
+
+#[derive(Clone, Debug)]
+pub struct Checkout {
+    repository: Repository,
+    directory: RelativePath,
+}
+
+impl Checkout {
+    /// The checkout that holds the folder `cwd`.
+    pub fn discover(cwd: &Path) -> Result<Self> {
+        let cwd = dunce::canonicalize(cwd).at("find", cwd)?;
+        let what = format!("{} is not inside a Git checkout that Toki can use", cwd.display());
+        let hint = "run Toki inside a checkout, or make one here with `git init`";
+        let repository =
+            Repository::around(&cwd).map_err(git::meaning(Code::NotARepository, &what, hint))?;
+        let below = (cwd.strip_prefix(repository.folder()))
+            .map_err(|_| Problem::new(Code::NotARepository, what, hint))?;
+        Ok(Self { directory: to_relative(&from_native(below))?, repository })
+    }
+
+    /// The root of the working tree, with links resolved.
+    pub fn root(&self) -> &Path {
+        self.repository.folder()
+    }
+
+    /// Where it was discovered from, below the root.
+    pub fn directory(&self) -> &RelativePath {
+        &self.directory
+    }
+
+    /// A name on which the repository's clones and worktrees agree.
+    pub fn project(&self) -> Result<Project> {
+        project::derive(&self.repository)
+    }
+
+    /// The working tree as `git add -A` would record it, and the extras.
+    pub fn snapshot(&self, options: &SnapshotOptions) -> Result<Snapshot> {
+        Snapshot::of_working_tree(&self.repository, options)
+    }
+
+    /// Exactly the commit with the full name `sha`, and [`SnapshotOptions::outside`] as it is now.
+    pub fn commit(&self, sha: &str, options: &SnapshotOptions) -> Result<Snapshot> {
+        let id = sha.to_ascii_lowercase().parse::<ObjectId>().ok();
+        let id = id.filter(|id| id.format() == self.repository.format).ok_or_else(|| {
+            Problem::new(
+                Code::InvalidCommit,
+                format!("{sha:?} is not the full name of a commit in this repository's format"),
+                "give all its digits, as `git rev-parse HEAD` prints them",
+            )
+        })?;
+        let commit = self.repository.commit(id.as_str())?.ok_or_else(|| {
+            Problem::new(
+                Code::UnknownCommit,
+                format!("{} has no commit {id}", self.root().display()),
+                "check the name, or get the commit with `git fetch`",
+            )
+        })?;
+        Snapshot::of_commit(&self.repository, &commit, &snapshot::AsCloned, options)
+    }
+
+    /// The object that the file at `path` would be sent as now; none if nothing is there.
+    pub fn object_of(&self, path: &RelativePath) -> Result<Option<ObjectId>> {
+        snapshot::object_of(&self.repository, path)
+    }
+}

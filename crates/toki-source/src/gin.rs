@@ -1,0 +1,184 @@
+//! Gin's snapshots, through version 1 of its view contract. All that Toki knows of Gin is here.
+//!
+//! `gin view versions` prints `{"versions":[1]}`. `gin view place --version 1 --snapshot ID --into
+//! DIR` fills the empty folder and prints `{"root":ID}`, the identity of what it really placed.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io,
+    path::{self, Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use serde::{Deserialize, de::DeserializeOwned};
+use tempfile::TempDir;
+use toki_model::{Code, Digest, IoContext, PlacedSource, Problem, Provider, Result, SourceId};
+use walkdir::WalkDir;
+
+use crate::{Entry, Kind, Tree, bare, snapshot::kind_of};
+
+const VERSION: u32 = 1;
+const ROOT: &str = "checkout";
+
+/// An installed `gin` that speaks our version of the contract.
+#[derive(Clone, Debug)]
+pub struct Gin {
+    program: PathBuf,
+    env: Vec<(OsString, OsString)>,
+}
+
+#[derive(Deserialize)]
+struct Versions {
+    versions: Vec<u32>,
+}
+
+#[derive(Deserialize)]
+struct Placed {
+    root: SourceId,
+}
+
+impl Gin {
+    /// Asks `program`, usually `gin` on the path, which versions it speaks. `env` is added to its
+    /// environment.
+    pub fn probe(program: impl Into<PathBuf>, env: &[(OsString, OsString)]) -> Option<Self> {
+        let gin = Self { program: program.into(), env: env.to_vec() };
+        let answer: Versions = ask(gin.view().arg("versions")).ok()?;
+        answer.versions.contains(&VERSION).then_some(gin)
+    }
+
+    /// Has Gin place a snapshot in a new folder below `scratch`, which goes with the tree.
+    pub fn tree(&self, snapshot: &SourceId, scratch: &Path) -> Result<Box<dyn Tree>> {
+        if snapshot.provider != Provider::Gin {
+            return Err(Problem::new(
+                Code::InvalidSnapshot,
+                format!("{snapshot} is not a snapshot that Toki builds"),
+                format!("publish it with a current Gin, whose names start with {}", Provider::Gin),
+            ));
+        }
+        let folder = bare::folder_in(&path::absolute(scratch).at("find", scratch)?)?;
+        let root = folder.path().join(ROOT);
+        fs::create_dir(&root).at("create", &root)?;
+        let mut place = self.view();
+        place.args(["place", "--version", &VERSION.to_string()]);
+        place.args(["--snapshot", &snapshot.to_string(), "--into"]).arg(&root);
+        let placed: Placed = ask(&mut place)?;
+        if placed.root != *snapshot {
+            return Err(failed(format!("Gin placed {} instead of {snapshot}", placed.root)));
+        }
+        Ok(Box::new(View { identity: *snapshot, entries: list(folder.path())?, folder }))
+    }
+
+    fn view(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.arg("view").envs(self.env.iter().cloned()).stdin(Stdio::null());
+        command
+    }
+}
+
+fn ask<T: DeserializeOwned>(command: &mut Command) -> Result<T> {
+    let output = command.output().map_err(|error| failed(format!("cannot run gin: {error}")))?;
+    if !output.status.success() {
+        let said: String = String::from_utf8_lossy(&output.stderr).chars().take(2000).collect();
+        return Err(failed(format!("`gin view` failed ({})\n{}", output.status, said.trim())));
+    }
+    serde_json::from_slice(&output.stdout)
+        .map_err(|error| failed(format!("Gin's answer cannot be read: {error}")))
+}
+
+fn failed(message: String) -> Problem {
+    let hint = "check that the snapshot is published, and that the worker's Gin can reach it";
+    Problem::new(Code::GinFailed, message, hint)
+}
+
+fn list(base: &Path) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for found in WalkDir::new(base).min_depth(2) {
+        let file = found.map_err(io::Error::from).at("read", base)?.into_path();
+        let path = file.strip_prefix(base).map_err(Problem::internal)?.to_owned();
+        let status = file.symlink_metadata().at("read", &file)?;
+        let kind = kind_of(&status);
+        let content = match kind {
+            Kind::Folder if file.read_dir().at("read", &file)?.next().is_some() => continue,
+            Kind::Folder => Digest::of(b""),
+            Kind::Link => {
+                Digest::of(file.read_link().at("read", &file)?.as_os_str().as_encoded_bytes())
+            }
+            _ if !status.is_file() => {
+                return Err(failed(format!("Gin placed {}, a special file", path.display())));
+            }
+            _ => {
+                let mut hasher = blake3::Hasher::new();
+                File::open(&file).and_then(|it| hasher.update_reader(it)).at("read", &file)?;
+                hasher.finalize().into()
+            }
+        };
+        entries.push(Entry { path, kind, content, object: None });
+    }
+    Ok(entries)
+}
+
+/// A placed snapshot, from which a workspace takes what it lacks.
+struct View {
+    identity: SourceId,
+    entries: Vec<Entry>,
+    folder: TempDir,
+}
+
+impl Tree for View {
+    fn placed(&self) -> PlacedSource {
+        let checkout = format!("gin-view/v{VERSION}");
+        PlacedSource { identity: self.identity, commit: None, uncommitted: false, checkout }
+    }
+
+    fn root(&self) -> &Path {
+        Path::new(ROOT)
+    }
+
+    fn entries(&self) -> Result<Vec<Entry>> {
+        Ok(self.entries.clone())
+    }
+
+    fn write(&self, base: &Path, entries: &[&Entry]) -> Result<()> {
+        entries.iter().try_for_each(|entry| {
+            let (from, to) = (self.folder.path().join(&entry.path), base.join(&entry.path));
+            copy(entry.kind, &from, &to).at("write", &to)
+        })
+    }
+
+    fn metadata_paths(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    fn metadata_key(&self) -> Digest {
+        Digest::of(b"")
+    }
+
+    fn write_metadata(&self, _: &Path) -> Result<()> {
+        Ok(())
+    }
+
+    /// The contract has no ignore rules.
+    fn ignored(&self, _: &Path, _: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        Ok(Vec::new())
+    }
+}
+
+/// Makes a new file, where `fs::copy` would on some systems keep the old one's time.
+fn copy(kind: Kind, from: &Path, to: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    use std::os::unix::fs::{OpenOptionsExt, symlink};
+    #[cfg(windows)]
+    use std::os::windows::fs::symlink_file as symlink;
+    match kind {
+        Kind::Folder => fs::create_dir(to),
+        Kind::Link => symlink(from.read_link()?, to),
+        Kind::File | Kind::Executable => {
+            let mut options = File::options();
+            #[cfg(unix)]
+            options.mode(if kind == Kind::Executable { 0o777 } else { 0o666 });
+            let mut file = options.write(true).create_new(true).open(to)?;
+            io::copy(&mut File::open(from)?, &mut file).map(drop)
+        }
+    }
+}

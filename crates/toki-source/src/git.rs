@@ -1,0 +1,268 @@
+//! Runs Git, either as its user has configured it or under `git-checkout/v1`.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fs::File,
+    io::{self, Read, Write},
+    path::Path,
+    process::{Command, Output, Stdio},
+    thread,
+};
+
+use bstr::ByteSlice;
+use toki_model::{Code, ObjectId, Problem, Result};
+
+/// The settings of `git-checkout/v1`. Changing one changes what workers build: it needs a new name.
+pub(crate) const PINNED: [(&str, &str); 12] = [
+    ("abbrev", "7"),
+    ("attributesFile", NOWHERE),
+    ("autocrlf", "false"),
+    ("checkStat", "minimal"),
+    ("eol", "lf"),
+    ("excludesFile", NOWHERE),
+    ("fileMode", if cfg!(unix) { "true" } else { "false" }),
+    ("fsmonitor", "false"),
+    ("hooksPath", NOWHERE),
+    ("ignoreCase", "false"),
+    ("symlinks", "true"),
+    ("trustctime", "false"),
+];
+
+/// Git for Windows understands this name too.
+const NOWHERE: &str = "/dev/null";
+
+/// Variables that would point Git at another repository, as they do inside a hook, or change the
+/// meaning of our arguments.
+const REDIRECTING: [&str; 13] = [
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_ATTR_SOURCE",
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_INDEX_FILE",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_NAMESPACE",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+    "GIT_WORK_TREE",
+];
+
+/// A few small trees can name each other so that they list billions of paths.
+const MAX_OUTPUT: u64 = 512 << 20;
+
+/// One Git command.
+pub(crate) struct Git {
+    command: Command,
+    subcommand: &'static str,
+    input: Vec<u8>,
+}
+
+impl Git {
+    /// Git in `folder` with the user's own configuration, which filters and credentials need.
+    pub(crate) fn user(folder: &Path) -> Self {
+        let mut git = Self::new();
+        for name in REDIRECTING {
+            git.command.env_remove(name);
+        }
+        git.within(folder).sealed().set("core.hooksPath", NOWHERE).set("core.fsmonitor", "false")
+    }
+
+    /// Git on a repository of our own, where no setting of the system or the user applies.
+    pub(crate) fn pinned(git_dir: &Path) -> Self {
+        let mut git = Self::new();
+        for (name, _) in env::vars_os() {
+            if name.as_encoded_bytes().to_ascii_uppercase().starts_with(b"GIT_") {
+                git.command.env_remove(name);
+            }
+        }
+        let git = (git.within(git_dir).sealed().env("GIT_DIR", git_dir))
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .env("GIT_CONFIG_GLOBAL", NOWHERE)
+            .env("GIT_ATTR_NOSYSTEM", "1");
+        PINNED.iter().fold(git, |git, (key, value)| git.set(&format!("core.{key}"), value))
+    }
+
+    fn new() -> Self {
+        let mut command = Command::new("git");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self { command, subcommand: "", input: Vec::new() }
+    }
+
+    fn sealed(self) -> Self {
+        self.env("LC_ALL", "C")
+            .env("GIT_NO_REPLACE_OBJECTS", "1")
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .env("GIT_TERMINAL_PROMPT", "0")
+    }
+
+    fn within(mut self, folder: &Path) -> Self {
+        self.command.arg("-C").arg(folder);
+        self
+    }
+
+    pub(crate) fn work_tree(self, folder: &Path) -> Self {
+        self.within(folder).env("GIT_WORK_TREE", folder)
+    }
+
+    pub(crate) fn index(self, file: &Path) -> Self {
+        self.env("GIT_INDEX_FILE", file)
+    }
+
+    pub(crate) fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Overrides a setting. This comes before [`Git::call`].
+    pub(crate) fn set(self, key: &str, value: impl AsRef<OsStr>) -> Self {
+        let mut setting = OsString::from(format!("{key}="));
+        setting.push(value);
+        self.arg("-c").arg(setting)
+    }
+
+    /// Adds the subcommand and its fixed options, which spaces separate.
+    pub(crate) fn call(mut self, words: &'static str) -> Self {
+        self.subcommand = words.split(' ').next().unwrap_or(words);
+        self.command.args(words.split(' '));
+        self
+    }
+
+    pub(crate) fn arg(mut self, arg: impl AsRef<OsStr>) -> Self {
+        self.command.arg(arg);
+        self
+    }
+
+    pub(crate) fn input(mut self, bytes: impl Into<Vec<u8>>) -> Self {
+        self.input = bytes.into();
+        self
+    }
+
+    /// Gives it these records to read, each followed by a zero byte.
+    pub(crate) fn records(mut self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
+        for record in records {
+            self.input.extend_from_slice(record.as_ref());
+            self.input.push(0);
+        }
+        self
+    }
+
+    pub(crate) fn reading(mut self, file: File) -> Self {
+        self.command.stdin(file);
+        self
+    }
+
+    pub(crate) fn writing(mut self, file: File) -> Self {
+        self.command.stdout(file);
+        self
+    }
+
+    /// What it prints, if it succeeds.
+    pub(crate) fn run(mut self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    /// For the commands that answer "no" with status 1.
+    pub(crate) fn ask(mut self) -> Result<Option<Vec<u8>>> {
+        let output = self.output()?;
+        match output.status.code() {
+            Some(0) => Ok(Some(output.stdout)),
+            Some(1) => Ok(None),
+            _ => Err(self.failure(&output)),
+        }
+    }
+
+    /// The one object name that it prints.
+    pub(crate) fn object(self) -> Result<ObjectId> {
+        object_id(self.run()?.trim_ascii())
+    }
+
+    fn output(&mut self) -> Result<Output> {
+        let output = self.exchange().map_err(|error| {
+            let message = format!("cannot run git: {error}");
+            Problem::new(Code::GitFailed, message, "install Git 2.32 or later, on the PATH")
+        })?;
+        if output.stdout.len() as u64 >= MAX_OUTPUT {
+            return Err(Problem::new(
+                Code::SourceTooLarge,
+                format!("`git {}` lists more than Toki can hold", self.subcommand),
+                "send fewer files",
+            ));
+        }
+        Ok(output)
+    }
+
+    fn exchange(&mut self) -> io::Result<Output> {
+        let mut child = self.command.spawn()?;
+        let stdin = child.stdin.take().filter(|_| !self.input.is_empty());
+        let stdout = child.stdout.take();
+        let input = &self.input;
+        thread::scope(|scope| {
+            if let Some(mut stdin) = stdin {
+                // If Git stops reading, its status says why.
+                scope.spawn(move || stdin.write_all(input));
+            }
+            let rest = scope.spawn(|| child.wait_with_output());
+            let mut printed = Vec::new();
+            if let Some(stdout) = stdout {
+                stdout.take(MAX_OUTPUT).read_to_end(&mut printed)?;
+            }
+            Ok(Output { stdout: printed, ..joined(rest)? })
+        })
+    }
+
+    fn failure(&self, output: &Output) -> Problem {
+        let said = output.stderr.to_str_lossy();
+        let mut lines: Vec<_> = said.lines().filter(|line| !line.starts_with("hint:")).collect();
+        lines.drain(..lines.len().saturating_sub(8));
+        let details = if lines.is_empty() { output.status.to_string() } else { lines.join("\n") };
+        let message = format!("`git {}` failed\n{details}", self.subcommand);
+        let full = ["No space left on device", "Disk quota exceeded", "Out of diskspace"];
+        if full.iter().any(|words| said.contains(words)) {
+            Problem::new(Code::DiskFull, message, "free some space on that disk and try again")
+        } else {
+            Problem::new(Code::GitFailed, message, "correct what Git reports, and try again")
+        }
+    }
+}
+
+/// A thread's result. Its panic becomes ours.
+pub(crate) fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// Gives a failure of Git the meaning that it has in its place. A full disk stays a full disk.
+pub(crate) fn meaning(code: Code, what: &str, hint: &str) -> impl FnOnce(Problem) -> Problem {
+    move |problem| match problem.message.split_once('\n') {
+        Some((_, details)) if problem.code == Code::GitFailed => {
+            Problem::new(code, format!("{what}\n{details}"), hint)
+        }
+        _ => problem,
+    }
+}
+
+pub(crate) fn object_id(bytes: &[u8]) -> Result<ObjectId> {
+    bytes.to_str_lossy().parse().map_err(|_| unexpected(bytes))
+}
+
+pub(crate) fn unexpected(printed: &[u8]) -> Problem {
+    let message = format!("Git printed something unexpected: {:?}", printed.as_bstr());
+    Problem::new(Code::GitFailed, message, "install Git 2.32 or later")
+}
+
+/// The records of output in which each ends with a zero byte.
+pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
+    output.split_inclusive(|byte| *byte == 0).map(|record| &record[..record.len() - 1])
+}
+
+/// A path in the quotes that Git accepts wherever a separator could be part of it.
+pub(crate) fn quoted(path: &Path) -> String {
+    let escaped = path.as_os_str().as_encoded_bytes().iter().map(|&byte| match byte {
+        b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("\\{byte:03o}"),
+    });
+    format!("\"{}\"", escaped.collect::<String>())
+}

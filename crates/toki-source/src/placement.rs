@@ -1,0 +1,160 @@
+//! Writes a Git source into a workspace under `git-checkout/v1`.
+
+mod index;
+mod layout;
+mod metadata;
+mod names;
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs,
+    path::{self, Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use toki_model::{
+    CHECKOUT_CONFIGURATION, Code, Digest, Digester, IoContext, ObjectId, PlacedSource, Problem,
+    Result,
+};
+
+use self::layout::Layer;
+pub(crate) use self::{
+    layout::{Conversion, Layout},
+    names::FileSystem,
+};
+use crate::{
+    Entry, Kind, Tree, git,
+    listing::{self, Item, from_native, to_native},
+    store::Objects,
+};
+
+pub(crate) struct GitTree {
+    objects: Objects,
+    layout: Arc<Layout>,
+    /// Keeps the store from evicting the packs.
+    _opened: Arc<SystemTime>,
+}
+
+impl GitTree {
+    pub(crate) fn new(objects: Objects, layout: Arc<Layout>, opened: Arc<SystemTime>) -> Self {
+        Self { objects, layout, _opened: opened }
+    }
+
+    /// Has Git write some of a layer's items, from an index of only those and the attributes.
+    fn check_out(&self, base: &Path, layer: &Layer, wanted: &[&Item]) -> Result<()> {
+        let folder = self.objects.temporary()?;
+        let (index, empty) = (folder.path().join("index"), folder.path().join("empty"));
+        let attributes = layer.items.iter().filter(|item| layout::holds_attributes(item));
+        let items: BTreeMap<_, _> =
+            wanted.iter().copied().chain(attributes).map(|item| (&item.path, item)).collect();
+        let records = items.into_values().map(index::Record::unwritten);
+        fs::write(&index, index::encode(self.objects.format, records)).at("write", &index)?;
+        // In an empty working tree Git reads attributes from the index, never from a leftover.
+        fs::create_dir(&empty).at("create", &empty)?;
+        let mut prefix = std::ffi::OsString::from("--prefix=");
+        prefix.push(path::absolute(base).at("find", base)?.join(to_native(&layer.folder)));
+        prefix.push("/");
+        (self.objects.git_with(layer.conversion).work_tree(&empty).index(&index))
+            .call("checkout-index -z --stdin")
+            .arg(prefix)
+            .records(wanted.iter().map(|item| &item.path))
+            .run()
+            .map(drop)
+            .map_err(explain)
+            .inspect_err(|problem| self.objects.heal(problem))
+    }
+}
+
+fn explain(problem: Problem) -> Problem {
+    let says = |signs: &[&str]| signs.iter().any(|sign| problem.message.contains(sign));
+    if says(&["File name too long", "Filename too long", "unable to create symlink"]) {
+        let what = "the worker's file system cannot hold one of the source's paths";
+        git::meaning(Code::PathUnsupported, what, "rename it, or use another worker")(problem)
+    } else if says(&["unable to read", "corrupt", "inflate"]) {
+        layout::incomplete(problem)
+    } else {
+        problem
+    }
+}
+
+impl Tree for GitTree {
+    fn placed(&self) -> PlacedSource {
+        let source = &self.layout.source;
+        PlacedSource {
+            identity: source.identity(),
+            commit: source.commit.clone(),
+            uncommitted: source.uncommitted,
+            checkout: CHECKOUT_CONFIGURATION.to_owned(),
+        }
+    }
+
+    fn root(&self) -> &Path {
+        &self.layout.root
+    }
+
+    fn entries(&self) -> Result<Vec<Entry>> {
+        Ok(self.layout.entries.clone())
+    }
+
+    fn write(&self, base: &Path, entries: &[&Entry]) -> Result<()> {
+        let mut wanted = vec![Vec::new(); self.layout.layers.len()];
+        for entry in entries {
+            let (layer, item) = self.layout.find(&from_native(&entry.path)).ok_or_else(|| {
+                Problem::internal(format!("{} is not in the source", entry.path.display()))
+            })?;
+            if item.kind == Kind::Folder {
+                let folder = base.join(&entry.path);
+                fs::create_dir(&folder).at("create", &folder)?;
+            } else {
+                wanted[layer].push(item);
+            }
+        }
+        let mut layers = self.layout.layers.iter().zip(wanted).filter(|(_, it)| !it.is_empty());
+        layers.try_for_each(|(layer, wanted)| self.check_out(base, layer, &wanted))
+    }
+
+    fn metadata_paths(&self) -> Vec<PathBuf> {
+        self.layout.repositories().map(|layer| to_native(&layer.folder).join(".git")).collect()
+    }
+
+    fn metadata_key(&self) -> Digest {
+        let mut digester = Digester::new("toki.source.metadata/v1");
+        digester.field(self.layout.source.history.as_ref().map_or("", ObjectId::as_str));
+        for layer in self.layout.repositories() {
+            digester.field(&layer.folder).field([u8::from(layer.dirty)]);
+            digester.field(layer.commit.as_ref().map_or("", ObjectId::as_str));
+        }
+        digester.field([u8::from(self.layout.source.uncommitted)]).finish()
+    }
+
+    fn write_metadata(&self, base: &Path) -> Result<()> {
+        let mut layers = self.layout.repositories();
+        layers.try_for_each(|layer| metadata::write(base, &self.objects, &self.layout, layer))
+    }
+
+    fn ignored(&self, base: &Path, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        let names: Vec<_> = paths.iter().map(|path| from_native(path)).collect();
+        // The innermost tree that holds a path decides.
+        let mut asked = BTreeMap::<_, Vec<_>>::new();
+        for name in &names {
+            let holders = (self.layout.layers.iter())
+                .filter_map(|layer| Some((&layer.folder, listing::inside(&layer.folder, name)?)));
+            if let Some((folder, rest)) = holders.max_by_key(|(folder, _)| folder.len()) {
+                // The leading dot keeps a colon from being read as a pattern's magic.
+                asked.entry(folder).or_default().push(listing::join(".", rest));
+            }
+        }
+        let base = path::absolute(base).at("find", base)?;
+        let mut ignored = HashSet::new();
+        for (folder, rests) in asked {
+            let git = self.objects.git().work_tree(&base.join(to_native(folder)));
+            let output = git.call("check-ignore --no-index -z --stdin").records(rests).ask()?;
+            let output = output.unwrap_or_default();
+            let rests = git::records(&output).filter_map(|path| path.strip_prefix(b"./"));
+            ignored.extend(rests.map(|rest| listing::join(folder, rest)));
+        }
+        let covered = paths.iter().zip(names).filter(|(_, name)| ignored.contains(name));
+        Ok(covered.map(|(path, _)| path.clone()).collect())
+    }
+}

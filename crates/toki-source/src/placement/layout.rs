@@ -1,0 +1,237 @@
+//! Works out where each file of a source lies, and refuses a source that cannot be laid out.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+};
+
+use bstr::{BString, ByteSlice};
+use toki_model::{Code, Digest, Digester, GitSource, Mount, ObjectId, Problem, Result};
+
+use super::names::{FileSystem, unsupported};
+use crate::{
+    Entry, Kind, git,
+    history::History,
+    listing::{self, Item, join, to_native},
+    pack,
+    store::Objects,
+};
+
+/// The name of the repository's root, and of the folders above it, unless the source names them.
+const FOLDER: &str = "checkout";
+
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub(crate) source: GitSource,
+    pub(super) root: PathBuf,
+    /// The repository, its mounts, and last the overlay.
+    pub(super) layers: Vec<Layer>,
+    pub(super) history: Option<History>,
+    pub(super) entries: Vec<Entry>,
+    /// The layer and the item that each path comes from.
+    origins: BTreeMap<BString, (usize, usize)>,
+}
+
+/// One tree of the source.
+#[derive(Debug)]
+pub(super) struct Layer {
+    /// From the base.
+    pub(super) folder: BString,
+    pub(super) conversion: Conversion,
+    /// By path.
+    pub(super) items: Vec<Item>,
+    pub(super) commit: Option<ObjectId>,
+    /// Whether the tree is not the commit's.
+    pub(super) dirty: bool,
+}
+
+/// What happens to a blob on its way to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Conversion {
+    /// What the tree's own attributes say. Such a tree is a repository's.
+    Attributes,
+    None,
+}
+
+impl Layout {
+    pub(crate) fn resolve(objects: &Objects, source: &GitSource, fs: FileSystem) -> Result<Self> {
+        let found = pack::resolve(objects.git(), pack::roots(source)).map_err(incomplete)?;
+        let in_format =
+            |name: &String| name.starts_with(found[name].as_str()) || name.contains('^');
+        if let Some(name) = pack::roots(source).find(|it| !found.contains_key(it) || !in_format(it))
+        {
+            return Err(corrupt(&format!("the worker did not get the source's object {name}")));
+        }
+        let layer = |folder, conversion, tree: &ObjectId, commit: &Option<ObjectId>| {
+            let mut items = listing::items(objects.git(), tree).map_err(incomplete)?;
+            items.sort_by(|a, b| a.path.cmp(&b.path));
+            let dirty = commit.as_ref().is_none_or(|id| found[&pack::tree_of(id)] != *tree);
+            Ok::<_, Problem>(Layer { folder, conversion, items, commit: commit.clone(), dirty })
+        };
+
+        let place = place_of(source)?;
+        let root = BString::from(place.join("/"));
+        let mut layers =
+            vec![layer(root.clone(), Conversion::Attributes, &source.tree, &source.commit)?];
+        let mut mounts: Vec<_> = source.mounts.iter().collect();
+        mounts.sort();
+        for Mount { up, path, tree, commit } in mounts {
+            let folder = join(place[..place.len() - usize::from(*up)].join("/"), path.as_str());
+            let conversion = if *up == 0 { Conversion::Attributes } else { Conversion::None };
+            layers.push(layer(folder, conversion, tree, commit)?);
+        }
+        let mut origins = arrange(&layers)?;
+        if let Some(overlay) = &source.overlay {
+            let overlay = layer(root.clone(), Conversion::None, overlay, &None)?;
+            let paths = overlay.items.iter().map(|item| join(&root, &item.path));
+            origins.extend(paths.enumerate().map(|(item, path)| (path, (layers.len(), item))));
+            layers.push(overlay);
+        }
+
+        let history = source.history.as_ref().map(|blob| History::read(objects.git(), blob));
+        let mut layout = Self {
+            source: source.clone(),
+            root: to_native(&root),
+            layers,
+            history: history.transpose().map_err(incomplete)?,
+            entries: Vec::new(),
+            origins,
+        };
+        // A receipt repeats this claim, so it must be true.
+        if !source.uncommitted && layout.repositories().any(|layer| layer.dirty) {
+            return Err(corrupt("the source claims to be a commit's, but its files differ"));
+        }
+        layout.check(fs)?;
+        layout.entries = layout.list();
+        Ok(layout)
+    }
+
+    /// The layers that get a `.git`: the outermost, then its submodules.
+    pub(super) fn repositories(&self) -> impl Iterator<Item = &Layer> {
+        self.layers.iter().filter(|layer| layer.conversion == Conversion::Attributes)
+    }
+
+    /// The number of the layer that a path comes from, and its item there.
+    pub(super) fn find(&self, path: &[u8]) -> Option<(usize, &Item)> {
+        let &(layer, item) = self.origins.get(path.as_bstr())?;
+        Some((layer, &self.layers[layer].items[item]))
+    }
+
+    fn check(&mut self, file_system: FileSystem) -> Result<()> {
+        let layers = &self.layers;
+        let paths = self.origins.keys().chain(layers.iter().map(|layer| &layer.folder));
+        let mut filled = Vec::new();
+        for path in paths.clone() {
+            for folder in listing::folders(path) {
+                match self.find(folder) {
+                    Some((_, item)) if item.kind == Kind::Folder => {
+                        filled.push(BString::from(folder))
+                    }
+                    Some(_) => return Err(unsupported(path, "it leads through a file or a link")),
+                    None => {}
+                }
+            }
+        }
+        // These get a `.git` or are asked about, so they must be real folders.
+        if let Some(layer) = layers.iter().find(|layer| self.origins.contains_key(&layer.folder)) {
+            return Err(unsupported(&layer.folder, "it is both a folder and something else"));
+        }
+        file_system.check(paths.filter(|path| !path.is_empty()))?;
+        for folder in filled {
+            self.origins.remove(&folder);
+        }
+        Ok(())
+    }
+
+    fn list(&self) -> Vec<Entry> {
+        let attributes: Vec<HashMap<_, _>> = (self.layers.iter())
+            .map(|layer| {
+                let files = layer.items.iter().filter(|item| holds_attributes(item));
+                let files = files.filter(|_| layer.conversion == Conversion::Attributes);
+                files.map(|file| (listing::split(&file.path).0, &file.object)).collect()
+            })
+            .collect();
+        let entry = |(path, &(layer, item)): (&BString, &(usize, usize))| {
+            let item: &Item = &self.layers[layer].items[item];
+            Entry {
+                path: to_native(path),
+                kind: item.kind,
+                content: content(item, &attributes[layer]),
+                object: (item.kind != Kind::Folder).then(|| item.object.clone()),
+            }
+        };
+        self.origins.iter().map(entry).collect()
+    }
+}
+
+/// Covers the blob, and every attributes file that could govern it.
+fn content(item: &Item, attributes: &HashMap<&[u8], &ObjectId>) -> Digest {
+    let mut digester = Digester::new("toki.source.content/v1");
+    digester.field(if item.kind == Kind::Folder { "" } else { item.object.as_str() });
+    for folder in [&b""[..]].into_iter().chain(listing::folders(&item.path)) {
+        if let Some(file) = attributes.get(folder).filter(|_| item.kind.is_file()) {
+            digester.field(folder).field(file.as_str());
+        }
+    }
+    digester.finish()
+}
+
+pub(super) fn holds_attributes(item: &Item) -> bool {
+    item.kind.is_file() && listing::split(&item.path).1 == b".gitattributes"
+}
+
+/// Gives each path to one layer. A submodule takes the place of its parent's link to it.
+fn arrange(layers: &[Layer]) -> Result<BTreeMap<BString, (usize, usize)>> {
+    let mut origins = BTreeMap::<BString, (usize, usize)>::new();
+    for (number, layer) in layers.iter().enumerate() {
+        if number > 0 && layer.conversion == Conversion::Attributes {
+            let link =
+                origins.remove(&layer.folder).map(|(layer, item)| &layers[layer].items[item]);
+            if link.is_none_or(|link| link.kind != Kind::Folder) {
+                return Err(unsupported(&layer.folder, "it is sent as a submodule, but is none"));
+            }
+        }
+        for (index, item) in layer.items.iter().enumerate() {
+            // An empty name would stand for the layer's own folder.
+            let path =
+                join(&layer.folder, if item.path.is_empty() { b"/" } else { &item.path[..] });
+            if origins.insert(path.clone(), (number, index)).is_some() {
+                return Err(unsupported(&path, "the source holds it twice"));
+            }
+        }
+    }
+    Ok(origins)
+}
+
+/// The folders from the base to the repository's root: as many as any mount climbs.
+fn place_of(source: &GitSource) -> Result<Vec<String>> {
+    let depth = source.mounts.iter().map(|mount| mount.up.into()).fold(1, usize::max);
+    if source.place.is_root() {
+        let taken = |name: &str| {
+            let outside = source.mounts.iter().filter(|mount| mount.up > 0);
+            let mut firsts = outside.filter_map(|mount| mount.path.as_str().split('/').next());
+            firsts.any(|first| first.eq_ignore_ascii_case(name))
+        };
+        let mut name = FOLDER.to_owned();
+        while taken(&name) {
+            name.push('_');
+        }
+        return Ok(vec![name; depth]);
+    }
+    let place: Vec<_> = source.place.as_str().split('/').map(str::to_owned).collect();
+    if place.len() < depth {
+        return Err(unsupported(source.place.as_str().as_bytes(), "a mount climbs above it"));
+    }
+    Ok(place)
+}
+
+const RESEND: &str = "run the command again; if that fails too, report it as a bug in Toki";
+
+fn corrupt(message: &str) -> Problem {
+    Problem::new(Code::SourceCorrupt, message, RESEND)
+}
+
+pub(super) fn incomplete(problem: Problem) -> Problem {
+    let what = "the source's objects on the worker are damaged or incomplete";
+    git::meaning(Code::SourceCorrupt, what, RESEND)(problem)
+}

@@ -1,0 +1,131 @@
+//! Makes a workspace's `.git` describe its source, without starting Git.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io,
+    path::Path,
+};
+
+use toki_model::{IoContext, Problem, Result};
+use walkdir::WalkDir;
+
+use super::{
+    index::{self, Record},
+    layout::{Layer, Layout},
+};
+use crate::{
+    Kind, bare,
+    git::PINNED,
+    history::History,
+    listing::{from_native, join, to_native},
+    store::Objects,
+};
+
+const FOLDERS: [&str; 6] =
+    ["objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags"];
+
+/// The index as we wrote it. `git status` rewrites the real one, which then gets back this one's
+/// time along with its bytes, so that a build script that watches it sees no change.
+const PRISTINE_INDEX: &str = "toki-index";
+
+pub(super) fn write(base: &Path, objects: &Objects, layout: &Layout, layer: &Layer) -> Result<()> {
+    let folder = base.join(to_native(&layer.folder));
+    let git_dir = folder.join(".git");
+    let files = files(&folder, objects, layout, layer);
+    fs::create_dir_all(&folder).at("create", &folder)?;
+    remove_others(&git_dir, |name| name == "index" || files.contains_key(name))?;
+    for name in [""].into_iter().chain(FOLDERS) {
+        let path = git_dir.join(name);
+        if !path.is_dir() {
+            fs::create_dir(&path).at("create", &path)?;
+        }
+    }
+    for (name, bytes) in &files {
+        let path = git_dir.join(name);
+        put(&path, bytes).at("write", &path)?;
+    }
+    let index = git_dir.join("index");
+    let restore = || {
+        put(&index, &files[PRISTINE_INDEX])?;
+        let modified = git_dir.join(PRISTINE_INDEX).metadata()?.modified()?;
+        if index.metadata()?.modified()? != modified {
+            File::options().write(true).open(&index)?.set_modified(modified)?;
+        }
+        io::Result::Ok(())
+    };
+    restore().at("write", &index)
+}
+
+fn files(
+    folder: &Path,
+    objects: &Objects,
+    layout: &Layout,
+    layer: &Layer,
+) -> BTreeMap<&'static str, Vec<u8>> {
+    let settings: String =
+        PINNED.iter().map(|(key, value)| format!("\t{key} = {value}\n")).collect();
+    let config = format!(
+        "{}\tbare = false\n{settings}[gc]\n\tauto = 0\n[submodule]\n\tactive = .\n",
+        bare::config(objects.format)
+    );
+    let head = layer.commit.as_ref().map_or(bare::UNBORN_HEAD.to_owned(), |id| format!("{id}\n"));
+    let records = layer.items.iter().map(|item| {
+        let written = layout.find(&join(&layer.folder, &item.path));
+        let status = folder.join(to_native(&item.path)).symlink_metadata().ok();
+        Record {
+            item,
+            status: status.filter(|_| item.kind != Kind::Folder),
+            // No filter is here to turn an LFS file's contents back into its pointer.
+            assume_unchanged: written.is_some_and(|(_, written)| written.object != item.object),
+        }
+    });
+    let mut files = BTreeMap::from([
+        ("HEAD", head.into()),
+        ("config", config.into()),
+        ("objects/info/alternates", [&from_native(&objects.folder()), &b"\n"[..]].concat()),
+        (PRISTINE_INDEX, index::encode(objects.format, records)),
+    ]);
+
+    let alone = History { shallow: layer.commit.iter().cloned().collect(), tags: Vec::new() };
+    let outermost = layer.folder == layout.layers[0].folder;
+    let history = layout.history.as_ref().filter(|_| outermost).unwrap_or(&alone);
+    // Build scripts watch `packed-refs`, and Cargo reruns one whose file is missing every time.
+    files.insert("packed-refs", history.packed_refs());
+    if !history.shallow.is_empty() {
+        files.insert("shallow", history.shallow_file());
+    }
+    files
+}
+
+/// Removes all that is not one of our folders, or a plain file that `is_ours`.
+fn remove_others(git_dir: &Path, is_ours: impl Fn(&str) -> bool) -> Result<()> {
+    if git_dir.symlink_metadata().is_err() {
+        return Ok(());
+    }
+    let mut walk = WalkDir::new(git_dir).follow_root_links(false).into_iter();
+    while let Some(entry) = walk.next() {
+        let entry = entry.map_err(io::Error::from).at("read", git_dir)?;
+        let (path, kind) = (entry.path(), entry.file_type());
+        let name = from_native(path.strip_prefix(git_dir).map_err(Problem::internal)?).to_string();
+        if !kind.is_dir() {
+            if !(kind.is_file() && is_ours(&name)) {
+                fs::remove_file(path).at("remove", path)?;
+            }
+        } else if !name.is_empty() && !FOLDERS.contains(&name.as_str()) {
+            walk.skip_current_dir();
+            fs::remove_dir_all(path).at("remove", path)?;
+        }
+    }
+    Ok(())
+}
+
+/// Leaves a file that is right alone. A wrong one is replaced, in case it is read-only or linked.
+fn put(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    match fs::read(path) {
+        Ok(found) if found == bytes => return Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        _ => fs::remove_file(path)?,
+    }
+    fs::write(path, bytes)
+}

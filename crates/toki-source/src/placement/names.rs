@@ -1,0 +1,146 @@
+//! Which paths a file system holds faithfully, and which no source may have.
+
+use std::{collections::HashMap, fs, path::Path};
+
+use bstr::{BString, ByteSlice};
+use toki_model::{Code, IoContext, Problem, Result};
+use unicode_normalization::UnicodeNormalization;
+
+use crate::listing;
+
+const MAX_NAME: usize = 255;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct FileSystem {
+    folds_case: bool,
+    /// Whether `é` as one character and as two name the same file.
+    folds_accents: bool,
+    only_unicode: bool,
+    windows: bool,
+}
+
+impl FileSystem {
+    /// Tries names out in `folder`. The file stays, so that a full disk does not stop this later.
+    pub(crate) fn probe(folder: &Path) -> Result<Self> {
+        let probe = folder.join("probe-\u{e9}");
+        if !probe.exists() {
+            fs::write(&probe, "").at("create", &probe)?;
+        }
+        Ok(Self {
+            folds_case: folder.join("PROBE-\u{e9}").exists(),
+            folds_accents: folder.join("probe-e\u{301}").exists(),
+            only_unicode: cfg!(any(windows, target_vendor = "apple")),
+            windows: cfg!(windows),
+        })
+    }
+
+    pub(super) fn check<'a>(self, paths: impl Iterator<Item = &'a BString>) -> Result<()> {
+        let mut spellings = HashMap::new();
+        for path in paths {
+            if let Some(why) = path.split_str("/").find_map(|name| self.objection(name)) {
+                return Err(unsupported(path, why));
+            }
+            if !self.folds_case && !self.folds_accents {
+                continue;
+            }
+            for part in listing::folders(path).chain([path.as_slice()]) {
+                let first = *spellings.entry(self.fold(part)).or_insert(part);
+                if first != part {
+                    let why = format!("this file system takes it for {:?}", first.as_bstr());
+                    return Err(unsupported(part, &why));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn objection(self, name: &[u8]) -> Option<&'static str> {
+        if matches!(name, b"" | b"." | b"..") {
+            Some("it has an empty part, `.` or `..`")
+        } else if name.eq_ignore_ascii_case(b".git")
+            || (self.folds_accents && self.fold(name).eq_ignore_ascii_case(".git"))
+            || (self.windows && name.eq_ignore_ascii_case(b"git~1"))
+        {
+            Some("it would be taken for Git's own folder")
+        } else if !self.only_unicode && name.len() > MAX_NAME
+            || self.only_unicode && name.chars().count() > MAX_NAME
+        {
+            Some("a part of it is too long")
+        } else if self.only_unicode && !name.is_utf8() {
+            Some("it is not UTF-8")
+        } else if self.windows && !suits_windows(name) {
+            Some("Windows reserves that name, or a character in it")
+        } else {
+            None
+        }
+    }
+
+    fn fold(self, path: &[u8]) -> String {
+        let mut text = path.to_str_lossy().into_owned();
+        if self.folds_accents {
+            // HFS+ also overlooks these invisible characters.
+            let invisible = |c: &char| {
+                matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
+                    || matches!(c, '\u{206a}'..='\u{206f}' | '\u{feff}')
+            };
+            text = text.nfd().filter(|c| !invisible(c)).collect();
+        }
+        if self.folds_case { text.to_uppercase().to_lowercase() } else { text }
+    }
+}
+
+fn suits_windows(name: &[u8]) -> bool {
+    let stem = name.split_str(".").next().unwrap_or(name).trim_ascii_end().to_ascii_uppercase();
+    let device = match &stem[..] {
+        [b'C', b'O', b'M', digit] | [b'L', b'P', b'T', digit] => (b'1'..=b'9').contains(digit),
+        other => matches!(other, b"CON" | b"PRN" | b"AUX" | b"NUL" | b"CONIN$" | b"CONOUT$"),
+    };
+    let forbidden = |byte: &u8| *byte < b' ' || br#"<>:"\|?*"#.contains(byte);
+    !device && !name.iter().any(forbidden) && !matches!(name.last(), Some(b'.' | b' '))
+}
+
+pub(super) fn unsupported(path: &[u8], why: &str) -> Problem {
+    Problem::new(
+        Code::PathUnsupported,
+        format!("the worker cannot write {:?}: {why}", path.as_bstr()),
+        "rename or remove it, or run on a worker whose file system can hold it",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MAC: FileSystem =
+        FileSystem { folds_case: true, folds_accents: true, only_unicode: true, windows: false };
+    const WINDOWS: FileSystem = FileSystem { folds_accents: false, windows: true, ..MAC };
+
+    fn holds(file_system: FileSystem, paths: &[&str]) -> bool {
+        let paths: Vec<_> = paths.iter().map(|path| BString::from(*path)).collect();
+        file_system.check(paths.iter()).is_ok()
+    }
+
+    #[test]
+    fn names_that_a_file_system_confuses_are_refused_only_there() {
+        for (paths, on_mac, on_windows) in [
+            (&["README", "readme"][..], false, false),
+            (&["Src/a", "src/b"], false, false),
+            (&["link", "LINK/inside"], false, false),
+            (&["caf\u{e9}", "cafe\u{301}"], false, true),
+            (&[".g\u{200c}it/config"], false, true),
+            (&["src/aux.rs"], true, false),
+            (&["GIT~1/config"], true, false),
+            (&["a:b"], true, false),
+            (&["..\\up"], true, false),
+            (&[".git./config"], true, false),
+            (&["src/a", "src/b", "auxiliary", "com10"], true, true),
+        ] {
+            assert!(holds(FileSystem::default(), paths), "{paths:?}");
+            assert_eq!(
+                (holds(MAC, paths), holds(WINDOWS, paths)),
+                (on_mac, on_windows),
+                "{paths:?}"
+            );
+        }
+    }
+}

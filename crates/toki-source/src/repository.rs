@@ -1,0 +1,101 @@
+//! A repository that belongs to someone else, and is only read.
+
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+use toki_model::{Code, ObjectFormat, ObjectId, Problem, Result};
+
+use crate::{
+    git::{self, Git},
+    listing::to_native,
+};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Repository {
+    /// The root of the working tree; none if it is bare, or only its objects matter.
+    pub(crate) work_tree: Option<PathBuf>,
+    pub(crate) git_dir: PathBuf,
+    /// What its linked worktrees share.
+    pub(crate) common_dir: PathBuf,
+    pub(crate) format: ObjectFormat,
+    /// Variables for its commands, such as the operator's credentials.
+    pub(crate) env: Vec<(OsString, OsString)>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Commit {
+    pub(crate) id: ObjectId,
+    pub(crate) tree: ObjectId,
+}
+
+const LOCATE: &str =
+    "rev-parse --path-format=absolute --show-object-format --git-dir --git-common-dir";
+
+impl Repository {
+    /// The repository whose working tree holds this folder.
+    pub(crate) fn around(folder: &Path) -> Result<Self> {
+        Self::parse(&Git::user(folder).call(LOCATE).arg("--show-toplevel").run()?)
+    }
+
+    /// The repository with exactly this Git folder.
+    pub(crate) fn at(git_dir: &Path) -> Result<Self> {
+        Self::parse(&Self::without_files(git_dir).call(LOCATE).run()?)
+    }
+
+    /// A submodule's configuration may name a working tree that is gone, which stops Git.
+    fn without_files(git_dir: &Path) -> Git {
+        let folder = if git_dir.is_dir() { git_dir } else { git_dir.parent().unwrap_or(git_dir) };
+        Git::user(folder).env("GIT_DIR", git_dir).env("GIT_WORK_TREE", folder)
+    }
+
+    fn parse(output: &[u8]) -> Result<Self> {
+        let lines: Vec<_> = output.lines().collect();
+        let [format, git_dir, common_dir, ref work_tree @ ..] = lines[..] else {
+            return Err(git::unexpected(output));
+        };
+        if work_tree.len() > 1 {
+            let message = "the repository's own path holds a line break";
+            return Err(Problem::new(Code::PathUnsupported, message, "rename that folder"));
+        }
+        Ok(Self {
+            work_tree: work_tree.first().map(|path| to_native(path)),
+            git_dir: to_native(git_dir),
+            common_dir: to_native(common_dir),
+            format: format.to_str_lossy().parse().map_err(|_| git::unexpected(format))?,
+            env: Vec::new(),
+        })
+    }
+
+    /// Where its commands run.
+    pub(crate) fn folder(&self) -> &Path {
+        self.work_tree.as_deref().unwrap_or(&self.git_dir)
+    }
+
+    pub(crate) fn objects(&self) -> PathBuf {
+        self.common_dir.join("objects")
+    }
+
+    pub(crate) fn git(&self) -> Git {
+        let git = match &self.work_tree {
+            Some(root) => Git::user(root),
+            None => Self::without_files(&self.git_dir),
+        };
+        self.env.iter().fold(git, |git, (name, value)| git.env(name, value))
+    }
+
+    /// The commit that `HEAD` names; none before the first.
+    pub(crate) fn head(&self) -> Result<Option<Commit>> {
+        self.commit("HEAD")
+    }
+
+    /// The commit with this name. The name of a tag, a tree or a blob gives none.
+    pub(crate) fn commit(&self, name: &str) -> Result<Option<Commit>> {
+        let output = self.git().call("cat-file --batch").input(format!("{name}\n")).run()?;
+        let words: Vec<_> = output.fields_with(|c| c == ' ' || c == '\n').take(5).collect();
+        let [id, b"commit", _, b"tree", tree] = words[..] else { return Ok(None) };
+        Ok(Some(Commit { id: git::object_id(id)?, tree: git::object_id(tree)? }))
+    }
+}

@@ -1,0 +1,54 @@
+//! Counts a source's files and bytes, to refuse a large one before any of it is read.
+
+use std::collections::HashMap;
+
+use bstr::{BString, ByteSlice};
+use toki_model::{Code, Problem, Result};
+
+use crate::SnapshotOptions;
+
+pub(super) struct Allowance {
+    limit: Amount,
+    total: Amount,
+    /// By a path's first part, to say where the bulk lies.
+    parts: HashMap<BString, Amount>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Amount {
+    files: u64,
+    bytes: u64,
+}
+
+impl Allowance {
+    pub(super) fn new(options: &SnapshotOptions) -> Self {
+        let limit = Amount { files: options.max_files, bytes: options.max_bytes };
+        Self { limit, total: Amount::default(), parts: HashMap::new() }
+    }
+
+    /// Counts one file, whose path starts at the repository's root.
+    pub(super) fn spend(&mut self, path: &[u8], bytes: u64) -> Result<()> {
+        let climb = path.chunks(3).take_while(|part| part == b"../").count() * 3;
+        let end = path[climb..].find_byte(b'/').map_or(path.len(), |end| climb + end + 1);
+        for amount in [&mut self.total, self.parts.entry(path[..end].into()).or_default()] {
+            amount.files += 1;
+            amount.bytes = amount.bytes.saturating_add(bytes);
+        }
+        self.check("files", |amount| amount.files)?;
+        self.check("bytes", |amount| amount.bytes)
+    }
+
+    fn check(&self, unit: &str, measure: fn(&Amount) -> u64) -> Result<()> {
+        let limit = measure(&self.limit);
+        if measure(&self.total) <= limit {
+            return Ok(());
+        }
+        let largest = self.parts.iter().map(|(part, amount)| (measure(amount), part)).max();
+        let bulk = largest.map(|(amount, part)| format!("\n{part} holds at least {amount}"));
+        Err(Problem::new(
+            Code::SourceTooLarge,
+            format!("the source has more than {limit} {unit}{}", bulk.unwrap_or_default()),
+            "list what the build does not need in .gitignore, or raise the limit",
+        ))
+    }
+}

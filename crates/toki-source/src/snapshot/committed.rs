@@ -1,0 +1,216 @@
+//! Gathers what a commit needs besides its tree: submodules, and the contents of filtered files.
+
+use std::{collections::HashMap, ffi::OsString};
+
+use bstr::{BString, ByteSlice};
+use toki_model::{Code, Mount, ObjectId, Problem, Result};
+
+use super::{
+    Draft,
+    filters::{self, Filter, MAX_POINTER, Pointer},
+};
+use crate::{
+    Kind,
+    git::{self, Git},
+    listing::{self, Item, join, to_native},
+    repository::{Commit, Repository},
+};
+
+/// A submodule as a commit records it.
+pub(crate) struct Submodule<'a> {
+    /// From the root of the repository that holds it.
+    pub(crate) path: &'a BString,
+    pub(crate) commit: &'a ObjectId,
+    /// These two are from `.gitmodules`, which need not list it.
+    pub(crate) name: Option<BString>,
+    pub(crate) url: Option<String>,
+}
+
+/// Finds what a commit refers to but its repository does not hold.
+pub(crate) trait Submodules {
+    /// The repository that should have a submodule's commit; none leaves its folder empty.
+    fn find(&self, parent: &Repository, submodule: &Submodule<'_>) -> Result<Option<Repository>>;
+
+    /// A chance to get the LFS files of a commit, of which some are missing.
+    fn download_lfs(&self, _: &Repository, _commit: &ObjectId) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Only what the user has cloned already.
+pub(crate) struct AsCloned;
+
+impl Submodules for AsCloned {
+    fn find(&self, parent: &Repository, submodule: &Submodule<'_>) -> Result<Option<Repository>> {
+        let folder = parent.work_tree.as_ref().map(|root| root.join(to_native(submodule.path)));
+        match folder {
+            Some(folder) if folder.join(".git").exists() => Repository::around(&folder).map(Some),
+            // An empty folder is a submodule that the user chose to do without.
+            Some(folder) if folder.read_dir().is_ok_and(|mut it| it.next().is_none()) => Ok(None),
+            _ => {
+                let name =
+                    submodule.name.as_ref().filter(|name| listing::to_relative(name).is_ok());
+                let kept = name.map(|name| parent.git_dir.join(to_native(&join("modules", name))));
+                kept.filter(|kept| kept.is_dir()).map(|kept| Repository::at(&kept)).transpose()
+            }
+        }
+    }
+}
+
+pub(super) fn record(
+    draft: &mut Draft,
+    repository: &Repository,
+    commit: &Commit,
+    prefix: &[u8],
+    submodules: &dyn Submodules,
+) -> Result<()> {
+    draft.scratch.borrow(repository);
+    let items = listing::items(draft.scratch.user_git(repository), &commit.tree)?;
+    let (links, files): (Vec<_>, Vec<_>) =
+        items.into_iter().partition(|it| it.kind == Kind::Folder);
+    record_files(draft, repository, commit, prefix, &files, submodules)?;
+
+    let settings = match files.iter().find(|file| file.path == ".gitmodules") {
+        Some(file) if !links.is_empty() => gitmodules(draft.scratch.git(), &file.object)?,
+        _ => Vec::new(),
+    };
+    for link in &links {
+        let path = join(prefix, &link.path);
+        let Some(inner) = submodules.find(repository, &describe(link, &settings))? else {
+            continue;
+        };
+        let commit = inner.commit(link.object.as_str())?.ok_or_else(|| {
+            Problem::new(
+                Code::SourceUnavailable,
+                format!("the submodule {path} lacks the commit {}", link.object),
+                "run `git fetch` in the submodule",
+            )
+        })?;
+        record(draft, &inner, &commit, &path, submodules)?;
+        let path = listing::to_relative(&path)?;
+        draft.mounts.push(Mount { up: 0, path, tree: commit.tree, commit: Some(commit.id) });
+    }
+    Ok(())
+}
+
+/// Counts the files, and adds the filtered ones to the overlay.
+fn record_files(
+    draft: &mut Draft,
+    repository: &Repository,
+    commit: &Commit,
+    prefix: &[u8],
+    files: &[Item],
+    submodules: &dyn Submodules,
+) -> Result<()> {
+    let sizes = sizes(draft.scratch.user_git(repository), files)?;
+    let filters = filters_of(draft, commit, files)?;
+    let is_lfs = |file: &Item| filters.get(&file.path) == Some(&Filter::Lfs);
+    let small = files.iter().zip(&sizes).filter(|(it, size)| is_lfs(it) && **size < MAX_POINTER);
+    let pointers = pointers(draft.scratch.git(), small.map(|(file, _)| file).collect())?;
+    for (file, size) in files.iter().zip(sizes) {
+        let size = pointers.get(&file.path).map_or(size, |pointer| pointer.size);
+        draft.allowance.spend(&join(prefix, &file.path), size)?;
+    }
+    if filters.is_empty() {
+        return Ok(());
+    }
+
+    let storage = filters::lfs_storage(repository)?;
+    if pointers.values().any(|pointer| pointer.find(&storage).is_none()) {
+        submodules.download_lfs(repository, &commit.id)?;
+    }
+    let (mut stored, mut kinds) = (Vec::new(), HashMap::new());
+    for file in files.iter().filter(|file| filters.contains_key(&file.path)) {
+        let path = join(prefix, &file.path);
+        if let Some(pointer) = pointers.get(&file.path) {
+            let hint = format!("run `git lfs fetch origin {}`", commit.id);
+            let contents = pointer.find(&storage);
+            stored.push((
+                contents.ok_or_else(|| filters::not_downloaded(&path, &hint))?,
+                path.clone(),
+            ));
+            kinds.insert(path, file.kind);
+        } else if is_lfs(file) || !file.kind.is_file() {
+            draft.overlay.push(Item { path, ..file.clone() });
+        } else {
+            let mut option = OsString::from("--path=");
+            option.push(file.path.to_os_str_lossy());
+            let smudge = draft.scratch.user_git(repository).call("cat-file --filters").arg(option);
+            let object = draft.scratch.store(smudge.arg(file.object.as_str()).run()?)?;
+            draft.overlay.push(Item { path, kind: file.kind, object });
+        }
+    }
+    let stored = draft.verbatim.files(&draft.scratch, stored.into_iter())?;
+    draft.overlay.extend(stored.into_iter().map(|item| Item { kind: kinds[&item.path], ..item }));
+    Ok(())
+}
+
+fn names<'a>(items: impl IntoIterator<Item = &'a Item>) -> String {
+    items.into_iter().map(|item| format!("{}\n", item.object)).collect()
+}
+
+fn sizes(git: Git, files: &[Item]) -> Result<Vec<u64>> {
+    let output =
+        git.call("cat-file --buffer --batch-check=%(objectsize)").input(names(files)).run()?;
+    let size = |(file, line): (&Item, &[u8])| {
+        line.to_str_lossy().parse().map_err(|_| {
+            let message = format!("the repository lacks the contents of {}", file.path);
+            let hint = "if this is a partial clone, fetch what it lacks; otherwise run `git fsck`";
+            Problem::new(Code::SourceUnavailable, message, hint)
+        })
+    };
+    files.iter().zip(output.lines()).map(size).collect()
+}
+
+/// The filters that the commit's own attributes name.
+fn filters_of(draft: &Draft, commit: &Commit, files: &[Item]) -> Result<HashMap<BString, Filter>> {
+    if !files.iter().any(|file| listing::split(&file.path).1 == b".gitattributes") {
+        return Ok(HashMap::new());
+    }
+    let folder = draft.scratch.folder()?;
+    let git = || draft.scratch.git().work_tree(folder.path()).index(&folder.path().join("index"));
+    let (what, hint) = ("the commit holds a path that Git refuses", "remove it in a new commit");
+    let read = git().call("read-tree").arg(commit.tree.as_str()).run();
+    read.map_err(git::meaning(Code::PathUnsupported, what, hint))?;
+    let paths = files.iter().map(|file| &file.path);
+    Ok(filters::filtered(git().call("check-attr --cached"), paths)?.into_iter().collect())
+}
+
+fn pointers(git: Git, files: Vec<&Item>) -> Result<HashMap<BString, Pointer>> {
+    let mut pointers = HashMap::new();
+    if files.is_empty() {
+        return Ok(pointers);
+    }
+    let output = git.call("cat-file --batch=%(objectsize)").input(names(files.clone())).run()?;
+    let mut rest = &output[..];
+    for file in files {
+        let parts = rest.split_once_str("\n").and_then(|(size, rest)| {
+            let (blob, rest) = rest.split_at_checked(size.to_str().ok()?.parse().ok()?)?;
+            Some((blob, rest.get(1..)?))
+        });
+        let (blob, after) = parts.ok_or_else(|| git::unexpected(rest))?;
+        pointers.extend(Pointer::parse(blob).map(|pointer| (file.path.clone(), pointer)));
+        rest = after;
+    }
+    Ok(pointers)
+}
+
+/// The keys and values of a `.gitmodules` file.
+fn gitmodules(git: Git, blob: &ObjectId) -> Result<Vec<(BString, BString)>> {
+    let output = git.call("config -z --no-includes --list --blob").arg(blob.as_str()).run()?;
+    let settings = git::records(&output).filter_map(|record| record.split_once_str("\n"));
+    Ok(settings.map(|(key, value)| (key.into(), value.into())).collect())
+}
+
+fn describe<'a>(link: &'a Item, settings: &[(BString, BString)]) -> Submodule<'a> {
+    let name = (settings.iter().filter(|(_, value)| *value == link.path))
+        .find_map(|(key, _)| key.strip_prefix(b"submodule.")?.strip_suffix(b".path"));
+    let key = name.map(|name| [b"submodule.", name, b".url"].concat());
+    let url = settings.iter().find(|(found, _)| key.as_ref() == Some(found));
+    Submodule {
+        path: &link.path,
+        commit: &link.object,
+        name: name.map(BString::from),
+        url: url.map(|(_, url)| url.to_string()),
+    }
+}

@@ -1,0 +1,90 @@
+//! Files that Git stores through a filter. Workers run no filter, so their contents are sent.
+
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use bstr::{BString, ByteSlice};
+use toki_model::{Code, IoContext, Problem, Result};
+
+use crate::{
+    git::{self, Git},
+    listing::to_native,
+    repository::Repository,
+};
+
+/// No LFS pointer is longer.
+pub(super) const MAX_POINTER: u64 = 1024;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Filter {
+    Lfs,
+    Other,
+}
+
+/// Those of `paths` that have a filter, asked of a `git check-attr` command.
+pub(super) fn filtered<'a>(
+    check_attr: Git,
+    paths: impl IntoIterator<Item = &'a BString>,
+) -> Result<Vec<(BString, Filter)>> {
+    let output = check_attr.arg("-z").arg("--stdin").arg("filter").records(paths).run()?;
+    let records: Vec<_> = git::records(&output).collect();
+    let filter = |[path, _, value]: &[&[u8]; 3]| match *value {
+        b"unspecified" | b"unset" | b"set" | b"" => None,
+        b"lfs" => Some(((*path).into(), Filter::Lfs)),
+        _ => Some(((*path).into(), Filter::Other)),
+    };
+    Ok(records.as_chunks().0.iter().filter_map(filter).collect())
+}
+
+impl Filter {
+    /// Refuses a file of the working tree that is only a pointer to its contents.
+    pub(super) fn require_contents(self, file: &Path, path: &[u8]) -> Result<()> {
+        if self == Self::Lfs && !file.is_symlink() {
+            let mut start = Vec::new();
+            let read = File::open(file).and_then(|it| it.take(MAX_POINTER).read_to_end(&mut start));
+            read.at("read", file)?;
+            if Pointer::parse(&start).is_some() {
+                return Err(not_downloaded(path, "run `git lfs pull`"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What Git holds in the place of an LFS file.
+pub(super) struct Pointer {
+    sha256: String,
+    pub(super) size: u64,
+}
+
+impl Pointer {
+    pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
+        let text = bytes.to_str().ok().filter(|text| (text.len() as u64) < MAX_POINTER)?;
+        text.strip_prefix("version https://git-lfs.github.com/spec/")?;
+        let value = |key| text.lines().find_map(|line| line.strip_prefix(key));
+        let is_hash = |hash: &&str| hash.len() == 64 && hash.bytes().all(|b| b.is_ascii_hexdigit());
+        let sha256 = value("oid sha256:").filter(is_hash)?.to_owned();
+        Some(Self { sha256, size: value("size ")?.parse().ok()? })
+    }
+
+    /// The file with its contents, if `storage` has all of them.
+    pub(super) fn find(&self, storage: &Path) -> Option<PathBuf> {
+        let hash = &self.sha256;
+        let file = storage.join("objects").join(&hash[..2]).join(&hash[2..4]).join(hash);
+        file.metadata().is_ok_and(|status| status.len() == self.size).then_some(file)
+    }
+}
+
+/// Where a repository keeps its LFS files.
+pub(super) fn lfs_storage(repository: &Repository) -> Result<PathBuf> {
+    let setting = repository.git().call("config --get lfs.storage").ask()?;
+    Ok(repository.common_dir.join(to_native(setting.as_deref().unwrap_or(b"lfs").trim_ascii())))
+}
+
+pub(super) fn not_downloaded(path: &[u8], hint: &str) -> Problem {
+    let message = format!("{} is in Git LFS, and its contents are not here", path.as_bstr());
+    Problem::new(Code::SourceUnavailable, message, hint)
+}

@@ -1,0 +1,108 @@
+//! Records folders outside the repository, byte for byte, whether or not Git knows them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use bstr::BString;
+use toki_model::{Code, IoContext, Mount, Problem, RelativePath, Result};
+
+use super::{Draft, Scratch, verbatim::status_of};
+use crate::{
+    git::{self, Git},
+    listing::{from_native, join, to_native, to_relative},
+};
+
+/// Adds a mount for each outermost folder, and returns the source's `place`.
+pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Result<RelativePath> {
+    let mut outermost = BTreeMap::<&Path, BTreeSet<BString>>::new();
+    let sorted: BTreeSet<_> = folders.iter().filter(|it| !it.starts_with(root)).collect();
+    for folder in sorted {
+        if !folder.is_dir() {
+            return Err(unavailable(folder, "it is not a folder"));
+        }
+        let outer = outermost.keys().copied().find(|outer| folder.starts_with(outer));
+        let outer = outer.unwrap_or(folder);
+        let prefix = from_native(folder.strip_prefix(outer).map_err(Problem::internal)?);
+        list(&draft.scratch, folder, &prefix, root, outermost.entry(outer).or_default())?;
+    }
+
+    for (folder, paths) in outermost {
+        let climb = |(up, above)| Some((u8::try_from(up).ok()?, folder.strip_prefix(above).ok()?));
+        let (up, below) = (root.ancestors().enumerate().find_map(climb))
+            .ok_or_else(|| unavailable(folder, "no relative path leads to it"))?;
+        let below = from_native(below);
+        let shown = join(vec![".."; up.into()].join("/"), &below);
+        for path in &paths {
+            let size = status_of(&folder.join(to_native(path)))?.map_or(0, |status| status.len());
+            draft.allowance.spend(&join(&shown, path), size)?;
+        }
+        let items = draft.copy(folder, paths)?;
+        let tree = draft.tree(items)?;
+        draft.mounts.push(Mount { up, path: to_relative(&below)?, tree, commit: None });
+    }
+
+    // Otherwise the names are left out, so that worktrees share a workspace.
+    if !folders.iter().any(|folder| root.starts_with(folder)) {
+        return Ok(RelativePath::root());
+    }
+    let top = root.ancestors().last().unwrap_or(root);
+    to_relative(&from_native(root.strip_prefix(top).map_err(Problem::internal)?))
+}
+
+/// Adds the files in `folder` that Git tracks or would add, except those of the repository at `root`.
+fn list(
+    scratch: &Scratch,
+    folder: &Path,
+    prefix: &[u8],
+    root: &Path,
+    paths: &mut BTreeSet<BString>,
+) -> Result<()> {
+    let caches = caches_in(folder)?;
+    let files = |git: Git| {
+        let git = git.call("ls-files -z --cached --others --exclude-standard");
+        caches.iter().fold(git, Git::arg).run()
+    };
+    // It may lie in no repository, or in one that ignores all of it, as a home folder's does.
+    let output = match files(Git::user(folder)) {
+        Ok(output) if git::records(&output).any(|path| path != b"./") => output,
+        _ => files(scratch.own_git().work_tree(folder))?,
+    };
+    for path in git::records(&output) {
+        let path = path.strip_suffix(b"/").unwrap_or(path);
+        let file = folder.join(to_native(path));
+        if file.starts_with(root) {
+            continue;
+        }
+        if status_of(&file)?.is_some() {
+            paths.insert(join(prefix, path));
+        } else if file.join(".git").exists() {
+            list(scratch, &file, &join(prefix, path), root, paths)?;
+        }
+    }
+    Ok(())
+}
+
+/// Options that leave out the folders which call themselves caches, as build output does.
+fn caches_in(folder: &Path) -> Result<Vec<OsString>> {
+    let mut options = Vec::new();
+    for entry in fs::read_dir(folder).at("read", folder)? {
+        let entry = entry.at("read", folder)?;
+        if entry.path().join("CACHEDIR.TAG").is_file() {
+            let parts = [":(exclude,literal)".into(), entry.file_name()];
+            options.push(parts.into_iter().collect());
+        }
+    }
+    Ok(options)
+}
+
+fn unavailable(folder: &Path, why: &str) -> Problem {
+    Problem::new(
+        Code::SourceUnavailable,
+        format!("the build needs {}, which cannot be sent: {why}", folder.display()),
+        "correct the path that names it, or put the folder beside the repository",
+    )
+}

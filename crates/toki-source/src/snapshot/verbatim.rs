@@ -1,0 +1,164 @@
+//! Stores files byte for byte, and remembers them so that unchanged ones are not read again.
+
+use std::{
+    collections::HashMap,
+    fs::{self, Metadata},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+use bstr::{BString, ByteSlice};
+use tempfile::NamedTempFile;
+use toki_model::{Code, Digest, Digester, IoContext, ObjectId, Result};
+
+use super::Scratch;
+use crate::{
+    Kind, git,
+    listing::{Item, from_native},
+};
+
+/// A file that changed this recently could change again and keep its times.
+const SETTLING: Duration = Duration::from_secs(2);
+
+/// Objects by the digest of what they were made from: a file's status, or a tree's items.
+pub(super) struct Verbatim {
+    memo: PathBuf,
+    known: HashMap<Digest, ObjectId>,
+    used: HashMap<Digest, ObjectId>,
+}
+
+impl Verbatim {
+    pub(super) fn load(memo: PathBuf) -> Self {
+        let entry = |line: &str| {
+            let (key, object) = line.strip_suffix(';')?.split_once(' ')?;
+            Some((key.parse().ok()?, object.parse().ok()?))
+        };
+        let known =
+            fs::read_to_string(&memo).unwrap_or_default().lines().filter_map(entry).collect();
+        Self { memo, known, used: HashMap::new() }
+    }
+
+    /// Keeps what this snapshot used. Without it the next one is only slower.
+    pub(super) fn save(self) {
+        if self.used != self.known
+            && let Some(Ok(mut file)) = self.memo.parent().map(NamedTempFile::new_in)
+        {
+            let text: String = self.used.iter().map(|(key, id)| format!("{key} {id};\n")).collect();
+            if file.write_all(text.as_bytes()).is_ok() {
+                _ = file.persist(&self.memo);
+            }
+        }
+    }
+
+    /// Stores each file or link, and lists it under the path that comes with it.
+    pub(super) fn files(
+        &mut self,
+        scratch: &Scratch,
+        files: impl Iterator<Item = (PathBuf, BString)>,
+    ) -> Result<Vec<Item>> {
+        let (mut items, mut unread, mut names) = (Vec::new(), Vec::new(), String::new());
+        for (file, path) in files {
+            let status = file.symlink_metadata().at("read", &file)?;
+            let (kind, key) = (kind_of(&status), fingerprint(&file, &status));
+            if let Some(object) = key.and_then(|key| self.recall(key)) {
+                items.push(Item { path, kind, object });
+            } else if kind == Kind::Link {
+                let object = scratch.store(link_text(&file)?)?;
+                self.used.extend(key.map(|key| (key, object.clone())));
+                items.push(Item { path, kind, object });
+            } else {
+                names += &(git::quoted(&file) + "\n");
+                unread.push((path, kind, key));
+            }
+        }
+        if !unread.is_empty() {
+            let git = scratch.own_git().call("hash-object -w --no-filters --stdin-paths");
+            let (what, hint) = ("a file cannot be sent", "let this user read it, or remove it");
+            let output = git.input(names).run().map_err(git::meaning(
+                Code::SourceUnavailable,
+                what,
+                hint,
+            ))?;
+            let mut lines = output.lines();
+            for (path, kind, key) in unread {
+                let object = git::object_id(lines.next().unwrap_or_default())?;
+                self.used.extend(key.map(|key| (key, object.clone())));
+                items.push(Item { path, kind, object });
+            }
+        }
+        Ok(items)
+    }
+
+    pub(super) fn tree(&mut self, scratch: &Scratch, mut items: Vec<Item>) -> Result<ObjectId> {
+        items.sort_by(|a, b| a.path.cmp(&b.path));
+        let record = |Item { path, kind, object }: &Item| {
+            [format!("{:o} {object}\t", kind.mode()).as_bytes(), path, b"\0"].concat()
+        };
+        let records: Vec<_> = items.iter().flat_map(record).collect();
+        let key = Digester::new("tree").field(&records).finish();
+        if let Some(tree) = self.recall(key) {
+            return Ok(tree);
+        }
+        let folder = scratch.folder()?;
+        let git = || scratch.own_git().index(&folder.path().join("index"));
+        // Otherwise Git silently leaves out the names that Windows cannot hold.
+        let update = git().set("core.protectNTFS", "false").call("update-index -z --index-info");
+        update.input(records).run()?;
+        let tree = git().call("write-tree --missing-ok").object()?;
+        self.used.insert(key, tree.clone());
+        Ok(tree)
+    }
+
+    fn recall(&mut self, key: Digest) -> Option<ObjectId> {
+        let object = self.known.get(&key)?.clone();
+        self.used.insert(key, object.clone());
+        Some(object)
+    }
+}
+
+/// The status of a file or link; none if nothing is there, or something that Git would not record.
+pub(super) fn status_of(file: &Path) -> Result<Option<Metadata>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    match file.symlink_metadata() {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        status => Ok(Some(status.at("read", file)?).filter(|it| it.is_file() || it.is_symlink())),
+    }
+}
+
+/// What Git stores for a link.
+pub(super) fn link_text(link: &Path) -> Result<BString> {
+    Ok(from_native(&fs::read_link(link).at("read", link)?))
+}
+
+pub(crate) fn kind_of(status: &Metadata) -> Kind {
+    #[cfg(unix)]
+    let executable = std::os::unix::fs::MetadataExt::mode(status) & 0o100 != 0;
+    #[cfg(not(unix))]
+    let executable = false;
+    match status {
+        _ if status.is_symlink() => Kind::Link,
+        _ if status.is_dir() => Kind::Folder,
+        _ if executable => Kind::Executable,
+        _ => Kind::File,
+    }
+}
+
+/// Changes whenever the file does; none while that cannot be promised.
+fn fingerprint(file: &Path, status: &Metadata) -> Option<Digest> {
+    let modified = status.modified().ok()?;
+    #[cfg(unix)]
+    let (changed, inode) = {
+        use std::os::unix::fs::MetadataExt;
+        let (seconds, nanos) = (status.ctime().try_into(), status.ctime_nsec().try_into());
+        (SystemTime::UNIX_EPOCH + Duration::new(seconds.ok()?, nanos.ok()?), status.ino())
+    };
+    #[cfg(not(unix))]
+    let (changed, inode) = (modified.max(status.created().ok()?), 0);
+    let settled = SystemTime::now().duration_since(changed).is_ok_and(|age| age > SETTLING);
+    settled.then(|| {
+        (Digester::new("file").field(file.as_os_str().as_encoded_bytes()))
+            .field(format!("{modified:?} {changed:?} {inode} {}", status.len()))
+            .finish()
+    })
+}

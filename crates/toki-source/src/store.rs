@@ -1,0 +1,166 @@
+//! A worker's Git objects, kept as the packs in which they came.
+
+mod fetch;
+mod packs;
+
+use std::{
+    collections::VecDeque,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    sync::{Arc, Weak},
+    time::{Duration, SystemTime},
+};
+
+use parking_lot::Mutex;
+use toki_model::{Code, Digest, GitSource, IoContext, ObjectFormat, Result};
+
+use self::packs::Packs;
+use crate::{
+    Tree, bare,
+    git::Git,
+    placement::{Conversion, FileSystem, GitTree, Layout},
+};
+
+/// How long a pack is safe after it was asked for, so that its tree can be opened.
+const GRACE: Duration = Duration::from_secs(10 * 60);
+/// How many resolved sources stay in memory.
+const RECENT: usize = 8;
+const NO_CONVERSION: &str = "* -text -eol -ident -filter -working-tree-encoding\n";
+
+/// Threads share one. It stays whole when its process is killed or its disk fills.
+#[derive(Debug)]
+pub struct Store {
+    root: PathBuf,
+    budget: u64,
+    packs: Packs,
+    file_system: FileSystem,
+    recent: Mutex<VecDeque<Arc<Layout>>>,
+    /// When each tree that is still in use was opened.
+    open: Mutex<Vec<Weak<SystemTime>>>,
+    _share: File,
+}
+
+/// The part of a store that holds objects of one format.
+#[derive(Clone, Debug)]
+pub(crate) struct Objects {
+    root: PathBuf,
+    pub(crate) format: ObjectFormat,
+}
+
+impl Store {
+    pub const DEFAULT_BUDGET: u64 = 20 << 30;
+
+    pub fn open(dir: &Path) -> Result<Self> {
+        fs::create_dir_all(dir).at("create", dir)?;
+        let root = dunce::canonicalize(dir).at("find", dir)?.join("v1");
+        let temporary = root.join("tmp");
+        let packs = Packs::new(&root);
+        let share = bare::share(&root, || {
+            _ = fs::remove_dir_all(&temporary);
+            packs.remove_unfinished();
+        })?;
+        for &format in ObjectFormat::ALL {
+            let objects = Objects { root: root.clone(), format };
+            bare::create(&objects.git_dir(Conversion::Attributes), format, "", &temporary)?;
+            bare::create(&objects.git_dir(Conversion::None), format, NO_CONVERSION, &temporary)?;
+        }
+        Ok(Self {
+            file_system: FileSystem::probe(&root)?,
+            root,
+            budget: Self::DEFAULT_BUDGET,
+            packs,
+            recent: Mutex::default(),
+            open: Mutex::default(),
+            _share: share,
+        })
+    }
+
+    /// Sets how many bytes of packs to keep. Packs that are in use may exceed it.
+    pub fn with_budget(self, bytes: u64) -> Self {
+        Self { budget: bytes, ..self }
+    }
+
+    /// Whether the pack is here. Asking counts as using it, so ask for every pack of a source's
+    /// chain before each [`Store::tree`].
+    pub fn has_pack(&self, digest: &Digest) -> bool {
+        self.packs.touch(digest)
+    }
+
+    /// Checks a pack's file and keeps its objects, then makes room. Repeating it is harmless.
+    pub fn import(&self, digest: &Digest, file: &Path) -> Result<()> {
+        if self.has_pack(digest) {
+            return Ok(());
+        }
+        self.prune(self.budget.saturating_sub(file.metadata().at("read", file)?.len()));
+        self.packs.add(digest, file)
+    }
+
+    /// Removes the least recently used packs until at most `bytes` remain, sparing those in use.
+    /// Returns how many bytes that freed.
+    pub fn prune(&self, bytes: u64) -> u64 {
+        let oldest = self.open.lock().iter().filter_map(|opened| Some(*opened.upgrade()?)).min();
+        let freed = self.packs.evict(bytes, oldest.unwrap_or_else(SystemTime::now) - GRACE);
+        if freed > 0 {
+            self.recent.lock().clear();
+        }
+        freed
+    }
+
+    /// Resolves a source whose packs are here. They stay for as long as the tree lives.
+    pub fn tree(&self, source: &GitSource) -> Result<Box<dyn Tree>> {
+        let opened = Arc::new(SystemTime::now());
+        let mut open = self.open.lock();
+        open.retain(|other| other.strong_count() > 0);
+        open.push(Arc::downgrade(&opened));
+        drop(open);
+        let objects = Objects { root: self.root.clone(), format: source.tree.format() };
+        let layout = self.layout(&objects, source)?;
+        Ok(Box::new(GitTree::new(objects, layout, opened)))
+    }
+
+    fn layout(&self, objects: &Objects, source: &GitSource) -> Result<Arc<Layout>> {
+        if let Some(layout) = self.recent.lock().iter().find(|layout| layout.source == *source) {
+            return Ok(Arc::clone(layout));
+        }
+        let layout = Layout::resolve(objects, source, self.file_system);
+        let layout = Arc::new(layout.inspect_err(|problem| objects.heal(problem))?);
+        let mut recent = self.recent.lock();
+        recent.truncate(RECENT - 1);
+        recent.push_front(Arc::clone(&layout));
+        Ok(layout)
+    }
+}
+
+impl Objects {
+    /// Two repositories read the same objects, and differ only in their attributes.
+    fn git_dir(&self, conversion: Conversion) -> PathBuf {
+        self.root.join(match conversion {
+            Conversion::Attributes => format!("{}.git", self.format),
+            Conversion::None => format!("{}-verbatim.git", self.format),
+        })
+    }
+
+    pub(crate) fn folder(&self) -> PathBuf {
+        self.git_dir(Conversion::Attributes).join("objects")
+    }
+
+    pub(crate) fn git(&self) -> Git {
+        self.git_with(Conversion::Attributes)
+    }
+
+    pub(crate) fn git_with(&self, conversion: Conversion) -> Git {
+        Git::pinned(&self.git_dir(conversion)).env("GIT_OBJECT_DIRECTORY", self.folder())
+    }
+
+    pub(crate) fn temporary(&self) -> Result<tempfile::TempDir> {
+        bare::folder_in(&self.root.join("tmp"))
+    }
+
+    /// After a failure that damage could explain, drops the packs that have rotted, so that the
+    /// next run imports them again.
+    pub(crate) fn heal(&self, problem: &toki_model::Problem) {
+        if problem.code == Code::SourceCorrupt {
+            packs::remove_damaged(self);
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! Reads a commit from a repository that the operator configured.
+
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    ffi::OsString,
+    fs,
+    path::{self, Path, PathBuf},
+};
+
+use tempfile::TempDir;
+use toki_model::{Code, Digester, GitSource, IoContext, ObjectId, Problem, Result};
+
+use crate::{
+    Snapshot, SnapshotOptions, Store, bare, git, project,
+    repository::Repository,
+    snapshot::{AsCloned, Submodule, Submodules},
+};
+
+impl Store {
+    /// Brings a commit, its submodules and its LFS files from a path or URL into the store. `env`
+    /// is added to Git's environment. Nothing prompts, and no error shows a credential.
+    pub fn fetch(
+        &self,
+        location: &str,
+        commit: &ObjectId,
+        env: &[(OsString, OsString)],
+    ) -> Result<GitSource> {
+        self.fetch_commit(location, commit, env).map_err(|problem| Problem {
+            message: redact(&problem.message, location, env),
+            ..problem
+        })
+    }
+
+    fn fetch_commit(
+        &self,
+        location: &str,
+        id: &ObjectId,
+        env: &[(OsString, OsString)],
+    ) -> Result<GitSource> {
+        let key =
+            Digester::new("toki.source.fetched/v1").field(location).field(id.as_str()).finish();
+        let note = || self.packs.find(&key).map(|index| index.with_extension("json"));
+        let noted = || serde_json::from_slice(&fs::read(note()?).ok()?).ok();
+        if let Some(source) = noted().filter(|_| self.has_pack(&key)) {
+            return Ok(source);
+        }
+
+        let folder = bare::folder_in(&self.root.join("tmp"))?;
+        let remotes = Remotes { folder, env: unprompted(env), locations: RefCell::default() };
+        let repository = remotes.open(location, id, true)?;
+        let commit = repository.commit(id.as_str())?.ok_or_else(|| {
+            Problem::new(
+                Code::UnknownCommit,
+                format!("the worker's repository has no commit {id}"),
+                "check the name, and push the commit or update the mirror",
+            )
+        })?;
+        let options = SnapshotOptions::new(remotes.folder.path().join("scratch"));
+        let snapshot = Snapshot::of_commit(&repository, &commit, &remotes, &options)?;
+        self.import(&key, snapshot.pack(&[])?.file.path())?;
+        if let (Some(note), Ok(text)) = (note(), serde_json::to_vec(snapshot.source())) {
+            // Without it, or with half of it, the commit is only fetched again.
+            _ = fs::write(note, text);
+        }
+        Ok(snapshot.source().clone())
+    }
+}
+
+/// Opens local repositories where they lie, and fetches from the others.
+struct Remotes {
+    folder: TempDir,
+    env: Vec<(OsString, OsString)>,
+    /// Where each repository came from, by its Git folder.
+    locations: RefCell<HashMap<PathBuf, String>>,
+}
+
+impl Remotes {
+    /// A repository that has the commit if `location` does. The operator's own locations are
+    /// `trusted`; one from `.gitmodules` is held to the protocols that Git allows submodules.
+    fn open(&self, location: &str, commit: &ObjectId, trusted: bool) -> Result<Repository> {
+        let repository = match local_path(location) {
+            Some(path) => self.open_local(&path::absolute(path).at("find", path)?)?,
+            None => self.download(location, commit, trusted)?,
+        };
+        self.locations.borrow_mut().insert(repository.git_dir.clone(), location.to_owned());
+        Ok(repository)
+    }
+
+    fn open_local(&self, path: &Path) -> Result<Repository> {
+        let opened = if path.join(".git").exists() {
+            Repository::around(path)
+        } else {
+            Repository::at(path)
+        };
+        Ok(Repository { env: self.env.clone(), ..opened.map_err(unreachable)? })
+    }
+
+    fn download(&self, url: &str, commit: &ObjectId, trusted: bool) -> Result<Repository> {
+        let git_dir = bare::folder_in(self.folder.path())?.keep().join("fetched.git");
+        bare::create(&git_dir, commit.format(), "", self.folder.path())?;
+        let repository = self.open_local(&git_dir)?;
+        let fetch = || {
+            (remote(&repository, url)
+                .env("GIT_PROTOCOL_FROM_USER", if trusted { "1" } else { "0" }))
+            .call("fetch --quiet --no-tags --no-recurse-submodules --no-auto-gc")
+        };
+        // Some servers give out only what a ref names, and some cannot cut history short.
+        if fetch().arg("--depth=1").arg("origin").arg(commit.as_str()).run().is_err() {
+            fetch().arg("origin").arg("+refs/*:refs/fetched/*").run().map_err(unreachable)?;
+        }
+        Ok(repository)
+    }
+
+    fn location_of(&self, repository: &Repository) -> String {
+        self.locations.borrow().get(&repository.git_dir).cloned().unwrap_or_default()
+    }
+}
+
+impl Submodules for Remotes {
+    fn find(&self, parent: &Repository, submodule: &Submodule<'_>) -> Result<Option<Repository>> {
+        let cloned = AsCloned.find(parent, submodule)?;
+        let Some(url) = &submodule.url else { return Ok(cloned) };
+        let above = self.location_of(parent);
+        let url = resolve(&above, url);
+        if let Some(cloned) = cloned
+            && cloned.commit(submodule.commit.as_str())?.is_some()
+        {
+            self.locations.borrow_mut().insert(cloned.git_dir.clone(), url);
+            return Ok(Some(cloned));
+        }
+        let what = format!("the submodule {} cannot be fetched", submodule.path);
+        if local_path(&url).is_some() && local_path(&above).is_none() {
+            let message = format!("{what}: a remote repository may not name a path on the worker");
+            return Err(Problem::new(Code::SourceUnavailable, message, "give it a URL"));
+        }
+        let opened = self.open(&url, submodule.commit, false);
+        opened.map(Some).map_err(|it| Problem { message: format!("{what}: {}", it.message), ..it })
+    }
+
+    fn download_lfs(&self, repository: &Repository, commit: &ObjectId) -> Result<()> {
+        // The operator's own repositories are only read.
+        if repository.git_dir.starts_with(self.folder.path()) {
+            let what = "the commit's LFS files cannot be fetched";
+            let hint = "install git-lfs on the worker, and check its credentials";
+            (remote(repository, &self.location_of(repository)))
+                .call("lfs fetch origin")
+                .arg(commit.as_str())
+                .run()
+                .map_err(git::meaning(Code::SourceUnavailable, what, hint))?;
+        }
+        Ok(())
+    }
+}
+
+/// Git with `url` as its origin. Other users can read a command line, so a URL stays out of it.
+fn remote(repository: &Repository, url: &str) -> git::Git {
+    let git = repository.git().env("TOKI_ORIGIN", url);
+    git.arg("--config-env=remote.origin.url=TOKI_ORIGIN")
+        .set("http.lowSpeedLimit", "1")
+        .set("http.lowSpeedTime", "60")
+        .set("credential.interactive", "false")
+}
+
+/// The operator's variables, after those that keep Git and SSH from asking anyone.
+fn unprompted(env: &[(OsString, OsString)]) -> Vec<(OsString, OsString)> {
+    let quiet = [
+        ("GCM_INTERACTIVE", "never"),
+        ("GIT_ASKPASS", ""),
+        // SSH then asks this program, which declines, and never the terminal.
+        ("SSH_ASKPASS", "false"),
+        ("SSH_ASKPASS_REQUIRE", "force"),
+    ];
+    quiet.iter().map(|(name, value)| (name.into(), value.into())).chain(env.to_vec()).collect()
+}
+
+fn local_path(location: &str) -> Option<&Path> {
+    let path = location.strip_prefix("file://").unwrap_or(location);
+    project::address(location).is_none().then(|| Path::new(path))
+}
+
+/// A submodule's URL, which may start from its parent's.
+fn resolve(parent: &str, url: &str) -> String {
+    if !url.starts_with("./") && !url.starts_with("../") {
+        return url.to_owned();
+    }
+    let (mut base, mut separator) = (parent.trim_end_matches('/'), "/");
+    let mut parts = url.split('/').filter(|part| *part != ".").peekable();
+    while parts.next_if_eq(&"..").is_some() {
+        let end = base.rfind(['/', '\\']).or_else(|| base.rfind(':')).unwrap_or(0);
+        separator = if base[end..].starts_with(':') { ":" } else { "/" };
+        base = &base[..end];
+    }
+    format!("{base}{separator}{}", parts.collect::<Vec<_>>().join("/"))
+}
+
+fn unreachable(problem: Problem) -> Problem {
+    let hint = "ask the worker's operator to check the repository's location and credentials";
+    git::meaning(Code::SourceUnavailable, "the worker cannot read the repository", hint)(problem)
+}
+
+/// Hides the credentials in `location`, and the operator's values, wherever Git repeated them.
+fn redact(message: &str, location: &str, env: &[(OsString, OsString)]) -> String {
+    let rest = location.split_once("://").map_or("", |(_, rest)| rest);
+    let user = rest.rsplit_once('@').map_or("", |(user, _)| user);
+    let query = rest.split_once('?').map_or("", |(_, query)| query);
+    let values = env.iter().map(|(_, value)| value.to_string_lossy().into_owned());
+    // Short values such as `1` or `true` are no secret, and hiding them would garble the message.
+    let mut secrets: Vec<_> = values.filter(|value| value.len() >= 8).collect();
+    secrets.extend(user.split(':').chain([query]).filter(|it| it.len() > 3).map(str::to_owned));
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    let message = secrets.iter().fold(message.to_owned(), |text, it| text.replace(it, "***"));
+    // A URL that Git rewrote, or that a submodule names, may hold credentials of its own.
+    let hide = |word: &str| match word.split_once("://").zip(word.rsplit_once('@')) {
+        Some(((scheme, _), (_, host))) => format!("{scheme}://***@{host}"),
+        None => word.to_owned(),
+    };
+    message.split_inclusive(char::is_whitespace).map(hide).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relative_submodule_url_starts_from_its_parent() {
+        for (parent, url, resolved) in [
+            ("https://host/team/app.git", "../lib.git", "https://host/team/lib.git"),
+            ("https://host/team/app/", "../../other/lib", "https://host/other/lib"),
+            ("git@host:app.git", "../lib.git", "git@host:lib.git"),
+            ("/srv/app", "./lib", "/srv/app/lib"),
+            ("/srv/app", "https://host/lib", "https://host/lib"),
+        ] {
+            assert_eq!(resolve(parent, url), resolved);
+        }
+    }
+
+    #[test]
+    fn credentials_are_hidden_wherever_they_are_repeated() {
+        let env = [("TOKEN".into(), "from-the-operator".into()), ("ON".into(), "1".into())];
+        let said = "1: s3cret from-the-operator 'https://x:other@host/lib' ?key=abcd";
+        assert_eq!(
+            redact(said, "https://me:s3cret@host/app?key=abcd", &env),
+            "1: *** *** 'https://***@host/lib' ?***"
+        );
+    }
+}

@@ -1,0 +1,230 @@
+//! A folder with repositories, a client's scratch folder and a worker's store.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    time::{Duration, SystemTime},
+};
+
+use tempfile::TempDir;
+use toki_model::{Digest, GitSource, Result};
+use toki_source::{Checkout, Pack, Snapshot, SnapshotOptions, Store, Tree};
+use walkdir::WalkDir;
+
+pub(crate) struct World {
+    pub(crate) top: PathBuf,
+    pub(crate) store: Store,
+    pub(crate) options: SnapshotOptions,
+    _folder: TempDir,
+}
+
+/// Any folder that Git runs in, the user's or a workspace's.
+#[derive(Clone)]
+pub(crate) struct Folder(pub(crate) PathBuf);
+
+pub(crate) struct Placed {
+    pub(crate) base: PathBuf,
+    pub(crate) root: Folder,
+    pub(crate) tree: Box<dyn Tree>,
+}
+
+impl World {
+    pub(crate) fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let top = dunce::canonicalize(folder.path()).unwrap();
+        let store = Store::open(&top.join("store")).unwrap();
+        Self { options: SnapshotOptions::new(top.join("scratch")), top, store, _folder: folder }
+    }
+
+    pub(crate) fn folder(&self, name: &str) -> Folder {
+        fs::create_dir_all(self.top.join(name)).unwrap();
+        Folder(self.top.join(name))
+    }
+
+    /// A repository with one commit of these files.
+    pub(crate) fn repository(&self, name: &str, files: &[(&str, &str)]) -> Folder {
+        let repository = self.folder(name);
+        repository.git("init -b main");
+        repository.commit(files);
+        repository
+    }
+
+    /// Runs `git clone` with these options.
+    pub(crate) fn clone(&self, options: &str, origin: &Folder, name: &str) -> Folder {
+        let clone = self.folder(name);
+        clone.git_with(&format!("clone {options}"), &[&origin.url(), "."]);
+        clone
+    }
+
+    pub(crate) fn try_snapshot(&self, folder: &Folder) -> Result<Snapshot> {
+        folder.checkout().snapshot(&self.options)
+    }
+
+    pub(crate) fn snapshot(&self, folder: &Folder) -> Snapshot {
+        self.try_snapshot(folder).unwrap()
+    }
+
+    pub(crate) fn source(&self, folder: &Folder) -> GitSource {
+        self.snapshot(folder).source().clone()
+    }
+
+    pub(crate) fn head(&self, folder: &Folder) -> Result<Snapshot> {
+        folder.checkout().commit(&folder.git("rev-parse HEAD"), &self.options)
+    }
+
+    pub(crate) fn import(&self, pack: &Pack) -> Digest {
+        let digest = Digest::of(&fs::read(pack.file.path()).unwrap());
+        self.store.import(&digest, pack.file.path()).unwrap();
+        digest
+    }
+
+    /// Sends a snapshot whole, and writes it into a new workspace.
+    pub(crate) fn deliver(&self, snapshot: &Snapshot) -> Placed {
+        self.import(&snapshot.pack(&[]).unwrap());
+        self.place(self.store.tree(snapshot.source()).unwrap())
+    }
+
+    pub(crate) fn send(&self, folder: &Folder) -> Placed {
+        self.deliver(&self.snapshot(folder))
+    }
+
+    pub(crate) fn place(&self, tree: Box<dyn Tree>) -> Placed {
+        let base = TempDir::new_in(&self.top).unwrap().keep();
+        let entries = tree.entries().unwrap();
+        for entry in &entries {
+            fs::create_dir_all(base.join(&entry.path).parent().unwrap()).unwrap();
+        }
+        tree.write(&base, &entries.iter().collect::<Vec<_>>()).unwrap();
+        tree.write_metadata(&base).unwrap();
+        Placed { root: Folder(base.join(tree.root())), base, tree }
+    }
+}
+
+impl Folder {
+    pub(crate) fn checkout(&self) -> Checkout {
+        Checkout::discover(&self.0).unwrap()
+    }
+
+    pub(crate) fn below(&self, path: &str) -> Self {
+        Self(self.0.join(path))
+    }
+
+    pub(crate) fn url(&self) -> String {
+        format!("file://{}", self.0.display())
+    }
+
+    pub(crate) fn write(&self, files: &[(&str, &str)]) {
+        for (path, text) in files {
+            fs::create_dir_all(self.0.join(path).parent().unwrap()).unwrap();
+            fs::write(self.0.join(path), text).unwrap();
+        }
+    }
+
+    pub(crate) fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.0.join(path)).unwrap()
+    }
+
+    pub(crate) fn remove(&self, path: &str) {
+        fs::remove_file(self.0.join(path)).unwrap();
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn link(&self, path: &str, target: &str) {
+        std::os::unix::fs::symlink(target, self.0.join(path)).unwrap();
+    }
+
+    #[cfg(unix)]
+    pub(crate) fn make_executable(&self, path: &str) {
+        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+        fs::set_permissions(self.0.join(path), mode).unwrap();
+    }
+
+    pub(crate) fn commit(&self, files: &[(&str, &str)]) -> String {
+        self.write(files);
+        self.git("add --all");
+        self.git("commit --allow-empty -m change");
+        self.git("rev-parse HEAD")
+    }
+
+    pub(crate) fn git(&self, words: &str) -> String {
+        self.git_with(words, &[])
+    }
+
+    pub(crate) fn git_with(&self, words: &str, args: &[&str]) -> String {
+        self.feed(self.command(words).args(args), b"")
+    }
+
+    /// Git with a fixed identity and time, and nothing of this machine's configuration.
+    pub(crate) fn command(&self, words: &str) -> Command {
+        let mut git = Command::new("git");
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("GIT_")) {
+            git.env_remove(name);
+        }
+        for role in ["AUTHOR", "COMMITTER"] {
+            git.env(format!("GIT_{role}_NAME"), "A").env(format!("GIT_{role}_EMAIL"), "a@invalid");
+            git.env(format!("GIT_{role}_DATE"), "1700000000 +0000");
+        }
+        git.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_CONFIG_GLOBAL", "/dev/null");
+        git.args(["-c", "protocol.file.allow=always", "-c", "core.attributesFile=/dev/null"]);
+        git.args(["-c", "core.excludesFile=/dev/null", "-c", "maintenance.auto=false"]);
+        git.args(words.split_whitespace()).current_dir(&self.0);
+        git
+    }
+
+    pub(crate) fn feed(&self, git: &mut Command, input: &[u8]) -> String {
+        let piped = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = piped.spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        let output = child.wait_with_output().unwrap();
+        assert!(output.status.success(), "{git:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+    }
+
+    /// Every file and link outside `.git`, with what it holds.
+    pub(crate) fn contents(&self) -> BTreeMap<PathBuf, String> {
+        let mut contents = self.everything();
+        contents.retain(|path, _| !path.iter().any(|part| part == ".git"));
+        contents
+    }
+
+    pub(crate) fn everything(&self) -> BTreeMap<PathBuf, String> {
+        let entries = WalkDir::new(&self.0).into_iter().map(Result::unwrap);
+        let files = entries.filter(|entry| !entry.file_type().is_dir());
+        let name = |path: &Path| path.strip_prefix(&self.0).unwrap().to_owned();
+        files.map(|file| (name(file.path()), describe(file.path()))).collect()
+    }
+
+    pub(crate) fn modified(&self, path: &str) -> SystemTime {
+        self.0.join(path).metadata().unwrap().modified().unwrap()
+    }
+
+    pub(crate) fn date(&self, path: impl AsRef<Path>, time: SystemTime) {
+        let file = fs::File::options().write(true).open(self.0.join(path)).unwrap();
+        file.set_modified(time).unwrap();
+    }
+}
+
+pub(crate) fn long_ago() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000)
+}
+
+fn describe(path: &Path) -> String {
+    if let Ok(target) = path.read_link() {
+        return format!("link to {}", target.display());
+    }
+    #[cfg(unix)]
+    let executable = std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o100 != 0;
+    #[cfg(not(unix))]
+    let executable = false;
+    let text = fs::read(path).unwrap().escape_ascii().to_string();
+    if executable { format!("executable {text}") } else { text }
+}
+
+/// The paths that a snapshot would send, with `+` before each extra.
+pub(crate) fn listed(snapshot: &Snapshot) -> Vec<String> {
+    let files = snapshot.files().unwrap().into_iter();
+    files.map(|file| if file.extra { format!("+{}", file.path) } else { file.path }).collect()
+}
