@@ -1,0 +1,160 @@
+// A reporter for `node --test` that prints nothing, and journals each test's result.
+"use strict";
+
+const { resolve } = require("node:path");
+const { fileURLToPath } = require("node:url");
+const { inspect } = require("node:util");
+const { append, canonical } = require("./journal.cjs");
+
+/** @typedef {import("node:test/reporters").TestEvent} TestEvent */
+/** @typedef {Extract<TestEvent, { type: "test:pass" | "test:fail" }>} Result */
+/** @typedef {{ name: string, nesting: number, file?: string | undefined, line?: number | undefined }} Place */
+
+/** Characters of a file's stderr to keep, for when the file itself fails. */
+const STDERR_KEPT = 65536;
+
+class Run {
+  entries = 0;
+  /** @type {string[]} The names of the test that is reporting and of those around it. */
+  names = [];
+  /** @type {Map<string, Place[]>} Tests that were queued and have not reported. */
+  waiting = new Map();
+  /** @type {Map<string, string>} */
+  stderr = new Map();
+  /** @type {Map<string, string>} */
+  paths = new Map();
+
+  /**
+   * @param {TestEvent} event
+   * @returns {void}
+   */
+  take(event) {
+    switch (event.type) {
+      case "test:enqueue":
+        if (isFile(event.data)) {
+          this.write({ kind: "queued", file: this.fileOf(event.data) });
+        } else {
+          const key = keyOf(event.data);
+          this.waiting.set(key, this.waiting.get(key) ?? []);
+          this.waiting.get(key)?.push(event.data);
+        }
+        break;
+      case "test:start":
+        this.names.length = event.data.nesting;
+        this.names.push(event.data.name);
+        break;
+      case "test:stderr": {
+        const file = this.fileOf(event.data);
+        const kept = this.stderr.get(file) ?? "";
+        this.stderr.set(file, (kept + event.data.message).slice(-STDERR_KEPT));
+        break;
+      }
+      case "test:pass":
+      case "test:fail":
+        this.report(event);
+        break;
+      default:
+    }
+  }
+
+  /**
+   * @param {Result} event
+   * @returns {void}
+   */
+  report(event) {
+    const { data } = event;
+    const key = keyOf(data);
+    this.waiting.get(key)?.pop();
+    if (this.waiting.get(key)?.length === 0) {
+      this.waiting.delete(key);
+    }
+
+    const file = this.fileOf(data);
+    const skipped = [data.skip, data.todo].some((mark) => mark !== undefined && mark !== false);
+    const error = event.type === "test:fail" && !skipped ? event.data.details.error : undefined;
+    const failed = event.type === "test:fail" && !skipped;
+    // Files and suites are not tests. One counts only if it failed and no test in it explains that.
+    const explained = error !== undefined && "failureType" in error && error.failureType === "subtestsFailed";
+    if ((isFile(data) || data.details.type === "suite") && (!failed || explained)) {
+      return;
+    }
+    const printed = isFile(data) ? (this.stderr.get(file) ?? "") : "";
+    this.write({
+      kind: "test",
+      file,
+      name: isFile(data) ? "(file)" : [...this.names.slice(0, data.nesting), data.name].join(" > "),
+      outcome: failed ? "failed" : skipped ? "skipped" : "passed",
+      durationUs: Math.max(0, Math.round(data.details.duration_ms * 1000)),
+      ...(failed && { output: printed + describe(error?.cause ?? error) }),
+    });
+  }
+
+  /** @returns {void} */
+  finish() {
+    for (const test of [...this.waiting.values()].flat()) {
+      this.write({ kind: "unreported", file: this.fileOf(test), name: test.name });
+    }
+    append({ kind: "end", entries: this.entries });
+  }
+
+  /**
+   * @param {import("./journal.cjs").Entry} entry
+   * @returns {void}
+   */
+  write(entry) {
+    this.entries += 1;
+    append(entry);
+  }
+
+  /**
+   * @param {{ file?: string | undefined }} test
+   * @returns {string}
+   */
+  fileOf({ file = "(unknown)" }) {
+    const path = this.paths.get(file) ?? canonical(file.startsWith("file:") ? fileURLToPath(file) : file);
+    this.paths.set(file, path);
+    return path;
+  }
+}
+
+/**
+ * Whether this is the test that Node makes up for a whole file.
+ *
+ * @param {Place} test
+ * @returns {boolean}
+ */
+function isFile({ name, nesting, file }) {
+  return nesting === 0 && file !== undefined && resolve(name) === resolve(file);
+}
+
+/**
+ * @param {Place} test
+ * @returns {string}
+ */
+function keyOf({ name, nesting, file, line }) {
+  return JSON.stringify([name, nesting, file, line]);
+}
+
+/**
+ * What was thrown, without the stack frames of Node itself.
+ *
+ * @param {unknown} thrown
+ * @returns {string}
+ */
+function describe(thrown) {
+  const text = thrown instanceof Error ? (thrown.stack ?? thrown.message) : typeof thrown === "string" ? thrown : inspect(thrown);
+  return text.replaceAll(/\n\s+at (.* \(|async )?node:.*/g, "").replaceAll("file://", "");
+}
+
+/**
+ * @param {AsyncIterable<TestEvent>} events
+ * @returns {AsyncGenerator<never, void>}
+ */
+module.exports = async function* reporter(events) {
+  const run = new Run();
+  for await (const event of events) {
+    run.take(event);
+  }
+  run.finish();
+  yield* [];
+};

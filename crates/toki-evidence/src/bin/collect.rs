@@ -1,0 +1,81 @@
+//! Runs a command under a collector, as a worker does, and saves the evidence and its findings.
+//!
+//! `collect FOLDER PROGRAM ARGS…` takes the current folder for the repository's root. It writes
+//! `evidence.json`, `findings.json` and `junit.xml` in FOLDER, and reads `selection.json` there if
+//! it exists. The tests use it in place of `toki`.
+
+use std::{
+    env,
+    error::Error,
+    fs::{self, File},
+    io::{self, BufWriter, Read, Write},
+    path::PathBuf,
+    process::{self, ExitCode, Stdio},
+    sync::Mutex,
+    thread,
+};
+
+use toki_evidence::{Collector, Run, intercept, read_selection, write_junit};
+use toki_model::{Command, Environment, Exit, Stream};
+
+fn main() -> Result<ExitCode, Box<dyn Error>> {
+    if let Some(code) = intercept() {
+        return Ok(code);
+    }
+    let mut args = env::args().skip(1);
+    let (folder, program) =
+        args.next().zip(args.next()).ok_or("usage: collect FOLDER PROGRAM ARGS…")?;
+    let (folder, root) = (std::path::absolute(PathBuf::from(folder))?, env::current_dir()?);
+    fs::create_dir_all(&folder)?;
+    let scratch = tempfile::tempdir_in(&folder)?;
+    let manifest = folder.join("selection.json");
+    let selection = manifest.exists().then(|| read_selection(&manifest)).transpose()?;
+    let collector = Collector::start(Run {
+        command: &Command::new(&program, args),
+        root: &root,
+        directory: &root,
+        environment: &env::vars_os().collect::<Vec<_>>(),
+        declared: &Environment::default(),
+        selection: selection.as_ref(),
+        scratch: scratch.path(),
+        cache: &folder.join("cache"),
+        helper: &env::current_exe()?,
+        stdout_is_terminal: false,
+        stderr_is_terminal: false,
+    })?;
+
+    let mut child = process::Command::new(&collector.command().program)
+        .args(&collector.command().args)
+        .env_clear()
+        .envs(collector.environment().iter().cloned())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()?;
+    let collector = Mutex::new(collector);
+    thread::scope(|scope| {
+        scope.spawn(|| relay(child.stdout.take(), Stream::Stdout, &collector));
+        relay(child.stderr.take(), Stream::Stderr, &collector);
+    });
+    let code = child.wait()?.code().ok_or("the command was killed")?;
+
+    let evidence =
+        collector.into_inner().expect("no relay panicked").finish(Exit::exited(code), &mut print);
+    serde_json::to_writer(BufWriter::new(File::create(folder.join("evidence.json"))?), &evidence)?;
+    fs::write(folder.join("findings.json"), serde_json::to_string(&evidence.findings())? + "\n")?;
+    write_junit(&evidence, File::create(folder.join("junit.xml"))?)?;
+    Ok(ExitCode::from(u8::try_from(code)?))
+}
+
+fn relay(pipe: Option<impl Read>, stream: Stream, collector: &Mutex<Collector>) {
+    let (mut pipe, mut buffer) = (pipe.expect("the stream is piped"), vec![0; 1 << 16]);
+    while let Ok(length @ 1..) = pipe.read(&mut buffer) {
+        collector.lock().expect("no relay panicked").filter(stream, &buffer[..length], &mut print);
+    }
+}
+
+fn print(stream: Stream, bytes: &[u8]) {
+    _ = match stream {
+        Stream::Stdout => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
+        Stream::Stderr => io::stderr().write_all(bytes),
+    };
+}

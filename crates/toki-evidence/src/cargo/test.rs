@@ -1,0 +1,91 @@
+//! Collects from `cargo test`.
+
+mod binaries;
+mod build;
+
+use toki_cargo::option_values;
+use toki_model::{Exit, Stream};
+
+use self::{binaries::Binaries, build::Build};
+use super::{arguments, hooks, traces::Traces};
+use crate::{
+    Run, Sink,
+    collector::{Harness, Hooked, Prepared},
+    helper::{Driver, Messages},
+    journal::Journal,
+    libtest::{Arguments, Failures},
+    output::Scrubber,
+    records::Records,
+};
+
+struct CargoTest {
+    build: Build,
+    failures: Failures,
+    traces: Traces,
+    journal: Journal,
+}
+
+/// None if the command runs no tests.
+pub(crate) fn prepare(run: &Run<'_>, scrubber: &Scrubber) -> Option<Prepared> {
+    let args = &run.command.args;
+    let for_tests = Arguments::parse(arguments::split(args).1);
+    if arguments::runs_nothing(args) || for_tests.runs_nothing {
+        return None;
+    }
+    let messages = match &option_values(args, "--message-format")[..] {
+        [] => Messages::Human,
+        [format] if format.eq_ignore_ascii_case("human") => Messages::Human,
+        [format] if format.eq_ignore_ascii_case("short") => Messages::Short,
+        _ => Messages::Json,
+    };
+    Some(hooks::prepare(run, Driver::Cargo { messages }, |hooks| {
+        if for_tests.has_logfile {
+            return Err("results need `--logfile`, which the command uses itself".to_owned());
+        }
+        let harness = Box::new(CargoTest {
+            build: Build::new(messages),
+            failures: Failures::new(scrubber),
+            traces: hooks.traces,
+            journal: hooks.journal,
+        });
+        let args = arguments::with_config(&with_json(args, messages), &hooks.config_file);
+        Ok(Hooked { args, variables: hooks.variables, harness })
+    }))
+}
+
+/// Makes Cargo name its test binaries on stdout, while it goes on printing diagnostics as asked.
+fn with_json(args: &[String], messages: Messages) -> Vec<String> {
+    let option = match messages {
+        Messages::Human => "--message-format=json-render-diagnostics",
+        Messages::Short => "--message-format=json-render-diagnostics,json-diagnostic-short",
+        Messages::Json => return args.to_vec(),
+    };
+    arguments::with_options(&arguments::without_option(args, "--message-format"), 1, &[option])
+}
+
+impl Harness for CargoTest {
+    fn filter(&mut self, stream: Stream, bytes: &[u8], sink: Sink<'_>) {
+        let mut pass = |bytes: &[u8]| {
+            self.failures.observe(stream, bytes);
+            sink(stream, bytes);
+        };
+        match stream {
+            Stream::Stdout => self.build.read(bytes, &mut pass),
+            Stream::Stderr => self.traces.remove(bytes, &mut pass),
+        }
+    }
+
+    fn finish(mut self: Box<Self>, exit: Exit, records: &mut Records, sink: Sink<'_>) {
+        self.traces.finish(&mut |bytes| sink(Stream::Stderr, bytes));
+        let expected = self.build.finish(&mut |bytes| sink(Stream::Stdout, bytes));
+        match exit.exit_code {
+            _ if expected.is_some() => {}
+            Some(0) => records.gap("Cargo did not say which tests it built"),
+            code => records.fail_build_if(code.is_some()),
+        }
+        let mut binaries = Binaries::new(expected.unwrap_or_default(), &mut self.failures, records);
+        let read = self.journal.read(|entry| binaries.take(entry));
+        binaries.finish();
+        read.unwrap_or_else(|gap| records.gap(gap));
+    }
+}

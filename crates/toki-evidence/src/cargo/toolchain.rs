@@ -1,0 +1,117 @@
+//! Learns which Rust toolchain a command will use and how its libtest logs, once for each toolchain.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+use toki_model::{CargoLine, Digester};
+
+use crate::{Run, collector::Gap, probe};
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Toolchain {
+    /// As `rustc -V` prints it.
+    pub(super) version: String,
+    /// The one that Cargo starts unless it is told otherwise.
+    pub(super) rustdoc: PathBuf,
+    /// What libtest prints on stderr when it gets `--logfile`; none if it writes no log.
+    pub(super) log_warning: Option<String>,
+    /// The compiler behind rustup's proxy, which an update replaces.
+    compiler: PathBuf,
+    stamp: Option<(u64, SystemTime)>,
+}
+
+impl Toolchain {
+    pub(super) fn of(run: &Run<'_>) -> Result<Self, Gap> {
+        let rustc = probe::find(run, "rustc")?;
+        let file = run.cache.join(format!("rust-v1-{}.json", choice(run, &rustc)));
+        let known = fs::read(&file).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        if let Some(known) = known.filter(|known: &Self| known.stamp == stamp(&known.compiler)) {
+            return Ok(known);
+        }
+        let toolchain = Self::probe(run, &rustc)?;
+        // The probe may have failed by accident, and an answer that cannot be saved is asked again.
+        if toolchain.log_warning.is_some() {
+            _ = toolchain.save(run.cache, &file);
+        }
+        Ok(toolchain)
+    }
+
+    /// Whether this is Rust 1.`minor` or later.
+    pub(super) fn is_at_least(&self, minor: u32) -> bool {
+        let own = self.version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+        own.is_none_or(|own| own >= minor)
+    }
+
+    fn probe(run: &Run<'_>, rustc: &Path) -> Result<Self, Gap> {
+        let tool = |program: &Path| {
+            let mut command = probe::tool(run, program);
+            let named = CargoLine::parse(&run.command.args).toolchain;
+            command.envs(named.map(|name| ("RUSTUP_TOOLCHAIN", name)));
+            command
+        };
+        let version = probe::answer(tool(rustc).arg("-V"))?;
+        let bin = Path::new(&probe::answer(tool(rustc).args(["--print", "sysroot"]))?).join("bin");
+        let program =
+            |folder: &Path, name| folder.join(name).with_extension(std::env::consts::EXE_EXTENSION);
+        let proxied = rustc.parent().is_some_and(|folder| program(folder, "rustup").is_file());
+        let rustdoc = if proxied { program(&bin, "rustdoc") } else { "rustdoc".into() };
+
+        // rustdoc has libtest built in, so this compiles nothing.
+        let mut empty_run = tool(&rustdoc);
+        empty_run.current_dir(run.scratch).args([
+            "--test",
+            "probe.md",
+            "--test-args=--logfile=probe.log",
+        ]);
+        let output = fs::write(run.scratch.join("probe.md"), "").and_then(|()| empty_run.output());
+        let log_warning = (output.ok())
+            .filter(|output| output.status.success() && run.scratch.join("probe.log").exists())
+            .and_then(|output| String::from_utf8(output.stderr).ok());
+
+        let compiler = program(&bin, "rustc");
+        Ok(Self { version, rustdoc, log_warning, stamp: stamp(&compiler), compiler })
+    }
+
+    fn save(&self, cache: &Path, file: &Path) -> io::Result<()> {
+        fs::create_dir_all(cache)?;
+        let mut draft = NamedTempFile::new_in(cache)?;
+        draft.write_all(&serde_json::to_vec(self)?)?;
+        draft.persist(file).map(drop).map_err(Into::into)
+    }
+}
+
+fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
+    let metadata = fs::metadata(path).ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
+}
+
+/// A digest of all that decides which toolchain `rustc` stands for.
+fn choice(run: &Run<'_>, rustc: &Path) -> String {
+    let user_home = run.variable(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
+    let default_home = Path::new(user_home.unwrap_or_default()).join(".rustup");
+    let home = run.variable("RUSTUP_HOME").map_or(default_home, PathBuf::from);
+    let settings = fs::read_to_string(home.join("settings.toml")).unwrap_or_default();
+    let overrides =
+        settings.parse::<toml::Table>().ok().and_then(|mut all| all.remove("overrides"));
+
+    let mut digester = Digester::new("toki.toolchain-choice/v1");
+    let named = (CargoLine::parse(&run.command.args).toolchain, run.variable("RUSTUP_TOOLCHAIN"));
+    digester.field(format!("{:?}", (rustc, stamp(rustc), named, home))).field(settings);
+    for folder in run.directory.ancestors() {
+        if let Some(name) = overrides.as_ref().and_then(|all| all.get(folder.to_str()?)?.as_str()) {
+            digester.field(name);
+        }
+        for file in ["rust-toolchain", "rust-toolchain.toml"] {
+            if let Ok(text) = fs::read(folder.join(file)) {
+                digester.field(text);
+            }
+        }
+    }
+    digester.finish().short()
+}

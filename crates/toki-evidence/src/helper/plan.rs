@@ -1,0 +1,95 @@
+//! What the collector tells the hooks: their names, and a file beside them.
+
+use std::{
+    env::consts::EXE_SUFFIX,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Hook {
+    /// Stands in front of the plan's runner with this index.
+    Runner(usize),
+    Rustdoc,
+}
+
+impl Hook {
+    const RUNNER: &str = "toki-hook-runner-";
+    const RUSTDOC: &str = "toki-hook-rustdoc";
+
+    pub(super) fn named(name: &str) -> Option<Self> {
+        match name.strip_prefix(Self::RUNNER) {
+            Some(index) => index.parse().ok().map(Self::Runner),
+            None => (name == Self::RUSTDOC).then_some(Self::Rustdoc),
+        }
+    }
+
+    /// From the hooks' folder.
+    pub(crate) fn relative_path(self) -> String {
+        match self {
+            Self::Runner(index) => format!("./{}{index}{EXE_SUFFIX}", Self::RUNNER),
+            Self::Rustdoc => format!("./{}{EXE_SUFFIX}", Self::RUSTDOC),
+        }
+    }
+
+    /// Spelt as Cargo prints it.
+    pub(crate) fn path(self, folder: &Path) -> PathBuf {
+        folder.join(self.relative_path())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub(crate) driver: Driver,
+    /// The repository's root.
+    pub(crate) root: PathBuf,
+    /// For each of Toki's runners, the user's program and arguments, or nothing.
+    pub(crate) runners: Vec<Vec<String>>,
+    pub(crate) rustdoc: PathBuf,
+    /// The user's value of `RUSTDOC`, which Cargo did not get.
+    pub(crate) rustdoc_variable: Option<String>,
+    /// What libtest prints on stderr when it gets `--logfile`.
+    pub(crate) log_warning: String,
+}
+
+/// The program that starts the hooks.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Driver {
+    Cargo { messages: Messages },
+    Nextest,
+}
+
+/// The `--message-format` that the user asked for. Cargo always gets JSON.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Messages {
+    Human,
+    Short,
+    Json,
+}
+
+impl Messages {
+    /// The `--error-format` that rustdoc would have got in place of `json`.
+    pub(crate) fn error_format(self) -> Option<&'static str> {
+        match self {
+            Self::Human => Some("human"),
+            Self::Short => Some("short"),
+            Self::Json => None,
+        }
+    }
+}
+
+impl Plan {
+    const FILE: &str = "plan.json";
+
+    pub(crate) fn save(&self, folder: &Path) -> io::Result<()> {
+        fs::write(folder.join(Self::FILE), serde_json::to_vec(self)?)
+    }
+
+    pub(super) fn load(folder: &Path) -> io::Result<Self> {
+        let path = folder.join(Self::FILE);
+        let plan = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+        plan.map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))
+    }
+}

@@ -1,0 +1,124 @@
+//! The rustdoc under `cargo test`: runs doctests with a log, and without Toki's runner.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    io,
+    path::Path,
+    process::{Command, ExitStatus},
+};
+
+use super::{
+    Begun, Context, Driver, Hook, Kind,
+    binary::{run_observed, run_unobserved, silenced, unlisted},
+    status,
+    tap::Tap,
+};
+use crate::{
+    collector::Gap,
+    libtest::{Arguments, listed_name},
+};
+
+struct Doctests<'a> {
+    context: &'a Context<'a>,
+    /// The arguments that plain Cargo would have given.
+    args: Vec<OsString>,
+    /// The user's own runner, if there is one.
+    runner: &'a [String],
+}
+
+pub(super) fn run(context: &Context<'_>, args: &[OsString]) -> io::Result<ExitStatus> {
+    let doctests = Doctests::new(context, args);
+    // Build scripts are told of this rustdoc too, and only they have `NUM_JOBS` and `HOST`.
+    let in_build_script =
+        ["NUM_JOBS", "HOST", "OUT_DIR"].iter().all(|name| env::var_os(name).is_some());
+    if in_build_script || !args.iter().any(|arg| arg == "--test") {
+        let mut command = context.command(&context.plan.rustdoc);
+        command.args(args);
+        return status(command);
+    }
+    match doctests.prepare() {
+        Ok((begun, tap)) => {
+            let command = doctests.logging_to(&tap);
+            run_observed(context, begun, Some(tap), command)
+        }
+        Err(gap) => run_unobserved(context, gap, doctests.command()),
+    }
+}
+
+impl<'a> Doctests<'a> {
+    fn new(context: &'a Context<'a>, given: &[OsString]) -> Self {
+        let error_format = match context.plan.driver {
+            Driver::Cargo { messages } => messages.error_format(),
+            Driver::Nextest => None,
+        };
+        let (mut args, mut runner) = (Vec::<OsString>::new(), &[][..]);
+        for arg in given {
+            let option =
+                args.last().and_then(|option| option.to_str()).unwrap_or_default().to_owned();
+            let hook = Path::new(arg).file_stem().and_then(OsStr::to_str).and_then(Hook::named);
+            match (hook, error_format) {
+                // With any runner, rustdoc runs the doctests of edition 2024 in one process.
+                (Some(Hook::Runner(index)), _) if option.ends_with("runtool") => {
+                    runner = context.plan.runners.get(index).map_or(runner, Vec::as_slice);
+                    args.pop();
+                    for (place, word) in runner.iter().enumerate() {
+                        let suffix = if place == 0 { "" } else { "-arg" };
+                        args.extend([format!("{option}{suffix}").into(), word.into()]);
+                    }
+                }
+                (_, Some(format)) if option == "--error-format" => args.push(format.into()),
+                _ => args.push(arg.clone()),
+            }
+        }
+        Self { context, args, runner }
+    }
+
+    fn prepare(&self) -> Result<(Begun, Tap), Gap> {
+        let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
+        let suite =
+            format!("{package}::doc/{}", self.values("--crate-name").next().unwrap_or_default());
+        let arguments =
+            Arguments::parse(self.values("--test-args").flat_map(str::split_whitespace));
+        if arguments.has_logfile || arguments.runs_nothing {
+            return Err(format!("the flags for rustdoc leave {suite} without results"));
+        }
+        // Listing compiles the doctests a second time. It is needless when each has a process of its
+        // own, since none can then end the harness.
+        let listed = match self.runner {
+            [] => None,
+            runner => Some(self.list()?.ok_or_else(|| unlisted(&suite, runner))?),
+        };
+        let kind = Kind::Libtest { listed, schedule: arguments.schedule() };
+        Ok((Begun { suite, executable: None, kind }, Tap::open(self.context)?))
+    }
+
+    fn list(&self) -> Result<Option<Vec<String>>, Gap> {
+        let (tap, mut names) = (Tap::open(self.context)?, Vec::new());
+        let mut command = silenced(self.logging_to(&tap));
+        command.args(["--test-args", "--list"]);
+        let status =
+            tap.run(command, |line| names.push(listed_name(&line.text).map(str::to_owned)));
+        Ok(status.ok().filter(ExitStatus::success).and_then(|_| names.into_iter().collect()))
+    }
+
+    fn values(&self, option: &'a str) -> impl Iterator<Item = &str> {
+        self.args
+            .windows(2)
+            .filter(move |pair| pair[0] == option)
+            .filter_map(|pair| pair[1].to_str())
+    }
+
+    fn command(&self) -> Command {
+        let mut command = self.context.command(&self.context.plan.rustdoc);
+        command.args(&self.args);
+        command
+    }
+
+    /// With Toki's option first, because the user's may include `--`.
+    fn logging_to(&self, tap: &Tap) -> Command {
+        let mut command = self.context.command(&self.context.plan.rustdoc);
+        command.args(["--test-args", "--logfile", "--test-args"]).arg(tap.path()).args(&self.args);
+        command
+    }
+}

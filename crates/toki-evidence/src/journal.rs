@@ -1,0 +1,60 @@
+//! The file through which hooks tell the collector what they saw: one JSON entry a line.
+//!
+//! It lives for one attempt, and both ends are the same executable, so it carries no version.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Write},
+    path::{Path, PathBuf},
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::collector::Gap;
+
+pub(crate) struct Journal {
+    path: PathBuf,
+}
+
+impl Journal {
+    pub(crate) fn in_folder(folder: &Path) -> Self {
+        Self { path: folder.join("journal.jsonl") }
+    }
+
+    pub(crate) fn create(&self) -> io::Result<()> {
+        File::create(&self.path).map(drop)
+    }
+
+    pub(crate) fn writer(&self) -> Writer<'_> {
+        Writer { journal: self, file: File::options().append(true).open(&self.path).ok() }
+    }
+
+    /// Gives `take` each entry, up to the first that is damaged.
+    pub(crate) fn read<E: DeserializeOwned>(&self, mut take: impl FnMut(E)) -> Result<(), Gap> {
+        let file = File::open(&self.path)
+            .map_err(|_| "the results could not be saved; the worker's disk may be full")?;
+        BufReader::new(file).lines().try_for_each(|line| {
+            let entry = line.ok().and_then(|line| serde_json::from_str(&line).ok());
+            entry.map(&mut take).ok_or_else(|| "the saved results are damaged".to_owned())
+        })
+    }
+}
+
+pub(crate) struct Writer<'a> {
+    journal: &'a Journal,
+    file: Option<File>,
+}
+
+impl Writer<'_> {
+    /// Appends in one write, so that entries of different processes do not mix.
+    ///
+    /// A failure must not stop the tests, and must not go unnoticed, so it removes the journal.
+    /// That works even on a full disk.
+    pub(crate) fn append(&mut self, entry: &impl Serialize) {
+        let mut line = serde_json::to_vec(entry).expect("an entry has only text, and no map");
+        line.push(b'\n');
+        if self.file.as_mut().is_none_or(|file| file.write_all(&line).is_err()) {
+            _ = fs::remove_file(&self.journal.path);
+        }
+    }
+}

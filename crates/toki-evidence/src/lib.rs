@@ -1,0 +1,35 @@
+//! Turns runs of Cargo, nextest and Node into test results. This crate knows neither the network
+//! nor the ledger, and never starts the command itself.
+//!
+//! What a test prints is never evidence. A [`Collector`] adds hooks to the command: for Cargo,
+//! links to Toki's own executable (see [`intercept`]), and for Node, two scripts. They write a
+//! journal, which the collector reads when the command has ended. Meanwhile it takes the hooks'
+//! traces out of the command's output.
+
+mod cargo;
+mod collector;
+mod diagnostics;
+mod helper;
+mod journal;
+mod junit;
+mod libtest;
+mod machine;
+mod node;
+mod output;
+mod probe;
+mod records;
+mod selection;
+
+pub use self::{
+    collector::{Collector, Run, Sink},
+    helper::intercept,
+    junit::write_junit,
+    selection::read_selection,
+};
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

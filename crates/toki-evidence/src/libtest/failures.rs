@@ -1,0 +1,153 @@
+//! Finds what failed tests printed, which libtest's log does not hold.
+//!
+//! This reads text that tests can forge, so it only ever adds output to a test that is known to
+//! have failed.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use toki_model::{Stream, TestOutcome, TestRecord};
+
+use crate::output::{Excerpt, Lines, Scrubber, plain};
+
+/// Bytes to keep of each stream.
+const BUDGET: usize = 8 << 20;
+
+/// Stdout has a section for each failure, unless capturing is off. Then stderr has its panic.
+pub(crate) struct Failures {
+    stdout: Lines,
+    stderr: Lines,
+    captured: Sections,
+    panics: Sections,
+    /// The previous line of stdout was `failures:`.
+    after_heading: bool,
+}
+
+struct Sections {
+    all: Vec<Section>,
+    /// For each name, the sections that no test has taken.
+    unclaimed: HashMap<String, VecDeque<usize>>,
+    /// Lines go to the last section.
+    open: bool,
+    bytes: usize,
+    scrubber: Scrubber,
+}
+
+struct Section {
+    /// The test that its first line names.
+    name: String,
+    excerpt: Excerpt,
+}
+
+impl Failures {
+    pub(crate) fn new(scrubber: &Scrubber) -> Self {
+        let (stdout, stderr) = Default::default();
+        let (captured, panics) = (Sections::new(scrubber), Sections::new(scrubber));
+        Self { stdout, stderr, captured, panics, after_heading: false }
+    }
+
+    pub(crate) fn observe(&mut self, stream: Stream, bytes: &[u8]) {
+        let Self { captured, panics, after_heading, .. } = self;
+        match stream {
+            Stream::Stdout => self.stdout.push(bytes, |line| {
+                let listed = line.strip_prefix(b"    ").filter(|_| *after_heading);
+                let header =
+                    line.strip_prefix(b"---- ").and_then(|l| l.strip_suffix(b" stdout ----"));
+                *after_heading = line == b"failures:";
+                match (header, listed) {
+                    _ if *after_heading => captured.open = true,
+                    _ if line == b"successes:" => captured.open = false,
+                    (Some(name), _) if captured.open => captured.begin(name, true),
+                    // The closing list of failed tests ends the last one's output.
+                    (_, Some(name)) => captured.begin(name, false),
+                    _ => captured.add(line),
+                }
+            }),
+            Stream::Stderr => self.stderr.push(bytes, |line| {
+                if let Some(name) = panicking_thread(line) {
+                    panics.open = true;
+                    panics.begin(name.as_bytes(), true);
+                }
+                panics.open &= !line.is_empty() && !line.starts_with(b"error: ");
+                panics.add(line);
+            }),
+        }
+    }
+
+    /// Gives one binary's failed tests their output. Binaries must come in the order that they ran.
+    pub(crate) fn attach(&mut self, tests: &mut [TestRecord]) {
+        let has_failed = |test: &TestRecord| test.outcome == TestOutcome::Failed;
+        let failed: HashSet<_> =
+            tests.iter().filter(|test| has_failed(test)).map(|test| test.name.clone()).collect();
+        for test in tests.iter_mut().filter(|test| has_failed(test)) {
+            // Until a section names another failed test, it is this one that prints like libtest.
+            let captured = self.captured.claim(&test.name, |next| !failed.contains(next));
+            let printed = captured.or_else(|| self.panics.claim(&test.name, |_| false));
+            let text = printed.or(test.output.take());
+            test.output = text.map(|text| Excerpt::of(&text, &self.captured.scrubber));
+        }
+    }
+}
+
+/// The name in `thread 'NAME' (7) panicked at src/lib.rs:3:5:`.
+fn panicking_thread(line: &[u8]) -> Option<&str> {
+    let (name, rest) = str::from_utf8(line.strip_prefix(b"thread '")?).ok()?.split_once("' ")?;
+    rest.contains("panicked at ").then_some(name)
+}
+
+impl Sections {
+    fn new(scrubber: &Scrubber) -> Self {
+        let (all, unclaimed) = Default::default();
+        Self { all, unclaimed, open: false, bytes: 0, scrubber: scrubber.clone() }
+    }
+
+    fn begin(&mut self, name: &[u8], claimable: bool) {
+        self.bytes += self.all.last().map_or(0, |last| last.excerpt.size());
+        self.bytes += 2 * (name.len() + size_of::<Section>());
+        if self.bytes <= BUDGET {
+            let name = String::from_utf8_lossy(name).into_owned();
+            if claimable {
+                self.unclaimed.entry(name.clone()).or_default().push_back(self.all.len());
+            }
+            self.all.push(Section { name, excerpt: Excerpt::default() });
+        }
+    }
+
+    fn add(&mut self, line: &[u8]) {
+        if let Some(last) = self.all.last_mut().filter(|_| self.open && self.bytes <= BUDGET) {
+            last.excerpt.push(&plain(line), &self.scrubber);
+        }
+    }
+
+    /// The first unclaimed section of this name, and those after it whose names `continues` takes.
+    fn claim(&mut self, name: &str, continues: impl Fn(&str) -> bool) -> Option<String> {
+        let first = self.unclaimed.get_mut(name)?.pop_front()?;
+        let more = self.all[first + 1..].iter().take_while(|next| continues(&next.name)).count();
+        let texts = (self.all[first..=first + more].iter_mut())
+            .map(|section| std::mem::take(&mut section.excerpt).finish());
+        Some(texts.collect::<Vec<_>>().join("\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn namesakes_in_two_binaries_and_a_nested_report_each_stay_with_their_test() {
+        let report = |name: &str, text: &str| {
+            format!(
+                "failures:\n\n---- {name} stdout ----\n{text}\n\nfailures:\n    {name}\n\ndone\n"
+            )
+        };
+        let nested = format!("before\n{}after", report("inner", "nested"));
+        let passed = "successes:\n\n---- a stdout ----\nfine\n";
+        let mut failures = Failures::new(&Scrubber::default());
+        let stdout = [passed, &report("a", &nested), &report("a", "second")].concat();
+        failures.observe(Stream::Stdout, stdout.as_bytes());
+        for expected in ["before\nnested\ndone\nafter", "second"] {
+            let mut tests = [TestRecord::new("a", TestOutcome::Failed)];
+            failures.attach(&mut tests);
+            assert_eq!(tests[0].output.as_deref(), Some(expected));
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Collects from `node --test`, through an extra reporter and a preload.
+
+mod files;
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use toki_cargo::option_values;
+use toki_model::{Configuration, Exit};
+
+use self::files::Files;
+use crate::{
+    Run, Sink,
+    collector::{Gap, Harness, Hooked, Prepared},
+    journal::Journal,
+    output::Scrubber,
+    probe,
+    records::Records,
+};
+
+const SCRIPTS: [(&str, &str); 3] = [
+    ("journal.cjs", include_str!("../node/journal.cjs")),
+    ("preload.cjs", include_str!("../node/preload.cjs")),
+    ("reporter.cjs", include_str!("../node/reporter.cjs")),
+];
+
+struct NodeTest {
+    /// With links resolved, as in the paths that Node gives.
+    root: PathBuf,
+    scrubber: Scrubber,
+    journal: Journal,
+}
+
+pub(crate) fn prepare(run: &Run<'_>, scrubber: &Scrubber) -> Prepared {
+    let version = probe::find(run, "node")
+        .and_then(|node| probe::answer(probe::tool(run, &node).arg("--version")));
+    let toolchain = version.as_ref().ok().map(|version| format!("node {version}"));
+    let hooked = version.and_then(|version| hook_up(run, &version, scrubber));
+    Prepared { configuration: Configuration { toolchain, ..Configuration::default() }, hooked }
+}
+
+fn hook_up(run: &Run<'_>, version: &str, scrubber: &Scrubber) -> Result<Hooked, Gap> {
+    let major =
+        version.trim_start_matches('v').split('.').next().and_then(|major| major.parse().ok());
+    let major: u32 = major
+        .filter(|major| *major >= 20)
+        .ok_or_else(|| format!("results need Node 20 or later, and this is {version}"))?;
+    let journal = Journal::in_folder(run.scratch);
+    (SCRIPTS.iter())
+        .try_for_each(|(name, text)| fs::write(run.scratch.join(name), text))
+        .and_then(|()| journal.create())
+        .map_err(|error: io::Error| format!("cannot set up {}: {error}", run.scratch.display()))?;
+
+    let from_variable = run.variable("NODE_OPTIONS").unwrap_or_default().to_string_lossy();
+    let from_variable: Vec<_> = from_variable.split_whitespace().map(str::to_owned).collect();
+    let count = |args: &[String], option| option_values(args, option).len();
+    let given = |option| count(&run.command.args, option) + count(&from_variable, option);
+
+    // Node pairs reporters with destinations in order, and has defaults only for a lone reporter.
+    let default = if run.stdout_is_terminal || major >= 23 { "spec" } else { "tap" };
+    let mut ours = vec![format!("--require={}", run.scratch.join("preload.cjs").display())];
+    let mut last = Vec::new();
+    match (given("--test-reporter"), given("--test-reporter-destination")) {
+        (0, 0) => last.extend([format!("--test-reporter={default}"), DESTINATION.to_owned()]),
+        (1, 0) => last.push(DESTINATION.to_owned()),
+        _ => {}
+    }
+    let reporter = format!("--test-reporter={}", file_url(&run.scratch.join("reporter.cjs")));
+    // Toki's reporter prints nothing, and shares the destination, so that order cannot matter.
+    ours.extend(last.into_iter().chain([reporter, DESTINATION.to_owned()]));
+
+    let root = if cfg!(windows) { None } else { run.root.canonicalize().ok() };
+    let root = root.unwrap_or_else(|| run.root.to_owned());
+    let harness = Box::new(NodeTest { root, scrubber: scrubber.clone(), journal });
+    Ok(Hooked { args: [ours, run.command.args.clone()].concat(), variables: Vec::new(), harness })
+}
+
+const DESTINATION: &str = "--test-reporter-destination=stdout";
+
+/// Node imports a reporter, and so takes its name for a URL.
+fn file_url(path: &Path) -> String {
+    let path = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+    let escaped =
+        path.replace('%', "%25").replace('#', "%23").replace('?', "%3F").replace('\\', "%5C");
+    format!("file:///{}", escaped.trim_start_matches('/'))
+}
+
+impl Harness for NodeTest {
+    fn finish(self: Box<Self>, exit: Exit, records: &mut Records, _: Sink<'_>) {
+        let mut files = Files::new(&self.root, &self.scrubber, records);
+        let read = self.journal.read(|entry| files.take(entry));
+        files.finish(exit);
+        read.unwrap_or_else(|gap| records.gap(gap));
+    }
+}

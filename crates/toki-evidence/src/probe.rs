@@ -1,0 +1,40 @@
+//! Asks a tool about itself, as the command would find it.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use crate::{Run, collector::Gap};
+
+/// Where the command's `PATH` has this program.
+pub(crate) fn find(run: &Run<'_>, program: &str) -> Result<PathBuf, Gap> {
+    let file = format!("{program}{}", env::consts::EXE_SUFFIX);
+    env::split_paths(run.variable("PATH").unwrap_or_default())
+        .map(|folder| run.directory.join(folder).join(&file))
+        .find(|path| path.is_file())
+        .ok_or_else(|| format!("`{program}` is not on the worker's PATH"))
+}
+
+/// A tool, to be started in the command's folder and environment.
+pub(crate) fn tool(run: &Run<'_>, program: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(run.directory).stdin(Stdio::null());
+    command.env_clear().envs(run.environment.iter().cloned());
+    command
+}
+
+/// What a tool that succeeds prints on stdout.
+pub(crate) fn answer(command: &mut Command) -> Result<String, Gap> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().map_err(|error| format!("cannot start {program}: {error}"))?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(format!(
+            "{program} does not work: {}",
+            said.lines().next().unwrap_or_default()
+        ));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}

@@ -1,0 +1,134 @@
+//! Assembles a run's records, keeping identities unique and output bounded.
+
+use std::collections::HashMap;
+
+use toki_model::{Durations, Suite, TestRecord, TestRun};
+
+use crate::output::Scrubber;
+
+/// Bytes of failure output that one run keeps. The log has the rest.
+const OUTPUT_BUDGET: usize = 4 << 20;
+const MAX_GAPS: usize = 100;
+
+pub(crate) struct Records {
+    run: TestRun,
+    /// Where each suite is in the run.
+    places: HashMap<String, usize>,
+    output_bytes: usize,
+    scrubber: Scrubber,
+}
+
+impl Records {
+    pub(crate) fn new(conditions: TestRun, scrubber: Scrubber) -> Self {
+        Self { run: conditions, places: HashMap::new(), output_bytes: 0, scrubber }
+    }
+
+    /// Adds selected tests to a suite.
+    pub(crate) fn add(
+        &mut self,
+        suite: &str,
+        durations: Durations,
+        tests: impl IntoIterator<Item = TestRecord>,
+    ) {
+        let suites = &mut self.run.suites;
+        let place = *self.places.entry(suite.to_owned()).or_insert_with(|| {
+            suites.push(Suite { name: suite.to_owned(), durations, tests: Vec::new() });
+            suites.len() - 1
+        });
+        for mut test in tests {
+            let earlier = test.retried.iter_mut().map(|earlier| &mut earlier.output);
+            for output in [&mut test.output].into_iter().chain(earlier) {
+                self.output_bytes += output.as_ref().map_or(0, String::len);
+                output.take_if(|text| text.is_empty() || self.output_bytes > OUTPUT_BUDGET);
+            }
+            suites[place].tests.push(test);
+            self.run.selected += 1;
+        }
+    }
+
+    /// Counts selected tests that never reported and whose names are unknown.
+    pub(crate) fn add_nameless(&mut self, count: usize) {
+        self.run.selected += count;
+    }
+
+    pub(crate) fn gap(&mut self, reason: impl AsRef<str>) {
+        let reason = self.scrubber.scrub(reason.as_ref());
+        if self.run.gaps.len() < MAX_GAPS && !self.run.gaps.contains(&reason) {
+            self.run.gaps.push(reason);
+        }
+    }
+
+    pub(crate) fn fail_build_if(&mut self, failed: bool) {
+        self.run.build_failed |= failed;
+    }
+
+    pub(crate) fn build_failed(&self) -> bool {
+        self.run.build_failed
+    }
+
+    pub(crate) fn finish(mut self) -> TestRun {
+        self.run.suites.retain(|suite| !suite.tests.is_empty());
+        self.run.suites.iter_mut().for_each(|suite| number_namesakes(&mut suite.tests));
+        self.run
+    }
+}
+
+/// Calls the second test of one name `NAME #2`, and so on.
+fn number_namesakes(tests: &mut [TestRecord]) {
+    let mut uses: HashMap<String, usize> =
+        tests.iter().map(|test| (test.name.clone(), 0)).collect();
+    if uses.len() == tests.len() {
+        return;
+    }
+    for test in tests {
+        let mut number = uses[&test.name] + 1;
+        let numbered = |number| format!("{} #{number}", test.name);
+        // Another test may really be called that.
+        while number > 1 && uses.contains_key(&numbered(number)) {
+            number += 1;
+        }
+        uses.insert(test.name.clone(), number);
+        if number > 1 {
+            test.name = numbered(number);
+        }
+    }
+}
+
+#[cfg(test)]
+impl Records {
+    /// The verdict on what `read` adds, for a command that exited 0.
+    pub(crate) fn verdict_on(read: impl FnOnce(&mut Self)) -> toki_model::Verdict {
+        let mut records = Self::new(TestRun::default(), Scrubber::default());
+        read(&mut records);
+        let evidence = toki_model::Evidence { run: Some(records.finish()), ..Default::default() };
+        evidence.judge(toki_model::Exit::exited(0)).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use toki_model::TestOutcome;
+
+    use super::*;
+
+    #[test]
+    fn namesakes_get_numbers_that_no_other_test_has() {
+        let mut tests =
+            ["a", "a", "a #2", "a"].map(|name| TestRecord::new(name, TestOutcome::Passed));
+        number_namesakes(&mut tests);
+        assert_eq!(tests.map(|test| test.name), ["a", "a #3", "a #2", "a #4"]);
+    }
+
+    #[test]
+    fn a_flood_of_failures_keeps_every_outcome_and_bounded_output() {
+        let failure = |number: usize| TestRecord {
+            output: Some("x".repeat(4096)),
+            ..TestRecord::new(number.to_string(), TestOutcome::Failed)
+        };
+        let mut records = Records::new(TestRun::default(), Scrubber::default());
+        records.add("s", Durations::Measured, (0..2000).map(failure));
+        let run = records.finish();
+        assert_eq!(run.records().count(), 2000);
+        assert_eq!(run.records().filter(|(_, test)| test.output.is_some()).count(), 1024);
+    }
+}
