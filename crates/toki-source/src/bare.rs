@@ -59,9 +59,19 @@ pub(crate) fn folder_in(parent: &Path) -> Result<TempDir> {
     TempDir::new_in(parent).at("create a folder in", parent)
 }
 
-/// Takes a share of `folder` for as long as the file stays open. If nobody else has one, `tidy`
-/// runs first, with the folder to itself.
-pub(crate) fn share(folder: &Path, tidy: impl FnOnce()) -> Result<File> {
+/// Keeps others from tidying a folder that is in use.
+#[derive(Debug)]
+pub(crate) struct Share(File);
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        // Closing is not enough while another thread's child has yet to close its copy.
+        _ = self.0.unlock();
+    }
+}
+
+/// Takes a share of `folder`. If nobody else has one, `tidy` runs first, with the folder to itself.
+pub(crate) fn share(folder: &Path, tidy: impl FnOnce()) -> Result<Share> {
     fs::create_dir_all(folder).at("create", folder)?;
     let path = folder.join("lock");
     let lock = File::options().read(true).write(true).create(true).truncate(false).open(&path);
@@ -71,5 +81,5 @@ pub(crate) fn share(folder: &Path, tidy: impl FnOnce()) -> Result<File> {
         lock.unlock().at("unlock", &path)?;
     }
     lock.lock_shared().at("lock", &path)?;
-    Ok(lock)
+    Ok(Share(lock))
 }

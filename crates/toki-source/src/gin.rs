@@ -8,7 +8,9 @@ use std::{
     fs::{self, File},
     io,
     path::{self, Path, PathBuf},
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
+    thread,
+    time::{Duration, Instant},
 };
 
 use serde::{Deserialize, de::DeserializeOwned};
@@ -19,6 +21,7 @@ use walkdir::WalkDir;
 use crate::{Entry, Kind, Tree, bare, snapshot::kind_of};
 
 const VERSION: u32 = 1;
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 const ROOT: &str = "checkout";
 
 /// An installed `gin` that speaks our version of the contract.
@@ -43,7 +46,17 @@ impl Gin {
     /// environment.
     pub fn probe(program: impl Into<PathBuf>, env: &[(OsString, OsString)]) -> Option<Self> {
         let gin = Self { program: program.into(), env: env.to_vec() };
-        let answer: Versions = ask(gin.view().arg("versions")).ok()?;
+        let mut child = gin.view().arg("versions").stderr(Stdio::null()).spawn().ok()?;
+        // A worker asks this as it starts, so a program that hangs must not hold it up.
+        let started = Instant::now();
+        while child.try_wait().is_ok_and(|status| status.is_none()) {
+            if started.elapsed() > PROBE_TIMEOUT {
+                _ = child.kill().and_then(|()| child.wait());
+                return None;
+            }
+            thread::sleep(Duration::from_millis(2));
+        }
+        let answer: Versions = answer(child.wait_with_output()).ok()?;
         answer.versions.contains(&VERSION).then_some(gin)
     }
 
@@ -62,7 +75,7 @@ impl Gin {
         let mut place = self.view();
         place.args(["place", "--version", &VERSION.to_string()]);
         place.args(["--snapshot", &snapshot.to_string(), "--into"]).arg(&root);
-        let placed: Placed = ask(&mut place)?;
+        let placed: Placed = answer(place.output())?;
         if placed.root != *snapshot {
             return Err(failed(format!("Gin placed {} instead of {snapshot}", placed.root)));
         }
@@ -71,13 +84,17 @@ impl Gin {
 
     fn view(&self) -> Command {
         let mut command = Command::new(&self.program);
-        command.arg("view").envs(self.env.iter().cloned()).stdin(Stdio::null());
+        command
+            .arg("view")
+            .envs(self.env.iter().cloned())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped());
         command
     }
 }
 
-fn ask<T: DeserializeOwned>(command: &mut Command) -> Result<T> {
-    let output = command.output().map_err(|error| failed(format!("cannot run gin: {error}")))?;
+fn answer<T: DeserializeOwned>(output: io::Result<Output>) -> Result<T> {
+    let output = output.map_err(|error| failed(format!("cannot run gin: {error}")))?;
     if !output.status.success() {
         let said: String = String::from_utf8_lossy(&output.stderr).chars().take(2000).collect();
         return Err(failed(format!("`gin view` failed ({})\n{}", output.status, said.trim())));

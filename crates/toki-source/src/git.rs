@@ -154,7 +154,7 @@ impl Git {
         self
     }
 
-    pub(crate) fn writing(mut self, file: File) -> Self {
+    pub(crate) fn writing(mut self, file: impl Into<Stdio>) -> Self {
         self.command.stdout(file);
         self
     }

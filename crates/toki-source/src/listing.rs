@@ -1,9 +1,6 @@
 //! Git's lists of paths. A path there is bytes, with `/` between its parts.
 
-use std::{
-    borrow::Cow,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice, ByteVec};
 use toki_model::{Code, ObjectId, Problem, RelativePath, Result};
@@ -94,7 +91,7 @@ pub(crate) fn to_native(path: &[u8]) -> PathBuf {
 }
 
 pub(crate) fn from_native(path: &Path) -> BString {
-    let bytes: Cow<'_, [u8]> = Vec::from_path_lossy(path);
+    let bytes = Vec::from_path_lossy(path);
     if cfg!(windows) { bytes.replace("\\", "/").into() } else { bytes.into_owned().into() }
 }
 

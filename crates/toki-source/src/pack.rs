@@ -61,7 +61,7 @@ pub(crate) fn write(
         commits(source).filter(|id| history.is_none() || source.commit.as_ref() != Some(id));
     lines.extend(alone.map(|id| format!("--shallow {id}")));
     let tags = history.iter().flat_map(|history| &history.tags).map(|(id, _)| id);
-    lines.extend(contents(source).chain(commits(source)).chain(tags).map(ObjectId::to_string));
+    lines.extend(objects(source).chain(tags).map(ObjectId::to_string));
 
     let held = resolve(scratch.git(), bases.iter().flat_map(roots))?;
     let base = bases.iter().position(|base| {
@@ -77,16 +77,20 @@ pub(crate) fn write(
 
     let mut file = scratch.file()?;
     file.write_all(header(repository.format).as_bytes()).at("write", file.path())?;
-    let hint = "if this is a partial clone, fetch what it lacks; otherwise run `git fsck`";
     // In the user's repository, since only there can a partial clone get what it lacks.
     (scratch.user_git(repository))
         .call("pack-objects --revs --stdout --quiet --delta-base-offset --no-use-bitmap-index")
         .input(lines.join("\n") + "\n")
         .writing(file.as_file().try_clone().at("write", file.path())?)
         .run()
-        .map_err(git::meaning(Code::SourceUnavailable, "the source cannot be packed", hint))?;
+        .map_err(unavailable)?;
     file.rewind().at("read", file.path())?;
     Ok(Pack { base, file })
+}
+
+pub(crate) fn unavailable(problem: Problem) -> Problem {
+    let hint = "if this is a partial clone, check that its remote answers; otherwise try again";
+    git::meaning(Code::SourceUnavailable, "the source's objects cannot be read", hint)(problem)
 }
 
 /// The tips of the history that a worker has through `base`, as far as we have them too.
@@ -123,7 +127,12 @@ pub(crate) fn roots(source: &GitSource) -> impl Iterator<Item = String> {
 }
 
 pub(crate) fn tree_of(commit: &ObjectId) -> String {
-    format!("{commit}^{{tree}}")
+    format!("{commit}^{{commit}}^{{tree}}")
+}
+
+/// Every object that a source names.
+pub(crate) fn objects(source: &GitSource) -> impl Iterator<Item = &ObjectId> {
+    contents(source).chain(commits(source))
 }
 
 fn contents(source: &GitSource) -> impl Iterator<Item = &ObjectId> {

@@ -7,7 +7,9 @@ mod names;
 
 use std::{
     collections::{BTreeMap, HashSet},
+    ffi::OsString,
     fs,
+    io::Write,
     path::{self, Path, PathBuf},
     sync::Arc,
     time::SystemTime,
@@ -52,7 +54,7 @@ impl GitTree {
         fs::write(&index, index::encode(self.objects.format, records)).at("write", &index)?;
         // In an empty working tree Git reads attributes from the index, never from a leftover.
         fs::create_dir(&empty).at("create", &empty)?;
-        let mut prefix = std::ffi::OsString::from("--prefix=");
+        let mut prefix = OsString::from("--prefix=");
         prefix.push(path::absolute(base).at("find", base)?.join(to_native(&layer.folder)));
         prefix.push("/");
         (self.objects.git_with(layer.conversion).work_tree(&empty).index(&index))
@@ -61,18 +63,22 @@ impl GitTree {
             .records(wanted.iter().map(|item| &item.path))
             .run()
             .map(drop)
-            .map_err(explain)
+            .map_err(|problem| explain(problem, base))
             .inspect_err(|problem| self.objects.heal(problem))
     }
 }
 
-fn explain(problem: Problem) -> Problem {
+fn explain(problem: Problem, base: &Path) -> Problem {
     let says = |signs: &[&str]| signs.iter().any(|sign| problem.message.contains(sign));
     if says(&["File name too long", "Filename too long", "unable to create symlink"]) {
         let what = "the worker's file system cannot hold one of the source's paths";
         git::meaning(Code::PathUnsupported, what, "rename it, or use another worker")(problem)
     } else if says(&["unable to read", "corrupt", "inflate"]) {
         layout::incomplete(problem)
+    } else if says(&["unable to write file"]) {
+        // Git does not say why, so try a write of our own.
+        let tried = tempfile::tempfile_in(base).and_then(|mut file| file.write_all(&[1; 1 << 20]));
+        tried.at("write below", base).err().unwrap_or(problem)
     } else {
         problem
     }

@@ -78,6 +78,12 @@ impl Repository {
         self.common_dir.join("objects")
     }
 
+    /// Whether Git may have to fetch objects that it refers to.
+    pub(crate) fn is_partial(&self) -> bool {
+        let mut packs = self.objects().join("pack").read_dir().into_iter().flatten().flatten();
+        packs.any(|file| file.file_name().as_encoded_bytes().ends_with(b".promisor"))
+    }
+
     pub(crate) fn git(&self) -> Git {
         let git = match &self.work_tree {
             Some(root) => Git::user(root),

@@ -11,7 +11,7 @@ mod working;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use bstr::BString;
@@ -154,7 +154,7 @@ impl Draft {
     }
 
     /// Stores the files at `paths` below `folder` byte for byte.
-    fn copy(&mut self, folder: &std::path::Path, paths: BTreeSet<BString>) -> Result<Vec<Item>> {
+    fn copy(&mut self, folder: &Path, paths: BTreeSet<BString>) -> Result<Vec<Item>> {
         let files = paths.into_iter().map(|path| (folder.join(listing::to_native(&path)), path));
         self.verbatim.files(&self.scratch, files)
     }

@@ -5,14 +5,14 @@ mod packs;
 
 use std::{
     collections::VecDeque,
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::{Duration, SystemTime},
 };
 
 use parking_lot::Mutex;
-use toki_model::{Code, Digest, GitSource, IoContext, ObjectFormat, Result};
+use toki_model::{Code, Digest, GitSource, IoContext, ObjectFormat, Problem, Result};
 
 use self::packs::Packs;
 use crate::{
@@ -37,7 +37,7 @@ pub struct Store {
     recent: Mutex<VecDeque<Arc<Layout>>>,
     /// When each tree that is still in use was opened.
     open: Mutex<Vec<Weak<SystemTime>>>,
-    _share: File,
+    _share: bare::Share,
 }
 
 /// The part of a store that holds objects of one format.
@@ -158,7 +158,7 @@ impl Objects {
 
     /// After a failure that damage could explain, drops the packs that have rotted, so that the
     /// next run imports them again.
-    pub(crate) fn heal(&self, problem: &toki_model::Problem) {
+    pub(crate) fn heal(&self, problem: &Problem) {
         if problem.code == Code::SourceCorrupt {
             packs::remove_damaged(self);
         }

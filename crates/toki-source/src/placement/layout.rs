@@ -55,11 +55,11 @@ pub(crate) enum Conversion {
 
 impl Layout {
     pub(crate) fn resolve(objects: &Objects, source: &GitSource, fs: FileSystem) -> Result<Self> {
+        if pack::objects(source).any(|object| object.format() != objects.format) {
+            return Err(corrupt("the source mixes SHA-1 and SHA-256 objects"));
+        }
         let found = pack::resolve(objects.git(), pack::roots(source)).map_err(incomplete)?;
-        let in_format =
-            |name: &String| name.starts_with(found[name].as_str()) || name.contains('^');
-        if let Some(name) = pack::roots(source).find(|it| !found.contains_key(it) || !in_format(it))
-        {
+        if let Some(name) = pack::roots(source).find(|name| !found.contains_key(name)) {
             return Err(corrupt(&format!("the worker did not get the source's object {name}")));
         }
         let layer = |folder, conversion, tree: &ObjectId, commit: &Option<ObjectId>| {

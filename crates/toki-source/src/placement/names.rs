@@ -55,6 +55,7 @@ impl FileSystem {
     }
 
     fn objection(self, name: &[u8]) -> Option<&'static str> {
+        let length = if self.only_unicode { name.chars().count() } else { name.len() };
         if matches!(name, b"" | b"." | b"..") {
             Some("it has an empty part, `.` or `..`")
         } else if name.eq_ignore_ascii_case(b".git")
@@ -62,9 +63,7 @@ impl FileSystem {
             || (self.windows && name.eq_ignore_ascii_case(b"git~1"))
         {
             Some("it would be taken for Git's own folder")
-        } else if !self.only_unicode && name.len() > MAX_NAME
-            || self.only_unicode && name.chars().count() > MAX_NAME
-        {
+        } else if length > MAX_NAME {
             Some("a part of it is too long")
         } else if self.only_unicode && !name.is_utf8() {
             Some("it is not UTF-8")

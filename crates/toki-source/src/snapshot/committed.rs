@@ -1,6 +1,6 @@
 //! Gathers what a commit needs besides its tree: submodules, and the contents of filtered files.
 
-use std::{collections::HashMap, ffi::OsString};
+use std::{collections::HashMap, ffi::OsString, process::Stdio};
 
 use bstr::{BString, ByteSlice};
 use toki_model::{Code, Mount, ObjectId, Problem, Result};
@@ -13,6 +13,7 @@ use crate::{
     Kind,
     git::{self, Git},
     listing::{self, Item, join, to_native},
+    pack,
     repository::{Commit, Repository},
 };
 
@@ -21,8 +22,9 @@ pub(crate) struct Submodule<'a> {
     /// From the root of the repository that holds it.
     pub(crate) path: &'a BString,
     pub(crate) commit: &'a ObjectId,
-    /// These two are from `.gitmodules`, which need not list it.
+    /// From `.gitmodules`, which need not list it.
     pub(crate) name: Option<BString>,
+    /// Likewise; none too if it says `update = none`, which a recursive clone would skip.
     pub(crate) url: Option<String>,
 }
 
@@ -65,6 +67,15 @@ pub(super) fn record(
     submodules: &dyn Submodules,
 ) -> Result<()> {
     draft.scratch.borrow(repository);
+    if repository.is_partial() {
+        // Packing makes Git fetch what is missing at once, and not object by object.
+        let pack = draft.scratch.user_git(repository).set("pack.compression", "0");
+        (pack.call("pack-objects --revs --stdout --quiet --window=0"))
+            .input(format!("{}\n", commit.tree))
+            .writing(Stdio::null())
+            .run()
+            .map_err(pack::unavailable)?;
+    }
     let items = listing::items(draft.scratch.user_git(repository), &commit.tree)?;
     let (links, files): (Vec<_>, Vec<_>) =
         items.into_iter().partition(|it| it.kind == Kind::Folder);
@@ -155,8 +166,7 @@ fn sizes(git: Git, files: &[Item]) -> Result<Vec<u64>> {
     let size = |(file, line): (&Item, &[u8])| {
         line.to_str_lossy().parse().map_err(|_| {
             let message = format!("the repository lacks the contents of {}", file.path);
-            let hint = "if this is a partial clone, fetch what it lacks; otherwise run `git fsck`";
-            Problem::new(Code::SourceUnavailable, message, hint)
+            Problem::new(Code::SourceUnavailable, message, "check it with `git fsck`")
         })
     };
     files.iter().zip(output.lines()).map(size).collect()
@@ -205,12 +215,10 @@ fn gitmodules(git: Git, blob: &ObjectId) -> Result<Vec<(BString, BString)>> {
 fn describe<'a>(link: &'a Item, settings: &[(BString, BString)]) -> Submodule<'a> {
     let name = (settings.iter().filter(|(_, value)| *value == link.path))
         .find_map(|(key, _)| key.strip_prefix(b"submodule.")?.strip_suffix(b".path"));
-    let key = name.map(|name| [b"submodule.", name, b".url"].concat());
-    let url = settings.iter().find(|(found, _)| key.as_ref() == Some(found));
-    Submodule {
-        path: &link.path,
-        commit: &link.object,
-        name: name.map(BString::from),
-        url: url.map(|(_, url)| url.to_string()),
-    }
+    let setting = |key: &[u8]| {
+        let key = [b"submodule.", name?, b".", key].concat();
+        settings.iter().find(|(found, _)| *found == key).map(|(_, value)| value.to_string())
+    };
+    let url = setting(b"url").filter(|_| setting(b"update").as_deref() != Some("none"));
+    Submodule { path: &link.path, commit: &link.object, name: name.map(BString::from), url }
 }

@@ -27,7 +27,7 @@ pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Res
         let outer = outermost.keys().copied().find(|outer| folder.starts_with(outer));
         let outer = outer.unwrap_or(folder);
         let prefix = from_native(folder.strip_prefix(outer).map_err(Problem::internal)?);
-        list(&draft.scratch, folder, &prefix, root, outermost.entry(outer).or_default())?;
+        list(&draft.scratch, folder, &prefix, Some(root), outermost.entry(outer).or_default())?;
     }
 
     for (folder, paths) in outermost {
@@ -53,12 +53,12 @@ pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Res
     to_relative(&from_native(root.strip_prefix(top).map_err(Problem::internal)?))
 }
 
-/// Adds the files in `folder` that Git tracks or would add, except those of the repository at `root`.
-fn list(
+/// Adds the files in `folder` that Git tracks or would add, under `prefix`.
+pub(super) fn list(
     scratch: &Scratch,
     folder: &Path,
     prefix: &[u8],
-    root: &Path,
+    except: Option<&Path>,
     paths: &mut BTreeSet<BString>,
 ) -> Result<()> {
     let caches = caches_in(folder)?;
@@ -74,13 +74,13 @@ fn list(
     for path in git::records(&output) {
         let path = path.strip_suffix(b"/").unwrap_or(path);
         let file = folder.join(to_native(path));
-        if file.starts_with(root) {
+        if except.is_some_and(|except| file.starts_with(except)) {
             continue;
         }
         if status_of(&file)?.is_some() {
             paths.insert(join(prefix, path));
         } else if file.join(".git").exists() {
-            list(scratch, &file, &join(prefix, path), root, paths)?;
+            list(scratch, &file, &join(prefix, path), except, paths)?;
         }
     }
     Ok(())

@@ -4,7 +4,7 @@
 
 use std::{
     cmp::Reverse,
-    fs::{self, File},
+    fs,
     path::{self, Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -20,8 +20,10 @@ use crate::{
 };
 
 const SWEEP_EVERY: Duration = Duration::from_secs(60 * 60);
+const MAX_UPLOAD: Duration = Duration::from_secs(24 * 60 * 60);
 const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-const BUDGET: u64 = 2 << 30;
+/// Room for one source at the default limit, so that even it is not stored anew every hour.
+const BUDGET: u64 = 12 << 30;
 
 #[derive(Debug)]
 pub(crate) struct Scratch {
@@ -31,13 +33,13 @@ pub(crate) struct Scratch {
     /// The object folders of the user's repository and its submodules.
     borrowed: Vec<String>,
     temporary: TempDir,
-    _share: File,
+    _share: bare::Share,
 }
 
 impl Scratch {
     pub(super) fn open(folder: &Path, repository: &Repository) -> Result<Self> {
         let root = path::absolute(folder).at("find", folder)?.join("v1");
-        let share = bare::share(&root, || sweep(&root, BUDGET))?;
+        let share = bare::share(&root, || sweep(&root))?;
         let key = (Digester::new("toki.source.scratch/v1").field(repository.format.as_str()))
             .field(repository.common_dir.as_os_str().as_encoded_bytes())
             .finish();
@@ -121,7 +123,7 @@ impl Scratch {
 
 /// Removes old caches, those past the budget, and what killed clients left. It is only a cache,
 /// so a failure here stops nothing.
-fn sweep(root: &Path, budget: u64) {
+fn sweep(root: &Path) {
     let age = |path: &Path| {
         let modified = path.metadata().and_then(|file| file.modified()).ok();
         modified.and_then(|time| SystemTime::now().duration_since(time).ok())
@@ -132,7 +134,7 @@ fn sweep(root: &Path, budget: u64) {
     let temporary = root.join("tmp");
     for entry in fs::read_dir(&temporary).into_iter().flatten().flatten() {
         // A pack's file may still be on its way to a coordinator.
-        if fs::remove_dir_all(entry.path()).is_err() && age(&entry.path()) > Some(MAX_AGE / 7) {
+        if fs::remove_dir_all(entry.path()).is_err() && age(&entry.path()) > Some(MAX_UPLOAD) {
             _ = fs::remove_file(entry.path());
         }
     }
@@ -145,7 +147,7 @@ fn sweep(root: &Path, budget: u64) {
     let mut kept = 0;
     for ((_, bytes), cache) in caches {
         let young = age(&cache.join("HEAD")).is_some_and(|age| age < MAX_AGE);
-        if young && kept + bytes <= budget && !cache.join("damaged").exists() {
+        if young && kept + bytes <= BUDGET && !cache.join("damaged").exists() {
             kept += bytes;
         } else if let Ok(bin) = bare::folder_in(&temporary) {
             // In one step: a memo must never outlive the objects that it names.

@@ -58,9 +58,10 @@ impl Verbatim {
         files: impl Iterator<Item = (PathBuf, BString)>,
     ) -> Result<Vec<Item>> {
         let (mut items, mut unread, mut names) = (Vec::new(), Vec::new(), String::new());
+        let started = SystemTime::now();
         for (file, path) in files {
             let status = file.symlink_metadata().at("read", &file)?;
-            let (kind, key) = (kind_of(&status), fingerprint(&file, &status));
+            let (kind, key) = (kind_of(&status), fingerprint(&file, &status, started));
             if let Some(object) = key.and_then(|key| self.recall(key)) {
                 items.push(Item { path, kind, object });
             } else if kind == Kind::Link {
@@ -145,7 +146,7 @@ pub(crate) fn kind_of(status: &Metadata) -> Kind {
 }
 
 /// Changes whenever the file does; none while that cannot be promised.
-fn fingerprint(file: &Path, status: &Metadata) -> Option<Digest> {
+fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest> {
     let modified = status.modified().ok()?;
     #[cfg(unix)]
     let (changed, inode) = {
@@ -155,10 +156,34 @@ fn fingerprint(file: &Path, status: &Metadata) -> Option<Digest> {
     };
     #[cfg(not(unix))]
     let (changed, inode) = (modified.max(status.created().ok()?), 0);
-    let settled = SystemTime::now().duration_since(changed).is_ok_and(|age| age > SETTLING);
+    let settled = now.duration_since(changed).is_ok_and(|age| age > SETTLING);
     settled.then(|| {
         (Digester::new("file").field(file.as_os_str().as_encoded_bytes()))
             .field(format!("{modified:?} {changed:?} {inode} {}", status.len()))
             .finish()
     })
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fingerprint_waits_for_a_file_to_settle_and_sees_through_a_restored_time() {
+        let file = NamedTempFile::new().unwrap();
+        let status = || file.path().metadata().unwrap();
+        let write = |text| {
+            fs::write(file.path(), text).unwrap();
+            file.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        };
+        let (now, later) = (SystemTime::now(), SystemTime::now() + 1000 * SETTLING);
+        write("pass");
+        assert_eq!(fingerprint(file.path(), &status(), now), None);
+        let first = fingerprint(file.path(), &status(), later).unwrap();
+        // File times move in ticks, so the edit is repeated until one has passed.
+        while fingerprint(file.path(), &status(), later) == Some(first) {
+            assert!(now.elapsed().unwrap() < 30 * SETTLING, "the edit went unnoticed");
+            write("fail");
+        }
+    }
 }

@@ -12,7 +12,7 @@ use bstr::{BString, ByteSlice};
 use toki_model::{Code, GitSource, IoContext, Mount, ObjectId, Problem, RelativePath, Result};
 
 use super::{
-    Draft, filters, include,
+    Draft, filters, include, outside,
     verbatim::{link_text, status_of},
 };
 use crate::{
@@ -28,6 +28,8 @@ struct Paths {
     recorded: BTreeSet<BString>,
     /// Those to send as they are on disk.
     verbatim: BTreeSet<BString>,
+    /// Those to send although Git would not record them, if they exist.
+    extras: BTreeSet<BString>,
 }
 
 /// What an index and its working tree hold, by their own paths.
@@ -38,6 +40,8 @@ struct Survey {
     /// Entries whose flags would hide an edit.
     hidden: Vec<BString>,
     submodules: BTreeSet<BString>,
+    /// Submodules whose folders hold files but no repository, which Git overlooks.
+    copied: BTreeSet<BString>,
 }
 
 pub(super) fn record(
@@ -50,11 +54,11 @@ pub(super) fn record(
     let source = record_one(draft, repository, b"", &mut paths)
         .inspect_err(|problem| draft.scratch.suspect(problem))?;
 
-    let mut extras = include::matches(root, include)?;
+    paths.extras.extend(include::matches(root, include)?);
     let manifests = paths.recorded.iter().map(|path| listing::split(path));
     let manifests = manifests.filter(|(_, name)| *name == b"Cargo.toml");
-    extras.extend(manifests.map(|(folder, _)| join(folder, "Cargo.lock")));
-    for path in extras.difference(&paths.recorded) {
+    paths.extras.extend(manifests.map(|(folder, _)| join(folder, "Cargo.lock")));
+    for path in paths.extras.difference(&paths.recorded) {
         if let Some(status) = status_of(&root.join(to_native(path)))? {
             draft.allowance.spend(path, status.len())?;
             paths.verbatim.insert(path.clone());
@@ -98,6 +102,11 @@ fn record_one(
         let whole = join(prefix, &path);
         filter.require_contents(&repository.folder().join(to_native(&path)), &whole)?;
         paths.verbatim.insert(whole);
+    }
+
+    for path in &survey.copied {
+        let folder = repository.folder().join(to_native(path));
+        outside::list(&draft.scratch, &folder, &join(prefix, path), None, &mut paths.extras)?;
     }
 
     let mut uncommitted = head.as_ref().is_none_or(|head| head.tree != tree);
@@ -147,13 +156,16 @@ impl Survey {
             let status = status_of(&file)?;
             // A sparse checkout's absent files are not deletions.
             let skipped = tag.eq_ignore_ascii_case(&b'S');
-            if if skipped { status.is_some() } else { tag == b'h' } {
+            if tag == b'h' || (skipped && status.is_some()) {
                 survey.hidden.push(path.into());
             }
             match status {
                 Some(status) => survey.present.push((path.into(), status.len())),
                 None if (nested || !skipped) && file.join(".git").exists() => {
                     survey.submodules.insert(path.into());
+                }
+                None if nested && file.read_dir().is_ok_and(|mut it| it.next().is_some()) => {
+                    survey.copied.insert(path.into());
                 }
                 None => {}
             }

@@ -159,7 +159,6 @@ fn remote(repository: &Repository, url: &str) -> git::Git {
     git.arg("--config-env=remote.origin.url=TOKI_ORIGIN")
         .set("http.lowSpeedLimit", "1")
         .set("http.lowSpeedTime", "60")
-        .set("credential.interactive", "false")
 }
 
 /// The operator's variables, after those that keep Git and SSH from asking anyone.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use tempfile::TempDir;
-use toki_model::{Digest, GitSource, Result};
+use toki_model::{Digest, GitSource, Problem, Result};
 use toki_source::{Checkout, Pack, Snapshot, SnapshotOptions, Store, Tree};
 use walkdir::WalkDir;
 
@@ -18,12 +18,17 @@ pub(crate) struct World {
     pub(crate) top: PathBuf,
     pub(crate) store: Store,
     pub(crate) options: SnapshotOptions,
-    _folder: TempDir,
+    _folder: Option<TempDir>,
 }
 
 /// Any folder that Git runs in, the user's or a workspace's.
 #[derive(Clone)]
 pub(crate) struct Folder(pub(crate) PathBuf);
+
+/// Why a source cannot be resolved.
+pub(crate) fn refusal(tree: Result<Box<dyn Tree>>) -> Problem {
+    tree.err().expect("the source was accepted")
+}
 
 pub(crate) struct Placed {
     pub(crate) base: PathBuf,
@@ -34,7 +39,11 @@ pub(crate) struct Placed {
 impl World {
     pub(crate) fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let top = dunce::canonicalize(folder.path()).unwrap();
+        Self::at(dunce::canonicalize(folder.path()).unwrap(), Some(folder))
+    }
+
+    /// A world that goes with `folder`, if there is one.
+    pub(crate) fn at(top: PathBuf, folder: Option<TempDir>) -> Self {
         let store = Store::open(&top.join("store")).unwrap();
         Self { options: SnapshotOptions::new(top.join("scratch")), top, store, _folder: folder }
     }
@@ -149,6 +158,17 @@ impl Folder {
         self.git("rev-parse HEAD")
     }
 
+    pub(crate) fn add_submodule(&self, url: &str, path: &str) {
+        self.git_with("submodule add", &[url, path]);
+        self.commit(&[]);
+    }
+
+    /// Turns Git LFS on for `*.bin`, in this repository alone.
+    pub(crate) fn use_lfs(&self) {
+        self.git("lfs install --local --skip-repo");
+        self.commit(&[(".gitattributes", "*.bin filter=lfs -text")]);
+    }
+
     pub(crate) fn git(&self, words: &str) -> String {
         self.git_with(words, &[])
     }
@@ -205,6 +225,33 @@ impl Folder {
         let file = fs::File::options().write(true).open(self.0.join(path)).unwrap();
         file.set_modified(time).unwrap();
     }
+}
+
+/// Runs another test of this binary in a process of its own, which can have its own environment
+/// or be killed. That test finds its folder through [`given_folder`].
+pub(crate) fn again(launcher: &[&str], test: &str, folder: &Path) -> Command {
+    let binary = std::env::current_exe().unwrap();
+    let mut words = launcher.iter().map(Path::new).chain([binary.as_path()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words).args([test, "--exact", "--include-ignored", "--nocapture"]);
+    command.env("TOKI_SOURCE_TEST_FOLDER", folder);
+    command
+}
+
+pub(crate) fn given_folder() -> Option<PathBuf> {
+    std::env::var_os("TOKI_SOURCE_TEST_FOLDER").map(PathBuf::from)
+}
+
+pub(crate) fn assert_passes(command: &mut Command) {
+    let output = command.output().unwrap();
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+}
+
+/// Text that does not compress.
+pub(crate) fn noise(seed: u8, bytes: usize) -> String {
+    let blocks = (0..bytes / 32).map(|n| Digest::of(format!("{seed} {n}").as_bytes()).to_string());
+    blocks.collect()
 }
 
 pub(crate) fn long_ago() -> SystemTime {

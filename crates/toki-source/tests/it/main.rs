@@ -1,4 +1,17 @@
 //! Takes snapshots of real repositories, sends them to a store, and looks at what a worker gets.
 
+mod checkout;
+mod fetch;
+mod filters;
 mod fixture;
+#[cfg(unix)]
+mod gin;
+#[cfg(unix)]
+mod histories;
+mod hostile_trees;
+mod identity;
+mod mounts;
+mod shapes;
+mod store;
+mod transfer;
 mod working_tree;

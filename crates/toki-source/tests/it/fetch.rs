@@ -1,0 +1,125 @@
+//! Commits from the operator's repositories.
+
+use std::{
+    ffi::OsString,
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::{TcpListener, TcpStream},
+    thread,
+};
+
+use toki_model::{Code, GitSource, Result};
+
+use crate::{
+    fixture::{Folder, World},
+    mounts::with_nested_submodules,
+};
+
+/// An operator's settings under which `fixture://host/NAME` is the world's folder `NAME`, so that
+/// Git really fetches, with no network.
+fn rewriting(world: &World) -> Vec<(OsString, OsString)> {
+    let url = world.folder("").url();
+    let config =
+        format!("[url \"{url}\"]\ninsteadOf = fixture://host/\n[protocol]\nallow = always");
+    world.folder("").write(&[("operator", &config.replace('\\', "/"))]);
+    vec![("GIT_CONFIG_GLOBAL".into(), world.top.join("operator").into())]
+}
+
+fn fetch(world: &World, location: &str, commit: &str) -> Result<GitSource> {
+    world.store.fetch(location, &commit.parse().unwrap(), &rewriting(world))
+}
+
+fn placed(world: &World, source: &GitSource) -> Folder {
+    world.place(world.store.tree(source).unwrap()).root
+}
+
+#[test]
+fn a_commit_from_a_checkout_a_mirror_or_a_url_is_the_one_that_a_client_would_send() {
+    for location in ["app", "app.git", "fixture://host/app.git"] {
+        let world = World::new();
+        let app = with_nested_submodules(&world);
+        let (commit, contents, source) =
+            (app.git("rev-parse HEAD"), app.contents(), world.source(&app));
+        app.commit(&[("app.rs", "later")]);
+        let mirror = world.clone("--mirror", &app, "app.git");
+        let before = (app.everything(), mirror.everything());
+        let path = world.top.join(location);
+        let location = if location.contains(':') { location } else { path.to_str().unwrap() };
+
+        assert_eq!(fetch(&world, location, &commit).unwrap(), source, "{location}");
+        assert_eq!(placed(&world, &source).contents(), contents);
+        assert_eq!((app.everything(), mirror.everything()), before);
+        for unknown in ["a".repeat(40), app.git("rev-parse HEAD^{tree}")] {
+            assert_eq!(fetch(&world, location, &unknown).unwrap_err().code, Code::UnknownCommit);
+        }
+    }
+}
+
+#[test]
+fn a_commit_is_fetched_once() {
+    let world = World::new();
+    let app = world.repository("app", &[("a", "1")]);
+    let commit = app.git("rev-parse HEAD");
+    let first = fetch(&world, "fixture://host/app", &commit).unwrap();
+    fs::rename(&app.0, world.top.join("gone")).unwrap();
+    assert_eq!(fetch(&world, "fixture://host/app", &commit).unwrap(), first);
+    let missing = fetch(&world, app.0.to_str().unwrap(), &commit).unwrap_err();
+    assert_eq!(missing.code, Code::SourceUnavailable);
+}
+
+#[test]
+fn a_remote_repository_cannot_name_a_submodule_on_the_workers_disk() {
+    let world = World::new();
+    let private = world.repository("private", &[("secret", "")]);
+    let app = world.repository("app", &[]);
+    app.add_submodule(&private.url(), "taken");
+    let problem = fetch(&world, "fixture://host/app", &app.git("rev-parse HEAD")).unwrap_err();
+    assert_eq!(problem.code, Code::SourceUnavailable);
+    assert!(problem.message.contains("taken"), "{problem}");
+}
+
+#[test]
+fn a_server_that_wants_other_credentials_fails_without_a_prompt_or_a_leak() {
+    let world = World::new();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let mut env = rewriting(&world);
+    env.extend([("no_proxy".into(), "*".into()), ("GIT_CONFIG_NOSYSTEM".into(), "1".into())]);
+    let problems = thread::scope(|scope| {
+        scope.spawn(|| {
+            for mut stream in server.incoming().flatten() {
+                let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+                if lines.take_while(|line| !line.is_empty()).count() == 0 {
+                    break;
+                }
+                let head = "WWW-Authenticate: Basic\r\nContent-Length: 0\r\nConnection: close";
+                _ = write!(stream, "HTTP/1.1 401 Unauthorized\r\n{head}\r\n\r\n");
+            }
+        });
+        let problems = ["", "t0ken-t0ken@", "me:t0ken-t0ken@"].map(|user| {
+            let url = format!("http://{user}{address}/app.git");
+            world.store.fetch(&url, &"a".repeat(40).parse().unwrap(), &env)
+        });
+        drop(TcpStream::connect(address));
+        problems
+    });
+    for problem in problems.map(Result::unwrap_err) {
+        assert_eq!(problem.code, Code::SourceUnavailable);
+        assert!(problem.message.contains(&address.to_string()), "{problem}");
+        assert!(!format!("{problem:?}").contains("t0ken"), "{problem}");
+    }
+}
+
+#[test]
+#[ignore = "needs git-lfs"]
+fn lfs_contents_are_fetched_with_their_commit() {
+    let world = World::new();
+    let app = world.repository("app", &[]);
+    app.use_lfs();
+    let commit = app.commit(&[("x.bin", "contents")]);
+    for location in ["fixture://host/app", app.0.to_str().unwrap()] {
+        let source = fetch(&world, location, &commit).unwrap();
+        assert_eq!(source, world.source(&app));
+        assert_eq!(placed(&world, &source).read("x.bin"), "contents");
+    }
+}

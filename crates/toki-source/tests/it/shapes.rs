@@ -1,0 +1,147 @@
+//! Repositories that are not a plain, whole clone.
+
+use toki_model::{Code, ObjectFormat};
+
+use crate::fixture::World;
+
+#[test]
+fn a_repository_with_no_commit_arrives() {
+    let world = World::new();
+    let app = world.folder("app");
+    app.git("init");
+    assert_eq!(world.send(&app).root.contents(), app.contents());
+
+    app.write(&[("src/lib.rs", "")]);
+    let placed = world.send(&app);
+    assert_eq!(placed.root.contents(), app.contents());
+    assert_eq!(placed.root.git("status --porcelain"), "A  src/lib.rs");
+    assert_eq!(placed.tree.placed().commit, None);
+}
+
+#[test]
+fn a_linked_worktree_has_its_own_head_and_edits() {
+    let world = World::new();
+    world.repository("app", &[("a", "main")]).git("worktree add ../linked");
+    let linked = world.folder("linked");
+    let commit = linked.commit(&[("a", "branch")]);
+    linked.write(&[("b", "untracked")]);
+    let placed = world.send(&linked);
+    assert_eq!(placed.root.contents(), linked.contents());
+    assert_eq!(placed.root.git("rev-parse HEAD"), commit);
+}
+
+#[test]
+fn a_shallow_clone_arrives_with_as_much_history_as_it_has() {
+    let mut world = World::new();
+    let app = world.repository("app", &[("a", "1")]);
+    app.commit(&[("a", "2")]);
+    app.commit(&[("a", "3")]);
+    let shallow = world.clone("--depth=2", &app, "shallow");
+    assert_eq!(world.source(&shallow), world.source(&app));
+    assert_eq!(world.send(&shallow).root.git("rev-list --count HEAD"), "1");
+    world.options.history = true;
+    assert_eq!(world.send(&shallow).root.git("rev-list --count HEAD"), "2");
+}
+
+#[test]
+fn a_sparse_checkouts_absent_files_are_not_deletions() {
+    for (clone, sparse) in [("", ""), ("", "--sparse-index"), ("--filter=blob:none", "")] {
+        let world = World::new();
+        let app = world.repository("app", &[("in/a", "1"), ("out/b", "2"), ("out/c", "3")]);
+        app.git("config uploadpack.allowFilter true");
+        let part = world.clone(&format!("--sparse {clone}"), &app, "part");
+        part.git(&format!("sparse-checkout set {sparse} in"));
+        let edits = [("in/a", "edited"), ("out/b", "put back"), ("elsewhere/new", "")];
+        part.write(&edits);
+        let (before, committed) = (part.everything(), app.contents());
+        app.write(&edits);
+
+        assert_eq!(world.send(&part).root.contents(), app.contents(), "{clone} {sparse}");
+        assert_eq!(world.deliver(&world.head(&part).unwrap()).root.contents(), committed);
+        assert_eq!(part.everything(), before);
+    }
+}
+
+#[test]
+fn a_merge_in_progress_arrives_with_its_markers() {
+    let world = World::new();
+    let app = world.repository("app", &[("a", "base\n"), ("b", "base\n")]);
+    app.git("checkout -b side");
+    app.commit(&[("a", "side\n"), ("b", "side\n")]);
+    app.git("checkout main");
+    app.remove("b");
+    app.commit(&[("a", "main\n")]);
+    assert!(!app.command("merge side").output().unwrap().status.success());
+
+    let before = app.everything();
+    let placed = world.send(&app);
+    assert!(placed.root.read("a").starts_with("<<<<<<<"));
+    assert_eq!(placed.root.contents(), app.contents());
+    assert_eq!(app.everything(), before);
+}
+
+#[test]
+fn a_sha256_repository_arrives_under_another_identity() {
+    let mut world = World::new();
+    let old = world.source(&world.repository("old", &[("a", "1")]));
+    let app = world.folder("app");
+    app.git("init --object-format=sha256");
+    let commit = app.commit(&[("a", "1")]);
+    let clean = world.source(&app);
+    assert_eq!(clean.tree.format(), ObjectFormat::Sha256);
+    assert_ne!(clean.identity(), old.identity());
+    assert_eq!(world.head(&app).unwrap().source(), &clean);
+
+    app.write(&[("b", "2")]);
+    world.options.outside = vec![world.top.join("old")];
+    let placed = world.send(&app);
+    assert_eq!(placed.root.git("status --porcelain"), "A  b");
+    assert_eq!(placed.root.git("rev-parse HEAD"), commit);
+    assert_eq!(placed.root.read("../old/a"), "1");
+}
+
+#[test]
+fn replaced_objects_are_sent_as_they_really_are() {
+    let world = World::new();
+    let app = world.repository("app", &[("a", "real")]);
+    let real = app.git("rev-parse HEAD");
+    let other = app.commit(&[("a", "replacement")]);
+    app.git_with("replace", &[&real, &other]);
+    let snapshot = app.checkout().commit(&real, &world.options).unwrap();
+    assert_eq!(world.deliver(&snapshot).root.read("a"), "real");
+}
+
+#[test]
+fn an_inner_repository_with_no_commit_is_refused_by_name() {
+    let world = World::new();
+    let app = world.repository("app", &[]);
+    world.folder("app/inner").git("init");
+    let problem = world.try_snapshot(&app).unwrap_err();
+    assert_eq!(problem.code, Code::SourceUnavailable);
+    assert!(problem.message.contains("inner"), "{problem}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn links_modes_and_odd_names_arrive_from_an_odd_folder() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+
+    let mut world = World::new();
+    let app = world.repository("a: \"b\" \u{e9}", &[(".gitignore", "ignored/")]);
+    world.options.include = vec!["ignored".into()];
+    for folder in ["", "ignored/"] {
+        for name in
+            ["a b", "-rf", "new\nline", "tab\t\"quote\\", ":(top)*", "\u{1f980}", "aux", "A"]
+        {
+            app.write(&[(&format!("{folder}{name}"), name)]);
+        }
+        std::fs::write(app.0.join(folder).join(OsStr::from_bytes(b"\xff\xfe")), "bytes").unwrap();
+        app.make_executable(&format!("{folder}A"));
+        for (link, target) in [("a", "A"), ("up", ".."), ("dangling", "/no/such/file")] {
+            app.link(&format!("{folder}{link}"), target);
+        }
+    }
+    assert_eq!(world.send(&app).root.contents(), app.contents());
+    app.commit(&[]);
+    assert_eq!(world.send(&app).root.git("status --porcelain"), "");
+}
