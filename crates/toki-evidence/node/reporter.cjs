@@ -1,6 +1,7 @@
 // A reporter for `node --test` that prints nothing, and journals each test's result.
 "use strict";
 
+const { EventEmitter } = require("node:events");
 const { resolve } = require("node:path");
 const { fileURLToPath } = require("node:url");
 const { inspect } = require("node:util");
@@ -12,6 +13,9 @@ const { append, canonical } = require("./journal.cjs");
 
 /** Characters of a file's stderr to keep, for when the file itself fails. */
 const STDERR_KEPT = 65536;
+
+// Each reporter listens four times, and Node would warn of a leak at the third.
+EventEmitter.defaultMaxListeners += 4;
 
 class Run {
   entries = 0;
@@ -49,6 +53,12 @@ class Run {
         this.stderr.set(file, (kept + event.data.message).slice(-STDERR_KEPT));
         break;
       }
+      case "test:plan":
+        // The run's own plan is its last word. With `--test-force-exit`, the stream never ends.
+        if (event.data.nesting === 0) {
+          this.finish();
+        }
+        break;
       case "test:pass":
       case "test:fail":
         this.report(event);
@@ -74,7 +84,8 @@ class Run {
     const error = event.type === "test:fail" && !skipped ? event.data.details.error : undefined;
     const failed = event.type === "test:fail" && !skipped;
     // Files and suites are not tests. One counts only if it failed and no test in it explains that.
-    const explained = error !== undefined && "failureType" in error && error.failureType === "subtestsFailed";
+    const explained =
+      error !== undefined && "failureType" in error && error.failureType === "subtestsFailed";
     if ((isFile(data) || data.details.type === "suite") && (!failed || explained)) {
       return;
     }
@@ -111,7 +122,8 @@ class Run {
    * @returns {string}
    */
   fileOf({ file = "(unknown)" }) {
-    const path = this.paths.get(file) ?? canonical(file.startsWith("file:") ? fileURLToPath(file) : file);
+    const path =
+      this.paths.get(file) ?? canonical(file.startsWith("file:") ? fileURLToPath(file) : file);
     this.paths.set(file, path);
     return path;
   }
@@ -142,7 +154,12 @@ function keyOf({ name, nesting, file, line }) {
  * @returns {string}
  */
 function describe(thrown) {
-  const text = thrown instanceof Error ? (thrown.stack ?? thrown.message) : typeof thrown === "string" ? thrown : inspect(thrown);
+  const text =
+    thrown instanceof Error
+      ? (thrown.stack ?? thrown.message)
+      : typeof thrown === "string"
+        ? thrown
+        : inspect(thrown);
   return text.replaceAll(/\n\s+at (.* \(|async )?node:.*/g, "").replaceAll("file://", "");
 }
 
@@ -155,6 +172,5 @@ module.exports = async function* reporter(events) {
   for await (const event of events) {
     run.take(event);
   }
-  run.finish();
   yield* [];
 };

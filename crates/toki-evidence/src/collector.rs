@@ -63,7 +63,7 @@ pub(crate) type Gap = String;
 /// A command with hooks added, and the harness that reads them.
 pub(crate) struct Hooked {
     pub(crate) args: Vec<String>,
-    /// New values for variables that the command's environment has.
+    /// Variables to add to the command's environment, or to replace there.
     pub(crate) variables: Vec<(OsString, OsString)>,
     pub(crate) harness: Box<dyn Harness>,
 }

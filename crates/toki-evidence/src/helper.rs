@@ -62,7 +62,12 @@ impl Context<'_> {
     /// A program in the environment that plain Cargo would have given it.
     fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.envs(self.plan.rustdoc_variable.iter().map(|value| ("RUSTDOC", value)));
+        for (name, value) in &self.plan.restored {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         command
     }
 

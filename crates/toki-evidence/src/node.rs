@@ -3,7 +3,7 @@
 mod files;
 
 use std::{
-    fs, io,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -47,37 +47,39 @@ fn hook_up(run: &Run<'_>, version: &str, scrubber: &Scrubber) -> Result<Hooked, 
     let major: u32 = major
         .filter(|major| *major >= 20)
         .ok_or_else(|| format!("results need Node 20 or later, and this is {version}"))?;
-    let journal = Journal::in_folder(run.scratch);
-    (SCRIPTS.iter())
-        .try_for_each(|(name, text)| fs::write(run.scratch.join(name), text))
+    // Node leaves what is in a folder of this name out of its coverage report.
+    let folder = run.scratch.join("node_modules");
+    let journal = Journal::in_folder(&folder);
+    fs::create_dir(&folder)
+        .and_then(|()| {
+            SCRIPTS.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
+        })
         .and_then(|()| journal.create())
-        .map_err(|error: io::Error| format!("cannot set up {}: {error}", run.scratch.display()))?;
+        .map_err(|error| format!("cannot set up hooks in {}: {error}", run.scratch.display()))?;
 
     let from_variable = run.variable("NODE_OPTIONS").unwrap_or_default().to_string_lossy();
     let from_variable: Vec<_> = from_variable.split_whitespace().map(str::to_owned).collect();
     let count = |args: &[String], option| option_values(args, option).len();
     let given = |option| count(&run.command.args, option) + count(&from_variable, option);
 
+    let mut ours = vec![format!("--require={}", folder.join("preload.cjs").display())];
+    let reporter = |name: &str| format!("--test-reporter={name}");
+    let to_stdout = || "--test-reporter-destination=stdout".to_owned();
     // Node pairs reporters with destinations in order, and has defaults only for a lone reporter.
     let default = if run.stdout_is_terminal || major >= 23 { "spec" } else { "tap" };
-    let mut ours = vec![format!("--require={}", run.scratch.join("preload.cjs").display())];
-    let mut last = Vec::new();
     match (given("--test-reporter"), given("--test-reporter-destination")) {
-        (0, 0) => last.extend([format!("--test-reporter={default}"), DESTINATION.to_owned()]),
-        (1, 0) => last.push(DESTINATION.to_owned()),
+        (0, 0) => ours.extend([reporter(default), to_stdout()]),
+        (1, 0) => ours.push(to_stdout()),
         _ => {}
     }
-    let reporter = format!("--test-reporter={}", file_url(&run.scratch.join("reporter.cjs")));
-    // Toki's reporter prints nothing, and shares the destination, so that order cannot matter.
-    ours.extend(last.into_iter().chain([reporter, DESTINATION.to_owned()]));
+    ours.extend([reporter(&file_url(&folder.join("reporter.cjs"))), to_stdout()]);
 
+    // Windows would give a `\\?\` path, which Node does not use.
     let root = if cfg!(windows) { None } else { run.root.canonicalize().ok() };
     let root = root.unwrap_or_else(|| run.root.to_owned());
     let harness = Box::new(NodeTest { root, scrubber: scrubber.clone(), journal });
     Ok(Hooked { args: [ours, run.command.args.clone()].concat(), variables: Vec::new(), harness })
 }
-
-const DESTINATION: &str = "--test-reporter-destination=stdout";
 
 /// Node imports a reporter, and so takes its name for a URL.
 fn file_url(path: &Path) -> String {

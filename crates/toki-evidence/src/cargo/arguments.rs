@@ -52,28 +52,22 @@ fn short_options(args: &[String]) -> impl Iterator<Item = (char, &str)> {
     })
 }
 
-/// Adds options right behind the subcommand's last `--config`, or else behind its `words`, where
-/// no unfinished option of the user's can swallow them.
-pub(super) fn with_options(args: &[String], words: usize, options: &[&str]) -> Vec<String> {
-    let start = args.len() - CargoLine::parse(args).rest.len() - 1 + words;
-    insert(args, after_last_config(args).filter(|at| *at > start).unwrap_or(start), options)
+/// Adds options behind the user's, where they cannot change how Cargo reports a mistake in those.
+pub(super) fn with_options(args: &[String], options: &[&str]) -> Vec<String> {
+    insert(args, split(args).0.len(), options)
 }
 
 /// Adds the configuration file that overrides all others.
 ///
-/// Cargo forgets a `--config` before the subcommand when there is one after it, so this goes
-/// wherever the user's last one is.
+/// Cargo forgets a `--config` before the subcommand when there is one after it, so this goes on the
+/// side where the user's last one is.
 pub(super) fn with_config(args: &[String], file: &str) -> Vec<String> {
-    match after_last_config(args) {
-        Some(at) => insert(args, at, &["--config", file]),
-        None => with_options(args, 1, &["--config", file]),
+    let CargoLine { global, rest, .. } = CargoLine::parse(args);
+    let has_config = |args| !option_values(args, "--config").is_empty();
+    match has_config(global) && !has_config(rest) {
+        true => insert(args, args.len() - rest.len() - 1, &["--config", file]),
+        false => with_options(args, &["--config", file]),
     }
-}
-
-fn after_last_config(args: &[String]) -> Option<usize> {
-    let own = split(args).0;
-    let at = own.iter().rposition(|arg| arg == "--config" || arg.starts_with("--config="))?;
-    Some(at + 1 + usize::from(own[at] == "--config")).filter(|end| *end <= own.len())
 }
 
 fn insert(args: &[String], at: usize, options: &[&str]) -> Vec<String> {
@@ -120,10 +114,9 @@ mod tests {
     #[test]
     fn tokis_configuration_comes_after_the_users_and_on_the_same_side() {
         for (line, expected) in [
-            ("+beta -q test name -- --config", "+beta -q test --config F name -- --config"),
+            ("+beta -q test name -- --config", "+beta -q test name --config F -- --config"),
             ("--config a=1 test", "--config a=1 --config F test"),
-            ("test --config=a=1 --lib", "test --config=a=1 --config F --lib"),
-            ("test --config", "test --config F --config"),
+            ("test --config=a=1 --lib", "test --config=a=1 --lib --config F"),
         ] {
             assert_eq!(with_config(&words(line), "F"), words(expected));
         }

@@ -1,21 +1,23 @@
 //! Lays out the folder through which Cargo finds Toki's runner and rustdoc.
 //!
 //! The hooks are links to the helper, which learns its job from the name that it was started by.
-//! No variable is involved, so a test that starts Cargo or Toki inherits nothing.
+//! They leave no variable behind, so a test that starts Cargo or Toki inherits nothing.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
 };
 
+use tempfile::TempDir;
 use toki_cargo::Config;
 use toki_model::{Configuration, Environment};
 use toml::{Table, Value};
 
 use super::{
     arguments,
-    runners::{Runner, resolve, runners},
+    runners::{self, Form, Runner, resolve},
     toolchain::Toolchain,
     traces::Traces,
 };
@@ -29,9 +31,11 @@ use crate::{
 pub(super) struct Hooks {
     /// The value for `--config`.
     pub(super) config_file: String,
+    /// For settings that the file cannot override.
     pub(super) variables: Vec<(OsString, OsString)>,
     pub(super) journal: Journal,
     pub(super) traces: Traces,
+    _folder: TempDir,
 }
 
 /// Installs the hooks for a test run, and lets `hook_up` put them on the command line.
@@ -47,6 +51,7 @@ pub(super) fn prepare(
     Prepared { configuration, hooked }
 }
 
+/// Completes `configuration` with what it learns on the way.
 fn install(run: &Run<'_>, driver: Driver, configuration: &mut Configuration) -> Result<Hooks, Gap> {
     let environment: Environment = (run.environment.iter())
         .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
@@ -54,92 +59,94 @@ fn install(run: &Run<'_>, driver: Driver, configuration: &mut Configuration) -> 
     let config = Config::load(run.directory, &environment, &run.command.args)
         .map_err(|problem| problem.message)?;
     if configuration.targets.is_empty() {
-        let triples = match config.get(&["build", "target"]).map(|setting| setting.value) {
-            Some(Value::Array(triples)) => triples,
-            triple => triple.into_iter().collect(),
-        };
-        configuration.targets =
-            triples.iter().filter_map(Value::as_str).map(str::to_owned).collect();
+        configuration.targets = default_targets(&config);
     }
     let toolchain = Toolchain::of(run)?;
     configuration.toolchain = Some(toolchain.version.clone());
+    let log_warning = toolchain.log_warning()?;
 
-    let runners = runners(&config, &environment, &configuration.targets)?;
-    let log_warning = check_support(&toolchain, &runners, driver)?;
-    let rustdoc_variable = environment.get("RUSTDOC").map(str::to_owned);
-    let configured = config.get(&["build", "rustdoc"]);
-    let rustdoc = (rustdoc_variable.as_deref().map(|program| resolve(program, run.directory)))
-        .or_else(|| Some(resolve(configured.as_ref()?.value.as_str()?, &configured.as_ref()?.base)))
-        .unwrap_or(toolchain.rustdoc);
+    let named = configuration.targets.iter().filter(|triple| *triple != "host-tuple");
+    let triples = named.chain([&toolchain.host]).map(String::as_str).collect();
+    let mut runners = runners::configured(&config, &environment, &triples)?;
+    if driver != Driver::Nextest {
+        runners = runners::without_arrays(runners, &triples, |triple| Toolchain::cfg(run, triple))?;
+    }
+    let mut by_variable: Vec<_> = (runners.iter().enumerate())
+        .filter(|(_, runner)| runner.form == Form::Variable)
+        .map(|(index, runner)| (Runner::variable(&runner.key), Hook::Runner(index)))
+        .collect();
+    let rustdoc = match (environment.get("RUSTDOC"), config.get(&["build", "rustdoc"])) {
+        (Some(program), _) if driver != Driver::Nextest => {
+            by_variable.push(("RUSTDOC".to_owned(), Hook::Rustdoc));
+            Some(resolve(program, run.directory))
+        }
+        (_, setting) => setting.and_then(|it| Some(resolve(it.value.as_str()?, &it.base))),
+    };
+
+    let users_value =
+        |(name, _): &(String, _)| (name.clone(), environment.get(name).map(str::to_owned));
     let plan = Plan {
         driver,
         root: run.root.to_owned(),
         runners: runners.iter().map(|runner| runner.words.clone()).collect(),
-        rustdoc,
-        rustdoc_variable: rustdoc_variable.filter(|_| driver != Driver::Nextest),
+        rustdoc: rustdoc.unwrap_or(toolchain.rustdoc),
+        restored: by_variable.iter().map(users_value).collect(),
         log_warning,
     };
-
-    let folder = run.scratch.join("hooks");
-    let file = lay_out(&folder, run.helper, &plan, &runners)
-        .map_err(|error| format!("cannot set up {}: {error}", folder.display()))?;
-    // The variable wins over the configuration. The hooks give the tests its old value.
-    let variables = (plan.rustdoc_variable.iter())
-        .map(|_| ("RUSTDOC".into(), Hook::Rustdoc.path(&folder).into()))
-        .collect();
+    let (folder, file) = lay_out(run, &plan, &runners)
+        .map_err(|error| format!("cannot set up hooks in {}: {error}", run.scratch.display()))?;
     Ok(Hooks {
-        config_file: file
-            .to_str()
-            .ok_or("the worker's folder has a name that is not Unicode")?
-            .to_owned(),
-        variables,
-        journal: Journal::in_folder(&folder),
-        traces: Traces::new(&folder, &file, &plan, &runners),
+        config_file: file.to_str().ok_or("the worker's folder is not named in Unicode")?.to_owned(),
+        variables: (by_variable.into_iter())
+            .map(|(name, hook)| (name.into(), hook.path(folder.path()).into()))
+            .collect(),
+        journal: Journal::in_folder(folder.path()),
+        traces: Traces::new(folder.path(), &file, &plan, &runners),
+        _folder: folder,
     })
 }
 
-/// Gives the warning that `--logfile` causes, if the hooks can work with this toolchain.
-fn check_support(toolchain: &Toolchain, runners: &[Runner], driver: Driver) -> Result<String, Gap> {
-    let version = &toolchain.version;
-    if !toolchain.is_at_least(63) {
-        return Err(format!("results need Rust 1.63 or later, and this is {version}"));
-    }
-    // An older Cargo joins two arrays where it should replace one.
-    let joins_arrays = driver != Driver::Nextest && !toolchain.is_at_least(93);
-    if let Some(Runner { key, .. }) = runners.iter().find(|runner| runner.is_array && joins_arrays)
-    {
-        return Err(format!("before Rust 1.93, results need `target.{key}.runner` to be a string"));
-    }
-    let unlogged =
-        || format!("the test harness of {version} writes no `--logfile`, or rustdoc is missing");
-    toolchain.log_warning.clone().ok_or_else(unlogged)
+fn default_targets(config: &Config) -> BTreeSet<String> {
+    let triples = match config.get(&["build", "target"]).map(|setting| setting.value) {
+        Some(Value::Array(triples)) => triples,
+        triple => triple.into_iter().collect(),
+    };
+    triples.iter().filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
-/// Gives the path of the configuration file.
-fn lay_out(folder: &Path, helper: &Path, plan: &Plan, runners: &[Runner]) -> io::Result<PathBuf> {
-    // Cargo starts a relative path from the folder above the file's. Unlike an absolute one, it has
-    // no spaces for Cargo to split at.
-    let file = folder.join("cargo").join("config.toml");
-    fs::create_dir_all(folder.join("cargo"))?;
-    fs::metadata(helper)?;
-    let install =
-        |hook: Hook| link(helper, &hook.path(folder)).map(|()| Value::from(hook.relative_path()));
+/// Gives the hooks' folder, and the configuration file in it.
+fn lay_out(run: &Run<'_>, plan: &Plan, runners: &[Runner]) -> io::Result<(TempDir, PathBuf)> {
+    // Cargo splits a runner at spaces, and rustdoc the path of a log.
+    let has_space = run.scratch.to_string_lossy().contains(char::is_whitespace);
+    let parent = if has_space && cfg!(unix) { Path::new("/tmp") } else { run.scratch };
+    let folder = TempDir::with_prefix_in("toki-hooks-", parent)?;
+    fs::metadata(run.helper)?;
+    let install = |hook: Hook| {
+        link(run.helper, &hook.path(folder.path())).map(|()| Value::from(hook.relative_path()))
+    };
     let table = |key: &str, value: Value| Table::from_iter([(key.to_owned(), value)]);
 
     let mut targets = Table::new();
     for (index, runner) in runners.iter().enumerate() {
         let program = install(Hook::Runner(index))?;
-        let value = if runner.is_array { vec![program].into() } else { program };
+        let value = match runner.form {
+            Form::String => program,
+            Form::Array => vec![program].into(),
+            Form::Variable => continue,
+        };
         targets.insert(runner.key.clone(), table("runner", value).into());
     }
     let mut config = table("target", targets.into());
     if plan.driver != Driver::Nextest {
         config.insert("build".to_owned(), table("rustdoc", install(Hook::Rustdoc)?).into());
     }
+    // Cargo starts a relative path from the folder above the file's.
+    let file = folder.path().join("cargo").join("config.toml");
+    fs::create_dir(folder.path().join("cargo"))?;
     fs::write(&file, config.to_string())?;
-    plan.save(folder)?;
-    Journal::in_folder(folder).create()?;
-    Ok(file)
+    plan.save(folder.path())?;
+    Journal::in_folder(folder.path()).create()?;
+    Ok((folder, file))
 }
 
 #[cfg(unix)]

@@ -5,26 +5,29 @@ mod tries;
 use toki_model::{Exit, Stream};
 
 use self::tries::{Announced, Tries};
-use super::{arguments, hooks, traces::Traces};
+use super::{
+    arguments,
+    hooks::{self, Hooks},
+};
 use crate::{
     Run, Sink,
     collector::{Harness, Hooked, Prepared},
     helper::Driver,
-    journal::Journal,
-    output::{Gate, Lines, Passage, plain},
+    output::{Gate, Lines, Passage, Seeker, plain},
     records::Records,
 };
 
 struct Nextest {
     /// Stops the line in which nextest mentions the runner.
     gate: Gate,
+    /// Finds the `--config` in the command that nextest prints when the build fails.
+    option: Seeker,
     stderr: Lines,
     /// What nextest said before it started the first test, and so before a test could print.
     announced: Option<Announced>,
     /// The user asked for each test to run many times.
     stress: bool,
-    traces: Traces,
-    journal: Journal,
+    hooks: Hooks,
 }
 
 /// None if the command runs no tests.
@@ -34,48 +37,56 @@ pub(crate) fn prepare(run: &Run<'_>) -> Option<Prepared> {
         return None;
     }
     Some(hooks::prepare(run, Driver::Nextest, |hooks| {
+        let option = ["--config", &hooks.config_file];
+        let hooked_args = arguments::with_options(args, &option);
         let harness = Box::new(Nextest {
+            option: Seeker::new(format!(" {}", shell_words::join(option))),
             gate: Gate::new("info: "),
             stderr: Lines::default(),
             announced: None,
             stress: arguments::split(args).0.iter().any(|arg| arg.starts_with("--stress-")),
-            traces: hooks.traces,
-            journal: hooks.journal,
+            hooks,
         });
-        let args = arguments::with_options(args, 2, &["--config", &hooks.config_file]);
-        Ok(Hooked { args, variables: hooks.variables, harness })
+        Ok(Hooked { args: hooked_args, variables: Vec::new(), harness })
     }))
+}
+
+impl Nextest {
+    /// Filters the stderr that comes before the first test.
+    fn filter_preamble(&mut self, bytes: &[u8], pass: &mut impl FnMut(&[u8])) {
+        let traces = &mut self.hooks.traces;
+        self.option.strip(bytes, |bytes| {
+            self.gate.push(bytes, |passage| match passage {
+                Passage::Stopped(line) if traces.names_default_runner(&plain(line)) => {}
+                Passage::Stopped(bytes) | Passage::Flowing(bytes) => traces.remove(bytes, pass),
+            });
+        });
+    }
 }
 
 impl Harness for Nextest {
     fn filter(&mut self, stream: Stream, bytes: &[u8], sink: Sink<'_>) {
-        let Self { gate, stderr, announced, traces, .. } = self;
         let mut pass = |bytes: &[u8]| sink(stream, bytes);
         if stream == Stream::Stdout {
             return pass(bytes);
         }
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
-            if announced.is_some() {
-                traces.remove(part, &mut pass);
-                continue;
+            if self.announced.is_some() {
+                self.hooks.traces.remove(part, &mut pass);
+            } else {
+                self.stderr.push(part, |line| self.announced = Announced::parse(&plain(line)));
+                self.filter_preamble(part, &mut pass);
             }
-            stderr.push(part, |line| *announced = Announced::parse(&plain(line)));
-            gate.push(part, |passage| match passage {
-                Passage::Stopped(line) if traces.names_default_runner(&plain(line)) => {}
-                Passage::Stopped(bytes) | Passage::Flowing(bytes) => {
-                    traces.remove(bytes, &mut pass)
-                }
-            });
         }
     }
 
     fn finish(mut self: Box<Self>, exit: Exit, records: &mut Records, sink: Sink<'_>) {
         let mut pass = |bytes: &[u8]| sink(Stream::Stderr, bytes);
-        self.traces.remove(&self.gate.release(), &mut pass);
-        self.traces.finish(&mut pass);
+        self.hooks.traces.remove(&[self.gate.release(), self.option.release()].concat(), &mut pass);
+        self.hooks.traces.finish(&mut pass);
 
         let mut tries = Tries::new(self.stress, records);
-        let read = self.journal.read(|entry| tries.take(entry));
+        let read = self.hooks.journal.read(|entry| tries.take(entry));
         tries.finish(self.announced, exit);
         read.unwrap_or_else(|gap| records.gap(gap));
     }

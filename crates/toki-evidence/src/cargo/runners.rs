@@ -1,71 +1,109 @@
 //! Finds the runners that the user configured, so that Toki's can stand in front of each.
 //!
-//! Toki overrides every one under its own key and adds one for all other targets. Cargo then
-//! chooses among them as it would have, and Toki never has to evaluate a `cfg(…)` itself.
+//! Toki overrides every one under its own key and adds one for all other targets, so that Cargo
+//! chooses among them as it would have.
 
 use std::{
     collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
+use cargo_platform::{Cfg, CfgExpr};
 use toki_cargo::{Config, Setting, config_file_in};
 use toki_model::Environment;
 use toml::Value;
 
 use crate::collector::Gap;
 
+#[derive(Clone)]
 pub(super) struct Runner {
     /// A triple or `cfg(…)` expression under `[target]`.
     pub(super) key: String,
     /// The user's program and its arguments; empty if there is none.
     pub(super) words: Vec<String>,
-    /// Cargo refuses to override an array with a string, or a string with an array.
-    pub(super) is_array: bool,
-    /// The configuration file that it comes from, if that is in a usual place.
-    pub(super) file: Option<PathBuf>,
+    pub(super) form: Form,
+    /// Where it is defined, in nextest's words.
+    pub(super) origin: Option<String>,
 }
 
-/// The runner for targets that the user gave none, and then the user's. `targets` are the triples
-/// that the command builds for.
-pub(super) fn runners(
+/// How Toki overrides a runner. Cargo refuses a string over an array, and the reverse.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    String,
+    Array,
+    Variable,
+}
+
+impl Runner {
+    /// The variable that sets the runner of a triple.
+    pub(super) fn variable(triple: &str) -> String {
+        format!("CARGO_TARGET_{}_RUNNER", triple.replace(['-', '.'], "_").to_uppercase())
+    }
+}
+
+/// The runner for targets that the user gave none, and then the user's. `triples` are those that
+/// the command builds for, the host's included.
+pub(super) fn configured(
     config: &Config,
     environment: &Environment,
-    targets: &BTreeSet<String>,
+    triples: &BTreeSet<&str>,
 ) -> Result<Vec<Runner>, Gap> {
-    let mut keys: BTreeSet<_> = config.keys(&["target"]).into_iter().map(str::to_owned).collect();
-    for (name, _) in environment.iter() {
-        let triple =
-            name.strip_prefix("CARGO_TARGET_").and_then(|rest| rest.strip_suffix("_RUNNER"));
-        keys.extend(triple.map(|triple| triple_of_variable(triple, targets)));
-    }
-
     let mut runners = Vec::new();
-    for key in keys {
-        let definitions = config.definitions(&["target", &key, "runner"]);
+    for key in config.keys(&["target"]).union(triples) {
+        let definitions = config.definitions(&["target", key, "runner"]);
         let Some(setting) = definitions.last() else { continue };
         let words = words(setting).ok_or_else(|| format!("`target.{key}.runner` is malformed"))?;
         let is_array = definitions.iter().any(|setting| setting.value.is_array());
-        let file = config_file_in(&setting.base.join(".cargo"));
-        runners.push(Runner { key, words, is_array, file });
+        let variable = Runner::variable(key);
+        let origin = match environment.get(&variable) {
+            Some(_) => Some(format!("environment variable `{variable}`")),
+            None => config_file_in(&setting.base.join(".cargo")).map(|file| origin_in(&file, key)),
+        };
+        let form = if is_array { Form::Array } else { Form::String };
+        runners.push(Runner { key: (*key).to_owned(), words, form, origin });
     }
 
     // Two `cfg(…)` runners may not both match, and one for a triple wins over either.
     let conditions =
         runners.iter().filter_map(|runner| runner.key.strip_prefix("cfg(")?.strip_suffix(')'));
     let key = format!("cfg(not(any({})))", conditions.collect::<Vec<_>>().join(", "));
-    runners.insert(0, Runner { key, words: Vec::new(), is_array: false, file: None });
+    runners.insert(0, Runner { key, words: Vec::new(), form: Form::String, origin: None });
     Ok(runners)
 }
 
-/// A variable's name has `_` for each `-` and `.`. If the triple is none that the command names,
-/// only a host's can matter, and among those only `x86_64` has a `_` of its own.
-fn triple_of_variable(spelling: &str, targets: &BTreeSet<String>) -> String {
-    let named = targets
-        .iter()
-        .find(|triple| triple.replace(['-', '.'], "_").eq_ignore_ascii_case(spelling));
-    named
-        .cloned()
-        .unwrap_or_else(|| spelling.to_lowercase().replace('_', "-").replace("x86-64", "x86_64"))
+pub(super) fn origin_in(file: &Path, key: &str) -> String {
+    format!("`target.{key}.runner` within `{}`", file.display())
+}
+
+/// Finds other ways to override arrays, since Cargo often joins two where it should replace one.
+///
+/// A triple's runner yields to a variable, and a `cfg(…)` runner to one for the triple. `cfg_of`
+/// gives what `rustc --print cfg` prints for a triple.
+pub(super) fn without_arrays(
+    runners: Vec<Runner>,
+    triples: &BTreeSet<&str>,
+    cfg_of: impl Fn(&str) -> Result<String, Gap>,
+) -> Result<Vec<Runner>, Gap> {
+    let (arrays, mut runners): (Vec<_>, _) =
+        runners.into_iter().partition(|runner| runner.form == Form::Array);
+    for &triple in triples {
+        if let Some(own) = arrays.iter().find(|runner| runner.key == triple) {
+            runners.push(Runner { form: Form::Variable, ..own.clone() });
+        } else if arrays.iter().any(|runner| runner.key.starts_with("cfg("))
+            && runners.iter().all(|runner| runner.key != triple)
+        {
+            let cfg: Vec<Cfg> =
+                cfg_of(triple)?.lines().filter_map(|line| line.parse().ok()).collect();
+            let matching =
+                arrays.iter().find(|runner| CfgExpr::matches_key(&runner.key, &cfg)).cloned();
+            runners.extend(matching.map(|runner| Runner {
+                key: triple.to_owned(),
+                form: Form::String,
+                ..runner
+            }));
+        }
+    }
+    Ok(runners)
 }
 
 fn words(setting: &Setting) -> Option<Vec<String>> {

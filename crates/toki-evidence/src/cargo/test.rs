@@ -7,12 +7,14 @@ use toki_cargo::option_values;
 use toki_model::{Exit, Stream};
 
 use self::{binaries::Binaries, build::Build};
-use super::{arguments, hooks, traces::Traces};
+use super::{
+    arguments,
+    hooks::{self, Hooks},
+};
 use crate::{
     Run, Sink,
     collector::{Harness, Hooked, Prepared},
     helper::{Driver, Messages},
-    journal::Journal,
     libtest::{Arguments, Failures},
     output::Scrubber,
     records::Records,
@@ -21,8 +23,7 @@ use crate::{
 struct CargoTest {
     build: Build,
     failures: Failures,
-    traces: Traces,
-    journal: Journal,
+    hooks: Hooks,
 }
 
 /// None if the command runs no tests.
@@ -42,14 +43,10 @@ pub(crate) fn prepare(run: &Run<'_>, scrubber: &Scrubber) -> Option<Prepared> {
         if for_tests.has_logfile {
             return Err("results need `--logfile`, which the command uses itself".to_owned());
         }
-        let harness = Box::new(CargoTest {
-            build: Build::new(messages),
-            failures: Failures::new(scrubber),
-            traces: hooks.traces,
-            journal: hooks.journal,
-        });
         let args = arguments::with_config(&with_json(args, messages), &hooks.config_file);
-        Ok(Hooked { args, variables: hooks.variables, harness })
+        let (build, failures) = (Build::new(messages), Failures::new(scrubber));
+        let variables = hooks.variables.clone();
+        Ok(Hooked { args, variables, harness: Box::new(CargoTest { build, failures, hooks }) })
     }))
 }
 
@@ -60,7 +57,7 @@ fn with_json(args: &[String], messages: Messages) -> Vec<String> {
         Messages::Short => "--message-format=json-render-diagnostics,json-diagnostic-short",
         Messages::Json => return args.to_vec(),
     };
-    arguments::with_options(&arguments::without_option(args, "--message-format"), 1, &[option])
+    arguments::with_options(&arguments::without_option(args, "--message-format"), &[option])
 }
 
 impl Harness for CargoTest {
@@ -71,12 +68,12 @@ impl Harness for CargoTest {
         };
         match stream {
             Stream::Stdout => self.build.read(bytes, &mut pass),
-            Stream::Stderr => self.traces.remove(bytes, &mut pass),
+            Stream::Stderr => self.hooks.traces.remove(bytes, &mut pass),
         }
     }
 
     fn finish(mut self: Box<Self>, exit: Exit, records: &mut Records, sink: Sink<'_>) {
-        self.traces.finish(&mut |bytes| sink(Stream::Stderr, bytes));
+        self.hooks.traces.finish(&mut |bytes| sink(Stream::Stderr, bytes));
         let expected = self.build.finish(&mut |bytes| sink(Stream::Stdout, bytes));
         match exit.exit_code {
             _ if expected.is_some() => {}
@@ -84,7 +81,7 @@ impl Harness for CargoTest {
             code => records.fail_build_if(code.is_some()),
         }
         let mut binaries = Binaries::new(expected.unwrap_or_default(), &mut self.failures, records);
-        let read = self.journal.read(|entry| binaries.take(entry));
+        let read = self.hooks.journal.read(|entry| binaries.take(entry));
         binaries.finish();
         read.unwrap_or_else(|gap| records.gap(gap));
     }

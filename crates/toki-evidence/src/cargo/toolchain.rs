@@ -4,6 +4,7 @@ use std::{
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
+    process::Command,
     time::SystemTime,
 };
 
@@ -17,10 +18,11 @@ use crate::{Run, collector::Gap, probe};
 pub(super) struct Toolchain {
     /// As `rustc -V` prints it.
     pub(super) version: String,
+    pub(super) host: String,
     /// The one that Cargo starts unless it is told otherwise.
     pub(super) rustdoc: PathBuf,
     /// What libtest prints on stderr when it gets `--logfile`; none if it writes no log.
-    pub(super) log_warning: Option<String>,
+    log_warning: Option<String>,
     /// The compiler behind rustup's proxy, which an update replaces.
     compiler: PathBuf,
     stamp: Option<(u64, SystemTime)>,
@@ -42,28 +44,40 @@ impl Toolchain {
         Ok(toolchain)
     }
 
-    /// Whether this is Rust 1.`minor` or later.
-    pub(super) fn is_at_least(&self, minor: u32) -> bool {
-        let own = self.version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
-        own.is_none_or(|own| own >= minor)
+    /// The warning that `--logfile` causes, if the hooks can work with this toolchain.
+    pub(super) fn log_warning(&self) -> Result<String, Gap> {
+        let version = &self.version;
+        let minor = version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+        // That release made `--config` stable.
+        if minor.is_some_and(|minor| minor < 63) {
+            return Err(format!("results need Rust 1.63 or later, and this is {version}"));
+        }
+        let unlogged =
+            || format!("{version} lacks rustdoc, or its test harness writes no `--logfile`");
+        self.log_warning.clone().ok_or_else(unlogged)
+    }
+
+    /// What `cfg(…)` expressions see of a triple, one item a line.
+    pub(super) fn cfg(run: &Run<'_>, triple: &str) -> Result<String, Gap> {
+        probe::answer(
+            tool(run, &probe::find(run, "rustc")?).args(["--print", "cfg", "--target", triple]),
+        )
     }
 
     fn probe(run: &Run<'_>, rustc: &Path) -> Result<Self, Gap> {
-        let tool = |program: &Path| {
-            let mut command = probe::tool(run, program);
-            let named = CargoLine::parse(&run.command.args).toolchain;
-            command.envs(named.map(|name| ("RUSTUP_TOOLCHAIN", name)));
-            command
-        };
-        let version = probe::answer(tool(rustc).arg("-V"))?;
-        let bin = Path::new(&probe::answer(tool(rustc).args(["--print", "sysroot"]))?).join("bin");
+        let about = probe::answer(tool(run, rustc).arg("-vV"))?;
+        let version = about.lines().next().unwrap_or_default().to_owned();
+        let host = about.lines().find_map(|line| line.strip_prefix("host: "));
+        let host = host.ok_or("`rustc -vV` names no host")?.to_owned();
+        let bin =
+            Path::new(&probe::answer(tool(run, rustc).args(["--print", "sysroot"]))?).join("bin");
         let program =
             |folder: &Path, name| folder.join(name).with_extension(std::env::consts::EXE_EXTENSION);
         let proxied = rustc.parent().is_some_and(|folder| program(folder, "rustup").is_file());
         let rustdoc = if proxied { program(&bin, "rustdoc") } else { "rustdoc".into() };
 
         // rustdoc has libtest built in, so this compiles nothing.
-        let mut empty_run = tool(&rustdoc);
+        let mut empty_run = tool(run, &rustdoc);
         empty_run.current_dir(run.scratch).args([
             "--test",
             "probe.md",
@@ -75,7 +89,7 @@ impl Toolchain {
             .and_then(|output| String::from_utf8(output.stderr).ok());
 
         let compiler = program(&bin, "rustc");
-        Ok(Self { version, rustdoc, log_warning, stamp: stamp(&compiler), compiler })
+        Ok(Self { version, host, rustdoc, log_warning, stamp: stamp(&compiler), compiler })
     }
 
     fn save(&self, cache: &Path, file: &Path) -> io::Result<()> {
@@ -84,6 +98,13 @@ impl Toolchain {
         draft.write_all(&serde_json::to_vec(self)?)?;
         draft.persist(file).map(drop).map_err(Into::into)
     }
+}
+
+fn tool(run: &Run<'_>, program: &Path) -> Command {
+    let mut command = probe::tool(run, program);
+    let named = CargoLine::parse(&run.command.args).toolchain;
+    command.envs(named.map(|name| ("RUSTUP_TOOLCHAIN", name)));
+    command
 }
 
 fn stamp(path: &Path) -> Option<(u64, SystemTime)> {

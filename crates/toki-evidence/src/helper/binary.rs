@@ -1,6 +1,7 @@
 //! The runner under `cargo test`: lists a binary's tests, then runs them with a log.
 
 use std::{
+    fmt::Display,
     fs, io,
     path::Path,
     process::{Command, ExitStatus, Stdio},
@@ -32,7 +33,8 @@ fn prepare(binary: &TestBinary<'_>) -> Result<(Begun, Option<Tap>), Gap> {
     let (kind, tap) = if uses_libtest {
         let log = binary.context.own_file("list");
         let listing = binary.command(&["--list".as_ref(), "--logfile".as_ref(), &log]);
-        let listed = Some(list(listing, &log).ok_or_else(|| unlisted(&suite, binary.runner))?);
+        let listed =
+            Some(list(listing, &log).ok_or_else(|| unlisted(&suite, binary.runner.first()))?);
         (Kind::Libtest { listed, schedule: arguments.schedule() }, Some(Tap::open(binary.context)?))
     } else {
         (Kind::Opaque { name, filtered: arguments.filters_by_name }, None)
@@ -53,13 +55,14 @@ pub(super) fn silenced(mut command: Command) -> Command {
     command
 }
 
-pub(super) fn unlisted(suite: &str, runner: &[String]) -> Gap {
-    let hint = runner.first().map(|runner| {
-        format!(
-            "; the runner `{runner}` must pass arguments on, and let tests write the worker's files"
-        )
-    });
-    format!("{suite} could not list its tests{}", hint.unwrap_or_default())
+pub(super) fn unlisted(suite: &str, runner: Option<impl Display>) -> Gap {
+    let hint = match runner {
+        Some(runner) => format!(
+            "the runner `{runner}` must pass arguments on, and let tests write the worker's files"
+        ),
+        None => "it refused its arguments, or could not start".to_owned(),
+    };
+    format!("{suite} could not list its tests; {hint}")
 }
 
 pub(super) fn run_observed(

@@ -55,7 +55,7 @@ fn pass_list(binary: &TestBinary<'_>, target: TestTarget, ignored: bool) -> io::
     if target.uses_libtest && !binary.runner.is_empty() && !ignored {
         let log = binary.context.own_file("list");
         if list(binary.logging_to(&log), &log).is_none() {
-            journal.append(&TryEntry::Gap(unlisted(&target.suite, binary.runner)));
+            journal.append(&TryEntry::Gap(unlisted(&target.suite, binary.runner.first())));
             fs::write(unlogged_marker(binary), "")?;
         }
     }
@@ -128,7 +128,7 @@ fn relay_stderr(
 
     let (mut reader, mut writer) = io::pipe()?;
     command.stderr(writer.try_clone()?);
-    let mut relay = move || {
+    let relay = move || {
         let (mut end, mut warning) = (Seeker::new(END), Seeker::new(&*plan.log_warning));
         let (mut lines, mut buffer, mut ended) = (Lines::default(), [0; 8192], false);
         let mut pass = |bytes: &[u8]| {
@@ -145,7 +145,7 @@ fn relay_stderr(
         lines.finish(&mut take);
     };
     thread::scope(|scope| {
-        scope.spawn(move || relay());
+        scope.spawn(relay);
         let status = status(command);
         _ = writer.write_all(END);
         status

@@ -48,8 +48,8 @@ pub(crate) struct Plan {
     /// For each of Toki's runners, the user's program and arguments, or nothing.
     pub(crate) runners: Vec<Vec<String>>,
     pub(crate) rustdoc: PathBuf,
-    /// The user's value of `RUSTDOC`, which Cargo did not get.
-    pub(crate) rustdoc_variable: Option<String>,
+    /// The user's values of the variables that name a hook.
+    pub(crate) restored: Vec<(String, Option<String>)>,
     /// What libtest prints on stderr when it gets `--logfile`.
     pub(crate) log_warning: String,
 }
@@ -70,12 +70,12 @@ pub(crate) enum Messages {
 }
 
 impl Messages {
-    /// The `--error-format` that rustdoc would have got in place of `json`.
-    pub(crate) fn error_format(self) -> Option<&'static str> {
+    /// The `--error-format` that Cargo gives rustdoc.
+    pub(crate) fn error_format(self) -> &'static str {
         match self {
-            Self::Human => Some("human"),
-            Self::Short => Some("short"),
-            Self::Json => None,
+            Self::Human => "human",
+            Self::Short => "short",
+            Self::Json => "json",
         }
     }
 }

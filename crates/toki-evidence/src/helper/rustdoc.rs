@@ -23,8 +23,6 @@ struct Doctests<'a> {
     context: &'a Context<'a>,
     /// The arguments that plain Cargo would have given.
     args: Vec<OsString>,
-    /// The user's own runner, if there is one.
-    runner: &'a [String],
 }
 
 pub(super) fn run(context: &Context<'_>, args: &[OsString]) -> io::Result<ExitStatus> {
@@ -48,30 +46,29 @@ pub(super) fn run(context: &Context<'_>, args: &[OsString]) -> io::Result<ExitSt
 
 impl<'a> Doctests<'a> {
     fn new(context: &'a Context<'a>, given: &[OsString]) -> Self {
-        let error_format = match context.plan.driver {
-            Driver::Cargo { messages } => messages.error_format(),
-            Driver::Nextest => None,
-        };
-        let (mut args, mut runner) = (Vec::<OsString>::new(), &[][..]);
+        let mut args = Vec::<OsString>::new();
         for arg in given {
             let option =
                 args.last().and_then(|option| option.to_str()).unwrap_or_default().to_owned();
             let hook = Path::new(arg).file_stem().and_then(OsStr::to_str).and_then(Hook::named);
-            match (hook, error_format) {
+            match (hook, context.plan.driver) {
                 // With any runner, rustdoc runs the doctests of edition 2024 in one process.
                 (Some(Hook::Runner(index)), _) if option.ends_with("runtool") => {
-                    runner = context.plan.runners.get(index).map_or(runner, Vec::as_slice);
                     args.pop();
-                    for (place, word) in runner.iter().enumerate() {
+                    for (place, word) in
+                        context.plan.runners.get(index).into_iter().flatten().enumerate()
+                    {
                         let suffix = if place == 0 { "" } else { "-arg" };
                         args.extend([format!("{option}{suffix}").into(), word.into()]);
                     }
                 }
-                (_, Some(format)) if option == "--error-format" => args.push(format.into()),
+                (_, Driver::Cargo { messages }) if option == "--error-format" => {
+                    args.push(messages.error_format().into())
+                }
                 _ => args.push(arg.clone()),
             }
         }
-        Self { context, args, runner }
+        Self { context, args }
     }
 
     fn prepare(&self) -> Result<(Begun, Tap), Gap> {
@@ -85,10 +82,9 @@ impl<'a> Doctests<'a> {
         }
         // Listing compiles the doctests a second time. It is needless when each has a process of its
         // own, since none can then end the harness.
-        let listed = match self.runner {
-            [] => None,
-            runner => Some(self.list()?.ok_or_else(|| unlisted(&suite, runner))?),
-        };
+        let runner = self.values("--test-runtool").chain(self.values("--runtool")).next();
+        let listed =
+            runner.map(|_| self.list()?.ok_or_else(|| unlisted(&suite, runner))).transpose()?;
         let kind = Kind::Libtest { listed, schedule: arguments.schedule() };
         Ok((Begun { suite, executable: None, kind }, Tap::open(self.context)?))
     }

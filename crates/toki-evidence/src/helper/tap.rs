@@ -5,7 +5,6 @@
 mod pipe;
 
 use std::{
-    fs::File,
     io::{self, BufRead, BufReader, Write},
     path::Path,
     process::{Command, ExitStatus},
@@ -26,11 +25,10 @@ pub(super) struct Tap {
 
 impl Tap {
     pub(super) fn open(context: &Context<'_>) -> Result<Self, Gap> {
-        let pipe = Pipe::create(context.folder);
+        let pipe = Pipe::create(context);
         Ok(Self { pipe: pipe.map_err(|error| format!("cannot make a pipe for results: {error}"))? })
     }
 
-    /// It has no spaces, at which rustdoc would split it.
     pub(super) fn path(&self) -> &Path {
         self.pipe.path()
     }
@@ -69,8 +67,4 @@ impl Tap {
             connection = self.pipe.accept()?;
         }
     }
-}
-
-fn open_for_writing(path: &Path) -> io::Result<File> {
-    File::options().write(true).open(path)
 }

@@ -1,27 +1,24 @@
 //! The tap's pipe as a FIFO.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io,
     path::{Path, PathBuf},
 };
 
 use interprocess::os::unix::fifo_file::create_fifo;
-use tempfile::TempDir;
+
+use super::Context;
 
 pub(super) struct Pipe {
     path: PathBuf,
-    _folder: TempDir,
 }
 
 impl Pipe {
-    pub(super) fn create(near: &Path) -> io::Result<Self> {
-        let has_space = near.to_string_lossy().contains(char::is_whitespace);
-        let folder =
-            TempDir::with_prefix_in("toki-", if has_space { Path::new("/tmp") } else { near })?;
-        let path = folder.path().join("log");
+    pub(super) fn create(context: &Context<'_>) -> io::Result<Self> {
+        let path = context.own_file("pipe");
         create_fifo(&path, 0o600)?;
-        Ok(Self { path, _folder: folder })
+        Ok(Self { path })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -34,6 +31,12 @@ impl Pipe {
     }
 
     pub(super) fn connect(&self) -> io::Result<File> {
-        super::open_for_writing(&self.path)
+        File::options().write(true).open(&self.path)
+    }
+}
+
+impl Drop for Pipe {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.path);
     }
 }

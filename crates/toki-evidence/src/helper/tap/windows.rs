@@ -10,13 +10,15 @@ use std::{
 
 use interprocess::os::windows::named_pipe::{PipeListener, PipeListenerOptions, pipe_mode};
 
+use super::Context;
+
 pub(super) struct Pipe {
     path: PathBuf,
     listener: PipeListener<pipe_mode::Bytes, pipe_mode::None>,
 }
 
 impl Pipe {
-    pub(super) fn create(_near: &Path) -> io::Result<Self> {
+    pub(super) fn create(_: &Context<'_>) -> io::Result<Self> {
         let path = PathBuf::from(format!(r"\\.\pipe\toki-results-{}", process::id()));
         let listener = PipeListenerOptions::new().path(path.as_path()).create_recv_only()?;
         Ok(Self { path, listener })
@@ -35,7 +37,7 @@ impl Pipe {
     pub(super) fn connect(&self) -> io::Result<File> {
         const ERROR_PIPE_BUSY: i32 = 231;
         loop {
-            match super::open_for_writing(&self.path) {
+            match File::options().write(true).open(&self.path) {
                 Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY) => {
                     thread::sleep(Duration::from_millis(1));
                 }
