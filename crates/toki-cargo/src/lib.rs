@@ -20,5 +20,5 @@ pub use self::{
     members::CargoWorkspace,
     outside::{outside_paths, outside_paths_of_command},
     target::{Target, TargetKind},
-    unit::{Tool, Trigger, Unit, Work},
+    unit::{Tool, Trigger, Unit, Work, without_hash},
 };

@@ -1,6 +1,7 @@
 //! The units of work that Cargo remembers in a profile's folder, such as `target/debug`.
 
 use std::{
+    env::consts::{DLL_EXTENSION, EXE_EXTENSION},
     fs,
     path::{Path, PathBuf},
     time::SystemTime,
@@ -11,8 +12,17 @@ use std::{
 pub struct Unit {
     package: String,
     fingerprint: PathBuf,
-    /// Where a build script is compiled, or where it runs. Other units have no such folder.
-    script: PathBuf,
+    /// Its own folder under `build`. In the shared layout only build scripts have one.
+    folder: PathBuf,
+    layout: Layout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Layout {
+    /// `.fingerprint/PACKAGE-HASH` and `build/PACKAGE-HASH`, with all products in `deps`.
+    Shared,
+    /// `build/PACKAGE/HASH/{fingerprint,out,run}`, from `-Zbuild-dir-new-layout`.
+    PerUnit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,13 +55,25 @@ const STARTED: &str = "invoked.timestamp";
 impl Unit {
     /// The units in a profile's folder.
     pub fn all_in(profile: &Path) -> Vec<Self> {
-        children(&profile.join(".fingerprint"))
-            .filter_map(|fingerprint| {
-                let name = fingerprint.file_name()?.to_str()?;
-                let package = name.rsplit_once('-')?.0.to_owned();
-                Some(Self { package, script: profile.join("build").join(name), fingerprint })
+        let build = profile.join("build");
+        let shared = children(&profile.join(".fingerprint")).filter_map(|fingerprint| {
+            let name = fingerprint.file_name()?.to_str()?;
+            let package = without_hash(name)?.to_owned();
+            Some(Self { package, folder: build.join(name), fingerprint, layout: Layout::Shared })
+        });
+        let packages = children(&build).filter_map(|folder| {
+            let name = folder.file_name()?.to_str().filter(|name| without_hash(name).is_none())?;
+            Some((name.to_owned(), folder))
+        });
+        let per_unit = packages.flat_map(|(package, folder)| {
+            children(&folder).map(move |folder| Self {
+                package: package.clone(),
+                fingerprint: folder.join("fingerprint"),
+                folder,
+                layout: Layout::PerUnit,
             })
-            .collect()
+        });
+        shared.chain(per_unit.filter(|unit| unit.fingerprint.is_dir())).collect()
     }
 
     pub fn package(&self) -> &str {
@@ -60,13 +82,13 @@ impl Unit {
 
     /// The folders to remove so that Cargo does the work again, from nothing.
     pub fn folders(&self) -> [&Path; 2] {
-        [&self.fingerprint, &self.script]
+        [&self.fingerprint, &self.folder]
     }
 
     /// The work on this unit, if it started later than `time`.
     pub fn work_after(&self, time: SystemTime) -> Option<Work> {
         let compiled = modified(&self.fingerprint.join(STARTED));
-        let started = compiled.or_else(|| modified(&self.script.join(STARTED)))?;
+        let started = compiled.or_else(|| modified(&self.run_folder().join(STARTED)))?;
         if started <= time {
             return None;
         }
@@ -77,10 +99,10 @@ impl Unit {
             .filter(|fingerprint| fingerprint.len() > 0)
             .and_then(|fingerprint| fingerprint.modified().ok())
             .filter(|finished| *finished >= started);
-        let name = twin.as_deref().and_then(Path::file_name).unwrap_or_default();
+
         let tool = match compiled {
             None => Tool::BuildScript,
-            Some(_) if name.as_encoded_bytes().starts_with(b"doc-") => Tool::Rustdoc,
+            Some(_) if twin.is_some_and(|twin| has_prefix(&twin, "doc-")) => Tool::Rustdoc,
             Some(_) => Tool::Rustc,
         };
         Some(Work { tool, started, finished })
@@ -88,12 +110,20 @@ impl Unit {
 
     /// The `OUT_DIR`, if this unit is the run of a build script.
     pub fn out_dir(&self) -> Option<PathBuf> {
-        Some(self.script.join("out")).filter(|folder| folder.is_dir())
+        let out = self.folder.join("out");
+        (out.is_dir() && self.run_folder().is_dir()).then_some(out)
+    }
+
+    /// Where rustc puts this unit's products, if it shares the folder with no other.
+    pub fn products(&self) -> Option<PathBuf> {
+        (self.layout == Layout::PerUnit && self.out_dir().is_none())
+            .then(|| self.folder.join("out"))
     }
 
     /// What the build script asked Cargo to watch when it last ran.
     pub fn trigger(&self) -> Trigger {
-        let output = fs::read(self.script.join("output")).unwrap_or_default();
+        let name = if self.layout == Layout::Shared { "output" } else { "stdout" };
+        let output = fs::read(self.run_folder().join(name)).unwrap_or_default();
         let output = String::from_utf8_lossy(&output);
         let conditions: Vec<_> = (output.lines())
             .filter_map(|line| line.trim().strip_prefix("cargo:"))
@@ -108,8 +138,41 @@ impl Unit {
 
     /// The dep-info file, if this unit compiles a build script.
     pub fn script_dep_info(&self) -> Option<PathBuf> {
-        children(&self.script).find(|path| has_extension(path, "d"))
+        children(self.products().as_ref().unwrap_or(&self.folder))
+            .find(|path| has_extension(path, "d") && has_prefix(path, "build_script_"))
     }
+
+    /// The executable, if this unit compiles a build script.
+    pub fn script_program(&self) -> Option<PathBuf> {
+        Some(self.script_dep_info()?.with_extension(EXE_EXTENSION))
+    }
+
+    /// The dynamic library, if this unit compiles a procedural macro.
+    pub fn macro_library(&self) -> Option<PathBuf> {
+        let hash = self.folder.file_name()?.to_str()?.rsplit('-').next()?;
+        let ending = format!("-{hash}.{DLL_EXTENSION}");
+        let folder =
+            self.products().or_else(|| Some(self.folder.ancestors().nth(2)?.join("deps")))?;
+        children(&folder).find(|path| path.to_string_lossy().ends_with(&ending))
+    }
+
+    /// Where Cargo keeps its notes on a build script's run.
+    fn run_folder(&self) -> PathBuf {
+        match self.layout {
+            Layout::Shared => self.folder.clone(),
+            Layout::PerUnit => self.folder.join("run"),
+        }
+    }
+}
+
+/// `NAME`, if this is `NAME-HASH` as Cargo writes it.
+pub fn without_hash(name: &str) -> Option<&str> {
+    let (name, hash) = name.rsplit_once('-')?;
+    (hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(name)
+}
+
+fn has_prefix(path: &Path, prefix: &str) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
 }
 
 fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
