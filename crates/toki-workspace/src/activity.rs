@@ -4,7 +4,12 @@ use std::{collections::BTreeSet, time::SystemTime};
 
 use toki_cargo::{Tool, Unit, Work};
 
-pub(crate) struct Activity<'a>(Vec<Job<'a>>);
+use crate::packages::Packages;
+
+pub(crate) struct Activity<'a> {
+    since: SystemTime,
+    jobs: Vec<Job<'a>>,
+}
 
 pub(crate) struct Job<'a> {
     pub(crate) unit: &'a Unit,
@@ -33,29 +38,42 @@ impl Job<'_> {
 impl<'a> Activity<'a> {
     pub(crate) fn after(time: SystemTime, units: &'a [Unit]) -> Self {
         let job = |unit: &'a Unit| Some(Job { unit, work: unit.work_after(time)? });
-        Self(units.iter().filter_map(job).collect())
+        Self { since: time, jobs: units.iter().filter_map(job).collect() }
     }
 
     pub(crate) fn jobs(&self) -> impl Iterator<Item = &Job<'a>> {
-        self.0.iter()
+        self.jobs.iter()
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.jobs.is_empty()
     }
 
     pub(crate) fn packages(&self) -> BTreeSet<&str> {
         self.jobs().map(|job| job.unit.package()).collect()
     }
 
-    /// The latest moment that Cargo noted.
-    pub(crate) fn latest(&self) -> Option<SystemTime> {
-        self.jobs().map(|job| job.work.finished.unwrap_or(job.work.started)).max()
+    /// The latest moment that Cargo noted, in this run or before.
+    pub(crate) fn until(&self) -> SystemTime {
+        let ends = self.jobs().map(|job| job.work.finished.unwrap_or(job.work.started));
+        ends.fold(self.since, SystemTime::max)
     }
 
     /// Whether any building was going on, or still to come, at this time.
     pub(crate) fn lasted_until(&self, time: SystemTime) -> bool {
         self.jobs().any(|job| job.lasted_until(time))
+    }
+
+    /// The packages whose builds may have written a file at these times. A dependency's compiler
+    /// writes nothing but its products.
+    pub(crate) fn writers(
+        &self,
+        times: &[SystemTime],
+        packages: &Packages,
+    ) -> impl Iterator<Item = &str> {
+        (self.jobs().filter(|job| times.iter().any(|time| job.covers(*time))))
+            .filter(|job| job.is_script() || packages.is_local(job.unit.package()))
+            .map(|job| job.unit.package())
     }
 
     /// The runs of this package's build script.

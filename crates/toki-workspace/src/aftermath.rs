@@ -35,12 +35,13 @@ impl Aftermath {
         &mut self,
         slot: &Slot,
         record: &Record,
+        survey: &Survey,
         tree: &dyn Tree,
         keep: &Path,
     ) -> Result<()> {
         let base = slot.base();
-        let survey = Survey::take(&base, record)?;
-        let created = created(&base, tree, survey.strays)?;
+
+        let created = created(&base, tree, &survey.strays)?;
         let missing: HashSet<_> = survey.missing.iter().collect();
         let is_file = |path: &&PathBuf| {
             record.files.get(path.as_path()).is_some_and(|file| file.kind != Kind::Link)
@@ -96,7 +97,7 @@ impl Aftermath {
 }
 
 /// The files among and below the strays that Git would add, and lock files.
-fn created(base: &Path, tree: &dyn Tree, strays: Vec<PathBuf>) -> Result<Vec<PathBuf>> {
+fn created(base: &Path, tree: &dyn Tree, strays: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let unignored = |mut paths: Vec<PathBuf>| -> Result<Vec<PathBuf>> {
         let asked: Vec<_> =
             paths.iter().filter(|path| Role::of(path) != Role::Lock).cloned().collect();
@@ -106,7 +107,7 @@ fn created(base: &Path, tree: &dyn Tree, strays: Vec<PathBuf>) -> Result<Vec<Pat
         }
         Ok(paths)
     };
-    let strays = strays.into_iter().filter(|path| path.starts_with(tree.root())).collect();
+    let strays = strays.iter().filter(|path| path.starts_with(tree.root())).cloned().collect();
     let is_folder =
         |path: &PathBuf| fs::symlink_metadata(base.join(path)).is_ok_and(|found| found.is_dir());
     let (folders, mut files): (Vec<_>, Vec<_>) =

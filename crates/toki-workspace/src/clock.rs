@@ -10,6 +10,8 @@ use std::{
 
 use toki_model::{IoContext, Result};
 
+pub(crate) const CLOCK_WENT_BACK: &str = "the worker's clock went back";
+
 /// A file that is written to learn the time.
 pub(crate) struct Clock(pub(crate) PathBuf);
 
@@ -19,11 +21,21 @@ impl Clock {
         fs::metadata(&self.0).map_or(SystemTime::UNIX_EPOCH, |metadata| modified(&metadata))
     }
 
-    pub(crate) fn now(&self) -> Result<SystemTime> {
+    fn now(&self) -> Result<SystemTime> {
         let path = &self.0;
         let opened = File::options().write(true).create(true).truncate(false).open(path);
         opened.and_then(|mut file| file.write_all(b"\n")).at("write", path)?;
         Ok(self.last_reading())
+    }
+
+    /// Makes sure that whatever is written next counts as later than `time`. False if the clock has
+    /// gone back, behind that time or its own last reading.
+    pub(crate) fn pass(&self, time: SystemTime) -> Result<bool> {
+        let (last, now) = (self.last_reading(), self.now()?);
+        if now == time {
+            self.tick()?;
+        }
+        Ok(now >= last.max(time))
     }
 
     /// Waits until whatever is written next counts as later than anything written so far.

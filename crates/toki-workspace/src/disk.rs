@@ -17,13 +17,13 @@ const MIB: u64 = 1 << 20;
 
 /// Whether the disk has too little room to start a command.
 pub(crate) fn is_short(folder: &Path) -> Result<bool> {
-    has_less_than(folder, 1024 * MIB, 20)
+    has_less_than(folder, 1024 * MIB, 8)
 }
 
 /// Whether a command that failed probably ran out of room. Compilers remove what they could not
 /// finish, so the disk is seldom left with none at all.
 pub(crate) fn is_full(folder: &Path) -> bool {
-    has_less_than(folder, 128 * MIB, 40).unwrap_or_else(|problem| problem.code == Code::DiskFull)
+    has_less_than(folder, 128 * MIB, 10).unwrap_or_else(|problem| problem.code == Code::DiskFull)
 }
 
 /// Whether less is free than both `bytes` and one `share`th of the disk.
@@ -58,6 +58,10 @@ pub(crate) fn children(folder: &Path) -> Result<Vec<DirEntry>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         listing => listing.and_then(Iterator::collect).at("list", folder),
     }
+}
+
+pub(crate) fn is_folder(entry: &DirEntry) -> bool {
+    entry.file_type().is_ok_and(|kind| kind.is_dir())
 }
 
 /// Removes whatever lies at `path`, folders that a test has locked included.

@@ -7,6 +7,7 @@ use std::{
     time::SystemTime,
 };
 
+use memchr::memmem;
 use toki_cargo::Unit;
 use toki_model::Result;
 
@@ -19,8 +20,11 @@ use crate::{
     record::{Askers, Readers, Record},
 };
 
-/// How a procedural macro's source gives away that it asks Git.
-const SIGNS_OF_GIT: [&str; 5] = ["\"git\"", ".git\"", ".git/", "git2", "gix"];
+/// A program that learns the commit either names Git's files or starts another program. The linker
+/// drops the standard library's code for that from those that never do. The last sign is a message
+/// of that code, which outlasts stripping.
+const MEANS_TO_ASK_GIT: [&str; 6] =
+    ["HEAD", ".git", "execvp", "popen", "CreateProcess", "nul byte found in provided data"];
 
 pub(crate) struct Invalidation<'a> {
     /// The repository's root, from the base.
@@ -45,8 +49,16 @@ impl<'a> Invalidation<'a> {
         }
     }
 
-    /// A path of the source changed. `packages` are those before and after.
-    pub(crate) fn change(&mut self, change: &Change, packages: [&Packages; 2]) {
+    /// The source changed. `packages` are those before and after.
+    pub(crate) fn changes(&mut self, changes: &[Change], packages: [&Packages; 2]) {
+        // A new workspace has every file to add, and nothing to lose.
+        if !self.units.is_empty() {
+            changes.iter().for_each(|change| self.change(change, packages));
+        }
+        self.reach(packages[0]);
+    }
+
+    fn change(&mut self, change: &Change, packages: [&Packages; 2]) {
         let Change { path, how, readers } = change;
         let verb = match how {
             How::Added => "was added",
@@ -83,20 +95,24 @@ impl<'a> Invalidation<'a> {
     }
 
     /// The commit, its tags or the tree's cleanness changed.
-    pub(crate) fn commit(&mut self, base: &Path, record: &Record) {
+    pub(crate) fn commit(&mut self, record: &Record) {
         let cause = "the commit or its uncommitted state changed";
         match record.history.askers {
             Askers::Nobody => {}
             Askers::Anybody => self.everything(cause),
-            Askers::Scripts => {
-                self.scripts(&record.packages, cause);
-                // Only the first to ask leaves a mark, so a macro may have asked as well.
-                for (folder, package) in record.packages.iter() {
-                    if package.is_macro
-                        && !package.is_vendored
-                        && mentions_git(base, record, folder)
+            // Only the first to ask leaves a mark, and that is often Cargo itself.
+            Askers::Local => {
+                let macros: BTreeSet<_> = (record.packages.iter())
+                    .filter_map(|(_, package)| package.is_macro.then_some(package.name.as_str()))
+                    .collect();
+                for unit in
+                    self.units.iter().filter(|unit| record.packages.is_local(unit.package()))
+                {
+                    let library =
+                        || macros.contains(unit.package()).then(|| unit.macro_library())?;
+                    if unit.script_program().or_else(library).is_some_and(|code| may_ask_git(&code))
                     {
-                        self.package(&package.name, cause);
+                        self.package(unit.package(), cause);
                     }
                 }
             }
@@ -113,11 +129,7 @@ impl<'a> Invalidation<'a> {
         record: &Record,
     ) {
         let cause = &format!("the last build wrote {}", shown(path, self.root));
-        for job in activity.jobs().filter(|job| times.iter().any(|time| job.covers(*time))) {
-            if job.is_script() || record.packages.is_local(job.unit.package()) {
-                self.package(job.unit.package(), cause);
-            }
-        }
+        activity.writers(times, &record.packages).for_each(|name| self.package(name, cause));
         if record.outputs.keys().any(|output| path.starts_with(&**output)) {
             return;
         }
@@ -134,18 +146,10 @@ impl<'a> Invalidation<'a> {
         self.packages.is_empty() && self.everything.is_none()
     }
 
-    /// Throws the output away, and returns the reason if there was any. `earlier` are the packages
-    /// of the last source.
-    pub(crate) fn apply(
-        mut self,
-        record: &mut Record,
-        earlier: &Packages,
-    ) -> Result<Option<String>> {
-        if let Some(cause) = self.everything.clone() {
-            earlier
-                .local()
-                .chain(record.packages.local())
-                .for_each(|name| self.package(name, &cause));
+    /// Throws the output away, and returns the reason if there was any.
+    pub(crate) fn apply(mut self, record: &mut Record) -> Result<Option<String>> {
+        self.reach(&record.packages);
+        if self.everything.is_some() {
             record.history.askers = Askers::Nobody;
         }
         for unit in self.units.iter().filter(|unit| self.packages.contains_key(unit.package())) {
@@ -173,6 +177,13 @@ impl<'a> Invalidation<'a> {
 
     fn everything(&mut self, cause: &str) {
         self.everything.get_or_insert_with(|| cause.to_owned());
+    }
+
+    /// If all local packages are to be redone, names these among them.
+    fn reach(&mut self, packages: &Packages) {
+        if let Some(cause) = self.everything.clone() {
+            packages.local().for_each(|name| self.package(name, &cause));
+        }
     }
 
     fn scripts(&mut self, packages: &Packages, cause: &str) {
@@ -203,9 +214,9 @@ pub(crate) fn forget(unit: &Unit) -> Result<()> {
     unit.folders().into_iter().try_for_each(disk::remove)
 }
 
-fn mentions_git(base: &Path, record: &Record, package: &Path) -> bool {
-    (record.files.iter())
-        .filter(|(path, file)| file.compiled && path.starts_with(package))
-        .filter_map(|(path, _)| fs::read_to_string(base.join(&**path)).ok())
-        .any(|text| SIGNS_OF_GIT.iter().any(|sign| text.contains(sign)))
+fn may_ask_git(program: &Path) -> bool {
+    let has_means = |code: Vec<u8>| {
+        MEANS_TO_ASK_GIT.iter().any(|sign| memmem::find(&code, sign.as_bytes()).is_some())
+    };
+    fs::read(program).map_or(true, has_means)
 }

@@ -19,6 +19,7 @@ mod packages;
 mod placing;
 mod pool;
 mod preparation;
+mod products;
 mod reads;
 mod record;
 mod reruns;

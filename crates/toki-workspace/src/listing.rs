@@ -1,17 +1,14 @@
-//! The files and folders that a source wants, checked against what this machine can hold.
+//! The files and folders that a source wants.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     path::{Component, Path},
 };
 
 use toki_model::{Code, Problem, Result};
 use toki_source::{Entry, Kind, Tree};
 
-use crate::{os, record::Record, stored::Place};
-
-/// The most that common file systems allow in one name.
-const LONGEST_NAME: usize = 255;
+use crate::{record::Record, stored::Place};
 
 pub(crate) struct Listing {
     pub(crate) files: Vec<Entry>,
@@ -19,8 +16,7 @@ pub(crate) struct Listing {
 }
 
 impl Listing {
-    /// `folds_case` tells whether the file system takes `a` and `A` for one name.
-    pub(crate) fn of(tree: &dyn Tree, folds_case: bool) -> Result<Self> {
+    pub(crate) fn of(tree: &dyn Tree) -> Result<Self> {
         let (empty, files): (Vec<_>, Vec<_>) =
             tree.entries()?.into_iter().partition(|entry| entry.kind == Kind::Folder);
         let history = tree.metadata_paths();
@@ -38,7 +34,7 @@ impl Listing {
             }
         }
         let listing = Self { files, folders };
-        listing.check(tree.root(), folds_case)?;
+        listing.check(tree.root())?;
         Ok(listing)
     }
 
@@ -50,38 +46,24 @@ impl Listing {
         self.files.len() + record.files.len() - 2 * self.files.iter().filter(is_there).count()
     }
 
-    fn check(&self, root: &Path, folds_case: bool) -> Result<()> {
-        let refuse = |path: &Path, why: &str| {
-            Err(Problem::new(
-                Code::PathUnsupported,
-                format!("the worker cannot hold {}: {why}", shown(path, root)),
-                "rename it, or choose a worker with another file system",
-            ))
+    /// A provider refuses names that the file system cannot hold. These are the paths that would
+    /// make this crate write or remove something outside the workspace, whatever the provider.
+    fn check(&self, root: &Path) -> Result<()> {
+        let mut files = self.files.iter().map(|file| file.path.as_path());
+        let leaves = |path: &&Path| {
+            path.components().next_back().is_some_and(|last| !matches!(last, Component::Normal(_)))
         };
-        let files = self.files.iter().map(|file| file.path.as_path());
-        if let Some(path) = files.clone().find(|path| self.folders.contains(*path)) {
-            return refuse(path, "the source has both a file and a folder there");
-        }
-        let mut folded = HashMap::new();
-        for path in files.chain(self.folders.iter().map(|folder| &**folder)) {
-            let objection = match path.components().next_back() {
-                None => None,
-                Some(Component::Normal(name)) if name.len() > LONGEST_NAME => {
-                    Some("its name is longer than 255 bytes")
-                }
-                Some(Component::Normal(name)) => os::objection(name),
-                Some(_) => Some("it leaves the workspace"),
-            };
-            if let Some(why) = objection {
-                return refuse(path, why);
-            }
-            if folds_case
-                && let Some(twin) = folded.insert(path.to_string_lossy().to_lowercase(), path)
-            {
-                return refuse(path, &format!("only case tells it from {}", shown(twin, root)));
-            }
-        }
-        Ok(())
+        let outside = files.clone().chain(self.folders.iter().map(|folder| &**folder)).find(leaves);
+        let (path, why) = match (outside, files.find(|path| self.folders.contains(*path))) {
+            (Some(path), _) => (path, "it leaves the workspace"),
+            (_, Some(path)) => (path, "the source has both a file and a folder there"),
+            (None, None) => return Ok(()),
+        };
+        Err(Problem::new(
+            Code::PathUnsupported,
+            format!("the worker cannot write {}: {why}", shown(path, root)),
+            "rename or remove it",
+        ))
     }
 }
 
@@ -99,7 +81,7 @@ mod tests {
 
     use super::*;
 
-    fn refusal(files: &[&str], folders: &[&str], folds_case: bool) -> Option<String> {
+    fn refusal(files: &[&str], folders: &[&str]) -> Option<String> {
         let entry = |path: &&str| Entry {
             path: path.into(),
             kind: Kind::File,
@@ -110,23 +92,13 @@ mod tests {
             files: files.iter().map(entry).collect(),
             folders: folders.iter().map(Place::from).collect(),
         };
-        listing.check(Path::new("r"), folds_case).err().map(|problem| problem.message)
-    }
-
-    #[test]
-    fn names_that_differ_only_in_case_are_refused_where_they_would_collide() {
-        assert_eq!(refusal(&["r/Makefile", "r/makefile"], &["r"], false), None);
-        assert_eq!(
-            refusal(&["r/Makefile", "r/makefile"], &["r"], true).unwrap(),
-            "the worker cannot hold makefile: only case tells it from Makefile"
-        );
-        assert!(refusal(&["r/docs"], &["r", "r/Docs"], true).is_some());
+        listing.check(Path::new("r")).err().map(|problem| problem.message)
     }
 
     #[test]
     fn no_path_may_leave_the_workspace_or_lead_through_a_link() {
-        assert!(refusal(&["r/../x"], &["r", "r/.."], false).unwrap().contains("leaves"));
-        assert!(refusal(&["r/a", "r/a/x"], &["r", "r/a"], false).unwrap().contains("both"));
+        assert!(refusal(&["r/../x"], &["r", "r/.."]).unwrap().contains("leaves"));
+        assert!(refusal(&["r/a", "r/a/x"], &["r", "r/a"]).unwrap().contains("both"));
     }
 
     #[test]

@@ -1,16 +1,15 @@
 //! Sorts what lies in Cargo's output folders into what may be kept and what may not.
 
 use std::{
-    collections::HashSet,
-    fs::{DirEntry, Metadata},
+    fs::DirEntry,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use toki_cargo::Unit;
-use toki_model::{IoContext, Result};
+use toki_model::Result;
 
-use crate::{clock::modified, disk, os, record::Record};
+use crate::{disk, os, record::Record};
 
 /// What Cargo keeps beside the profiles' folders.
 const NOTES: [&str; 4] = [
@@ -21,29 +20,14 @@ const NOTES: [&str; 4] = [
 ];
 /// What Cargo makes beside them and no later run may find.
 const REPORTS: [&str; 3] = ["doc", "cargo-timings", "nextest"];
-/// The extensions of what rustc names without a hash.
-const UNHASHED: [&str; 14] = [
-    "a", "d", "dSYM", "dll", "dwp", "dylib", "exe", "exp", "lib", "pdb", "rlib", "rmeta", "so",
-    "wasm",
-];
-
 /// The contents of a workspace's output folders. Paths are absolute.
 #[derive(Default)]
 pub(crate) struct Output {
-    profiles: Vec<PathBuf>,
+    pub(crate) profiles: Vec<PathBuf>,
     pub(crate) units: Vec<Unit>,
     /// What Cargo makes again whenever it is wanted.
     pub(crate) disposable: Vec<PathBuf>,
     /// What Cargo did not make.
-    pub(crate) strays: Vec<PathBuf>,
-}
-
-/// What the profiles' folders hold besides their units.
-#[derive(Default)]
-pub(crate) struct Products {
-    /// The dep-info files that the record does not account for yet.
-    pub(crate) dep_info: Vec<PathBuf>,
-    pub(crate) disposable: Vec<PathBuf>,
     pub(crate) strays: Vec<PathBuf>,
 }
 
@@ -68,7 +52,7 @@ impl Output {
             if record.holds(&place) || record.leads_to_output(&place) || is_any(&NOTES) {
                 continue;
             }
-            if !is_folder(&child) {
+            if !disk::is_folder(&child) {
                 self.strays.push(path);
             } else if is_any(&REPORTS) {
                 self.disposable.push(path);
@@ -86,57 +70,6 @@ impl Output {
         }
         Ok(())
     }
-
-    /// `known_until` is the last moment of the builds before the last run, `built_until` of all.
-    pub(crate) fn products(
-        &self,
-        known_until: SystemTime,
-        built_until: SystemTime,
-    ) -> Result<Products> {
-        let mut products = Products::default();
-        // With `build.build-dir`, copies lie in another folder than their originals.
-        let mut crates = HashSet::new();
-        for profile in &self.profiles {
-            for folder in ["deps", "examples"] {
-                for child in disk::children(&profile.join(folder))? {
-                    let (name, path) = (name_of(&child), child.path());
-                    let metadata = child.metadata().at("inspect", &path)?;
-                    if name.ends_with(".d")
-                        && modified(&metadata) > known_until
-                        && (folder == "deps" || is_hashed(&name))
-                    {
-                        products.dep_info.push(path.clone());
-                    }
-                    let is_copy = folder == "examples" && !is_hashed(&name) && !cfg!(windows);
-                    if is_copy || is_later_than_build(&name, &metadata, built_until) {
-                        products.disposable.push(path);
-                    }
-                    crates.insert(crate_of(&name));
-                }
-            }
-        }
-        for profile in &self.profiles {
-            for child in disk::children(profile)? {
-                let name = name_of(&child);
-                let is_kept = match name.as_str() {
-                    ".fingerprint" | "build" | "deps" | "examples" | "incremental" => {
-                        is_folder(&child)
-                    }
-                    name => name.starts_with(".cargo-") && name.ends_with("lock"),
-                };
-                if is_kept {
-                    continue;
-                }
-                // A test must not find the copy of a program that no longer exists.
-                if crates.contains(&crate_of(&name)) {
-                    products.disposable.push(child.path());
-                } else {
-                    products.strays.push(child.path());
-                }
-            }
-        }
-        Ok(products)
-    }
 }
 
 /// Whether something wrote to a build script's `OUT_DIR` once all building was over.
@@ -152,40 +85,4 @@ fn is_profile(folder: &Path) -> bool {
 fn is_platform(folder: &Path) -> bool {
     !folder.join(".rustc_info.json").exists()
         && disk::children(folder).is_ok_and(|all| all.iter().any(|child| is_profile(&child.path())))
-}
-
-fn is_folder(entry: &DirEntry) -> bool {
-    entry.file_type().is_ok_and(|kind| kind.is_dir())
-}
-
-fn name_of(entry: &DirEntry) -> String {
-    entry.file_name().to_string_lossy().into_owned()
-}
-
-/// Cargo's links change a file's ctime, so that cannot tell.
-fn is_later_than_build(name: &str, metadata: &Metadata, built_until: SystemTime) -> bool {
-    let written =
-        metadata.created().map_or(modified(metadata), |born| born.max(modified(metadata)));
-    // A quick test starts within the build's last tick.
-    let is_rustcs =
-        is_hashed(name) || name.rsplit_once('.').is_some_and(|(_, end)| UNHASHED.contains(&end));
-    written > built_until || written == built_until && !is_rustcs
-}
-
-fn without_hash(stem: &str) -> Option<&str> {
-    let (name, hash) = stem.rsplit_once('-')?;
-    (hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(name)
-}
-
-fn stem(name: &str) -> &str {
-    name.split('.').next().unwrap_or(name)
-}
-
-fn is_hashed(name: &str) -> bool {
-    without_hash(stem(name)).is_some()
-}
-
-/// What the names of a product and of its copy have in common.
-fn crate_of(name: &str) -> String {
-    without_hash(stem(name)).unwrap_or(stem(name)).replace('-', "_")
 }

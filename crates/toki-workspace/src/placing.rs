@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeSet, HashSet},
     fs::{self, Metadata},
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use toki_model::{Digest, IoContext, Result};
@@ -20,6 +20,8 @@ use crate::{
     record::{File, Readers, Record, Stamp},
     survey::Survey,
 };
+
+const COARSEST_TICK: Duration = Duration::from_secs(2);
 
 /// One way in which the new source differs from the last.
 pub(crate) struct Change {
@@ -48,6 +50,15 @@ pub(crate) struct Placed {
     pub(crate) already_right: HashSet<PathBuf>,
 }
 
+impl Placed {
+    /// The paths that Cargo will find changed.
+    pub(crate) fn news(&self) -> Vec<&Path> {
+        let removed = self.changes.iter().filter(|change| change.how == How::Removed);
+        let rewritten = self.written.iter().filter(|path| !self.already_right.contains(*path));
+        rewritten.chain(removed.map(|change| &change.path)).map(PathBuf::as_path).collect()
+    }
+}
+
 /// Undoes what the survey found, and applies the `listing` if the source is another than before.
 pub(crate) fn place(
     base: &Path,
@@ -55,6 +66,7 @@ pub(crate) fn place(
     record: &mut Record,
     survey: &Survey,
     listing: Option<&Listing>,
+    now: SystemTime,
 ) -> Result<Placed> {
     let disturbed: HashSet<&Path> = survey
         .touched
@@ -108,6 +120,14 @@ pub(crate) fn place(
         tree.write(base, &wanted.iter().collect::<Vec<_>>())?;
     }
 
+    // `git status` reads every file that is from the same second as the index, which would make a
+    // build seem to depend on it. For Cargo a file need only be later than the last build.
+    let earlier = now - Duration::from_secs(1);
+    if earlier > record.built_until + COARSEST_TICK {
+        for entry in wanted.iter().filter(|entry| entry.kind != Kind::Link) {
+            set_modified(&base.join(&entry.path), earlier)?;
+        }
+    }
     for (path, left) in left {
         if left.restore_time_if_same(&base.join(path))? {
             placed.already_right.insert(path.clone());
@@ -211,9 +231,13 @@ impl Left {
     fn restore_time_if_same(&self, path: &Path) -> Result<bool> {
         let is_same = Self::at(path).is_some_and(|now| now.contents == self.contents);
         if is_same {
-            let file = fs::File::options().write(true).open(path);
-            file.and_then(|file| file.set_modified(self.modified)).at("set the time of", path)?;
+            set_modified(path, self.modified)?;
         }
         Ok(is_same)
     }
+}
+
+fn set_modified(path: &Path, time: SystemTime) -> Result<()> {
+    let file = fs::File::options().write(true).open(path);
+    file.and_then(|file| file.set_modified(time)).at("set the time of", path)
 }

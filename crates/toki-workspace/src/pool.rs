@@ -3,7 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::HashMap,
-    fs,
+    fs, mem,
     path::{Path, PathBuf},
     sync::Arc,
     time::SystemTime,
@@ -24,6 +24,8 @@ use crate::{
     stored,
 };
 
+pub(crate) const UNFINISHED: &str = "the last preparation did not finish";
+
 /// All the workspaces below one folder. The workers of one process share them.
 #[derive(Clone)]
 pub struct Workspaces(Arc<Pool>);
@@ -33,7 +35,7 @@ pub(crate) struct Pool {
     budget: u64,
     boot: String,
     pub(crate) marks: Marks,
-    pub(crate) folds_case: bool,
+
     pub(crate) trash: Trash,
     shelf: Mutex<Shelf>,
 }
@@ -53,8 +55,9 @@ struct Kept {
     record: Option<Record>,
     is_busy: bool,
     last_used: SystemTime,
-    /// Its bytes on disk, and the `last_used` that they were measured after.
-    size: (u64, Option<SystemTime>),
+    /// Its bytes on disk, when last measured.
+    size: u64,
+    may_have_grown: bool,
 }
 
 /// The sole use of a slot. Unless it is warm and has a record when this is dropped, it is discarded.
@@ -66,6 +69,7 @@ pub(crate) struct Claim {
     pub(crate) why_empty: Option<String>,
     /// The label that the slot must get before it is changed, if it lacks it.
     new_label: Option<Label>,
+    pub(crate) may_have_grown: bool,
 }
 
 impl Workspaces {
@@ -88,16 +92,8 @@ impl Workspaces {
                 }
             }
         }
-        let (marks, folds_case) = (Marks::probe(&folder), folder.join("TRASH").exists());
-        Ok(Self(Arc::new(Pool {
-            folder,
-            budget,
-            boot,
-            marks,
-            folds_case,
-            trash,
-            shelf: shelf.into(),
-        })))
+        let marks = Marks::probe(&folder);
+        Ok(Self(Arc::new(Pool { folder, budget, boot, marks, trash, shelf: shelf.into() })))
     }
 
     /// The project and last source of each warm workspace, the most recently used first.
@@ -129,10 +125,9 @@ impl Workspaces {
 
     /// Fills in `listing` if the choice needs one.
     pub(crate) fn claim(&self, plan: &Plan, listing: &mut Option<Listing>) -> Result<Claim> {
-        let pool = Arc::clone(&self.0);
+        let pool = &self.0;
         if plan.mode == WorkspaceMode::Fresh {
-            let slot = Slot::create(&pool.folder)?;
-            return Ok(Claim { pool, slot, record: None, why_empty: None, new_label: None });
+            return Ok(Claim::new(self, Slot::create(&pool.folder)?));
         }
         let label = Label {
             project: plan.project.clone(),
@@ -142,36 +137,43 @@ impl Workspaces {
         };
         let is_same = |kept: &Kept| kept.suits(&label) && kept.label.source == label.source;
         if !pool.shelf.lock().kept.iter().any(is_same) {
-            *listing = Some(Listing::of(plan.tree, pool.folds_case)?);
+            *listing = Some(Listing::of(plan.tree)?);
         }
 
-        let mut shelf = self.0.shelf.lock();
+        let mut shelf = pool.shelf.lock();
         let Some(kept) = shelf.nearest(&label, listing.as_ref()) else {
             let (slot, why_empty) = (Slot::create(&pool.folder)?, shelf.why_none(&label));
             shelf.kept.push(Kept { is_busy: true, ..Kept::new(slot.clone(), label.clone()) });
-            return Ok(Claim { pool, slot, record: None, why_empty, new_label: Some(label) });
+            let mut claim = Claim::new(self, slot);
+            (claim.why_empty, claim.new_label) = (why_empty, Some(label));
+            return Ok(claim);
         };
         kept.is_busy = true;
-        let new_label = Some(label).filter(|label| *label != kept.label);
-        let (slot, record) = (kept.slot.clone(), kept.record.take());
+        let mut claim = Claim::new(self, kept.slot.clone());
+        claim.new_label = Some(label).filter(|label| *label != kept.label);
+        let record = kept.record.take();
         drop(shelf);
-        let record = record.or_else(|| stored::load(&slot.record()));
-        let why_empty = record.is_none().then(|| "the last preparation did not finish".to_owned());
-        Ok(Claim { pool, slot, record, why_empty, new_label })
+        claim.record = record.or_else(|| stored::load(&claim.slot.record()));
+        if claim.record.is_none() {
+            claim.why_empty = Some(UNFINISHED.to_owned());
+        }
+        Ok(claim)
     }
 }
 
 impl Pool {
-    /// Measures the idle workspaces that were used since, without keeping a command from them.
+    /// Measures the idle workspaces that may have grown, without keeping a command from them.
     fn measure(&self) {
-        let unmeasured: Vec<_> = (self.shelf.lock().kept.iter())
-            .filter(|kept| !kept.is_busy && kept.size.1 != Some(kept.last_used))
-            .map(|kept| (kept.slot.clone(), kept.last_used))
-            .collect();
-        for (slot, last_used) in unmeasured {
-            let bytes = disk::size_of(slot.folder());
+        let mut unmeasured = Vec::new();
+        for kept in self.shelf.lock().kept.iter_mut().filter(|kept| !kept.is_busy) {
+            if mem::take(&mut kept.may_have_grown) {
+                unmeasured.push(kept.slot.clone());
+            }
+        }
+        for slot in unmeasured {
+            let size = disk::size_of(slot.folder());
             if let Some(kept) = self.shelf.lock().find(&slot) {
-                kept.size = (bytes, Some(last_used));
+                kept.size = size;
             }
         }
     }
@@ -179,7 +181,7 @@ impl Pool {
     /// Evicts one workspace if the total size meets the condition. False if none went.
     fn evict_if(&self, condition: impl Fn(u64) -> bool, why: &'static str) -> Result<bool> {
         let mut shelf = self.shelf.lock();
-        let total = shelf.kept.iter().map(|kept| kept.size.0).sum();
+        let total = shelf.kept.iter().map(|kept| kept.size).sum();
         let oldest =
             shelf.kept.iter().filter(|kept| !kept.is_busy).min_by_key(|kept| kept.last_used);
         let Some(slot) = oldest.filter(|_| condition(total)).map(|kept| kept.slot.clone()) else {
@@ -237,7 +239,7 @@ impl Shelf {
 impl Kept {
     fn new(slot: Slot, label: Label) -> Self {
         let last_used = slot.clock().last_reading();
-        Self { slot, label, record: None, is_busy: false, last_used, size: (0, None) }
+        Self { slot, label, record: None, is_busy: false, last_used, size: 0, may_have_grown: true }
     }
 
     fn suits(&self, wanted: &Label) -> bool {
@@ -248,6 +250,11 @@ impl Kept {
 }
 
 impl Claim {
+    fn new(workspaces: &Workspaces, slot: Slot) -> Self {
+        let pool = Arc::clone(&workspaces.0);
+        Self { pool, slot, record: None, why_empty: None, new_label: None, may_have_grown: true }
+    }
+
     pub(crate) fn save_label(&mut self) -> Result<()> {
         let Some(label) = self.new_label.take() else { return Ok(()) };
         stored::save(&self.slot.label(), &label)?;
@@ -275,6 +282,7 @@ impl Drop for Claim {
         let mut shelf = self.pool.shelf.lock();
         if let Some((kept, record)) = shelf.find(&self.slot).zip(self.record.take()) {
             (kept.record, kept.is_busy, kept.last_used) = (Some(record), false, SystemTime::now());
+            kept.may_have_grown |= self.may_have_grown;
             return;
         }
         shelf.remove(&self.slot, None);

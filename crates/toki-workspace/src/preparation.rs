@@ -12,6 +12,7 @@ use toki_model::{IoContext, Result, WorkspaceMode};
 use crate::{
     Plan,
     activity::Activity,
+    clock::CLOCK_WENT_BACK,
     destination::Destination,
     disk::{self, Trash},
     invalidation::{Invalidation, forget},
@@ -20,6 +21,7 @@ use crate::{
     output::{Output, is_tampered_with},
     packages::{Packages, Role},
     placing::{self, How, Placed},
+    products::Products,
     reads::{self, Evidence, Marks},
     record::{OutputFolder, Record},
     reruns,
@@ -67,45 +69,30 @@ impl<'a> Preparation<'a> {
 
     /// `listing` is given if the source is another than the record's.
     pub(crate) fn run(mut self, listing: Option<&Listing>, directory: &Path) -> Result<Prepared> {
-        let clock = self.slot.clock();
         fs::create_dir_all(&self.base).at("create", &self.base)?;
         let survey = Survey::take(&self.base, &self.record)?;
         let output = Output::read(&self.base, &self.record)?;
         let activity = Activity::after(self.record.built_until, &output.units);
-        let built_until = activity.latest().unwrap_or(self.record.built_until);
-        let (last_used, now) = (clock.last_reading(), clock.now()?);
-        if now < last_used.max(built_until) {
-            return Ok(Prepared::Unusable("the worker's clock went back"));
-        }
-        if now == built_until {
-            clock.tick()?;
+        let clock = self.slot.clock();
+        if !clock.pass(activity.until())? {
+            return Ok(Prepared::Unusable(CLOCK_WENT_BACK));
         }
 
         let mut invalidation = Invalidation::new(self.plan.tree.root(), &output.units);
         self.review(&survey, &output, &activity, &mut invalidation)?;
         let mut written = Vec::new();
-        let mut earlier = None;
         if listing.is_some() || !survey.is_undisturbed() {
-            let placed =
-                self.place(&survey, listing, &activity, &mut invalidation, &mut earlier)?;
-            let removed = placed.changes.iter().filter(|change| change.how == How::Removed);
-            let rewritten =
-                placed.written.iter().filter(|path| !placed.already_right.contains(*path));
-            let paths: Vec<_> =
-                rewritten.chain(removed.map(|change| &change.path)).map(|path| &**path).collect();
-            reruns::due(&self.base, &self.record, &output.units, &paths)
-                .into_iter()
-                .try_for_each(forget)?;
+            let placed = self.place(&survey, listing, &activity, &mut invalidation)?;
+            let due = reruns::due(&self.base, &self.record, &output.units, &placed.news());
+            due.into_iter().try_for_each(forget)?;
             written = placed.written;
         }
-        let is_new_commit = self.write_history()?;
-        if is_new_commit {
-            invalidation.commit(&self.base, &self.record);
+        if self.write_history(listing.is_some() || !written.is_empty())? {
+            invalidation.commit(&self.record);
         }
         if !invalidation.is_empty() {
             self.withdraw()?;
-            let earlier = earlier.unwrap_or_default();
-            self.invalidated = invalidation.apply(&mut self.record, &earlier)?;
+            self.invalidated = invalidation.apply(&mut self.record)?;
         }
         let variables = match Destination::of(self.plan, &self.base, directory, &self.record) {
             Ok(Some(destination)) => Ok(self.adopt(destination)?),
@@ -113,16 +100,8 @@ impl<'a> Preparation<'a> {
         };
 
         if self.plan.mode == WorkspaceMode::Warm {
-            // Looking for Git in macros' sources has read files that the survey found armed.
-            let read = if is_new_commit {
-                Survey::take(&self.base, &self.record)?.read
-            } else {
-                survey.read
-            };
-            self.arm(read.iter().map(|(path, _)| path).chain(&written))?;
-            if self.is_withdrawn {
-                stored::save(&self.slot.record(), &self.record)?;
-            }
+            self.arm(survey.read.iter().map(|(path, _)| path).chain(&written))?;
+            self.save()?;
         }
         // An edit within the tick in which a file was written would leave its stamp as it is.
         if !written.is_empty() {
@@ -130,6 +109,14 @@ impl<'a> Preparation<'a> {
         }
         let Self { record, invalidated, .. } = self;
         Ok(Prepared::Ready(Box::new(Ready { record, invalidated, variables })))
+    }
+
+    fn save(&mut self) -> Result<()> {
+        if self.is_withdrawn {
+            self.record.history.stamps = self.record.history.read_stamps(&self.base);
+            stored::save(&self.slot.record(), &self.record)?;
+        }
+        Ok(())
     }
 
     fn withdraw(&mut self) -> Result<()> {
@@ -147,8 +134,8 @@ impl<'a> Preparation<'a> {
         activity: &Activity,
         invalidation: &mut Invalidation,
     ) -> Result<()> {
-        let built_until = activity.latest().unwrap_or(self.record.built_until);
-        let mut products = output.products(self.record.built_until, built_until)?;
+        let built_until = activity.until();
+        let mut products = Products::of(output, self.record.built_until, built_until)?;
         if !activity.is_empty() {
             self.withdraw()?;
             products.dep_info.extend(activity.jobs().filter_map(|job| job.unit.script_dep_info()));
@@ -177,14 +164,13 @@ impl<'a> Preparation<'a> {
         output.disposable.iter().chain(&products.disposable).try_for_each(|path| disk::remove(path))
     }
 
-    /// Writes the source. If that may alter the packages, `earlier` gets those from before.
+    /// Writes the source, and weighs every difference from what was there.
     fn place(
         &mut self,
         survey: &Survey,
         listing: Option<&Listing>,
         activity: &Activity,
         invalidation: &mut Invalidation,
-        earlier: &mut Option<Packages>,
     ) -> Result<Placed> {
         self.withdraw()?;
         let disturbed: Vec<_> = (survey.touched.iter().chain(&survey.strays))
@@ -192,34 +178,42 @@ impl<'a> Preparation<'a> {
             .chain(survey.missing.iter().map(|path| (path, Vec::new())))
             .filter(|(path, _)| Role::of(path) != Role::Lock)
             .collect();
-        let placed = placing::place(&self.base, self.plan.tree, &mut self.record, survey, listing)?;
-        self.record.source = Some(self.plan.tree.placed().identity);
-        for (path, times) in
-            disturbed.iter().filter(|(path, _)| !placed.already_right.contains(*path))
-        {
-            invalidation.undone(path, times, activity, &self.record);
+        let (tree, now) = (self.plan.tree, self.slot.clock().last_reading());
+        let mut placed = placing::place(&self.base, tree, &mut self.record, survey, listing, now)?;
+        self.record.source = Some(tree.placed().identity);
+        for (path, times) in disturbed {
+            if !placed.already_right.contains(path) {
+                invalidation.undone(path, &times, activity, &self.record);
+            } else if let Some(file) = self.record.files.get_mut(path.as_path()) {
+                // Were the source to have it otherwise, a fresh build would overwrite it.
+                activity
+                    .writers(&times, &self.record.packages)
+                    .for_each(|name| file.readers.add(name));
+            }
         }
 
         let is_plain =
             |path, how| how == How::Edited && matches!(Role::of(path), Role::Rust | Role::Prose);
-        if !placed.changes.iter().all(|change| is_plain(&change.path, change.how)) {
-            let packages = Packages::read(&self.base, &self.record);
-            *earlier = Some(mem::replace(&mut self.record.packages, packages));
+        let earlier = (!placed.changes.iter().all(|change| is_plain(&change.path, change.how)))
+            .then(|| {
+                let packages = Packages::read(&self.base, &self.record);
+                mem::replace(&mut self.record.packages, packages)
+            });
+        if self.marks != Marks::None {
+            reads::suspect_listers(&self.record, &mut placed.changes);
         }
         let now = &self.record.packages;
-        for change in &placed.changes {
-            invalidation.change(change, [earlier.as_ref().unwrap_or(now), now]);
-        }
+        invalidation.changes(&placed.changes, [earlier.as_ref().unwrap_or(now), now]);
         Ok(placed)
     }
 
     /// Writes `.git` and its like. Returns whether a build could now get another answer from it.
-    fn write_history(&mut self) -> Result<bool> {
+    fn write_history(&mut self, files_changed: bool) -> Result<bool> {
         let tree = self.plan.tree;
         let folders: Vec<_> = tree.metadata_paths().into_iter().map(Place::from).collect();
-        let key = Some(tree.metadata_key());
-        let is_new = (key, &folders) != (self.record.history.key, &self.record.history.folders);
-        if is_new {
+        let (key, history) = (Some(tree.metadata_key()), &self.record.history);
+        let is_new = (key, &folders) != (history.key, &history.folders);
+        if is_new || files_changed || history.stamps != history.read_stamps(&self.base) {
             self.withdraw()?;
             self.record.history.key = key;
             for old in mem::replace(&mut self.record.history.folders, folders) {
@@ -227,8 +221,8 @@ impl<'a> Preparation<'a> {
                     disk::remove(&self.base.join(&*old))?;
                 }
             }
+            tree.write_metadata(&self.base)?;
         }
-        tree.write_metadata(&self.base)?;
         Ok(is_new)
     }
 
@@ -266,11 +260,11 @@ impl<'a> Preparation<'a> {
             .map(|path| &**path)
             .filter(|path| reads::is_watched(&self.record, path))
             .collect();
-        if !paths.is_empty() {
+        let heads = reads::heads_read(&self.base, &self.record);
+        if !paths.is_empty() || !heads.is_empty() {
             self.withdraw()?;
-            reads::arm_files(&self.base, &mut self.record, &paths)?;
+            reads::arm_all(&self.base, &mut self.record, &paths, &heads)?;
         }
-        reads::arm_heads(&self.base, &self.record);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@
 //! later ones do not, so it tells whether the file was read before the build ended.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     fs::{self, File, FileTimes, Metadata},
     io,
     path::{Path, PathBuf},
@@ -19,6 +19,7 @@ use crate::{
     activity::Activity,
     clock::Clock,
     packages::Role,
+    placing::{Change, How},
     record::{Askers, Readers, Record, Stamp},
 };
 
@@ -74,31 +75,50 @@ pub(crate) fn is_watched(record: &Record, path: &Path) -> bool {
     })
 }
 
-/// Arms these files of the source. Toki must be done with its own reading.
-pub(crate) fn arm_files(base: &Path, record: &mut Record, paths: &[&Path]) -> Result<()> {
-    for path in paths {
-        let absolute = base.join(path);
+/// Arms these files of the source, and these heads. Toki must be done with its own reading.
+pub(crate) fn arm_all(
+    base: &Path,
+    record: &mut Record,
+    files: &[&Path],
+    heads: &[PathBuf],
+) -> Result<()> {
+    let arm = |path: &Path| arm(path).at("set the access time of", path);
+    for path in files {
         if let Some(file) = record.files.get_mut(*path) {
-            file.stamp = Stamp::of(&arm(&absolute).at("set the access time of", &absolute)?);
+            file.stamp = Stamp::of(&arm(&base.join(path))?);
         }
     }
-    Ok(())
+    heads.iter().try_for_each(|head| arm(head).map(drop))
 }
 
-/// Arms the files that any question about the commit starts from.
-pub(crate) fn arm_heads(base: &Path, record: &Record) {
-    for (head, _) in heads(base, record).filter(|(_, mark)| mark.is_some()) {
-        // One that stays unarmed counts as read.
-        _ = arm(&head);
+/// Those that were read of the files that any question about the commit starts from.
+pub(crate) fn heads_read(base: &Path, record: &Record) -> Vec<PathBuf> {
+    let is_read = |head: &PathBuf| fs::metadata(head).is_ok_and(|head| mark(&head).is_some());
+    heads(base, record).filter(is_read).collect()
+}
+
+fn heads(base: &Path, record: &Record) -> impl Iterator<Item = PathBuf> {
+    record.history.folders.iter().map(move |folder| base.join(&**folder).join("HEAD"))
+}
+
+/// Whoever reads a folder's Rust files behind Cargo's back has probably listed it, and so would
+/// read a new one too.
+pub(crate) fn suspect_listers(record: &Record, changes: &mut [Change]) {
+    let is_new_rust =
+        |change: &&mut Change| change.how == How::Added && Role::of(&change.path) == Role::Rust;
+    let added: Vec<_> = changes.iter_mut().filter(is_new_rust).collect();
+    if added.is_empty() {
+        return;
     }
-}
-
-fn heads(base: &Path, record: &Record) -> impl Iterator<Item = (PathBuf, Option<SystemTime>)> {
-    record.history.folders.iter().map(move |folder| {
-        let head = base.join(&**folder).join("HEAD");
-        let mark = fs::metadata(&head).map_or(Some(SystemTime::UNIX_EPOCH), |head| mark(&head));
-        (head, mark)
-    })
+    let mut by_folder = HashMap::new();
+    for (path, file) in &record.files {
+        if file.readers != Readers::NONE && Role::of(path) == Role::Rust {
+            by_folder.entry(path.parent()).or_insert(Readers::NONE).merge(&file.readers);
+        }
+    }
+    for change in added {
+        change.readers.merge(by_folder.get(&change.path.parent()).unwrap_or(&Readers::NONE));
+    }
 }
 
 /// The evidence that one run left.
@@ -112,9 +132,9 @@ pub(crate) struct Evidence<'a> {
 impl Evidence<'_> {
     /// Notes in the record who may have read what.
     pub(crate) fn teach(&self, base: &Path, record: &mut Record) {
-        for input in
-            self.dep_info.iter().flat_map(|file| inputs(file, base, record)).collect::<Vec<_>>()
-        {
+        let named: Vec<_> =
+            self.dep_info.iter().flat_map(|file| inputs(file, base, record)).collect();
+        for input in named {
             if let Some(file) = record.files.get_mut(input.as_path()) {
                 file.compiled = true;
             }
@@ -131,14 +151,14 @@ impl Evidence<'_> {
                 self.note(record, &path, time, &built);
             }
         }
-        let askers = heads(base, record).map(|(_, mark)| self.askers(record, mark)).max();
+        let askers = heads(base, record).map(|head| self.askers(record, &head)).max();
         record.history.askers = record.history.askers.max(askers.unwrap_or_default());
     }
 
     fn is_by_build(&self, time: SystemTime) -> bool {
         self.marks != Marks::First
             || self.activity.lasted_until(time)
-            || self.activity.latest().is_some_and(|end| time > end + MARK_LIFE)
+            || time > self.activity.until() + MARK_LIFE
     }
 
     fn note(
@@ -155,10 +175,14 @@ impl Evidence<'_> {
         let own_jobs_then = || jobs_then().filter(|job| Some(job.unit.package()) == holder);
 
         if file.compiled && matches!(role, Role::Rust | Role::Prose) {
-            // A package is compiled after its script, so a read during the script was the script's.
-            if let Some(script) = own_jobs_then().find(|job| time.is_some() && job.is_script()) {
-                file.readers.add(script.unit.package());
-            }
+            // A package is compiled after its own script. Another's is suspect only if the package
+            // was not being compiled at the time.
+            let is_explained = own_jobs_then().any(|job| !job.is_script());
+            (jobs_then()
+                .filter(|job| time.is_some() && job.is_script())
+                .map(|job| job.unit.package()))
+            .filter(|name| Some(*name) == holder || !is_explained && record.packages.is_local(name))
+            .for_each(|name| file.readers.add(name));
         } else if role == Role::Rust
             && own_jobs_then()
                 .any(|job| job.work.finished.is_none() || job.work.tool == Tool::Rustdoc)
@@ -172,17 +196,18 @@ impl Evidence<'_> {
         }
     }
 
-    fn askers(&self, record: &Record, mark: Option<SystemTime>) -> Askers {
-        let time = match (self.marks, mark) {
+    fn askers(&self, record: &Record, head: &Path) -> Askers {
+        let Ok(head) = fs::metadata(head) else { return Askers::Local };
+        let time = match (self.marks, mark(&head)) {
             (Marks::First, Some(time)) if self.is_by_build(time) => time,
             (Marks::First, _) | (Marks::Latest, None) => return Askers::Nobody,
-            (Marks::Latest | Marks::None, _) => return Askers::Scripts,
+            (Marks::Latest | Marks::None, _) => return Askers::Local,
         };
         // Cargo itself looks at the repository before it starts, to list a script's package.
         let (scripts, compilers): (Vec<_>, Vec<_>) = (self.activity.jobs())
             .filter(|job| job.covers(time) && record.packages.is_local(job.unit.package()))
             .partition(|job| job.is_script());
-        if scripts.is_empty() && !compilers.is_empty() { Askers::Anybody } else { Askers::Scripts }
+        if scripts.is_empty() && !compilers.is_empty() { Askers::Anybody } else { Askers::Local }
     }
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use toki_model::{Digest, ObjectId, SourceId};
 use toki_source::{Entry, Kind};
 
-use crate::{clock::modified, os, packages::Packages, stored::Place};
+use crate::{clock::modified, disk, os, packages::Packages, stored::Place};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -97,6 +97,13 @@ pub(crate) enum Readers {
 impl Readers {
     pub(crate) const NONE: Self = Self::Known(BTreeSet::new());
 
+    pub(crate) fn merge(&mut self, other: &Self) {
+        match other {
+            Self::Known(packages) => packages.iter().for_each(|package| self.add(package)),
+            Self::Unknown => *self = Self::Unknown,
+        }
+    }
+
     pub(crate) fn add(&mut self, package: &str) {
         if let Self::Known(packages) = self {
             packages.insert(package.to_owned());
@@ -109,7 +116,17 @@ impl Readers {
 pub(crate) struct History {
     pub(crate) folders: Vec<Place>,
     pub(crate) key: Option<Digest>,
+    /// Covers the stamps of all that the folders hold.
+    pub(crate) stamps: Option<Digest>,
     pub(crate) askers: Askers,
+}
+
+impl History {
+    pub(crate) fn read_stamps(&self, base: &Path) -> Option<Digest> {
+        let all = self.folders.iter().flat_map(|folder| disk::all_below(&base.join(&**folder)));
+        let stamps: Vec<_> = all.map(|metadata| Stamp::of(&metadata)).collect();
+        postcard::to_stdvec(&stamps).ok().map(|bytes| Digest::of(&bytes))
+    }
 }
 
 /// Which part of a build may have asked for the commit.
@@ -117,7 +134,9 @@ pub(crate) struct History {
 pub(crate) enum Askers {
     #[default]
     Nobody,
-    Scripts,
+    /// A build script or macro of the source.
+    Local,
+    /// A dependency's macro as well.
     Anybody,
 }
 

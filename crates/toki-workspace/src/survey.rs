@@ -3,11 +3,12 @@
 use std::{
     collections::HashSet,
     fs::{self, Metadata},
+    io::ErrorKind,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
-use toki_model::{IoContext, Result};
+use toki_model::{IoContext, Problem, Result};
 
 use crate::{
     disk, os, reads,
@@ -32,7 +33,11 @@ impl Survey {
     pub(crate) fn take(base: &Path, record: &Record) -> Result<Self> {
         let usual = fs::metadata(base.parent().unwrap_or(base)).at("inspect", base)?;
         let mut walk = Walk { base, record, usual, found: Vec::new(), survey: Self::default() };
-        walk.visit(PathBuf::new(), &fs::symlink_metadata(base).at("inspect", base)?)?;
+        let top = fs::symlink_metadata(base).at("inspect", base)?;
+        if !top.is_dir() {
+            return Err(Problem::io("list", base, &ErrorKind::NotADirectory.into()));
+        }
+        walk.visit(PathBuf::new(), &top)?;
 
         let Walk { found, mut survey, .. } = walk;
         if found.len() < record.files.len() + record.folders.len() {

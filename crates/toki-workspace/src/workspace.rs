@@ -12,11 +12,13 @@ use toki_source::Tree;
 use crate::{
     Aftermath,
     activity::Activity,
+    clock::CLOCK_WENT_BACK,
     disk,
     listing::Listing,
     output::Output,
-    pool::{Claim, Workspaces},
+    pool::{Claim, UNFINISHED, Workspaces},
     preparation::{Preparation, Prepared, Ready},
+    survey::Survey,
 };
 
 /// What a workspace is wanted for.
@@ -42,6 +44,7 @@ pub struct Workspace {
     directory: PathBuf,
     invalidated: Option<String>,
     variables: Vec<(OsString, OsString)>,
+    is_new_source: bool,
 }
 
 impl Workspaces {
@@ -57,7 +60,7 @@ impl Workspaces {
         let ready = loop {
             let is_new_source = claim.record.as_ref().is_none_or(|record| record.source != source);
             if is_new_source && listing.is_none() {
-                listing = Some(Listing::of(plan.tree, claim.pool.folds_case)?);
+                listing = Some(Listing::of(plan.tree)?);
             }
             let listing = listing.as_ref().filter(|_| is_new_source);
             let folders =
@@ -81,7 +84,12 @@ impl Workspaces {
                     tracing::warn!("a workspace starts empty: {problem}");
                     "what the last run left could not be cleared up"
                 }
-                Err(problem) => return Err(problem),
+                Err(problem) => {
+                    if !was_empty {
+                        claim.give_up(UNFINISHED);
+                    }
+                    return Err(problem);
+                }
             };
             invalidated = Some(why.to_owned());
         };
@@ -93,6 +101,7 @@ impl Workspaces {
             directory: base.join(start).components().collect(),
             invalidated: invalidated.map(|why| format!("everything: {why}")).or(reason),
             variables: variables?,
+            is_new_source: listing.is_some(),
             claim,
         })
     }
@@ -148,13 +157,14 @@ impl Workspace {
             self.claim.give_up("the disk was full");
             return Ok(aftermath);
         }
-        aftermath.collect(slot, record, tree, keep)?;
+        let survey = Survey::take(&slot.base(), record)?;
+        let is_as_prepared = compiled == 0 && survey.is_undisturbed() && output.strays.is_empty();
+        aftermath.collect(slot, record, &survey, tree, keep)?;
 
-        let clock = slot.clock();
-        let started = clock.last_reading();
-        if clock.now().is_ok_and(|now| now < started) {
-            self.claim.give_up("the worker's clock went back");
+        if slot.clock().pass(record.built_until) == Ok(false) {
+            self.claim.give_up(CLOCK_WENT_BACK);
         }
+        self.claim.may_have_grown = self.is_new_source || !is_as_prepared;
         Ok(aftermath)
     }
 }

@@ -1,7 +1,6 @@
 //! Files on Linux and macOS.
 
 use std::{
-    ffi::OsStr,
     fs::{self, Metadata, Permissions},
     io,
     os::unix::fs::{MetadataExt, PermissionsExt},
@@ -41,9 +40,4 @@ pub(crate) fn footprint(metadata: &Metadata) -> u64 {
 /// Lets the owner list the folder and remove what it holds.
 pub(crate) fn unlock(folder: &Path) -> io::Result<()> {
     fs::set_permissions(folder, Permissions::from_mode(0o700))
-}
-
-/// Why no file can have this name, if none can.
-pub(crate) fn objection(name: &OsStr) -> Option<&'static str> {
-    (cfg!(target_os = "macos") && name.to_str().is_none()).then_some("its name is not UTF-8")
 }

@@ -1,7 +1,6 @@
 //! Files on Windows.
 
 use std::{
-    ffi::OsStr,
     fs::{self, Metadata},
     io,
     os::windows::fs::MetadataExt,
@@ -42,22 +41,4 @@ pub(crate) fn unlock(folder: &Path) -> io::Result<()> {
     let mut permissions = fs::metadata(folder)?.permissions();
     permissions.set_readonly(false);
     fs::set_permissions(folder, permissions)
-}
-
-/// Why no file can have this name, if none can.
-pub(crate) fn objection(name: &OsStr) -> Option<&'static str> {
-    let name = name.to_string_lossy().to_ascii_uppercase();
-    let stem = name.split('.').next().unwrap_or_default().trim_end();
-    let port = stem.strip_prefix("COM").or(stem.strip_prefix("LPT"));
-    if name.contains(|c| c < ' ' || r#"<>:"|?*"#.contains(c)) {
-        Some("Windows forbids one of its characters")
-    } else if name.ends_with(['.', ' ']) {
-        Some("Windows drops a dot or space at the end of a name")
-    } else if matches!(stem, "CON" | "PRN" | "AUX" | "NUL")
-        || port.is_some_and(|number| matches!(number.as_bytes(), [b'1'..=b'9']))
-    {
-        Some("Windows takes its name for a device")
-    } else {
-        None
-    }
 }

@@ -1,0 +1,326 @@
+//! A user's repository, and a worker that builds it.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs::{self, File, FileTimes},
+    os::unix::{
+        fs::{PermissionsExt, symlink},
+        process::CommandExt,
+    },
+    path::{Path, PathBuf},
+    process::{self, Stdio},
+    time::SystemTime,
+};
+
+use tempfile::TempDir;
+use toki_model::{Command, Digest, Exit, Result, WorkspaceMode};
+use toki_source::{Checkout, SnapshotOptions, Store, Tree};
+use toki_workspace::{Aftermath, Plan, Workspace, Workspaces};
+
+/// A program that prints what its build script wrote to `OUT_DIR/value`.
+pub(crate) const PRINTS_VALUE: &str =
+    r#"fn main() { print!("{}", include_str!(concat!(env!("OUT_DIR"), "/value"))) }"#;
+
+/// A build script that tells Cargo of no input, and writes `expression` to `OUT_DIR/value`.
+pub(crate) fn script(expression: &str) -> String {
+    format!(
+        r#"#![allow(unused)]
+        use std::{{env, fs, path::*, process::Command}};
+        fn main() {{
+            println!("cargo:rerun-if-changed=build.rs");
+            let out = PathBuf::from(env::var("OUT_DIR").unwrap());
+            let value: String = {{ {expression} }};
+            fs::write(out.join("value"), value).unwrap();
+        }}"#
+    )
+}
+
+pub(crate) fn manifest(name: &str, rest: &str) -> String {
+    format!("[package]\nname = '{name}'\nversion = '0.1.0'\nedition = '2021'\n{rest}\n")
+}
+
+pub(crate) struct Repository {
+    folder: TempDir,
+    pub(crate) project: String,
+}
+
+impl Repository {
+    pub(crate) fn new() -> Self {
+        let repository = Self { folder: tempfile::tempdir().unwrap(), project: "shop".into() };
+        fs::create_dir(repository.path("")).unwrap();
+        repository.git(&["init", "-q"]);
+        repository.write(".gitignore", "/target\n");
+        repository
+    }
+
+    /// One package, `app`.
+    pub(crate) fn program(main: &str) -> Self {
+        let repository = Self::new();
+        repository.write("Cargo.toml", &manifest("app", "")).write("src/main.rs", main);
+        repository
+    }
+
+    /// A program that prints what `expression` gave in its build script.
+    pub(crate) fn scripted(expression: &str) -> Self {
+        let repository = Self::program(PRINTS_VALUE);
+        repository.write("build.rs", &script(expression));
+        repository
+    }
+
+    /// A Cargo workspace of all the folders in `crates`.
+    pub(crate) fn workspace() -> Self {
+        let repository = Self::new();
+        repository.write("Cargo.toml", "[workspace]\nmembers = ['crates/*']\nresolver = '2'\n");
+        repository
+    }
+
+    /// Adds a member with this crate root and these members as its dependencies.
+    pub(crate) fn member(&self, name: &str, (root, code): (&str, &str), uses: &[&str]) -> &Self {
+        let uses: String = uses.iter().map(|used| format!("{used}.path = '../{used}'\n")).collect();
+        let kind = if code.contains("#[proc_macro]") { "[lib]\nproc-macro = true\n" } else { "" };
+        let manifest = manifest(name, &format!("{kind}[dependencies]\n{uses}"));
+        self.write(&format!("crates/{name}/Cargo.toml"), &manifest)
+            .write(&format!("crates/{name}/src/{root}"), code)
+    }
+
+    pub(crate) fn path(&self, path: &str) -> PathBuf {
+        self.folder.path().join("repository").join(path)
+    }
+
+    pub(crate) fn write(&self, path: &str, text: &str) -> &Self {
+        write(&self.path(path), text);
+        self
+    }
+
+    pub(crate) fn link(&self, path: &str, target: &str) -> &Self {
+        _ = fs::remove_file(self.path(path));
+        symlink(target, self.path(path)).unwrap();
+        self
+    }
+
+    pub(crate) fn remove(&self, path: &str) -> &Self {
+        let path = self.path(path);
+        fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
+        self
+    }
+
+    pub(crate) fn commit(&self) -> String {
+        self.git(&["add", "-A"]);
+        self.git(&["commit", "-q", "--allow-empty", "-m", "Step"]);
+        self.git(&["rev-parse", "HEAD"])
+    }
+
+    pub(crate) fn git(&self, args: &[&str]) -> String {
+        let output = process::Command::new("git")
+            .args(["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "gc.auto=0"])
+            .args(["-c", "maintenance.auto=false"])
+            .args(args)
+            .env_clear()
+            .env("PATH", env::var_os("PATH").unwrap())
+            .env("GIT_CONFIG_NOSYSTEM", "1")
+            .current_dir(self.path(""))
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+}
+
+pub(crate) fn write(path: &Path, text: &str) {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, text).unwrap();
+}
+
+pub(crate) fn set_mode(path: &Path, mode: u32) {
+    fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+}
+
+pub(crate) struct Worker {
+    pub(crate) workspaces: Workspaces,
+    store: Store,
+    pub(crate) environment: Vec<(OsString, OsString)>,
+    pub(crate) mode: WorkspaceMode,
+    pub(crate) directory: &'static str,
+    /// Cargo's arguments, with spaces between them.
+    pub(crate) args: &'static str,
+    pub(crate) folder: PathBuf,
+    _owned: Option<TempDir>,
+}
+
+/// What came of one command.
+#[derive(Debug)]
+pub(crate) struct Run {
+    pub(crate) succeeded: bool,
+    /// What `target/debug/app` printed, if the command succeeded and left that program.
+    pub(crate) printed: String,
+    pub(crate) stderr: String,
+    pub(crate) invalidated: Option<String>,
+    pub(crate) aftermath: Aftermath,
+    pub(crate) root: PathBuf,
+}
+
+impl Run {
+    /// What was printed, how many packages were compiled, and the reason or nothing.
+    #[track_caller]
+    pub(crate) fn summary(&self) -> (&str, u32, &str) {
+        assert!(self.succeeded, "{:?}\n{}", self.invalidated, self.stderr);
+        (&self.printed, self.aftermath.compiled, self.invalidated.as_deref().unwrap_or_default())
+    }
+
+    #[track_caller]
+    pub(crate) fn output(&self) -> &str {
+        self.summary().0
+    }
+}
+
+impl Worker {
+    pub(crate) fn new() -> Self {
+        let owned = tempfile::tempdir().unwrap();
+        let worker = Self::at(owned.path());
+        Self { _owned: Some(owned), ..worker }
+    }
+
+    pub(crate) fn at(folder: &Path) -> Self {
+        let folder = folder.canonicalize().unwrap();
+        let toolchain = Path::new(env!("CARGO")).parent().unwrap().to_owned();
+        let path = env::var_os("PATH").unwrap();
+        let path = env::join_paths([toolchain].into_iter().chain(env::split_paths(&path))).unwrap();
+        let environment = vec![
+            ("PATH".into(), path),
+            ("HOME".into(), folder.join("home").into()),
+            ("CARGO_PROFILE_DEV_DEBUG".into(), "false".into()),
+        ];
+        Self {
+            workspaces: Workspaces::open(&folder.join("home/toki/workspaces"), u64::MAX).unwrap(),
+            store: Store::open(&folder.join("store")).unwrap(),
+            environment,
+            mode: WorkspaceMode::Warm,
+            directory: "",
+            args: "build",
+            folder,
+            _owned: None,
+        }
+    }
+
+    /// The same worker in its next life.
+    pub(crate) fn restarted(self, budget: u64) -> Self {
+        drop(self.workspaces);
+        let workspaces = Workspaces::open(&self.folder.join("home/toki/workspaces"), budget);
+        Self { workspaces: workspaces.unwrap(), ..self }
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.environment.retain(|(other, _)| other != name);
+        self.environment.push((name.into(), value.into()));
+    }
+
+    pub(crate) fn receive(&self, repository: &Repository) -> Box<dyn Tree> {
+        let options = SnapshotOptions::new(repository.folder.path().join("scratch"));
+        let snapshot =
+            Checkout::discover(&repository.path("")).unwrap().snapshot(&options).unwrap();
+        let pack = snapshot.pack(&[]).unwrap().file;
+        self.store.import(&Digest::of(&fs::read(&pack).unwrap()), pack.path()).unwrap();
+        self.store.tree(snapshot.source()).unwrap()
+    }
+
+    pub(crate) fn prepare_tree(&self, project: &str, tree: &dyn Tree) -> Result<Workspace> {
+        self.workspaces.prepare(&Plan {
+            project: &project.parse().unwrap(),
+            tree,
+            mode: self.mode,
+            command: &Command::new("cargo", self.args.split(' ')),
+            directory: &self.directory.parse().unwrap(),
+            environment: &self.environment,
+        })
+    }
+
+    pub(crate) fn prepare(&self, repository: &Repository) -> Result<Workspace> {
+        self.prepare_tree(&repository.project, &*self.receive(repository))
+    }
+
+    /// A program in the workspace, and in a process group of its own.
+    pub(crate) fn command(
+        &self,
+        program: impl Into<OsString>,
+        workspace: &Workspace,
+    ) -> process::Command {
+        let variables = self.environment.iter().chain(workspace.variables()).cloned();
+        let mut command = process::Command::new(program.into());
+        command.env_clear().envs(variables).current_dir(workspace.directory());
+        command.stdin(Stdio::null()).process_group(0);
+        command
+    }
+
+    pub(crate) fn cargo(&self, workspace: &Workspace) -> process::Command {
+        let mut command = self.command("cargo", workspace);
+        command.args(self.args.split(' '));
+        command
+    }
+
+    pub(crate) fn run(&self, repository: &Repository) -> Run {
+        self.run_then(repository, |_| {})
+    }
+
+    /// `test` stands for a test: it gets the repository's root once all building is over.
+    pub(crate) fn run_then(&self, repository: &Repository, test: impl FnOnce(&Path)) -> Run {
+        self.run_tree(&repository.project, &*self.receive(repository), test)
+    }
+
+    pub(crate) fn run_tree(&self, project: &str, tree: &dyn Tree, test: impl FnOnce(&Path)) -> Run {
+        let workspace = self.prepare_tree(project, tree).unwrap();
+        let (root, invalidated) =
+            (workspace.root().to_owned(), workspace.invalidated().map(str::to_owned));
+        let output = self.cargo(&workspace).output().unwrap();
+        let app = root.join("target/debug/app");
+        let printed = (output.status.success() && app.exists())
+            .then(|| self.command(app, &workspace).output().unwrap().stdout);
+        wait_for_tick(&self.folder);
+        test(&root);
+        let exit = output.status.code().map(Exit::exited);
+        Run {
+            succeeded: output.status.success(),
+            printed: String::from_utf8(printed.unwrap_or_default()).unwrap(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+            aftermath: workspace.finish(tree, exit, &self.folder.join("keep")).unwrap(),
+            invalidated,
+            root,
+        }
+    }
+
+    /// Whether the file system tells when a file was first read. Without that, Toki invalidates more.
+    pub(crate) fn sees_first_reads(&self) -> bool {
+        let path = self.folder.join("read");
+        write(&path, "text");
+        File::open(&path)
+            .unwrap()
+            .set_times(FileTimes::new().set_accessed(SystemTime::UNIX_EPOCH))
+            .unwrap();
+        let read = || {
+            wait_for_tick(&self.folder);
+            fs::read(&path).and_then(|_| path.metadata()?.accessed()).unwrap()
+        };
+        let first = read();
+        first != SystemTime::UNIX_EPOCH && first == read()
+    }
+}
+
+/// Returns once the file system's clock has moved.
+fn wait_for_tick(folder: &Path) {
+    let now = || tempfile::tempfile_in(folder).unwrap().metadata().unwrap().modified().unwrap();
+    let start = now();
+    while now() == start {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+}
+
+/// Runs the current test again in another process, behind `launcher` if any, with `variable` set.
+pub(crate) fn rerun_test(launcher: &[&str], variable: &str, value: &Path) -> process::Output {
+    let mut words = launcher.iter().map(PathBuf::from).chain([env::current_exe().unwrap()]);
+    process::Command::new(words.next().unwrap())
+        .args(words)
+        .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored"])
+        .env(variable, value)
+        .output()
+        .unwrap()
+}
