@@ -4,6 +4,7 @@ mod allowance;
 mod committed;
 mod filters;
 mod include;
+mod index_copy;
 mod outside;
 mod scratch;
 mod verbatim;

@@ -75,7 +75,6 @@ impl Scratch {
             .env("GIT_OBJECT_DIRECTORY", self.cache.join("objects"))
             .set("gc.auto", "0")
             .set("maintenance.auto", "false")
-            .set("core.splitIndex", "false")
             .set("core.sparseCheckout", "false")
             .set("index.sparse", "false")
             .set("lfs.storage", self.temporary.path().join("lfs"))

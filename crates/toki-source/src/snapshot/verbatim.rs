@@ -145,17 +145,25 @@ pub(crate) fn kind_of(status: &Metadata) -> Kind {
     }
 }
 
-/// Changes whenever the file does; none while that cannot be promised.
-fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest> {
-    let modified = status.modified().ok()?;
+/// When a file last changed in any way, which on Unix no program can set back.
+pub(super) fn changed(status: &Metadata) -> Option<SystemTime> {
     #[cfg(unix)]
-    let (changed, inode) = {
+    {
         use std::os::unix::fs::MetadataExt;
         let (seconds, nanos) = (status.ctime().try_into(), status.ctime_nsec().try_into());
-        (SystemTime::UNIX_EPOCH + Duration::new(seconds.ok()?, nanos.ok()?), status.ino())
-    };
+        Some(SystemTime::UNIX_EPOCH + Duration::new(seconds.ok()?, nanos.ok()?))
+    }
     #[cfg(not(unix))]
-    let (changed, inode) = (modified.max(status.created().ok()?), 0);
+    Some(status.modified().ok()?.max(status.created().ok()?))
+}
+
+/// Changes whenever the file does; none while that cannot be promised.
+fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest> {
+    let (modified, changed) = (status.modified().ok()?, changed(status)?);
+    #[cfg(unix)]
+    let inode = std::os::unix::fs::MetadataExt::ino(status);
+    #[cfg(not(unix))]
+    let inode = 0;
     let settled = now.duration_since(changed).is_ok_and(|age| age > SETTLING);
     settled.then(|| {
         (Digester::new("file").field(file.as_os_str().as_encoded_bytes()))

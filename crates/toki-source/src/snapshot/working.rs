@@ -1,18 +1,14 @@
 //! Records a working tree and its submodules through copies of their indexes.
 
-use std::{
-    collections::BTreeSet,
-    fs::{self, File},
-    io,
-    path::Path,
-    thread,
-};
+use std::{collections::BTreeSet, fs::File, path::Path, thread};
 
 use bstr::{BString, ByteSlice};
 use toki_model::{Code, GitSource, IoContext, Mount, ObjectId, Problem, RelativePath, Result};
 
 use super::{
-    Draft, filters, include, outside,
+    Draft, filters, include,
+    index_copy::IndexCopy,
+    outside,
     verbatim::{link_text, status_of},
 };
 use crate::{
@@ -37,6 +33,7 @@ struct Paths {
 struct Survey {
     /// Files and links on disk, and their sizes.
     present: Vec<(BString, u64)>,
+    has_untracked: bool,
     /// Entries whose flags would hide an edit.
     hidden: Vec<BString>,
     submodules: BTreeSet<BString>,
@@ -76,13 +73,12 @@ fn record_one(
 ) -> Result<GitSource> {
     draft.scratch.borrow(repository);
     let folder = draft.scratch.folder()?;
-    let index = folder.path().join("index");
-    copy_index(repository, &index)?;
-    let git = || trusting_nothing(draft.scratch.user_git(repository)).index(&index);
+    let index = IndexCopy::new(repository, folder.path())?;
+    let git = || index.used_by(draft.scratch.user_git(repository));
 
     let (head, survey) = thread::scope(|scope| {
         let head = scope.spawn(|| repository.head());
-        let survey = Survey::take(git(), repository.folder());
+        let survey = Survey::take(git(), repository.folder(), &index);
         (joined(head), survey)
     });
     let (head, survey) = (head?, survey?);
@@ -94,7 +90,7 @@ fn record_one(
     let (filtered, tree) = thread::scope(|scope| {
         let present = survey.present.iter().map(|(path, _)| path);
         let filtered = scope.spawn(|| filters::filtered(git().call("check-attr"), present));
-        let tree = add_all(git, &survey.hidden);
+        let tree = add_all(git, &survey);
         (joined(filtered), tree)
     });
     let tree = tree?;
@@ -127,7 +123,8 @@ fn record_one(
     Ok(GitSource::new(tree, head.map(|head| head.id), uncommitted))
 }
 
-fn add_all(git: impl Fn() -> Git, hidden: &[BString]) -> Result<ObjectId> {
+fn add_all(git: impl Fn() -> Git, survey: &Survey) -> Result<ObjectId> {
+    let hidden = &survey.hidden;
     if !hidden.is_empty() {
         // Git heeds only one of these options in a call.
         for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
@@ -136,12 +133,14 @@ fn add_all(git: impl Fn() -> Git, hidden: &[BString]) -> Result<ObjectId> {
     }
     let what = "the working tree holds something that Git cannot record";
     let hint = "correct it, or list it in .gitignore";
-    git().call("add --all").run().map_err(git::meaning(Code::SourceUnavailable, what, hint))?;
+    // With nothing untracked the two do the same, and the second saves a walk through every folder.
+    let add = if survey.has_untracked { "add --all" } else { "add --update" };
+    git().call(add).run().map_err(git::meaning(Code::SourceUnavailable, what, hint))?;
     git().call("write-tree --missing-ok").object()
 }
 
 impl Survey {
-    fn take(git: Git, root: &Path) -> Result<Self> {
+    fn take(git: Git, root: &Path, index: &IndexCopy) -> Result<Self> {
         let output = git.call("ls-files -z -v --stage --others --exclude-standard").run()?;
         let mut survey = Self::default();
         for record in git::records(&output) {
@@ -152,6 +151,7 @@ impl Survey {
                     (path, Kind::from_mode(mode)? == Kind::Folder, record[0])
                 }
             };
+            survey.has_untracked |= tag == b'?';
             let file = root.join(to_native(path));
             let status = status_of(&file)?;
             // A sparse checkout's absent files are not deletions.
@@ -160,7 +160,10 @@ impl Survey {
                 survey.hidden.push(path.into());
             }
             match status {
-                Some(status) => survey.present.push((path.into(), status.len())),
+                Some(status) => {
+                    index.doubt(&status)?;
+                    survey.present.push((path.into(), status.len()));
+                }
                 None if (nested || !skipped) && file.join(".git").exists() => {
                     survey.submodules.insert(path.into());
                 }
@@ -174,28 +177,6 @@ impl Survey {
         survey.present.dedup();
         Ok(survey)
     }
-}
-
-/// Turns off every shortcut by which Git may overlook an edit.
-fn trusting_nothing(git: Git) -> Git {
-    git.set("core.ignoreStat", "false")
-        .set("core.checkStat", "default")
-        .set("core.trustctime", "true")
-        .set("core.untrackedCache", "false")
-        .set("core.safecrlf", "false")
-        .set("add.ignoreErrors", "false")
-}
-
-/// The copy keeps the time of the original, by which Git knows which entries it cannot trust.
-fn copy_index(repository: &Repository, copy: &Path) -> Result<()> {
-    let path = repository.git_dir.join("index");
-    let mut original = match File::open(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        opened => opened.at("read", &path)?,
-    };
-    let modified = original.metadata().and_then(|status| status.modified()).at("read", &path)?;
-    let mut file = File::create(copy).at("create", copy)?;
-    io::copy(&mut original, &mut file).and_then(|_| file.set_modified(modified)).at("write", copy)
 }
 
 /// The object that one file would be sent as, found without storing it.
@@ -215,19 +196,16 @@ pub(crate) fn object_of(outermost: &Repository, path: &RelativePath) -> Result<O
     if repository.git().call("check-ignore -q").arg(&name).ask()?.is_some()
         || !filters::filtered(filter, [&listing::from_native(inside)])?.is_empty()
     {
-        return hash().reading(fs::File::open(&file).at("read", &file)?).object().map(Some);
+        return hash().reading(File::open(&file).at("read", &file)?).object().map(Some);
     }
     // How line endings are stored depends on what the index holds already.
     let folder = bare::folder_in(&std::env::temp_dir())?;
-    let index = folder.path().join("index");
-    copy_index(&repository, &index)?;
-    let git = || {
-        let git = trusting_nothing(repository.git()).index(&index);
-        git.set("core.splitIndex", "false").env("GIT_LITERAL_PATHSPECS", "1")
-    };
-    for options in ["--no-assume-unchanged", "--no-skip-worktree"] {
+    let index = IndexCopy::new(&repository, folder.path())?;
+    index.doubt(&status)?;
+    let git = || index.used_by(repository.git()).env("GIT_LITERAL_PATHSPECS", "1");
+    for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
         // This fails for an untracked file, which has no flags to clear.
-        _ = git().call("update-index").arg(options).arg(&name).run();
+        _ = git().call("update-index").arg(flag).arg(&name).run();
     }
     git().call("update-index --add --replace --info-only").arg(&name).run()?;
     let listed = git().call("ls-files --stage").arg(&name).run()?;

@@ -128,3 +128,19 @@ fn a_repository_inside_a_larger_workspace_keeps_its_name() {
     assert!(placed.tree.root().ends_with(Path::new("work/app")));
     assert_eq!(placed.root.below("..").contents(), work.contents());
 }
+
+#[cfg(unix)]
+#[test]
+fn files_that_are_remembered_from_the_last_snapshot_arrive_as_they_are() {
+    let mut world = World::new();
+    let app = world.repository("app", &[]);
+    // Only files that have lain unchanged for a while are remembered, as these have.
+    let settled = Folder(dunce::canonicalize(env!("CARGO_MANIFEST_DIR")).unwrap().join("src"));
+    world.options.outside = vec![settled.0.clone()];
+    let first = world.source(&app);
+    let second = world.snapshot(&app);
+    assert_eq!(second.source(), &first);
+    let mount = &first.mounts[0];
+    let path = "../".repeat(mount.up.into()) + mount.path.as_str();
+    assert_eq!(world.deliver(&second).root.below(&path).contents(), settled.contents());
+}

@@ -119,6 +119,23 @@ fn an_edit_that_keeps_the_size_and_time_of_a_just_staged_file_is_seen() {
     assert_eq!(world.send(&app).root.read("a"), "oops");
 }
 
+#[cfg(unix)]
+#[test]
+fn an_edit_that_restores_an_old_time_in_the_second_of_staging_is_seen() {
+    let world = World::new();
+    let app = world.repository("app", &[]);
+    let edit = |text| {
+        app.write(&[("a", text)]);
+        app.date("a", long_ago());
+    };
+    edit("pass");
+    app.git("add a");
+    edit("fail");
+    assert_eq!(world.send(&app).root.read("a"), "fail");
+    let object = app.checkout().object_of(&"a".parse().unwrap()).unwrap();
+    assert_eq!(object.unwrap().as_str(), app.git("hash-object a"));
+}
+
 #[test]
 fn flags_in_the_index_hide_no_edit() {
     let world = World::new();
