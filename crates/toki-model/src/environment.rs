@@ -46,6 +46,7 @@ pub fn is_run_time(name: &str) -> bool {
         "NO_COLOR",
         "TERM",
         "COLORTERM",
+        "SSH_AUTH_SOCK",
     ];
     const PREFIXES: &[&str] = &[
         "RUST_TEST_",

@@ -3,6 +3,7 @@
 mod code;
 mod command;
 mod digest;
+mod encoding;
 mod ending;
 mod environment;
 mod evidence;
@@ -22,9 +23,9 @@ mod text;
 mod time;
 
 pub use self::{
-    code::*, command::*, digest::*, ending::*, environment::*, evidence::*, id::*, lease::*,
-    outcome::*, payload::*, placement::*, platform::*, problem::*, request::*, role::*, source::*,
-    standing::*, summary::*, text::Malformed, time::*,
+    code::*, command::*, digest::*, encoding::*, ending::*, environment::*, evidence::*, id::*,
+    lease::*, outcome::*, payload::*, placement::*, platform::*, problem::*, request::*, role::*,
+    source::*, standing::*, summary::*, text::Malformed, time::*,
 };
 
 /// Property tests draw the same cases on every run.

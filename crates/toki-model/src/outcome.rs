@@ -50,8 +50,8 @@ pub struct Execution {
     pub exit: Exit,
     /// Why earlier build output was thrown away.
     pub invalidated: Option<String>,
-    /// How many packages were built.
-    pub compiled: u32,
+    /// How many crates were built; none if the workspace could not be read afterwards.
+    pub compiled: Option<u32>,
     pub evidence: Evidence,
     pub containment: Containment,
     pub changed_files: Vec<ChangedFile>,
@@ -115,7 +115,7 @@ impl Execution {
             },
             exit: Exit::exited(0),
             invalidated: None,
-            compiled: 0,
+            compiled: Some(0),
             evidence: Evidence::default(),
             containment: Containment {
                 boundary: Boundary::ProcessGroup,

@@ -57,8 +57,8 @@ pub struct ExecutionPayload {
     pub workspace: WorkspaceMode,
     /// Why earlier build output was thrown away.
     pub invalidated: Option<String>,
-    /// How many packages were built.
-    pub compiled: u32,
+    /// How many crates were built; null if the workspace could not be read afterwards.
+    pub compiled: Option<u32>,
     pub worker: WorkerName,
     pub platform: Platform,
     pub hermeticity: Hermeticity,

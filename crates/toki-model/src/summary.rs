@@ -45,6 +45,9 @@ pub struct Summary {
     pub project: Project,
     pub subject: Subject,
     pub submitted_at: Timestamp,
+    /// Whether `no-tests` exits 0.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_no_tests: bool,
 }
 
 /// The part of a summary that publishing a receipt fills in.
@@ -86,9 +89,9 @@ impl Summary {
     }
 
     /// The status with which a run or `wait` ends.
-    pub fn exit_status(&self, allow_no_tests: bool) -> i32 {
+    pub fn exit_status(&self) -> i32 {
         match self.state {
-            RequestState::Completed => self.result.exit_status(allow_no_tests),
+            RequestState::Completed => self.result.exit_status(self.allow_no_tests),
             RequestState::Cancelled => status::CANCELLED,
             RequestState::Indeterminate => status::INDETERMINATE,
             RequestState::Queued

@@ -1,0 +1,37 @@
+//! Writes that survive a crash whole or not at all.
+
+use std::{fs, io::Write, path::Path};
+
+use tempfile::NamedTempFile;
+use toki_model::{IoContext, Result};
+
+/// Creates a folder and its parents, for this user alone.
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).at("create", path)
+}
+
+/// Replaces the file at `path` with one that only this user can read.
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    create_private_folder(folder)?;
+    let mut file = NamedTempFile::new_in(folder).at("write", path)?;
+    file.write_all(bytes).at("write", path)?;
+    persist(file, path)
+}
+
+pub(crate) fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
+    file.as_file().sync_all().at("write", path)?;
+    file.persist(path).map_err(|failure| failure.error).at("write", path)?;
+    path.parent().map_or(Ok(()), sync_folder)
+}
+
+/// Makes the folder's list of names durable. Windows does that by itself.
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    if cfg!(windows) {
+        return Ok(());
+    }
+    fs::File::open(folder).and_then(|folder| folder.sync_all()).at("sync", folder)
+}

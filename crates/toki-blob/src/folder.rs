@@ -1,0 +1,144 @@
+//! A folder of blobs, each named by its digest. Several processes may share it.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use tempfile::NamedTempFile;
+use toki_model::{Code, Digest, IoContext, Problem, Result};
+
+use crate::durable::{create_private_folder, persist, sync_folder};
+
+/// The folder's name is the layout's version.
+const LAYOUT: &str = "v1";
+
+/// No live upload leaves its file untouched for so long.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+
+#[derive(Clone, Debug)]
+pub struct Blobs {
+    stored: PathBuf,
+    incoming: PathBuf,
+}
+
+impl Blobs {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let blobs = Self { stored: folder.join(LAYOUT), incoming: folder.join("incoming") };
+        create_private_folder(&blobs.stored)?;
+        create_private_folder(&blobs.incoming)?;
+        for entry in fs::read_dir(&blobs.incoming).at("list", &blobs.incoming)?.flatten() {
+            let modified = entry.metadata().and_then(|metadata| metadata.modified());
+            if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)) {
+                // Another process may be removing it too.
+                _ = fs::remove_file(entry.path());
+            }
+        }
+        Ok(blobs)
+    }
+
+    pub fn contains(&self, digest: &Digest) -> bool {
+        self.path(digest).is_file()
+    }
+
+    /// Stores these bytes durably.
+    pub fn put(&self, bytes: &[u8]) -> Result<Digest> {
+        let digest = Digest::of(bytes);
+        let mut incoming = self.receive()?;
+        incoming.write(bytes)?;
+        incoming.finish(&digest).map(|()| digest)
+    }
+
+    /// Starts a blob that arrives in pieces. Dropping it leaves nothing behind.
+    pub fn receive(&self) -> Result<Incoming> {
+        let file = NamedTempFile::new_in(&self.incoming).at("write in", &self.incoming)?;
+        Ok(Incoming { blobs: self.clone(), file, hasher: blake3::Hasher::new() })
+    }
+
+    /// Opens a blob for a reader that checks its digest itself.
+    pub fn open_blob(&self, digest: &Digest) -> Result<File> {
+        let path = self.path(digest);
+        File::open(&path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Problem::new(
+                Code::NotFound,
+                format!("there is no blob {digest}"),
+                "coordinators that share a database must share their blob folder too",
+            ),
+            _ => Problem::io("read", &path, &error),
+        })
+    }
+
+    /// Reads a blob whole, and checks it.
+    pub fn read(&self, digest: &Digest) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        io::copy(&mut self.open_blob(digest)?, &mut bytes).at("read", self.path(digest))?;
+        if Digest::of(&bytes) != *digest {
+            let message = format!("{} is damaged", self.path(digest).display());
+            return Err(Problem::new(Code::StateCorrupt, message, "check the coordinator's disk"));
+        }
+        Ok(bytes)
+    }
+
+    fn path(&self, digest: &Digest) -> PathBuf {
+        let name = digest.to_string();
+        self.stored.join(&name[..2]).join(name)
+    }
+}
+
+#[derive(Debug)]
+pub struct Incoming {
+    blobs: Blobs,
+    file: NamedTempFile,
+    hasher: blake3::Hasher,
+}
+
+impl Incoming {
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.hasher.update(bytes);
+        self.file.as_file_mut().write_all(bytes).at("write in", &self.blobs.incoming)
+    }
+
+    /// Makes the blob durable, if it is the `expected` one. It replaces a damaged copy.
+    pub fn finish(self, expected: &Digest) -> Result<()> {
+        let found = Digest::from(self.hasher.finalize());
+        if found != *expected {
+            let message = format!("the bytes sent as {expected} have the digest {found}");
+            return Err(Problem::new(Code::InvalidRequest, message, "send them again"));
+        }
+        let path = self.blobs.path(expected);
+        if let Some(folder) = path.parent().filter(|folder| !folder.is_dir()) {
+            create_private_folder(folder)?;
+            sync_folder(&self.blobs.stored)?;
+        }
+        persist(self.file, &path)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_under_another_digest_leave_nothing_behind() {
+        let folder = tempfile::tempdir().unwrap();
+        let blobs = Blobs::open(folder.path()).unwrap();
+        let mut incoming = blobs.receive().unwrap();
+        incoming.write(b"one").unwrap();
+        assert_eq!(incoming.finish(&Digest::of(b"two")).unwrap_err().code, Code::InvalidRequest);
+        assert!(!blobs.contains(&Digest::of(b"one")) && !blobs.contains(&Digest::of(b"two")));
+        assert_eq!(fs::read_dir(&blobs.incoming).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_damaged_blob_is_noticed_and_healed_by_storing_it_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let blobs = Blobs::open(folder.path()).unwrap();
+        let digest = blobs.put(b"whole").unwrap();
+        fs::write(blobs.path(&digest), b"whale").unwrap();
+        assert_eq!(blobs.read(&digest).unwrap_err().code, Code::StateCorrupt);
+        blobs.put(b"whole").unwrap();
+        assert_eq!(blobs.read(&digest).unwrap(), b"whole");
+    }
+}

@@ -1,0 +1,12 @@
+//! Durable files: bytes by digest, whole-file replacement, and the lock on a state folder.
+//! This crate does not know what any of the bytes mean.
+
+mod durable;
+mod folder;
+mod lock;
+
+pub use self::{
+    durable::{create_private_folder, replace, sync_folder},
+    folder::{Blobs, Incoming},
+    lock::StateLock,
+};

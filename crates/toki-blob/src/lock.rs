@@ -1,0 +1,43 @@
+//! One process for each piece of state. The system releases the lock however its holder dies.
+
+use std::{
+    fs::{File, TryLockError},
+    path::Path,
+    thread,
+    time::Duration,
+};
+
+use toki_model::{Code, IoContext, Problem, Result};
+
+/// Held until it is dropped.
+#[derive(Debug)]
+pub struct StateLock {
+    _file: File,
+}
+
+impl StateLock {
+    /// Takes the lock at `path`, or says that another `holder` has it.
+    pub fn take(path: &Path, holder: &str) -> Result<Self> {
+        let file =
+            File::options().create(true).append(true).read(true).open(path).at("open", path)?;
+        // `is_held` holds the lock for an instant, and so does a process that is dying.
+        for _ in 0..50 {
+            match file.try_lock() {
+                Ok(()) => return Ok(Self { _file: file }),
+                Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
+                Err(TryLockError::Error(error)) => return Err(error).at("lock", path),
+            }
+        }
+        Err(Problem::new(
+            Code::StateLocked,
+            format!("another {holder} holds {}", path.display()),
+            "stop that one first, or give this one a TOKI_HOME of its own",
+        ))
+    }
+
+    /// Whether a live process holds the lock at `path`.
+    pub fn is_held(path: &Path) -> bool {
+        File::open(path)
+            .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+}

@@ -1,0 +1,196 @@
+//! The bodies and queries of the HTTP API.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+use toki_model::{
+    AttemptId, Digest, EntryId, GitSource, IdempotencyKey, Identity, Problem, Profile, Request,
+    RequestId, RequestState, Role, Schema, Secret, Subject, Terminal, Timestamp, WorkerName,
+};
+
+use crate::Cursor;
+
+/// Packs and log segments up to this size travel and are stored with their message.
+pub const INLINE_LIMIT: usize = 64 << 10;
+
+/// The body of every response that is not a success.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ErrorDocument {
+    pub error: Problem,
+    /// With `source_missing`: sources that a pack may build on, best first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub bases: Vec<GitSource>,
+}
+
+impl From<Problem> for ErrorDocument {
+    fn from(error: Problem) -> Self {
+        Self { error, bases: Vec::new() }
+    }
+}
+
+/// A request on its way in. Only `request` counts towards idempotency.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Submission {
+    pub key: IdempotencyKey,
+    pub request: Request,
+    #[serde(default)]
+    pub origin: Origin,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pack: Option<PackOffer>,
+    /// Answer with the stream of events, and cancel the run if the client stays away.
+    #[serde(default)]
+    pub attach: bool,
+    /// Leave the log out of that stream.
+    #[serde(default)]
+    pub silent: bool,
+}
+
+impl Submission {
+    /// Where the stream that answers it starts.
+    pub fn cursor(&self) -> Cursor {
+        Cursor { silent: self.silent, ..Cursor::default() }
+    }
+}
+
+/// Where a submission comes from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Origin {
+    /// Tells the client's checkouts apart, for `last`.
+    pub checkout: Option<Digest>,
+    pub terminal: Option<Terminal>,
+    pub snapshot_ms: u64,
+    /// So that `toki wait` can end as the run would have.
+    pub allow_no_tests: bool,
+}
+
+/// The objects that the coordinator said it lacks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PackOffer {
+    pub digest: Digest,
+    /// The objects key of the source that it builds on.
+    pub base: Option<Digest>,
+    /// The pack itself, unless it was uploaded as a blob first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<Base64>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Base64(pub Vec<u8>);
+
+impl Serialize for Base64 {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        BASE64_STANDARD.decode(text).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+/// Which requests to list, newest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Listing {
+    pub limit: Option<u32>,
+    pub state: Option<RequestState>,
+    pub checkout: Option<Digest>,
+}
+
+/// What the user saw when they chose to retry, so that repeating the choice starts nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RetryOrder {
+    pub state: RequestState,
+    /// The attempt that it replaces; none if the request was never dispatched.
+    pub attempt: Option<AttemptId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerStatus {
+    pub name: WorkerName,
+    pub state: WorkerState,
+    /// The request whose lease it holds.
+    pub request: Option<RequestId>,
+    #[serde(flatten)]
+    pub profile: Profile,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WorkerState {
+    Idle,
+    Busy,
+    /// Its connection has just closed.
+    Reconnecting,
+    /// A state from a newer Toki.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OutboxEntry {
+    pub id: EntryId,
+    pub kind: Schema,
+    /// The stored bytes, never serialised again.
+    pub payload: Box<RawValue>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Page {
+    pub limit: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Acknowledgement {
+    pub ids: Vec<EntryId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct InviteOrder {
+    pub name: Subject,
+    pub role: Role,
+    pub valid_ms: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct IssuedInvite {
+    pub invite: String,
+    pub name: Subject,
+    pub role: Role,
+    pub expires_at: Timestamp,
+}
+
+/// Trades an invite for a credential. The joiner makes the token and saves it first, so that
+/// asking again after a lost answer is harmless.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Redemption {
+    pub invite: Secret,
+    /// The digest of the joiner's token.
+    pub token: Digest,
+}
+
+/// The coordinator's view of a caller.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// The coordinator's release.
+    pub version: String,
+}
+
+/// Asks a background coordinator to stop.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shutdown {
+    /// Stay if any request is active. Otherwise they are cancelled.
+    pub if_idle: bool,
+}
