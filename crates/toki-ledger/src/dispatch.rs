@@ -1,0 +1,124 @@
+//! Leases the oldest request that an idle worker can take to the warmest such worker.
+
+use std::cmp::Reverse;
+
+use toki_model::{
+    AttemptId, AttemptState, Fence, LeaseId, Needs, Problem, Profile, RequestId, Result, Terms,
+    Warm, warmth,
+};
+use toki_wire::Assignment;
+
+use crate::{
+    Ledger, Session,
+    admission::Filed,
+    record, sessions,
+    sql::{Json, Transaction},
+};
+
+/// A worker that is connected to this coordinator and says that it wants work.
+#[derive(Clone, Copy, Debug)]
+pub struct Idle<'a> {
+    pub session: &'a Session,
+    pub profile: &'a Profile,
+    pub warm: &'a [Warm],
+}
+
+#[derive(Debug)]
+pub struct Dispatch {
+    pub session: Session,
+    pub assignment: Assignment,
+}
+
+impl Ledger {
+    /// Starts at most one attempt.
+    pub fn dispatch(&self, idle: &[Idle<'_>]) -> Result<Option<Dispatch>> {
+        if idle.is_empty() || self.read(queue_heads)?.is_empty() {
+            return Ok(None);
+        }
+        self.write(|tx| self.dispatch_in(tx, idle))
+    }
+
+    /// What was leased to this process and has not begun, in case the first word of it was lost.
+    pub fn unbegun(&self, session: &Session) -> Result<Option<Assignment>> {
+        self.read(|tx| {
+            let Some(id) = record::leased_to(tx, &session.worker)? else { return Ok(None) };
+            let standing = record::load(tx, &id)?;
+            let unbegun =
+                standing.attempt.as_ref().filter(|attempt| attempt.state == AttemptState::Leased);
+            match unbegun.map(|attempt| attempt.grant()) {
+                Some(grant) if standing.check(&grant, &session.holder).is_ok() => {
+                    assignment(Filed::load(tx, &id)?, id, grant).map(Some)
+                }
+                _ => Ok(None),
+            }
+        })
+    }
+
+    pub(crate) fn dispatch_in(
+        &self,
+        tx: &mut Transaction<'_>,
+        idle: &[Idle<'_>],
+    ) -> Result<Option<Dispatch>> {
+        if idle.is_empty() {
+            return Ok(None);
+        }
+        for (id, needs) in queue_heads(tx)? {
+            let mut fitting: Vec<_> =
+                idle.iter().filter(|idle| needs.fits(&idle.session.worker, idle.profile)).collect();
+            if fitting.is_empty() {
+                continue;
+            }
+            let filed = Filed::load(tx, &id)?;
+            let (project, source) = (&filed.request.project, filed.request.source.identity());
+            fitting.sort_by_key(|idle| Reverse(warmth(idle.warm, project, source)));
+            for Idle { session, .. } in fitting {
+                if !sessions::lock(tx, session)?
+                    || record::leased_to(tx, &session.worker)?.is_some()
+                {
+                    continue;
+                }
+                let (attempt, terms) = (AttemptId::from_bits(tx.random()), self.terms(tx, session));
+                let grant = record::amend(tx, &id, |standing, now| {
+                    standing.dispatch(attempt, session.worker.clone(), terms, now)
+                })?;
+                return match grant {
+                    Some(grant) => {
+                        let assignment = assignment(filed, id, grant)?;
+                        Ok(Some(Dispatch { session: (*session).clone(), assignment }))
+                    }
+                    // It has expired or gone elsewhere, so the queue has another head.
+                    None => self.dispatch_in(tx, idle),
+                };
+            }
+        }
+        Ok(None)
+    }
+
+    pub(crate) fn terms(&self, tx: &Transaction<'_>, session: &Session) -> Terms {
+        Terms {
+            id: LeaseId::from_bits(tx.random()),
+            holder: session.holder.clone(),
+            duration: self.policy.lease,
+        }
+    }
+}
+
+/// For each distinct need in the queue, the oldest request that has it; oldest first. It costs one
+/// index look-up for each, however long the queue is.
+fn queue_heads(tx: &mut Transaction<'_>) -> Result<Vec<(RequestId, Needs)>> {
+    const NEXT: &str =
+        "SELECT seq, id, needs, needs FROM requests WHERE state = 'queued' AND needs > $1
+                        ORDER BY needs, seq LIMIT 1";
+    let (mut heads, mut after) = (Vec::new(), String::new());
+    while let Some((seq, id, Json(needs), text)) = tx.first::<(u64, _, _, _)>(NEXT, &[&after])? {
+        heads.push((seq, id, needs));
+        after = text;
+    }
+    heads.sort_by_key(|(seq, ..)| *seq);
+    Ok(heads.into_iter().map(|(_, id, needs)| (id, needs)).collect())
+}
+
+fn assignment(filed: Filed, id: RequestId, grant: Fence) -> Result<Assignment> {
+    let request = serde_json::value::to_raw_value(&filed.request).map_err(Problem::internal)?;
+    Ok(Assignment { id, grant, request, terminal: filed.origin.terminal, packs: filed.chain })
+}

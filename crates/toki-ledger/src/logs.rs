@@ -1,0 +1,67 @@
+//! The stored part of each attempt's log.
+
+use std::ops::Range;
+
+use toki_model::{AttemptId, Digest, Result};
+
+use crate::{Ledger, sql::Transaction};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Segment {
+    pub offsets: Range<u64>,
+    pub bytes: SegmentBytes,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SegmentBytes {
+    Inline(Vec<u8>),
+    /// A blob that is durable already.
+    Blob(Digest),
+}
+
+impl Ledger {
+    /// The segment that holds the byte at `offset`.
+    pub fn log_segment(&self, attempt: &AttemptId, offset: u64) -> Result<Option<Segment>> {
+        let found: Option<(u64, u64, Option<Digest>, Option<Vec<u8>>)> = self.read(|tx| {
+            tx.first(
+                "SELECT start_offset, end_offset, digest, bytes FROM log_segments
+                 WHERE attempt = $1 AND end_offset > $2 ORDER BY end_offset LIMIT 1",
+                &[attempt, &offset],
+            )
+        })?;
+        Ok(found.map(|(start, end, digest, bytes)| Segment {
+            offsets: start..end,
+            bytes: digest.map_or_else(
+                || SegmentBytes::Inline(bytes.unwrap_or_default()),
+                SegmentBytes::Blob,
+            ),
+        }))
+    }
+}
+
+pub(crate) fn length(tx: &mut Transaction<'_>, attempt: &AttemptId) -> Result<u64> {
+    tx.one("SELECT log_length FROM attempts WHERE id = $1", &[attempt])
+}
+
+/// Stores the segment if it lengthens the log and leaves no gap, and gives the log's length.
+pub(crate) fn append(
+    tx: &mut Transaction<'_>,
+    attempt: &AttemptId,
+    segment: &Segment,
+) -> Result<u64> {
+    let stored = length(tx, attempt)?;
+    if !segment.offsets.contains(&stored) {
+        return Ok(stored);
+    }
+    let Range { start, end } = segment.offsets;
+    let (digest, bytes) = match &segment.bytes {
+        SegmentBytes::Inline(bytes) => (None, Some(bytes)),
+        SegmentBytes::Blob(digest) => (Some(digest), None),
+    };
+    tx.run(
+        "INSERT INTO log_segments (attempt, start_offset, end_offset, digest, bytes) VALUES ($1, $2, $3, $4, $5)",
+        &[attempt, &start, &end, &digest, &bytes],
+    )?;
+    tx.run("UPDATE attempts SET log_length = $2 WHERE id = $1", &[attempt, &end])?;
+    Ok(end)
+}

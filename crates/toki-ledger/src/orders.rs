@@ -1,0 +1,90 @@
+//! What a user can do to a request after submitting it.
+
+use toki_model::{Code, Identity, Problem, RequestId, Result, Retry, Subject};
+use toki_wire::RetryOrder;
+
+use crate::{
+    Ledger,
+    admission::{Filed, filed_under},
+    publication, record,
+    sql::{Json, Transaction},
+};
+
+impl Ledger {
+    /// Cancels the request, unless it has ended.
+    pub fn cancel(&self, by: &Identity, id: &RequestId) -> Result<()> {
+        let message = format!("{} cancelled the request", by.subject);
+        let why = Problem::new(
+            Code::CancelledByUser,
+            message,
+            format!("`toki retry {id}` runs it again"),
+        );
+        self.write(|tx| {
+            lock_as_owner(tx, by, id)?;
+            record::amend(tx, id, |standing, _| standing.cancel(why))
+        })
+    }
+
+    /// Runs the request again, and names the request that will carry the result.
+    pub fn retry(&self, by: &Identity, id: &RequestId, order: &RetryOrder) -> Result<RequestId> {
+        self.write(|tx| {
+            lock_as_owner(tx, by, id)?;
+            let filed = Filed::load(tx, id)?;
+            // A deadline that has passed may export a payload.
+            record::amend(tx, id, |_, _| ())?;
+            let exported = publication::is_exported(tx, id)?;
+            let (retry, now) = record::amend(tx, id, |standing, now| {
+                let seen = (order.state, order.attempt.as_ref());
+                standing
+                    .retry(seen, exported, filed.request.queue_timeout(), now)
+                    .map(|retry| (retry, now))
+            })??;
+            match retry {
+                Retry::Overtaken => Ok(id.clone()),
+                Retry::Requeued => {
+                    let sql =
+                        "UPDATE requests SET attended_until = NULL WHERE id = $1 RETURNING needs";
+                    let Json(needs) = tx.one(sql, &[id])?;
+                    self.place(tx, id, needs, now).map(|()| id.clone())
+                }
+                Retry::Exported => {
+                    let key = format!("retry of {id}").parse().map_err(Problem::internal)?;
+                    if let Some(successor) = filed_under(tx, &filed.subject, &key, &filed.request)?
+                    {
+                        return Ok(successor);
+                    }
+                    let Json(needs) = tx.one("SELECT needs FROM requests WHERE id = $1", &[id])?;
+                    self.file(tx, &key, &Filed { submitted_at: now, ..filed }, needs)
+                }
+            }
+        })
+    }
+
+    /// Notes that the request's attached client is still there.
+    pub fn attend(&self, by: &Identity, id: &RequestId) -> Result<()> {
+        self.write(|tx| {
+            lock_as_owner(tx, by, id)?;
+            let sql = "SELECT 1 FROM requests WHERE id = $1 AND attended_until IS NOT NULL";
+            match tx.first(sql, &[id])? {
+                Some(()) => self.attend_in(tx, id),
+                None => Ok(()),
+            }
+        })
+    }
+
+    /// Lets the request go on alone, since its client was told that the outcome is unknown.
+    pub fn dismiss_client(&self, id: &RequestId) -> Result<()> {
+        self.write(|tx| tx.run("UPDATE requests SET attended_until = NULL WHERE id = $1", &[id]))
+    }
+
+    pub(crate) fn attend_in(&self, tx: &mut Transaction<'_>, id: &RequestId) -> Result<()> {
+        let until = tx.now()? + self.policy.attend_every() + self.policy.client_patience;
+        tx.run("UPDATE requests SET attended_until = $2 WHERE id = $1", &[id, &until])
+    }
+}
+
+fn lock_as_owner(tx: &mut Transaction<'_>, by: &Identity, id: &RequestId) -> Result<()> {
+    let owner: Option<Subject> =
+        tx.first("SELECT subject FROM requests WHERE id = $1 FOR UPDATE", &[id])?;
+    by.require_owner(&owner.ok_or_else(|| record::not_found(id))?)
+}

@@ -1,0 +1,59 @@
+//! Hands payloads out, byte for byte, until they are acknowledged.
+
+use serde_json::value::RawValue;
+use toki_model::{Code, EntryId, Problem, RequestId, Result, Schema};
+use toki_wire::OutboxEntry;
+
+use crate::{Ledger, record};
+
+/// A page stops growing past this size, so that large payloads cannot exhaust memory.
+const PAGE_BYTES: usize = 32 << 20;
+
+impl Ledger {
+    /// The request's payload, exactly as it was published.
+    pub fn payload(&self, id: &RequestId) -> Result<Vec<u8>> {
+        self.read(|tx| match tx.first("SELECT bytes FROM payloads WHERE request = $1", &[id])? {
+            Some(bytes) => Ok(bytes),
+            None => Err(Problem::new(
+                Code::NoReceipt,
+                format!("{id} is {} and has no receipt", record::load(tx, id)?.state),
+                format!("see `toki show {id}`"),
+            )),
+        })
+    }
+
+    /// Entries that nobody has acknowledged, oldest first.
+    pub fn pending(&self, limit: u32) -> Result<Vec<OutboxEntry>> {
+        self.read(|tx| {
+            let sql = "SELECT id, request FROM outbox WHERE acknowledged_at IS NULL ORDER BY seq LIMIT $1";
+            let (mut entries, mut size) = (Vec::new(), 0);
+            for (id, request) in tx.all::<(EntryId, RequestId)>(sql, &[&limit])? {
+                let (kind, bytes): (Schema, Vec<u8>) =
+                    tx.one("SELECT kind, bytes FROM payloads WHERE request = $1", &[&request])?;
+                let payload: Box<RawValue> = serde_json::from_slice(&bytes).map_err(Problem::internal)?;
+                entries.push(OutboxEntry { id, kind, payload });
+                size += bytes.len();
+                if size > PAGE_BYTES {
+                    break;
+                }
+            }
+            Ok(entries)
+        })
+    }
+
+    /// All or nothing. Acknowledging an entry again is harmless.
+    pub fn acknowledge(&self, ids: &[EntryId]) -> Result<()> {
+        let mut ids = ids.to_vec();
+        ids.sort();
+        self.write(|tx| {
+            let now = tx.now()?;
+            let sql = "UPDATE outbox SET acknowledged_at = coalesce(acknowledged_at, $2) WHERE id = $1 RETURNING 1";
+            ids.iter().try_for_each(|id| {
+                tx.first(sql, &[id, &now])?.ok_or_else(|| {
+                    let message = format!("there is no outbox entry {id}, so nothing was acknowledged");
+                    Problem::new(Code::NotFound, message, "see `toki outbox pending`")
+                })
+            })
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! Writes a request's one payload, and its outbox entry. A payload is serialised once, here.
+
+use serde::Serialize;
+use toki_model::{
+    Asked, EntryId, Execution, ExecutionPayload, Exit, Hermeticity, Inputs, LogLink, Needs,
+    PAYLOAD_VERSION, Problem, ReceiptId, RequestId, RequestState, Result, RunResult, Schema,
+    TerminalPayload, Timestamp, Timings, Trust, millis,
+};
+
+use crate::{
+    admission::Filed,
+    logs, record,
+    sql::{Json, Transaction},
+};
+
+pub(crate) fn export_execution(
+    tx: &mut Transaction<'_>,
+    id: &RequestId,
+    execution: &Execution,
+    now: Timestamp,
+) -> Result<()> {
+    let filed = Filed::load(tx, id)?;
+    let (Json(Needs { platform, .. }), queued_at) =
+        tx.one("SELECT needs, queued_at FROM requests WHERE id = $1", &[id])?;
+    let attempts = record::attempts(tx, id)?;
+    let (Some(finished), Some(platform)) = (attempts.last().cloned(), platform) else {
+        return Err(Problem::internal(format!("{id} completed with no attempt or no platform")));
+    };
+    let command = execution.containment.usage.wall_ms;
+    let timings_ms = Timings {
+        snapshot: filed.origin.snapshot_ms,
+        queued: millis(finished.dispatched_at.since(queued_at)),
+        prepare: execution.prepare_ms,
+        command,
+        publish: millis(now.since(finished.began_at.unwrap_or(now))).saturating_sub(command),
+    };
+    let payload = ExecutionPayload {
+        schema: Schema::Execution,
+        version: PAYLOAD_VERSION.to_owned(),
+        receipt: ReceiptId::from(&finished.id),
+        asked: asked(id, &filed),
+        published_at: now,
+        source: execution.source.clone(),
+        workspace: filed.request.workspace,
+        invalidated: execution.invalidated.clone(),
+        compiled: execution.compiled,
+        worker: finished.worker,
+        platform,
+        hermeticity: Hermeticity::NonHermetic,
+        exit: execution.exit,
+        attempts,
+        evidence: execution.evidence.clone(),
+        containment: execution.containment.clone(),
+        changed_files: execution.changed_files.clone(),
+        log: LogLink {
+            href: format!("/v1/requests/{id}/events"),
+            bytes: logs::length(tx, &finished.id)?,
+        },
+        timings_ms,
+        trust: Trust::Observational,
+    };
+    export(tx, id, Schema::Execution, Some(&payload.receipt), &payload)?;
+    tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result(&payload))])
+}
+
+/// Tells consumers that the tests which a selection manifest asked for will not be reported.
+pub(crate) fn export_terminal(
+    tx: &mut Transaction<'_>,
+    id: &RequestId,
+    state: RequestState,
+    problem: &Problem,
+    now: Timestamp,
+) -> Result<()> {
+    let filed = Filed::load(tx, id)?;
+    let Some(selection) = filed.request.selection.clone() else { return Ok(()) };
+    let payload = TerminalPayload {
+        schema: Schema::Terminal,
+        version: PAYLOAD_VERSION.to_owned(),
+        asked: asked(id, &filed),
+        published_at: now,
+        state,
+        problem: problem.clone(),
+        source: filed.request.source.identity(),
+        selection,
+        attempts: record::attempts(tx, id)?,
+        trust: Trust::Observational,
+    };
+    export(tx, id, Schema::Terminal, None, &payload)
+}
+
+pub(crate) fn is_exported(tx: &mut Transaction<'_>, id: &RequestId) -> Result<bool> {
+    Ok(tx.first::<()>("SELECT 1 FROM payloads WHERE request = $1", &[id])?.is_some())
+}
+
+/// A second payload breaks a key, and with it the whole transaction.
+fn export(
+    tx: &mut Transaction<'_>,
+    id: &RequestId,
+    kind: Schema,
+    receipt: Option<&ReceiptId>,
+    payload: &impl Serialize,
+) -> Result<()> {
+    let bytes = serde_json::to_vec(payload).map_err(Problem::internal)?;
+    let insert = "INSERT INTO payloads (request, kind, receipt, bytes) VALUES ($1, $2, $3, $4)";
+    tx.run(insert, &[id, &kind, &receipt, &bytes])?;
+    tx.run("INSERT INTO outbox (id, request) VALUES ($1, $2)", &[&EntryId::from(id), id])
+}
+
+fn asked(id: &RequestId, Filed { subject, submitted_at, request, .. }: &Filed) -> Asked {
+    Asked {
+        request: id.clone(),
+        subject: subject.clone(),
+        project: request.project.clone(),
+        command: request.command.clone(),
+        directory: request.directory.clone(),
+        inputs: Inputs::declared(&request.env),
+        submitted_at: *submitted_at,
+    }
+}
+
+fn result(payload: &ExecutionPayload) -> RunResult {
+    let Exit { ending, exit_code, signal } = payload.exit;
+    RunResult {
+        ending: Some(ending),
+        exit_code,
+        signal,
+        findings: payload.evidence.findings(),
+        source: Some(payload.source.identity),
+        invalidated: payload.invalidated.clone(),
+        compiled: payload.compiled,
+        receipt: Some(payload.receipt.clone()),
+        changed_files: payload.changed_files.iter().map(|file| file.path.clone()).collect(),
+        timings_ms: Some(payload.timings_ms),
+    }
+}

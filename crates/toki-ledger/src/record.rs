@@ -1,0 +1,171 @@
+//! Loads and stores a request's [`Standing`]. Every change of state passes through here.
+
+use toki_model::{
+    Attempt, AttemptId, Code, Lease, Problem, RequestId, Result, Standing, Timestamp, WorkerName,
+};
+
+use crate::{
+    publication,
+    sql::{FromRow, Json, Row, Transaction},
+};
+
+/// Locks the request, reads the clock, applies the deadlines that have passed and then `rule`, and
+/// stores what changed.
+pub(crate) fn amend<T>(
+    tx: &mut Transaction<'_>,
+    id: &RequestId,
+    rule: impl FnOnce(&mut Standing, Timestamp) -> T,
+) -> Result<T> {
+    tx.first::<()>("SELECT 1 FROM requests WHERE id = $1 FOR UPDATE", &[id])?
+        .ok_or_else(|| not_found(id))?;
+    let stored = load(tx, id)?;
+    let now = tx.now()?;
+
+    let mut standing = stored.clone();
+    standing.catch_up(now);
+    let caught_up = standing.clone();
+    let value = rule(&mut standing, now);
+    // Apart, since the rule may replace the attempt that a deadline just ended.
+    store(tx, id, &stored, &caught_up, now)?;
+    store(tx, id, &caught_up, &standing, now)?;
+    Ok(value)
+}
+
+pub(crate) fn load(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Standing> {
+    let (latest, mut standing): (Option<AttemptId>, Standing) = tx
+        .first(
+            "SELECT attempt, state, problem, epoch, queue_deadline, false_starts, retries,
+                    lease, lease_epoch, lease_holder, lease_deadline
+             FROM requests WHERE id = $1",
+            &[id],
+        )?
+        .ok_or_else(|| not_found(id))?;
+    if let Some(latest) = latest {
+        standing.attempt = Some(tx.one(
+            "SELECT id, worker, lease, epoch, state, dispatched_at, began_at, ended_at
+             FROM attempts WHERE id = $1",
+            &[&latest],
+        )?);
+    }
+    Ok(standing)
+}
+
+/// Oldest first.
+pub(crate) fn attempts(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Vec<Attempt>> {
+    tx.all(
+        "SELECT id, worker, lease, epoch, state, dispatched_at, began_at, ended_at
+         FROM attempts WHERE request = $1 ORDER BY epoch",
+        &[id],
+    )
+}
+
+/// The request whose lease the worker holds.
+pub(crate) fn leased_to(
+    tx: &mut Transaction<'_>,
+    worker: &WorkerName,
+) -> Result<Option<RequestId>> {
+    tx.first("SELECT id FROM requests WHERE lease_worker = $1", &[worker])
+}
+
+/// Voids the worker's lease, if it holds one.
+pub(crate) fn orphan_lease_of(tx: &mut Transaction<'_>, worker: &WorkerName) -> Result<()> {
+    let Some(id) = leased_to(tx, worker)? else { return Ok(()) };
+    amend(tx, &id, |standing, now| {
+        // The lease may have passed to another worker before the lock was ours.
+        if standing.attempt.as_ref().is_some_and(|attempt| attempt.worker == *worker) {
+            standing.orphan(now);
+        }
+    })
+}
+
+fn store(
+    tx: &mut Transaction<'_>,
+    id: &RequestId,
+    before: &Standing,
+    after: &Standing,
+    now: Timestamp,
+) -> Result<()> {
+    if before == after {
+        return Ok(());
+    }
+    let Standing { state, problem, epoch, queue_deadline, false_starts, retries, attempt, lease } =
+        after;
+    let (attempt, lease) = (attempt.as_ref(), lease.as_ref());
+    if let Some(attempt) = attempt.filter(|&attempt| before.attempt.as_ref() != Some(attempt)) {
+        let Attempt { id: name, worker, lease, epoch, state, dispatched_at, began_at, ended_at } =
+            attempt;
+        tx.run(
+            "INSERT INTO attempts (id, request, worker, lease, epoch, state, dispatched_at, began_at, ended_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
+             ON CONFLICT (id) DO UPDATE SET state = $6, began_at = $8, ended_at = $9",
+            &[name, id, worker, lease, epoch, state, dispatched_at, began_at, ended_at],
+        )?;
+    }
+    tx.run(
+        "UPDATE requests SET state = $2, problem = $3, epoch = $4, queue_deadline = $5,
+             false_starts = $6, retries = $7, attempt = $8, lease = $9, lease_epoch = $10,
+             lease_holder = $11, lease_deadline = $12, lease_worker = $13,
+             attended_until = CASE WHEN $2 IN ('queued', 'running', 'indeterminate') THEN attended_until END
+         WHERE id = $1",
+        &[
+            id,
+            state,
+            &problem.as_ref().map(Json),
+            epoch,
+            queue_deadline,
+            false_starts,
+            retries,
+            &attempt.map(|attempt| &attempt.id),
+            &lease.map(|lease| &lease.id),
+            &lease.map(|lease| lease.epoch),
+            &lease.map(|lease| &lease.holder),
+            &lease.map(|lease| lease.deadline),
+            &lease.and(attempt).map(|attempt| &attempt.worker),
+        ],
+    )?;
+    tx.touched.push(id.clone());
+    match problem {
+        Some(problem) if state.is_final() && !before.state.is_final() => {
+            publication::export_terminal(tx, id, *state, problem, now)
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn not_found(reference: &impl std::fmt::Display) -> Problem {
+    let message = format!("there is no request {:?}", reference.to_string());
+    Problem::new(Code::NotFound, message, "see `toki list`")
+}
+
+impl FromRow for Standing {
+    /// Without its attempt.
+    fn from_row(row: &mut Row) -> Result<Self> {
+        let (state, problem, epoch, queue_deadline, false_starts, retries, lease) =
+            FromRow::from_row(row)?;
+        let problem = Option::map(problem, |Json(problem)| problem);
+        let lease = Option::map(lease, |(id, epoch, holder, deadline)| Lease {
+            id,
+            epoch,
+            holder,
+            deadline,
+        });
+        Ok(Self {
+            state,
+            problem,
+            epoch,
+            queue_deadline,
+            false_starts,
+            retries,
+            attempt: None,
+            lease,
+        })
+    }
+}
+
+impl FromRow for Attempt {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        let (id, worker, lease, epoch, state, dispatched_at, began_at, ended_at) =
+            FromRow::from_row(row)?;
+        Ok(Self { id, worker, lease, epoch, state, dispatched_at, began_at, ended_at })
+    }
+}

@@ -1,0 +1,205 @@
+//! The PostgreSQL dialect: row locks, the server's clock, and any number of coordinators.
+
+use std::{error::Error, time::Duration};
+
+use deadpool_postgres::{Manager, Object, Pool, PoolError};
+use toki_model::{Code, Problem, Result, Timestamp};
+use tokio::runtime::{Handle, Runtime};
+use tokio_postgres::{
+    error::SqlState,
+    types::{FromSql, IsNull, ToSql, Type, private::BytesMut, to_sql_checked},
+};
+
+use super::{Access, Database, Dialect, FromRow, Row, Value, full, postgres_tls, unavailable};
+
+const CONNECTIONS: usize = 16;
+
+/// How long one statement may take, waiting for locks included.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// `SET LOCAL` works behind a pooler. The time-out frees the locks of a coordinator that froze.
+const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
+    SET LOCAL idle_in_transaction_session_timeout = '10s'; \
+    SELECT set_config('synchronous_commit', 'on', true) \
+    WHERE current_setting('synchronous_commit') = 'off'";
+const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
+/// `now()` would be the transaction's start, from before it waited for its locks.
+const CLOCK: &str = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+
+/// The key is "toki" in ASCII.
+const LOCK_SCHEMA: &str = "SELECT pg_advisory_xact_lock(1953459049)";
+
+pub(super) struct Postgres {
+    pool: Pool,
+    /// Drives the connections. It is the ledger's own, so callers need none.
+    runtime: Option<Runtime>,
+    handle: Handle,
+    name: String,
+}
+
+impl Postgres {
+    pub(super) fn connect(url: &url::Url, name: String) -> Result<Self> {
+        let (mut config, tls) = postgres_tls::configure(url)?;
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(Duration::from_secs(5));
+        }
+        let pool = Pool::builder(Manager::new(config, tls)).max_size(CONNECTIONS).build();
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = runtime.map_err(Problem::internal)?;
+        let handle = runtime.handle().clone();
+        Ok(Self { pool: pool.map_err(Problem::internal)?, runtime: Some(runtime), handle, name })
+    }
+
+    fn wait<T, E: Into<PoolError>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+        match self.handle.block_on(async { tokio::time::timeout(PATIENCE, work).await }) {
+            Ok(result) => result.map_err(|error| self.problem(error.into())),
+            Err(_) => Err(unavailable(format!("{} took over {PATIENCE:?}", self.name))),
+        }
+    }
+
+    fn problem(&self, error: PoolError) -> Problem {
+        let PoolError::Backend(error) = error else { return unavailable(error) };
+        let cause = error.source().map_or_else(String::new, |cause| format!(": {cause}"));
+        let why = format!("{}: {error}{cause}", self.name);
+        match error.code() {
+            Some(&SqlState::DISK_FULL) => full(why),
+            // The classes of a wrong login, a missing database and a missing privilege.
+            Some(state)
+                if ["28", "3D", "3F", "42501"]
+                    .iter()
+                    .any(|class| state.code().starts_with(class)) =>
+            {
+                Problem::new(
+                    Code::InvalidConfiguration,
+                    why,
+                    "check the user, password and database in --database",
+                )
+            }
+            _ => unavailable(why),
+        }
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        // A plain drop would panic inside another runtime.
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+impl Database for Postgres {
+    fn begin(&self, access: Access) -> Result<Box<dyn Dialect + '_>> {
+        let mut open = Open { database: self, client: Some(self.wait(self.pool.get())?) };
+        open.batch(if access == Access::Write { BEGIN_WRITE } else { BEGIN_READ })?;
+        Ok(Box::new(open))
+    }
+
+    fn is_shared(&self) -> bool {
+        true
+    }
+}
+
+struct Open<'a> {
+    database: &'a Postgres,
+    /// Gone once the transaction has ended.
+    client: Option<Object>,
+}
+
+impl Open<'_> {
+    /// After an error nothing is known of the connection, so it is closed, which rolls back.
+    fn using<T>(
+        &mut self,
+        work: impl AsyncFnOnce(&Object) -> Result<T, tokio_postgres::Error>,
+    ) -> Result<T> {
+        let client =
+            self.client.take().ok_or_else(|| Problem::internal("a failed transaction went on"))?;
+        let result = self.database.wait(work(&client));
+        match result {
+            Ok(_) => self.client = Some(client),
+            Err(_) => drop(Object::take(client)),
+        }
+        result
+    }
+
+    fn batch(&mut self, sql: &str) -> Result<()> {
+        self.using(async |client| client.batch_execute(sql).await)
+    }
+}
+
+impl Dialect for Open<'_> {
+    fn query(&mut self, sql: &'static str, parameters: &[Value]) -> Result<Vec<Row>> {
+        let parameters: Vec<_> =
+            parameters.iter().map(|value| value as &(dyn ToSql + Sync)).collect();
+        self.using(async |client| {
+            let rows = client.query(&client.prepare_cached(sql).await?, &parameters).await?;
+            let values = |row: &tokio_postgres::Row| {
+                (0..row.len()).map(|index| row.try_get(index)).collect::<Result<Vec<_>, _>>()
+            };
+            rows.iter().map(|row| values(row).map(Vec::into_iter)).collect()
+        })
+    }
+
+    fn define(&mut self, script: &str) -> Result<()> {
+        self.batch(LOCK_SCHEMA)?;
+        // Ids are looked up by prefix, which needs the order of their bytes.
+        self.batch(&script.replace(" TEXT", " TEXT COLLATE \"C\""))
+    }
+
+    fn clock(&mut self) -> Result<Timestamp> {
+        Timestamp::from_row(&mut self.query(CLOCK, &[])?.pop().unwrap_or_default())
+    }
+
+    fn commit(mut self: Box<Self>) -> Result<()> {
+        self.batch("COMMIT")?;
+        self.client = None;
+        Ok(())
+    }
+}
+
+impl Drop for Open<'_> {
+    fn drop(&mut self) {
+        if self.client.is_some() {
+            _ = self.batch("ROLLBACK");
+        }
+    }
+}
+
+type Failure = Box<dyn Error + Sync + Send>;
+
+impl ToSql for Value {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
+        match self {
+            Self::Null => Ok(IsNull::Yes),
+            Self::Integer(number) => number.to_sql_checked(kind, out),
+            Self::Text(text) => text.to_sql_checked(kind, out),
+            Self::Bytes(bytes) => bytes.to_sql_checked(kind, out),
+        }
+    }
+
+    fn accepts(_: &Type) -> bool {
+        true
+    }
+
+    to_sql_checked!();
+}
+
+impl FromSql<'_> for Value {
+    fn from_sql(kind: &Type, raw: &[u8]) -> Result<Self, Failure> {
+        match *kind {
+            Type::INT8 => i64::from_sql(kind, raw).map(Self::Integer),
+            Type::INT4 => i32::from_sql(kind, raw).map(|number| Self::Integer(number.into())),
+            Type::BYTEA => Ok(Self::Bytes(raw.to_vec())),
+            _ => String::from_sql(kind, raw).map(Self::Text),
+        }
+    }
+
+    fn from_sql_null(_: &Type) -> Result<Self, Failure> {
+        Ok(Self::Null)
+    }
+
+    fn accepts(kind: &Type) -> bool {
+        [Type::INT8, Type::INT4, Type::BYTEA, Type::TEXT].contains(kind)
+    }
+}
