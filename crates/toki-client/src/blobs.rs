@@ -1,0 +1,66 @@
+//! Streams blobs to and from files, in flat memory.
+
+use std::{
+    io,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use futures_util::TryStreamExt;
+use reqwest::{Body, Method};
+use toki_model::{Code, Digest, IoContext, Problem, Result};
+use tokio::{io::AsyncWriteExt, time::timeout};
+use tokio_util::io::ReaderStream;
+
+use crate::{Client, transport::SILENCE};
+
+impl Client {
+    /// Sends the file as the blob `digest`, and tells `progress` how many bytes have gone.
+    pub async fn upload(
+        &self,
+        digest: &Digest,
+        path: &Path,
+        progress: impl Fn(u64) + Send + 'static,
+    ) -> Result<()> {
+        let file = tokio::fs::File::open(path).await.at("read", path)?;
+        let sent = Arc::new(AtomicU64::new(0));
+        let counter = Arc::clone(&sent);
+        let pieces = ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |piece| {
+            let length = piece.len() as u64;
+            progress(counter.fetch_add(length, Ordering::Relaxed) + length);
+        });
+        let call = self.call(Method::PUT, &["blobs", &digest.to_string()])?;
+        let mut response = std::pin::pin!(call.body(Body::wrap_stream(pieces)).send());
+        // It may take any time, as long as it moves.
+        let response = loop {
+            let before = sent.load(Ordering::Relaxed);
+            match timeout(SILENCE * 2, &mut response).await {
+                Ok(response) => break response.map_err(|error| self.unreachable(&error))?,
+                Err(_) if sent.load(Ordering::Relaxed) > before => {}
+                Err(_) => return Err(self.unreachable(&io::Error::other("the upload has stalled"))),
+            }
+        };
+        self.accept(response).await.map(drop).map_err(|document| document.error)
+    }
+
+    /// Writes the blob to the file at `path`, which is not to be used if this fails.
+    pub async fn download(&self, digest: &Digest, path: &Path) -> Result<()> {
+        let call = self.call(Method::GET, &["blobs", &digest.to_string()])?;
+        let mut response = self.send(call).await.map_err(|document| document.error)?;
+        let mut file = tokio::fs::File::create(path).await.at("write", path)?;
+        let mut hasher = blake3::Hasher::new();
+        while let Some(piece) = self.patiently(response.chunk()).await? {
+            hasher.update(&piece);
+            file.write_all(&piece).await.at("write", path)?;
+        }
+        file.flush().await.at("write", path)?;
+        if Digest::from(hasher.finalize()) != *digest {
+            let message = format!("the coordinator's copy of blob {digest} is damaged");
+            return Err(Problem::new(Code::StateCorrupt, message, "check the coordinator's disk"));
+        }
+        Ok(())
+    }
+}

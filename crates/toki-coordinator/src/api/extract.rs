@@ -1,0 +1,134 @@
+//! Reads callers, paths, queries and bodies. Whatever is wrong with one gives an error document.
+
+use std::{fmt::Display, str::FromStr, sync::Arc};
+
+use axum::{
+    extract::{self, FromRequest, FromRequestParts, Request, State},
+    http::{header::AUTHORIZATION, request::Parts},
+    middleware::Next,
+    response::Response,
+};
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use toki_model::{Code, Identity, Problem, RequestId, Role, Secret};
+use toki_wire::{PROTOCOL_HEADER, Protocols, read_strictly};
+use tokio::{task::block_in_place, time::Instant};
+
+use super::{App, Failure};
+
+/// How much of an oversized body is read and dropped, so that its sender gets to read the answer.
+const DRAINED: usize = 64 << 20;
+
+/// Who is calling. [`authorize`] leaves it among the request's extensions.
+#[derive(Clone)]
+pub(super) struct Bearer {
+    pub(super) identity: Identity,
+    pub(super) token: Secret,
+}
+
+pub(super) type Caller = axum::Extension<Bearer>;
+
+pub(super) async fn authorize(
+    State((app, roles)): State<(Arc<App>, &'static [Role])>,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Failure> {
+    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
+    let token = (header.and_then(|header| header.split_once(' ')))
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| Secret::presented(token))
+        .ok_or_else(|| {
+            let hint = "send `Authorization: Bearer TOKEN`; `toki login` gets a token";
+            Problem::new(Code::Unauthenticated, "the call carries no credential", hint)
+        })?;
+    let identity = block_in_place(|| app.hub.ledger().authenticate(&token))?;
+    identity.require(roles)?;
+    *app.last_used.lock() = Instant::now();
+    request.extensions_mut().insert(Bearer { identity, token });
+    Ok(next.run(request).await)
+}
+
+/// A caller that states no protocol takes the oldest.
+pub(super) async fn check_protocol(request: Request, next: Next) -> Result<Response, Failure> {
+    if let Some(stated) = request.headers().get(PROTOCOL_HEADER) {
+        let peer = if request.uri().path() == "/v1/session" { "worker" } else { "client" };
+        stated
+            .to_str()
+            .unwrap_or_default()
+            .parse::<Protocols>()
+            .map_err(invalid)?
+            .negotiate(peer)?;
+    }
+    Ok(next.run(request).await)
+}
+
+pub(super) struct Body<T>(pub(super) T);
+
+impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Failure> {
+        let limit = app.settings.max_body;
+        let (mut pieces, mut bytes, mut size) =
+            (request.into_body().into_data_stream(), Vec::new(), 0);
+        while size <= limit + DRAINED
+            && let Some(piece) = pieces.next().await
+        {
+            let piece = piece.map_err(invalid)?;
+            size += piece.len();
+            if size <= limit {
+                bytes.extend(piece);
+            }
+        }
+        if size > limit {
+            let message =
+                format!("the body is larger than this coordinator's limit of {limit} bytes");
+            let hint = "send less, or raise `toki coordinator --max-body`";
+            return Err(Problem::new(Code::RequestTooLarge, message, hint).into());
+        }
+        Ok(Self(read_strictly(&bytes)?))
+    }
+}
+
+pub(super) struct Query<T>(pub(super) T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        Ok(Self(extract::Query::try_from_uri(&parts.uri).map_err(invalid)?.0))
+    }
+}
+
+/// The route's one parameter.
+pub(super) struct Path<T>(pub(super) T);
+
+impl<T: FromStr<Err: Display>, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        let text =
+            extract::Path::<String>::from_request_parts(parts, state).await.map_err(invalid)?;
+        Ok(Self(text.parse().map_err(invalid)?))
+    }
+}
+
+/// The request that the route names by its id or a unique prefix.
+pub(super) struct Named(pub(super) RequestId);
+
+impl FromRequestParts<Arc<App>> for Named {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
+        let Path::<String>(prefix) = Path::from_request_parts(parts, app).await?;
+        Ok(Self(block_in_place(|| app.hub.ledger().resolve(&prefix))?))
+    }
+}
+
+pub(super) fn invalid(why: impl Display) -> Problem {
+    Problem::new(
+        Code::InvalidRequest,
+        why.to_string(),
+        "correct the call; the manual's API page lists each route",
+    )
+}

@@ -1,0 +1,52 @@
+//! Turns a problem into an HTTP response.
+
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use toki_model::{Code, Problem};
+use toki_wire::ErrorDocument;
+
+pub(super) struct Failure(pub(super) ErrorDocument);
+
+impl From<Problem> for Failure {
+    fn from(problem: Problem) -> Self {
+        Self(problem.into())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let status = status_of(&self.0.error.code);
+        if status.is_server_error() {
+            tracing::warn!("{}", self.0.error);
+        }
+        (status, Json(self.0)).into_response()
+    }
+}
+
+fn status_of(code: &Code) -> StatusCode {
+    match code {
+        Code::Unauthenticated
+        | Code::CredentialRevoked
+        | Code::InvalidInvite
+        | Code::InviteUsed
+        | Code::InviteExpired => StatusCode::UNAUTHORIZED,
+        Code::Forbidden => StatusCode::FORBIDDEN,
+        Code::NotFound | Code::NoReceipt => StatusCode::NOT_FOUND,
+        Code::IdempotencyConflict
+        | Code::SourceMissing
+        | Code::StillActive
+        | Code::NameTaken
+        | Code::AmbiguousRequest => StatusCode::CONFLICT,
+        Code::RequestTooLarge | Code::SourceTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::QueueFull => StatusCode::TOO_MANY_REQUESTS,
+        Code::LedgerUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+        Code::Internal | Code::Io | Code::StateCorrupt | Code::InvalidConfiguration => {
+            StatusCode::INTERNAL_SERVER_ERROR
+        }
+        _ => StatusCode::BAD_REQUEST,
+    }
+}

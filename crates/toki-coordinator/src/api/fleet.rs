@@ -1,0 +1,97 @@
+//! The routes for joining, seeing and leaving the fleet.
+
+use std::time::Duration;
+
+use axum::Json;
+use toki_model::{Code, Identity, Problem, Subject};
+use toki_wire::{Invite, InviteOrder, IssuedInvite, Redemption, Shutdown, WorkerStatus};
+use tokio::{
+    task::block_in_place,
+    time::{Instant, sleep},
+};
+
+use super::{
+    Answer, State,
+    extract::{Body, Caller, Path},
+    new_secret,
+};
+
+/// How long a stopping coordinator waits for its worker to kill what was cancelled.
+const WIND_DOWN: Duration = Duration::from_secs(10);
+
+pub(super) async fn workers(app: State) -> Answer<Vec<WorkerStatus>> {
+    Ok(Json(block_in_place(|| app.hub.ledger().workers())?))
+}
+
+pub(super) async fn caller(caller: Caller) -> Json<toki_wire::Caller> {
+    Json(toki_wire::Caller {
+        identity: caller.0.identity,
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+    })
+}
+
+pub(super) async fn surrender(app: State, caller: Caller) -> Answer<()> {
+    Ok(Json(block_in_place(|| app.hub.ledger().surrender(&caller.token))?))
+}
+
+pub(super) async fn invite(app: State, Body(order): Body<InviteOrder>) -> Answer<IssuedInvite> {
+    let InviteOrder { name, role, valid_ms } = order;
+    let invite = Invite { role, endpoint: app.endpoint.clone(), secret: new_secret()? };
+    let to = Identity { subject: name.clone(), role };
+    let expires_at = block_in_place(|| {
+        app.hub.ledger().invite(&invite.secret, &to, Duration::from_millis(valid_ms))
+    })?;
+    Ok(Json(IssuedInvite { invite: invite.expose(), name, role, expires_at }))
+}
+
+pub(super) async fn join(app: State, Body(redemption): Body<Redemption>) -> Answer<Identity> {
+    let identity =
+        block_in_place(|| app.hub.ledger().redeem(&redemption.invite, &redemption.token))?;
+    tracing::info!(subject = %identity.subject, role = %identity.role, "invite redeemed");
+    Ok(Json(identity))
+}
+
+pub(super) async fn revoke(app: State, caller: Caller, Path(name): Path<Subject>) -> Answer<()> {
+    if name == caller.identity.subject {
+        let message = format!("{name} is this administrator's own name");
+        return Err(
+            Problem::new(Code::Forbidden, message, "have another administrator revoke it").into()
+        );
+    }
+    block_in_place(|| app.hub.revoke(&name))?;
+    tracing::info!(subject = %name, by = %caller.identity.subject, "revoked");
+    Ok(Json(()))
+}
+
+pub(super) async fn shut_down(
+    app: State,
+    caller: Caller,
+    Body(order): Body<Shutdown>,
+) -> Answer<()> {
+    if app.settings.idle_exit.is_none() {
+        return Err(Problem::new(
+            Code::Forbidden,
+            "this is no background coordinator",
+            "stop it with SIGTERM",
+        )
+        .into());
+    }
+    let active = || block_in_place(|| app.hub.ledger().active());
+    for id in active()? {
+        if order.if_idle {
+            return Err(Problem::new(
+                Code::StillActive,
+                format!("{id} is still active"),
+                "wait for it",
+            )
+            .into());
+        }
+        block_in_place(|| app.hub.cancel(&caller.identity, &id))?;
+    }
+    let deadline = Instant::now() + WIND_DOWN;
+    while !order.if_idle && !active()?.is_empty() && Instant::now() < deadline {
+        sleep(Duration::from_millis(10)).await;
+    }
+    app.stopping.cancel();
+    Ok(Json(()))
+}

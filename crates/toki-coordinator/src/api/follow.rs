@@ -1,0 +1,163 @@
+//! Streams a request's events to one follower. Followers pull by offset, so a slow one stalls nobody.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use axum::{
+    body::Body,
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
+};
+use toki_ledger::Sighting;
+use toki_model::{AttemptId, Code, RequestId, RequestState, Result, Secret};
+use toki_wire::{Cursor, Event, PULSE_INTERVAL, Progress};
+use tokio::{
+    sync::{mpsc, watch},
+    task::block_in_place,
+    time::{Instant, sleep, sleep_until},
+};
+
+use super::{App, extract::Bearer};
+use crate::hub::Tail;
+
+const LOG_EVENT_BYTES: usize = 256 << 10;
+
+pub(super) fn stream(app: Arc<App>, caller: Bearer, id: RequestId, cursor: Cursor) -> Response {
+    let (out, mut events) = mpsc::channel(2);
+    app.tasks.clone().spawn(async move {
+        let mut follower = Follower { app: &app, out: &out, id, cursor, told: None };
+        let stopped = async {
+            app.stopping.cancelled().await;
+            // Long enough to pass on an end that has just come.
+            sleep(app.poll_interval()).await;
+        };
+        let followed = tokio::select! {
+            followed = follower.follow() => followed,
+            Err(problem) = keep_alive(&app, &caller.token, &out) => Err(problem),
+            () = out.closed() => Ok(()),
+            () = stopped => Ok(()),
+        };
+        if let Err(problem) = followed {
+            follower.send(Event::Failure(problem)).await;
+        }
+    });
+    let body = futures_util::stream::poll_fn(move |context| {
+        events
+            .poll_recv(context)
+            .map(|event| event.map(|event: Event| Ok::<_, Infallible>(event.encode())))
+    });
+    ([(CONTENT_TYPE, "application/vnd.toki.events")], Body::from_stream(body)).into_response()
+}
+
+/// Sends pulses, and fails once the credential is revoked.
+async fn keep_alive(app: &App, token: &Secret, out: &mpsc::Sender<Event>) -> Result<Infallible> {
+    loop {
+        for _ in 0..PULSE_INTERVAL.as_secs() {
+            sleep(Duration::from_secs(1)).await;
+            match block_in_place(|| app.hub.ledger().authenticate(token)) {
+                Err(problem) if problem.code != Code::LedgerUnavailable => return Err(problem),
+                _ => {}
+            }
+        }
+        _ = out.try_send(Event::Pulse);
+    }
+}
+
+struct Follower<'a> {
+    app: &'a App,
+    out: &'a mpsc::Sender<Event>,
+    id: RequestId,
+    cursor: Cursor,
+    told: Option<Progress>,
+}
+
+impl Follower<'_> {
+    async fn follow(&mut self) -> Result<()> {
+        let hub = &self.app.hub;
+        let topic = hub.changes(&self.id);
+        let mut changes = topic.subscribe();
+        loop {
+            changes.mark_unchanged();
+            let sighting = block_in_place(|| hub.ledger().sight(&self.id))?;
+            self.tell(&sighting.progress).await;
+
+            let attempt = self.cursor.attempt.clone().filter(|_| !self.cursor.silent);
+            let topic = attempt.as_ref().map(|attempt| hub.tail(attempt)).unwrap_or_default();
+            let mut tail = topic.subscribe();
+            let look_again = Instant::now() + self.app.poll_interval();
+            loop {
+                if let Some(attempt) = &attempt {
+                    self.send_log(attempt, sighting.log_length, &mut tail).await?;
+                }
+                if sighting.settled || self.cursor.snapshot {
+                    if self.end(&sighting).await? {
+                        return Ok(());
+                    }
+                    break;
+                }
+                tokio::select! {
+                    biased;
+                    _ = changes.changed() => break,
+                    () = sleep_until(look_again) => break,
+                    _ = tail.changed() => {}
+                }
+            }
+        }
+    }
+
+    async fn tell(&mut self, progress: &Progress) {
+        if self.cursor.attempt != progress.attempt {
+            (self.cursor.attempt, self.cursor.offset) = (progress.attempt.clone(), 0);
+        }
+        if self.told.as_ref() != Some(progress) {
+            self.told = Some(progress.clone());
+            self.send(Event::Progress(progress.clone())).await;
+        }
+    }
+
+    /// Sends all that there is, of which at least `stored` bytes are in the ledger.
+    async fn send_log(
+        &mut self,
+        attempt: &AttemptId,
+        stored: u64,
+        tail: &mut watch::Receiver<Tail>,
+    ) -> Result<()> {
+        loop {
+            let offset = self.cursor.offset;
+            let (mut bytes, tail_start) = {
+                let tail = tail.borrow_and_update();
+                (tail.from(offset).to_vec(), tail.start())
+            };
+            if bytes.is_empty() && offset < stored.max(tail_start) {
+                bytes = block_in_place(|| self.app.hub.stored_log(attempt, offset))?;
+            }
+            if bytes.is_empty() {
+                return Ok(());
+            }
+            self.cursor.offset += bytes.len() as u64;
+            for piece in bytes.chunks(LOG_EVENT_BYTES) {
+                self.send(Event::Log(piece.to_vec())).await;
+            }
+        }
+    }
+
+    /// Sends the summary, unless the request has moved on since the log that was sent.
+    async fn end(&self, seen: &Sighting) -> Result<bool> {
+        let ledger = self.app.hub.ledger();
+        let summary = block_in_place(|| ledger.summary(&self.id))?;
+        let moved_on =
+            (summary.state, &summary.attempt) != (seen.progress.state, &seen.progress.attempt);
+        if moved_on && !self.cursor.snapshot {
+            return Ok(false);
+        }
+        if seen.settled && summary.state == RequestState::Indeterminate {
+            block_in_place(|| ledger.dismiss_client(&self.id))?;
+        }
+        self.send(Event::End(Box::new(summary))).await;
+        Ok(true)
+    }
+
+    async fn send(&self, event: Event) {
+        // When the client has gone, `stream` ends this task.
+        _ = self.out.send(event).await;
+    }
+}

@@ -1,0 +1,200 @@
+//! The coordinator's side of one worker connection.
+
+use std::sync::Arc;
+
+use toki_ledger::{Segment, SegmentBytes, Session};
+use toki_model::{Fence, Order, Outcome, Rejection, Result, Secret, Warm, millis};
+use toki_wire::{Hello, INLINE_LIMIT, ToCoordinator, ToWorker};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{Hub, Member, Tail, Topic};
+
+/// A tail this long is stored at once, which bounds memory and slows a worker to the disk's pace.
+const SEGMENT_BYTES: u64 = 4 << 20;
+
+/// After any error, close the connection: the worker reconnects and says again where it stands.
+pub struct Link {
+    hub: Arc<Hub>,
+    session: Session,
+    outlet: UnboundedSender<ToWorker>,
+    /// The log that this connection may write, once the ledger has accepted its fence.
+    log: Option<(Fence, Topic<Tail>)>,
+}
+
+impl Link {
+    pub fn open(
+        hub: Arc<Hub>,
+        token: &Secret,
+        hello: Hello,
+        outlet: UnboundedSender<ToWorker>,
+    ) -> Result<Self> {
+        let protocol = hello.protocols.negotiate("worker")?;
+        let session = hub.ledger.open_session(token, &hello)?;
+        tracing::info!(worker = %session.worker, platform = %hello.profile.platform, "worker connected");
+        let link = Self { hub, session, outlet, log: None };
+        link.send(ToWorker::Welcome { protocol, lease_ms: millis(link.hub.ledger.policy().lease) });
+        let member = Member {
+            session: link.session.clone(),
+            profile: hello.profile,
+            outlet: link.outlet.clone(),
+            ready: None,
+        };
+        link.hub.roster.lock().0.insert(link.session.worker.clone(), member);
+        Ok(link)
+    }
+
+    pub fn receive(&mut self, message: ToCoordinator) -> Result<()> {
+        match message {
+            ToCoordinator::Hello(_) => Ok(()),
+            ToCoordinator::Ready { warm } => self.ready(warm),
+            ToCoordinator::Renew { fence } => self.renew(fence),
+            ToCoordinator::Begin { fence, serial } => self.begin(fence, serial),
+            ToCoordinator::Confirm { grant } => self.confirm(grant),
+            ToCoordinator::Log { fence, offset, bytes } => self.relay(&fence, offset, &bytes),
+            ToCoordinator::Report { fence, outcome, log_length } => {
+                self.conclude(fence, &outcome, log_length)
+            }
+            ToCoordinator::Goodbye => {
+                self.hub.roster.lock().set_ready(&self.session, None);
+                self.hub.ledger.close_session(&self.session)
+            }
+        }
+    }
+
+    /// Stores the log's tail, for followers on other coordinators and in case the worker dies.
+    pub fn flush(&mut self) -> Result<()> {
+        let Some((fence, tail)) = self.log.clone() else { return Ok(()) };
+        let Some(segment) = self.segment(&tail)? else { return Ok(()) };
+        match self.hub.ledger.observe(&self.session, &fence, &segment)? {
+            Ok(length) => tail.send_modify(|tail| tail.stored_up_to(length)),
+            Err(rejection) => self.reject(fence, rejection),
+        }
+        Ok(())
+    }
+
+    /// Notes that the connection has closed.
+    pub fn close(mut self) -> Result<()> {
+        tracing::info!(worker = %self.session.worker, "worker disconnected");
+        let flushed = self.flush();
+        flushed.and(self.hub.ledger.detach(&self.session))
+    }
+
+    fn ready(&mut self, warm: Vec<Warm>) -> Result<()> {
+        let mut roster = self.hub.roster.lock();
+        if let Some(assignment) = self.hub.ledger.unbegun(&self.session)? {
+            self.send(ToWorker::Assign(Box::new(assignment)));
+            return Ok(());
+        }
+        roster.set_ready(&self.session, Some(warm));
+        self.hub.dispatch(&mut roster)
+    }
+
+    fn renew(&mut self, fence: Option<Fence>) -> Result<()> {
+        match (self.hub.ledger.renew(&self.session, fence.as_ref())?, fence) {
+            (Ok(Order::Stop), Some(fence)) => self.send(ToWorker::Stop { attempt: fence.attempt }),
+            (Err(rejection), Some(fence)) => self.reject(fence, rejection),
+            _ => self.send(ToWorker::Heard),
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, fence: Fence, serial: u64) -> Result<()> {
+        tracing::debug!(step = "beginning", attempt = %fence.attempt);
+        match self.hub.ledger.begin(&self.session, &fence)? {
+            Ok(Order::Proceed) => {
+                tracing::debug!(step = "begun", attempt = %fence.attempt);
+                self.log = Some((fence.clone(), self.hub.tail(&fence.attempt)));
+                self.send(ToWorker::Begun { serial });
+            }
+            Ok(Order::Stop) => self.send(ToWorker::Stop { attempt: fence.attempt }),
+            Err(rejection) => self.reject(fence, rejection),
+        }
+        Ok(())
+    }
+
+    fn confirm(&mut self, grant: Fence) -> Result<()> {
+        match self.hub.ledger.confirm(&self.session, &grant)? {
+            Ok((fence, order, stored)) => {
+                tracing::debug!(step = "confirmed", attempt = %fence.attempt);
+                let tail = self.hub.tail(&fence.attempt);
+                tail.send_modify(|tail| tail.stored_up_to(stored));
+                let log_offset = tail.borrow().end();
+                self.log = Some((fence.clone(), tail));
+                if order == Order::Stop {
+                    self.send(ToWorker::Stop { attempt: grant.attempt });
+                }
+                self.send(ToWorker::Holds { fence, log_offset });
+            }
+            Err(rejection) => self.reject(grant, rejection),
+        }
+        Ok(())
+    }
+
+    fn relay(&mut self, fence: &Fence, offset: u64, bytes: &[u8]) -> Result<()> {
+        let Some(tail) = self.tail_under(fence) else { return Ok(()) };
+        tail.send_modify(|tail| tail.extend(offset, bytes));
+        let unstored = {
+            let tail = tail.borrow();
+            tail.end() - tail.start()
+        };
+        if unstored >= SEGMENT_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn conclude(&mut self, fence: Fence, outcome: &Outcome, log_length: u64) -> Result<()> {
+        let tail = self.tail_under(&fence);
+        let received = tail.as_ref().map_or(0, |tail| tail.borrow().end());
+        if received < log_length {
+            self.send(match tail {
+                Some(_) => ToWorker::Holds { fence, log_offset: received },
+                None => ToWorker::Void { fence },
+            });
+            return Ok(());
+        }
+        let last = tail.map_or(Ok(None), |tail| self.segment(&tail))?;
+        tracing::debug!(step = "publishing", attempt = %fence.attempt);
+        let concluded = self.hub.ledger.conclude(&self.session, &fence, outcome, last.as_ref())?;
+        tracing::debug!(step = "published", attempt = %fence.attempt);
+        self.reject(fence, concluded.err().unwrap_or(Rejection::Settled));
+        Ok(())
+    }
+
+    fn tail_under(&self, fence: &Fence) -> Option<Topic<Tail>> {
+        self.log
+            .as_ref()
+            .filter(|(accepted, _)| accepted == fence)
+            .map(|(_, tail)| Arc::clone(tail))
+    }
+
+    /// The tail, ready for the ledger.
+    fn segment(&self, tail: &Topic<Tail>) -> Result<Option<Segment>> {
+        let (offsets, bytes) = {
+            let tail = tail.borrow();
+            (tail.start()..tail.end(), tail.from(tail.start()).to_vec())
+        };
+        let bytes = match bytes.len() {
+            0 => return Ok(None),
+            1..=INLINE_LIMIT => SegmentBytes::Inline(bytes),
+            _ => SegmentBytes::Blob(self.hub.blobs.put(&bytes)?),
+        };
+        Ok(Some(Segment { offsets, bytes }))
+    }
+
+    /// Tells the worker that this fence is good for nothing more.
+    fn reject(&mut self, fence: Fence, rejection: Rejection) {
+        self.log.take_if(|(accepted, _)| *accepted == fence);
+        self.send(match rejection {
+            Rejection::Void => ToWorker::Void { fence },
+            Rejection::Settled => ToWorker::Settled { attempt: fence.attempt },
+        });
+    }
+
+    fn send(&self, message: ToWorker) {
+        _ = self.outlet.send(message);
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.hub.roster.lock().0.retain(|_, member| member.session != self.session);
+    }
+}
