@@ -1,0 +1,115 @@
+//! Delivers an attempt's log as it grows, and then its changed files and its report.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom},
+    sync::Arc,
+};
+
+use toki_client::Client;
+use toki_model::{Fence, IoContext, Outcome, Result};
+use toki_wire::ToCoordinator;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{connection::Outlet, run::Papers};
+
+const PIECE: u64 = 256 << 10;
+
+/// Works under one lease on one connection. Dropping it stops it.
+pub(crate) struct Courier {
+    outcome: watch::Sender<Option<Arc<Outcome>>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Courier {
+    pub(crate) fn start(
+        client: Client,
+        outlet: Outlet,
+        papers: Papers,
+        fence: Fence,
+        offset: u64,
+    ) -> Self {
+        let (outcome, due) = watch::channel(None);
+        let task = tokio::spawn(async move {
+            let round = Round { client, outlet, papers, fence, offset };
+            let outlet = round.outlet.clone();
+            if let Err(problem) = round.deliver(due).await {
+                tracing::warn!("{problem}");
+                outlet.hang_up().await;
+            }
+        });
+        Self { outcome, _task: AbortOnDropHandle::new(task) }
+    }
+
+    pub(crate) fn report(&self, outcome: &Arc<Outcome>) {
+        self.outcome.send_replace(Some(Arc::clone(outcome)));
+    }
+}
+
+struct Round {
+    client: Client,
+    outlet: Outlet,
+    papers: Papers,
+    fence: Fence,
+    offset: u64,
+}
+
+impl Round {
+    /// One report is enough: a connection loses nothing without closing.
+    async fn deliver(mut self, mut due: watch::Receiver<Option<Arc<Outcome>>>) -> Result<()> {
+        let mut length = self.papers.log_length.subscribe();
+        let (outcome, log_length) = loop {
+            // In this order: once there is an outcome, the log has stopped growing.
+            let outcome = due.borrow_and_update().clone();
+            let log_length = *length.borrow_and_update();
+            self.send_log(log_length).await?;
+            if let Some(outcome) = outcome {
+                break (outcome, log_length);
+            }
+            tokio::select! {
+                _ = length.changed() => {}
+                Ok(()) = due.changed() => {}
+            }
+        };
+        self.send_changed_files(&outcome).await?;
+        let outcome = Outcome::clone(&outcome);
+        self.outlet.carry(&ToCoordinator::Report { fence: self.fence, outcome, log_length }).await;
+        tracing::debug!(step = "reported");
+        Ok(())
+    }
+
+    async fn send_log(&mut self, length: u64) -> Result<()> {
+        if self.offset >= length {
+            return Ok(());
+        }
+        let path = self.papers.log();
+        let mut file = File::open(&path).at("read", &path)?;
+        file.seek(SeekFrom::Start(self.offset)).at("read", &path)?;
+        while self.offset < length {
+            let mut bytes = vec![0; (length - self.offset).min(PIECE) as usize];
+            file.read_exact(&mut bytes).at("read", &path)?;
+            let offset = self.offset;
+            self.offset += bytes.len() as u64;
+            self.outlet
+                .carry(&ToCoordinator::Log { fence: self.fence.clone(), offset, bytes })
+                .await;
+        }
+        Ok(())
+    }
+
+    /// They are durable on the coordinator before the receipt names them.
+    async fn send_changed_files(&self, outcome: &Outcome) -> Result<()> {
+        let Outcome::Finished(execution) = outcome else { return Ok(()) };
+        for digest in execution.changed_files.iter().filter_map(|file| file.after) {
+            let path = self.papers.changed().join(digest.to_string());
+            match self.client.upload(&digest, &path, |_| ()).await {
+                Err(problem) if toki_client::is_transient(&problem) => return Err(problem),
+                // The result stands without the file, and `toki apply` says that it is missing.
+                Err(problem) => tracing::warn!("{problem}"),
+                Ok(()) => {}
+            }
+        }
+        Ok(())
+    }
+}

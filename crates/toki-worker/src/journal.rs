@@ -1,0 +1,232 @@
+//! What a worker must remember through a crash: the attempt that it may have begun, and its outcome.
+//!
+//! The file has two records, each `magic, version, length, digest, JSON`: the intent at its start
+//! and the outcome behind it. Its space is written once beforehand, so a full disk does not stop it.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+use toki_model::{Code, Digest, Fence, IoContext, Outcome, Problem, Result};
+
+const MAGIC: &[u8; 4] = b"TOKJ";
+const VERSION: u32 = 1;
+const HEADER: usize = 4 + 4 + 4 + 32;
+
+const INTENT_AT: usize = 0;
+/// In a block of its own, so that a torn outcome cannot take the intent with it.
+const OUTCOME_AT: usize = 4 << 10;
+const RESERVED: usize = 1 << 20;
+
+/// Each write is durable when it returns.
+pub trait Journal {
+    fn intend(&mut self, grant: &Fence) -> Result<()>;
+    fn record(&mut self, grant: &Fence, outcome: &Outcome) -> Result<()>;
+    /// Need not be durable: an entry that comes back is settled again.
+    fn clear(&mut self);
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub grant: Fence,
+    pub outcome: Option<Outcome>,
+}
+
+pub(crate) struct JournalFile {
+    file: File,
+    path: PathBuf,
+}
+
+enum Record<T> {
+    Blank,
+    Whole(T),
+    Torn,
+    Newer,
+}
+
+impl JournalFile {
+    /// A torn record counts as never written, which at worst leaves an outcome unknown. The file is
+    /// copied aside first.
+    pub(crate) fn open(path: &Path) -> Result<(Self, Option<Entry>)> {
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+            .at("open", path)?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes).at("read", path)?;
+        let intent = Record::<Fence>::read(bytes.get(INTENT_AT..).unwrap_or_default());
+        let outcome = Record::<(Fence, Outcome)>::read(bytes.get(OUTCOME_AT..).unwrap_or_default());
+        if matches!(intent, Record::Newer) || matches!(outcome, Record::Newer) {
+            let message = format!("{} was written by a newer Toki", path.display());
+            return Err(Problem::new(
+                Code::StateTooNew,
+                message,
+                "upgrade Toki; the journal has not been changed",
+            ));
+        }
+        let mut journal = Self { file, path: path.to_owned() };
+        for (at, is_torn) in [
+            (INTENT_AT, matches!(intent, Record::Torn)),
+            (OUTCOME_AT, matches!(outcome, Record::Torn)),
+        ] {
+            if is_torn {
+                let copy = path.with_extension(format!("torn-{}", Digest::of(&bytes).short()));
+                toki_blob::replace(&copy, &bytes)?;
+                tracing::warn!(
+                    "the journal has a torn record, which counts as unwritten; it is kept as {}",
+                    copy.display()
+                );
+                journal.write(at, &[0; HEADER])?;
+            }
+        }
+        if bytes.len() < RESERVED {
+            let start = bytes.len();
+            journal.write(start, &vec![0; RESERVED - start])?;
+            path.parent().map_or(Ok(()), toki_blob::sync_folder)?;
+        }
+        let entry = match (intent, outcome) {
+            (Record::Whole(grant), Record::Whole((of, outcome))) if of == grant => {
+                Some(Entry { grant, outcome: Some(outcome) })
+            }
+            (Record::Whole(grant), _) => Some(Entry { grant, outcome: None }),
+            (Record::Torn, Record::Whole((grant, outcome))) => {
+                Some(Entry { grant, outcome: Some(outcome) })
+            }
+            _ => None,
+        };
+        Ok((journal, entry))
+    }
+
+    fn put(&mut self, at: usize, value: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_vec(value).map_err(Problem::internal)?;
+        let length = u32::try_from(json.len()).map_err(Problem::internal)?;
+        let digest = Digest::of(&json);
+        self.write(
+            at,
+            &[MAGIC, &VERSION.to_le_bytes()[..], &length.to_le_bytes(), digest.as_bytes(), &json]
+                .concat(),
+        )
+    }
+
+    fn write(&mut self, at: usize, bytes: &[u8]) -> Result<()> {
+        self.write_unsynced(at, bytes).and_then(|()| self.file.sync_data()).at("write", &self.path)
+    }
+
+    fn write_unsynced(&mut self, at: usize, bytes: &[u8]) -> std::io::Result<()> {
+        self.file.seek(SeekFrom::Start(at as u64)).and_then(|_| self.file.write_all(bytes))
+    }
+}
+
+impl Journal for JournalFile {
+    fn intend(&mut self, grant: &Fence) -> Result<()> {
+        self.put(INTENT_AT, grant)
+    }
+
+    fn record(&mut self, grant: &Fence, outcome: &Outcome) -> Result<()> {
+        self.put(OUTCOME_AT, &(grant, outcome))
+    }
+
+    fn clear(&mut self) {
+        for at in [INTENT_AT, OUTCOME_AT] {
+            _ = self.write_unsynced(at, &[0; HEADER]);
+        }
+    }
+}
+
+impl<T: DeserializeOwned> Record<T> {
+    fn read(bytes: &[u8]) -> Self {
+        if bytes.iter().take(HEADER).all(|&byte| byte == 0) {
+            return Self::Blank;
+        }
+        let number = |at: usize| bytes.get(at..)?.first_chunk().copied().map(u32::from_le_bytes);
+        let json = (number(8).filter(|_| bytes.starts_with(MAGIC)))
+            .and_then(|length| bytes.get(HEADER..)?.get(..length as usize))
+            .filter(|json| Digest::of(json).as_bytes() == &bytes[12..HEADER]);
+        match (json, number(4)) {
+            (Some(json), Some(VERSION)) => {
+                serde_json::from_slice(json).map_or(Self::Torn, Self::Whole)
+            }
+            (Some(_), Some(version)) if version > VERSION => Self::Newer,
+            _ => Self::Torn,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use toki_model::{AttemptId, Epoch, Execution, LeaseId};
+
+    use super::*;
+
+    fn grant(number: u128) -> Fence {
+        Fence {
+            attempt: AttemptId::from_bits(number),
+            lease: LeaseId::from_bits(number),
+            epoch: Epoch(1),
+        }
+    }
+
+    fn finished() -> Outcome {
+        Outcome::Finished(Box::new(Execution::example()))
+    }
+
+    /// A journal with an intent and its outcome.
+    fn written() -> (tempfile::TempDir, PathBuf) {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("journal");
+        let (mut journal, _) = JournalFile::open(&path).unwrap();
+        journal.intend(&grant(1)).unwrap();
+        journal.record(&grant(1), &finished()).unwrap();
+        (folder, path)
+    }
+
+    #[test]
+    fn an_earlier_outcome_is_never_taken_for_a_later_attempts() {
+        let (_folder, path) = written();
+        let (mut journal, entry) = JournalFile::open(&path).unwrap();
+        assert_eq!(entry, Some(Entry { grant: grant(1), outcome: Some(finished()) }));
+        journal.intend(&grant(2)).unwrap();
+        assert_eq!(
+            JournalFile::open(&path).unwrap().1,
+            Some(Entry { grant: grant(2), outcome: None })
+        );
+        journal.clear();
+        assert_eq!(JournalFile::open(&path).unwrap().1, None);
+    }
+
+    #[test]
+    fn a_journal_from_a_newer_toki_is_refused_and_left_alone() {
+        let (_folder, path) = written();
+        let mut bytes = fs::read(&path).unwrap();
+        bytes[4] = 2;
+        fs::write(&path, &bytes).unwrap();
+        assert_eq!(JournalFile::open(&path).err().unwrap().code, Code::StateTooNew);
+        assert!(fs::read(&path).unwrap() == bytes);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn a_torn_outcome_is_unknown_and_its_bytes_are_kept(at in 8..400_usize, cut: bool) {
+            let (folder, path) = written();
+            let mut bytes = fs::read(&path).unwrap();
+            if cut { bytes.truncate(OUTCOME_AT + at) } else { bytes[OUTCOME_AT + at] ^= 1 }
+            fs::write(&path, &bytes).unwrap();
+            prop_assert_eq!(JournalFile::open(&path).unwrap().1, Some(Entry { grant: grant(1), outcome: None }));
+            let mut files = fs::read_dir(folder.path()).unwrap();
+            prop_assert!(files.any(|file| fs::read(file.unwrap().path()).unwrap() == bytes));
+        }
+    }
+}
