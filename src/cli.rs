@@ -1,0 +1,248 @@
+//! The command line.
+
+mod daemons;
+mod run;
+mod values;
+
+use std::{env, path::PathBuf};
+
+use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+use toki_model::{AttemptId, Code, EntryId, Problem, Program, RequestState, Role, Subject, status};
+
+pub(crate) use self::{
+    daemons::{CoordinatorOptions, WorkerOptions},
+    run::RunOptions,
+    values::{Cpus, Size, Span},
+};
+use crate::console::Console;
+
+/// Runs `cargo test` on a worker, against exactly your source, and leaves a truthful receipt.
+#[derive(Debug, Parser)]
+#[command(
+    name = "toki",
+    version,
+    arg_required_else_help = true,
+    override_usage = "toki [OPTIONS] cargo|rustc|node [ARGS]...\n       toki <COMMAND>",
+    after_help = "Examples:\n  toki cargo test\n  toki --json --timeout 10m cargo test -p shop\n  toki logs last"
+)]
+pub(crate) struct Cli {
+    /// Print one JSON document on stdout, and nothing else
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    /// Print none of Toki's own lines, errors aside
+    #[arg(long, short, global = true)]
+    pub(crate) quiet: bool,
+    /// Use this machine despite a login
+    #[arg(long, global = true)]
+    pub(crate) local: bool,
+    #[command(flatten)]
+    pub(crate) run: RunOptions,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Run a command and follow it: toki run -- cargo test
+    Run {
+        #[command(flatten)]
+        options: Box<RunOptions>,
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        line: Vec<String>,
+    },
+    /// List requests, newest first
+    List {
+        #[arg(long, default_value_t = 100, value_name = "N")]
+        limit: u32,
+        /// Only those in this state
+        #[arg(long)]
+        state: Option<RequestState>,
+    },
+    /// Show a request's summary
+    Show {
+        #[command(flatten)]
+        request: Reference,
+        /// Print its tests as JUnit XML
+        #[arg(long, conflicts_with = "json")]
+        junit: bool,
+    },
+    /// Wait for a request, and end as its run would have
+    Wait {
+        #[command(flatten)]
+        request: Reference,
+        /// Exit 0 on the verdict no-tests
+        #[arg(long)]
+        allow_no_tests: bool,
+    },
+    /// Print a request's output
+    Logs {
+        #[command(flatten)]
+        request: Reference,
+        /// Go on until the request ends
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Cancel a request
+    Cancel(Reference),
+    /// Run a request again
+    Retry {
+        #[command(flatten)]
+        request: Reference,
+        /// The attempt to replace; if it is not the latest, nothing starts
+        #[arg(long)]
+        attempt: Option<AttemptId>,
+        /// Follow the new attempt, and end as a run does
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Print the exact bytes of a request's payload
+    Receipt(Reference),
+    /// Check that a saved receipt shows a pass for the source in this checkout
+    Verify {
+        /// The receipt, or - for stdin
+        file: PathBuf,
+        /// Refuse a run in a warm workspace
+        #[arg(long)]
+        require_fresh: bool,
+    },
+    /// Bring back the files that a run changed
+    Apply(Reference),
+    /// Print the identity of the source
+    Source {
+        /// Of this commit, not the working tree
+        #[arg(long, value_name = "SHA")]
+        commit: Option<String>,
+        /// List the files that would be sent
+        #[arg(long)]
+        files: bool,
+    },
+    /// Read and acknowledge published payloads
+    #[command(subcommand)]
+    Outbox(Outbox),
+    /// Serve a fleet
+    Coordinator(Box<CoordinatorOptions>),
+    /// Run commands for a coordinator
+    Worker(Box<WorkerOptions>),
+    /// List the connected workers
+    Workers,
+    /// Print a single-use invite
+    Invite {
+        /// admin, client, worker, consumer or ingest
+        #[arg(long)]
+        role: Role,
+        /// Who it is for
+        #[arg(long)]
+        name: Subject,
+        /// How long it can be redeemed
+        #[arg(long, default_value = "24h", value_name = "D")]
+        expires: Span,
+    },
+    /// End a subject's credentials, invites and connections
+    Revoke { name: Subject },
+    /// Run commands on the coordinator that issued an invite
+    Login { invite: String },
+    /// Give up the login, and run commands on this machine again
+    Logout,
+    /// Stop this home's background coordinator and worker
+    Down,
+    /// Print this release, and the protocols that it speaks
+    Version,
+    #[command(name = crate::daemon::BACKGROUND, hide = true)]
+    Background { home: PathBuf },
+    #[command(external_subcommand)]
+    Program(Vec<String>),
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Reference {
+    /// An id, a unique prefix, or `last` for this checkout's latest
+    #[arg(value_name = "REQ", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(crate) request: String,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Outbox {
+    /// List the entries that have not been acknowledged, oldest first
+    Pending {
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+    },
+    /// Acknowledge entries, so that they are not delivered again
+    Ack {
+        #[arg(required = true, value_name = "ID")]
+        ids: Vec<EntryId>,
+    },
+}
+
+impl Cli {
+    /// Ends the process if the command line is wrong or asks for help.
+    pub(crate) fn read() -> Self {
+        Self::try_parse().and_then(Self::checked).unwrap_or_else(|error| {
+            let is_program = |word: &std::ffi::OsString| {
+                Program::ALL.iter().any(|program| word == program.as_str())
+            };
+            let json =
+                env::args_os().take_while(|word| !is_program(word)).any(|word| word == "--json");
+            if !json || !error.use_stderr() {
+                error.exit();
+            }
+            let text = error.to_string();
+            let message =
+                text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+            Console { json, quiet: false }.error(&Problem::new(
+                Code::Usage,
+                message,
+                "see `toki --help`",
+            ));
+            std::process::exit(status::USAGE)
+        })
+    }
+
+    fn checked(self) -> Result<Self, clap::Error> {
+        let refuse = |kind, message: String| Err(Self::command().error(kind, message));
+        match &self.command {
+            Command::Program(line) if line[0].parse::<Program>().is_err() => {
+                let command = Self::command();
+                let commands = command.get_subcommands().filter(|command| !command.is_hide_set());
+                let known = commands
+                    .map(clap::Command::get_name)
+                    .chain(Program::ALL.iter().map(|program| program.as_str()));
+                let advice = match values::nearest(&line[0], known) {
+                    (nearest, true) => format!("did you mean `{nearest}`?"),
+                    _ => "the programs that Toki runs are cargo, rustc and node".to_owned(),
+                };
+                refuse(
+                    ErrorKind::InvalidSubcommand,
+                    format!("{:?} is not a command of Toki's; {advice}", line[0]),
+                )
+            }
+            Command::Program(_) | Command::Run { .. } => Ok(self),
+            _ if self.run != RunOptions::default() => refuse(
+                ErrorKind::ArgumentConflict,
+                "run options go only with cargo, rustc, node or run".to_owned(),
+            ),
+            _ => Ok(self),
+        }
+    }
+}
+
+pub(crate) use values::nearest;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn everything_after_the_program_is_the_programs() {
+        let line = ["cargo", "test", "--json", "--", "--help", "", "--"];
+        for before in
+            [&["toki", "--fresh"][..], &["toki", "run", "--fresh", "--"], &["toki", "run"]]
+        {
+            let cli = Cli::try_parse_from(before.iter().chain(&line)).unwrap();
+            let (Command::Program(read) | Command::Run { line: read, .. }) = cli.command else {
+                panic!()
+            };
+            assert_eq!((cli.json, read), (false, line.map(String::from).to_vec()));
+        }
+    }
+}

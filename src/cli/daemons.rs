@@ -1,0 +1,87 @@
+//! The options of the coordinator and the worker.
+
+use std::{num::NonZeroU16, path::PathBuf};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use toki_model::{Capability, Label, Platform, RepoName};
+use toki_wire::Address;
+
+use super::{Size, Span};
+
+#[derive(Debug, clap::Parser)]
+pub(crate) struct CoordinatorOptions {
+    /// Where to listen; 0.0.0.0:7420 serves other machines
+    #[arg(long, default_value = "127.0.0.1:7420", value_name = "HOST:PORT")]
+    pub(crate) listen: Address,
+    /// The address that invites carry [default: this machine's]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(crate) advertise: Option<Address>,
+    /// A SQLite file or a postgres:// address [default: TOKI_DATABASE, or SQLite in the home]
+    #[arg(long, value_name = "DATABASE")]
+    pub(crate) database: Option<String>,
+    /// The folder of sources and logs, which coordinators on one database share [default: in the home]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) blobs: Option<PathBuf>,
+    /// How long a lease lasts without renewal
+    #[arg(long, default_value = "30s", value_name = "D")]
+    pub(crate) lease: Span,
+    /// How long an attached client may stay away before its run is cancelled
+    #[arg(long, default_value = "60s", value_name = "D")]
+    pub(crate) client_timeout: Span,
+    /// The platform of requests that name neither one nor a worker
+    #[arg(long, value_name = "OS-ARCH")]
+    pub(crate) default_platform: Option<Platform>,
+    /// The most requests that may be queued
+    #[arg(long, default_value_t = 100_000, value_name = "N")]
+    pub(crate) max_queued: u64,
+    /// The largest request body
+    #[arg(long, default_value = "1MiB", value_name = "SIZE")]
+    pub(crate) max_body: Size,
+    /// The largest upload of a source
+    #[arg(long, default_value = "10GiB", value_name = "SIZE")]
+    pub(crate) max_upload: Size,
+}
+
+#[derive(Debug, clap::Parser)]
+pub(crate) struct WorkerOptions {
+    /// Join with this invite; later starts need none
+    #[arg(long, value_name = "INVITE")]
+    pub(crate) join: Option<String>,
+    /// How many commands to run at once
+    #[arg(long, default_value = "1", value_name = "N")]
+    pub(crate) count: NonZeroU16,
+    /// A class that --worker class:LABEL selects
+    #[arg(long, value_delimiter = ',')]
+    pub(crate) label: Vec<Label>,
+    /// Also run cargo nextest run, cargo doc or cargo fmt --check
+    #[arg(long, value_delimiter = ',', value_name = "WHAT")]
+    #[arg(value_parser = PossibleValuesParser::new(["nextest", "doc", "fmt"]).try_map(|word| word.parse::<Capability>()))]
+    pub(crate) allow: Vec<Capability>,
+    /// Give every command a variable, with this value or the one that it has here
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub(crate) env: Vec<String>,
+    /// Offer the repository at a path or URL to --repo NAME
+    #[arg(long, value_name = "NAME=LOCATION", value_parser = repository)]
+    pub(crate) repo: Vec<(RepoName, String)>,
+    /// How much disk the warm workspaces may take
+    #[arg(long, default_value = "50GiB", value_name = "SIZE")]
+    pub(crate) disk_budget: Size,
+    /// A longer log keeps only its head and tail
+    #[arg(long, default_value = "1GiB", value_name = "SIZE")]
+    pub(crate) max_log: Size,
+}
+
+fn repository(text: &str) -> Result<(RepoName, String), Box<dyn std::error::Error + Send + Sync>> {
+    let (name, location) = text
+        .split_once('=')
+        .filter(|(_, location)| !location.is_empty())
+        .ok_or("write it as NAME=LOCATION")?;
+    // A relative path would mean another place to Git, which runs elsewhere.
+    let path = std::path::Path::new(location);
+    let location = if path.exists() {
+        std::path::absolute(path)?.display().to_string()
+    } else {
+        location.to_owned()
+    };
+    Ok((name.parse()?, location))
+}

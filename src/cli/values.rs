@@ -1,0 +1,63 @@
+//! Values that both the command line and `toki.toml` take.
+
+use std::{str::FromStr, time::Duration};
+
+use toki_model::Malformed;
+
+/// A length of time above zero, such as `90s` or `10m`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span(pub(crate) Duration);
+
+impl FromStr for Span {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+        (humantime::parse_duration(text).ok())
+            .filter(|duration| (Duration::from_millis(1)..CENTURY).contains(duration))
+            .map(Self)
+            .ok_or_else(|| Malformed::new(text, "a length of time above zero, such as 90s or 10m"))
+    }
+}
+
+/// A number of bytes above zero, such as `512MiB` or `2G`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Size(pub(crate) u64);
+
+impl FromStr for Size {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        (text.parse().ok())
+            .map(|bytesize::ByteSize(bytes)| Self(bytes))
+            .filter(|size| size.0 > 0)
+            .ok_or_else(|| Malformed::new(text, "a size above zero, such as 512MiB or 2GB"))
+    }
+}
+
+/// A share of processors, in thousandths.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cpus(pub(crate) u32);
+
+impl FromStr for Cpus {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        (text.parse::<f64>().ok())
+            .filter(|cpus| (0.01..=100_000.0).contains(cpus))
+            .map(|cpus| Self((cpus * 1000.0).round() as u32))
+            .ok_or_else(|| Malformed::new(text, "a number of processors, such as 4 or 0.5"))
+    }
+}
+
+/// The known word most like `typed`, and whether it is close enough to be a slip.
+pub(crate) fn nearest<'a>(
+    typed: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> (&'a str, bool) {
+    let typed = typed.to_lowercase();
+    let scored =
+        known.into_iter().map(|word| (word, strsim::normalized_damerau_levenshtein(&typed, word)));
+    let (word, score) = scored.max_by(|a, b| a.1.total_cmp(&b.1)).unwrap_or_default();
+    (word, score > 0.6)
+}

@@ -1,0 +1,138 @@
+//! Commands for joining, seeing and leaving a fleet.
+
+use std::{fs, time::Duration};
+
+use serde_json::json;
+use toki_client::{Client, Credential};
+use toki_model::{Code, IoContext, PAYLOAD_VERSION, Problem, Result, Role, Subject, millis};
+use toki_wire::{Invite, InviteOrder, Protocols, WorkerState, WorkerStatus};
+use tokio::time::sleep;
+
+use super::Context;
+use crate::{
+    cli::Span,
+    connection::{Connection, Route},
+    console::table,
+    daemon,
+};
+
+impl Context {
+    pub(super) fn version(&self) -> Result<()> {
+        let version = env!("CARGO_PKG_VERSION");
+        let document = json!({ "version": version, "protocols": Protocols::OURS, "payloadVersion": PAYLOAD_VERSION });
+        self.console.report(&document, || format!("toki {version}"));
+        Ok(())
+    }
+
+    pub(super) async fn workers(&self) -> Result<()> {
+        let workers = self.connection.call(async |client| client.workers().await).await?;
+        if workers.is_empty() {
+            self.console.done(&workers, "no worker is connected");
+            return Ok(());
+        }
+        let header = ["NAME", "PLATFORM", "STATE", "LABELS", "RUNS", "VERSION"].map(String::from);
+        self.console
+            .report(&workers, || table([header].into_iter().chain(workers.iter().map(worker_row))));
+        Ok(())
+    }
+
+    pub(super) async fn invite(&self, role: Role, name: Subject, Span(valid): Span) -> Result<()> {
+        let order = InviteOrder { name, role, valid_ms: millis(valid) };
+        let issued = self.fleet().await?.call(async |client| client.invite(&order).await).await?;
+        self.console.report(&issued, || issued.invite.clone());
+        Ok(())
+    }
+
+    pub(super) async fn revoke(&self, name: &Subject) -> Result<()> {
+        self.fleet().await?.call(async |client| client.revoke(name).await).await?;
+        self.console.done(&json!({ "revoked": name }), format_args!("revoked {name}"));
+        Ok(())
+    }
+
+    pub(super) async fn login(&self, invite: &str) -> Result<()> {
+        let invite: Invite = invite.parse()?;
+        if invite.role == Role::Worker {
+            let hint = "use it with `toki worker --join`; logging in needs one from `toki invite --role client`";
+            return Err(Problem::new(Code::WrongRole, "this invite is for the role worker", hint));
+        }
+        let (credential, identity) = Credential::join(&invite, &self.home.login()).await?;
+        let address = credential.endpoint.address;
+        self.console.done(
+            &json!({ "subject": identity.subject, "role": identity.role, "coordinator": address }),
+            format_args!(
+                "logged in to {address} as {}, with the role {}",
+                identity.subject, identity.role
+            ),
+        );
+        Ok(())
+    }
+
+    pub(super) async fn logout(&self) -> Result<()> {
+        let path = self.home.login();
+        if !path.exists() {
+            self.console.done(&json!({ "loggedOut": false }), "there is no login");
+            return Ok(());
+        }
+        if let Ok(Some(credential)) = Credential::load(&path)
+            && let Err(problem) = Client::new(&credential)?.surrender().await
+            && !matches!(problem.code, Code::CredentialRevoked | Code::Unauthenticated)
+        {
+            self.console.warn(format_args!(
+                "the credential stays valid until it is revoked: {}",
+                problem.message
+            ));
+        }
+        fs::remove_file(&path).at("remove", &path)?;
+        self.console
+            .done(&json!({ "loggedOut": true }), "logged out; commands run on this machine again");
+        Ok(())
+    }
+
+    pub(super) async fn down(&self) -> Result<()> {
+        let stopped = daemon::stop_background(&self.home).await?;
+        let remark = if stopped {
+            "stopped the background process"
+        } else {
+            "no background process is running"
+        };
+        self.console.done(&json!({ "stopped": stopped }), remark);
+        Ok(())
+    }
+
+    /// A coordinator that others can join, which the background one is not.
+    async fn fleet(&self) -> Result<Connection> {
+        // A script may have started one a moment ago.
+        for _ in 0..100 {
+            match Route::choose(&self.home, false) {
+                Route::Background => sleep(Duration::from_millis(20)).await,
+                route => return Ok(Connection::new(self.home.clone(), route, self.console)),
+            }
+        }
+        Err(Problem::new(
+            Code::CoordinatorUnreachable,
+            "no coordinator is running in this home, and there is no login",
+            "start one with `toki coordinator`, or log in with an admin's invite",
+        ))
+    }
+}
+
+fn worker_row(WorkerStatus { name, state, request, profile }: &WorkerStatus) -> [String; 6] {
+    let state = match (state, request) {
+        (WorkerState::Reconnecting, _) => "reconnecting".to_owned(),
+        (WorkerState::Unknown, _) => "unknown".to_owned(),
+        (_, Some(request)) => format!("busy with {request}"),
+        (_, None) => "idle".to_owned(),
+    };
+    let labels: Vec<_> = profile.labels.iter().map(|label| label.as_str()).collect();
+    let programs = profile.programs.iter().map(|program| program.as_str());
+    let runs: Vec<_> =
+        programs.chain(profile.capabilities.iter().map(|capability| capability.as_str())).collect();
+    [
+        name.to_string(),
+        profile.platform.to_string(),
+        state,
+        labels.join(","),
+        runs.join(","),
+        profile.version.clone(),
+    ]
+}

@@ -1,0 +1,81 @@
+//! What each command does.
+
+mod fleet;
+mod outbox;
+mod requests;
+mod run;
+mod sources;
+
+use toki_model::{Problem, Result};
+use tokio::runtime::Builder;
+
+use crate::{
+    cli::{Cli, Command},
+    connection::{Connection, Route},
+    console::Console,
+    daemon,
+    home::Home,
+};
+
+/// What every command works with.
+struct Context {
+    home: Home,
+    console: Console,
+    connection: Connection,
+}
+
+/// Gives the exit status.
+pub(crate) fn execute(cli: Cli, console: Console) -> Result<i32> {
+    let home = match &cli.command {
+        Command::Background { home } => Home(home.clone()),
+        _ => Home::find()?,
+    };
+    let is_daemon = matches!(
+        cli.command,
+        Command::Coordinator(_) | Command::Worker(_) | Command::Background { .. }
+    );
+    let mut builder =
+        if is_daemon { Builder::new_multi_thread() } else { Builder::new_current_thread() };
+    let runtime = builder.enable_all().build().map_err(Problem::internal)?;
+    let connection = Connection::new(home.clone(), Route::choose(&home, cli.local), console);
+    let status = runtime.block_on(Context { home, console, connection }.dispatch(cli));
+    // A thread may be stuck writing to a reader who has paused.
+    runtime.shutdown_background();
+    status
+}
+
+impl Context {
+    async fn dispatch(&self, cli: Cli) -> Result<i32> {
+        match cli.command {
+            Command::Program(line) => return self.run(cli.run, line).await,
+            Command::Run { options, line } => return self.run(options.or(cli.run), line).await,
+            Command::Wait { request, allow_no_tests } => {
+                return self.wait(&request, allow_no_tests).await;
+            }
+            Command::Retry { request, attempt, wait } => {
+                return self.retry(&request, attempt, wait).await;
+            }
+            Command::Verify { file, require_fresh } => return self.verify(&file, require_fresh),
+            Command::List { limit, state } => self.list(limit, state).await,
+            Command::Show { request, junit: false } => self.show(&request).await,
+            Command::Show { request, junit: true } => self.junit(&request).await,
+            Command::Logs { request, follow } => self.logs(&request, follow).await,
+            Command::Cancel(request) => self.cancel(&request).await,
+            Command::Receipt(request) => self.receipt(&request).await,
+            Command::Apply(request) => self.apply(&request).await,
+            Command::Source { commit, files } => self.source(commit.as_deref(), files),
+            Command::Outbox(command) => self.outbox(command).await,
+            Command::Workers => self.workers().await,
+            Command::Invite { role, name, expires } => self.invite(role, name, expires).await,
+            Command::Revoke { name } => self.revoke(&name).await,
+            Command::Login { invite } => self.login(&invite).await,
+            Command::Logout => self.logout().await,
+            Command::Down => self.down().await,
+            Command::Version => self.version(),
+            Command::Coordinator(options) => daemon::coordinator(&self.home, *options).await,
+            Command::Worker(options) => daemon::worker(&self.home, *options).await,
+            Command::Background { .. } => daemon::background(&self.home).await,
+        }
+        .map(|()| 0)
+    }
+}

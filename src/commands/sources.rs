@@ -1,0 +1,105 @@
+//! Commands about the checkout: what would be sent, what came back, and what a receipt is for.
+
+use std::{fs, io::Read, path::Path};
+
+use serde_json::json;
+use toki_model::{Code, ExecutionPayload, Expectation, IoContext, Problem, Result, decode_text};
+
+use super::Context;
+use crate::{
+    changes,
+    cli::Reference,
+    console::{count, plain},
+    project::Here,
+};
+
+/// The status of a check that was made and failed, as `grep` and `cmp` have it.
+const NOT_VERIFIED: i32 = 1;
+
+impl Context {
+    pub(super) fn source(&self, commit: Option<&str>, files: bool) -> Result<()> {
+        let here = Here::find()?;
+        let snapshot = here.snapshot(&self.home, commit, here.checkout.directory(), None)?;
+        if files {
+            let files = snapshot.files()?;
+            let line = |file: &toki_source::SentFile| {
+                plain(&file.path) + if file.extra { "\t(extra)" } else { "" }
+            };
+            self.console.report(&files, || files.iter().map(line).collect::<Vec<_>>().join("\n"));
+        } else {
+            let (source, project) = (snapshot.source(), here.project()?);
+            let identity = source.identity();
+            let document = json!({ "source": identity, "commit": source.commit, "uncommitted": source.uncommitted, "project": project });
+            self.console.report(&document, || identity.to_string());
+        }
+        Ok(())
+    }
+
+    pub(super) fn verify(&self, file: &Path, fresh: bool) -> Result<i32> {
+        let mut bytes = Vec::new();
+        if file == Path::new("-") {
+            std::io::stdin().read_to_end(&mut bytes).at("read", "stdin")?;
+        } else {
+            bytes = fs::read(file).at("read", file)?;
+        }
+        // PowerShell saves redirected output as UTF-16.
+        let verified =
+            match ExecutionPayload::read(&decode_text(&bytes).map_or(bytes, String::into_bytes)) {
+                Ok(payload) => {
+                    let snapshot = Here::find()?.snapshot(
+                        &self.home,
+                        None,
+                        &payload.asked.directory,
+                        Some(&payload.asked.command),
+                    )?;
+                    payload
+                        .verify(Expectation { source: snapshot.source().identity(), fresh })
+                        .map(|()| payload)
+                }
+                unreadable => unreadable,
+            };
+        let ExecutionPayload { receipt, asked, source, workspace, worker, .. } = match verified {
+            Ok(payload) => payload,
+            Err(problem) => {
+                self.console.error(&problem);
+                return Ok(NOT_VERIFIED);
+            }
+        };
+        let document = json!({ "verified": true, "receipt": receipt, "source": source.identity, "workspace": workspace });
+        self.console.report(&document, || {
+            plain(&format!(
+                "{receipt}: `{}` passed for this source, {workspace} on {worker}",
+                asked.command
+            ))
+        });
+        Ok(0)
+    }
+
+    pub(super) async fn apply(&self, reference: &Reference) -> Result<()> {
+        let here = Here::find()?;
+        let payload = self.execution(&self.connection.resolve(&reference.request).await?).await?;
+        let result =
+            changes::apply(&self.connection, &here.checkout, &payload.changed_files).await?;
+        for path in &result.applied {
+            self.console.note(format_args!("updated {path}"));
+        }
+        if !result.conflicts.is_empty() {
+            let paths: String =
+                result.conflicts.iter().map(|path| format!("\n{}", plain(path.as_str()))).collect();
+            let message = format!(
+                "kept {} that changed here since the run's source was sent{paths}",
+                count(result.conflicts.len(), "file")
+            );
+            return Err(Problem::new(
+                Code::ApplyConflict,
+                message,
+                "run the command again on what you have now, and apply that",
+            ));
+        }
+        self.console.report(&result, String::new);
+        if result.applied.is_empty() {
+            self.console.note("there is nothing to bring back");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! `toki.toml`: a repository's defaults.
+
+use std::{fmt::Display, fs, io, ops::Range, path::Path, str::FromStr};
+
+use toki_model::{Code, IoContext, Problem, Result, decode_text};
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
+
+use crate::cli::{RunOptions, Size, nearest};
+
+const FILE: &str = "toki.toml";
+
+const KEYS: &[&str] = &[
+    "project",
+    "env",
+    "include",
+    "history",
+    "worker",
+    "platform",
+    "timeout",
+    "queue-timeout",
+    "cpus",
+    "memory",
+    "tasks",
+    "fresh",
+    "warm",
+    "select",
+    "allow-no-tests",
+    "max-files",
+    "max-size",
+];
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Config {
+    pub(crate) defaults: RunOptions,
+    /// Variables to declare when they are set.
+    pub(crate) env: Vec<globset::Glob>,
+    pub(crate) include: Vec<String>,
+    pub(crate) history: bool,
+    pub(crate) max_files: Option<u64>,
+    pub(crate) max_size: Option<Size>,
+}
+
+/// What is wrong, and where in the text.
+struct Fault {
+    at: Range<usize>,
+    message: String,
+    hint: String,
+}
+
+type Value<'a> = Spanned<DeValue<'a>>;
+
+impl Config {
+    pub(crate) fn load(root: &Path) -> Result<Self> {
+        let path = root.join(FILE);
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
+            read => read.at("read", &path)?,
+        };
+        let text = decode_text(&bytes).map_err(|why| {
+            let message = format!("{} cannot be read: {why}", path.display());
+            Problem::new(Code::InvalidConfiguration, message, "save it as UTF-8")
+        })?;
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let mut config = Self::parse(&text).map_err(|Fault { at, message, hint }| {
+            let line = text.bytes().take(at.start).filter(|&byte| byte == b'\n').count() + 1;
+            Problem::new(
+                Code::InvalidConfiguration,
+                format!("{}, line {line}: {message}", path.display()),
+                hint,
+            )
+        })?;
+        config.defaults.select = config.defaults.select.map(|select| root.join(select));
+        Ok(config)
+    }
+
+    fn parse(text: &str) -> Result<Self, Fault> {
+        let table = DeTable::parse(text).map_err(|error| Fault {
+            at: error.span().unwrap_or_default(),
+            message: error.message().trim().to_owned(),
+            hint: "correct it; text goes in straight quotes, as in timeout = \"10m\"".to_owned(),
+        })?;
+        let mut config = Self::default();
+        for (key, value) in table.get_ref() {
+            config.set(key, value)?;
+        }
+        Ok(config)
+    }
+
+    fn set(&mut self, key: &Spanned<impl AsRef<str>>, value: &Value<'_>) -> Result<(), Fault> {
+        let name = key.get_ref().as_ref();
+        let defaults = &mut self.defaults;
+        let set = match name.replace('_', "-").as_str() {
+            "project" => one(value).map(|read| defaults.project = Some(read)),
+            "env" => list(value).map(|read| self.env = read),
+            "include" => list(value).map(|read| self.include = read),
+            "history" => flag(value).map(|read| self.history = read),
+            "worker" => one(value).map(|read| defaults.worker = Some(read)),
+            "platform" => list(value).map(|read| defaults.platform = read),
+            "timeout" => one(value).map(|read| defaults.timeout = Some(read)),
+            "queue-timeout" => one(value).map(|read| defaults.queue_timeout = Some(read)),
+            "cpus" => one(value).map(|read| defaults.cpus = Some(read)),
+            "memory" => one(value).map(|read| defaults.memory = Some(read)),
+            "tasks" => one(value).map(|read| defaults.tasks = Some(read)),
+            "fresh" => flag(value).map(|read| defaults.fresh = read),
+            "warm" => flag(value).map(|read| defaults.warm = read),
+            "select" => one(value).map(|read| defaults.select = Some(read)),
+            "allow-no-tests" => flag(value).map(|read| defaults.allow_no_tests = read),
+            "max-files" => one(value).map(|read| self.max_files = Some(read)),
+            "max-size" => one(value).map(|read| self.max_size = Some(read)),
+            _ => {
+                let hint =
+                    format!("the nearest known key is `{}`", nearest(name, KEYS.iter().copied()).0);
+                return Err(Fault {
+                    at: key.span(),
+                    message: format!("unknown key {name:?}"),
+                    hint,
+                });
+            }
+        };
+        let both = self.defaults.fresh && self.defaults.warm;
+        set.and_then(|()| {
+            if both { Err("`fresh` and `warm` exclude each other".to_owned()) } else { Ok(()) }
+        })
+        .map_err(|why| Fault {
+            at: value.span(),
+            message: format!("`{name}` cannot be used: {why}"),
+            hint: "correct it, or take the line out".to_owned(),
+        })
+    }
+}
+
+fn one<T: FromStr<Err: Display>>(value: &Value<'_>) -> Result<T, String> {
+    let text = match value.get_ref() {
+        DeValue::String(text) => text.to_string(),
+        DeValue::Integer(number) => number.to_string(),
+        DeValue::Float(number) => number.to_string(),
+        other => {
+            return Err(format!(
+                "it takes text or a number, and this is of the type {}",
+                other.type_str()
+            ));
+        }
+    };
+    text.parse().map_err(|error: T::Err| error.to_string())
+}
+
+/// One value stands for a list of one.
+fn list<T: FromStr<Err: Display>>(value: &Value<'_>) -> Result<Vec<T>, String> {
+    match value.get_ref() {
+        DeValue::Array(items) => items.iter().map(one).collect(),
+        _ => one(value).map(|only| vec![only]),
+    }
+}
+
+fn flag(value: &Value<'_>) -> Result<bool, String> {
+    value.get_ref().as_bool().ok_or_else(|| "it takes true or false, without quotes".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(bytes: impl AsRef<[u8]>) -> Result<Config> {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join(FILE), bytes).unwrap();
+        Config::load(root.path())
+    }
+
+    #[test]
+    fn it_reads_the_same_however_an_editor_saved_it() {
+        let text =
+            "project = \"café\"\nqueue_timeout = \"10m\" # long\ninclude = [\n  \"data/*\",\n]\n";
+        let expected = load(text).unwrap();
+        assert_eq!(expected.defaults.project, "café".parse().ok());
+        let utf16: Vec<u8> =
+            format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in
+            [format!("\u{feff}{text}").into_bytes(), text.replace('\n', "\r\n").into_bytes(), utf16]
+        {
+            assert_eq!(load(saved).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn an_unknown_key_gets_its_line_and_the_nearest_known_one() {
+        let problem = load("history = true\n\ntimout = \"5m\"\n").unwrap_err();
+        assert!(
+            problem.message.ends_with("toki.toml, line 3: unknown key \"timout\""),
+            "{problem}"
+        );
+        assert_eq!(problem.hint, "the nearest known key is `timeout`");
+    }
+
+    #[test]
+    fn every_key_that_a_hint_can_name_is_known() {
+        for key in KEYS {
+            let problem = load(format!("{key} = {{}}")).unwrap_err();
+            assert!(problem.message.contains(&format!("`{key}` cannot be used")), "{problem}");
+        }
+    }
+}

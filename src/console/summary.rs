@@ -1,0 +1,151 @@
+//! A request's summary, for people.
+
+use toki_model::{Counts, Ending, RequestState, RunResult, Summary, Timings, Verdict};
+
+use super::{BAD, Console, DOUBTFUL, GOOD, count, plain, table};
+
+impl Console {
+    /// The end of a run: one line, and what is needed to act on it.
+    pub(crate) fn closing(self, prefix: &str, summary: &Summary) {
+        if let Some(problem) =
+            summary.problem().filter(|_| summary.state != RequestState::Cancelled && !self.json)
+        {
+            self.error(&problem);
+        }
+        let findings = &summary.result.findings;
+        for test in &findings.unreported {
+            self.note(format_args!("{prefix}never reported: {} {}", test.suite, test.name));
+        }
+        if findings.omitted.unreported > 0 {
+            self.note(format_args!(
+                "{prefix}and {} more, listed by `toki show {} --junit`",
+                findings.omitted.unreported, summary.request
+            ));
+        }
+        let style = match (summary.exit_status(), findings.verdict) {
+            (_, Some(Verdict::NoTests | Verdict::Incomplete)) => DOUBTFUL,
+            (0, _) => GOOD,
+            _ => BAD,
+        };
+        let facts = [
+            tests(summary),
+            findings.reason.clone(),
+            summary.message.clone().filter(|_| summary.state == RequestState::Cancelled),
+            work(summary),
+        ];
+        let facts: String =
+            facts.into_iter().flatten().map(|fact| format!("; {}", plain(&fact))).collect();
+        self.line(format_args!(
+            "{prefix}{style}{}{style:#}{facts} ({})",
+            outcome(summary),
+            summary.request
+        ));
+    }
+}
+
+/// A word or two.
+pub(crate) fn outcome(summary: &Summary) -> String {
+    let RunResult { ending, exit_code, signal, findings, .. } = &summary.result;
+    match (ending, findings.verdict, exit_code, signal) {
+        (None, ..) => summary.state.to_string(),
+        (Some(ending @ (Ending::TimedOut | Ending::OutOfMemory)), ..) => ending.to_string(),
+        (_, Some(verdict), ..) => verdict.to_string(),
+        (_, _, Some(0), _) => "succeeded".to_owned(),
+        (_, _, Some(code), _) => format!("exited {code}"),
+        (_, _, None, signal) => format!("killed by signal {}", signal.unwrap_or_default()),
+    }
+}
+
+fn tests(summary: &Summary) -> Option<String> {
+    let Counts { selected, passed, failed, skipped, missing } = summary.result.findings.tests?;
+    let parts =
+        [(passed, "passed"), (failed, "failed"), (skipped, "skipped"), (missing, "missing")];
+    let parts: Vec<_> = parts
+        .iter()
+        .filter(|(number, _)| *number > 0)
+        .map(|(number, word)| format!("{number} {word}"))
+        .collect();
+    (!parts.is_empty()).then(|| format!("{}: {}", count(selected, "test"), parts.join(", ")))
+}
+
+fn work(summary: &Summary) -> Option<String> {
+    let (worker, timings) = (summary.worker.as_ref()?, summary.result.timings_ms?);
+    let seconds = (timings.prepare + timings.command + timings.publish) as f64 / 1000.0;
+    Some(format!("{seconds:.2}s {} on {worker}", summary.workspace))
+}
+
+/// All that the summary holds.
+pub(crate) fn details(summary: &Summary) -> String {
+    fn text(value: Option<impl ToString>) -> Option<String> {
+        value.map(|value| value.to_string())
+    }
+    let Summary { result, .. } = summary;
+    let changed: Vec<_> = result.changed_files.iter().map(|path| path.as_str()).collect();
+    let rows = [
+        ("request", text(Some(&summary.request))),
+        ("command", text(Some(&summary.command))),
+        ("project", text(Some(&summary.project))),
+        ("state", text(Some(summary.state))),
+        ("why", summary.problem().map(|problem| problem.to_string().replace('\n', "; "))),
+        ("hint", summary.hint.clone()),
+        ("ending", result.ending.map(|ending| {
+            result.exit_code.or(result.signal).map_or_else(|| ending.to_string(), |number| format!("{ending} {number}"))
+        })),
+        ("verdict", text(result.findings.verdict)),
+        ("because", result.findings.reason.clone()),
+        ("tests", tests(summary)),
+        ("source", text(result.source)),
+        ("worker", text(summary.worker.as_ref())),
+        ("platform", text(summary.platform)),
+        ("workspace", text(Some(summary.workspace))),
+        ("invalidated", result.invalidated.clone()),
+        ("compiled", result.compiled.map(|crates| count(crates as usize, "crate"))),
+        ("attempts", text(Some(summary.attempts))),
+        ("receipt", text(result.receipt.as_ref())),
+        ("changed", (!changed.is_empty()).then(|| changed.join(", "))),
+        ("timings", result.timings_ms.map(|Timings { snapshot, queued, prepare, command, publish }| {
+            format!("snapshot {snapshot} ms, queued {queued} ms, prepare {prepare} ms, command {command} ms, publish {publish} ms")
+        })),
+    ];
+    let mut lines =
+        vec![table(rows.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])))];
+    lines.extend(findings(summary));
+    lines.join("\n")
+}
+
+fn findings(summary: &Summary) -> Vec<String> {
+    let findings = &summary.result.findings;
+    let mut lines = Vec::new();
+    for diagnostic in &findings.diagnostics {
+        let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
+        let place =
+            diagnostic.file.as_ref().map(|file| format!("{file}{line}: ")).unwrap_or_default();
+        lines.push(plain(&format!("{}: {place}{}", diagnostic.level, diagnostic.message)));
+    }
+    for failure in &findings.failures {
+        lines.push(plain(&format!("failed: {} {}", failure.suite, failure.name)));
+        lines.extend(
+            failure
+                .output
+                .trim()
+                .lines()
+                .map(|line| format!("  | {}", plain(&line.replace('\t', "    ")))),
+        );
+    }
+    lines.extend(
+        findings
+            .unreported
+            .iter()
+            .map(|test| plain(&format!("never reported: {} {}", test.suite, test.name))),
+    );
+    if !findings.omitted.is_nothing() {
+        lines.push(format!(
+            "The rest is in `toki logs {0}` and `toki receipt {0}`.",
+            summary.request
+        ));
+    }
+    if !lines.is_empty() {
+        lines.insert(0, String::new());
+    }
+    lines
+}

@@ -1,0 +1,40 @@
+//! The `toki` program: its command line, its home, and what it prints. This is no library for
+//! others; that is `toki-client`.
+
+mod changes;
+mod cli;
+mod commands;
+mod config;
+mod connection;
+mod console;
+mod daemon;
+mod follow;
+mod home;
+mod project;
+mod signals;
+mod variables;
+
+use std::{env, process::ExitCode};
+
+use toki_model::{Code, status};
+
+use self::{cli::Cli, console::Console};
+
+pub fn main() -> ExitCode {
+    // The same executable supervises commands and gathers their evidence.
+    if let Some(code) = toki_evidence::intercept() {
+        return code;
+    }
+    if env::args_os().nth(1).is_some_and(|first| first == toki_contain::SUPERVISE) {
+        return toki_contain::supervise();
+    }
+
+    let cli = Cli::read();
+    let console = Console { json: cli.json, quiet: cli.quiet };
+    let status = commands::execute(cli, console).unwrap_or_else(|problem| {
+        console.error(&problem);
+        if problem.code == Code::Usage { status::USAGE } else { status::UNABLE }
+    });
+    // A status from a Windows worker may be too wide, and must not wrap around to success.
+    ExitCode::from(u8::try_from(status).unwrap_or(u8::MAX))
+}

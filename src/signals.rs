@@ -1,0 +1,38 @@
+//! Ctrl-C and SIGTERM: the first asks Toki to wind down, the second to stop now.
+
+use toki_model::{Problem, Result};
+use tokio_util::sync::CancellationToken;
+
+#[derive(Clone, Default)]
+pub(crate) struct Signals {
+    pub(crate) first: CancellationToken,
+    pub(crate) second: CancellationToken,
+}
+
+impl Signals {
+    /// From now on neither signal ends the process by itself.
+    pub(crate) fn catch() -> Result<Self> {
+        #[cfg(unix)]
+        let (interrupt, terminate) = {
+            use tokio::signal::unix::{SignalKind, signal};
+            (signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
+        };
+        #[cfg(windows)]
+        let (interrupt, terminate) =
+            (tokio::signal::windows::ctrl_c(), tokio::signal::windows::ctrl_break());
+
+        let (mut interrupt, mut terminate) =
+            (interrupt.map_err(Problem::internal)?, terminate.map_err(Problem::internal)?);
+        let signals = Self::default();
+        let Self { first, second } = signals.clone();
+        tokio::spawn(async move {
+            for token in [first, second] {
+                tokio::select! {
+                    _ = interrupt.recv() => token.cancel(),
+                    _ = terminate.recv() => token.cancel(),
+                }
+            }
+        });
+        Ok(signals)
+    }
+}
