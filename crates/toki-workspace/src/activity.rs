@@ -21,6 +21,11 @@ impl Job<'_> {
         self.work.tool == Tool::BuildScript
     }
 
+    /// Neither rustdoc nor a compiler that stops at a syntax error says what it read.
+    pub(crate) fn lists_inputs(&self) -> bool {
+        self.work.finished.is_some() && self.work.tool != Tool::Rustdoc
+    }
+
     pub(crate) fn covers(&self, time: SystemTime) -> bool {
         self.work.started <= time && self.lasted_until(time)
     }

@@ -20,11 +20,20 @@ use crate::{
     record::{Askers, Readers, Record},
 };
 
-/// A program that learns the commit either names Git's files or starts another program. The linker
-/// drops the standard library's code for that from those that never do. The last sign is a message
-/// of that code, which outlasts stripping.
-const MEANS_TO_ASK_GIT: [&str; 6] =
-    ["HEAD", ".git", "execvp", "popen", "CreateProcess", "nul byte found in provided data"];
+/// What a program that can learn the commit must contain. The linker drops the standard library's
+/// code for starting programs from those that never do.
+const MEANS_TO_ASK_GIT: [&str; 7] = [
+    // It names Git's files,
+    "HEAD",
+    ".git",
+    // or starts another program (the message is from that code, and outlasts stripping),
+    "execvp",
+    "popen",
+    "CreateProcess",
+    "nul byte found in provided data",
+    // or links the standard library dynamically, so that there is no telling.
+    "libstd-",
+];
 
 pub(crate) struct Invalidation<'a> {
     /// The repository's root, from the base.
@@ -97,24 +106,22 @@ impl<'a> Invalidation<'a> {
     /// The commit, its tags or the tree's cleanness changed.
     pub(crate) fn commit(&mut self, record: &Record) {
         let cause = "the commit or its uncommitted state changed";
+        let is_local = |unit: &&Unit| record.packages.is_local(unit.package());
         match record.history.askers {
-            Askers::Nobody => {}
-            Askers::Anybody => self.everything(cause),
-            // Only the first to ask leaves a mark, and that is often Cargo itself.
-            Askers::Local => {
-                let macros: BTreeSet<_> = (record.packages.iter())
-                    .filter_map(|(_, package)| package.is_macro.then_some(package.name.as_str()))
-                    .collect();
-                for unit in
-                    self.units.iter().filter(|unit| record.packages.is_local(unit.package()))
-                {
-                    let library =
-                        || macros.contains(unit.package()).then(|| unit.macro_library())?;
-                    if unit.script_program().or_else(library).is_some_and(|code| may_ask_git(&code))
-                    {
-                        self.package(unit.package(), cause);
-                    }
-                }
+            Askers::Nobody => return,
+            Askers::Anybody if !self.units.iter().all(|unit| is_local(&unit)) => {
+                return self.everything(cause);
+            }
+            Askers::Local | Askers::Anybody => {}
+        }
+        // Only the first to ask leaves a mark, and that is often Cargo itself.
+        let macros: BTreeSet<_> = (record.packages.iter())
+            .filter_map(|(_, package)| package.is_macro.then_some(package.name.as_str()))
+            .collect();
+        for unit in self.units.iter().filter(is_local) {
+            let library = || macros.contains(unit.package()).then(|| unit.macro_library())?;
+            if unit.script_program().or_else(library).is_some_and(|code| may_ask_git(&code)) {
+                self.package(unit.package(), cause);
             }
         }
     }
@@ -128,7 +135,7 @@ impl<'a> Invalidation<'a> {
         activity: &Activity,
         record: &Record,
     ) {
-        let cause = &format!("the last build wrote {}", shown(path, self.root));
+        let cause = &format!("the last run wrote {}", shown(path, self.root));
         activity.writers(times, &record.packages).for_each(|name| self.package(name, cause));
         if record.outputs.keys().any(|output| path.starts_with(&**output)) {
             return;

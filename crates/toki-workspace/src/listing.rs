@@ -1,10 +1,8 @@
 //! The files and folders that a source wants.
 
-use std::{
-    collections::HashSet,
-    path::{Component, Path},
-};
+use std::path::{Component, Path};
 
+use foldhash::HashSet;
 use toki_model::{Code, Problem, Result};
 use toki_source::{Entry, Kind, Tree};
 
@@ -24,7 +22,7 @@ impl Listing {
         let innermost = (occupied.filter_map(|path| path.parent()))
             .chain(empty.iter().map(|folder| folder.path.as_path()))
             .chain([tree.root()]);
-        let mut folders = HashSet::new();
+        let mut folders = HashSet::default();
         for folder in innermost {
             for folder in folder.ancestors() {
                 if folders.contains(folder) {

@@ -6,16 +6,12 @@ mod system;
 
 pub(crate) use self::system::*;
 
-/// Names this boot of the machine.
-#[cfg(target_os = "linux")]
+/// Names this boot of the machine. Where the system does not tell, every call gives another name.
 pub(crate) fn boot() -> String {
-    // Where the kernel does not tell, every start of the worker counts as a boot.
-    std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
-        .unwrap_or_else(|_| fastrand::u128(..).to_string())
-}
-
-/// Names this boot of the machine by its minute: the second is only an estimate.
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn boot() -> String {
-    (sysinfo::System::boot_time() / 60).to_string()
+    #[cfg(target_os = "linux")]
+    let name = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+    // The minute of the boot, since its second is only an estimate.
+    #[cfg(not(target_os = "linux"))]
+    let name = sysinfo::System::boot_time().ok().map(|seconds| (seconds / 60).to_string());
+    name.unwrap_or_else(|| fastrand::u128(..).to_string())
 }

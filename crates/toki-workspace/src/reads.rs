@@ -4,19 +4,19 @@
 //! later ones do not, so it tells whether the file was read before the build ended.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     fs::{self, File, FileTimes, Metadata},
     io,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
-use toki_cargo::{Tool, dep_info_inputs, normalize};
+use toki_cargo::{dep_info_inputs, normalize};
 use toki_model::{IoContext, Result};
 use toki_source::Kind;
 
 use crate::{
-    activity::Activity,
+    activity::{Activity, Job},
     clock::Clock,
     packages::Role,
     placing::{Change, How},
@@ -147,9 +147,12 @@ impl Evidence<'_> {
         };
         let built = self.activity.packages();
         for (path, time) in read {
-            if is_watched(record, &path) {
-                self.note(record, &path, time, &built);
+            if !is_watched(record, &path) {
+                continue;
             }
+            let holder = record.packages.holder(&path, &built).map(|package| &*package.name);
+            let readers = self.readers(record, &path, time, holder);
+            record.files.entry(path.into()).and_modify(|file| file.readers.merge(&readers));
         }
         let askers = heads(base, record).map(|head| self.askers(record, &head)).max();
         record.history.askers = record.history.askers.max(askers.unwrap_or_default());
@@ -161,39 +164,31 @@ impl Evidence<'_> {
             || time > self.activity.until() + MARK_LIFE
     }
 
-    fn note(
+    /// Who may have read this file unknown to Cargo. Its package is `holder`.
+    fn readers(
         &self,
-        record: &mut Record,
+        record: &Record,
         path: &Path,
         time: Option<SystemTime>,
-        built: &BTreeSet<&str>,
-    ) {
-        let holder = record.packages.holder(path, built).map(|package| package.name.as_str());
-        let Some(file) = record.files.get_mut(path) else { return };
+        holder: Option<&str>,
+    ) -> Readers {
+        let is_own = |job: &&Job| Some(job.unit.package()) == holder;
+        let jobs = (self.activity.jobs().filter(|job| time.is_none_or(|time| job.covers(time))))
+            .filter(|job| is_own(job) || record.packages.is_local(job.unit.package()));
+        let jobs: Vec<_> = jobs.collect();
         let role = Role::of(path);
-        let jobs_then = || self.activity.jobs().filter(|job| time.is_none_or(|t| job.covers(t)));
-        let own_jobs_then = || jobs_then().filter(|job| Some(job.unit.package()) == holder);
-
-        if file.compiled && matches!(role, Role::Rust | Role::Prose) {
+        let suspects = if record.files[path].compiled && matches!(role, Role::Rust | Role::Prose) {
             // A package is compiled after its own script. Another's is suspect only if the package
             // was not being compiled at the time.
-            let is_explained = own_jobs_then().any(|job| !job.is_script());
-            (jobs_then()
-                .filter(|job| time.is_some() && job.is_script())
-                .map(|job| job.unit.package()))
-            .filter(|name| Some(*name) == holder || !is_explained && record.packages.is_local(name))
-            .for_each(|name| file.readers.add(name));
-        } else if role == Role::Rust
-            && own_jobs_then()
-                .any(|job| job.work.finished.is_none() || job.work.tool == Tool::Rustdoc)
-        {
-            // Neither rustdoc nor a compiler that stops at a syntax error lists its inputs.
-            (jobs_then().map(|job| job.unit.package()))
-                .filter(|package| record.packages.is_local(package))
-                .for_each(|package| file.readers.add(package));
+            let is_explained = jobs.iter().any(|job| is_own(job) && !job.is_script());
+            let is_suspect = |job: &&Job| job.is_script() && (is_own(job) || !is_explained);
+            jobs.into_iter().filter(|job| time.is_some() && is_suspect(job)).collect()
+        } else if role == Role::Rust && jobs.iter().any(|job| is_own(job) && !job.lists_inputs()) {
+            jobs
         } else {
-            file.readers = Readers::Unknown;
-        }
+            return Readers::Unknown;
+        };
+        Readers::Known(suspects.iter().map(|job| job.unit.package().to_owned()).collect())
     }
 
     fn askers(&self, record: &Record, head: &Path) -> Askers {

@@ -1,12 +1,13 @@
 //! What Toki put in a workspace, and what it has learnt about the builds there.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     fs::Metadata,
     path::Path,
     time::SystemTime,
 };
 
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use toki_model::{Digest, ObjectId, SourceId};
 use toki_source::{Entry, Kind};
@@ -32,8 +33,8 @@ impl Default for Record {
     fn default() -> Self {
         Self {
             source: None,
-            files: HashMap::new(),
-            folders: HashSet::new(),
+            files: HashMap::default(),
+            folders: HashSet::default(),
             packages: Packages::default(),
             history: History::default(),
             outputs: BTreeMap::new(),

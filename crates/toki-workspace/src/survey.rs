@@ -4,7 +4,10 @@ use std::{
     collections::HashSet,
     fs::{self, Metadata},
     io::ErrorKind,
+    mem,
+    panic::resume_unwind,
     path::{Path, PathBuf},
+    thread::{self, ScopedJoinHandle},
     time::SystemTime,
 };
 
@@ -14,6 +17,9 @@ use crate::{
     disk, os, reads,
     record::{Record, Stamp},
 };
+
+/// Fewer are listed sooner than a thread starts.
+const FOLDERS_PER_THREAD: usize = 64;
 
 /// What has happened to the files since they were prepared. Paths start from the base.
 #[derive(Default)]
@@ -32,18 +38,25 @@ impl Survey {
     /// Also gives folders their permissions back, without which they could not be listed.
     pub(crate) fn take(base: &Path, record: &Record) -> Result<Self> {
         let usual = fs::metadata(base.parent().unwrap_or(base)).at("inspect", base)?;
-        let mut walk = Walk { base, record, usual, found: Vec::new(), survey: Self::default() };
         let top = fs::symlink_metadata(base).at("inspect", base)?;
         if !top.is_dir() {
             return Err(Problem::io("list", base, &ErrorKind::NotADirectory.into()));
         }
-        walk.visit(PathBuf::new(), &top)?;
+        let walk = Walk { base, record, usual };
+        let mut all = Findings::default();
+        walk.sort(PathBuf::new(), top, &mut all);
+        while !all.folders.is_empty() {
+            for part in walk.share_out(&mem::take(&mut all.folders)) {
+                all.absorb(part?);
+            }
+        }
 
-        let Walk { found, mut survey, .. } = walk;
-        if found.len() < record.files.len() + record.folders.len() {
-            let found: HashSet<_> = found.into_iter().collect();
+        let Findings { present, mut survey, .. } = all;
+        if present.len() < record.files.len() + record.folders.len() {
+            let present: HashSet<_> = present.into_iter().collect();
             let all = record.files.keys().chain(&record.folders).map(|place| &**place);
-            survey.missing = all.filter(|path| !found.contains(path)).map(Path::to_owned).collect();
+            survey.missing =
+                all.filter(|path| !present.contains(path)).map(Path::to_owned).collect();
         }
         Ok(survey)
     }
@@ -53,54 +66,86 @@ impl Survey {
     }
 }
 
+#[derive(Default)]
+struct Findings<'a> {
+    survey: Survey,
+    /// The record's files and folders that were seen.
+    present: Vec<&'a Path>,
+    /// The folders still to be listed.
+    folders: Vec<(PathBuf, Metadata)>,
+}
+
+impl Findings<'_> {
+    fn absorb(&mut self, other: Self) {
+        self.survey.touched.extend(other.survey.touched);
+        self.survey.strays.extend(other.survey.strays);
+        self.survey.read.extend(other.survey.read);
+        self.present.extend(other.present);
+        self.folders.extend(other.folders);
+    }
+}
+
 struct Walk<'a> {
     base: &'a Path,
     record: &'a Record,
     /// A folder that no command works in, and so has the permissions of a new one.
     usual: Metadata,
-    found: Vec<&'a Path>,
-    survey: Survey,
 }
 
-impl Walk<'_> {
-    fn visit(&mut self, path: PathBuf, metadata: &Metadata) -> Result<()> {
-        let record = self.record;
+impl<'a> Walk<'a> {
+    /// Lists one level of folders, on several threads if it is large.
+    fn share_out(&self, folders: &[(PathBuf, Metadata)]) -> Vec<Result<Findings<'a>>> {
+        if folders.len() <= FOLDERS_PER_THREAD {
+            return vec![self.list(folders)];
+        }
+        let threads = thread::available_parallelism().map_or(1, usize::from);
+        let shares = folders.chunks(folders.len().div_ceil(threads).max(FOLDERS_PER_THREAD));
+        thread::scope(|scope| {
+            let threads: Vec<_> = shares.map(|share| scope.spawn(|| self.list(share))).collect();
+            let join = |thread: ScopedJoinHandle<_>| {
+                thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+            };
+            threads.into_iter().map(join).collect()
+        })
+    }
+
+    fn list(&self, folders: &[(PathBuf, Metadata)]) -> Result<Findings<'a>> {
+        let mut findings = Findings::default();
+        for (folder, metadata) in folders {
+            let absolute = self.base.join(folder);
+            if os::mode(metadata) != os::mode(&self.usual) {
+                fs::set_permissions(&absolute, self.usual.permissions()).at("unlock", &absolute)?;
+            }
+            for child in disk::children(&absolute)? {
+                let metadata = child.metadata().at("inspect a file in", &absolute)?;
+                self.sort(folder.join(child.file_name()), metadata, &mut findings);
+            }
+        }
+        Ok(findings)
+    }
+
+    fn sort(&self, path: PathBuf, metadata: Metadata, findings: &mut Findings<'a>) {
+        let (record, Findings { survey, present, folders }) = (self.record, findings);
         if metadata.is_dir() {
-            if let Some(place) = record.folders.get(path.as_path()) {
-                self.found.push(place);
-                return self.enter(&path, metadata);
+            let place = record.folders.get(path.as_path());
+            if place.is_none() && record.outputs.contains_key(path.as_path()) {
+                return;
             }
-            if record.outputs.contains_key(path.as_path()) {
-                return Ok(());
-            }
-            if record.leads_to_output(&path) || path.as_os_str().is_empty() {
-                return self.enter(&path, metadata);
+            if place.is_some() || record.leads_to_output(&path) || path.as_os_str().is_empty() {
+                present.extend(place.map(|place| &**place));
+                return folders.push((path, metadata));
             }
         } else if let Some((place, file)) = record.files.get_key_value(path.as_path()) {
-            self.found.push(place);
-            if Stamp::of(metadata) != file.stamp {
-                self.survey.touched.push(path.clone());
+            present.push(place);
+            if Stamp::of(&metadata) != file.stamp {
+                survey.touched.push(path.clone());
             }
-            self.survey.read.extend(reads::mark(metadata).map(|time| (path, time)));
-            return Ok(());
+            return survey.read.extend(reads::mark(&metadata).map(|time| (path, time)));
         }
         let is_history = record.history.folders.iter().any(|folder| **folder == path);
         let is_output = path.ancestors().skip(1).any(|above| record.outputs.contains_key(above));
         if !is_history && !is_output {
-            self.survey.strays.push(path);
+            survey.strays.push(path);
         }
-        Ok(())
-    }
-
-    fn enter(&mut self, folder: &Path, metadata: &Metadata) -> Result<()> {
-        let absolute = self.base.join(folder);
-        if os::mode(metadata) != os::mode(&self.usual) {
-            fs::set_permissions(&absolute, self.usual.permissions()).at("unlock", &absolute)?;
-        }
-        for child in disk::children(&absolute)? {
-            let metadata = child.metadata().at("inspect a file in", &absolute)?;
-            self.visit(folder.join(child.file_name()), &metadata)?;
-        }
-        Ok(())
     }
 }

@@ -54,6 +54,23 @@ fn a_syntax_error_and_its_repair_leave_other_crates_alone() {
 }
 
 #[test]
+fn documenting_and_editing_in_turn_leaves_other_crates_alone() {
+    let (mut worker, repository) = (Worker::new(), Repository::workspace());
+    worker.args = "doc --no-deps --package=leaf";
+    repository.member("base", ("lib.rs", ""), &[]).member(
+        "leaf",
+        ("lib.rs", "pub struct Old;"),
+        &["base"],
+    );
+    assert_eq!(worker.run(&repository).summary(), ("", 2, ""));
+    let run = worker.run(repository.write("crates/leaf/src/lib.rs", "pub struct New;"));
+    assert_eq!(run.summary().1, 1);
+    let is_documented =
+        |name| run.root.join(format!("target/doc/leaf/struct.{name}.html")).exists();
+    assert_eq!(["Old", "New"].map(is_documented), [false, true]);
+}
+
+#[test]
 fn among_fifty_crates_a_module_a_commit_or_a_readme_leaves_the_others_alone() {
     let (mut worker, repository) = (Worker::new(), Repository::workspace());
     worker.args = "check";

@@ -2,7 +2,10 @@
 
 use std::{fs, os::unix::fs::symlink, path::Path};
 
-use crate::fixture::{Repository, Worker, set_mode, write};
+use crate::{
+    fixture::{Repository, Worker, manifest, set_mode, write},
+    placing::inventory,
+};
 
 const HELLO: &str = r#"fn main() { print!("hello") }"#;
 
@@ -69,6 +72,21 @@ fn files_that_a_test_spoils_are_restored_without_following_its_links() {
 }
 
 #[test]
+fn a_tree_of_many_folders_is_restored_in_all_of_them() {
+    let (worker, repository) = (Worker::new(), Repository::new());
+    (0..200).for_each(|n| _ = repository.write(&format!("{n}/file"), "source"));
+    let workspace = worker.prepare(&repository).unwrap();
+    for n in 0..200 {
+        write(&workspace.root().join(format!("{n}/{}", ["file", "stray"][n % 2])), "spoilt");
+    }
+    drop(workspace);
+    assert_eq!(
+        inventory(worker.prepare(&repository).unwrap().root()),
+        inventory(&repository.path(""))
+    );
+}
+
+#[test]
 fn no_test_finds_a_program_whose_source_is_gone_or_that_another_overwrote() {
     let (worker, repository) = (Worker::new(), Repository::program(HELLO));
     repository.write("src/bin/old-tool.rs", HELLO);
@@ -106,7 +124,7 @@ fn a_script_that_writes_outside_out_dir_writes_there_again() {
         );
         repository.write("src/main.rs", &main).write("committed.txt", "old");
         assert_eq!(worker.run(&repository).output(), "made");
-        let reason = format!("app: the last build wrote {path}");
+        let reason = format!("app: the last run wrote {path}");
         assert_eq!(worker.run(&repository).summary(), ("made", 1, &*reason));
     }
 }
@@ -133,7 +151,7 @@ fn examples_libraries_and_tests_stay_built_from_run_to_run() {
         std::fs::File::create_new(concat!(env!("CARGO_TARGET_TMPDIR"), "/once")).unwrap();
     }"#;
     repository
-        .write("Cargo.toml", &crate::fixture::manifest("app", kinds))
+        .write("Cargo.toml", &manifest("app", kinds))
         .write("src/lib.rs", "")
         .write("examples/first-steps.rs", HELLO)
         .write("tests/it.rs", uses_tmp);
