@@ -9,7 +9,9 @@ const script = process.argv[1];
 
 if (isMainThread && process.env["NODE_TEST_CONTEXT"] && script !== undefined) {
   // A process that a test forks inherits these options, and must not speak for the file.
-  process.execArgv = process.execArgv.filter((option) => option !== `--require=${__filename}`);
+  process.execArgv = process.execArgv.filter(
+    (option) => canonical(option.replace(/^--require=/, "")) !== __filename,
+  );
 
   const file = canonical(script);
   let idle = false;

@@ -155,7 +155,7 @@ impl Collector {
         let mut built = false;
         if let (Some(harness), Some(records)) = (self.harness, &mut self.records) {
             harness.finish(exit, records, &mut observed(&mut self.diagnostics, sink));
-            built = !records.build_failed();
+            built = exit.exit_code.is_some() && !records.build_failed();
         }
         let mut evidence = self.diagnostics.map(Diagnostics::finish).unwrap_or_default();
         if built {

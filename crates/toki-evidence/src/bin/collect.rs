@@ -44,19 +44,30 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         stderr_is_terminal: false,
     })?;
 
-    let mut child = process::Command::new(&collector.command().program)
+    let mut command = process::Command::new(&collector.command().program);
+    command
         .args(&collector.command().args)
         .env_clear()
-        .envs(collector.environment().iter().cloned())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()?;
-    let collector = Mutex::new(collector);
-    thread::scope(|scope| {
-        scope.spawn(|| relay(child.stdout.take(), Stream::Stdout, &collector));
-        relay(child.stderr.take(), Stream::Stderr, &collector);
+        .envs(collector.environment().iter().cloned());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    let mut child = command.spawn()?;
+    let (stdout, stderr, collector) =
+        (child.stdout.take(), child.stderr.take(), Mutex::new(collector));
+    let status = thread::scope(|scope| {
+        scope.spawn(|| relay(stdout, Stream::Stdout, &collector));
+        scope.spawn(|| relay(stderr, Stream::Stderr, &collector));
+        let status = child.wait();
+        // What the tests left behind would keep the pipes open.
+        #[cfg(unix)]
+        let _ = rustix::process::kill_process_group(
+            rustix::process::Pid::from_child(&child),
+            rustix::process::Signal::KILL,
+        );
+        status
     });
-    let code = child.wait()?.code().ok_or("the command was killed")?;
+    let code = status?.code().ok_or("the command was killed")?;
 
     let evidence =
         collector.into_inner().expect("no relay panicked").finish(Exit::exited(code), &mut print);

@@ -12,7 +12,7 @@ use std::{
 
 use tempfile::TempDir;
 use toki_cargo::Config;
-use toki_model::{Configuration, Environment};
+use toki_model::{CargoLine, Configuration, Environment};
 use toml::{Table, Value};
 
 use super::{
@@ -64,6 +64,7 @@ fn install(run: &Run<'_>, driver: Driver, configuration: &mut Configuration) -> 
     let toolchain = Toolchain::of(run)?;
     configuration.toolchain = Some(toolchain.version.clone());
     let log_warning = toolchain.log_warning()?;
+    check_alias(&config, &run.command.args)?;
 
     let named = configuration.targets.iter().filter(|triple| *triple != "host-tuple");
     let triples = named.chain([&toolchain.host]).map(String::as_str).collect();
@@ -104,6 +105,17 @@ fn install(run: &Run<'_>, driver: Driver, configuration: &mut Configuration) -> 
         traces: Traces::new(folder.path(), &file, &plan, &runners),
         _folder: folder,
     })
+}
+
+/// A project can redefine `cargo t`, and Toki's options would then reach the wrong program.
+fn check_alias(config: &Config, args: &[String]) -> Result<(), Gap> {
+    let alias =
+        config.get(&["alias", "t"]).filter(|_| CargoLine::parse(args).subcommand == Some("t"));
+    let words = alias.and_then(|alias| runners::words(&alias)).unwrap_or_default();
+    if words.first().is_some_and(|first| first != "test") || words.iter().any(|word| word == "--") {
+        return Err("this project redefines `cargo t`; spell the command out".to_owned());
+    }
+    Ok(())
 }
 
 fn default_targets(config: &Config) -> BTreeSet<String> {

@@ -1,10 +1,14 @@
 //! Collects from `cargo nextest run`.
 
+mod announcement;
 mod tries;
 
 use toki_model::{Exit, Stream};
 
-use self::tries::{Announced, Tries};
+use self::{
+    announcement::{Announced, Listener},
+    tries::Tries,
+};
 use super::{
     arguments,
     hooks::{self, Hooks},
@@ -13,7 +17,7 @@ use crate::{
     Run, Sink,
     collector::{Harness, Hooked, Prepared},
     helper::Driver,
-    output::{Gate, Lines, Passage, Seeker, plain},
+    output::{Gate, Passage, Seeker, plain},
     records::Records,
 };
 
@@ -22,8 +26,8 @@ struct Nextest {
     gate: Gate,
     /// Finds the `--config` in the command that nextest prints when the build fails.
     option: Seeker,
-    stderr: Lines,
-    /// What nextest said before it started the first test, and so before a test could print.
+    listener: Listener,
+
     announced: Option<Announced>,
     /// The user asked for each test to run many times.
     stress: bool,
@@ -42,7 +46,7 @@ pub(crate) fn prepare(run: &Run<'_>) -> Option<Prepared> {
         let harness = Box::new(Nextest {
             option: Seeker::new(format!(" {}", shell_words::join(option))),
             gate: Gate::new("info: "),
-            stderr: Lines::default(),
+            listener: Listener::new(),
             announced: None,
             stress: arguments::split(args).0.iter().any(|arg| arg.starts_with("--stress-")),
             hooks,
@@ -62,6 +66,10 @@ impl Nextest {
             });
         });
     }
+
+    fn end_preamble(&mut self, pass: &mut impl FnMut(&[u8])) {
+        self.hooks.traces.remove(&[self.gate.release(), self.option.release()].concat(), pass);
+    }
 }
 
 impl Harness for Nextest {
@@ -74,15 +82,18 @@ impl Harness for Nextest {
             if self.announced.is_some() {
                 self.hooks.traces.remove(part, &mut pass);
             } else {
-                self.stderr.push(part, |line| self.announced = Announced::parse(&plain(line)));
                 self.filter_preamble(part, &mut pass);
+                self.announced = self.listener.hear(part);
+                if self.announced.is_some() {
+                    self.end_preamble(&mut pass);
+                }
             }
         }
     }
 
     fn finish(mut self: Box<Self>, exit: Exit, records: &mut Records, sink: Sink<'_>) {
         let mut pass = |bytes: &[u8]| sink(Stream::Stderr, bytes);
-        self.hooks.traces.remove(&[self.gate.release(), self.option.release()].concat(), &mut pass);
+        self.end_preamble(&mut pass);
         self.hooks.traces.finish(&mut pass);
 
         let mut tries = Tries::new(self.stress, records);

@@ -106,7 +106,8 @@ pub(super) fn without_arrays(
     Ok(runners)
 }
 
-fn words(setting: &Setting) -> Option<Vec<String>> {
+/// A program and its arguments, from a string or an array.
+pub(super) fn words(setting: &Setting) -> Option<Vec<String>> {
     let mut words: Vec<_> = match &setting.value {
         Value::String(line) => line.split_whitespace().map(str::to_owned).collect(),
         Value::Array(items) => {

@@ -82,7 +82,6 @@ impl Harness for CargoTest {
         }
         let mut binaries = Binaries::new(expected.unwrap_or_default(), &mut self.failures, records);
         let read = self.hooks.journal.read(|entry| binaries.take(entry));
-        binaries.finish();
-        read.unwrap_or_else(|gap| records.gap(gap));
+        binaries.finish(read);
     }
 }

@@ -27,9 +27,10 @@ struct Doctests<'a> {
 
 pub(super) fn run(context: &Context<'_>, args: &[OsString]) -> io::Result<ExitStatus> {
     let doctests = Doctests::new(context, args);
-    // Build scripts are told of this rustdoc too, and only they have `NUM_JOBS` and `HOST`.
-    let in_build_script =
-        ["NUM_JOBS", "HOST", "OUT_DIR"].iter().all(|name| env::var_os(name).is_some());
+    // Build scripts are told of this rustdoc too, and only they have all of these variables.
+    let in_build_script = ["NUM_JOBS", "CARGO_CFG_TARGET_OS", "CARGO_ENCODED_RUSTFLAGS"]
+        .iter()
+        .all(|name| env::var_os(name).is_some());
     if in_build_script || !args.iter().any(|arg| arg == "--test") {
         let mut command = context.command(&context.plan.rustdoc);
         command.args(args);

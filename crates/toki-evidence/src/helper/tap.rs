@@ -17,7 +17,7 @@ use super::{Context, micros_since, status};
 use crate::{collector::Gap, libtest::LogLine};
 
 /// Marks the log's end, since a process that a test leaves behind may keep the pipe open.
-const END: &[u8] = b"\0";
+const END: &[u8] = b"\0toki: the log has ended";
 
 pub(super) struct Tap {
     pipe: Pipe,

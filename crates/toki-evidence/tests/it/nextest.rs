@@ -22,6 +22,9 @@ fn the_output_and_the_counts_are_nextests_own() {
     project.compare("cargo nextest run --no-capture -- --exact a").expect(Passed, [1, 0, 0, 0]);
     project.compare("cargo nextest run --run-ignored only").expect(Passed, [1, 0, 0, 0]);
     project.compare("cargo nextest run no_such --no-tests pass").expect(NoTests, [0; 4]);
+    project
+        .compare("cargo nextest run --status-level none --cargo-quiet -E test(=a)")
+        .expect(Passed, [1, 0, 0, 0]);
     project.run("cargo nextest run --stress-count 2 -E test(=a)").expect(Passed, [1, 0, 0, 0]);
     assert_eq!(project.compare("cargo nextest run --no-run").evidence.verdict, None);
 }
@@ -64,6 +67,20 @@ fn a_test_that_nextest_times_out_has_failed() {
 fn a_failed_build_fails_with_its_diagnostics() {
     let findings = Project::library("x").compare("cargo nextest run --lib").expect(Failed, [0; 4]);
     assert_eq!(findings.diagnostics.iter().map(|error| error.line).collect::<Vec<_>>(), [Some(1)]);
+}
+
+#[cfg(unix)]
+#[test]
+#[ignore = "needs nextest"]
+fn a_terminal_shows_no_trace_of_the_hooks() {
+    let mut project = Project::library("#[test] fn t() {}");
+    project.terminal = true;
+    for line in ["cargo nextest run", "cargo nextest run --no-capture"] {
+        let ran = project.run(line);
+        ran.expect(Passed, [1, 0, 0, 0]);
+        let stderr = String::from_utf8_lossy(&ran.stderr);
+        assert!(!stderr.contains("runner") && !stderr.contains("logfile"), "{stderr}");
+    }
 }
 
 #[cfg(unix)]

@@ -166,9 +166,39 @@ fn without_evidence_the_command_still_runs_and_the_verdict_says_why() {
     let mut project = Project::library(MIXED);
     let findings = project.compare("cargo test -- --logfile own.log").expect(Incomplete, [0; 4]);
     assert!(findings.reason.unwrap().contains("--logfile"));
+    project = project.file(".cargo/config.toml", "alias.t = 'test -- --nocapture'");
+    let findings = project.compare("cargo t").expect(Incomplete, [0; 4]);
+    assert!(findings.reason.unwrap().contains("redefines `cargo t`"));
     project.helper = project.root().join("absent");
     let findings = project.compare("cargo test").expect(Incomplete, [0; 4]);
     assert!(findings.reason.unwrap().contains("cannot set up"));
+}
+
+#[cfg(unix)]
+#[test]
+fn results_that_cannot_be_saved_give_no_pass() {
+    let project = Project::library(
+        r#"#[test] fn t() {
+            let log = std::path::PathBuf::from(std::env::args().nth(2).unwrap());
+            std::fs::remove_file(log.with_file_name("journal.jsonl")).unwrap();
+        }"#,
+    );
+    let findings = project.run("cargo test").expect(Incomplete, [0; 4]);
+    assert!(findings.reason.unwrap().contains("could not be saved"));
+}
+
+#[test]
+#[ignore = "needs a nightly toolchain"]
+fn each_toolchain_is_probed_for_itself() {
+    let project = Project::empty()
+        .package("", "p", "2024", "")
+        .file("src/lib.rs", "//! ```\n//! ```\n#[test] fn t() {}");
+    for (line, nightly) in [("cargo test -v", false), ("cargo +nightly test -v", true)] {
+        let ran = project.compare(line);
+        ran.expect(Passed, [2, 0, 0, 0]);
+        let toolchain = ran.evidence.run.unwrap().configuration.toolchain.unwrap();
+        assert_eq!(toolchain.contains("nightly"), nightly);
+    }
 }
 
 #[test]

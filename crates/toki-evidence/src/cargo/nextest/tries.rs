@@ -4,27 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use toki_model::{Durations, Exit, FailedTry, TestId, TestOutcome, TestRecord};
 
+use super::announcement::Announced;
 use crate::{helper::TryEntry, records::Records};
-
-/// `Starting 3 tests across 1 binary (1 test and 2 binaries skipped)`
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Announced {
-    tests: usize,
-    /// Those that are ignored, and those that a filter left out.
-    skipped: usize,
-}
-
-impl Announced {
-    pub(super) fn parse(line: &str) -> Option<Self> {
-        let count = |text: &str| {
-            let (number, noun) = text.split_once(' ')?;
-            number.parse().ok().filter(|_| noun.starts_with("test"))
-        };
-        let (tests, rest) = line.trim_start().strip_prefix("Starting ")?.split_once(" across ")?;
-        let skipped = rest.split_once('(').and_then(|(_, skipped)| count(skipped));
-        Some(Self { tests: count(tests)?, skipped: skipped.unwrap_or(0) })
-    }
-}
 
 pub(super) struct Tries<'a> {
     stress: bool,
@@ -131,17 +112,6 @@ mod tests {
     use toki_model::Verdict;
 
     use super::*;
-
-    #[test]
-    fn the_announcement_counts_tests_and_not_binaries() {
-        for (line, tests, skipped) in [
-            ("    Starting 1 test across 1 binary", 1, 0),
-            ("    Starting 3 tests across 1 binary (2 tests and 4 binaries skipped)", 3, 2),
-            ("    Starting 0 tests across 0 binaries (4 binaries skipped)", 0, 0),
-        ] {
-            assert_eq!(Announced::parse(line), Some(Announced { tests, skipped }));
-        }
-    }
 
     #[test]
     fn dropping_or_doubling_any_entry_never_passes() {

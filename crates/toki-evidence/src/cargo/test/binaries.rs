@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, path::PathBuf};
 use toki_model::{Durations, TestOutcome, TestRecord};
 
 use crate::{
+    collector::Gap,
     helper::{Begun, BinaryEntry, Ended, Kind},
     libtest::{self, Failures, LogLine},
     records::Records,
@@ -43,7 +44,9 @@ impl<'a> Binaries<'a> {
         }
     }
 
-    pub(super) fn finish(mut self) {
+    /// `read` says whether the journal was whole, which explains any other gap.
+    pub(super) fn finish(mut self, read: Result<(), Gap>) {
+        read.unwrap_or_else(|gap| self.records.gap(gap));
         self.close(None);
         for executable in self.expected {
             let name = executable.file_name().unwrap_or_default().display();
@@ -131,7 +134,7 @@ mod tests {
             let mut binaries =
                 Binaries::new(["unit".into(), "opaque".into()].into(), &mut failures, records);
             journal.into_iter().for_each(|entry| binaries.take(entry));
-            binaries.finish();
+            binaries.finish(Ok(()));
         })
     }
 
