@@ -40,6 +40,28 @@ fn the_least_recently_used_idle_workspace_goes_and_never_a_busy_one() {
 }
 
 #[test]
+fn workers_that_share_the_workspaces_never_get_or_evict_each_others() {
+    let worker = Worker::new().restarted(1);
+    let names = ["a", "b", "c", "d"];
+    let trees = names.map(|name| worker.receive(Repository::new().write("owner", name)));
+    std::thread::scope(|scope| {
+        for (name, tree) in names.iter().zip(&trees) {
+            let worker = &worker;
+            scope.spawn(move || {
+                for _ in 0..10 {
+                    let workspace = worker.prepare_tree("shop", &**tree).unwrap();
+                    assert!(worker.workspaces.make_room().unwrap());
+                    assert_eq!(
+                        std::fs::read_to_string(workspace.root().join("owner")).unwrap(),
+                        *name
+                    );
+                }
+            });
+        }
+    });
+}
+
+#[test]
 fn what_a_run_leaves_counts_towards_the_budget() {
     let mut worker = Worker::new().restarted(3 * MIB / 2);
     worker.args = "-V";

@@ -45,7 +45,7 @@ fn a_syntax_error_and_its_repair_leave_other_crates_alone() {
     repository.member("base", ("lib.rs", ""), &[]).member("leaf", ("lib.rs", "fn ("), &["base"]);
     assert!(!worker.run(&repository).succeeded);
     repository.write("crates/leaf/src/lib.rs", "");
-    assert_eq!(worker.run(&repository).summary().1, 1);
+    assert_eq!(worker.run(&repository).summary().1, if worker.sees_first_reads() { 1 } else { 2 });
 
     repository.write("crates/leaf/src/lib.rs", "fn (");
     assert!(!worker.run(&repository).succeeded);
@@ -64,7 +64,7 @@ fn documenting_and_editing_in_turn_leaves_other_crates_alone() {
     );
     assert_eq!(worker.run(&repository).summary(), ("", 2, ""));
     let run = worker.run(repository.write("crates/leaf/src/lib.rs", "pub struct New;"));
-    assert_eq!(run.summary().1, 1);
+    assert_eq!(run.summary().1, if worker.sees_first_reads() { 1 } else { 2 });
     let is_documented =
         |name| run.root.join(format!("target/doc/leaf/struct.{name}.html")).exists();
     assert_eq!(["Old", "New"].map(is_documented), [false, true]);

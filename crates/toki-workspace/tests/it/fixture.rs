@@ -43,11 +43,14 @@ pub(crate) fn manifest(name: &str, rest: &str) -> String {
 pub(crate) struct Repository {
     folder: TempDir,
     pub(crate) project: String,
+    /// The folders beside it that are sent too.
+    pub(crate) outside: Vec<PathBuf>,
 }
 
 impl Repository {
     pub(crate) fn new() -> Self {
-        let repository = Self { folder: tempfile::tempdir().unwrap(), project: "shop".into() };
+        let folder = tempfile::tempdir().unwrap();
+        let repository = Self { folder, project: "shop".into(), outside: Vec::new() };
         fs::create_dir(repository.path("")).unwrap();
         repository.git(&["init", "-q"]);
         repository.write(".gitignore", "/target\n");
@@ -216,7 +219,8 @@ impl Worker {
     }
 
     pub(crate) fn receive(&self, repository: &Repository) -> Box<dyn Tree> {
-        let options = SnapshotOptions::new(repository.folder.path().join("scratch"));
+        let mut options = SnapshotOptions::new(repository.folder.path().join("scratch"));
+        options.outside.clone_from(&repository.outside);
         let snapshot =
             Checkout::discover(&repository.path("")).unwrap().snapshot(&options).unwrap();
         let pack = snapshot.pack(&[]).unwrap().file;

@@ -75,6 +75,26 @@ fn a_cargo_workspace_below_the_root_is_warm_and_goes_with_its_output() {
 }
 
 #[test]
+fn a_dependency_beside_the_repository_is_current_and_never_a_leftover() {
+    let (worker, mut repository) =
+        (Worker::new(), Repository::program(r#"fn main() { print!("{}", dep::N) }"#));
+    repository
+        .write("Cargo.toml", &manifest("app", "[dependencies]\ndep.path = '../dep'"))
+        .write("../dep/Cargo.toml", &manifest("dep", ""))
+        .write("../dep/src/lib.rs", "pub const N: u8 = 1;");
+    repository.outside = vec![repository.path("../dep").canonicalize().unwrap()];
+    assert_eq!(worker.run(&repository).summary(), ("1", 2, ""));
+    repository.write("../dep/src/lib.rs", "pub const N: u8 = 2;");
+    assert_eq!(worker.run(&repository).summary(), ("2", 2, ""));
+    repository.write("../dep/src/new.rs", "");
+    assert_eq!(worker.run(&repository).summary(), ("2", 2, "dep: ../dep/src/new.rs was added"));
+
+    repository.outside.clear();
+    let run = worker.run(&repository);
+    assert!(!run.succeeded && !run.root.join("../dep").exists());
+}
+
+#[test]
 fn source_inside_the_target_folder_is_source() {
     let (mut worker, repository) = (Worker::new(), Repository::program("fn main() {}"));
     worker.args = "check";
