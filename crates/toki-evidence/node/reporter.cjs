@@ -55,7 +55,7 @@ class Run {
       }
       case "test:plan":
         // The run's own plan is its last word. With `--test-force-exit`, the stream never ends.
-        if (event.data.nesting === 0) {
+        if (event.data.nesting === 0 && event.data.file === undefined) {
           this.finish();
         }
         break;

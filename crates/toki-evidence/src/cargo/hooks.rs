@@ -69,20 +69,30 @@ fn install(run: &Run<'_>, driver: Driver, configuration: &mut Configuration) -> 
     let named = configuration.targets.iter().filter(|triple| *triple != "host-tuple");
     let triples = named.chain([&toolchain.host]).map(String::as_str).collect();
     let mut runners = runners::configured(&config, &environment, &triples)?;
-    if driver != Driver::Nextest {
+    let mut by_variable = Vec::new();
+    if driver == Driver::Nextest {
+        // To nextest, the fallback in Toki's file would win over any variable.
+        runners
+            .iter_mut()
+            .filter(|runner| runner.form == Form::Variable)
+            .for_each(|runner| runner.form = Form::String);
+    } else {
         runners = runners::without_arrays(runners, &triples, |triple| Toolchain::cfg(run, triple))?;
+        let set = ["RUSTDOC", "CARGO_BUILD_RUSTDOC"]
+            .into_iter()
+            .filter(|name| environment.get(name).is_some());
+        by_variable.extend(set.map(|name| (name.to_owned(), Hook::Rustdoc)));
     }
-    let mut by_variable: Vec<_> = (runners.iter().enumerate())
-        .filter(|(_, runner)| runner.form == Form::Variable)
-        .map(|(index, runner)| (Runner::variable(&runner.key), Hook::Runner(index)))
-        .collect();
-    let rustdoc = match (environment.get("RUSTDOC"), config.get(&["build", "rustdoc"])) {
-        (Some(program), _) if driver != Driver::Nextest => {
-            by_variable.push(("RUSTDOC".to_owned(), Hook::Rustdoc));
-            Some(resolve(program, run.directory))
-        }
-        (_, setting) => setting.and_then(|it| Some(resolve(it.value.as_str()?, &it.base))),
-    };
+    by_variable.extend(
+        (runners.iter().enumerate())
+            .filter(|(_, runner)| runner.form == Form::Variable)
+            .map(|(index, runner)| (Runner::variable(&runner.key), Hook::Runner(index))),
+    );
+    let rustdoc = (environment.get("RUSTDOC").map(|program| resolve(program, run.directory)))
+        .or_else(|| {
+            let setting = config.get(&["build", "rustdoc"])?;
+            Some(resolve(setting.value.as_str()?, &setting.base))
+        });
 
     let users_value =
         |(name, _): &(String, _)| (name.clone(), environment.get(name).map(str::to_owned));

@@ -26,7 +26,8 @@ pub(super) struct Runner {
     pub(super) origin: Option<String>,
 }
 
-/// How Toki overrides a runner. Cargo refuses a string over an array, and the reverse.
+/// How Toki overrides a runner: in kind, because Cargo refuses a string over an array or the
+/// reverse, and older releases let a variable win over a file given with `--config`.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
     String,
@@ -55,11 +56,16 @@ pub(super) fn configured(
         let words = words(setting).ok_or_else(|| format!("`target.{key}.runner` is malformed"))?;
         let is_array = definitions.iter().any(|setting| setting.value.is_array());
         let variable = Runner::variable(key);
-        let origin = match environment.get(&variable) {
-            Some(_) => Some(format!("environment variable `{variable}`")),
-            None => config_file_in(&setting.base.join(".cargo")).map(|file| origin_in(&file, key)),
+        let (form, origin) = match environment.get(&variable) {
+            Some(value) if setting.value.as_str() == Some(value) && !is_array => {
+                (Form::Variable, Some(format!("environment variable `{variable}`")))
+            }
+            _ => {
+                let origin =
+                    config_file_in(&setting.base.join(".cargo")).map(|file| origin_in(&file, key));
+                (if is_array { Form::Array } else { Form::String }, origin)
+            }
         };
-        let form = if is_array { Form::Array } else { Form::String };
         runners.push(Runner { key: (*key).to_owned(), words, form, origin });
     }
 

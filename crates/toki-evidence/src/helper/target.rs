@@ -51,6 +51,6 @@ impl TestTarget {
 /// The crate's root file, which rustc names first in the dep-info beside the binary.
 fn root_file(executable: &Path) -> Option<String> {
     let dep_info = fs::read_to_string(executable.with_extension("d")).ok()?;
-    let sources = dep_info.lines().next()?.split_once(".d: ")?.1.replace("\\ ", "\0");
+    let sources = dep_info.lines().next()?.split_once(": ")?.1.replace("\\ ", "\0");
     Some(sources.split(' ').next()?.replace('\0', " "))
 }

@@ -56,6 +56,21 @@ fn a_doctest_that_does_not_compile_shows_the_error_as_text() {
 
 #[cfg(unix)]
 #[test]
+fn the_users_own_rustdoc_still_runs_the_doctests() {
+    use std::os::unix::fs::PermissionsExt;
+
+    for variable in ["RUSTDOC", "CARGO_BUILD_RUSTDOC"] {
+        let project = documented("2021", "//! ```\n//! std::env::var(\"VIA\").unwrap();\n//! ```")
+            .file("own", "#!/bin/sh\nVIA=own exec rustdoc \"$@\"")
+            .variable(variable, "./own");
+        std::fs::set_permissions(project.root().join("own"), PermissionsExt::from_mode(0o755))
+            .unwrap();
+        project.run("cargo test --doc").expect(Passed, [1, 0, 0, 0]);
+    }
+}
+
+#[cfg(unix)]
+#[test]
 fn under_the_users_runner_a_doctest_that_quits_the_shared_process_is_caught() {
     let source = "/// ```\n/// std::process::exit(0);\n/// ```\n/// ```\n/// panic!();\n/// ```\npub fn f() {}";
     let project = documented("2024", source)
