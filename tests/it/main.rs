@@ -2,6 +2,15 @@
 
 #![cfg(unix)]
 
+mod api;
+mod background;
+mod changes;
 mod faults;
 mod fixture;
+mod fleet;
+mod output;
+mod refusals;
 mod running;
+mod sources;
+mod stopping;
+mod verdicts;

@@ -1,0 +1,111 @@
+//! The no-set-up mode: one background process for each home.
+
+use std::{
+    fs::{self, File},
+    os::unix::fs::PermissionsExt,
+    time::{Duration, SystemTime},
+};
+
+use serde_json::Value;
+use toki_blob::StateLock;
+
+use crate::fixture::{Home, Lab, Ran, sealed, until};
+
+fn process_id(home: &Home) -> Value {
+    serde_json::from_slice::<Value>(&fs::read(home.path.join("local/process.json")).unwrap())
+        .unwrap()["pid"]
+        .take()
+}
+
+#[test]
+fn eight_simultaneous_first_commands_share_one_process() {
+    let lab = Lab::new();
+    let toki = lab.home("user").within(lab.library("#[test] fn passes() {}"));
+    let clients: Vec<_> = (0..8).map(|_| toki.spawn("--json cargo test")).collect();
+    let compiled: u64 = clients
+        .into_iter()
+        .map(|client| client.finish().succeeded().json()["compiled"].as_u64().unwrap())
+        .sum();
+
+    assert_eq!(compiled, 1);
+    assert_eq!(toki.json("list").as_array().unwrap().len(), 8);
+    let log = fs::read_to_string(toki.path.join("local/log")).unwrap();
+    assert_eq!(log.matches("worker connected").count(), 1, "{log}");
+}
+
+#[test]
+fn homes_share_nothing_and_are_their_owners_alone() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    let (one, other) = (lab.home("one").within(&repo), lab.home("other").within(&repo));
+    one.run("cargo -vV").succeeded();
+    assert_eq!(other.json("list"), Value::Array(Vec::new()));
+    for private in ["local", "local/admin.json", "local/ledger.sqlite", "snapshots"] {
+        assert_eq!(
+            fs::metadata(one.path.join(private)).unwrap().permissions().mode() & 0o077,
+            0,
+            "{private}"
+        );
+    }
+}
+
+#[test]
+fn it_leaves_when_idle_and_the_next_run_is_still_warm() {
+    let lab = Lab::new();
+    let toki = lab
+        .home("user")
+        .within(lab.library("#[test] fn passes() {}"))
+        .with("TOKI_IDLE_TIMEOUT", "2s");
+    assert_eq!(toki.json("cargo test")["compiled"], 1);
+    until("it has left", || (!StateLock::is_held(&toki.path.join("local/lock"))).then_some(()));
+    assert_eq!(toki.json("cargo test")["compiled"], 0);
+}
+
+#[test]
+fn down_cancels_what_is_running() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    let toki = lab.home("user").within(&repo);
+    let client = toki.spawn("cargo test");
+    let visit = witness.visit();
+    assert_eq!(toki.json("down")["stopped"], true);
+    visit.ended();
+    client.finish().exited(130);
+}
+
+#[test]
+fn it_gives_way_to_a_newer_executable_once_idle() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    let toki = lab.home("user").within(&repo);
+    // Copied by another process: a file that this one has open for writing cannot be run.
+    let newer = lab.path("toki");
+    assert!(sealed("cp").arg(env!("CARGO_BIN_EXE_toki")).arg(&newer).status().unwrap().success());
+    File::open(&newer).unwrap().set_modified(SystemTime::now() + Duration::from_secs(60)).unwrap();
+    let call_newer = || {
+        Ran::from(sealed(&newer).arg("list").env("TOKI_HOME", &toki.path).output().unwrap())
+            .succeeded()
+    };
+
+    let request = toki.detach("cargo test");
+    let (visit, old) = (witness.visit(), process_id(&toki));
+    call_newer();
+    assert_eq!(process_id(&toki), old);
+    drop(visit);
+    toki.run(&format!("wait {request}")).succeeded();
+    call_newer();
+    let new = process_id(&toki);
+    assert_ne!(new, old);
+    toki.run("list").succeeded();
+    assert_eq!(process_id(&toki), new);
+}
+
+#[test]
+fn why_it_cannot_start_reaches_the_user() {
+    let lab = Lab::new();
+    let problem = lab
+        .home("user")
+        .with("TOKI_DISK_BUDGET", "plenty")
+        .refuses("list", "invalid_configuration");
+    assert!(problem["message"].as_str().unwrap().contains("TOKI_DISK_BUDGET"));
+}

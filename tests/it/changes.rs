@@ -1,0 +1,72 @@
+//! Files that a run wrote come back, and never over the user's newer edit.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::fixture::Lab;
+
+#[test]
+fn a_lock_file_comes_back_unless_the_user_edits_theirs_meanwhile() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    let toki = lab.home("user").within(&repo);
+    let lock = repo.read("Cargo.lock");
+    fs::remove_file(repo.0.join("Cargo.lock")).unwrap();
+    toki.run("cargo check").succeeded();
+    assert_eq!(repo.read("Cargo.lock"), lock);
+
+    repo.write("Cargo.toml", repo.read("Cargo.toml").replace("0.1.0", "0.2.0"));
+    let client = toki.spawn("cargo test");
+    let visit = witness.visit();
+    repo.write("Cargo.lock", "# mine");
+    drop(visit);
+    assert!(client.finish().succeeded().stderr.contains("Cargo.lock changed here during the run"));
+    assert_eq!(repo.read("Cargo.lock"), "# mine");
+}
+
+#[test]
+fn an_ignored_lock_file_is_sent_and_kept_up_to_date() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    repo.git("rm -q --cached Cargo.lock");
+    repo.write(".gitignore", "target\nCargo.lock\n");
+    let toki = lab.home("user").within(&repo);
+    assert!(toki.run("source --files").stdout.contains("Cargo.lock\t(extra)"));
+    toki.run("cargo check --locked").succeeded();
+    repo.write("Cargo.toml", repo.read("Cargo.toml").replace("0.1.0", "0.2.0"));
+    toki.run("cargo check").succeeded();
+    assert!(repo.read("Cargo.lock").contains("0.2.0"));
+}
+
+#[test]
+fn other_files_wait_for_apply() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    ["edited.snap", "kept.snap"].iter().for_each(|path| repo.write(path, "old"));
+    let toki = lab.home("user").within(&repo);
+    let client = toki.spawn("--json cargo test");
+    witness
+        .visit()
+        .order("write edited.snap")
+        .order("write kept.snap")
+        .order("write new.snap")
+        .order("fail");
+    assert_eq!(
+        client.finish().json()["changedFiles"],
+        json!(["edited.snap", "kept.snap", "new.snap"])
+    );
+    assert_eq!(repo.read("kept.snap"), "old");
+
+    repo.write("edited.snap", "mine");
+    assert!(
+        toki.refuses("apply last", "apply_conflict")["message"]
+            .as_str()
+            .unwrap()
+            .contains("edited.snap")
+    );
+    let contents = ["edited.snap", "kept.snap", "new.snap"].map(|path| repo.read(path));
+    assert_eq!(contents, ["mine", "written by the run\n", "written by the run\n"]);
+    repo.write("edited.snap", "old");
+    assert_eq!(toki.json("apply last")["applied"], json!(["edited.snap"]));
+}

@@ -1,0 +1,132 @@
+//! It feels like Cargo: live output, colour, local paths, and a reader who cannot stall the run.
+
+use std::{
+    fs::File,
+    io::Read,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use serde_json::Value;
+
+use crate::fixture::{Lab, Ran, sealed};
+
+/// All that the command shows on a terminal.
+fn on_terminal(mut command: Command) -> String {
+    let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    rustix::io::fcntl_setfd(&screen, rustix::io::FdFlags::CLOEXEC).unwrap();
+    grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
+    let name = ptsname(&screen, Vec::new()).unwrap().into_string().unwrap();
+    let open = || File::options().write(true).open(&name).unwrap();
+    let mut child = command.env("TERM", "xterm").stdout(open()).stderr(open()).spawn().unwrap();
+    drop(command);
+    let mut shown = Vec::new();
+    // Linux reports the end as an error.
+    _ = File::from(screen).read_to_end(&mut shown);
+    assert!(child.wait().unwrap().success());
+    String::from_utf8(shown).unwrap()
+}
+
+#[test]
+fn a_terminal_gets_colour_and_a_pipe_none() {
+    let lab = Lab::new();
+    let toki = lab.home("user").within(lab.library("#[test] fn passes() {}"));
+
+    let shown = on_terminal(toki.command("--quiet cargo test"));
+    let coloured = |word| shown.lines().any(|line| line.contains(word) && line.contains('\x1b'));
+    assert!(coloured("Finished") && coloured("test passes"), "{shown:?}");
+    for ran in [toki.run("logs last"), toki.run("cargo test")] {
+        assert!(
+            ran.stdout.contains("test passes ... ok") && ran.stderr.contains("Finished"),
+            "{ran}"
+        );
+        assert!(!ran.stdout.contains('\x1b') && !ran.stderr.contains('\x1b'), "{ran}");
+    }
+}
+
+#[test]
+fn quiet_output_is_local_cargos_own() {
+    let lab = Lab::new();
+    let repo = lab.library("fn unused() {}\n#[test] fn fails() { println!(\"why\"); panic!() }");
+    let remote = lab.home("user").within(&repo).run("--quiet cargo test");
+    let local = Ran::from(sealed("cargo").arg("test").current_dir(&repo).output().unwrap());
+
+    let timeless = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+    let comparable = |ran: &Ran| {
+        let lines = ran
+            .stderr
+            .lines()
+            .filter(|line| !line.contains("Blocking waiting") && !line.contains("Finished"));
+        (ran.status, timeless(&ran.stdout), lines.collect::<Vec<_>>().join("\n"))
+    };
+    assert_eq!(comparable(&remote), comparable(&local));
+}
+
+#[test]
+fn json_messages_stay_pure_and_name_paths_that_exist_here() {
+    let lab = Lab::new();
+    let repo = lab.library("fn unused() {}");
+    let odd = lab.path("a \"quoted\" folder");
+    std::fs::rename(&repo, &odd).unwrap();
+    let ran = lab.home("user").within(&odd).run("cargo check --message-format=json").succeeded();
+
+    let messages: Vec<Value> =
+        ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let paths: Vec<_> = (messages.iter())
+        .flat_map(|message| [&message["manifest_path"], &message["target"]["src_path"]])
+        .filter_map(|path| path.as_str().map(Path::new))
+        .collect();
+    assert!(
+        paths.len() >= 4 && paths.iter().all(|path| path.starts_with(&odd) && path.exists()),
+        "{ran}"
+    );
+}
+
+#[test]
+fn output_is_live_and_a_child_that_holds_it_open_is_killed() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    let toki = lab.home("user").within(&repo);
+    let client = toki.spawn("cargo test");
+
+    let mut visit = witness.visit();
+    visit.order("print still running");
+    client.prints("still running");
+    assert!(toki.run("logs last").stdout.contains("still running"));
+    visit.order("leak").order("pass");
+    client.finish().succeeded();
+    visit.ended();
+    assert_eq!(toki.json("receipt last")["containment"]["leftovers"], 1);
+}
+
+#[test]
+fn a_paused_reader_stalls_nothing_and_loses_nothing() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    let toki = lab.home("user").within(&repo);
+    let paused =
+        toki.command("cargo test").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    witness.visit().order("count 1000000").order("pass");
+    toki.run("wait last").succeeded();
+
+    let ran = Ran::from(paused.wait_with_output().unwrap()).succeeded();
+    let numbers: String = (0..1_000_000).map(|number| format!("{number:09}\n")).collect();
+    assert!(ran.stdout.contains(&numbers) && ran.stdout.len() < numbers.len() + 200);
+    assert!(toki.run("logs last").stdout == ran.stdout);
+}
+
+#[test]
+fn a_closed_pipe_changes_neither_the_run_nor_its_status() {
+    let lab = Lab::new();
+    let toki = lab.home("user").within(lab.library("#[test] fn fails() { panic!() }"));
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let status = toki
+        .command("cargo test")
+        .stdout(writer.try_clone().unwrap())
+        .stderr(writer)
+        .status()
+        .unwrap();
+    assert_eq!(status.code(), Some(101));
+}

@@ -1,0 +1,60 @@
+//! What the command line turns down.
+
+use crate::fixture::Lab;
+
+#[test]
+fn bad_input_gets_its_code_its_cause_and_a_next_step() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    let toki = lab.home("user").within(&repo);
+    lab.home("user").refuses("cargo test", "not_a_repository");
+    for (line, code) in [
+        ("cargo publish", "command_not_allowed"),
+        ("run -- sh -c true", "command_not_allowed"),
+        ("--commit HEAD cargo test", "invalid_commit"),
+        (&format!("--commit {} cargo test", &repo.git("rev-parse HEAD")[..12]), "invalid_commit"),
+        (&format!("--commit {} cargo test", "1".repeat(40)), "unknown_commit"),
+        ("--repo shop --commit main cargo test", "invalid_commit"),
+        (
+            &format!("--gin-snapshot gin-snapshot/v1:{} cargo test", "1".repeat(64)),
+            "invalid_snapshot",
+        ),
+        ("--select missing.json cargo test", "invalid_selection"),
+    ] {
+        toki.refuses(line, code);
+    }
+    repo.write("toki.toml", "max-files = 2");
+    toki.refuses("cargo test", "source_too_large");
+    repo.write("toki.toml", "inclde = []");
+    assert!(toki.run("cargo test").exited(125).stderr.contains("`include`"));
+    assert!(!toki.path.join("local").exists());
+}
+
+#[test]
+fn a_wrong_command_line_exits_2() {
+    let lab = Lab::new();
+    let toki = lab.home("user");
+    for line in [
+        "lsit",
+        "--timeout soon cargo test",
+        "--fresh --warm cargo test",
+        "--fresh list",
+        "--repo a cargo test",
+        "show",
+    ] {
+        toki.run(line).exited(2);
+        toki.refuses(line, "usage");
+    }
+    assert!(toki.run("lsit").stderr.contains("did you mean `list`?"));
+}
+
+#[test]
+fn a_request_is_named_by_a_unique_prefix_or_not_at_all() {
+    let lab = Lab::new();
+    let toki = lab.home("user").within(lab.library(""));
+    toki.refuses("show last", "not_found");
+    let [first, _] = [(); 2].map(|()| toki.detach("cargo -vV"));
+    assert_eq!(toki.json(&format!("show {}", &first[4..16]))["request"], first);
+    toki.refuses("show req-", "ambiguous_request");
+    toki.refuses("logs ../workers", "not_found");
+}

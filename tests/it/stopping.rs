@@ -1,0 +1,94 @@
+//! However a run is stopped, no process is left and the next run is not stuck on Cargo's lock.
+
+use rustix::process::Signal;
+
+use crate::fixture::{Home, Lab, Repo, Witness};
+
+/// A library whose build script calls on the witness.
+fn sleeping_build(lab: &Lab) -> (Repo, Witness) {
+    let (repo, witness) = (lab.library("#[test] fn passes() {}"), Witness::new());
+    repo.write("build.rs", format!("fn main() {{ {} }}", witness.code()));
+    (repo, witness)
+}
+
+fn the_next_run_passes(toki: &Home, witness: &Witness) {
+    let next = toki.spawn("cargo test");
+    witness.visit().order("pass");
+    assert!(!next.finish().succeeded().stderr.contains("build directory"));
+}
+
+#[test]
+fn ctrl_c_and_sigterm_cancel() {
+    let lab = Lab::new();
+    let (repo, witness) = sleeping_build(&lab);
+    let toki = lab.home("user").within(&repo);
+    for signal in [Signal::INT, Signal::TERM] {
+        let client = toki.spawn("cargo test");
+        let mut visit = witness.visit();
+        visit.order("leak");
+        client.signal(signal);
+        client.finish().exited(130);
+        visit.ended();
+        assert_eq!(toki.json("show last")["code"], "cancelled_by_user");
+    }
+    the_next_run_passes(&toki, &witness);
+}
+
+#[test]
+fn a_time_out_ends_it_with_a_receipt_that_is_no_pass() {
+    let lab = Lab::new();
+    let (repo, witness) = sleeping_build(&lab);
+    let toki = lab.home("user").within(&repo);
+    // On a slow machine the time may run out before the script is reached.
+    for seconds in [2, 10, 60] {
+        let summary =
+            toki.run(&format!("--json --timeout {seconds}s cargo test")).exited(124).json();
+        assert_eq!(
+            [&summary["state"], &summary["ending"], &summary["verdict"]],
+            ["completed", "timed-out", "incomplete"]
+        );
+        if let Some(visit) = witness.waiting() {
+            visit.ended();
+            return the_next_run_passes(&toki, &witness);
+        }
+    }
+    panic!("the build script never ran");
+}
+
+#[test]
+fn a_killed_client_has_its_run_cancelled_and_a_detached_run_goes_on() {
+    let lab = Lab::new();
+    let (repo, witness) = sleeping_build(&lab);
+    let fleet = lab.fleet("--client-timeout 5s");
+    let _worker = fleet.worker("big1", "");
+    let toki = fleet.admin.within(&repo);
+
+    let client = toki.spawn("cargo test");
+    let (first, attached) = (witness.visit(), toki.json("show last")["request"].clone());
+    let detached = toki.detach("cargo test");
+    drop(client);
+    first.ended();
+    toki.run(&format!("wait {}", attached.as_str().unwrap())).exited(130);
+    assert_eq!(toki.json("list --state cancelled")[0]["code"], "client_gone");
+    witness.visit().order("pass");
+    toki.run(&format!("wait {detached}")).succeeded();
+}
+
+#[test]
+fn a_queued_request_shows_its_position_and_can_be_cancelled_unrun() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    let toki = lab.home("user").within(&repo);
+    let running = toki.detach("cargo test");
+    let visit = witness.visit();
+    let ahead = toki.detach("cargo test -- visits tag=ahead");
+    let client = toki.spawn("cargo test -- visits tag=behind");
+    client.says("queued at position 2");
+
+    assert_eq!(toki.json(&format!("cancel {ahead}"))["state"], "cancelled");
+    client.says("queued at position 1");
+    toki.run(&format!("cancel {running}")).succeeded();
+    visit.ended();
+    assert_eq!(witness.visit().tag, "behind");
+    client.finish().succeeded();
+}
