@@ -70,12 +70,12 @@ impl Credential {
         let pending = path.with_extension("joining");
         let mut earlier =
             [&pending, path].into_iter().filter_map(|path| Self::load(path).ok().flatten());
-        let credential =
-            earlier.find(|earlier| earlier.came_from(invite)).unwrap_or_else(|| Self {
-                endpoint: invite.endpoint.clone(),
-                token: Secret::from_bytes(crate::random()),
-                invite: Some(invite.secret.digest()),
-            });
+        let earlier = earlier.find(|earlier| earlier.came_from(invite));
+        let credential = Self {
+            endpoint: invite.endpoint.clone(),
+            token: earlier.map_or_else(|| Secret::from_bytes(crate::random()), |it| it.token),
+            invite: Some(invite.secret.digest()),
+        };
         credential.save(&pending)?;
 
         let client = Client::new(&credential)?;
