@@ -1,5 +1,6 @@
 //! Chores for those who work on Toki, one to a module. Run `cargo xtask --help`.
 
+mod bench;
 mod cross_check;
 
 use std::{path::Path, process::ExitCode};
@@ -10,6 +11,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
+    /// Time Toki beside local Cargo on a real project
+    Bench(bench::Options),
     /// Type-check and lint for Windows and macOS, from any machine
     CrossCheck(cross_check::Options),
 }
@@ -29,6 +32,7 @@ fn run() -> anyhow::Result<()> {
         return cross_check::stand_in::run();
     }
     match Chore::parse() {
+        Chore::Bench(options) => bench::run(&options),
         Chore::CrossCheck(options) => cross_check::run(&options),
     }
 }
