@@ -31,7 +31,7 @@ impl Ledger {
                  ON CONFLICT DO NOTHING",
                 &[&secret.digest(), &to.subject, &to.role, &expires_at],
             )?;
-            Ok(expires_at)
+            tx.one("SELECT expires_at FROM invites WHERE secret = $1", &[&secret.digest()])
         })
     }
 

@@ -59,36 +59,15 @@ impl Ledger {
         tx: &mut Transaction<'_>,
         idle: &[Idle<'_>],
     ) -> Result<Option<Dispatch>> {
-        if idle.is_empty() {
-            return Ok(None);
-        }
-        for (id, needs) in queue_heads(tx)? {
-            let mut fitting: Vec<_> =
-                idle.iter().filter(|idle| needs.fits(&idle.session.worker, idle.profile)).collect();
-            if fitting.is_empty() {
-                continue;
-            }
-            let filed = Filed::load(tx, &id)?;
-            let (project, source) = (&filed.request.project, filed.request.source.identity());
-            fitting.sort_by_key(|idle| Reverse(warmth(idle.warm, project, source)));
-            for Idle { session, .. } in fitting {
-                if !sessions::lock(tx, session)?
-                    || record::leased_to(tx, &session.worker)?.is_some()
-                {
-                    continue;
-                }
-                let (attempt, terms) = (AttemptId::from_bits(tx.random()), self.terms(tx, session));
-                let grant = record::amend(tx, &id, |standing, now| {
-                    standing.dispatch(attempt, session.worker.clone(), terms, now)
-                })?;
-                return match grant {
-                    Some(grant) => {
-                        let assignment = assignment(filed, id, grant)?;
-                        Ok(Some(Dispatch { session: (*session).clone(), assignment }))
-                    }
-                    // It has expired or gone elsewhere, so the queue has another head.
-                    None => self.dispatch_in(tx, idle),
-                };
+        // A head may have expired or gone elsewhere, and then the queue has another.
+        while let Some((id, filed, session)) = next_pair(tx, idle)? {
+            let (attempt, terms) = (AttemptId::from_bits(tx.random()), self.terms(tx, session));
+            let grant = record::amend(tx, &id, |standing, now| {
+                standing.dispatch(attempt, session.worker.clone(), terms, now)
+            })?;
+            if let Some(grant) = grant {
+                let assignment = assignment(filed, id, grant)?;
+                return Ok(Some(Dispatch { session: session.clone(), assignment }));
             }
         }
         Ok(None)
@@ -101,6 +80,32 @@ impl Ledger {
             duration: self.policy.lease,
         }
     }
+}
+
+/// The oldest request that a free worker can take, and the warmest such worker, which it locks.
+fn next_pair<'a>(
+    tx: &mut Transaction<'_>,
+    idle: &[Idle<'a>],
+) -> Result<Option<(RequestId, Filed, &'a Session)>> {
+    if idle.is_empty() {
+        return Ok(None);
+    }
+    for (id, needs) in queue_heads(tx)? {
+        let mut fitting: Vec<_> =
+            idle.iter().filter(|idle| needs.fits(&idle.session.worker, idle.profile)).collect();
+        if fitting.is_empty() {
+            continue;
+        }
+        let filed = Filed::load(tx, &id)?;
+        let (project, source) = (&filed.request.project, filed.request.source.identity());
+        fitting.sort_by_key(|idle| Reverse(warmth(idle.warm, project, source)));
+        for &Idle { session, .. } in fitting {
+            if sessions::lock(tx, session)? && record::leased_to(tx, &session.worker)?.is_none() {
+                return Ok(Some((id, filed, session)));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// For each distinct need in the queue, the oldest request that has it; oldest first. It costs one

@@ -11,6 +11,7 @@ use toki_wire::{Hello, WorkerState, WorkerStatus};
 use crate::{
     Ledger, credentials, record,
     sql::{Json, Transaction},
+    sweep,
 };
 
 /// How long a worker whose connection closed still counts as connected.
@@ -59,12 +60,17 @@ impl Ledger {
                 }
                 record::orphan_lease_of(tx, &worker)?;
             }
+            let Json(last_profile): Json<Profile> =
+                tx.one("SELECT profile FROM sessions WHERE worker = $1", &[&worker])?;
             tx.run(
                 "UPDATE sessions SET holder = $2, seat = $3, link = $4, profile = $5,
                      presence = 'attached', seen_at = $6, deadline = $7
                  WHERE worker = $1",
                 &[&worker, holder, seat, &link, &Json(profile), &now, &(now + self.policy.lease)],
             )?;
+            if last_profile != *profile {
+                sweep::refuse_hopeless(tx)?;
+            }
             Ok(Session { worker, holder: holder.clone(), link })
         })
     }
@@ -104,10 +110,10 @@ impl Ledger {
     }
 }
 
-/// Locks the session, and says whether this process still speaks for the worker.
+/// Locks the session, and says whether this connection still speaks for the worker.
 pub(crate) fn lock(tx: &mut Transaction<'_>, session: &Session) -> Result<bool> {
-    let sql = "SELECT 1 FROM sessions WHERE worker = $1 AND holder = $2 FOR UPDATE";
-    Ok(tx.first::<()>(sql, &[&session.worker, &session.holder])?.is_some())
+    let sql = "SELECT 1 FROM sessions WHERE worker = $1 AND link = $2 FOR UPDATE";
+    Ok(tx.first::<()>(sql, &[&session.worker, &session.link])?.is_some())
 }
 
 /// Locks the session and moves its deadline on. If it has ended, the worker must say hello again.
@@ -118,8 +124,8 @@ pub(crate) fn extend(tx: &mut Transaction<'_>, session: &Session, by: Duration) 
     }
     let now = tx.now()?;
     tx.run(
-        "UPDATE sessions SET presence = 'attached', seen_at = $3, deadline = $4 WHERE worker = $1 AND link = $2",
-        &[&session.worker, &session.link, &now, &(now + by)],
+        "UPDATE sessions SET presence = 'attached', seen_at = $2, deadline = $3 WHERE worker = $1",
+        &[&session.worker, &now, &(now + by)],
     )
 }
 

@@ -88,7 +88,7 @@ impl Ledger {
 }
 
 /// Refuses the queued requests that no worker which they may count on could take.
-fn refuse_hopeless(tx: &mut Transaction<'_>) -> Result<()> {
+pub(crate) fn refuse_hopeless(tx: &mut Transaction<'_>) -> Result<()> {
     let present = sessions::fleet(tx, Timestamp(i64::MAX))?;
     let classes = "SELECT DISTINCT needs, needs FROM requests WHERE state = 'queued' ORDER BY 1";
     for (Json(needs), text) in tx.all::<(Json<Needs>, String)>(classes, &[])? {

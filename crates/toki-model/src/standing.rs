@@ -158,9 +158,7 @@ impl Standing {
         match &self.lease {
             Some(lease) if lease.is_owned(fence, writer) => Ok(self.order()),
             Some(_) => Err(Rejection::Void),
-            None if attempt.state == AttemptState::Lost && !self.state.is_final() => {
-                Err(Rejection::Void)
-            }
+            None if attempt.state == AttemptState::Lost => Err(Rejection::Void),
             None => Err(Rejection::Settled),
         }
     }
@@ -220,7 +218,7 @@ impl Standing {
         }
         self.orphan(now);
         let lost = self.attempt.as_ref().is_some_and(|attempt| attempt.state == AttemptState::Lost);
-        if !lost || self.state != RequestState::Indeterminate {
+        if !lost {
             return Err(Rejection::Settled);
         }
         Ok((self.issue(grant.attempt.clone(), terms, now), order))
@@ -280,6 +278,7 @@ impl Standing {
     pub fn cancel(&mut self, why: Problem) {
         if !self.state.is_final() {
             self.end(RequestState::Cancelled, why);
+            self.stop_awaiting();
         }
     }
 
@@ -316,6 +315,7 @@ impl Standing {
             return Ok(Retry::Exported);
         }
         self.orphan(now);
+        self.stop_awaiting();
         *self = Self {
             epoch: self.epoch.next(),
             retries: self.retries + 1,
@@ -362,6 +362,9 @@ impl Standing {
         let (Some(attempt), Some(_)) = (&self.attempt, &self.lease) else { return };
         let began = attempt.began_at.is_some();
         self.release(if began { AttemptState::Lost } else { AttemptState::Abandoned }, now);
+        if self.state == RequestState::Cancelled {
+            self.stop_awaiting();
+        }
         if self.state != RequestState::Running {
             return;
         }
@@ -375,6 +378,15 @@ impl Standing {
             let message = format!("{MAX_FALSE_STARTS} attempts were lost before they began");
             let hint = "look at the workers' logs, then `toki retry`";
             self.end(RequestState::Failed, Problem::new(Code::AttemptsExhausted, message, hint));
+        }
+    }
+
+    /// Takes from a lost attempt that holds no lease the right to confirm its outcome.
+    fn stop_awaiting(&mut self) {
+        if let (Some(attempt), None) = (&mut self.attempt, &self.lease)
+            && attempt.state == AttemptState::Lost
+        {
+            attempt.state = AttemptState::Unknown;
         }
     }
 

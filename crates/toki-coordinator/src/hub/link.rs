@@ -29,18 +29,21 @@ impl Link {
         outlet: UnboundedSender<ToWorker>,
     ) -> Result<Self> {
         let protocol = hello.protocols.negotiate("worker")?;
+        // Held throughout, so that of two connections the roster keeps the one that the ledger does.
+        let mut roster = hub.roster.lock();
         let session = hub.ledger.open_session(token, &hello)?;
         tracing::info!(worker = %session.worker, platform = %hello.profile.platform, "worker connected");
-        let link = Self { hub, session, outlet, log: None };
-        link.send(ToWorker::Welcome { protocol, lease_ms: millis(link.hub.ledger.policy().lease) });
+        _ = outlet
+            .send(ToWorker::Welcome { protocol, lease_ms: millis(hub.ledger.policy().lease) });
         let member = Member {
-            session: link.session.clone(),
+            session: session.clone(),
             profile: hello.profile,
-            outlet: link.outlet.clone(),
+            outlet: outlet.clone(),
             ready: None,
         };
-        link.hub.roster.lock().0.insert(link.session.worker.clone(), member);
-        Ok(link)
+        roster.0.insert(session.worker.clone(), member);
+        drop(roster);
+        Ok(Self { hub, session, outlet, log: None })
     }
 
     pub fn receive(&mut self, message: ToCoordinator) -> Result<()> {

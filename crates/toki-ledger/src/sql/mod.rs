@@ -9,7 +9,12 @@ mod postgres;
 mod postgres_tls;
 mod sqlite;
 
-use std::{fmt, path::PathBuf, str::FromStr, sync::Arc};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+};
 
 use toki_model::{Code, Problem, RequestId, Result, Timestamp};
 
@@ -27,13 +32,19 @@ pub enum Location {
 
 impl Location {
     pub(crate) fn open(&self) -> Result<Arc<dyn Database>> {
-        let database: Arc<dyn Database> = match self {
-            Self::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path)?),
-            Self::Memory => Arc::new(sqlite::Sqlite::in_memory()?),
-            Self::Postgres(url) => Arc::new(postgres::Postgres::connect(url, self.to_string())?),
+        let open = || {
+            let database: Arc<dyn Database> = match self {
+                Self::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path)?),
+                Self::Memory => Arc::new(sqlite::Sqlite::in_memory()?),
+                Self::Postgres(url) => Arc::new(postgres::Postgres::connect(url)?),
+            };
+            migrate::run(&*database).map(|()| database)
         };
-        migrate::run(&*database, self)?;
-        Ok(database)
+        open().map_err(|problem| match problem.code {
+            // These name their file already.
+            Code::Io | Code::StateLocked => problem,
+            _ => Problem { message: format!("{self}: {}", problem.message), ..problem },
+        })
     }
 }
 
@@ -50,15 +61,31 @@ impl FromStr for Location {
             )
         };
         match text.split_once("://") {
+            None if Path::new(text).is_absolute() => Ok(Self::Sqlite(text.into())),
+            // Taken for a path, it would put its password in a file's name.
+            None if text.contains("password=") || text.contains(':') && text.contains('@') => {
+                Err(invalid("is neither a path nor a URL".to_owned()))
+            }
             None => Ok(Self::Sqlite(text.into())),
             Some(("sqlite", path)) => Ok(Self::Sqlite(path.into())),
-            Some(("postgres" | "postgresql", _)) => text
-                .parse()
-                .map(Self::Postgres)
-                .map_err(|error| invalid(format!("is no URL: {error}"))),
-            Some((scheme, _)) => Err(invalid(format!("has the unknown scheme {scheme:?}"))),
+            Some(("postgres" | "postgresql", _)) => match text.parse() {
+                Ok(url) if !has_spilt_password(&url) => Ok(Self::Postgres(url)),
+                Ok(_) => Err(invalid("has a `/`, `?` or `#` that must be percent-encoded".into())),
+                Err(error) => Err(invalid(format!("is no URL: {error}"))),
+            },
+            Some((scheme, _)) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
+                Err(invalid(format!("has the unknown scheme {scheme:?}")))
+            }
+            Some(_) => Err(invalid("has an unknown scheme".to_owned())),
         }
     }
+}
+
+/// Whether a delimiter in the password ended it early, so that its rest lies where it would print.
+fn has_spilt_password(url: &url::Url) -> bool {
+    url.path().contains('@')
+        || url.fragment().is_some()
+        || url.query_pairs().any(|(key, _)| key.contains('@'))
 }
 
 impl fmt::Display for Location {
@@ -173,6 +200,14 @@ fn damaged(why: impl fmt::Display) -> Problem {
         Code::StateCorrupt,
         format!("the ledger is damaged: {why}"),
         "restore it from a backup, or move it aside to start empty; Toki has not changed it",
+    )
+}
+
+fn foreign() -> Problem {
+    Problem::new(
+        Code::StateCorrupt,
+        "this is another program's database",
+        "give --database an empty one; Toki has not changed it",
     )
 }
 

@@ -10,7 +10,10 @@ use tokio_postgres::{
     types::{FromSql, IsNull, ToSql, Type, private::BytesMut, to_sql_checked},
 };
 
-use super::{Access, Database, Dialect, FromRow, Row, Value, full, postgres_tls, unavailable};
+use super::{
+    Access, Database, Dialect, FromRow, Row, Value, damaged, foreign, full, postgres_tls,
+    unavailable,
+};
 
 const CONNECTIONS: usize = 16;
 
@@ -35,11 +38,10 @@ pub(super) struct Postgres {
     /// Drives the connections. It is the ledger's own, so callers need none.
     runtime: Option<Runtime>,
     handle: Handle,
-    name: String,
 }
 
 impl Postgres {
-    pub(super) fn connect(url: &url::Url, name: String) -> Result<Self> {
+    pub(super) fn connect(url: &url::Url) -> Result<Self> {
         let (mut config, tls) = postgres_tls::configure(url)?;
         if config.get_connect_timeout().is_none() {
             config.connect_timeout(Duration::from_secs(5));
@@ -49,36 +51,40 @@ impl Postgres {
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(Problem::internal)?;
         let handle = runtime.handle().clone();
-        Ok(Self { pool: pool.map_err(Problem::internal)?, runtime: Some(runtime), handle, name })
+        Ok(Self { pool: pool.map_err(Problem::internal)?, runtime: Some(runtime), handle })
     }
 
     fn wait<T, E: Into<PoolError>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
         match self.handle.block_on(async { tokio::time::timeout(PATIENCE, work).await }) {
-            Ok(result) => result.map_err(|error| self.problem(error.into())),
-            Err(_) => Err(unavailable(format!("{} took over {PATIENCE:?}", self.name))),
+            Ok(result) => result.map_err(|error| problem(error.into())),
+            Err(_) => Err(unavailable(format!("PostgreSQL took over {PATIENCE:?}"))),
         }
     }
+}
 
-    fn problem(&self, error: PoolError) -> Problem {
-        let PoolError::Backend(error) = error else { return unavailable(error) };
-        let cause = error.source().map_or_else(String::new, |cause| format!(": {cause}"));
-        let why = format!("{}: {error}{cause}", self.name);
-        match error.code() {
-            Some(&SqlState::DISK_FULL) => full(why),
-            // The classes of a wrong login, a missing database and a missing privilege.
-            Some(state)
-                if ["28", "3D", "3F", "42501"]
-                    .iter()
-                    .any(|class| state.code().starts_with(class)) =>
-            {
-                Problem::new(
-                    Code::InvalidConfiguration,
-                    why,
-                    "check the user, password and database in --database",
-                )
-            }
-            _ => unavailable(why),
-        }
+/// Sorts by SQLSTATE. Only what may pass by itself is called unavailable.
+fn problem(error: PoolError) -> Problem {
+    let PoolError::Backend(error) = error else { return unavailable(error) };
+    let why = match (error.as_db_error(), error.source()) {
+        (Some(refusal), _) => format!("PostgreSQL says: {}", refusal.message()),
+        (None, Some(cause)) => format!("{error}: {cause}"),
+        (None, None) => error.to_string(),
+    };
+    let Some(state) = error.code() else { return unavailable(why) };
+    match (state, &state.code()[..2]) {
+        (&SqlState::DISK_FULL, _) => full(why),
+        (&SqlState::DUPLICATE_TABLE, _) => foreign(),
+        (&SqlState::UNDEFINED_TABLE | &SqlState::UNDEFINED_COLUMN, _)
+        | (&SqlState::DATA_CORRUPTED | &SqlState::INDEX_CORRUPTED, _) => damaged(why),
+        // The classes of a wrong login, a missing database and a missing schema.
+        (&SqlState::INSUFFICIENT_PRIVILEGE, _) | (_, "28" | "3D" | "3F") => Problem::new(
+            Code::InvalidConfiguration,
+            why,
+            "check the user, password and database in --database",
+        ),
+        // Those of a bad value, a broken constraint and a bad statement.
+        (_, "22" | "23" | "42") => Problem::internal(why),
+        _ => unavailable(why),
     }
 }
 

@@ -7,11 +7,11 @@ use std::{
 };
 
 use parking_lot::{Mutex, MutexGuard};
-use rusqlite::{Connection, ErrorCode, types::ValueRef};
+use rusqlite::{Connection, ErrorCode, config::DbConfig, types::ValueRef};
 use toki_blob::StateLock;
-use toki_model::{Code, IoContext, Problem, Result, Timestamp};
+use toki_model::{IoContext, Problem, Result, Timestamp};
 
-use super::{Access, Database, Dialect, Row, Value, damaged, full, unavailable};
+use super::{Access, Database, Dialect, Row, Value, damaged, foreign, full, migrate, unavailable};
 
 pub(super) struct Sqlite {
     writer: Mutex<Link>,
@@ -34,19 +34,18 @@ impl Sqlite {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         options.create(true).append(true).open(path).at("open", path)?;
 
-        let open = || {
-            let writer = Connection::open(path).map_err(problem)?;
-            inspect(&writer)?;
-            let durable =
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
-            writer.execute_batch(durable).map_err(problem)?;
-            let reader = Link::new(Connection::open(path).map_err(problem)?)?;
-            Ok(Self { writer: Link::new(writer)?, reader: Some(reader), _lock: Some(lock) })
-        };
-        open().map_err(|problem: Problem| Problem {
-            message: format!("{}: {}", path.display(), problem.message),
-            ..problem
-        })
+        let writer = Connection::open(path).map_err(problem)?;
+        // Closing would otherwise fold the log of a crashed writer into a file that was refused.
+        let keep_log =
+            |keep| writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keep);
+        keep_log(true).map_err(problem)?;
+        inspect(&writer)?;
+        keep_log(false).map_err(problem)?;
+
+        let durable = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
+        writer.execute_batch(durable).map_err(problem)?;
+        let reader = Link::new(Connection::open(path).map_err(problem)?)?;
+        Ok(Self { writer: Link::new(writer)?, reader: Some(reader), _lock: Some(lock) })
     }
 
     pub(super) fn in_memory() -> Result<Self> {
@@ -55,19 +54,21 @@ impl Sqlite {
     }
 }
 
-/// Refuses a file that is damaged or another program's, before anything is written to it.
+/// Refuses a file that is damaged, newer or another program's, before anything is written to it.
 fn inspect(connection: &Connection) -> Result<()> {
     let finding: String =
         connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0)).map_err(problem)?;
     if finding != "ok" {
         return Err(damaged(finding.replace('\n', " ")));
     }
-    let foreign = "SELECT count(*) > 0 AND total(name = 'toki_migrations') = 0 FROM sqlite_schema";
-    if connection.query_row(foreign, [], |row| row.get(0)).map_err(problem)? {
-        let message = "this is another program's database";
-        return Err(Problem::new(Code::StateCorrupt, message, "give --database another path"));
+    let count = |sql| connection.query_row(sql, [], |row| row.get::<_, u32>(0)).map_err(problem);
+    if count("SELECT count(*) FROM sqlite_schema")? == 0 {
+        return Ok(());
     }
-    Ok(())
+    if count("SELECT count(*) FROM sqlite_schema WHERE name = 'toki_migrations'")? == 0 {
+        return Err(foreign());
+    }
+    migrate::refuse_newer(count("SELECT coalesce(max(version), 0) FROM toki_migrations")?)
 }
 
 impl Link {

@@ -1,0 +1,57 @@
+//! Invites, credentials and their end.
+
+use toki_model::{Code, Rejection, RequestState::*, Role};
+
+use crate::fixture::*;
+
+on_both!(
+    an_invite_works_once_and_until_it_expires,
+    a_name_has_one_role_until_it_is_revoked,
+    revoking_ends_invites_credentials_sessions_and_leases,
+);
+
+fn an_invite_works_once_and_until_it_expires(f: &Fixture) {
+    let redeem = |invite, token| f.ledger.redeem(&secret(invite), &secret(token).digest());
+    for invite in ["used", "left"] {
+        assert_eq!(f.ledger.invite(&secret(invite), &ada(), LEASE), Ok(f.now() + LEASE));
+    }
+    assert_eq!(code(redeem("guessed", "laptop")), Code::InvalidInvite);
+    assert_eq!(code(f.ledger.authenticate(&secret("laptop"))), Code::Unauthenticated);
+    f.skip(LEASE - INSTANT);
+    assert_eq!(redeem("used", "laptop"), Ok(ada()));
+    assert_eq!(code(redeem("used", "desktop")), Code::InviteUsed);
+    f.skip(INSTANT);
+    assert_eq!(code(redeem("left", "desktop")), Code::InviteExpired);
+    assert_eq!(f.ledger.authenticate(&secret("laptop")), Ok(ada()));
+
+    f.ledger.surrender(&secret("laptop")).unwrap();
+    assert_eq!(code(redeem("used", "laptop")), Code::CredentialRevoked);
+}
+
+fn a_name_has_one_role_until_it_is_revoked(f: &Fixture) {
+    let admin = identity("ada", Role::Admin);
+    assert_eq!(code(f.ledger.revoke(&admin.subject)), Code::NotFound);
+    f.ledger.invite(&secret("early"), &admin, LEASE).unwrap();
+    f.ledger.enrol(&secret("laptop"), &ada()).unwrap();
+    assert_eq!(code(f.ledger.invite(&secret("late"), &admin, LEASE)), Code::NameTaken);
+    assert_eq!(code(f.ledger.redeem(&secret("early"), &secret("x").digest())), Code::NameTaken);
+    f.ledger.revoke(&admin.subject).unwrap();
+    f.ledger.enrol(&secret("new"), &admin).unwrap();
+    assert_eq!(code(f.ledger.authenticate(&secret("laptop"))), Code::CredentialRevoked);
+}
+
+fn revoking_ends_invites_credentials_sessions_and_leases(f: &Fixture) {
+    let (worker, big) = (f.worker("big"), identity("big", Role::Worker));
+    let (running, fence) = f.begun(&worker);
+    let waiting = f.queue();
+    f.ledger.invite(&secret("spare"), &big, LEASE).unwrap();
+    f.ledger.revoke(&big.subject).unwrap();
+
+    assert_eq!(code(f.ledger.redeem(&secret("spare"), &secret("x").digest())), Code::InviteExpired);
+    assert_eq!(code(f.connect("big", &hello("big"))), Code::CredentialRevoked);
+    assert_eq!(code(f.ledger.confirm(&worker, &fence)), Code::WorkerLost);
+    assert_eq!(f.ledger.conclude(&worker, &fence, &finished(), None), Ok(Err(Rejection::Void)));
+    assert_eq!(f.dispatch(&worker), None);
+    f.sweep();
+    assert_eq!((f.state(&running), f.state(&waiting)), (Indeterminate, Refused));
+}

@@ -1,0 +1,32 @@
+//! One suite for both databases.
+
+/// Runs each of these functions on SQLite and on PostgreSQL.
+macro_rules! on_both {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn sqlite() {
+                super::$test(&crate::fixture::Fixture::sqlite());
+            }
+
+            #[cfg(unix)]
+            #[test]
+            #[ignore = "needs PostgreSQL"]
+            fn postgres() {
+                super::$test(&crate::fixture::Fixture::postgres());
+            }
+        }
+    )+};
+}
+
+mod admission;
+mod credentials;
+mod fixture;
+mod leases;
+mod opening;
+mod outbox;
+#[cfg(unix)]
+mod postgres;
+mod presence;
+mod races;
+mod repeats;

@@ -1,0 +1,125 @@
+//! What only a database server can do: logins, TLS, shared first starts and crashes.
+
+use std::{fs, thread};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use toki_model::{Code, Problem, RequestState};
+use toki_test_postgres::{PASSWORD, Server};
+
+use crate::fixture::*;
+
+#[track_caller]
+fn refusal(url: &str) -> Problem {
+    let problem = open(&url.parse().unwrap()).unwrap_err();
+    assert!(!format!("{problem:?}").contains(PASSWORD), "{problem}");
+    problem
+}
+
+/// Each table, and each of its rows with the transaction that wrote it.
+fn contents(url: &str) -> String {
+    let rows = "query_to_xml('SELECT xmin::text AS writer, * FROM ' || tablename, true, true, '')";
+    let tables = "pg_tables WHERE schemaname = 'public' ORDER BY 1";
+    server().sql(url, &format!("SELECT tablename, {rows} FROM {tables}"))
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_newer_a_damaged_and_a_foreign_database_are_refused_and_left_alone() {
+    for (is_ours, change, expected) in [
+        (true, "INSERT INTO toki_migrations VALUES (9999)", Code::StateTooNew),
+        (true, "ALTER TABLE toki_migrations RENAME version TO x", Code::StateCorrupt),
+        (false, "CREATE TABLE requests AS SELECT 'a song' AS name", Code::StateCorrupt),
+    ] {
+        let url = server().url();
+        if is_ours {
+            Fixture::at(url.parse().unwrap()).queue();
+        }
+        server().sql(&url, change);
+        let before = contents(&url);
+        assert_eq!(refusal(&url).code, expected);
+        assert_eq!(contents(&url), before);
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_wrong_login_is_the_operators_to_mend() {
+    let url = server().url();
+    for wrong in [
+        url.replace(PASSWORD, &format!("{PASSWORD}x")),
+        format!("{url}x"),
+        format!("{url}?sslmode=maybe"),
+        format!("{url}?passwort={PASSWORD}"),
+    ] {
+        assert_eq!(refusal(&wrong).code, Code::InvalidConfiguration);
+    }
+    assert!(refusal(&format!("{url}?sslmode=require")).message.contains("does not support TLS"));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn coordinators_that_start_together_migrate_once() {
+    let location = server().url().parse().unwrap();
+    thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| open(&location).unwrap())));
+}
+
+fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
+    let mut parameters = CertificateParams::default();
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    parameters.distinguished_name.push(DnType::CommonName, name);
+    CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn tls_verifies_as_much_as_its_mode_asks() {
+    let (right, wrong, key) =
+        (authority("right"), authority("wrong"), KeyPair::generate().unwrap());
+    let leaf = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &right);
+    let server = Server::start_with_tls(&leaf.unwrap().pem(), &key.serialize_pem());
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("right"), right.pem()).unwrap();
+    fs::write(folder.path().join("wrong"), wrong.pem()).unwrap();
+
+    let url = server.url();
+    let address = |host, mode, root| {
+        let (url, root) = (url.replace("127.0.0.1", host), folder.path().join(root));
+        format!("{url}?hostaddr=127.0.0.1&sslmode={mode}&sslrootcert={}", root.display())
+    };
+    let verified = Fixture::at(address("127.0.0.1", "verify-full", "right").parse().unwrap());
+    assert_eq!(
+        server.sql(&url, "SELECT count(*) FROM pg_stat_ssl WHERE ssl AND pid <> pg_backend_pid()"),
+        "1\n"
+    );
+    drop(verified);
+    open(&address("localhost", "verify-ca", "right").parse().unwrap()).unwrap();
+    open(&format!("{url}?sslmode=require").parse().unwrap()).unwrap();
+    for (host, mode, root, why) in [
+        ("127.0.0.1", "verify-full", "wrong", "UnknownIssuer"),
+        ("127.0.0.1", "require", "wrong", "UnknownIssuer"),
+        ("localhost", "verify-full", "right", "not valid for name"),
+        ("127.0.0.1", "verify-full", "absent", "cannot be read"),
+    ] {
+        let problem = refusal(&address(host, mode, root));
+        assert!(problem.message.contains(why), "{problem}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_ledger_carries_on_after_its_server_crashes() {
+    let mut server = Server::start();
+    let url = server.url();
+    let f = Fixture::at(url.parse().unwrap());
+    let worker = f.worker("big");
+    let (id, fence) = f.begun(&worker);
+    server.crash();
+    assert_eq!(
+        code(f.ledger.conclude(&worker, &fence, &finished(), None)),
+        Code::LedgerUnavailable
+    );
+    assert_eq!(refusal(&url).code, Code::LedgerUnavailable);
+    server.restart();
+    f.finish(&worker, &fence);
+    assert_eq!(f.state(&id), RequestState::Completed);
+}

@@ -1,0 +1,69 @@
+//! Each write commits, reports a time-out, and is asked for again.
+
+use toki_ledger::{Segment, SegmentBytes};
+use toki_model::{AttemptState, Code, EntryId, Order, Rejection, RequestState::*};
+use toki_wire::Submission;
+
+use crate::fixture::*;
+
+on_both!(a_run_happens_once, a_users_order_counts_once, a_credential_is_made_and_ended_once);
+
+fn a_run_happens_once(f: &Fixture) {
+    f.worker("big");
+    let (hello, asked) = (hello("big"), submission(|_| ()));
+    let worker = f.repeated(|ledger| ledger.open_session(&secret("big"), &hello));
+    let id = accepted(f.repeated(|ledger| ledger.admit(&ada().subject, &asked, &[])));
+    assert_eq!(f.ledger.active(), Ok(vec![id.clone()]));
+
+    assert_eq!(f.repeated(|ledger| dispatch(ledger, &worker)), None);
+    let grant = f.ledger.unbegun(&worker).unwrap().unwrap().grant;
+    assert_eq!(f.repeated(|ledger| ledger.begin(&worker, &grant)), Ok(Order::Proceed));
+    assert!(f.ledger.unbegun(&worker).unwrap().is_none());
+    assert_eq!(f.repeated(|ledger| ledger.renew(&worker, Some(&grant))), Ok(Order::Proceed));
+    let segment = Segment { offsets: 0..2, bytes: SegmentBytes::Inline(b"ok".into()) };
+    assert_eq!(f.repeated(|ledger| ledger.observe(&worker, &grant, &segment)), Ok(2));
+
+    f.repeated(|ledger| ledger.detach(&worker));
+    f.skip(LEASE);
+    f.repeated(|ledger| ledger.sweep(None));
+    let (fence, _, stored) = f.repeated(|ledger| ledger.confirm(&worker, &grant)).unwrap();
+    assert_eq!((fence.epoch, stored), (grant.epoch.next(), 2));
+    let concluded = f.repeated(|ledger| ledger.conclude(&worker, &fence, &finished(), None));
+    assert_eq!(concluded, Err(Rejection::Settled));
+    assert_eq!((f.state(&id), f.pending()), (Completed, 1));
+    assert_eq!(f.attempts(&id), [AttemptState::Finished]);
+
+    f.repeated(|ledger| ledger.acknowledge(&[EntryId::from(&id)]));
+    f.repeated(|ledger| ledger.close_session(&worker));
+    assert_eq!((f.pending(), f.ledger.workers()), (0, Ok(vec![])));
+}
+
+fn a_users_order_counts_once(f: &Fixture) {
+    f.worker("big");
+    for asked in [submission(|_| ()), submission(select)] {
+        let id = f.submit(&Submission { attach: true, ..asked.clone() });
+        f.repeated(|ledger| ledger.attend(&ada(), &id));
+        f.repeated(|ledger| ledger.dismiss_client(&id));
+        f.repeated(|ledger| ledger.cancel(&ada(), &id));
+        let order = f.retry_order(&id);
+        let successor = f.repeated(|ledger| ledger.retry(&ada(), &id, &order));
+        assert_eq!(successor == id, asked.request.selection.is_none());
+        assert_eq!(f.state(&successor), Queued);
+    }
+    assert_eq!((f.ledger.active().unwrap().len(), f.pending()), (2, 1));
+}
+
+fn a_credential_is_made_and_ended_once(f: &Fixture) {
+    let authority = f.repeated(|ledger| ledger.authority(|| Ok(f.now().0.to_string())));
+    assert_eq!(authority, (f.now().0 - 1).to_string());
+
+    let (invite, laptop, desktop) = (secret("invite"), secret("laptop"), secret("desktop"));
+    let expires_at = f.now() + LEASE;
+    assert_eq!(f.repeated(|ledger| ledger.invite(&invite, &ada(), LEASE)), expires_at);
+    assert_eq!(f.repeated(|ledger| ledger.redeem(&invite, &laptop.digest())), ada());
+    f.repeated(|ledger| ledger.enrol(&desktop, &ada()));
+    f.repeated(|ledger| ledger.surrender(&laptop));
+    assert_eq!(f.ledger.authenticate(&desktop), Ok(ada()));
+    f.repeated(|ledger| ledger.revoke(&ada().subject));
+    assert_eq!(code(f.ledger.authenticate(&desktop)), Code::CredentialRevoked);
+}
