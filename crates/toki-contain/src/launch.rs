@@ -11,7 +11,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{failed, system};
+use crate::{Limits, failed, system};
 
 /// A command to run. Its standard input is empty.
 #[derive(Clone)]
@@ -23,6 +23,7 @@ pub struct Launch {
     /// The complete environment: nothing is inherited. The last value of a name counts.
     pub environment: Vec<(OsString, OsString)>,
     pub timeout: Duration,
+    pub limits: Limits,
     pub terminal: Option<Terminal>,
     /// Where to keep what [`kill_leftovers`](crate::kill_leftovers) needs. Its folder must exist,
     /// and no two runs may share it. The file is removed once the tree is gone.
@@ -50,12 +51,15 @@ pub(crate) struct Plan {
     directory: OsString,
     environment: Vec<(OsString, OsString)>,
     pub(crate) timeout: Duration,
+    pub(crate) limits: Limits,
+    /// Where to make the command's cgroup.
+    pub(crate) subtree: Option<OsString>,
     pub(crate) terminal: Option<Terminal>,
     pub(crate) record: OsString,
 }
 
 impl Launch {
-    pub(crate) fn plan(self) -> io::Result<Plan> {
+    pub(crate) fn plan(self, subtree: Option<PathBuf>) -> io::Result<Plan> {
         let directory = path::absolute(&self.directory)
             .and_then(|directory| directory.read_dir().map(|_| directory))
             .map_err(|cause| failed("run a command in", &self.directory, cause))?;
@@ -66,6 +70,8 @@ impl Launch {
             directory: directory.into(),
             environment: self.environment,
             timeout: self.timeout,
+            limits: self.limits,
+            subtree: subtree.map(Into::into),
             terminal: self.terminal,
             record: self.record.into(),
         })

@@ -1,4 +1,4 @@
-//! Runs a command so that its whole process tree can be timed, measured and killed.
+//! Runs a command so that its whole process tree can be limited, measured and killed.
 //!
 //! ```text
 //! worker ── control channel ──▶ supervisor ──▶ command ──▶ its descendants
@@ -10,7 +10,8 @@
 //!
 //! | System | Boundary | If worker and supervisor are both killed |
 //! |---|---|---|
-//! | Linux | the supervisor adopts orphans | [`kill_leftovers`] finds an inherited mark |
+//! | Linux, in a delegated cgroup | a cgroup | [`kill_leftovers`] empties the cgroup |
+//! | Linux otherwise | the supervisor adopts orphans | [`kill_leftovers`] finds an inherited mark |
 //! | Windows | a Job Object | the system kills the job |
 //! | macOS | descendants seen by polling | [`kill_leftovers`] finds those seen |
 //!
@@ -18,7 +19,9 @@
 
 #![allow(unsafe_code, reason = "the one crate that calls the operating system directly")]
 
+mod containment;
 mod launch;
+mod limits;
 mod message;
 mod record;
 mod report;
@@ -35,20 +38,14 @@ use std::{
 };
 
 pub use self::{
+    containment::Containment,
     launch::{Launch, Terminal},
-    report::{Boundary, End, Report, Stream, Usage},
+    limits::{Enforceable, Limits},
+    report::{Boundary, End, Figure, Report, Scope, Stream, Usage},
 };
 
 /// The first argument of a supervisor. A `main` that sees it must call [`supervise`] at once.
 pub const SUPERVISE: &str = "__supervise";
-
-/// Starts a command under the executable `supervisor`, and returns once it is running.
-///
-/// The error is [`io::ErrorKind::NotFound`] only if the command's program does not exist.
-pub fn spawn(supervisor: &Path, launch: Launch) -> io::Result<Running> {
-    let plan = launch.plan()?;
-    system::Running::start(supervisor, &plan).map(Running)
-}
 
 /// The whole life of a supervisor. Call it before starting any thread.
 pub fn supervise() -> ExitCode {

@@ -19,16 +19,32 @@ use rustix::{
 
 use super::{
     Clue,
+    cgroup::delegation,
     search::{Identity, Process},
 };
-use crate::{Boundary, failed};
+use crate::{Boundary, Containment, Enforceable, failed};
 
+/// Where there is no cgroup to use.
 pub(super) const BOUNDARY: Boundary = Boundary::ProcessGroup;
 pub(super) const DESCRIPTORS: &str = "/proc/self/fd";
 pub(super) const LAST_SIGNAL: i32 = 64;
 pub(super) const RESIDENT_SIZE_UNIT: u64 = 1024;
 /// There is no need to look: no descendant can leave a subreaper.
 pub(super) const TRACKING_PERIOD: Option<Duration> = None;
+
+pub(crate) fn establish() -> Containment {
+    delegation::claim().unwrap_or_else(|reason| Containment {
+        boundary: BOUNDARY,
+        enforceable: Enforceable::default(),
+        shortfall: format!("{reason}; run it as a systemd service with `Delegate=yes`"),
+        subtree: None,
+    })
+}
+
+/// The unit in which `getrusage` counts I/O. A kernel without this file always counts 0.
+pub(super) fn storage_block_size() -> Option<u64> {
+    fs::exists("/proc/self/io").ok()?.then_some(512)
+}
 
 /// Makes this process the supervisor of `command`, and marks the command's tree.
 ///

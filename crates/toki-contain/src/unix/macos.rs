@@ -11,13 +11,27 @@ use super::{
     Clue,
     search::{Identity, Process},
 };
-use crate::Boundary;
+use crate::{Boundary, Containment, Enforceable};
 
 pub(super) const BOUNDARY: Boundary = Boundary::Tracking;
 pub(super) const DESCRIPTORS: &str = "/dev/fd";
 pub(super) const LAST_SIGNAL: i32 = 31;
 pub(super) const RESIDENT_SIZE_UNIT: u64 = 1;
 pub(super) const TRACKING_PERIOD: Option<Duration> = Some(Duration::from_millis(50));
+
+pub(crate) fn establish() -> Containment {
+    Containment {
+        boundary: BOUNDARY,
+        enforceable: Enforceable::default(),
+        shortfall: "macOS cannot limit a tree of processes".into(),
+        subtree: None,
+    }
+}
+
+/// `getrusage` counts operations here, whatever their size.
+pub(super) fn storage_block_size() -> Option<u64> {
+    None
+}
 
 /// There is nothing here to enclose or mark a tree with.
 pub(super) fn enclose(_: &mut Command) -> io::Result<Option<Clue>> {

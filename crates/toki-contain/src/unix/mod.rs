@@ -1,5 +1,6 @@
 //! Containment on Linux and macOS. What differs between the two is in `os`.
 
+mod cgroup;
 mod clue;
 mod detach;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
@@ -10,6 +11,7 @@ mod running;
 mod search;
 mod supervisor;
 mod tree;
+mod usage;
 
 use std::path::PathBuf;
 
@@ -18,7 +20,7 @@ use rustix::fs::{Access, access};
 pub(crate) use self::{
     clue::Clue,
     detach::detach,
-    os::boot,
+    os::{boot, establish},
     running::{Killer, Running},
     search::kill_matching,
     supervisor::supervise,

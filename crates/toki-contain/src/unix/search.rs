@@ -10,7 +10,7 @@ use rustix::{
     process::{Pid, getpid},
 };
 
-use super::{Clue, os};
+use super::{Clue, cgroup::Cgroup, os};
 
 /// Names one process: a later one may get the same pid, but not the same start time too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -33,7 +33,7 @@ pub(super) struct Search {
     group: Option<Pid>,
     marks: Vec<u64>,
     known: HashSet<Identity>,
-    killed: HashSet<Identity>,
+    killed: HashSet<Pid>,
     survivors: HashSet<Identity>,
 }
 
@@ -43,22 +43,17 @@ impl Search {
         Self { parent: Some(parent), group: Some(group), ..Self::default() }
     }
 
-    fn following(clues: Vec<Clue>) -> Self {
-        let mut search = Self::default();
-        for clue in clues {
-            match clue {
-                Clue::Mark(mark) => search.marks.push(mark),
-                Clue::Process(identity) => _ = search.known.insert(identity),
-            }
-        }
-        search
-    }
-
     /// Gives the processes not seen before, and remembers them for when their parents have gone.
     pub(super) fn discover(&mut self) -> io::Result<Vec<Identity>> {
         let mut found = self.find()?;
         found.retain(|identity| self.known.insert(*identity));
         Ok(found)
+    }
+
+    /// One stroke kills all in a cgroup, whichever account they have moved to.
+    pub(super) fn empty(&mut self, cgroup: &Cgroup) -> io::Result<()> {
+        self.killed.extend(cgroup.kill_all()?);
+        Ok(())
     }
 
     /// Returns once nothing is left that this account may kill.
@@ -72,20 +67,21 @@ impl Search {
             for &identity in &found {
                 self.known.insert(identity);
                 match os::kill(identity) {
-                    Ok(()) => _ = self.killed.insert(identity),
+                    Ok(()) => _ = self.killed.insert(identity.pid),
                     Err(Errno::SRCH) => {}
                     Err(Errno::PERM) => _ = self.survivors.insert(identity),
                     Err(errno) => return Err(errno.into()),
                 }
             }
-            if let Some(dying) = found.iter().rfind(|identity| self.killed.contains(identity)) {
+            if let Some(dying) = found.iter().rfind(|identity| self.killed.contains(&identity.pid))
+            {
                 os::pause_for(*dying);
             }
         }
     }
 
     pub(super) fn killed(&self) -> impl Iterator<Item = Pid> {
-        self.killed.iter().map(|identity| identity.pid)
+        self.killed.iter().copied()
     }
 
     pub(super) fn survivors(&self) -> u32 {
@@ -124,7 +120,14 @@ impl Search {
 }
 
 pub(crate) fn kill_matching(clues: Vec<Clue>) -> io::Result<u32> {
-    let mut search = Search::following(clues);
+    let mut search = Search::default();
+    for clue in clues {
+        match clue {
+            Clue::Cgroup(cgroup) => search.empty(&cgroup).map(|()| cgroup.remove())?,
+            Clue::Mark(mark) => search.marks.push(mark),
+            Clue::Process(identity) => _ = search.known.insert(identity),
+        }
+    }
     search.kill_all()?;
     Ok(search.killed().count() as u32)
 }

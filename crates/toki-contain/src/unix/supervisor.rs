@@ -15,12 +15,14 @@ use rustix::{
 };
 
 use super::{
+    cgroup::Cgroup,
     detach::{Blocked, set_signal_mask},
     os,
     tree::Tree,
+    usage::usage,
 };
 use crate::{
-    End, Report,
+    Boundary, End, Report,
     message::{self, Message},
 };
 
@@ -56,6 +58,7 @@ fn run(control: &UnixStream) -> io::Result<Report> {
         hung_up = exits.wait(control, left.min(os::TRACKING_PERIOD.unwrap_or(LONGEST_WAIT)))?;
     };
     let wall = started.elapsed();
+    let out_of_memory = tree.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory);
     let remains = tree.clear()?;
 
     // A command that ended by itself just before the kill keeps its own ending.
@@ -64,13 +67,20 @@ fn run(control: &UnixStream) -> io::Result<Report> {
         Some(signal) => Some(End::Signalled(signal)),
         None => status.code().map(End::Exited),
     });
-    Ok(Report {
-        end: own.or(reason).ok_or_else(|| io::Error::other("the command left no exit status"))?,
-        boundary: os::BOUNDARY,
+    let end = if out_of_memory { Some(End::OutOfMemory) } else { own.or(reason) };
+    let (cgroup, limits) = (tree.cgroup.as_ref(), tree.limits);
+    let report = Report {
+        end: end.ok_or_else(|| io::Error::other("the command left no exit status"))?,
+        boundary: if cgroup.is_some() { Boundary::Cgroup } else { os::BOUNDARY },
         leftovers: remains.leftovers,
         survivors: remains.survivors,
-        usage: super::tree::usage(wall),
-    })
+        limits,
+        task_limit_hit: limits.tasks.and(cgroup).is_some_and(Cgroup::refused_a_task),
+        throttled: limits.cpu_millis.and(cgroup).and_then(Cgroup::throttled),
+        usage: usage(wall, cgroup),
+    };
+    tree.remove();
+    Ok(report)
 }
 
 /// `SIGCHLD`, as something that can be polled.

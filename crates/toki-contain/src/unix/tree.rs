@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    mem::MaybeUninit,
     os::unix::process::{CommandExt, ExitStatusExt},
     path::Path,
     process::ExitStatus,
@@ -15,13 +14,15 @@ use rustix::{
     process::{Pid, Signal, WaitOptions, getpid, kill_process_group, wait},
 };
 
-use super::{Clue, detach, os, search::Search};
-use crate::{Usage, launch::Plan, record::Record};
+use super::{Clue, cgroup::Cgroup, detach, os, search::Search};
+use crate::{Limits, launch::Plan, record::Record};
 
 pub(super) struct Tree {
     /// It leads the command's session and process group.
     main: Pid,
     status: Option<ExitStatus>,
+    pub(super) cgroup: Option<Cgroup>,
+    pub(super) limits: Limits,
     search: Search,
     record: Record,
 }
@@ -44,13 +45,28 @@ impl Tree {
         if let Some(clue) = os::enclose(&mut command)? {
             record.add(clue)?;
         }
+        let cgroup = plan.subtree.as_ref().map(|it| Cgroup::name_in(it.as_ref())).transpose()?;
+        let mut limits = Limits::default();
+        if let Some(cgroup) = &cgroup {
+            record.add(Clue::Cgroup(cgroup.clone()))?;
+            cgroup.create()?;
+            limits = cgroup.limit(plan.limits)?;
+            cgroup.admit(&mut command)?;
+        }
 
         let main = Pid::from_child(&command.spawn().map_err(|cause| plan.not_started(cause))?);
         if let Some(process) = os::process(main) {
             // From here on, a clue that cannot be written is no reason to stop the command.
             _ = record.add(Clue::Process(process.identity));
         }
-        Ok(Self { main, status: None, search: Search::below(getpid(), main), record })
+        Ok(Self {
+            main,
+            status: None,
+            cgroup,
+            limits,
+            search: Search::below(getpid(), main),
+            record,
+        })
     }
 
     /// Catches up with the tree, and gives the main process's status once it has ended.
@@ -65,8 +81,10 @@ impl Tree {
     }
 
     /// Kills whatever still runs, and waits until it is gone.
-    pub(super) fn clear(mut self) -> io::Result<Remains> {
-        if self.status.is_none() {
+    pub(super) fn clear(&mut self) -> io::Result<Remains> {
+        if let Some(cgroup) = &self.cgroup {
+            self.search.empty(cgroup)?;
+        } else if self.status.is_none() {
             // One call halts even a group that forks faster than it could be listed.
             _ = kill_process_group(self.main, Signal::STOP);
         }
@@ -79,12 +97,19 @@ impl Tree {
             thread::sleep(Duration::from_millis(1));
             self.search.kill_all()?;
         }
-        self.record.remove();
         Ok(Remains {
             status: self.status,
             leftovers: self.search.killed().filter(|pid| *pid != self.main).count() as u32,
             survivors: self.search.survivors(),
         })
+    }
+
+    /// Removes the traces of a tree that has been cleared and measured.
+    pub(super) fn remove(self) {
+        if let Some(cgroup) = self.cgroup {
+            cgroup.remove();
+        }
+        self.record.remove();
     }
 
     /// Collects the children that have ended, and says whether any remain.
@@ -100,25 +125,5 @@ impl Tree {
                 Err(errno) => return Err(errno.into()),
             }
         }
-    }
-}
-
-/// What the children that this process has collected used, with those that they collected.
-pub(super) fn usage(wall: Duration) -> Usage {
-    let mut usage = MaybeUninit::uninit();
-    // SAFETY: a call that succeeds has filled the structure.
-    let usage = unsafe {
-        (libc::getrusage(libc::RUSAGE_CHILDREN, usage.as_mut_ptr()) == 0)
-            .then(|| usage.assume_init())
-    };
-    let duration = |time: libc::timeval| {
-        Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
-    };
-    Usage {
-        wall,
-        cpu: usage.map(|usage| duration(usage.ru_utime) + duration(usage.ru_stime)),
-        peak_memory: usage
-            .map(|usage| usage.ru_maxrss as u64 * os::RESIDENT_SIZE_UNIT)
-            .filter(|bytes| *bytes > 0),
     }
 }

@@ -1,8 +1,7 @@
 //! Job Objects: no process can leave one of ours, and closing it kills them all.
 
 use std::{
-    fmt, io,
-    mem::{self, MaybeUninit},
+    fmt, io, mem,
     os::windows::io::{AsRawHandle, OwnedHandle},
     process::Child,
     ptr,
@@ -16,10 +15,9 @@ use windows_sys::Win32::{
             AssignProcessToJobObject, CreateJobObjectW, IsProcessInJob,
             JOB_OBJECT_LIMIT_BREAKAWAY_OK, JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION,
             JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, JOBOBJECT_BASIC_ACCOUNTING_INFORMATION,
-            JOBOBJECT_BASIC_PROCESS_ID_LIST, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
-            JOBOBJECTINFOCLASS, JobObjectBasicAccountingInformation, JobObjectBasicProcessIdList,
-            JobObjectExtendedLimitInformation, OpenJobObjectW, QueryInformationJobObject,
-            SetInformationJobObject, TerminateJobObject,
+            JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION, JOBOBJECT_BASIC_PROCESS_ID_LIST,
+            JOBOBJECT_EXTENDED_LIMIT_INFORMATION, JobObjectBasicProcessIdList, OpenJobObjectW,
+            QueryInformationJobObject, TerminateJobObject,
         },
         SystemServices::{JOB_OBJECT_QUERY, JOB_OBJECT_TERMINATE},
         Threading::{
@@ -29,8 +27,8 @@ use windows_sys::Win32::{
     },
 };
 
-use super::{check, own};
-use crate::Usage;
+use super::{check, information::Information, own};
+use crate::{Figure, Scope, Usage};
 
 /// The exit code of a killed process.
 const KILLED: u32 = 1;
@@ -63,7 +61,7 @@ pub(crate) fn kill_matching(clues: Vec<Clue>) -> io::Result<u32> {
 
 /// Whether the job that this process is in, if any, lets a new process leave it.
 pub(super) fn may_break_away() -> bool {
-    limits(ptr::null_mut()).is_some_and(|limits| {
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION::of(ptr::null_mut()).is_ok_and(|limits| {
         limits.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0
     })
 }
@@ -75,16 +73,17 @@ impl Job {
         let clue = Clue(getrandom::u64()?);
         // SAFETY: the name ends with a NUL.
         let job = Self(unsafe { own(CreateJobObjectW(ptr::null(), clue.name().as_ptr())) }?);
+        Self::basic_limits().give(job.raw())?;
+        Ok((job, clue))
+    }
+
+    /// What every job of ours has.
+    pub(super) fn basic_limits() -> JOBOBJECT_EXTENDED_LIMIT_INFORMATION {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         // The second keeps a crash from waiting on a dialogue box that nobody sees.
         limits.BasicLimitInformation.LimitFlags =
             JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
-        let (class, size) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
-        // SAFETY: the structure is the class's, and holds `size` bytes.
-        check(unsafe {
-            SetInformationJobObject(job.raw(), class, (&raw const limits).cast(), size)
-        })?;
-        Ok((job, clue))
+        limits
     }
 
     fn open(clue: Clue) -> Option<Self> {
@@ -125,15 +124,23 @@ impl Job {
     }
 
     pub(super) fn usage(&self, wall: Duration) -> Usage {
-        // SAFETY: the structure is the class's.
-        let times: Option<JOBOBJECT_BASIC_ACCOUNTING_INFORMATION> =
-            unsafe { query(self.raw(), JobObjectBasicAccountingInformation) };
-        let ticks = times.map(|times| (times.TotalUserTime + times.TotalKernelTime) as u64);
-        let peak_memory = limits(self.raw()).map(|limits| limits.PeakJobMemoryUsed as u64);
+        let job = self.raw();
+        let peak_memory = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::of(job).ok();
+        let peak_memory = peak_memory.map(|limits| limits.PeakJobMemoryUsed as u64);
         // Every process uses memory, so a zero means that this system keeps no accounts.
         let peak_memory = peak_memory.filter(|bytes| *bytes > 0);
-        let cpu = peak_memory.and(ticks).map(|ticks| Duration::from_micros(ticks / 10));
-        Usage { wall, cpu, peak_memory }
+        let times = peak_memory.and(JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::of(job).ok());
+        let io = peak_memory.and(JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION::of(job).ok());
+
+        let ticks = times.map(|times| (times.TotalUserTime + times.TotalKernelTime) as u64);
+        let bytes = |bytes| Figure::complete(bytes, Scope::Tree);
+        Usage {
+            wall: Figure::complete(wall, Scope::MainProcess),
+            cpu: ticks.map(|it| Figure::complete(Duration::from_micros(it / 10), Scope::Tree)),
+            peak_memory: peak_memory.map(bytes),
+            read_bytes: io.map(|io| bytes(io.IoInfo.ReadTransferCount)),
+            written_bytes: io.map(|io| bytes(io.IoInfo.WriteTransferCount)),
+        }
     }
 
     /// The processes that have not ended.
@@ -183,7 +190,7 @@ impl Job {
         }
     }
 
-    fn raw(&self) -> HANDLE {
+    pub(super) fn raw(&self) -> HANDLE {
         self.0.as_raw_handle()
     }
 }
@@ -192,23 +199,4 @@ impl Job {
 fn wait(process: &OwnedHandle, milliseconds: u32) -> bool {
     // SAFETY: the handle is open.
     unsafe { WaitForSingleObject(process.as_raw_handle(), milliseconds) != WAIT_TIMEOUT }
-}
-
-/// Null stands for the job that this process is in.
-fn limits(job: HANDLE) -> Option<JOBOBJECT_EXTENDED_LIMIT_INFORMATION> {
-    // SAFETY: the structure is the class's.
-    unsafe { query(job, JobObjectExtendedLimitInformation) }
-}
-
-/// # Safety
-///
-/// `T` is the structure that `class` fills.
-unsafe fn query<T>(job: HANDLE, class: JOBOBJECTINFOCLASS) -> Option<T> {
-    let mut answer = MaybeUninit::<T>::zeroed();
-    let (buffer, size) = (answer.as_mut_ptr().cast(), size_of::<T>() as u32);
-    // SAFETY: the buffer holds `size` bytes, and is read only if the call filled it.
-    unsafe {
-        check(QueryInformationJobObject(job, class, buffer, size, ptr::null_mut())).ok()?;
-        Some(answer.assume_init())
-    }
 }

@@ -1,7 +1,9 @@
 //! Containment on Windows.
 
 mod detach;
+mod information;
 mod job;
+mod limits;
 mod running;
 mod supervisor;
 
@@ -16,6 +18,7 @@ use windows_sys::{Win32::Foundation::HANDLE, core::BOOL};
 pub(crate) use self::{
     detach::detach,
     job::{Clue, kill_matching},
+    limits::establish,
     running::{Killer, Running},
     supervisor::supervise,
 };

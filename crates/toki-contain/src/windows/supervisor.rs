@@ -25,7 +25,7 @@ use windows_sys::{
     core::BOOL,
 };
 
-use super::{detach::keep_handles_private, job::Job};
+use super::{detach::keep_handles_private, job::Job, limits::MemoryAlarm};
 use crate::{
     Boundary, End, Report, Stream,
     launch::Plan,
@@ -53,6 +53,11 @@ fn run(worker: &Worker) -> io::Result<Report> {
     let (job, clue) = Job::create()?;
     let mut record = Record::create(Path::new(&plan.record))?;
     record.add(clue)?;
+    let limits = job.limit(plan.limits)?;
+    let (exit, endings) = mpsc::channel();
+    let starve = exit.clone();
+    let ring = move || _ = starve.send(Ok(End::OutOfMemory));
+    let alarm = limits.memory_bytes.map(|_| MemoryAlarm::set(&job, ring)).transpose()?;
     let started = Instant::now();
     let mut main = start(&plan, &job)?;
     let main_pid = main.id();
@@ -63,7 +68,6 @@ fn run(worker: &Worker) -> io::Result<Report> {
         worker.relay(Stream::Stdout, main.stdout.take().expect("it is piped")),
         worker.relay(Stream::Stderr, main.stderr.take().expect("it is piped")),
     ];
-    let (exit, endings) = mpsc::channel();
     let hang_up = exit.clone();
     thread::spawn(move || {
         exit.send(main.wait().map(|status| End::Exited(status.code().expect("Windows has one"))))
@@ -75,6 +79,7 @@ fn run(worker: &Worker) -> io::Result<Report> {
     let timeout = plan.timeout.saturating_sub(started.elapsed());
     let end = endings.recv_timeout(timeout).unwrap_or(Ok(End::TimedOut))?;
     let wall = started.elapsed();
+    let out_of_memory = alarm.map_or(Ok(false), MemoryAlarm::has_rung)?;
 
     let killed = job.kill_all()?;
     record.remove();
@@ -82,10 +87,13 @@ fn run(worker: &Worker) -> io::Result<Report> {
         relay.join().expect("a relay does not panic")?;
     }
     Ok(Report {
-        end,
+        end: if out_of_memory { End::OutOfMemory } else { end },
         boundary: Boundary::JobObject,
         leftovers: killed.iter().filter(|pid| **pid != main_pid).count() as u32,
         survivors: 0,
+        limits,
+        task_limit_hit: false,
+        throttled: None,
         usage: job.usage(wall),
     })
 }

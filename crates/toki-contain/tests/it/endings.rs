@@ -7,11 +7,10 @@ use toki_contain::{End, Launch};
 use crate::fixture::{FAMILY, PUPPET, Stage, eventually, follow, run, spawn};
 
 #[test]
-fn a_plain_exit_reports_its_code_and_usage_and_leaves_no_record() {
+fn a_plain_exit_reports_its_code_and_leaves_no_record() {
     let stage = Stage::new();
     let report = run(stage.launch(&["exit", "101"])).report;
     assert_eq!((report.end, report.leftovers, report.survivors), (End::Exited(101), 0, 0));
-    assert!(report.usage.cpu.is_some() && report.usage.peak_memory.is_some(), "{report:?}");
     assert!(!stage.path("record").exists());
 }
 
@@ -50,7 +49,7 @@ fn a_time_out_ends_the_whole_tree() {
     let timeout = Duration::from_millis(500);
     let report = run(Launch { timeout, ..stage.launch(&["family", "stay"]) }).report;
     assert_eq!(report.end, End::TimedOut);
-    assert!(report.usage.wall >= timeout);
+    assert!(report.usage.wall.value >= timeout);
     assert!(stage.is_empty());
 }
 

@@ -12,7 +12,7 @@ use std::{
 };
 
 use tempfile::TempDir;
-use toki_contain::{Killer, Launch, Report, Running, Stream};
+use toki_contain::{Containment, Killer, Launch, Limits, Report, Running, Stream};
 
 pub(crate) const PUPPET: &str = env!("CARGO_BIN_EXE_toki-contain-puppet");
 
@@ -26,6 +26,8 @@ pub(crate) struct Stage(TempDir);
 
 impl Stage {
     pub(crate) fn new() -> Self {
+        // Before any test has a child, which would count as a stranger in this process's cgroup.
+        Containment::establish();
         let stage = Self(TempDir::new().unwrap());
         File::create(stage.path("alive")).unwrap();
         stage
@@ -42,6 +44,7 @@ impl Stage {
             directory: self.0.path().into(),
             environment: env::vars_os().collect(),
             timeout: PATIENCE,
+            limits: Limits::default(),
             terminal: None,
             record: self.path("record"),
         }
@@ -54,7 +57,10 @@ impl Stage {
 
     /// Starts a puppet outside any containment, as the leader of a process group.
     pub(crate) fn actor(&self, args: &[&str]) -> Actor {
-        let mut command = Command::new(PUPPET);
+        self.actor_from(Command::new(PUPPET), args)
+    }
+
+    pub(crate) fn actor_from(&self, mut command: Command, args: &[&str]) -> Actor {
         command.args(args).current_dir(&self.0).stdin(Stdio::null()).stdout(Stdio::piped());
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
@@ -133,7 +139,7 @@ impl Finished {
 }
 
 pub(crate) fn spawn(launch: Launch) -> std::io::Result<Running> {
-    toki_contain::spawn(Path::new(PUPPET), launch)
+    Containment::establish().spawn(Path::new(PUPPET), launch)
 }
 
 pub(crate) fn run(launch: Launch) -> Finished {

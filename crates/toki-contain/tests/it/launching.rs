@@ -7,7 +7,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use toki_contain::{End, Launch, SUPERVISE};
+use toki_contain::{Containment, End, Launch, SUPERVISE};
 
 use crate::fixture::{PUPPET, Stage, run, spawn};
 
@@ -66,7 +66,7 @@ fn only_a_missing_program_is_not_found() {
     for (result, doing) in [
         (spawn(Launch { directory: missing.clone(), ..launch() }), "run a command in"),
         (spawn(Launch { record: missing.clone(), ..launch() }), "write the process record"),
-        (toki_contain::spawn(&missing, launch()), "start the supervisor"),
+        (Containment::establish().spawn(&missing, launch()), "start the supervisor"),
     ] {
         let error = result.unwrap_err();
         assert_ne!(error.kind(), ErrorKind::NotFound);
@@ -91,7 +91,10 @@ fn a_file_that_is_not_executable_is_refused() {
 
 #[test]
 fn a_supervisor_started_by_hand_says_that_it_has_no_worker() {
-    let output = Command::new(PUPPET).arg(SUPERVISE).stdin(Stdio::null()).output().unwrap();
+    let stage = Stage::new();
+    let mut supervisor = Command::new(PUPPET);
+    supervisor.arg(SUPERVISE).current_dir(stage.path(".")).stdin(Stdio::null());
+    let output = supervisor.output().unwrap();
     assert!(!output.status.success());
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot reach a worker"));
 }

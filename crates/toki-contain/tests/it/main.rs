@@ -1,5 +1,7 @@
 //! Real processes, really killed.
 
+#[cfg(all(target_os = "linux", feature = "guest-tests"))]
+mod cgroup;
 mod crashes;
 mod daemon;
 mod endings;
@@ -7,6 +9,8 @@ mod fixture;
 #[cfg(unix)]
 mod inheritance;
 mod launching;
+mod limits;
 mod output;
 #[cfg(unix)]
 mod records;
+mod usage;

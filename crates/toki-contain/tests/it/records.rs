@@ -29,6 +29,26 @@ fn a_reused_pid_another_boot_or_a_torn_line_kills_nothing() {
 }
 
 #[test]
+fn a_record_leads_to_no_cgroup_but_a_commands() {
+    let stage = Stage::new();
+    let (killer, waiter) = follow(stage.launch(&["linger"]));
+    let record = fs::read_to_string(stage.path("record")).unwrap();
+    killer.kill();
+    waiter.join().unwrap().unwrap();
+
+    let header = record.lines().next().unwrap();
+    for (name, expected) in [("other.service", ""), ("toki-attempt-0 with a space", "1")] {
+        let mock = stage.path(name);
+        fs::create_dir(&mock).unwrap();
+        fs::write(mock.join("cgroup.events"), "populated 0\n").unwrap();
+        fs::write(mock.join("cgroup.kill"), "").unwrap();
+        fs::write(stage.path("copy"), format!("{header}\ncgroup {}\n", mock.display())).unwrap();
+        kill_leftovers(&stage.path("copy")).unwrap();
+        assert_eq!(fs::read_to_string(mock.join("cgroup.kill")).unwrap(), expected);
+    }
+}
+
+#[test]
 fn a_missing_or_damaged_record_is_no_error() {
     let stage = Stage::new();
     assert_eq!(kill_leftovers(&stage.path("record")).unwrap(), 0);

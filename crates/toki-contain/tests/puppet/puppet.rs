@@ -3,13 +3,14 @@
 use std::{
     env,
     fs::File,
+    hint::black_box,
     io::{self, Read, Write},
     process::{self, Command, ExitCode, Stdio},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use toki_contain::{Launch, Running, SUPERVISE, Stream};
+use toki_contain::{Containment, Launch, Limits, Running, SUPERVISE, Stream};
 
 /// Bounds what a failed test leaves behind.
 const LIFETIME: Duration = Duration::from_secs(120);
@@ -27,6 +28,15 @@ fn main() -> io::Result<ExitCode> {
         ["flood"] => loop {
             io::stdout().write_all(&[b'x'; 4096])?;
         },
+        ["establish"] => println!("{:?}", Containment::establish().boundary()),
+        ["allocate", mebibytes] => allocate(mebibytes.parse().map_err(io::Error::other)?),
+        ["spin"] => {
+            let started = Instant::now();
+            while started.elapsed() < Duration::from_secs(1) {}
+        }
+        ["threads", most] => println!("{}", start_threads(most.parse().map_err(io::Error::other)?)),
+        ["write", path] => File::create(path)?.write_all(&vec![1; 1 << 20])?,
+        ["ignoring", ref part @ ..] => _ = puppet(part)?.status()?,
         ["family", "exit"] => raise_family()?,
         ["family", "print", path] => raise_family().and_then(|()| print(path))?,
         ["family", "stay"] => raise_family().and_then(|()| linger(io::stdout()))?,
@@ -65,6 +75,15 @@ fn print(path: &str) -> io::Result<()> {
     io::stdout().write_all(&bytes)?;
     io::stdout().flush()?;
     io::stderr().write_all(&bytes)
+}
+
+fn allocate(mebibytes: usize) {
+    black_box((0..mebibytes).map(|_| vec![1_u8; 1 << 20]).collect::<Vec<_>>());
+}
+
+/// Says how many the system allowed.
+fn start_threads(most: usize) -> usize {
+    (0..most).map_while(|_| thread::Builder::new().spawn(|| thread::sleep(LIFETIME)).ok()).count()
 }
 
 fn puppet(args: &[&str]) -> io::Result<Command> {
@@ -115,10 +134,11 @@ fn start(command: &[&str], timeout: Duration) -> io::Result<Running> {
         directory: ".".into(),
         environment: env::vars_os().collect(),
         timeout,
+        limits: Limits::default(),
         terminal: None,
         record: "worker-record".into(),
     };
-    toki_contain::spawn(&toki_contain::own_executable()?, launch)
+    Containment::establish().spawn(&toki_contain::own_executable()?, launch)
 }
 
 fn relay(running: Running) -> io::Result<()> {
