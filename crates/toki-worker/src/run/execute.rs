@@ -15,7 +15,8 @@ impl Prepared {
     pub(super) fn execute(mut self, context: &Context, _: Permit) -> Result<Outcome> {
         self.spool.push(&LogFrame::Place(self.place(context)));
         tracing::debug!(step = "spawning", attempt = %context.assignment.grant.attempt);
-        let running = toki_contain::spawn(&context.site.executable, self.launch(context))
+        let running = toki_contain::Containment::establish()
+            .spawn(&context.site.executable, self.launch(context))
             .map_err(not_started)?;
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
         context.gate.guard(running.killer());
@@ -75,6 +76,7 @@ impl Prepared {
             directory: self.workspace.directory().to_owned(),
             environment: self.collector.environment().to_vec(),
             timeout: self.request.timeout(),
+            limits: toki_contain::Limits::default(),
             terminal: context.assignment.terminal.as_ref().map(|terminal| toki_contain::Terminal {
                 stdout: terminal.stdout,
                 stderr: terminal.stderr,
@@ -107,6 +109,9 @@ fn exit_of(end: End) -> Option<Exit> {
         End::Exited(code) => Some(Exit::exited(code)),
         End::Signalled(signal) => Some(Exit::signalled(signal)),
         End::TimedOut => Some(Exit::TIMED_OUT),
+        End::OutOfMemory => {
+            Some(Exit { ending: toki_model::Ending::OutOfMemory, ..Exit::TIMED_OUT })
+        }
         End::Killed => None,
     }
 }
@@ -117,12 +122,16 @@ fn containment(report: &Report) -> Containment {
             (Boundary::JobObject, Cleanup::Complete)
         }
         toki_contain::Boundary::JobObject => (Boundary::JobObject, Cleanup::BestEffort),
+        toki_contain::Boundary::Cgroup => (Boundary::Cgroup, Cleanup::Complete),
         toki_contain::Boundary::ProcessGroup => (Boundary::ProcessGroup, Cleanup::BestEffort),
         toki_contain::Boundary::Tracking => (Boundary::Tracking, Cleanup::BestEffort),
     };
-    let toki_contain::Usage { wall, cpu, peak_memory } = report.usage;
-    let usage =
-        Usage { wall_ms: millis(wall), cpu_ms: cpu.map(millis), peak_memory_bytes: peak_memory };
+    let toki_contain::Usage { wall, cpu, peak_memory, .. } = report.usage;
+    let usage = Usage {
+        wall_ms: millis(wall.value),
+        cpu_ms: cpu.map(|cpu| millis(cpu.value)),
+        peak_memory_bytes: peak_memory.map(|peak| peak.value),
+    };
     Containment { boundary, cleanup, leftovers: report.leftovers, usage }
 }
 
