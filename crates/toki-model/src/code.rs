@@ -132,6 +132,12 @@ codes! {
     PlatformAmbiguous = "platform_ambiguous",
     /// The worker lacks the program or toolchain.
     ToolchainUnavailable = "toolchain_unavailable",
+    /// A tool changed during the run, or since the worker was provisioned.
+    ToolchainDrift = "toolchain_drift",
+    /// Toki does not provision this system.
+    PlatformUnsupported = "platform_unsupported",
+    /// A blob in the worker's store does not match its digest.
+    CasCorrupt = "cas_corrupt",
     /// No worker began the request within its queue time-out.
     QueueTimeout = "queue_timeout",
     /// A user cancelled the request.

@@ -21,11 +21,12 @@ mod standing;
 mod summary;
 mod text;
 mod time;
+mod toolchain;
 
 pub use self::{
     code::*, command::*, digest::*, encoding::*, ending::*, environment::*, evidence::*, id::*,
     lease::*, outcome::*, payload::*, placement::*, platform::*, problem::*, request::*, role::*,
-    source::*, standing::*, summary::*, text::Malformed, time::*,
+    source::*, standing::*, summary::*, text::Malformed, time::*, toolchain::*,
 };
 
 /// Property tests draw the same cases on every run.

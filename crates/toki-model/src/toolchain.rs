@@ -1,0 +1,201 @@
+//! The tools that a request asks for, that a worker offers, and that a command really ran with.
+
+use std::{collections::BTreeSet, fmt};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Digester};
+
+/// A compiler, linker, library or SDK.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Tool {
+    pub name: String,
+    /// For people to read, and empty if the tool does not say. Only the digest identifies it.
+    pub version: String,
+    /// Of the contents of its files, wherever they are installed.
+    pub digest: Digest,
+}
+
+/// The tools of a run, as measured.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Toolchain {
+    pub digest: Digest,
+    pub tools: Vec<Tool>,
+}
+
+impl Toolchain {
+    pub fn new(mut tools: Vec<Tool>) -> Self {
+        tools.sort_by(|a, b| (&a.name, a.digest).cmp(&(&b.name, b.digest)));
+        let mut digester = Digester::new("toki.toolchain/v1");
+        for tool in &tools {
+            digester.field(&tool.name).field(tool.digest.as_bytes());
+        }
+        Self { digest: digester.finish(), tools }
+    }
+
+    /// The names of the tools that only one side has, or that differ.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
+        let identities = |side: &'a Self| -> BTreeSet<_> {
+            side.tools.iter().map(|tool| (tool.name.as_str(), tool.digest)).collect()
+        };
+        identities(self).symmetric_difference(&identities(other)).map(|&(name, _)| name).collect()
+    }
+}
+
+/// What a command needs installed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ToolchainAsk {
+    Rust(RustAsk),
+    Node,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RustAsk {
+    /// As rustup spells it. None is the worker's default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub channel: Option<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub components: BTreeSet<String>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub targets: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum ToolchainKind {
+    Rust,
+    Node,
+}
+
+/// A toolchain that a worker has.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ToolchainOffer {
+    pub kind: ToolchainKind,
+    /// In full: `stable-x86_64-unknown-linux-gnu`, or `node`.
+    pub name: String,
+    /// The shorter names that it answers to, such as `stable`.
+    pub aliases: BTreeSet<String>,
+    /// Whether a request that names no toolchain of this kind gets this one.
+    pub default: bool,
+    /// Without `-preview` and without the host's triple.
+    pub components: BTreeSet<String>,
+    pub targets: BTreeSet<String>,
+    /// None until the worker has measured it.
+    pub digest: Option<Digest>,
+}
+
+impl ToolchainAsk {
+    /// The offer that serves this ask, or else the gap, worded to follow a worker's name.
+    pub fn resolve<'a>(&self, offers: &'a [ToolchainOffer]) -> Result<&'a ToolchainOffer, String> {
+        let of = |kind| offers.iter().filter(move |offer| offer.kind == kind);
+        match self {
+            Self::Rust(ask) => ask.resolve(&of(ToolchainKind::Rust).collect::<Vec<_>>()),
+            Self::Node => of(ToolchainKind::Node).next().ok_or_else(|| "has no node".to_owned()),
+        }
+    }
+}
+
+impl RustAsk {
+    fn resolve<'a>(&self, offers: &[&'a ToolchainOffer]) -> Result<&'a ToolchainOffer, String> {
+        let chosen = offers.iter().find(|offer| match &self.channel {
+            Some(channel) => offer.name == *channel || offer.aliases.contains(channel),
+            None => offer.default,
+        });
+        let Some(offer) = chosen else {
+            let names: Vec<_> = offers.iter().map(|offer| offer.name.as_str()).collect();
+            let others = match names.as_slice() {
+                [] => String::new(),
+                names => format!(" (it has {})", names.join(", ")),
+            };
+            return Err(match &self.channel {
+                Some(channel) => format!("has no Rust {}{others}", channel.escape_debug()),
+                None if names.is_empty() => "has no Rust toolchain".to_owned(),
+                None => format!("has no default Rust toolchain{others}"),
+            });
+        };
+        let components = (self.components.iter())
+            .filter(|name| !offer.components.contains(name.trim_end_matches("-preview")))
+            .map(|name| format!("the component {}", name.escape_debug()));
+        let targets = (self.targets.difference(&offer.targets))
+            .map(|name| format!("the target {}", name.escape_debug()));
+        let missing: Vec<_> = components.chain(targets).collect();
+        if missing.is_empty() {
+            return Ok(offer);
+        }
+        Err(format!("has Rust {} without {}", offer.name, missing.join(" and ")))
+    }
+}
+
+impl fmt::Display for Toolchain {
+    /// The digest, and then a line for each tool.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "digest {}", self.digest)?;
+        let width = self.tools.iter().map(|tool| tool.name.len()).max().unwrap_or(0);
+        self.tools.iter().try_for_each(|Tool { name, version, digest }| {
+            let line = format!("{name:width$}  {}  {version}", digest.short());
+            write!(f, "\n  {}", line.trim_end())
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn set(names: &[&str]) -> BTreeSet<String> {
+        names.iter().map(|&name| name.to_owned()).collect()
+    }
+
+    fn resolve(channel: Option<&str>, components: &[&str], targets: &[&str]) -> String {
+        let offer = |channel: &str, components| ToolchainOffer {
+            kind: ToolchainKind::Rust,
+            name: format!("{channel}-host"),
+            aliases: set(&[channel]),
+            default: channel == "stable",
+            components: set(components),
+            targets: set(&["host"]),
+            digest: None,
+        };
+        let offers = [offer("1.80.0", &[]), offer("stable", &["clippy"])];
+        let ask = ToolchainAsk::Rust(RustAsk {
+            channel: channel.map(str::to_owned),
+            components: set(components),
+            targets: set(targets),
+        });
+        ask.resolve(&offers).map_or_else(|gap| gap, |offer| offer.name.clone())
+    }
+
+    #[test]
+    fn an_ask_gets_its_own_toolchain_or_the_gap() {
+        assert_eq!(resolve(None, &["clippy-preview"], &["host"]), "stable-host");
+        assert_eq!(resolve(Some("1.80.0"), &[], &[]), "1.80.0-host");
+        assert_eq!(resolve(Some("1.80.0-host"), &[], &[]), "1.80.0-host");
+        assert_eq!(
+            resolve(Some("1.80"), &[], &[]),
+            "has no Rust 1.80 (it has 1.80.0-host, stable-host)"
+        );
+        assert_eq!(
+            resolve(Some("1.80.0"), &["clippy"], &["wasm"]),
+            "has Rust 1.80.0-host without the component clippy and the target wasm"
+        );
+        assert_eq!(ToolchainAsk::Node.resolve(&[]), Err("has no node".to_owned()));
+    }
+
+    #[test]
+    fn the_digest_covers_names_and_contents_but_not_order_or_versions() {
+        let tool = |name: &str, version: &str, bytes: &str| Tool {
+            name: name.to_owned(),
+            version: version.to_owned(),
+            digest: Digest::of(bytes.as_bytes()),
+        };
+        let with = |tool_b| Toolchain::new(vec![tool_b, tool("a", "1", "x")]);
+        let base = Toolchain::new(vec![tool("a", "1", "x"), tool("b", "1", "y")]);
+        assert_eq!(with(tool("b", "2", "y")).digest, base.digest);
+        assert_ne!(with(tool("c", "1", "y")).digest, base.digest);
+        assert_ne!(with(tool("b", "1", "z")).digest, base.digest);
+        assert_eq!(with(tool("b", "1", "z")).differences(&base), ["b"].into());
+    }
+}
