@@ -81,7 +81,12 @@ impl Blobs {
         Ok(bytes)
     }
 
-    fn path(&self, digest: &Digest) -> PathBuf {
+    /// The folder that holds every blob, one level down.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.stored
+    }
+
+    pub(crate) fn path(&self, digest: &Digest) -> PathBuf {
         let name = digest.to_string();
         self.stored.join(&name[..2]).join(name)
     }
@@ -100,9 +105,14 @@ impl Incoming {
         self.file.as_file_mut().write_all(bytes).at("write in", &self.blobs.incoming)
     }
 
+    /// The digest of what has arrived so far.
+    pub fn digest(&self) -> Digest {
+        self.hasher.finalize().into()
+    }
+
     /// Makes the blob durable, if it is the `expected` one. It replaces a damaged copy.
     pub fn finish(self, expected: &Digest) -> Result<()> {
-        let found = Digest::from(self.hasher.finalize());
+        let found = self.digest();
         if found != *expected {
             let message = format!("the bytes sent as {expected} have the digest {found}");
             return Err(Problem::new(Code::InvalidRequest, message, "send them again"));

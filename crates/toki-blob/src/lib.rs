@@ -1,11 +1,13 @@
 //! Durable files: bytes by digest, whole-file replacement, and the lock on a state folder.
 //! This crate does not know what any of the bytes mean.
 
+mod cas;
 mod durable;
 mod folder;
 mod lock;
 
 pub use self::{
+    cas::{Cas, Manifest, Output, Report},
     durable::{create_private_folder, replace, sync_folder},
     folder::{Blobs, Incoming},
     lock::StateLock,
