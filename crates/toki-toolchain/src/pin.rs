@@ -1,0 +1,161 @@
+//! Works out which toolchain a command asks for, by rustup's rules and from the source alone.
+
+use std::{collections::BTreeSet, path::Path};
+
+use serde::Deserialize;
+use toki_model::{
+    CargoLine, Code, Command, Operation, Problem, Program, Result, RustAsk, ToolchainAsk,
+};
+
+use crate::document::{Document, read_if_present};
+
+/// Where a folder has both, rustup takes the first.
+const FILES: [&str; 2] = ["rust-toolchain", "rust-toolchain.toml"];
+
+/// What `command` needs when it runs in `directory` of the checkout at `root`. The directory is
+/// relative to the root, or starts with it. Nothing above the root counts: it does not travel.
+pub fn ask(command: &Command, directory: &Path, root: &Path) -> Result<ToolchainAsk> {
+    let directory = directory.strip_prefix(root).unwrap_or(directory);
+    if directory.has_root() {
+        let (directory, root) = (directory.display(), root.display());
+        return Err(Problem::internal(format_args!("{directory} is outside {root}")));
+    }
+    ask_with(command, directory, |path| read_file(&root.join(path)))
+}
+
+/// Like [`ask`], for a source that is not on disk. `directory`, and the paths that `read` is given,
+/// are relative to the source's root.
+pub fn ask_with(
+    command: &Command,
+    directory: &Path,
+    read: impl FnMut(&Path) -> Result<Option<Vec<u8>>>,
+) -> Result<ToolchainAsk> {
+    let operation = command.operation()?;
+    if operation.program() == Program::Node {
+        return Ok(ToolchainAsk::Node);
+    }
+    // rustup's proxy for rustc takes `+toolchain` in the same place as Cargo's.
+    let mut ask = match CargoLine::parse(&command.args).toolchain {
+        Some(name) if is_name(name) => RustAsk { channel: Some(name.into()), ..RustAsk::default() },
+        Some(name) => {
+            let message = format!("{name:?} is not the name of a toolchain");
+            return Err(Problem::new(Code::CommandNotAllowed, message, "write it like +nightly"));
+        }
+        None => Pin::nearest(directory, read)?.ask,
+    };
+    ask.components.extend(match operation {
+        Operation::CargoClippy => Some("clippy".to_owned()),
+        Operation::CargoFmt => Some("rustfmt".to_owned()),
+        _ => None,
+    });
+    Ok(ToolchainAsk::Rust(ask))
+}
+
+/// What a toolchain file says. Without a file, it is the worker's default.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Pin {
+    pub(crate) ask: RustAsk,
+    pub(crate) profile: Option<String>,
+}
+
+/// Other keys are ignored, as rustup ignores them.
+#[derive(Deserialize)]
+struct File {
+    toolchain: Section,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+struct Section {
+    channel: Option<String>,
+    path: Option<String>,
+    components: Option<BTreeSet<String>>,
+    targets: Option<BTreeSet<String>>,
+    profile: Option<String>,
+}
+
+impl Pin {
+    pub(crate) fn of_checkout(root: &Path) -> Result<Self> {
+        Self::nearest(Path::new(""), |path| read_file(&root.join(path)))
+    }
+
+    fn nearest(
+        directory: &Path,
+        mut read: impl FnMut(&Path) -> Result<Option<Vec<u8>>>,
+    ) -> Result<Self> {
+        for path in directory.ancestors().flat_map(|folder| FILES.map(|name| folder.join(name))) {
+            if let Some(bytes) = read(&path)? {
+                return Self::parse(&path, &bytes);
+            }
+        }
+        Ok(Self::default())
+    }
+
+    fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        const EXAMPLE: &str =
+            r#"write `[toolchain]`, and below it a line like `channel = "1.95.0"`"#;
+        let document = Document::new(path, bytes)?;
+        let section = match document.text.trim() {
+            "" => Section::default(),
+            line if path.extension().is_none() && !line.contains(['\n', '=']) => {
+                Section { channel: Some(line.to_owned()), ..Section::default() }
+            }
+            _ => document.parse::<File>()?.toolchain,
+        };
+        if section == Section::default() {
+            return Err(document.invalid("it names no toolchain", EXAMPLE));
+        }
+        let Section { channel, path, components, targets, profile } = section;
+        if let Some(path) = path {
+            let why = format!("`path = {path:?}` names a toolchain by its place on one machine");
+            return Err(document.invalid(why, "give a `channel`, or pass +toolchain"));
+        }
+        let (components, targets) = (components.unwrap_or_default(), targets.unwrap_or_default());
+        let mut names = channel.iter().chain(&components).chain(&targets).chain(&profile);
+        if let Some(name) = names.find(|name| !is_name(name)) {
+            let why =
+                format!("{name:?} is not the name of a channel, component, target or profile");
+            return Err(document.invalid(why, "spell it as rustup does"));
+        }
+        Ok(Self { ask: RustAsk { channel, components, targets }, profile })
+    }
+}
+
+/// A folder may have a toolchain file's name.
+fn read_file(path: &Path) -> Result<Option<Vec<u8>>> {
+    if path.is_file() { read_if_present(path) } else { Ok(None) }
+}
+
+/// Neither a path nor anything that rustup would take for an option.
+fn is_name(name: &str) -> bool {
+    name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{
+        prelude::*,
+        test_runner::{Config, RngSeed},
+    };
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn a_channel_is_read_exactly_or_refused_in_every_encoding(
+            channel in "[-a-z0-9./é ]{1,6}",
+            newline in "\r?\n",
+            mark in "\u{feff}?",
+            wide: bool,
+        ) {
+            let text = format!("{mark}[toolchain]{newline}channel = '{channel}'{newline}");
+            let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            let bytes = if wide { utf16 } else { text.into_bytes() };
+            let read = Pin::parse(Path::new(FILES[1]), &bytes).ok().map(|pin| pin.ask.channel);
+            let usable = !channel.contains(['/', ' ']) && !channel.starts_with(['-', '.']);
+            prop_assert_eq!(read, usable.then_some(Some(channel)));
+        }
+    }
+}

@@ -1,0 +1,174 @@
+use std::{env, fs, os::unix::fs::symlink};
+
+use toki_model::{Code, Result, ToolchainAsk};
+use toki_toolchain::{Provisioned, Shown, Standing};
+
+use crate::fixture::{HOST, Machine, in_rustup, rust};
+
+impl Machine {
+    /// Writes a manifest for this system.
+    fn manifest(&self, tools: &str) {
+        let text = format!("version = 1\nsystems = ['{}']\n{tools}", self.show().system);
+        self.write("repo/toki-toolchains-linux-x86_64.toml", &text);
+    }
+
+    fn provision(&self) -> Result<Provisioned> {
+        toki_toolchain::provision(&self.path("repo"), &self.path("state"), &self.environment)
+    }
+
+    fn show(&self) -> Shown {
+        toki_toolchain::show(&self.path("repo"), &self.path("state"), &self.environment).unwrap()
+    }
+
+    /// With the real rustup in private homes, and a distribution of Rust 1.70.0 on disk.
+    fn with_distribution() -> Self {
+        let mut machine = Self::bare();
+        let path = env::var_os("PATH").unwrap();
+        let mut places = env::split_paths(&path).map(|folder| folder.join("rustup"));
+        symlink(places.find(|it| it.is_file()).unwrap(), machine.path("bin/rustup")).unwrap();
+        machine.proxies();
+        let server = format!("file://{}", machine.path("server").display());
+        let mut index = "manifest-version = '2'\ndate = '2023-06-01'\n\
+                         [renames.clippy]\nto = 'clippy-preview'\n\
+                         [profiles]\nminimal = ['rustc', 'cargo', 'rust-std']\n"
+            .to_owned();
+        let mut rust = format!(
+            "[pkg.rust]\nversion = '1.70.0'\n[pkg.rust.target.{HOST}]\navailable = true\n\
+             url = '{server}/none.tar.gz'\nhash = '0'\n"
+        );
+        for (name, kind, file) in [
+            ("rustc", "components", "bin/rustc"),
+            ("cargo", "components", "bin/cargo"),
+            ("rust-std", "components", &format!("lib/rustlib/{HOST}/lib/libstd.rlib")),
+            ("clippy-preview", "extensions", "bin/cargo-clippy"),
+        ] {
+            machine.script(&format!("{name}/{name}/{file}"), &format!("echo {name} 1.70.0"));
+            machine.write(&format!("{name}/{name}/manifest.in"), &format!("file:{file}\n"));
+            machine.write(&format!("{name}/components"), name);
+            machine.write(&format!("{name}/rust-installer-version"), "3");
+            let pack =
+                "mkdir -p server; tar czf server/$1.tar.gz $1; sha256sum < server/$1.tar.gz > sum";
+            machine.shell(pack, &[name]);
+            let hash = &fs::read_to_string(machine.path("sum")).unwrap()[..64];
+            index += &format!(
+                "[pkg.{name}]\nversion = '1.70.0'\n[pkg.{name}.target.{HOST}]\navailable = true\n\
+                 url = '{server}/{name}.tar.gz'\nhash = '{hash}'\n"
+            );
+            rust +=
+                &format!("[[pkg.rust.target.{HOST}.{kind}]]\npkg = '{name}'\ntarget = '{HOST}'\n");
+        }
+        let channel = "server/dist/channel-rust-1.70.0.toml";
+        machine.write(channel, &(index + &rust));
+        machine.shell("sha256sum $1 > $1.sha256", &[channel]);
+        machine.environment.push(("RUSTUP_DIST_SERVER".into(), server.into()));
+        machine.manifest("");
+        machine.write("repo/rust-toolchain.toml", "[toolchain]\nchannel = '1.70.0'\n");
+        machine
+    }
+}
+
+#[test]
+#[ignore = "needs rustup"]
+fn rustup_installs_the_pin_and_later_what_is_added_to_it() {
+    let machine = Machine::with_distribution();
+    let (plain, clippy) = (rust(Some("1.70.0"), &[]), rust(Some("1.70.0"), &["clippy"]));
+    assert_eq!(machine.measure(&plain).unwrap_err().code, Code::ToolchainUnavailable);
+    let provisioned = machine.provision().unwrap();
+    assert!(provisioned.installed);
+    assert_eq!(*machine.measure(&plain).unwrap().toolchain(), provisioned.toolchain);
+    assert!(!machine.provision().unwrap().installed);
+
+    assert!(machine.measure(&clippy).is_err());
+    let pin = "[toolchain]\nchannel = '1.70.0'\ncomponents = ['clippy']\n";
+    machine.write("repo/rust-toolchain.toml", pin);
+    assert_eq!(
+        machine.provision().unwrap().toolchain,
+        *machine.measure(&clippy).unwrap().toolchain()
+    );
+}
+
+#[test]
+#[ignore = "needs rustup"]
+fn a_corrupted_tarball_provisions_nothing() {
+    let machine = Machine::with_distribution();
+    machine.shell("echo x >> server/rustc.tar.gz", &[]);
+    let problem = machine.provision().unwrap_err();
+    assert!(problem.message.contains("checksum"), "{problem}");
+    assert!(!machine.path("state/provisioned.json").exists());
+    assert!(machine.measure(&rust(Some("1.70.0"), &[])).is_err());
+}
+
+#[test]
+fn a_provisioned_worker_refuses_changed_tools_until_it_is_provisioned_again() {
+    let (ask, machine) = (rust(None, &[]), Machine::new());
+    machine.write("sdk/include/a.h", "a");
+    symlink("..", machine.path("sdk/include/loop")).unwrap();
+    machine.script("bin/protoc", "echo libprotoc 3.21.12");
+    machine.manifest(&format!(
+        "[tools.sdk]\npaths = [{:?}]\n[tools.protoc]\nprogram = 'protoc'\nexpect = '3.21'",
+        machine.path("sdk")
+    ));
+    let live = machine.tools();
+    let cargo = format!("echo >> {}", in_rustup("stable", "bin/cargo"));
+    for (tool, change) in
+        [("sdk", "echo > sdk/b.h"), ("cargo", &cargo), ("protoc", "rm bin/protoc")]
+    {
+        let provisioned = machine.provision().unwrap().toolchain;
+        assert_eq!(*live.measure(&ask, &machine.environment).unwrap().toolchain(), provisioned);
+        machine.shell(change, &[]);
+        let drift = live.measure(&ask, &machine.environment).unwrap_err();
+        assert!(drift.code == Code::ToolchainDrift && drift.message.contains(tool), "{drift}");
+        let shown = machine.show().toolchains.into_iter().find(|it| it.selected).unwrap();
+        assert_eq!((shown.standing, shown.changed), (Standing::Drifted, vec![tool.to_owned()]));
+    }
+    assert!(machine.measure(&rust(Some("1.80.0"), &[])).is_ok());
+    machine.script("bin/node", "echo v22");
+    assert_eq!(machine.measure(&ToolchainAsk::Node).unwrap_err().code, Code::ToolchainDrift);
+}
+
+#[test]
+fn a_requests_own_compiler_is_measured_and_is_no_drift() {
+    let machine = Machine::new();
+    machine.manifest("");
+    let provisioned = machine.provision().unwrap().toolchain;
+    machine.script("bin/clang", "");
+    let declared = [&machine.environment[..], &[("CC".into(), "clang -m64".into())]].concat();
+    let measured = machine.tools().measure(&rust(None, &[]), &declared).unwrap();
+    assert_eq!(measured.toolchain().differences(&provisioned), ["cc-override"].into());
+}
+
+#[test]
+fn a_manifest_that_cannot_be_met_says_why() {
+    for (tools, said) in [
+        ("[tools.a]\nprogam = 'ld'", "the nearest key is `program`"),
+        ("[tool.a]", "line 3: unknown key `tool`"),
+        ("[tools.a]", "names no file"),
+        ("[tools.a]\npaths = ['lib']", "relative path lib"),
+        ("[tools.a]\nprogram = 'absent'", "needs absent"),
+        ("[tools.a]\nprogram = 'ld'\nexpect = '2'", r#"expects a 2, not "ld 1""#),
+    ] {
+        let machine = Machine::new();
+        machine.manifest(tools);
+        let problem = machine.provision().unwrap_err();
+        assert!(format!("{} {}", problem.message, problem.hint).contains(said), "{problem:?}");
+    }
+    let machine = Machine::new();
+    machine.write("repo/toki-toolchains-linux-x86_64.toml", "version = 2\nnew = 1");
+    assert!(machine.provision().unwrap_err().message.contains("version 2"));
+    machine.write("repo/toki-toolchains-linux-x86_64.toml", "version = 1\nsystems = ['other']");
+    assert_eq!(machine.provision().unwrap_err().code, Code::PlatformUnsupported);
+}
+
+#[test]
+fn a_damaged_record_stops_work_until_provisioning_and_a_newer_one_is_left_alone() {
+    let machine = Machine::new();
+    machine.manifest("");
+    let live = machine.tools();
+    let measure = || live.measure(&rust(None, &[]), &machine.environment);
+    machine.write("state/provisioned.json", "{");
+    assert_eq!(measure().unwrap_err().code, Code::StateCorrupt);
+    machine.provision().unwrap();
+    measure().unwrap();
+    machine.write("state/provisioned.json", r#"{"version":2}"#);
+    assert_eq!(machine.provision().unwrap_err().code, Code::StateTooNew);
+}
