@@ -1,0 +1,62 @@
+//! Drives the production ledger, hub and worker machine through seeded faults, on virtual time.
+//!
+//! A seed chooses a small fleet, a few requests and a storm. After the storm everything heals, all
+//! work must end, and an audit compares the ledger with what really happened. Only sockets, disks,
+//! clocks and commands are stand-ins. A broken invariant is a panic, and its seed replays it.
+
+mod agenda;
+mod audit;
+mod coordinators;
+mod coverage;
+mod faults;
+mod leases;
+mod simulation;
+mod users;
+mod workers;
+
+use std::{
+    num::NonZero,
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    thread,
+};
+
+use parking_lot::Mutex;
+use toki_blob::Blobs;
+use toki_model::Digest;
+
+pub use self::coverage::{Coverage, Path};
+use self::simulation::Simulation;
+
+/// Runs one seed, printing each event if `traced`, and gives a digest of all that happened.
+pub fn replay(seed: u64, traced: bool) -> Digest {
+    with_blobs(|blobs| Simulation::new(seed, blobs.clone()).run(traced).0)
+}
+
+/// Runs these seeds on every core. The error is the first one that breaks an invariant.
+pub fn explore(seeds: Range<u64>) -> Result<Coverage, u64> {
+    let (seeds, found) = (Mutex::new(seeds), Mutex::new(Ok(Coverage::default())));
+    let next = || if found.lock().is_ok() { seeds.lock().next() } else { None };
+    let work = |blobs: &Blobs| {
+        while let Some(seed) = next() {
+            let run = AssertUnwindSafe(|| Simulation::new(seed, blobs.clone()).run(false).1);
+            match (catch_unwind(run), &mut *found.lock()) {
+                (Ok(reached), Ok(coverage)) => coverage.add(reached),
+                (Ok(_), Err(_)) => {}
+                (Err(_), Err(first)) => *first = seed.min(*first),
+                (Err(_), found) => *found = Err(seed),
+            }
+        }
+    };
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    with_blobs(|blobs| {
+        thread::scope(|scope| (0..cores).for_each(|_| _ = scope.spawn(|| work(blobs))));
+    });
+    found.into_inner()
+}
+
+/// A hub needs a blob folder, though logs as short as these stay in the ledger.
+fn with_blobs<T>(work: impl FnOnce(&Blobs) -> T) -> T {
+    let folder = tempfile::tempdir().expect("a temporary folder can be made");
+    work(&Blobs::open(folder.path()).expect("an empty folder can hold blobs"))
+}

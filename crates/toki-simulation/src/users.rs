@@ -1,0 +1,158 @@
+//! Clients and a consumer, who ask any coordinator, and ask again until they are answered.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use toki_coordinator::Hub;
+use toki_ledger::Admission;
+use toki_model::{
+    AttemptId, Command, EntryId, Identity, Request, RequestId, Result, Role, Selection, Source,
+    TestId,
+};
+use toki_wire::{Origin, RetryOrder, Submission};
+
+use crate::{
+    Path,
+    agenda::Event,
+    simulation::{STORM, Simulation},
+};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Call {
+    Submit(Box<Submission>),
+    /// The user looks at a request, and may cancel or retry it.
+    Look,
+    Cancel(RequestId),
+    Retry(RequestId, RetryOrder),
+}
+
+#[derive(Default)]
+pub(crate) struct Users {
+    pub(crate) unanswered: u32,
+    /// What each key, and each retry that made a new request, was answered with.
+    pub(crate) accepted: BTreeMap<String, RequestId>,
+    /// The attempts that were a request's latest when a cancellation reached a coordinator.
+    pub(crate) cancelled: BTreeSet<AttemptId>,
+    /// The attempts that a retry has named.
+    pub(crate) replaced: BTreeSet<AttemptId>,
+    pub(crate) delivered: BTreeMap<EntryId, String>,
+    acknowledged: BTreeSet<EntryId>,
+}
+
+impl Users {
+    fn accept(&mut self, key: String, id: RequestId) {
+        assert_eq!(*self.accepted.entry(key).or_insert(id.clone()), id, "one key, two requests");
+    }
+}
+
+impl Simulation {
+    pub(crate) fn plan_calls(&mut self) {
+        for number in 0..self.rng.u8(2..=6) {
+            let (submission, delay) = (self.submission(number), self.rng.u64(50..STORM * 3 / 4));
+            self.plan_call(delay, Call::Submit(submission.into()));
+        }
+        for _ in 0..self.rng.u8(..8) {
+            let (look, consume) = (self.rng.u64(..STORM), self.rng.u64(..STORM));
+            self.plan_call(look, Call::Look);
+            self.agenda.after(consume, Event::Consume);
+        }
+    }
+
+    fn submission(&mut self, number: u8) -> Submission {
+        let commit = "a".repeat(40).parse().unwrap();
+        let source = Source::Repo { name: "shop".parse().unwrap(), commit };
+        let mut request =
+            Request::new("shop".parse().unwrap(), source, Command::new("cargo", ["test"]));
+        if self.chance(30) {
+            request.selection = Some(Selection { tests: vec![TestId::new("shop", "adds_tax")] });
+        }
+        if self.chance(15) {
+            request.queue_timeout_ms = self.rng.u64(1..3000);
+        }
+        let key = number.to_string().parse().unwrap();
+        Submission {
+            key,
+            request,
+            origin: Origin::default(),
+            pack: None,
+            attach: false,
+            silent: false,
+        }
+    }
+
+    fn plan_call(&mut self, delay: u64, call: Call) {
+        self.users.unanswered += 1;
+        self.agenda.after(delay, Event::Call(call));
+    }
+
+    pub(crate) fn call(&mut self, call: Call) {
+        self.users.unanswered -= 1;
+        let number = self.rng.usize(..self.hubs.len());
+        let answer = self.hubs[number].clone().map(|hub| self.ask(&hub, &call));
+        let is_answered = answer.and_then(|answer| self.survive(number, answer)).is_some();
+        self.send_all();
+        // An answer can be lost on its way back, too.
+        if !is_answered || self.agenda.now() < STORM && self.chance(20) {
+            let delay = self.rng.u64(..3000);
+            self.plan_call(delay, call);
+        }
+    }
+
+    fn ask(&mut self, hub: &Hub, call: &Call) -> Result<()> {
+        let user = Identity { subject: "ada".parse().unwrap(), role: Role::Client };
+        match call {
+            Call::Submit(submission) => match hub.submit(&user.subject, submission)? {
+                Admission::Accepted(id, _) => self.users.accept(submission.key.to_string(), id),
+                Admission::SourceMissing(_) => panic!("a named repository needs no pack"),
+            },
+            Call::Look => self.look(),
+            Call::Cancel(id) => {
+                self.users.cancelled.extend(self.ledger.summary(id)?.attempt);
+                hub.cancel(&user, id)?;
+            }
+            Call::Retry(id, order) => {
+                self.users.replaced.extend(order.attempt.clone());
+                let successor = hub.retry(&user, id, order)?;
+                if successor != *id {
+                    self.reached.insert(Path::RetriedAsNewRequest);
+                    self.users.accept(id.to_string(), successor);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Mostly at a request that has not ended, since that is where orders race.
+    fn look(&mut self) {
+        let mut seen = self.ledger.list(&Default::default()).unwrap();
+        self.rng.shuffle(&mut seen);
+        if self.chance(75) {
+            seen.sort_by_key(|summary| (summary.state.is_final(), summary.state.is_active()));
+        }
+        let Some(summary) = seen.into_iter().next() else { return };
+        let call = if summary.state.is_active() || self.chance(20) {
+            Call::Cancel(summary.request)
+        } else {
+            Call::Retry(
+                summary.request,
+                RetryOrder { state: summary.state, attempt: summary.attempt },
+            )
+        };
+        let delay = self.rng.u64(..500);
+        self.plan_call(delay, call);
+    }
+
+    /// Reads the whole outbox, and acknowledges some of it.
+    pub(crate) fn consume(&mut self) {
+        for entry in self.ledger.pending(u32::MAX).unwrap() {
+            let (id, bytes) = (entry.id, entry.payload.get());
+            assert!(!self.users.acknowledged.contains(&id), "{id} came back once acknowledged");
+            if let Some(earlier) = self.users.delivered.insert(id.clone(), bytes.to_owned()) {
+                assert_eq!(earlier, bytes, "the bytes of {id} changed");
+                self.reached.insert(Path::OutboxDeliveredAgain);
+            }
+            if self.rng.bool() && self.ledger.acknowledge(std::slice::from_ref(&id)).is_ok() {
+                self.users.acknowledged.insert(id);
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! The seeds that every change must pass.
+
+use toki_model::{AttemptState, RequestState};
+use toki_simulation::{Path::*, explore, replay};
+
+#[test]
+fn a_thousand_seeds_keep_every_invariant_on_every_path() {
+    let coverage = explore(0..1000).unwrap_or_else(|seed| {
+        panic!("`cargo xtask simulate --from {seed} --seeds 1` replays the failure")
+    });
+    let requests = RequestState::ALL.iter().copied().filter(|state| !state.is_active());
+    let attempts = {
+        use AttemptState::*;
+        [Abandoned, Unknown, Finished, Failed, Stopped]
+    };
+    let others = [
+        AmbiguousCommit,
+        AmbiguousPublication,
+        ConfirmedUnderNewEpoch,
+        ExpiredLeaseRejected,
+        LogSentAgain,
+        OutboxDeliveredAgain,
+        RanAgainAfterRetry,
+        RestartedWithIntent,
+        RestartedWithOutcome,
+        RetriedAsNewRequest,
+        StaleEpochRejected,
+        TerminalExported,
+        TwoCoordinators,
+    ];
+    for path in requests.map(RequestEnded).chain(attempts.map(AttemptEnded)).chain(others) {
+        assert!(coverage.seeds(path) >= 20, "too few seeds reach {path:?}:\n{coverage}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..10 {
+        assert_eq!(replay(seed, false), replay(seed, false));
+    }
+    assert_ne!(replay(0, false), replay(1, false));
+}
