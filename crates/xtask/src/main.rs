@@ -2,6 +2,9 @@
 
 mod bench;
 mod cross_check;
+mod mutate;
+mod schemas;
+mod simulate;
 
 use std::{path::Path, process::ExitCode};
 
@@ -15,6 +18,12 @@ enum Chore {
     Bench(bench::Options),
     /// Type-check and lint for Windows and macOS, from any machine
     CrossCheck(cross_check::Options),
+    /// Check that the simulation catches the removal of the fence and of each journal write
+    Mutate,
+    /// Write the payloads' JSON Schemas to schemas/
+    Schemas,
+    /// Run leases, journal and outbox through seeded faults
+    Simulate(simulate::Options),
 }
 
 fn main() -> ExitCode {
@@ -34,6 +43,9 @@ fn run() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Bench(options) => bench::run(&options),
         Chore::CrossCheck(options) => cross_check::run(&options),
+        Chore::Mutate => mutate::run(),
+        Chore::Schemas => schemas::run(),
+        Chore::Simulate(options) => simulate::run(&options),
     }
 }
 

@@ -30,3 +30,4 @@ mod postgres;
 mod presence;
 mod races;
 mod repeats;
+mod schemas;
