@@ -21,9 +21,10 @@ pub(crate) fn is_short(folder: &Path) -> Result<bool> {
 }
 
 /// Whether a command that failed probably ran out of room. Compilers remove what they could not
-/// finish, so the disk is seldom left with none at all.
-pub(crate) fn is_full(folder: &Path) -> bool {
-    has_less_than(folder, 128 * MIB, 10).unwrap_or_else(|problem| problem.code == Code::DiskFull)
+/// finish, so the disk is seldom left with none at all, and a linker may give back gigabytes.
+pub(crate) fn is_full(folder: &Path, is_suspect: bool) -> bool {
+    let (bytes, share) = if is_suspect { (2048 * MIB, 1) } else { (128 * MIB, 10) };
+    has_less_than(folder, bytes, share).unwrap_or_else(|problem| problem.code == Code::DiskFull)
 }
 
 /// Whether less is free than both `bytes` and one `share`th of the disk.

@@ -45,6 +45,7 @@ pub struct Workspace {
     invalidated: Option<String>,
     variables: Vec<(OsString, OsString)>,
     is_new_source: bool,
+    is_disk_suspect: bool,
 }
 
 impl Workspaces {
@@ -102,6 +103,7 @@ impl Workspaces {
             invalidated: invalidated.map(|why| format!("everything: {why}")).or(reason),
             variables: variables?,
             is_new_source: listing.is_some(),
+            is_disk_suspect: false,
             claim,
         })
     }
@@ -140,6 +142,11 @@ impl Workspace {
         &self.variables
     }
 
+    /// Notes that the command spoke of a full disk, so that more free space still counts as none.
+    pub fn suspect_full_disk(&mut self) {
+        self.is_disk_suspect = true;
+    }
+
     /// Reports what the command did, and gives the workspace back. `exit` is none if the command was
     /// killed or never started. The contents of changed files are copied to `keep/<digest>`.
     pub fn finish(mut self, tree: &dyn Tree, exit: Option<Exit>, keep: &Path) -> Result<Aftermath> {
@@ -147,7 +154,8 @@ impl Workspace {
         let record =
             record.as_ref().ok_or_else(|| Problem::internal("a workspace has no record"))?;
         let has_failed = exit.is_some_and(|exit| !exit.is_success());
-        let is_full = exit.is_none_or(|exit| !exit.is_success()) && disk::is_full(slot.folder());
+        let is_full = exit.is_none_or(|exit| !exit.is_success())
+            && disk::is_full(slot.folder(), self.is_disk_suspect);
         let output = Output::read(&slot.base(), record)?;
         let compiled = Activity::after(record.built_until, &output.units).packages().len() as u32;
         let mut aftermath =
