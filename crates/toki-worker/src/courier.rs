@@ -6,8 +6,8 @@ use std::{
     sync::Arc,
 };
 
-use toki_client::Client;
-use toki_model::{Fence, IoContext, Outcome, Result};
+use toki_client::{Client, is_transient};
+use toki_model::{Code, Fence, IoContext, Outcome, Result};
 use toki_wire::ToCoordinator;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -59,13 +59,18 @@ impl Round {
     /// One report is enough: a connection loses nothing without closing.
     async fn deliver(mut self, mut due: watch::Receiver<Option<Arc<Outcome>>>) -> Result<()> {
         let mut length = self.papers.log_length.subscribe();
-        let (outcome, log_length) = loop {
+        let mut is_readable = true;
+        let outcome = loop {
             // In this order: once there is an outcome, the log has stopped growing.
             let outcome = due.borrow_and_update().clone();
             let log_length = *length.borrow_and_update();
-            self.send_log(log_length).await?;
+            // Connecting again would not mend the file, and the result must not wait for it.
+            if is_readable && let Err(problem) = self.send_log(log_length).await {
+                tracing::warn!("the log stays cut short: {problem}");
+                is_readable = false;
+            }
             if let Some(outcome) = outcome {
-                break (outcome, log_length);
+                break outcome;
             }
             tokio::select! {
                 _ = length.changed() => {}
@@ -73,7 +78,7 @@ impl Round {
             }
         };
         self.send_changed_files(&outcome).await?;
-        let outcome = Outcome::clone(&outcome);
+        let (outcome, log_length) = (Outcome::clone(&outcome), self.offset);
         self.outlet.carry(&ToCoordinator::Report { fence: self.fence, outcome, log_length }).await;
         tracing::debug!(step = "reported");
         Ok(())
@@ -104,7 +109,9 @@ impl Round {
         for digest in execution.changed_files.iter().filter_map(|file| file.after) {
             let path = self.papers.changed().join(digest.to_string());
             match self.client.upload(&digest, &path, |_| ()).await {
-                Err(problem) if toki_client::is_transient(&problem) => return Err(problem),
+                Err(problem) if is_transient(&problem) || problem.code == Code::DiskFull => {
+                    return Err(problem);
+                }
                 // The result stands without the file, and `toki apply` says that it is missing.
                 Err(problem) => tracing::warn!("{problem}"),
                 Ok(()) => {}

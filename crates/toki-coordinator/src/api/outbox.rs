@@ -20,5 +20,6 @@ pub(super) async fn acknowledge(
     Body(entries): Body<Acknowledgement>,
 ) -> Answer<Acknowledgement> {
     block_in_place(|| app.hub.ledger().acknowledge(&entries.ids))?;
+    tracing::debug!(step = "acknowledged");
     Ok(Json(entries))
 }

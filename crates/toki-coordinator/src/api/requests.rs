@@ -66,6 +66,7 @@ pub(super) async fn attend(app: State, caller: Caller, Named(id): Named) -> Answ
 
 pub(super) async fn cancel(app: State, caller: Caller, Named(id): Named) -> Answer<Summary> {
     block_in_place(|| app.hub.cancel(&caller.identity, &id))?;
+    tracing::debug!(step = "cancelled", request = %id);
     show(app, Named(id)).await
 }
 
@@ -76,5 +77,6 @@ pub(super) async fn retry(
     Body(order): Body<RetryOrder>,
 ) -> Answer<Summary> {
     let successor = block_in_place(|| app.hub.retry(&caller.identity, &id, &order))?;
+    tracing::debug!(step = "retried", request = %id);
     show(app, Named(successor)).await
 }

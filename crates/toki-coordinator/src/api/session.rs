@@ -90,7 +90,11 @@ async fn carry(
             _ = flushes.tick() => block_in_place(|| link.flush())?,
             message = next(socket) => {
                 let Some(message) = message.transpose()? else { return Ok(()) };
+                let is_log = matches!(message, ToCoordinator::Log { .. });
                 block_in_place(|| link.receive(message))?;
+                if is_log {
+                    tracing::trace!(step = "relayed");
+                }
                 last_heard = Instant::now();
             }
             () = time::sleep_until(last_heard + patience) => return Ok(()),

@@ -5,11 +5,11 @@ use std::io;
 use toki_contain::{End, Launch, Report};
 use toki_model::{
     Boundary, Cleanup, Code, Containment, Execution, Exit, Outcome, Problem, Result, Source,
-    Stream, Usage, millis,
+    Stream, Usage, Verdict, millis, status,
 };
 use toki_wire::{LogFrame, Place};
 
-use super::{Context, gate::Permit, prepare::Prepared};
+use super::{Context, gate::Permit, prepare::Prepared, symptoms::Symptoms};
 
 impl Prepared {
     pub(super) fn execute(mut self, context: &Context, _: Permit) -> Result<Outcome> {
@@ -21,13 +21,17 @@ impl Prepared {
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
         context.gate.guard(running.killer());
 
-        let Self { tree, workspace, mut collector, mut spool, took_ms, .. } = self;
+        let Self { tree, mut workspace, mut collector, mut spool, took_ms, .. } = self;
         let mut keep = |stream, bytes: &[u8]| spool.push(&LogFrame::Output(stream, bytes));
+        let mut symptoms = Symptoms::default();
         let waited = running.wait(|stream, bytes| {
             let stream = match stream {
                 toki_contain::Stream::Stdout => Stream::Stdout,
                 toki_contain::Stream::Stderr => Stream::Stderr,
             };
+            if stream == Stream::Stderr {
+                symptoms.observe(bytes);
+            }
             collector.filter(stream, bytes, &mut keep);
         });
         let report =
@@ -40,11 +44,17 @@ impl Prepared {
         };
         let evidence = collector.finish(exit, &mut keep);
 
+        if symptoms.of_full_disk {
+            workspace.suspect_full_disk();
+        }
+        // A full disk can swallow the record of a test and leave the command's status alone.
+        let is_unproven = exit.is_success() && evidence.verdict == Some(Verdict::Incomplete);
+        let judged = if is_unproven { Exit::exited(status::NOT_PROVEN) } else { exit };
         let invalidated = workspace.invalidated().map(str::to_owned);
-        let aftermath = match workspace.finish(&*tree, Some(exit), &context.papers.changed()) {
+        let aftermath = match workspace.finish(&*tree, Some(judged), &context.papers.changed()) {
             Ok(aftermath) if aftermath.disk_full => Err(disk_full()),
             Ok(aftermath) => Ok(Some(aftermath)),
-            Err(problem) if problem.code == Code::DiskFull && !exit.is_success() => {
+            Err(problem) if problem.code == Code::DiskFull && !judged.is_success() => {
                 Err(disk_full())
             }
             // What the command did stands, whatever became of its workspace.

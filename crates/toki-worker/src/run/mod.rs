@@ -4,6 +4,7 @@ mod execute;
 mod fetch;
 mod gate;
 mod prepare;
+mod symptoms;
 
 use std::{
     fs,
@@ -128,6 +129,7 @@ impl Context {
             Ok(prepared) => prepared,
             Err(problem) => return self.gate.verdict().unwrap_or_else(|| problem.into()),
         };
+        tracing::debug!(step = "prepared", attempt = %self.assignment.grant.attempt);
         _ = inputs.send(Input::Prepared);
         match self.gate.wait() {
             Ok(permit) => prepared.execute(self, permit).unwrap_or_else(Outcome::from),
