@@ -1,1 +1,15 @@
 //! Real processes, really killed: whatever happens, a command runs at most once and its request ends.
+
+#[cfg(target_os = "linux")]
+mod disks;
+mod leases;
+mod network;
+mod payloads;
+mod postgres;
+mod proxy;
+mod retries;
+mod scene;
+mod shutdown;
+mod soak;
+mod state;
+mod steps;
