@@ -74,7 +74,7 @@ pub(crate) struct Prepared {
     pub(crate) hooked: Result<Hooked, Gap>,
 }
 
-/// Gathers a command's evidence. It owns no process and no thread, so it can be dropped at any time.
+/// Gathers a command's evidence. It owns no process or thread, and can be dropped at any time.
 pub struct Collector {
     command: Command,
     environment: Vec<(OsString, OsString)>,

@@ -120,7 +120,9 @@ impl Found {
         };
         // A library is compiled twice for its tests, and says the same both times.
         if kept.contains(&diagnostic) {
-        } else if kept.len() < KEPT {
+            return;
+        }
+        if kept.len() < KEPT {
             kept.push(diagnostic);
         } else {
             self.omitted += 1;

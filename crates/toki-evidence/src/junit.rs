@@ -72,21 +72,18 @@ fn write_case<W: Write>(xml: &mut Writer<W>, suite: &str, test: &TestRecord) -> 
     if test.outcome == TestOutcome::Passed && test.retried.is_empty() {
         return case.write_empty().map(drop);
     }
-    let output = test.output.as_deref();
+
     let content = |xml: &mut Writer<W>| {
-        let retry = match test.outcome {
-            TestOutcome::Passed => "flakyFailure",
-            TestOutcome::Failed => {
-                write_detail(xml, "failure", output, None).map(|()| "rerunFailure")?
-            }
-            TestOutcome::Skipped => {
-                write_detail(xml, "skipped", None, None).map(|()| "rerunFailure")?
-            }
+        match test.outcome {
+            TestOutcome::Passed => {}
+            TestOutcome::Failed => write_detail(xml, "failure", test.output.as_deref(), None)?,
+            TestOutcome::Skipped => write_detail(xml, "skipped", None, None)?,
             TestOutcome::Missing => {
-                let output = Some("the test did not report");
-                write_detail(xml, "error", output, None).map(|()| "rerunFailure")?
+                write_detail(xml, "error", Some("the test did not report"), None)?
             }
-        };
+        }
+        let retry =
+            if test.outcome == TestOutcome::Passed { "flakyFailure" } else { "rerunFailure" };
         (test.retried.iter()).try_for_each(|earlier| {
             write_detail(xml, retry, earlier.output.as_deref(), earlier.duration_us)
         })

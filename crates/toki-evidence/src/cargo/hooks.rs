@@ -1,7 +1,8 @@
 //! Lays out the folder through which Cargo finds Toki's runner and rustdoc.
 //!
 //! The hooks are links to the helper, which learns its job from the name that it was started by.
-//! They leave no variable behind, so a test that starts Cargo or Toki inherits nothing.
+//! Where one is named in a variable, it restores the user's value, so a test that starts Cargo or
+//! Toki inherits nothing.
 
 use std::{
     collections::BTreeSet,

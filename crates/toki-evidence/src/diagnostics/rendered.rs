@@ -43,7 +43,9 @@ impl Rendered {
         let text = line.trim();
         if current.file.is_some() {
             if let Some(label) = label(text) {
-                current.message.extend([": ", label].iter().copied().filter(|_| !label.is_empty()));
+                if !label.is_empty() {
+                    current.message.extend([": ", label]);
+                }
                 self.complete = true;
             }
         } else if let Some((file, line)) = text.strip_prefix("--> ").and_then(place) {

@@ -57,7 +57,7 @@ fn a_test_that_quits_with_status_0_has_not_passed() {
 fn a_test_that_nextest_times_out_has_failed() {
     let project = Project::library("#[test] fn hangs() { loop { std::thread::park() } }").file(
         ".config/nextest.toml",
-        "profile.default.slow-timeout = { period = '500ms', terminate-after = 1 }",
+        "profile.default.slow-timeout = { period = '2s', terminate-after = 1 }",
     );
     project.run("cargo nextest run").expect(Failed, [0, 1, 0, 0]);
 }
