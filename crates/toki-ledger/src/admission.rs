@@ -14,7 +14,7 @@ use crate::{
 #[derive(Debug)]
 pub enum Admission {
     /// The request is stored, now or by an earlier submission with its key.
-    Accepted(RequestId, Option<Dispatch>),
+    Accepted(RequestId, Option<Box<Dispatch>>),
     /// The client must send objects first, and may build on one of these sources.
     SourceMissing(Vec<GitSource>),
 }
@@ -58,7 +58,7 @@ impl Ledger {
             if *attach {
                 self.attend_in(tx, &id)?;
             }
-            Ok(Admission::Accepted(id, self.dispatch_in(tx, idle)?))
+            Ok(Admission::Accepted(id, self.dispatch_in(tx, idle)?.map(Box::new)))
         })
     }
 

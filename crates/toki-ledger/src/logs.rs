@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use toki_model::{AttemptId, Digest, Result};
 
-use crate::{Ledger, sql::Transaction};
+use crate::{
+    Ledger,
+    sql::{FromRow, Row, Transaction},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Segment {
@@ -22,20 +25,24 @@ pub enum SegmentBytes {
 impl Ledger {
     /// The segment that holds the byte at `offset`.
     pub fn log_segment(&self, attempt: &AttemptId, offset: u64) -> Result<Option<Segment>> {
-        let found: Option<(u64, u64, Option<Digest>, Option<Vec<u8>>)> = self.read(|tx| {
+        self.read(|tx| {
             tx.first(
                 "SELECT start_offset, end_offset, digest, bytes FROM log_segments
                  WHERE attempt = $1 AND end_offset > $2 ORDER BY end_offset LIMIT 1",
                 &[attempt, &offset],
             )
-        })?;
-        Ok(found.map(|(start, end, digest, bytes)| Segment {
-            offsets: start..end,
-            bytes: digest.map_or_else(
-                || SegmentBytes::Inline(bytes.unwrap_or_default()),
-                SegmentBytes::Blob,
-            ),
-        }))
+        })
+    }
+}
+
+impl FromRow for Segment {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        let (start, end, digest) = FromRow::from_row(row)?;
+        let bytes = match digest {
+            Some(digest) => SegmentBytes::Blob(digest),
+            None => SegmentBytes::Inline(FromRow::from_row(row)?),
+        };
+        Ok(Self { offsets: start..end, bytes })
     }
 }
 

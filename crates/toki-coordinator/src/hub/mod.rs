@@ -74,7 +74,7 @@ impl Hub {
         match self.ledger.admit(subject, submission, &roster.idle())? {
             Admission::Accepted(id, dispatch) => {
                 tracing::debug!(step = "admitted", request = %id);
-                dispatch.into_iter().for_each(|dispatch| roster.assign(dispatch));
+                dispatch.into_iter().for_each(|dispatch| roster.assign(*dispatch));
                 Ok(Admission::Accepted(id, None))
             }
             missing @ Admission::SourceMissing(_) => Ok(missing),
