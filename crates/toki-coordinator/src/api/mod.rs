@@ -42,9 +42,10 @@ pub(crate) struct App {
 
 type State = axum::extract::State<Arc<App>>;
 type Answer<T> = Result<axum::Json<T>, Failure>;
+type Route = (&'static str, &'static [Role], MethodRouter<Arc<App>>);
 
 pub(crate) fn router(app: &Arc<App>) -> Router {
-    let routes: [(&str, &'static [Role], MethodRouter<Arc<App>>); _] = [
+    let routes: [Route; _] = [
         ("/v1/requests", CLIENTS, post(requests::submit).get(requests::list)),
         ("/v1/requests/{request}", CLIENTS, get(requests::show)),
         ("/v1/requests/{request}/events", CLIENTS, get(requests::events)),
