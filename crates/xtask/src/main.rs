@@ -2,9 +2,12 @@
 
 mod bench;
 mod cross_check;
+mod guest;
 mod mutate;
 mod schemas;
 mod simulate;
+mod tools;
+mod wine;
 
 use std::{path::Path, process::ExitCode};
 
@@ -18,12 +21,16 @@ enum Chore {
     Bench(bench::Options),
     /// Type-check and lint for Windows and macOS, from any machine
     CrossCheck(cross_check::Options),
+    /// Run the containment tests in the cgroups of an emulated Linux
+    Guest,
     /// Check that the simulation catches the removal of the fence and of each journal write
     Mutate,
     /// Write the payloads' JSON Schemas to schemas/
     Schemas,
     /// Run leases, journal and outbox through seeded faults
     Simulate(simulate::Options),
+    /// Build for Windows, and run the containment tests and Toki itself under Wine
+    Wine(wine::Options),
 }
 
 fn main() -> ExitCode {
@@ -43,9 +50,11 @@ fn run() -> anyhow::Result<()> {
     match Chore::parse() {
         Chore::Bench(options) => bench::run(&options),
         Chore::CrossCheck(options) => cross_check::run(&options),
+        Chore::Guest => guest::run(),
         Chore::Mutate => mutate::run(),
         Chore::Schemas => schemas::run(),
         Chore::Simulate(options) => simulate::run(&options),
+        Chore::Wine(options) => wine::run(&options),
     }
 }
 

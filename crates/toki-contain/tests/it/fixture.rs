@@ -14,7 +14,13 @@ use std::{
 use tempfile::TempDir;
 use toki_contain::{Containment, Killer, Launch, Limits, Report, Running, Stream};
 
-pub(crate) const PUPPET: &str = env!("CARGO_BIN_EXE_toki-contain-puppet");
+pub(crate) const PUPPET: &str = match env!("CARGO_BIN_EXE_toki-contain-puppet") {
+    // Built on Linux to run under Wine, which has Linux's files on a drive of their own.
+    path if cfg!(windows) && path.as_bytes()[0] == b'/' => {
+        concat!("Z:", env!("CARGO_BIN_EXE_toki-contain-puppet"))
+    }
+    path => path,
+};
 
 /// Shorter than a puppet's life, so that no test passes by waiting for one to end.
 const PATIENCE: Duration = Duration::from_secs(60);

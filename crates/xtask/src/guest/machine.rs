@@ -1,0 +1,85 @@
+//! QEMU and a kernel, from Debian's packages.
+
+use std::{
+    env, fs,
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::tools::{self, output};
+
+const QEMU: [&str; 4] = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"];
+
+/// It depends on the current kernel for virtual machines.
+const KERNEL: &str = "linux-image-cloud-amd64";
+
+const TIME_LIMIT: &str = "10m";
+
+/// The folder that holds the packages' files. Unpacking them needs no privilege, and cannot
+/// conflict with a part of QEMU that the machine has in another version.
+pub(super) struct Machine(PathBuf);
+
+impl Machine {
+    pub(super) fn install() -> Result<Self> {
+        tools::cached("guest", |root| {
+            unpack(root).context("this needs Debian's package lists, from `apt-get update`")
+        })
+        .map(Self)
+    }
+
+    /// Shows what the guest writes to its console until it powers off, and gives those lines.
+    pub(super) fn boot(&self, files: &Path) -> Result<Vec<String>> {
+        let within = |path| self.0.join(path);
+        let libraries = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(within);
+        let mut qemu = Command::new("timeout");
+        qemu.args(["--foreground", TIME_LIMIT]).arg(within("usr/bin/qemu-system-x86_64"));
+        qemu.env("LD_LIBRARY_PATH", env::join_paths(libraries)?);
+        qemu.env("QEMU_MODULE_DIR", within("usr/lib/x86_64-linux-gnu/qemu"));
+        for firmware in ["usr/share/qemu", "usr/share/seabios"] {
+            qemu.arg("-L").arg(within(firmware));
+        }
+        qemu.args(["-accel", "tcg", "-m", "1G", "-nodefaults", "-no-reboot"]);
+        qemu.args(["-display", "none", "-serial", "stdio"]);
+        qemu.arg("-kernel").arg(self.kernel()?).arg("-initrd").arg(files);
+        // On a busy machine, the kernel would take a slow timer for a broken one.
+        qemu.args(["-append", "console=ttyS0 loglevel=0 panic=-1 no_timer_check"]);
+
+        let qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
+        let mut qemu = qemu.context("cannot start QEMU")?;
+        let console = BufReader::new(qemu.stdout.take().expect("it is piped")).split(b'\n');
+        let lines = (console.map_while(Result::ok))
+            .map(|line| String::from_utf8_lossy(&line).trim_end().to_owned())
+            .inspect(|line| println!("{line}"))
+            .collect();
+        let status = qemu.wait()?;
+        ensure!(status.success(), "QEMU failed, or ran for over {TIME_LIMIT} ({status})");
+        Ok(lines)
+    }
+
+    fn kernel(&self) -> Result<PathBuf> {
+        let boot = self.0.join("boot");
+        let mut files = fs::read_dir(&boot).into_iter().flatten().flatten();
+        let kernel = files.find(|file| file.file_name().to_string_lossy().starts_with("vmlinuz"));
+        Ok(kernel.with_context(|| format!("there is no kernel in {}", boot.display()))?.path())
+    }
+}
+
+fn unpack(root: &Path) -> Result<()> {
+    let plan = ["install", "--simulate", "--no-install-recommends", QEMU[0]];
+    let plan = output(Command::new("apt-get").args(plan).env("LC_ALL", "C"))?;
+    let lacking = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+    let kernel = output(Command::new("apt-cache").args(["depends", KERNEL]).env("LC_ALL", "C"))?;
+    let kernel = kernel.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
+
+    let downloads = tempfile::tempdir()?;
+    let mut download = Command::new("apt-get");
+    download.args(["download", "--quiet"]).current_dir(&downloads);
+    output(download.args(QEMU).args(lacking).args(kernel))?;
+    for package in fs::read_dir(&downloads)? {
+        output(Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(root))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,66 @@
+//! Builds for Windows with MinGW, and runs the result under Wine.
+
+mod prefix;
+mod product;
+mod stage;
+
+use std::{path::Path, process::Command};
+
+use anyhow::{Result, ensure};
+
+use self::prefix::Prefix;
+use crate::tools::{self, Built, CONDA_RUST, ask_rustc};
+
+const TARGET: &str = "x86_64-pc-windows-gnu";
+
+/// Only Windows itself can pass these tests.
+const BEYOND_WINE: [&str; 4] = [
+    // Wine adds variables to every environment.
+    "launching::the_environment_is_only_the_launchs",
+    // Its jobs enforce no limit, and keep no accounts.
+    "limits::enforced::",
+    "usage::a_childs_writes_are_counted",
+    "usage::figures_are_complete_only_where_the_boundary_keeps_accounts",
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Run only the containment tests, which are quick to build
+    #[arg(long)]
+    containment_only: bool,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let prefix = Prefix::open()?;
+    let tests = build(&["--package", "toki-contain", "--test", "it"])?;
+    let mut tests = prefix.command(tests.executable("it")?);
+    let status = tests.args(BEYOND_WINE.iter().flat_map(|name| ["--skip", name])).status()?;
+    ensure!(status.success(), "the containment tests failed under Wine");
+
+    if !options.containment_only {
+        product::exercise(&prefix, build(&["--package", "toki"])?.executable("toki")?)?;
+    }
+    Ok(())
+}
+
+fn build(selection: &[&str]) -> Result<Built> {
+    let mut cargo = cargo_build()?;
+    cargo.args(["--target", TARGET, "--target-dir", "target/wine"]).args(selection);
+    Built::by(cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0"))
+}
+
+/// With the user's toolchain if that has the target, or else one that builds the standard library.
+fn cargo_build() -> Result<Command> {
+    if Path::new(&ask_rustc(&["--print", "target-libdir", "--target", TARGET])?).is_dir() {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.arg("build");
+        return Ok(cargo);
+    }
+    let library = format!("rust-std-{}", ask_rustc(&["--print", "host-tuple"])?);
+    let specs = ["rust", "rust-src", &library].map(|package| format!("{package}={CONDA_RUST}"));
+    let programs = tools::conda(&format!("rust-{CONDA_RUST}-with-source"), specs)?.join("bin");
+    let mut cargo = Command::new(programs.join("cargo"));
+    cargo.env("RUSTC", programs.join("rustc")).env("RUSTC_BOOTSTRAP", "1");
+    cargo.args(["build", "-Zbuild-std"]);
+    Ok(cargo)
+}

@@ -1,0 +1,86 @@
+//! A Wine installation of our own, in which Rust's programs and Node start.
+
+use std::{
+    ffi::OsStr,
+    fs::File,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{
+    tools::{self, output},
+    workspace_root,
+};
+
+const COMPILER: &str = "x86_64-w64-mingw32-gcc";
+
+/// Dropping it ends every process in it.
+pub(super) struct Prefix {
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Prefix {
+    pub(super) fn open() -> Result<Self> {
+        tools::require("wine", "wine and wine64")?;
+        tools::require(COMPILER, "gcc-mingw-w64-x86-64-win32")?;
+        let folder = tools::cached("wine", |folder| {
+            // Wine's own services would keep a pipe open.
+            let quiet = |args: &[&str]| {
+                let mut wine = in_prefix(folder, "wine");
+                let status = wine.args(args).stdout(Stdio::null()).status()?;
+                ensure!(status.success(), "`wine {}` failed ({status})", args.join(" "));
+                Ok(())
+            };
+            quiet(&["wineboot", "--init"])?;
+            quiet(&["winecfg", "-v", "win10"])?;
+            let library = folder.join("drive_c/windows/system32/bcryptprimitives.dll");
+            if !library.exists() {
+                compile("random.c", &["-shared", "-ladvapi32"], &library)?;
+            }
+            output(in_prefix(folder, "wineserver").arg("--wait")).map(drop)
+        })?;
+        let lock = File::open(&folder).and_then(|file| file.lock().map(|()| file));
+        let lock = lock.with_context(|| format!("cannot lock {}", folder.display()))?;
+        let prefix = Self { folder, _lock: lock };
+        // Started here, Wine's services inherit no pipe that someone reads to its end.
+        for (program, args) in [("wineserver", &["--persistent"][..]), ("wine", &["wineboot"])] {
+            let mut command = in_prefix(&prefix.folder, program);
+            command.args(args).stdout(Stdio::null()).stderr(Stdio::null()).status()?;
+        }
+        Ok(prefix)
+    }
+
+    pub(super) fn command(&self, program: &Path) -> Command {
+        let mut wine = in_prefix(&self.folder, "wine");
+        wine.arg(program);
+        wine
+    }
+
+    pub(super) fn drive_c(&self) -> PathBuf {
+        self.folder.join("drive_c")
+    }
+}
+
+impl Drop for Prefix {
+    fn drop(&mut self) {
+        _ = in_prefix(&self.folder, "wineserver").arg("--kill").status();
+    }
+}
+
+/// Builds one of the C files beside this module.
+pub(super) fn compile(source: &str, flags: &[&str], product: &Path) -> Result<()> {
+    let mut gcc = Command::new(COMPILER);
+    gcc.arg(workspace_root().join("crates/xtask/src/wine").join(source));
+    output(gcc.args(["-Wall", "-Wextra", "-Werror"]).args(flags).arg("-o").arg(product)).map(drop)
+}
+
+fn in_prefix(folder: &Path, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env("WINEPREFIX", folder).env("WINEDEBUG", "-all").env("LC_ALL", "C.UTF-8");
+    // Or Wine would offer to download Mono and Gecko, and add to the desktop's menus.
+    command.env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe=").stdin(Stdio::null());
+    command
+}
