@@ -1,12 +1,15 @@
 //! Brings files that a run changed back into the checkout, and never over a newer edit.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::Path};
 
 use serde::Serialize;
-use toki_model::{ChangedFile, Code, Digest, IoContext, Problem, RelativePath, Result};
+use toki_model::{ChangedFile, Digest, IoContext, Problem, RelativePath, Result};
 use toki_source::Checkout;
 
-use crate::connection::Connection;
+use crate::{
+    connection::Connection,
+    landing::{Arrival, destination},
+};
 
 #[derive(Debug, Default, Serialize)]
 pub(crate) struct Applied {
@@ -28,7 +31,7 @@ pub(crate) async fn apply(
 ) -> Result<Applied> {
     let mut result = Applied::default();
     for file in files {
-        let path = destination(checkout, &file.path)?;
+        let path = destination(checkout.root(), &file.path)?;
         let local = fs::read(&path).ok().map(|bytes| Digest::of(&bytes));
         let same_mode = file.after.is_none()
             || is_executable(&path).is_none_or(|local| local == file.executable);
@@ -49,7 +52,7 @@ async fn replace(
     connection: &Connection,
     checkout: &Checkout,
     file: &ChangedFile,
-    path: &std::path::Path,
+    path: &Path,
 ) -> Result<bool> {
     let is_as_sent =
         || Ok::<_, Problem>(checkout.object_of(&file.path)? == file.before && !path.is_dir());
@@ -60,41 +63,16 @@ async fn replace(
         return fs::remove_file(path).at("remove", path).map(|()| true);
     };
 
-    let folder = path.parent().unwrap_or(checkout.root());
-    fs::create_dir_all(folder).at("create", folder)?;
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(if file.executable {
-        0o777
-    } else {
-        0o666
-    }));
-    let incoming = builder.prefix(".toki").tempfile_in(folder).at("write in", folder)?;
-    connection.call(async |client| client.download(digest, incoming.path()).await).await?;
+    let arrival = Arrival::fetch(connection, digest, path, file.executable, |_| ()).await?;
     // Again, since the download took time.
     if !is_as_sent()? {
         return Ok(false);
     }
-    incoming.persist(path).map_err(|failure| failure.error).at("write", path).map(|_| true)
-}
-
-/// Refuses a path that would lead into Git's own folder, or through a link.
-fn destination(checkout: &Checkout, path: &RelativePath) -> Result<PathBuf> {
-    let root = checkout.root();
-    let into_git = path.as_str().split('/').any(|part| part.eq_ignore_ascii_case(".git"));
-    let through_link = |full: &PathBuf| {
-        full.ancestors().skip(1).take_while(|above| *above != root).any(|above| above.is_symlink())
-    };
-    path.below(root).filter(|full| !path.is_root() && !into_git && !through_link(full)).ok_or_else(
-        || {
-            let message = format!("{:?} does not lie plainly inside this checkout", path.as_str());
-            Problem::new(Code::PathUnsupported, message, "make that change by hand")
-        },
-    )
+    arrival.land().map(|()| true)
 }
 
 /// None where files have no such bit.
-fn is_executable(path: &std::path::Path) -> Option<bool> {
+fn is_executable(path: &Path) -> Option<bool> {
     let permissions = fs::metadata(path).ok()?.permissions();
     cfg_select! {
         unix => Some(std::os::unix::fs::PermissionsExt::mode(&permissions) & 0o100 != 0),

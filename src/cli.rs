@@ -105,6 +105,14 @@ pub(crate) enum Command {
         #[arg(long)]
         require_fresh: bool,
     },
+    /// Fetch the artefacts that a run kept
+    Artifacts {
+        #[command(flatten)]
+        request: Reference,
+        /// Where they go [default: target/toki/OS-ARCH]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
     /// Bring back the files that a run changed
     Apply(Reference),
     /// Print the identity of the source
@@ -125,6 +133,12 @@ pub(crate) enum Command {
     Worker(Box<WorkerOptions>),
     /// List the connected workers
     Workers,
+    /// Install and measure the tools of this machine's workers
+    #[command(subcommand)]
+    Toolchain(Toolchain),
+    /// Check the stored outputs of this machine's workers
+    #[command(subcommand)]
+    Cas(Cas),
     /// Print a single-use invite
     Invite {
         /// admin, client, worker, consumer or ingest
@@ -172,6 +186,22 @@ pub(crate) enum Outbox {
         #[arg(required = true, value_name = "ID")]
         ids: Vec<EntryId>,
     },
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Toolchain {
+    /// Install what this checkout's manifests name, and pin its digest
+    Provision,
+    /// Print the tools that this checkout would run with here, and their digest
+    Show,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Cas {
+    /// Hash every stored output; a bad one drains the store's workers
+    Verify,
+    /// Remove the bad outputs, and let the workers work again
+    Release,
 }
 
 impl Cli {

@@ -26,6 +26,10 @@ const KEYS: &[&str] = &[
     "tasks",
     "fresh",
     "warm",
+    "toolchain-digest",
+    "artifact",
+    "pull",
+    "out",
     "select",
     "allow-no-tests",
     "max-files",
@@ -72,7 +76,9 @@ impl Config {
                 hint,
             )
         })?;
-        config.defaults.select = config.defaults.select.map(|select| root.join(select));
+        for path in [&mut config.defaults.select, &mut config.defaults.out].into_iter().flatten() {
+            *path = root.join(&*path);
+        }
         Ok(config)
     }
 
@@ -106,6 +112,10 @@ impl Config {
             "tasks" => one(value).map(|read| defaults.tasks = Some(read)),
             "fresh" => flag(value).map(|read| defaults.fresh = read),
             "warm" => flag(value).map(|read| defaults.warm = read),
+            "toolchain-digest" => one(value).map(|read| defaults.toolchain_digest = Some(read)),
+            "artifact" => list(value).map(|read| defaults.artifact = read),
+            "pull" => flag(value).map(|read| defaults.pull = read),
+            "out" => one(value).map(|read| defaults.out = Some(read)),
             "select" => one(value).map(|read| defaults.select = Some(read)),
             "allow-no-tests" => flag(value).map(|read| defaults.allow_no_tests = read),
             "max-files" => one(value).map(|read| self.max_files = Some(read)),

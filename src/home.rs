@@ -42,6 +42,11 @@ impl Home {
         self.0.join("worker")
     }
 
+    /// Both workers of a home hold to what was provisioned there.
+    pub(crate) fn toolchains(&self) -> PathBuf {
+        self.0.join("toolchains")
+    }
+
     /// The background coordinator's, which its worker's lies inside.
     pub(crate) fn background(&self) -> CoordinatorFolder {
         CoordinatorFolder(self.0.join("local"))
@@ -65,6 +70,11 @@ impl CoordinatorFolder {
     /// The administrator's credential, with the address on this machine.
     pub(crate) fn credential(&self) -> PathBuf {
         self.0.join("admin.json")
+    }
+
+    /// The state of a worker in the same process.
+    pub(crate) fn worker(&self) -> PathBuf {
+        self.0.join("worker")
     }
 
     pub(crate) fn database(&self) -> PathBuf {

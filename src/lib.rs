@@ -10,6 +10,7 @@ mod console;
 mod daemon;
 mod follow;
 mod home;
+mod landing;
 mod project;
 mod signals;
 mod variables;

@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, path::PathBuf};
 
-use toki_model::{IdempotencyKey, Platform, Project, RepoName, Selector};
+use toki_model::{Digest, IdempotencyKey, Platform, Project, RepoName, Selector};
 
 use super::{Cpus, Size, Span};
 
@@ -27,6 +27,9 @@ pub(crate) struct RunOptions {
     /// The platform to run on; repeat it for one request each
     #[arg(long, value_name = "OS-ARCH")]
     pub(crate) platform: Vec<Platform>,
+    /// Run only with the toolchain of this digest
+    #[arg(long, value_name = "DIGEST")]
+    pub(crate) toolchain_digest: Option<Digest>,
     /// How long it may run [default: 1h]
     #[arg(long, value_name = "D")]
     pub(crate) timeout: Option<Span>,
@@ -51,6 +54,15 @@ pub(crate) struct RunOptions {
     /// Run in a kept workspace [default for the working tree]
     #[arg(long)]
     pub(crate) warm: bool,
+    /// Keep and fetch the files that match
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) artifact: Vec<globset::Glob>,
+    /// Keep and fetch Cargo's final outputs
+    #[arg(long)]
+    pub(crate) pull: bool,
+    /// Where artefacts go [default: target/toki/OS-ARCH]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<PathBuf>,
     /// A manifest of the tests that must run
     #[arg(long, value_name = "FILE")]
     pub(crate) select: Option<PathBuf>,
@@ -89,6 +101,10 @@ impl RunOptions {
             tasks: self.tasks.or(defaults.tasks),
             fresh: if chooses_workspace { self.fresh } else { defaults.fresh },
             warm: if chooses_workspace { self.warm } else { defaults.warm },
+            toolchain_digest: self.toolchain_digest.or(defaults.toolchain_digest),
+            artifact: [defaults.artifact, self.artifact].concat(),
+            pull: self.pull || defaults.pull,
+            out: self.out.or(defaults.out),
             select: self.select.or(defaults.select),
             detach: self.detach || defaults.detach,
             project: self.project.or(defaults.project),

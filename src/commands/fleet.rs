@@ -121,6 +121,7 @@ fn worker_row(WorkerStatus { name, state, request, profile }: &WorkerStatus) -> 
         (WorkerState::Reconnecting, _) => "reconnecting".to_owned(),
         (WorkerState::Unknown, _) => "unknown".to_owned(),
         (_, Some(request)) => format!("busy with {request}"),
+        (_, None) if profile.drained => "drained".to_owned(),
         (_, None) => "idle".to_owned(),
     };
     let labels: Vec<_> = profile.labels.iter().map(|label| label.as_str()).collect();

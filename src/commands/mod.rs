@@ -1,10 +1,12 @@
 //! What each command does.
 
+mod artifacts;
 mod fleet;
 mod outbox;
 mod requests;
 mod run;
 mod sources;
+mod upkeep;
 
 use toki_model::{Problem, Result};
 use tokio::runtime::Builder;
@@ -16,6 +18,9 @@ use crate::{
     daemon,
     home::Home,
 };
+
+/// The status of a check that was made and failed, as `grep` and `cmp` have it.
+const CHECK_FAILED: i32 = 1;
 
 /// What every command works with.
 struct Context {
@@ -62,6 +67,9 @@ impl Context {
             Command::Logs { request, follow } => self.logs(&request, follow).await,
             Command::Cancel(request) => self.cancel(&request).await,
             Command::Receipt(request) => self.receipt(&request).await,
+            Command::Artifacts { request, out } => self.artifacts(&request, out.as_deref()).await,
+            Command::Toolchain(command) => self.toolchain(&command),
+            Command::Cas(command) => return self.cas(&command),
             Command::Apply(request) => self.apply(&request).await,
             Command::Source { commit, files } => self.source(commit.as_deref(), files),
             Command::Outbox(command) => self.outbox(command).await,

@@ -5,16 +5,13 @@ use std::{fs, io::Read, path::Path};
 use serde_json::json;
 use toki_model::{Code, ExecutionPayload, Expectation, IoContext, Problem, Result, decode_text};
 
-use super::Context;
+use super::{CHECK_FAILED, Context};
 use crate::{
     changes,
     cli::Reference,
     console::{count, plain},
     project::Here,
 };
-
-/// The status of a check that was made and failed, as `grep` and `cmp` have it.
-const NOT_VERIFIED: i32 = 1;
 
 impl Context {
     pub(super) fn source(&self, commit: Option<&str>, files: bool) -> Result<()> {
@@ -62,7 +59,7 @@ impl Context {
             Ok(payload) => payload,
             Err(problem) => {
                 self.console.error(&problem);
-                return Ok(NOT_VERIFIED);
+                return Ok(CHECK_FAILED);
             }
         };
         let document = json!({ "verified": true, "receipt": receipt, "source": source.identity, "workspace": workspace });

@@ -1,5 +1,6 @@
 //! What Toki itself prints. Text from users, tests and workers is never more than text here.
 
+mod progress;
 mod summary;
 mod table;
 
@@ -87,6 +88,10 @@ pub(crate) fn plain(text: &str) -> String {
     text.chars()
         .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.to_string() })
         .collect()
+}
+
+pub(crate) fn plain_lines(text: &str) -> String {
+    text.lines().map(plain).collect::<Vec<_>>().join("\n")
 }
 
 /// `1 file`, `2 files`.

@@ -80,7 +80,7 @@ pub(crate) async fn background(home: &Home) -> Result<()> {
     let lock = folder.lock()?;
     // Only the process's end releases it, so whoever waits for that finds the worker's lock free too.
     std::mem::forget(lock);
-    let served = serve(&folder).await;
+    let served = serve(home, &folder).await;
     match &served {
         Ok(()) => _ = fs::remove_file(Notice::path(&folder)),
         Err(problem) => Notice::Failed { problem: problem.clone() }.post(&folder)?,
@@ -88,13 +88,13 @@ pub(crate) async fn background(home: &Home) -> Result<()> {
     served
 }
 
-async fn serve(folder: &CoordinatorFolder) -> Result<()> {
+async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     logging::start()?;
     let signals = Signals::catch()?;
     let mut options = WorkerOptions::parse_from(["worker", "--allow", "nextest,doc,fmt"]);
     options.disk_budget = variables::read(variables::DISK_BUDGET)?.unwrap_or(options.disk_budget);
-    let settings = worker_settings(options)?;
-    let worker = block_in_place(|| Worker::open(&folder.0.join("worker"), settings))?;
+    let settings = worker_settings(home, options)?;
+    let worker = block_in_place(|| Worker::open(&folder.worker(), settings))?;
 
     let options = CoordinatorOptions::parse_from(["coordinator", "--listen", "127.0.0.1:0"]);
     let mut settings = coordinator_settings(folder, options)?;
@@ -103,7 +103,7 @@ async fn serve(folder: &CoordinatorFolder) -> Result<()> {
     let coordinator = Coordinator::open(settings).await?;
     let admin = Client::new(&enrol(&coordinator, "admin", Role::Admin, &folder.credential())?)?;
     let credential =
-        enrol(&coordinator, "local", Role::Worker, &folder.0.join("worker/credential.json"))?;
+        enrol(&coordinator, "local", Role::Worker, &folder.worker().join("credential.json"))?;
 
     let announce = async {
         // A request that came before the worker would be refused.

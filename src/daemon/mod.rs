@@ -69,7 +69,7 @@ pub(crate) async fn worker(home: &Home, options: WorkerOptions) -> Result<()> {
             hint,
         ));
     }
-    let settings = worker_settings(options)?;
+    let settings = worker_settings(home, options)?;
     let worker = block_in_place(|| Worker::open(&home.worker(), settings))?;
 
     let path = home.worker().join("credential.json");
@@ -117,7 +117,7 @@ fn coordinator_settings(
     })
 }
 
-fn worker_settings(options: WorkerOptions) -> Result<toki_worker::Settings> {
+fn worker_settings(home: &Home, options: WorkerOptions) -> Result<toki_worker::Settings> {
     let variable = |text: &String| match text.split_once('=') {
         Some((name, value)) => Ok((OsString::from(name), OsString::from(value))),
         None => env::var_os(text).map(|value| (text.into(), value)).ok_or_else(|| {
@@ -129,6 +129,7 @@ fn worker_settings(options: WorkerOptions) -> Result<toki_worker::Settings> {
         }),
     };
     Ok(toki_worker::Settings {
+        toolchains: home.toolchains(),
         count: options.count.get(),
         labels: options.label.into_iter().collect(),
         allow: options.allow.into_iter().collect(),

@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod api;
+mod artifacts;
 mod background;
 mod changes;
 mod faults;
@@ -13,4 +14,5 @@ mod refusals;
 mod running;
 mod sources;
 mod stopping;
+mod toolchains;
 mod verdicts;

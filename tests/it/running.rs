@@ -195,6 +195,17 @@ fn rustc_runs_but_never_chooses_its_output() {
 }
 
 #[test]
+fn an_alias_cannot_stand_for_a_command_that_is_not_allowed() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    repo.write(".cargo/config.toml", "[alias]\nb = \"run\"\nc = [\"check\", \"--lib\"]\n");
+    let toki = lab.home("user").within(&repo);
+    toki.refuses("cargo b", "command_not_allowed");
+    toki.refuses("--env CARGO_ALIAS_CLIPPY=publish cargo clippy", "command_not_allowed");
+    toki.run("cargo c").succeeded();
+}
+
+#[test]
 #[ignore = "needs Node"]
 fn node_tests_get_a_verdict() {
     let lab = Lab::new();

@@ -95,6 +95,16 @@ impl Config {
         self.definitions(key).pop()
     }
 
+    /// The words that `cargo NAME` stands for, if the configuration defines it.
+    pub fn alias(&self, name: &str) -> Option<Vec<String>> {
+        Some(match self.get(&["alias", name])?.value {
+            Value::Array(words) => {
+                words.iter().filter_map(Value::as_str).map(str::to_owned).collect()
+            }
+            line => line.as_str()?.split_whitespace().map(str::to_owned).collect(),
+        })
+    }
+
     /// Every definition of a key, the least important first. Cargo joins most lists, such as
     /// `rustflags`, in this order.
     pub fn definitions(&self, key: &[&str]) -> Vec<Setting> {

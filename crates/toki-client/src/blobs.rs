@@ -47,13 +47,18 @@ impl Client {
     }
 
     /// Writes the blob to the file at `path`, which is not to be used if this fails.
-    pub async fn download(&self, digest: &Digest, path: &Path) -> Result<()> {
+    pub async fn download(
+        &self,
+        digest: &Digest,
+        path: &Path,
+        progress: impl Fn(u64),
+    ) -> Result<()> {
         let call = self.call(Method::GET, &["blobs", &digest.to_string()])?;
         let mut response = self.send(call).await.map_err(|document| document.error)?;
         let mut file = tokio::fs::File::create(path).await.at("write", path)?;
         let mut hasher = blake3::Hasher::new();
         while let Some(piece) = self.patiently(response.chunk()).await? {
-            hasher.update(&piece);
+            progress(hasher.update(&piece).count());
             file.write_all(&piece).await.at("write", path)?;
         }
         file.flush().await.at("write", path)?;

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use toki_model::{Code, Problem, Result, Selection};
+use toki_model::{Code, Problem, Result, Selection, decode_text};
 
 /// Reads `{"tests":[{"suite":…,"name":…}]}` in UTF-8 or UTF-16, and sorts out repeated tests.
 pub fn read_selection(path: &Path) -> Result<Selection> {
@@ -17,15 +17,15 @@ pub fn read_selection(path: &Path) -> Result<Selection> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Selection, String> {
-    let text = decode(bytes)?;
-    let text = text.trim_start_matches('\u{feff}');
+    let text = decode_text(bytes)?;
     if text.trim().is_empty() {
         return Err("the file is empty".to_owned());
     }
     if !text.trim_start().starts_with('{') {
         return Err("it is not a JSON object".to_owned());
     }
-    let mut selection: Selection = serde_json::from_str(text).map_err(|error| error.to_string())?;
+    let mut selection: Selection =
+        serde_json::from_str(&text).map_err(|error| error.to_string())?;
     if selection.tests.is_empty() {
         return Err("it lists no tests, so it would require nothing".to_owned());
     }
@@ -38,23 +38,6 @@ fn parse(bytes: &[u8]) -> Result<Selection, String> {
     selection.tests.sort();
     selection.tests.dedup();
     Ok(selection)
-}
-
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    // JSON starts with an ASCII character, so UTF-16 shows even without a byte order mark.
-    let unit = match bytes {
-        [0xff, 0xfe, ..] | [_, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, _, ..] => u16::from_be_bytes,
-        _ => {
-            return str::from_utf8(bytes).map(str::to_owned).map_err(|error| {
-                let line = bytes[..error.valid_up_to()].split(|byte| *byte == b'\n').count();
-                format!("line {line} is not UTF-8; save the file as UTF-8")
-            });
-        }
-    };
-    let (pairs, odd) = bytes.as_chunks();
-    let text = char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>();
-    text.ok().filter(|_| odd.is_empty()).ok_or_else(|| "it is damaged UTF-16".to_owned())
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! A worker's writes. Each tests ownership and the ledger's time together, under the row's lock.
 
 use toki_model::{
-    AttemptId, Code, Fence, Order, Outcome, Rejection, RequestId, RequestState, Result, Standing,
-    Timestamp,
+    AttemptId, Code, Digest, Fence, Order, Outcome, Rejection, RequestId, RequestState, Result,
+    Standing, Timestamp,
 };
 
 use crate::{
-    Ledger, Segment, Session, admission::Filed, logs, packs, publication, record, sessions,
-    sql::Transaction,
+    Ledger, Segment, Session, admission::Filed, dispatch, logs, packs, publication, record,
+    sessions, sql::Transaction, sweep,
 };
 
 /// The answer to a write under a fence. A rejection commits too: it may have voided a lease.
@@ -26,11 +26,20 @@ impl Ledger {
     }
 
     /// Once this has committed with [`Order::Proceed`], the command may have run.
-    pub fn begin(&self, session: &Session, fence: &Fence) -> Fenced<Order> {
+    pub fn begin(&self, session: &Session, fence: &Fence, toolchain: Digest) -> Fenced<Order> {
         self.write(|tx| {
-            under_lock(tx, &fence.attempt, |standing, now| {
+            let Some(id) = request_of(tx, &fence.attempt)? else {
+                return Ok(Err(Rejection::Settled));
+            };
+            let order = record::amend(tx, &id, |standing, now| {
                 standing.begin(fence, &session.holder, now)
-            })
+            })?;
+            if order == Ok(Order::Proceed) {
+                // The dispatch could fix only a toolchain that the worker had measured before.
+                let needs = dispatch::needs(tx, &id)?;
+                dispatch::fix_toolchain(tx, &id, needs, toolchain)?;
+            }
+            Ok(order)
         })
     }
 
@@ -105,6 +114,8 @@ impl Ledger {
                     let project = Filed::load(tx, &id)?.request.project;
                     packs::forget(tx, &project)?;
                 }
+                // The worker gave it back, having found that it does not fit after all.
+                _ if state == RequestState::Queued => sweep::refuse_hopeless(tx)?,
                 _ => {}
             }
             Ok(Ok(()))

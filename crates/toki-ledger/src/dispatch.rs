@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use toki_model::{
-    AttemptId, AttemptState, Fence, LeaseId, Needs, Problem, Profile, RequestId, Result, Terms,
-    Warm, warmth,
+    AttemptId, AttemptState, Digest, Fence, LeaseId, Needs, Problem, Profile, RequestId, Result,
+    Terms, Warm, warmth,
 };
 use toki_wire::Assignment;
 
@@ -47,7 +47,8 @@ impl Ledger {
                 standing.attempt.as_ref().filter(|attempt| attempt.state == AttemptState::Leased);
             match unbegun.map(|attempt| attempt.grant()) {
                 Some(grant) if standing.check(&grant, &session.holder).is_ok() => {
-                    assignment(Filed::load(tx, &id)?, id, grant).map(Some)
+                    let toolchain = needs(tx, &id)?.toolchain_digest;
+                    assignment(Filed::load(tx, &id)?, id, grant, toolchain).map(Some)
                 }
                 _ => Ok(None),
             }
@@ -60,13 +61,18 @@ impl Ledger {
         idle: &[Idle<'_>],
     ) -> Result<Option<Dispatch>> {
         // A head may have expired or gone elsewhere, and then the queue has another.
-        while let Some((id, filed, session)) = next_pair(tx, idle)? {
+        while let Some((id, filed, Idle { session, profile, .. })) = next_pair(tx, idle)? {
             let (attempt, terms) = (AttemptId::from_bits(tx.random()), self.terms(tx, session));
             let grant = record::amend(tx, &id, |standing, now| {
                 standing.dispatch(attempt, session.worker.clone(), terms, now)
             })?;
             if let Some(grant) = grant {
-                let assignment = assignment(filed, id, grant)?;
+                let needs = needs(tx, &id)?;
+                let required = needs.toolchain_digest;
+                if let Some(offered) = needs.toolchain_on(profile) {
+                    fix_toolchain(tx, &id, needs, offered)?;
+                }
+                let assignment = assignment(filed, id, grant, required)?;
                 return Ok(Some(Dispatch { session: session.clone(), assignment }));
             }
         }
@@ -86,7 +92,7 @@ impl Ledger {
 fn next_pair<'a>(
     tx: &mut Transaction<'_>,
     idle: &[Idle<'a>],
-) -> Result<Option<(RequestId, Filed, &'a Session)>> {
+) -> Result<Option<(RequestId, Filed, Idle<'a>)>> {
     if idle.is_empty() {
         return Ok(None);
     }
@@ -99,9 +105,9 @@ fn next_pair<'a>(
         let filed = Filed::load(tx, &id)?;
         let (project, source) = (&filed.request.project, filed.request.source.identity());
         fitting.sort_by_key(|idle| Reverse(warmth(idle.warm, project, source)));
-        for &Idle { session, .. } in fitting {
+        for &chosen @ Idle { session, .. } in fitting {
             if sessions::lock(tx, session)? && record::leased_to(tx, &session.worker)?.is_none() {
-                return Ok(Some((id, filed, session)));
+                return Ok(Some((id, filed, chosen)));
             }
         }
     }
@@ -123,7 +129,37 @@ fn queue_heads(tx: &mut Transaction<'_>) -> Result<Vec<(RequestId, Needs)>> {
     Ok(heads.into_iter().map(|(_, id, needs)| (id, needs)).collect())
 }
 
-fn assignment(filed: Filed, id: RequestId, grant: Fence) -> Result<Assignment> {
+pub(crate) fn needs(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Needs> {
+    tx.one("SELECT needs FROM requests WHERE id = $1", &[id]).map(|Json(needs)| needs)
+}
+
+/// Holds every later attempt to these tools. The request is locked.
+pub(crate) fn fix_toolchain(
+    tx: &mut Transaction<'_>,
+    id: &RequestId,
+    needs: Needs,
+    digest: Digest,
+) -> Result<()> {
+    if needs.toolchain_digest == Some(digest) {
+        return Ok(());
+    }
+    let needs = Needs { toolchain_digest: Some(digest), ..needs };
+    tx.run("UPDATE requests SET needs = $2 WHERE id = $1", &[id, &Json(needs)])
+}
+
+fn assignment(
+    filed: Filed,
+    id: RequestId,
+    grant: Fence,
+    toolchain: Option<Digest>,
+) -> Result<Assignment> {
     let request = serde_json::value::to_raw_value(&filed.request).map_err(Problem::internal)?;
-    Ok(Assignment { id, grant, request, terminal: filed.origin.terminal, packs: filed.chain })
+    Ok(Assignment {
+        id,
+        grant,
+        request,
+        terminal: filed.origin.terminal,
+        toolchain,
+        packs: filed.chain,
+    })
 }

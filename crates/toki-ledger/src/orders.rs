@@ -1,12 +1,12 @@
 //! What a user can do to a request after submitting it.
 
-use toki_model::{Code, Identity, Problem, RequestId, Result, Retry, Subject};
+use toki_model::{Code, Identity, Needs, Problem, RequestId, Result, Retry, Subject};
 use toki_wire::RetryOrder;
 
 use crate::{
     Ledger,
     admission::{Filed, filed_under},
-    publication, record,
+    dispatch, publication, record,
     sql::{Json, Transaction},
 };
 
@@ -53,7 +53,11 @@ impl Ledger {
                     {
                         return Ok(successor);
                     }
-                    let Json(needs) = tx.one("SELECT needs FROM requests WHERE id = $1", &[id])?;
+                    // A new request keeps the platform, and takes the tools as they are now.
+                    let needs = Needs {
+                        toolchain_digest: filed.request.toolchain_digest,
+                        ..dispatch::needs(tx, id)?
+                    };
                     self.file(tx, &key, &Filed { submitted_at: now, ..filed }, needs)
                 }
             }

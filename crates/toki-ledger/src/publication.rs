@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 use toki_model::{
-    Asked, EntryId, Execution, ExecutionPayload, Exit, Hermeticity, Inputs, LogLink, Needs,
-    PAYLOAD_VERSION, Problem, ReceiptId, RequestId, RequestState, Result, RunResult, Schema,
-    TerminalPayload, Timestamp, Timings, Trust, millis,
+    ActionId, Asked, EntryId, Execution, ExecutionPayload, Exit, Hermeticity, Input, Inputs,
+    LogLink, Needs, PAYLOAD_VERSION, PinnedPlatform, Problem, ReceiptId, RequestId, RequestState,
+    Result, RunResult, Schema, TerminalPayload, Timestamp, Timings, Trust, millis,
 };
 
 use crate::{
@@ -26,7 +26,7 @@ pub(crate) fn export_execution(
     let (Some(finished), Some(platform)) = (attempts.last().cloned(), platform) else {
         return Err(Problem::internal(format!("{id} completed with no attempt or no platform")));
     };
-    let command = execution.containment.usage.wall_ms;
+    let command = execution.containment.usage.wall_ms.value.unwrap_or(0);
     let timings_ms = Timings {
         snapshot: filed.origin.snapshot_ms,
         queued: millis(finished.dispatched_at.since(queued_at)),
@@ -38,20 +38,25 @@ pub(crate) fn export_execution(
         schema: Schema::Execution,
         version: PAYLOAD_VERSION.to_owned(),
         receipt: ReceiptId::from(&finished.id),
-        asked: asked(id, &filed),
+        asked: asked(id, &filed, execution.observed.clone()),
         published_at: now,
         source: execution.source.clone(),
         workspace: filed.request.workspace,
         invalidated: execution.invalidated.clone(),
         compiled: execution.compiled,
         worker: finished.worker,
-        platform,
+        platform: PinnedPlatform { platform, toolchain_digest: execution.toolchain.digest },
+        toolchain: execution.toolchain.clone(),
+        action: ActionId::from(&execution.action_key),
+        action_key: execution.action_key,
         hermeticity: Hermeticity::NonHermetic,
         exit: execution.exit,
         attempts,
         evidence: execution.evidence.clone(),
         containment: execution.containment.clone(),
         changed_files: execution.changed_files.clone(),
+        artifacts: execution.artifacts.clone(),
+        artifacts_problem: execution.artifacts_problem.clone(),
         log: LogLink {
             href: format!("/v1/requests/{id}/events"),
             bytes: logs::length(tx, &finished.id)?,
@@ -76,7 +81,7 @@ pub(crate) fn export_terminal(
     let payload = TerminalPayload {
         schema: Schema::Terminal,
         version: PAYLOAD_VERSION.to_owned(),
-        asked: asked(id, &filed),
+        asked: asked(id, &filed, Vec::new()),
         published_at: now,
         state,
         problem: problem.clone(),
@@ -106,14 +111,18 @@ fn export(
     tx.run("INSERT INTO outbox (id, request) VALUES ($1, $2)", &[&EntryId::from(id), id])
 }
 
-fn asked(id: &RequestId, Filed { subject, submitted_at, request, .. }: &Filed) -> Asked {
+fn asked(
+    id: &RequestId,
+    Filed { subject, submitted_at, request, .. }: &Filed,
+    observed: Vec<Input>,
+) -> Asked {
     Asked {
         request: id.clone(),
         subject: subject.clone(),
         project: request.project.clone(),
         command: request.command.clone(),
         directory: request.directory.clone(),
-        inputs: Inputs::declared(&request.env),
+        inputs: Inputs { declared: Inputs::of(&request.env), observed },
         submitted_at: *submitted_at,
     }
 }
@@ -130,6 +139,7 @@ fn result(payload: &ExecutionPayload) -> RunResult {
         compiled: payload.compiled,
         receipt: Some(payload.receipt.clone()),
         changed_files: payload.changed_files.iter().map(|file| file.path.clone()).collect(),
+        artifacts: u32::try_from(payload.artifacts.len()).ok().filter(|&count| count > 0),
         timings_ms: Some(payload.timings_ms),
     }
 }

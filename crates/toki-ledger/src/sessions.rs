@@ -75,6 +75,12 @@ impl Ledger {
         })
     }
 
+    /// Replaces what the worker's hello said of it.
+    pub fn describe(&self, session: &Session, profile: &Profile) -> Result<()> {
+        let sql = "UPDATE sessions SET profile = $3 WHERE worker = $1 AND link = $2";
+        self.write(|tx| tx.run(sql, &[&session.worker, &session.link, &Json(profile)]))
+    }
+
     /// Notes that the connection closed. The lease stands: the worker may be back in time.
     pub fn detach(&self, session: &Session) -> Result<()> {
         self.write(|tx| leave(tx, session, Presence::Reconnecting, RECONNECT_WITHIN).map(drop))

@@ -20,12 +20,16 @@ pub struct Exit {
     pub ending: Ending,
     /// The command's own status, if it `exited`.
     pub exit_code: Option<i32>,
-    /// The signal that ended it, if it was `signalled`.
+    /// The signal that ended it, if it was `signalled` or `out-of-memory`.
     pub signal: Option<i32>,
 }
 
 impl Exit {
     pub const TIMED_OUT: Self = Self { ending: Ending::TimedOut, exit_code: None, signal: None };
+
+    /// As a shell would see a process that the system killed.
+    pub const OUT_OF_MEMORY: Self =
+        Self { ending: Ending::OutOfMemory, exit_code: None, signal: Some(9) };
 
     pub fn exited(code: i32) -> Self {
         Self { ending: Ending::Exited, exit_code: Some(code), signal: None }

@@ -29,6 +29,10 @@ prefixed_id!(
     RequestId, "req-"
 );
 prefixed_id!(
+    /// Names the work that a request describes, whoever asks for it and however often.
+    ActionId, "act-"
+);
+prefixed_id!(
     /// Names one dispatch of a request to a worker.
     AttemptId, "att-"
 );

@@ -1,7 +1,10 @@
 //! Toki's vocabulary and rules. This crate does no I/O, reads no clock and draws no random number.
 
+mod action;
+mod artifact;
 mod code;
 mod command;
+mod containment;
 mod digest;
 mod encoding;
 mod ending;
@@ -24,9 +27,10 @@ mod time;
 mod toolchain;
 
 pub use self::{
-    code::*, command::*, digest::*, encoding::*, ending::*, environment::*, evidence::*, id::*,
-    lease::*, outcome::*, payload::*, placement::*, platform::*, problem::*, request::*, role::*,
-    source::*, standing::*, summary::*, text::Malformed, time::*, toolchain::*,
+    action::*, artifact::*, code::*, command::*, containment::*, digest::*, encoding::*, ending::*,
+    environment::*, evidence::*, id::*, lease::*, outcome::*, payload::*, placement::*,
+    platform::*, problem::*, request::*, role::*, source::*, standing::*, summary::*,
+    text::Malformed, time::*, toolchain::*,
 };
 
 /// Property tests draw the same cases on every run.

@@ -1,9 +1,11 @@
 //! What a worker has to say when an attempt is over.
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ChangedFile, Code, Evidence, Exit, PlacedSource, Problem, text::words};
+use crate::{
+    Artifact, Boundary, ChangedFile, Cleanup, Code, Containment, Digest, Evidence, Exit, Input,
+    Limits, PlacedSource, Problem, Toolchain, Usage,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,7 +26,8 @@ impl From<Problem> for Outcome {
     /// Sorts a problem by whose fault it is.
     fn from(problem: Problem) -> Self {
         match problem.code {
-            Code::CommandNotAllowed
+            Code::CasCorrupt
+            | Code::CommandNotAllowed
             | Code::DirectoryMissing
             | Code::InvalidRequest
             | Code::InvalidSnapshot
@@ -47,6 +50,10 @@ impl From<Problem> for Outcome {
 #[serde(rename_all = "camelCase")]
 pub struct Execution {
     pub source: PlacedSource,
+    pub toolchain: Toolchain,
+    pub action_key: Digest,
+    /// The variables that the worker added to the declared ones.
+    pub observed: Vec<Input>,
     pub exit: Exit,
     /// Why earlier build output was thrown away.
     pub invalidated: Option<String>,
@@ -55,57 +62,18 @@ pub struct Execution {
     pub evidence: Evidence,
     pub containment: Containment,
     pub changed_files: Vec<ChangedFile>,
+    pub artifacts: Vec<Artifact>,
+    /// Why the artefacts that were asked for could not be kept.
+    pub artifacts_problem: Option<Problem>,
     pub prepare_ms: u64,
-}
-
-words! {
-    /// What kept a command's processes together.
-    Boundary {
-        Cgroup = "cgroup-v2",
-        ProcessGroup = "process-group",
-        JobObject = "job-object",
-        Tracking = "descendant-tracking",
-    }
-}
-
-words! {
-    /// Whether every process is known to be gone, or all that could be found.
-    Cleanup {
-        Complete = "complete",
-        BestEffort = "best-effort",
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Containment {
-    pub boundary: Boundary,
-    pub cleanup: Cleanup,
-    /// How many processes outlived the command and were killed.
-    pub leftovers: u32,
-    pub usage: Usage,
-}
-
-/// A figure that could not be taken is null, never 0.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Usage {
-    pub wall_ms: u64,
-    /// User and system time of the command's processes.
-    pub cpu_ms: Option<u64>,
-    /// Of the whole boundary in a Job Object, and otherwise of its largest single process.
-    pub peak_memory_bytes: Option<u64>,
 }
 
 impl Execution {
     /// A successful build, for tests and documentation.
     #[doc(hidden)]
     pub fn example() -> Self {
-        let identity = crate::SourceId {
-            provider: crate::Provider::Git,
-            digest: crate::Digest::of(b"example"),
-        };
-        let usage = Usage { wall_ms: 0, cpu_ms: None, peak_memory_bytes: None };
+        let identity =
+            crate::SourceId { provider: crate::Provider::Git, digest: Digest::of(b"example") };
         Self {
             source: PlacedSource {
                 identity,
@@ -113,6 +81,9 @@ impl Execution {
                 uncommitted: true,
                 checkout: crate::CHECKOUT_CONFIGURATION.to_owned(),
             },
+            toolchain: Toolchain::new(Vec::new()),
+            action_key: Digest::of(b"example"),
+            observed: Vec::new(),
             exit: Exit::exited(0),
             invalidated: None,
             compiled: Some(0),
@@ -121,9 +92,14 @@ impl Execution {
                 boundary: Boundary::ProcessGroup,
                 cleanup: Cleanup::BestEffort,
                 leftovers: 0,
-                usage,
+                survivors: 0,
+                limits: Limits::default(),
+                task_limit_hit: false,
+                usage: Usage::default(),
             },
             changed_files: Vec::new(),
+            artifacts: Vec::new(),
+            artifacts_problem: None,
             prepare_ms: 0,
         }
     }

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use self::verify::Expectation;
 use crate::{
-    Attempt, ChangedFile, Code, Command, Containment, Digest, Environment, Evidence, Exit,
-    PlacedSource, Platform, Problem, Project, ReceiptId, RelativePath, RequestId, RequestState,
-    Result, Selection, SourceId, Subject, Timestamp, Timings, WorkerName, WorkspaceMode,
-    looks_secret, text::words,
+    ActionId, Artifact, Attempt, ChangedFile, Code, Command, Containment, Digest, Environment,
+    Evidence, Exit, PlacedSource, Platform, Problem, Project, ReceiptId, RelativePath, RequestId,
+    RequestState, Result, Selection, SourceId, Subject, Timestamp, Timings, Toolchain, WorkerName,
+    WorkspaceMode, looks_secret, text::words,
 };
 
 /// The version that this release writes.
@@ -60,7 +60,11 @@ pub struct ExecutionPayload {
     /// How many crates were built; null if the workspace could not be read afterwards.
     pub compiled: Option<u32>,
     pub worker: WorkerName,
-    pub platform: Platform,
+    pub platform: PinnedPlatform,
+    pub toolchain: Toolchain,
+    pub action: ActionId,
+    /// Digests all that could alter the result.
+    pub action_key: Digest,
     pub hermeticity: Hermeticity,
     #[serde(flatten)]
     pub exit: Exit,
@@ -69,6 +73,10 @@ pub struct ExecutionPayload {
     pub evidence: Evidence,
     pub containment: Containment,
     pub changed_files: Vec<ChangedFile>,
+    pub artifacts: Vec<Artifact>,
+    /// Why the artefacts that were asked for could not be kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifacts_problem: Option<Problem>,
     pub log: LogLink,
     pub timings_ms: Timings,
     pub trust: Trust,
@@ -96,6 +104,14 @@ pub struct TerminalPayload {
     pub trust: Trust,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PinnedPlatform {
+    #[serde(flatten)]
+    pub platform: Platform,
+    pub toolchain_digest: Digest,
+}
+
 /// What both payloads say of the request itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -114,6 +130,8 @@ pub struct Asked {
 pub struct Inputs {
     /// The variables that the request declared.
     pub declared: Vec<Input>,
+    /// Those that the worker added: its base and its operator's.
+    pub observed: Vec<Input>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -125,12 +143,12 @@ pub struct Input {
 }
 
 impl Inputs {
-    pub fn declared(environment: &Environment) -> Self {
+    pub fn of(environment: &Environment) -> Vec<Input> {
         let input = |(name, value): (&str, &str)| Input {
             name: name.to_owned(),
             digest: (!looks_secret(name)).then(|| Digest::of(value.as_bytes())),
         };
-        Self { declared: environment.iter().map(input).collect() }
+        environment.iter().map(input).collect()
     }
 }
 

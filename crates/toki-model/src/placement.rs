@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capability, Code, Label, Limit, Platform, Problem, Program, Project, RepoName, Result,
-    Selector, SourceId, WorkerName,
+    Capability, Code, Digest, Label, Limit, Platform, Problem, Program, Project, RepoName, Result,
+    Selector, SourceId, ToolchainAsk, ToolchainOffer, WorkerName,
 };
 
 /// What a worker says of itself when it connects.
@@ -16,10 +16,13 @@ pub struct Profile {
     pub platform: Platform,
     pub labels: BTreeSet<Label>,
     pub programs: BTreeSet<Program>,
+    pub toolchains: Vec<ToolchainOffer>,
     pub capabilities: BTreeSet<Capability>,
     pub repositories: BTreeSet<RepoName>,
     /// The limits that it can enforce.
     pub limits: BTreeSet<Limit>,
+    /// Whether its CAS has had a bad hash, so that it takes no work.
+    pub drained: bool,
     /// Its release of Toki.
     pub version: String,
 }
@@ -38,6 +41,9 @@ pub struct Needs {
     pub selector: Option<Selector>,
     pub platform: Option<Platform>,
     pub program: Program,
+    pub toolchain: Option<ToolchainAsk>,
+    /// The request's own, or else the one that its first attempt fixed.
+    pub toolchain_digest: Option<Digest>,
     pub capabilities: Vec<Capability>,
     pub repository: Option<RepoName>,
     pub limits: Vec<Limit>,
@@ -49,9 +55,11 @@ enum Misfit {
     Selector(String),
     Platform { has: Platform, needs: Platform },
     Program(Program),
+    Toolchain(String),
     Capability(Capability),
     Repository(RepoName),
     Limit(Limit),
+    Drained,
 }
 
 impl Needs {
@@ -59,20 +67,53 @@ impl Needs {
         self.misfit(worker, profile).is_none()
     }
 
+    /// Whether the worker has what is needed, whoever is selected.
+    pub fn suit(&self, profile: &Profile) -> bool {
+        self.lack(profile).is_none()
+    }
+
     fn misfit(&self, worker: &WorkerName, profile: &Profile) -> Option<Misfit> {
         let unselected = self.selector.as_ref().filter(|selector| match selector {
             Selector::Subject(subject) => worker.subject() != *subject,
             Selector::Class(label) => !profile.labels.contains(label),
         });
+        unselected
+            .map(|selector| Misfit::Selector(selector.to_string()))
+            .or_else(|| self.lack(profile))
+    }
+
+    fn lack(&self, profile: &Profile) -> Option<Misfit> {
         let other_platform = self.platform.filter(|&needs| needs != profile.platform);
-        (unselected.map(|selector| Misfit::Selector(selector.to_string())))
-            .or(other_platform.map(|needs| Misfit::Platform { has: profile.platform, needs }))
+        (other_platform.map(|needs| Misfit::Platform { has: profile.platform, needs }))
             .or((!profile.programs.contains(&self.program))
                 .then_some(Misfit::Program(self.program)))
+            .or_else(|| self.toolchain_gap(&profile.toolchains).map(Misfit::Toolchain))
             .or(first_lacking(&self.capabilities, &profile.capabilities).map(Misfit::Capability))
             .or(first_lacking(self.repository.as_slice(), &profile.repositories)
                 .map(Misfit::Repository))
             .or(first_lacking(&self.limits, &profile.limits).map(Misfit::Limit))
+            .or(profile.drained.then_some(Misfit::Drained))
+    }
+
+    /// The digest of the toolchain that this worker would use, if that is known.
+    pub fn toolchain_on(&self, profile: &Profile) -> Option<Digest> {
+        self.toolchain.as_ref()?.resolve(&profile.toolchains).ok()?.digest
+    }
+
+    /// A toolchain that has not been measured yet may fit. The worker checks before it begins.
+    fn toolchain_gap(&self, offers: &[ToolchainOffer]) -> Option<String> {
+        let candidates = match self.toolchain.as_ref().map(|ask| ask.resolve(offers)) {
+            Some(Ok(offer)) => std::slice::from_ref(offer),
+            Some(Err(gap)) => return Some(gap),
+            None => offers,
+        };
+        let needed = self.toolchain_digest?;
+        if candidates.iter().any(|offer| offer.digest.is_none_or(|digest| digest == needed)) {
+            return None;
+        }
+        let has: Vec<_> =
+            candidates.iter().filter_map(|offer| Some(offer.digest?.short())).collect();
+        Some(format!("has the toolchain digest {}, not {}", has.join(" and "), needed.short()))
     }
 
     /// The platform on which the request will run, or why no worker of `fleet` could ever take
@@ -142,6 +183,8 @@ impl Misfit {
             Self::Selector(selector) => format!("is not {selector}"),
             Self::Platform { has, needs } => format!("is {has}, not {needs}"),
             Self::Program(program) => format!("has no {program} on its PATH"),
+            Self::Toolchain(gap) => gap.clone(),
+            Self::Drained => "is drained, because its CAS has had a bad hash".to_owned(),
             Self::Capability(capability) => format!("does not offer {capability}"),
             Self::Repository(name) => format!("has no repository named {name}"),
             Self::Limit(limit) => format!("cannot enforce --{limit}"),
@@ -164,6 +207,15 @@ impl Misfit {
                 format!(
                     "install {program} on a worker and restart it (for the background one: `toki down`)"
                 ),
+            ),
+            Self::Toolchain(_) => (
+                Code::ToolchainUnavailable,
+                "run `toki toolchain provision` in a checkout on a worker, or use rustup there"
+                    .to_owned(),
+            ),
+            Self::Drained => (
+                Code::CasCorrupt,
+                "check the worker's disk, then run `toki cas release` there".to_owned(),
             ),
             Self::Capability(Capability::Gin) => {
                 (Code::NoMatchingWorker, "install gin on a worker and restart it".to_owned())
@@ -196,6 +248,8 @@ mod tests {
             platform: platform.parse().unwrap(),
             labels: ["big".parse().unwrap()].into(),
             programs: [Program::Cargo].into(),
+            toolchains: vec![ToolchainOffer::example(Digest::of(name.as_bytes()))],
+            drained: false,
             capabilities: [].into(),
             repositories: [].into(),
             limits: [].into(),
@@ -210,6 +264,8 @@ mod tests {
             selector: None,
             platform: None,
             program: Program::Cargo,
+            toolchain: Some(ToolchainAsk::Rust(crate::RustAsk::default())),
+            toolchain_digest: None,
             capabilities: vec![],
             repository: None,
             limits: vec![],
@@ -245,6 +301,15 @@ mod tests {
              mac   has no node on its PATH\n\
              big1  is linux-x86_64, not macos-aarch64"
         );
+    }
+
+    #[test]
+    fn a_toolchain_digest_picks_its_worker_or_is_refused() {
+        let on = |tools: &str| {
+            place(|needs| needs.toolchain_digest = Some(Digest::of(tools.as_bytes())))
+        };
+        assert_eq!(on("mac"), Ok("macos-aarch64".parse().unwrap()));
+        assert_eq!(on("other").unwrap_err().code, Code::ToolchainUnavailable);
     }
 
     #[test]

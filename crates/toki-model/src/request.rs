@@ -1,13 +1,14 @@
 //! What a client asks for, and the checks that admit it.
 
+use schemars::JsonSchema;
 use std::{fmt, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Capability, Code, Command, Digest, Digester, Environment, Label, Malformed, Needs, Platform,
-    Problem, Project, Provider, RelativePath, Result, Selection, Source, Subject, WorkspaceMode,
-    serde_as_text, text::words,
+    Problem, Project, Provider, RelativePath, Result, Selection, Source, Subject, ToolchainAsk,
+    Wanted, WorkspaceMode, serde_as_text, text::words,
 };
 
 /// How long a request may run, and how long it may wait, unless it says otherwise.
@@ -31,6 +32,12 @@ pub struct Request {
     pub selector: Option<Selector>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub required_platform: Option<Platform>,
+    /// What the source asks for, as far as the client can tell. It steers placement alone: the
+    /// worker reads the source for itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolchain: Option<ToolchainAsk>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolchain_digest: Option<Digest>,
     #[serde(default = "default_timeout_ms")]
     pub timeout_ms: u64,
     #[serde(default = "default_timeout_ms")]
@@ -39,6 +46,8 @@ pub struct Request {
     pub selection: Option<Selection>,
     #[serde(default)]
     pub limits: Limits,
+    #[serde(default, skip_serializing_if = "Wanted::is_nothing")]
+    pub artifacts: Wanted,
     /// Always refused: no platform can keep a secret from the code that it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secrets: Option<Vec<String>>,
@@ -63,10 +72,13 @@ impl Request {
             workspace: WorkspaceMode::Warm,
             selector: None,
             required_platform: None,
+            toolchain: None,
+            toolchain_digest: None,
             timeout_ms: default_timeout_ms(),
             queue_timeout_ms: default_timeout_ms(),
             selection: None,
             limits: Limits::default(),
+            artifacts: Wanted::default(),
             secrets: None,
             trusted_publication: false,
         }
@@ -90,11 +102,14 @@ impl Request {
         }
         let operation = self.command.operation()?;
         self.check_values()?;
+        self.artifacts.check()?;
         let gin = matches!(self.source, Source::Gin { .. }).then_some(Capability::Gin);
         Ok(Needs {
             selector: self.selector.clone(),
             platform: self.required_platform,
             program: operation.program(),
+            toolchain: self.toolchain.clone(),
+            toolchain_digest: self.toolchain_digest,
             capabilities: operation.capability().into_iter().chain(gin).collect(),
             repository: match &self.source {
                 Source::Repo { name, .. } => Some(name.clone()),
@@ -120,6 +135,14 @@ impl Request {
                 Code::InvalidRequest,
                 "a time-out is zero",
                 "give one of at least 1 ms",
+            ));
+        }
+        let Limits { cpu_millis, memory_bytes, tasks } = self.limits;
+        if cpu_millis == Some(0) || memory_bytes == Some(0) || tasks == Some(0) {
+            return Err(Problem::new(
+                Code::InvalidRequest,
+                "a limit is zero",
+                "leave it out, or raise it",
             ));
         }
         match &self.source {
@@ -185,8 +208,8 @@ words! {
 }
 
 /// Ceilings on a command's resources. One that no worker can enforce refuses the request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Limits {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_millis: Option<u32>,

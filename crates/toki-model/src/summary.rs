@@ -65,6 +65,9 @@ pub struct RunResult {
     pub compiled: Option<u32>,
     pub receipt: Option<ReceiptId>,
     pub changed_files: Vec<RelativePath>,
+    /// How many artefacts were kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifacts: Option<u32>,
     pub timings_ms: Option<Timings>,
 }
 

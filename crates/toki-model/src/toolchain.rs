@@ -87,6 +87,16 @@ pub struct ToolchainOffer {
     pub digest: Option<Digest>,
 }
 
+impl ToolchainOffer {
+    /// A default Rust toolchain, for tests.
+    #[doc(hidden)]
+    pub fn example(digest: Digest) -> Self {
+        let (kind, name) = (ToolchainKind::Rust, "stable".to_owned());
+        let (aliases, components, targets) = Default::default();
+        Self { kind, name, aliases, default: true, components, targets, digest: Some(digest) }
+    }
+}
+
 impl ToolchainAsk {
     /// The offer that serves this ask, or else the gap, worded to follow a worker's name.
     pub fn resolve<'a>(&self, offers: &'a [ToolchainOffer]) -> Result<&'a ToolchainOffer, String> {

@@ -114,6 +114,8 @@ impl Worker {
 
     fn hello(&self) -> Hello {
         let profile = Profile {
+            toolchains: vec![toki_model::ToolchainOffer::example(tools())],
+            drained: false,
             platform: "linux-x86_64".parse().unwrap(),
             labels: [].into(),
             programs: [Program::Cargo].into(),
@@ -228,7 +230,7 @@ impl Simulation {
     }
 
     fn feed(&mut self, worker: usize, input: Input) {
-        let is_fatal = matches!(input, Input::Prepared | Input::Ended(_))
+        let is_fatal = matches!(input, Input::Prepared(_) | Input::Ended(_))
             && self.chance(self.storm.sudden_death);
         let effects = self.process(worker).machine.handle(input);
         if is_fatal {
@@ -299,7 +301,7 @@ impl Simulation {
         let attempt =
             self.process(worker).run.as_ref().expect("it has a next step").attempt.clone();
         let outcome = match step {
-            Step::Prepared => return self.feed(worker, Input::Prepared),
+            Step::Prepared => return self.feed(worker, Input::Prepared(tools())),
             Step::Prints => {
                 let printed = self.rng.u32(..).to_le_bytes();
                 self.witness.printed(&attempt, &printed);
@@ -335,4 +337,9 @@ impl Simulation {
             self.transmit(worker, Event::AtCoordinator(id, message));
         }
     }
+}
+
+/// The digest of every worker's toolchain.
+fn tools() -> Digest {
+    Digest::of(b"tools")
 }

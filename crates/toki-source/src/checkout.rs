@@ -71,6 +71,17 @@ impl Checkout {
         Snapshot::of_commit(&self.repository, &commit, &snapshot::AsCloned, options)
     }
 
+    /// What a commit holds at `path`, from the root; none unless that is a file.
+    pub fn file_at(&self, commit: &ObjectId, path: &Path) -> Result<Option<Vec<u8>>> {
+        let name = [commit.as_str().as_bytes(), b":", &from_native(path), b"\n"].concat();
+        let printed =
+            self.repository.git().call("cat-file --batch=%(objecttype)").input(name).run()?;
+        Ok(printed
+            .strip_prefix(b"blob\n")
+            .and_then(|rest| rest.strip_suffix(b"\n"))
+            .map(<[u8]>::to_vec))
+    }
+
     /// The object that the file at `path` would be sent as now; none if nothing is there.
     pub fn object_of(&self, path: &RelativePath) -> Result<Option<ObjectId>> {
         snapshot::object_of(&self.repository, path)

@@ -33,6 +33,8 @@ pub struct Hello {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum ToCoordinator {
     Hello(Hello),
+    /// What the hello said of the worker has changed.
+    Describe(Profile),
     /// Idle, with these workspaces.
     Ready {
         warm: Vec<Warm>,
@@ -45,6 +47,8 @@ pub enum ToCoordinator {
     Begin {
         fence: Fence,
         serial: u64,
+        /// The digest of the tools that it will run with.
+        toolchain: Digest,
     },
     /// Asks for a lease on an attempt that was dispatched under `grant`.
     Confirm {
@@ -109,6 +113,8 @@ pub struct Assignment {
     /// Read apart from the message, so that a worker can refuse a field that it does not know.
     pub request: Box<RawValue>,
     pub terminal: Option<Terminal>,
+    /// The digest that the tools must have: the request's own, or an earlier attempt's.
+    pub toolchain: Option<Digest>,
     /// The blobs that hold the source's objects, oldest first.
     pub packs: Vec<Digest>,
 }

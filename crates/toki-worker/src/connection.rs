@@ -4,10 +4,10 @@ use std::{convert::Infallible, time::Duration};
 
 use futures_util::{SinkExt, StreamExt};
 use toki_client::{Backoff, Client};
-use toki_model::{Code, Problem, Result};
+use toki_model::{Code, Problem, Profile, Result};
 use toki_wire::{Hello, ToCoordinator, ToWorker};
 use tokio::{
-    sync::mpsc,
+    sync::{mpsc, watch},
     time::{Instant, sleep, timeout},
 };
 use tokio_tungstenite::{
@@ -56,12 +56,14 @@ impl Outlet {
 /// Returns only when the worker is dismissed.
 pub(crate) async fn maintain(
     client: Client,
-    hello: Hello,
+    mut hello: Hello,
+    profile: watch::Receiver<Profile>,
     news: mpsc::UnboundedSender<News>,
 ) -> Problem {
     let (mut backoff, mut last_said) = (Backoff::default(), None);
     loop {
         let started = Instant::now();
+        hello.profile = profile.borrow().clone();
         let Err(problem) = converse(&client, &hello, &news).await;
         _ = news.send(News::Disconnected);
         if is_dismissal(&problem) {

@@ -1,15 +1,17 @@
-//! Delivers an attempt's log as it grows, and then its changed files and its report.
+//! Delivers an attempt's log as it grows, and then its files and its report.
 
 use std::{
-    fs::File,
+    fs::{self, File},
     io::{Read, Seek, SeekFrom},
+    path::Path,
     sync::Arc,
 };
+use toki_blob::Cas;
 
 use toki_client::{Client, is_transient};
-use toki_model::{Code, Fence, IoContext, Outcome, Result};
+use toki_model::{Code, Digest, Execution, Fence, IoContext, Outcome, Result};
 use toki_wire::ToCoordinator;
-use tokio::sync::watch;
+use tokio::{sync::watch, task::block_in_place};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{connection::Outlet, run::Papers};
@@ -25,6 +27,7 @@ pub(crate) struct Courier {
 impl Courier {
     pub(crate) fn start(
         client: Client,
+        cas: Cas,
         outlet: Outlet,
         papers: Papers,
         fence: Fence,
@@ -32,7 +35,7 @@ impl Courier {
     ) -> Self {
         let (outcome, due) = watch::channel(None);
         let task = tokio::spawn(async move {
-            let round = Round { client, outlet, papers, fence, offset };
+            let round = Round { client, cas, outlet, papers, fence, offset };
             let outlet = round.outlet.clone();
             if let Err(problem) = round.deliver(due).await {
                 tracing::warn!("{problem}");
@@ -49,6 +52,7 @@ impl Courier {
 
 struct Round {
     client: Client,
+    cas: Cas,
     outlet: Outlet,
     papers: Papers,
     fence: Fence,
@@ -77,7 +81,9 @@ impl Round {
                 Ok(()) = due.changed() => {}
             }
         };
-        self.send_changed_files(&outcome).await?;
+        if let Outcome::Finished(execution) = &*outcome {
+            self.send_files(execution).await?;
+        }
         let (outcome, log_length) = (Outcome::clone(&outcome), self.offset);
         self.outlet.carry(&ToCoordinator::Report { fence: self.fence, outcome, log_length }).await;
         tracing::debug!(step = "reported");
@@ -104,19 +110,33 @@ impl Round {
     }
 
     /// They are durable on the coordinator before the receipt names them.
-    async fn send_changed_files(&self, outcome: &Outcome) -> Result<()> {
-        let Outcome::Finished(execution) = outcome else { return Ok(()) };
+    async fn send_files(&self, execution: &Execution) -> Result<()> {
         for digest in execution.changed_files.iter().filter_map(|file| file.after) {
             let path = self.papers.changed().join(digest.to_string());
-            match self.client.upload(&digest, &path, |_| ()).await {
-                Err(problem) if is_transient(&problem) || problem.code == Code::DiskFull => {
-                    return Err(problem);
-                }
-                // The result stands without the file, and `toki apply` says that it is missing.
-                Err(problem) => tracing::warn!("{problem}"),
-                Ok(()) => {}
-            }
+            unless_hopeless(self.client.upload(&digest, &path, |_| ()).await)?;
+        }
+        let copy = self.papers.outgoing();
+        for artifact in &execution.artifacts {
+            let sent = self.send_artifact(&artifact.digest, &copy).await;
+            _ = fs::remove_file(&copy);
+            unless_hopeless(sent)?;
         }
         Ok(())
+    }
+
+    async fn send_artifact(&self, digest: &Digest, copy: &Path) -> Result<()> {
+        block_in_place(|| self.cas.checkout(digest, copy))?;
+        self.client.upload(digest, copy, |_| ()).await
+    }
+}
+
+/// The result stands without a file that can never be sent, and whoever fetches that is told.
+fn unless_hopeless(sent: Result<()>) -> Result<()> {
+    match sent {
+        Err(problem) if !is_transient(&problem) && problem.code != Code::DiskFull => {
+            tracing::warn!("{problem}");
+            Ok(())
+        }
+        sent => sent,
     }
 }

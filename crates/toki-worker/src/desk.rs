@@ -10,7 +10,7 @@ use std::{
 use toki_blob::create_private_folder;
 use toki_client::Client;
 use toki_model::{IoContext, ProcessId, Result};
-use toki_wire::{Hello, Protocols};
+use toki_wire::{Hello, Protocols, ToCoordinator};
 use tokio::{
     sync::mpsc,
     task::{block_in_place, spawn_blocking},
@@ -70,7 +70,7 @@ impl Desk {
             number,
             holder: ProcessId::from_bits(u128::from_le_bytes(toki_client::random())),
             seat: site.seat,
-            profile: site.profile.clone(),
+            profile: site.profile.borrow().clone(),
         };
         Ok(Self {
             site,
@@ -89,7 +89,9 @@ impl Desk {
     pub(crate) async fn work(mut self, drain: CancellationToken) -> Result<()> {
         let (inputs, mut happened) = mpsc::unbounded_channel();
         let (news, mut heard) = mpsc::unbounded_channel();
-        let dialling = connection::maintain(self.client.clone(), self.hello.clone(), news);
+        let mut profile = self.site.profile.subscribe();
+        let dialling =
+            connection::maintain(self.client.clone(), self.hello.clone(), profile.clone(), news);
         let mut dialling = AbortOnDropHandle::new(tokio::spawn(dialling));
         let mut draining = std::pin::pin!(futures_util::FutureExt::fuse(drain.cancelled()));
         let mut period = Duration::from_secs(1);
@@ -101,6 +103,10 @@ impl Desk {
                 }
             }
             let input = tokio::select! {
+                Ok(()) = profile.changed(), if self.outlet.is_some() => {
+                    self.pending.push(Effect::Send(ToCoordinator::Describe(profile.borrow_and_update().clone())));
+                    continue;
+                }
                 Some(input) = happened.recv() => input,
                 Some(news) = heard.recv() => match news {
                     News::Connected { outlet, lease } => {
@@ -124,7 +130,9 @@ impl Desk {
             };
             self.pending = match input {
                 // These sync the journal.
-                Input::Prepared | Input::Ended(_) => block_in_place(|| self.machine.handle(input)),
+                Input::Prepared(_) | Input::Ended(_) => {
+                    block_in_place(|| self.machine.handle(input))
+                }
                 _ => self.machine.handle(input),
             };
         }
@@ -137,7 +145,14 @@ impl Desk {
             Effect::Stream { fence, offset } => {
                 self.courier =
                     (self.outlet.clone().zip(self.papers.clone())).map(|(outlet, papers)| {
-                        Courier::start(self.client.clone(), outlet, papers, fence, offset)
+                        Courier::start(
+                            self.client.clone(),
+                            self.site.cas.clone(),
+                            outlet,
+                            papers,
+                            fence,
+                            offset,
+                        )
                     });
             }
             Effect::Report(outcome) => {

@@ -51,6 +51,19 @@ const INHERITED_ON_WINDOWS: &[&str] = &[
 const FIXED: &[(&str, &str)] =
     &[("GIT_TERMINAL_PROMPT", "0"), ("GCM_INTERACTIVE", "never"), ("LANG", "C.UTF-8")];
 
+/// What a worker that is started from here, with no `--env`, gives every command.
+pub fn base_environment() -> Vec<(OsString, OsString)> {
+    Variables::base(&[]).to_vec()
+}
+
+/// For a receipt, which holds only digests of the values.
+pub(crate) fn as_text(variables: &[(OsString, OsString)]) -> Environment {
+    variables
+        .iter()
+        .map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()))
+        .collect()
+}
+
 #[derive(Clone)]
 pub(crate) struct Variables(BTreeMap<OsString, OsString>);
 

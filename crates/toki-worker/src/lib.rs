@@ -19,7 +19,8 @@ mod site;
 mod spool;
 
 pub use self::{
+    environment::base_environment,
     journal::{Entry, Journal},
     machine::{Effect, Input, Machine},
-    site::{Settings, Worker},
+    site::{LOOK_INTERVAL, Settings, Worker, cas_folder},
 };

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use toki_model::{AttemptId, Fence, Outcome, Warm};
+use toki_model::{AttemptId, Digest, Fence, Outcome, Warm};
 use toki_wire::{Assignment, ToCoordinator, ToWorker};
 
 use crate::{Entry, Journal};
@@ -20,8 +20,8 @@ pub enum Input {
     Tick,
     /// Answers [`Effect::Rest`], with the workspaces that are kept.
     Rested(Vec<Warm>),
-    /// The command is ready to spawn.
-    Prepared,
+    /// The command is ready to spawn, with the toolchain of this digest.
+    Prepared(Digest),
     /// Answers [`Effect::Prepare`] in the end, whatever came between. No process is left.
     Ended(Outcome),
     /// Finish the attempt in hand, then leave.
@@ -75,7 +75,7 @@ struct Job {
 
 enum Stage {
     Preparing,
-    Beginning,
+    Beginning { toolchain: Digest },
     Running,
     Stopping,
     Ended(Arc<Outcome>),
@@ -132,7 +132,7 @@ impl<J: Journal> Machine<J> {
                 self.speak();
             }
             Input::Rested(_) => {}
-            Input::Prepared => self.prepared(),
+            Input::Prepared(toolchain) => self.prepared(toolchain),
             Input::Ended(outcome) => self.ended(outcome),
             Input::Drain => {
                 self.draining = true;
@@ -154,9 +154,11 @@ impl<J: Journal> Machine<J> {
                 Effect::Send(ToCoordinator::Confirm { grant: grant.clone() })
             }
             State::Busy(Job { lease: Some(fence), stage, .. }) => match stage {
-                Stage::Beginning => {
-                    Effect::Send(ToCoordinator::Begin { fence: fence.clone(), serial: self.serial })
-                }
+                &Stage::Beginning { toolchain } => Effect::Send(ToCoordinator::Begin {
+                    fence: fence.clone(),
+                    serial: self.serial,
+                    toolchain,
+                }),
                 Stage::Ended(outcome) => Effect::Report(Arc::clone(outcome)),
                 Stage::Preparing | Stage::Running | Stage::Stopping => return,
             },
@@ -173,7 +175,7 @@ impl<J: Journal> Machine<J> {
         }
         // With nobody to tell, a draining worker waits only for a command that is running.
         match job.filter(|_| self.draining).map(|job| &job.stage) {
-            Some(Stage::Preparing | Stage::Beginning) => self.stop(),
+            Some(Stage::Preparing | Stage::Beginning { .. }) => self.stop(),
             Some(Stage::Ended(_)) => self.leave(),
             Some(Stage::Running | Stage::Stopping) | None => {}
         }
@@ -189,7 +191,7 @@ impl<J: Journal> Machine<J> {
         let is_ours = |attempt: &AttemptId| *attempt == job.grant.attempt && !job.settled;
         match message {
             ToWorker::Begun { serial }
-                if serial == self.serial && matches!(job.stage, Stage::Beginning) =>
+                if serial == self.serial && matches!(job.stage, Stage::Beginning { .. }) =>
             {
                 job.stage = Stage::Running;
                 self.effects.push(Effect::Spawn);
@@ -226,7 +228,7 @@ impl<J: Journal> Machine<J> {
         });
     }
 
-    fn prepared(&mut self) {
+    fn prepared(&mut self, toolchain: Digest) {
         let State::Busy(job @ Job { stage: Stage::Preparing, .. }) = &mut self.state else {
             return;
         };
@@ -235,7 +237,7 @@ impl<J: Journal> Machine<J> {
             job.stage = Stage::Stopping;
             return;
         }
-        (job.stage, job.journalled) = (Stage::Beginning, true);
+        (job.stage, job.journalled) = (Stage::Beginning { toolchain }, true);
         tracing::debug!(step = "intended", attempt = %job.grant.attempt);
         self.serial += 1;
         self.speak();

@@ -6,14 +6,19 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
+use toki_contain::Containment;
+use toki_toolchain::Tools;
+use tokio::{sync::watch, task::spawn_blocking, time::sleep};
+use tokio_util::task::AbortOnDropHandle;
 
 use futures_util::future::try_join_all;
-use toki_blob::{StateLock, create_private_folder};
+use toki_blob::{Cas, StateLock, create_private_folder};
 use toki_client::{Client, Credential};
 use toki_model::{
-    Capability, Code, Digest, Digester, IoContext, Label, Platform, Problem, Profile, Program,
-    RepoName, Result,
+    Capability, Code, Digest, Digester, IoContext, Label, Limit, Platform, Problem, Profile,
+    Program, RepoName, Result,
 };
 use toki_source::{Gin, Store};
 use toki_workspace::Workspaces;
@@ -21,8 +26,20 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{desk::Desk, environment::Variables};
 
+/// How often a worker looks whether its tools or its CAS have changed.
+pub const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// How long after its start a worker measures the toolchains that no command has used.
+const SETTLING: Duration = Duration::from_secs(60);
+
+pub fn cas_folder(state: &Path) -> PathBuf {
+    state.join("cas")
+}
+
 #[derive(Clone)]
 pub struct Settings {
+    /// The folder of what was provisioned, and of what is known of the tools.
+    pub toolchains: PathBuf,
     /// How many commands run at once, each under its own worker name.
     pub count: u16,
     pub labels: BTreeSet<Label>,
@@ -37,7 +54,10 @@ pub struct Settings {
 
 pub(crate) struct Site {
     pub(crate) settings: Settings,
-    pub(crate) profile: Profile,
+    pub(crate) profile: watch::Sender<Profile>,
+    pub(crate) containment: Containment,
+    pub(crate) tools: Tools,
+    pub(crate) cas: Cas,
     pub(crate) seat: Digest,
     pub(crate) variables: Variables,
     pub(crate) store: Store,
@@ -46,6 +66,38 @@ pub(crate) struct Site {
     pub(crate) probes: PathBuf,
     /// Toki itself, which supervises commands and gathers their evidence.
     pub(crate) executable: PathBuf,
+}
+
+impl Site {
+    /// Brings the profile up to date, for the desks to pass on. It blocks.
+    pub(crate) fn look_again(&self) {
+        self.profile.send_if_modified(|profile| {
+            let now = (self.tools.offers(), self.cas.drained().is_some());
+            let has_changed = (&now.0, now.1) != (&profile.toolchains, profile.drained);
+            (profile.toolchains, profile.drained) = now;
+            has_changed
+        });
+    }
+
+    async fn keep_looking(self: Arc<Self>) {
+        let looking = async {
+            loop {
+                sleep(LOOK_INTERVAL).await;
+                let site = Arc::clone(&self);
+                _ = spawn_blocking(move || site.look_again()).await;
+            }
+        };
+        let measuring = async {
+            sleep(SETTLING).await;
+            let site = Arc::clone(&self);
+            for problem in
+                spawn_blocking(move || site.tools.measure_all()).await.unwrap_or_default()
+            {
+                tracing::warn!("{problem}");
+            }
+        };
+        tokio::join!(looking, measuring);
+    }
 }
 
 pub struct Worker {
@@ -67,6 +119,11 @@ impl Worker {
                     _ => problem,
                 }
             })?;
+        // Before this process has any child, which would keep it from taking over its cgroup.
+        let containment = Containment::establish();
+        if let Some(shortfall) = containment.shortfall() {
+            tracing::info!("not every limit can be enforced here: {shortfall}");
+        }
         for number in desk_numbers(&desks)? {
             Desk::kill_leftovers(&desks.join(number.to_string()))?;
         }
@@ -81,7 +138,13 @@ impl Worker {
                 "use `toki login` to run them elsewhere",
             )
         })?;
+        let tools = Tools::open(&settings.toolchains, &variables.to_vec())?;
+        let cas = Cas::open(&cas_folder(&state))?;
+        let toki_contain::Enforceable { cpu, memory, tasks } = containment.enforceable();
+        let limits = [(Limit::Cpus, cpu), (Limit::Memory, memory), (Limit::Tasks, tasks)];
         let profile = Profile {
+            toolchains: tools.offers(),
+            drained: cas.drained().is_some(),
             platform,
             labels: settings.labels.clone(),
             programs: Program::ALL
@@ -96,7 +159,7 @@ impl Worker {
                 .chain(gin.as_ref().map(|_| Capability::Gin))
                 .collect(),
             repositories: settings.repositories.keys().cloned().collect(),
-            limits: BTreeSet::new(),
+            limits: limits.into_iter().filter_map(|(limit, can)| can.then_some(limit)).collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
         };
         let seat = Digester::new("toki.seat/v1")
@@ -110,7 +173,10 @@ impl Worker {
             workspaces: Workspaces::open(&state.join("workspaces"), settings.disk_budget)?,
             executable: toki_contain::own_executable().at("find", "Toki's own executable")?,
             settings,
-            profile,
+            profile: watch::Sender::new(profile),
+            containment,
+            tools,
+            cas,
             seat,
             variables,
             gin,
@@ -123,6 +189,7 @@ impl Worker {
     /// dismisses it. It needs Tokio's multi-threaded runtime.
     pub async fn run(self, credential: &Credential, drain: CancellationToken) -> Result<()> {
         let client = Client::new(credential)?;
+        let _looking = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self.site).keep_looking()));
         let count = self.site.settings.count;
         let mut desks = Vec::new();
         for number in (1..=count)

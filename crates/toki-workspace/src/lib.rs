@@ -7,6 +7,7 @@
 
 mod activity;
 mod aftermath;
+mod artifacts;
 mod clock;
 mod destination;
 mod disk;
@@ -30,6 +31,7 @@ mod workspace;
 
 pub use self::{
     aftermath::Aftermath,
+    artifacts::Found,
     pool::Workspaces,
     workspace::{Plan, Workspace},
 };

@@ -6,18 +6,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_model::{Code, Command, Exit, Problem, Project, RelativePath, Result, WorkspaceMode};
+use toki_model::{
+    Code, Command, Exit, Problem, Project, RelativePath, Result, Wanted, WorkspaceMode,
+};
 use toki_source::Tree;
 
 use crate::{
-    Aftermath,
+    Aftermath, Found,
     activity::Activity,
+    artifacts::Search,
     clock::CLOCK_WENT_BACK,
     disk,
     listing::Listing,
     output::Output,
     pool::{Claim, UNFINISHED, Workspaces},
     preparation::{Preparation, Prepared, Ready},
+    record::Record,
     survey::Survey,
 };
 
@@ -147,12 +151,23 @@ impl Workspace {
         self.is_disk_suspect = true;
     }
 
+    /// The files that were asked for, once the command has ended.
+    pub fn artifacts(&self, wanted: &Wanted) -> Result<Found> {
+        let (base, record) = (self.claim.slot.base(), self.record()?);
+        let profiles = Output::read(&base, record)?.profiles;
+        let (root, directory) = (self.root(), self.directory());
+        Search { base: &base, root, directory, profiles: &profiles, since: record.built_until }
+            .find(wanted)
+    }
+
+    fn record(&self) -> Result<&Record> {
+        self.claim.record.as_ref().ok_or_else(|| Problem::internal("a workspace has no record"))
+    }
+
     /// Reports what the command did, and gives the workspace back. `exit` is none if the command was
     /// killed or never started. The contents of changed files are copied to `keep/<digest>`.
     pub fn finish(mut self, tree: &dyn Tree, exit: Option<Exit>, keep: &Path) -> Result<Aftermath> {
-        let Claim { slot, record, .. } = &self.claim;
-        let record =
-            record.as_ref().ok_or_else(|| Problem::internal("a workspace has no record"))?;
+        let (slot, record) = (&self.claim.slot, self.record()?);
         let has_failed = exit.is_some_and(|exit| !exit.is_success());
         let is_full = exit.is_none_or(|exit| !exit.is_success())
             && disk::is_full(slot.folder(), self.is_disk_suspect);

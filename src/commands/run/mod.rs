@@ -4,6 +4,7 @@ mod declared;
 mod order;
 mod submit;
 
+use serde::Serialize;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -13,7 +14,7 @@ use toki_wire::{Cursor, Submission};
 use tokio::time::sleep;
 
 use self::order::Order;
-use super::Context;
+use super::{Context, artifacts::Fetched};
 use crate::{
     changes,
     cli::RunOptions,
@@ -24,6 +25,15 @@ use crate::{
 
 /// How long to wait for a cancelled command's processes to be gone.
 pub(super) const WIND_DOWN: Duration = Duration::from_secs(5);
+
+/// What a run prints under `--json`.
+#[derive(Serialize)]
+struct Ended {
+    #[serde(flatten)]
+    summary: Summary,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    fetched: Vec<Fetched>,
+}
 
 impl Context {
     pub(super) async fn run(&self, options: RunOptions, mut line: Vec<String>) -> Result<i32> {
@@ -48,11 +58,21 @@ impl Context {
             }
             summaries => summaries?,
         };
+        let detached = || {
+            let ids = summaries
+                .iter()
+                .zip(&order.submissions)
+                .filter(|(_, submission)| !submission.attach);
+            ids.map(|(ended, _)| ended.summary.request.as_str()).collect::<Vec<_>>().join("\n")
+        };
         match &summaries[..] {
-            [only] => self.console.report(only, || order.detached_ids(&summaries)),
-            _ => self.console.report(&summaries, || order.detached_ids(&summaries)),
+            [only] => self.console.report(only, detached),
+            _ => self.console.report(&summaries, detached),
         }
-        let ended = summaries.iter().filter(|summary| !summary.state.is_active());
+        let ended = summaries
+            .iter()
+            .map(|ended| &ended.summary)
+            .filter(|summary| !summary.state.is_active());
         Ok(ended.map(Summary::exit_status).find(|&status| status != 0).unwrap_or(0))
     }
 
@@ -61,14 +81,16 @@ impl Context {
         order: &Order,
         submission: &Submission,
         signals: &Signals,
-    ) -> Result<Summary> {
+    ) -> Result<Ended> {
         let prefix = match submission.request.required_platform {
             Some(platform) if order.submissions.len() > 1 => format!("[{platform}] "),
             _ => String::new(),
         };
         let follower = match self.submit(order, submission.clone(), &signals.first).await? {
             Submitted::Attached(follower) => *follower,
-            Submitted::Detached(summary) if summary.state.is_active() => return Ok(*summary),
+            Submitted::Detached(summary) if summary.state.is_active() => {
+                return Ok(Ended { summary: *summary, fetched: Vec::new() });
+            }
             Submitted::Detached(summary) => {
                 Follower::new(summary.request, Cursor { silent: true, ..Cursor::default() })
             }
@@ -97,8 +119,32 @@ impl Context {
         summary.allow_no_tests = submission.origin.allow_no_tests;
         declared::warn_of_crossing(self.console, &submission.request.env, summary.platform);
         let brought = self.bring_back(order, &summary).await;
+        let fetched = self.fetch(order, submission, &summary).await;
         self.console.closing(&prefix, &summary);
-        brought.map(|()| summary)
+        brought.and(fetched).map(|fetched| Ended { summary, fetched })
+    }
+
+    /// After a failed run too.
+    async fn fetch(
+        &self,
+        order: &Order,
+        submission: &Submission,
+        summary: &Summary,
+    ) -> Result<Vec<Fetched>> {
+        if submission.request.artifacts.is_nothing() || summary.result.receipt.is_none() {
+            return Ok(Vec::new());
+        }
+        let payload = self.execution(&summary.request).await?;
+        let mut out = order.out.clone();
+        if let Some(out) = out.as_mut().filter(|_| order.submissions.len() > 1) {
+            out.push(payload.platform.platform.to_string());
+        }
+        let fetched = self.fetch_artifacts(&payload, out.as_deref()).await?;
+        fetched.iter().for_each(|file| self.console.note(format_args!("fetched {}", file.path)));
+        if fetched.is_empty() {
+            self.console.warn("the run left no artefacts to fetch");
+        }
+        Ok(fetched)
     }
 
     /// Brings `Cargo.lock` back as Cargo would have left it, and points to the other changed files.

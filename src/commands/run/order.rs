@@ -3,13 +3,14 @@
 use std::{
     env,
     io::{self, IsTerminal},
+    path::{Path, PathBuf},
     thread,
     time::Instant,
 };
 
 use toki_model::{
     Code, Command, Digest, IdempotencyKey, Limits, ObjectId, Platform, Problem, Project, Request,
-    Result, Source, Summary, Terminal, WorkspaceMode, millis,
+    Result, Source, Terminal, Wanted, WorkspaceMode, millis,
 };
 use toki_source::Snapshot;
 use toki_wire::{Origin, Submission};
@@ -27,6 +28,7 @@ pub(super) struct Order {
     pub(super) here: Option<Here>,
     pub(super) snapshot: Option<Snapshot>,
     pub(super) is_working_tree: bool,
+    pub(super) out: Option<PathBuf>,
 }
 
 impl Order {
@@ -91,14 +93,8 @@ impl Order {
             here,
             snapshot,
             is_working_tree,
+            out: options.out,
         })
-    }
-
-    /// What `--detach` prints for a script to keep.
-    pub(super) fn detached_ids(&self, summaries: &[Summary]) -> String {
-        let detached =
-            summaries.iter().zip(&self.submissions).filter(|(_, submission)| !submission.attach);
-        detached.map(|(summary, _)| summary.request.as_str()).collect::<Vec<_>>().join("\n")
     }
 }
 
@@ -139,7 +135,15 @@ fn local_request(
         (snapshot, project.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     let snapshot = snapshot?;
+    let start = Path::new(directory.as_str());
+    let toolchain = match snapshot.source().commit.as_ref().filter(|_| options.commit.is_some()) {
+        Some(commit) => {
+            toki_toolchain::ask_with(&command, start, |path| here.checkout.file_at(commit, path))?
+        }
+        None => toki_toolchain::ask(&command, start, here.checkout.root())?,
+    };
     let request = Request {
+        toolchain: Some(toolchain),
         directory,
         ..Request::new(project?, Source::Git(snapshot.source().clone()), command)
     };
@@ -154,6 +158,11 @@ fn apply_options(request: &mut Request, options: &RunOptions, is_working_tree: b
     request.queue_timeout_ms =
         options.queue_timeout.map_or(request.queue_timeout_ms, |span| millis(span.0));
     request.selection = options.select.as_deref().map(toki_evidence::read_selection).transpose()?;
+    request.toolchain_digest = options.toolchain_digest;
+    request.artifacts = Wanted {
+        globs: options.artifact.iter().map(ToString::to_string).collect(),
+        pull: options.pull,
+    };
     request.limits = Limits {
         cpu_millis: options.cpus.map(|cpus| cpus.0),
         memory_bytes: options.memory.map(|size| size.0),

@@ -1,8 +1,7 @@
 //! Submits a request, and sends the source's objects if the coordinator lacks them.
 
-use std::{fs, time::Duration};
+use std::fs;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use toki_client::Submitted;
 use toki_model::{Code, Digest, GitSource, IoContext, Problem, Result};
 use toki_source::Snapshot;
@@ -13,8 +12,6 @@ use super::{Context, order::Order};
 
 /// A base can be forgotten between being offered and being built on.
 const ROUNDS: usize = 3;
-/// A shorter upload shows no bar.
-const LONG_UPLOAD: Duration = Duration::from_millis(300);
 
 impl Context {
     /// The key makes every repetition the same request. A call in flight is never abandoned, so
@@ -52,28 +49,13 @@ impl Context {
             .at("read", path)?;
         let digest = hasher.finalize().into();
 
-        let bar = ProgressBar::with_draw_target(Some(size), ProgressDrawTarget::hidden())
-            .with_style(
-                ProgressStyle::with_template(
-                    "toki: sending the source {bar:30} {bytes}/{total_bytes}, {eta} left",
-                )
-                .map_err(Problem::internal)?,
-            )
-            .with_finish(ProgressFinish::AndClear);
-        let is_chatty = self.console.is_chatty();
-        let show = |bar: ProgressBar| {
-            move |sent| {
-                if is_chatty && bar.is_hidden() && bar.elapsed() > LONG_UPLOAD {
-                    bar.set_draw_target(ProgressDrawTarget::stderr());
-                }
-                bar.set_position(sent);
-            }
+        let progress = self.console.progress("sending the source", size);
+        let upload = async |client: &toki_client::Client| {
+            let progress = progress.clone();
+            client.upload(&digest, path, move |sent| progress.reach(sent)).await
         };
-        let uploaded = self
-            .connection
-            .insist(async |client| client.upload(&digest, path, show(bar.clone())).await)
-            .await;
-        bar.finish_and_clear();
+        let uploaded = self.connection.insist(upload).await;
+        progress.finish();
         uploaded.map(|()| PackOffer { digest, base, bytes: None })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toki_ledger::{Segment, SegmentBytes, Session};
-use toki_model::{Fence, Order, Outcome, Rejection, Result, Secret, Warm, millis};
+use toki_model::{Digest, Fence, Order, Outcome, Profile, Rejection, Result, Secret, Warm, millis};
 use toki_wire::{Hello, INLINE_LIMIT, ToCoordinator, ToWorker};
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -49,9 +49,12 @@ impl Link {
     pub fn receive(&mut self, message: ToCoordinator) -> Result<()> {
         match message {
             ToCoordinator::Hello(_) => Ok(()),
+            ToCoordinator::Describe(profile) => self.describe(profile),
             ToCoordinator::Ready { warm } => self.ready(warm),
             ToCoordinator::Renew { fence } => self.renew(fence),
-            ToCoordinator::Begin { fence, serial } => self.begin(fence, serial),
+            ToCoordinator::Begin { fence, serial, toolchain } => {
+                self.begin(fence, serial, toolchain)
+            }
             ToCoordinator::Confirm { grant } => self.confirm(grant),
             ToCoordinator::Log { fence, offset, bytes } => self.relay(&fence, offset, &bytes),
             ToCoordinator::Report { fence, outcome, log_length } => {
@@ -82,6 +85,15 @@ impl Link {
         flushed.and(self.hub.ledger.detach(&self.session))
     }
 
+    fn describe(&mut self, profile: Profile) -> Result<()> {
+        let mut roster = self.hub.roster.lock();
+        self.hub.ledger.describe(&self.session, &profile)?;
+        if let Some(member) = roster.member(&self.session) {
+            member.profile = profile;
+        }
+        self.hub.dispatch(&mut roster)
+    }
+
     fn ready(&mut self, warm: Vec<Warm>) -> Result<()> {
         let mut roster = self.hub.roster.lock();
         if let Some(assignment) = self.hub.ledger.unbegun(&self.session)? {
@@ -101,9 +113,9 @@ impl Link {
         Ok(())
     }
 
-    fn begin(&mut self, fence: Fence, serial: u64) -> Result<()> {
+    fn begin(&mut self, fence: Fence, serial: u64, toolchain: Digest) -> Result<()> {
         tracing::debug!(step = "beginning", attempt = %fence.attempt);
-        match self.hub.ledger.begin(&self.session, &fence)? {
+        match self.hub.ledger.begin(&self.session, &fence, toolchain)? {
             Ok(Order::Proceed) => {
                 tracing::debug!(step = "begun", attempt = %fence.attempt);
                 self.log = Some((fence.clone(), self.hub.tail(&fence.attempt)));

@@ -181,10 +181,12 @@ impl Roster {
         self.send(&session.worker, ToWorker::Assign(Box::new(assignment)));
     }
 
+    fn member(&mut self, session: &Session) -> Option<&mut Member> {
+        self.0.get_mut(&session.worker).filter(|member| member.session == *session)
+    }
+
     fn set_ready(&mut self, session: &Session, ready: Option<Vec<Warm>>) {
-        if let Some(member) =
-            self.0.get_mut(&session.worker).filter(|member| member.session == *session)
-        {
+        if let Some(member) = self.member(session) {
             member.ready = ready;
         }
     }

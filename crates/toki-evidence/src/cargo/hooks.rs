@@ -120,9 +120,8 @@ fn install(run: &Run<'_>, driver: Driver, configuration: &mut Configuration) -> 
 
 /// A project can redefine `cargo t`, and Toki's options would then reach the wrong program.
 fn check_alias(config: &Config, args: &[String]) -> Result<(), Gap> {
-    let alias =
-        config.get(&["alias", "t"]).filter(|_| CargoLine::parse(args).subcommand == Some("t"));
-    let words = alias.and_then(|alias| runners::words(&alias)).unwrap_or_default();
+    let alias = config.alias("t").filter(|_| CargoLine::parse(args).subcommand == Some("t"));
+    let words = alias.unwrap_or_default();
     if words.first().is_some_and(|first| first != "test") || words.iter().any(|word| word == "--") {
         return Err("this project redefines `cargo t`; spell the command out".to_owned());
     }

@@ -131,7 +131,7 @@ fn a_chain_of_packs_starts_again_at_depth_32(f: &Fixture) {
         f.submit(&submission);
         let fence = f.dispatch(&worker).unwrap();
         let packs = f.ledger.unbegun(&worker).unwrap().unwrap().packs;
-        f.ledger.begin(&worker, &fence).unwrap().unwrap();
+        f.ledger.begin(&worker, &fence, tools()).unwrap().unwrap();
         f.finish(&worker, &fence);
         packs
     };

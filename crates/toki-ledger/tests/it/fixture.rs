@@ -155,7 +155,7 @@ impl Fixture {
     pub(crate) fn begun(&self, session: &Session) -> (RequestId, Fence) {
         let id = self.queue();
         let fence = self.dispatch(session).unwrap();
-        assert_eq!(self.ledger.begin(session, &fence), Ok(Ok(Order::Proceed)));
+        assert_eq!(self.ledger.begin(session, &fence, tools()), Ok(Ok(Order::Proceed)));
         (id, fence)
     }
 
@@ -222,8 +222,15 @@ pub(crate) fn secret(text: &str) -> Secret {
     Secret::presented(text)
 }
 
+/// The digest of every worker's toolchain.
+pub(crate) fn tools() -> toki_model::Digest {
+    toki_model::Digest::of(b"tools")
+}
+
 pub(crate) fn profile() -> Profile {
     Profile {
+        toolchains: vec![toki_model::ToolchainOffer::example(tools())],
+        drained: false,
         platform: "linux-x86_64".parse().unwrap(),
         labels: [].into(),
         programs: [Program::Cargo].into(),

@@ -32,7 +32,7 @@ fn inline(start: u64, text: &str) -> Segment {
 
 #[track_caller]
 fn assert_rejected(f: &Fixture, session: &Session, fence: &Fence, why: Rejection) {
-    assert_eq!(f.ledger.begin(session, fence), Ok(Err(why)));
+    assert_eq!(f.ledger.begin(session, fence, tools()), Ok(Err(why)));
     assert_eq!(f.ledger.renew(session, Some(fence)), Ok(Err(why)));
     assert_eq!(f.ledger.observe(session, fence, &inline(0, "x")), Ok(Err(why)));
     assert_eq!(f.ledger.conclude(session, fence, &finished(), Some(&inline(0, "x"))), Ok(Err(why)));
@@ -46,7 +46,7 @@ fn a_lease_is_void_from_the_instant_of_its_deadline(f: &Fixture) {
     assert_eq!(f.ledger.renew(&worker, Some(&fence)), Ok(Ok(Order::Proceed)));
     let renewed_at = f.now();
     f.skip(LEASE - INSTANT);
-    assert_eq!(f.ledger.begin(&worker, &fence), Ok(Ok(Order::Proceed)));
+    assert_eq!(f.ledger.begin(&worker, &fence, tools()), Ok(Ok(Order::Proceed)));
     f.skip(INSTANT);
     assert_rejected(f, &worker, &fence, Rejection::Void);
     assert_eq!(f.ending(&id), (Indeterminate, Code::LeaseExpired));
@@ -73,7 +73,7 @@ fn a_lease_that_expires_while_its_writer_waits_for_the_lock_is_void(f: &Fixture)
         Timestamp::from(past)
     }));
     thread::scope(|scope| {
-        scope.spawn(|| assert_eq!(peer.begin(&worker, &fence), Ok(Ok(Order::Proceed))));
+        scope.spawn(|| assert_eq!(peer.begin(&worker, &fence, tools()), Ok(Ok(Order::Proceed))));
         is_locked.recv().unwrap();
         assert_eq!(f.ledger.conclude(&worker, &fence, &finished(), None), Ok(Err(Rejection::Void)));
     });
@@ -126,7 +126,7 @@ fn a_restarted_worker_confirms_under_a_new_epoch(f: &Fixture) {
     let (fence, ..) = f.ledger.confirm(&worker, &grant).unwrap().unwrap();
     assert!(fence.epoch > grant.epoch);
     assert_rejected(f, &worker, &grant, Rejection::Void);
-    assert_eq!(f.ledger.begin(&worker, &fence), Ok(Ok(Order::Stop)));
+    assert_eq!(f.ledger.begin(&worker, &fence, tools()), Ok(Ok(Order::Stop)));
     f.finish(&worker, &fence);
     assert_eq!((f.state(&id), f.attempts(&id)), (Completed, vec![AttemptState::Finished]));
     assert!(f.ledger.sight(&id).unwrap().settled);
@@ -145,7 +145,7 @@ fn a_retry_fences_out_the_attempt_that_it_replaces(f: &Fixture) {
 
     let new = f.dispatch(&other).unwrap();
     assert!(new.epoch > old.epoch);
-    f.ledger.begin(&other, &new).unwrap().unwrap();
+    f.ledger.begin(&other, &new, tools()).unwrap().unwrap();
     f.ledger.conclude(&other, &new, &Outcome::Unknown, None).unwrap().unwrap();
     f.ledger.retry(&ada(), &id, &order).unwrap();
     assert_eq!((f.state(&id), f.attempts(&id)), (Indeterminate, vec![AttemptState::Unknown; 2]));

@@ -48,7 +48,7 @@ fn a_selection_that_ends_without_a_result_exports_a_terminal(f: &Fixture) {
     for outcome in [Outcome::Failed(Problem::internal("broken")), Outcome::Unknown] {
         f.submit(&submission(select));
         let fence = f.dispatch(&worker).unwrap();
-        f.ledger.begin(&worker, &fence).unwrap().unwrap();
+        f.ledger.begin(&worker, &fence, tools()).unwrap().unwrap();
         f.ledger.conclude(&worker, &fence, &outcome, None).unwrap().unwrap();
     }
     f.submit(&submission(select));

@@ -96,7 +96,7 @@ fn each_request_and_each_worker_gets_one_lease(f: &Fixture) {
         });
         assert_eq!(leases.iter().flatten().count(), workers.len());
         for (worker, fence) in leases.iter().flatten() {
-            f.ledger.begin(worker, fence).unwrap().unwrap();
+            f.ledger.begin(worker, fence, tools()).unwrap().unwrap();
             f.finish(worker, fence);
         }
     }

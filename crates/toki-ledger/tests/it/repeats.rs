@@ -17,7 +17,7 @@ fn a_run_happens_once(f: &Fixture) {
 
     assert_eq!(f.repeated(|ledger| dispatch(ledger, &worker)), None);
     let grant = f.ledger.unbegun(&worker).unwrap().unwrap().grant;
-    assert_eq!(f.repeated(|ledger| ledger.begin(&worker, &grant)), Ok(Order::Proceed));
+    assert_eq!(f.repeated(|ledger| ledger.begin(&worker, &grant, tools())), Ok(Order::Proceed));
     assert!(f.ledger.unbegun(&worker).unwrap().is_none());
     assert_eq!(f.repeated(|ledger| ledger.renew(&worker, Some(&grant))), Ok(Order::Proceed));
     let segment = Segment { offsets: 0..2, bytes: SegmentBytes::Inline(b"ok".into()) };

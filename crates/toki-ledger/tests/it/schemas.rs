@@ -11,7 +11,7 @@ fn published(kind: Schema) -> Value {
     let worker = f.worker("big");
     let id = f.submit(&submission(select));
     let fence = f.dispatch(&worker).unwrap();
-    f.ledger.begin(&worker, &fence).unwrap().unwrap();
+    f.ledger.begin(&worker, &fence, tools()).unwrap().unwrap();
     match kind {
         Schema::Execution => f.finish(&worker, &fence),
         Schema::Terminal => f.ledger.cancel(&ada(), &id).unwrap(),

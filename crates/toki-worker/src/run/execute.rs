@@ -2,26 +2,42 @@
 
 use std::io;
 
-use toki_contain::{End, Launch, Report};
+use toki_contain::Launch;
 use toki_model::{
-    Boundary, Cleanup, Code, Containment, Execution, Exit, Outcome, Problem, Result, Source,
-    Stream, Usage, Verdict, millis, status,
+    Code, Execution, Exit, Limits, Outcome, Problem, Result, Source, Stream, Verdict, status,
 };
 use toki_wire::{LogFrame, Place};
 
-use super::{Context, gate::Permit, prepare::Prepared, symptoms::Symptoms};
+use super::{
+    Context,
+    accounting::{containment, exit_of},
+    gate::Permit,
+    outputs,
+    prepare::Prepared,
+    symptoms::Symptoms,
+};
 
 impl Prepared {
     pub(super) fn execute(mut self, context: &Context, _: Permit) -> Result<Outcome> {
         self.spool.push(&LogFrame::Place(self.place(context)));
         tracing::debug!(step = "spawning", attempt = %context.assignment.grant.attempt);
-        let running = toki_contain::Containment::establish()
+        let running = (context.site.containment)
             .spawn(&context.site.executable, self.launch(context))
             .map_err(not_started)?;
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
         context.gate.guard(running.killer());
 
-        let Self { tree, mut workspace, mut collector, mut spool, took_ms, .. } = self;
+        let Self {
+            request,
+            tree,
+            mut workspace,
+            tools,
+            action_key,
+            observed,
+            mut collector,
+            mut spool,
+            took_ms,
+        } = self;
         let mut keep = |stream, bytes: &[u8]| spool.push(&LogFrame::Output(stream, bytes));
         let mut symptoms = Symptoms::default();
         let waited = running.wait(|stream, bytes| {
@@ -42,7 +58,17 @@ impl Prepared {
             _ = spool.finish();
             return Ok(context.gate.verdict().unwrap_or(Outcome::Unknown));
         };
-        let evidence = collector.finish(exit, &mut keep);
+        let mut evidence = collector.finish(exit, &mut keep);
+        if let Some(run) = evidence.run.as_mut().filter(|_| report.task_limit_hit) {
+            run.gaps.push("the run reached its task limit".to_owned());
+            evidence.verdict = evidence.judge(exit);
+        }
+        if let Err(drift) = tools.recheck() {
+            _ = spool.finish();
+            return Err(drift);
+        }
+        let artifacts =
+            outputs::keep(&context.site, &workspace, &request.artifacts, &action_key, &mut spool);
 
         if symptoms.of_full_disk {
             workspace.suspect_full_disk();
@@ -53,7 +79,16 @@ impl Prepared {
         let invalidated = workspace.invalidated().map(str::to_owned);
         let aftermath = match workspace.finish(&*tree, Some(judged), &context.papers.changed()) {
             Ok(aftermath) if aftermath.disk_full => Err(disk_full()),
-            Ok(aftermath) => Ok(Some(aftermath)),
+            Ok(aftermath) => {
+                if aftermath.omitted > 0 {
+                    let note = format!(
+                        "{} of the files that the run changed are too large or too many to bring back",
+                        aftermath.omitted
+                    );
+                    spool.push(&LogFrame::Note(&note));
+                }
+                Ok(Some(aftermath))
+            }
             Err(problem) if problem.code == Code::DiskFull && !judged.is_success() => {
                 Err(disk_full())
             }
@@ -68,25 +103,31 @@ impl Prepared {
         let aftermath = spool.finish().and(aftermath)?;
         Ok(Outcome::Finished(Box::new(Execution {
             source: tree.placed(),
+            toolchain: tools.toolchain().clone(),
+            action_key,
+            observed,
             exit,
             invalidated,
             compiled: aftermath.as_ref().map(|aftermath| aftermath.compiled),
             evidence,
             containment: containment(&report),
             changed_files: aftermath.map(|aftermath| aftermath.changed).unwrap_or_default(),
+            artifacts_problem: artifacts.as_ref().err().cloned(),
+            artifacts: artifacts.unwrap_or_default(),
             prepare_ms: took_ms,
         })))
     }
 
     fn launch(&self, context: &Context) -> Launch {
         let command = self.collector.command();
+        let Limits { cpu_millis, memory_bytes, tasks } = self.request.limits;
         Launch {
             program: command.program.clone().into(),
             args: command.args.iter().map(Into::into).collect(),
             directory: self.workspace.directory().to_owned(),
             environment: self.collector.environment().to_vec(),
             timeout: self.request.timeout(),
-            limits: toki_contain::Limits::default(),
+            limits: toki_contain::Limits { cpu_millis, memory_bytes, tasks },
             terminal: context.assignment.terminal.as_ref().map(|terminal| toki_contain::Terminal {
                 stdout: terminal.stdout,
                 stderr: terminal.stderr,
@@ -111,38 +152,6 @@ impl Prepared {
             stderr_terminal: terminal.is_some_and(|terminal| terminal.stderr),
         }
     }
-}
-
-/// None if the worker killed it.
-fn exit_of(end: End) -> Option<Exit> {
-    match end {
-        End::Exited(code) => Some(Exit::exited(code)),
-        End::Signalled(signal) => Some(Exit::signalled(signal)),
-        End::TimedOut => Some(Exit::TIMED_OUT),
-        End::OutOfMemory => {
-            Some(Exit { ending: toki_model::Ending::OutOfMemory, ..Exit::TIMED_OUT })
-        }
-        End::Killed => None,
-    }
-}
-
-fn containment(report: &Report) -> Containment {
-    let (boundary, cleanup) = match report.boundary {
-        toki_contain::Boundary::JobObject if report.survivors == 0 => {
-            (Boundary::JobObject, Cleanup::Complete)
-        }
-        toki_contain::Boundary::JobObject => (Boundary::JobObject, Cleanup::BestEffort),
-        toki_contain::Boundary::Cgroup => (Boundary::Cgroup, Cleanup::Complete),
-        toki_contain::Boundary::ProcessGroup => (Boundary::ProcessGroup, Cleanup::BestEffort),
-        toki_contain::Boundary::Tracking => (Boundary::Tracking, Cleanup::BestEffort),
-    };
-    let toki_contain::Usage { wall, cpu, peak_memory, .. } = report.usage;
-    let usage = Usage {
-        wall_ms: millis(wall.value),
-        cpu_ms: cpu.map(|cpu| millis(cpu.value)),
-        peak_memory_bytes: peak_memory.map(|peak| peak.value),
-    };
-    Containment { boundary, cleanup, leftovers: report.leftovers, usage }
 }
 
 fn not_started(error: io::Error) -> Problem {

@@ -34,7 +34,7 @@ fn import(context: &Context, pack: &Digest) -> Result<()> {
     let file = context.papers.folder.join("pack");
     let mut backoff = Backoff::default();
     loop {
-        match context.runtime.block_on(context.client.download(pack, &file)) {
+        match context.runtime.block_on(context.client.download(pack, &file, |_| ())) {
             Ok(()) => break,
             Err(problem) if is_transient(&problem) && context.gate.verdict().is_none() => {
                 thread::sleep(backoff.next_pause());

@@ -1,8 +1,11 @@
 //! One attempt, on a thread of its own, as stages that each consume the one before.
 
+mod accounting;
 mod execute;
 mod fetch;
 mod gate;
+mod outputs;
+mod policy;
 mod prepare;
 mod symptoms;
 
@@ -50,6 +53,11 @@ impl Papers {
     /// The contents of the files that the command changed, by digest.
     pub(crate) fn changed(&self) -> PathBuf {
         self.folder.join("changed")
+    }
+
+    /// A verified copy of the artefact that is being sent.
+    pub(crate) fn outgoing(&self) -> PathBuf {
+        self.folder.join("outgoing")
     }
 
     fn scratch(&self) -> PathBuf {
@@ -127,10 +135,12 @@ impl Context {
         tracing::debug!(step = "assigned", attempt = %self.assignment.grant.attempt);
         let prepared = match prepare::prepare(self) {
             Ok(prepared) => prepared,
-            Err(problem) => return self.gate.verdict().unwrap_or_else(|| problem.into()),
+            Err(problem) => {
+                return self.gate.verdict().unwrap_or_else(|| prepare::turn_away(self, problem));
+            }
         };
         tracing::debug!(step = "prepared", attempt = %self.assignment.grant.attempt);
-        _ = inputs.send(Input::Prepared);
+        _ = inputs.send(Input::Prepared(prepared.tools.toolchain().digest));
         match self.gate.wait() {
             Ok(permit) => prepared.execute(self, permit).unwrap_or_else(Outcome::from),
             Err(outcome) => outcome,

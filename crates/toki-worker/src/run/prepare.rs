@@ -1,23 +1,28 @@
 //! Everything before the command may start. None of it runs the user's code.
 
-use std::{fs, path::Path, time::Instant};
+use std::time::Instant;
+use toki_toolchain::Measured;
 
 use toki_blob::create_private_folder;
 use toki_evidence::Collector;
 use toki_model::{
-    Code, Command, Operation, Problem, Request, Result, check_rustc_arguments, millis,
+    Action, Code, Digest, Input, Inputs, Needs, Outcome, Problem, Request, Result, millis,
 };
 use toki_source::Tree;
 use toki_wire::read_strictly;
 use toki_workspace::{Plan, Workspace};
 
-use super::{Context, fetch};
-use crate::{site::Site, spool::Spool};
+use super::{Context, fetch, policy};
+use crate::{environment::as_text, spool::Spool};
 
 pub(super) struct Prepared {
     pub(super) request: Request,
     pub(super) tree: Box<dyn Tree>,
     pub(super) workspace: Workspace,
+    pub(super) tools: Measured,
+    pub(super) action_key: Digest,
+    /// The variables that the worker adds to the declared ones.
+    pub(super) observed: Vec<Input>,
     pub(super) collector: Collector,
     pub(super) spool: Spool,
     pub(super) took_ms: u64,
@@ -27,7 +32,7 @@ pub(super) fn prepare(context: &Context) -> Result<Prepared> {
     let Context { site, assignment, papers, .. } = context;
     let started = Instant::now();
     let request: Request = read_strictly(assignment.request.get().as_bytes())?;
-    check_policy(site, &request)?;
+    policy::check_request(site, &request)?;
     create_private_folder(&papers.scratch())?;
     let spool = Spool::create(&papers.log(), site.settings.max_log, papers.log_length.clone())?;
 
@@ -42,13 +47,33 @@ pub(super) fn prepare(context: &Context) -> Result<Prepared> {
         directory: &request.directory,
         environment: &variables.to_vec(),
     })?;
-    check_argument_files(&request.command, workspace.directory())?;
+    policy::check_in_place(&request.command, workspace.directory(), &as_text(&variables.to_vec()))?;
+
+    let ask = toki_toolchain::ask(&request.command, workspace.directory(), workspace.root())?;
+    let tools = site.tools.measure(&ask, &variables.to_vec())?;
+    check_digest(tools.toolchain().digest, assignment.toolchain)?;
+    let variables = variables.with(workspace.variables()).with(tools.variables()).to_vec();
+    let mut observed = as_text(&variables);
+    observed.0.retain(|name, value| request.env.get(name) != Some(value));
+    let mut keyed = as_text(&site.settings.env);
+    keyed.0.extend(request.env.0.clone());
+    let action = Action {
+        source: &tree.placed(),
+        history: tree.metadata_key(),
+        upstream: &[],
+        command: &request.command,
+        directory: &request.directory,
+        environment: &keyed,
+        platform: site.profile.borrow().platform,
+        toolchain: tools.toolchain(),
+    };
+    let (action_key, observed) = (action.key(), Inputs::of(&observed));
 
     let collector = Collector::start(toki_evidence::Run {
         command: &request.command,
         root: workspace.root(),
         directory: workspace.directory(),
-        environment: &variables.with(workspace.variables()).to_vec(),
+        environment: &variables,
         declared: &request.env,
         selection: request.selection.as_ref(),
         scratch: &papers.scratch(),
@@ -57,54 +82,48 @@ pub(super) fn prepare(context: &Context) -> Result<Prepared> {
         stdout_is_terminal: terminal.is_some_and(|terminal| terminal.stdout),
         stderr_is_terminal: terminal.is_some_and(|terminal| terminal.stderr),
     })?;
-    Ok(Prepared { request, tree, workspace, collector, spool, took_ms: millis(started.elapsed()) })
+    Ok(Prepared {
+        request,
+        tree,
+        workspace,
+        tools,
+        action_key,
+        observed,
+        collector,
+        spool,
+        took_ms: millis(started.elapsed()),
+    })
 }
 
-/// The worker does not rely on the coordinator for what may run here.
-fn check_policy(site: &Site, request: &Request) -> Result<()> {
-    let needs = request.admit()?;
-    if let Some(capability) =
-        needs.capabilities.iter().find(|needed| !site.profile.capabilities.contains(needed))
-    {
-        let hint = format!("start it with `toki worker --allow {capability}`");
-        return Err(Problem::new(
-            Code::CommandNotAllowed,
-            format!("the worker does not offer {capability}"),
-            hint,
-        ));
+/// How an attempt ends that could not be prepared. If the coordinator chose this worker by a
+/// profile that has turned out wrong, the request goes back to be placed by the right one.
+pub(super) fn turn_away(Context { site, assignment, .. }: &Context, problem: Problem) -> Outcome {
+    if !matches!(problem.code, Code::ToolchainUnavailable | Code::CasCorrupt) {
+        return problem.into();
     }
-    if let Some(limit) = needs.limits.iter().find(|needed| !site.profile.limits.contains(needed)) {
-        let message = format!("the worker cannot enforce --{limit}");
-        return Err(Problem::new(Code::LimitUnsupported, message, format!("leave out --{limit}")));
-    }
-    Ok(())
-}
-
-/// rustc reads more arguments from each `@file`, one to a line, and those were not there to check
-/// at admission.
-fn check_argument_files(command: &Command, directory: &Path) -> Result<()> {
-    if command.operation()? != Operation::Rustc {
-        return Ok(());
-    }
-    let refuse = |why: String| {
-        Problem::new(
-            Code::CommandNotAllowed,
-            why,
-            "give rustc a plain file of arguments from the source",
-        )
+    site.look_again();
+    let misfits = |needs: Needs| {
+        !Needs { toolchain_digest: assignment.toolchain, ..needs }.suit(&site.profile.borrow())
     };
-    for name in command.args.iter().filter_map(|argument| argument.strip_prefix('@')) {
-        if name.starts_with("shell:") {
-            return Err(refuse(format!(
-                "the arguments in @{} cannot be checked",
-                name.escape_debug()
-            )));
-        }
-        let path = directory.join(name);
-        let text = (path.is_file().then(|| fs::read_to_string(&path).ok()).flatten()).ok_or_else(
-            || refuse(format!("@{} is not a text file on the worker", name.escape_debug())),
-        )?;
-        check_rustc_arguments(&text.lines().collect::<Vec<_>>())?;
+    let request = read_strictly::<Request>(assignment.request.get().as_bytes());
+    if request.and_then(|request| request.admit()).is_ok_and(misfits) {
+        Outcome::Stopped
+    } else {
+        problem.into()
     }
-    Ok(())
+}
+
+fn check_digest(found: Digest, required: Option<Digest>) -> Result<()> {
+    required.filter(|&required| required != found).map_or(Ok(()), |required| {
+        let message = format!(
+            "the worker has the toolchain digest {}, not {}",
+            found.short(),
+            required.short()
+        );
+        Err(Problem::new(
+            Code::ToolchainUnavailable,
+            message,
+            "compare `toki toolchain show` on the workers",
+        ))
+    })
 }

@@ -1,0 +1,159 @@
+//! The key of the work that a request describes.
+//!
+//! A key is provenance. Equal keys never let one run stand in for another: every submitted command
+//! is non-hermetic, and runs every time.
+
+use crate::{
+    ActionId, Command, Digest, Digester, Environment, Input, Inputs, PlacedSource, Platform,
+    RelativePath, Toolchain,
+};
+
+/// Changes with the derivation, so that keys of two schemes never meet.
+const SCHEME: &str = "toki.action/v1";
+
+/// All that could alter a result.
+#[derive(Clone, Copy, Debug)]
+pub struct Action<'a> {
+    pub source: &'a PlacedSource,
+    /// Of what else a build can ask version control: tags, and the commits of submodules.
+    pub history: Digest,
+    /// The artefacts of other actions that it reads.
+    pub upstream: &'a [Digest],
+    pub command: &'a Command,
+    pub directory: &'a RelativePath,
+    /// The declared variables and the operator's.
+    pub environment: &'a Environment,
+    pub platform: Platform,
+    pub toolchain: &'a Toolchain,
+}
+
+impl Action<'_> {
+    /// A variable that looks secret counts by its name alone: a key must not give a value away.
+    pub fn key(&self) -> Digest {
+        let Self {
+            source,
+            history,
+            upstream,
+            command,
+            directory,
+            environment,
+            platform,
+            toolchain,
+        } = self;
+        let mut digester = Digester::new(SCHEME);
+        digester.field(source.identity.to_string()).field(&source.checkout);
+        digester.field(source.commit.as_ref().map_or("", |commit| commit.as_str()));
+        digester.field(history.as_bytes()).count(upstream.len());
+        for artifact in *upstream {
+            digester.field(artifact.as_bytes());
+        }
+        digester.field(&command.program).count(command.args.len());
+        for argument in &command.args {
+            digester.field(argument);
+        }
+        let variables = Inputs::of(environment);
+        digester.field(directory.as_str()).count(variables.len());
+        for Input { name, digest } in &variables {
+            digester.field(name).field(digest.as_ref().map_or(&[][..], |digest| digest.as_bytes()));
+        }
+        digester.field(platform.to_string()).count(toolchain.tools.len());
+        for tool in &toolchain.tools {
+            digester.field(&tool.name).field(tool.digest.as_bytes());
+        }
+        digester.finish()
+    }
+}
+
+impl From<&Digest> for ActionId {
+    /// The start of its key.
+    fn from(key: &Digest) -> Self {
+        let start = key.as_bytes().first_chunk().expect("a digest is longer");
+        Self::from_bits(u128::from_be_bytes(*start) >> 32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::{Execution, Tool};
+
+    #[derive(Clone)]
+    struct Parts {
+        source: PlacedSource,
+        history: Digest,
+        upstream: Vec<Digest>,
+        command: Command,
+        directory: RelativePath,
+        environment: Environment,
+        platform: Platform,
+        tool: Tool,
+    }
+
+    fn key(change: impl FnOnce(&mut Parts)) -> Digest {
+        let mut parts = Parts {
+            source: Execution::example().source,
+            history: Digest::of(b"history"),
+            upstream: Vec::new(),
+            command: Command::new("cargo", ["test", "--lib"]),
+            directory: "shop".parse().unwrap(),
+            environment: [("API_TOKEN", "one"), ("RUSTFLAGS", "-g")].into_iter().collect(),
+            platform: "linux-x86_64".parse().unwrap(),
+            tool: Tool {
+                name: "rustc".to_owned(),
+                version: String::new(),
+                digest: Digest::of(b"rustc"),
+            },
+        };
+        change(&mut parts);
+        let Parts { source, history, upstream, command, directory, environment, platform, tool } =
+            &parts;
+        let (history, platform, toolchain) =
+            (*history, *platform, &Toolchain::new(vec![tool.clone()]));
+        Action { source, history, upstream, command, directory, environment, platform, toolchain }
+            .key()
+    }
+
+    #[test]
+    fn the_derivation_is_frozen() {
+        let key = key(|_| ());
+        assert_eq!(
+            key.to_string(),
+            "7c19ae1d18a491cde2bff0f1aa8be60b90278fa89b5b9ccc9ebd737891c4b8d1"
+        );
+        assert_eq!(ActionId::from(&key).as_str(), "act-7c19ae1d18a491cde2bff0f1");
+    }
+
+    #[test]
+    fn changing_any_one_component_changes_the_key() {
+        let changes: &[fn(&mut Parts)] = &[
+            |_| (),
+            |parts| parts.source.identity.digest = Digest::of(b"other"),
+            |parts| parts.source.identity.provider = crate::Provider::Gin,
+            |parts| parts.source.commit = "1".repeat(40).parse().ok(),
+            |parts| parts.source.checkout.push('2'),
+            |parts| parts.history = Digest::of(b"other"),
+            |parts| parts.upstream.push(Digest::of(b"other")),
+            |parts| parts.command.program = "rustc".to_owned(),
+            |parts| parts.command.args = vec!["test --lib".to_owned()],
+            |parts| parts.command.args.push("--target=wasm32-wasip1".to_owned()),
+            |parts| parts.directory = RelativePath::root(),
+            |parts| _ = parts.environment.0.insert("RUSTFLAGS".to_owned(), "-O".to_owned()),
+            |parts| _ = parts.environment.0.remove("API_TOKEN"),
+            |parts| parts.platform.os = crate::Os::Macos,
+            |parts| parts.platform.arch = crate::Arch::Aarch64,
+            |parts| parts.tool.name.push('2'),
+            |parts| parts.tool.digest = Digest::of(b"other"),
+        ];
+        assert_eq!(changes.iter().map(key).collect::<BTreeSet<_>>().len(), changes.len());
+    }
+
+    #[test]
+    fn a_secrets_value_cannot_be_guessed_from_the_key() {
+        assert_eq!(
+            key(|parts| _ = parts.environment.0.insert("API_TOKEN".to_owned(), "two".to_owned())),
+            key(|_| ())
+        );
+    }
+}

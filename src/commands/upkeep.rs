@@ -1,0 +1,61 @@
+//! Commands that an operator runs on a worker's machine.
+
+use std::{env, path::PathBuf, thread};
+
+use toki_blob::Cas;
+use toki_model::{IoContext, Result};
+use toki_worker::{LOOK_INTERVAL, base_environment, cas_folder};
+
+use super::{CHECK_FAILED, Context};
+use crate::{cli, console::plain_lines, project};
+
+impl Context {
+    pub(super) fn toolchain(&self, command: &cli::Toolchain) -> Result<()> {
+        let root = match project::discover() {
+            Ok(checkout) => checkout.root().to_owned(),
+            Err(_) => env::current_dir().at("find", "the current folder")?,
+        };
+        let state = self.home.toolchains();
+        match command {
+            cli::Toolchain::Provision => {
+                let provisioned = toki_toolchain::provision(&root, &state, &base_environment())?;
+                let_workers_notice();
+                self.console.report(&provisioned, || plain_lines(&provisioned.to_string()));
+            }
+            cli::Toolchain::Show => {
+                let shown = toki_toolchain::show(&root, &state, &base_environment())?;
+                self.console.report(&shown, || plain_lines(&shown.to_string()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Covers the stores of both `toki worker` and the background worker.
+    pub(super) fn cas(&self, command: &cli::Cas) -> Result<i32> {
+        let folders: [PathBuf; 2] =
+            [self.home.worker(), self.home.background().worker()].map(|state| cas_folder(&state));
+        let mut total = toki_blob::Report::default();
+        for folder in folders.iter().filter(|folder| folder.exists()) {
+            let cas = Cas::open(folder)?;
+            let was_drained = cas.drained().is_some();
+            let report = match command {
+                cli::Cas::Verify => cas.verify()?,
+                cli::Cas::Release => cas.release()?,
+            };
+            if report.drained != was_drained {
+                let_workers_notice();
+            }
+            total.blobs += report.blobs;
+            total.bytes += report.bytes;
+            total.corrupt.extend(report.corrupt);
+            total.drained |= report.drained;
+        }
+        self.console.report(&total, || total.to_string());
+        Ok(if total.drained { CHECK_FAILED } else { 0 })
+    }
+}
+
+/// So that a script's next request is placed by what has just changed.
+fn let_workers_notice() {
+    thread::sleep(LOOK_INTERVAL * 2);
+}
