@@ -87,6 +87,10 @@ impl Git {
 
     fn new() -> Self {
         let mut command = Command::new("git");
+        if cfg!(windows) {
+            // Otherwise Git for Windows refuses a path of over 260 characters.
+            command.args(["-c", "core.longpaths=true"]);
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self { command, subcommand: "", input: Vec::new() }
     }
