@@ -74,12 +74,13 @@ impl Drop for Share {
 pub(crate) fn share(folder: &Path, tidy: impl FnOnce()) -> Result<Share> {
     fs::create_dir_all(folder).at("create", folder)?;
     let path = folder.join("lock");
-    let lock = File::options().read(true).write(true).create(true).truncate(false).open(&path);
-    let lock = lock.at("open", &path)?;
-    if lock.try_lock().is_ok() {
+    let open = || File::options().read(true).write(true).create(true).truncate(false).open(&path);
+    let alone = Share(open().at("open", &path)?);
+    if alone.0.try_lock().is_ok() {
         tidy();
-        lock.unlock().at("unlock", &path)?;
     }
+    drop(alone);
+    let lock = open().at("open", &path)?;
     lock.lock_shared().at("lock", &path)?;
     Ok(Share(lock))
 }
