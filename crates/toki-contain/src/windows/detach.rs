@@ -11,8 +11,11 @@ use windows_sys::Win32::{
 
 use super::job;
 
-/// Handles are multiples of four. This bounds the search if they cannot be counted.
+/// Handles are multiples of four.
 const LAST_HANDLE: usize = 4 << 16;
+
+/// Where the search ends if handles cannot be counted, as under Wine, which gives the lowest first.
+const LAST_UNCOUNTED_HANDLE: usize = 4 << 10;
 
 pub(crate) fn detach(command: &mut Command) -> io::Result<()> {
     keep_handles_private();
@@ -29,9 +32,13 @@ pub(super) fn keep_handles_private() {
     let mut count = 0;
     // SAFETY: a call that fails leaves the count alone.
     unsafe { GetProcessHandleCount(GetCurrentProcess(), &mut count) };
-    let count = if count == 0 { usize::MAX } else { count as usize };
+    let (count, last) = if count == 0 {
+        (usize::MAX, LAST_UNCOUNTED_HANDLE)
+    } else {
+        (count as usize, LAST_HANDLE)
+    };
 
-    let candidates = (4..=LAST_HANDLE).step_by(4).map(ptr::without_provenance_mut);
+    let candidates = (4..=last).step_by(4).map(ptr::without_provenance_mut);
     // SAFETY: a value that is no handle only gives an error.
     let open = candidates.filter(|handle| unsafe { GetHandleInformation(*handle, &mut 0) } != 0);
     for handle in open.take(count) {
