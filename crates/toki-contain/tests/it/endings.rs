@@ -95,7 +95,9 @@ fn a_run_inside_a_run_reports_its_own_ending() {
     let stage = Stage::new();
     let outer = run(stage.launch(&["worker", PUPPET, "exit", "7"]));
     assert_eq!(outer.text(), "Exited(7)\n");
-    assert_eq!((outer.report.end, outer.report.leftovers), (End::Exited(0), 0));
+    assert_eq!(outer.report.end, End::Exited(0));
+    // On Windows the inner supervisor has a console, whose host may outlive it for a moment.
+    assert!(outer.report.leftovers <= u32::from(cfg!(windows)), "{:?}", outer.report);
 }
 
 #[test]
