@@ -164,6 +164,13 @@ codes! {
     /// The payload comes from a warm workspace.
     NotFresh = "not_fresh",
 
+    /// The file is not a whole JUnit XML report.
+    InvalidReport = "invalid_report",
+    /// The report is larger or nested deeper than the coordinator accepts.
+    ReportTooLarge = "report_too_large",
+    /// Too many tests match that name.
+    AmbiguousTest = "ambiguous_test",
+
     /// A disk is full.
     DiskFull = "disk_full",
     /// A file or process operation failed.

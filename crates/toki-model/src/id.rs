@@ -106,7 +106,7 @@ fn is_name(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._@-".contains(&byte))
 }
 
-fn is_line(text: &str) -> bool {
+pub(crate) fn is_line(text: &str) -> bool {
     (1..=200).contains(&text.len()) && !text.contains(char::is_control)
 }
 

@@ -10,6 +10,7 @@ mod encoding;
 mod ending;
 mod environment;
 mod evidence;
+mod history;
 mod id;
 mod lease;
 mod outcome;
@@ -28,7 +29,7 @@ mod toolchain;
 
 pub use self::{
     action::*, artifact::*, code::*, command::*, containment::*, digest::*, encoding::*, ending::*,
-    environment::*, evidence::*, id::*, lease::*, outcome::*, payload::*, placement::*,
+    environment::*, evidence::*, history::*, id::*, lease::*, outcome::*, payload::*, placement::*,
     platform::*, problem::*, request::*, role::*, source::*, standing::*, summary::*,
     text::Malformed, time::*, toolchain::*,
 };

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Counts, Diagnostic, Evidence, TestId, TestOutcome, TestRun, Verdict, verdict::Tally};
+use crate::Reputation;
 
 const FAILURES: usize = 5;
 const DIAGNOSTICS: usize = 5;
@@ -34,6 +35,9 @@ pub struct Failure {
     pub suite: String,
     pub name: String,
     pub output: String,
+    /// The coordinator adds it when the summary is read.
+    #[serde(flatten)]
+    pub reputation: Reputation,
 }
 
 /// How many entries each list leaves out. The receipt and the log have them.
@@ -90,6 +94,7 @@ fn failures(run: &TestRun) -> Vec<Failure> {
             suite: abridge(suite, TEXT),
             name: abridge(&test.name, TEXT),
             output: abridge(test.output.as_deref().unwrap_or_default(), OUTPUT / shown.len()),
+            reputation: Reputation::default(),
         })
         .collect()
 }

@@ -1,0 +1,60 @@
+//! A test's failure in one run, and what other runs under the same conditions have said of it.
+
+use super::{RunNumber, Showing, TestKey, Try};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Setback {
+    pub test: TestKey,
+    /// How many tries failed.
+    pub failures: u32,
+    /// A run in which it passed under the same conditions: this very one, if it passed on a retry.
+    pub passed_in: Option<RunNumber>,
+    /// Whether it has failed more than once under these conditions.
+    pub repeated: bool,
+}
+
+impl Setback {
+    /// Those of one run, in the order of their tests.
+    pub fn all_in(run: RunNumber, tries: &[Try]) -> Vec<Self> {
+        let setback = |(test, tries): (_, &[Try])| {
+            let retries = tries.iter().filter(|it| it.retried).count() as u32;
+            let (failures, passed_in) = match Showing::of(tries) {
+                Showing::Flaked => (retries, Some(run)),
+                Showing::Failed => (retries + 1, None),
+                Showing::Passed | Showing::Skipped | Showing::Missing => return None,
+            };
+            Some(Self { test, failures, passed_in, repeated: failures > 1 })
+        };
+        Try::by_test(tries).filter_map(setback).collect()
+    }
+
+    pub fn find(setbacks: &[Self], test: TestKey) -> Option<&Self> {
+        setbacks.binary_search_by_key(&test, |setback| setback.test).ok().map(|at| &setbacks[at])
+    }
+
+    /// Takes in the tries of another run under the same conditions.
+    pub fn hear(&mut self, witness: RunNumber, tries: &[Try]) {
+        let from = tries.partition_point(|it| it.test < self.test);
+        let own = tries[from..].partition_point(|it| it.test == self.test);
+        match Showing::of(&tries[from..][..own]) {
+            Showing::Passed | Showing::Flaked => self.passed_in = self.passed_in.or(Some(witness)),
+            Showing::Failed => self.repeated = true,
+            Showing::Skipped | Showing::Missing => {}
+        }
+    }
+
+    /// Takes over what an earlier failure under the same conditions has heard.
+    pub fn follow(&mut self, earlier: &Self) {
+        self.passed_in = self.passed_in.or(earlier.passed_in);
+        self.repeated = true;
+    }
+
+    /// Whether so many of the `ran` tests failed at once, and not for good, that the machine is to
+    /// blame: 5 of 12, 15 of 100 or 100 of 5,000. Failures that always repeat are the source's, and
+    /// must not hide a flake among them.
+    pub fn are_an_outage(setbacks: &[Self], ran: u64) -> bool {
+        let is_passing = |setback: &&Self| setback.passed_in.is_some() || !setback.repeated;
+        let passing = setbacks.iter().filter(is_passing).count() as u64;
+        passing >= 5 && passing * passing >= 2 * ran
+    }
+}

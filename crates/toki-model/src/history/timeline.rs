@@ -1,0 +1,194 @@
+//! The rules that call a test flaky or failing, over the runs of a period.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{Rate, RecordedRun, Reputation, RunNumber, Setback, Showing, TestKey};
+use crate::Platform;
+
+/// All that the rules need of one run. A test that ran and had no setback passed.
+#[derive(Clone, Debug)]
+pub struct Sheet {
+    pub number: RunNumber,
+    pub run: RecordedRun,
+    /// How many tests passed or failed.
+    pub ran: u64,
+    /// In order, those of them that the rules will be asked about.
+    pub roster: Arc<[TestKey]>,
+    pub setbacks: Vec<Setback>,
+}
+
+impl Sheet {
+    fn showing(&self, test: TestKey) -> Option<Showing> {
+        match Setback::find(&self.setbacks, test) {
+            Some(setback) if setback.passed_in == Some(self.number) => Some(Showing::Flaked),
+            Some(_) => Some(Showing::Failed),
+            None => self.roster.binary_search(&test).ok().map(|_| Showing::Passed),
+        }
+    }
+
+    /// The setbacks that prove a flake.
+    pub fn proofs(&self) -> impl Iterator<Item = (&Setback, RunNumber)> {
+        let is_outage = Setback::are_an_outage(&self.setbacks, self.ran);
+        let setbacks = if is_outage { &[][..] } else { &self.setbacks };
+        setbacks.iter().filter_map(|setback| Some((setback, setback.passed_in?)))
+    }
+}
+
+/// A test that both passed and failed under the same conditions.
+#[derive(Clone, Debug)]
+pub struct Flake<'a> {
+    /// Proven failures among those and all passes, on the platforms where it flakes. A failure
+    /// that nothing has contradicted may be the source's, so it counts as neither.
+    pub rate: Rate,
+    pub platforms: BTreeSet<Option<Platform>>,
+    /// The latest proof.
+    pub failed_in: &'a Sheet,
+    pub passed_in: RunNumber,
+}
+
+/// A test that fails on the latest source of one branch and platform.
+#[derive(Clone, Debug)]
+pub struct Breakage<'a> {
+    pub test: TestKey,
+    /// How many tries have failed since `first_bad`.
+    pub failures: u32,
+    pub last_good: Option<&'a Sheet>,
+    pub first_bad: &'a Sheet,
+    pub latest: &'a Sheet,
+}
+
+/// Runs, newest first, none of them cut short.
+#[derive(Clone, Debug)]
+pub struct Timeline(pub Vec<Sheet>);
+
+impl Timeline {
+    pub fn flakes(&self) -> BTreeMap<TestKey, Flake<'_>> {
+        let mut flakes = BTreeMap::new();
+        for failed_in in &self.0 {
+            for (setback, passed_in) in failed_in.proofs() {
+                let (rate, platforms) = Default::default();
+                let flake = (flakes.entry(setback.test)).or_insert(Flake {
+                    rate,
+                    platforms,
+                    failed_in,
+                    passed_in,
+                });
+                flake.rate.failures += setback.failures;
+                flake.platforms.insert(failed_in.run.platform);
+            }
+        }
+        for (&test, flake) in &mut flakes {
+            let showings = self.showings(test, |run| flake.platforms.contains(&run.platform));
+            let passes = showings.filter(|(_, showing)| showing.has_passed()).count();
+            flake.rate.tries = flake.rate.failures + passes as u32;
+        }
+        flakes
+    }
+
+    /// Leaves out what a test's known flakiness could explain.
+    pub fn breakages(&self) -> Vec<Breakage<'_>> {
+        let mut lanes = BTreeMap::<_, Vec<_>>::new();
+        for sheet in &self.0 {
+            lanes.entry(sheet.run.lane()).or_default().push(sheet);
+        }
+        let flakes = self.flakes();
+        let mut breakages = Vec::new();
+        for lane in lanes.values() {
+            let setbacks = lane.iter().flat_map(|sheet| &sheet.setbacks);
+            let unexcused = setbacks.filter(|setback| setback.passed_in.is_none());
+            let suspects: BTreeSet<_> = unexcused.map(|setback| setback.test).collect();
+            let broken = suspects.into_iter().filter_map(|test| self.breakage(test, lane));
+            breakages.extend(broken.filter(|breakage| !breakage.is_explained_by(&flakes)));
+        }
+        breakages
+    }
+
+    /// Follows a breakage with no good source back through this longer timeline.
+    pub fn trace<'a>(&'a self, breakage: &mut Breakage<'a>) {
+        if breakage.last_good.is_none() {
+            let lane = breakage.latest.run.lane();
+            let lane: Vec<_> = self.0.iter().filter(|sheet| sheet.run.lane() == lane).collect();
+            if let Some(traced) = self.breakage(breakage.test, &lane) {
+                *breakage = traced;
+            }
+        }
+    }
+
+    /// What is known of `tests`, which failed in `run`.
+    pub fn reputations(&self, run: &RecordedRun, tests: &[TestKey]) -> Vec<Reputation> {
+        let flakes = self.flakes();
+        let (same_branch, elsewhere): (Vec<_>, Vec<_>) = (self.0.iter())
+            .filter(|sheet| {
+                sheet.run.platform == run.platform && !sheet.run.shares_source_with(run)
+            })
+            .partition(|sheet| sheet.run.branch == run.branch);
+        let reputation = |&test: &TestKey| {
+            let is_known_here = same_branch.iter().any(|sheet| sheet.showing(test).is_some());
+            let before = self.breakage(test, if is_known_here { &same_branch } else { &elsewhere });
+            Reputation {
+                flaky: flakes.get(&test).map(|flake| flake.rate),
+                already_failing: (before.filter(|breakage| !breakage.is_explained_by(&flakes)))
+                    .map(|breakage| (&breakage.first_bad.run).into()),
+            }
+        };
+        tests.iter().map(reputation).collect()
+    }
+
+    /// How the test did in those runs that are `wanted` and ran it, newest first.
+    pub fn showings(
+        &self,
+        test: TestKey,
+        wanted: impl Fn(&RecordedRun) -> bool,
+    ) -> impl Iterator<Item = (&Sheet, Showing)> {
+        let sheets = self.0.iter().filter(move |sheet| wanted(&sheet.run));
+        sheets.filter_map(move |sheet| Some((sheet, sheet.showing(test)?)))
+    }
+
+    /// Walks back through the lane's sources while they are bad. A source is bad if the test has
+    /// only failed on it in some configuration, whatever it did in the others.
+    fn breakage<'a>(&'a self, test: TestKey, lane: &[&'a Sheet]) -> Option<Breakage<'a>> {
+        let mut found: Option<Breakage<'_>> = None;
+        for source in lane.chunk_by(|a, b| a.run.shares_source_with(&b.run)) {
+            let mut is_bad = false;
+            for &sheet in source {
+                let setback = Setback::find(&sheet.setbacks, test);
+                let Some(setback) = setback.filter(|it| it.passed_in.is_none()) else { continue };
+                let (first_bad, latest) = (sheet, sheet);
+                let breakage = found.get_or_insert(Breakage {
+                    test,
+                    failures: 0,
+                    last_good: None,
+                    first_bad,
+                    latest,
+                });
+                breakage.failures += setback.failures;
+                breakage.first_bad = first_bad;
+                is_bad = true;
+            }
+            if !is_bad && let Some(good) = source.iter().find(|it| it.showing(test).is_some()) {
+                return found.map(|breakage| Breakage { last_good: Some(good), ..breakage });
+            }
+        }
+        // It never passed on this branch, which may have been made from one where it did.
+        let mut breakage = found?;
+        let bad = &breakage.first_bad.run;
+        let is_before = |run: &RecordedRun| {
+            run.platform == bad.platform && run.at <= bad.at && !run.shares_source_with(bad)
+        };
+        let good = self.showings(test, is_before).find(|(_, showing)| showing.has_passed());
+        breakage.last_good = good.map(|(sheet, _)| sheet);
+        Some(breakage)
+    }
+}
+
+impl Breakage<'_> {
+    fn is_explained_by(&self, flakes: &BTreeMap<TestKey, Flake<'_>>) -> bool {
+        flakes.get(&self.test).is_some_and(|flake| {
+            flake.platforms.contains(&self.latest.run.platform)
+                && flake.rate.explains(self.failures)
+        })
+    }
+}
