@@ -1,0 +1,100 @@
+//! Makes a record of one `testcase` and its children.
+
+use std::borrow::Cow;
+
+use quick_xml::{XmlVersion, events::BytesStart};
+use toki_model::{FailedTry, TestOutcome, TestRecord};
+
+use crate::seconds;
+
+const UNNAMED: &str = "(unnamed)";
+
+/// Those that matter. One that is missing is empty.
+#[derive(Default)]
+pub(crate) struct Attributes<'a> {
+    pub(crate) name: Cow<'a, str>,
+    classname: Cow<'a, str>,
+    time: Cow<'a, str>,
+    status: Cow<'a, str>,
+    kind: Cow<'a, str>,
+}
+
+impl<'a> Attributes<'a> {
+    pub(crate) fn of(tag: &'a BytesStart<'_>) -> Result<Self, String> {
+        let mut read = Self::default();
+        for attribute in tag.attributes().with_checks(false) {
+            let attribute =
+                attribute.map_err(|error| format!("a damaged attribute, at {error}"))?;
+            let slot = match attribute.key.as_ref() {
+                "name" => &mut read.name,
+                "classname" => &mut read.classname,
+                "time" => &mut read.time,
+                "status" => &mut read.status,
+                "type" => &mut read.kind,
+                _ => continue,
+            };
+            // An entity that XML does not predefine stays as it was written.
+            *slot = attribute.normalized_value(XmlVersion::Implicit1_0).unwrap_or(attribute.value);
+        }
+        Ok(read)
+    }
+}
+
+pub(crate) struct Case {
+    classname: String,
+    record: TestRecord,
+    /// Node's `todo`, which neither passes nor fails.
+    is_todo: bool,
+}
+
+impl Case {
+    pub(crate) fn new(Attributes { name, classname, time, status, .. }: Attributes<'_>) -> Self {
+        let outcome = match status.to_ascii_lowercase().as_str() {
+            "disabled" | "ignored" | "notrun" | "pending" | "skipped" => TestOutcome::Skipped,
+            "error" | "errored" | "fail" | "failed" | "failure" => TestOutcome::Failed,
+            _ => TestOutcome::Passed,
+        };
+        let name = Some(name.trim()).filter(|name| !name.is_empty()).unwrap_or(UNNAMED);
+        let record =
+            TestRecord { duration_us: seconds::in_micros(&time), ..TestRecord::new(name, outcome) };
+        Self { classname: classname.trim().to_owned(), record, is_todo: false }
+    }
+
+    /// Stands for an error outside any case, such as one in a suite's set-up.
+    pub(crate) fn of_broken_suite() -> Self {
+        let record = TestRecord::new("(suite)", TestOutcome::Failed);
+        Self { classname: String::new(), record, is_todo: false }
+    }
+
+    pub(crate) fn note(&mut self, child: &str, tag: &BytesStart<'_>) -> Result<(), String> {
+        match child {
+            "failure" | "error" => self.record.outcome = TestOutcome::Failed,
+            "skipped" => {
+                self.is_todo |= Attributes::of(tag)?.kind == "todo";
+                if self.record.outcome == TestOutcome::Passed {
+                    self.record.outcome = TestOutcome::Skipped;
+                }
+            }
+            "flakyFailure" | "flakyError" | "rerunFailure" | "rerunError" => {
+                let duration_us = seconds::in_micros(&Attributes::of(tag)?.time);
+                self.record.retried.push(FailedTry { duration_us, output: None });
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The suite is the class, which for nextest is the binary's id, as in Toki's own runs. Jest
+    /// may name none, and Node calls every class `test`: then it is the enclosing suite.
+    pub(crate) fn finish(mut self, enclosing: Option<&str>) -> (String, TestRecord) {
+        if self.is_todo {
+            self.record.outcome = TestOutcome::Skipped;
+        }
+        let suite = match (self.classname.as_str(), enclosing) {
+            ("" | "test", Some(enclosing)) => enclosing.trim().to_owned(),
+            ("", None) => UNNAMED.to_owned(),
+            _ => self.classname,
+        };
+        (suite, self.record)
+    }
+}

@@ -1,0 +1,122 @@
+//! Reads JUnit XML as real tools write it, as a stream. This crate knows no files and no network.
+//!
+//! Only `testcase` elements count, since the totals in headers are often wrong. What tests printed
+//! is skipped unread, and no entity that a document declares is ever expanded or fetched.
+
+mod case;
+mod seconds;
+mod text;
+
+use std::{fmt::Display, io::Read};
+
+use quick_xml::{
+    Reader,
+    errors::Error,
+    events::{BytesStart, Event},
+};
+use toki_model::{Code, Problem, Result, TestRecord};
+
+use self::{
+    case::{Attributes, Case},
+    text::Text,
+};
+
+/// Gives `each` every case with its suite's name. Those before an error are not to be used.
+pub fn read(
+    bytes: impl Read,
+    max_depth: usize,
+    mut each: impl FnMut(&str, &TestRecord) -> Result<()>,
+) -> Result<()> {
+    let mut xml = Reader::from_reader(Text::new(bytes).map_err(|error| unreadable(&error))?);
+    let (mut open, mut markup, mut has_root) = (Vec::<Element>::new(), Vec::new(), false);
+    loop {
+        if xml.get_mut().skip_to_markup(open.is_empty()).map_err(|error| unreadable(&error))? {
+            return Err(invalid(xml.get_ref().line(), "this is text, not XML"));
+        }
+        let line = xml.get_ref().line();
+        markup.clear();
+        let event = xml.read_event_into(&mut markup).map_err(|error| match error {
+            Error::Io(error) => unreadable(&error),
+            Error::Syntax(cause) => invalid(line, cause),
+            Error::IllFormed(cause) => invalid(line, cause),
+            error => invalid(line, error),
+        })?;
+        if let Event::Start(tag) | Event::Empty(tag) = &event {
+            if open.len() >= max_depth {
+                return Err(too_deep(line, max_depth));
+            }
+            let element = Element::open(tag, &mut open).map_err(|why| invalid(line, why))?;
+            open.push(element);
+            has_root = true;
+        }
+        match event {
+            Event::End(_) | Event::Empty(_) => {
+                if let Some(Element::Case(case)) = open.pop() {
+                    let (suite, record) = case.finish(open.iter().rev().find_map(Element::suite));
+                    each(&suite, &record)?;
+                }
+            }
+            Event::Eof if !has_root => return Err(invalid(line, "the file holds no XML element")),
+            Event::Eof if open.is_empty() => return Ok(()),
+            Event::Eof => return Err(invalid(line, "the file ends in the middle of the report")),
+            _ => {}
+        }
+    }
+}
+
+enum Element {
+    /// With its name, which is empty for `testsuites`: that one names the tool.
+    Suite(String),
+    Case(Case),
+    Other,
+}
+
+impl Element {
+    /// The error says what is wrong with the tag.
+    fn open(tag: &BytesStart<'_>, open: &mut [Self]) -> Result<Self, String> {
+        let name = tag.local_name();
+        Ok(match (name.as_ref(), open.last_mut()) {
+            ("testsuites", _) => Self::Suite(String::new()),
+            ("testsuite", _) => Self::Suite(Attributes::of(tag)?.name.into_owned()),
+            (root, None) => {
+                return Err(format!("the root is <{root:.80}>, not <testsuites> or <testsuite>"));
+            }
+            ("testcase", _) => Self::Case(Case::new(Attributes::of(tag)?)),
+            ("error" | "failure", Some(Self::Suite(_))) => Self::Case(Case::of_broken_suite()),
+            (child, Some(Self::Case(case))) => {
+                case.note(child, tag)?;
+                Self::Other
+            }
+            _ => Self::Other,
+        })
+    }
+
+    fn suite(&self) -> Option<&str> {
+        match self {
+            Self::Suite(name) if !name.is_empty() => Some(name),
+            _ => None,
+        }
+    }
+}
+
+fn invalid(line: u64, why: impl Display) -> Problem {
+    Problem::new(
+        Code::InvalidReport,
+        format!("line {line}: {:.300}", why.to_string()),
+        "send a whole JUnit XML report; a runner that was killed may have left only part of one",
+    )
+}
+
+fn too_deep(line: u64, max_depth: usize) -> Problem {
+    Problem::new(
+        Code::ReportTooLarge,
+        format!("line {line}: elements are nested more than {max_depth} deep"),
+        "flatten the report, or raise `toki coordinator --max-report-depth`",
+    )
+}
+
+/// A source that fails with a [`Problem`] keeps it.
+fn unreadable(error: &std::io::Error) -> Problem {
+    let own = error.get_ref().and_then(|inner| inner.downcast_ref::<Problem>());
+    own.cloned().unwrap_or_else(|| Problem::io("read", "the report".as_ref(), error))
+}

@@ -1,0 +1,164 @@
+//! Reports as tools write them, as editors save them, and as accidents leave them.
+
+use proptest::{
+    prelude::*,
+    test_runner::{Config, RngSeed},
+};
+use toki_model::{Code, Result};
+
+const REPORT: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
+<testsuites name="nextest-run" tests="99">
+  <testsuite name="shop::cart">
+    <testcase name="café &amp; tea" classname="shop::cart" time="0.5"/>
+    <testcase name="rounds" classname="shop::cart" time="0.002">
+      <flakyFailure time="0.003"><system-out><![CDATA[<testcase name="ghost"/> ]] >]]></system-out></flakyFailure>
+    </testcase>
+    <testcase name="adds" classname="shop::cart">
+      <failure message="1 > 2">left &lt; right</failure>
+      <rerunFailure/>
+    </testcase>
+  </testsuite>
+</testsuites>"#;
+
+const CASES: [&str; 3] = [
+    "shop::cart|café & tea|passed|Some(500000)|[]",
+    "shop::cart|rounds|passed|Some(2000)|[Some(3000)]",
+    "shop::cart|adds|failed|None|[None]",
+];
+
+fn cases(bytes: impl AsRef<[u8]>) -> Result<Vec<String>> {
+    let mut cases = Vec::new();
+    toki_junit::read(bytes.as_ref(), 128, |suite, case| {
+        let retried: Vec<_> = case.retried.iter().map(|earlier| earlier.duration_us).collect();
+        let (name, outcome, duration) = (&case.name, case.outcome, case.duration_us);
+        cases.push(format!("{suite}|{name}|{outcome}|{duration:?}|{retried:?}"));
+        Ok(())
+    })?;
+    Ok(cases)
+}
+
+/// `suite|name|outcome` for each case in a suite called `s`.
+fn in_suite(xml: &str) -> Vec<String> {
+    let cases = cases(format!("<testsuite name='s'>{xml}</testsuite>")).unwrap();
+    cases.iter().map(|case| case.split('|').take(3).collect::<Vec<_>>().join("|")).collect()
+}
+
+#[test]
+fn every_encoding_and_line_ending_reads_as_the_clean_file() {
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+    let latin1 = |text: &str| text.chars().map(|c| c as u8).collect();
+    let marked = format!("\u{feff}{REPORT}");
+    let variants: [Vec<u8>; _] = [
+        REPORT.into(),
+        marked.replace('\n', "\r\n").into(),
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        utf16(REPORT, u16::to_le_bytes),
+        latin1(REPORT),
+        latin1(&REPORT.replace("UTF-8", "ISO-8859-1")),
+        REPORT.replace("UTF-8", "ISO-8859-1").into(),
+        REPORT.replace("UTF-8", "utf-16").into(),
+        REPORT.replace("time=\"0.", "time=\"0,").into(),
+        format!("\n\n{REPORT}\n\x1a").into(),
+    ];
+    for (index, variant) in variants.iter().enumerate() {
+        assert_eq!(cases(variant).unwrap(), CASES, "variant {index}");
+    }
+}
+
+#[test]
+fn another_declared_encoding_is_honoured() {
+    let report = b"<?xml version='1.0' encoding='koi8-r'?><testsuite><testcase name='\xc4\xc1'/></testsuite>";
+    assert_eq!(cases(report).unwrap(), ["(unnamed)|да|passed|None|[]"]);
+}
+
+#[test]
+fn nothing_is_lost_where_one_piece_of_a_long_file_meets_the_next() {
+    let (declaration, rest) = REPORT.split_once('\n').unwrap();
+    for padding in (128 << 10) - REPORT.len()..128 << 10 {
+        let report = format!("{declaration}{}{rest}", " ".repeat(padding));
+        assert_eq!(cases(report).unwrap(), CASES, "{padding}");
+    }
+}
+
+#[test]
+fn each_tools_way_of_stating_an_outcome_is_understood() {
+    for (case, outcome) in [
+        ("><skipped/></testcase>", "skipped"),
+        ("><error/></testcase>", "failed"),
+        ("><skipped/><failure/></testcase>", "failed"),
+        ("><failure/><skipped/></testcase>", "failed"),
+        ("><skipped type='todo'/><failure/></testcase>", "skipped"),
+        ("status='disabled'/>", "skipped"),
+        ("status='FAILED'/>", "failed"),
+        ("status='run'><properties><error/></properties></testcase>", "passed"),
+    ] {
+        assert_eq!(in_suite(&format!("<testcase name='t' {case}")), [format!("s|t|{outcome}")]);
+    }
+}
+
+#[test]
+fn a_case_without_a_class_belongs_to_its_innermost_suite() {
+    let xml = "<testsuite name='inner'><testcase/><testcase classname='test' name='node'/><error/>\
+               </testsuite><testcase classname='' name='jest'/>";
+    let expected =
+        ["inner|(unnamed)|passed", "inner|node|passed", "inner|(suite)|failed", "s|jest|passed"];
+    assert_eq!(in_suite(xml), expected);
+}
+
+#[test]
+fn reports_joined_into_one_stream_are_all_read() {
+    assert_eq!(cases(format!("{REPORT}\n\u{feff}{REPORT}")).unwrap(), [CASES, CASES].concat());
+}
+
+#[test]
+fn a_report_cut_anywhere_is_refused() {
+    for length in 0..REPORT.len() {
+        let problem = cases(&REPORT.as_bytes()[..length]).unwrap_err();
+        assert_eq!(problem.code, Code::InvalidReport, "{length}");
+    }
+}
+
+#[test]
+fn a_refusal_names_the_line_and_the_cause() {
+    for (report, message) in [
+        ("", "line 1: the file holds no XML element"),
+        ("\nok 1 - adds", "line 2: this is text, not XML"),
+        ("\n\n<html/>", "line 3: the root is <html>, not <testsuites> or <testsuite>"),
+        ("<testsuite>\n<testcase/>\n", "line 3: the file ends in the middle of the report"),
+        ("<testsuite>\n<testcase>\n</testsuite>", "line 3: expected `</testcase>`"),
+        ("<testsuite>\n<testcase name=a/></testsuite>", "line 2: a damaged attribute"),
+    ] {
+        let problem = cases(report).unwrap_err();
+        assert!(problem.message.starts_with(message), "{problem}");
+    }
+}
+
+#[test]
+fn nesting_is_limited() {
+    let nested = |depth| cases("<testsuite>".repeat(depth) + &"</testsuite>".repeat(depth));
+    assert_eq!(nested(128), Ok(Vec::new()));
+    assert_eq!(nested(129).unwrap_err().code, Code::ReportTooLarge);
+}
+
+#[test]
+fn declared_entities_are_neither_expanded_nor_fetched() {
+    let report = r#"<!DOCTYPE testsuite [<!ENTITY a "ha"><!ENTITY b "&a;&a;"><!ENTITY c SYSTEM "Cargo.toml">]>
+        <testsuite name="s"><testcase name="&b;&c;">&b;&c;</testcase></testsuite>"#;
+    assert_eq!(cases(report).unwrap(), ["s|&b;&c;|passed|None|[]"]);
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn damage_is_read_or_refused_with_a_line(edits: Vec<(prop::sample::Index, u8)>) {
+        let mut report = REPORT.as_bytes().to_vec();
+        for (at, byte) in edits.into_iter().take(4) {
+            *at.get_mut(&mut report) = byte;
+        }
+        if let Err(problem) = cases(report) {
+            prop_assert!(problem.message.starts_with("line "), "{problem}");
+        }
+    }
+}
