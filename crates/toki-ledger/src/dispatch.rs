@@ -114,8 +114,8 @@ fn next_pair<'a>(
     Ok(None)
 }
 
-/// For each distinct need in the queue, the oldest request that has it; oldest first. It costs one
-/// index look-up for each, however long the queue is.
+/// For each distinct need in the queue, the oldest request that has it; oldest first, and those of low
+/// priority last. It costs one index look-up for each, however long the queue is.
 fn queue_heads(tx: &mut Transaction<'_>) -> Result<Vec<(RequestId, Needs)>> {
     const NEXT: &str =
         "SELECT seq, id, needs, needs FROM requests WHERE state = 'queued' AND needs > $1
@@ -125,7 +125,7 @@ fn queue_heads(tx: &mut Transaction<'_>) -> Result<Vec<(RequestId, Needs)>> {
         heads.push((seq, id, needs));
         after = text;
     }
-    heads.sort_by_key(|(seq, ..)| *seq);
+    heads.sort_by_key(|(seq, _, needs): &(_, _, Needs)| (needs.low_priority, *seq));
     Ok(heads.into_iter().map(|(_, id, needs)| (id, needs)).collect())
 }
 

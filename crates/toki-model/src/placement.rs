@@ -47,6 +47,8 @@ pub struct Needs {
     pub capabilities: Vec<Capability>,
     pub repository: Option<RepoName>,
     pub limits: Vec<Limit>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub low_priority: bool,
 }
 
 /// Why a worker cannot take a request. A later variant means that the worker came closer.
@@ -269,6 +271,7 @@ mod tests {
             capabilities: vec![],
             repository: None,
             limits: vec![],
+            low_priority: false,
         };
         adjust(&mut needs);
         needs.place(fleet.iter().map(|(name, profile)| (name, profile)))

@@ -48,6 +48,9 @@ pub struct Request {
     pub limits: Limits,
     #[serde(default, skip_serializing_if = "Wanted::is_nothing")]
     pub artifacts: Wanted,
+    /// It waits while a worker has any other request to take.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub low_priority: bool,
     /// Always refused: no platform can keep a secret from the code that it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secrets: Option<Vec<String>>,
@@ -79,6 +82,7 @@ impl Request {
             selection: None,
             limits: Limits::default(),
             artifacts: Wanted::default(),
+            low_priority: false,
             secrets: None,
             trusted_publication: false,
         }
@@ -116,6 +120,7 @@ impl Request {
                 Source::Git(_) | Source::Gin { .. } => None,
             },
             limits: self.limits.asked(),
+            low_priority: self.low_priority,
         })
     }
 
