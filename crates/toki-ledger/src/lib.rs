@@ -10,6 +10,7 @@ mod admission;
 mod attempts;
 mod credentials;
 mod dispatch;
+mod history;
 mod logs;
 mod orders;
 mod outbox;
@@ -34,6 +35,7 @@ pub use self::{
     admission::Admission,
     attempts::Fenced,
     dispatch::{Dispatch, Idle},
+    history::Intake,
     logs::{Segment, SegmentBytes},
     sessions::Session,
     sql::Location,
@@ -52,6 +54,8 @@ pub struct Policy {
     pub max_queued: u64,
     /// The platform of requests that name neither one nor a worker.
     pub default_platform: Option<Platform>,
+    /// How long test results are kept.
+    pub history_retention: Duration,
 }
 
 impl Policy {
@@ -63,6 +67,7 @@ impl Policy {
             follower_patience: (lease * 2).max(Duration::from_secs(10)),
             max_queued: 100_000,
             default_platform: None,
+            history_retention: Duration::from_secs(90 * 24 * 60 * 60),
         }
     }
 

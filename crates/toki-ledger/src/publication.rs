@@ -9,7 +9,7 @@ use toki_model::{
 
 use crate::{
     admission::Filed,
-    logs, record,
+    history, logs, record,
     sql::{Json, Transaction},
 };
 
@@ -65,6 +65,9 @@ pub(crate) fn export_execution(
         trust: Trust::Observational,
     };
     export(tx, id, Schema::Execution, Some(&payload.receipt), &payload)?;
+    if payload.evidence.run.is_some() {
+        history::enqueue(tx, id)?;
+    }
     tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result(&payload))])
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use toki_model::{Code, IoContext, ObjectId, Problem, Project, RelativePath, Result};
+use toki_model::{Branch, Code, IoContext, ObjectId, Problem, Project, RelativePath, Result};
 
 use crate::{
     Snapshot, SnapshotOptions, git,
@@ -44,6 +44,17 @@ impl Checkout {
     /// A name on which the repository's clones and worktrees agree.
     pub fn project(&self) -> Result<Project> {
         project::derive(&self.repository)
+    }
+
+    /// The branch that is checked out. Reading the file spares every run a process.
+    pub fn branch(&self) -> Option<Branch> {
+        let head = std::fs::read_to_string(self.repository.git_dir.join("HEAD")).ok()?;
+        // Where refs are kept in tables, the file is a dummy that names this.
+        head.trim_end()
+            .strip_prefix("ref: refs/heads/")
+            .filter(|it| *it != ".invalid")?
+            .parse()
+            .ok()
     }
 
     /// The working tree as `git add -A` would record it, and the extras.

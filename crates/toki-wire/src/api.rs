@@ -4,8 +4,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use toki_model::{
-    AttemptId, Digest, EntryId, GitSource, IdempotencyKey, Identity, Problem, Profile, Request,
-    RequestId, RequestState, Role, Schema, Secret, Subject, Terminal, Timestamp, WorkerName,
+    AttemptId, Branch, Digest, EntryId, GitSource, IdempotencyKey, Identity, Problem, Profile,
+    Request, RequestId, RequestState, Role, Schema, Secret, Subject, Terminal, Timestamp,
+    WorkerName,
 };
 
 use crate::Cursor;
@@ -59,6 +60,9 @@ impl Submission {
 pub struct Origin {
     /// Tells the client's checkouts apart, for `last`.
     pub checkout: Option<Digest>,
+    /// The branch that is checked out there, for test history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<Branch>,
     pub terminal: Option<Terminal>,
     pub snapshot_ms: u64,
     /// So that `toki wait` can end as the run would have.
@@ -167,6 +171,23 @@ pub struct IssuedInvite {
     pub name: Subject,
     pub role: Role,
     pub expires_at: Timestamp,
+}
+
+/// A token for `TOKI_TOKEN`, of the role `client` or `ingest`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TokenOrder {
+    pub name: Subject,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct IssuedToken {
+    /// The line for `TOKI_TOKEN`.
+    pub token: String,
+    /// The secret in it, for programs that call the API themselves.
+    pub bearer: Secret,
+    pub name: Subject,
+    pub role: Role,
 }
 
 /// Trades an invite for a credential. The joiner makes the token and saves it first, so that

@@ -8,6 +8,7 @@ use toki_model::{Code, Digest, Malformed, Problem, Role, Secret};
 
 /// Holds the format's version.
 const PREFIX: &str = "toki1_";
+const TOKEN_PREFIX: &str = "tokitoken1_";
 const CHECK_BYTES: usize = 4;
 
 /// Where a coordinator is, and how to know it.
@@ -81,16 +82,20 @@ pub struct Invite {
 impl Invite {
     /// The line that users paste. It ends in a check sum, so that a damaged copy is called that.
     pub fn expose(&self) -> String {
+        self.write(PREFIX)
+    }
+
+    fn write(&self, prefix: &str) -> String {
         let Self { role, endpoint: Endpoint { address, pin }, secret } = self;
         let mut bytes = format!("{role} {address} {pin} {}", secret.expose()).into_bytes();
         bytes.extend_from_slice(&check_sum(&bytes));
-        format!("{PREFIX}{}", BASE64_URL_SAFE_NO_PAD.encode(bytes))
+        format!("{prefix}{}", BASE64_URL_SAFE_NO_PAD.encode(bytes))
     }
 
-    fn read(line: &str) -> Option<Self> {
+    fn read(line: &str, prefix: &str) -> Option<Self> {
         // Mail and chat programs wrap long lines.
         let line: String = line.split_whitespace().collect();
-        let bytes = BASE64_URL_SAFE_NO_PAD.decode(line.strip_prefix(PREFIX)?).ok()?;
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(line.strip_prefix(prefix)?).ok()?;
         let (fields, _) =
             bytes.split_last_chunk().filter(|(fields, sum)| check_sum(fields) == **sum)?;
         let mut fields = str::from_utf8(fields).ok()?.split(' ');
@@ -113,12 +118,33 @@ impl FromStr for Invite {
     type Err = Problem;
 
     fn from_str(line: &str) -> Result<Self, Problem> {
-        Self::read(line).ok_or_else(|| {
+        Self::read(line, PREFIX).ok_or_else(|| {
             Problem::new(
                 Code::InvalidInvite,
                 "this is not an invite, or not a whole one",
                 format!("copy the whole line that `toki invite` printed; it starts with {PREFIX}"),
             )
+        })
+    }
+}
+
+/// A line like an invite's, whose secret is a credential itself, and works until it is revoked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Token(pub Invite);
+
+impl Token {
+    pub fn expose(&self) -> String {
+        self.0.write(TOKEN_PREFIX)
+    }
+}
+
+impl FromStr for Token {
+    /// It never repeats the line, which may hold most of a secret.
+    type Err = String;
+
+    fn from_str(line: &str) -> Result<Self, String> {
+        Invite::read(line, TOKEN_PREFIX).map(Self).ok_or_else(|| {
+            format!("it is not a whole line from `toki token`, which starts with {TOKEN_PREFIX}")
         })
     }
 }

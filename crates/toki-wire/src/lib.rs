@@ -6,12 +6,13 @@
 mod api;
 mod follow;
 mod frame;
+mod history;
 mod invite;
 mod log;
 mod protocol;
 mod session;
 
-pub use self::{api::*, follow::*, invite::*, log::*, protocol::*, session::*};
+pub use self::{api::*, follow::*, history::*, invite::*, log::*, protocol::*, session::*};
 
 /// The one provider of cryptography for all of Toki's TLS.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]

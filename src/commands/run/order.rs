@@ -74,6 +74,7 @@ impl Order {
                 .or_else(|| Some(project::discover().ok()?.root().to_owned()))
                 .as_deref()
                 .map(project::checkout_key),
+            branch: here.as_ref().filter(|_| is_working_tree).and_then(|it| it.checkout.branch()),
             terminal: terminal().filter(|_| is_watched && platforms.len() == 1),
             snapshot_ms: millis(started.elapsed()),
             allow_no_tests: options.allow_no_tests,
@@ -172,7 +173,10 @@ fn apply_options(request: &mut Request, options: &RunOptions, is_working_tree: b
 }
 
 /// Each of several platforms gets a key of its own.
-fn key(given: Option<&IdempotencyKey>, platform: Option<Platform>) -> Result<IdempotencyKey> {
+pub(super) fn key(
+    given: Option<&IdempotencyKey>,
+    platform: Option<Platform>,
+) -> Result<IdempotencyKey> {
     match (given, platform) {
         (Some(given), None) => return Ok(given.clone()),
         (Some(given), Some(platform)) => Digest::of(format!("{platform} {given}").as_bytes()),

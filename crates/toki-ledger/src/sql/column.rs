@@ -2,9 +2,9 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 use toki_model::{
-    AttemptId, AttemptState, Digest, EntryId, Epoch, IdempotencyKey, LeaseId, ObjectId, ProcessId,
-    Project, ReceiptId, RequestId, RequestState, Result, Role, Schema, Subject, Timestamp,
-    WorkerName,
+    AttemptId, AttemptState, Branch, Digest, EntryId, Epoch, IdempotencyKey, LeaseId, ObjectId,
+    Platform, ProcessId, Project, ReceiptId, RequestId, RequestState, Result, Role, RunNumber,
+    Schema, Subject, TestKey, Timestamp, WorkerName,
 };
 
 use super::damaged;
@@ -66,11 +66,13 @@ columns!(
         String,
         AttemptId,
         AttemptState,
+        Branch,
         Digest,
         EntryId,
         IdempotencyKey,
         LeaseId,
         ObjectId,
+        Platform,
         Presence,
         ProcessId,
         Project,
@@ -87,6 +89,13 @@ columns!(Integer, |&n| i64::try_from(n).unwrap_or(i64::MAX), |n: i64| n.try_into
 columns!(Integer, |&n| n.into(), |n: i64| n.try_into().ok(), [u32]);
 columns!(Integer, |time| time.0, |n| Some(Timestamp(n)), [Timestamp]);
 columns!(Integer, |epoch| epoch.0.into(), |n: i64| n.try_into().ok().map(Epoch), [Epoch]);
+columns!(Integer, |key| key.0.cast_signed(), |n: i64| n.try_into().ok().map(TestKey), [TestKey]);
+columns!(
+    Integer,
+    |run| run.0.cast_signed(),
+    |n: i64| n.try_into().ok().map(RunNumber),
+    [RunNumber]
+);
 columns!(Bytes, Clone::clone, Some, [Vec<u8>]);
 
 impl<T: ToValue + ?Sized> ToValue for &T {

@@ -4,7 +4,10 @@ use toki_model::{Code, Problem, Result};
 
 use super::{Access, Database, FromRow, ToValue};
 
-const MIGRATIONS: &[&str] = &[include_str!("../../migrations/0001_requests.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../../migrations/0001_requests.sql"),
+    include_str!("../../migrations/0002_history.sql"),
+];
 
 /// Applies what is missing, all or nothing.
 pub(super) fn run(database: &dyn Database) -> Result<()> {

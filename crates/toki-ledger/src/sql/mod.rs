@@ -195,7 +195,7 @@ impl<'a> Transaction<'a> {
     }
 }
 
-fn damaged(why: impl fmt::Display) -> Problem {
+pub(crate) fn damaged(why: impl fmt::Display) -> Problem {
     Problem::new(
         Code::StateCorrupt,
         format!("the ledger is damaged: {why}"),

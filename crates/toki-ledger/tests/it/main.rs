@@ -22,6 +22,7 @@ macro_rules! on_both {
 mod admission;
 mod credentials;
 mod fixture;
+mod history;
 mod leases;
 mod opening;
 mod outbox;

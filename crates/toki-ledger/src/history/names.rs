@@ -1,0 +1,102 @@
+//! Keeps each test's name once, under its key.
+
+use std::{collections::HashMap, sync::LazyLock, time::Duration};
+
+use toki_model::{Project, Result, TestId, TestKey, Timestamp, abridge, millis};
+
+use super::FEW;
+use crate::{
+    Ledger,
+    sql::{ToValue, Transaction},
+};
+
+const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// Bytes that are kept of a suite's or a test's name. The key covers them all.
+const LONGEST: usize = 2000;
+const PER_TRANSACTION: usize = 1024;
+
+/// Statements that store so many names at once, longest first.
+static UPSERTS: LazyLock<[(usize, String); 3]> = LazyLock::new(|| {
+    [256, 16, 1].map(|count| {
+        let row = |at: usize| format!("($1, $2, ${}, ${}, ${})", at, at + 1, at + 2);
+        let rows: Vec<_> = (1..=count).map(|number| row(3 * number)).collect();
+        let sql = format!(
+            "INSERT INTO history_tests (project, seen_by, test, suite, name) VALUES {}
+             ON CONFLICT (project, test) DO UPDATE SET seen_by = excluded.seen_by
+             WHERE history_tests.seen_by < excluded.seen_by",
+            rows.join(", ")
+        );
+        (count, sql)
+    })
+});
+
+/// Names on their way in.
+#[derive(Default)]
+pub(super) struct Unsaved {
+    names: Vec<(TestKey, String, String)>,
+    /// About how much memory they take.
+    pub(super) bytes: usize,
+}
+
+impl Unsaved {
+    pub(super) fn add(&mut self, test: TestKey, suite: &str, name: &str) {
+        // PostgreSQL's text cannot hold NUL.
+        let [suite, name] = [suite, name].map(|text| abridge(&text.replace('\0', "␀"), LONGEST));
+        self.bytes += 96 + suite.len() + name.len();
+        self.names.push((test, suite, name));
+    }
+
+    /// In the order of their keys, which touches few pages and cannot deadlock.
+    pub(super) fn save(&mut self, ledger: &Ledger, project: &Project) -> Result<()> {
+        let mut names = std::mem::take(self).names;
+        names.sort_unstable_by_key(|(test, ..)| *test);
+        names.dedup_by_key(|(test, ..)| *test);
+        // The end of next week, so that it is after the run even if this week ends meanwhile.
+        let now = ledger.read(|tx| tx.now())?;
+        let seen_by = Timestamp(now.0 - now.0 % millis(WEEK).cast_signed()) + 2 * WEEK;
+        names.chunks(PER_TRANSACTION).try_for_each(|mut names| {
+            ledger.write(|tx| {
+                for (count, sql) in UPSERTS.iter() {
+                    while let Some(rows) = names.split_off(..*count) {
+                        let mut values: Vec<&dyn ToValue> = vec![project, &seen_by];
+                        for (test, suite, name) in rows {
+                            values.extend([test as &dyn ToValue, suite, name]);
+                        }
+                        tx.run(sql, &values)?;
+                    }
+                }
+                Ok(())
+            })
+        })
+    }
+}
+
+/// The names of at least `tests`, as far as their `SUITE NAME` holds `part`.
+pub(super) fn of(
+    tx: &mut Transaction<'_>,
+    project: &Project,
+    tests: impl ExactSizeIterator<Item = TestKey>,
+    part: Option<&str>,
+) -> Result<HashMap<TestKey, TestId>> {
+    if tests.len() > FEW * FEW || part.is_some() {
+        return matching(tx, project, part.unwrap_or_default());
+    }
+    let sql = "SELECT test, suite, name FROM history_tests WHERE project = $1 AND test = $2";
+    let rows = tests.filter_map(|test| tx.first(sql, &[project, &test]).transpose());
+    rows.map(|row| row.map(entry)).collect()
+}
+
+pub(super) fn matching(
+    tx: &mut Transaction<'_>,
+    project: &Project,
+    part: &str,
+) -> Result<HashMap<TestKey, TestId>> {
+    // `LIKE` would ignore case in one database and not in the other.
+    let sql = "SELECT test, suite, name FROM history_tests WHERE project = $1
+               AND ($2 = '' OR replace(suite || ' ' || name, $2, '') <> suite || ' ' || name)";
+    Ok(tx.all(sql, &[project, &part.replace('\0', "␀")])?.into_iter().map(entry).collect())
+}
+
+fn entry((test, suite, name): (TestKey, String, String)) -> (TestKey, TestId) {
+    (test, TestId { suite, name })
+}

@@ -1,0 +1,149 @@
+//! Answers how tests have done lately, and how long they take.
+
+use std::{cmp::Reverse, collections::HashMap};
+
+use toki_model::{
+    Code, Problem, RecordedRun, Result, Showing, Slowdown, TestId, TestKey, TestOutcome, Try,
+    median,
+};
+use toki_wire::{TestOverview, TestQuery, TestResult};
+
+use super::{FEW, RECENT, names, pages, runs::Runs};
+use crate::{Ledger, sql::Transaction};
+
+/// A listing reads the latest runs until it has this many results, so that its cost does not grow
+/// with history.
+const WINDOW: u64 = 400_000;
+/// What a run counts for at least, and at most: the window holds 12 to 1,000 runs.
+const RUN_COST: (u64, u64) = (WINDOW / 1000, WINDOW / 12);
+
+const DEFAULT_RESULTS: u32 = 50;
+const DEFAULT_SLOWEST: u32 = 20;
+
+/// What the window holds of one test, newest first. Runs are named by their place in the window.
+#[derive(Default)]
+struct Record {
+    last_run: usize,
+    recent: Vec<Showing>,
+    /// The run of its latest timed pass, and the durations in runs that are paced like that one.
+    timed: Option<(usize, Vec<u64>)>,
+}
+
+impl Ledger {
+    /// By name.
+    pub fn list_tests(&self, query: &TestQuery) -> Result<Vec<TestOverview>> {
+        let mut tests = self.consult(|tx| overviews(tx, query))?;
+        tests.sort_unstable_by(|a, b| a.test.cmp(&b.test));
+        Ok(limited(tests, query.limit))
+    }
+
+    /// The slowest, and all others that have become slower; slowest first.
+    pub fn slow_tests(&self, query: &TestQuery) -> Result<Vec<TestOverview>> {
+        let mut tests = self.consult(|tx| overviews(tx, query))?;
+        let time = |it: &TestOverview| it.slower.map(|slower| slower.after_us).or(it.median_us);
+        tests.retain(|test| time(test).is_some());
+        tests
+            .sort_unstable_by(|a, b| (Reverse(time(a)), &a.test).cmp(&(Reverse(time(b)), &b.test)));
+        let slowest = query.limit.unwrap_or(DEFAULT_SLOWEST);
+        let shown = (0..).zip(tests).filter(|(rank, it)| *rank < slowest || it.slower.is_some());
+        Ok(shown.map(|(_, test)| test).collect())
+    }
+
+    /// Every try of the tests that the query names, newest first.
+    pub fn test_results(&self, query: &TestQuery) -> Result<Vec<TestResult>> {
+        let limit = query.limit.unwrap_or(DEFAULT_RESULTS);
+        self.consult(|tx| {
+            let named = resolve(tx, query)?;
+            let mut keys: Vec<_> = named.keys().copied().collect();
+            keys.sort_unstable();
+            let (mut runs, mut results) = (Runs::of(query), Vec::new());
+            while results.len() < limit as usize
+                && let Some(kept) = runs.next(tx)?
+            {
+                let result = |Try { test, outcome, retried, duration_us }| {
+                    let (test, run) = (named[&test].clone(), kept.run.clone());
+                    TestResult { test, outcome, retried, duration_us, run }
+                };
+                results.extend(pages::of(tx, kept.number, &keys)?.into_iter().rev().map(result));
+            }
+            Ok(limited(results, Some(limit)))
+        })
+    }
+}
+
+pub(super) fn limited<T>(mut entries: Vec<T>, limit: Option<u32>) -> Vec<T> {
+    entries.truncate(limit.map_or(usize::MAX, |limit| limit as usize));
+    entries
+}
+
+/// The tests of exactly the query's name if there are any, or else those that hold it.
+fn resolve(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<HashMap<TestKey, TestId>> {
+    let name = query.name.as_deref().unwrap_or_default();
+    let mut named = names::matching(tx, &query.project, name)?;
+    let is_exact = |test: &TestId| test.name == name || test.to_string() == name;
+    if named.values().any(is_exact) {
+        named.retain(|_, test| is_exact(test));
+    }
+    match named.len() {
+        0 => Err(Problem::new(
+            Code::NotFound,
+            format!("the history of {} has no test that matches {name:?}", query.project),
+            "see `toki tests list`",
+        )),
+        1..=FEW => Ok(named),
+        many => Err(Problem::new(
+            Code::AmbiguousTest,
+            format!("{many} tests match {name:?}"),
+            "give more of `SUITE NAME`; `toki tests list NAME` shows those that match",
+        )),
+    }
+}
+
+fn overviews(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<Vec<TestOverview>> {
+    let (mut runs, mut window, mut read) = (Runs::of(query), Vec::new(), 0);
+    let mut records = HashMap::<TestKey, Record>::new();
+    while read < WINDOW
+        && let Some(kept) = runs.next(tx)?
+    {
+        read += kept.results.clamp(RUN_COST.0, RUN_COST.1);
+        let last_run = window.len();
+        window.push(kept.run);
+        let alike: Vec<_> = window.iter().map(|run| run.is_paced_like(&window[last_run])).collect();
+        for (test, tries) in Try::by_test(&pages::all(tx, kept.number)?) {
+            let record = records.entry(test).or_insert(Record { last_run, ..Record::default() });
+            record.take_in(tries, &window, &alike);
+        }
+    }
+    let mut names = names::of(tx, &query.project, records.keys().copied(), query.name.as_deref())?;
+    let overview = |(test, Record { last_run, mut recent, timed })| {
+        let mut durations_us = timed.map(|(_, durations)| durations).unwrap_or_default();
+        recent.reverse();
+        durations_us.reverse();
+        Some(TestOverview {
+            test: names.remove(&test)?,
+            last_run_at: window[last_run].at,
+            recent,
+            median_us: median(&durations_us),
+            slower: Slowdown::find(&durations_us),
+            durations_us,
+        })
+    };
+    Ok(records.into_iter().filter_map(overview).collect())
+}
+
+impl Record {
+    /// `tries` are from the window's last run, and `alike` says which runs are paced like it.
+    fn take_in(&mut self, tries: &[Try], window: &[RecordedRun], alike: &[bool]) {
+        let run = window.len() - 1;
+        if self.recent.len() < RECENT {
+            self.recent.push(Showing::of(tries));
+        }
+        let passes = tries.iter().filter(|it| it.outcome == TestOutcome::Passed);
+        let longest = passes.filter_map(|pass| pass.duration_us).max();
+        match (longest.filter(|_| !window[run].cut_short), &mut self.timed) {
+            (Some(us), None) => self.timed = Some((run, vec![us])),
+            (Some(us), Some((first, all))) if alike[*first] && all.len() < RECENT => all.push(us),
+            _ => {}
+        }
+    }
+}

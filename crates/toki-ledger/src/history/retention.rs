@@ -1,0 +1,56 @@
+//! Drops what is older than the operator keeps, a little at a time.
+
+use toki_model::{Project, Result, RunNumber, Timestamp, millis};
+
+use super::intake;
+use crate::Ledger;
+
+/// Rows that one transaction deletes.
+const BATCH: u32 = 256;
+
+impl Ledger {
+    /// Drops the oldest run or some names, if their time is up. Says whether there may be more.
+    pub fn prune_history(&self) -> Result<bool> {
+        let (horizon, run, name) = self.read(|tx| {
+            let kept = millis(self.policy.history_retention);
+            let horizon = Timestamp(tx.now()?.0.saturating_sub_unsigned(kept));
+            let run = "SELECT run, project FROM history_runs WHERE at < $1 ORDER BY at LIMIT 1";
+            let name = "SELECT 1 FROM history_tests WHERE seen_by < $1 LIMIT 1";
+            Ok((horizon, tx.first(run, &[&horizon])?, tx.first::<()>(name, &[&horizon])?))
+        })?;
+        match (run, name) {
+            (Some((run, project)), _) => self.drop_run(run, &project, horizon)?,
+            (None, Some(())) => self.write(|tx| {
+                tx.run(
+                    "DELETE FROM history_tests WHERE seen_by < $1 AND (project, test) IN
+                     (SELECT project, test FROM history_tests WHERE seen_by < $1 LIMIT $2)",
+                    &[&horizon, &BATCH],
+                )
+            })?,
+            (None, None) => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// Hides the run at once, and deletes it when this has been called often enough.
+    fn drop_run(&self, run: RunNumber, project: &Project, horizon: Timestamp) -> Result<()> {
+        self.write(|tx| {
+            intake::lock(tx, project)?;
+            let hide = "UPDATE history_runs SET state = 'dropped', fingerprint = NULL
+                        WHERE run = $1 AND at < $2 RETURNING 1";
+            if tx.first::<()>(hide, &[&run, &horizon])?.is_none() {
+                return Ok(());
+            }
+            let deleted: Vec<()> = tx.all(
+                "DELETE FROM history_pages WHERE run = $1 AND last_test IN
+                 (SELECT last_test FROM history_pages WHERE run = $1 LIMIT $2) RETURNING 1",
+                &[&run, &BATCH],
+            )?;
+            if deleted.len() < BATCH as usize {
+                tx.run("DELETE FROM history_setbacks WHERE run = $1", &[&run])?;
+                tx.run("DELETE FROM history_runs WHERE run = $1", &[&run])?;
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,156 @@
+//! What makes a test flaky, failing or slower, and what does not.
+
+use toki_model::{FLAGS_LAPSE, Machine, Showing, SourceId};
+
+use super::*;
+
+on_both!(
+    nineteen_passes_and_a_failure_are_one_flake_in_twenty,
+    a_failure_that_anything_else_explains_is_no_flake,
+    a_retry_proves_a_flake_and_a_repeated_name_does_not,
+    an_outage_proves_nothing_and_a_broken_source_hides_nothing,
+    flags_follow_the_filters_and_lapse,
+    a_failing_test_has_its_last_good_and_first_bad_source,
+    a_branch_fails_on_its_own_and_a_fix_clears_every_configuration,
+    a_flaky_test_is_failing_only_once_chance_is_no_explanation,
+    a_test_is_slower_only_on_comparable_machines,
+);
+
+const NONE: [&str; 0] = [];
+
+fn on_windows(source: &str) -> ReportContext {
+    ReportContext { platform: "windows-x86_64".parse().ok(), ..on(source) }
+}
+
+/// The last good and first bad source of each.
+fn failing(f: &Fixture) -> Vec<(Option<SourceId>, SourceId)> {
+    let failing = f.ledger.failing_tests(&everything()).unwrap().into_iter();
+    failing
+        .map(|it| (it.last_good.and_then(|run| run.source), it.first_bad.source.unwrap()))
+        .collect()
+}
+
+fn nineteen_passes_and_a_failure_are_one_flake_in_twenty(f: &Fixture) {
+    let runs: Vec<_> = (0..20).map(|_| on("a")).collect();
+    for (number, run) in runs.iter().enumerate() {
+        f.report(run, if number == 7 { "t- sound+" } else { "t+ sound+" });
+    }
+    f.report(&on("a"), "t. sound+");
+    assert_eq!(f.flaky(&everything()), ["t 1/20"]);
+    let flake = f.ledger.flaky_tests(&everything()).unwrap().remove(0);
+    assert_eq!(
+        [flake.passed_in.run_id, flake.failed_in.run_id],
+        [6, 7].map(|n| runs[n].run_id.clone())
+    );
+    assert_eq!(flake.recent.iter().position(|&showing| showing == Showing::Failed), Some(7));
+}
+
+fn a_failure_that_anything_else_explains_is_no_flake(f: &Fixture) {
+    f.report(&on("a"), "t-");
+    for other in [
+        on("edited"),
+        on_windows("a"),
+        ReportContext { configuration: "nightly".parse().ok(), ..on("a") },
+        ReportContext { project: "other".parse().unwrap(), ..on("a") },
+    ] {
+        f.report(&other, "t+");
+    }
+    for cases in ["t-", "t+"] {
+        f.report(&ReportContext { configuration: None, ..on("a") }, cases);
+        f.report(&ReportContext { platform: None, ..on("a") }, cases);
+        f.report(&ReportContext { source: None, ..on("a") }, cases);
+    }
+    assert_eq!(f.flaky(&everything()), NONE);
+    f.report(&on("a"), "t+");
+    assert_eq!(f.flaky(&named("s t")).len(), 1);
+}
+
+fn a_retry_proves_a_flake_and_a_repeated_name_does_not(f: &Fixture) {
+    f.report(&ReportContext::of(everything().project), "retried~");
+    f.report(&on("a"), "twin+ twin-");
+    f.report(&on("a"), "twin- twin+");
+    assert_eq!(f.flaky(&everything()), ["retried 1/2"]);
+    assert_eq!(f.outcomes(&named("retried")), [TestOutcome::Passed, TestOutcome::Failed]);
+    assert_eq!(f.outcomes(&named("twin")).len(), 4);
+}
+
+fn an_outage_proves_nothing_and_a_broken_source_hides_nothing(f: &Fixture) {
+    let all = |mark| (0..30).map(|number| format!("t{number}{mark} ")).collect::<String>();
+    f.report(&on("a"), &all('-'));
+    f.report(&on("a"), "t0+");
+    assert_eq!(f.flaky(&everything()), NONE);
+    f.report(&on("a"), &all('+'));
+    assert_eq!((f.flaky(&everything()), failing(f)), (vec![], vec![]));
+
+    f.report(&on("broken"), &(all('-') + "flake-"));
+    f.report(&on("broken"), &(all('-') + "flake+"));
+    assert_eq!(f.flaky(&everything()), ["flake 1/2"]);
+    assert_eq!(failing(f).len(), 30);
+}
+
+fn flags_follow_the_filters_and_lapse(f: &Fixture) {
+    f.report(&on_windows("a"), "t~ broken-");
+    f.report(&on("a"), "t+");
+    let reported = Some(f.now());
+    assert_eq!(f.flaky(&everything()), ["t 1/2"]);
+    assert_eq!(f.flaky(&TestQuery { platform: on("").platform, ..everything() }), NONE);
+    assert_eq!(f.flaky(&TestQuery { branch: "other".parse().ok(), ..everything() }), NONE);
+    assert_eq!(f.flaky(&TestQuery { since: reported, ..everything() }), NONE);
+    assert_eq!((f.flaky(&named("T")), failing(f).len()), (vec![], 1));
+    f.skip(FLAGS_LAPSE);
+    assert_eq!((f.flaky(&everything()), failing(f)), (vec![], vec![]));
+    assert_eq!(f.flaky(&TestQuery { until: reported, ..everything() }), ["t 1/2"]);
+}
+
+fn a_failing_test_has_its_last_good_and_first_bad_source(f: &Fixture) {
+    for (source, cases) in [("a", "t-"), ("b", "t+"), ("c", "t+"), ("d", "t."), ("e", "t-")] {
+        f.report(&on(source), cases);
+    }
+    f.skip(2 * FLAGS_LAPSE);
+    f.report(&on("f"), "t-");
+    f.report(&on("g"), "other+");
+    assert_eq!(failing(f), [(Some(source("c")), source("e"))]);
+    f.report(&on("h"), "t+");
+    assert_eq!(failing(f), []);
+}
+
+fn a_branch_fails_on_its_own_and_a_fix_clears_every_configuration(f: &Fixture) {
+    let on_topic = |source| ReportContext { branch: "topic".parse().ok(), ..on(source) };
+    f.report(&on("a"), "t+");
+    f.report(&ReportContext { configuration: "release".parse().ok(), ..on_topic("b") }, "t-");
+    f.report(&on_topic("b"), "t+");
+    f.report(&on("c"), "t+");
+    assert_eq!(failing(f), [(Some(source("a")), source("b"))]);
+    f.report(&on_topic("fixed"), "t+");
+    assert_eq!(failing(f), []);
+}
+
+fn a_flaky_test_is_failing_only_once_chance_is_no_explanation(f: &Fixture) {
+    for cases in ["t~", "t+", "t+", "t+"] {
+        f.report(&on("a"), cases);
+    }
+    for broken in ["b", "c", "d", "e", "f"] {
+        assert_eq!(failing(f), []);
+        f.report(&on(broken), "t-");
+    }
+    assert_eq!(failing(f), [(Some(source("a")), source("b"))]);
+}
+
+fn a_test_is_slower_only_on_comparable_machines(f: &Fixture) {
+    let run = |cores, ms: [u64; 3]| {
+        let machine = Some(Machine { cores: Some(cores), ..Machine::default() });
+        let mut cases = records("slowest+ middling+ changing+");
+        cases.iter_mut().zip(ms).for_each(|(case, ms)| case.duration_us = Some(ms * 1000));
+        for _ in 0..5 {
+            ingest(&f.ledger, &ReportContext { machine: machine.clone(), ..on("a") }, &cases)
+                .unwrap();
+        }
+        let slow = f.ledger.slow_tests(&TestQuery { limit: Some(1), ..everything() }).unwrap();
+        let slower = |it: toki_model::Slowdown| (it.before_us / 1000, it.after_us / 1000);
+        slow.into_iter().map(|it| (it.test.name, it.slower.map(slower))).collect::<Vec<_>>()
+    };
+    let slowest = ("slowest".to_owned(), None);
+    run(64, [900, 500, 100]);
+    assert_eq!(run(2, [9000, 5000, 1000]), std::slice::from_ref(&slowest));
+    assert_eq!(run(64, [900, 500, 300]), [slowest, ("changing".to_owned(), Some((100, 300)))]);
+}
