@@ -40,6 +40,15 @@ pub(crate) struct CoordinatorOptions {
     /// The largest upload of a source
     #[arg(long, default_value = "10GiB", value_name = "SIZE")]
     pub(crate) max_upload: Size,
+    /// The largest JUnit report
+    #[arg(long, default_value = "256MiB", value_name = "SIZE")]
+    pub(crate) max_report: Size,
+    /// How deep a JUnit report's elements may be nested
+    #[arg(long, default_value_t = 128, value_name = "N")]
+    pub(crate) max_report_depth: usize,
+    /// How long test results are kept
+    #[arg(long, default_value = "90d", value_name = "D")]
+    pub(crate) keep_history: Span,
 }
 
 #[derive(Debug, clap::Parser)]

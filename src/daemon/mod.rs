@@ -109,10 +109,13 @@ fn coordinator_settings(
             client_patience: options.client_timeout.0,
             max_queued: options.max_queued,
             default_platform: options.default_platform,
+            history_retention: options.keep_history.0,
             ..Policy::with_lease(options.lease.0)
         },
         max_body: options.max_body.0.try_into().unwrap_or(usize::MAX),
         max_blob: options.max_upload.0,
+        max_report: options.max_report.0,
+        max_report_depth: options.max_report_depth,
         idle_exit: None,
     })
 }

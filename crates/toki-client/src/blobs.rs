@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures_util::TryStreamExt;
-use reqwest::{Body, Method};
+use reqwest::{Body, Method, RequestBuilder, Response};
 use toki_model::{Code, Digest, IoContext, Problem, Result};
 use tokio::{io::AsyncWriteExt, time::timeout};
 use tokio_util::io::ReaderStream;
@@ -25,6 +25,17 @@ impl Client {
         path: &Path,
         progress: impl Fn(u64) + Send + 'static,
     ) -> Result<()> {
+        let call = self.call(Method::PUT, &["blobs", &digest.to_string()])?;
+        self.send_file(call, path, progress).await.map(drop)
+    }
+
+    /// Makes a call whose body is the file, and gives the response if that is a success.
+    pub(crate) async fn send_file(
+        &self,
+        call: RequestBuilder,
+        path: &Path,
+        progress: impl Fn(u64) + Send + 'static,
+    ) -> Result<Response> {
         let file = tokio::fs::File::open(path).await.at("read", path)?;
         let sent = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&sent);
@@ -32,7 +43,6 @@ impl Client {
             let length = piece.len() as u64;
             progress(counter.fetch_add(length, Ordering::Relaxed) + length);
         });
-        let call = self.call(Method::PUT, &["blobs", &digest.to_string()])?;
         let mut response = std::pin::pin!(call.body(Body::wrap_stream(pieces)).send());
         // It may take any time, as long as it moves.
         let response = loop {
@@ -43,7 +53,7 @@ impl Client {
                 Err(_) => return Err(self.unreachable(&io::Error::other("the upload has stalled"))),
             }
         };
-        self.accept(response).await.map(drop).map_err(|document| document.error)
+        self.accept(response).await.map_err(|document| document.error)
     }
 
     /// Writes the blob to the file at `path`, which is not to be used if this fails.

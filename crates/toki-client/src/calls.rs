@@ -3,8 +3,8 @@
 use reqwest::{Method, Upgraded, header};
 use toki_model::{Code, EntryId, GitSource, RequestId, Result, Subject, Summary};
 use toki_wire::{
-    Acknowledgement, Caller, ErrorDocument, InviteOrder, IssuedInvite, Listing, OutboxEntry, Page,
-    RetryOrder, Shutdown, Submission, WorkerStatus,
+    Acknowledgement, Caller, ErrorDocument, InviteOrder, IssuedInvite, IssuedToken, Listing,
+    OutboxEntry, Page, RetryOrder, Shutdown, Submission, TokenOrder, WorkerStatus,
 };
 
 use crate::{Client, Follower, transport::read};
@@ -85,6 +85,10 @@ impl Client {
 
     pub async fn invite(&self, order: &InviteOrder) -> Result<IssuedInvite> {
         self.json(self.call(Method::POST, &["invites"])?.json(order)).await
+    }
+
+    pub async fn token(&self, order: &TokenOrder) -> Result<IssuedToken> {
+        self.json(self.call(Method::POST, &["tokens"])?.json(order)).await
     }
 
     pub async fn revoke(&self, name: &Subject) -> Result<()> {

@@ -14,13 +14,15 @@
 //! # }
 //! ```
 //!
-//! Every call but [`Client::invite`] is safe to repeat after an error that [`is_transient`].
+//! Every call but [`Client::invite`] and [`Client::token`] is safe to repeat after an error that
+//! [`is_transient`].
 
 mod backoff;
 mod blobs;
 mod calls;
 mod credential;
 mod follower;
+mod history;
 mod pin;
 mod transport;
 

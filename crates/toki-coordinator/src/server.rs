@@ -44,6 +44,8 @@ pub struct Settings {
     pub policy: Policy,
     pub max_body: usize,
     pub max_blob: u64,
+    pub max_report: u64,
+    pub max_report_depth: usize,
     /// Makes this a background coordinator, which stops when asked to or idle for so long.
     pub idle_exit: Option<Duration>,
 }
@@ -134,6 +136,7 @@ impl Coordinator {
         let Self { app, listener, tls, .. } = self;
         let router = api::router(&app);
         app.tasks.spawn(sweep(Arc::clone(&app)));
+        app.tasks.spawn(api::keep_up(Arc::clone(&app)));
         while let Some(accepted) = app.stopping.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((socket, _)) => {

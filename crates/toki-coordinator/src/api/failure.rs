@@ -39,8 +39,11 @@ fn status_of(code: &Code) -> StatusCode {
         | Code::SourceMissing
         | Code::StillActive
         | Code::NameTaken
+        | Code::AmbiguousTest
         | Code::AmbiguousRequest => StatusCode::CONFLICT,
-        Code::RequestTooLarge | Code::SourceTooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::ReportTooLarge | Code::RequestTooLarge | Code::SourceTooLarge => {
+            StatusCode::PAYLOAD_TOO_LARGE
+        }
         Code::QueueFull => StatusCode::TOO_MANY_REQUESTS,
         Code::LedgerUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,

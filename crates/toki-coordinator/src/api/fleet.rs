@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use axum::Json;
-use toki_model::{Code, Identity, Problem, Subject};
-use toki_wire::{Invite, InviteOrder, IssuedInvite, Redemption, Shutdown, WorkerStatus};
+use toki_model::{Code, Identity, Problem, Role, Subject};
+use toki_wire::{
+    Invite, InviteOrder, IssuedInvite, IssuedToken, Redemption, Shutdown, Token, TokenOrder,
+    WorkerStatus,
+};
 use tokio::{
     task::block_in_place,
     time::{Instant, sleep},
@@ -42,6 +45,20 @@ pub(super) async fn invite(app: State, Body(order): Body<InviteOrder>) -> Answer
         app.hub.ledger().invite(&invite.secret, &to, Duration::from_millis(valid_ms))
     })?;
     Ok(Json(IssuedInvite { invite: invite.expose(), name, role, expires_at }))
+}
+
+pub(super) async fn token(app: State, Body(order): Body<TokenOrder>) -> Answer<IssuedToken> {
+    let TokenOrder { name, role } = order;
+    if !matches!(role, Role::Client | Role::Ingest) {
+        let message = format!("a token can be copied, so none has the role {role}");
+        let hint = "choose the role ingest or client, or use `toki invite`";
+        return Err(Problem::new(Code::WrongRole, message, hint).into());
+    }
+    let bearer = new_secret()?;
+    block_in_place(|| app.hub.ledger().enrol(&bearer, &Identity { subject: name.clone(), role }))?;
+    tracing::info!(subject = %name, %role, "token issued");
+    let token = Token(Invite { role, endpoint: app.endpoint.clone(), secret: bearer.clone() });
+    Ok(Json(IssuedToken { token: token.expose(), bearer, name, role }))
 }
 
 pub(super) async fn join(app: State, Body(redemption): Body<Redemption>) -> Answer<Identity> {

@@ -143,7 +143,7 @@ impl Follower<'_> {
     /// Sends the summary, unless the request has moved on since the log that was sent.
     async fn end(&self, seen: &Sighting) -> Result<bool> {
         let ledger = self.app.hub.ledger();
-        let summary = block_in_place(|| ledger.summary(&self.id))?;
+        let summary = block_in_place(|| self.app.summary(&self.id))?;
         let moved_on =
             (summary.state, &summary.attempt) != (seen.progress.state, &seen.progress.attempt);
         if moved_on && !self.cursor.snapshot {

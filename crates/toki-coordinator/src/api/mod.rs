@@ -5,6 +5,7 @@ mod extract;
 mod failure;
 mod fleet;
 mod follow;
+mod history;
 mod outbox;
 mod requests;
 mod session;
@@ -22,11 +23,13 @@ use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::failure::Failure;
+pub(crate) use self::history::keep_up;
 use crate::{Hub, Settings};
 
 const ADMINS: &[Role] = &[Role::Admin];
 const CLIENTS: &[Role] = &[Role::Client, Role::Admin];
 const CONSUMERS: &[Role] = &[Role::Consumer, Role::Admin];
+const REPORTERS: &[Role] = &[Role::Ingest, Role::Client, Role::Admin];
 const WORKERS: &[Role] = &[Role::Worker];
 const BUILDERS: &[Role] = &[Role::Client, Role::Worker, Role::Admin];
 
@@ -56,10 +59,17 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
         ("/v1/blobs/{digest}", BUILDERS, put(blobs::put).get(blobs::get)),
         ("/v1/outbox", CONSUMERS, get(outbox::pending)),
         ("/v1/outbox/ack", CONSUMERS, post(outbox::acknowledge)),
+        ("/v1/tests", CLIENTS, get(history::list)),
+        ("/v1/tests/history", CLIENTS, get(history::results)),
+        ("/v1/tests/flaky", CLIENTS, get(history::flaky)),
+        ("/v1/tests/failing", CLIENTS, get(history::failing)),
+        ("/v1/tests/slow", CLIENTS, get(history::slow)),
+        ("/v1/reports", REPORTERS, post(history::ingest)),
         ("/v1/session", WORKERS, get(session::connect)),
         ("/v1/workers", CLIENTS, get(fleet::workers)),
         ("/v1/credential", Role::ALL, get(fleet::caller).delete(fleet::surrender)),
         ("/v1/invites", ADMINS, post(fleet::invite)),
+        ("/v1/tokens", ADMINS, post(fleet::token)),
         ("/v1/subjects/{name}", ADMINS, delete(fleet::revoke)),
         ("/v1/shutdown", ADMINS, post(fleet::shut_down)),
     ];

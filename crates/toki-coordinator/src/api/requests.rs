@@ -43,7 +43,7 @@ pub(super) async fn list(app: State, Query(listing): Query<Listing>) -> Answer<V
 }
 
 pub(super) async fn show(app: State, Named(id): Named) -> Answer<Summary> {
-    Ok(Json(block_in_place(|| app.hub.ledger().summary(&id))?))
+    Ok(Json(block_in_place(|| app.summary(&id))?))
 }
 
 pub(super) async fn events(
