@@ -1,6 +1,7 @@
 //! The command line.
 
 mod daemons;
+mod history;
 mod run;
 mod values;
 
@@ -11,6 +12,7 @@ use toki_model::{AttemptId, Code, EntryId, Problem, Program, RequestState, Role,
 
 pub(crate) use self::{
     daemons::{CoordinatorOptions, WorkerOptions},
+    history::{IngestOptions, Scope, StressOptions, Tests},
     run::RunOptions,
     values::{Cpus, Size, Span},
 };
@@ -127,6 +129,17 @@ pub(crate) enum Command {
     /// Read and acknowledge published payloads
     #[command(subcommand)]
     Outbox(Outbox),
+    /// See which tests are flaky, failing or slow
+    Tests {
+        #[command(subcommand)]
+        question: Tests,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Add JUnit XML reports to test history
+    Ingest(Box<IngestOptions>),
+    /// Repeat a test run on one snapshot, and report each test's failure rate
+    Stress(Box<StressOptions>),
     /// Serve a fleet
     Coordinator(Box<CoordinatorOptions>),
     /// Run commands for a coordinator
@@ -150,6 +163,15 @@ pub(crate) enum Command {
         /// How long it can be redeemed
         #[arg(long, default_value = "24h", value_name = "D")]
         expires: Span,
+    },
+    /// Print a reusable token, which stands in for a login as TOKI_TOKEN
+    Token {
+        /// ingest or client
+        #[arg(long)]
+        role: Role,
+        /// Who it is for, and what `toki revoke` takes
+        #[arg(long)]
+        name: Subject,
     },
     /// End a subject's credentials, invites and connections
     Revoke { name: Subject },
@@ -246,10 +268,10 @@ impl Cli {
                     format!("{:?} is not a command of Toki's; {advice}", line[0]),
                 )
             }
-            Command::Program(_) | Command::Run { .. } => Ok(self),
+            Command::Program(_) | Command::Run { .. } | Command::Stress(_) => Ok(self),
             _ if self.run != RunOptions::default() => refuse(
                 ErrorKind::ArgumentConflict,
-                "run options go only with cargo, rustc, node or run".to_owned(),
+                "run options go only with cargo, rustc, node, run or stress".to_owned(),
             ),
             _ => Ok(self),
         }

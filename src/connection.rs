@@ -4,7 +4,7 @@ use std::{cell::RefCell, time::Duration};
 
 use toki_client::{Backoff, Client, Credential, is_transient};
 use toki_model::{Code, Problem, RequestId, Result};
-use toki_wire::Listing;
+use toki_wire::{Listing, Token};
 use tokio::time::{Instant, sleep};
 
 use crate::{cli::Span, console::Console, daemon, home::Home, project, variables};
@@ -19,6 +19,8 @@ pub(crate) enum Route {
     /// `toki coordinator` is running in this home.
     Neighbour,
     Login,
+    /// `TOKI_TOKEN` is set.
+    Token,
     Background,
 }
 
@@ -26,6 +28,8 @@ impl Route {
     pub(crate) fn choose(home: &Home, local: bool) -> Self {
         if local {
             Self::Background
+        } else if variables::read::<Token>(variables::TOKEN) != Ok(None) {
+            Self::Token
         } else if home.coordinator().is_running() {
             Self::Neighbour
         } else if home.login().exists() {
@@ -108,7 +112,7 @@ impl Connection {
             if waited > Duration::from_secs(1) && !std::mem::replace(&mut warned, true) {
                 self.console.note(format_args!("{}; trying again", problem.message));
             }
-            if self.route != Route::Login {
+            if matches!(self.route, Route::Neighbour | Route::Background) {
                 // Its next life may listen elsewhere.
                 self.client.take();
             }
@@ -119,7 +123,7 @@ impl Connection {
     fn may_recover_from(&self, problem: &Problem) -> bool {
         match self.route {
             // A coordinator that never answered is not worth a wait.
-            Route::Login => {
+            Route::Login | Route::Token => {
                 is_transient(problem)
                     && self.client.borrow().as_ref().is_some_and(Client::has_connected)
             }
@@ -156,6 +160,10 @@ impl Connection {
             Route::Login => Credential::load(&self.home.login())?.ok_or_else(|| {
                 Problem::new(Code::Unauthenticated, "the login is gone", "run `toki login INVITE`")
             })?,
+            Route::Token => {
+                let Token(token) = variables::read(variables::TOKEN)?.expect("it chose this route");
+                Credential::new(token.endpoint, token.secret)
+            }
             Route::Background => daemon::ensure_background(&self.home).await?,
         };
         let client = Client::new(&credential)?;

@@ -6,6 +6,8 @@ use toki_model::{Code, Problem, Result};
 
 /// The folder that holds all state.
 pub(crate) const HOME: &str = "TOKI_HOME";
+/// Stands in for a login.
+pub(crate) const TOKEN: &str = "TOKI_TOKEN";
 /// How much the daemons log: `warn`, `info` or `debug`.
 pub(crate) const LOG: &str = "TOKI_LOG";
 /// The coordinator's `--database`, kept out of the list of processes.

@@ -2,10 +2,12 @@
 
 mod artifacts;
 mod fleet;
+mod ingest;
 mod outbox;
 mod requests;
 mod run;
 mod sources;
+mod tests;
 mod upkeep;
 
 use toki_model::{Problem, Result};
@@ -61,6 +63,9 @@ impl Context {
                 return self.retry(&request, attempt, wait).await;
             }
             Command::Verify { file, require_fresh } => return self.verify(&file, require_fresh),
+            Command::Stress(options) => return self.stress(*options, cli.run).await,
+            Command::Ingest(options) => return self.ingest(&options).await,
+            Command::Tests { question, scope } => self.tests(question, scope).await,
             Command::List { limit, state } => self.list(limit, state).await,
             Command::Show { request, junit: false } => self.show(&request).await,
             Command::Show { request, junit: true } => self.junit(&request).await,
@@ -75,6 +80,7 @@ impl Context {
             Command::Outbox(command) => self.outbox(command).await,
             Command::Workers => self.workers().await,
             Command::Invite { role, name, expires } => self.invite(role, name, expires).await,
+            Command::Token { role, name } => self.token(role, name).await,
             Command::Revoke { name } => self.revoke(&name).await,
             Command::Login { invite } => self.login(&invite).await,
             Command::Logout => self.logout().await,

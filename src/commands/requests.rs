@@ -1,22 +1,18 @@
 //! Commands about requests that have been made.
 
-use std::{
-    io::{self, BufWriter, Write},
-    time::SystemTime,
-};
+use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
 use toki_client::Follower;
 use toki_model::{
     AttemptId, ExecutionPayload, IoContext, RequestId, RequestState, Result, Stream, Summary,
-    Timestamp,
 };
 use toki_wire::{Cursor, Event, Listing, LogFrame, LogReader, RetryOrder};
 
 use super::Context;
 use crate::{
     cli::Reference,
-    console::{details, outcome, table},
+    console::{age, details, outcome, table},
     follow::{Printer, View, follow},
     project::Here,
 };
@@ -179,16 +175,10 @@ impl Context {
 }
 
 fn row(summary: &Summary) -> [String; 6] {
-    let age = match Timestamp::from(SystemTime::now()).since(summary.submitted_at).as_secs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..86_400 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    };
     let worker = summary.worker.as_ref().map_or("-".to_owned(), ToString::to_string);
     [
         summary.request.to_string(),
-        age,
+        age(summary.submitted_at),
         outcome(summary),
         worker,
         summary.project.to_string(),

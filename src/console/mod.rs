@@ -1,14 +1,15 @@
 //! What Toki itself prints. Text from users, tests and workers is never more than text here.
 
+pub(crate) mod history;
 mod progress;
 mod summary;
 mod table;
 
-use std::{fmt::Display, io::Write};
+use std::{fmt::Display, io::Write, time::SystemTime};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use toki_model::Problem;
+use toki_model::{Problem, Timestamp};
 use toki_wire::ErrorDocument;
 
 pub(crate) use self::{
@@ -97,6 +98,16 @@ pub(crate) fn plain_lines(text: &str) -> String {
 /// `1 file`, `2 files`.
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// How long ago it was, in its largest unit.
+pub(crate) fn age(then: Timestamp) -> String {
+    match Timestamp::from(SystemTime::now()).since(then).as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds @ ..3600 => format!("{}m", seconds / 60),
+        seconds @ ..86_400 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
 }
 
 #[cfg(test)]

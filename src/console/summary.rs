@@ -2,7 +2,7 @@
 
 use toki_model::{Counts, Ending, RequestState, RunResult, Summary, Timings, Verdict};
 
-use super::{BAD, Console, DOUBTFUL, GOOD, count, plain, table};
+use super::{BAD, Console, DOUBTFUL, GOOD, count, history::remark, plain, table};
 
 impl Console {
     /// The end of a run: one line, and what is needed to act on it.
@@ -13,6 +13,9 @@ impl Console {
             self.error(&problem);
         }
         let findings = &summary.result.findings;
+        for remark in findings.failures.iter().filter_map(remark) {
+            self.note(format_args!("{prefix}{remark}"));
+        }
         for test in &findings.unreported {
             self.note(format_args!("{prefix}never reported: {} {}", test.suite, test.name));
         }
@@ -124,6 +127,7 @@ fn findings(summary: &Summary) -> Vec<String> {
     }
     for failure in &findings.failures {
         lines.push(plain(&format!("failed: {} {}", failure.suite, failure.name)));
+        lines.extend(remark(failure).map(|remark| format!("  {}", plain(&remark))));
         lines.extend(
             failure
                 .output

@@ -9,6 +9,7 @@ mod changes;
 mod faults;
 mod fixture;
 mod fleet;
+mod history;
 mod output;
 mod refusals;
 mod running;

@@ -24,6 +24,7 @@ pub use self::{
     collector::{Collector, Run, Sink},
     helper::intercept,
     junit::write_junit,
+    machine::describe as describe_machine,
     selection::read_selection,
 };
 

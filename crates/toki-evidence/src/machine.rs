@@ -5,7 +5,7 @@ use std::{sync::LazyLock, thread};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 use toki_model::Machine;
 
-pub(crate) fn describe() -> Machine {
+pub fn describe() -> Machine {
     static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
         let system = System::new_with_specifics(
             RefreshKind::nothing()

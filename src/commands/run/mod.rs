@@ -2,6 +2,7 @@
 
 mod declared;
 mod order;
+mod stress;
 mod submit;
 
 use serde::Serialize;

@@ -1,0 +1,150 @@
+//! `toki ingest`: sends JUnit reports to history, each on its own.
+
+mod ci;
+mod context;
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use serde::Serialize;
+use toki_model::{Code, IoContext, Problem, Result, status};
+use toki_wire::{CaseCounts, Ingested, ReportContext};
+
+use super::Context;
+use crate::{cli::IngestOptions, console::count};
+
+const STDIN: &str = "-";
+
+/// The counts are those of the files that were accepted.
+#[derive(Default, Serialize)]
+struct Document {
+    #[serde(flatten)]
+    counts: CaseCounts,
+    files: Vec<Sent>,
+    /// The first refusal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Problem>,
+}
+
+#[derive(Serialize)]
+struct Sent {
+    file: String,
+    #[serde(flatten)]
+    ingested: Option<Ingested>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<Problem>,
+}
+
+impl Context {
+    pub(super) async fn ingest(&self, options: &IngestOptions) -> Result<i32> {
+        let context = self.report_context(options)?;
+        let mut document = Document::default();
+        for path in &options.paths {
+            for report in reports_at(path) {
+                let file = report.as_ref().unwrap_or(path).display().to_string();
+                let sent = match report {
+                    Ok(report) => self.send_report(&context, &report).await?,
+                    Err(problem) => Err(problem),
+                };
+                match &sent {
+                    Ok(ingested) => self.tell_of(&file, ingested),
+                    Err(problem) if !self.console.json => self.console.error(problem),
+                    Err(_) => {}
+                }
+                let (ingested, error) = (sent.as_ref().ok().copied(), sent.err());
+                document.counts += ingested.map(|it| it.counts).unwrap_or_default();
+                document.error = document.error.or_else(|| error.clone());
+                document.files.push(Sent { file, ingested, error });
+            }
+        }
+        if document.counts.cases > 0
+            && let Some(lack) = context::lack(&context)
+        {
+            self.console.warn(format_args!(
+                "without {lack}, results are compared only within their report"
+            ));
+        }
+        self.console.report(&document, String::new);
+        Ok(if document.error.is_some() { status::UNABLE } else { 0 })
+    }
+
+    /// The inner error is the file's own, and stops no other.
+    async fn send_report(&self, context: &ReportContext, file: &Path) -> Result<Result<Ingested>> {
+        // A pipe can be read only once, and the call may have to be repeated.
+        let spool = match spool(file) {
+            Ok(spool) => spool,
+            Err(problem) => return Ok(Err(problem)),
+        };
+        let path = spool.as_ref().map_or(file, |spool| spool.path());
+        match self.connection.insist(async |client| client.ingest(context, path).await).await {
+            Err(problem) if matches!(problem.code, Code::InvalidReport | Code::ReportTooLarge) => {
+                let name = if file == STDIN { "stdin".as_ref() } else { file }.display();
+                Ok(Err(Problem { message: format!("{name}: {}", problem.message), ..problem }))
+            }
+            Err(problem) if problem.code == Code::Io => Ok(Err(problem)),
+            sent => sent.map(Ok),
+        }
+    }
+
+    fn tell_of(&self, file: &str, Ingested { counts, repeated }: &Ingested) {
+        let CaseCounts { cases, passed, failed, skipped, flaky } = *counts;
+        if cases == 0 {
+            return self.console.warn(format_args!("{file} holds no test cases"));
+        }
+        self.console.note(format_args!(
+            "{file}: {}: {passed} passed ({flaky} on a retry), {failed} failed, {skipped} skipped{}",
+            count(cases, "case"),
+            if *repeated { "; history had it already" } else { "" }
+        ));
+    }
+}
+
+/// A copy of what is no plain file.
+fn spool(file: &Path) -> Result<Option<tempfile::NamedTempFile>> {
+    let mut from: Box<dyn io::Read> = match file {
+        _ if file == STDIN => Box::new(io::stdin()),
+        _ if file.is_file() => return Ok(None),
+        _ => Box::new(fs::File::open(file).at("read", file)?),
+    };
+    let mut spool = tempfile::NamedTempFile::new().at("create a file in", std::env::temp_dir())?;
+    io::copy(&mut from, &mut spool).at("copy", file)?;
+    Ok(Some(spool))
+}
+
+/// The path itself, or a folder's `*.xml` at any depth, by name.
+fn reports_at(path: &Path) -> Vec<Result<PathBuf>> {
+    if path == STDIN || !path.is_dir() {
+        return vec![Ok(path.to_owned())];
+    }
+    let mut found = Vec::new();
+    search(path, &mut found);
+    if found.is_empty() {
+        let message = format!("{} holds no *.xml file", path.display());
+        found.push(Err(Problem::new(
+            Code::NotFound,
+            message,
+            "check where the runner writes its reports",
+        )));
+    }
+    found
+}
+
+fn search(folder: &Path, found: &mut Vec<Result<PathBuf>>) {
+    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let mut entries = match entries.at("read", folder) {
+        Ok(entries) => entries,
+        Err(problem) => return found.push(Err(problem)),
+    };
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let path = entry.path();
+        // A link to a folder is not followed: it may lead in a circle.
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            search(&path, found);
+        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml")) {
+            found.push(Ok(path));
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Test history, for people.
+
+use toki_model::{Failure, FirstBad, Rate, RecordedRun, Reputation, Showing};
+use toki_wire::{FailingTest, FlakyTest, TestOverview, TestResult};
+
+use super::{age, table};
+
+const UNKNOWN: &str = "-";
+
+pub(crate) fn overviews(tests: &[TestOverview]) -> String {
+    let row = |it: &TestOverview| {
+        let time = match it.slower {
+            Some(it) => format!("{}, was {}", duration(it.after_us), duration(it.before_us)),
+            None => known(it.median_us.map(duration)),
+        };
+        [strip(&it.recent), age(it.last_run_at), time, trend(&it.durations_us), it.test.to_string()]
+    };
+    headed(["RECENT", "AGE", "TIME", "TREND", "TEST"], tests.iter().map(row))
+}
+
+/// A table for each test.
+pub(crate) fn results(results: &[TestResult]) -> String {
+    let mut results: Vec<_> = results.iter().collect();
+    results.sort_by_key(|result| &result.test);
+    let row = |&TestResult { outcome, retried, duration_us, ref run, .. }: &TestResult| {
+        let notes = [(retried, ", retried"), (run.cut_short, ", run cut short")];
+        let notes: String = notes.iter().filter(|(applies, _)| *applies).map(|it| it.1).collect();
+        [
+            age(run.at),
+            format!("{outcome}{notes}"),
+            known(duration_us.map(duration)),
+            source(&run.into()),
+            known(run.branch.as_ref()),
+            known(run.platform),
+            known(run.configuration.as_ref()),
+            name(run),
+        ]
+    };
+    let header = ["AGE", "OUTCOME", "TIME", "SOURCE", "BRANCH", "PLATFORM", "CONFIGURATION", "RUN"];
+    let tables = results.chunk_by(|a, b| a.test == b.test).map(|results| {
+        let rows = headed(header, results.iter().copied().map(row));
+        format!("{}\n{rows}", super::plain(&results[0].test.to_string()))
+    });
+    tables.collect::<Vec<_>>().join("\n\n")
+}
+
+pub(crate) fn flaky(tests: &[FlakyTest]) -> String {
+    let row =
+        |FlakyTest { test, rate: how_often, recent, failed_in, passed_in, .. }: &FlakyTest| {
+            [
+                strip(recent),
+                rate(*how_often),
+                source(&failed_in.into()),
+                known(failed_in.platform),
+                name(failed_in),
+                if passed_in == failed_in { "its retry".to_owned() } else { name(passed_in) },
+                test.to_string(),
+            ]
+        };
+    let header = ["RECENT", "FAILS", "SOURCE", "PLATFORM", "FAILED IN", "PASSED IN", "TEST"];
+    headed(header, tests.iter().map(row))
+}
+
+pub(crate) fn failing(tests: &[FailingTest]) -> String {
+    let row = |it: &FailingTest| {
+        [
+            strip(&it.recent),
+            age(it.first_bad.at),
+            known(it.last_good.as_ref().map(|good| source(&good.into()))),
+            source(&(&it.first_bad).into()),
+            known(it.latest.branch.as_ref()),
+            known(it.latest.platform),
+            it.test.to_string(),
+        ]
+    };
+    let header = ["RECENT", "FOR", "LAST GOOD", "FIRST BAD", "BRANCH", "PLATFORM", "TEST"];
+    headed(header, tests.iter().map(row))
+}
+
+/// What history says of a failure, if anything.
+pub(super) fn remark(Failure { suite, name, reputation, .. }: &Failure) -> Option<String> {
+    let known = match reputation {
+        Reputation { already_failing: Some(first), .. } => {
+            format!("was already failing, since {} ({} ago)", source(first), age(first.at))
+        }
+        Reputation { flaky: Some(flaky), .. } => format!("is known to be flaky: {}", rate(*flaky)),
+        _ => return None,
+    };
+    Some(format!("{suite} {name} {known}"))
+}
+
+/// `1 in 20 (0.9–24%)`.
+pub(crate) fn rate(rate: Rate) -> String {
+    let percent = |share: f64| match share * 100.0 {
+        percent @ 0.05..9.95 => format!("{percent:.1}"),
+        percent => format!("{percent:.0}"),
+    };
+    let (low, high) = rate.interval();
+    format!("{} in {} ({}–{}%)", rate.failures, rate.tries, percent(low), percent(high))
+}
+
+fn headed<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    table([header.map(String::from)].into_iter().chain(rows))
+}
+
+fn known(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| UNKNOWN.to_owned(), |value| value.to_string())
+}
+
+fn name(run: &RecordedRun) -> String {
+    match (&run.request, &run.run_id) {
+        (Some(request), _) => request.to_string(),
+        (None, Some(id)) => format!("report {id}"),
+        (None, None) => format!("report of {} ago", age(run.at)),
+    }
+}
+
+/// The commit, and for uncommitted edits the start of the source's digest.
+fn source(FirstBad { source, commit, uncommitted, .. }: &FirstBad) -> String {
+    match (commit, source) {
+        (Some(commit), Some(source)) if *uncommitted => {
+            format!("{commit:.10}+{:.6}", source.digest)
+        }
+        (Some(commit), _) => format!("{commit:.10}"),
+        (None, source) => known(source.map(|source| format!("+{:.6}", source.digest))),
+    }
+}
+
+fn strip(recent: &[Showing]) -> String {
+    let mark = |showing: &Showing| match showing {
+        Showing::Passed => '.',
+        Showing::Flaked => 'f',
+        Showing::Failed => 'F',
+        Showing::Skipped => 's',
+        Showing::Missing => '?',
+    };
+    recent.iter().map(mark).collect()
+}
+
+/// Bars from zero, so that noise looks flat.
+fn trend(durations_us: &[u64]) -> String {
+    const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let longest = durations_us.iter().copied().fold(1, u64::max) as f64;
+    durations_us.iter().map(|&us| BARS[(us as f64 / longest * 7.0).round() as usize]).collect()
+}
+
+fn duration(us: u64) -> String {
+    match us {
+        ..10_000 => format!("{:.1}ms", us as f64 / 1e3),
+        10_000..1_000_000 => format!("{}ms", us / 1000),
+        _ => format!("{:.2}s", us as f64 / 1e6),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use toki_model::{Showing::*, Slowdown, TestId};
+
+    use super::*;
+
+    #[test]
+    fn an_overview_shows_outcomes_the_trend_and_a_slowdown() {
+        let overview = TestOverview {
+            test: TestId::new("shop", "adds\ntax"),
+            last_run_at: toki_model::Timestamp(i64::MAX),
+            recent: vec![Passed, Failed, Flaked, Skipped, Missing],
+            durations_us: vec![0, 700_000, 1_400_000],
+            median_us: Some(700_000),
+            slower: Some(Slowdown { before_us: 1_500, after_us: 1_400_000 }),
+        };
+        let expected = "RECENT  AGE  TIME              TREND  TEST\n\
+                        .Ffs?   0s   1.40s, was 1.5ms  ▁▅█    shop adds\\ntax";
+        assert_eq!(overviews(&[overview]), expected);
+    }
+}
