@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{pace::*, rate::*, setback::*, timeline::*};
 use crate::{
-    AttemptId, Digest, Digester, Machine, ObjectId, Platform, RequestId, SourceId, TestId,
-    TestOutcome, TestRecord, Timestamp,
+    AttemptId, Digest, Digester, Ending, ExecutionPayload, Machine, ObjectId, Platform, RequestId,
+    SourceId, TestId, TestOutcome, TestRecord, Timestamp,
     id::is_line,
     text::{checked_string, words},
 };
@@ -106,6 +106,13 @@ impl RecordedRun {
         is_known
             && (self.platform, &self.configuration, &self.machine)
                 == (other.platform, &other.configuration, &other.machine)
+    }
+}
+
+impl ExecutionPayload {
+    /// Whether the run was killed or hit a limit, so that its results prove nothing.
+    pub fn was_cut_short(&self) -> bool {
+        self.exit.ending != Ending::Exited || self.containment.task_limit_hit
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 use toki_model::{
-    Code, Command, Ending, Platform, Problem, Rate, RequestId, Result, SourceId, Summary, TestId,
+    Code, Command, Platform, Problem, Rate, RequestId, Result, SourceId, Summary, TestId,
     TestOutcome, TestRun, Verdict, status,
 };
 use toki_wire::Submission;
@@ -119,13 +119,13 @@ impl Context {
         signals: &Signals,
     ) -> Result<(Summary, Option<TestRun>)> {
         let submission = Submission { key: order::key(None, None)?, ..submission };
-        let summary = self.run_one(order, &submission, signals).await?;
-        // A run that was killed or hit a limit proves nothing.
-        if summary.result.ending != Some(Ending::Exited) {
+        let summary = self.run_one(order, &submission, signals).await?.summary;
+        if summary.result.receipt.is_none() {
             return Ok((summary, None));
         }
-        let tests = self.execution(&summary.request).await?.evidence.run;
-        Ok((summary, tests))
+        let payload = self.execution(&summary.request).await?;
+        let is_whole = !payload.was_cut_short();
+        Ok((summary, payload.evidence.run.filter(|_| is_whole)))
     }
 
     async fn workers_of(&self, platform: Option<Platform>) -> Result<usize> {

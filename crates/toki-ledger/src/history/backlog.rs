@@ -1,8 +1,7 @@
 //! Feeds receipts into history, after they have been published and apart from that.
 
 use toki_model::{
-    Digest, Digester, Ending, ExecutionPayload, Limits, Problem, RecordedRun, RequestId, Result,
-    TestRun,
+    Digest, Digester, ExecutionPayload, Problem, RecordedRun, RequestId, Result, TestRun,
 };
 
 use crate::{
@@ -63,15 +62,6 @@ fn fingerprint(id: &RequestId) -> Digest {
 }
 
 fn recorded(payload: &ExecutionPayload, tests: &TestRun, filed: Filed) -> RecordedRun {
-    // A test can fail at a limit without the run ending there, so limits set runs apart.
-    let limits = filed.request.limits;
-    let configuration = tests.configuration.id().map(|id| {
-        if limits == Limits::default() {
-            return id;
-        }
-        let limits = serde_json::to_vec(&limits).expect("limits are numbers");
-        Digester::new("toki.limited/v1").field(id.as_bytes()).field(limits).finish()
-    });
     RecordedRun {
         at: payload.published_at,
         ingested: false,
@@ -82,9 +72,9 @@ fn recorded(payload: &ExecutionPayload, tests: &TestRun, filed: Filed) -> Record
         commit: payload.source.commit.clone(),
         uncommitted: payload.source.uncommitted,
         branch: filed.origin.branch,
-        platform: Some(payload.platform),
-        configuration: configuration.and_then(|id| id.short().parse().ok()),
+        platform: Some(payload.platform.platform),
+        configuration: tests.configuration.id().and_then(|id| id.short().parse().ok()),
         machine: Some(tests.machine.clone()),
-        cut_short: payload.exit.ending != Ending::Exited,
+        cut_short: payload.was_cut_short(),
     }
 }

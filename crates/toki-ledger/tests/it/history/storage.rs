@@ -34,9 +34,18 @@ fn many(count: usize, mark: char) -> String {
 
 /// One of Toki's own runs.
 fn run(f: &Fixture, worker: &Session, source_name: &str, cases: &str, exit: Exit) -> RequestId {
+    conclude(f, worker, source_name, cases, Execution { exit, ..Execution::example() })
+}
+
+fn conclude(
+    f: &Fixture,
+    worker: &Session,
+    source_name: &str,
+    cases: &str,
+    mut execution: Execution,
+) -> RequestId {
     f.skip(INSTANT);
     let tests = records(cases);
-    let mut execution = Execution { exit, ..Execution::example() };
     execution.source.identity = source(source_name);
     execution.evidence.run = Some(TestRun {
         configuration: Configuration { toolchain: Some("1".to_owned()), ..Default::default() },
@@ -120,9 +129,12 @@ fn a_run_that_was_cut_short_proves_nothing(f: &Fixture) {
     run(f, &worker, "a", "t+ u+", Exit::exited(0));
     run(f, &worker, "a", "t- u~", Exit::TIMED_OUT);
     run(f, &worker, "b", "t- u~", Exit::signalled(9));
+    let mut limited = Execution { exit: Exit::exited(101), ..Execution::example() };
+    limited.containment.task_limit_hit = true;
+    conclude(f, &worker, "a", "t- u+", limited);
     assert!(f.flaky(&everything()).is_empty());
     assert_eq!(f.ledger.failing_tests(&everything()), Ok(vec![]));
-    assert_eq!(f.outcomes(&named("t")).len(), 3);
+    assert_eq!(f.outcomes(&named("t")).len(), 4);
 }
 
 fn a_failure_is_remarked_on_as_things_stood(f: &Fixture) {
