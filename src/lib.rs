@@ -36,6 +36,10 @@ pub fn main() -> ExitCode {
         console.error(&problem);
         if problem.code == Code::Usage { status::USAGE } else { status::UNABLE }
     });
+    let status = console::lost_output().map_or(status, |problem| {
+        Console { json: false, ..console }.error(problem);
+        status::UNABLE
+    });
     // A status from a Windows worker may be too wide, and must not wrap around to success.
     ExitCode::from(u8::try_from(status).unwrap_or(u8::MAX))
 }

@@ -1,18 +1,17 @@
 //! Commands about requests that have been made.
 
-use std::io::{self, BufWriter, Write};
 
 use serde_json::json;
 use toki_client::Follower;
 use toki_model::{
-    AttemptId, ExecutionPayload, IoContext, RequestId, RequestState, Result, Stream, Summary,
+    AttemptId, ExecutionPayload, Problem, RequestId, RequestState, Result, Stream, Summary,
 };
 use toki_wire::{Cursor, Event, Listing, LogFrame, LogReader, RetryOrder};
 
 use super::Context;
 use crate::{
     cli::Reference,
-    console::{age, details, outcome, table},
+    console::{age, details, outcome, print, table},
     follow::{Printer, View, follow},
     project::Here,
 };
@@ -40,15 +39,17 @@ impl Context {
 
     pub(super) async fn junit(&self, reference: &Reference) -> Result<()> {
         let payload = self.execution(&self.connection.resolve(&reference.request).await?).await?;
-        let mut out = BufWriter::new(io::stdout().lock());
-        written(toki_evidence::write_junit(&payload.evidence, &mut out).and_then(|()| out.flush()))
+        let mut xml = Vec::new();
+        toki_evidence::write_junit(&payload.evidence, &mut xml).map_err(Problem::internal)?;
+        print(&xml);
+        Ok(())
     }
 
     pub(super) async fn receipt(&self, reference: &Reference) -> Result<()> {
         let id = self.connection.resolve(&reference.request).await?;
         let bytes = self.connection.call(async |client| client.receipt(&id).await).await?;
-        let mut out = io::stdout().lock();
-        written(out.write_all(&bytes).and_then(|()| out.flush()))
+        print(&bytes);
+        Ok(())
     }
 
     pub(super) async fn wait(&self, reference: &Reference, allow_no_tests: bool) -> Result<i32> {
@@ -184,13 +185,4 @@ fn row(summary: &Summary) -> [String; 6] {
         summary.project.to_string(),
         summary.command.to_string(),
     ]
-}
-
-/// A file that was cut short must not look saved; a reader who has seen enough is no error.
-fn written(result: io::Result<()>) -> Result<()> {
-    result
-        .or_else(
-            |error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) },
-        )
-        .at("write to", "stdout")
 }

@@ -75,6 +75,19 @@ impl Context {
     pub(super) async fn apply(&self, reference: &Reference) -> Result<()> {
         let here = Here::find()?;
         let payload = self.execution(&self.connection.resolve(&reference.request).await?).await?;
+        let is_related =
+            payload.source.commit.as_ref().is_some_and(|commit| here.checkout.has_commit(commit));
+        if !is_related && here.project()? != payload.asked.project {
+            let message = format!(
+                "that request is of the project {}, and this checkout is not",
+                payload.asked.project
+            );
+            return Err(Problem::new(
+                Code::SourceMismatch,
+                message,
+                "run `toki apply` in the checkout that it came from",
+            ));
+        }
         let result =
             changes::apply(&self.connection, &here.checkout, &payload.changed_files).await?;
         for path in &result.applied {

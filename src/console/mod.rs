@@ -2,6 +2,7 @@
 
 pub(crate) mod history;
 mod progress;
+mod stdout;
 mod summary;
 mod table;
 
@@ -13,6 +14,7 @@ use toki_model::{Problem, Timestamp};
 use toki_wire::ErrorDocument;
 
 pub(crate) use self::{
+    stdout::{lost_output, print},
     summary::{details, outcome},
     table::table,
 };
@@ -22,7 +24,6 @@ const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const OURS: Style = AnsiColor::Cyan.on_default().bold();
 
-/// A closed pipe is no error: the exit status still has to be the true one.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Console {
     pub(crate) json: bool,
@@ -43,7 +44,7 @@ impl Console {
             text()
         };
         if !text.is_empty() {
-            _ = writeln!(std::io::stdout().lock(), "{text}");
+            print(format!("{text}\n").as_bytes());
         }
     }
 

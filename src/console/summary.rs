@@ -12,6 +12,9 @@ impl Console {
         {
             self.error(&problem);
         }
+        if let Some(problem) = summary.result.artifacts_problem.as_ref().filter(|_| !self.json) {
+            self.error(problem);
+        }
         let findings = &summary.result.findings;
         for remark in findings.failures.iter().filter_map(remark) {
             self.note(format_args!("{prefix}{remark}"));

@@ -12,7 +12,7 @@ use toki_wire::{LogFrame, LogReader, Place};
 use tokio::{sync::mpsc, task::JoinHandle};
 
 use super::paths::Rewriter;
-use crate::console::Console;
+use crate::console::{self, Console};
 
 /// How a log is shown.
 #[derive(Clone, Debug)]
@@ -174,16 +174,12 @@ impl Outflow<'_> {
         self.emit(&line);
     }
 
-    /// A reader who has gone changes nothing about the run.
     fn emit(&mut self, bytes: &[u8]) {
         let Some(&end) = bytes.last() else { return };
         self.mid_line = end != b'\n';
-        _ = match self.stream {
-            Stream::Stdout => {
-                let mut stdout = io::stdout().lock();
-                stdout.write_all(bytes).and_then(|()| stdout.flush())
-            }
-            Stream::Stderr => io::stderr().write_all(bytes),
-        };
+        match self.stream {
+            Stream::Stdout => console::print(bytes),
+            Stream::Stderr => _ = io::stderr().write_all(bytes),
+        }
     }
 }

@@ -91,7 +91,15 @@ fn no_path_or_link_leads_out_of_the_workspace_or_the_chosen_folder() {
     symlink(lab.path("private/key"), repo.0.join("key.pem")).unwrap();
     let (toki, out) = (lab.home("user").within(&repo), lab.path("out"));
 
-    for glob in ["../*", "/etc/*", "folder/*", "*.pem"] {
+    for glob in ["folder/*", "*.pem"] {
+        let summary = toki
+            .run(&format!("--json --artifact {glob} --out ../out cargo -vV"))
+            .exited(125)
+            .json();
+        assert_eq!(summary["artifactsProblem"]["code"], "path_unsupported");
+        toki.run("wait last").exited(125);
+    }
+    for glob in ["../*", "/etc/*"] {
         toki.refuses(&format!("--artifact {glob} --out ../out cargo -vV"), "path_unsupported");
     }
     assert!(!out.exists());

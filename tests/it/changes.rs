@@ -58,6 +58,8 @@ fn other_files_wait_for_apply() {
     );
     assert_eq!(repo.read("kept.snap"), "old");
 
+    let elsewhere = format!("apply {}", toki.json("show last")["request"].as_str().unwrap());
+    toki.within(lab.repo("other", &[])).refuses(&elsewhere, "source_mismatch");
     repo.write("edited.snap", "mine");
     assert!(
         toki.refuses("apply last", "apply_conflict")["message"]

@@ -130,3 +130,15 @@ fn a_closed_pipe_changes_neither_the_run_nor_its_status() {
         .unwrap();
     assert_eq!(status.code(), Some(101));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn output_that_cannot_be_written_is_no_success() {
+    let lab = Lab::new();
+    let toki = lab.home("user").within(lab.library(""));
+    for line in ["cargo -vV", "--json cargo -vV", "receipt last", "source"] {
+        let output =
+            toki.command(line).stdout(File::create("/dev/full").unwrap()).output().unwrap();
+        assert!(Ran::from(output).exited(125).stderr.contains("cannot write to stdout"), "{line}");
+    }
+}

@@ -11,6 +11,8 @@ fn bad_input_gets_its_code_its_cause_and_a_next_step() {
     for (line, code) in [
         ("cargo publish", "command_not_allowed"),
         ("run -- sh -c true", "command_not_allowed"),
+        ("node --test /elsewhere/a.js", "source_unavailable"),
+        ("cargo test --manifest-path /elsewhere/Cargo.toml", "source_unavailable"),
         ("--commit HEAD cargo test", "invalid_commit"),
         (&format!("--commit {} cargo test", &repo.git("rev-parse HEAD")[..12]), "invalid_commit"),
         (&format!("--commit {} cargo test", "1".repeat(40)), "unknown_commit"),

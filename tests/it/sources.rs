@@ -45,6 +45,36 @@ fn a_dependency_outside_the_repository_is_part_of_the_source() {
 }
 
 #[test]
+fn code_behind_a_link_that_leaves_the_source_is_refused_and_other_such_links_are_named() {
+    let lab = Lab::new();
+    let (dep, repo) = (dependency(&lab), lab.library(""));
+    let toki = lab.home("user").within(&repo);
+    std::os::unix::fs::symlink(&dep, repo.0.join("data")).unwrap();
+    assert!(
+        toki.run("cargo -vV")
+            .succeeded()
+            .stderr
+            .contains("\"data\" links to the worker's own files")
+    );
+    std::os::unix::fs::symlink(dep.0.join("src/lib.rs"), repo.0.join("src/shared.rs")).unwrap();
+    toki.refuses("cargo test", "source_unavailable");
+}
+
+#[test]
+fn cargo_configuration_that_stays_behind_is_named() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    repo.write(".cargo/config.toml", "");
+    let toki = lab.home("user").within(&repo);
+    let is_named = || {
+        toki.run("cargo -vV").stderr.contains("shop/.cargo/config.toml here, and it is not sent")
+    };
+    assert!(!is_named());
+    repo.write(".gitignore", ".cargo\n");
+    assert!(is_named());
+}
+
+#[test]
 fn a_dirty_submodule_and_the_tags_arrive() {
     let lab = Lab::new();
     let (_dep, repo) = (dependency(&lab), dependent(&lab, "path = \"dep\""));

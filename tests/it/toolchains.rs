@@ -55,6 +55,7 @@ fn a_commit_that_pins_a_missing_toolchain_is_refused_with_the_gap() {
     for (line, gap) in [
         (format!("--commit {old} cargo check"), "1.1.0"),
         ("cargo +1.2.0 check".to_owned(), "1.2.0"),
+        ("--env RUSTUP_TOOLCHAIN=1.3.0 cargo check".to_owned(), "1.3.0"),
         ("cargo check".to_owned(), "no-such-tool"),
     ] {
         let refusal = toki.refuses(&line, "toolchain_unavailable");

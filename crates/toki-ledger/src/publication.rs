@@ -143,6 +143,7 @@ fn result(payload: &ExecutionPayload) -> RunResult {
         receipt: Some(payload.receipt.clone()),
         changed_files: payload.changed_files.iter().map(|file| file.path.clone()).collect(),
         artifacts: u32::try_from(payload.artifacts.len()).ok().filter(|&count| count > 0),
+        artifacts_problem: payload.artifacts_problem.clone(),
         timings_ms: Some(payload.timings_ms),
     }
 }

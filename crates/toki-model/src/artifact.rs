@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Digest, Problem, RelativePath, Result};
+use crate::{Code, Digest, Problem, RelativePath, Result, inputs::is_absolute};
 
 /// Which of a run's files to keep.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,11 +21,8 @@ impl Wanted {
     }
 
     pub(crate) fn check(&self) -> Result<()> {
-        let leaves = |glob: &&String| {
-            glob.starts_with(['/', '\\'])
-                || glob.get(1..2) == Some(":")
-                || glob.split(['/', '\\']).any(|part| part == "..")
-        };
+        let leaves =
+            |glob: &&String| is_absolute(glob) || glob.split(['/', '\\']).any(|part| part == "..");
         self.globs.iter().find(leaves).map_or(Ok(()), |glob| {
             let message = format!("the artefact pattern {glob:?} could leave the workspace");
             Err(Problem::new(

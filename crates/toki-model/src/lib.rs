@@ -12,6 +12,7 @@ mod environment;
 mod evidence;
 mod history;
 mod id;
+mod inputs;
 mod lease;
 mod outcome;
 mod payload;

@@ -106,6 +106,7 @@ impl Request {
         }
         let operation = self.command.operation()?;
         self.check_values()?;
+        self.command.check_inputs(&self.directory)?;
         self.artifacts.check()?;
         let gin = matches!(self.source, Source::Gin { .. }).then_some(Capability::Gin);
         Ok(Needs {
@@ -158,6 +159,19 @@ impl Request {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// The command as rustup understands it, in which a declared `RUSTUP_TOOLCHAIN` counts as
+    /// `+toolchain`.
+    pub fn toolchain_command(&self) -> Command {
+        let mut command = self.command.clone();
+        let is_chosen = command.args.first().is_some_and(|first| first.starts_with('+'));
+        if let Some(name) =
+            self.env.get("RUSTUP_TOOLCHAIN").filter(|_| command.program != "node" && !is_chosen)
+        {
+            command.args.insert(0, format!("+{name}"));
+        }
+        command
     }
 
     /// Tells whether a repeated idempotency key comes with the same body.

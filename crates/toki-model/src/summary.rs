@@ -68,6 +68,9 @@ pub struct RunResult {
     /// How many artefacts were kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub artifacts: Option<u32>,
+    /// Why the artefacts that were asked for could not be kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub artifacts_problem: Option<Problem>,
     pub timings_ms: Option<Timings>,
 }
 
@@ -110,6 +113,7 @@ impl RunResult {
     fn exit_status(&self, allow_no_tests: bool) -> i32 {
         match (self.ending, self.exit_code, self.signal) {
             (Some(Ending::TimedOut), ..) => status::TIMED_OUT,
+            _ if self.artifacts_problem.is_some() => status::UNABLE,
             (_, _, Some(signal)) => 128 + signal,
             (Some(Ending::Exited), Some(0), _) => match self.findings.verdict {
                 None | Some(Verdict::Passed) => 0,
@@ -143,6 +147,7 @@ mod tests {
         assert_eq!(status_of(Exit::exited(0), Some(Verdict::Passed), false), 0);
         assert_eq!(status_of(Exit::exited(101), Some(Verdict::Incomplete), false), 101);
         assert_eq!(status_of(Exit::signalled(9), None, false), 137);
+        assert_eq!(status_of(Exit::OUT_OF_MEMORY, Some(Verdict::Incomplete), false), 137);
         assert_eq!(status_of(Exit::TIMED_OUT, Some(Verdict::Incomplete), false), 124);
         assert_eq!(status_of(Exit::exited(0), Some(Verdict::NoTests), false), 4);
         assert_eq!(status_of(Exit::exited(0), Some(Verdict::NoTests), true), 0);

@@ -82,6 +82,20 @@ impl Checkout {
         Snapshot::of_commit(&self.repository, &commit, &snapshot::AsCloned, options)
     }
 
+    pub fn has_commit(&self, commit: &ObjectId) -> bool {
+        self.repository.commit(commit.as_str()).is_ok_and(|found| found.is_some())
+    }
+
+    /// Whether Git ignores the file at this absolute path.
+    pub fn ignores(&self, path: &Path) -> bool {
+        self.repository
+            .git()
+            .call("check-ignore -q --")
+            .arg(path)
+            .ask()
+            .is_ok_and(|answer| answer.is_some())
+    }
+
     /// What a commit holds at `path`, from the root; none unless that is a file.
     pub fn file_at(&self, commit: &ObjectId, path: &Path) -> Result<Option<Vec<u8>>> {
         let name = [commit.as_str().as_bytes(), b":", &from_native(path), b"\n"].concat();

@@ -9,7 +9,7 @@ use std::{
 use toki_model::{
     Code, Command, Exit, Problem, Project, RelativePath, Result, Wanted, WorkspaceMode,
 };
-use toki_source::Tree;
+use toki_source::{Kind, Tree};
 
 use crate::{
     Aftermath, Found,
@@ -18,6 +18,7 @@ use crate::{
     clock::CLOCK_WENT_BACK,
     disk,
     listing::Listing,
+    os,
     output::Output,
     pool::{Claim, UNFINISHED, Workspaces},
     preparation::{Preparation, Prepared, Ready},
@@ -149,6 +150,18 @@ impl Workspace {
     /// Notes that the command spoke of a full disk, so that more free space still counts as none.
     pub fn suspect_full_disk(&mut self) {
         self.is_disk_suspect = true;
+    }
+
+    /// The source's links that lead to something on this machine outside it, from the root.
+    pub fn links_outside(&self) -> Result<Vec<PathBuf>> {
+        let base = self.claim.slot.base();
+        let links = self.record()?.files.iter().filter(|(_, file)| file.kind == Kind::Link);
+        let outside = (links.map(|(place, _)| base.join(&**place)))
+            .filter(|link| os::physical(link).is_ok_and(|target| !target.starts_with(&base)));
+        let mut outside: Vec<_> =
+            outside.map(|link| link.strip_prefix(&self.root).unwrap_or(&link).to_owned()).collect();
+        outside.sort();
+        Ok(outside)
     }
 
     /// The files that were asked for, once the command has ended.

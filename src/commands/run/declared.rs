@@ -35,6 +35,7 @@ const WELL_KNOWN: &[&str] = &[
     "RUST_TEST_*",
     "RUST_MIN_STACK",
     "RUSTC_BOOTSTRAP",
+    "RUSTUP_TOOLCHAIN",
     "TRYBUILD",
     "UPDATE_EXPECT",
     "SNAPSHOTS",
@@ -82,7 +83,9 @@ fn choose(
         }
     }
     let left_behind =
-        set.keys().filter(|name| is_among(name, WELL_KNOWN) && declared.get(name).is_none());
+        (set.keys().filter(|name| is_among(name, WELL_KNOWN) && declared.get(name).is_none()))
+            // Under Cargo, it is rustup that has set it.
+            .filter(|name| *name != "RUSTUP_TOOLCHAIN" || !set.contains_key("CARGO"));
     warnings.extend(left_behind.map(|name| {
         format!(
             "{name} is set here but is not sent; pass --env {name}, or add it to `env` in toki.toml"

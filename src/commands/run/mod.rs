@@ -4,6 +4,7 @@ mod declared;
 mod order;
 mod stress;
 mod submit;
+mod unsent;
 
 use serde::Serialize;
 use std::time::Duration;
@@ -119,6 +120,12 @@ impl Context {
         let mut summary = summary.map_err(|problem| lost_sight_of(&id, problem))?;
         summary.allow_no_tests = submission.origin.allow_no_tests;
         declared::warn_of_crossing(self.console, &submission.request.env, summary.platform);
+        let is_unjudged =
+            summary.result.receipt.is_some() && summary.result.findings.verdict.is_none();
+        if is_unjudged && submission.request.selection.is_some() {
+            self.console
+                .warn("this command runs no tests, so the selection manifest was not checked");
+        }
         let brought = self.bring_back(order, &summary).await;
         let fetched = self.fetch(order, submission, &summary).await;
         self.console.closing(&prefix, &summary);
@@ -132,7 +139,9 @@ impl Context {
         submission: &Submission,
         summary: &Summary,
     ) -> Result<Vec<Fetched>> {
-        if submission.request.artifacts.is_nothing() || summary.result.receipt.is_none() {
+        let were_kept =
+            summary.result.receipt.is_some() && summary.result.artifacts_problem.is_none();
+        if submission.request.artifacts.is_nothing() || !were_kept {
             return Ok(Vec::new());
         }
         let payload = self.execution(&summary.request).await?;

@@ -9,13 +9,13 @@ use std::{
 };
 
 use toki_model::{
-    Code, Command, Digest, IdempotencyKey, Limits, ObjectId, Platform, Problem, Project, Request,
-    Result, Source, Terminal, Wanted, WorkspaceMode, millis,
+    Code, Command, Digest, GitSource, IdempotencyKey, Limits, ObjectId, Platform, Problem, Project,
+    Request, Result, Source, Terminal, ToolchainAsk, Wanted, WorkspaceMode, millis,
 };
 use toki_source::Snapshot;
 use toki_wire::{Origin, Submission};
 
-use super::{Context, declared};
+use super::{Context, declared, unsent};
 use crate::{
     cli::RunOptions,
     project::{self, Here},
@@ -53,6 +53,8 @@ impl Order {
         let patterns = here.as_ref().map_or(&[][..], |here| &here.config.env);
         request.env = declared::environment(context.console, patterns, &options.env)?;
         apply_options(&mut request, &options, is_working_tree)?;
+        request.toolchain =
+            here.as_ref().map(|here| toolchain(here, &request, is_working_tree)).transpose()?;
         request.admit()?;
 
         let mut platforms: Vec<Option<Platform>> = Vec::new();
@@ -129,26 +131,39 @@ fn local_request(
     command: Command,
 ) -> Result<(Snapshot, Request)> {
     let directory = here.checkout.directory().clone();
-    let (snapshot, project) = thread::scope(|scope| {
-        let project = scope.spawn(|| options.project.clone().map_or_else(|| here.project(), Ok));
+    command.check_inputs(&directory)?;
+    let is_heeded =
+        command.program == "cargo" && options.commit.is_none() && context.console.is_chatty();
+    let (snapshot, (project, unsent)) = thread::scope(|scope| {
+        let project = scope.spawn(|| {
+            let unsent = if is_heeded { unsent::cargo_configuration(here) } else { Vec::new() };
+            (options.project.clone().map_or_else(|| here.project(), Ok), unsent)
+        });
         let snapshot =
             here.snapshot(&context.home, options.commit.as_deref(), &directory, Some(&command));
         (snapshot, project.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     let snapshot = snapshot?;
-    let start = Path::new(directory.as_str());
-    let toolchain = match snapshot.source().commit.as_ref().filter(|_| options.commit.is_some()) {
-        Some(commit) => {
-            toki_toolchain::ask_with(&command, start, |path| here.checkout.file_at(commit, path))?
-        }
-        None => toki_toolchain::ask(&command, start, here.checkout.root())?,
-    };
-    let request = Request {
-        toolchain: Some(toolchain),
-        directory,
-        ..Request::new(project?, Source::Git(snapshot.source().clone()), command)
-    };
+    for file in unsent {
+        let advice = "commit it, or name it in `include` in toki.toml";
+        context.console.warn(format_args!(
+            "Cargo reads {} here, and it is not sent; {advice}",
+            file.display()
+        ));
+    }
+    let source = Source::Git(snapshot.source().clone());
+    let request = Request { directory, ..Request::new(project?, source, command) };
     Ok((snapshot, request))
+}
+
+fn toolchain(here: &Here, request: &Request, is_working_tree: bool) -> Result<ToolchainAsk> {
+    let (command, start) = (request.toolchain_command(), Path::new(request.directory.as_str()));
+    match &request.source {
+        Source::Git(GitSource { commit: Some(commit), .. }) if !is_working_tree => {
+            toki_toolchain::ask_with(&command, start, |path| here.checkout.file_at(commit, path))
+        }
+        _ => toki_toolchain::ask(&command, start, here.checkout.root()),
+    }
 }
 
 fn apply_options(request: &mut Request, options: &RunOptions, is_working_tree: bool) -> Result<()> {

@@ -41,7 +41,14 @@ impl ExecutionPayload {
                 "the receipt is for another source\nreceipt   {}\ncheckout  {}",
                 self.source.identity, expected.source
             );
-            return Err(Problem::new(Code::SourceMismatch, message, run_again));
+            let wrote_lock =
+                self.changed_files.iter().any(|file| file.path.as_str().ends_with("Cargo.lock"));
+            let hint = if wrote_lock {
+                "that run wrote a Cargo.lock, which is part of the source now; run the tests once more"
+            } else {
+                "run the tests again on this source; `toki source --files` marks the extras that a commit lacks"
+            };
+            return Err(Problem::new(Code::SourceMismatch, message, hint));
         }
         if expected.fresh && self.workspace != WorkspaceMode::Fresh {
             return Err(Problem::new(

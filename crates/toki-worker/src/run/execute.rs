@@ -20,6 +20,9 @@ use super::{
 impl Prepared {
     pub(super) fn execute(mut self, context: &Context, _: Permit) -> Result<Outcome> {
         self.spool.push(&LogFrame::Place(self.place(context)));
+        if let Some(warning) = &self.warning {
+            self.spool.push(&LogFrame::Note(warning));
+        }
         tracing::debug!(step = "spawning", attempt = %context.assignment.grant.attempt);
         let running = (context.site.containment)
             .spawn(&context.site.executable, self.launch(context))
@@ -37,6 +40,7 @@ impl Prepared {
             mut collector,
             mut spool,
             took_ms,
+            warning: _,
         } = self;
         let mut keep = |stream, bytes: &[u8]| spool.push(&LogFrame::Output(stream, bytes));
         let mut symptoms = Symptoms::default();
@@ -82,7 +86,7 @@ impl Prepared {
             Ok(aftermath) => {
                 if aftermath.omitted > 0 {
                     let note = format!(
-                        "{} of the files that the run changed are too large or too many to bring back",
+                        "{} of the files that the run changed are links, or too large or too many to bring back",
                         aftermath.omitted
                     );
                     spool.push(&LogFrame::Note(&note));

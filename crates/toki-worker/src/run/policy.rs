@@ -1,6 +1,9 @@
 //! What may run here. The worker does not rely on the coordinator for that.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use toki_cargo::Config;
 use toki_model::{
@@ -31,13 +34,13 @@ pub(super) fn check_request(site: &Site, request: &Request) -> Result<()> {
 
 /// Checks the parts of the command that lie in the source, and so were not there at admission.
 pub(super) fn check_in_place(
-    command: &Command,
+    request: &Request,
     directory: &Path,
     environment: &Environment,
 ) -> Result<()> {
-    match command.operation()?.program() {
-        Program::Cargo => check_alias(command, directory, environment),
-        Program::Rustc => check_argument_files(command, directory),
+    match request.command.operation()?.program() {
+        Program::Cargo => check_alias(&request.command, directory, environment),
+        Program::Rustc => check_argument_files(request, directory),
         Program::Node => Ok(()),
     }
 }
@@ -64,7 +67,7 @@ fn check_alias(command: &Command, directory: &Path, environment: &Environment) -
 }
 
 /// rustc reads more arguments from each `@file`, one to a line.
-fn check_argument_files(command: &Command, directory: &Path) -> Result<()> {
+fn check_argument_files(request: &Request, directory: &Path) -> Result<()> {
     let refuse = |why: String| {
         Problem::new(
             Code::CommandNotAllowed,
@@ -72,7 +75,7 @@ fn check_argument_files(command: &Command, directory: &Path) -> Result<()> {
             "give rustc a plain file of arguments from the source",
         )
     };
-    for name in command.args.iter().filter_map(|argument| argument.strip_prefix('@')) {
+    for name in request.command.args.iter().filter_map(|argument| argument.strip_prefix('@')) {
         if name.starts_with("shell:") {
             return Err(refuse(format!(
                 "the arguments in @{} cannot be checked",
@@ -83,7 +86,29 @@ fn check_argument_files(command: &Command, directory: &Path) -> Result<()> {
         let text = (path.is_file().then(|| fs::read_to_string(&path).ok()).flatten()).ok_or_else(
             || refuse(format!("@{} is not a text file on the worker", name.escape_debug())),
         )?;
-        check_rustc_arguments(&text.lines().collect::<Vec<_>>())?;
+        let listed = Command::new("rustc", text.lines());
+        check_rustc_arguments(&listed.args)
+            .and_then(|()| listed.check_inputs(&request.directory))?;
     }
     Ok(())
+}
+
+/// Refuses code that a link would take from this machine, since no identity covers it. Of other
+/// such links, which are often a test's fixtures, it gives a warning.
+pub(super) fn check_links(outside: &[PathBuf]) -> Result<Option<String>> {
+    const CODE: [&str; 6] = ["rs", "toml", "js", "mjs", "cjs", "ts"];
+    let is_code = |link: &&PathBuf| {
+        link.extension().is_some_and(|extension| CODE.iter().any(|code| extension == *code))
+    };
+    if let Some(link) = outside.iter().find(is_code) {
+        let message = format!("{link:?} is a link to code outside the source");
+        return Err(Problem::new(
+            Code::SourceUnavailable,
+            message,
+            "copy the file in, or make it part of a path dependency",
+        ));
+    }
+    Ok(outside.first().map(|link| {
+        format!("{link:?} links to the worker's own files, which the receipt does not cover")
+    }))
 }

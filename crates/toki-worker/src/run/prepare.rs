@@ -25,6 +25,8 @@ pub(super) struct Prepared {
     pub(super) observed: Vec<Input>,
     pub(super) collector: Collector,
     pub(super) spool: Spool,
+    /// For the start of the log.
+    pub(super) warning: Option<String>,
     pub(super) took_ms: u64,
 }
 
@@ -47,9 +49,11 @@ pub(super) fn prepare(context: &Context) -> Result<Prepared> {
         directory: &request.directory,
         environment: &variables.to_vec(),
     })?;
-    policy::check_in_place(&request.command, workspace.directory(), &as_text(&variables.to_vec()))?;
+    let warning = policy::check_links(&workspace.links_outside()?)?;
+    policy::check_in_place(&request, workspace.directory(), &as_text(&variables.to_vec()))?;
 
-    let ask = toki_toolchain::ask(&request.command, workspace.directory(), workspace.root())?;
+    let ask =
+        toki_toolchain::ask(&request.toolchain_command(), workspace.directory(), workspace.root())?;
     let tools = site.tools.measure(&ask, &variables.to_vec())?;
     check_digest(tools.toolchain().digest, assignment.toolchain)?;
     let variables = variables.with(workspace.variables()).with(tools.variables()).to_vec();
@@ -91,6 +95,7 @@ pub(super) fn prepare(context: &Context) -> Result<Prepared> {
         observed,
         collector,
         spool,
+        warning,
         took_ms: millis(started.elapsed()),
     })
 }
