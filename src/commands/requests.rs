@@ -1,6 +1,5 @@
 //! Commands about requests that have been made.
 
-
 use serde_json::json;
 use toki_client::Follower;
 use toki_model::{
