@@ -139,12 +139,8 @@ impl<'a> Preparation<'a> {
         if !activity.is_empty() {
             self.withdraw()?;
             products.dep_info.extend(activity.jobs().filter_map(|job| job.unit.script_dep_info()));
-            let evidence = Evidence {
-                marks: self.marks,
-                activity,
-                read: &survey.read,
-                dep_info: &products.dep_info,
-            };
+            let evidence =
+                Evidence { marks: self.marks, activity, survey, dep_info: &products.dep_info };
             evidence.teach(&self.base, &mut self.record);
             self.record.built_until = built_until;
         }

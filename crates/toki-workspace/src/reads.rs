@@ -18,9 +18,11 @@ use toki_source::Kind;
 use crate::{
     activity::{Activity, Job},
     clock::Clock,
+    os,
     packages::Role,
     placing::{Change, How},
     record::{Askers, Readers, Record, Stamp},
+    survey::Survey,
 };
 
 /// After a day, `relatime` lets another read move the mark.
@@ -125,7 +127,7 @@ pub(crate) fn suspect_listers(record: &Record, changes: &mut [Change]) {
 pub(crate) struct Evidence<'a> {
     pub(crate) marks: Marks,
     pub(crate) activity: &'a Activity<'a>,
-    pub(crate) read: &'a [(PathBuf, SystemTime)],
+    pub(crate) survey: &'a Survey,
     pub(crate) dep_info: &'a [PathBuf],
 }
 
@@ -141,8 +143,16 @@ impl Evidence<'_> {
         }
         let read: Vec<_> = match self.marks {
             Marks::None => record.files.keys().map(|path| (path.to_path_buf(), None)).collect(),
-            _ => (self.read.iter().filter(|(_, time)| self.is_by_build(*time)))
+            _ => (self.survey.read.iter().filter(|(_, time)| self.is_by_build(*time)))
                 .map(|(path, time)| (path.clone(), Some(*time)))
+                // A file that was deleted or replaced afterwards took its mark with it.
+                .chain(
+                    self.survey
+                        .missing
+                        .iter()
+                        .chain(&self.survey.touched)
+                        .map(|path| (path.clone(), None)),
+                )
                 .collect(),
         };
         let built = self.activity.packages();
@@ -192,7 +202,8 @@ impl Evidence<'_> {
     }
 
     fn askers(&self, record: &Record, head: &Path) -> Askers {
-        let Ok(head) = fs::metadata(head) else { return Askers::Local };
+        let is_as_built = |head: &Metadata| self.activity.lasted_until(os::changed(head));
+        let Some(head) = fs::metadata(head).ok().filter(is_as_built) else { return Askers::Local };
         let time = match (self.marks, mark(&head)) {
             (Marks::First, Some(time)) if self.is_by_build(time) => time,
             (Marks::First, _) | (Marks::Latest, None) => return Askers::Nobody,

@@ -28,8 +28,8 @@ pub(crate) struct Project {
     pub(crate) helper: PathBuf,
     /// Both streams are pseudo-terminals.
     pub(crate) terminal: bool,
-    /// The command is killed, as by a time-out, when its stdout has this.
-    pub(crate) kill_at: Option<&'static str>,
+    /// The command is killed when its stdout has this, and is said to have ended so.
+    pub(crate) kill_at: Option<(&'static str, Exit)>,
 }
 
 pub(crate) struct Ran {
@@ -191,13 +191,15 @@ impl Project {
             let waiter = scope.spawn(move || {
                 let status = child.wait().unwrap();
                 os::kill_group(group);
-                status.code().map_or(Exit::TIMED_OUT, Exit::exited)
+                status
+                    .code()
+                    .map_or(self.kill_at.map_or(Exit::signalled(9), |(_, exit)| exit), Exit::exited)
             });
             let mut seen = String::new();
             for (stream, bytes) in chunks {
                 take(stream, &bytes);
                 seen += &String::from_utf8_lossy(&bytes);
-                if self.kill_at.is_some_and(|cue| seen.contains(cue)) {
+                if self.kill_at.is_some_and(|(cue, _)| seen.contains(cue)) {
                     os::kill_group(group);
                 }
             }

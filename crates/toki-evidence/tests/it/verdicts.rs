@@ -268,9 +268,13 @@ fn a_killed_run_keeps_what_had_reported() {
             loop { std::thread::park() }
         }"#,
     );
-    project.kill_at = Some("hanging");
-    let ran = project.run("cargo test -- --nocapture");
-    assert_eq!(ran.expect(Incomplete, [1, 0, 0, 1]).unreported, [TestId::new("p", "b_hangs")]);
+    for ending in [toki_model::Exit::TIMED_OUT, toki_model::Exit::OUT_OF_MEMORY] {
+        project.kill_at = Some(("hanging", ending));
+        let ran = project.run("cargo test -- --nocapture");
+        let findings = ran.expect(Incomplete, [1, 0, 0, 1]);
+        assert_eq!(findings.unreported, [TestId::new("p", "b_hangs")]);
+        assert!(findings.failures.is_empty(), "a limit blames no test");
+    }
 }
 
 #[cfg(unix)]

@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::symlink, path::Path};
 
 use crate::{
-    fixture::{Repository, Worker, manifest, set_mode, write},
+    fixture::{Repository, Worker, manifest, script, set_mode, write},
     placing::inventory,
 };
 
@@ -69,6 +69,32 @@ fn files_that_a_test_spoils_are_restored_without_following_its_links() {
     );
     assert_ne!(fs::read_to_string(path(".git/HEAD")).unwrap(), "spoilt");
     assert_eq!(fs::read_to_string(elsewhere.join("file")).unwrap(), "precious");
+}
+
+#[test]
+fn what_a_build_read_is_not_forgotten_when_a_test_deletes_or_replaces_it() {
+    let spoilers: [fn(&Path); 2] = [
+        |path| fs::remove_file(path).unwrap(),
+        |path| fs::rename(path.with_file_name("other"), path).unwrap(),
+    ];
+    for spoil in spoilers {
+        let (worker, repository) = (Worker::new(), Repository::workspace());
+        (repository.member(
+            "app",
+            (
+                "main.rs",
+                r#"fn main() { print!(include_str!(concat!(env!("OUT_DIR"), "/value"))) }"#,
+            ),
+            &[],
+        ))
+        .write("crates/app/build.rs", &script(r#"fs::read_to_string("../../data").unwrap()"#))
+        .write("data", "old")
+        .write("other", "");
+        worker.run_then(&repository, |root| spoil(&root.join("data")));
+        assert_eq!(worker.run(&repository).output(), "old");
+        repository.write("data", "new");
+        assert_eq!(worker.run(&repository).output(), "new");
+    }
 }
 
 #[test]
