@@ -53,6 +53,10 @@ impl Connection {
         Self { home, route, console, client: RefCell::default() }
     }
 
+    pub(crate) fn route(&self) -> Route {
+        self.route
+    }
+
     pub(crate) async fn once<T>(&self, call: impl AsyncFnMut(&Client) -> Result<T>) -> Result<T> {
         self.repeat(Duration::ZERO, call).await
     }

@@ -163,7 +163,11 @@ fn a_throw_away_runner_sends_with_a_token_until_it_is_revoked() {
     let lab = Lab::new();
     let (fleet, repo) = (lab.fleet(""), lab.repo("shop", &[]));
     let admin = fleet.admin.within(&repo);
-    let (commit, source) = (repo.git("rev-parse HEAD"), admin.json("source")["source"].clone());
+    // The job checks out another commit than the one that CI names.
+    let commit = repo.git("rev-parse HEAD");
+    repo.write("later.txt", "");
+    repo.commit();
+    let source = admin.json("source")["source"].clone();
     let token = text(&admin, "token --role ingest --name ci");
     let runner = |attempt: &str| {
         let variables = [
@@ -188,6 +192,8 @@ fn a_throw_away_runner_sends_with_a_token_until_it_is_revoked() {
     assert_eq!([&flake["failedIn"]["runId"], &flake["passedIn"]["runId"]], ["7/1", "7/2"]);
     assert_eq!(flake["failedIn"]["source"], source);
 
+    let stranded = runner("4").with("TOKI_TOKEN", "").run("ingest junit.xml");
+    assert!(stranded.stderr.contains("stay on this CI runner"), "{stranded}");
     runner("3").refuses("tests flaky", "forbidden");
     admin.refuses("token --role admin --name root", "wrong_role");
     let damaged = runner("3")

@@ -38,7 +38,12 @@ pub(crate) fn prepare(run: &Run<'_>, scrubber: &Scrubber) -> Prepared {
         .and_then(|node| probe::answer(probe::tool(run, &node).arg("--version")));
     let toolchain = version.as_ref().ok().map(|version| format!("node {version}"));
     let hooked = version.and_then(|version| hook_up(run, &version, scrubber));
-    Prepared { configuration: Configuration { toolchain, ..Configuration::default() }, hooked }
+    let is_for_runtime = |arg: &&String| arg.starts_with("--") && !arg.starts_with("--test");
+    let features = run.command.args.iter().filter(is_for_runtime).cloned().collect();
+    Prepared {
+        configuration: Configuration { toolchain, features, ..Configuration::default() },
+        hooked,
+    }
 }
 
 fn hook_up(run: &Run<'_>, version: &str, scrubber: &Scrubber) -> Result<Hooked, Gap> {

@@ -82,6 +82,11 @@ impl Checkout {
         Snapshot::of_commit(&self.repository, &commit, &snapshot::AsCloned, options)
     }
 
+    /// Whether `HEAD` names this commit.
+    pub fn is_at(&self, commit: &ObjectId) -> bool {
+        self.repository.head().is_ok_and(|head| head.is_some_and(|head| head.id == *commit))
+    }
+
     pub fn has_commit(&self, commit: &ObjectId) -> bool {
         self.repository.commit(commit.as_str()).is_ok_and(|found| found.is_some())
     }

@@ -4,11 +4,14 @@ use toki_model::{Code, GitSource, ObjectId, Problem, Result};
 use toki_wire::ReportContext;
 
 use super::{Context, ci::Job};
-use crate::{cli::IngestOptions, commands::tests::project_of, project::Here};
+use crate::{cli::IngestOptions, commands::tests::project_of, connection::Route, project::Here};
 
 impl Context {
     pub(super) fn report_context(&self, options: &IngestOptions) -> Result<ReportContext> {
         let job = Job::detect(|name| std::env::var(name).ok());
+        if job.is_some() && self.connection.route() == Route::Background {
+            self.console.warn("TOKI_TOKEN is not set, so the results stay on this CI runner");
+        }
         let machine = job.is_some().then(toki_evidence::describe_machine);
         let (job, here) = (job.unwrap_or_default(), Here::find());
         let project = options.project.clone().map_or_else(|| project_of(&here), Ok)?;
@@ -23,13 +26,17 @@ impl Context {
             Some(here) => self.tested_source(here, commit.as_ref(), is_checkouts)?,
             None => None,
         };
-        let own_branch = || here.filter(|_| is_checkouts)?.checkout.branch();
+        let is_head =
+            |here: &Here| commit.as_ref().is_some_and(|commit| here.checkout.is_at(commit));
+        let own_branch = here
+            .filter(|here| is_checkouts || is_head(here))
+            .and_then(|here| here.checkout.branch());
         Ok(ReportContext {
             project,
             source: source.as_ref().map(GitSource::identity),
             uncommitted: source.as_ref().is_some_and(|source| source.uncommitted),
             commit: source.map_or(commit, |source| source.commit),
-            branch: options.branch.clone().or(job.branch).or_else(own_branch),
+            branch: options.branch.clone().or(job.branch).or(own_branch),
             platform: options.platform.or(job.platform),
             configuration: options.configuration.clone(),
             run_id: options.run_id.clone().or(job.run_id),
@@ -48,11 +55,21 @@ impl Context {
             let (commit, directory) = (commit.map(ObjectId::as_str), here.checkout.directory());
             Ok::<_, Problem>(here.snapshot(&self.home, commit, directory, None)?.source().clone())
         };
-        match (source(commit), commit) {
-            // The job has checked out something else, such as a pull request's head for its merge.
-            (Err(problem), _) if problem.code == Code::UnknownCommit && is_checkouts => {
-                source(source(None)?.commit.as_ref()).map(Some)
+        if is_checkouts {
+            let working = source(None)?;
+            if commit.is_some() {
+                // The job may have checked out another commit than the one that CI names.
+                return source(working.commit.as_ref()).map(Some);
             }
+            if working.uncommitted {
+                self.console.warn(
+                    "the results are filed under the working tree with its uncommitted files; \
+                     if those are only reports, give --commit",
+                );
+            }
+            return Ok(Some(working));
+        }
+        match (source(commit), commit) {
             (Err(problem), Some(commit)) if problem.code == Code::UnknownCommit => {
                 self.console.warn(format_args!(
                     "this checkout lacks {commit}, so its results are compared only with others sent so"

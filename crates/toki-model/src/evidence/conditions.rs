@@ -15,7 +15,8 @@ pub struct Configuration {
     pub toolchain: Option<String>,
     /// Cargo's profile.
     pub profile: Option<String>,
-    /// The features asked for, with `default` unless it was turned off, or `*` for all.
+    /// The features asked for, with `default` unless it was turned off, or `*` for all. For Node,
+    /// its options other than the test runner's.
     pub features: BTreeSet<String>,
     /// The triples asked for; none for the host.
     pub targets: BTreeSet<String>,

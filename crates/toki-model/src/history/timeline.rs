@@ -29,11 +29,11 @@ impl Sheet {
         }
     }
 
-    /// The setbacks that prove a flake.
+    /// The setbacks that prove a flake. A pass on a retry shows that the machine was not down.
     pub fn proofs(&self) -> impl Iterator<Item = (&Setback, RunNumber)> {
         let is_outage = Setback::are_an_outage(&self.setbacks, self.ran);
-        let setbacks = if is_outage { &[][..] } else { &self.setbacks };
-        setbacks.iter().filter_map(|setback| Some((setback, setback.passed_in?)))
+        let passed = self.setbacks.iter().filter_map(|setback| Some((setback, setback.passed_in?)));
+        passed.filter(move |(_, passed_in)| !is_outage || *passed_in == self.number)
     }
 }
 

@@ -86,6 +86,9 @@ fn an_outage_proves_nothing_and_a_broken_source_hides_nothing(f: &Fixture) {
     f.report(&on("broken"), &(all('-') + "flake+"));
     assert_eq!(f.flaky(&everything()), ["flake 1/2"]);
     assert_eq!(failing(f).len(), 30);
+
+    f.report(&on("retried"), &all('~'));
+    assert_eq!(f.flaky(&everything()).len(), 31);
 }
 
 fn flags_follow_the_filters_and_lapse(f: &Fixture) {
