@@ -10,6 +10,7 @@ mod hub;
 mod server;
 
 pub use self::{
+    api::{Access, Route, routes},
     hub::{Hub, Link},
     server::{Coordinator, Settings},
 };

@@ -1,0 +1,114 @@
+//! The route table: one row for each method and path, with who may call it.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    handler::Handler,
+    http::Method,
+    middleware,
+    routing::{MethodFilter, MethodRouter, on},
+};
+use toki_model::{Code, Problem, Role};
+
+use super::{App, Failure, blobs, extract, fleet, history, outbox, requests, session};
+
+const ANYONE: Access = Access::Anyone;
+const MEMBERS: Access = Access::Roles(Role::ALL);
+const ADMINS: Access = Access::Roles(&[Role::Admin]);
+const CLIENTS: Access = Access::Roles(&[Role::Client, Role::Admin]);
+const CONSUMERS: Access = Access::Roles(&[Role::Consumer, Role::Admin]);
+const REPORTERS: Access = Access::Roles(&[Role::Ingest, Role::Client, Role::Admin]);
+const WORKERS: Access = Access::Roles(&[Role::Worker]);
+const BUILDERS: Access = Access::Roles(&[Role::Client, Role::Worker, Role::Admin]);
+
+/// Every route that a coordinator serves.
+#[rustfmt::skip]
+pub fn routes() -> Vec<Route> {
+    const GET: Method = Method::GET;
+    const POST: Method = Method::POST;
+    const PUT: Method = Method::PUT;
+    const DELETE: Method = Method::DELETE;
+    vec![
+        row(POST, "/v1/requests", CLIENTS, requests::submit),
+        row(GET, "/v1/requests", CLIENTS, requests::list),
+        row(GET, "/v1/requests/{request}", CLIENTS, requests::show),
+        row(GET, "/v1/requests/{request}/events", CLIENTS, requests::events),
+        row(GET, "/v1/requests/{request}/receipt", CLIENTS, requests::receipt),
+        row(POST, "/v1/requests/{request}/attend", CLIENTS, requests::attend),
+        row(POST, "/v1/requests/{request}/cancel", CLIENTS, requests::cancel),
+        row(POST, "/v1/requests/{request}/retry", CLIENTS, requests::retry),
+
+        row(PUT, "/v1/blobs/{digest}", BUILDERS, blobs::put),
+        row(GET, "/v1/blobs/{digest}", BUILDERS, blobs::get),
+
+        row(GET, "/v1/outbox", CONSUMERS, outbox::pending),
+        row(POST, "/v1/outbox/ack", CONSUMERS, outbox::acknowledge),
+
+        row(GET, "/v1/tests", CLIENTS, history::list),
+        row(GET, "/v1/tests/history", CLIENTS, history::results),
+        row(GET, "/v1/tests/flaky", CLIENTS, history::flaky),
+        row(GET, "/v1/tests/failing", CLIENTS, history::failing),
+        row(GET, "/v1/tests/slow", CLIENTS, history::slow),
+        row(POST, "/v1/reports", REPORTERS, history::ingest),
+
+        row(GET, "/v1/session", WORKERS, session::connect),
+        row(GET, "/v1/workers", CLIENTS, fleet::workers),
+
+        // The invite in its body is this route's credential.
+        row(POST, "/v1/join", ANYONE, fleet::join),
+        row(GET, "/v1/credential", MEMBERS, fleet::caller),
+        row(DELETE, "/v1/credential", MEMBERS, fleet::surrender),
+        row(POST, "/v1/invites", ADMINS, fleet::invite),
+        row(POST, "/v1/tokens", ADMINS, fleet::token),
+        row(DELETE, "/v1/subjects/{name}", ADMINS, fleet::revoke),
+        row(POST, "/v1/shutdown", ADMINS, fleet::shut_down),
+    ]
+}
+
+pub struct Route {
+    pub method: Method,
+    /// With each parameter's name in braces.
+    pub path: &'static str,
+    pub access: Access,
+    handler: MethodRouter<Arc<App>>,
+}
+
+/// Who may call a route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// It takes no bearer token.
+    Anyone,
+    Roles(&'static [Role]),
+}
+
+fn row<T: 'static>(
+    method: Method,
+    path: &'static str,
+    access: Access,
+    handler: impl Handler<T, Arc<App>>,
+) -> Route {
+    let filter = MethodFilter::try_from(method.clone()).expect("the table has standard methods");
+    Route { method, path, access, handler: on(filter, handler) }
+}
+
+pub(crate) fn router(app: &Arc<App>) -> Router {
+    let add = |router: Router<_>, Route { path, access, handler, .. }| match access {
+        Access::Anyone => router.route(path, handler),
+        Access::Roles(roles) => {
+            let guard =
+                middleware::from_fn_with_state((Arc::clone(app), roles), extract::authorize);
+            router.route(path, handler.route_layer(guard))
+        }
+    };
+    (routes().into_iter().fold(Router::new(), add))
+        .fallback(no_such_route)
+        .method_not_allowed_fallback(no_such_route)
+        .layer(middleware::from_fn(extract::check_protocol))
+        .with_state(Arc::clone(app))
+}
+
+async fn no_such_route() -> Failure {
+    let hint = "check the method and the path; a route from a newer Toki needs a newer coordinator";
+    Problem::new(Code::NotFound, "there is no such route", hint).into()
+}
