@@ -25,6 +25,7 @@ CREATE TABLE history_tests (
     PRIMARY KEY (project, test)
 );
 CREATE INDEX tests_by_age ON history_tests (seen_by);
+CREATE INDEX whole_suites ON history_tests (project, test, suite) WHERE name IN ('(file)', '(suite)');
 
 CREATE TABLE history_runs (
     run         BIGSERIAL PRIMARY KEY,

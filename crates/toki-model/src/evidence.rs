@@ -123,6 +123,11 @@ pub struct TestRecord {
 }
 
 impl TestRecord {
+    /// Whether this name stands for a whole suite, which is only ever reported when it fails.
+    pub fn stands_for_suite(name: &str) -> bool {
+        ["(file)", "(suite)"].contains(&name)
+    }
+
     pub fn new(name: impl Into<String>, outcome: TestOutcome) -> Self {
         Self { name: name.into(), outcome, duration_us: None, output: None, retried: Vec::new() }
     }

@@ -92,6 +92,11 @@ impl RecordedRun {
         (self.platform, self.branch.as_ref())
     }
 
+    /// Equal for the reports of one job of CI's.
+    fn job(&self) -> (Option<&CiRunId>, Option<Platform>, Option<&ConfigurationName>) {
+        (self.run_id.as_ref(), self.platform, self.configuration.as_ref())
+    }
+
     /// Whether both are known to have tested the same files.
     pub fn shares_source_with(&self, other: &Self) -> bool {
         match (self.source, other.source) {

@@ -6,7 +6,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 use toki_model::{
     Code, Command, Platform, Problem, Rate, RequestId, Result, SourceId, Summary, TestId,
-    TestOutcome, TestRun, Verdict, status,
+    TestOutcome, TestRecord, TestRun, Verdict, status,
 };
 use toki_wire::Submission;
 
@@ -23,6 +23,8 @@ use crate::{
 #[derive(Default)]
 struct Tally {
     runs: Vec<Summary>,
+    /// How many of them were not cut short.
+    whole_runs: u32,
     tests: BTreeMap<TestId, (Rate, Option<RequestId>)>,
 }
 
@@ -153,6 +155,9 @@ impl Tally {
                 }
             }
         }
+        self.whole_runs += u32::from(tests.is_some());
+        let suites = self.tests.iter_mut().filter(|(it, _)| TestRecord::stands_for_suite(&it.name));
+        suites.for_each(|(_, (rate, _))| rate.tries = self.whole_runs.max(rate.failures));
         self.runs.push(summary);
     }
 

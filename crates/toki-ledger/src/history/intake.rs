@@ -1,8 +1,10 @@
 //! Takes a run's results in: all of them or none, and once.
 
+use std::collections::HashSet;
+
 use toki_model::{
     Code, Digest, Digester, Problem, Project, RecordedRun, Result, RunNumber, Setback, Showing,
-    TestKey, TestRecord, Try,
+    TestKey, TestOutcome, TestRecord, Try,
 };
 use toki_wire::{CaseCounts, Ingested, ReportContext};
 
@@ -22,14 +24,16 @@ pub struct Intake<'a> {
     project: Project,
     tries: Vec<Try>,
     names: Unsaved,
+    /// The suites in which a test passed or failed.
+    loaded: HashSet<TestKey>,
     counts: CaseCounts,
 }
 
 impl Ledger {
     /// Starts on a report.
     pub fn intake(&self, project: Project) -> Intake<'_> {
-        let (tries, names, counts) = Default::default();
-        Intake { ledger: self, project, tries, names, counts }
+        let (tries, names, loaded, counts) = Default::default();
+        Intake { ledger: self, project, tries, names, loaded, counts }
     }
 }
 
@@ -39,6 +43,9 @@ impl Intake<'_> {
         self.counts.count(case);
         self.tries.extend(Try::all_of(test, case));
         self.names.add(test, suite, &case.name);
+        if matches!(case.outcome, TestOutcome::Passed | TestOutcome::Failed) {
+            self.loaded.insert(TestKey::of(suite, ""));
+        }
         if self.names.bytes > UNSAVED_BYTES {
             self.names.save(self.ledger, &self.project)?;
         }
@@ -81,6 +88,7 @@ impl Intake<'_> {
         }
         self.names.save(ledger, &self.project)?;
         self.tries.sort_by_key(|it| it.test);
+        self.pass_loaded_suites()?;
         let number = self.stage(run, fingerprint)?;
         // The reading is done outside the write, which then checks that no peer has come since.
         loop {
@@ -89,6 +97,21 @@ impl Intake<'_> {
                 return Ok(was_kept);
             }
         }
+    }
+
+    /// A suite that once failed as a whole passes by running its tests, though no report says so.
+    fn pass_loaded_suites(&mut self) -> Result<()> {
+        let sql = "SELECT test, suite FROM history_tests
+                   WHERE project = $1 AND name IN ('(file)', '(suite)')";
+        let known: Vec<(TestKey, String)> = self.ledger.read(|tx| tx.all(sql, &[&self.project]))?;
+        let loaded = known.into_iter().filter(|(_, it)| self.loaded.contains(&TestKey::of(it, "")));
+        for (test, _) in loaded {
+            if let Err(at) = self.tries.binary_search_by_key(&test, |it| it.test) {
+                let outcome = TestOutcome::Passed;
+                self.tries.insert(at, Try { test, outcome, retried: false, duration_us: None });
+            }
+        }
+        Ok(())
     }
 
     fn stage(&self, run: &RecordedRun, fingerprint: Digest) -> Result<RunNumber> {

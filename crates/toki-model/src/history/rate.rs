@@ -24,9 +24,10 @@ impl Rate {
         (share(centre - spread), share(centre + spread))
     }
 
-    /// Whether a test that flakes at this rate could well fail so often in a row.
+    /// Whether a test that flakes at this rate could well fail so often in a row. It takes the
+    /// lowest likely rate, or one flake in two tries would excuse nine failures.
     pub(super) fn explains(self, failures_in_a_row: u32) -> bool {
-        self.estimate().powf(failures_in_a_row.into()) >= 0.001
+        self.interval().0.powf(failures_in_a_row.into()) >= 0.001
     }
 }
 

@@ -1,5 +1,7 @@
 //! A test's failure in one run, and what other runs under the same conditions have said of it.
 
+use std::ops::AddAssign;
+
 use super::{RunNumber, Showing, TestKey, Try};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,13 +50,32 @@ impl Setback {
         self.passed_in = self.passed_in.or(earlier.passed_in);
         self.repeated = true;
     }
+}
 
-    /// Whether so many of the `ran` tests failed at once, and not for good, that the machine is to
-    /// blame: 5 of 12, 15 of 100 or 100 of 5,000. Failures that always repeat are the source's, and
-    /// must not hide a flake among them.
-    pub fn are_an_outage(setbacks: &[Self], ran: u64) -> bool {
-        let is_passing = |setback: &&Self| setback.passed_in.is_some() || !setback.repeated;
-        let passing = setbacks.iter().filter(is_passing).count() as u64;
-        passing >= 5 && passing * passing >= 2 * ran
+/// How hard a run was hit.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Toll {
+    /// Failures that were not for good. Those that always repeat are the source's, and must not
+    /// hide a flake among them.
+    passing: u64,
+    ran: u64,
+}
+
+impl Toll {
+    pub(super) fn of(setbacks: &[Setback], ran: u64) -> Self {
+        let is_passing = |setback: &&Setback| setback.passed_in.is_some() || !setback.repeated;
+        Self { passing: setbacks.iter().filter(is_passing).count() as u64, ran }
+    }
+
+    /// Whether so many failed at once that the machine is to blame: 5 of 12, 15 of 100 or 100 of 5,000.
+    pub(super) fn is_outage(&self) -> bool {
+        self.passing >= 5 && self.passing * self.passing >= 2 * self.ran
+    }
+}
+
+impl AddAssign for Toll {
+    fn add_assign(&mut self, other: Self) {
+        self.passing += other.passing;
+        self.ran += other.ran;
     }
 }

@@ -1,11 +1,12 @@
 //! The rules that call a test flaky or failing, over the runs of a period.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
-use super::{Rate, RecordedRun, Reputation, RunNumber, Setback, Showing, TestKey};
+use super::{Rate, RecordedRun, Reputation, RunNumber, Setback, Showing, TestKey, Toll};
 use crate::Platform;
 
 /// All that the rules need of one run. A test that ran and had no setback passed.
@@ -21,19 +22,16 @@ pub struct Sheet {
 }
 
 impl Sheet {
+    fn toll(&self) -> Toll {
+        Toll::of(&self.setbacks, self.ran)
+    }
+
     fn showing(&self, test: TestKey) -> Option<Showing> {
         match Setback::find(&self.setbacks, test) {
             Some(setback) if setback.passed_in == Some(self.number) => Some(Showing::Flaked),
             Some(_) => Some(Showing::Failed),
             None => self.roster.binary_search(&test).ok().map(|_| Showing::Passed),
         }
-    }
-
-    /// The setbacks that prove a flake. A pass on a retry shows that the machine was not down.
-    pub fn proofs(&self) -> impl Iterator<Item = (&Setback, RunNumber)> {
-        let is_outage = Setback::are_an_outage(&self.setbacks, self.ran);
-        let passed = self.setbacks.iter().filter_map(|setback| Some((setback, setback.passed_in?)));
-        passed.filter(move |(_, passed_in)| !is_outage || *passed_in == self.number)
     }
 }
 
@@ -67,8 +65,11 @@ pub struct Timeline(pub Vec<Sheet>);
 impl Timeline {
     pub fn flakes(&self) -> BTreeMap<TestKey, Flake<'_>> {
         let mut flakes = BTreeMap::new();
-        for failed_in in &self.0 {
-            for (setback, passed_in) in failed_in.proofs() {
+        for (failed_in, is_outage) in self.0.iter().zip(self.outages()) {
+            for setback in &failed_in.setbacks {
+                // A pass on a retry shows that the machine was not down.
+                let is_proof = |passed_in: &_| !is_outage || *passed_in == failed_in.number;
+                let Some(passed_in) = setback.passed_in.filter(is_proof) else { continue };
                 let (rate, platforms) = Default::default();
                 let flake = (flakes.entry(setback.test)).or_insert(Flake {
                     rate,
@@ -88,6 +89,17 @@ impl Timeline {
         flakes
     }
 
+    /// For each run, whether its machine was down. The reports of one job are also judged together.
+    fn outages(&self) -> impl Iterator<Item = bool> {
+        let mut jobs = HashMap::<_, Toll>::new();
+        for sheet in self.0.iter().filter(|sheet| sheet.run.run_id.is_some()) {
+            *jobs.entry(sheet.run.job()).or_default() += sheet.toll();
+        }
+        self.0.iter().map(move |sheet| {
+            sheet.toll().is_outage() || jobs.get(&sheet.run.job()).is_some_and(Toll::is_outage)
+        })
+    }
+
     /// Leaves out what a test's known flakiness could explain.
     pub fn breakages(&self) -> Vec<Breakage<'_>> {
         let mut lanes = BTreeMap::<_, Vec<_>>::new();
@@ -96,11 +108,11 @@ impl Timeline {
         }
         let flakes = self.flakes();
         let mut breakages = Vec::new();
-        for lane in lanes.values() {
+        for lane in lanes.into_values().map(by_change) {
             let setbacks = lane.iter().flat_map(|sheet| &sheet.setbacks);
             let unexcused = setbacks.filter(|setback| setback.passed_in.is_none());
             let suspects: BTreeSet<_> = unexcused.map(|setback| setback.test).collect();
-            let broken = suspects.into_iter().filter_map(|test| self.breakage(test, lane));
+            let broken = suspects.into_iter().filter_map(|test| self.breakage(test, &lane));
             breakages.extend(broken.filter(|breakage| !breakage.is_explained_by(&flakes)));
         }
         breakages
@@ -110,7 +122,7 @@ impl Timeline {
     pub fn trace<'a>(&'a self, breakage: &mut Breakage<'a>) {
         if breakage.last_good.is_none() {
             let lane = breakage.latest.run.lane();
-            let lane: Vec<_> = self.0.iter().filter(|sheet| sheet.run.lane() == lane).collect();
+            let lane = by_change(self.0.iter().filter(|sheet| sheet.run.lane() == lane).collect());
             if let Some(traced) = self.breakage(breakage.test, &lane) {
                 *breakage = traced;
             }
@@ -125,6 +137,7 @@ impl Timeline {
                 sheet.run.platform == run.platform && !sheet.run.shares_source_with(run)
             })
             .partition(|sheet| sheet.run.branch == run.branch);
+        let (same_branch, elsewhere) = (by_change(same_branch), by_change(elsewhere));
         let reputation = |&test: &TestKey| {
             let is_known_here = same_branch.iter().any(|sheet| sheet.showing(test).is_some());
             let before = self.breakage(test, if is_known_here { &same_branch } else { &elsewhere });
@@ -182,6 +195,21 @@ impl Timeline {
         breakage.last_good = good.map(|(sheet, _)| sheet);
         Some(breakage)
     }
+}
+
+/// Puts CI's rerun of an old commit beside that commit's first run. A revert is a new commit, and
+/// a user who goes back to an old one has really gone back.
+fn by_change(newest_first: Vec<&Sheet>) -> Vec<&Sheet> {
+    let mut first_seen = HashMap::new();
+    let mut placed = Vec::new();
+    for (place, sheet) in newest_first.into_iter().rev().enumerate() {
+        let run = &sheet.run;
+        let commit = run.commit.as_ref().filter(|_| run.ingested && !run.uncommitted);
+        let first = commit.map_or(place, |commit| *first_seen.entry(commit).or_insert(place));
+        placed.push((Reverse((first, place)), sheet));
+    }
+    placed.sort_by_key(|(place, _)| *place);
+    placed.into_iter().map(|(_, sheet)| sheet).collect()
 }
 
 impl Breakage<'_> {

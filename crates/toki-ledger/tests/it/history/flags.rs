@@ -9,6 +9,9 @@ on_both!(
     a_failure_that_anything_else_explains_is_no_flake,
     a_retry_proves_a_flake_and_a_repeated_name_does_not,
     an_outage_proves_nothing_and_a_broken_source_hides_nothing,
+    an_outage_is_seen_across_the_reports_of_one_job,
+    a_suite_that_failed_whole_passes_by_running,
+    a_rerun_of_an_old_commit_hides_no_breakage_and_a_revert_ends_it,
     flags_follow_the_filters_and_lapse,
     a_failing_test_has_its_last_good_and_first_bad_source,
     a_branch_fails_on_its_own_and_a_fix_clears_every_configuration,
@@ -91,6 +94,38 @@ fn an_outage_proves_nothing_and_a_broken_source_hides_nothing(f: &Fixture) {
     assert_eq!(f.flaky(&everything()).len(), 31);
 }
 
+fn an_outage_is_seen_across_the_reports_of_one_job(f: &Fixture) {
+    for (job, mark) in [(on("a"), '-'), (on("a"), '+')] {
+        (0..12).for_each(|file| _ = f.report(&job, &format!("t{file}{mark}")));
+    }
+    assert_eq!(f.flaky(&everything()), NONE);
+    f.report(&on("a"), "t3-");
+    assert_eq!(f.flaky(&everything()), ["t3 1/2"]);
+}
+
+fn a_suite_that_failed_whole_passes_by_running(f: &Fixture) {
+    f.report(&on("a"), "(file)-");
+    f.report(&on("b"), "t.");
+    assert_eq!(failing(f), [(None, source("a"))]);
+    f.report(&on("c"), "t+");
+    assert_eq!(failing(f), []);
+    f.report(&on("c"), "(file)- t+");
+    assert_eq!(f.flaky(&everything()), ["(file) 1/2"]);
+}
+
+fn a_rerun_of_an_old_commit_hides_no_breakage_and_a_revert_ends_it(f: &Fixture) {
+    let at = |commit: &str, source| ReportContext {
+        commit: Some(commit.repeat(40).parse().unwrap()),
+        ..on(source)
+    };
+    for (context, cases) in [(at("1", "a"), "t+"), (at("2", "b"), "t-"), (at("1", "a"), "t+")] {
+        f.report(&context, cases);
+    }
+    assert_eq!(failing(f), [(Some(source("a")), source("b"))]);
+    f.report(&at("3", "a"), "t+");
+    assert_eq!(failing(f), []);
+}
+
 fn flags_follow_the_filters_and_lapse(f: &Fixture) {
     f.report(&on_windows("a"), "t~ broken-");
     f.report(&on("a"), "t+");
@@ -132,7 +167,7 @@ fn a_flaky_test_is_failing_only_once_chance_is_no_explanation(f: &Fixture) {
     for cases in ["t~", "t+", "t+", "t+"] {
         f.report(&on("a"), cases);
     }
-    for broken in ["b", "c", "d", "e", "f"] {
+    for broken in ["b", "c", "d"] {
         assert_eq!(failing(f), []);
         f.report(&on(broken), "t-");
     }
