@@ -144,8 +144,11 @@ pub(crate) enum Command {
     Coordinator(Box<CoordinatorOptions>),
     /// Run commands for a coordinator
     Worker(Box<WorkerOptions>),
-    /// List the connected workers
-    Workers,
+    /// List the connected workers, or drain or resume one
+    Workers {
+        #[command(subcommand)]
+        change: Option<crate::commands::Service>,
+    },
     /// Install and measure the tools of this machine's workers
     #[command(subcommand)]
     Toolchain(Toolchain),

@@ -34,6 +34,9 @@ pub(crate) struct CoordinatorOptions {
     /// The most requests that may be queued
     #[arg(long, default_value_t = 100_000, value_name = "N")]
     pub(crate) max_queued: u64,
+    /// The most requests that one name may have queued
+    #[arg(long, default_value_t = 10_000, value_name = "N")]
+    pub(crate) max_queued_per_subject: u64,
     /// The largest request body
     #[arg(long, default_value = "1MiB", value_name = "SIZE")]
     pub(crate) max_body: Size,

@@ -123,10 +123,12 @@ impl Context {
     }
 }
 
-fn worker_row(WorkerStatus { name, state, request, profile }: &WorkerStatus) -> [String; 6] {
+fn worker_row(WorkerStatus { name, state, request, profile, .. }: &WorkerStatus) -> [String; 6] {
     let state = match (state, request) {
         (WorkerState::Reconnecting, _) => "reconnecting".to_owned(),
         (WorkerState::Unknown, _) => "unknown".to_owned(),
+        (WorkerState::Drained, _) => "drained".to_owned(),
+        (WorkerState::Draining, Some(request)) => format!("draining, busy with {request}"),
         (_, Some(request)) => format!("busy with {request}"),
         (_, None) if profile.drained => "drained".to_owned(),
         (_, None) => "idle".to_owned(),

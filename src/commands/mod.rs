@@ -1,6 +1,7 @@
 //! What each command does.
 
 mod artifacts;
+mod drains;
 mod fleet;
 mod ingest;
 mod outbox;
@@ -13,6 +14,7 @@ mod upkeep;
 use toki_model::{Problem, Result};
 use tokio::runtime::Builder;
 
+pub(crate) use self::drains::Service;
 use crate::{
     cli::{Cli, Command},
     connection::{Connection, Route},
@@ -78,7 +80,8 @@ impl Context {
             Command::Apply(request) => self.apply(&request).await,
             Command::Source { commit, files } => self.source(commit.as_deref(), files),
             Command::Outbox(command) => self.outbox(command).await,
-            Command::Workers => self.workers().await,
+            Command::Workers { change: None } => self.workers().await,
+            Command::Workers { change: Some(change) } => self.change_service(change).await,
             Command::Invite { role, name, expires } => self.invite(role, name, expires).await,
             Command::Token { role, name } => self.token(role, name).await,
             Command::Revoke { name } => self.revoke(&name).await,

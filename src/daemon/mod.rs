@@ -108,6 +108,7 @@ fn coordinator_settings(
         policy: Policy {
             client_patience: options.client_timeout.0,
             max_queued: options.max_queued,
+            max_queued_per_subject: options.max_queued_per_subject,
             default_platform: options.default_platform,
             history_retention: options.keep_history.0,
             ..Policy::with_lease(options.lease.0)

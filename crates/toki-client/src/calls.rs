@@ -74,6 +74,15 @@ impl Client {
         self.json(self.call(Method::GET, &["workers"])?).await
     }
 
+    /// Has the workers of this name take no more work, until they are resumed.
+    pub async fn drain(&self, name: &Subject) -> Result<()> {
+        self.json(self.call(Method::POST, &["workers", name.as_str(), "drain"])?).await
+    }
+
+    pub async fn resume(&self, name: &Subject) -> Result<()> {
+        self.json(self.call(Method::POST, &["workers", name.as_str(), "resume"])?).await
+    }
+
     pub async fn caller(&self) -> Result<Caller> {
         self.json(self.call(Method::GET, &["credential"])?).await
     }

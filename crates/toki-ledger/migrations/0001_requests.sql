@@ -36,6 +36,12 @@ CREATE TABLE sessions (
     deadline BIGINT NOT NULL
 );
 
+-- The machines that take no work until they are resumed. A row outlives their sessions.
+CREATE TABLE drains (
+    subject TEXT PRIMARY KEY,
+    since   BIGINT NOT NULL
+);
+
 CREATE TABLE packs (
     seq      BIGSERIAL PRIMARY KEY,
     project  TEXT NOT NULL,

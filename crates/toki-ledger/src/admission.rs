@@ -71,7 +71,7 @@ impl Ledger {
         needs: Needs,
     ) -> Result<RequestId> {
         let Filed { subject, origin, chain, submitted_at, request } = filed;
-        self.check_room(tx)?;
+        self.check_room(tx, subject)?;
         let id = RequestId::from_bits(tx.random());
         let inserted = tx.first::<()>(
             "INSERT INTO requests (id, subject, idempotency, digest, checkout, origin, chain, submitted_at,
@@ -122,7 +122,16 @@ impl Ledger {
         }
     }
 
-    fn check_room(&self, tx: &mut Transaction<'_>) -> Result<()> {
+    fn check_room(&self, tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
+        let own = "SELECT count(*) FROM requests WHERE state = 'queued' AND subject = $1";
+        let own: u64 = tx.one(own, &[subject])?;
+        if own >= self.policy.max_queued_per_subject {
+            return Err(Problem::new(
+                Code::QueueFull,
+                format!("{subject} has {own} requests queued, which is the limit for one name"),
+                "wait for some or cancel them, or raise `toki coordinator --max-queued-per-subject`",
+            ));
+        }
         let queued: u64 = tx.one("SELECT count(*) FROM requests WHERE state = 'queued'", &[])?;
         if queued < self.policy.max_queued {
             return Ok(());

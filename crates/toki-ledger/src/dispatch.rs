@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 
 use toki_model::{
-    AttemptId, AttemptState, Digest, Fence, LeaseId, Needs, Problem, Profile, RequestId, Result,
-    Terms, Warm, warmth,
+    AttemptId, AttemptState, Digest, Fence, LeaseId, Nearness, Needs, Problem, Profile, RequestId,
+    Result, Terms, Warm,
 };
 use toki_wire::Assignment;
 
 use crate::{
     Ledger, Session,
     admission::Filed,
-    record, sessions,
+    drains, record, sessions,
     sql::{Json, Transaction},
 };
 
@@ -96,15 +96,19 @@ fn next_pair<'a>(
     if idle.is_empty() {
         return Ok(None);
     }
+    tx.lock_dispatch()?;
+    let drained = drains::all(tx)?;
     for (id, needs) in queue_heads(tx)? {
         let mut fitting: Vec<_> =
             idle.iter().filter(|idle| needs.fits(&idle.session.worker, idle.profile)).collect();
+        fitting.retain(|idle| !drained.contains(&idle.session.worker.subject()));
         if fitting.is_empty() {
             continue;
         }
         let filed = Filed::load(tx, &id)?;
-        let (project, source) = (&filed.request.project, filed.request.source.identity());
-        fitting.sort_by_key(|idle| Reverse(warmth(idle.warm, project, source)));
+        if let Some(sought) = Warm::sought_by(&filed.request, filed.origin.checkout) {
+            fitting.sort_by_key(|idle| Reverse(Nearness::of(idle.warm, &sought)));
+        }
         for &chosen @ Idle { session, .. } in fitting {
             if sessions::lock(tx, session)? && record::leased_to(tx, &session.worker)?.is_none() {
                 return Ok(Some((id, filed, chosen)));

@@ -10,6 +10,7 @@ mod admission;
 mod attempts;
 mod credentials;
 mod dispatch;
+mod drains;
 mod history;
 mod logs;
 mod orders;
@@ -52,6 +53,7 @@ pub struct Policy {
     /// How long a follower waits for a lost attempt's worker to come back and confirm.
     pub follower_patience: Duration,
     pub max_queued: u64,
+    pub max_queued_per_subject: u64,
     /// The platform of requests that name neither one nor a worker.
     pub default_platform: Option<Platform>,
     /// How long test results are kept.
@@ -66,6 +68,7 @@ impl Policy {
             client_patience: Duration::from_secs(60),
             follower_patience: (lease * 2).max(Duration::from_secs(10)),
             max_queued: 100_000,
+            max_queued_per_subject: 10_000,
             default_platform: None,
             history_retention: Duration::from_secs(90 * 24 * 60 * 60),
         }

@@ -3,13 +3,12 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use toki_model::{
-    Code, Digest, Problem, ProcessId, Profile, RequestId, Result, Secret, Subject, Timestamp,
-    WorkerName,
+    Code, Digest, Problem, ProcessId, Profile, Result, Secret, Subject, Timestamp, WorkerName,
 };
 use toki_wire::{Hello, WorkerState, WorkerStatus};
 
 use crate::{
-    Ledger, credentials, record,
+    Ledger, credentials, drains, record,
     sql::{Json, Transaction},
     sweep,
 };
@@ -97,20 +96,24 @@ impl Ledger {
     }
 
     pub fn workers(&self) -> Result<Vec<WorkerStatus>> {
-        let rows: Vec<(WorkerName, Presence, Option<RequestId>, Json<Profile>)> = self.read(|tx| {
+        let rows = self.read(|tx| {
             tx.all(
-                "SELECT worker, presence, id, profile FROM sessions LEFT JOIN requests ON lease_worker = worker
+                "SELECT worker, presence, id, since, profile FROM sessions
+                 LEFT JOIN requests ON lease_worker = worker
+                 LEFT JOIN drains ON drains.subject = sessions.subject
                  WHERE presence <> 'gone' ORDER BY worker",
                 &[],
             )
         })?;
-        let status = |(name, presence, request, Json(profile))| {
-            let state = match (presence, &request) {
-                (Presence::Attached, None) => WorkerState::Idle,
-                (Presence::Attached, Some(_)) => WorkerState::Busy,
-                (Presence::Reconnecting | Presence::Gone, _) => WorkerState::Reconnecting,
+        let status = |(name, presence, request, drained_at, Json(profile))| {
+            let state = match (presence, &request, drained_at) {
+                (Presence::Attached, None, None) => WorkerState::Idle,
+                (Presence::Attached, Some(_), None) => WorkerState::Busy,
+                (Presence::Attached, None, Some(_)) => WorkerState::Drained,
+                (Presence::Attached, Some(_), Some(_)) => WorkerState::Draining,
+                (Presence::Reconnecting | Presence::Gone, ..) => WorkerState::Reconnecting,
             };
-            WorkerStatus { name, state, request, profile }
+            WorkerStatus { name, state, request, drained_at, warm: Vec::new(), profile }
         };
         Ok(rows.into_iter().map(status).collect())
     }
@@ -166,6 +169,7 @@ pub(crate) fn fleet(
 
 /// Leaves the rows for the sweep, which refuses what only these workers could have run.
 pub(crate) fn remove_all_of(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
+    drains::lift(tx, subject)?;
     let nobody = ProcessId::from_bits(0);
     let workers: Vec<WorkerName> = tx.all(
         "UPDATE sessions SET holder = $2, link = $2, presence = 'gone', deadline = 0

@@ -21,6 +21,7 @@ mod platform;
 mod problem;
 mod request;
 mod role;
+mod scheduling;
 mod source;
 mod standing;
 mod summary;
@@ -31,8 +32,8 @@ mod toolchain;
 pub use self::{
     action::*, artifact::*, code::*, command::*, containment::*, digest::*, encoding::*, ending::*,
     environment::*, evidence::*, history::*, id::*, lease::*, outcome::*, payload::*, placement::*,
-    platform::*, problem::*, request::*, role::*, source::*, standing::*, summary::*,
-    text::Malformed, time::*, toolchain::*,
+    platform::*, problem::*, request::*, role::*, scheduling::*, source::*, standing::*,
+    summary::*, text::Malformed, time::*, toolchain::*,
 };
 
 /// Property tests draw the same cases on every run.

@@ -1,12 +1,12 @@
-//! Which workers can take a request, and which of them should.
+//! Which workers can take a request.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capability, Code, Digest, Label, Limit, Platform, Problem, Program, Project, RepoName, Result,
-    Selector, SourceId, ToolchainAsk, ToolchainOffer, WorkerName,
+    Capability, Code, Digest, Label, Limit, Platform, Problem, Program, RepoName, Result, Selector,
+    ToolchainAsk, ToolchainOffer, WorkerName,
 };
 
 /// What a worker says of itself when it connects.
@@ -25,13 +25,6 @@ pub struct Profile {
     pub drained: bool,
     /// Its release of Toki.
     pub version: String,
-}
-
-/// A workspace that a worker keeps, by the source that it last held.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Warm {
-    pub project: Project,
-    pub source: SourceId,
 }
 
 /// What a request asks of a worker.
@@ -233,12 +226,6 @@ impl Misfit {
             Self::Limit(limit) => (Code::LimitUnsupported, format!("leave out --{limit}")),
         }
     }
-}
-
-/// How much of a build a worker with these workspaces is spared: higher is better.
-pub fn warmth(workspaces: &[Warm], project: &Project, source: Option<SourceId>) -> u8 {
-    let of_project = workspaces.iter().filter(|warm| warm.project == *project);
-    of_project.map(|warm| if Some(warm.source) == source { 2 } else { 1 }).max().unwrap_or(0)
 }
 
 #[cfg(test)]

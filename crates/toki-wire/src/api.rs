@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use toki_model::{
     AttemptId, Branch, Digest, EntryId, GitSource, IdempotencyKey, Identity, Problem, Profile,
-    Request, RequestId, RequestState, Role, Schema, Secret, Subject, Terminal, Timestamp,
+    Request, RequestId, RequestState, Role, Schema, Secret, Subject, Terminal, Timestamp, Warm,
     WorkerName,
 };
 
@@ -121,6 +121,11 @@ pub struct WorkerStatus {
     pub state: WorkerState,
     /// The request whose lease it holds.
     pub request: Option<RequestId>,
+    /// When an administrator drained it, unless it has been resumed.
+    pub drained_at: Option<Timestamp>,
+    /// The workspaces of its machine.
+    #[serde(default)]
+    pub warm: Vec<Warm>,
     #[serde(flatten)]
     pub profile: Profile,
 }
@@ -130,6 +135,10 @@ pub struct WorkerStatus {
 pub enum WorkerState {
     Idle,
     Busy,
+    /// Busy with the last request that it takes until it is resumed.
+    Draining,
+    /// Idle, and taking no work until it is resumed.
+    Drained,
     /// Its connection has just closed.
     Reconnecting,
     /// A state from a newer Toki.

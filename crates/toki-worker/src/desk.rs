@@ -212,7 +212,7 @@ async fn rest(site: Arc<Site>, attempts: PathBuf, inputs: mpsc::UnboundedSender<
         });
         if let Ok(Some(warm)) = tidied.await {
             let warm =
-                warm.into_iter().map(|(project, source)| toki_model::Warm { project, source });
+                warm.into_iter().map(|(project, source)| toki_model::Warm::new(project, source));
             _ = inputs.send(Input::Rested(warm.collect()));
             return;
         }

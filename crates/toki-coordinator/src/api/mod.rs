@@ -1,6 +1,7 @@
 //! The HTTP API, and the state that its routes share.
 
 mod blobs;
+mod drains;
 mod extract;
 mod failure;
 mod fleet;

@@ -11,7 +11,7 @@ use axum::{
 };
 use toki_model::{Code, Problem, Role};
 
-use super::{App, Failure, blobs, extract, fleet, history, outbox, requests, session};
+use super::{App, Failure, blobs, drains, extract, fleet, history, outbox, requests, session};
 
 const ANYONE: Access = Access::Anyone;
 const MEMBERS: Access = Access::Roles(Role::ALL);
@@ -54,6 +54,8 @@ pub fn routes() -> Vec<Route> {
 
         row(GET, "/v1/session", WORKERS, session::connect),
         row(GET, "/v1/workers", CLIENTS, fleet::workers),
+        row(POST, "/v1/workers/{name}/drain", ADMINS, drains::drain),
+        row(POST, "/v1/workers/{name}/resume", ADMINS, drains::resume),
 
         // The invite in its body is this route's credential.
         row(POST, "/v1/join", ANYONE, fleet::join),

@@ -92,6 +92,11 @@ impl Hub {
         Ok(successor)
     }
 
+    pub fn resume(&self, subject: &Subject) -> Result<()> {
+        self.ledger.resume(subject)?;
+        self.dispatch(&mut self.roster.lock())
+    }
+
     pub fn revoke(&self, subject: &Subject) -> Result<()> {
         self.ledger.revoke(subject)?;
         let why = Problem::new(

@@ -124,6 +124,8 @@ pub(crate) trait Dialect {
     fn query(&mut self, sql: &'static str, parameters: &[Value]) -> Result<Vec<Row>>;
     /// Runs statements that change the schema, with every other such transaction locked out.
     fn define(&mut self, script: &str) -> Result<()>;
+    /// Waits until no other transaction has called this.
+    fn lock_dispatch(&mut self) -> Result<()>;
     fn clock(&mut self) -> Result<Timestamp>;
     fn commit(self: Box<Self>) -> Result<()>;
 }
@@ -178,6 +180,11 @@ impl<'a> Transaction<'a> {
 
     pub(crate) fn run(&mut self, sql: &'static str, parameters: Parameters<'_>) -> Result<()> {
         self.all::<()>(sql, parameters).map(drop)
+    }
+
+    /// Keeps every other coordinator from dispatching until this ends. It comes before all locks.
+    pub(crate) fn lock_dispatch(&mut self) -> Result<()> {
+        self.dialect.lock_dispatch()
     }
 
     /// The ledger's time. Read it after taking the locks: a writer may have waited long for them.

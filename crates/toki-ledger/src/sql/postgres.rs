@@ -32,6 +32,7 @@ const CLOCK: &str = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000):
 
 /// The key is "toki" in ASCII.
 const LOCK_SCHEMA: &str = "SELECT pg_advisory_xact_lock(1953459049)";
+const LOCK_DISPATCH: &str = "SELECT pg_advisory_xact_lock(1953459049, 1)";
 
 pub(super) struct Postgres {
     pool: Pool,
@@ -151,6 +152,10 @@ impl Dialect for Open<'_> {
         self.batch(LOCK_SCHEMA)?;
         // Ids are looked up by prefix, which needs the order of their bytes.
         self.batch(&script.replace(" TEXT", " TEXT COLLATE \"C\""))
+    }
+
+    fn lock_dispatch(&mut self) -> Result<()> {
+        self.batch(LOCK_DISPATCH)
     }
 
     fn clock(&mut self) -> Result<Timestamp> {

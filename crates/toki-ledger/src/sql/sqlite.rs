@@ -122,6 +122,10 @@ impl Dialect for Open<'_> {
         self.0.connection.execute_batch(&script).map_err(problem)
     }
 
+    fn lock_dispatch(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn clock(&mut self) -> Result<Timestamp> {
         Ok(SystemTime::now().into())
     }

@@ -42,7 +42,7 @@ fn a_full_queue_turns_away_only_new_requests(f: &Fixture) {
 
 fn the_oldest_request_goes_to_the_warmest_worker_that_is_free(f: &Fixture) {
     let (cold, warm, profile) = (f.worker("cold"), f.worker("warm"), profile());
-    let kept = [Warm { project: "shop".parse().unwrap(), source: source(0).identity() }];
+    let kept = [Warm::new("shop".parse().unwrap(), source(0).identity())];
     let idle = [
         Idle { session: &cold, profile: &profile, warm: &[] },
         Idle { session: &warm, profile: &profile, warm: &kept },

@@ -1,0 +1,22 @@
+//! The routes that take a machine out of service, and put it back.
+
+use axum::Json;
+use toki_model::Subject;
+use tokio::task::block_in_place;
+
+use super::{
+    Answer, State,
+    extract::{Caller, Path},
+};
+
+pub(super) async fn drain(app: State, caller: Caller, Path(name): Path<Subject>) -> Answer<()> {
+    block_in_place(|| app.hub.ledger().drain(&name))?;
+    tracing::info!(subject = %name, by = %caller.identity.subject, "drained");
+    Ok(Json(()))
+}
+
+pub(super) async fn resume(app: State, caller: Caller, Path(name): Path<Subject>) -> Answer<()> {
+    block_in_place(|| app.hub.resume(&name))?;
+    tracing::info!(subject = %name, by = %caller.identity.subject, "resumed");
+    Ok(Json(()))
+}

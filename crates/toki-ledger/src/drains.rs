@@ -1,0 +1,43 @@
+//! Machines that an administrator has told to take no more work.
+
+use toki_model::{Code, Problem, Result, Role, Subject};
+
+use crate::{Ledger, sql::Transaction};
+
+impl Ledger {
+    /// Once this has committed, no coordinator leases anything more to the subject's workers.
+    /// What they are running goes on, and what only they can take waits.
+    pub fn drain(&self, subject: &Subject) -> Result<()> {
+        self.write(|tx| {
+            tx.lock_dispatch()?;
+            check_is_worker(tx, subject)?;
+            let now = tx.now()?;
+            let sql = "INSERT INTO drains (subject, since) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+            tx.run(sql, &[subject, &now])
+        })
+    }
+
+    pub fn resume(&self, subject: &Subject) -> Result<()> {
+        self.write(|tx| {
+            check_is_worker(tx, subject)?;
+            lift(tx, subject)
+        })
+    }
+}
+
+pub(crate) fn all(tx: &mut Transaction<'_>) -> Result<Vec<Subject>> {
+    tx.all("SELECT subject FROM drains", &[])
+}
+
+pub(crate) fn lift(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
+    tx.run("DELETE FROM drains WHERE subject = $1", &[subject])
+}
+
+/// It need not be connected.
+fn check_is_worker(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
+    let sql = "SELECT 1 FROM credentials WHERE subject = $1 AND role = $2 AND revoked_at IS NULL";
+    tx.first(sql, &[subject, &Role::Worker])?.ok_or_else(|| {
+        let message = format!("no worker named {subject} has joined");
+        Problem::new(Code::NotFound, message, "see `toki workers`")
+    })
+}
