@@ -3,6 +3,7 @@
 mod daemons;
 mod history;
 mod run;
+mod storage;
 mod values;
 
 use std::{env, path::PathBuf};

@@ -1,6 +1,6 @@
 //! The options of the coordinator and the worker.
 
-use std::{num::NonZeroU16, path::PathBuf};
+use std::num::NonZeroU16;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use toki_model::{Capability, Label, Platform, RepoName};
@@ -19,9 +19,8 @@ pub(crate) struct CoordinatorOptions {
     /// A SQLite file or a postgres:// address [default: TOKI_DATABASE, or SQLite in the home]
     #[arg(long, value_name = "DATABASE")]
     pub(crate) database: Option<String>,
-    /// The folder of sources and logs, which coordinators on one database share [default: in the home]
-    #[arg(long, value_name = "DIR")]
-    pub(crate) blobs: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) blobs: super::storage::BlobOptions,
     /// How long a lease lasts without renewal
     #[arg(long, default_value = "30s", value_name = "D")]
     pub(crate) lease: Span,

@@ -104,7 +104,7 @@ fn coordinator_settings(
         database: options
             .database
             .map_or_else(|| Ok(Location::Sqlite(folder.database())), |text| text.parse())?,
-        blobs: options.blobs.unwrap_or_else(|| folder.blobs()),
+        blobs: options.blobs.location(folder)?,
         policy: Policy {
             client_patience: options.client_timeout.0,
             max_queued: options.max_queued,

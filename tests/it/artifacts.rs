@@ -116,7 +116,10 @@ fn a_download_that_is_cut_short_fails_and_leaves_no_file() {
     let digest = toki.json("--artifact src/lib.rs cargo -vV")["fetched"][0]["digest"].take();
     let blobs = files_in(toki.path.join("local/blobs"));
     fs::write(
-        blobs.iter().find(|blob| blob.ends_with(digest.as_str().unwrap())).unwrap(),
+        blobs
+            .iter()
+            .find(|blob| blob.to_str().unwrap().contains(digest.as_str().unwrap()))
+            .unwrap(),
         "// worth",
     )
     .unwrap();

@@ -118,7 +118,9 @@ fn a_worker_reads_a_commit_from_its_operators_repository() {
 fn a_source_that_the_coordinator_lost_is_sent_again() {
     let lab = Lab::new();
     let fleet = lab.fleet("");
-    let toki = fleet.admin.within(lab.library(""));
+    let repo = lab.library("");
+    repo.write("too-large-for-the-ledger", crate::fixture::noise(100_000));
+    let toki = fleet.admin.within(repo);
     toki.refuses("cargo -vV", "no_matching_worker");
     for folder in fs::read_dir(fleet.admin.path.join("coordinator/blobs/v1")).unwrap() {
         fs::remove_dir_all(folder.unwrap().path()).unwrap();

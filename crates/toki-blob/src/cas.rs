@@ -77,12 +77,7 @@ impl Cas {
 
     /// Streams a blob into `sink`, and then judges it. The caller holds the lock.
     fn read(&self, digest: &Digest, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let blob = self.blobs.open_blob(digest).map_err(|problem| match problem.code {
-            Code::NotFound => {
-                Problem { hint: "it was evicted; run the command again".to_owned(), ..problem }
-            }
-            _ => problem,
-        })?;
+        let blob = self.blobs.open_blob(digest)?;
         let mut hasher = blake3::Hasher::new();
         pour(blob, &self.blobs.path(digest), |bytes| {
             hasher.update(bytes);

@@ -1,6 +1,10 @@
 //! Writes that survive a crash whole or not at all.
 
-use std::{fs, io::Write, path::Path};
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
 
 use tempfile::NamedTempFile;
 use toki_model::{IoContext, Result};
@@ -26,6 +30,14 @@ pub(crate) fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
     file.as_file().sync_all().at("write", path)?;
     file.persist(path).map_err(|failure| failure.error).at("write", path)?;
     path.parent().map_or(Ok(()), sync_folder)
+}
+
+/// A file that is gone already is no failure.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.at("remove", path),
+    }
 }
 
 /// Makes the folder's list of names durable. Windows does that by itself.

@@ -1,5 +1,7 @@
 //! A folder of blobs, each named by its digest. Several processes may share it.
 
+mod objects;
+
 use std::{
     fs::{self, File},
     io::{self, Write},
@@ -39,21 +41,9 @@ impl Blobs {
         Ok(blobs)
     }
 
-    pub fn contains(&self, digest: &Digest) -> bool {
-        self.path(digest).is_file()
-    }
-
-    /// Stores these bytes durably.
-    pub fn put(&self, bytes: &[u8]) -> Result<Digest> {
-        let digest = Digest::of(bytes);
-        let mut incoming = self.receive()?;
-        incoming.write(bytes)?;
-        incoming.finish(&digest).map(|()| digest)
-    }
-
     /// Starts a blob that arrives in pieces. Dropping it leaves nothing behind.
     pub fn receive(&self) -> Result<Incoming> {
-        let file = NamedTempFile::new_in(&self.incoming).at("write in", &self.incoming)?;
+        let file = self.scratch_file()?;
         Ok(Incoming { blobs: self.clone(), file, hasher: blake3::Hasher::new() })
     }
 
@@ -64,21 +54,22 @@ impl Blobs {
             io::ErrorKind::NotFound => Problem::new(
                 Code::NotFound,
                 format!("there is no blob {digest}"),
-                "coordinators that share a database must share their blob folder too",
+                "it was evicted; run the command again",
             ),
             _ => Problem::io("read", &path, &error),
         })
     }
 
-    /// Reads a blob whole, and checks it.
-    pub fn read(&self, digest: &Digest) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        io::copy(&mut self.open_blob(digest)?, &mut bytes).at("read", self.path(digest))?;
-        if Digest::of(&bytes) != *digest {
-            let message = format!("{} is damaged", self.path(digest).display());
-            return Err(Problem::new(Code::StateCorrupt, message, "check the coordinator's disk"));
+    fn scratch_file(&self) -> Result<NamedTempFile> {
+        NamedTempFile::new_in(&self.incoming).at("write in", &self.incoming)
+    }
+
+    fn keep(&self, file: NamedTempFile, path: &Path) -> Result<()> {
+        if let Some(folder) = path.parent().filter(|folder| !folder.is_dir()) {
+            create_private_folder(folder)?;
+            sync_folder(&self.stored)?;
         }
-        Ok(bytes)
+        persist(file, path)
     }
 
     /// The folder that holds every blob, one level down.
@@ -117,12 +108,7 @@ impl Incoming {
             let message = format!("the bytes sent as {expected} have the digest {found}");
             return Err(Problem::new(Code::InvalidRequest, message, "send them again"));
         }
-        let path = self.blobs.path(expected);
-        if let Some(folder) = path.parent().filter(|folder| !folder.is_dir()) {
-            create_private_folder(folder)?;
-            sync_folder(&self.blobs.stored)?;
-        }
-        persist(self.file, &path)
+        self.blobs.keep(self.file, &self.blobs.path(expected))
     }
 }
 
@@ -137,18 +123,7 @@ mod tests {
         let mut incoming = blobs.receive().unwrap();
         incoming.write(b"one").unwrap();
         assert_eq!(incoming.finish(&Digest::of(b"two")).unwrap_err().code, Code::InvalidRequest);
-        assert!(!blobs.contains(&Digest::of(b"one")) && !blobs.contains(&Digest::of(b"two")));
+        assert_eq!(fs::read_dir(&blobs.stored).unwrap().count(), 0);
         assert_eq!(fs::read_dir(&blobs.incoming).unwrap().count(), 0);
-    }
-
-    #[test]
-    fn a_damaged_blob_is_noticed_and_healed_by_storing_it_again() {
-        let folder = tempfile::tempdir().unwrap();
-        let blobs = Blobs::open(folder.path()).unwrap();
-        let digest = blobs.put(b"whole").unwrap();
-        fs::write(blobs.path(&digest), b"whale").unwrap();
-        assert_eq!(blobs.read(&digest).unwrap_err().code, Code::StateCorrupt);
-        blobs.put(b"whole").unwrap();
-        assert_eq!(blobs.read(&digest).unwrap(), b"whole");
     }
 }

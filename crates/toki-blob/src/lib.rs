@@ -5,10 +5,12 @@ mod cas;
 mod durable;
 mod folder;
 mod lock;
+mod objects;
 
 pub use self::{
     cas::{Cas, Manifest, Output, Report},
     durable::{create_private_folder, replace, sync_folder},
     folder::{Blobs, Incoming},
     lock::StateLock,
+    objects::{Draft, Listed, ObjectName, Objects},
 };

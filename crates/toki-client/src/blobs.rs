@@ -74,7 +74,11 @@ impl Client {
         file.flush().await.at("write", path)?;
         if Digest::from(hasher.finalize()) != *digest {
             let message = format!("the coordinator's copy of blob {digest} is damaged");
-            return Err(Problem::new(Code::StateCorrupt, message, "check the coordinator's disk"));
+            return Err(Problem::new(
+                Code::StateCorrupt,
+                message,
+                "check the coordinator's disk or bucket",
+            ));
         }
         Ok(())
     }

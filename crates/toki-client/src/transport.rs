@@ -23,7 +23,10 @@ pub struct Client {
 
 /// Whether the same call may succeed later. It may also have succeeded already.
 pub fn is_transient(problem: &Problem) -> bool {
-    matches!(problem.code, Code::CoordinatorUnreachable | Code::LedgerUnavailable)
+    matches!(
+        problem.code,
+        Code::CoordinatorUnreachable | Code::LedgerUnavailable | Code::BlobsUnavailable
+    )
 }
 
 impl Client {

@@ -8,9 +8,11 @@ mod api;
 mod authority;
 mod hub;
 mod server;
+mod store;
 
 pub use self::{
     api::{Access, Route, routes},
     hub::{Hub, Link},
     server::{Coordinator, Settings},
+    store::{BlobLocation, Bucket},
 };

@@ -2,7 +2,6 @@
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -13,7 +12,6 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use parking_lot::Mutex;
-use toki_blob::Blobs;
 use toki_ledger::{Ledger, Location, Policy, RealWorld};
 use toki_model::{Code, Identity, Problem, Result, Secret};
 use toki_wire::{Address, Endpoint};
@@ -40,7 +38,7 @@ pub struct Settings {
     /// The address that invites carry; by default this machine's.
     pub advertise: Option<Address>,
     pub database: Location,
-    pub blobs: PathBuf,
+    pub blobs: crate::BlobLocation,
     pub policy: Policy,
     pub max_body: usize,
     pub max_blob: u64,
@@ -65,7 +63,7 @@ impl Coordinator {
             let ledger =
                 Ledger::open(&settings.database, settings.policy.clone(), Arc::new(RealWorld))?;
             let authority = Authority::of(&ledger)?;
-            let hub = Hub::new(ledger, Blobs::open(&settings.blobs)?);
+            let hub = Hub::new(ledger, settings.blobs.open()?);
             hub.sweep().map(|()| (Arc::new(hub), authority))
         })?;
         let bound = TcpListener::bind(settings.listen.to_string()).await;

@@ -8,6 +8,7 @@
 
 mod admission;
 mod attempts;
+mod blobs;
 mod credentials;
 mod dispatch;
 mod drains;
@@ -35,6 +36,7 @@ use self::sql::{Access, Database, Transaction};
 pub use self::{
     admission::Admission,
     attempts::Fenced,
+    blobs::Whereabouts,
     dispatch::{Dispatch, Idle},
     history::Intake,
     logs::{Segment, SegmentBytes},

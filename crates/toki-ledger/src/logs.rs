@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use toki_model::{AttemptId, Digest, Result};
+use toki_model::{AttemptId, Code, Digest, Problem, Result};
 
 use crate::{
-    Ledger,
+    Ledger, blobs,
     sql::{FromRow, Row, Transaction},
 };
 
@@ -63,7 +63,11 @@ pub(crate) fn append(
     let Range { start, end } = segment.offsets;
     let (digest, bytes) = match &segment.bytes {
         SegmentBytes::Inline(bytes) => (None, Some(bytes)),
-        SegmentBytes::Blob(digest) => (Some(digest), None),
+        SegmentBytes::Blob(digest) if blobs::claim(tx, digest)? => (Some(digest), None),
+        SegmentBytes::Blob(digest) => {
+            let message = format!("the blob {digest} was collected before a log referred to it");
+            return Err(Problem::new(Code::BlobsUnavailable, message, "the worker sends it again"));
+        }
     };
     tx.run(
         "INSERT INTO log_segments (attempt, start_offset, end_offset, digest, bytes) VALUES ($1, $2, $3, $4, $5)",

@@ -2,13 +2,20 @@
 //!
 //! Packs belong to a project, so that one project's uploads can never stand in for another's.
 
-use toki_model::{Digest, GitSource, Project, Result};
-use toki_wire::PackOffer;
+use std::time::Duration;
 
-use crate::sql::{Json, Transaction};
+use toki_model::{Code, Digest, GitSource, Problem, Project, Result, Timestamp};
+use toki_wire::{Base64, PackOffer};
+
+use crate::{
+    blobs,
+    sql::{Json, Transaction},
+};
 
 /// The longest chain that a new worker has to fetch.
 const MAX_DEPTH: usize = 32;
+/// How exactly a source's last use is recorded. Most admissions thus write nothing here.
+const USE_PRECISION: Duration = Duration::from_secs(60);
 
 pub(crate) struct Wanted<'a> {
     pub(crate) project: &'a Project,
@@ -26,21 +33,25 @@ impl Wanted<'_> {
         offer: Option<&PackOffer>,
     ) -> Result<Option<Vec<Digest>>> {
         let objects = self.source.objects_key();
-        if let Some((Json(chain), _)) = self.stored(tx, &objects)? {
+        if let Some((Json(chain), _)) = self.pin(tx, &objects)? {
             return Ok(Some(chain));
         }
         let Some(offer) = offer else { return Ok(None) };
         let (mut chain, root) = match &offer.base {
             None => (Vec::new(), self.source.clone()),
-            Some(base) => match self.stored(tx, base)? {
+            Some(base) => match self.pin(tx, base)? {
                 Some((Json(chain), Json(root))) if chain.len() < MAX_DEPTH => (chain, root),
                 _ => return Ok(None),
             },
         };
+        if !receive(tx, offer)? {
+            return Ok(None);
+        }
         chain.push(offer.digest);
+        let now = tx.now()?;
         tx.run(
-            "INSERT INTO packs (project, objects, source, head, checkout, chain, root)
-             VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING",
+            "INSERT INTO packs (project, objects, source, head, checkout, chain, root, used_at)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING",
             &[
                 self.project,
                 &objects,
@@ -49,6 +60,7 @@ impl Wanted<'_> {
                 &self.checkout,
                 &Json(&chain),
                 &Json(root),
+                &now,
             ],
         )?;
         Ok(Some(chain))
@@ -75,20 +87,50 @@ impl Wanted<'_> {
             })
             .unzip();
         let mut bases = Vec::new();
-        for base in near.into_iter().chain(roots) {
+        for base in near.into_iter().chain(roots.iter().cloned()) {
             if !bases.contains(&base) {
                 bases.push(base);
+            }
+        }
+        // A root may have expired before what was built on it.
+        for root in bases.clone().iter().filter(|base| roots.contains(base)) {
+            let sql = "SELECT chain FROM packs WHERE project = $1 AND objects = $2";
+            let chain: Option<Json<Vec<Digest>>> =
+                tx.first(sql, &[self.project, &root.objects_key()])?;
+            if chain.is_none_or(|Json(chain)| chain.len() >= MAX_DEPTH) {
+                bases.retain(|base| base != root);
             }
         }
         Ok(bases)
     }
 
-    fn stored(&self, tx: &mut Transaction<'_>, objects: &Digest) -> Result<Option<Stored>> {
-        tx.first(
-            "SELECT chain, root FROM packs WHERE project = $1 AND objects = $2",
-            &[self.project, objects],
-        )
+    /// Retention cannot drop the row until this transaction has ended, and by then the request
+    /// that it admits holds the chain.
+    fn pin(&self, tx: &mut Transaction<'_>, objects: &Digest) -> Result<Option<Stored>> {
+        let sql = "SELECT seq, used_at, chain, root FROM packs WHERE project = $1 AND objects = $2 FOR KEY SHARE";
+        let Some((seq, used_at, stored)) =
+            tx.first::<(u64, Timestamp, Stored)>(sql, &[self.project, objects])?
+        else {
+            return Ok(None);
+        };
+        let now = tx.now()?;
+        if now.since(used_at) >= USE_PRECISION {
+            tx.run("UPDATE packs SET used_at = $2 WHERE seq = $1", &[&seq, &now])?;
+        }
+        Ok(Some(stored))
     }
+}
+
+/// False if the pack neither comes with its offer nor has been uploaded.
+fn receive(tx: &mut Transaction<'_>, PackOffer { digest, bytes, .. }: &PackOffer) -> Result<bool> {
+    if let Some(Base64(bytes)) = bytes {
+        if Digest::of(bytes) != *digest {
+            let message = format!("the pack's bytes do not have the digest {digest}");
+            return Err(Problem::new(Code::InvalidRequest, message, "send them again"));
+        }
+        blobs::record_inline(tx, digest, bytes)?;
+    }
+    blobs::claim(tx, digest)
 }
 
 /// Has the project's next request send everything again, after a worker found a pack damaged.

@@ -64,6 +64,7 @@ pub(crate) fn export_execution(
         timings_ms,
         trust: Trust::Observational,
     };
+    crate::blobs::claim_files(tx, execution, now)?;
     export(tx, id, Schema::Execution, Some(&payload.receipt), &payload)?;
     if payload.evidence.run.is_some() {
         history::enqueue(tx, id)?;

@@ -185,6 +185,20 @@ codes! {
     StateCorrupt = "state_corrupt",
     /// The database does not answer. The operation may have happened, and is safe to repeat.
     LedgerUnavailable = "ledger_unavailable",
+    /// The bucket or folder of blobs does not answer. Asking again is safe.
+    BlobsUnavailable = "blobs_unavailable",
+    /// Retention has deleted the log.
+    LogExpired = "log_expired",
+    /// Retention has deleted a file that the run kept or changed.
+    ArtifactExpired = "artifact_expired",
+    /// Retention has deleted the request's source, so it cannot be retried.
+    SourceExpired = "source_expired",
+    /// The file is not a whole backup.
+    InvalidBackup = "invalid_backup",
+    /// The ledger to restore into is in use already.
+    LedgerNotEmpty = "ledger_not_empty",
+    /// The request was unfinished in a ledger that has since been restored.
+    LedgerRestored = "ledger_restored",
     /// A fault in Toki.
     Internal = "internal",
 }

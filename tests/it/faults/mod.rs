@@ -8,6 +8,7 @@ mod payloads;
 mod postgres;
 mod proxy;
 mod retries;
+mod s3;
 mod scene;
 mod shutdown;
 mod soak;

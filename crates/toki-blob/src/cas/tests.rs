@@ -117,7 +117,10 @@ fn pruning_evicts_the_least_recently_used() {
     });
     store.checkout(&digests[0]).unwrap();
     assert_eq!(store.cas().prune(10_000), Ok(5000));
-    assert_eq!(digests.map(|digest| store.cas().blobs.contains(&digest)), [true, false, true]);
+    assert_eq!(
+        digests.map(|digest| store.cas().blobs.path(&digest).is_file()),
+        [true, false, true]
+    );
 }
 
 #[test]

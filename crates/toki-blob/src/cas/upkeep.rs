@@ -12,7 +12,7 @@ use serde::Serialize;
 use toki_model::{Code, Digest, IoContext, Result};
 
 use super::Cas;
-use crate::sync_folder;
+use crate::{durable::remove, sync_folder};
 
 /// An attempt stores its outputs first and sends them later, so nothing this new is evicted.
 pub(super) const IN_USE_FOR: Duration = Duration::from_secs(60 * 60);
@@ -120,11 +120,4 @@ fn list(folder: &Path) -> Result<Vec<(PathBuf, Metadata)>> {
     let entries = entries.at("list", folder)?.into_iter();
     // A manifest's temporary file may be gone by now.
     Ok(entries.filter_map(|entry| Some((entry.path(), entry.metadata().ok()?))).collect())
-}
-
-fn remove(path: &Path) -> Result<()> {
-    match fs::remove_file(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-        removed => removed.at("remove", path),
-    }
 }

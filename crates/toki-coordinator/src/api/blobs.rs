@@ -1,19 +1,22 @@
 //! The routes for blobs, which stream in flat memory.
 
+use std::io::{self, Read};
+
 use axum::{Json, body::Body};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use toki_model::{Code, Digest, Problem};
-use tokio::task::block_in_place;
-use tokio_util::io::ReaderStream;
+use tokio::task::{block_in_place, spawn_blocking};
 
 use super::{
     Answer, Failure, State,
     extract::{Path, invalid},
 };
 
+const PIECE: usize = 256 << 10;
+
 pub(super) async fn put(app: State, Path(digest): Path<Digest>, body: Body) -> Answer<()> {
     let limit = app.settings.max_blob;
-    let mut incoming = block_in_place(|| app.hub.blobs().receive());
+    let mut incoming = block_in_place(|| app.hub.blobs().receive(digest));
     let (mut pieces, mut size) = (body.into_data_stream(), 0);
     while let Some(piece) = pieces.next().await {
         let piece = piece.map_err(invalid)?;
@@ -28,10 +31,18 @@ pub(super) async fn put(app: State, Path(digest): Path<Digest>, body: Body) -> A
         incoming = incoming
             .and_then(|mut incoming| block_in_place(|| incoming.write(&piece)).map(|()| incoming));
     }
-    Ok(Json(block_in_place(|| incoming?.finish(&digest))?))
+    Ok(Json(block_in_place(|| app.hub.blobs().keep(incoming?))?))
 }
 
 pub(super) async fn get(app: State, Path(digest): Path<Digest>) -> Result<Body, Failure> {
-    let file = block_in_place(|| app.hub.blobs().open_blob(&digest))?;
-    Ok(Body::from_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10)))
+    let blob = block_in_place(|| app.hub.blobs().open(&digest))?;
+    // A thread for each piece, so that a slow reader holds none. A failure cuts the connection.
+    Ok(Body::from_stream(stream::try_unfold(blob, |mut blob| async {
+        spawn_blocking(|| {
+            let mut piece = Vec::with_capacity(PIECE);
+            blob.by_ref().take(PIECE as u64).read_to_end(&mut piece)?;
+            io::Result::Ok((!piece.is_empty()).then_some((piece, blob)))
+        })
+        .await?
+    })))
 }

@@ -45,7 +45,8 @@ fn status_of(code: &Code) -> StatusCode {
             StatusCode::PAYLOAD_TOO_LARGE
         }
         Code::QueueFull => StatusCode::TOO_MANY_REQUESTS,
-        Code::LedgerUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Code::ArtifactExpired | Code::LogExpired | Code::SourceExpired => StatusCode::GONE,
+        Code::BlobsUnavailable | Code::LedgerUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
         Code::Internal | Code::Io | Code::StateCorrupt | Code::InvalidConfiguration => {
             StatusCode::INTERNAL_SERVER_ERROR

@@ -7,22 +7,23 @@ mod topics;
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use toki_blob::Blobs;
+use toki_blob::Objects;
 use toki_ledger::{Admission, Dispatch, Idle, Ledger, SegmentBytes, Session};
 use toki_model::{
     AttemptId, Code, Identity, Problem, Profile, RequestId, Result, Subject, Timestamp, Warm,
     WorkerName,
 };
-use toki_wire::{PackOffer, RetryOrder, Submission, ToWorker};
+use toki_wire::{RetryOrder, Submission, ToWorker};
 use tokio::sync::mpsc::UnboundedSender;
 
 pub use self::link::Link;
 use self::topics::Topics;
 pub(crate) use self::{tail::Tail, topics::Topic};
+use crate::store::Store;
 
 pub struct Hub {
     ledger: Ledger,
-    blobs: Blobs,
+    blobs: Store,
     /// Held across each dispatch, so that a request and a worker that arrive together always meet.
     roster: Mutex<Roster>,
     changes: Arc<Topics<RequestId, ()>>,
@@ -43,7 +44,8 @@ struct Member {
 }
 
 impl Hub {
-    pub fn new(ledger: Ledger, blobs: Blobs) -> Self {
+    pub fn new(ledger: Ledger, objects: impl Into<Arc<dyn Objects>>) -> Self {
+        let blobs = Store::new(&ledger, objects.into());
         let changes = Arc::new(Topics::default());
         let listener = Arc::clone(&changes);
         ledger.on_change(move |id| listener.announce(id));
@@ -61,15 +63,12 @@ impl Hub {
         &self.ledger
     }
 
-    pub(crate) fn blobs(&self) -> &Blobs {
+    pub(crate) fn blobs(&self) -> &Store {
         &self.blobs
     }
 
     pub fn submit(&self, subject: &Subject, submission: &Submission) -> Result<Admission> {
         submission.request.admit()?;
-        if let Some(offer) = &submission.pack {
-            self.keep(offer)?;
-        }
         let mut roster = self.roster.lock();
         match self.ledger.admit(subject, submission, &roster.idle())? {
             Admission::Accepted(id, dispatch) => {
@@ -142,18 +141,6 @@ impl Hub {
         };
         bytes.drain(..(offset - segment.offsets.start) as usize);
         Ok(bytes)
-    }
-
-    /// Makes sure that the pack is durable before the ledger hears of it.
-    fn keep(&self, PackOffer { digest, bytes, .. }: &PackOffer) -> Result<()> {
-        if let Some(bytes) = bytes {
-            self.blobs.put(&bytes.0)?;
-        }
-        if self.blobs.contains(digest) {
-            return Ok(());
-        }
-        let message = format!("the pack {digest} has not been sent");
-        Err(Problem::new(Code::InvalidRequest, message, "upload it to /v1/blobs first"))
     }
 
     fn stop_cancelled(&self) -> Result<()> {

@@ -72,6 +72,7 @@ columns!(
         IdempotencyKey,
         LeaseId,
         ObjectId,
+        toki_blob::ObjectName,
         Platform,
         Presence,
         ProcessId,

@@ -7,6 +7,7 @@ use super::{Access, Database, FromRow, ToValue};
 const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_requests.sql"),
     include_str!("../../migrations/0002_history.sql"),
+    include_str!("../../migrations/0003_storage.sql"),
 ];
 
 /// Applies what is missing, all or nothing.

@@ -102,9 +102,9 @@ impl Dialect for Open<'_> {
     fn query(&mut self, sql: &'static str, parameters: &[Value]) -> Result<Vec<Row>> {
         let Link { connection, translations } = &mut *self.0;
         // A writer holds the whole database, so it has every row's lock already.
-        let sql = translations
-            .entry(sql)
-            .or_insert_with(|| sql.replace('$', "?").replace(" FOR UPDATE", ""));
+        let sql = translations.entry(sql).or_insert_with(|| {
+            sql.replace('$', "?").replace(" FOR UPDATE", "").replace(" FOR KEY SHARE", "")
+        });
         let mut statement = connection.prepare_cached(sql).map_err(problem)?;
         let width = statement.column_count();
         let rows = statement.query_map(

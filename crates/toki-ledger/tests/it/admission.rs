@@ -108,7 +108,11 @@ fn unpacked(version: u8) -> Submission {
 
 fn packed(version: u8, base: Option<u8>) -> Submission {
     let base = base.map(|base| source(base).objects_key());
-    let pack = Some(PackOffer { digest: Digest::of(&[version]), base, bytes: None });
+    let pack = Some(PackOffer {
+        digest: Digest::of(&[version]),
+        base,
+        bytes: Some(toki_wire::Base64(vec![version])),
+    });
     Submission { pack, ..unpacked(version) }
 }
 

@@ -143,6 +143,14 @@ impl Fixture {
         accepted(self.ledger.admit(&ada().subject, submission, &[]).unwrap())
     }
 
+    /// Notes a new object that holds these bytes.
+    pub(crate) fn upload(&self, bytes: &[u8]) -> Digest {
+        let (digest, serial) = (Digest::of(bytes), RealWorld.random() as u64);
+        let name = toki_blob::ObjectName { digest, owner: 1, serial };
+        self.ledger.record_object(&name, bytes.len() as u64).unwrap();
+        digest
+    }
+
     pub(crate) fn queue(&self) -> RequestId {
         self.submit(&submission(|_| ()))
     }

@@ -8,7 +8,7 @@ use std::{
 
 use toki_ledger::{Segment, SegmentBytes, Session};
 use toki_model::{
-    AttemptState, Code, Digest, Fence, LeaseId, MAX_FALSE_STARTS, Order, Outcome, Rejection,
+    AttemptState, Code, Fence, LeaseId, MAX_FALSE_STARTS, Order, Outcome, Rejection,
     RequestState::*, Timestamp,
 };
 
@@ -178,7 +178,7 @@ fn an_outcome_that_is_no_longer_wanted_is_unknown(f: &Fixture) {
 fn a_log_grows_without_gaps(f: &Fixture) {
     let worker = f.worker("big");
     let (id, fence) = f.begun(&worker);
-    let blob = Segment { offsets: 2..9, bytes: SegmentBytes::Blob(Digest::of(b"blob")) };
+    let blob = Segment { offsets: 2..9, bytes: SegmentBytes::Blob(f.upload(b"blob")) };
     let segments = [inline(0, "a\0c"), inline(4, "early"), inline(1, "\0"), blob.clone()];
     let lengths = segments.map(|new| f.ledger.observe(&worker, &fence, &new).unwrap().unwrap());
     assert_eq!(lengths, [3, 3, 3, 9]);
