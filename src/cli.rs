@@ -1,23 +1,28 @@
 //! The command line.
 
 mod daemons;
+mod examples;
 mod history;
 mod run;
+mod shim;
 mod storage;
 mod values;
 
 use std::{env, path::PathBuf};
 
-use clap::{CommandFactory, Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 use toki_model::{AttemptId, Code, EntryId, Problem, Program, RequestState, Role, Subject, status};
 
 pub(crate) use self::{
     daemons::{CoordinatorOptions, WorkerOptions},
     history::{IngestOptions, Scope, StressOptions, Tests},
     run::RunOptions,
+    shim::Shim,
     values::{Cpus, Size, Span},
 };
 use crate::console::Console;
+#[cfg(test)]
+pub(crate) use examples::examples;
 
 /// Runs `cargo test` on a worker, against exactly your source, and leaves a truthful receipt.
 #[derive(Debug, Parser)]
@@ -25,8 +30,7 @@ use crate::console::Console;
     name = "toki",
     version,
     arg_required_else_help = true,
-    override_usage = "toki [OPTIONS] cargo|rustc|node [ARGS]...\n       toki <COMMAND>",
-    after_help = "Examples:\n  toki cargo test\n  toki --json --timeout 10m cargo test -p shop\n  toki logs last"
+    override_usage = "toki [OPTIONS] cargo|rustc|node [ARGS]...\n       toki <COMMAND>"
 )]
 pub(crate) struct Cli {
     /// Print one JSON document on stdout, and nothing else
@@ -38,6 +42,8 @@ pub(crate) struct Cli {
     /// Use this machine despite a login
     #[arg(long, global = true)]
     pub(crate) local: bool,
+    #[arg(long = crate::tether::OPTION, hide = true)]
+    pub(crate) tethered: bool,
     #[command(flatten)]
     pub(crate) run: RunOptions,
     #[command(subcommand)]
@@ -46,15 +52,17 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Run a command and follow it: toki run -- cargo test
+    /// Run a command and follow it
     Run {
         #[command(flatten)]
         options: Box<RunOptions>,
+        /// cargo, rustc or node, and its arguments
         #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
         line: Vec<String>,
     },
     /// List requests, newest first
     List {
+        /// The most to list
         #[arg(long, default_value_t = 100, value_name = "N")]
         limit: u32,
         /// Only those in this state
@@ -178,13 +186,36 @@ pub(crate) enum Command {
         name: Subject,
     },
     /// End a subject's credentials, invites and connections
-    Revoke { name: Subject },
+    Revoke {
+        /// The name that its invite or token was given
+        name: Subject,
+    },
     /// Run commands on the coordinator that issued an invite
-    Login { invite: String },
+    Login {
+        /// The line that `toki invite` printed
+        invite: String,
+    },
     /// Give up the login, and run commands on this machine again
     Logout,
     /// Stop this home's background coordinator and worker
     Down,
+    /// Write a commented toki.toml, and offer a few lines for AGENTS.md
+    Init {
+        /// Add those lines to AGENTS.md
+        #[arg(long)]
+        agents: bool,
+    },
+    /// Serve Toki's tools to an agent, over MCP on stdin and stdout
+    Mcp,
+    /// Put a `cargo` on the PATH that sends builds and tests to Toki
+    #[command(subcommand)]
+    Shim(Shim),
+    /// Print a script that completes Toki's commands in a shell
+    Completions {
+        /// bash, elvish, fish, powershell or zsh
+        #[arg(hide_possible_values = true)]
+        shell: clap_complete::Shell,
+    },
     /// Print this release, and the protocols that it speaks
     Version,
     #[command(name = crate::daemon::BACKGROUND, hide = true)]
@@ -204,11 +235,13 @@ pub(crate) struct Reference {
 pub(crate) enum Outbox {
     /// List the entries that have not been acknowledged, oldest first
     Pending {
+        /// The most to list
         #[arg(long, value_name = "N")]
         limit: Option<u32>,
     },
     /// Acknowledge entries, so that they are not delivered again
     Ack {
+        /// The entries' ids
         #[arg(required = true, value_name = "ID")]
         ids: Vec<EntryId>,
     },
@@ -233,7 +266,9 @@ pub(crate) enum Cas {
 impl Cli {
     /// Ends the process if the command line is wrong or asks for help.
     pub(crate) fn read() -> Self {
-        Self::try_parse().and_then(Self::checked).unwrap_or_else(|error| {
+        let matches = examples::with_examples(Self::command(), &[]).try_get_matches();
+        let read = matches.and_then(|matches| Self::from_arg_matches(&matches));
+        read.and_then(Self::checked).unwrap_or_else(|error| {
             let is_program = |word: &std::ffi::OsString| {
                 Program::ALL.iter().any(|program| word == program.as_str())
             };

@@ -1,5 +1,7 @@
 //! `toki.toml`: a repository's defaults.
 
+mod keys;
+
 use std::{fmt::Display, fs, io, ops::Range, path::Path, str::FromStr};
 
 use toki_model::{Code, IoContext, Problem, Result, decode_text};
@@ -8,33 +10,10 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
+pub(crate) use self::keys::{KEYS, template};
 use crate::cli::{RunOptions, Size, nearest};
 
-const FILE: &str = "toki.toml";
-
-const KEYS: &[&str] = &[
-    "project",
-    "env",
-    "include",
-    "history",
-    "worker",
-    "platform",
-    "timeout",
-    "queue-timeout",
-    "cpus",
-    "memory",
-    "tasks",
-    "fresh",
-    "warm",
-    "toolchain-digest",
-    "artifact",
-    "pull",
-    "out",
-    "select",
-    "allow-no-tests",
-    "max-files",
-    "max-size",
-];
+pub(crate) const FILE: &str = "toki.toml";
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Config {
@@ -121,8 +100,10 @@ impl Config {
             "max-files" => one(value).map(|read| self.max_files = Some(read)),
             "max-size" => one(value).map(|read| self.max_size = Some(read)),
             _ => {
-                let hint =
-                    format!("the nearest known key is `{}`", nearest(name, KEYS.iter().copied()).0);
+                let hint = format!(
+                    "the nearest known key is `{}`",
+                    nearest(name, KEYS.iter().map(|key| key.name)).0
+                );
                 return Err(Fault {
                     at: key.span(),
                     message: format!("unknown key {name:?}"),
@@ -205,8 +186,17 @@ mod tests {
     }
 
     #[test]
+    fn the_template_sets_nothing_until_a_line_is_taken_up() {
+        assert_eq!(load(template()).unwrap(), Config::default());
+        for key in KEYS.iter().map(|key| key.name) {
+            let set = load(template().replace(&format!("#{key} ="), &format!("{key} =")));
+            assert_ne!(set.unwrap(), Config::default(), "{key}");
+        }
+    }
+
+    #[test]
     fn every_key_that_a_hint_can_name_is_known() {
-        for key in KEYS {
+        for key in KEYS.iter().map(|key| key.name) {
             let problem = load(format!("{key} = {{}}")).unwrap_err();
             assert!(problem.message.contains(&format!("`{key}` cannot be used")), "{problem}");
         }

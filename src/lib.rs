@@ -12,7 +12,11 @@ mod follow;
 mod home;
 mod landing;
 mod project;
+#[cfg(test)]
+mod reference;
+mod shim;
 mod signals;
+mod tether;
 mod variables;
 
 use std::{env, process::ExitCode};
@@ -30,9 +34,11 @@ pub fn main() -> ExitCode {
         return toki_contain::supervise();
     }
 
-    let cli = Cli::read();
-    let console = Console { json: cli.json, quiet: cli.quiet };
-    let status = commands::execute(cli, console).unwrap_or_else(|problem| {
+    let cli = (!shim::is_called()).then(Cli::read);
+    let console =
+        cli.as_ref().map_or(Console::default(), |cli| Console { json: cli.json, quiet: cli.quiet });
+    let ended = cli.map_or_else(shim::run, |cli| commands::execute(cli, console));
+    let status = ended.unwrap_or_else(|problem| {
         console.error(&problem);
         if problem.code == Code::Usage { status::USAGE } else { status::UNABLE }
     });

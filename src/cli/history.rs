@@ -106,6 +106,7 @@ pub(crate) struct StressOptions {
     /// How many runs to have under way [default: one for each worker of the platform]
     #[arg(long, value_name = "N")]
     pub(crate) jobs: Option<NonZeroU32>,
+    /// The test command, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub(crate) line: Vec<String>,
     #[command(flatten)]

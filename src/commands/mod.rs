@@ -1,12 +1,16 @@
 //! What each command does.
 
 mod artifacts;
+mod completions;
 mod drains;
 mod fleet;
 mod ingest;
+mod init;
+mod mcp;
 mod outbox;
 mod requests;
 mod run;
+mod shim;
 mod sources;
 mod tests;
 mod upkeep;
@@ -21,6 +25,7 @@ use crate::{
     console::Console,
     daemon,
     home::Home,
+    tether::Tether,
 };
 
 /// The status of a check that was made and failed, as `grep` and `cmp` have it.
@@ -31,6 +36,7 @@ struct Context {
     home: Home,
     console: Console,
     connection: Connection,
+    tether: Option<Tether>,
 }
 
 /// Gives the exit status.
@@ -47,7 +53,8 @@ pub(crate) fn execute(cli: Cli, console: Console) -> Result<i32> {
         if is_daemon { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     let runtime = builder.enable_all().build().map_err(Problem::internal)?;
     let connection = Connection::new(home.clone(), Route::choose(&home, cli.local), console);
-    let status = runtime.block_on(Context { home, console, connection }.dispatch(cli));
+    let tether = cli.tethered.then_some(Tether);
+    let status = runtime.block_on(Context { home, console, connection, tether }.dispatch(cli));
     // A thread may be stuck writing to a reader who has paused.
     runtime.shutdown_background();
     status
@@ -88,6 +95,10 @@ impl Context {
             Command::Login { invite } => self.login(&invite).await,
             Command::Logout => self.logout().await,
             Command::Down => self.down().await,
+            Command::Init { agents } => self.init(agents),
+            Command::Mcp => self.mcp(cli.local).await,
+            Command::Shim(command) => self.shim(&command),
+            Command::Completions { shell } => self.completions(shell),
             Command::Version => self.version(),
             Command::Coordinator(options) => daemon::coordinator(&self.home, *options).await,
             Command::Worker(options) => daemon::worker(&self.home, *options).await,

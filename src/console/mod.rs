@@ -24,7 +24,7 @@ const DOUBTFUL: Style = AnsiColor::Yellow.on_default().bold();
 const GOOD: Style = AnsiColor::Green.on_default().bold();
 const OURS: Style = AnsiColor::Cyan.on_default().bold();
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Console {
     pub(crate) json: bool,
     pub(crate) quiet: bool,
@@ -81,6 +81,10 @@ impl Console {
             _ = anstream::stderr().write_all(format!("{OURS}toki:{OURS:#} {styled}\n").as_bytes());
         }
     }
+}
+
+pub(crate) fn no_color() -> bool {
+    std::env::var_os(crate::variables::NO_COLOR).is_some_and(|value| !value.is_empty())
 }
 
 /// Spells out whatever could move the cursor, start a line or reorder what is shown.

@@ -16,8 +16,9 @@ pub(crate) struct Progress {
 
 impl Console {
     pub(crate) fn progress(self, doing: &'static str, total: u64) -> Progress {
-        let style =
-            ProgressStyle::with_template("toki: {msg} {bar:30} {bytes}/{total_bytes}, {eta} left");
+        let style = ProgressStyle::with_template(
+            "toki: {msg} {wide_bar} {bytes}/{total_bytes}, {eta} left",
+        );
         let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
             .with_style(style.expect("the template is well formed"))
             .with_message(doing)

@@ -10,7 +10,10 @@ use toki_model::{RequestId, RequestState, Result, Summary};
 use toki_wire::{Event, Progress};
 use tokio::{sync::watch, time::sleep};
 
-pub(crate) use self::printer::{Printer, View};
+pub(crate) use self::{
+    paths::Rewriter,
+    printer::{Printer, View},
+};
 use crate::connection::Connection;
 
 /// An `attached` follower keeps saying that it is there, however slowly its output is read.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use memchr::{memmem, memrchr};
 
-pub(super) struct Rewriter {
+pub(crate) struct Rewriter {
     /// Longest first.
     folders: Vec<Folder>,
     /// What every remote spelling starts with.
@@ -29,7 +29,7 @@ enum Line {
 
 impl Rewriter {
     /// `above` folders over each root stand for each other too.
-    pub(super) fn new(remote: &str, local: &Path, above: u8) -> Self {
+    pub(crate) fn new(remote: &str, local: &Path, above: u8) -> Self {
         let remotes = std::iter::successors(Some(remote), |path| {
             path.rsplit_once(['/', '\\']).map(|(parent, _)| parent)
         });
@@ -53,7 +53,7 @@ impl Rewriter {
         Self { folders, stem, held: Vec::new(), line: Line::Empty }
     }
 
-    pub(super) fn rewrite(&mut self, bytes: &[u8], last: bool) -> Vec<u8> {
+    pub(crate) fn rewrite(&mut self, bytes: &[u8], last: bool) -> Vec<u8> {
         let input = [&std::mem::take(&mut self.held), bytes].concat();
         let (mut rest, mut output) = (&input[..], Vec::with_capacity(input.len()));
         while !rest.is_empty() {

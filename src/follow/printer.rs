@@ -104,8 +104,13 @@ impl<'a> Log<'a> {
     fn print(&mut self, bytes: &[u8]) {
         self.reader.read(bytes, |frame| match frame {
             LogFrame::Place(place) => {
-                self.stdout.adapt(&place, place.stdout_terminal && !io::stdout().is_terminal());
-                self.stderr.adapt(&place, place.stderr_terminal && !io::stderr().is_terminal());
+                // A live command heeds NO_COLOR itself; one that is replayed may not have had it.
+                let strip =
+                    |terminal: bool| !terminal || (!self.view.narrate && console::no_color());
+                self.stdout
+                    .adapt(&place, place.stdout_terminal && strip(io::stdout().is_terminal()));
+                self.stderr
+                    .adapt(&place, place.stderr_terminal && strip(io::stderr().is_terminal()));
             }
             LogFrame::Output(Stream::Stdout, bytes) => self.stdout.write(bytes, false),
             LogFrame::Output(Stream::Stderr, bytes) => self.stderr.write(bytes, false),

@@ -1,39 +1,17 @@
 //! It feels like Cargo: live output, colour, local paths, and a reader who cannot stall the run.
 
-use std::{
-    fs::File,
-    io::Read,
-    path::Path,
-    process::{Command, Stdio},
-};
+use std::{fs::File, path::Path, process::Stdio};
 
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::Value;
 
-use crate::fixture::{Lab, Ran, sealed};
-
-/// All that the command shows on a terminal.
-fn on_terminal(mut command: Command) -> String {
-    let screen = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-    rustix::io::fcntl_setfd(&screen, rustix::io::FdFlags::CLOEXEC).unwrap();
-    grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
-    let name = ptsname(&screen, Vec::new()).unwrap().into_string().unwrap();
-    let open = || File::options().write(true).open(&name).unwrap();
-    let mut child = command.env("TERM", "xterm").stdout(open()).stderr(open()).spawn().unwrap();
-    drop(command);
-    let mut shown = Vec::new();
-    // Linux reports the end as an error.
-    _ = File::from(screen).read_to_end(&mut shown);
-    assert!(child.wait().unwrap().success());
-    String::from_utf8(shown).unwrap()
-}
+use crate::fixture::{Lab, Ran, on_terminal, sealed};
 
 #[test]
 fn a_terminal_gets_colour_and_a_pipe_none() {
     let lab = Lab::new();
     let toki = lab.home("user").within(lab.library("#[test] fn passes() {}"));
 
-    let shown = on_terminal(toki.command("--quiet cargo test"));
+    let shown = on_terminal(toki.command("--quiet cargo test"), 80);
     let coloured = |word| shown.lines().any(|line| line.contains(word) && line.contains('\x1b'));
     assert!(coloured("Finished") && coloured("test passes"), "{shown:?}");
     for ran in [toki.run("logs last"), toki.run("cargo test")] {

@@ -47,9 +47,14 @@ const INHERITED_ON_WINDOWS: &[&str] = &[
     "ProgramFiles(x86)",
 ];
 
-/// Nobody is there to answer a prompt, and nothing depends on the operator's language.
-const FIXED: &[(&str, &str)] =
-    &[("GIT_TERMINAL_PROMPT", "0"), ("GCM_INTERACTIVE", "never"), ("LANG", "C.UTF-8")];
+/// Nobody is there to answer a prompt, and nothing depends on the operator's language. The
+/// last stops a shim that a command puts back on its `PATH`.
+const FIXED: &[(&str, &str)] = &[
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("GCM_INTERACTIVE", "never"),
+    ("LANG", "C.UTF-8"),
+    ("TOKI_SHIM", "off"),
+];
 
 /// What a worker that is started from here, with no `--env`, gives every command.
 pub fn base_environment() -> Vec<(OsString, OsString)> {
@@ -72,7 +77,7 @@ impl Variables {
         let names = INHERITED.iter().chain(INHERITED_ON_WINDOWS.iter().filter(|_| cfg!(windows)));
         let inherited = names.filter_map(|&name| Some((name.into(), env::var_os(name)?)));
         let fixed = FIXED.iter().map(|&(name, value)| (name.into(), value.into()));
-        Self(inherited.chain(fixed).chain(operator.iter().cloned()).collect())
+        Self(inherited.chain(fixed).chain(operator.iter().cloned()).collect()).without_shims()
     }
 
     pub(crate) fn for_command(&self, declared: &Environment, terminal: Option<&Terminal>) -> Self {
@@ -83,7 +88,12 @@ impl Variables {
                 .chain(declared.iter())
                 .map(|(name, value)| (name.into(), value.into())),
         );
-        variables
+        variables.without_shims()
+    }
+
+    fn without_shims(mut self) -> Self {
+        self.0.entry("PATH".into()).and_modify(|path| *path = crate::without_shims(path));
+        self
     }
 
     pub(crate) fn with(mut self, more: &[(OsString, OsString)]) -> Self {

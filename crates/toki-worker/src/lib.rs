@@ -15,6 +15,7 @@ mod environment;
 mod journal;
 mod machine;
 mod run;
+mod shim;
 mod site;
 mod spool;
 
@@ -22,5 +23,6 @@ pub use self::{
     environment::base_environment,
     journal::{Entry, Journal},
     machine::{Effect, Input, Machine},
+    shim::{SHIM_RECORD, without_shims},
     site::{LOOK_INTERVAL, Settings, Worker, cas_folder},
 };

@@ -4,6 +4,7 @@ mod bench;
 mod cross_check;
 mod guest;
 mod mutate;
+mod reference;
 mod schemas;
 mod simulate;
 mod tools;
@@ -25,6 +26,8 @@ enum Chore {
     Guest,
     /// Check that the simulation catches the removal of the fence and of each journal write
     Mutate,
+    /// Write the references of commands, configuration and error codes to docs/reference/
+    Reference,
     /// Write the payloads' JSON Schemas to schemas/
     Schemas,
     /// Run leases, journal and outbox through seeded faults
@@ -52,6 +55,7 @@ fn run() -> anyhow::Result<()> {
         Chore::CrossCheck(options) => cross_check::run(&options),
         Chore::Guest => guest::run(),
         Chore::Mutate => mutate::run(),
+        Chore::Reference => reference::run(),
         Chore::Schemas => schemas::run(),
         Chore::Simulate(options) => simulate::run(&options),
         Chore::Wine(options) => wine::run(&options),

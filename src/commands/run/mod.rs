@@ -42,6 +42,7 @@ impl Context {
         let program = line.remove(0);
         let order = Order::new(self, options, Command { program, args: line })?;
         let signals = Signals::catch()?;
+        self.tether.inspect(|tether| tether.hold(&signals));
         let given_up = async {
             signals.first.cancelled().await;
             signals.second.run_until_cancelled(sleep(WIND_DOWN)).await;
@@ -101,6 +102,7 @@ impl Context {
             }
         };
         let id = follower.id().clone();
+        self.tether.inspect(|tether| tether.announce(&id));
         let root = order.here.as_ref().map(|here| here.checkout.root().to_owned());
         let printer = Printer::start(View {
             console: self.console,

@@ -1,0 +1,98 @@
+//! The examples at the end of every command's help.
+
+use clap::Command;
+
+/// Each shows in the help of the command that it runs, and of those above that.
+const EXAMPLES: &[&str] = &[
+    "run --fresh -- cargo test --workspace",
+    "list --state running",
+    "show last",
+    "show last --junit",
+    "wait last",
+    "logs last --follow",
+    "cancel last",
+    "retry last --wait",
+    "receipt last",
+    "verify receipt.json --require-fresh",
+    "artifacts last --out dist",
+    "apply last",
+    "source --files",
+    "outbox pending --limit 10",
+    "outbox ack out-5f0c2a9d41b7e83c6a10d4f2",
+    "tests list cart",
+    "tests history adds_tax",
+    "tests flaky --since 30d",
+    "tests failing --branch main",
+    "tests slow --limit 5",
+    "ingest target/nextest/ci/junit.xml --platform linux-x86_64",
+    "stress --runs 50 --until-failure cargo test adds_tax",
+    "coordinator --listen 0.0.0.0:7420 --advertise build.example:7420",
+    "worker --join INVITE --count 2",
+    "workers",
+    "toolchain provision",
+    "toolchain show",
+    "cas verify",
+    "cas release",
+    "invite --role worker --name big1",
+    "token --role ingest --name ci",
+    "revoke big1",
+    "login INVITE",
+    "logout",
+    "down",
+    "init --agents",
+    "mcp",
+    "shim install",
+    "shim uninstall",
+    "completions zsh",
+    "version --json",
+];
+
+/// Those of `toki` itself.
+const FIRST: &[&str] = &["cargo test", "--json --timeout 10m cargo test -p shop", "logs last"];
+
+/// The examples of the command that these words name.
+pub(crate) fn examples(path: &[&str]) -> Vec<String> {
+    let is_of_it = |line: &&&str| line.split(' ').take(path.len()).eq(path.iter().copied());
+    let lines = if path.is_empty() { FIRST } else { EXAMPLES };
+    lines.iter().filter(is_of_it).map(|line| format!("toki {line}")).collect()
+}
+
+pub(super) fn with_examples(command: Command, path: &[&str]) -> Command {
+    let heading = command.get_styles().get_header();
+    let text = examples(path)
+        .iter()
+        .fold(format!("{heading}Examples:{heading:#}"), |text, line| format!("{text}\n  {line}"));
+    command.after_help(text).mut_subcommands(|inner| {
+        let name = inner.get_name().to_owned();
+        with_examples(inner, &[path, &[&name]].concat())
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{CommandFactory, Parser};
+
+    use super::{super::Cli, *};
+
+    fn check(command: &Command, path: &[&str]) {
+        assert!(!examples(path).is_empty(), "`toki {}` needs an example", path.join(" "));
+        for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
+            check(inner, &[path, &[inner.get_name()]].concat());
+        }
+    }
+
+    #[test]
+    fn every_command_has_an_example() {
+        check(&Cli::command(), &[]);
+    }
+
+    #[test]
+    fn every_example_is_a_valid_command_line() {
+        for line in FIRST.iter().chain(EXAMPLES) {
+            let parsed = Cli::try_parse_from(["toki"].into_iter().chain(line.split(' ')));
+            if let Err(error) = parsed.and_then(Cli::checked) {
+                panic!("toki {line}\n{error}");
+            }
+        }
+    }
+}

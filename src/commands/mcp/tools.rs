@@ -1,0 +1,155 @@
+//! The tools and their arguments. The comments on fields are what an agent reads.
+
+use std::{path::PathBuf, time::Duration};
+
+use rmcp::{
+    model::{JsonObject, Tool, ToolAnnotations},
+    schemars::JsonSchema,
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use toki_model::{Code, Problem, Result};
+
+pub(super) fn all() -> Vec<Tool> {
+    let reads = || ToolAnnotations::new().read_only(true);
+    let acts = || ToolAnnotations::new().read_only(false).destructive(false);
+    vec![
+        tool::<Run>(
+            "run",
+            "Run a build or tests against the working tree, and give a short summary with the \
+             verdict and the first failures and compiler errors. If `state` is still queued or \
+             running, the run goes on: call `wait`. Cancelling this call cancels the run.",
+            acts(),
+        ),
+        tool::<Wait>("wait", "Wait for a request to end, and give its summary.", reads()),
+        tool::<Cancel>(
+            "cancel",
+            "Cancel a request, and give its summary.",
+            acts().idempotent(true),
+        ),
+        tool::<Failures>(
+            "failures",
+            "Page through all of a finished request's compiler errors, failed tests with their \
+             output, tests that never reported, and warnings, in that order.",
+            reads(),
+        ),
+        tool::<Logs>(
+            "logs",
+            "Page through or search a request's output by line, during the run or after it.",
+            reads(),
+        ),
+        tool::<TestHistory>(
+            "test_history",
+            "Tell whether a test is known to be flaky or failing, and give its latest results. \
+             Ask before blaming a change for a failure.",
+            reads(),
+        ),
+    ]
+}
+
+fn tool<T: JsonSchema + 'static>(
+    name: &'static str,
+    description: &'static str,
+    annotations: ToolAnnotations,
+) -> Tool {
+    Tool::new(name, description, JsonObject::new()).with_input_schema::<T>().annotate(annotations)
+}
+
+pub(super) fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+    serde_json::from_value(arguments).map_err(|error| {
+        let message = format!("the arguments cannot be used: {error}");
+        Problem::new(Code::Usage, message, "follow the tool's input schema")
+    })
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct Run {
+    /// The program and its arguments, one to an item: ["cargo", "test", "-p", "shop"]. Accepted are
+    /// cargo build, check, test, clippy, bench, nextest run, doc and fmt --check; rustc; node --test.
+    pub(super) command: Vec<String>,
+    /// Where it starts, inside a Git checkout. By default, where this server started.
+    pub(super) directory: Option<PathBuf>,
+    /// Options of `toki run`, such as ["--timeout=10m", "--env=RUST_LOG=debug", "--fresh", "--pull"].
+    #[serde(default)]
+    pub(super) options: Vec<String>,
+    #[serde(default)]
+    pub(super) wait_seconds: Patience,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct Wait {
+    pub(super) request: Reference,
+    #[serde(default)]
+    pub(super) wait_seconds: Patience,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct Cancel {
+    pub(super) request: Reference,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct Failures {
+    pub(super) request: Reference,
+    /// The `next` of the page before.
+    pub(super) from: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct Logs {
+    pub(super) request: Reference,
+    /// The line to start at, from 1, such as the `next` of the page before.
+    pub(super) from: Option<usize>,
+    /// The most lines to give. A page holds at most 16,000 bytes anyway.
+    pub(super) limit: Option<usize>,
+    /// Give the last lines, not the first.
+    #[serde(default)]
+    pub(super) tail: bool,
+    /// Give only the lines that hold this text, each behind its number.
+    pub(super) contains: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct TestHistory {
+    /// A test's name, or part of `SUITE NAME`.
+    pub(super) name: String,
+    /// A folder in the project's checkout. By default, where this server started.
+    pub(super) directory: Option<PathBuf>,
+    /// The most results to give: 10 by default, and 40 at most.
+    pub(super) limit: Option<u32>,
+}
+
+/// A request's id, a unique prefix, or `last` for the latest run.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars", inline)]
+pub(super) struct Reference(pub(super) String);
+
+/// How many seconds to wait before answering that the request has not ended; 50 by default.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[schemars(crate = "rmcp::schemars", inline)]
+pub(super) struct Patience(u32);
+
+impl Default for Patience {
+    /// The official clients give a call up after 60 s, which would cancel its run.
+    fn default() -> Self {
+        Self(50)
+    }
+}
+
+impl From<Patience> for Duration {
+    fn from(Patience(seconds): Patience) -> Self {
+        Self::from_secs(seconds.into())
+    }
+}

@@ -1,0 +1,50 @@
+//! `toki shim`: puts a `cargo` that leads to Toki in the home, or takes it away.
+
+use serde_json::json;
+use toki_model::Result;
+
+use super::Context;
+use crate::{
+    cli,
+    console::plain,
+    shim::{Shim, Standing},
+};
+
+impl Context {
+    pub(super) fn shim(&self, command: &cli::Shim) -> Result<()> {
+        let shim = Shim::of(&self.home);
+        let [folder, cargo] = [&shim.folder, &shim.cargo()].map(|path| path.display().to_string());
+        match command {
+            cli::Shim::Install => {
+                shim.install()?;
+                let is_active = shim.standing() == Standing::Active;
+                self.console.note(format_args!("installed {cargo}"));
+                if !is_active {
+                    self.console
+                        .note("put it first on the PATH, here and in your shell's profile:");
+                }
+                let document = json!({ "path": cargo, "folder": folder, "active": is_active });
+                self.console.report(&document, || plain(&path_line(&folder)));
+            }
+            cli::Shim::Uninstall => {
+                let removed = shim.uninstall()?;
+                let remark = if removed {
+                    format!("removed {cargo}; a shell that has used it may need `hash -r`")
+                } else {
+                    "no shim is installed".to_owned()
+                };
+                self.console.done(&json!({ "removed": removed }), remark);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The line of PowerShell or of a POSIX shell that puts `folder` first on the `PATH`.
+pub(super) fn path_line(folder: &str) -> String {
+    if cfg!(windows) {
+        format!("$env:Path = '{};' + $env:Path", folder.replace('\'', "''"))
+    } else {
+        format!("export PATH='{}':\"$PATH\"", folder.replace('\'', r"'\''"))
+    }
+}

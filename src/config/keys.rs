@@ -1,0 +1,46 @@
+//! The keys of `toki.toml`, described once for hints, `toki init` and the reference.
+
+pub(crate) struct Key {
+    pub(crate) name: &'static str,
+    /// A value, as TOML.
+    pub(crate) example: &'static str,
+    pub(crate) meaning: &'static str,
+}
+
+const fn key(name: &'static str, example: &'static str, meaning: &'static str) -> Key {
+    Key { name, example, meaning }
+}
+
+#[rustfmt::skip]
+pub(crate) const KEYS: &[Key] = &[
+    key("project", r#""shop""#, "Checkouts of one project share workspaces and test history. By default, clones agree on a name."),
+    key("env", r#"["DATABASE_URL", "SHOP_*"]"#, "Variables to send when they are set. A command inherits no others."),
+    key("include", r#"["fixtures/generated"]"#, "Paths to send although Git ignores them."),
+    key("history", "true", "Send the commit's ancestors and the tags, for a build that runs `git describe`."),
+    key("timeout", r#""20m""#, "How long a command may run; 1h by default."),
+    key("queue-timeout", r#""5m""#, "How long a request may wait for a worker; 1h by default."),
+    key("platform", r#""linux-x86_64""#, "The platform to run on. A list makes one request for each."),
+    key("worker", r#""class:large""#, "Which workers may take a request: a name, or `class:LABEL`."),
+    key("toolchain-digest", r#""0000000000000000000000000000000000000000000000000000000000000000""#, "Run only with the tools of this digest, which `toki toolchain show` prints."),
+    key("cpus", "4", "Limit the processors that a command may use."),
+    key("memory", r#""8GiB""#, "Limit its memory."),
+    key("tasks", "2000", "Limit its processes and threads."),
+    key("fresh", "true", "Always run in a new folder that is thrown away."),
+    key("warm", "true", "Run in a kept workspace, even for a commit. It excludes `fresh`."),
+    key("artifact", r#"["reports/**/*.xml"]"#, "Files to keep and fetch after a run."),
+    key("pull", "true", "Keep and fetch Cargo's final outputs."),
+    key("out", r#""dist""#, "Where artefacts go, from the repository's root; `target/toki/OS-ARCH` by default."),
+    key("select", r#""required-tests.json""#, "A manifest of the tests that must run."),
+    key("allow-no-tests", "true", "Exit 0 when no test ran. The verdict stays `no-tests`."),
+    key("max-files", "1000000", "The most files that a source may have; 500,000 by default."),
+    key("max-size", r#""20GiB""#, "The most bytes that a source may have; 10GiB by default."),
+];
+
+/// A `toki.toml` that explains every key and sets none.
+pub(crate) fn template() -> String {
+    let heading = "# Toki's defaults for this repository. The command line wins over them.\n\
+                   # Every key is optional: take the # off a line to set it.\n";
+    KEYS.iter().fold(heading.to_owned(), |text, Key { name, example, meaning }| {
+        format!("{text}\n# {meaning}\n#{name} = {example}\n")
+    })
+}

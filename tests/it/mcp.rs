@@ -1,0 +1,194 @@
+//! `toki mcp`, spoken to line by line, and through the official client.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{Child, Stdio},
+    sync::mpsc::{Receiver, channel},
+    thread,
+};
+
+use serde_json::{Value, json};
+
+use crate::fixture::{Home, Lab, PATIENCE, Process, sealed};
+
+struct Agent {
+    server: Child,
+    lines: Receiver<String>,
+    calls: u32,
+    progress: Vec<String>,
+}
+
+impl Agent {
+    fn new(toki: &Home) -> Self {
+        let mut command = toki.command("mcp");
+        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (stdout, (sender, lines)) = (BufReader::new(server.stdout.take().unwrap()), channel());
+        thread::spawn(move || {
+            stdout.lines().map_while(Result::ok).try_for_each(|it| sender.send(it))
+        });
+        let mut agent = Self { server, lines, calls: 0, progress: Vec::new() };
+        let client = json!({ "name": "test", "version": "1" });
+        let hello =
+            json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client });
+        agent.send(json!({ "id": 0, "method": "initialize", "params": hello }));
+        assert_eq!(agent.answer()["result"]["serverInfo"]["name"], "toki");
+        agent.send(json!({ "method": "notifications/initialized" }));
+        agent
+    }
+
+    fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        writeln!(self.server.stdin.as_mut().unwrap(), "{message}").unwrap();
+    }
+
+    /// The answer to the latest call. Every line on the way must be the protocol's.
+    fn answer(&mut self) -> Value {
+        loop {
+            let message: Value = self.lines.recv_timeout(PATIENCE).unwrap().parse().unwrap();
+            assert_eq!(message["jsonrpc"], "2.0");
+            self.progress.extend(message["params"]["message"].as_str().map(str::to_owned));
+            if message["id"] == self.calls {
+                return message;
+            }
+        }
+    }
+
+    fn begin(&mut self, tool: &str, arguments: Value) {
+        self.calls += 1;
+        let meta = json!({ "progressToken": self.calls });
+        let params = json!({ "name": tool, "arguments": arguments, "_meta": meta });
+        self.send(json!({ "id": self.calls, "method": "tools/call", "params": params }));
+    }
+
+    fn call(&mut self, tool: &str, arguments: Value) -> Value {
+        self.begin(tool, arguments);
+        let result = self.answer()["result"].take();
+        let document = &result["structuredContent"];
+        assert_eq!(result["isError"], document.get("error").is_some(), "{result}");
+        assert!(document.to_string().len() < 20_000, "the answer of {tool} is not bounded");
+        document.clone()
+    }
+
+    /// Every page of a tool's answer about the last run.
+    fn pages(&mut self, tool: &str) -> Vec<Value> {
+        let mut pages = vec![self.call(tool, json!({ "request": "last" }))];
+        while let Some(from) = pages.last().unwrap()["next"].as_u64() {
+            pages.push(self.call(tool, json!({ "request": "last", "from": from })));
+        }
+        pages
+    }
+}
+
+impl Drop for Agent {
+    /// As `kill -9`.
+    fn drop(&mut self) {
+        _ = self.server.kill();
+        _ = self.server.wait();
+    }
+}
+
+fn cargo_test(wait_seconds: u64) -> Value {
+    json!({ "command": ["cargo", "test"], "waitSeconds": wait_seconds })
+}
+
+#[test]
+fn a_disastrous_run_is_read_whole_in_bounded_pages() {
+    let lab = Lab::new();
+    let test = |n| format!("#[test] fn t{n:02}() {{ panic!(\"{{}}\", \"é\".repeat(1500)) }}\n");
+    let repo = lab.library(&(0..30).map(test).collect::<String>());
+    let toki = lab.home("user");
+    let mut agent = Agent::new(&toki);
+
+    assert_eq!(agent.call("run", cargo_test(180))["error"]["code"], "not_a_repository");
+    let mut elsewhere = cargo_test(180);
+    elsewhere["directory"] = json!(repo.0);
+    let summary = agent.call("run", elsewhere);
+    assert!(summary["exitStatus"] == 101 && summary["tests"]["failed"] == 30, "{summary}");
+    let id = summary["request"].as_str().unwrap();
+    assert!(agent.progress[0].starts_with(id));
+
+    let pages = agent.pages("failures");
+    let names = pages.iter().flat_map(|page| page["failures"].as_array().unwrap());
+    assert!(names.map(|it| it["name"].clone()).eq((0..30).map(|n| json!(format!("t{n:02}")))));
+
+    let log: String = agent.pages("logs").iter().map(|it| it["text"].as_str().unwrap()).collect();
+    assert_eq!(log.matches('é').count(), 30 * 1500);
+    let found = agent.call("logs", json!({ "request": id, "contains": "Compiling" }));
+    assert!(found["text"].as_str().unwrap().ends_with("Compiling shop v0.1.0 (.)\n"), "{found}");
+    let tail = agent.call("logs", json!({ "request": id, "tail": true, "limit": 3 }));
+    let tail = tail["text"].as_str().unwrap();
+    assert!(log.ends_with(tail) && tail.lines().count() == 3);
+
+    let history = agent.call("test_history", json!({ "name": "t07", "directory": repo.0 }));
+    assert_eq!(history["results"][0]["outcome"], "failed", "{history}");
+    assert_eq!(history["results"][0]["run"]["request"], id);
+}
+
+#[test]
+fn a_run_outlasts_its_call_but_not_a_cancellation_or_its_server() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    std::fs::remove_file(repo.0.join("Cargo.lock")).unwrap();
+    let toki = lab.home("user").within(&repo);
+    let mut agent = Agent::new(&toki);
+    let last = || json!({ "request": "last" });
+
+    assert_eq!(agent.call("run", cargo_test(0))["exitStatus"], Value::Null);
+    let mut visit = witness.visit();
+    assert_eq!(agent.call("failures", last())["error"]["code"], "no_receipt");
+    visit.order("pass");
+    assert_eq!(agent.call("wait", last())["exitStatus"], 0);
+    assert!(repo.read("Cargo.lock").contains("shop"));
+
+    agent.call("run", cargo_test(0));
+    let visit = witness.visit();
+    assert_eq!(agent.call("cancel", last())["exitStatus"], 130);
+    visit.ended();
+
+    agent.begin("run", cargo_test(180));
+    let (visit, call) = (witness.visit(), agent.calls);
+    agent.send(json!({ "method": "notifications/cancelled", "params": { "requestId": call } }));
+    visit.ended();
+    assert_eq!(toki.json("wait last")["code"], "cancelled_by_user");
+
+    agent.call("run", cargo_test(0));
+    let visit = witness.visit();
+    drop(agent);
+    visit.ended();
+    assert_eq!(toki.json("wait last")["code"], "cancelled_by_user");
+}
+
+#[test]
+fn bad_calls_get_a_code_and_the_server_ends_with_its_input() {
+    let lab = Lab::new();
+    let mut agent = Agent::new(&lab.home("user").within(lab.library("")));
+    for (tool, arguments, code) in [
+        ("run", json!({ "command": ["cargo", "run"] }), "command_not_allowed"),
+        ("run", json!({ "command": [] }), "usage"),
+        ("run", json!({ "command": "cargo test" }), "usage"),
+        ("run", json!({ "command": ["cargo", "test"], "options": ["--timout=1s"] }), "usage"),
+        ("run", json!({ "command": ["cargo", "test"], "options": ["--help"] }), "usage"),
+        ("run", json!({ "command": ["cargo", "test"], "directory": "nowhere" }), "io_error"),
+        ("wait", json!({ "request": "" }), "usage"),
+        ("logs", json!({ "request": "last", "lines": 5 }), "usage"),
+    ] {
+        assert_eq!(agent.call(tool, arguments.clone())["error"]["code"], code, "{arguments}");
+    }
+    agent.begin("deploy", json!({}));
+    assert_eq!(agent.answer()["error"]["code"], -32602);
+    assert!(agent.server.wait().unwrap().success());
+}
+
+#[test]
+#[ignore = "needs Node, and `npm ci` in tests/mcp"]
+fn the_official_client_uses_every_tool() {
+    let lab = Lab::new();
+    let repo = lab.library(
+        "#[test] fn fails() { panic!(\"on purpose\") }\n\
+         #[test] #[ignore] fn hangs() { loop { std::thread::park() } }",
+    );
+    let mut node = sealed("node");
+    node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp/client.mjs"));
+    node.arg(env!("CARGO_BIN_EXE_toki")).env("TOKI_HOME", lab.home("user").path).current_dir(&repo);
+    Process::start(node).finish().succeeded();
+}

@@ -1,0 +1,122 @@
+//! The `cargo` that leads to Toki: what it sends, what it leaves, and that it never enters itself.
+
+use std::{env, fs, path::Path};
+
+use serde_json::Value;
+
+use crate::fixture::{Home, Lab, Process, Ran, Repo, sealed};
+
+/// A shell that has run what `toki shim install` prints.
+struct Shell<'a> {
+    toki: &'a Home,
+    profile: String,
+}
+
+impl<'a> Shell<'a> {
+    fn new(toki: &'a Home) -> Self {
+        Self { toki, profile: toki.run("shim install").succeeded().stdout }
+    }
+
+    fn run(&self, directory: impl AsRef<Path>, script: &str) -> Ran {
+        let mut shell = sealed("sh");
+        shell.args(["-ec", &format!("{}{script}", self.profile)]).current_dir(directory);
+        shell.env("TOKI_HOME", &self.toki.path);
+        Process::start(shell).finish()
+    }
+
+    /// The arguments of every request so far, oldest first.
+    fn sent(&self) -> Vec<String> {
+        let line = |summary: &Value| {
+            let args = summary["command"]["args"].as_array().unwrap();
+            args.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
+        };
+        self.toki.json("list").as_array().unwrap().iter().rev().map(line).collect()
+    }
+}
+
+#[test]
+fn a_test_that_calls_cargo_does_not_enter_toki_again() {
+    let lab = Lab::new();
+    let toki = lab.home("a user's home");
+    let shell = Shell::new(&toki);
+    // The first call has lost every variable but the PATH, and the second finds the shim anyway.
+    let repo = lab.library(&format!(
+        r#"#[test] fn calls_cargo() {{
+            use std::process::Command;
+            let kept = ["PATH", "HOME", "RUSTUP_HOME"].map(|name| Some((name, std::env::var_os(name)?)));
+            let (mut bare, mut direct) = (Command::new("cargo"), Command::new({:?}));
+            bare.env_clear().envs(kept.into_iter().flatten());
+            for cargo in [&mut bare, direct.env_remove("CARGO")] {{
+                let checked = cargo.arg("check").env("TOKI_HOME", {:?}).output().unwrap();
+                let said = String::from_utf8(checked.stderr).unwrap();
+                assert!(said.contains("Finished") && !said.contains("toki:"), "{{said}}");
+            }}
+        }}"#,
+        toki.path.join("shim/cargo"),
+        toki.path,
+    ));
+
+    // This starts the worker with the shim on its PATH.
+    let with_the_path = format!("'{}' --env PATH cargo test", env!("CARGO_BIN_EXE_toki"));
+    shell.run(&repo, &with_the_path).succeeded();
+    assert!(shell.run(&repo, "cargo test").succeeded().stderr.contains("toki: passed"));
+    shell.run(&repo, "TOKI_SHIM=off cargo test").succeeded();
+    assert_eq!(shell.sent(), ["test", "test"]);
+}
+
+#[test]
+fn a_script_runs_what_it_has_just_built_and_the_rest_is_cargos() {
+    let lab = Lab::new();
+    let toki = lab.home("user");
+    let shell = Shell::new(&toki);
+    let repo = lab.library("");
+    repo.write(".cargo/config.toml", "[alias]\nlint = 'check --lib'\ngo = 'run'");
+    let says = |word: &str, script: &str| {
+        repo.write("src/main.rs", format!("fn main() {{ print!({word:?}) }}"));
+        assert_eq!(shell.run(&repo, script).succeeded().stdout, word);
+    };
+    says("local", "cargo go");
+    says("sent", "cargo build; target/debug/shop");
+    // Local Cargo does not take the fetched program for its own.
+    says("local again", "cargo run");
+
+    shell.run(&repo, "cargo lint; cargo -V; cargo check --message-format=json").succeeded();
+    shell.run(&repo, "CARGO=cargo cargo check").succeeded();
+    let loose = Repo(lab.path("loose"));
+    loose.write("Cargo.toml", Repo::manifest("loose", ""));
+    loose.write("src/lib.rs", "broken");
+    shell.run(&loose, "cargo check").exited(101);
+    assert_eq!(shell.sent(), ["build", "check --lib"]);
+}
+
+#[test]
+fn it_touches_no_file_that_is_not_its_own() {
+    let lab = Lab::new();
+    let toki = lab.home("user");
+    let (folder, cargo) = (toki.path.join("shim"), toki.path.join("shim/cargo"));
+    assert_eq!(toki.json("shim uninstall")["removed"], false);
+    for _ in 0..2 {
+        assert_eq!(toki.json("shim install")["active"], false);
+    }
+    let path = format!("{}:{}", folder.display(), env::var("PATH").unwrap());
+    assert_eq!(toki.with("PATH", &path).json("shim install")["active"], true);
+
+    fs::remove_file(&cargo).unwrap();
+    fs::write(&cargo, "mine").unwrap();
+    toki.refuses("shim install", "invalid_configuration");
+    toki.refuses("shim uninstall", "invalid_configuration");
+    assert_eq!(fs::read_to_string(&cargo).unwrap(), "mine");
+
+    fs::remove_file(&cargo).unwrap();
+    toki.run("shim install").succeeded();
+    assert_eq!(toki.json("shim uninstall")["removed"], true);
+    assert!(!folder.exists());
+}
+
+#[test]
+fn with_no_real_cargo_it_says_so() {
+    let lab = Lab::new();
+    let toki = lab.home("user");
+    let ran = Shell::new(&toki).run(lab.path(""), r#"PATH="${PATH%%:*}" cargo -V"#).exited(125);
+    assert!(ran.stderr.contains("only Toki's shim"), "{ran}");
+}
