@@ -18,7 +18,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
-    /// Time Toki beside local Cargo on a real project
+    /// Time Toki beside local Cargo, rsync with ssh, and sccache
     Bench(bench::Options),
     /// Type-check and lint for Windows and macOS, from any machine
     CrossCheck(cross_check::Options),

@@ -1,65 +1,75 @@
 //! A coordinator, a worker and a client, in three homes, over TLS on loopback.
 
 use std::{
-    io::{BufRead, BufReader},
+    fs,
     path::{Path, PathBuf},
-    process::{Child, Command, Stdio},
-    thread,
+    process::Command,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
+use serde_json::Value;
 
-use super::{plain, time};
+use super::process::{Daemon, free_port, plain, time};
+use crate::tools::output;
 
 pub(super) struct Fleet {
+    homes: Homes,
+    pub(super) address: String,
+    pub(super) worker: Daemon,
+    pub(super) coordinator: Daemon,
+}
+
+struct Homes {
     toki: PathBuf,
-    homes: PathBuf,
-    daemons: Vec<Child>,
+    folder: PathBuf,
 }
 
 impl Fleet {
-    pub(super) fn start(toki: &Path, scratch: &Path) -> Result<Self> {
-        let mut fleet =
-            Self { toki: toki.to_owned(), homes: scratch.join("homes"), daemons: Vec::new() };
-        fleet.daemon("server", &["coordinator", "--listen", "127.0.0.1:0"], "listening on")?;
-        let invite = fleet.invite("worker")?;
-        fleet.daemon("worker", &["worker", "--join", &invite], "connected to the coordinator")?;
-        time(fleet.client().args(["login", &fleet.invite("client")?]))?;
-        Ok(fleet)
+    pub(super) fn start(toki: &Path, scratch: &Path, worker_options: &[&str]) -> Result<Self> {
+        let homes = Homes { toki: toki.to_owned(), folder: scratch.join("homes") };
+        let address = format!("127.0.0.1:{}", free_port()?);
+        let listen = ["coordinator", "--listen", &address];
+        let coordinator = Daemon::start(homes.toki("server").args(listen), "listening on")?;
+        let invite =
+            |role| output(homes.toki("server").args(["invite", "--role", role, "--name", role]));
+        let join = ["worker", "--join", &invite("worker")?];
+        let mut worker = homes.toki("worker");
+        let worker = Daemon::start(worker.args(join).args(worker_options), "connected to the")?;
+        time(homes.toki("client").args(["login", &invite("client")?]))?;
+        Ok(Self { homes, address, worker, coordinator })
     }
 
-    pub(super) fn client(&self) -> Command {
-        self.toki_in("client")
-    }
-
-    fn toki_in(&self, home: &str) -> Command {
-        let mut command = plain(&self.toki);
-        command.env("TOKI_HOME", self.homes.join(home));
+    pub(super) fn cargo(&self, checkout: &Path, args: &[String]) -> Command {
+        let mut command = self.homes.toki("client");
+        command.arg("cargo").args(args).current_dir(checkout);
         command
     }
 
-    fn invite(&self, role: &str) -> Result<String> {
-        let output =
-            self.toki_in("server").args(["invite", "--role", role, "--name", role]).output()?;
-        Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+    /// The summary of the checkout's latest run.
+    pub(super) fn last(&self, checkout: &Path) -> Result<Value> {
+        let mut show = self.homes.toki("client");
+        let summary = output(show.args(["--json", "show", "last"]).current_dir(checkout))?;
+        Ok(serde_json::from_str(&summary)?)
     }
 
-    /// Returns once its log has said `ready`.
-    fn daemon(&mut self, home: &str, args: &[&str], ready: &str) -> Result<()> {
-        let mut child = self.toki_in(home).args(args).stderr(Stdio::piped()).spawn()?;
-        let mut log =
-            BufReader::new(child.stderr.take().expect("it is piped")).lines().map_while(Result::ok);
-        self.daemons.push(child);
-        ensure!(log.any(|line| line.contains(ready)), "`toki {}` ended as it started", args[0]);
-        thread::spawn(|| log.count());
-        Ok(())
+    /// A home whose login reaches the coordinator by way of `address`.
+    pub(super) fn home_through(&self, address: &str) -> Result<PathBuf> {
+        let (near, far) = (self.homes.folder.join("client"), self.homes.folder.join("far"));
+        let login = fs::read_to_string(near.join("login.json"))?;
+        fs::create_dir(&far)?;
+        fs::write(far.join("login.json"), login.replace(&self.address, address))?;
+        Ok(far)
+    }
+
+    pub(super) fn worker_home(&self) -> PathBuf {
+        self.homes.folder.join("worker")
     }
 }
 
-impl Drop for Fleet {
-    fn drop(&mut self) {
-        for daemon in &mut self.daemons {
-            _ = daemon.kill().and_then(|()| daemon.wait());
-        }
+impl Homes {
+    fn toki(&self, home: &str) -> Command {
+        let mut command = plain(&self.toki);
+        command.env("TOKI_HOME", self.folder.join(home));
+        command
     }
 }

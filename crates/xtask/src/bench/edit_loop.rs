@@ -1,0 +1,153 @@
+//! What one developer feels: a cold build, the edit loop, a slow link and a new worktree.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::{
+    delay::{self, ROUND_TRIP},
+    fleet::Fleet,
+    process::{Usage, free_port, plain, time},
+    project::Project,
+    ssh::Ssh,
+    table::{Samples, compare},
+};
+use crate::tools::require;
+
+const PHASES: [&str; 5] = ["snapshot", "queued", "prepare", "command", "publish"];
+
+pub(super) struct EditLoop<'a> {
+    project: &'a Project<'a>,
+    fleet: Fleet,
+    ssh: Ssh,
+}
+
+/// One case's times in milliseconds.
+#[derive(Default)]
+struct Race {
+    local: Samples,
+    ssh: Samples,
+    toki: Samples,
+    /// Of each, all that is not the command itself.
+    ssh_overhead: Samples,
+    toki_overhead: Samples,
+    phases: [Samples; PHASES.len()],
+    most_compiled: u64,
+}
+
+impl<'a> EditLoop<'a> {
+    pub(super) fn start(toki: &Path, project: &'a Project, scratch: &Path) -> Result<Self> {
+        Ok(Self { project, fleet: Fleet::start(toki, scratch, &[])?, ssh: Ssh::start(scratch)? })
+    }
+
+    pub(super) fn measure(&self, rounds: u32, with_sccache: bool) -> Result<()> {
+        let project = self.project;
+        println!("cargo {}: medians, with quartiles\n", project.args.join(" "));
+        let cold = self.cold()?;
+        self.race("No change", 4 * rounds, || Ok(()))?;
+        self.race("One edit", rounds, || project.edit(&project.checkout))?;
+        self.race("An edit that no build reads", rounds, || project.edit_unread())?;
+        self.race("A commit", rounds, || project.commit())?;
+        self.slow_link(rounds)?;
+        self.new_worktree(cold, with_sccache)
+    }
+
+    /// Gives local Cargo's time.
+    fn cold(&self) -> Result<f64> {
+        let Project { checkout, args, .. } = self.project;
+        let local = Usage::of(&self.project.cargo(checkout))?;
+        let ssh = self.ssh.sync(checkout)? + self.ssh.run("cargo", args)?;
+        let toki = Usage::of(&self.fleet.cargo(checkout, args))?;
+        let others = [("local Cargo", &local.wall_ms.into()), ("rsync and ssh", &ssh.into())];
+        compare("Cold", "ms", &toki.wall_ms.into(), &others);
+        let (cpu, share) = (toki.cpu_ms, 100.0 * toki.cpu_ms / local.cpu_ms);
+        println!("  client: {cpu:.0} ms of CPU, {share:.2}% of Cargo's; {:.0} MB", toki.peak_mb);
+        Ok(local.wall_ms)
+    }
+
+    fn race(&self, case: &str, rounds: u32, change: impl Fn() -> Result<()>) -> Result<()> {
+        let Project { checkout, args, .. } = self.project;
+        let mut race = Race::default();
+        for round in 0..rounds {
+            change()?;
+            // Each goes first in turn, so that none always finds the caches as another left them.
+            for turn in 0..3 {
+                match (round + turn) % 3 {
+                    0 => race.local.0.push(time(&mut self.project.cargo(checkout))?),
+                    1 => {
+                        let sync = self.ssh.sync(checkout)?;
+                        race.ssh.0.push(sync + self.ssh.run("cargo", args)?);
+                        race.ssh_overhead.0.push(sync + self.ssh.run("true", &[])?);
+                    }
+                    _ => self.toki_in(&mut race)?,
+                }
+            }
+        }
+        let others = [("local Cargo", &race.local), ("rsync and ssh", &race.ssh)];
+        compare(case, "ms", &race.toki, &others);
+        let phases = PHASES.iter().zip(&race.phases);
+        let phases: Vec<_> = phases.map(|(name, ms)| format!("{name} {}", ms.median())).collect();
+        println!("  phases: {}; compiled at most {}", phases.join(", "), race.most_compiled);
+        let (toki, ssh) = (&race.toki_overhead, &race.ssh_overhead);
+        let ratio = toki.median() / ssh.median();
+        println!("  all that is not Cargo: Toki {toki}, rsync and ssh {ssh} ms: {ratio:.3}x");
+        Ok(())
+    }
+
+    fn toki_in(&self, race: &mut Race) -> Result<()> {
+        let Project { checkout, args, .. } = self.project;
+        let took = time(&mut self.fleet.cargo(checkout, args))?;
+        let summary = self.fleet.last(checkout)?;
+        let phase = |name| summary["timingsMs"][name].as_f64().context("a summary lacks a phase");
+        race.toki.0.push(took);
+        race.toki_overhead.0.push(took - phase("command")?);
+        for (name, samples) in PHASES.into_iter().zip(&mut race.phases) {
+            samples.0.push(phase(name)?);
+        }
+        let compiled = summary["compiled"].as_u64().context("a summary lacks `compiled`")?;
+        race.most_compiled = race.most_compiled.max(compiled);
+        Ok(())
+    }
+
+    fn slow_link(&self, rounds: u32) -> Result<()> {
+        let toki = || self.fleet.cargo(&self.project.checkout, self.project.args);
+        let home = self.fleet.home_through(&delay::relay(self.fleet.address.clone())?)?;
+        let (mut near, mut far) = (Samples::default(), Samples::default());
+        for _ in 0..2 * rounds {
+            near.0.push(time(&mut toki())?);
+            far.0.push(time(toki().env("TOKI_HOME", &home))?);
+        }
+        compare(&format!("No change, {ROUND_TRIP:?} away"), "ms", &far, &[("on loopback", &near)]);
+        let round_trips = (far.median() - near.median()) / (ROUND_TRIP.as_secs_f64() * 1000.0);
+        println!("  {round_trips:.1} round trips");
+        Ok(())
+    }
+
+    /// Local Cargo starts as `cold` there as it did in the first checkout.
+    fn new_worktree(&self, cold: f64, with_sccache: bool) -> Result<()> {
+        let worktree = self.project.worktree("new")?;
+        self.project.edit(&worktree)?;
+        let toki = time(&mut self.fleet.cargo(&worktree, self.project.args))?;
+        let mut others = vec![("local Cargo", cold.into())];
+        if with_sccache {
+            others.push(("sccache", self.sccache(&worktree)?.into()));
+        }
+        let others: Vec<_> = others.iter().map(|(name, samples)| (*name, samples)).collect();
+        compare("First run from a new worktree, with one edit", "ms", &toki.into(), &others);
+        Ok(())
+    }
+
+    /// With a server and a cache of its own, which a build in another worktree has filled.
+    fn sccache(&self, worktree: &Path) -> Result<f64> {
+        let sccache = require("sccache", "sccache")?;
+        let variables = [
+            ("RUSTC_WRAPPER", sccache.clone().into_os_string()),
+            ("SCCACHE_DIR", worktree.with_file_name("sccache").into()),
+            ("SCCACHE_SERVER_PORT", free_port()?.to_string().into()),
+        ];
+        let build = |checkout: &Path| time(self.project.cargo(checkout).envs(variables.clone()));
+        let took = build(&self.project.worktree("earlier")?).and_then(|_| build(worktree));
+        time(plain(sccache).arg("--stop-server").envs(variables))?;
+        took
+    }
+}

@@ -1,0 +1,46 @@
+//! Writes a workspace of 200 crates and 100,000 files, most of them fixtures that no build reads.
+
+use std::{fs, io, path::Path};
+
+const CRATES: usize = 200;
+const MODULES: usize = 8;
+const FOLDERS: usize = 10;
+const FIXTURES_PER_FOLDER: usize = 49;
+
+/// The package at the root depends on the last crate, and each crate on the one of half its number.
+pub(super) fn write(root: &Path) -> io::Result<()> {
+    package(root, "top", Some(("crates", CRATES - 1)))?;
+    let manifest = fs::read_to_string(root.join("Cargo.toml"))?;
+    fs::write(root.join("Cargo.toml"), manifest + "\n[workspace]\nmembers = [\"crates/*\"]\n")?;
+    fs::write(root.join("README.md"), "A generated workspace.\n")?;
+    for number in 0..CRATES {
+        let folder = root.join(format!("crates/c{number}"));
+        package(&folder, &format!("c{number}"), (number > 0).then_some(("..", number / 2)))?;
+        for set in 0..FOLDERS {
+            let folder = folder.join(format!("fixtures/set{set}"));
+            fs::create_dir_all(&folder)?;
+            for case in 0..FIXTURES_PER_FOLDER {
+                let text = format!("[{number}, {set}, {case}]\n").repeat(20);
+                fs::write(folder.join(format!("case{case}.json")), text)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn package(folder: &Path, name: &str, dependency: Option<(&str, usize)>) -> io::Result<()> {
+    fs::create_dir_all(folder.join("src"))?;
+    let mut manifest =
+        format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[dependencies]\n");
+    if let Some((parent, number)) = dependency {
+        manifest += &format!("c{number}.path = \"{parent}/c{number}\"\n");
+    }
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    let mut library = String::from("#[test]\nfn adds() { assert_eq!(m1::add(1), 2); }\n");
+    for module in 0..MODULES {
+        library += &format!("pub mod m{module};\n");
+        let code = format!("pub fn add(n: u64) -> u64 {{ n + {module} }}\n");
+        fs::write(folder.join(format!("src/m{module}.rs")), code)?;
+    }
+    fs::write(folder.join("src/lib.rs"), library)
+}

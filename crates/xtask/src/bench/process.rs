@@ -1,0 +1,104 @@
+//! Runs and measures the contenders' processes.
+
+use std::{
+    env,
+    ffi::OsStr,
+    fs,
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    process::{Child, Command, Stdio},
+    thread,
+    time::Instant,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::tools::require;
+
+/// A command that does not know that Cargo started this one.
+pub(super) fn plain(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in env::vars_os() {
+        let text = name.to_string_lossy();
+        let is_cargos = text.starts_with("CARGO") && text != "CARGO_HOME";
+        if is_cargos || text.starts_with("RUSTUP_TOOLCHAIN") || text == "LD_LIBRARY_PATH" {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// In milliseconds. What it prints to stdout is thrown away.
+pub(super) fn time(command: &mut Command) -> Result<f64> {
+    let started = Instant::now();
+    let output = command.stdin(Stdio::null()).stdout(Stdio::null()).output();
+    let took = started.elapsed();
+    let output = output.with_context(|| format!("cannot run {command:?}"))?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed:\n{said}");
+    Ok(took.as_secs_f64() * 1000.0)
+}
+
+/// What a command and its children used.
+pub(super) struct Usage {
+    pub(super) wall_ms: f64,
+    pub(super) cpu_ms: f64,
+    pub(super) peak_mb: f64,
+}
+
+impl Usage {
+    pub(super) fn of(command: &Command) -> Result<Self> {
+        let report = tempfile::NamedTempFile::new()?;
+        let mut timed = Command::new(require("time", "time")?);
+        timed.args(["-f", "%U %S %M", "-o"]).arg(report.path());
+        timed.arg(command.get_program()).args(command.get_args());
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => timed.env(name, value),
+                None => timed.env_remove(name),
+            };
+        }
+        let wall_ms = time(timed.current_dir(command.get_current_dir().unwrap_or(".".as_ref())))?;
+        let report = fs::read_to_string(report)?;
+        let figures: Vec<f64> = report.split_whitespace().flat_map(str::parse).collect();
+        let [user, system, peak_kib] = figures[..] else {
+            anyhow::bail!("`time` is not GNU's: it printed {report:?}");
+        };
+        Ok(Self { wall_ms, cpu_ms: (user + system) * 1000.0, peak_mb: peak_kib * 1.024e-3 })
+    }
+}
+
+/// A server, which is killed when this is dropped.
+pub(super) struct Daemon(Child);
+
+impl Daemon {
+    /// Returns once its log has said `ready`.
+    pub(super) fn start(command: &mut Command, ready: &str) -> Result<Self> {
+        let spawned = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn();
+        let mut daemon = Self(spawned.with_context(|| format!("cannot run {command:?}"))?);
+        let log = BufReader::new(daemon.0.stderr.take().expect("it is piped"));
+        let (mut lines, mut last) = (log.lines().map_while(Result::ok), String::new());
+        let is_ready =
+            lines.by_ref().inspect(|it| last.clone_from(it)).any(|it| it.contains(ready));
+        ensure!(is_ready, "{} ended as it started: {last}", command.get_program().display());
+        thread::spawn(|| lines.count());
+        Ok(daemon)
+    }
+
+    /// Only Linux tells.
+    pub(super) fn peak_mb(&self) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(peak.context("the system gives no peak of memory")?.trim().parse::<f64>()? * 1.024e-3)
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        _ = self.0.kill().and_then(|()| self.0.wait());
+    }
+}
+
+pub(super) fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}

@@ -1,0 +1,43 @@
+//! Prints samples as medians, spreads and ratios.
+
+use std::fmt;
+
+#[derive(Clone, Default)]
+pub(super) struct Samples(pub(super) Vec<f64>);
+
+impl Samples {
+    pub(super) fn median(&self) -> f64 {
+        self.quantile(0.5)
+    }
+
+    fn quantile(&self, share: f64) -> f64 {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        sorted[((sorted.len() - 1) as f64 * share).round() as usize]
+    }
+}
+
+impl From<f64> for Samples {
+    fn from(only: f64) -> Self {
+        Self(vec![only])
+    }
+}
+
+impl fmt::Display for Samples {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.0}", self.median())?;
+        if self.0.len() > 1 {
+            write!(f, " ({:.0}-{:.0})", self.quantile(0.25), self.quantile(0.75))?;
+        }
+        Ok(())
+    }
+}
+
+/// Toki's figure as the median and quartiles, and how it stands to each of the others.
+pub(super) fn compare(case: &str, unit: &str, toki: &Samples, others: &[(&str, &Samples)]) {
+    println!("{case}\n  {:<14}{:>24} {unit}", "Toki", toki.to_string());
+    for (name, other) in others {
+        let (added, ratio) = (toki.median() - other.median(), toki.median() / other.median());
+        println!("  {name:<14}{:>24} {unit}   Toki: {ratio:.3}x, {added:+.0}", other.to_string());
+    }
+}
