@@ -14,7 +14,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind}
 use toki_model::{AttemptId, Code, EntryId, Problem, Program, RequestState, Role, Subject, status};
 
 pub(crate) use self::{
-    daemons::{CoordinatorOptions, WorkerOptions},
+    daemons::{CoordinatorOptions, LogFormat, Supervision, WorkerOptions},
     history::{IngestOptions, Scope, StressOptions, Tests},
     run::RunOptions,
     shim::Shim,
@@ -172,9 +172,13 @@ pub(crate) enum Command {
         /// Who it is for
         #[arg(long)]
         name: Subject,
-        /// How long it can be redeemed
+        /// How long it can be redeemed; 10y if it is reusable
         #[arg(long, default_value = "24h", value_name = "D")]
+        #[arg(default_value_if("reusable", "true", "10y"))]
         expires: Span,
+        /// Let any number of workers join with it, each under a name of its own
+        #[arg(long)]
+        reusable: bool,
     },
     /// Print a reusable token, which stands in for a login as TOKI_TOKEN
     Token {
@@ -189,6 +193,18 @@ pub(crate) enum Command {
     Revoke {
         /// The name that its invite or token was given
         name: Subject,
+    },
+    /// List invites, tokens, revocations, cancellations and releases, newest first
+    Audit {
+        /// How many to list
+        #[arg(long, default_value_t = 100, value_name = "N")]
+        limit: u32,
+        /// Only entries with a lower number
+        #[arg(long, value_name = "NUMBER")]
+        before: Option<u64>,
+        /// Only those by or about this subject, or about this request
+        #[arg(long)]
+        name: Option<Subject>,
     },
     /// Run commands on the coordinator that issued an invite
     Login {

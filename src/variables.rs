@@ -12,6 +12,8 @@ pub(crate) const TOKEN: &str = "TOKI_TOKEN";
 pub(crate) const LOG: &str = "TOKI_LOG";
 /// The coordinator's `--database`, kept out of the list of processes.
 pub(crate) const DATABASE: &str = "TOKI_DATABASE";
+/// The worker's `--join`, kept out of the list of processes.
+pub(crate) const JOIN: &str = "TOKI_JOIN";
 /// How long a client goes on trying to reach a coordinator that it has lost; 90s by default.
 pub(crate) const RECONNECT_TIMEOUT: &str = "TOKI_RECONNECT_TIMEOUT";
 /// How long the background process stays with nothing to do; 30m by default.

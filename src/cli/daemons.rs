@@ -1,12 +1,42 @@
 //! The options of the coordinator and the worker.
 
-use std::num::NonZeroU16;
+use std::{
+    num::{NonZeroU16, NonZeroU64},
+    path::PathBuf,
+};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use toki_model::{Capability, Label, Platform, RepoName};
+use clap::{
+    ValueHint,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use toki_model::{Capability, Label, Platform, RepoName, Subject};
 use toki_wire::Address;
 
 use super::{Size, Span};
+
+// What both daemons offer whoever runs them.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Supervision")]
+pub(crate) struct Supervision {
+    /// Read options from this TOML file, whose keys are the flags; a flag wins over its key
+    #[arg(long, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// Check the options and the files that they name, and start nothing
+    #[arg(long)]
+    pub(crate) check: bool,
+    /// Serve /healthz, /readyz and /metrics here, over plain HTTP and to anybody
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(crate) monitor: Option<Address>,
+    /// How the log on stderr is written
+    #[arg(long, default_value = "text", value_name = "FORMAT")]
+    pub(crate) log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
+}
 
 #[derive(Debug, clap::Parser)]
 pub(crate) struct CoordinatorOptions {
@@ -16,8 +46,17 @@ pub(crate) struct CoordinatorOptions {
     /// The address that invites carry [default: this machine's]
     #[arg(long, value_name = "HOST:PORT")]
     pub(crate) advertise: Option<Address>,
+    /// Your own certificate and its intermediates, in PEM; reloaded when it changes
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tls_cert: Option<PathBuf>,
+    /// That certificate's key, in PEM
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tls_key: Option<PathBuf>,
+    /// The private authority behind it, for invites to pin [default: those that peers' systems trust]
+    #[arg(long, value_name = "FILE")]
+    pub(crate) tls_authority: Option<PathBuf>,
     /// A SQLite file or a postgres:// address [default: TOKI_DATABASE, or SQLite in the home]
-    #[arg(long, value_name = "DATABASE")]
+    #[arg(long, value_name = "DATABASE", value_hint = ValueHint::FilePath)]
     pub(crate) database: Option<String>,
     #[command(flatten)]
     pub(crate) blobs: super::storage::BlobOptions,
@@ -42,6 +81,15 @@ pub(crate) struct CoordinatorOptions {
     /// The largest upload of a source
     #[arg(long, default_value = "10GiB", value_name = "SIZE")]
     pub(crate) max_upload: Size,
+    /// How much each subject may be uploading at once
+    #[arg(long, default_value = "20GiB", value_name = "SIZE")]
+    pub(crate) max_uploading: Size,
+    /// How many connections each subject may have
+    #[arg(long, default_value = "1000", value_name = "N")]
+    pub(crate) max_connections: NonZeroU64,
+    /// Drop a connection that is idle or stalled for this long
+    #[arg(long, default_value = "30s", value_name = "D")]
+    pub(crate) peer_timeout: Span,
     /// The largest JUnit report
     #[arg(long, default_value = "256MiB", value_name = "SIZE")]
     pub(crate) max_report: Size,
@@ -51,13 +99,18 @@ pub(crate) struct CoordinatorOptions {
     /// How long test results are kept
     #[arg(long, default_value = "90d", value_name = "D")]
     pub(crate) keep_history: Span,
+    #[command(flatten)]
+    pub(crate) supervision: Supervision,
 }
 
 #[derive(Debug, clap::Parser)]
 pub(crate) struct WorkerOptions {
-    /// Join with this invite; later starts need none
+    /// Join with this invite; later starts need none [default: TOKI_JOIN]
     #[arg(long, value_name = "INVITE")]
     pub(crate) join: Option<String>,
+    /// With a reusable invite for POOL, join as POOL.NAME [default: this machine's name]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) replica: Option<Subject>,
     /// How many commands to run at once
     #[arg(long, default_value = "1", value_name = "N")]
     pub(crate) count: NonZeroU16,
@@ -80,6 +133,8 @@ pub(crate) struct WorkerOptions {
     /// A longer log keeps only its head and tail
     #[arg(long, default_value = "1GiB", value_name = "SIZE")]
     pub(crate) max_log: Size,
+    #[command(flatten)]
+    pub(crate) supervision: Supervision,
 }
 
 fn repository(text: &str) -> Result<(RepoName, String), Box<dyn std::error::Error + Send + Sync>> {

@@ -9,7 +9,7 @@ use crate::home::CoordinatorFolder;
 pub(crate) struct BlobOptions {
     /// A folder or s3://BUCKET/PREFIX for sources, logs and artefacts, which coordinators on one
     /// database share [default: in the home]
-    #[arg(long, value_name = "LOCATION")]
+    #[arg(long, value_name = "LOCATION", value_hint = clap::ValueHint::DirPath)]
     pub(crate) blobs: Option<String>,
     /// With no AWS keys set, ask the cloud for the role of this machine or pod
     #[arg(long)]

@@ -36,8 +36,14 @@ impl Context {
         Ok(())
     }
 
-    pub(super) async fn invite(&self, role: Role, name: Subject, Span(valid): Span) -> Result<()> {
-        let order = InviteOrder { name, role, valid_ms: millis(valid) };
+    pub(super) async fn invite(
+        &self,
+        role: Role,
+        name: Subject,
+        Span(valid): Span,
+        reusable: bool,
+    ) -> Result<()> {
+        let order = InviteOrder { name, role, valid_ms: millis(valid), reusable };
         let issued = self.fleet().await?.call(async |client| client.invite(&order).await).await?;
         self.console.report(&issued, || issued.invite.clone());
         Ok(())
@@ -62,7 +68,7 @@ impl Context {
             let hint = "use it with `toki worker --join`; logging in needs one from `toki invite --role client`";
             return Err(Problem::new(Code::WrongRole, "this invite is for the role worker", hint));
         }
-        let (credential, identity) = Credential::join(&invite, &self.home.login()).await?;
+        let (credential, identity) = Credential::join(&invite, None, &self.home.login()).await?;
         let address = credential.endpoint.address;
         self.console.done(
             &json!({ "subject": identity.subject, "role": identity.role, "coordinator": address }),

@@ -1,6 +1,7 @@
 //! What each command does.
 
 mod artifacts;
+mod audit;
 mod completions;
 mod drains;
 mod fleet;
@@ -83,13 +84,18 @@ impl Context {
             Command::Receipt(request) => self.receipt(&request).await,
             Command::Artifacts { request, out } => self.artifacts(&request, out.as_deref()).await,
             Command::Toolchain(command) => self.toolchain(&command),
-            Command::Cas(command) => return self.cas(&command),
+            Command::Cas(command) => return self.cas(&command).await,
             Command::Apply(request) => self.apply(&request).await,
             Command::Source { commit, files } => self.source(commit.as_deref(), files),
             Command::Outbox(command) => self.outbox(command).await,
             Command::Workers { change: None } => self.workers().await,
             Command::Workers { change: Some(change) } => self.change_service(change).await,
-            Command::Invite { role, name, expires } => self.invite(role, name, expires).await,
+            Command::Invite { role, name, expires, reusable } => {
+                self.invite(role, name, expires, reusable).await
+            }
+            Command::Audit { limit, before, name } => {
+                self.audit(toki_wire::AuditQuery { limit: Some(limit), before, name }).await
+            }
             Command::Token { role, name } => self.token(role, name).await,
             Command::Revoke { name } => self.revoke(&name).await,
             Command::Login { invite } => self.login(&invite).await,
@@ -100,8 +106,12 @@ impl Context {
             Command::Shim(command) => self.shim(&command),
             Command::Completions { shell } => self.completions(shell),
             Command::Version => self.version(),
-            Command::Coordinator(options) => daemon::coordinator(&self.home, *options).await,
-            Command::Worker(options) => daemon::worker(&self.home, *options).await,
+            Command::Coordinator(options) => {
+                return daemon::run(&self.home, self.console, *options).await;
+            }
+            Command::Worker(options) => {
+                return daemon::run(&self.home, self.console, *options).await;
+            }
             Command::Background { .. } => daemon::background(&self.home).await,
         }
         .map(|()| 0)

@@ -1,13 +1,13 @@
 //! Commands that an operator runs on a worker's machine.
 
-use std::{env, path::PathBuf, thread};
+use std::{env, thread};
 
 use toki_blob::Cas;
 use toki_model::{IoContext, Result};
 use toki_worker::{LOOK_INTERVAL, base_environment, cas_folder};
 
 use super::{CHECK_FAILED, Context};
-use crate::{cli, console::plain_lines, project};
+use crate::{cli, console::plain_lines, daemon, project};
 
 impl Context {
     pub(super) fn toolchain(&self, command: &cli::Toolchain) -> Result<()> {
@@ -31,17 +31,19 @@ impl Context {
     }
 
     /// Covers the stores of both `toki worker` and the background worker.
-    pub(super) fn cas(&self, command: &cli::Cas) -> Result<i32> {
-        let folders: [PathBuf; 2] =
-            [self.home.worker(), self.home.background().worker()].map(|state| cas_folder(&state));
+    pub(super) async fn cas(&self, command: &cli::Cas) -> Result<i32> {
+        let states = [self.home.worker(), self.home.background().worker()];
         let mut total = toki_blob::Report::default();
-        for folder in folders.iter().filter(|folder| folder.exists()) {
-            let cas = Cas::open(folder)?;
+        for state in states.iter().filter(|state| cas_folder(state).exists()) {
+            let cas = Cas::open(&cas_folder(state))?;
             let was_drained = cas.drained().is_some();
             let report = match command {
                 cli::Cas::Verify => cas.verify()?,
                 cli::Cas::Release => cas.release()?,
             };
+            if !report.drained && (was_drained || !report.corrupt.is_empty()) {
+                daemon::report_release(state, &report.corrupt).await?;
+            }
             if report.drained != was_drained {
                 let_workers_notice();
             }

@@ -12,9 +12,9 @@ use toki_worker::Worker;
 use tokio::{task::block_in_place, time::sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{coordinator_settings, enrol, logging, worker_settings};
+use super::{coordinator_settings, enrol, logging, releases, worker, worker_settings};
 use crate::{
-    cli::{CoordinatorOptions, Span, WorkerOptions},
+    cli::{CoordinatorOptions, LogFormat, Span, WorkerOptions},
     home::{CoordinatorFolder, Home},
     signals::Signals,
     variables,
@@ -89,7 +89,7 @@ pub(crate) async fn background(home: &Home) -> Result<()> {
 }
 
 async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
-    logging::start()?;
+    logging::start(LogFormat::Text)?;
     let signals = Signals::catch()?;
     let mut options = WorkerOptions::parse_from(["worker", "--allow", "nextest,doc,fmt"]);
     options.disk_budget = variables::read(variables::DISK_BUDGET)?.unwrap_or(options.disk_budget);
@@ -102,8 +102,8 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
         Some(variables::read(variables::IDLE_TIMEOUT)?.map_or(IDLE_TIMEOUT, |Span(span)| span));
     let coordinator = Coordinator::open(settings).await?;
     let admin = Client::new(&enrol(&coordinator, "admin", Role::Admin, &folder.credential())?)?;
-    let credential =
-        enrol(&coordinator, "local", Role::Worker, &folder.worker().join("credential.json"))?;
+    let state = folder.worker();
+    let credential = enrol(&coordinator, "local", Role::Worker, &worker::credential_file(&state))?;
 
     let announce = async {
         // A request that came before the worker would be refused.
@@ -121,6 +121,7 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     tokio::select! {
         () = coordinator.serve() => Ok(()),
         worked = worker.run(&credential, CancellationToken::new()) => worked,
+        never = releases::keep_delivering(&state) => match never {},
         announced = announce => announced,
         () = signals.first.cancelled() => Ok(()),
     }

@@ -4,9 +4,9 @@ use toki_model::Result;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use crate::variables;
+use crate::{cli::LogFormat, variables};
 
-pub(super) fn start() -> Result<()> {
+pub(super) fn start(format: LogFormat) -> Result<()> {
     // Other crates' debugging output could hold a credential.
     let ours = Targets::new()
         .with_target("toki", variables::read(variables::LOG)?.unwrap_or(LevelFilter::INFO));
@@ -14,6 +14,10 @@ pub(super) fn start() -> Result<()> {
         .with_writer(std::io::stderr)
         .with_target(false)
         .log_internal_errors(false);
+    let lines = match format {
+        LogFormat::Text => lines.boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
     let registry = tracing_subscriber::registry().with(lines.with_filter(ours));
     #[cfg(all(unix, feature = "failpoints"))]
     let registry = registry.with(super::failpoints::Failpoint::from_environment());

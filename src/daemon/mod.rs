@@ -1,106 +1,103 @@
 //! The long-lived processes: the coordinator, the worker, and the two together in the background.
 
 mod background;
+mod coordinator;
 #[cfg(all(unix, feature = "failpoints"))]
 mod failpoints;
+mod file;
 mod launcher;
 mod logging;
+mod monitor;
+mod releases;
+mod worker;
 
 use std::{env, ffi::OsString};
 
+use clap::{CommandFactory, Parser};
+use serde_json::json;
 use toki_client::Credential;
-use toki_coordinator::Coordinator;
+use toki_coordinator::{CertificateFiles, Coordinator};
 use toki_ledger::{Location, Policy};
-use toki_model::{Code, Identity, Problem, Result, Role};
-use toki_wire::Invite;
-use toki_worker::Worker;
-use tokio::task::block_in_place;
+use toki_model::{Code, Identity, Problem, Result, Role, status};
 
+use self::monitor::Monitor;
 pub(crate) use self::{
     background::{BACKGROUND, background},
     launcher::{ensure_background, stop_background},
+    releases::report_release,
 };
 use crate::{
-    cli::{CoordinatorOptions, WorkerOptions},
+    cli::{Cli, CoordinatorOptions, LogFormat, Supervision, WorkerOptions},
+    console::Console,
     home::{CoordinatorFolder, Home},
-    signals::Signals,
-    variables,
 };
 
-pub(crate) async fn coordinator(home: &Home, mut options: CoordinatorOptions) -> Result<()> {
-    let folder = home.coordinator();
-    let _lock = folder.lock()?;
-    logging::start()?;
-    let signals = Signals::catch()?;
-    options.database = options.database.or(variables::read(variables::DATABASE)?);
-    let settings = coordinator_settings(&folder, options)?;
-    let database = settings.database.to_string();
+/// The options of a daemon that a supervisor runs.
+pub(crate) trait Daemon: Parser {
+    type Plan;
 
-    let coordinator = Coordinator::open(settings).await?;
-    toki_blob::replace(
-        &folder.0.join("authority.pem"),
-        coordinator.authority_certificate().as_bytes(),
-    )?;
-    enrol(&coordinator, "admin", Role::Admin, &folder.credential())?;
-    tracing::info!(
-        "listening on {}, advertised as {}, with the ledger at {database}",
-        coordinator.listening_on(),
-        coordinator.endpoint().address
-    );
-    let stopping = coordinator.stopping();
-    let stop = async {
-        signals.first.cancelled().await;
-        stopping.cancel();
-    };
-    signals.second.run_until_cancelled(futures_util::future::join(coordinator.serve(), stop)).await;
-    tracing::info!("stopped");
-    Ok(())
+    fn supervision(&self) -> &Supervision;
+
+    /// Checks all that `--check` does. It changes nothing, and works beside a running daemon.
+    fn plan(self, home: &Home) -> Result<Self::Plan>;
+
+    /// Returns once the daemon has stopped.
+    async fn serve(home: &Home, plan: Self::Plan, monitor: Option<Monitor>) -> Result<()>;
 }
 
-pub(crate) async fn worker(home: &Home, options: WorkerOptions) -> Result<()> {
-    logging::start()?;
-    let invite = options.join.as_deref().map(str::parse::<Invite>).transpose()?;
-    if let Some(Invite { role, .. }) = invite.as_ref().filter(|invite| invite.role != Role::Worker)
-    {
-        let hint = "use it with `toki login`; a worker needs one from `toki invite --role worker`";
-        return Err(Problem::new(
-            Code::WrongRole,
-            format!("this invite is for the role {role}"),
-            hint,
-        ));
+/// Gives the exit status.
+pub(crate) async fn run<D: Daemon>(home: &Home, console: Console, mut options: D) -> Result<i32> {
+    if let Some(path) = &options.supervision().config {
+        // Parsed options do not tell a default from a flag that repeats it.
+        let line = Cli::command().get_matches();
+        options = file::read(path, line.subcommand().expect("a daemon is a command").1)?;
     }
-    let settings = worker_settings(home, options)?;
-    let worker = block_in_place(|| Worker::open(&home.worker(), settings))?;
-
-    let path = home.worker().join("credential.json");
-    let credential = match (invite, Credential::load(&path)) {
-        (Some(invite), Ok(Some(credential))) if credential.came_from(&invite) => credential,
-        (Some(invite), _) => Credential::join(&invite, &path).await?.0,
-        (None, stored) => stored?.ok_or_else(|| {
-            let hint = "pass --join INVITE, with one from `toki invite --role worker --name NAME`";
-            Problem::new(Code::Unauthenticated, "this worker has not joined a coordinator", hint)
-        })?,
+    let Supervision { check, monitor, log_format, .. } = options.supervision().clone();
+    if check {
+        options.plan(home)?;
+        console.done(&json!({ "valid": true }), "the configuration is valid");
+        return Ok(0);
+    }
+    logging::start(log_format)?;
+    let served = async {
+        let plan = options.plan(home)?;
+        let monitor = match &monitor {
+            Some(address) => Some(Monitor::bind(address, home).await?),
+            None => None,
+        };
+        D::serve(home, plan, monitor).await
     };
-    let signals = Signals::catch()?;
-    let draining = signals.first.clone();
-    tokio::spawn(async move {
-        draining.cancelled().await;
-        tracing::info!("draining; a second signal stops at once");
-    });
-    signals
-        .second
-        .run_until_cancelled(worker.run(&credential, signals.first.clone()))
-        .await
-        .unwrap_or(Ok(()))
+    match served.await {
+        Ok(()) => {
+            tracing::info!("stopped");
+            Ok(0)
+        }
+        // Whoever collects the log gets its last line in the same form.
+        Err(Problem { code, message, hint }) if log_format == LogFormat::Json && !console.json => {
+            tracing::error!(%code, hint, "{message}");
+            Ok(if code == Code::Usage { status::USAGE } else { status::UNABLE })
+        }
+        Err(problem) => Err(problem),
+    }
 }
 
 fn coordinator_settings(
     folder: &CoordinatorFolder,
     options: CoordinatorOptions,
 ) -> Result<toki_coordinator::Settings> {
+    let certificate = match (options.tls_cert, options.tls_key, options.tls_authority) {
+        (None, None, None) => None,
+        (Some(chain), Some(key), authority) => Some(CertificateFiles { chain, key, authority }),
+        _ => {
+            let message = "a certificate of your own needs both --tls-cert and --tls-key";
+            let hint = "give both, or no --tls option to use the built-in authority";
+            return Err(Problem::new(Code::InvalidConfiguration, message, hint));
+        }
+    };
     Ok(toki_coordinator::Settings {
         listen: options.listen,
         advertise: options.advertise,
+        certificate,
         database: options
             .database
             .map_or_else(|| Ok(Location::Sqlite(folder.database())), |text| text.parse())?,
@@ -117,6 +114,9 @@ fn coordinator_settings(
         max_blob: options.max_upload.0,
         max_report: options.max_report.0,
         max_report_depth: options.max_report_depth,
+        max_connections: options.max_connections.get(),
+        max_uploading: options.max_uploading.0,
+        peer_timeout: options.peer_timeout.0,
         idle_exit: None,
     })
 }

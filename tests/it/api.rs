@@ -9,7 +9,7 @@ use toki_client::Credential;
 
 use crate::fixture::{Fleet, Lab};
 
-struct Api {
+pub(crate) struct Api {
     http: reqwest::Client,
     base: String,
     runtime: tokio::runtime::Runtime,
@@ -17,7 +17,7 @@ struct Api {
 
 impl Api {
     /// Trusts the authority's certificate in the ordinary way, with no pin.
-    fn of(fleet: &Fleet<'_>) -> Self {
+    pub(crate) fn of(fleet: &Fleet<'_>) -> Self {
         let mut roots = rustls::RootCertStore::empty();
         roots
             .add(
@@ -41,12 +41,12 @@ impl Api {
     }
 
     /// `route` is a method and a path.
-    fn request(&self, route: &str) -> reqwest::RequestBuilder {
+    pub(crate) fn request(&self, route: &str) -> reqwest::RequestBuilder {
         let (method, path) = route.split_once(' ').unwrap();
         self.http.request(method.parse::<Method>().unwrap(), format!("{}{path}", self.base))
     }
 
-    fn send(&self, request: reqwest::RequestBuilder) -> (u16, Value) {
+    pub(crate) fn send(&self, request: reqwest::RequestBuilder) -> (u16, Value) {
         self.runtime.block_on(async {
             let response = request.send().await.unwrap();
             (response.status().as_u16(), response.json().await.unwrap())
@@ -54,7 +54,7 @@ impl Api {
     }
 }
 
-fn token(path: std::path::PathBuf) -> String {
+pub(crate) fn token(path: std::path::PathBuf) -> String {
     Credential::load(&path).unwrap().unwrap().token.expose().to_owned()
 }
 

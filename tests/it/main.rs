@@ -12,6 +12,7 @@ mod fleet;
 mod history;
 mod manners;
 mod mcp;
+mod operations;
 mod output;
 mod refusals;
 mod running;

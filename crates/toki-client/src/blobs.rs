@@ -10,7 +10,7 @@ use std::{
 };
 
 use futures_util::TryStreamExt;
-use reqwest::{Body, Method, RequestBuilder, Response};
+use reqwest::{Body, Method, RequestBuilder, Response, header::CONTENT_LENGTH};
 use toki_model::{Code, Digest, IoContext, Problem, Result};
 use tokio::{io::AsyncWriteExt, time::timeout};
 use tokio_util::io::ReaderStream;
@@ -37,6 +37,12 @@ impl Client {
         progress: impl Fn(u64) + Send + 'static,
     ) -> Result<Response> {
         let file = tokio::fs::File::open(path).await.at("read", path)?;
+        // With its length stated, one that is too large is refused before it is sent.
+        let call = match file.metadata().await.at("read", path)? {
+            metadata if metadata.is_file() => call.header(CONTENT_LENGTH, metadata.len()),
+            _ => call,
+        };
+        self.await_turn().await;
         let sent = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&sent);
         let pieces = ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |piece| {

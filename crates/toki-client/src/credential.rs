@@ -4,7 +4,7 @@ use std::{fs, io, path::Path};
 
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use toki_model::{Code, Digest, Identity, IoContext, Problem, Result, Secret};
+use toki_model::{Code, Digest, Identity, IoContext, Problem, Result, Secret, Subject};
 use toki_wire::{Endpoint, Invite, Redemption};
 
 use crate::Client;
@@ -65,8 +65,12 @@ impl Credential {
     /// Trades the invite for a credential at `path`. One that is there stays until that succeeds.
     ///
     /// The token is saved beside it before the coordinator hears of it, so that joining can be
-    /// repeated if the answer is lost.
-    pub async fn join(invite: &Invite, path: &Path) -> Result<(Self, Identity)> {
+    /// repeated if the answer is lost. A worker's `replica` counts only if the invite is reusable.
+    pub async fn join(
+        invite: &Invite,
+        replica: Option<Subject>,
+        path: &Path,
+    ) -> Result<(Self, Identity)> {
         let pending = path.with_extension("joining");
         let mut earlier =
             [&pending, path].into_iter().filter_map(|path| Self::load(path).ok().flatten());
@@ -80,7 +84,7 @@ impl Credential {
 
         let client = Client::new(&credential)?;
         let redemption =
-            Redemption { invite: invite.secret.clone(), token: credential.token.digest() };
+            Redemption { invite: invite.secret.clone(), token: credential.token.digest(), replica };
         let identity = client.json(client.call(Method::POST, &["join"])?.json(&redemption)).await?;
         credential.save(path)?;
         fs::remove_file(&pending).at("remove", &pending)?;

@@ -17,6 +17,7 @@
 //! Every call but [`Client::invite`] and [`Client::token`] is safe to repeat after an error that
 //! [`is_transient`].
 
+mod audit;
 mod backoff;
 mod blobs;
 mod calls;

@@ -1,4 +1,4 @@
-//! Trusts one certificate authority, known by its digest, and no other.
+//! Trusts the coordinator that an invite described, and no other server.
 
 use std::sync::{
     Arc,
@@ -6,61 +6,57 @@ use std::sync::{
 };
 
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    client::{
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_cert_signed_by_trust_anchor, verify_server_name,
-    },
+    ClientConfig, DigitallySignedStruct, SignatureScheme,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature},
     pki_types::{CertificateDer, ServerName, UnixTime},
-    server::ParsedCertificate,
 };
-use toki_model::{Digest, Problem, Result};
-use toki_wire::{SERVER_NAME, crypto_provider};
+use toki_model::{Problem, Result};
+use toki_wire::{BUILT_IN_ALPN, Pin, crypto_provider};
 
 #[derive(Debug)]
-pub(crate) struct Pin {
-    authority: Digest,
+pub(crate) struct Verifier {
+    pin: Pin,
     algorithms: WebPkiSupportedAlgorithms,
     met: AtomicBool,
 }
 
-impl Pin {
-    pub(crate) fn new(authority: Digest) -> Arc<Self> {
+impl Verifier {
+    pub(crate) fn new(pin: Pin) -> Arc<Self> {
         let algorithms = crypto_provider().signature_verification_algorithms;
-        Arc::new(Self { authority, algorithms, met: AtomicBool::new(false) })
+        Arc::new(Self { pin, algorithms, met: AtomicBool::new(false) })
     }
 
-    /// Whether a server has ever shown the authority's certificate.
+    /// Whether a server has ever shown a certificate that passed.
     pub(crate) fn was_met(&self) -> bool {
         self.met.load(Ordering::Relaxed)
     }
 
     pub(crate) fn tls(self: &Arc<Self>) -> Result<ClientConfig> {
-        Ok(ClientConfig::builder_with_provider(crypto_provider())
+        let mut config = ClientConfig::builder_with_provider(crypto_provider())
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(Problem::internal)?
             .dangerous()
             .with_custom_certificate_verifier(self.clone())
-            .with_no_client_auth())
+            .with_no_client_auth();
+        if let Pin::BuiltIn(_) = self.pin {
+            config.alpn_protocols = vec![b"http/1.1".to_vec(), BUILT_IN_ALPN.to_vec()];
+        }
+        Ok(config)
     }
 }
 
-impl ServerCertVerifier for Pin {
+impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
         chain: &[CertificateDer<'_>],
-        _dialled: &ServerName<'_>,
+        dialled: &ServerName<'_>,
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let authority = chain.iter().find(|certificate| Digest::of(certificate) == self.authority);
-        let mut roots = RootCertStore::empty();
-        roots.add(authority.ok_or(CertificateError::UnknownIssuer)?.clone())?;
-        let leaf = ParsedCertificate::try_from(leaf)?;
-        verify_server_cert_signed_by_trust_anchor(&leaf, &roots, &[], now, self.algorithms.all)?;
-        verify_server_name(&leaf, &SERVER_NAME.try_into().expect("a valid name"))?;
+        let system_roots = || rustls_native_certs::load_native_certs().certs;
+        self.pin.verify(leaf, chain, dialled, now, system_roots)?;
         self.met.store(true, Ordering::Relaxed);
         Ok(ServerCertVerified::assertion())
     }

@@ -2,38 +2,51 @@
 
 use std::{error::Error, io, sync::Arc, time::Duration};
 
-use reqwest::{Method, RequestBuilder, Response};
+use parking_lot::Mutex;
+use reqwest::{Method, RequestBuilder, Response, StatusCode, header::RETRY_AFTER};
+use rustls::CertificateError;
 use serde::de::DeserializeOwned;
 use toki_model::{Code, Problem, Result};
 use toki_wire::{ErrorDocument, PROTOCOL_HEADER, Protocols};
+use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::{Credential, pin::Pin};
+use crate::{Backoff, Credential, pin::Verifier};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a coordinator may say nothing.
 pub(crate) const SILENCE: Duration = Duration::from_secs(30);
+/// How often a call is sent that keeps being turned away before it can have an effect.
+const TRIES: usize = 3;
+/// The longest `Retry-After` that is waited for.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 /// Cheap to clone; clones share connections.
 #[derive(Clone, Debug)]
 pub struct Client {
     http: reqwest::Client,
     pub(crate) credential: Credential,
-    pin: Arc<Pin>,
+    verifier: Arc<Verifier>,
+    /// Until when the coordinator has asked not to be called.
+    not_before: Arc<Mutex<Option<Instant>>>,
 }
 
 /// Whether the same call may succeed later. It may also have succeeded already.
 pub fn is_transient(problem: &Problem) -> bool {
     matches!(
         problem.code,
-        Code::CoordinatorUnreachable | Code::LedgerUnavailable | Code::BlobsUnavailable
+        Code::CoordinatorUnreachable
+            | Code::LedgerUnavailable
+            | Code::BlobsUnavailable
+            | Code::TooManyConnections
+            | Code::TooManyUploads
     )
 }
 
 impl Client {
     pub fn new(credential: &Credential) -> Result<Self> {
-        let pin = Pin::new(credential.endpoint.pin);
+        let verifier = Verifier::new(credential.endpoint.pin);
         let http = reqwest::Client::builder()
-            .tls_backend_preconfigured(pin.tls()?)
+            .tls_backend_preconfigured(verifier.tls()?)
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
@@ -41,12 +54,12 @@ impl Client {
             .pool_idle_timeout(Duration::from_secs(20))
             .build()
             .map_err(Problem::internal)?;
-        Ok(Self { http, credential: credential.clone(), pin })
+        Ok(Self { http, credential: credential.clone(), verifier, not_before: Arc::default() })
     }
 
     /// Whether the coordinator has ever been reached. Until then no call can have had an effect.
     pub fn has_connected(&self) -> bool {
-        self.pin.was_met()
+        self.verifier.was_met()
     }
 
     pub(crate) fn call(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
@@ -59,8 +72,36 @@ impl Client {
 
     /// Sends a call with a small body, and gives the response if that is a success.
     pub(crate) async fn send(&self, call: RequestBuilder) -> Result<Response, ErrorDocument> {
-        let sent = self.patiently(call.send()).await?;
-        self.accept(sent).await
+        let mut backoff = Backoff::default();
+        for copy in (1..TRIES).map_while(|_| call.try_clone()) {
+            self.await_turn().await;
+            match self.patiently(async { Ok(copy.send().await) }).await? {
+                Ok(refusal) if refusal.status() == StatusCode::TOO_MANY_REQUESTS => {
+                    self.heed(&refusal);
+                }
+                Ok(response) => return self.accept(response).await,
+                Err(error) if is_broken_handshake(&error) => sleep(backoff.next_pause()).await,
+                Err(error) => return Err(self.unreachable(&error).into()),
+            }
+        }
+        self.await_turn().await;
+        self.accept(self.patiently(call.send()).await?).await
+    }
+
+    /// Waits for as long as the last `Retry-After` asked.
+    pub(crate) async fn await_turn(&self) {
+        let not_before = *self.not_before.lock();
+        if let Some(time) = not_before.filter(|&time| time > Instant::now()) {
+            sleep_until(time).await;
+        }
+    }
+
+    fn heed(&self, response: &Response) {
+        let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+        if let Some(seconds) = header.and_then(|text| text.parse().ok()) {
+            let wait = Duration::from_secs(seconds).min(LONGEST_WAIT);
+            *self.not_before.lock() = Some(Instant::now() + wait);
+        }
     }
 
     pub(crate) async fn accept(&self, response: Response) -> Result<Response, ErrorDocument> {
@@ -68,6 +109,7 @@ impl Client {
         if status.is_success() || status.is_informational() {
             return Ok(response);
         }
+        self.heed(&response);
         let body = self.patiently(response.bytes()).await?;
         Err(serde_json::from_slice(&body)
             .unwrap_or_else(|_| self.unreachable(&io::Error::other(status.to_string())).into()))
@@ -98,14 +140,20 @@ impl Client {
     pub(crate) fn unreachable(&self, error: &(dyn Error + 'static)) -> Problem {
         let address = &self.credential.endpoint.address;
         let cause = root_cause(error);
-        if let Some(rustls::Error::InvalidCertificate(_)) = cause.downcast_ref() {
-            return Problem::new(
-                Code::CertificateMismatch,
-                format!(
-                    "the server at {address} is not the coordinator that issued the invite, so nothing was sent"
+        if let Some(rustls::Error::InvalidCertificate(fault)) = cause.downcast_ref() {
+            let (what, hint) = match fault {
+                CertificateError::ExpiredContext { .. }
+                | CertificateError::NotValidYetContext { .. } => (
+                    "shows a certificate that has expired or is not valid yet",
+                    "check this machine's clock, and have the operator renew the certificate",
                 ),
-                "check the address; if the coordinator was set up anew, ask for a new invite",
-            );
+                _ => (
+                    "is not the coordinator that issued the invite",
+                    "check the address; if the coordinator was set up anew, ask for a new invite",
+                ),
+            };
+            let message = format!("the server at {address} {what}, so nothing was sent");
+            return Problem::new(Code::CertificateMismatch, message, hint);
         }
         Problem::new(
             Code::CoordinatorUnreachable,
@@ -126,11 +174,26 @@ pub(crate) fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
     })
 }
 
+/// What a load balancer does with a connection whose coordinator has just gone.
+fn is_broken_handshake(error: &reqwest::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
+    let mut causes = std::iter::successors(Some(error as &(dyn Error + 'static)), |&it| cause(it));
+    error.is_connect()
+        && causes.any(|cause| {
+            let kind = cause.downcast_ref().map(io::Error::kind);
+            matches!(kind, Some(BrokenPipe | ConnectionAborted | ConnectionReset | UnexpectedEof))
+        })
+}
+
 fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    cause(error).map_or(error, root_cause)
+}
+
+fn cause<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a (dyn Error + 'static)> {
     // An I/O error's `source` skips the error that it wraps.
     let wrapped = error
         .downcast_ref()
         .and_then(io::Error::get_ref)
         .map(|inner| inner as &(dyn Error + 'static));
-    wrapped.or_else(|| error.source()).map_or(error, root_cause)
+    wrapped.or_else(|| error.source())
 }

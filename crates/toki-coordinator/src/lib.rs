@@ -6,12 +6,16 @@
 
 mod api;
 mod authority;
+mod certificates;
 mod hub;
+mod line;
+mod metrics;
 mod server;
 mod store;
 
 pub use self::{
     api::{Access, Route, routes},
+    certificates::CertificateFiles,
     hub::{Hub, Link},
     server::{Coordinator, Settings},
     store::{BlobLocation, Bucket},

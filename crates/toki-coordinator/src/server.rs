@@ -3,15 +3,21 @@
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
     sync::Arc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use axum::Router;
+use hyper::{
+    Request,
+    body::Incoming,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
 use parking_lot::Mutex;
+use prometheus_client::registry::Registry;
 use toki_ledger::{Ledger, Location, Policy, RealWorld};
 use toki_model::{Code, Identity, Problem, Result, Secret};
 use toki_wire::{Address, Endpoint};
@@ -24,19 +30,24 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Hub,
-    api::{self, App},
+    CertificateFiles, Hub,
+    api::{self, App, Quota},
     authority::Authority,
+    certificates::Certificates,
+    line::{Line, Paced, Socket},
+    metrics,
 };
 
-/// How long a peer may take over its handshake, and over each request's head.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
+/// How often certificates are looked at.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub listen: Address,
     /// The address that invites carry; by default this machine's.
     pub advertise: Option<Address>,
+    /// Shown in place of the built-in authority's, except to those who have pinned that.
+    pub certificate: Option<CertificateFiles>,
     pub database: Location,
     pub blobs: crate::BlobLocation,
     pub policy: Policy,
@@ -44,8 +55,24 @@ pub struct Settings {
     pub max_blob: u64,
     pub max_report: u64,
     pub max_report_depth: usize,
+    /// For each subject.
+    pub max_connections: u64,
+    /// The bytes that each subject may have in flight.
+    pub max_uploading: u64,
+    /// How long a peer may take over its handshake or a request's head, stay idle, or stall.
+    pub peer_timeout: Duration,
     /// Makes this a background coordinator, which stops when asked to or idle for so long.
     pub idle_exit: Option<Duration>,
+}
+
+impl Settings {
+    /// Checks what can be checked with no ledger and no socket.
+    pub fn check(&self) -> Result<()> {
+        let bound = self.listen.to_string().parse().ok();
+        let address =
+            self.advertise.clone().or(bound.map(own_address)).unwrap_or(self.listen.clone());
+        self.certificate.as_ref().map_or(Ok(()), |files| files.check(address.host()))
+    }
 }
 
 /// It needs Tokio's multi-threaded runtime.
@@ -54,7 +81,7 @@ pub struct Coordinator {
     listener: TcpListener,
     local: SocketAddr,
     tls: TlsAcceptor,
-    authority: Authority,
+    certificates: Arc<Certificates>,
 }
 
 impl Coordinator {
@@ -73,16 +100,22 @@ impl Coordinator {
                 Problem::new(Code::ListenFailed, message, "choose another address with --listen")
             })?;
         let address = settings.advertise.clone().unwrap_or_else(|| own_address(local));
-        let tls = Arc::new(authority.serve_as(address.host())?).into();
+        let files = settings.certificate.clone();
+        let certificates =
+            Arc::new(Certificates::open(authority, address.host(), files, SystemTime::now())?);
+        let tls = Arc::new(certificates.tls()?).into();
         let app = Arc::new(App {
             hub,
-            endpoint: Endpoint { address, pin: authority.pin()? },
+            endpoint: Endpoint { address, pin: certificates.pin() },
+            connections: Quota::new(settings.max_connections),
+            uploads: Quota::new(settings.max_uploading),
             settings,
+            swept: Mutex::new(Ok(())),
             last_used: Mutex::new(Instant::now()),
             stopping: CancellationToken::new(),
             tasks: TaskTracker::new(),
         });
-        Ok(Self { app, listener, local, tls, authority })
+        Ok(Self { app, listener, local, tls, certificates })
     }
 
     /// Where others are told to find it.
@@ -104,12 +137,12 @@ impl Coordinator {
                 Ipv6Addr::LOCALHOST.into()
             });
         }
-        Endpoint { address: address.into(), pin: self.app.endpoint.pin }
+        Endpoint { address: address.into(), pin: self.certificates.authority.pin() }
     }
 
     /// In PEM, for programs other than Toki that call the API.
     pub fn authority_certificate(&self) -> &str {
-        &self.authority.certificate
+        &self.certificates.authority.pem
     }
 
     /// A token for somebody on this machine: the `earlier` one if it still is theirs.
@@ -124,6 +157,17 @@ impl Coordinator {
         })
     }
 
+    /// Adds its metrics to `registry`, whose encoding then blocks on the ledger.
+    pub fn measure(&self, registry: &mut Registry) {
+        metrics::register(&self.app.hub, registry);
+    }
+
+    /// Says whether it can serve, which it can while its ledger answers. Asking costs nothing.
+    pub fn readiness(&self) -> impl Fn() -> Result<()> + Send + Sync + use<> {
+        let app = Arc::clone(&self.app);
+        move || app.swept.lock().clone()
+    }
+
     /// Cancel it to stop the coordinator. It is also cancelled when that stops by itself.
     pub fn stopping(&self) -> CancellationToken {
         self.app.stopping.clone()
@@ -131,15 +175,17 @@ impl Coordinator {
 
     /// Commands that are running go on, and their workers report to the next coordinator.
     pub async fn serve(self) {
-        let Self { app, listener, tls, .. } = self;
+        let Self { app, listener, tls, certificates, .. } = self;
         let router = api::router(&app);
         app.tasks.spawn(sweep(Arc::clone(&app)));
         app.tasks.spawn(api::keep_up(Arc::clone(&app)));
+        app.tasks.spawn(refresh(certificates, app.stopping.clone()));
         while let Some(accepted) = app.stopping.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((socket, _)) => {
                     app.tasks.spawn(converse(
                         socket,
+                        Line::new(app.settings.peer_timeout),
                         tls.clone(),
                         router.clone(),
                         app.stopping.clone(),
@@ -165,34 +211,50 @@ fn own_address(local: SocketAddr) -> Address {
 
 async fn converse(
     socket: TcpStream,
+    line: Arc<Line>,
     tls: TlsAcceptor,
     router: Router,
     stopping: CancellationToken,
 ) {
-    _ = socket.set_nodelay(true);
-    let handshake = stopping.run_until_cancelled(timeout(GREETING_TIMEOUT, tls.accept(socket)));
-    let Some(Ok(Ok(stream))) = handshake.await else { return };
+    let handshake = timeout(line.patience, tls.accept(Socket::new(socket, Arc::clone(&line))));
+    let Some(Ok(Ok(stream))) = stopping.run_until_cancelled(handshake).await else { return };
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(Arc::clone(&line));
+        router.call(request.map(|body| Paced::new(body, Arc::clone(&line))))
+    });
     let connection = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(GREETING_TIMEOUT)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router))
+        .header_read_timeout(line.patience)
+        .serve_connection(TokioIo::new(stream), service)
         .with_upgrades();
     let mut connection = std::pin::pin!(connection);
-    if stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        _ = connection.await;
+    tokio::select! {
+        _ = connection.as_mut() => {}
+        () = line.hang_up.cancelled() => {}
+        () = stopping.cancelled() => {
+            connection.as_mut().graceful_shutdown();
+            _ = connection.await;
+        }
+    }
+}
+
+async fn refresh(certificates: Arc<Certificates>, stopping: CancellationToken) {
+    while stopping.run_until_cancelled(sleep(REFRESH_INTERVAL)).await.is_some() {
+        if let Err(problem) = block_in_place(|| certificates.refresh(SystemTime::now())) {
+            tracing::warn!(hint = problem.hint, "the last certificate stays: {problem}");
+        }
     }
 }
 
 async fn sweep(app: Arc<App>) {
-    let mut failing = false;
     while app.stopping.run_until_cancelled(sleep(app.poll_interval())).await.is_some() {
         let swept = block_in_place(|| app.hub.sweep().and_then(|()| app.stop_if_unused()));
-        match &swept {
-            Err(problem) if !failing => tracing::warn!("{problem}"),
-            Ok(()) if failing => tracing::info!("the ledger answers again"),
+        let earlier = std::mem::replace(&mut *app.swept.lock(), swept.clone());
+        match (earlier, swept) {
+            (Ok(()), Err(problem)) => tracing::warn!("{problem}"),
+            (Err(_), Ok(())) => tracing::info!("the ledger answers again"),
             _ => {}
         }
-        failing = swept.is_err();
     }
 }

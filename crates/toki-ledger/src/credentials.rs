@@ -1,10 +1,13 @@
 //! Invites, the credentials that they are traded for, and the fleet's authority.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use toki_model::{Code, Digest, Identity, Problem, Result, Role, Secret, Subject, Timestamp};
+use toki_model::{
+    Code, Digest, Identity, Malformed, Problem, Result, Role, Secret, Subject, Timestamp,
+};
+use toki_wire::{AuditAction, InviteOrder, Redemption};
 
-use crate::{Ledger, sessions, sql::Transaction};
+use crate::{Ledger, audit, sessions, sql::Transaction};
 
 impl Ledger {
     /// The certificate authority that all coordinators of this ledger share. The first to ask
@@ -22,58 +25,69 @@ impl Ledger {
     }
 
     /// Records an invite, and says when it expires.
-    pub fn invite(&self, secret: &Secret, to: &Identity, valid: Duration) -> Result<Timestamp> {
+    pub fn invite(&self, by: &Subject, secret: &Secret, order: &InviteOrder) -> Result<Timestamp> {
+        let InviteOrder { name, role, valid_ms, reusable } = order;
+        let pool = reusable.then_some(name);
         self.write(|tx| {
-            check_name(tx, to)?;
-            let expires_at = tx.now()? + valid;
-            tx.run(
-                "INSERT INTO invites (secret, subject, role, expires_at) VALUES ($1, $2, $3, $4)
-                 ON CONFLICT DO NOTHING",
-                &[&secret.digest(), &to.subject, &to.role, &expires_at],
+            check_name(tx, &Identity { subject: name.clone(), role: *role }, None)?;
+            let expires_at = tx.now()? + Duration::from_millis(*valid_ms);
+            let inserted = tx.first::<()>(
+                "INSERT INTO invites (secret, subject, role, expires_at, pool) VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT DO NOTHING RETURNING 1",
+                &[&secret.digest(), name, role, &expires_at, &pool],
             )?;
+            if inserted.is_some() {
+                let detail = format!("as {role}{}", if *reusable { ", reusable" } else { "" });
+                audit::record(tx, Some(by), AuditAction::Invite, name, &detail)?;
+            }
             tx.one("SELECT expires_at FROM invites WHERE secret = $1", &[&secret.digest()])
         })
     }
 
-    /// Trades an invite for a credential. Only the same `token` can ask again.
-    pub fn redeem(&self, invite: &Secret, token: &Digest) -> Result<Identity> {
+    /// Trades an invite for a credential. Unless it is reusable, only the same token can ask again.
+    pub fn redeem(&self, Redemption { invite, token, replica }: &Redemption) -> Result<Identity> {
         let refuse = |code, message| {
             Err(Problem::new(code, message, "ask for a new one from `toki invite`"))
         };
         self.write(|tx| {
-            let found: Option<(Subject, Role, Timestamp, Option<Digest>)> = tx.first(
-                "SELECT subject, role, expires_at, token FROM invites WHERE secret = $1 FOR UPDATE",
+            let found = tx.first::<(_, _, Timestamp, Option<Digest>, Option<Subject>)>(
+                "SELECT subject, role, expires_at, token, pool FROM invites WHERE secret = $1 FOR UPDATE",
                 &[&invite.digest()],
             )?;
-            let Some((subject, role, expires_at, redeemed)) = found else {
+            let Some((subject, role, expires_at, redeemed, pool)) = found else {
                 return refuse(Code::InvalidInvite, "the coordinator does not know this invite");
             };
-            match redeemed {
-                Some(redeemed) if redeemed == *token => {}
-                Some(_) => {
-                    return refuse(
-                        Code::InviteUsed,
-                        "this invite has been used, and each works once",
-                    );
-                }
-                None if tx.now()? >= expires_at => {
-                    return refuse(Code::InviteExpired, "this invite has expired");
-                }
-                None => {
-                    enrol(tx, token, &Identity { subject, role })?;
-                    tx.run(
-                        "UPDATE invites SET token = $2 WHERE secret = $1",
-                        &[&invite.digest(), token],
-                    )?;
-                }
+            let joined = "SELECT 1 FROM credentials WHERE token = $1 AND pool = $2";
+            if redeemed == Some(*token) || tx.first::<()>(joined, &[token, &pool])?.is_some() {
+                return identify(tx, token);
             }
+            if redeemed.is_some() {
+                return refuse(Code::InviteUsed, "this invite has been used, and each works once");
+            }
+            if tx.now()? >= expires_at {
+                return refuse(Code::InviteExpired, "this invite has expired");
+            }
+            let subject = match &pool {
+                Some(pool) => member_of(pool, replica.as_ref())?,
+                None => {
+                    let spend = "UPDATE invites SET token = $2 WHERE secret = $1";
+                    tx.run(spend, &[&invite.digest(), token]).map(|()| subject)?
+                }
+            };
+            let identity = Identity { subject, role };
+            enrol(tx, Some(&identity.subject), AuditAction::Join, token, &identity, pool.as_ref())?;
             identify(tx, token)
         })
     }
 
-    /// Makes `token` a credential with no invite.
+    /// Makes `token` a credential with no invite, for somebody on a coordinator's own machine.
     pub fn enrol(&self, token: &Secret, identity: &Identity) -> Result<()> {
-        self.write(|tx| enrol(tx, &token.digest(), identity))
+        self.write(|tx| enrol(tx, None, AuditAction::Token, &token.digest(), identity, None))
+    }
+
+    /// Makes `token` a credential with no invite, at an administrator's wish.
+    pub fn issue(&self, by: &Subject, token: &Secret, identity: &Identity) -> Result<()> {
+        self.write(|tx| enrol(tx, Some(by), AuditAction::Token, &token.digest(), identity, None))
     }
 
     pub fn authenticate(&self, token: &Secret) -> Result<Identity> {
@@ -84,49 +98,84 @@ impl Ledger {
     pub fn surrender(&self, token: &Secret) -> Result<()> {
         self.write(|tx| {
             let now = tx.now()?;
-            tx.run(
-                "UPDATE credentials SET revoked_at = $2 WHERE token = $1",
+            let holder: Option<Subject> = tx.first(
+                "UPDATE credentials SET revoked_at = $2 WHERE token = $1 AND revoked_at IS NULL RETURNING subject",
                 &[&token.digest(), &now],
-            )
+            )?;
+            holder.map_or(Ok(()), |it| audit::record(tx, Some(&it), AuditAction::Logout, &it, ""))
         })
     }
 
-    /// Ends all of a subject's credentials, open invites, sessions and leases.
-    pub fn revoke(&self, subject: &Subject) -> Result<()> {
+    /// Ends all credentials, open invites, sessions and leases of a subject, or of a pool and its
+    /// members. Gives the subjects whose credentials it ended.
+    pub fn revoke(&self, by: &Subject, name: &Subject) -> Result<BTreeSet<Subject>> {
         self.write(|tx| {
+            let known = "SELECT 1 FROM invites WHERE subject = $1
+                         UNION ALL SELECT 1 FROM credentials WHERE subject = $1 LIMIT 1";
+            if tx.first::<()>(known, &[name])?.is_none() {
+                let message = format!("nobody named {name} has been invited");
+                let hint = "give the name that `toki invite --name` was given";
+                return Err(Problem::new(Code::NotFound, message, hint));
+            }
             let now = tx.now()?;
             let invites: Vec<()> = tx.all(
-                "UPDATE invites SET expires_at = 0 WHERE subject = $1 AND token IS NULL RETURNING role",
-                &[subject],
+                "UPDATE invites SET expires_at = 0
+                 WHERE subject = $1 AND token IS NULL AND expires_at > 0 RETURNING 1",
+                &[name],
             )?;
-            let credentials: Vec<()> = tx.all(
-                "UPDATE credentials SET revoked_at = coalesce(revoked_at, $2) WHERE subject = $1 RETURNING role",
-                &[subject, &now],
+            let holders: Vec<Subject> = tx.all(
+                "UPDATE credentials SET revoked_at = $2
+                 WHERE (subject = $1 OR pool = $1) AND revoked_at IS NULL RETURNING subject",
+                &[name, &now],
             )?;
-            if invites.is_empty() && credentials.is_empty() {
-                let message = format!("nobody named {subject} has been invited");
-                return Err(Problem::new(Code::NotFound, message, "give the name that `toki invite --name` was given"));
+            if !(invites.is_empty() && holders.is_empty()) {
+                let detail = format!("credentials: {}, invites: {}", holders.len(), invites.len());
+                audit::record(tx, Some(by), AuditAction::Revoke, name, &detail)?;
             }
-            sessions::remove_all_of(tx, subject)
+            let subjects: BTreeSet<_> = holders.into_iter().chain([name.clone()]).collect();
+            subjects.iter().try_for_each(|subject| sessions::remove_all_of(tx, subject))?;
+            Ok(subjects)
         })
     }
 }
 
-fn enrol(tx: &mut Transaction<'_>, token: &Digest, identity: &Identity) -> Result<()> {
-    check_name(tx, identity)?;
-    let now = tx.now()?;
-    tx.run(
-        "INSERT INTO credentials (token, subject, role, created_at) VALUES ($1, $2, $3, $4)
-         ON CONFLICT DO NOTHING",
-        &[token, &identity.subject, &identity.role, &now],
-    )
+fn enrol(
+    tx: &mut Transaction<'_>,
+    by: Option<&Subject>,
+    action: AuditAction,
+    token: &Digest,
+    identity: &Identity,
+    pool: Option<&Subject>,
+) -> Result<()> {
+    check_name(tx, identity, pool)?;
+    let (Identity { subject, role }, now) = (identity, tx.now()?);
+    let inserted = tx.first(
+        "INSERT INTO credentials (token, subject, role, created_at, pool) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT DO NOTHING RETURNING 1",
+        &[token, subject, role, &now, &pool],
+    )?;
+    inserted.map_or(Ok(()), |()| audit::record(tx, by, action, subject, &format!("as {role}")))
 }
 
-/// A subject may hold several credentials, all of one role.
-fn check_name(tx: &mut Transaction<'_>, Identity { subject, role }: &Identity) -> Result<()> {
-    let other =
-        "SELECT role FROM credentials WHERE subject = $1 AND role <> $2 AND revoked_at IS NULL";
-    match tx.first::<Role>(other, &[subject, role])? {
+fn member_of(pool: &Subject, replica: Option<&Subject>) -> Result<Subject> {
+    let name = replica.ok_or_else(|| "it gave none".to_owned()).and_then(|replica| {
+        format!("{pool}.{replica}").parse().map_err(|why: Malformed| why.to_string())
+    });
+    name.map_err(|why| {
+        let message = format!("a worker of the pool {pool} needs a name of its own: {why}");
+        Problem::new(Code::InvalidRequest, message, "pass `toki worker --replica` a short name")
+    })
+}
+
+/// A subject may hold several credentials, all of one role and of one pool or none.
+fn check_name(
+    tx: &mut Transaction<'_>,
+    Identity { subject, role }: &Identity,
+    pool: Option<&Subject>,
+) -> Result<()> {
+    let other = "SELECT role FROM credentials WHERE subject = $1 AND revoked_at IS NULL
+                 AND (role <> $2 OR pool IS DISTINCT FROM $3)";
+    match tx.first::<Role>(other, &[subject, role, &pool])? {
         None => Ok(()),
         Some(other) => Err(Problem::new(
             Code::NameTaken,

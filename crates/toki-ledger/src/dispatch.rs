@@ -9,7 +9,7 @@ use toki_model::{
 use toki_wire::Assignment;
 
 use crate::{
-    Ledger, Session,
+    Happening, Ledger, Session,
     admission::Filed,
     drains, record, sessions,
     sql::{Json, Transaction},
@@ -61,12 +61,14 @@ impl Ledger {
         idle: &[Idle<'_>],
     ) -> Result<Option<Dispatch>> {
         // A head may have expired or gone elsewhere, and then the queue has another.
-        while let Some((id, filed, Idle { session, profile, .. })) = next_pair(tx, idle)? {
+        while let Some((id, filed, Idle { session, profile, warm })) = next_pair(tx, idle)? {
             let (attempt, terms) = (AttemptId::from_bits(tx.random()), self.terms(tx, session));
-            let grant = record::amend(tx, &id, |standing, now| {
-                standing.dispatch(attempt, session.worker.clone(), terms, now)
+            let (left, grant) = record::amend(tx, &id, |standing, now| {
+                let left = standing.queue_deadline.since(now);
+                (left, standing.dispatch(attempt, session.worker.clone(), terms, now))
             })?;
             if let Some(grant) = grant {
+                tx.happened.push(Happening::dispatched(&filed, left, warm));
                 let needs = needs(tx, &id)?;
                 let required = needs.toolchain_digest;
                 if let Some(offered) = needs.toolchain_on(profile) {

@@ -8,7 +8,9 @@
 
 mod admission;
 mod attempts;
+mod audit;
 mod blobs;
+mod census;
 mod credentials;
 mod dispatch;
 mod drains;
@@ -37,6 +39,7 @@ pub use self::{
     admission::Admission,
     attempts::Fenced,
     blobs::Whereabouts,
+    census::{Backlog, Census, Happening},
     dispatch::{Dispatch, Idle},
     history::Intake,
     logs::{Segment, SegmentBytes},
@@ -94,28 +97,37 @@ impl Default for Policy {
 }
 
 type Listener = Box<dyn Fn(&RequestId) + Send + Sync>;
+type Observer = Box<dyn Fn(&Happening) + Send + Sync>;
 
 pub struct Ledger {
     database: Arc<dyn Database>,
     policy: Policy,
     world: Arc<dyn World>,
     listener: OnceLock<Listener>,
+    observer: OnceLock<Observer>,
 }
 
 impl Ledger {
     /// Opens the database, creating or migrating it. A newer or damaged one is left untouched.
     pub fn open(location: &Location, policy: Policy, world: Arc<dyn World>) -> Result<Self> {
-        Ok(Self { database: location.open()?, policy, world, listener: OnceLock::new() })
+        Ok(Self {
+            database: location.open()?,
+            policy,
+            world,
+            listener: OnceLock::new(),
+            observer: OnceLock::new(),
+        })
     }
 
     /// Another handle on the same database, as a second or restarted coordinator would have.
     pub fn share(&self) -> Self {
-        let Self { database, policy, world, listener: _ } = self;
+        let Self { database, policy, world, .. } = self;
         Self {
             database: database.clone(),
             policy: policy.clone(),
             world: world.clone(),
             listener: OnceLock::new(),
+            observer: OnceLock::new(),
         }
     }
 
@@ -142,7 +154,11 @@ impl Ledger {
         let mut tx = Transaction::begin(&*self.database, Access::Write, &*self.world)?;
         let value = work(&mut tx)?;
         let touched = std::mem::take(&mut tx.touched);
+        let happened = std::mem::take(&mut tx.happened);
         let committed = tx.commit();
+        if let (Some(observer), Ok(())) = (self.observer.get(), &committed) {
+            happened.iter().for_each(observer);
+        }
         if let Some(listener) = self.listener.get() {
             touched.iter().for_each(listener);
         }

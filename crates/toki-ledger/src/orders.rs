@@ -6,7 +6,7 @@ use toki_wire::RetryOrder;
 use crate::{
     Ledger,
     admission::{Filed, filed_under},
-    dispatch, publication, record,
+    audit, dispatch, publication, record,
     sql::{Json, Transaction},
 };
 
@@ -21,7 +21,7 @@ impl Ledger {
         );
         self.write(|tx| {
             lock_as_owner(tx, by, id)?;
-            record::amend(tx, id, |standing, _| standing.cancel(why))
+            audit::cancellation(tx, Some(&by.subject), id, |standing| standing.cancel(why))
         })
     }
 

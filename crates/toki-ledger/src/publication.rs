@@ -8,6 +8,7 @@ use toki_model::{
 };
 
 use crate::{
+    Happening,
     admission::Filed,
     history, logs, record,
     sql::{Json, Transaction},
@@ -34,6 +35,7 @@ pub(crate) fn export_execution(
         command,
         publish: millis(now.since(finished.began_at.unwrap_or(now))).saturating_sub(command),
     };
+    tx.happened.push(Happening::Published(timings_ms));
     let payload = ExecutionPayload {
         schema: Schema::Execution,
         version: PAYLOAD_VERSION.to_owned(),
@@ -65,7 +67,7 @@ pub(crate) fn export_execution(
         trust: Trust::Observational,
     };
     crate::blobs::claim_files(tx, execution, now)?;
-    export(tx, id, Schema::Execution, Some(&payload.receipt), &payload)?;
+    export(tx, id, Schema::Execution, Some(&payload.receipt), &payload, now)?;
     if payload.evidence.run.is_some() {
         history::enqueue(tx, id)?;
     }
@@ -94,7 +96,7 @@ pub(crate) fn export_terminal(
         attempts: record::attempts(tx, id)?,
         trust: Trust::Observational,
     };
-    export(tx, id, Schema::Terminal, None, &payload)
+    export(tx, id, Schema::Terminal, None, &payload, now)
 }
 
 pub(crate) fn is_exported(tx: &mut Transaction<'_>, id: &RequestId) -> Result<bool> {
@@ -108,11 +110,13 @@ fn export(
     kind: Schema,
     receipt: Option<&ReceiptId>,
     payload: &impl Serialize,
+    now: Timestamp,
 ) -> Result<()> {
     let bytes = serde_json::to_vec(payload).map_err(Problem::internal)?;
     let insert = "INSERT INTO payloads (request, kind, receipt, bytes) VALUES ($1, $2, $3, $4)";
     tx.run(insert, &[id, &kind, &receipt, &bytes])?;
-    tx.run("INSERT INTO outbox (id, request) VALUES ($1, $2)", &[&EntryId::from(id), id])
+    let insert = "INSERT INTO outbox (id, request, published_at) VALUES ($1, $2, $3)";
+    tx.run(insert, &[&EntryId::from(id), id, &now])
 }
 
 fn asked(

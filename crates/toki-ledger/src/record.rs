@@ -5,7 +5,7 @@ use toki_model::{
 };
 
 use crate::{
-    publication,
+    Happening, publication,
     sql::{FromRow, Json, Row, Transaction},
 };
 
@@ -124,6 +124,7 @@ fn store(
         ],
     )?;
     tx.touched.push(id.clone());
+    tx.happened.extend(Happening::between(before, after));
     match problem {
         Some(problem) if state.is_final() && !before.state.is_final() => {
             publication::export_terminal(tx, id, *state, problem, now)

@@ -3,7 +3,7 @@
 use toki_model::{Code, Needs, Problem, RequestId, Result, Timestamp, WorkerName};
 
 use crate::{
-    Ledger, record, sessions,
+    Ledger, audit, record, sessions,
     sql::{Json, Transaction},
 };
 
@@ -61,7 +61,7 @@ impl Ledger {
             format!("the attached client stayed away for {:?}", self.policy.client_patience),
             "pass --detach for a run that should outlive its client",
         );
-        record::amend(tx, id, |standing, _| {
+        audit::cancellation(tx, None, id, |standing| {
             if standing.state.is_active() || standing.lease.is_some() {
                 standing.cancel(why);
             }

@@ -121,6 +121,10 @@ codes! {
     NameTaken = "name_taken",
     /// The two sides share no protocol version.
     VersionUnsupported = "version_unsupported",
+    /// The subject has as many connections as the coordinator allows. Asking again later is safe.
+    TooManyConnections = "too_many_connections",
+    /// The subject is uploading as much at once as the coordinator allows. Asking again later is safe.
+    TooManyUploads = "too_many_uploads",
     /// Another live process is connected under this worker's name.
     WorkerAlreadyConnected = "worker_already_connected",
 

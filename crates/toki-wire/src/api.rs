@@ -171,6 +171,9 @@ pub struct InviteOrder {
     pub name: Subject,
     pub role: Role,
     pub valid_ms: u64,
+    /// Any number of workers may join with it, each as `NAME.REPLICA`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reusable: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -206,6 +209,9 @@ pub struct Redemption {
     pub invite: Secret,
     /// The digest of the joiner's token.
     pub token: Digest,
+    /// What tells this worker from the others, if the invite is reusable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replica: Option<Subject>,
 }
 
 /// The coordinator's view of a caller.

@@ -6,6 +6,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 use toki_model::{Code, Digest, Malformed, Problem, Role, Secret};
 
+use crate::Pin;
+
 /// Holds the format's version.
 const PREFIX: &str = "toki1_";
 const TOKEN_PREFIX: &str = "tokitoken1_";
@@ -15,13 +17,8 @@ const CHECK_BYTES: usize = 4;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub address: Address,
-    /// The digest of its authority's certificate.
-    pub pin: Digest,
+    pub pin: Pin,
 }
-
-/// The name in every coordinator's certificate. The pin is what identifies a fleet, so its
-/// coordinators can be reached under any address.
-pub const SERVER_NAME: &str = "coordinator.toki.invalid";
 
 /// `HOST:PORT`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -156,7 +153,10 @@ mod tests {
     use super::*;
 
     fn invite() -> Invite {
-        let endpoint = Endpoint { address: "[::1]:7420".parse().unwrap(), pin: Digest::of(b"pin") };
+        let endpoint = Endpoint {
+            address: "[::1]:7420".parse().unwrap(),
+            pin: Pin::Authority(Digest::of(b"pin")),
+        };
         Invite { role: Role::Worker, endpoint, secret: Secret::from_bytes([7; 32]) }
     }
 

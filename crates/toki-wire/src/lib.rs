@@ -4,15 +4,19 @@
 //! in what asks for work ([`read_strictly`]), and ignored in everything else.
 
 mod api;
+mod audit;
 mod follow;
 mod frame;
 mod history;
 mod invite;
 mod log;
+mod pin;
 mod protocol;
 mod session;
 
-pub use self::{api::*, follow::*, history::*, invite::*, log::*, protocol::*, session::*};
+pub use self::{
+    api::*, audit::*, follow::*, history::*, invite::*, log::*, pin::*, protocol::*, session::*,
+};
 
 /// The one provider of cryptography for all of Toki's TLS.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]

@@ -1,13 +1,20 @@
 //! Keeps one worker connected, and reconnects with back-off.
 
-use std::{convert::Infallible, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use futures_util::{SinkExt, StreamExt};
 use toki_client::{Backoff, Client};
-use toki_model::{Code, Problem, Profile, Result};
+use toki_model::{Code, Problem, Result};
 use toki_wire::{Hello, ToCoordinator, ToWorker};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::mpsc,
     time::{Instant, sleep, timeout},
 };
 use tokio_tungstenite::{
@@ -18,6 +25,8 @@ use tokio_tungstenite::{
         protocol::{Role, WebSocketConfig},
     },
 };
+
+use crate::site::Site;
 
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);
 /// A connection that lasted this long was a good one, so the next is tried at once.
@@ -57,14 +66,14 @@ impl Outlet {
 pub(crate) async fn maintain(
     client: Client,
     mut hello: Hello,
-    profile: watch::Receiver<Profile>,
+    site: Arc<Site>,
     news: mpsc::UnboundedSender<News>,
 ) -> Problem {
     let (mut backoff, mut last_said) = (Backoff::default(), None);
     loop {
         let started = Instant::now();
-        hello.profile = profile.borrow().clone();
-        let Err(problem) = converse(&client, &hello, &news).await;
+        hello.profile = site.profile.borrow().clone();
+        let Err(problem) = converse(&client, &hello, &site.connections, &news).await;
         _ = news.send(News::Disconnected);
         if is_dismissal(&problem) {
             return problem;
@@ -98,6 +107,7 @@ fn is_dismissal(problem: &Problem) -> bool {
 async fn converse(
     client: &Client,
     hello: &Hello,
+    connections: &AtomicUsize,
     news: &mpsc::UnboundedSender<News>,
 ) -> Result<Infallible> {
     let upgraded = client.open_session(&generate_key()).await?;
@@ -146,10 +156,13 @@ async fn converse(
             sink.send(Message::binary(message)).await.map_err(lost)?;
         }
     };
-    tokio::select! {
+    connections.fetch_add(1, Ordering::Relaxed);
+    let ended = tokio::select! {
         ended = reading => ended,
         ended = writing => ended,
-    }
+    };
+    connections.fetch_sub(1, Ordering::Relaxed);
+    ended
 }
 
 fn lost(why: impl std::fmt::Display) -> Problem {

@@ -91,7 +91,7 @@ impl Desk {
         let (news, mut heard) = mpsc::unbounded_channel();
         let mut profile = self.site.profile.subscribe();
         let dialling =
-            connection::maintain(self.client.clone(), self.hello.clone(), profile.clone(), news);
+            connection::maintain(self.client.clone(), self.hello.clone(), self.site.clone(), news);
         let mut dialling = AbortOnDropHandle::new(tokio::spawn(dialling));
         let mut draining = std::pin::pin!(futures_util::FutureExt::fuse(drain.cancelled()));
         let mut period = Duration::from_secs(1);

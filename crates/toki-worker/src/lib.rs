@@ -18,6 +18,7 @@ mod run;
 mod shim;
 mod site;
 mod spool;
+mod vitals;
 
 pub use self::{
     environment::base_environment,
@@ -25,4 +26,5 @@ pub use self::{
     machine::{Effect, Input, Machine},
     shim::{SHIM_RECORD, without_shims},
     site::{LOOK_INTERVAL, Settings, Worker, cas_folder},
+    vitals::Vitals,
 };

@@ -5,7 +5,7 @@ use std::{
     ffi::OsString,
     fs,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, atomic::AtomicUsize},
     time::Duration,
 };
 use toki_contain::Containment;
@@ -24,7 +24,7 @@ use toki_source::{Gin, Store};
 use toki_workspace::Workspaces;
 use tokio_util::sync::CancellationToken;
 
-use crate::{desk::Desk, environment::Variables};
+use crate::{Vitals, desk::Desk, environment::Variables};
 
 /// How often a worker looks whether its tools or its CAS have changed.
 pub const LOOK_INTERVAL: Duration = Duration::from_millis(500);
@@ -55,6 +55,8 @@ pub struct Settings {
 pub(crate) struct Site {
     pub(crate) settings: Settings,
     pub(crate) profile: watch::Sender<Profile>,
+    /// How many of its numbered workers are connected.
+    pub(crate) connections: AtomicUsize,
     pub(crate) containment: Containment,
     pub(crate) tools: Tools,
     pub(crate) cas: Cas,
@@ -174,6 +176,7 @@ impl Worker {
             executable: toki_contain::own_executable().at("find", "Toki's own executable")?,
             settings,
             profile: watch::Sender::new(profile),
+            connections: AtomicUsize::new(0),
             containment,
             tools,
             cas,
@@ -183,6 +186,10 @@ impl Worker {
             probes,
         };
         Ok(Self { site: Arc::new(site), desks: state.join("desks"), _lock: lock })
+    }
+
+    pub fn vitals(&self) -> Vitals {
+        Vitals(Arc::clone(&self.site))
     }
 
     /// Works until `drain` is cancelled and the attempts in hand are done, or until the coordinator

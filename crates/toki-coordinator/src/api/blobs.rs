@@ -2,7 +2,10 @@
 
 use std::io::{self, Read};
 
-use axum::{Json, body::Body};
+use axum::{
+    Json,
+    body::{Body, HttpBody},
+};
 use futures_util::{StreamExt, stream};
 use toki_model::{Code, Digest, Problem};
 use tokio::task::{block_in_place, spawn_blocking};
@@ -17,11 +20,12 @@ const PIECE: usize = 256 << 10;
 pub(super) async fn put(app: State, Path(digest): Path<Digest>, body: Body) -> Answer<()> {
     let limit = app.settings.max_blob;
     let mut incoming = block_in_place(|| app.hub.blobs().receive(digest));
+    let stated = body.size_hint().lower();
     let (mut pieces, mut size) = (body.into_data_stream(), 0);
     while let Some(piece) = pieces.next().await {
         let piece = piece.map_err(invalid)?;
         size += piece.len() as u64;
-        if size > limit {
+        if size.max(stated) > limit {
             let message =
                 format!("the upload is larger than this coordinator's limit of {limit} bytes");
             let hint = "send less, or raise `toki coordinator --max-upload`";

@@ -3,6 +3,7 @@
 use std::{fmt::Display, str::FromStr, sync::Arc};
 
 use axum::{
+    body::HttpBody,
     extract::{self, FromRequest, FromRequestParts, Request, State},
     http::{header::AUTHORIZATION, request::Parts},
     middleware::Next,
@@ -15,9 +16,6 @@ use toki_wire::{PROTOCOL_HEADER, Protocols, read_strictly};
 use tokio::{task::block_in_place, time::Instant};
 
 use super::{App, Failure};
-
-/// How much of an oversized body is read and dropped, so that its sender gets to read the answer.
-const DRAINED: usize = 64 << 20;
 
 /// Who is calling. [`authorize`] leaves it among the request's extensions.
 #[derive(Clone)]
@@ -69,22 +67,20 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Failure> {
         let limit = app.settings.max_body;
-        let (mut pieces, mut bytes, mut size) =
-            (request.into_body().into_data_stream(), Vec::new(), 0);
-        while size <= limit + DRAINED
-            && let Some(piece) = pieces.next().await
-        {
-            let piece = piece.map_err(invalid)?;
-            size += piece.len();
-            if size <= limit {
-                bytes.extend(piece);
+        let admit = |size: u64| {
+            if size <= limit as u64 {
+                return Ok(());
             }
-        }
-        if size > limit {
             let message =
                 format!("the body is larger than this coordinator's limit of {limit} bytes");
             let hint = "send less, or raise `toki coordinator --max-body`";
-            return Err(Problem::new(Code::RequestTooLarge, message, hint).into());
+            Err(Problem::new(Code::RequestTooLarge, message, hint))
+        };
+        admit(request.body().size_hint().lower())?;
+        let (mut pieces, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
+        while let Some(piece) = pieces.next().await {
+            bytes.extend(piece.map_err(invalid)?);
+            admit(bytes.len() as u64)?;
         }
         Ok(Self(read_strictly(&bytes)?))
     }

@@ -2,11 +2,13 @@
 
 use axum::{
     Json,
-    http::StatusCode,
+    http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use toki_model::{Code, Problem};
 use toki_wire::ErrorDocument;
+
+const RETRY_AFTER_SECONDS: u32 = 1;
 
 pub(super) struct Failure(pub(super) ErrorDocument);
 
@@ -22,7 +24,15 @@ impl IntoResponse for Failure {
         if status.is_server_error() {
             tracing::warn!("{}", self.0.error);
         }
-        (status, Json(self.0)).into_response()
+        let is_surplus = self.0.error.code == Code::TooManyConnections;
+        let mut response = (status, Json(self.0)).into_response();
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            response.headers_mut().insert(header::RETRY_AFTER, RETRY_AFTER_SECONDS.into());
+        }
+        if is_surplus {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
     }
 }
 
@@ -44,7 +54,9 @@ fn status_of(code: &Code) -> StatusCode {
         Code::ReportTooLarge | Code::RequestTooLarge | Code::SourceTooLarge => {
             StatusCode::PAYLOAD_TOO_LARGE
         }
-        Code::QueueFull => StatusCode::TOO_MANY_REQUESTS,
+        Code::QueueFull | Code::TooManyConnections | Code::TooManyUploads => {
+            StatusCode::TOO_MANY_REQUESTS
+        }
         Code::ArtifactExpired | Code::LogExpired | Code::SourceExpired => StatusCode::GONE,
         Code::BlobsUnavailable | Code::LedgerUnavailable => StatusCode::SERVICE_UNAVAILABLE,
         Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,

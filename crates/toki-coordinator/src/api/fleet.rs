@@ -37,17 +37,30 @@ pub(super) async fn surrender(app: State, caller: Caller) -> Answer<()> {
     Ok(Json(block_in_place(|| app.hub.ledger().surrender(&caller.token))?))
 }
 
-pub(super) async fn invite(app: State, Body(order): Body<InviteOrder>) -> Answer<IssuedInvite> {
-    let InviteOrder { name, role, valid_ms } = order;
+pub(super) async fn invite(
+    app: State,
+    caller: Caller,
+    Body(order): Body<InviteOrder>,
+) -> Answer<IssuedInvite> {
+    let role = order.role;
+    if order.reusable && role != Role::Worker {
+        let message =
+            format!("a reusable invite is for a pool of workers, not for the role {role}");
+        let hint = "choose the role worker, or use `toki token`";
+        return Err(Problem::new(Code::WrongRole, message, hint).into());
+    }
     let invite = Invite { role, endpoint: app.endpoint.clone(), secret: new_secret()? };
-    let to = Identity { subject: name.clone(), role };
     let expires_at = block_in_place(|| {
-        app.hub.ledger().invite(&invite.secret, &to, Duration::from_millis(valid_ms))
+        app.hub.ledger().invite(&caller.identity.subject, &invite.secret, &order)
     })?;
-    Ok(Json(IssuedInvite { invite: invite.expose(), name, role, expires_at }))
+    Ok(Json(IssuedInvite { invite: invite.expose(), name: order.name, role, expires_at }))
 }
 
-pub(super) async fn token(app: State, Body(order): Body<TokenOrder>) -> Answer<IssuedToken> {
+pub(super) async fn token(
+    app: State,
+    caller: Caller,
+    Body(order): Body<TokenOrder>,
+) -> Answer<IssuedToken> {
     let TokenOrder { name, role } = order;
     if !matches!(role, Role::Client | Role::Ingest) {
         let message = format!("a token can be copied, so none has the role {role}");
@@ -55,15 +68,15 @@ pub(super) async fn token(app: State, Body(order): Body<TokenOrder>) -> Answer<I
         return Err(Problem::new(Code::WrongRole, message, hint).into());
     }
     let bearer = new_secret()?;
-    block_in_place(|| app.hub.ledger().enrol(&bearer, &Identity { subject: name.clone(), role }))?;
+    let to = Identity { subject: name.clone(), role };
+    block_in_place(|| app.hub.ledger().issue(&caller.identity.subject, &bearer, &to))?;
     tracing::info!(subject = %name, %role, "token issued");
     let token = Token(Invite { role, endpoint: app.endpoint.clone(), secret: bearer.clone() });
     Ok(Json(IssuedToken { token: token.expose(), bearer, name, role }))
 }
 
 pub(super) async fn join(app: State, Body(redemption): Body<Redemption>) -> Answer<Identity> {
-    let identity =
-        block_in_place(|| app.hub.ledger().redeem(&redemption.invite, &redemption.token))?;
+    let identity = block_in_place(|| app.hub.ledger().redeem(&redemption))?;
     tracing::info!(subject = %identity.subject, role = %identity.role, "invite redeemed");
     Ok(Json(identity))
 }
@@ -75,7 +88,7 @@ pub(super) async fn revoke(app: State, caller: Caller, Path(name): Path<Subject>
             Problem::new(Code::Forbidden, message, "have another administrator revoke it").into()
         );
     }
-    block_in_place(|| app.hub.revoke(&name))?;
+    block_in_place(|| app.hub.revoke(&caller.identity.subject, &name))?;
     tracing::info!(subject = %name, by = %caller.identity.subject, "revoked");
     Ok(Json(()))
 }

@@ -65,8 +65,6 @@ pub(super) async fn ingest(
         let mut intake = app.hub.ledger().intake(context.project.clone());
         let max_depth = app.settings.max_report_depth;
         let read = toki_junit::read(&mut report, max_depth, |suite, case| intake.add(suite, case));
-        // After a refusal the rest is still read, so that the sender gets to read the answer.
-        while let Ok(Some(_)) = report.next_piece() {}
         read.and_then(|()| intake.finish(context, report.hasher.finalize().into()))
     });
     Ok(Json(ingested.await.map_err(Problem::internal)??))

@@ -1,5 +1,6 @@
 //! The HTTP API, and the state that its routes share.
 
+mod audit;
 mod blobs;
 mod drains;
 mod extract;
@@ -7,7 +8,9 @@ mod failure;
 mod fleet;
 mod follow;
 mod history;
+mod limits;
 mod outbox;
+mod quota;
 mod requests;
 mod routes;
 mod session;
@@ -22,7 +25,11 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::failure::Failure;
 pub use self::routes::{Access, Route, routes};
-pub(crate) use self::{history::keep_up, routes::router};
+pub(crate) use self::{
+    history::keep_up,
+    quota::{Quota, Share},
+    routes::router,
+};
 use crate::{Hub, Settings};
 
 pub(crate) struct App {
@@ -31,6 +38,11 @@ pub(crate) struct App {
     pub(crate) settings: Settings,
     /// When it was last called or had work.
     pub(crate) last_used: Mutex<Instant>,
+    /// How the last sweep went.
+    pub(crate) swept: Mutex<Result<()>>,
+    pub(crate) connections: Quota,
+    /// In bytes.
+    pub(crate) uploads: Quota,
     pub(crate) stopping: CancellationToken,
     pub(crate) tasks: TaskTracker,
 }

@@ -11,7 +11,9 @@ use axum::{
 };
 use toki_model::{Code, Problem, Role};
 
-use super::{App, Failure, blobs, drains, extract, fleet, history, outbox, requests, session};
+use super::{
+    App, Failure, audit, blobs, drains, extract, fleet, history, limits, outbox, requests, session,
+};
 
 const ANYONE: Access = Access::Anyone;
 const MEMBERS: Access = Access::Roles(Role::ALL);
@@ -65,6 +67,9 @@ pub fn routes() -> Vec<Route> {
         row(POST, "/v1/tokens", ADMINS, fleet::token),
         row(DELETE, "/v1/subjects/{name}", ADMINS, fleet::revoke),
         row(POST, "/v1/shutdown", ADMINS, fleet::shut_down),
+
+        row(GET, "/v1/audit", ADMINS, audit::list),
+        row(POST, "/v1/audit/releases", WORKERS, audit::release),
     ]
 }
 
@@ -98,6 +103,9 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
     let add = |router: Router<_>, Route { path, access, handler, .. }| match access {
         Access::Anyone => router.route(path, handler),
         Access::Roles(roles) => {
+            let limit = middleware::from_fn_with_state(Arc::clone(app), limits::enforce);
+            let handler =
+                if limits::SPARED.contains(&path) { handler } else { handler.route_layer(limit) };
             let guard =
                 middleware::from_fn_with_state((Arc::clone(app), roles), extract::authorize);
             router.route(path, handler.route_layer(guard))

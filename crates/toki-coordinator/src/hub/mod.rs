@@ -96,15 +96,15 @@ impl Hub {
         self.dispatch(&mut self.roster.lock())
     }
 
-    pub fn revoke(&self, subject: &Subject) -> Result<()> {
-        self.ledger.revoke(subject)?;
+    pub fn revoke(&self, by: &Subject, subject: &Subject) -> Result<()> {
+        let revoked = self.ledger.revoke(by, subject)?;
         let why = Problem::new(
             Code::CredentialRevoked,
             format!("the credential of {subject} was revoked"),
             "ask an administrator for a new invite",
         );
         let mut roster = self.roster.lock();
-        for (_, member) in roster.0.extract_if(.., |name, _| name.subject() == *subject) {
+        for (_, member) in roster.0.extract_if(.., |name, _| revoked.contains(&name.subject())) {
             _ = member.outlet.send(ToWorker::Dismissed(why.clone()));
         }
         Ok(())

@@ -8,6 +8,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_requests.sql"),
     include_str!("../../migrations/0002_history.sql"),
     include_str!("../../migrations/0003_storage.sql"),
+    include_str!("../../migrations/0004_audit.sql"),
 ];
 
 /// Applies what is missing, all or nothing.

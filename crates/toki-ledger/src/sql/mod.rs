@@ -19,7 +19,7 @@ use std::{
 use toki_model::{Code, Problem, RequestId, Result, Timestamp};
 
 pub(crate) use self::column::{FromRow, Json, Row, ToValue, Value};
-use crate::World;
+use crate::{Happening, World};
 
 /// Where a ledger lives. It prints without a password.
 #[derive(Clone, PartialEq, Eq)]
@@ -137,6 +137,7 @@ pub(crate) struct Transaction<'a> {
     world: &'a dyn World,
     /// The requests that it changed.
     pub(crate) touched: Vec<RequestId>,
+    pub(crate) happened: Vec<Happening>,
 }
 
 impl<'a> Transaction<'a> {
@@ -145,7 +146,12 @@ impl<'a> Transaction<'a> {
         access: Access,
         world: &'a dyn World,
     ) -> Result<Self> {
-        Ok(Self { dialect: database.begin(access)?, world, touched: Vec::new() })
+        Ok(Self {
+            dialect: database.begin(access)?,
+            world,
+            touched: Vec::new(),
+            happened: Vec::new(),
+        })
     }
 
     pub(crate) fn all<T: FromRow>(

@@ -11,9 +11,12 @@ on_both!(
 );
 
 fn an_invite_works_once_and_until_it_expires(f: &Fixture) {
-    let redeem = |invite, token| f.ledger.redeem(&secret(invite), &secret(token).digest());
+    let redeem = |invite, token| f.ledger.redeem(&redemption(invite, token));
     for invite in ["used", "left"] {
-        assert_eq!(f.ledger.invite(&secret(invite), &ada(), LEASE), Ok(f.now() + LEASE));
+        assert_eq!(
+            f.ledger.invite(&root(), &secret(invite), &invitation(&ada())),
+            Ok(f.now() + LEASE)
+        );
     }
     assert_eq!(code(redeem("guessed", "laptop")), Code::InvalidInvite);
     assert_eq!(code(f.ledger.authenticate(&secret("laptop"))), Code::Unauthenticated);
@@ -30,12 +33,15 @@ fn an_invite_works_once_and_until_it_expires(f: &Fixture) {
 
 fn a_name_has_one_role_until_it_is_revoked(f: &Fixture) {
     let admin = identity("ada", Role::Admin);
-    assert_eq!(code(f.ledger.revoke(&admin.subject)), Code::NotFound);
-    f.ledger.invite(&secret("early"), &admin, LEASE).unwrap();
+    assert_eq!(code(f.ledger.revoke(&root(), &admin.subject)), Code::NotFound);
+    f.ledger.invite(&root(), &secret("early"), &invitation(&admin)).unwrap();
     f.ledger.enrol(&secret("laptop"), &ada()).unwrap();
-    assert_eq!(code(f.ledger.invite(&secret("late"), &admin, LEASE)), Code::NameTaken);
-    assert_eq!(code(f.ledger.redeem(&secret("early"), &secret("x").digest())), Code::NameTaken);
-    f.ledger.revoke(&admin.subject).unwrap();
+    assert_eq!(
+        code(f.ledger.invite(&root(), &secret("late"), &invitation(&admin))),
+        Code::NameTaken
+    );
+    assert_eq!(code(f.ledger.redeem(&redemption("early", "x"))), Code::NameTaken);
+    f.ledger.revoke(&root(), &admin.subject).unwrap();
     f.ledger.enrol(&secret("new"), &admin).unwrap();
     assert_eq!(code(f.ledger.authenticate(&secret("laptop"))), Code::CredentialRevoked);
 }
@@ -44,10 +50,10 @@ fn revoking_ends_invites_credentials_sessions_and_leases(f: &Fixture) {
     let (worker, big) = (f.worker("big"), identity("big", Role::Worker));
     let (running, fence) = f.begun(&worker);
     let waiting = f.queue();
-    f.ledger.invite(&secret("spare"), &big, LEASE).unwrap();
-    f.ledger.revoke(&big.subject).unwrap();
+    f.ledger.invite(&root(), &secret("spare"), &invitation(&big)).unwrap();
+    f.ledger.revoke(&root(), &big.subject).unwrap();
 
-    assert_eq!(code(f.ledger.redeem(&secret("spare"), &secret("x").digest())), Code::InviteExpired);
+    assert_eq!(code(f.ledger.redeem(&redemption("spare", "x"))), Code::InviteExpired);
     assert_eq!(code(f.connect("big", &hello("big"))), Code::CredentialRevoked);
     assert_eq!(code(f.ledger.confirm(&worker, &fence)), Code::WorkerLost);
     assert_eq!(f.ledger.conclude(&worker, &fence, &finished(), None), Ok(Err(Rejection::Void)));

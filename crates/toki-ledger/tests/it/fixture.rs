@@ -230,6 +230,20 @@ pub(crate) fn secret(text: &str) -> Secret {
     Secret::presented(text)
 }
 
+/// The administrator who invites and revokes.
+pub(crate) fn root() -> toki_model::Subject {
+    "root".parse().unwrap()
+}
+
+pub(crate) fn invitation(Identity { subject, role }: &Identity) -> toki_wire::InviteOrder {
+    let valid_ms = toki_model::millis(LEASE);
+    toki_wire::InviteOrder { name: subject.clone(), role: *role, valid_ms, reusable: false }
+}
+
+pub(crate) fn redemption(invite: &str, token: &str) -> toki_wire::Redemption {
+    toki_wire::Redemption { invite: secret(invite), token: secret(token).digest(), replica: None }
+}
+
 /// The digest of every worker's toolchain.
 pub(crate) fn tools() -> toki_model::Digest {
     toki_model::Digest::of(b"tools")

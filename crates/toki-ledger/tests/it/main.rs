@@ -20,6 +20,7 @@ macro_rules! on_both {
 }
 
 mod admission;
+mod audit;
 mod credentials;
 mod fixture;
 mod history;

@@ -109,10 +109,9 @@ fn an_invite_and_the_authority_go_to_one_caller(f: &Fixture) {
         race(handles, |ledger, number| ledger.authority(|| Ok(number.to_string())).unwrap());
     assert_eq!(BTreeSet::from(authorities).len(), 1);
 
-    f.ledger.invite(&secret("invite"), &ada(), LEASE).unwrap();
-    let redeemed: [_; 4] = race(handles, |ledger, number| {
-        ledger.redeem(&secret("invite"), &secret(&number.to_string()).digest())
-    });
+    f.ledger.invite(&root(), &secret("invite"), &invitation(&ada())).unwrap();
+    let redeemed: [_; 4] =
+        race(handles, |ledger, number| ledger.redeem(&redemption("invite", &number.to_string())));
     let refusals = redeemed.into_iter().filter_map(Result::err).map(|problem| problem.code);
     assert_eq!(Vec::from_iter(refusals), vec![Code::InviteUsed; 3]);
 }

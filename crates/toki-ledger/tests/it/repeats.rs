@@ -59,11 +59,14 @@ fn a_credential_is_made_and_ended_once(f: &Fixture) {
 
     let (invite, laptop, desktop) = (secret("invite"), secret("laptop"), secret("desktop"));
     let expires_at = f.now() + LEASE;
-    assert_eq!(f.repeated(|ledger| ledger.invite(&invite, &ada(), LEASE)), expires_at);
-    assert_eq!(f.repeated(|ledger| ledger.redeem(&invite, &laptop.digest())), ada());
+    assert_eq!(
+        f.repeated(|ledger| ledger.invite(&root(), &invite, &invitation(&ada()))),
+        expires_at
+    );
+    assert_eq!(f.repeated(|ledger| ledger.redeem(&redemption("invite", "laptop"))), ada());
     f.repeated(|ledger| ledger.enrol(&desktop, &ada()));
     f.repeated(|ledger| ledger.surrender(&laptop));
     assert_eq!(f.ledger.authenticate(&desktop), Ok(ada()));
-    f.repeated(|ledger| ledger.revoke(&ada().subject));
+    f.repeated(|ledger| ledger.revoke(&root(), &ada().subject));
     assert_eq!(code(f.ledger.authenticate(&desktop)), Code::CredentialRevoked);
 }

@@ -1,0 +1,238 @@
+//! The certificates that a coordinator shows: its built-in authority's, which it renews, and the
+//! operator's own, which it reloads.
+
+use std::{
+    fmt::Display,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use parking_lot::{Mutex, RwLock};
+use rustls::{
+    CertificateError, ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
+use toki_model::{Code, Digest, IoContext, Problem, Result, decode_text};
+use toki_wire::{BUILT_IN_ALPN, Pin, crypto_provider};
+
+use crate::authority::{Authority, VALIDITY};
+
+/// Two thirds of a certificate's validity are then left, for clocks that run ahead.
+const RENEW_AFTER: Duration = Duration::from_secs(VALIDITY.as_secs() / 3);
+
+/// The operator's own certificate, in PEM.
+#[derive(Clone, Debug)]
+pub struct CertificateFiles {
+    /// The coordinator's certificate, and then any intermediate ones.
+    pub chain: PathBuf,
+    pub key: PathBuf,
+    /// What invites pin. Without it, peers go by their system's authorities.
+    pub authority: Option<PathBuf>,
+}
+
+pub(crate) struct Certificates {
+    pub(crate) authority: Authority,
+    host: String,
+    /// With the time of its issue.
+    built_in: RwLock<(Arc<CertifiedKey>, SystemTime)>,
+    own: Option<Own>,
+}
+
+struct Own {
+    files: CertificateFiles,
+    pin: Pin,
+    shown: RwLock<Arc<CertifiedKey>>,
+    /// The files as they last were, usable or not.
+    seen: Mutex<Result<Pems>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Pems {
+    chain: String,
+    key: String,
+    authority: Option<String>,
+}
+
+impl Certificates {
+    pub(crate) fn open(
+        authority: Authority,
+        host: &str,
+        files: Option<CertificateFiles>,
+        now: SystemTime,
+    ) -> Result<Self> {
+        let load = |files: CertificateFiles| {
+            let pems = files.read()?;
+            let (shown, pin) = files.load(&pems, host)?;
+            Ok(Own { files, pin, shown: RwLock::new(shown), seen: Mutex::new(Ok(pems)) })
+        };
+        Ok(Self {
+            own: files.map(load).transpose()?,
+            built_in: RwLock::new((authority.issue(host, now)?, now)),
+            host: host.to_owned(),
+            authority,
+        })
+    }
+
+    /// What invites carry.
+    pub(crate) fn pin(&self) -> Pin {
+        self.own.as_ref().map_or(self.authority.pin(), |own| own.pin)
+    }
+
+    pub(crate) fn tls(self: &Arc<Self>) -> Result<ServerConfig> {
+        Ok(ServerConfig::builder_with_provider(crypto_provider())
+            .with_safe_default_protocol_versions()
+            .map_err(Problem::internal)?
+            .with_no_client_auth()
+            .with_cert_resolver(self.clone()))
+    }
+
+    /// Renews and reloads what is due. After an error the last good certificate stays. It blocks.
+    pub(crate) fn refresh(&self, now: SystemTime) -> Result<()> {
+        let issued = self.built_in.read().1;
+        // A clock that was set back may lie before the certificate's start.
+        if !now.duration_since(issued).is_ok_and(|age| age < RENEW_AFTER) {
+            *self.built_in.write() = (self.authority.issue(&self.host, now)?, now);
+            tracing::info!("renewed the built-in certificate");
+        }
+        self.own.as_ref().map_or(Ok(()), |own| own.reload(&self.host))
+    }
+}
+
+impl Own {
+    fn reload(&self, host: &str) -> Result<()> {
+        let pems = self.files.read();
+        if std::mem::replace(&mut *self.seen.lock(), pems.clone()) == pems {
+            return Ok(());
+        }
+        let (shown, pin) = self.files.load(&pems?, host)?;
+        if pin != self.pin {
+            let hint =
+                "put the earlier one back; to change it, restart, and invite everybody again";
+            let why = "it is from another authority than the one that invites have pinned";
+            return Err(unusable(&self.files.chain, why, hint));
+        }
+        *self.shown.write() = shown;
+        tracing::info!("reloaded {}", self.files.chain.display());
+        Ok(())
+    }
+}
+
+impl ResolvesServerCert for Certificates {
+    fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let pins_built_in = hello.alpn().into_iter().flatten().any(|word| word == BUILT_IN_ALPN);
+        Some(match &self.own {
+            Some(own) if !pins_built_in => own.shown.read().clone(),
+            _ => self.built_in.read().0.clone(),
+        })
+    }
+}
+
+impl std::fmt::Debug for Certificates {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Certificates").field("pin", &self.pin()).finish_non_exhaustive()
+    }
+}
+
+impl CertificateFiles {
+    /// Whether a peer that dials `host` would accept them.
+    pub(crate) fn check(&self, host: &str) -> Result<()> {
+        self.load(&self.read()?, host).map(drop)
+    }
+
+    fn read(&self) -> Result<Pems> {
+        let read = |path: &PathBuf| {
+            let bytes = fs::read(path).at("read", path)?;
+            decode_text(&bytes).map_err(|_| not_pem(path, "it is not text"))
+        };
+        let authority = self.authority.as_ref().map(read).transpose()?;
+        Ok(Pems { chain: read(&self.chain)?, key: read(&self.key)?, authority })
+    }
+
+    fn load(&self, pems: &Pems, host: &str) -> Result<(Arc<CertifiedKey>, Pin)> {
+        let mut chain = certificates(&pems.chain, &self.chain)?;
+        let mut pin = Pin::System;
+        if let Some((pem, path)) = pems.authority.as_ref().zip(self.authority.as_ref()) {
+            let authority = certificates(pem, path)?.pop().expect("there is at least one");
+            pin = Pin::Authority(Digest::of(&authority));
+            if !chain.contains(&authority) {
+                chain.push(authority);
+            }
+        }
+        let name =
+            ServerName::try_from(host).map_err(|why| self.refused(host, &why.to_string()))?;
+        let system_roots = || rustls_native_certs::load_native_certs().certs;
+        pin.verify(&chain[0], &chain[1..], &name, UnixTime::now(), system_roots).map_err(
+            |error| match error {
+                rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer) => {
+                    self.refused(host, "its authority is unknown")
+                }
+                other => self.refused(host, &other.to_string()),
+            },
+        )?;
+        let key = PrivateKeyDer::from_pem_slice(pems.key.as_bytes())
+            .map_err(|_| not_pem(&self.key, "it holds no unencrypted private key"))?;
+        let shown = CertifiedKey::from_der(chain, key, &crypto_provider()).map_err(|why| {
+            unusable(
+                &self.key,
+                why,
+                "give --tls-key the key of the first certificate in --tls-cert",
+            )
+        })?;
+        Ok((Arc::new(shown), pin))
+    }
+
+    fn refused(&self, host: &str, why: &str) -> Problem {
+        let hint = "it must be current and name the host in --advertise; \
+                    give a private authority, or a self-signed certificate itself, to --tls-authority";
+        unusable(&self.chain, format!("a peer that dials {host} would refuse it: {why}"), hint)
+    }
+}
+
+/// At least one.
+fn certificates(pem: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
+        Ok(found) if found.is_empty() => Err(not_pem(path, "it holds no certificate")),
+        found => found.map_err(|why| not_pem(path, why)),
+    }
+}
+
+fn not_pem(path: &Path, why: impl Display) -> Problem {
+    unusable(path, why, "give it in PEM, which starts with -----BEGIN")
+}
+
+fn unusable(path: &Path, why: impl Display, hint: &str) -> Problem {
+    let message = format!("{} cannot be used: {why}", path.display());
+    Problem::new(Code::InvalidConfiguration, message, hint)
+}
+
+#[cfg(test)]
+mod tests {
+    use toki_ledger::{Ledger, Location, Policy, RealWorld};
+
+    use super::*;
+
+    #[test]
+    fn the_built_in_certificate_is_renewed_before_it_expires_and_the_pin_stays() {
+        const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+        let ledger = Ledger::open(&Location::Memory, Policy::default(), Arc::new(RealWorld));
+        let (authority, start) = (Authority::of(&ledger.unwrap()).unwrap(), SystemTime::now());
+        let certificates = Certificates::open(authority, "build.example", None, start).unwrap();
+        let pin = certificates.pin();
+        let is_valid_at = |time: SystemTime| {
+            let chain = certificates.built_in.read().0.cert.clone();
+            let now =
+                UnixTime::since_unix_epoch(time.duration_since(std::time::UNIX_EPOCH).unwrap());
+            let host = "elsewhere.example".try_into().unwrap();
+            pin.verify(&chain[0], &chain[1..], &host, now, Vec::new).is_ok()
+        };
+        assert!(!is_valid_at(start + VALIDITY + DAY));
+        for now in (0..400).step_by(20).chain([0]).map(|days| start + DAY * days) {
+            certificates.refresh(now).unwrap();
+            assert!([now - DAY * 50, now, now + DAY * 50].into_iter().all(is_valid_at));
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Who may call what, and which releases work together.
+
+use serde_json::{Value, json};
+use toki_client::Credential;
+use toki_coordinator::{Access, Route, routes};
+use toki_model::{Code, Digest, Fence, Outcome, Problem, ProcessId, Role};
+use toki_wire::{Protocols, ToCoordinator, ToWorker};
+
+use super::peer::Peer;
+use crate::fixture::{Fleet, Lab};
+
+/// The bearer token of a new credential.
+pub(super) fn bearer(lab: &Lab, fleet: &Fleet<'_>, role: Role, name: &str) -> String {
+    let invite = fleet.invite(role.as_str(), name).parse().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let joined = runtime.block_on(Credential::join(&invite, None, &lab.path(name)));
+    joined.unwrap().0.token.expose().to_owned()
+}
+
+/// The hello of a worker like the fleet's first.
+fn hello(fleet: &Fleet<'_>, protocols: Protocols) -> Value {
+    json!({
+        "protocols": protocols,
+        "number": 1,
+        "holder": ProcessId::from_bits(1),
+        "seat": Digest::of(b"seat"),
+        "profile": fleet.admin.json("workers")[0],
+    })
+}
+
+#[test]
+fn every_route_refuses_strangers_and_each_wrong_role() {
+    /// Each of these says why it needs no bearer token.
+    const OPEN: [&str; 1] = ["/v1/join"];
+    let lab = Lab::new();
+    let fleet = lab.fleet("");
+    let revoked = bearer(&lab, &fleet, Role::Admin, "former");
+    fleet.admin.run("revoke former").succeeded();
+    let mut tokens: Vec<_> =
+        Role::ALL.iter().map(|&role| (role, bearer(&lab, &fleet, role, role.as_str()))).collect();
+
+    for Route { method, path, access, .. } in routes() {
+        let Access::Roles(roles) = access else {
+            assert!(OPEN.contains(&path), "{path} is open to anybody");
+            continue;
+        };
+        let parts = path.split('/').map(|part| if part.starts_with('{') { "f" } else { part });
+        let route = format!("{method} {}", parts.collect::<Vec<_>>().join("/"));
+        let mut peer = Peer::of(&fleet);
+        let bare = peer.write(format!("{route} HTTP/1.1\r\nhost: toki\r\n\r\n")).answer();
+        assert_eq!(bare.refusal(), (401, "unauthenticated"), "{route}");
+        assert_eq!(peer.call(&route, "guess", "").refusal(), (401, "unauthenticated"), "{route}");
+        assert_eq!(
+            peer.call(&route, &revoked, "").refusal(),
+            (401, "credential_revoked"),
+            "{route}"
+        );
+        for (role, token) in &mut tokens {
+            let answer = Peer::of(&fleet).call(&route, token, "");
+            if roles.contains(role) {
+                assert!(![401, 403].contains(&answer.status), "{route} as {role}: {answer:?}");
+            } else {
+                assert_eq!(answer.refusal(), (403, "forbidden"), "{route} as {role}");
+            }
+            if route == "DELETE /v1/credential" {
+                *token = bearer(&lab, &fleet, *role, role.as_str());
+            }
+        }
+    }
+}
+
+#[test]
+fn nobody_cancels_retries_or_reports_on_anothers_run() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    let fleet = lab.fleet("--lease 1h");
+    let _worker = fleet.worker("big1", "");
+    let ada = fleet.login("client", "ada").within(&repo);
+    let id = ada.detach("cargo test");
+    let visit = witness.visit();
+
+    let bob = fleet.login("client", "bob");
+    bob.refuses(&format!("cancel {id}"), "forbidden");
+    bob.refuses(&format!("retry {id}"), "forbidden");
+
+    // It knows all that the rightful worker does: the attempt, its lease and its epoch.
+    let ledger = rusqlite::Connection::open(fleet.admin.path.join("coordinator/ledger.sqlite"));
+    let fence = ledger.unwrap().query_row("SELECT id, lease, epoch FROM attempts", [], |row| {
+        let (attempt, lease) = (row.get::<_, String>(0)?, row.get::<_, String>(1)?);
+        let epoch = toki_model::Epoch(row.get(2)?);
+        Ok(Fence { attempt: attempt.parse().unwrap(), lease: lease.parse().unwrap(), epoch })
+    });
+    let fence = fence.unwrap();
+    let token = bearer(&lab, &fleet, Role::Worker, "big2");
+    let mut other = Peer::of(&fleet).session(&token, &hello(&fleet, Protocols::OURS));
+    assert!(matches!(other.hear(), ToWorker::Welcome { .. }));
+    other.say(&ToCoordinator::Log { fence: fence.clone(), offset: 0, bytes: b"forged".to_vec() });
+    let outcome = Outcome::Failed(Problem::internal("forged"));
+    for message in [
+        ToCoordinator::Renew { fence: Some(fence.clone()) },
+        ToCoordinator::Begin { fence: fence.clone(), serial: 1, toolchain: Digest::of(b"tools") },
+        ToCoordinator::Confirm { grant: fence.clone() },
+        ToCoordinator::Report { fence, outcome, log_length: 0 },
+    ] {
+        let answer = other.say(&message).hear();
+        assert!(matches!(answer, ToWorker::Void { .. } | ToWorker::Settled { .. }), "{answer:?}");
+        assert_eq!(ada.json(&format!("show {id}"))["state"], "running", "{message:?}");
+    }
+
+    drop(visit);
+    let summary = ada.run(&format!("--json wait {id}")).succeeded().json();
+    assert_eq!((&summary["worker"], &summary["attempts"]), (&json!("big1"), &json!(1)));
+    assert!(!ada.run(&format!("logs {id}")).stdout.contains("forged"));
+    bob.refuses(&format!("retry {id}"), "forbidden");
+}
+
+#[test]
+fn a_peer_of_an_adjacent_release_is_served_and_a_farther_one_is_told_what_to_upgrade() {
+    let lab = Lab::new();
+    let fleet = lab.fleet("");
+    let _worker = fleet.worker("big1", "");
+    let [worker, client] = [(Role::Worker, "big2"), (Role::Client, "ada")]
+        .map(|(role, name)| bearer(&lab, &fleet, role, name));
+    let Protocols { min, max } = Protocols::OURS;
+
+    for (min, max, verdict) in [
+        (min - 1, min, Ok(min)),
+        (max, max + 1, Ok(max)),
+        (max + 1, max + 2, Err("upgrade Toki on the coordinator")),
+        (min - 1, min - 1, Err("upgrade Toki on the worker")),
+    ] {
+        let mut hello = hello(&fleet, Protocols { min, max });
+        hello["gpus"] = json!(8);
+        hello["profile"]["sandbox"] = json!("none");
+        match Peer::of(&fleet).session(&worker, &hello).hear() {
+            ToWorker::Welcome { protocol, .. } => assert_eq!(Ok(protocol), verdict),
+            ToWorker::Dismissed(Problem { code: Code::VersionUnsupported, hint, .. }) => {
+                assert_eq!(Err(hint.as_str()), verdict);
+            }
+            other => panic!("{other:?}"),
+        }
+        let stated = format!("toki-protocol: {min}-{max}");
+        let answer = Peer::of(&fleet).begin("GET /v1/requests", &client, &[&stated]).answer();
+        assert_eq!(answer.refusal(), verdict.map_or((400, "version_unsupported"), |_| (200, "")));
+    }
+}
