@@ -1,7 +1,7 @@
 //! One method for each route that answers with a document.
 
 use reqwest::{Method, Upgraded, header};
-use toki_model::{Code, EntryId, GitSource, RequestId, Result, Subject, Summary};
+use toki_model::{Attempt, Code, EntryId, GitSource, RequestId, Result, Subject, Summary};
 use toki_wire::{
     Acknowledgement, Caller, ErrorDocument, InviteOrder, IssuedInvite, IssuedToken, Listing,
     OutboxEntry, Page, RetryOrder, Shutdown, Submission, TokenOrder, WorkerStatus,
@@ -40,6 +40,11 @@ impl Client {
     /// `request` is an id or a unique prefix.
     pub async fn show(&self, request: &str) -> Result<Summary> {
         self.json(self.call(Method::GET, &["requests", request])?).await
+    }
+
+    /// Every dispatch of the request, oldest first.
+    pub async fn attempts(&self, id: &RequestId) -> Result<Vec<Attempt>> {
+        self.json(self.call(Method::GET, &["requests", id.as_str(), "attempts"])?).await
     }
 
     /// The payload's exact bytes.

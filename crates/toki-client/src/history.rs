@@ -1,20 +1,31 @@
 //! The calls for test history.
 
-use std::path::Path;
+use std::{num::NonZeroU32, path::Path};
 
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use toki_model::Result;
 use toki_wire::{
-    FailingTest, FlakyTest, Ingested, ReportContext, TestOverview, TestQuery, TestResult,
+    FailingTest, FlakyTest, Ingested, ProjectOverview, ReportContext, TestOverview, TestPage,
+    TestQuery, TestResult,
 };
 
 use crate::{Client, transport::read};
 
 impl Client {
+    /// The projects that history has runs of, the one that ran last first.
+    pub async fn projects(&self) -> Result<Vec<ProjectOverview>> {
+        self.json(self.call(Method::GET, &["projects"])?).await
+    }
+
     /// The tests of the latest runs, by name.
     pub async fn list_tests(&self, query: &TestQuery) -> Result<Vec<TestOverview>> {
         self.consult(&["tests"], query).await
+    }
+
+    /// One page of [`Client::list_tests`], from 1. The query's `limit` is the size of a page.
+    pub async fn page_of_tests(&self, query: &TestQuery, page: NonZeroU32) -> Result<TestPage> {
+        self.consult(&["tests", "pages", &page.to_string()], query).await
     }
 
     /// Every try of the tests that the query names, newest first.

@@ -14,8 +14,8 @@ mod server;
 mod store;
 
 pub use self::{
-    api::{Access, Route, routes},
     certificates::CertificateFiles,
+    api::{Access, Route, openapi, routes},
     hub::{Hub, Link},
     server::{Coordinator, Settings},
     store::{BlobLocation, Bucket},

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Code, Digest, Problem, RelativePath, Result, inputs::is_absolute};
 
 /// Which of a run's files to keep.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Wanted {
     /// From the repository's root, or from where the command starts.

@@ -7,6 +7,7 @@ mod timeline;
 
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{pace::*, rate::*, setback::*, timeline::*};
@@ -55,7 +56,7 @@ impl From<&TestId> for TestKey {
 pub struct RunNumber(pub u64);
 
 /// One of Toki's own runs, or one report from CI.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RecordedRun {
     /// When its receipt was published, or its report arrived.
@@ -190,7 +191,7 @@ impl Showing {
 }
 
 /// What history says of a failure. It never moves a verdict.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Reputation {
     /// How often the test flakes, if it is known to on this platform.
@@ -201,7 +202,7 @@ pub struct Reputation {
     pub already_failing: Option<FirstBad>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FirstBad {
     pub at: Timestamp,
     pub source: Option<SourceId>,

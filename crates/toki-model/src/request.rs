@@ -16,7 +16,7 @@ pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
 /// The idempotent body of a request. Unknown fields are refused, so that an older coordinator or
 /// worker never silently drops something that was asked for.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Request {
     pub project: Project,
@@ -253,7 +253,7 @@ impl Limits {
 
 /// Which of the client's streams are terminals. It shapes the output's looks, and is no part of
 /// the idempotent body.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Terminal {
     pub stdout: bool,
     pub stderr: bool,

@@ -14,7 +14,7 @@ use crate::{
 pub const CHECKOUT_CONFIGURATION: &str = "git-checkout/v1";
 
 /// Where a request's files come from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub enum Source {
     /// Trees whose objects the client sends.
@@ -57,7 +57,7 @@ impl ObjectId {
 }
 
 /// One or more Git trees, and where each lies.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct GitSource {
     /// The repository's own tree.
@@ -83,7 +83,7 @@ pub struct GitSource {
 }
 
 /// A tree that lies inside or beside the repository.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Mount {
     /// How many folders to climb from the repository's root before following `path`.

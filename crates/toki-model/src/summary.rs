@@ -22,7 +22,7 @@ pub mod status {
     pub const CANCELLED: i32 = 130;
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub request: RequestId,
@@ -51,7 +51,7 @@ pub struct Summary {
 }
 
 /// The part of a summary that publishing a receipt fills in.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunResult {
     pub ending: Option<Ending>,

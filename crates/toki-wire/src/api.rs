@@ -1,6 +1,7 @@
 //! The bodies and queries of the HTTP API.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use toki_model::{
@@ -15,7 +16,7 @@ use crate::Cursor;
 pub const INLINE_LIMIT: usize = 64 << 10;
 
 /// The body of every response that is not a success.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ErrorDocument {
     pub error: Problem,
     /// With `source_missing`: sources that a pack may build on, best first.
@@ -30,7 +31,7 @@ impl From<Problem> for ErrorDocument {
 }
 
 /// A request on its way in. Only `request` counts towards idempotency.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Submission {
     pub key: IdempotencyKey,
@@ -55,7 +56,7 @@ impl Submission {
 }
 
 /// Where a submission comes from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Origin {
     /// Tells the client's checkouts apart, for `last`.
@@ -70,7 +71,7 @@ pub struct Origin {
 }
 
 /// The objects that the coordinator said it lacks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PackOffer {
     pub digest: Digest,
@@ -81,8 +82,9 @@ pub struct PackOffer {
     pub bytes: Option<Base64>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Base64(pub Vec<u8>);
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(extend("contentEncoding" = "base64"))]
+pub struct Base64(#[schemars(with = "String")] pub Vec<u8>);
 
 impl Serialize for Base64 {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -98,7 +100,7 @@ impl<'de> Deserialize<'de> for Base64 {
 }
 
 /// Which requests to list, newest first.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Listing {
     pub limit: Option<u32>,
@@ -107,14 +109,14 @@ pub struct Listing {
 }
 
 /// What the user saw when they chose to retry, so that repeating the choice starts nothing.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RetryOrder {
     pub state: RequestState,
     /// The attempt that it replaces; none if the request was never dispatched.
     pub attempt: Option<AttemptId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerStatus {
     pub name: WorkerName,
@@ -130,7 +132,7 @@ pub struct WorkerStatus {
     pub profile: Profile,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum WorkerState {
     Idle,
@@ -146,26 +148,27 @@ pub enum WorkerState {
     Unknown,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OutboxEntry {
     pub id: EntryId,
     pub kind: Schema,
     /// The stored bytes, never serialised again.
+    #[schemars(with = "serde_json::Map<String, serde_json::Value>")]
     pub payload: Box<RawValue>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Page {
     pub limit: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Acknowledgement {
     pub ids: Vec<EntryId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct InviteOrder {
     pub name: Subject,
@@ -176,7 +179,7 @@ pub struct InviteOrder {
     pub reusable: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IssuedInvite {
     pub invite: String,
@@ -186,13 +189,13 @@ pub struct IssuedInvite {
 }
 
 /// A token for `TOKI_TOKEN`, of the role `client` or `ingest`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TokenOrder {
     pub name: Subject,
     pub role: Role,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct IssuedToken {
     /// The line for `TOKI_TOKEN`.
     pub token: String,
@@ -204,7 +207,7 @@ pub struct IssuedToken {
 
 /// Trades an invite for a credential. The joiner makes the token and saves it first, so that
 /// asking again after a lost answer is harmless.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Redemption {
     pub invite: Secret,
     /// The digest of the joiner's token.
@@ -215,7 +218,7 @@ pub struct Redemption {
 }
 
 /// The coordinator's view of a caller.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Caller {
     #[serde(flatten)]
     pub identity: Identity,
@@ -224,7 +227,7 @@ pub struct Caller {
 }
 
 /// Asks a background coordinator to stop.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Shutdown {
     /// Stay if any request is active. Otherwise they are cancelled.

@@ -1,5 +1,6 @@
 //! The stream by which a client follows a request.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toki_model::{AttemptId, Problem, RequestId, RequestState, Result, Summary, WorkerName};
 
@@ -15,7 +16,7 @@ const FAILURE: u8 = 4;
 pub const PULSE_INTERVAL: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// Where to take the stream up.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cursor {
     /// The attempt whose log `offset` counts. A later attempt's log comes from its start.
@@ -41,7 +42,7 @@ pub enum Event {
     Pulse,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
     pub request: RequestId,

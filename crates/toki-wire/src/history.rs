@@ -1,5 +1,6 @@
 //! The queries and answers of test history.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toki_model::{
     Branch, CiRunId, ConfigurationName, Machine, ObjectId, Platform, Project, Rate, RecordedRun,
@@ -7,11 +8,13 @@ use toki_model::{
 };
 
 /// Which runs a query looks at, and which tests it answers for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TestQuery {
     pub project: Project,
+    /// As `OS-ARCH`.
     #[serde(default, with = "text", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub platform: Option<Platform>,
     pub branch: Option<Branch>,
     pub since: Option<Timestamp>,
@@ -30,7 +33,7 @@ impl TestQuery {
 }
 
 /// A test's latest runs.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TestOverview {
     #[serde(flatten)]
@@ -44,8 +47,29 @@ pub struct TestOverview {
     pub slower: Option<Slowdown>,
 }
 
+/// A stretch of the tests that a query finds, by name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TestPage {
+    /// How many there are on all pages together.
+    pub total: usize,
+    pub tests: Vec<TestOverview>,
+}
+
+/// A project that history has runs of.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProjectOverview {
+    pub project: Project,
+    pub runs: u64,
+    pub last_run_at: Timestamp,
+    /// Those that its runs name, the one that ran last first.
+    pub platforms: Vec<Platform>,
+    /// Likewise.
+    pub branches: Vec<Branch>,
+}
+
 /// One try of one test.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TestResult {
     #[serde(flatten)]
@@ -58,7 +82,7 @@ pub struct TestResult {
     pub run: RecordedRun,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FlakyTest {
     #[serde(flatten)]
@@ -74,7 +98,7 @@ pub struct FlakyTest {
 }
 
 /// A test that fails on the latest source of `latest`'s branch and platform.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FailingTest {
     #[serde(flatten)]
@@ -89,7 +113,7 @@ pub struct FailingTest {
 }
 
 /// What a report does not say of itself. It is the query of the call whose body is the report.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ReportContext {
     pub project: Project,
@@ -98,11 +122,15 @@ pub struct ReportContext {
     #[serde(default)]
     pub uncommitted: bool,
     pub branch: Option<Branch>,
+    /// As `OS-ARCH`.
     #[serde(default, with = "text", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub platform: Option<Platform>,
     pub configuration: Option<ConfigurationName>,
     pub run_id: Option<CiRunId>,
+    /// As JSON text.
     #[serde(default, with = "json_text", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub machine: Option<Machine>,
 }
 
@@ -161,7 +189,7 @@ mod json_text {
 }
 
 /// A report's cases. `passed`, `failed` and `skipped` add up to `cases`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CaseCounts {
     pub cases: usize,
     pub passed: usize,
@@ -195,7 +223,7 @@ impl std::ops::AddAssign for CaseCounts {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ingested {
     #[serde(flatten)]
     pub counts: CaseCounts,

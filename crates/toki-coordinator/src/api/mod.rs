@@ -2,6 +2,7 @@
 
 mod audit;
 mod blobs;
+mod browse;
 mod drains;
 mod extract;
 mod failure;
@@ -9,6 +10,7 @@ mod fleet;
 mod follow;
 mod history;
 mod limits;
+mod openapi;
 mod outbox;
 mod quota;
 mod requests;
@@ -24,6 +26,7 @@ use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use self::failure::Failure;
+pub use self::openapi::openapi;
 pub use self::routes::{Access, Route, routes};
 pub(crate) use self::{
     history::keep_up,

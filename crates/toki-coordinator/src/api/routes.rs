@@ -12,7 +12,7 @@ use axum::{
 use toki_model::{Code, Problem, Role};
 
 use super::{
-    App, Failure, audit, blobs, drains, extract, fleet, history, limits, outbox, requests, session,
+    App, Failure, audit, blobs, browse, drains, extract, fleet, history, limits, openapi::{Describe, Signature}, outbox, requests, session,
 };
 
 const ANYONE: Access = Access::Anyone;
@@ -37,6 +37,7 @@ pub fn routes() -> Vec<Route> {
         row(GET, "/v1/requests/{request}", CLIENTS, requests::show),
         row(GET, "/v1/requests/{request}/events", CLIENTS, requests::events),
         row(GET, "/v1/requests/{request}/receipt", CLIENTS, requests::receipt),
+        row(GET, "/v1/requests/{request}/attempts", CLIENTS, browse::attempts),
         row(POST, "/v1/requests/{request}/attend", CLIENTS, requests::attend),
         row(POST, "/v1/requests/{request}/cancel", CLIENTS, requests::cancel),
         row(POST, "/v1/requests/{request}/retry", CLIENTS, requests::retry),
@@ -47,7 +48,9 @@ pub fn routes() -> Vec<Route> {
         row(GET, "/v1/outbox", CONSUMERS, outbox::pending),
         row(POST, "/v1/outbox/ack", CONSUMERS, outbox::acknowledge),
 
+        row(GET, "/v1/projects", CLIENTS, browse::projects),
         row(GET, "/v1/tests", CLIENTS, history::list),
+        row(GET, "/v1/tests/pages/{page}", CLIENTS, browse::tests),
         row(GET, "/v1/tests/history", CLIENTS, history::results),
         row(GET, "/v1/tests/flaky", CLIENTS, history::flaky),
         row(GET, "/v1/tests/failing", CLIENTS, history::failing),
@@ -78,6 +81,7 @@ pub struct Route {
     /// With each parameter's name in braces.
     pub path: &'static str,
     pub access: Access,
+    pub(super) describe: Describe,
     handler: MethodRouter<Arc<App>>,
 }
 
@@ -89,14 +93,14 @@ pub enum Access {
     Roles(&'static [Role]),
 }
 
-fn row<T: 'static>(
+fn row<T: 'static, Arguments, H: Handler<T, Arc<App>> + Signature<Arguments>>(
     method: Method,
     path: &'static str,
     access: Access,
-    handler: impl Handler<T, Arc<App>>,
+    handler: H,
 ) -> Route {
     let filter = MethodFilter::try_from(method.clone()).expect("the table has standard methods");
-    Route { method, path, access, handler: on(filter, handler) }
+    Route { method, path, access, describe: H::describe, handler: on(filter, handler) }
 }
 
 pub(crate) fn router(app: &Arc<App>) -> Router {

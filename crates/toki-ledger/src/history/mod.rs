@@ -10,6 +10,7 @@ mod names;
 mod overview;
 mod packing;
 mod pages;
+mod projects;
 mod retention;
 mod runs;
 

@@ -1,5 +1,6 @@
 //! The part of the evidence that a summary holds, bounded so that an agent reads it whole.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Counts, Diagnostic, Evidence, TestId, TestOutcome, TestRun, Verdict, verdict::Tally};
@@ -13,7 +14,7 @@ const OUTPUT: usize = 1200;
 /// Bytes of any other text.
 const TEXT: usize = 300;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Findings {
     pub verdict: Option<Verdict>,
@@ -30,7 +31,7 @@ pub struct Findings {
     pub omitted: Omitted,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub suite: String,
     pub name: String,
@@ -41,7 +42,7 @@ pub struct Failure {
 }
 
 /// How many entries each list leaves out. The receipt and the log have them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Omitted {
     pub failures: usize,

@@ -1,5 +1,6 @@
 //! The rule that says that a test has become slower.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// How many of the latest durations are compared with those before, and the fewest of those.
@@ -8,7 +9,7 @@ const SAMPLE: usize = 5;
 const NOISE_US: u64 = 50_000;
 
 /// The median durations before and after.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Slowdown {
     pub before_us: u64,

@@ -1,9 +1,11 @@
 //! A failure rate, with its uncertainty.
 
+use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct};
 
 /// In JSON it also has `estimate`, `low` and `high`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[schemars(transform = with_shares)]
 pub struct Rate {
     pub failures: u32,
     pub tries: u32,
@@ -41,6 +43,13 @@ impl Serialize for Rate {
             rate.serialize_field(name, &((share * 1e6).round() / 1e6))?;
         }
         rate.end()
+    }
+}
+
+fn with_shares(rate: &mut Schema) {
+    for name in ["estimate", "low", "high"] {
+        let share = json_schema!({ "type": "number", "minimum": 0, "maximum": 1 });
+        rate.ensure_object()["properties"][name] = share.into();
     }
 }
 

@@ -1,11 +1,12 @@
 //! How much of a build a kept workspace spares, judged without seeing a file.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Digest, ObjectId, Project, Request, Source, SourceId, WorkspaceMode};
 
 /// A workspace, by what it last held. A request is described by the one that it would leave.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Warm {
     pub project: Project,
     pub source: Option<SourceId>,

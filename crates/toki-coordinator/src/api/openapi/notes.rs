@@ -1,0 +1,71 @@
+//! What a handler's type cannot say: a route's purpose, and what a bare response holds.
+
+use axum::http::Method;
+use serde_json::json;
+use toki_model::{ExecutionPayload, Summary, TerminalPayload};
+
+use super::signature::{JSON, Operation, bytes};
+
+const EVENTS: &str = "application/vnd.toki.events";
+
+#[rustfmt::skip]
+const SUMMARIES: &[(&str, &str)] = &[
+    ("POST /v1/requests", "Submit a request, and get its summary or, with `attach`, its events"),
+    ("GET /v1/requests", "List requests, newest first"),
+    ("GET /v1/requests/{request}", "Get a request's summary"),
+    ("GET /v1/requests/{request}/events", "Follow a request's progress and log"),
+    ("GET /v1/requests/{request}/receipt", "Get the exact bytes of a request's payload"),
+    ("GET /v1/requests/{request}/attempts", "List a request's attempts, oldest first"),
+    ("POST /v1/requests/{request}/attend", "Say that the attached client is still there"),
+    ("POST /v1/requests/{request}/cancel", "Cancel a request"),
+    ("POST /v1/requests/{request}/retry", "Run a request again, unless it has moved on"),
+    ("PUT /v1/blobs/{digest}", "Store bytes under their BLAKE3 digest"),
+    ("GET /v1/blobs/{digest}", "Get bytes by their BLAKE3 digest"),
+    ("GET /v1/outbox", "List the payloads that have not been acknowledged, oldest first"),
+    ("POST /v1/outbox/ack", "Acknowledge payloads"),
+    ("GET /v1/projects", "List the projects that have test history"),
+    ("GET /v1/tests", "List a project's tests by name"),
+    ("GET /v1/tests/pages/{page}", "Get one page of `limit` tests, and how many there are in all"),
+    ("GET /v1/tests/history", "List every try of a test, newest first"),
+    ("GET /v1/tests/flaky", "List flaky tests"),
+    ("GET /v1/tests/failing", "List failing tests"),
+    ("GET /v1/tests/slow", "List the slowest tests, and those that have become slower"),
+    ("POST /v1/reports", "Add a JUnit XML report to test history"),
+    ("GET /v1/session", "Open a worker's WebSocket"),
+    ("GET /v1/workers", "List the connected workers"),
+    ("POST /v1/workers/{name}/drain", "Give a subject's workers no more work"),
+    ("POST /v1/workers/{name}/resume", "Give a subject's workers work again"),
+    ("POST /v1/join", "Trade an invite for a credential"),
+    ("GET /v1/credential", "Name the caller"),
+    ("DELETE /v1/credential", "End the caller's credential"),
+    ("POST /v1/invites", "Issue a single-use invite"),
+    ("POST /v1/tokens", "Issue a reusable token"),
+    ("DELETE /v1/subjects/{name}", "Revoke a subject's credentials, invites and connections"),
+    ("POST /v1/shutdown", "Stop a background coordinator"),
+    ("GET /v1/audit", "Read the audit log"),
+    ("POST /v1/audit/releases", "Record that a worker's store was released"),
+];
+
+pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
+    let route = format!("{method} {}", operation.path);
+    if let Some((_, summary)) = SUMMARIES.iter().find(|(known, _)| *known == route) {
+        operation.json["summary"] = json!(summary);
+    }
+    match route.as_str() {
+        "POST /v1/requests" => {
+            let summary = operation.schema_of::<Summary>();
+            operation.gives(JSON, summary);
+            operation.gives(EVENTS, bytes());
+        }
+        "GET /v1/requests/{request}/events" => operation.gives(EVENTS, bytes()),
+        "GET /v1/requests/{request}/receipt" => {
+            let payloads = [
+                operation.schema_of::<ExecutionPayload>(),
+                operation.schema_of::<TerminalPayload>(),
+            ];
+            operation.gives(JSON, json!({ "oneOf": payloads }));
+        }
+        "POST /v1/reports" => operation.takes("application/xml", bytes()),
+        _ => {}
+    }
+}
