@@ -145,6 +145,15 @@ pub(crate) enum Command {
         #[command(flatten)]
         scope: Scope,
     },
+    /// Serve pages for requests, workers and test history to a browser on this machine
+    Ui {
+        /// The request to open: an id, a unique prefix, or `last`
+        #[arg(value_name = "REQ", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+        request: Option<String>,
+        /// The port on 127.0.0.1 [default: any that is free]
+        #[arg(long, value_name = "N")]
+        port: Option<u16>,
+    },
     /// Add JUnit XML reports to test history
     Ingest(Box<IngestOptions>),
     /// Repeat a test run on one snapshot, and report each test's failure rate
@@ -232,6 +241,8 @@ pub(crate) enum Command {
         #[arg(hide_possible_values = true)]
         shell: clap_complete::Shell,
     },
+    /// Print the OpenAPI document of the coordinator's HTTP API
+    Openapi,
     /// Print this release, and the protocols that it speaks
     Version,
     #[command(name = crate::daemon::BACKGROUND, hide = true)]

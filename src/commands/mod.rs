@@ -8,12 +8,14 @@ mod fleet;
 mod ingest;
 mod init;
 mod mcp;
+mod openapi;
 mod outbox;
 mod requests;
 mod run;
 mod shim;
 mod sources;
 mod tests;
+mod ui;
 mod upkeep;
 
 use toki_model::{Problem, Result};
@@ -88,6 +90,7 @@ impl Context {
             Command::Apply(request) => self.apply(&request).await,
             Command::Source { commit, files } => self.source(commit.as_deref(), files),
             Command::Outbox(command) => self.outbox(command).await,
+            Command::Ui { request, port } => self.ui(request.as_deref(), port).await,
             Command::Workers { change: None } => self.workers().await,
             Command::Workers { change: Some(change) } => self.change_service(change).await,
             Command::Invite { role, name, expires, reusable } => {
@@ -105,6 +108,7 @@ impl Context {
             Command::Mcp => self.mcp(cli.local).await,
             Command::Shim(command) => self.shim(&command),
             Command::Completions { shell } => self.completions(shell),
+            Command::Openapi => self.openapi(),
             Command::Version => self.version(),
             Command::Coordinator(options) => {
                 return daemon::run(&self.home, self.console, *options).await;

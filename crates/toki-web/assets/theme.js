@@ -1,0 +1,15 @@
+// Light or dark: the system's choice, until the user makes one. A cookie remembers it, since it
+// holds for every port that `toki ui` may get.
+
+{
+  const root = document.documentElement;
+  const chosen = /(?:^|; )toki-theme=(light|dark)/.exec(document.cookie)?.[1];
+  if (chosen) root.dataset.theme = chosen;
+
+  document.addEventListener("click", ({ target }) => {
+    if (!(target instanceof Element && target.closest("#theme"))) return;
+    const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+    root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
+    document.cookie = `toki-theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
+  });
+}

@@ -1,0 +1,30 @@
+//! The style sheets and scripts, which are compiled in as they are written.
+
+use axum::{
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
+};
+
+use crate::{extract::Path, failure::no_such_page};
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const STYLES: &str = concat!(
+    include_str!("../assets/theme.css"),
+    include_str!("../assets/page.css"),
+    include_str!("../assets/marks.css"),
+    include_str!("../assets/log.css"),
+);
+
+pub(crate) async fn serve(Path(name): Path<String>) -> Response {
+    let (kind, text) = match name.as_str() {
+        "toki.css" => ("text/css; charset=utf-8", STYLES),
+        "icon.svg" => ("image/svg+xml", include_str!("../assets/icon.svg")),
+        "ask.js" => (SCRIPT, include_str!("../assets/ask.js")),
+        "keys.js" => (SCRIPT, include_str!("../assets/keys.js")),
+        "log.js" => (SCRIPT, include_str!("../assets/log.js")),
+        "page.js" => (SCRIPT, include_str!("../assets/page.js")),
+        "theme.js" => (SCRIPT, include_str!("../assets/theme.js")),
+        _ => return no_such_page().await.into_response(),
+    };
+    ([(CONTENT_TYPE, kind)], text).into_response()
+}

@@ -1,0 +1,185 @@
+//! One request: the heading that all its tabs share.
+
+pub(super) mod actions;
+pub(super) mod artifacts;
+pub(super) mod attempts;
+mod failures;
+pub(super) mod output;
+pub(super) mod receipt;
+pub(super) mod results;
+
+use std::sync::Arc;
+
+use axum::{extract::FromRequestParts, http::request::Parts};
+use maud::{Markup, html};
+use toki_client::{Client, Follower};
+use toki_model::{
+    Attempt, ExecutionPayload, RequestState, Result, Summary, Timestamp, Timings, millis,
+};
+use toki_wire::{Cursor, Event, Progress};
+
+use crate::{
+    Answer, App, Failure,
+    coordinator::Api,
+    extract::Path,
+    view::{
+        Page, Section, address,
+        blocks::{self, Choice},
+        marks::Status,
+        plots, words,
+    },
+};
+
+/// The request that the address names by its id or a unique prefix, as it stands now.
+pub(super) struct Shown {
+    client: Client,
+    summary: Summary,
+    /// Known while it is queued.
+    progress: Option<Progress>,
+    attempts: Vec<Attempt>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Tab {
+    Output,
+    Tests,
+    Attempts,
+    Artifacts,
+    Receipt,
+}
+
+impl FromRequestParts<Arc<App>> for Shown {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Answer<Self> {
+        let Path::<String>(prefix) = Path::from_request_parts(parts, app).await?;
+        let Api(client) = Api::from_request_parts(parts, app).await?;
+        let summary = client.show(&prefix).await?;
+        let attempts = client.attempts(&summary.request).await?;
+        let mut progress = None;
+        if summary.state == RequestState::Queued {
+            let glance = Cursor { silent: true, snapshot: true, ..Cursor::default() };
+            let mut follower = Follower::new(summary.request.clone(), glance);
+            if let Event::Progress(seen) = follower.next(&client).await? {
+                progress = Some(seen);
+            }
+        }
+        Ok(Self { client, summary, progress, attempts })
+    }
+}
+
+impl Shown {
+    /// None unless it has completed.
+    async fn receipt(&self) -> Result<Option<ExecutionPayload>> {
+        if self.summary.result.receipt.is_none() {
+            return Ok(None);
+        }
+        ExecutionPayload::read(&self.client.receipt(&self.summary.request).await?).map(Some)
+    }
+
+    fn address(&self, rest: &str) -> String {
+        format!("{}{rest}", address::request(&self.summary.request))
+    }
+
+    /// A page whose tab is replaced as a whole when the request moves on.
+    fn simple_page(&self, tab: Tab, body: Markup) -> Page {
+        self.page(tab, html! { div data-region="tab" { (body) } })
+    }
+
+    fn page(&self, tab: Tab, body: Markup) -> Page {
+        let summary = &self.summary;
+        let status = Status::of(summary);
+        let body = html! {
+            div data-region="heading" {
+                nav.crumbs aria-label="Breadcrumb" { a href="/" { "Requests" } " / " code { (summary.request) } }
+                .heading { h1.command { (summary.command) } (actions::button(summary)) }
+                p.byline { (status) (self.byline()) }
+                @if let Some(problem) = summary.problem() { (blocks::problem(status.0, &problem)) }
+            }
+            div data-region="phases" {
+                @let phases = self.phases();
+                @if !phases.is_empty() { (plots::phases(&phases)) }
+            }
+            div data-region="tabs" { (self.tabs(tab)) }
+            (body)
+        };
+        let title = format!("{}: {}", status.1, summary.command);
+        Page { title, section: Some(Section::Requests), is_live: !summary.state.is_final(), body }
+    }
+
+    fn byline(&self) -> Markup {
+        let Summary { result, .. } = &self.summary;
+        let summary = &self.summary;
+        html! {
+            @if let Some(position) = self.progress.as_ref().and_then(|it| it.position) {
+                span { "number " b { (words::number(position)) } " in the queue" }
+            }
+            span { b { (words::plain(&summary.project)) } }
+            span { "by " b { (summary.subject) } " " (words::time(summary.submitted_at)) }
+            @if let Some(worker) = summary.worker.as_ref().filter(|_| self.progress.is_none()) {
+                span { "on " a href="/workers" { b { (worker) } } @if let Some(it) = summary.platform { " (" (it) ")" } }
+            }
+            span title=[&result.invalidated] {
+                (summary.workspace)
+                @if let Some(crates) = result.compiled { ", " (words::count(crates, "crate")) " built" }
+            }
+            @if let Some(code) = result.exit_code { span { "exit status " b { (code) } } }
+            @if let Some(signal) = result.signal { span { "signal " b { (signal) } } }
+        }
+    }
+
+    /// As the receipt has them, or else as far as the latest attempt has come.
+    fn phases(&self) -> Vec<(&'static str, u64)> {
+        if let Some(Timings { snapshot, queued, prepare, command, publish }) =
+            self.summary.result.timings_ms
+        {
+            let names = ["snapshot", "queued", "prepare", "command", "publish"];
+            return names.into_iter().zip([snapshot, queued, prepare, command, publish]).collect();
+        }
+        let attempt = self.attempts.last().filter(|_| self.progress.is_none());
+        let is_active = self.summary.state.is_active();
+        let Some(end) = is_active.then(words::now).or_else(|| attempt?.ended_at) else {
+            return Vec::new();
+        };
+        let starts = [
+            ("queued", Some(self.summary.submitted_at)),
+            ("prepare", attempt.map(|it| it.dispatched_at)),
+            ("command", attempt.and_then(|it| it.began_at)),
+        ];
+        let starts: Vec<(_, Timestamp)> =
+            starts.into_iter().map_while(|(name, start)| Some((name, start?))).collect();
+        let ends = starts.iter().skip(1).map(|it| it.1).chain([end]);
+        starts
+            .iter()
+            .zip(ends)
+            .map(|(&(name, start), end)| (name, millis(end.since(start))))
+            .collect()
+    }
+
+    fn tabs(&self, current: Tab) -> Markup {
+        let result = &self.summary.result;
+        let tabs = [
+            (Tab::Output, "Output", "", None),
+            (Tab::Tests, "Tests", "/tests", result.findings.tests.map(|it| it.selected)),
+            (Tab::Attempts, "Attempts", "/attempts", Some(self.attempts.len())),
+            (Tab::Artifacts, "Artefacts", "/artifacts", result.artifacts.map(|it| it as usize)),
+            (Tab::Receipt, "Receipt", "/receipt", None),
+        ];
+        blocks::tabs(tabs.map(|(tab, name, rest, count)| Choice {
+            name: name.to_owned(),
+            href: self.address(rest),
+            is_current: tab == current,
+            count: count.filter(|&count| count > 0).map(words::number),
+        }))
+    }
+
+    /// Stands for what only a receipt can tell.
+    fn lacking(&self, what: &str) -> Markup {
+        let why = if self.summary.state.is_active() {
+            "This fills in when the command ends."
+        } else {
+            "The request ended without a receipt."
+        };
+        html! { .card { (blocks::empty(what, why)) } }
+    }
+}

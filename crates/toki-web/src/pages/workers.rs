@@ -1,0 +1,89 @@
+//! The connected workers, with what each is doing and what it can do.
+
+use std::{collections::BTreeSet, fmt::Display};
+
+use futures_util::future::try_join_all;
+use maud::{Markup, html};
+use toki_model::Summary;
+use toki_wire::{WorkerState, WorkerStatus};
+
+use crate::{
+    Answer,
+    coordinator::Api,
+    view::{
+        Page, Section, Tone, address, blocks,
+        marks::{self, Status},
+        words,
+    },
+};
+
+pub(super) async fn page(Api(client): Api) -> Answer<Page> {
+    let workers = client.workers().await?;
+    let leased = workers.iter().filter_map(|worker| worker.request.as_ref());
+    let work = try_join_all(leased.map(|id| client.show(id.as_str()))).await?;
+    let body = html! {
+        h1 { "Workers" }
+        div data-region="workers" {
+            @if workers.is_empty() {
+                .card { (blocks::empty(
+                    "No worker is connected",
+                    "Get an invite with `toki invite --role worker --name NAME`, and run `toki worker --join INVITE` on a build machine.",
+                )) }
+            }
+            .cards {
+                @for worker in &workers {
+                    (card(worker, work.iter().find(|it| Some(&it.request) == worker.request.as_ref())))
+                }
+            }
+        }
+    };
+    Ok(Page { title: "Workers".to_owned(), section: Some(Section::Workers), is_live: true, body })
+}
+
+fn card(
+    WorkerStatus { name, state, profile, warm, drained_at, .. }: &WorkerStatus,
+    work: Option<&Summary>,
+) -> Markup {
+    let (tone, word) = match state {
+        WorkerState::Busy => (Tone::Active, "busy"),
+        WorkerState::Draining => (Tone::Active, "draining"),
+        _ if profile.drained => (Tone::Bad, "its store is damaged"),
+        WorkerState::Drained => (Tone::Neutral, "drained"),
+        WorkerState::Idle => (Tone::Good, "idle"),
+        WorkerState::Reconnecting => (Tone::Waiting, "reconnecting"),
+        WorkerState::Unknown => (Tone::Neutral, "unknown"),
+    };
+    let running = work.map(|summary| {
+        html! {
+            a.name data-row href=(address::request(&summary.request)) { (summary.command) }
+            span.below { (words::plain(&summary.project)) " · " (summary.subject) " · " (words::time(summary.submitted_at)) }
+        }
+    });
+    let toolchains = html! {
+        @for offer in &profile.toolchains {
+            div { code { (offer.name) } @if let Some(digest) = offer.digest { span.below { (digest.short()) } } }
+        }
+    };
+    let facts = blocks::facts([
+        ("Running", running),
+        ("Drained", drained_at.map(words::time)),
+        ("Platform", blocks::text(profile.platform)),
+        ("Labels", tags(&profile.labels)),
+        (
+            "Warm for",
+            tags(warm.iter().map(|it| words::plain(&it.project)).collect::<BTreeSet<_>>()),
+        ),
+        ("Programs", tags(&profile.programs)),
+        ("Allows", tags(&profile.capabilities)),
+        ("Enforces", tags(&profile.limits).or_else(|| blocks::text("no limits"))),
+        ("Repositories", tags(&profile.repositories)),
+        ("Toolchains", Some(toolchains)),
+        ("Release", blocks::text(&profile.version)),
+    ]);
+    blocks::card(name.as_str(), Status(tone, word.to_owned()), facts)
+}
+
+fn tags(names: impl IntoIterator<Item: Display>) -> Option<Markup> {
+    let tags = html! { @for name in names { (marks::tag(Tone::Neutral, name.to_string())) " " } };
+    Some(tags).filter(|tags| !tags.0.is_empty())
+}

@@ -1,0 +1,93 @@
+//! What surrounds every page.
+
+use axum::response::{Html, IntoResponse, Response};
+use maud::{DOCTYPE, Markup, html};
+
+use super::marks::Icon;
+
+const KEYS: [(&[&str], &str); 7] = [
+    (&["r", "t", "w"], "Requests, tests, workers"),
+    (&["j", "k"], "Next and previous row"),
+    (&["[", "]"], "Previous and next page"),
+    (&["1", "…", "5"], "The page's tabs"),
+    (&["/"], "Search"),
+    (&["g", "G"], "Start and end of the log"),
+    (&["?"], "This list"),
+];
+
+pub(crate) struct Page {
+    pub(crate) title: String,
+    pub(crate) section: Option<Section>,
+    /// Whether the browser should keep asking for it, and replace each `data-region` that changed.
+    pub(crate) is_live: bool,
+    pub(crate) body: Markup,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Section {
+    Requests,
+    Tests,
+    Workers,
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        let document = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (self.title) " · Toki" }
+                    link rel="icon" href="/assets/icon.svg";
+                    link rel="stylesheet" href="/assets/toki.css";
+                    // It is no module, so that it runs before anything is painted.
+                    script src="/assets/theme.js" {}
+                    script type="module" src="/assets/page.js" {}
+                }
+                body {
+                    a.skip href="#main" { "Skip to the content" }
+                    (top(self.section))
+                    main #main tabindex="-1" data-live[self.is_live] { (self.body) }
+                    (keys())
+                }
+            }
+        };
+        Html(document.into_string()).into_response()
+    }
+}
+
+fn top(current: Option<Section>) -> Markup {
+    let sections = [
+        (Section::Requests, "Requests", "/", "r"),
+        (Section::Tests, "Tests", "/tests", "t"),
+        (Section::Workers, "Workers", "/workers", "w"),
+    ];
+    html! {
+        header.top {
+            a.brand href="/" { img src="/assets/icon.svg" alt="" width="22" height="22"; "Toki" }
+            nav aria-label="Sections" {
+                @for (section, name, href, key) in sections {
+                    a href=(href) data-key=(key) aria-current=[(current == Some(section)).then_some("page")] { (name) }
+                }
+            }
+            span #offline role="status" {}
+            button.bare popovertarget="keys" data-key="?" aria-label="Keyboard shortcuts" title="Keyboard shortcuts" { (Icon::Keyboard) }
+            button.bare #theme aria-label="Switch between light and dark" title="Light or dark" { (Icon::Theme) }
+        }
+    }
+}
+
+fn keys() -> Markup {
+    html! {
+        section #keys.card popover aria-label="Keyboard shortcuts" {
+            header { h2 { "Keyboard shortcuts" } }
+            dl.facts {
+                @for (keys, meaning) in KEYS {
+                    dt { @for key in keys { @if *key == "…" { (key) } @else { kbd { (key) } } " " } }
+                    dd { (meaning) }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Outcomes at a glance. Each has a shape and a word as well as a colour.
+
+use maud::{Markup, Render, html};
+use toki_model::{Counts, Ending, RequestState, Showing, Summary, TestOutcome, Verdict};
+
+use super::words::{count, number};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tone {
+    Good,
+    Bad,
+    Doubtful,
+    Active,
+    Waiting,
+    Neutral,
+}
+
+impl Tone {
+    pub(crate) fn class(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Bad => "bad",
+            Self::Doubtful => "doubtful",
+            Self::Active => "active",
+            Self::Waiting => "waiting",
+            Self::Neutral => "neutral",
+        }
+    }
+}
+
+impl From<TestOutcome> for Tone {
+    fn from(outcome: TestOutcome) -> Self {
+        match outcome {
+            TestOutcome::Passed => Self::Good,
+            TestOutcome::Failed => Self::Bad,
+            TestOutcome::Missing => Self::Doubtful,
+            TestOutcome::Skipped => Self::Neutral,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Icon {
+    Of(Tone),
+    Keyboard,
+    Theme,
+}
+
+impl Render for Icon {
+    fn render(&self) -> Markup {
+        const RING: &str = "M8 1.5a6.5 6.5 0 1 0 0 13a6.5 6.5 0 1 0 0-13";
+        let (outline, detail) = match self {
+            Self::Of(Tone::Good) => (RING, "M5.2 8.2l2 2l3.6-4.2"),
+            Self::Of(Tone::Bad) => (RING, "M5.8 5.8l4.4 4.4m0-4.4l-4.4 4.4"),
+            Self::Of(Tone::Doubtful) => ("M8 2l6.5 11.5h-13z", "M8 6.5v3m0 2v.01"),
+            Self::Of(Tone::Active) => ("", "M8 1.5a6.5 6.5 0 1 1-6.5 6.5"),
+            Self::Of(Tone::Waiting) => (RING, "M8 4.8v3.4l2.2 1.3"),
+            Self::Of(Tone::Neutral) => (RING, "M5.3 8h5.4"),
+            Self::Keyboard => ("M1.5 3.5h13v9h-13z", "M4.5 6.5h.01M8 6.5h.01M11.5 6.5h.01M5 9.8h6"),
+            Self::Theme => (RING, "M8 1.5v13M8 5l4.5-1.5M8 8.5l6.2-2M8 12l6-2"),
+        };
+        let tone = if let Self::Of(tone) = self { tone.class() } else { "" };
+        html! {
+            svg class={ "icon " (tone) } viewBox="0 0 16 16" aria-hidden="true" {
+                path.outline d=(outline) {}
+                path d=(detail) {}
+            }
+        }
+    }
+}
+
+/// A word or two on how something stands.
+pub(crate) struct Status(pub(crate) Tone, pub(crate) String);
+
+impl Status {
+    /// It is good only if the run exits 0 and proved something.
+    pub(crate) fn of(summary: &Summary) -> Self {
+        let result = &summary.result;
+        let tone = match (summary.state, result.findings.verdict) {
+            (RequestState::Queued, _) => Tone::Waiting,
+            (RequestState::Running, _) => Tone::Active,
+            (RequestState::Cancelled | RequestState::Expired, _) => Tone::Neutral,
+            (RequestState::Indeterminate, _) => Tone::Doubtful,
+            (_, Some(Verdict::NoTests | Verdict::Incomplete)) => Tone::Doubtful,
+            _ if summary.exit_status() == 0 => Tone::Good,
+            _ => Tone::Bad,
+        };
+        let word = match (result.ending, result.findings.verdict) {
+            (None, _) if summary.state == RequestState::Failed => "could not run".to_owned(),
+            (None, _) => summary.state.to_string(),
+            (Some(Ending::Exited), _) if result.artifacts_problem.is_some() => {
+                "no artefacts".to_owned()
+            }
+            (Some(Ending::Exited), Some(verdict)) => verdict.to_string(),
+            (Some(Ending::Exited), None) if tone == Tone::Good => "succeeded".to_owned(),
+            (Some(Ending::Exited), None) => "failed".to_owned(),
+            (Some(ending), _) => ending.to_string(),
+        };
+        Self(tone, word.replace('-', " "))
+    }
+}
+
+impl Render for Status {
+    fn render(&self) -> Markup {
+        html! { span class={ "status " (self.0.class()) } { (Icon::Of(self.0)) span { (self.1) } } }
+    }
+}
+
+pub(crate) fn tag(tone: Tone, text: impl Render) -> Markup {
+    html! { span class={ "tag " (tone.class()) } { (text) } }
+}
+
+/// `2 failed · 40 passed`, the worst first.
+pub(crate) fn tally(counts: Counts) -> Markup {
+    html! {
+        span.tally {
+            @for (outcome, tests) in by_outcome(counts) {
+                @if tests > 0 { span class=(Tone::from(outcome).class()) { (number(tests)) " " (outcome) } " " }
+            }
+        }
+    }
+}
+
+pub(crate) fn by_outcome(counts: Counts) -> [(TestOutcome, usize); 4] {
+    [
+        (TestOutcome::Failed, counts.failed),
+        (TestOutcome::Missing, counts.missing),
+        (TestOutcome::Passed, counts.passed),
+        (TestOutcome::Skipped, counts.skipped),
+    ]
+}
+
+/// A test's latest runs, with the newest at the right.
+pub(crate) fn strip(recent: &[Showing]) -> Markup {
+    let tallied = Showing::ALL.iter().filter_map(|showing| {
+        let runs = recent.iter().filter(|it| *it == showing).count();
+        (runs > 0).then(|| format!("{runs} {showing}"))
+    });
+    let label =
+        format!("{}: {}", count(recent.len(), "run"), tallied.collect::<Vec<_>>().join(", "));
+    html! {
+        span.strip role="img" aria-label=(label) title=(label) {
+            @for showing in recent { i class={ "cell " (showing) } {} }
+        }
+    }
+}
+
+pub(crate) fn legend() -> Markup {
+    html! {
+        span.legend {
+            @for showing in Showing::ALL { span { i class={ "cell " (showing) } {} (showing) } }
+        }
+    }
+}

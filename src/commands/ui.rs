@@ -1,0 +1,41 @@
+//! `toki ui`: pages for requests, workers and test history.
+
+use serde_json::json;
+use toki_model::Result;
+use toki_web::{Settings, Ui};
+
+use super::Context;
+use crate::{project::Here, signals::Signals};
+
+impl Context {
+    pub(super) async fn ui(&self, request: Option<&str>, port: Option<u16>) -> Result<()> {
+        let connect = async || {
+            self.connection.call(async |client| client.caller().await.map(|_| client.clone())).await
+        };
+        // What would keep every page from working is better said here.
+        connect().await?.workers().await?;
+        let request = match request {
+            Some(reference) => Some(self.connection.resolve(reference).await?),
+            None => None,
+        };
+        let project = Here::find().and_then(|here| here.project()).ok();
+        let ui = Ui::bind(Settings { port: port.unwrap_or_default(), request, project }).await?;
+        let signals = Signals::catch()?;
+
+        let mut link = ui.link();
+        let url = link.borrow_and_update().clone();
+        self.console.report(&json!({ "url": url }), || url.clone());
+        self.console.note("open this link, which works once; Ctrl-C stops the pages");
+        let announce = async {
+            while link.changed().await.is_ok() {
+                let next = link.borrow_and_update().clone();
+                self.console.note(format_args!("a browser is in; for another, open {next}"));
+            }
+        };
+        tokio::select! {
+            served = ui.serve(connect) => served,
+            () = announce => Ok(()),
+            () = signals.first.cancelled() => Ok(()),
+        }
+    }
+}
