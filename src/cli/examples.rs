@@ -24,6 +24,8 @@ const EXAMPLES: &[&str] = &[
     "tests flaky --since 30d",
     "tests failing --branch main",
     "tests slow --limit 5",
+    "ui",
+    "ui last --port 7421",
     "ingest target/nextest/ci/junit.xml --platform linux-x86_64",
     "stress --runs 50 --until-failure cargo test adds_tax",
     "coordinator --listen 0.0.0.0:7420 --advertise build.example:7420",
@@ -47,6 +49,7 @@ const EXAMPLES: &[&str] = &[
     "shim install",
     "shim uninstall",
     "completions zsh",
+    "openapi",
     "version --json",
 ];
 

@@ -14,8 +14,8 @@ mod server;
 mod store;
 
 pub use self::{
-    certificates::CertificateFiles,
     api::{Access, Route, openapi, routes},
+    certificates::CertificateFiles,
     hub::{Hub, Link},
     server::{Coordinator, Settings},
     store::{BlobLocation, Bucket},

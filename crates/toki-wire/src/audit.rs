@@ -1,9 +1,10 @@
 //! The audit trail: who let whom in, and who ended what.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toki_model::{Digest, Subject, Timestamp};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AuditEntry {
     /// Grows with each entry.
@@ -17,7 +18,7 @@ pub struct AuditEntry {
     pub detail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum AuditAction {
     /// An invite was issued.
@@ -38,7 +39,7 @@ pub enum AuditAction {
 }
 
 /// Which entries to list, newest first.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AuditQuery {
     pub limit: Option<u32>,
@@ -49,7 +50,7 @@ pub struct AuditQuery {
 }
 
 /// A worker's word that its store was released. Sending it again records nothing more.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Release {
     /// On the worker's clock. With its subject, it tells releases apart.

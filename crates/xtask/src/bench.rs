@@ -2,7 +2,7 @@
 
 mod delay;
 mod edit_loop;
-mod fleet;
+pub(crate) mod fleet;
 mod generated;
 mod output;
 mod process;

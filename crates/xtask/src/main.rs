@@ -1,5 +1,6 @@
 //! Chores for those who work on Toki, one to a module. Run `cargo xtask --help`.
 
+mod api_check;
 mod bench;
 mod cross_check;
 mod guest;
@@ -18,6 +19,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
+    /// Check a coordinator against schemas/openapi.json, with schemathesis
+    ApiCheck(api_check::Options),
     /// Time Toki beside local Cargo, rsync with ssh, and sccache
     Bench(bench::Options),
     /// Type-check and lint for Windows and macOS, from any machine
@@ -28,7 +31,7 @@ enum Chore {
     Mutate,
     /// Write the references of commands, configuration and error codes to docs/reference/
     Reference,
-    /// Write the payloads' JSON Schemas to schemas/
+    /// Write the payloads' JSON Schemas and the API's OpenAPI document to schemas/
     Schemas,
     /// Run leases, journal and outbox through seeded faults
     Simulate(simulate::Options),
@@ -51,6 +54,7 @@ fn run() -> anyhow::Result<()> {
         return cross_check::stand_in::run();
     }
     match Chore::parse() {
+        Chore::ApiCheck(options) => api_check::run(&options),
         Chore::Bench(options) => bench::run(&options),
         Chore::CrossCheck(options) => cross_check::run(&options),
         Chore::Guest => guest::run(),

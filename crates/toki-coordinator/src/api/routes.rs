@@ -12,7 +12,9 @@ use axum::{
 use toki_model::{Code, Problem, Role};
 
 use super::{
-    App, Failure, audit, blobs, browse, drains, extract, fleet, history, limits, openapi::{Describe, Signature}, outbox, requests, session,
+    App, Failure, audit, blobs, browse, drains, extract, fleet, history, limits,
+    openapi::{Describe, Signature},
+    outbox, requests, session,
 };
 
 const ANYONE: Access = Access::Anyone;

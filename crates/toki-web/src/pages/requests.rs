@@ -43,7 +43,7 @@ pub(super) async fn page(Api(client): Api, Query(filter): Query<Filter>) -> Answ
     )?;
     let states = [None].into_iter().chain(RequestState::ALL.iter().copied().map(Some));
     let choice = |state: Option<RequestState>| Choice {
-        name: state.map_or("all", RequestState::as_str).to_owned(),
+        name: state.map_or("all", marks::state_name).to_owned(),
         href: address::with_query("/", &Filter { state, page: None }),
         is_current: state == filter.state,
         count: None,

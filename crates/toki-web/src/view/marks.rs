@@ -86,8 +86,7 @@ impl Status {
             _ => Tone::Bad,
         };
         let word = match (result.ending, result.findings.verdict) {
-            (None, _) if summary.state == RequestState::Failed => "could not run".to_owned(),
-            (None, _) => summary.state.to_string(),
+            (None, _) => state_name(summary.state).to_owned(),
             (Some(Ending::Exited), _) if result.artifacts_problem.is_some() => {
                 "no artefacts".to_owned()
             }
@@ -98,6 +97,11 @@ impl Status {
         };
         Self(tone, word.replace('-', " "))
     }
+}
+
+/// On a page, "failed" would be taken for the code's fault, which that state never is.
+pub(crate) fn state_name(state: RequestState) -> &'static str {
+    if state == RequestState::Failed { "errored" } else { state.as_str() }
 }
 
 impl Render for Status {

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::process::{Daemon, free_port, plain, time};
 use crate::tools::output;
 
-pub(super) struct Fleet {
+pub(crate) struct Fleet {
     homes: Homes,
     pub(super) address: String,
     pub(super) worker: Daemon,
@@ -25,7 +25,7 @@ struct Homes {
 }
 
 impl Fleet {
-    pub(super) fn start(toki: &Path, scratch: &Path, worker_options: &[&str]) -> Result<Self> {
+    pub(crate) fn start(toki: &Path, scratch: &Path, worker_options: &[&str]) -> Result<Self> {
         let homes = Homes { toki: toki.to_owned(), folder: scratch.join("homes") };
         let address = format!("127.0.0.1:{}", free_port()?);
         let listen = ["coordinator", "--listen", &address];
@@ -37,6 +37,10 @@ impl Fleet {
         let worker = Daemon::start(worker.args(join).args(worker_options), "connected to the")?;
         time(homes.toki("client").args(["login", &invite("client")?]))?;
         Ok(Self { homes, address, worker, coordinator })
+    }
+
+    pub(crate) fn client(&self) -> Command {
+        self.homes.toki("client")
     }
 
     pub(super) fn cargo(&self, checkout: &Path, args: &[String]) -> Command {

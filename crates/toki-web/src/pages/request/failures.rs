@@ -54,15 +54,17 @@ fn failure(shown: &Shown, suite: &str, record: &TestRecord, is_unfolded: bool) -
     let mut remarked = shown.summary.result.findings.failures.iter();
     let known = remarked.find(|it| it.suite == test.suite && it.name == test.name);
     html! {
-        details.failure open[is_unfolded] {
-            summary data-row {
-                (Icon::Of(Tone::Bad))
-                span.name { (words::plain(&test.name)) }
-                span.quiet { (words::plain(suite)) }
-                @if let Some(known) = known { (reputation(&known.reputation)) }
-                a href=(address::test(&shown.summary.project, &test)) { "History" }
+        .failure {
+            details open[is_unfolded] {
+                summary data-row {
+                    (Icon::Of(Tone::Bad))
+                    span.name { (words::plain(&test.name)) }
+                    span.quiet { (words::plain(suite)) }
+                    @if let Some(known) = known { (reputation(&known.reputation)) }
+                }
+                (blocks::printed(record.output.as_deref().unwrap_or("It printed nothing.")))
             }
-            (blocks::printed(record.output.as_deref().unwrap_or("It printed nothing.")))
+            a href=(address::test(&shown.summary.project, &test)) { "History" }
         }
     }
 }

@@ -69,7 +69,7 @@ pub(crate) async fn page(shown: Shown, Query(filter): Query<Filter>) -> Answer<P
             } @else if tests.is_empty() {
                 (blocks::empty("No test matches", "The filter is part of the suite and the name, in their case."))
             } @else {
-                (blocks::table(&["Outcome", "Test", "", ">Took"], pager.cut(&tests), |(suite, record)| {
+                (blocks::table(&["Outcome", "Test", ">Took"], pager.cut(&tests), |(suite, record)| {
                     cells(&shown.summary.project, suite, record, longest)
                 }))
             }
@@ -94,7 +94,13 @@ fn cells(project: &Project, suite: &str, record: &TestRecord, longest_us: u64) -
                 details.output { summary { "Output" } (blocks::printed(output)) }
             }
         }
-        td { @if let Some(us) = record.duration_us { progress value=(us) max=(longest_us) aria-hidden="true" {} } }
-        td.figure { @if let Some(us) = record.duration_us { (words::micros(us)) } }
+        td.figure {
+            @if let Some(us) = record.duration_us {
+                .gauge {
+                    progress value=(us) max=(longest_us) aria-hidden="true" {}
+                    (words::micros(us))
+                }
+            }
+        }
     }
 }

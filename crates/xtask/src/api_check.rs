@@ -1,0 +1,106 @@
+//! Checks a real coordinator against its OpenAPI document, with schemathesis.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::{
+    bench::fleet::Fleet,
+    schemas::{OPENAPI, build_toki},
+    tools::{cached, output, require},
+    workspace_root,
+};
+
+const SCHEMATHESIS: &str = "4.32.5";
+const SETTINGS: &str = include_str!("api_check/schemathesis.toml");
+
+const LIBRARY: [(&str, &str); 2] = [
+    (
+        "Cargo.toml",
+        "[package]\nname = \"shop\"\nedition = \"2024\"\n[lib]\npath = \"lib.rs\"\ndoctest = false\n",
+    ),
+    ("lib.rs", "fn unused() {}\n#[test] fn sound() {}\n#[test] fn broken() { panic!() }\n"),
+];
+const REPORT: &str = r#"<testsuite>
+  <testcase classname="shop" name="moody" time="1"><flakyFailure/></testcase></testsuite>"#;
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// The executable to check [default: a debug build of this workspace]
+    #[arg(long, value_name = "PATH")]
+    toki: Option<PathBuf>,
+    /// Which cases are drawn
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// How many are drawn for each route, beyond those that cover its schema's edges
+    #[arg(long, default_value_t = 15)]
+    examples: u32,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let toki = match &options.toki {
+        Some(toki) => fs::canonicalize(toki).context("cannot find --toki")?,
+        None => build_toki()?,
+    };
+    let schemathesis = install()?;
+    let scratch = tempfile::tempdir()?;
+    let fleet = Fleet::start(&toki, scratch.path(), &[])?;
+    let request = fill(&fleet, &scratch.path().join("shop"))?;
+
+    let homes = scratch.path().join("homes");
+    let coordinator = homes.join("server/coordinator");
+    let admin = coordinator.join("admin.json");
+    fs::write(scratch.path().join("schemathesis.toml"), SETTINGS)?;
+    let status = Command::new(schemathesis)
+        .current_dir(scratch.path())
+        .env("ADMIN_TOKEN", field(&admin, "token")?)
+        .env("CLIENT_TOKEN", field(&homes.join("client/login.json"), "token")?)
+        .env("REQUEST", request)
+        .env("no_proxy", "127.0.0.1")
+        .arg("run")
+        .arg(workspace_root().join(OPENAPI))
+        .arg(format!("--url=https://{}", field(&admin, "address")?))
+        .arg("--tls-verify")
+        .arg(coordinator.join("authority.pem"))
+        .args([format!("--seed={}", options.seed), format!("--max-examples={}", options.examples)])
+        .status()?;
+    ensure!(status.success(), "the API and {OPENAPI} disagree");
+    Ok(())
+}
+
+fn install() -> Result<PathBuf> {
+    let environment = cached(&format!("schemathesis-{SCHEMATHESIS}"), |folder| {
+        output(Command::new(require("python3", "python3-venv")?).args(["-m", "venv"]).arg(folder))?;
+        let wanted = format!("schemathesis=={SCHEMATHESIS}");
+        output(Command::new(folder.join("bin/pip")).args(["install", "--quiet", &wanted])).map(drop)
+    })?;
+    Ok(environment.join("bin/schemathesis"))
+}
+
+/// Gives every listing something to list, so that its schema is put to the test. Returns a request.
+fn fill(fleet: &Fleet, checkout: &Path) -> Result<String> {
+    output(Command::new("git").args(["init", "--quiet"]).arg(checkout))?;
+    for (name, text) in LIBRARY.into_iter().chain([("report.xml", REPORT)]) {
+        fs::write(checkout.join(name), text)?;
+    }
+    let toki = |line: &str| {
+        let mut command = fleet.client();
+        command.current_dir(checkout).args(line.split(' '));
+        command
+    };
+    output(&mut toki("--quiet ingest --project shop report.xml"))?;
+    let ran = toki("--json --project shop --artifact lib.rs cargo test").output()?;
+    let summary: Value = serde_json::from_slice(&ran.stdout)?;
+    ensure!(summary["verdict"] == "failed", "the sample run did not fail a test: {summary}");
+    Ok(summary["request"].as_str().context("a summary names its request")?.to_owned())
+}
+
+fn field(credential: &Path, name: &str) -> Result<String> {
+    let credential: Value = serde_json::from_slice(&fs::read(credential)?)?;
+    Ok(credential[name].as_str().with_context(|| format!("a credential has no {name}"))?.to_owned())
+}

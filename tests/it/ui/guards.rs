@@ -1,0 +1,79 @@
+//! Who gets to see the pages.
+
+use reqwest::Method;
+use rustix::process::Signal;
+
+use super::Site;
+use crate::fixture::Lab;
+
+#[test]
+fn a_link_lets_one_browser_in_and_is_then_replaced() {
+    let lab = Lab::new();
+    let fleet = lab.fleet("");
+    let site = Site::start(&fleet.admin, "");
+    let open = |link: &str| site.send(site.http.client.get(link));
+    for path in ["/", "/workers", "/tests", "/nowhere", "/enter", "/enter?code=guess"] {
+        assert_eq!(site.get(path).says("open the last link").status, 401, "{path}");
+    }
+
+    let entered = open(&site.link);
+    assert_eq!((entered.status, entered.header("location")), (303, "/"));
+    let (cookie, attributes) = entered.header("set-cookie").split_once(';').unwrap();
+    assert_eq!(attributes, " Path=/; HttpOnly; SameSite=Lax");
+    let with =
+        |cookie: &str| site.send(site.call(Method::GET, "/").header("cookie", cookie)).status;
+    assert_eq!((with(&format!("a=b; {cookie}")), with(&format!("{cookie}0"))), (200, 401));
+
+    assert_eq!(open(&site.link).says("this link has been used").status, 401);
+    assert_eq!(open(&site.process.says("for another, open ")).status, 303);
+    site.process.signal(Signal::INT);
+    site.process.finish().succeeded();
+}
+
+#[test]
+fn other_sites_are_refused_even_with_the_cookie() {
+    let lab = Lab::new();
+    let fleet = lab.fleet("");
+    let site = Site::entered(&fleet.admin);
+    let status = |method, path, name, value: &str| {
+        site.send(site.call(method, path).header(name, value)).status
+    };
+    for (host, expected) in
+        [("localhost:8080", 200), ("site.invalid", 403), ("127.0.0.1.site.invalid", 403)]
+    {
+        assert_eq!(status(Method::GET, "/", "host", host), expected, "{host}");
+    }
+    let cancel = "/requests/req-000000000000000000000000/cancel";
+    for origin in ["http://site.invalid", "http://127.0.0.1:1", "null"] {
+        assert_eq!(status(Method::POST, cancel, "origin", origin), 403, "{origin}");
+        assert_eq!(status(Method::GET, "/", "origin", origin), 403, "{origin}");
+    }
+    assert_eq!(site.send(site.call(Method::POST, cancel)).status, 403);
+    assert_eq!(status(Method::POST, cancel, "origin", &site.origin), 404);
+
+    for path in ["/", "/nowhere", "/assets/page.js"] {
+        let policy = site.get(path).header("content-security-policy").to_owned();
+        assert!(policy.starts_with("default-src 'none'") && !policy.contains("unsafe"), "{policy}");
+    }
+}
+
+#[test]
+fn what_keeps_the_pages_from_working_is_said_in_the_terminal() {
+    let lab = Lab::new();
+    let fleet = lab.fleet("");
+    let taken = fleet.address.rsplit_once(':').unwrap().1;
+    fleet.admin.refuses(&format!("ui --port {taken}"), "listen_failed");
+    fleet.admin.refuses("ui req-0", "not_found");
+    fleet.login("ingest", "ci").refuses("ui", "forbidden");
+}
+
+#[test]
+fn a_forgotten_tab_does_not_restart_the_background_coordinator_but_a_click_does() {
+    let lab = Lab::new();
+    let toki = lab.home("home");
+    let site = Site::entered(&toki);
+    assert_eq!(site.get("/").status, 200);
+    toki.run("down").succeeded();
+    assert_ne!(site.send(site.call(Method::GET, "/").header("toki-unattended", "1")).status, 200);
+    assert_eq!(site.get("/").status, 200);
+}
