@@ -18,6 +18,7 @@ pub(crate) use self::{
     history::{IngestOptions, Scope, StressOptions, Tests},
     run::RunOptions,
     shim::Shim,
+    storage::{BackupOptions, Restore, StateOptions},
     values::{Cpus, Size, Span},
 };
 use crate::console::Console;
@@ -173,6 +174,14 @@ pub(crate) enum Command {
     /// Check the stored outputs of this machine's workers
     #[command(subcommand)]
     Cas(Cas),
+    /// Delete the sources, logs, artefacts and requests that the coordinator's budgets no longer cover
+    Gc {
+        /// Only say what would be deleted
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Write a coordinator's ledger and blobs to a file, or restore them
+    Backup(Box<BackupOptions>),
     /// Print a single-use invite
     Invite {
         /// admin, client, worker, consumer or ingest

@@ -81,6 +81,11 @@ impl CoordinatorFolder {
         self.0.join("ledger.sqlite")
     }
 
+    /// Of the ledger as it was before each migration.
+    pub(crate) fn backups(&self) -> PathBuf {
+        self.0.join("backups")
+    }
+
     pub(crate) fn blobs(&self) -> PathBuf {
         self.0.join("blobs")
     }

@@ -100,6 +100,8 @@ pub(crate) struct CoordinatorOptions {
     #[arg(long, default_value = "90d", value_name = "D")]
     pub(crate) keep_history: Span,
     #[command(flatten)]
+    pub(crate) retention: super::storage::RetentionOptions,
+    #[command(flatten)]
     pub(crate) supervision: Supervision,
 }
 

@@ -2,9 +2,11 @@
 
 mod artifacts;
 mod audit;
+mod backup;
 mod completions;
 mod drains;
 mod fleet;
+mod gc;
 mod ingest;
 mod init;
 mod mcp;
@@ -87,6 +89,8 @@ impl Context {
             Command::Artifacts { request, out } => self.artifacts(&request, out.as_deref()).await,
             Command::Toolchain(command) => self.toolchain(&command),
             Command::Cas(command) => return self.cas(&command).await,
+            Command::Gc { dry_run } => self.gc(dry_run).await,
+            Command::Backup(options) => self.backup(*options, cli.local).await,
             Command::Apply(request) => self.apply(&request).await,
             Command::Source { commit, files } => self.source(commit.as_deref(), files),
             Command::Outbox(command) => self.outbox(command).await,

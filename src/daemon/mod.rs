@@ -108,6 +108,8 @@ fn coordinator_settings(
             max_queued_per_subject: options.max_queued_per_subject,
             default_platform: options.default_platform,
             history_retention: options.keep_history.0,
+            retention: options.retention.retention(),
+            backups: Some(folder.backups()),
             ..Policy::with_lease(options.lease.0)
         },
         max_body: options.max_body.0.try_into().unwrap_or(usize::MAX),

@@ -19,14 +19,20 @@ pub fn create_private_folder(path: &Path) -> Result<()> {
 
 /// Replaces the file at `path` with one that only this user can read.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_with(path, |file| file.write_all(bytes).at("write", path))
+}
+
+/// As [`replace`], with what `write` puts there.
+pub fn replace_with(path: &Path, write: impl FnOnce(&mut fs::File) -> Result<()>) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     create_private_folder(folder)?;
     let mut file = NamedTempFile::new_in(folder).at("write", path)?;
-    file.write_all(bytes).at("write", path)?;
+    write(file.as_file_mut())?;
     persist(file, path)
 }
 
-pub(crate) fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
+/// Makes a temporary file durable, under its lasting name on the same disk.
+pub fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
     file.as_file().sync_all().at("write", path)?;
     file.persist(path).map_err(|failure| failure.error).at("write", path)?;
     path.parent().map_or(Ok(()), sync_folder)

@@ -9,7 +9,7 @@ mod objects;
 
 pub use self::{
     cas::{Cas, Manifest, Output, Report},
-    durable::{create_private_folder, replace, sync_folder},
+    durable::{create_private_folder, persist, replace, replace_with, sync_folder},
     folder::{Blobs, Incoming},
     lock::StateLock,
     objects::{Draft, Listed, ObjectName, Objects},

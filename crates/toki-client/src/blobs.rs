@@ -70,6 +70,21 @@ impl Client {
         progress: impl Fn(u64),
     ) -> Result<()> {
         let call = self.call(Method::GET, &["blobs", &digest.to_string()])?;
+        if self.receive_file(call, path, progress).await? != *digest {
+            let message = format!("the coordinator's copy of blob {digest} is damaged");
+            let hint = "check the coordinator's disk or bucket";
+            return Err(Problem::new(Code::StateCorrupt, message, hint));
+        }
+        Ok(())
+    }
+
+    /// Writes the body of the call's answer to the file, and gives its digest.
+    pub(crate) async fn receive_file(
+        &self,
+        call: RequestBuilder,
+        path: &Path,
+        progress: impl Fn(u64),
+    ) -> Result<Digest> {
         let mut response = self.send(call).await.map_err(|document| document.error)?;
         let mut file = tokio::fs::File::create(path).await.at("write", path)?;
         let mut hasher = blake3::Hasher::new();
@@ -78,14 +93,6 @@ impl Client {
             file.write_all(&piece).await.at("write", path)?;
         }
         file.flush().await.at("write", path)?;
-        if Digest::from(hasher.finalize()) != *digest {
-            let message = format!("the coordinator's copy of blob {digest} is damaged");
-            return Err(Problem::new(
-                Code::StateCorrupt,
-                message,
-                "check the coordinator's disk or bucket",
-            ));
-        }
-        Ok(())
+        Ok(hasher.finalize().into())
     }
 }

@@ -25,6 +25,7 @@ mod credential;
 mod follower;
 mod history;
 mod pin;
+mod storage;
 mod transport;
 
 pub use self::{

@@ -18,5 +18,5 @@ pub use self::{
     certificates::CertificateFiles,
     hub::{Hub, Link},
     server::{Coordinator, Settings},
-    store::{BlobLocation, Bucket},
+    store::{BlobLocation, Bucket, Storage},
 };

@@ -180,6 +180,7 @@ impl Coordinator {
         app.tasks.spawn(sweep(Arc::clone(&app)));
         app.tasks.spawn(api::keep_up(Arc::clone(&app)));
         app.tasks.spawn(refresh(certificates, app.stopping.clone()));
+        app.tasks.spawn(api::storage::keep_collecting(Arc::clone(&app)));
         while let Some(accepted) = app.stopping.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((socket, _)) => {

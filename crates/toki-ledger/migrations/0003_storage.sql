@@ -25,8 +25,11 @@ CREATE TABLE expired_artifacts (
 -- Their blobs are not listed above, so clients send these sources again.
 DELETE FROM packs;
 ALTER TABLE packs ADD COLUMN used_at BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX packs_by_use ON packs (used_at, seq);
 
 ALTER TABLE attempts ADD COLUMN log_expired_at BIGINT;
 CREATE INDEX logs_by_age ON attempts (ended_at, id)
     WHERE ended_at IS NOT NULL AND log_expired_at IS NULL;
 CREATE INDEX segments_by_blob ON log_segments (digest) WHERE digest IS NOT NULL;
+
+CREATE INDEX entries_by_request ON outbox (request);

@@ -8,6 +8,8 @@ use toki_model::{Digest, Execution, Result, Timestamp};
 
 use crate::{Ledger, sql::Transaction};
 
+const OWNER: &str = "SELECT CAST(value AS BIGINT) FROM settings WHERE name = 'owner'";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Whereabouts {
     Inline(Vec<u8>),
@@ -20,12 +22,11 @@ pub enum Whereabouts {
 impl Ledger {
     /// What tells this ledger's objects from any other's in the same place.
     pub fn object_owner(&self) -> Result<u64> {
-        const STORED: &str = "SELECT CAST(value AS BIGINT) FROM settings WHERE name = 'owner'";
         self.write(|tx| {
             let insert =
                 "INSERT INTO settings (name, value) VALUES ('owner', $1) ON CONFLICT DO NOTHING";
             tx.run(insert, &[&random(tx).to_string()])?;
-            tx.one(STORED, &[])
+            tx.one(OWNER, &[])
         })
     }
 
@@ -51,6 +52,10 @@ impl Ledger {
             Ok(earlier.filter(|earlier| earlier != name))
         })
     }
+}
+
+pub(crate) fn stored_owner(tx: &mut Transaction<'_>) -> Result<Option<u64>> {
+    tx.first(OWNER, &[])
 }
 
 pub(crate) fn record_inline(

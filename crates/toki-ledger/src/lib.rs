@@ -9,6 +9,7 @@
 mod admission;
 mod attempts;
 mod audit;
+mod backup;
 mod blobs;
 mod census;
 mod credentials;
@@ -21,6 +22,7 @@ mod outbox;
 mod packs;
 mod publication;
 mod record;
+mod retention;
 mod sessions;
 mod sql;
 mod sweep;
@@ -38,11 +40,13 @@ use self::sql::{Access, Database, Transaction};
 pub use self::{
     admission::Admission,
     attempts::Fenced,
+    backup::{About, ArchiveReader, ArchiveWriter, BlobPart, Contents, Restored, Stock},
     blobs::Whereabouts,
     census::{Backlog, Census, Happening},
     dispatch::{Dispatch, Idle},
     history::Intake,
     logs::{Segment, SegmentBytes},
+    retention::{Budget, Retention},
     sessions::Session,
     sql::Location,
     views::Sighting,
@@ -63,6 +67,9 @@ pub struct Policy {
     pub default_platform: Option<Platform>,
     /// How long test results are kept.
     pub history_retention: Duration,
+    pub retention: Retention,
+    /// The folder that gets a backup before each migration.
+    pub backups: Option<std::path::PathBuf>,
 }
 
 impl Policy {
@@ -76,6 +83,8 @@ impl Policy {
             max_queued_per_subject: 10_000,
             default_platform: None,
             history_retention: Duration::from_secs(90 * 24 * 60 * 60),
+            retention: Retention::default(),
+            backups: None,
         }
     }
 
@@ -111,7 +120,7 @@ impl Ledger {
     /// Opens the database, creating or migrating it. A newer or damaged one is left untouched.
     pub fn open(location: &Location, policy: Policy, world: Arc<dyn World>) -> Result<Self> {
         Ok(Self {
-            database: location.open()?,
+            database: location.open(policy.backups.as_deref())?,
             policy,
             world,
             listener: OnceLock::new(),

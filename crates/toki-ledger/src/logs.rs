@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use toki_model::{AttemptId, Code, Digest, Problem, Result};
+use toki_model::{AttemptId, Code, Digest, Problem, Result, Timestamp};
 
 use crate::{
     Ledger, blobs,
@@ -26,11 +26,20 @@ impl Ledger {
     /// The segment that holds the byte at `offset`.
     pub fn log_segment(&self, attempt: &AttemptId, offset: u64) -> Result<Option<Segment>> {
         self.read(|tx| {
-            tx.first(
+            let segment = tx.first(
                 "SELECT start_offset, end_offset, digest, bytes FROM log_segments
                  WHERE attempt = $1 AND end_offset > $2 ORDER BY end_offset LIMIT 1",
                 &[attempt, &offset],
-            )
+            )?;
+            let kept = "SELECT 1 FROM attempts WHERE id = $1 AND log_expired_at IS NULL";
+            if segment.is_none() && tx.first::<()>(kept, &[attempt])?.is_none() {
+                return Err(Problem::new(
+                    Code::LogExpired,
+                    format!("the log of {attempt} has expired and was deleted"),
+                    "`toki show` has the result; the coordinator's --keep-logs and --logs-budget decide how long logs stay",
+                ));
+            }
+            Ok(segment)
         })
     }
 }
@@ -75,4 +84,10 @@ pub(crate) fn append(
     )?;
     tx.run("UPDATE attempts SET log_length = $2 WHERE id = $1", &[attempt, &end])?;
     Ok(end)
+}
+
+/// Deletes the log of an attempt that has ended for good. Its length stays known.
+pub(crate) fn expire(tx: &mut Transaction<'_>, attempt: &AttemptId, now: Timestamp) -> Result<()> {
+    tx.run("UPDATE attempts SET log_expired_at = $2 WHERE id = $1", &[attempt, &now])?;
+    tx.run("DELETE FROM log_segments WHERE attempt = $1", &[attempt])
 }

@@ -42,6 +42,7 @@ impl Ledger {
             match retry {
                 Retry::Overtaken => Ok(id.clone()),
                 Retry::Requeued => {
+                    crate::packs::reclaim(tx, &filed.chain)?;
                     let sql =
                         "UPDATE requests SET attended_until = NULL WHERE id = $1 RETURNING needs";
                     let Json(needs) = tx.one(sql, &[id])?;
@@ -53,6 +54,7 @@ impl Ledger {
                     {
                         return Ok(successor);
                     }
+                    crate::packs::reclaim(tx, &filed.chain)?;
                     // A new request keeps the platform, and takes the tools as they are now.
                     let needs = Needs {
                         toolchain_digest: filed.request.toolchain_digest,

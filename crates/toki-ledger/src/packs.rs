@@ -133,6 +133,36 @@ fn receive(tx: &mut Transaction<'_>, PackOffer { digest, bytes, .. }: &PackOffer
     blobs::claim(tx, digest)
 }
 
+/// Takes up an earlier request's chain again, for a retry.
+pub(crate) fn reclaim(tx: &mut Transaction<'_>, chain: &[Digest]) -> Result<()> {
+    // The order in which everybody locks blobs.
+    for pack in std::collections::BTreeSet::from_iter(chain) {
+        if !blobs::claim(tx, pack)? {
+            return Err(Problem::new(
+                Code::SourceExpired,
+                "the request's source has expired, so it cannot be retried",
+                "run the command again from a checkout of that source, which sends it anew",
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Passes on each listed source's number and chain, in flat memory.
+pub(crate) fn each(
+    tx: &mut Transaction<'_>,
+    mut each: impl FnMut(&mut Transaction<'_>, u64, &[Digest]) -> Result<()>,
+) -> Result<()> {
+    let (sql, mut last) =
+        ("SELECT seq, chain FROM packs WHERE seq > $1 ORDER BY seq LIMIT 1024", 0);
+    loop {
+        let page: Vec<(u64, Json<Vec<Digest>>)> = tx.all(sql, &[&last])?;
+        let Some((seq, _)) = page.last() else { return Ok(()) };
+        last = *seq;
+        page.iter().try_for_each(|(seq, Json(chain))| each(tx, *seq, chain))?;
+    }
+}
+
 /// Has the project's next request send everything again, after a worker found a pack damaged.
 pub(crate) fn forget(tx: &mut Transaction<'_>, project: &Project) -> Result<()> {
     tx.run("DELETE FROM packs WHERE project = $1", &[project])

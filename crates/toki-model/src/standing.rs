@@ -406,5 +406,6 @@ impl Standing {
     }
 }
 
+mod restore;
 #[cfg(test)]
 mod tests;

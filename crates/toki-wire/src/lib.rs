@@ -13,9 +13,11 @@ mod log;
 mod pin;
 mod protocol;
 mod session;
+mod storage;
 
 pub use self::{
     api::*, audit::*, follow::*, history::*, invite::*, log::*, pin::*, protocol::*, session::*,
+    storage::*,
 };
 
 /// The one provider of cryptography for all of Toki's TLS.

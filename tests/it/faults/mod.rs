@@ -7,6 +7,8 @@ mod network;
 mod payloads;
 mod postgres;
 mod proxy;
+mod restores;
+mod retention;
 mod retries;
 mod s3;
 mod scene;

@@ -21,7 +21,7 @@ fn coordinators_with_no_shared_disk_serve_each_others_blobs() {
     let bob = second.login("client", "bob").within(&scene.repo);
 
     // Of several parts, on its way to the worker and on its way back.
-    let large = noise(17 << 20);
+    let large = noise(9 << 20);
     scene.repo.write("large", &large);
     let id = bob.detach("--artifact large cargo test");
     let mut recital = Recital::default();

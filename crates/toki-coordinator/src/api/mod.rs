@@ -16,6 +16,7 @@ mod quota;
 mod requests;
 mod routes;
 mod session;
+pub(crate) mod storage;
 
 use std::{sync::Arc, time::Duration};
 

@@ -46,6 +46,8 @@ pub fn routes() -> Vec<Route> {
 
         row(PUT, "/v1/blobs/{digest}", BUILDERS, blobs::put),
         row(GET, "/v1/blobs/{digest}", BUILDERS, blobs::get),
+        row(POST, "/v1/gc", ADMINS, super::storage::collect),
+        row(GET, "/v1/backup", ADMINS, super::storage::back_up),
 
         row(GET, "/v1/outbox", CONSUMERS, outbox::pending),
         row(POST, "/v1/outbox/ack", CONSUMERS, outbox::acknowledge),

@@ -1,6 +1,8 @@
 //! Blobs by digest: the ledger says which there are, and a folder or a bucket holds the large ones.
 
+mod backup;
 mod bucket;
+mod collection;
 mod location;
 
 use std::{
@@ -12,7 +14,8 @@ use toki_blob::{Draft, ObjectName, Objects};
 use toki_ledger::{Ledger, Whereabouts};
 use toki_model::{Code, Digest, Problem, Result};
 
-pub use self::{bucket::Bucket, location::BlobLocation};
+pub(crate) use self::collection::STRAY_AFTER;
+pub use self::{backup::Storage, bucket::Bucket, location::BlobLocation};
 
 /// Its methods block.
 pub(crate) struct Store {
@@ -98,7 +101,7 @@ pub(crate) struct Upload {
 }
 
 impl Upload {
-    pub(crate) fn start(objects: &dyn Objects, digest: Digest, owner: u64) -> Result<Self> {
+    fn start(objects: &dyn Objects, digest: Digest, owner: u64) -> Result<Self> {
         let serial = getrandom::u64().map_err(Problem::internal)?;
         let name = ObjectName { digest, owner, serial };
         let draft = objects.create(&name).map_err(worth_repeating)?;
@@ -111,7 +114,7 @@ impl Upload {
     }
 
     /// Gives its name and size.
-    pub(crate) fn finish(self) -> Result<(ObjectName, u64)> {
+    fn finish(self) -> Result<(ObjectName, u64)> {
         let (expected, found) = (self.name.digest, Digest::from(self.hasher.finalize()));
         if found != expected {
             let message = format!("the bytes sent as {expected} have the digest {found}");

@@ -10,7 +10,8 @@ use toki_model::{
 use super::damaged;
 use crate::sessions::Presence;
 
-#[derive(Clone, Debug, PartialEq)]
+/// Backups hold these by their order.
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub(crate) enum Value {
     Null,
     Integer(i64),

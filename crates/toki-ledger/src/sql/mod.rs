@@ -4,7 +4,7 @@
 //! placeholders and column types.
 
 mod column;
-mod migrate;
+pub(crate) mod migrate;
 mod postgres;
 mod postgres_tls;
 mod sqlite;
@@ -31,14 +31,19 @@ pub enum Location {
 }
 
 impl Location {
-    pub(crate) fn open(&self) -> Result<Arc<dyn Database>> {
+    /// Leaves the schema as it is.
+    pub(crate) fn connect(&self) -> Result<Arc<dyn Database>> {
+        Ok(match self {
+            Self::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path)?),
+            Self::Memory => Arc::new(sqlite::Sqlite::in_memory()?),
+            Self::Postgres(url) => Arc::new(postgres::Postgres::connect(url)?),
+        })
+    }
+
+    pub(crate) fn open(&self, backups: Option<&Path>) -> Result<Arc<dyn Database>> {
         let open = || {
-            let database: Arc<dyn Database> = match self {
-                Self::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path)?),
-                Self::Memory => Arc::new(sqlite::Sqlite::in_memory()?),
-                Self::Postgres(url) => Arc::new(postgres::Postgres::connect(url)?),
-            };
-            migrate::run(&*database).map(|()| database)
+            let database = self.connect()?;
+            migrate::run(&*database, backups).map(|()| database)
         };
         open().map_err(|problem| match problem.code {
             // These name their file already.
@@ -196,6 +201,11 @@ impl<'a> Transaction<'a> {
     /// The ledger's time. Read it after taking the locks: a writer may have waited long for them.
     pub(crate) fn now(&mut self) -> Result<Timestamp> {
         self.world.clock().map_or_else(|| self.dialect.clock(), Ok)
+    }
+
+    /// For migrations, which run beneath this type.
+    pub(crate) fn dialect(&mut self) -> &mut dyn Dialect {
+        &mut *self.dialect
     }
 
     pub(crate) fn random(&self) -> u128 {

@@ -21,6 +21,7 @@ macro_rules! on_both {
 
 mod admission;
 mod audit;
+mod backup;
 mod credentials;
 mod fixture;
 mod history;
@@ -32,4 +33,5 @@ mod postgres;
 mod presence;
 mod races;
 mod repeats;
+mod retention;
 mod schemas;

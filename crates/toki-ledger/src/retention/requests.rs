@@ -1,0 +1,92 @@
+//! Deletes old requests, with their attempts, logs and payloads.
+
+use toki_model::{RequestId, Result, Timestamp};
+use toki_wire::Holdings;
+
+use super::{Budget, DAY, PAGE, Pass, scale::Scale};
+use crate::{
+    logs, record,
+    sql::{FromRow, Row, Transaction},
+};
+
+/// A request, as retention sees it.
+#[derive(Clone, PartialEq)]
+struct Entry {
+    seq: u64,
+    id: RequestId,
+    last_active: Timestamp,
+    size: u64,
+    /// It is queued, leased, or on its way into test history.
+    in_use: bool,
+    pending: bool,
+}
+
+impl Pass<'_> {
+    /// Also gives how many stay only for their outbox entries. A request takes its idempotency key
+    /// with it, so none goes for its size within a day.
+    pub(super) fn requests(&self, budget: Budget) -> Result<(Holdings, u64)> {
+        let (mut scale, mut held) = (Scale::new(budget, DAY, self.now), 0);
+        self.cull::<Entry>(
+            |tx, last| entries(tx, last.map_or(u64::MAX, |last| last.seq), PAGE),
+            |_, &Entry { last_active, size, in_use, pending, .. }| {
+                if !in_use && !pending {
+                    return Ok(scale.weigh(last_active, size));
+                }
+                held += u64::from(pending && scale.is_due(last_active, size));
+                scale.holdings.kept.add(size);
+                Ok(false)
+            },
+            |tx, due| due.iter().try_for_each(|entry| delete(tx, entry, self.now)),
+        )?;
+        if !self.dry_run {
+            let sql = "DELETE FROM expired_artifacts WHERE expired_at < $1";
+            self.ledger.write(|tx| tx.run(sql, &[&self.ago(budget.age.max(DAY))]))?;
+        }
+        Ok((scale.holdings, held))
+    }
+}
+
+/// Newest first.
+fn entries(tx: &mut Transaction<'_>, before: u64, limit: u32) -> Result<Vec<Entry>> {
+    tx.all(
+        "SELECT seq, id, queued_at,
+                (SELECT max(ended_at) FROM attempts WHERE request = requests.id),
+                octet_length(body) + coalesce(octet_length(result), 0)
+                    + coalesce((SELECT octet_length(bytes) FROM payloads WHERE request = requests.id), 0),
+                (SELECT count(*) FROM history_backlog WHERE request = requests.id AND problem IS NULL)
+                    + CASE WHEN state = 'queued' OR lease_worker IS NOT NULL THEN 1 ELSE 0 END,
+                (SELECT count(*) FROM outbox WHERE request = requests.id AND acknowledged_at IS NULL)
+         FROM requests WHERE seq < $1 ORDER BY seq DESC LIMIT $2",
+        &[&before, &limit],
+    )
+}
+
+/// Unless it has been retried or confirmed since it was `seen`.
+fn delete(tx: &mut Transaction<'_>, seen: &Entry, now: Timestamp) -> Result<()> {
+    tx.run("SELECT 1 FROM requests WHERE id = $1 FOR UPDATE", &[&seen.id])?;
+    if entries(tx, seen.seq + 1, 1)?.first() != Some(seen) {
+        return Ok(());
+    }
+    for attempt in record::attempts(tx, &seen.id)? {
+        logs::expire(tx, &attempt.id, now)?;
+    }
+    [
+        "DELETE FROM history_backlog WHERE request = $1",
+        "DELETE FROM outbox WHERE request = $1",
+        "DELETE FROM payloads WHERE request = $1",
+        "DELETE FROM attempts WHERE request = $1",
+        "DELETE FROM requests WHERE id = $1",
+    ]
+    .into_iter()
+    .try_for_each(|sql| tx.run(sql, &[&seen.id]))
+}
+
+impl FromRow for Entry {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        let (seq, id, queued_at, ended_at) = FromRow::from_row(row)?;
+        let (size, uses, pending): (u64, u64, u64) = FromRow::from_row(row)?;
+        let last_active = Option::unwrap_or(ended_at, queued_at);
+        let last_active = Timestamp::max(last_active, queued_at);
+        Ok(Self { seq, id, last_active, size, in_use: uses > 0, pending: pending > 0 })
+    }
+}

@@ -1,0 +1,110 @@
+//! Expires sources, logs and artefacts.
+
+use std::{collections::HashSet, time::Duration};
+
+use toki_model::{AttemptId, Digest, Result, Timestamp};
+use toki_wire::Holdings;
+
+use super::{Budget, PAGE, Pass, scale::Scale};
+use crate::{logs, sql::Json};
+
+/// Long enough to read a log or fetch the artefacts of a run that has just ended.
+const RESPITE: Duration = Duration::from_secs(10 * 60);
+
+const NEVER: Timestamp = Timestamp(i64::MAX);
+
+impl Pass<'_> {
+    /// A pack counts once, for the most recently used source that is built on it.
+    pub(super) fn sources(&self, budget: Budget) -> Result<Holdings> {
+        let mut scale = Scale::new(budget, Duration::ZERO, self.now);
+        let (mut kept, mut deleted) = (HashSet::new(), HashSet::new());
+        self.cull::<(Timestamp, u64, Vec<Digest>)>(
+            |tx, last| {
+                let (at, seq) = last.map_or((NEVER, 0), |(at, seq, _)| (*at, *seq));
+                let sql = "SELECT used_at, seq, chain FROM packs WHERE (used_at, seq) < ($1, $2)
+                           ORDER BY used_at DESC, seq DESC LIMIT $3";
+                let rows = tx.all(sql, &[&at, &seq, &PAGE])?.into_iter();
+                Ok(rows.map(|(at, seq, Json(chain))| (at, seq, chain)).collect())
+            },
+            |tx, (at, _, chain)| {
+                let (mut size, mut uncounted) = (0, 0);
+                for pack in chain.iter().filter(|&pack| !kept.contains(pack)) {
+                    let sql = "SELECT size FROM blobs WHERE digest = $1";
+                    let bytes: u64 = tx.first(sql, &[pack])?.unwrap_or(0);
+                    size += bytes;
+                    uncounted += if deleted.contains(pack) { 0 } else { bytes };
+                }
+                let is_due = scale.is_due(*at, size);
+                if is_due {
+                    scale.holdings.deleted.add(uncounted);
+                    deleted.extend(chain.iter().copied());
+                } else {
+                    scale.holdings.kept.add(size);
+                    kept.extend(chain.iter().copied());
+                }
+                Ok(is_due)
+            },
+            |tx, due| {
+                let sql = "DELETE FROM packs WHERE seq = $1 AND used_at = $2";
+                due.iter().try_for_each(|(at, seq, _)| tx.run(sql, &[seq, at]))
+            },
+        )?;
+        Ok(scale.holdings)
+    }
+
+    /// A lost attempt's log may yet grow, so it stays for as long as its request.
+    pub(super) fn logs(&self, budget: Budget) -> Result<Holdings> {
+        let mut scale = Scale::new(budget, RESPITE, self.now);
+        self.cull::<(Timestamp, AttemptId, u64)>(
+            |tx, last| {
+                let (at, id) = behind(last);
+                tx.all(
+                    "SELECT ended_at, id, log_length FROM attempts
+                     WHERE ended_at IS NOT NULL AND log_expired_at IS NULL AND (ended_at, id) < ($1, $2)
+                       AND state <> 'lost' AND log_length > 0
+                     ORDER BY ended_at DESC, id DESC LIMIT $3",
+                    &[&at, &id, &PAGE],
+                )
+            },
+            |_, (at, _, size)| Ok(scale.weigh(*at, *size)),
+            |tx, due| due.iter().try_for_each(|(_, id, _)| logs::expire(tx, id, self.now)),
+        )?;
+        Ok(scale.holdings)
+    }
+
+    /// A file counts once, for the last receipt that named it.
+    pub(super) fn artifacts(&self, budget: Budget) -> Result<Holdings> {
+        let mut scale = Scale::new(budget, RESPITE, self.now);
+        self.cull::<(Timestamp, Digest, u64)>(
+            |tx, last| {
+                let (at, digest) = behind(last);
+                tx.all(
+                    "SELECT artifact_at, digest, size FROM blobs
+                     WHERE artifact_at IS NOT NULL AND (artifact_at, digest) < ($1, $2)
+                     ORDER BY artifact_at DESC, digest DESC LIMIT $3",
+                    &[&at, &digest, &PAGE],
+                )
+            },
+            |_, (at, _, size)| Ok(scale.weigh(*at, *size)),
+            |tx, mut due| {
+                due.sort_by_key(|(_, digest, _)| *digest);
+                for (at, digest, _) in &due {
+                    let release = "UPDATE blobs SET artifact_at = NULL WHERE digest = $1 AND artifact_at = $2";
+                    tx.run(release, &[digest, at])?;
+                    tx.run(
+                        "INSERT INTO expired_artifacts (digest, expired_at) VALUES ($1, $2)
+                         ON CONFLICT (digest) DO UPDATE SET expired_at = $2",
+                        &[digest, &self.now],
+                    )?;
+                }
+                Ok(())
+            },
+        )?;
+        Ok(scale.holdings)
+    }
+}
+
+/// Where the next page starts.
+fn behind(last: Option<&(Timestamp, impl ToString, u64)>) -> (Timestamp, String) {
+    last.map_or((NEVER, String::new()), |(at, key, _)| (*at, key.to_string()))
+}

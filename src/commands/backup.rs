@@ -1,0 +1,184 @@
+//! Backs a coordinator up, and restores one.
+
+use std::{
+    io::{BufWriter, Write},
+    path::{self, Path, PathBuf},
+    time::SystemTime,
+};
+
+use bytesize::ByteSize;
+use serde_json::json;
+use tempfile::NamedTempFile;
+use toki_coordinator::Storage;
+use toki_ledger::{ArchiveReader, ArchiveWriter, Contents, Location, Restored};
+use toki_model::{Code, IoContext, Problem, Result};
+use toki_wire::BackupOrder;
+
+use super::Context;
+use crate::{
+    cli::{BackupOptions, Restore, StateOptions},
+    connection::Route,
+    console::{count, plain},
+    home::CoordinatorFolder,
+    variables,
+};
+
+impl Context {
+    pub(super) async fn backup(&self, options: BackupOptions, local: bool) -> Result<()> {
+        let BackupOptions { restore, file, without_blobs, state: own } = options;
+        match restore {
+            None => self.back_up(file, BackupOrder { without_blobs }, &own, local).await,
+            Some(_) if file.is_some() || without_blobs || own.are_given() => Err(Problem::new(
+                Code::Usage,
+                "what comes before `restore` is for taking a backup",
+                "write `toki backup restore FILE`, and then its options",
+            )),
+            Some(Restore::Restore { file, state, .. }) => self.restore(file, &state, local).await,
+        }
+    }
+
+    /// The file appears only once it has been read through.
+    async fn back_up(
+        &self,
+        file: Option<PathBuf>,
+        order: BackupOrder,
+        state: &StateOptions,
+        local: bool,
+    ) -> Result<()> {
+        let path = self.destination(file)?;
+        let folder = path.parent().unwrap_or(&path);
+        let draft = NamedTempFile::with_prefix_in(".toki", folder).at("write in", folder)?;
+
+        // Otherwise a stopped coordinator's home would start an empty one, and back that up.
+        let is_stopped = self.connection.route() == Route::Background
+            && !local
+            && self.home.coordinator().0.exists();
+        if is_stopped || state.are_given() {
+            let storage = storage(&self.folder(local), state)?;
+            let out = BufWriter::new(draft.reopen().at("write", &path)?);
+            let path = path.clone();
+            blocking(move || {
+                let mut archive = ArchiveWriter::new(out, &path)?;
+                storage.back_up(order, &mut archive)?;
+                archive.finish(Ok(()))?.flush().at("write", &path)
+            })
+            .await?;
+        } else {
+            self.connection.call(async |client| client.back_up(order, draft.path()).await).await?;
+        }
+        let Contents { about, requests, rows, blobs, missing_blobs } =
+            ArchiveReader::open(draft.path())?.verify()?;
+        let bytes = draft.as_file().metadata().at("read", &path)?.len();
+        toki_blob::persist(draft, &path)?;
+
+        if missing_blobs > 0 {
+            let missing = count(missing_blobs as usize, "blob");
+            self.console
+                .warn(format_args!("left out {missing}: expired meanwhile, lost or damaged"));
+        }
+        self.console.note(format_args!(
+            "backed up {} and {} in {}; the file holds the authority's key",
+            count(requests as usize, "request"),
+            count(blobs.count as usize, "blob"),
+            ByteSize(bytes)
+        ));
+        let path = path.display().to_string();
+        let document = json!({
+            "path": path, "bytes": bytes, "takenAt": about.taken_at, "schema": about.schema,
+            "requests": requests, "rows": rows, "blobs": blobs.count, "missingBlobs": missing_blobs,
+        });
+        self.console.report(&document, || plain(&path));
+        Ok(())
+    }
+
+    /// An earlier backup may be replaced, and nothing else.
+    fn destination(&self, file: Option<PathBuf>) -> Result<PathBuf> {
+        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let name = format!("toki-{}.backup", now.replace(':', ""));
+        let path = match file {
+            Some(folder) if folder.is_dir() => folder.join(name),
+            Some(file) => file,
+            None => {
+                let folder = self.home.0.join("backups");
+                toki_blob::create_private_folder(&folder).map(|()| folder.join(name))?
+            }
+        };
+        let is_replaceable = |path: &Path| {
+            path.is_file()
+                && (path.metadata().is_ok_and(|file| file.len() == 0)
+                    || ArchiveReader::open(path).is_ok())
+        };
+        if path.exists() && !is_replaceable(&path) {
+            let message = format!("{} exists, and is no backup", path.display());
+            return Err(Problem::new(Code::InvalidBackup, message, "name another file"));
+        }
+        path::absolute(&path).at("find", &path)
+    }
+
+    /// Without a file, the database has been restored already.
+    async fn restore(
+        &self,
+        file: Option<PathBuf>,
+        state: &StateOptions,
+        local: bool,
+    ) -> Result<()> {
+        let verified = |file: PathBuf| Ok((ArchiveReader::open(&file)?.verify()?, file));
+        let backup: Option<(Contents, PathBuf)> = file.map(verified).transpose()?;
+        let was_background = backup.as_ref().is_some_and(|(found, _)| found.about.background);
+        let is_meant_for_server = state.are_given() || self.home.coordinator().0.exists();
+        let local = local || was_background && !is_meant_for_server;
+
+        let folder = self.folder(local);
+        let storage = storage(&folder, state)?;
+        let _lock = folder.lock().map_err(|problem| match problem.code {
+            Code::StateLocked if local => {
+                Problem { hint: "run `toki down` first".into(), ..problem }
+            }
+            Code::StateLocked => Problem { hint: "stop every coordinator first".into(), ..problem },
+            _ => problem,
+        })?;
+        let (database, blobs) = (storage.database.to_string(), storage.blobs.to_string());
+        let Restored { indeterminate, missing_blobs, set_aside } = blocking(move || match backup {
+            Some((contents, file)) => storage.restore(&file, &contents),
+            None => storage.restore_in_place(),
+        })
+        .await?;
+
+        let set_aside = set_aside.map(|path| path.display().to_string());
+        if let Some(path) = &set_aside {
+            self.console.note(format_args!("the ledger that was there is now {path}"));
+        }
+        if missing_blobs > 0 {
+            let missing = count(missing_blobs as usize, "blob");
+            self.console.warn(format_args!("{blobs} lacks {missing}; is that the right --blobs?"));
+        }
+        let unfinished = count(indeterminate as usize, "unfinished request");
+        self.console.done(
+            &json!({
+                "database": database, "blobs": blobs, "indeterminate": indeterminate,
+                "missingBlobs": missing_blobs, "setAside": set_aside,
+            }),
+            format_args!("restored {database}, and made {unfinished} indeterminate"),
+        );
+        Ok(())
+    }
+
+    fn folder(&self, local: bool) -> CoordinatorFolder {
+        if local { self.home.background() } else { self.home.coordinator() }
+    }
+}
+
+fn storage(folder: &CoordinatorFolder, state: &StateOptions) -> Result<Storage> {
+    let database = match state.database.clone().or(variables::read(variables::DATABASE)?) {
+        Some(text) => text.parse()?,
+        None => Location::Sqlite(folder.database()),
+    };
+    Ok(Storage { database, blobs: state.blobs.location(folder)?, backups: folder.backups() })
+}
+
+/// This thread goes on driving the runtime, which a bucket's calls need.
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Problem::internal)?
+}

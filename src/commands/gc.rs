@@ -1,0 +1,38 @@
+//! Applies the coordinator's budgets now.
+
+use bytesize::ByteSize;
+use toki_model::Result;
+use toki_wire::{Collection, CollectionOrder, Holdings, Tally};
+
+use super::Context;
+use crate::console::{count, table};
+
+impl Context {
+    pub(super) async fn gc(&self, dry_run: bool) -> Result<()> {
+        let order = CollectionOrder { dry_run };
+        let collection = self.connection.call(async |client| client.collect(order).await).await?;
+        self.console.report(&collection, || describe(&collection));
+        if collection.held_by_outbox > 0 {
+            self.console.note(format_args!(
+                "{} would go if `toki outbox ack` had acknowledged their entries",
+                count(collection.held_by_outbox as usize, "old request")
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn describe(collection: &Collection) -> String {
+    let leftovers = Holdings { kept: Tally::default(), deleted: collection.leftovers };
+    let rows = [
+        ("sources", collection.sources),
+        ("logs", collection.logs),
+        ("artefacts", collection.artifacts),
+        ("requests", collection.requests),
+        ("leftovers", leftovers),
+    ];
+    let cell = |Tally { count, bytes }| format!("{count} ({})", ByteSize(bytes));
+    let header = ["", "KEPT", if collection.dry_run { "WOULD DELETE" } else { "DELETED" }];
+    let rows = rows.map(|(kind, found)| [kind.to_owned(), cell(found.kept), cell(found.deleted)]);
+    table([header.map(String::from)].into_iter().chain(rows))
+}
