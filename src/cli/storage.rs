@@ -106,6 +106,9 @@ pub(crate) enum Restore {
 // Where the state of a coordinator that is not running lies.
 #[derive(Debug, clap::Args)]
 pub(crate) struct StateOptions {
+    /// Take the database and the blobs from the coordinator's configuration file
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["database", "blobs", "s3_instance_credentials"])]
+    pub(crate) config: Option<PathBuf>,
     /// A SQLite file or a postgres:// address [default: TOKI_DATABASE, or SQLite in the home]
     #[arg(long, value_name = "DATABASE")]
     pub(crate) database: Option<String>,
@@ -115,6 +118,6 @@ pub(crate) struct StateOptions {
 
 impl StateOptions {
     pub(crate) fn are_given(&self) -> bool {
-        self.database.is_some() || self.blobs.blobs.is_some()
+        self.config.is_some() || self.database.is_some() || self.blobs.blobs.is_some()
     }
 }

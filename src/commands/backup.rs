@@ -19,6 +19,7 @@ use crate::{
     cli::{BackupOptions, Restore, StateOptions},
     connection::Route,
     console::{count, plain},
+    daemon,
     home::CoordinatorFolder,
     variables,
 };
@@ -169,11 +170,14 @@ impl Context {
 }
 
 fn storage(folder: &CoordinatorFolder, state: &StateOptions) -> Result<Storage> {
-    let database = match state.database.clone().or(variables::read(variables::DATABASE)?) {
+    let file = state.config.as_deref().map(daemon::coordinator_file).transpose()?;
+    let (database, blobs) =
+        file.as_ref().map_or((&state.database, &state.blobs), |file| (&file.database, &file.blobs));
+    let database = match database.clone().or(variables::read(variables::DATABASE)?) {
         Some(text) => text.parse()?,
         None => Location::Sqlite(folder.database()),
     };
-    Ok(Storage { database, blobs: state.blobs.location(folder)?, backups: folder.backups() })
+    Ok(Storage { database, blobs: blobs.location(folder)?, backups: folder.backups() })
 }
 
 /// This thread goes on driving the runtime, which a bucket's calls need.

@@ -81,6 +81,13 @@ pub(crate) async fn run<D: Daemon>(home: &Home, console: Console, mut options: D
     }
 }
 
+/// The options in a coordinator's configuration file alone.
+pub(crate) fn coordinator_file(path: &std::path::Path) -> Result<CoordinatorOptions> {
+    let no_flags =
+        <CoordinatorOptions as clap::CommandFactory>::command().get_matches_from(["toki"]);
+    file::read(path, &no_flags)
+}
+
 fn coordinator_settings(
     folder: &CoordinatorFolder,
     options: CoordinatorOptions,

@@ -33,6 +33,10 @@ pub enum AuditAction {
     Cancel,
     /// `toki cas release` let a worker's store take work again.
     Release,
+    /// A backup, which holds the authority's key, was sent to an administrator.
+    Backup,
+    /// The ledger was restored, and so lacks what happened in between.
+    Restore,
     /// An action from a newer Toki.
     #[serde(other)]
     Unknown,

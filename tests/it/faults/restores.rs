@@ -51,6 +51,8 @@ fn a_restored_coordinator_runs_nothing_again() {
     scene.assert_stands(&running, RESTORED, 1);
     scene.assert_stands(&queued, RESTORED, 0);
     scene.user.run(&format!("wait {queued}")).exited(123);
+    let trail = scene.fleet.admin.json("audit");
+    assert_eq!([&trail[0]["action"], &trail[1]["action"]], ["restore", "backup"]);
     assert_is_whole(&lab, &scene, &finished);
     scene.user.run(&format!("retry {queued}")).succeeded();
     drop(scene.witness.visit());
@@ -73,7 +75,9 @@ fn a_ledger_that_was_copied_back_is_restored_in_place() {
 
     scene.fleet.coordinator = None;
     files.iter().zip(copies).for_each(|(file, copy)| fs::write(file, copy).unwrap());
-    assert_eq!(scene.fleet.admin.json("backup restore --in-place")["indeterminate"], 2);
+    fs::write(lab.path("server.toml"), format!("database = {:?}", scene.ledger())).unwrap();
+    let restored = lab.home("other").json("backup restore --in-place --config server.toml");
+    assert_eq!(restored["indeterminate"], 2);
     scene.restart_coordinator();
     scene.assert_nothing_else_runs();
     scene.assert_stands(&queued, RESTORED, 0);

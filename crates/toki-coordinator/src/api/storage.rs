@@ -21,7 +21,7 @@ use toki_wire::{BackupOrder, Collection, CollectionOrder, ErrorDocument, PULSE_I
 use tokio::{
     runtime::Handle,
     sync::mpsc,
-    task::{JoinError, spawn_blocking},
+    task::{JoinError, block_in_place, spawn_blocking},
     time::{sleep, timeout},
 };
 
@@ -63,8 +63,8 @@ pub(super) async fn back_up(
     app: State,
     caller: Caller,
     Query(order): Query<BackupOrder>,
-) -> Response {
-    tracing::info!(subject = %caller.identity.subject, "sending a backup");
+) -> Result<Response, Failure> {
+    block_in_place(|| app.hub.ledger().note_backup(&caller.identity.subject))?;
     let (out, mut pieces) = mpsc::channel(2);
     spawn_blocking(move || {
         let out = BufWriter::with_capacity(64 << 10, Pipe(out));
@@ -78,7 +78,7 @@ pub(super) async fn back_up(
     let body = stream::poll_fn(move |context| {
         pieces.poll_recv(context).map(|piece| piece.map(Ok::<Vec<u8>, Infallible>))
     });
-    ([(CONTENT_TYPE, "application/vnd.toki.backup")], Stream::from_stream(body)).into_response()
+    Ok(([(CONTENT_TYPE, "application/vnd.toki.backup")], Stream::from_stream(body)).into_response())
 }
 
 struct Pipe(mpsc::Sender<Vec<u8>>);

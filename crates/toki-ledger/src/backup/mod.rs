@@ -6,18 +6,24 @@ mod tables;
 
 use std::{io::Write, path::Path};
 
-use toki_model::{Digest, IoContext, Result};
+use toki_model::{Digest, IoContext, Result, Subject};
+use toki_wire::AuditAction;
 
 pub use self::{
     archive::{About, ArchiveReader, ArchiveWriter, BlobPart, Contents},
     restore::{Restored, Stock},
 };
 use crate::{
-    Ledger, RealWorld,
+    Ledger, RealWorld, audit,
     sql::{Access, Database, Transaction, migrate},
 };
 
 impl Ledger {
+    /// Records who is about to be sent a backup.
+    pub fn note_backup(&self, by: &Subject) -> Result<()> {
+        self.write(|tx| audit::record(tx, Some(by), AuditAction::Backup, by, "was sent a backup"))
+    }
+
     /// Writes every table as it was at one moment, and names the blobs that then lay in objects.
     pub fn back_up(
         &self,

@@ -8,10 +8,11 @@ use std::{
 
 use toki_blob::{ObjectName, StateLock, sync_folder};
 use toki_model::{Code, Digest, IoContext, Problem, RequestId, Result, Standing, Timestamp};
+use toki_wire::AuditAction;
 
 use super::{ArchiveReader, archive::Record, tables};
 use crate::{
-    Ledger, Location, RealWorld, packs, record,
+    Ledger, Location, RealWorld, audit, packs, record,
     sql::{Access, Transaction, migrate},
 };
 
@@ -141,6 +142,8 @@ fn settle(tx: &mut Transaction<'_>, stock: &Stock) -> Result<Restored> {
         record::amend(tx, id, Standing::restore)?;
     }
     let indeterminate = unfinished.iter().filter(|(_, state)| state != "cancelled").count() as u64;
+    let detail = format!("unfinished requests made indeterminate: {indeterminate}");
+    audit::record(tx, None, AuditAction::Restore, &"ledger".to_owned(), &detail)?;
     Ok(Restored { indeterminate, missing_blobs: relink(tx, stock)?, set_aside: None })
 }
 

@@ -23,7 +23,7 @@ fn restore(backup: &Path, into: &Location) -> Result<Restored> {
     into.restore(ArchiveReader::open(backup)?, || Ok(Stock::new()))
 }
 
-/// Every row of every table, as SQLite itself lists them.
+/// Every row of every table, as SQLite itself lists them, but those that record a restore.
 fn rows(path: &Path) -> Vec<(String, Vec<String>)> {
     let database = Connection::open(path).unwrap();
     let query = |sql: &str| {
@@ -36,6 +36,7 @@ fn rows(path: &Path) -> Vec<(String, Vec<String>)> {
         let Value::Text(name) = &row[0] else { unreachable!() };
         let found = query(&format!("SELECT * FROM {name}"));
         let mut rows = Vec::from_iter(found.iter().map(|row| format!("{row:?}")));
+        rows.retain(|row| name != "audit" || !row.contains("restore"));
         rows.sort();
         (name.clone(), rows)
     };

@@ -3,10 +3,9 @@
 use std::{
     error::Error as _,
     io::{self, Read},
-    mem,
 };
 
-use axum::body::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use object_store::{
     Error, MultipartUpload, ObjectStore, ObjectStoreExt, aws::AmazonS3, path::Path,
@@ -72,7 +71,7 @@ impl S3 {
 impl Objects for S3 {
     fn create(&self, name: &ObjectName) -> Result<Box<dyn Draft>> {
         let (bucket, path) = (self.clone(), self.path(name));
-        Ok(Box::new(Parts { bucket, path, part: Vec::new(), upload: None }))
+        Ok(Box::new(Parts { bucket, path, part: BytesMut::new(), upload: None }))
     }
 
     fn open(&self, name: &ObjectName) -> Result<Option<Box<dyn Read + Send>>> {
@@ -109,7 +108,7 @@ impl Objects for S3 {
 struct Parts {
     bucket: S3,
     path: Path,
-    part: Vec<u8>,
+    part: BytesMut,
     upload: Option<Box<dyn MultipartUpload>>,
 }
 
@@ -120,7 +119,7 @@ impl Parts {
             None => self.bucket.wait(self.bucket.client.put_multipart(&self.path))?,
         };
         let upload = self.upload.insert(upload);
-        self.bucket.wait(upload.put_part(mem::take(&mut self.part).into()))?;
+        self.bucket.wait(upload.put_part(self.part.split().freeze().into()))?;
         Ok(upload)
     }
 }
@@ -130,11 +129,12 @@ impl Draft for Parts {
         while !bytes.is_empty() {
             if self.part.len() == PART {
                 self.send_part()?;
-                self.part.reserve_exact(PART);
+                // Takes the same memory back. An allocator keeps freed parts for each of its threads.
+                self.part.reserve(PART);
             }
             // Some servers want all parts but the last to be of one size.
             let (taken, rest) = bytes.split_at(bytes.len().min(PART - self.part.len()));
-            self.part.extend(taken);
+            self.part.extend_from_slice(taken);
             bytes = rest;
         }
         Ok(())
@@ -146,7 +146,7 @@ impl Draft for Parts {
             bucket.wait(self.send_part()?.complete())?;
             self.upload = None;
         } else {
-            bucket.wait(bucket.client.put(&self.path, mem::take(&mut self.part).into()))?;
+            bucket.wait(bucket.client.put(&self.path, self.part.split().freeze().into()))?;
         }
         Ok(())
     }
