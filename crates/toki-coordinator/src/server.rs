@@ -178,6 +178,7 @@ impl Coordinator {
         let Self { app, listener, tls, certificates, .. } = self;
         let router = api::router(&app);
         app.tasks.spawn(sweep(Arc::clone(&app)));
+        app.tasks.spawn(api::keep_dispatching(Arc::clone(&app)));
         app.tasks.spawn(api::keep_up(Arc::clone(&app)));
         app.tasks.spawn(refresh(certificates, app.stopping.clone()));
         app.tasks.spawn(api::storage::keep_collecting(Arc::clone(&app)));

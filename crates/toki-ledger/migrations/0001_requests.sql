@@ -31,9 +31,27 @@ CREATE TABLE sessions (
     seat     TEXT NOT NULL,
     link     TEXT NOT NULL,
     profile  TEXT NOT NULL,
+    -- The profile's digest.
+    kind     TEXT NOT NULL,
     presence TEXT NOT NULL,
     seen_at  BIGINT NOT NULL,
     deadline BIGINT NOT NULL
+);
+CREATE INDEX sessions_by_kind ON sessions (kind);
+CREATE INDEX sessions_by_subject ON sessions (subject);
+
+-- The workspaces that a machine keeps of a project. This and the costs only steer placement.
+CREATE TABLE workspaces (
+    project TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    kept    TEXT NOT NULL,
+    PRIMARY KEY (project, subject)
+);
+CREATE INDEX workspaces_by_subject ON workspaces (subject);
+
+CREATE TABLE project_costs (
+    project TEXT PRIMARY KEY,
+    costs   TEXT NOT NULL
 );
 
 -- The machines that take no work until they are resumed. A row outlives their sessions.
@@ -59,6 +77,18 @@ CREATE INDEX packs_by_checkout ON packs (project, checkout, seq);
 CREATE INDEX packs_by_head ON packs (project, head, seq);
 CREATE INDEX packs_by_age ON packs (project, seq);
 
+-- All that one subject has queued with the same needs. A row lasts while it has any.
+CREATE TABLE shares (
+    share        TEXT PRIMARY KEY,
+    subject      TEXT NOT NULL,
+    low_priority BIGINT NOT NULL,
+    queued       BIGINT NOT NULL,
+    turn         BIGINT NOT NULL,
+    served       BIGINT NOT NULL,
+    lap          BIGINT NOT NULL,
+    needs        TEXT NOT NULL
+);
+
 CREATE TABLE requests (
     seq            BIGSERIAL PRIMARY KEY,
     id             TEXT NOT NULL UNIQUE,
@@ -71,6 +101,11 @@ CREATE TABLE requests (
     submitted_at   BIGINT NOT NULL,
     needs          TEXT NOT NULL,
     queued_at      BIGINT NOT NULL,
+    -- Where it stands while it is queued.
+    share          TEXT,
+    lap            BIGINT NOT NULL,
+    -- When its latest attempt was expected to end.
+    due_at         BIGINT,
     attended_until BIGINT,
     state          TEXT NOT NULL,
     problem        TEXT,
@@ -90,9 +125,14 @@ CREATE TABLE requests (
     UNIQUE (subject, idempotency)
 );
 CREATE UNIQUE INDEX one_lease_per_worker ON requests (lease_worker) WHERE lease_worker IS NOT NULL;
-CREATE INDEX queue_by_needs ON requests (needs, seq) WHERE state = 'queued';
+CREATE INDEX stopping_requests ON requests (state, lease_worker) WHERE state = 'cancelled' AND lease_worker IS NOT NULL;
+CREATE INDEX queue_in_order ON requests (share, lap, seq) WHERE state = 'queued';
+CREATE INDEX queue_by_checkout ON requests (share, coalesce(checkout, ''), lap) WHERE state = 'queued';
 CREATE INDEX queue_by_deadline ON requests (queue_deadline) WHERE state = 'queued';
 CREATE INDEX attended_requests ON requests (attended_until) WHERE attended_until IS NOT NULL;
+-- For listings. One index on all states would lure SQLite away from those of the queue.
+CREATE INDEX completed_requests ON requests (seq) WHERE state = 'completed';
+CREATE INDEX other_requests ON requests (state, seq) WHERE state <> 'completed';
 CREATE INDEX requests_by_checkout ON requests (checkout, seq);
 
 CREATE TABLE attempts (

@@ -7,14 +7,16 @@ use toki_model::{
 use toki_wire::{Origin, Submission};
 
 use crate::{
-    Dispatch, Idle, Ledger, packs, record, sessions,
+    Dispatch, Ledger, Roster, fleet, packs,
+    queue::{self, Tally},
+    record,
     sql::{FromRow, Json, Row, Transaction},
 };
 
 #[derive(Debug)]
 pub enum Admission {
     /// The request is stored, now or by an earlier submission with its key.
-    Accepted(RequestId, Option<Box<Dispatch>>),
+    Accepted(RequestId),
     /// The client must send objects first, and may build on one of these sources.
     SourceMissing(Vec<GitSource>),
 }
@@ -29,19 +31,19 @@ pub(crate) struct Filed {
 }
 
 impl Ledger {
-    /// Stores the request and, in the same commit, leases it to one of the `idle` if any fits.
+    /// Stores the request. Given a `roster`, it dispatches in the same commit.
     /// The blob that `submission` offers must be durable already.
     pub fn admit(
         &self,
         subject: &Subject,
         submission: &Submission,
-        idle: &[Idle<'_>],
-    ) -> Result<Admission> {
+        roster: Option<&Roster>,
+    ) -> Result<(Admission, Vec<Dispatch>)> {
         let Submission { key, request, origin, pack, attach, silent: _ } = submission;
         let needs = request.admit()?;
-        self.write(|tx| {
+        let store = |tx: &mut Transaction<'_>| {
             if let Some(id) = filed_under(tx, subject, key, request)? {
-                return Ok(Admission::Accepted(id, None));
+                return Ok(Admission::Accepted(id));
             }
             let mut chain = Vec::new();
             if let Source::Git(source) = &request.source {
@@ -54,29 +56,34 @@ impl Ledger {
             }
             let (subject, origin, request) = (subject.clone(), origin.clone(), request.clone());
             let filed = Filed { subject, origin, chain, submitted_at: tx.now()?, request };
-            let id = self.file(tx, key, &filed, needs)?;
-            if *attach {
-                self.attend_in(tx, &id)?;
-            }
-            Ok(Admission::Accepted(id, self.dispatch_in(tx, idle)?.map(Box::new)))
-        })
+            let attended_until = attach.then(|| filed.submitted_at + self.policy.attendance());
+            self.file(tx, key, &filed, needs, attended_until).map(Admission::Accepted)
+        };
+        match roster {
+            Some(roster) => self.write_and_dispatch(roster, store),
+            None => Ok((self.write(store)?, Vec::new())),
+        }
     }
 
-    /// Queues a new request, unless a simultaneous one took its key.
+    /// Queues or refuses a new request, unless a simultaneous one took its key.
     pub(crate) fn file(
         &self,
         tx: &mut Transaction<'_>,
         key: &IdempotencyKey,
         filed: &Filed,
-        needs: Needs,
+        mut needs: Needs,
+        attended_until: Option<Timestamp>,
     ) -> Result<RequestId> {
         let Filed { subject, origin, chain, submitted_at, request } = filed;
-        self.check_room(tx, subject)?;
+        let tally = Tally::take(tx, subject, &needs)?;
+        tally.check_room(&self.policy, subject)?;
+        let refusal = self.place(tx, &mut needs, *submitted_at)?;
+        let spot = tally.enter(tx, subject, &needs, origin.checkout)?;
         let id = RequestId::from_bits(tx.random());
         let inserted = tx.first::<()>(
             "INSERT INTO requests (id, subject, idempotency, digest, checkout, origin, chain, submitted_at,
-                                   needs, queued_at, state, queue_deadline, body)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $8, 'queued', $10, $11)
+                                   needs, queued_at, state, queue_deadline, body, share, lap, attended_until)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $8, 'queued', $10, $11, $12, $13, $14)
              ON CONFLICT (subject, idempotency) DO NOTHING RETURNING 1",
             &[
                 &id,
@@ -90,57 +97,30 @@ impl Ledger {
                 &Json(&needs),
                 &(*submitted_at + request.queue_timeout()),
                 &Json(request),
+                &spot.share,
+                &spot.lap,
+                &attended_until,
             ],
         )?;
         if inserted.is_none() {
+            queue::leave(tx, &spot.share)?;
             let winner = filed_under(tx, subject, key, request)?;
             return winner.ok_or_else(|| Problem::internal("a key is both taken and free"));
         }
-        self.place(tx, &id, needs, *submitted_at)?;
-        Ok(id)
+        refusal.map_or(Ok(()), |why| record::refuse(tx, &id, why)).map(|()| id)
     }
 
-    /// Fixes a queued request's platform, or refuses it if no worker could ever take it.
+    /// Fixes a request's platform, or gives the reason why no worker could ever take it.
     pub(crate) fn place(
         &self,
         tx: &mut Transaction<'_>,
-        id: &RequestId,
-        mut needs: Needs,
+        needs: &mut Needs,
         queued_at: Timestamp,
-    ) -> Result<()> {
-        if needs.selector.is_none() {
-            needs.platform = needs.platform.or(self.policy.default_platform);
-        }
-        let fleet = sessions::fleet(tx, queued_at)?;
-        match needs.place(fleet.iter().map(|(name, profile)| (name, profile))) {
-            Ok(platform) => {
-                needs.platform = Some(platform);
-                let sql = "UPDATE requests SET needs = $2, queued_at = $3 WHERE id = $1";
-                tx.run(sql, &[id, &Json(needs), &queued_at])
-            }
-            Err(why) => record::amend(tx, id, |standing, _| standing.refuse(why)),
-        }
-    }
-
-    fn check_room(&self, tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
-        let own = "SELECT count(*) FROM requests WHERE state = 'queued' AND subject = $1";
-        let own: u64 = tx.one(own, &[subject])?;
-        if own >= self.policy.max_queued_per_subject {
-            return Err(Problem::new(
-                Code::QueueFull,
-                format!("{subject} has {own} requests queued, which is the limit for one name"),
-                "wait for some or cancel them, or raise `toki coordinator --max-queued-per-subject`",
-            ));
-        }
-        let queued: u64 = tx.one("SELECT count(*) FROM requests WHERE state = 'queued'", &[])?;
-        if queued < self.policy.max_queued {
-            return Ok(());
-        }
-        Err(Problem::new(
-            Code::QueueFull,
-            format!("{queued} requests are queued, which is this coordinator's limit"),
-            "try again later, or raise `toki coordinator --max-queued`",
-        ))
+    ) -> Result<Option<Problem>> {
+        let default = self.policy.default_platform.filter(|_| needs.selector.is_none());
+        let asked = Needs { platform: needs.platform.or(default), ..needs.clone() };
+        let placed = fleet::place(tx, &asked, queued_at)?;
+        Ok(placed.map(|platform| needs.platform = Some(platform)).err())
     }
 }
 

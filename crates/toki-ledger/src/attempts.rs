@@ -36,8 +36,7 @@ impl Ledger {
             })?;
             if order == Ok(Order::Proceed) {
                 // The dispatch could fix only a toolchain that the worker had measured before.
-                let needs = dispatch::needs(tx, &id)?;
-                dispatch::fix_toolchain(tx, &id, needs, toolchain)?;
+                dispatch::fix_toolchain(tx, &id, toolchain)?;
             }
             Ok(order)
         })

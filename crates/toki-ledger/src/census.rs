@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use toki_model::{
     AttemptState, Nearness, Needs, Platform, RequestState, Result, Standing, Timestamp, Timings,
-    Warm,
 };
 
-use crate::{Ledger, admission::Filed, sql::Json};
+use crate::{Ledger, sql::Json};
 
 /// The whole ledger at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -39,18 +38,6 @@ pub enum Happening {
 }
 
 impl Happening {
-    /// `left` is what remains of the request's queue time-out, and `warm` is what its worker has.
-    pub(crate) fn dispatched(
-        Filed { request, origin, .. }: &Filed,
-        left: Duration,
-        warm: &[Warm],
-    ) -> Self {
-        Self::Dispatched {
-            waited: request.queue_timeout().saturating_sub(left),
-            nearness: Warm::sought_by(request, origin.checkout).map(|it| Nearness::of(warm, &it)),
-        }
-    }
-
     /// Those that a change of a request's standing shows.
     pub(crate) fn between(before: &Standing, after: &Standing) -> impl Iterator<Item = Self> {
         let [was, is] = [before, after].map(|it| it.attempt.as_ref().map(|attempt| attempt.state));

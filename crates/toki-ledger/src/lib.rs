@@ -2,7 +2,8 @@
 //!
 //! Each operation is written once, for both databases, in one shape: lock the row, *then* read the
 //! clock, call a pure rule of [`toki_model::Standing`], write. Each is safe to repeat, because a
-//! commit that timed out may have happened. Locks are taken in one order: session, then request.
+//! commit that timed out may have happened. Locks are taken in one order: dispatch, session,
+//! request, share.
 //!
 //! Operations block. Call them from a thread that may.
 
@@ -15,18 +16,21 @@ mod census;
 mod credentials;
 mod dispatch;
 mod drains;
+mod fleet;
 mod history;
 mod logs;
 mod orders;
 mod outbox;
 mod packs;
 mod publication;
+mod queue;
 mod record;
 mod retention;
 mod sessions;
 mod sql;
 mod sweep;
 mod views;
+mod workspaces;
 mod world;
 
 use std::{
@@ -43,7 +47,7 @@ pub use self::{
     backup::{About, ArchiveReader, ArchiveWriter, BlobPart, Contents, Restored, Stock},
     blobs::Whereabouts,
     census::{Backlog, Census, Happening},
-    dispatch::{Dispatch, Idle},
+    dispatch::{DISPATCH_BATCH, Dispatch, Roster},
     history::Intake,
     logs::{Segment, SegmentBytes},
     retention::{Budget, Retention},
@@ -91,6 +95,11 @@ impl Policy {
     /// How often an attached client says that it is there.
     pub fn attend_every(&self) -> Duration {
         self.client_patience / 12
+    }
+
+    /// How long after a client's last word its run is cancelled.
+    fn attendance(&self) -> Duration {
+        self.attend_every() + self.client_patience
     }
 
     /// How long workers get to come back, after a coordinator's absence or their own.

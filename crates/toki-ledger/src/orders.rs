@@ -1,12 +1,12 @@
 //! What a user can do to a request after submitting it.
 
-use toki_model::{Code, Identity, Needs, Problem, RequestId, Result, Retry, Subject};
+use toki_model::{Code, Identity, Needs, Problem, RequestId, Result, Retry, Subject, Timestamp};
 use toki_wire::RetryOrder;
 
 use crate::{
     Ledger,
     admission::{Filed, filed_under},
-    audit, dispatch, publication, record,
+    audit, dispatch, publication, queue, record,
     sql::{Json, Transaction},
 };
 
@@ -43,10 +43,7 @@ impl Ledger {
                 Retry::Overtaken => Ok(id.clone()),
                 Retry::Requeued => {
                     crate::packs::reclaim(tx, &filed.chain)?;
-                    let sql =
-                        "UPDATE requests SET attended_until = NULL WHERE id = $1 RETURNING needs";
-                    let Json(needs) = tx.one(sql, &[id])?;
-                    self.place(tx, id, needs, now).map(|()| id.clone())
+                    self.place_again(tx, id, now).map(|()| id.clone())
                 }
                 Retry::Exported => {
                     let key = format!("retry of {id}").parse().map_err(Problem::internal)?;
@@ -60,7 +57,7 @@ impl Ledger {
                         toolchain_digest: filed.request.toolchain_digest,
                         ..dispatch::needs(tx, id)?
                     };
-                    self.file(tx, &key, &Filed { submitted_at: now, ..filed }, needs)
+                    self.file(tx, &key, &Filed { submitted_at: now, ..filed }, needs, None)
                 }
             }
         })
@@ -70,11 +67,10 @@ impl Ledger {
     pub fn attend(&self, by: &Identity, id: &RequestId) -> Result<()> {
         self.write(|tx| {
             lock_as_owner(tx, by, id)?;
-            let sql = "SELECT 1 FROM requests WHERE id = $1 AND attended_until IS NOT NULL";
-            match tx.first(sql, &[id])? {
-                Some(()) => self.attend_in(tx, id),
-                None => Ok(()),
-            }
+            let until = tx.now()? + self.policy.attendance();
+            let sql =
+                "UPDATE requests SET attended_until = $2 WHERE id = $1 AND attended_until IS NOT NULL";
+            tx.run(sql, &[id, &until])
         })
     }
 
@@ -83,9 +79,17 @@ impl Ledger {
         self.write(|tx| tx.run("UPDATE requests SET attended_until = NULL WHERE id = $1", &[id]))
     }
 
-    pub(crate) fn attend_in(&self, tx: &mut Transaction<'_>, id: &RequestId) -> Result<()> {
-        let until = tx.now()? + self.policy.attend_every() + self.policy.client_patience;
-        tx.run("UPDATE requests SET attended_until = $2 WHERE id = $1", &[id, &until])
+    /// Places a retried request as if it were new, behind the others of its checkout.
+    fn place_again(&self, tx: &mut Transaction<'_>, id: &RequestId, now: Timestamp) -> Result<()> {
+        let (Json(mut needs), share) =
+            tx.one("SELECT needs, share FROM requests WHERE id = $1", &[id])?;
+        let refusal = self.place(tx, &mut needs, now)?;
+        let sql =
+            "UPDATE requests SET needs = $2, queued_at = $3, attended_until = NULL WHERE id = $1";
+        tx.run(sql, &[id, &Json(needs), &now])?;
+        queue::enter_again(tx, id, false)?;
+        queue::leave(tx, &share)?;
+        refusal.map_or(Ok(()), |why| record::refuse(tx, id, why))
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
     admission::Filed,
     history, logs, record,
     sql::{Json, Transaction},
+    workspaces,
 };
 
 pub(crate) fn export_execution(
@@ -20,9 +21,10 @@ pub(crate) fn export_execution(
     execution: &Execution,
     now: Timestamp,
 ) -> Result<()> {
-    let filed = Filed::load(tx, id)?;
-    let (Json(Needs { platform, .. }), queued_at) =
-        tx.one("SELECT needs, queued_at FROM requests WHERE id = $1", &[id])?;
+    let (Json(Needs { platform, .. }), queued_at, filed): (_, _, Filed) = tx.one(
+        "SELECT needs, queued_at, subject, origin, chain, submitted_at, body FROM requests WHERE id = $1",
+        &[id],
+    )?;
     let attempts = record::attempts(tx, id)?;
     let (Some(finished), Some(platform)) = (attempts.last().cloned(), platform) else {
         return Err(Problem::internal(format!("{id} completed with no attempt or no platform")));
@@ -71,6 +73,7 @@ pub(crate) fn export_execution(
     if payload.evidence.run.is_some() {
         history::enqueue(tx, id)?;
     }
+    workspaces::learn(tx, &filed.request.project, execution)?;
     tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result(&payload))])
 }
 

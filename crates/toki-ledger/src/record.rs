@@ -1,13 +1,25 @@
 //! Loads and stores a request's [`Standing`]. Every change of state passes through here.
 
 use toki_model::{
-    Attempt, AttemptId, Code, Lease, Problem, RequestId, Result, Standing, Timestamp, WorkerName,
+    Attempt, AttemptId, Code, Lease, Problem, RequestId, RequestState, Result, Standing, Timestamp,
+    WorkerName,
 };
 
 use crate::{
-    Happening, publication,
+    Happening, publication, queue,
     sql::{FromRow, Json, Row, Transaction},
 };
+
+macro_rules! standing {
+    ($lock:literal) => {
+        concat!(
+            "SELECT attempt, state, problem, epoch, queue_deadline, false_starts, retries,
+                    lease, lease_epoch, lease_holder, lease_deadline
+             FROM requests WHERE id = $1",
+            $lock
+        )
+    };
+}
 
 /// Locks the request, reads the clock, applies the deadlines that have passed and then `rule`, and
 /// stores what changed.
@@ -16,9 +28,7 @@ pub(crate) fn amend<T>(
     id: &RequestId,
     rule: impl FnOnce(&mut Standing, Timestamp) -> T,
 ) -> Result<T> {
-    tx.first::<()>("SELECT 1 FROM requests WHERE id = $1 FOR UPDATE", &[id])?
-        .ok_or_else(|| not_found(id))?;
-    let stored = load(tx, id)?;
+    let stored = load_by(tx, standing!(" FOR UPDATE"), id)?;
     let now = tx.now()?;
 
     let mut standing = stored.clone();
@@ -31,15 +41,17 @@ pub(crate) fn amend<T>(
     Ok(value)
 }
 
+pub(crate) fn refuse(tx: &mut Transaction<'_>, id: &RequestId, why: Problem) -> Result<()> {
+    amend(tx, id, |standing, _| standing.refuse(why))
+}
+
 pub(crate) fn load(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Standing> {
-    let (latest, mut standing): (Option<AttemptId>, Standing) = tx
-        .first(
-            "SELECT attempt, state, problem, epoch, queue_deadline, false_starts, retries,
-                    lease, lease_epoch, lease_holder, lease_deadline
-             FROM requests WHERE id = $1",
-            &[id],
-        )?
-        .ok_or_else(|| not_found(id))?;
+    load_by(tx, standing!(""), id)
+}
+
+fn load_by(tx: &mut Transaction<'_>, sql: &'static str, id: &RequestId) -> Result<Standing> {
+    let (latest, mut standing): (Option<AttemptId>, Standing) =
+        tx.first(sql, &[id])?.ok_or_else(|| not_found(id))?;
     if let Some(latest) = latest {
         standing.attempt = Some(tx.one(
             "SELECT id, worker, lease, epoch, state, dispatched_at, began_at, ended_at
@@ -101,6 +113,12 @@ fn store(
             &[name, id, worker, lease, epoch, state, dispatched_at, began_at, ended_at],
         )?;
     }
+    if let Some(deadline) = only_deadline(before, after) {
+        if before.lease == after.lease {
+            return Ok(());
+        }
+        return tx.run("UPDATE requests SET lease_deadline = $2 WHERE id = $1", &[id, &deadline]);
+    }
     tx.run(
         "UPDATE requests SET state = $2, problem = $3, epoch = $4, queue_deadline = $5,
              false_starts = $6, retries = $7, attempt = $8, lease = $9, lease_epoch = $10,
@@ -123,6 +141,14 @@ fn store(
             &lease.and(attempt).map(|attempt| &attempt.worker),
         ],
     )?;
+    match [before.state, *state].map(|state| state == RequestState::Queued) {
+        [false, true] => queue::enter_again(tx, id, true)?,
+        [true, false] => {
+            let share = tx.one("SELECT share FROM requests WHERE id = $1", &[id])?;
+            queue::leave(tx, &share)?;
+        }
+        _ => {}
+    }
     tx.touched.push(id.clone());
     tx.happened.extend(Happening::between(before, after));
     match problem {
@@ -131,6 +157,15 @@ fn store(
         }
         _ => Ok(()),
     }
+}
+
+/// The lease's deadline, if nothing else in a running request's own row changes. That is so for a
+/// beginning and a renewal, which need touch no index and wake no follower.
+fn only_deadline(before: &Standing, after: &Standing) -> Option<Timestamp> {
+    let deadline = after.lease.as_ref()?.deadline;
+    let lease = Some(Lease { deadline, ..before.lease.clone()? });
+    let renewed = Standing { lease, attempt: after.attempt.clone(), ..before.clone() };
+    (after.state == RequestState::Running && renewed == *after).then_some(deadline)
 }
 
 pub(crate) fn not_found(reference: &impl std::fmt::Display) -> Problem {

@@ -10,7 +10,7 @@ use toki_wire::{Hello, WorkerState, WorkerStatus};
 use crate::{
     Ledger, credentials, drains, record,
     sql::{Json, Transaction},
-    sweep,
+    sweep, workspaces,
 };
 
 /// How long a worker whose connection closed still counts as connected.
@@ -37,6 +37,7 @@ impl Ledger {
     /// Lets a process speak for a worker. The lease of a process that it replaces is void at once.
     pub fn open_session(&self, token: &Secret, hello: &Hello) -> Result<Session> {
         let Hello { holder, seat, profile, number, .. } = hello;
+        let kind = profile.kind();
         self.write(|tx| {
             // With this lock a revocation either is seen here or sees the session.
             tx.run("SELECT 1 FROM credentials WHERE token = $1 FOR UPDATE", &[&token.digest()])?;
@@ -44,9 +45,9 @@ impl Ledger {
             let worker = WorkerName::new(&subject, *number);
             let link = ProcessId::from_bits(tx.random());
             tx.run(
-                "INSERT INTO sessions (worker, subject, holder, seat, link, profile, presence, seen_at, deadline)
-                 VALUES ($1, $2, $3, $4, $5, $6, 'gone', 0, 0) ON CONFLICT DO NOTHING",
-                &[&worker, &subject, holder, seat, &link, &Json(profile)],
+                "INSERT INTO sessions (worker, subject, holder, seat, link, profile, kind, presence, seen_at, deadline)
+                 VALUES ($1, $2, $3, $4, $5, $6, $7, 'gone', 0, 0) ON CONFLICT DO NOTHING",
+                &[&worker, &subject, holder, seat, &link, &Json(profile), &kind],
             )?;
             let (last_holder, last_seat, presence, deadline): (ProcessId, Digest, Presence, Timestamp) = tx.one(
                 "SELECT holder, seat, presence, deadline FROM sessions WHERE worker = $1 FOR UPDATE",
@@ -59,15 +60,14 @@ impl Ledger {
                 }
                 record::orphan_lease_of(tx, &worker)?;
             }
-            let Json(last_profile): Json<Profile> =
-                tx.one("SELECT profile FROM sessions WHERE worker = $1", &[&worker])?;
+            let last_kind: Digest = tx.one("SELECT kind FROM sessions WHERE worker = $1", &[&worker])?;
             tx.run(
-                "UPDATE sessions SET holder = $2, seat = $3, link = $4, profile = $5,
+                "UPDATE sessions SET holder = $2, seat = $3, link = $4, profile = $5, kind = $8,
                      presence = 'attached', seen_at = $6, deadline = $7
                  WHERE worker = $1",
-                &[&worker, holder, seat, &link, &Json(profile), &now, &(now + self.policy.lease)],
+                &[&worker, holder, seat, &link, &Json(profile), &now, &(now + self.policy.lease), &kind],
             )?;
-            if last_profile != *profile {
+            if last_kind != kind {
                 sweep::refuse_hopeless(tx)?;
             }
             Ok(Session { worker, holder: holder.clone(), link })
@@ -76,8 +76,10 @@ impl Ledger {
 
     /// Replaces what the worker's hello said of it.
     pub fn describe(&self, session: &Session, profile: &Profile) -> Result<()> {
-        let sql = "UPDATE sessions SET profile = $3 WHERE worker = $1 AND link = $2";
-        self.write(|tx| tx.run(sql, &[&session.worker, &session.link, &Json(profile)]))
+        let sql = "UPDATE sessions SET profile = $3, kind = $4 WHERE worker = $1 AND link = $2";
+        self.write(|tx| {
+            tx.run(sql, &[&session.worker, &session.link, &Json(profile), &profile.kind()])
+        })
     }
 
     /// Notes that the connection closed. The lease stands: the worker may be back in time.
@@ -96,14 +98,15 @@ impl Ledger {
     }
 
     pub fn workers(&self) -> Result<Vec<WorkerStatus>> {
-        let rows = self.read(|tx| {
-            tx.all(
+        let (rows, warm) = self.read(|tx| {
+            let rows = tx.all(
                 "SELECT worker, presence, id, since, profile FROM sessions
                  LEFT JOIN requests ON lease_worker = worker
                  LEFT JOIN drains ON drains.subject = sessions.subject
                  WHERE presence <> 'gone' ORDER BY worker",
                 &[],
-            )
+            )?;
+            Ok((rows, workspaces::by_machine(tx)?))
         })?;
         let status = |(name, presence, request, drained_at, Json(profile))| {
             let state = match (presence, &request, drained_at) {
@@ -113,7 +116,8 @@ impl Ledger {
                 (Presence::Attached, Some(_), Some(_)) => WorkerState::Draining,
                 (Presence::Reconnecting | Presence::Gone, ..) => WorkerState::Reconnecting,
             };
-            WorkerStatus { name, state, request, drained_at, warm: Vec::new(), profile }
+            let warm = warm.get(&WorkerName::subject(&name)).cloned().unwrap_or_default();
+            WorkerStatus { name, state, request, drained_at, warm, profile }
         };
         Ok(rows.into_iter().map(status).collect())
     }
@@ -152,19 +156,6 @@ fn leave(
         &[&session.worker, &session.link, &presence, &now, &(now + wait)],
     )?;
     Ok(left.is_some())
-}
-
-/// The workers that a request queued at that time may count on.
-pub(crate) fn fleet(
-    tx: &mut Transaction<'_>,
-    queued_at: Timestamp,
-) -> Result<Vec<(WorkerName, Profile)>> {
-    let sql = "SELECT worker, profile FROM sessions WHERE presence <> 'gone' OR seen_at > $1 ORDER BY worker";
-    Ok(tx
-        .all(sql, &[&queued_at])?
-        .into_iter()
-        .map(|(name, Json(profile))| (name, profile))
-        .collect())
 }
 
 /// Leaves the rows for the sweep, which refuses what only these workers could have run.

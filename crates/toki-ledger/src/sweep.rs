@@ -1,11 +1,8 @@
 //! Applies the deadlines that no write has come to apply. Any coordinator may, at any time.
 
-use toki_model::{Code, Needs, Problem, RequestId, Result, Timestamp, WorkerName};
+use toki_model::{Code, Problem, RequestId, Result, Timestamp, WorkerName};
 
-use crate::{
-    Ledger, audit, record, sessions,
-    sql::{Json, Transaction},
-};
+use crate::{Ledger, audit, fleet, queue, record, sql::Transaction, workspaces};
 
 impl Ledger {
     /// Gives the time of this sweep, to be passed as `last` to the next.
@@ -83,24 +80,26 @@ impl Ledger {
             "UPDATE sessions SET presence = 'gone', deadline = $3 WHERE worker = $1 AND deadline <= $2",
             &[worker, &now, &(now + self.policy.grace())],
         )?;
+        workspaces::forget_if_gone(tx, &worker.subject())?;
         refuse_hopeless(tx)
     }
 }
 
 /// Refuses the queued requests that no worker which they may count on could take.
 pub(crate) fn refuse_hopeless(tx: &mut Transaction<'_>) -> Result<()> {
-    let present = sessions::fleet(tx, Timestamp(i64::MAX))?;
-    let classes = "SELECT DISTINCT needs, needs FROM requests WHERE state = 'queued' ORDER BY 1";
-    for (Json(needs), text) in tx.all::<(Json<Needs>, String)>(classes, &[])? {
-        if present.iter().any(|(name, profile)| needs.fits(name, profile)) {
+    for queue::Stored { id: share, share: toki_model::Share { needs, .. }, .. } in
+        queue::shares(tx)?
+    {
+        if fleet::place(tx, &needs, Timestamp(i64::MAX))?.is_ok() {
             continue;
         }
-        let members =
-            "SELECT id, queued_at FROM requests WHERE state = 'queued' AND needs = $1 ORDER BY seq";
-        for (id, queued_at) in tx.all::<(RequestId, Timestamp)>(members, &[&text])? {
-            let fleet = sessions::fleet(tx, queued_at)?;
-            if let Err(why) = needs.place(fleet.iter().map(|(name, profile)| (name, profile))) {
-                record::amend(tx, &id, |standing, _| standing.refuse(why))?;
+        let members = "SELECT id, queued_at FROM requests WHERE state = 'queued' AND share = $1
+                       ORDER BY queued_at DESC, seq DESC";
+        for (id, queued_at) in tx.all::<(RequestId, Timestamp)>(members, &[&share])? {
+            match fleet::place(tx, &needs, queued_at)? {
+                Err(why) => record::refuse(tx, &id, why)?,
+                // The older ones may count on that worker too.
+                Ok(_) => break,
             }
         }
     }

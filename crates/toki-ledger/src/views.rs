@@ -9,7 +9,7 @@ use toki_wire::{Listing, Progress};
 use crate::{
     Ledger,
     admission::Filed,
-    logs, record,
+    logs, queue, record,
     sql::{Json, Transaction},
 };
 
@@ -58,12 +58,20 @@ impl Ledger {
     pub fn list(&self, Listing { limit, state, checkout }: &Listing) -> Result<Vec<Summary>> {
         let limit = limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED);
         self.read(|tx| {
-            let ids: Vec<RequestId> = match checkout {
-                None => tx.all(
-                    "SELECT id FROM requests WHERE state = coalesce($1, state) ORDER BY seq DESC LIMIT $2",
+            let ids: Vec<RequestId> = match (checkout, state) {
+                (None, None) => {
+                    tx.all("SELECT id FROM requests ORDER BY seq DESC LIMIT $1", &[&limit])
+                }
+                (None, Some(RequestState::Completed)) => tx.all(
+                    "SELECT id FROM requests WHERE state = 'completed' ORDER BY seq DESC LIMIT $1",
+                    &[&limit],
+                ),
+                (None, Some(state)) => tx.all(
+                    "SELECT id FROM requests WHERE state = $1 AND state <> 'completed'
+                     ORDER BY seq DESC LIMIT $2",
                     &[state, &limit],
                 ),
-                Some(checkout) => tx.all(
+                (Some(checkout), _) => tx.all(
                     "SELECT id FROM requests WHERE checkout = $3 AND state = coalesce($1, state)
                      ORDER BY seq DESC LIMIT $2",
                     &[state, &limit, checkout],
@@ -92,14 +100,11 @@ impl Ledger {
             let queued = standing.state == RequestState::Queued;
             // A queued request's last attempt has been given up, and so has its log.
             let attempt = standing.attempt.as_ref().filter(|_| !queued);
-            let position = "SELECT count(*) FROM requests AS other, requests AS own
-                            WHERE own.id = $1 AND other.state = 'queued' AND other.needs = own.needs
-                              AND other.seq <= own.seq";
             Ok(Sighting {
                 progress: Progress {
                     request: id.clone(),
                     state: standing.state,
-                    position: queued.then(|| tx.one(position, &[id])).transpose()?,
+                    position: if queued { queue::position(tx, id)? } else { None },
                     attempt: attempt.map(|attempt| attempt.id.clone()),
                     worker: standing
                         .lease
@@ -117,11 +122,18 @@ impl Ledger {
 
 fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Summary> {
     let standing = record::load(tx, id)?;
-    let Filed { subject, submitted_at, request, origin, .. } = Filed::load(tx, id)?;
-    let (Json(Needs { platform, .. }), attempts, result): (_, _, Option<Json<RunResult>>) = tx.one(
-        "SELECT needs, (SELECT count(*) FROM attempts WHERE request = $1), result FROM requests WHERE id = $1",
+    let (Json(Needs { platform, .. }), attempts, result, filed): (
+        _,
+        _,
+        Option<Json<RunResult>>,
+        _,
+    ) = tx.one(
+        "SELECT needs, (SELECT count(*) FROM attempts WHERE request = $1), result,
+                subject, origin, chain, submitted_at, body
+         FROM requests WHERE id = $1",
         &[id],
     )?;
+    let Filed { subject, submitted_at, request, origin, .. } = filed;
     let problem = standing.problem.as_ref();
     Ok(Summary {
         request: id.clone(),

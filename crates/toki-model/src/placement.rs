@@ -28,6 +28,29 @@ pub struct Profile {
     pub version: String,
 }
 
+impl Profile {
+    /// A Linux worker with Cargo, for tests and benchmarks.
+    #[doc(hidden)]
+    pub fn example() -> Self {
+        Self {
+            platform: Platform { os: crate::Os::Linux, arch: crate::Arch::X86_64 },
+            labels: [].into(),
+            programs: [Program::Cargo].into(),
+            toolchains: vec![ToolchainOffer::example(Digest::of(b"tools"))],
+            capabilities: [].into(),
+            repositories: [].into(),
+            limits: [].into(),
+            drained: false,
+            version: String::new(),
+        }
+    }
+
+    /// The same for all workers that say the same of themselves.
+    pub fn kind(&self) -> Digest {
+        Digest::of(&serde_json::to_vec(self).expect("a profile has only string keys"))
+    }
+}
+
 /// What a request asks of a worker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

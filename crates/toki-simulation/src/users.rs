@@ -101,7 +101,7 @@ impl Simulation {
         let user = Identity { subject: "ada".parse().unwrap(), role: Role::Client };
         match call {
             Call::Submit(submission) => match hub.submit(&user.subject, submission)? {
-                Admission::Accepted(id, _) => self.users.accept(submission.key.to_string(), id),
+                Admission::Accepted(id) => self.users.accept(submission.key.to_string(), id),
                 Admission::SourceMissing(_) => panic!("a named repository needs no pack"),
             },
             Call::Look => self.look(),

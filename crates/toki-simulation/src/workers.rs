@@ -4,8 +4,8 @@ use std::{cell::RefCell, rc::Rc, sync::Arc};
 
 use toki_ledger::Ledger;
 use toki_model::{
-    AttemptId, Digest, Execution, Fence, Identity, Outcome, Problem, ProcessId, Profile, Program,
-    Result, Role, Secret,
+    AttemptId, Digest, Execution, Fence, Identity, Outcome, Problem, ProcessId, Profile, Result,
+    Role, Secret,
 };
 use toki_wire::{Hello, Protocols, ToCoordinator, ToWorker};
 use toki_worker::{Effect, Entry, Input, Journal, Machine};
@@ -113,17 +113,8 @@ impl Worker {
     }
 
     fn hello(&self) -> Hello {
-        let profile = Profile {
-            toolchains: vec![toki_model::ToolchainOffer::example(tools())],
-            drained: false,
-            platform: "linux-x86_64".parse().unwrap(),
-            labels: [].into(),
-            programs: [Program::Cargo].into(),
-            capabilities: [].into(),
-            repositories: ["shop".parse().unwrap()].into(),
-            limits: [].into(),
-            version: String::new(),
-        };
+        let profile =
+            Profile { repositories: ["shop".parse().unwrap()].into(), ..Profile::example() };
         let holder =
             ProcessId::from_bits((self.life.worker as u128) << 32 | u128::from(self.life.number));
         Hello { protocols: Protocols::OURS, number: 1, holder, seat: Digest::of(b"seat"), profile }

@@ -211,9 +211,7 @@ async fn rest(site: Arc<Site>, attempts: PathBuf, inputs: mpsc::UnboundedSender<
             has_room.unwrap_or(true).then(|| site.workspaces.warm())
         });
         if let Ok(Some(warm)) = tidied.await {
-            let warm =
-                warm.into_iter().map(|(project, source)| toki_model::Warm::new(project, source));
-            _ = inputs.send(Input::Rested(warm.collect()));
+            _ = inputs.send(Input::Rested(warm));
             return;
         }
         if !std::mem::replace(&mut paused, true) {

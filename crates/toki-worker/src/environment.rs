@@ -80,6 +80,19 @@ impl Variables {
         Self(inherited.chain(fixed).chain(operator.iter().cloned()).collect()).without_shims()
     }
 
+    /// Gives each of `count` commands that may run at once its part of the machine's `cores`,
+    /// unless the operator has chosen. A request's own choice comes later, and wins too.
+    ///
+    /// Test threads are left alone: the variables for those would override a project that asks in
+    /// its configuration for one thread, and so could change a result.
+    pub(crate) fn sharing(mut self, cores: usize, count: u16) -> Self {
+        if count > 1 {
+            let jobs = cores.div_ceil(count.into()).to_string();
+            self.0.entry("CARGO_BUILD_JOBS".into()).or_insert(jobs.into());
+        }
+        self
+    }
+
     pub(crate) fn for_command(&self, declared: &Environment, terminal: Option<&Terminal>) -> Self {
         let kind = terminal.map(|terminal| ("TERM", terminal.kind.as_str()));
         let mut variables = self.clone();

@@ -130,7 +130,8 @@ impl Worker {
             Desk::kill_leftovers(&desks.join(number.to_string()))?;
         }
 
-        let variables = Variables::base(&settings.env);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let variables = Variables::base(&settings.env).sharing(cores, settings.count);
         let gin = variables.finds("gin").then(|| Gin::probe("gin", &variables.to_vec())).flatten();
         let platform = Platform::host().map_err(|error| {
             let message = format!("Toki does not run commands on this machine: {error}");

@@ -8,6 +8,7 @@
 mod activity;
 mod aftermath;
 mod artifacts;
+mod churn;
 mod clock;
 mod destination;
 mod disk;

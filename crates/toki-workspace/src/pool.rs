@@ -6,14 +6,15 @@ use std::{
     fs, mem,
     path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
+    time::{Instant, SystemTime},
 };
 
 use parking_lot::Mutex;
-use toki_model::{IoContext, Project, Result, SourceId, WorkspaceMode};
+use toki_model::{IoContext, ObjectId, PlacedSource, Project, Result, Warm, WorkspaceMode};
 
 use crate::{
     Plan,
+    churn::{Churn, FAR, Visit},
     disk::{self, Trash},
     key::Key,
     listing::Listing,
@@ -25,6 +26,10 @@ use crate::{
 };
 
 pub(crate) const UNFINISHED: &str = "the last preparation did not finish";
+const SPLIT: &str = "this branch gets a workspace of its own, since switching has cost more";
+
+/// A project that has so many gets no more for its branches' sake.
+const MAX_PER_PROJECT: usize = 4;
 
 /// All the workspaces below one folder. The workers of one process share them.
 #[derive(Clone)]
@@ -58,6 +63,7 @@ struct Kept {
     /// Its bytes on disk, when last measured.
     size: u64,
     may_have_grown: bool,
+    churn: Churn,
 }
 
 /// The sole use of a slot. Unless it is warm and has a record when this is dropped, it is discarded.
@@ -70,6 +76,8 @@ pub(crate) struct Claim {
     /// The label that the slot must get before it is changed, if it lacks it.
     new_label: Option<Label>,
     pub(crate) may_have_grown: bool,
+    visit: Option<Visit>,
+    since: Instant,
 }
 
 impl Workspaces {
@@ -96,11 +104,15 @@ impl Workspaces {
         Ok(Self(Arc::new(Pool { folder, budget, boot, marks, trash, shelf: shelf.into() })))
     }
 
-    /// The project and last source of each warm workspace, the most recently used first.
-    pub fn warm(&self) -> Vec<(Project, SourceId)> {
+    /// The warm workspaces, the most recently used first.
+    pub fn warm(&self) -> Vec<Warm> {
         let mut shelf = self.0.shelf.lock();
         shelf.kept.sort_by_key(|kept| Reverse(kept.last_used));
-        shelf.kept.iter().map(|kept| (kept.label.project.clone(), kept.label.source)).collect()
+        let warm = |Kept { label, is_busy, .. }: &Kept| Warm {
+            busy: *is_busy,
+            ..Warm::new(label.project.clone(), label.source)
+        };
+        shelf.kept.iter().map(warm).collect()
     }
 
     /// Evicts idle workspaces, the least recently used first, until the rest fit the budget and the
@@ -129,9 +141,10 @@ impl Workspaces {
         if plan.mode == WorkspaceMode::Fresh {
             return Ok(Claim::new(self, Slot::create(&pool.folder)?));
         }
+        let PlacedSource { identity: source, commit, .. } = plan.tree.placed();
         let label = Label {
             project: plan.project.clone(),
-            source: plan.tree.placed().identity,
+            source,
             key: Key::of(plan, &pool.folder),
             boot: pool.boot.clone(),
         };
@@ -141,16 +154,26 @@ impl Workspaces {
         }
 
         let mut shelf = pool.shelf.lock();
-        let Some(kept) = shelf.nearest(&label, listing.as_ref()) else {
-            let (slot, why_empty) = (Slot::create(&pool.folder)?, shelf.why_none(&label));
+        let has_room = shelf.has_room_for_another(plan.project, pool.budget);
+        let mut nearest = shelf.nearest(&label, listing.as_ref());
+        let is_far_return = (nearest.as_ref().zip(listing.as_ref()))
+            .is_some_and(|(kept, listing)| kept.has_left_far(commit.as_ref(), listing));
+        let is_split = nearest
+            .take_if(|kept| is_far_return && has_room && kept.churn.pays_for_another())
+            .is_some();
+        let visit = Some(Visit { commit, is_far_return: is_far_return && !is_split });
+        let Some(kept) = nearest else {
+            let why_empty = if is_split { Some(SPLIT.to_owned()) } else { shelf.why_none(&label) };
+            let slot = Slot::create(&pool.folder)?;
             shelf.kept.push(Kept { is_busy: true, ..Kept::new(slot.clone(), label.clone()) });
             let mut claim = Claim::new(self, slot);
-            (claim.why_empty, claim.new_label) = (why_empty, Some(label));
+            (claim.why_empty, claim.new_label, claim.visit) = (why_empty, Some(label), visit);
             return Ok(claim);
         };
         kept.is_busy = true;
         let mut claim = Claim::new(self, kept.slot.clone());
         claim.new_label = Some(label).filter(|label| *label != kept.label);
+        claim.visit = visit;
         let record = kept.record.take();
         drop(shelf);
         claim.record = record.or_else(|| stored::load(&claim.slot.record()));
@@ -210,6 +233,13 @@ impl Shelf {
         }
     }
 
+    /// Whether one more of the project's would fit with nothing evicted.
+    fn has_room_for_another(&self, project: &Project, budget: u64) -> bool {
+        let own = || self.kept.iter().filter(|kept| kept.label.project == *project);
+        let total: u64 = self.kept.iter().map(|kept| kept.size).sum();
+        own().count() < MAX_PER_PROJECT && own().all(|kept| total + kept.size <= budget)
+    }
+
     fn nearest(&mut self, wanted: &Label, listing: Option<&Listing>) -> Option<&mut Kept> {
         let mut suitable: Vec<_> = self.kept.iter_mut().filter(|kept| kept.suits(wanted)).collect();
         let listing = listing.filter(|_| suitable.len() > 1);
@@ -239,7 +269,22 @@ impl Shelf {
 impl Kept {
     fn new(slot: Slot, label: Label) -> Self {
         let last_used = slot.clock().last_reading();
-        Self { slot, label, record: None, is_busy: false, last_used, size: 0, may_have_grown: true }
+        let churn = Churn::after(stored::load(&slot.longest()).unwrap_or_default());
+        Self {
+            slot,
+            label,
+            record: None,
+            is_busy: false,
+            last_used,
+            size: 0,
+            may_have_grown: true,
+            churn,
+        }
+    }
+
+    fn has_left_far(&self, commit: Option<&ObjectId>, listing: &Listing) -> bool {
+        self.churn.has_left(commit)
+            && self.record.as_ref().is_some_and(|record| listing.distance(record) >= FAR)
     }
 
     fn suits(&self, wanted: &Label) -> bool {
@@ -252,7 +297,16 @@ impl Kept {
 impl Claim {
     fn new(workspaces: &Workspaces, slot: Slot) -> Self {
         let pool = Arc::clone(&workspaces.0);
-        Self { pool, slot, record: None, why_empty: None, new_label: None, may_have_grown: true }
+        Self {
+            pool,
+            slot,
+            record: None,
+            why_empty: None,
+            new_label: None,
+            may_have_grown: true,
+            visit: None,
+            since: Instant::now(),
+        }
     }
 
     pub(crate) fn save_label(&mut self) -> Result<()> {
@@ -283,6 +337,12 @@ impl Drop for Claim {
         if let Some((kept, record)) = shelf.find(&self.slot).zip(self.record.take()) {
             (kept.record, kept.is_busy, kept.last_used) = (Some(record), false, SystemTime::now());
             kept.may_have_grown |= self.may_have_grown;
+            let took = self.since.elapsed();
+            if took > kept.churn.longest {
+                // Without it, a restarted worker would merely add a workspace too soon.
+                _ = stored::save(&self.slot.longest(), &took);
+            }
+            self.visit.take().into_iter().for_each(|visit| kept.churn.note(visit, took));
             return;
         }
         shelf.remove(&self.slot, None);

@@ -4,6 +4,7 @@
 //! 3fa9c2d1/label    whose it is; a fresh workspace has none
 //!          record   what it holds; absent while that is being changed
 //!          clock    written to read the file system's time, and so dated when last used
+//!          longest  how long its longest run took
 //!          w/       the base, below which the source lies
 //! ```
 
@@ -60,6 +61,10 @@ impl Slot {
 
     pub(crate) fn record(&self) -> PathBuf {
         self.0.join("record")
+    }
+
+    pub(crate) fn longest(&self) -> PathBuf {
+        self.0.join("longest")
     }
 
     pub(crate) fn clock(&self) -> Clock {

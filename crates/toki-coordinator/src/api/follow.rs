@@ -83,7 +83,7 @@ impl Follower<'_> {
             let attempt = self.cursor.attempt.clone().filter(|_| !self.cursor.silent);
             let topic = attempt.as_ref().map(|attempt| hub.tail(attempt)).unwrap_or_default();
             let mut tail = topic.subscribe();
-            let look_again = Instant::now() + self.app.poll_interval();
+            let look_again = Instant::now() + self.pause(&sighting.progress);
             loop {
                 if let Some(attempt) = &attempt {
                     self.send_log(attempt, sighting.log_length, &mut tail).await?;
@@ -101,6 +101,18 @@ impl Follower<'_> {
                     _ = tail.changed() => {}
                 }
             }
+        }
+    }
+
+    /// How long to wait for word of a change before looking for one.
+    fn pause(&self, progress: &Progress) -> Duration {
+        const LONGEST: Duration = Duration::from_secs(2);
+        let interval = self.app.poll_interval();
+        match (progress.state, progress.position) {
+            // Far back in a queue, nothing is about to happen.
+            (_, Some(position)) => LONGEST.min(interval * (1 + position / 100).min(100) as u32),
+            (RequestState::Running, _) if !self.app.hub.ledger().is_shared() => LONGEST,
+            _ => interval,
         }
     }
 

@@ -33,6 +33,7 @@ pub(crate) use self::{
     history::keep_up,
     quota::{Quota, Share},
     routes::router,
+    session::keep_dispatching,
 };
 use crate::{Hub, Settings};
 

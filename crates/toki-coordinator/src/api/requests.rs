@@ -22,10 +22,10 @@ pub(super) async fn submit(
     Body(submission): Body<Submission>,
 ) -> Result<Response, Failure> {
     match block_in_place(|| app.hub.submit(&caller.identity.subject, &submission))? {
-        Admission::Accepted(id, _) if submission.attach => {
+        Admission::Accepted(id) if submission.attach => {
             Ok(follow::stream(app.0, caller.0, id, submission.cursor()))
         }
-        Admission::Accepted(id, _) => Ok(show(app, Named(id)).await.into_response()),
+        Admission::Accepted(id) => Ok(show(app, Named(id)).await.into_response()),
         Admission::SourceMissing(bases) => {
             let hint = "submit again with a `pack`, built on one of `bases` or on nothing";
             let error = Problem::new(

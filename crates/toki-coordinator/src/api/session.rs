@@ -11,7 +11,7 @@ use toki_wire::{MESSAGE_LIMIT, ToCoordinator, ToWorker};
 use tokio::{
     sync::mpsc,
     task::block_in_place,
-    time::{self, Instant, MissedTickBehavior, timeout},
+    time::{self, Instant, timeout},
 };
 
 use super::{
@@ -39,6 +39,14 @@ pub(super) async fn connect(
             })
         },
     ))
+}
+
+/// Makes the dispatches that were asked for while another was under way.
+pub(crate) async fn keep_dispatching(app: Arc<App>) {
+    while app.stopping.run_until_cancelled(app.hub.dispatch_is_wanted()).await.is_some() {
+        // The sweep dispatches too, and reports a ledger that does not answer.
+        _ = block_in_place(|| app.hub.dispatch_again());
+    }
 }
 
 /// Whether connecting again would end the same way.
@@ -75,9 +83,10 @@ async fn carry(
     // Only followers on other coordinators wait for a flush.
     let every =
         if app.hub.ledger().is_shared() { app.poll_interval() } else { Duration::from_secs(1) };
-    let mut flushes = time::interval(every);
-    flushes.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut flush_at = None;
     loop {
+        flush_at =
+            (link.unstored() > 0).then(|| flush_at.unwrap_or_else(|| Instant::now() + every));
         tokio::select! {
             biased;
             Some(message) = outgoing.recv() => {
@@ -87,11 +96,18 @@ async fn carry(
                 }
             }
             () = app.stopping.cancelled() => return Ok(()),
-            _ = flushes.tick() => block_in_place(|| link.flush())?,
+            () = time::sleep_until(flush_at.unwrap_or(last_heard)), if flush_at.is_some() => {
+                block_in_place(|| link.flush())?;
+                flush_at = None;
+            }
             message = next(socket) => {
                 let Some(message) = message.transpose()? else { return Ok(()) };
                 let is_log = matches!(message, ToCoordinator::Log { .. });
-                block_in_place(|| link.receive(message))?;
+                if link.may_block_on(&message) {
+                    block_in_place(|| link.receive(message))?;
+                } else {
+                    link.receive(message)?;
+                }
                 if is_log {
                     tracing::trace!(step = "relayed");
                 }

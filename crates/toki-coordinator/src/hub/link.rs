@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use parking_lot::MutexGuard;
 use toki_ledger::{Segment, SegmentBytes, Session};
-use toki_model::{Digest, Fence, Order, Outcome, Profile, Rejection, Result, Secret, Warm, millis};
+use toki_model::{
+    Digest, Fence, Order, Outcome, Profile, Rejection, Result, Roster, Secret, Warm, millis,
+};
 use toki_wire::{Hello, INLINE_LIMIT, ToCoordinator, ToWorker};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Hub, Member, Tail, Topic};
+use super::{Hub, Tail, Topic};
 
 /// A tail this long is stored at once, which bounds memory and slows a worker to the disk's pace.
 const SEGMENT_BYTES: u64 = 4 << 20;
@@ -19,6 +22,8 @@ pub struct Link {
     outlet: UnboundedSender<ToWorker>,
     /// The log that this connection may write, once the ledger has accepted its fence.
     log: Option<(Fence, Topic<Tail>)>,
+    /// Whether its last attempt has just been settled, so that it cannot have missed another.
+    is_clear: bool,
 }
 
 impl Link {
@@ -29,21 +34,35 @@ impl Link {
         outlet: UnboundedSender<ToWorker>,
     ) -> Result<Self> {
         let protocol = hello.protocols.negotiate("worker")?;
-        // Held throughout, so that of two connections the roster keeps the one that the ledger does.
-        let mut roster = hub.roster.lock();
+        let joining = hub.joining.lock();
         let session = hub.ledger.open_session(token, &hello)?;
+        let machine = session.worker.subject();
+        let known = hub.ledger.workspaces(&machine)?;
         tracing::info!(worker = %session.worker, platform = %hello.profile.platform, "worker connected");
         _ = outlet
             .send(ToWorker::Welcome { protocol, lease_ms: millis(hub.ledger.policy().lease) });
-        let member = Member {
-            session: session.clone(),
-            profile: hello.profile,
-            outlet: outlet.clone(),
-            ready: None,
-        };
-        roster.0.insert(session.worker.clone(), member);
-        drop(roster);
-        Ok(Self { hub, session, outlet, log: None })
+        let (mut outlets, mut roster) = (hub.outlets.lock(), hub.roster.lock());
+        outlets.insert(session.worker.clone(), outlet.clone());
+        roster.join(&session.worker, session.clone(), hello.profile);
+        if roster.warm(&machine).is_empty() {
+            roster.set_warm(&machine, known);
+        }
+        drop((outlets, roster, joining));
+        Ok(Self { hub, session, outlet, log: None, is_clear: false })
+    }
+
+    /// False if [`Link::receive`] will deal with the message in memory.
+    pub(crate) fn may_block_on(&self, message: &ToCoordinator) -> bool {
+        let ToCoordinator::Log { bytes, .. } = message else { return true };
+        self.unstored() + bytes.len() as u64 >= SEGMENT_BYTES
+    }
+
+    /// How many bytes [`Link::flush`] would store.
+    pub(crate) fn unstored(&self) -> u64 {
+        self.log.as_ref().map_or(0, |(_, tail)| {
+            let tail = tail.borrow();
+            tail.end() - tail.start()
+        })
     }
 
     pub fn receive(&mut self, message: ToCoordinator) -> Result<()> {
@@ -61,7 +80,7 @@ impl Link {
                 self.conclude(fence, &outcome, log_length)
             }
             ToCoordinator::Goodbye => {
-                self.hub.roster.lock().set_ready(&self.session, None);
+                self.set_ready(false);
                 self.hub.ledger.close_session(&self.session)
             }
         }
@@ -85,23 +104,42 @@ impl Link {
         flushed.and(self.hub.ledger.detach(&self.session))
     }
 
-    fn describe(&mut self, profile: Profile) -> Result<()> {
-        let mut roster = self.hub.roster.lock();
-        self.hub.ledger.describe(&self.session, &profile)?;
-        if let Some(member) = roster.member(&self.session) {
-            member.profile = profile;
-        }
-        self.hub.dispatch(&mut roster)
+    /// The roster, unless another connection has taken this one's place in it.
+    fn roster(&self) -> Option<MutexGuard<'_, Roster<Session>>> {
+        let roster = self.hub.roster.lock();
+        (roster.handle(&self.session.worker) == Some(&self.session)).then_some(roster)
     }
 
-    fn ready(&mut self, warm: Vec<Warm>) -> Result<()> {
-        let mut roster = self.hub.roster.lock();
-        if let Some(assignment) = self.hub.ledger.unbegun(&self.session)? {
+    fn set_ready(&self, is_ready: bool) {
+        if let Some(mut roster) = self.roster() {
+            roster.set_ready(&self.session.worker, is_ready);
+        }
+    }
+
+    fn describe(&mut self, profile: Profile) -> Result<()> {
+        self.hub.ledger.describe(&self.session, &profile)?;
+        if let Some(mut roster) = self.roster() {
+            roster.describe(&self.session.worker, profile);
+        }
+        self.hub.dispatch()
+    }
+
+    fn ready(&mut self, mut warm: Vec<Warm>) -> Result<()> {
+        if !std::mem::take(&mut self.is_clear)
+            && let Some(assignment) = self.hub.ledger.unbegun(&self.session)?
+        {
             self.send(ToWorker::Assign(Box::new(assignment)));
             return Ok(());
         }
-        roster.set_ready(&self.session, Some(warm));
-        self.hub.dispatch(&mut roster)
+        let machine = self.session.worker.subject();
+        if self.roster().is_some_and(|roster| Warm::recall(&mut warm, roster.warm(&machine))) {
+            self.hub.ledger.note_workspaces(&machine, &warm)?;
+        }
+        if let Some(mut roster) = self.roster() {
+            roster.set_warm(&machine, warm);
+            roster.set_ready(&self.session.worker, true);
+        }
+        self.hub.dispatch()
     }
 
     fn renew(&mut self, fence: Option<Fence>) -> Result<()> {
@@ -148,11 +186,7 @@ impl Link {
     fn relay(&mut self, fence: &Fence, offset: u64, bytes: &[u8]) -> Result<()> {
         let Some(tail) = self.tail_under(fence) else { return Ok(()) };
         tail.send_modify(|tail| tail.extend(offset, bytes));
-        let unstored = {
-            let tail = tail.borrow();
-            tail.end() - tail.start()
-        };
-        if unstored >= SEGMENT_BYTES { self.flush() } else { Ok(()) }
+        if self.unstored() >= SEGMENT_BYTES { self.flush() } else { Ok(()) }
     }
 
     fn conclude(&mut self, fence: Fence, outcome: &Outcome, log_length: u64) -> Result<()> {
@@ -165,10 +199,16 @@ impl Link {
             });
             return Ok(());
         }
+        let was_running = tail.is_some();
+        if was_running {
+            // A word of readiness may have crossed the assignment.
+            self.set_ready(false);
+        }
         let last = tail.map_or(Ok(None), |tail| self.segment(&tail))?;
         tracing::debug!(step = "publishing", attempt = %fence.attempt);
         let concluded = self.hub.ledger.conclude(&self.session, &fence, outcome, last.as_ref())?;
         tracing::debug!(step = "published", attempt = %fence.attempt);
+        self.is_clear = was_running && concluded.is_ok();
         self.reject(fence, concluded.err().unwrap_or(Rejection::Settled));
         Ok(())
     }
@@ -210,6 +250,10 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        self.hub.roster.lock().0.retain(|_, member| member.session != self.session);
+        let mut outlets = self.hub.outlets.lock();
+        if let Some(mut roster) = self.roster() {
+            roster.leave(&self.session.worker);
+            outlets.remove(&self.session.worker);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The coordinator's logic. Its methods block on the ledger, and speak to workers through channels.
 
+mod dispatch;
 mod link;
 mod tail;
 mod topics;
@@ -8,13 +9,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use toki_blob::Objects;
-use toki_ledger::{Admission, Dispatch, Idle, Ledger, SegmentBytes, Session};
+use toki_ledger::{Admission, Ledger, Roster, SegmentBytes};
 use toki_model::{
-    AttemptId, Code, Identity, Problem, Profile, RequestId, Result, Subject, Timestamp, Warm,
-    WorkerName,
+    AttemptId, Code, Identity, Problem, RequestId, Result, Subject, Timestamp, WorkerName,
 };
 use toki_wire::{RetryOrder, Submission, ToWorker};
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{Notify, mpsc::UnboundedSender};
 
 pub use self::link::Link;
 use self::topics::Topics;
@@ -24,23 +24,18 @@ use crate::store::Store;
 pub struct Hub {
     ledger: Ledger,
     blobs: Store,
-    /// Held across each dispatch, so that a request and a worker that arrive together always meet.
-    roster: Mutex<Roster>,
+    /// The workers that are connected to this coordinator. It dispatches to no others.
+    roster: Roster,
+    outlets: Mutex<BTreeMap<WorkerName, UnboundedSender<ToWorker>>>,
+    /// Held while a connection joins, so that of two with one name the roster and the outlets keep
+    /// the one that the ledger does.
+    joining: Mutex<()>,
+    /// Held across each dispatch. Whoever finds it taken leaves a note in `wanted`.
+    dispatching: Mutex<()>,
+    wanted: Notify,
     changes: Arc<Topics<RequestId, ()>>,
     tails: Topics<AttemptId, Tail>,
     last_sweep: Mutex<Option<Timestamp>>,
-}
-
-/// The workers that are connected to this coordinator. It dispatches to no others.
-#[derive(Default)]
-struct Roster(BTreeMap<WorkerName, Member>);
-
-struct Member {
-    session: Session,
-    profile: Profile,
-    outlet: UnboundedSender<ToWorker>,
-    /// Its workspaces, while it wants work.
-    ready: Option<Vec<Warm>>,
 }
 
 impl Hub {
@@ -53,6 +48,10 @@ impl Hub {
             ledger,
             blobs,
             roster: Mutex::default(),
+            outlets: Mutex::default(),
+            joining: Mutex::default(),
+            dispatching: Mutex::default(),
+            wanted: Notify::new(),
             changes,
             tails: Topics::default(),
             last_sweep: Mutex::default(),
@@ -69,15 +68,18 @@ impl Hub {
 
     pub fn submit(&self, subject: &Subject, submission: &Submission) -> Result<Admission> {
         submission.request.admit()?;
-        let mut roster = self.roster.lock();
-        match self.ledger.admit(subject, submission, &roster.idle())? {
-            Admission::Accepted(id, dispatch) => {
-                tracing::debug!(step = "admitted", request = %id);
-                dispatch.into_iter().for_each(|dispatch| roster.assign(*dispatch));
-                Ok(Admission::Accepted(id, None))
-            }
-            missing @ Admission::SourceMissing(_) => Ok(missing),
+        let has_idle = self.roster.lock().may_have_idle();
+        let turn = has_idle.then(|| self.dispatching.try_lock()).flatten();
+        let roster = turn.as_ref().map(|_| &self.roster);
+        let (admission, dispatches) = self.ledger.admit(subject, submission, roster)?;
+        if let Admission::Accepted(id) = &admission {
+            tracing::debug!(step = "admitted", request = %id);
         }
+        match turn {
+            Some(_turn) => self.assign(dispatches),
+            None => self.dispatch()?,
+        }
+        Ok(admission)
     }
 
     pub fn cancel(&self, by: &Identity, id: &RequestId) -> Result<()> {
@@ -87,13 +89,13 @@ impl Hub {
 
     pub fn retry(&self, by: &Identity, id: &RequestId, order: &RetryOrder) -> Result<RequestId> {
         let successor = self.ledger.retry(by, id, order)?;
-        self.dispatch(&mut self.roster.lock())?;
+        self.dispatch()?;
         Ok(successor)
     }
 
     pub fn resume(&self, subject: &Subject) -> Result<()> {
         self.ledger.resume(subject)?;
-        self.dispatch(&mut self.roster.lock())
+        self.dispatch()
     }
 
     pub fn revoke(&self, by: &Subject, subject: &Subject) -> Result<()> {
@@ -103,9 +105,10 @@ impl Hub {
             format!("the credential of {subject} was revoked"),
             "ask an administrator for a new invite",
         );
-        let mut roster = self.roster.lock();
-        for (_, member) in roster.0.extract_if(.., |name, _| revoked.contains(&name.subject())) {
-            _ = member.outlet.send(ToWorker::Dismissed(why.clone()));
+        let mut outlets = self.outlets.lock();
+        for (name, outlet) in outlets.extract_if(.., |name, _| revoked.contains(&name.subject())) {
+            self.roster.lock().leave(&name);
+            _ = outlet.send(ToWorker::Dismissed(why.clone()));
         }
         Ok(())
     }
@@ -117,7 +120,7 @@ impl Hub {
         self.changes.prune();
         self.tails.prune();
         self.stop_cancelled()?;
-        self.dispatch(&mut self.roster.lock())
+        self.dispatch()
     }
 
     /// Signals each change that this coordinator makes to the request.
@@ -145,48 +148,10 @@ impl Hub {
 
     fn stop_cancelled(&self) -> Result<()> {
         for (worker, attempt) in self.ledger.stopping()? {
-            self.roster.lock().send(&worker, ToWorker::Stop { attempt });
+            if let Some(outlet) = self.outlets.lock().get(&worker) {
+                _ = outlet.send(ToWorker::Stop { attempt });
+            }
         }
         Ok(())
-    }
-
-    fn dispatch(&self, roster: &mut Roster) -> Result<()> {
-        while let Some(dispatch) = self.ledger.dispatch(&roster.idle())? {
-            roster.assign(dispatch);
-        }
-        Ok(())
-    }
-}
-
-impl Roster {
-    fn idle(&self) -> Vec<Idle<'_>> {
-        (self.0.values())
-            .filter_map(|Member { session, profile, ready, .. }| {
-                Some(Idle { session, profile, warm: ready.as_ref()? })
-            })
-            .collect()
-    }
-
-    fn assign(&mut self, Dispatch { session, assignment }: Dispatch) {
-        tracing::debug!(step = "dispatched", request = %assignment.id, worker = %session.worker);
-        self.set_ready(&session, None);
-        self.send(&session.worker, ToWorker::Assign(Box::new(assignment)));
-    }
-
-    fn member(&mut self, session: &Session) -> Option<&mut Member> {
-        self.0.get_mut(&session.worker).filter(|member| member.session == *session)
-    }
-
-    fn set_ready(&mut self, session: &Session, ready: Option<Vec<Warm>>) {
-        if let Some(member) = self.member(session) {
-            member.ready = ready;
-        }
-    }
-
-    /// A message to a closed connection is lost, which the protocol allows.
-    fn send(&self, worker: &WorkerName, message: ToWorker) {
-        if let Some(member) = self.0.get(worker) {
-            _ = member.outlet.send(message);
-        }
     }
 }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use toki_ledger::{Admission, Idle};
+use toki_ledger::Admission;
 use toki_model::{
-    Code, Command, Digest, GitSource, Outcome, Problem, RequestState::*, Role, Source, Warm,
+    Code, Command, Digest, GitSource, Outcome, Problem, RequestState::*, Role, Source,
 };
 use toki_wire::{Listing, PackOffer, Submission};
 
@@ -13,7 +13,6 @@ use crate::fixture::*;
 on_both!(
     a_key_names_one_request_of_one_subject,
     a_full_queue_turns_away_only_new_requests,
-    the_oldest_request_goes_to_the_warmest_worker_that_is_free,
     a_request_expires_at_the_instant_of_its_queue_deadline,
     requests_are_listed_newest_first_and_found_by_prefix,
     a_chain_of_packs_starts_again_at_depth_32,
@@ -26,35 +25,18 @@ fn a_key_names_one_request_of_one_subject(f: &Fixture) {
     let id = f.submit(&asked);
     asked.origin.snapshot_ms = 9;
     assert_eq!(f.submit(&asked), id);
-    assert_ne!(accepted(f.ledger.admit(&"bob".parse().unwrap(), &asked, &[]).unwrap()), id);
+    assert_ne!(accepted(f.ledger.admit(&"bob".parse().unwrap(), &asked, None).unwrap()), id);
     asked.request.command = Command::new("cargo", ["check"]);
-    assert_eq!(code(f.ledger.admit(&ada().subject, &asked, &[])), Code::IdempotencyConflict);
+    assert_eq!(code(f.ledger.admit(&ada().subject, &asked, None)), Code::IdempotencyConflict);
 }
 
 fn a_full_queue_turns_away_only_new_requests(f: &Fixture) {
     f.worker("big");
     let asked: Vec<_> = (0..f.ledger.policy().max_queued).map(|_| submission(|_| ())).collect();
     let ids: Vec<_> = asked.iter().map(|asked| f.submit(asked)).collect();
-    assert_eq!(code(f.ledger.admit(&ada().subject, &submission(|_| ()), &[])), Code::QueueFull);
+    assert_eq!(code(f.ledger.admit(&ada().subject, &submission(|_| ()), None)), Code::QueueFull);
     assert_eq!(f.submit(&asked[7]), ids[7]);
     assert_eq!(f.ledger.sight(&ids[7]).unwrap().progress.position, Some(8));
-}
-
-fn the_oldest_request_goes_to_the_warmest_worker_that_is_free(f: &Fixture) {
-    let (cold, warm, profile) = (f.worker("cold"), f.worker("warm"), profile());
-    let kept = [Warm::new("shop".parse().unwrap(), source(0).identity())];
-    let idle = [
-        Idle { session: &cold, profile: &profile, warm: &[] },
-        Idle { session: &warm, profile: &profile, warm: &kept },
-    ];
-    let (first, second) = (f.queue(), f.queue());
-    let admitted = f.ledger.admit(&ada().subject, &submission(|_| ()), &idle).unwrap();
-    let Admission::Accepted(third, Some(dispatch)) = admitted else { panic!("{admitted:?}") };
-    assert_eq!((&dispatch.session, &dispatch.assignment.id), (&warm, &first));
-    let dispatch = f.ledger.dispatch(&idle).unwrap().unwrap();
-    assert_eq!((&dispatch.session, &dispatch.assignment.id), (&cold, &second));
-    assert!(f.ledger.dispatch(&idle).unwrap().is_none());
-    assert_eq!((f.state(&third), f.ledger.active().unwrap().len()), (Queued, 3));
 }
 
 fn a_request_expires_at_the_instant_of_its_queue_deadline(f: &Fixture) {
@@ -117,9 +99,9 @@ fn packed(version: u8, base: Option<u8>) -> Submission {
 }
 
 fn bases(f: &Fixture, submission: &Submission) -> Vec<GitSource> {
-    match f.ledger.admit(&ada().subject, submission, &[]).unwrap() {
+    match f.ledger.admit(&ada().subject, submission, None).unwrap().0 {
         Admission::SourceMissing(bases) => bases,
-        Admission::Accepted(..) => panic!("the source is not missing"),
+        Admission::Accepted(_) => panic!("the source is not missing"),
     }
 }
 

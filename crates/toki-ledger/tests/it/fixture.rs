@@ -11,11 +11,13 @@ use std::{
 
 use parking_lot::Mutex;
 use tempfile::TempDir;
-use toki_ledger::{Admission, Idle, Ledger, Location, Policy, RealWorld, Session, World};
+use toki_ledger::{
+    Admission, Dispatch, Ledger, Location, Policy, RealWorld, Roster, Session, World,
+};
 use toki_model::{
     AttemptState, Code, Command, Digest, Execution, Fence, Identity, Order, Outcome, Problem,
-    ProcessId, Profile, Program, Request, RequestId, RequestState, Result, Role, Secret, Selection,
-    Source, TestId, Timestamp,
+    ProcessId, Profile, Request, RequestId, RequestState, Result, Role, Secret, Selection, Source,
+    TestId, Timestamp,
 };
 use toki_wire::{Hello, Origin, Protocols, RetryOrder, Submission};
 
@@ -140,7 +142,7 @@ impl Fixture {
     }
 
     pub(crate) fn submit(&self, submission: &Submission) -> RequestId {
-        accepted(self.ledger.admit(&ada().subject, submission, &[]).unwrap())
+        accepted(self.ledger.admit(&ada().subject, submission, None).unwrap())
     }
 
     /// Notes a new object that holds these bytes.
@@ -200,14 +202,23 @@ pub(crate) fn open(location: &Location) -> Result<()> {
 }
 
 pub(crate) fn dispatch(ledger: &Ledger, session: &Session) -> Result<Option<Fence>> {
-    let dispatch = ledger.dispatch(&[Idle { session, profile: &profile(), warm: &[] }])?;
-    Ok(dispatch.map(|dispatch| dispatch.assignment.grant))
+    Ok(ledger.dispatch(&idle(&[session]))?.pop().map(|dispatch| dispatch.assignment.grant))
+}
+
+/// A coordinator's roster, in which these workers are ready.
+pub(crate) fn idle(sessions: &[&Session]) -> Roster {
+    let mut roster = toki_model::Roster::default();
+    for &session in sessions {
+        roster.join(&session.worker, session.clone(), profile());
+        roster.set_ready(&session.worker, true);
+    }
+    roster.into()
 }
 
 #[track_caller]
-pub(crate) fn accepted(admission: Admission) -> RequestId {
+pub(crate) fn accepted((admission, _): (Admission, Vec<Dispatch>)) -> RequestId {
     match admission {
-        Admission::Accepted(id, _) => id,
+        Admission::Accepted(id) => id,
         Admission::SourceMissing(_) => panic!("the source is missing"),
     }
 }
@@ -250,17 +261,7 @@ pub(crate) fn tools() -> toki_model::Digest {
 }
 
 pub(crate) fn profile() -> Profile {
-    Profile {
-        toolchains: vec![toki_model::ToolchainOffer::example(tools())],
-        drained: false,
-        platform: "linux-x86_64".parse().unwrap(),
-        labels: [].into(),
-        programs: [Program::Cargo].into(),
-        capabilities: [].into(),
-        repositories: ["shop".parse().unwrap()].into(),
-        limits: [].into(),
-        version: String::new(),
-    }
+    Profile { repositories: ["shop".parse().unwrap()].into(), ..Profile::example() }
 }
 
 pub(crate) fn hello(seat: &str) -> Hello {

@@ -34,4 +34,5 @@ mod presence;
 mod races;
 mod repeats;
 mod retention;
+mod scheduling;
 mod schemas;

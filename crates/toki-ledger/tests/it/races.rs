@@ -79,7 +79,7 @@ fn simultaneous_submissions_share_their_key(f: &Fixture) {
     for _ in 0..ROUNDS {
         let asked = submission(|_| ());
         let ids: [_; 4] = race([&f.ledger, &peer], |ledger, _| {
-            accepted(ledger.admit(&ada().subject, &asked, &[]).unwrap())
+            accepted(ledger.admit(&ada().subject, &asked, None).unwrap())
         });
         assert_eq!(BTreeSet::from(ids).len(), 1);
     }

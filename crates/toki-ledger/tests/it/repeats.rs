@@ -12,7 +12,7 @@ fn a_run_happens_once(f: &Fixture) {
     f.worker("big");
     let (hello, asked) = (hello("big"), submission(|_| ()));
     let worker = f.repeated(|ledger| ledger.open_session(&secret("big"), &hello));
-    let id = accepted(f.repeated(|ledger| ledger.admit(&ada().subject, &asked, &[])));
+    let id = accepted(f.repeated(|ledger| ledger.admit(&ada().subject, &asked, None)));
     assert_eq!(f.ledger.active(), Ok(vec![id.clone()]));
 
     assert_eq!(f.repeated(|ledger| dispatch(ledger, &worker)), None);

@@ -15,7 +15,7 @@ pub struct Warm {
     /// The client's checkout that the source came from.
     pub checkout: Option<Digest>,
     /// Whether a command is using it.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub busy: bool,
 }
 
@@ -53,6 +53,21 @@ impl Warm {
             checkout,
             busy: false,
         })
+    }
+
+    /// Adds to what a worker reports the commit and checkout that were `known` of each source, and
+    /// says whether it reports anything else than was known.
+    pub fn recall(reported: &mut [Self], known: &[Self]) -> bool {
+        let mut unmatched: Vec<_> = known.iter().collect();
+        let mut is_news = reported.len() != known.len();
+        for warm in reported {
+            let is_it = |old: &&Self| (&old.project, old.source) == (&warm.project, warm.source);
+            match unmatched.iter().position(is_it).map(|index| unmatched.remove(index)) {
+                Some(old) => (warm.commit, warm.checkout) = (old.commit.clone(), old.checkout),
+                None => is_news = true,
+            }
+        }
+        is_news
     }
 
     pub fn nearness(&self, sought: &Self) -> Nearness {

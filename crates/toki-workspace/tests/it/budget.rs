@@ -15,7 +15,7 @@ fn project(name: &str) -> Repository {
 }
 
 fn projects(worker: &Worker) -> Vec<String> {
-    worker.workspaces.warm().iter().map(|(project, _)| project.to_string()).collect()
+    worker.workspaces.warm().iter().map(|warm| warm.project.to_string()).collect()
 }
 
 #[test]

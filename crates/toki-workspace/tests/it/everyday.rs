@@ -150,5 +150,5 @@ fn the_nearest_idle_workspace_is_taken_and_a_busy_one_never() {
     let last = source("2", "more");
     assert_eq!(worker.prepare(&last).unwrap().root(), roots[1]);
     let warm = worker.workspaces.warm();
-    assert_eq!((warm.len(), warm[0].1), (2, worker.receive(&last).placed().identity));
+    assert_eq!((warm.len(), warm[0].source), (2, Some(worker.receive(&last).placed().identity)));
 }

@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod aftermath;
+mod branches;
 mod budget;
 mod differential;
 mod everyday;
