@@ -17,6 +17,7 @@ mod operations;
 mod output;
 mod refusals;
 mod running;
+mod scheduling;
 mod setup;
 mod shim;
 mod sources;

@@ -4,6 +4,7 @@ mod api_check;
 mod bench;
 mod cross_check;
 mod guest;
+mod load;
 mod mutate;
 mod reference;
 mod schemas;
@@ -27,6 +28,8 @@ enum Chore {
     CrossCheck(cross_check::Options),
     /// Run the containment tests in the cgroups of an emulated Linux
     Guest,
+    /// Measure a coordinator under a large fleet, and its ledger under a long history and queue
+    Load(load::Options),
     /// Check that the simulation catches the removal of the fence and of each journal write
     Mutate,
     /// Write the references of commands, configuration and error codes to docs/reference/
@@ -58,6 +61,7 @@ fn run() -> anyhow::Result<()> {
         Chore::Bench(options) => bench::run(&options),
         Chore::CrossCheck(options) => cross_check::run(&options),
         Chore::Guest => guest::run(),
+        Chore::Load(options) => load::run(&options),
         Chore::Mutate => mutate::run(),
         Chore::Reference => reference::run(),
         Chore::Schemas => schemas::run(),

@@ -1,5 +1,7 @@
 //! The seeds that every change must pass.
 
+mod hot_path;
+
 use toki_model::{AttemptState, RequestState};
 use toki_simulation::{Path::*, explore, replay};
 

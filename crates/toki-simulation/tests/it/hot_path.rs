@@ -1,0 +1,86 @@
+//! Counts the ledger's commits between a submission and its receipt. Each one is a sync.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, Ordering},
+};
+
+use toki_blob::Blobs;
+use toki_coordinator::{Hub, Link};
+use toki_ledger::{Ledger, Location, Policy, RealWorld, World};
+use toki_model::{
+    Command, Digest, Execution, GitSource, Identity, Outcome, ProcessId, Profile, Request,
+    RequestState, Result, Role, Secret, Source, Warm,
+};
+use toki_wire::{Base64, Hello, Origin, PackOffer, Protocols, Submission, ToCoordinator, ToWorker};
+
+#[derive(Default)]
+struct Commits(AtomicU32);
+
+impl World for Commits {
+    fn random(&self) -> u128 {
+        RealWorld.random()
+    }
+
+    fn committed(&self) -> Result<()> {
+        self.0.fetch_add(1, Ordering::SeqCst);
+        Ok(())
+    }
+}
+
+#[test]
+fn a_request_with_a_new_source_and_a_log_costs_three_commits() {
+    let (folder, commits) = (tempfile::tempdir().unwrap(), Arc::new(Commits::default()));
+    let ledger = Ledger::open(&Location::Memory, Policy::default(), commits.clone()).unwrap();
+    let (token, subject) = (Secret::presented("token"), "big".parse().unwrap());
+    ledger.enrol(&token, &Identity { subject, role: Role::Worker }).unwrap();
+    let hub = Arc::new(Hub::new(ledger, Blobs::open(folder.path()).unwrap()));
+    let hello = Hello {
+        protocols: Protocols::OURS,
+        number: 1,
+        holder: ProcessId::from_bits(1),
+        seat: Digest::of(b"seat"),
+        profile: Profile::example(),
+    };
+    let (outlet, mut heard) = tokio::sync::mpsc::unbounded_channel();
+    let mut link = Link::open(Arc::clone(&hub), &token, hello, outlet).unwrap();
+    let mut say = |message| link.receive(message).unwrap();
+    say(ToCoordinator::Ready { warm: Vec::new() });
+    let taken = || commits.0.swap(0, Ordering::SeqCst);
+    taken();
+
+    for edit in 0..3_u8 {
+        let source = GitSource::new(format!("{edit:040}").parse().unwrap(), None, true);
+        let warm = Warm::new("shop".parse().unwrap(), source.identity());
+        let (digest, bytes) = (Digest::of(&[edit]), Some(Base64(vec![edit])));
+        let command = Command::new("cargo", ["test"]);
+        let submission = Submission {
+            key: edit.to_string().parse().unwrap(),
+            request: Request::new(warm.project.clone(), Source::Git(source), command),
+            origin: Origin::default(),
+            pack: Some(PackOffer { digest, base: None, bytes }),
+            attach: true,
+            silent: false,
+        };
+        hub.submit(&"ada".parse().unwrap(), &submission).unwrap();
+        let Some(ToWorker::Assign(assignment)) =
+            std::iter::from_fn(|| heard.try_recv().ok()).last()
+        else {
+            panic!("admission did not dispatch");
+        };
+        assert_eq!(taken(), 1, "to admit and lease");
+
+        let fence = || assignment.grant.clone();
+        say(ToCoordinator::Begin { fence: fence(), serial: 1, toolchain: Digest::of(b"tools") });
+        assert_eq!(taken(), 1, "to begin");
+
+        say(ToCoordinator::Log { fence: fence(), offset: 0, bytes: b"ok".into() });
+        let outcome = Outcome::Finished(Execution::example().into());
+        say(ToCoordinator::Report { fence: fence(), outcome, log_length: 2 });
+        assert_eq!(taken(), 1, "to store the log and publish");
+        assert_eq!(hub.ledger().summary(&assignment.id).unwrap().state, RequestState::Completed);
+
+        say(ToCoordinator::Ready { warm: vec![warm] });
+        assert_eq!(taken(), 0, "to be ready again");
+    }
+}

@@ -1,0 +1,51 @@
+//! Draining, the limit on a name's queue, and how a machine's workers share it.
+
+use crate::fixture::Lab;
+
+#[test]
+fn a_drained_machine_finishes_its_run_and_then_takes_nothing_until_it_is_resumed() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    let mut fleet = lab.fleet("");
+    let _worker = fleet.worker("big", "--count 2");
+    let toki = fleet.login("client", "ada").within(&repo);
+    let first = toki.detach("cargo test");
+    let visit = witness.visit();
+
+    toki.refuses("workers drain big", "forbidden");
+    fleet.admin.refuses("workers drain bog", "not_found");
+    assert_eq!(fleet.admin.json("workers drain big")["drained"], "big");
+    let listed = toki.run("workers").succeeded().stdout;
+    assert!(listed.contains(&format!("draining, busy with {first}")), "{listed}");
+    let second = toki.detach("cargo -vV");
+    drop(visit);
+    let source = &toki.await_state(&first, "completed")["source"];
+
+    fleet.start("--max-queued-per-subject 1");
+    toki.refuses("--detach cargo -vV", "queue_full");
+    let big = crate::fixture::until("the worker is back", || {
+        Some(toki.json("workers")[0].take()).filter(|big| big["state"] == "drained")
+    });
+    assert_eq!(big["warm"][0]["source"], *source);
+    assert_eq!(toki.json(&format!("show {second}"))["state"], "queued");
+    fleet.admin.run("workers resume big").succeeded();
+    toki.run(&format!("wait {second}")).succeeded();
+}
+
+#[test]
+fn the_workers_of_a_machine_divide_its_jobs_unless_the_user_chooses() {
+    let lab = Lab::new();
+    let repo = lab.library(
+        r#"#[test] fn tells() { println!("jobs={}.", std::env::var("CARGO_BUILD_JOBS").unwrap()) }"#,
+    );
+    let fleet = lab.fleet("");
+    let _worker = fleet.worker("big", "--count 2");
+    let toki = fleet.login("client", "ada").within(&repo);
+    let half = std::thread::available_parallelism().unwrap().get().div_ceil(2);
+    for (options, jobs) in [("", half), ("--env CARGO_BUILD_JOBS=97 ", 97)] {
+        let ran = toki.run(&format!("{options}cargo test -- --nocapture")).succeeded();
+        assert!(ran.stdout.contains(&format!("jobs={jobs}.")), "{ran}");
+    }
+    let warm = toki.json("workers")[0]["warm"].take();
+    assert_eq!(warm.as_array().unwrap().len(), 1, "{warm}");
+}
