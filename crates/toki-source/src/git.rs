@@ -11,7 +11,9 @@ use std::{
 };
 
 use bstr::ByteSlice;
-use toki_model::{Code, ObjectId, Problem, Result};
+use sha1::{Digest, Sha1};
+use sha2::Sha256;
+use toki_model::{Code, ObjectFormat, ObjectId, Problem, Result};
 
 /// The settings of `git-checkout/v1`. Changing one changes what workers build: it needs a new name.
 pub(crate) const PINNED: [(&str, &str); 12] = [
@@ -250,6 +252,14 @@ pub(crate) fn meaning(code: Code, what: &str, hint: &str) -> impl FnOnce(Problem
 
 pub(crate) fn object_id(bytes: &[u8]) -> Result<ObjectId> {
     bytes.to_str_lossy().parse().map_err(|_| unexpected(bytes))
+}
+
+/// The digest by which Git names objects, and checks its files.
+pub(crate) fn hash(format: ObjectFormat, bytes: &[u8]) -> Vec<u8> {
+    match format {
+        ObjectFormat::Sha1 => Sha1::digest(bytes).to_vec(),
+        ObjectFormat::Sha256 => Sha256::digest(bytes).to_vec(),
+    }
 }
 
 pub(crate) fn unexpected(printed: &[u8]) -> Problem {

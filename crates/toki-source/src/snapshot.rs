@@ -1,6 +1,8 @@
 //! A source that has been recorded on the client, and can be named, listed and packed.
 
 mod allowance;
+#[cfg(unix)]
+mod census;
 mod committed;
 mod filters;
 mod include;

@@ -38,6 +38,17 @@ impl Allowance {
         self.check("bytes", |amount| amount.bytes)
     }
 
+    /// Counts many files at once if they fit. If not, counting each says where the bulk lies.
+    #[cfg(unix)]
+    pub(super) fn try_spend(&mut self, files: u64, bytes: u64) -> bool {
+        let total = Amount { files: self.total.files + files, bytes: self.total.bytes + bytes };
+        let fits = total.files <= self.limit.files && total.bytes <= self.limit.bytes;
+        if fits {
+            self.total = total;
+        }
+        fits
+    }
+
     fn check(&self, unit: &str, measure: fn(&Amount) -> u64) -> Result<()> {
         let limit = measure(&self.limit);
         if measure(&self.total) <= limit {

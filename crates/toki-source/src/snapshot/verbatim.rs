@@ -157,6 +157,12 @@ pub(super) fn changed(status: &Metadata) -> Option<SystemTime> {
     Some(status.modified().ok()?.max(status.created().ok()?))
 }
 
+/// Whether the file had long been as it is at that time, so that any later change shows in its times.
+pub(super) fn has_settled(status: &Metadata, at: SystemTime) -> bool {
+    changed(status)
+        .is_some_and(|changed| at.duration_since(changed).is_ok_and(|age| age > SETTLING))
+}
+
 /// Changes whenever the file does; none while that cannot be promised.
 fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest> {
     let (modified, changed) = (status.modified().ok()?, changed(status)?);
@@ -164,8 +170,7 @@ fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest
     let inode = std::os::unix::fs::MetadataExt::ino(status);
     #[cfg(not(unix))]
     let inode = 0;
-    let settled = now.duration_since(changed).is_ok_and(|age| age > SETTLING);
-    settled.then(|| {
+    has_settled(status, now).then(|| {
         (Digester::new("file").field(file.as_os_str().as_encoded_bytes()))
             .field(format!("{modified:?} {changed:?} {inode} {}", status.len()))
             .finish()

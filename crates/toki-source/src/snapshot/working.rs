@@ -48,7 +48,7 @@ pub(super) fn record(
 ) -> Result<GitSource> {
     let root = repository.folder();
     let mut paths = Paths::default();
-    let source = record_one(draft, repository, b"", &mut paths)
+    let source = record_outermost(draft, repository, &mut paths)
         .inspect_err(|problem| draft.scratch.suspect(problem))?;
 
     paths.extras.extend(include::matches(root, include)?);
@@ -62,6 +62,41 @@ pub(super) fn record(
         }
     }
     draft.overlay = draft.copy(root, paths.verbatim)?;
+    Ok(source)
+}
+
+/// Only on Unix does a file's status show every change.
+#[cfg(not(unix))]
+fn record_outermost(
+    draft: &mut Draft,
+    repository: &Repository,
+    paths: &mut Paths,
+) -> Result<GitSource> {
+    record_one(draft, repository, b"", paths)
+}
+
+#[cfg(unix)]
+fn record_outermost(
+    draft: &mut Draft,
+    repository: &Repository,
+    paths: &mut Paths,
+) -> Result<GitSource> {
+    let Some(office) = super::census::Office::open(&draft.scratch, repository) else {
+        return record_one(draft, repository, b"", paths);
+    };
+    if let Some(recount) = office.recount(&draft.scratch)
+        && draft.allowance.try_spend(recount.paths.len() as u64, recount.bytes)
+    {
+        paths.recorded = recount.paths.into_iter().collect();
+        let head = repository.head()?;
+        let uncommitted = head.as_ref().is_none_or(|head| head.tree != recount.tree);
+        return Ok(GitSource::new(recount.tree, head.map(|head| head.id), uncommitted));
+    }
+    let source = record_one(draft, repository, b"", paths)?;
+    // A census knows nothing of submodules and filters.
+    if draft.mounts.is_empty() && paths.verbatim.is_empty() && paths.extras.is_empty() {
+        office.take(&draft.scratch, &source.tree);
+    }
     Ok(source)
 }
 

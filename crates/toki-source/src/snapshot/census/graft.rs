@@ -1,0 +1,109 @@
+//! Gives some files of a tree new contents, at a cost that does not grow with the tree.
+
+use std::{collections::BTreeMap, fs, iter, thread};
+
+use bstr::{BString, ByteSlice};
+use toki_model::ObjectId;
+
+use crate::{
+    git::{self, joined},
+    listing::{self, to_native},
+    repository::Repository,
+    snapshot::Scratch,
+};
+
+const LARGEST_FILE: u64 = 8 << 20;
+
+/// `tree`, with these of its files as they now are in the working tree.
+pub(super) fn onto(
+    scratch: &Scratch,
+    repository: &Repository,
+    tree: ObjectId,
+    edited: &[BString],
+) -> Option<ObjectId> {
+    if edited.is_empty() {
+        return Some(tree);
+    }
+    let (blobs, trees) = thread::scope(|scope| {
+        let trees = scope.spawn(|| read_trees(scratch, &tree, edited));
+        (store_files(scratch, repository, edited), joined(trees))
+    });
+    let mut trees = trees?;
+    for (path, blob) in edited.iter().zip(blobs?) {
+        let (folder, name) = listing::split(path);
+        point(trees.get_mut(folder)?, name, &blob)?;
+    }
+
+    // A folder sorts after the one that holds it, so the root comes last.
+    let (drafts, mut names) = (scratch.folder().ok()?, String::new());
+    while let Some((path, bytes)) = trees.pop_last() {
+        let header = format!("tree {}\0", bytes.len());
+        let object = git::hash(repository.format, &[header.as_bytes(), &bytes].concat());
+        let (folder, name) = listing::split(path);
+        if !path.is_empty() {
+            point(trees.get_mut(folder)?, name, &object)?;
+        }
+        let draft = drafts.path().join(trees.len().to_string());
+        fs::write(&draft, bytes).ok()?;
+        names += &(git::quoted(&draft) + "\n");
+    }
+    let store = scratch.git().call("hash-object -w -t tree --no-filters --stdin-paths");
+    git::object_id(store.input(names).run().ok()?.lines().next_back()?).ok()
+}
+
+/// The files' blobs, as `git add` would store them.
+fn store_files(
+    scratch: &Scratch,
+    repository: &Repository,
+    paths: &[BString],
+) -> Option<Vec<Vec<u8>>> {
+    let mut names = String::new();
+    for path in paths.iter().map(|path| to_native(path)) {
+        let file = repository.folder().join(&path);
+        // How carriage returns are stored depends on what the index holds already.
+        if file.metadata().ok()?.len() > LARGEST_FILE || fs::read(file).ok()?.contains(&b'\r') {
+            return None;
+        }
+        names += &(git::quoted(&path) + "\n");
+    }
+    let git = scratch.user_git(repository).set("core.safecrlf", "false");
+    let output = git.call("hash-object -w --stdin-paths").input(names).run().ok()?;
+    let blobs: Vec<_> = output.lines().flat_map(hex::decode).collect();
+    (blobs.len() == paths.len()).then_some(blobs)
+}
+
+/// The bytes of each tree on the way to these files.
+fn read_trees<'a>(
+    scratch: &Scratch,
+    tree: &ObjectId,
+    files: &'a [BString],
+) -> Option<BTreeMap<&'a [u8], Vec<u8>>> {
+    let folders = files.iter().flat_map(|path| iter::once(&b""[..]).chain(listing::folders(path)));
+    let mut trees: BTreeMap<_, _> = folders.map(|folder| (folder, Vec::new())).collect();
+    if trees.keys().any(|folder| folder.find_byteset(b"\r\n").is_some()) {
+        return None;
+    }
+    let line = |folder: &&[u8]| [tree.as_str().as_bytes(), b":", folder, b"\n"].concat();
+    let names: Vec<_> = trees.keys().flat_map(line).collect();
+    let output = scratch.git().call("cat-file --batch=%(objectsize)").input(names).run().ok()?;
+    let mut rest = output.as_slice();
+    for bytes in trees.values_mut() {
+        let (size, after) = rest.split_once_str("\n")?;
+        let (object, after) = after.split_at_checked(size.to_str().ok()?.parse().ok()?)?;
+        (*bytes, rest) = (object.to_vec(), after.strip_prefix(b"\n")?);
+    }
+    Some(trees)
+}
+
+/// Points one entry of a tree at `object`. An entry is `MODE NAME`, a zero byte and an object.
+fn point(mut tree: &mut [u8], name: &[u8], object: &[u8]) -> Option<()> {
+    loop {
+        let (label, rest) = tree.split_at_mut(tree.find_byte(0)?);
+        let (slot, rest) = rest[1..].split_at_mut_checked(object.len())?;
+        if label.split_once_str(" ")?.1 == name {
+            slot.copy_from_slice(object);
+            return Some(());
+        }
+        tree = rest;
+    }
+}

@@ -1,0 +1,104 @@
+//! Takes a census, and proves it: every name is the tree's, is ignored, or is a folder in the census.
+
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    path::Path,
+    time::SystemTime,
+};
+
+use bstr::BString;
+use toki_model::ObjectId;
+
+use super::{Folder, MOST_EDITS, Resident, Stamp, in_parallel, list};
+use crate::{
+    Kind, git,
+    listing::{self, join},
+    repository::Repository,
+    snapshot::{Scratch, kind_of, verbatim::has_settled},
+};
+
+const RULE_FILES: [&[u8]; 2] = [b".gitignore", b".gitattributes"];
+
+/// The files of the tree, by folder and name.
+type Sent<'a> = BTreeMap<&'a [u8], HashMap<&'a [u8], Kind>>;
+
+/// None unless the working tree is still `tree`, but for a few edits. Git read it after `since`.
+pub(super) fn folders(
+    scratch: &Scratch,
+    repository: &Repository,
+    tree: &ObjectId,
+    since: SystemTime,
+) -> Option<Vec<Folder>> {
+    let items = listing::items(scratch.git(), tree).ok()?;
+    let mut sent = Sent::from([(&b""[..], HashMap::new())]);
+    for item in &items {
+        let (folder, name) = listing::split(&item.path);
+        if !sent.contains_key(folder) {
+            listing::folders(&item.path).for_each(|above| _ = sent.entry(above).or_default());
+        }
+        sent.get_mut(folder)?.insert(name, item.kind);
+    }
+
+    let mut census = Vec::new();
+    let mut unlisted: Vec<BString> = sent.keys().map(|&folder| folder.into()).collect();
+    while !unlisted.is_empty() {
+        let listed = in_parallel(&unlisted, |it| count(repository.folder(), it, &sent, since))?;
+        let mut unsent = BTreeMap::new();
+        for Folder { path, residents } in &listed {
+            for (name, resident) in residents {
+                let is_folder = match *resident {
+                    Resident::Other { is_folder } => is_folder,
+                    Resident::Fixed { is_sent: false, .. } => false,
+                    Resident::Editable { .. } | Resident::Fixed { .. } => continue,
+                };
+                unsent.insert(join(path, name), is_folder);
+            }
+        }
+        unsent.retain(|path, _| path != ".git" && !sent.contains_key(path.as_slice()));
+        let ignored = ignored(repository, unsent.keys())?;
+        unsent.retain(|path, _| !ignored.contains(path));
+        // What is left holds nothing that Git records, but may come to.
+        let folder = |(path, is_folder): (_, bool)| is_folder.then_some(path);
+        unlisted = unsent.into_iter().map(folder).collect::<Option<_>>()?;
+        census.extend(listed);
+    }
+    let residents = census.iter().flat_map(|folder| &folder.residents);
+    let unsettled =
+        residents.filter(|(_, it)| matches!(it, Resident::Editable { stamp: None, .. }));
+    (unsettled.count() <= MOST_EDITS).then_some(census)
+}
+
+/// None if the folder lacks one of its files, or has what may have changed and cannot be grafted.
+fn count(root: &Path, path: &[u8], sent: &Sent<'_>, since: SystemTime) -> Option<Folder> {
+    let (files, mut found) = (sent.get(path), 0);
+    let mut residents = Vec::new();
+    for (name, entry) in list(root, path)? {
+        let kind = files.and_then(|files| files.get(name.as_slice()).copied());
+        let is_rules = RULE_FILES.contains(&name.as_slice());
+        found += usize::from(kind.is_some());
+        let resident = if kind.is_none() && !is_rules {
+            Resident::Other { is_folder: entry.file_type().ok()?.is_dir() }
+        } else {
+            let status = entry.metadata().ok().filter(|it| it.is_file() || it.is_symlink())?;
+            let stamp = has_settled(&status, since).then(|| Stamp::of(&status));
+            // A mode that is not the tree's has just changed, or Git has been told to overlook it.
+            if status.is_file() && !is_rules && kind == Some(kind_of(&status)) {
+                Resident::Editable { mode: kind?.mode(), stamp }
+            } else {
+                Resident::Fixed { is_sent: kind.is_some(), stamp: stamp? }
+            }
+        };
+        residents.push((name, resident));
+    }
+    (found == files.map_or(0, HashMap::len)).then(|| Folder { path: path.to_vec(), residents })
+}
+
+fn ignored<'a>(
+    repository: &Repository,
+    paths: impl Iterator<Item = &'a BString>,
+) -> Option<HashSet<BString>> {
+    // The leading dot keeps a colon from being read as a pattern's magic.
+    let ask = repository.git().call("check-ignore --no-index -z --stdin");
+    let output = ask.records(paths.map(|path| join(".", path))).ask().ok()?.unwrap_or_default();
+    git::records(&output).map(|path| path.strip_prefix(b"./").map(BString::from)).collect()
+}
