@@ -171,7 +171,7 @@ impl Tree for View {
         Digest::of(b"")
     }
 
-    fn write_metadata(&self, _: &Path) -> Result<()> {
+    fn write_metadata(&self, _: &Path, _: &[PathBuf]) -> Result<()> {
         Ok(())
     }
 

@@ -23,5 +23,5 @@ pub use self::{
     pack::Pack,
     snapshot::{SentFile, Snapshot, SnapshotOptions},
     store::Store,
-    tree::{Entry, Kind, Tree},
+    tree::{Entry, Kind, TRIPWIRE, Tree},
 };

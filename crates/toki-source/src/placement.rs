@@ -1,5 +1,6 @@
 //! Writes a Git source into a workspace under `git-checkout/v1`.
 
+mod advance;
 mod index;
 mod layout;
 mod metadata;
@@ -17,7 +18,7 @@ use std::{
 
 use toki_model::{
     CHECKOUT_CONFIGURATION, Code, Digest, Digester, IoContext, ObjectId, PlacedSource, Problem,
-    Result,
+    Result, SourceId,
 };
 
 use self::layout::Layer;
@@ -103,6 +104,11 @@ impl Tree for GitTree {
         Ok(self.layout.entries.clone())
     }
 
+    fn edits_since(&self, earlier: SourceId) -> Option<&[Entry]> {
+        let edits = self.layout.edits.as_ref().filter(|edits| edits.since == earlier)?;
+        Some(&edits.entries)
+    }
+
     fn write(&self, base: &Path, entries: &[&Entry]) -> Result<()> {
         let mut wanted = vec![Vec::new(); self.layout.layers.len()];
         for entry in entries {
@@ -134,9 +140,12 @@ impl Tree for GitTree {
         digester.field([u8::from(self.layout.source.uncommitted)]).finish()
     }
 
-    fn write_metadata(&self, base: &Path) -> Result<()> {
+    fn write_metadata(&self, base: &Path, written: &[PathBuf]) -> Result<()> {
+        let written: Vec<_> = written.iter().map(|path| from_native(path)).collect();
         let mut layers = self.layout.repositories();
-        layers.try_for_each(|layer| metadata::write(base, &self.objects, &self.layout, layer))
+        layers.try_for_each(|layer| {
+            metadata::write(base, &self.objects, &self.layout, layer, &written)
+        })
     }
 
     fn ignored(&self, base: &Path, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {

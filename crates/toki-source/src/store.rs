@@ -122,12 +122,29 @@ impl Store {
         if let Some(layout) = self.recent.lock().iter().find(|layout| layout.source == *source) {
             return Ok(Arc::clone(layout));
         }
-        let layout = Layout::resolve(objects, source, self.file_system);
+        let resolve = || Layout::resolve(objects, source, self.file_system);
+        let layout = self.advanced(objects, source).map_or_else(resolve, Ok);
         let layout = Arc::new(layout.inspect_err(|problem| objects.heal(problem))?);
         let mut recent = self.recent.lock();
         recent.truncate(RECENT - 1);
         recent.push_front(Arc::clone(&layout));
         Ok(layout)
+    }
+
+    /// An unused layout, taken to `source` if edits are all that lies between them.
+    fn advanced(&self, objects: &Objects, source: &GitSource) -> Option<Layout> {
+        let mut recent = self.recent.lock();
+        let unused = recent.iter().enumerate().filter(|(_, it)| Arc::strong_count(it) == 1);
+        let alike = unused.filter(|(_, layout)| layout.is_framed_like(source));
+        let (nearest, _) = alike.min_by_key(|(_, it)| it.source.commit != source.commit)?;
+        let mut layout = Arc::into_inner(recent.remove(nearest)?)?;
+        drop(recent);
+        let Some(way) = layout.way_to(objects, source) else {
+            self.recent.lock().push_back(layout.into());
+            return None;
+        };
+        layout.advance(way);
+        Some(layout)
     }
 }
 

@@ -2,7 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use toki_model::{Digest, ObjectId, PlacedSource, Result};
+use toki_model::{Digest, ObjectId, PlacedSource, Result, SourceId};
+
+/// The name of a file beside the base that Git reads, if it is there, whenever it opens a repository
+/// of the source.
+pub const TRIPWIRE: &str = "tripwire";
 
 /// A resolved source, ready to be written below some *base* folder.
 pub trait Tree: Send + Sync {
@@ -15,6 +19,11 @@ pub trait Tree: Send + Sync {
     /// Every file, link and empty folder, in any order.
     fn entries(&self) -> Result<Vec<Entry>>;
 
+    /// The files whose contents differ from that source's, if it is known that nothing else does.
+    fn edits_since(&self, _earlier: SourceId) -> Option<&[Entry]> {
+        None
+    }
+
     /// Creates these entries. Their parent folders exist, and nothing lies at their own paths.
     fn write(&self, base: &Path, entries: &[&Entry]) -> Result<()>;
 
@@ -26,8 +35,9 @@ pub trait Tree: Send + Sync {
     fn metadata_key(&self) -> Digest;
 
     /// Makes the metadata folders describe this source, whatever an earlier run did to them.
-    /// Call it after [`Tree::write`]. What is right already keeps its modification time.
-    fn write_metadata(&self, base: &Path) -> Result<()>;
+    /// Call it after [`Tree::write`], with the paths that were `written` since the last call. What is
+    /// right already keeps its modification time.
+    fn write_metadata(&self, base: &Path, written: &[PathBuf]) -> Result<()>;
 
     /// Those of `paths` that the source's own ignore rules cover.
     fn ignored(&self, base: &Path, paths: &[PathBuf]) -> Result<Vec<PathBuf>>;

@@ -33,11 +33,13 @@ impl Job<'_> {
     fn lasted_until(&self, time: SystemTime) -> bool {
         // A script may use a file in its last tick. A compiler is long done with its inputs by
         // then, whereas a test may have started, unless ticks are whole seconds.
-        let is_coarse =
-            || time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|t| t.subsec_nanos() == 0);
         (self.work.finished)
-            .is_none_or(|end| time < end || time == end && (self.is_script() || is_coarse()))
+            .is_none_or(|end| time < end || time == end && (self.is_script() || is_coarse(time)))
     }
+}
+
+fn is_coarse(time: SystemTime) -> bool {
+    time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0)
 }
 
 impl<'a> Activity<'a> {
@@ -62,6 +64,15 @@ impl<'a> Activity<'a> {
     pub(crate) fn until(&self) -> SystemTime {
         let ends = self.jobs().map(|job| job.work.finished.unwrap_or(job.work.started));
         ends.fold(self.since, SystemTime::max)
+    }
+
+    /// Whether no build can have done anything by this time. A script can within its first tick,
+    /// and a compiler cannot, unless ticks are whole seconds.
+    pub(crate) fn began_after(&self, time: SystemTime) -> bool {
+        self.jobs().all(|job| {
+            time < job.work.started
+                || time == job.work.started && !job.is_script() && !is_coarse(time)
+        })
     }
 
     /// Whether any building was going on, or still to come, at this time.

@@ -20,20 +20,13 @@ use crate::{
     record::{Askers, Readers, Record},
 };
 
-/// What a program that can learn the commit must contain. The linker drops the standard library's
-/// code for starting programs from those that never do.
-const MEANS_TO_ASK_GIT: [&str; 7] = [
-    // It names Git's files,
-    "HEAD",
-    ".git",
-    // or starts another program (the message is from that code, and outlasts stripping),
-    "execvp",
-    "popen",
-    "CreateProcess",
-    "nul byte found in provided data",
-    // or links the standard library dynamically, so that there is no telling.
-    "libstd-",
-];
+/// What a program that can learn the commit must contain: it names Git's files,
+const NAMES_OF_GITS: [&str; 2] = ["HEAD", ".git"];
+/// or it starts another program. The linker drops the standard library's code for that from those that
+/// never do. The message is from that code, and outlasts stripping; with a dynamically linked standard
+/// library there is no telling.
+const MEANS_TO_START_GIT: [&str; 5] =
+    ["execvp", "popen", "CreateProcess", "nul byte found in provided data", "libstd-"];
 
 pub(crate) struct Invalidation<'a> {
     /// The repository's root, from the base.
@@ -107,20 +100,21 @@ impl<'a> Invalidation<'a> {
     pub(crate) fn commit(&mut self, record: &Record) {
         let cause = "the commit or its uncommitted state changed";
         let is_local = |unit: &&Unit| record.packages.is_local(unit.package());
-        match record.history.askers {
+        let signs = match record.history.askers {
             Askers::Nobody => return,
             Askers::Anybody if !self.units.iter().all(|unit| is_local(&unit)) => {
                 return self.everything(cause);
             }
-            Askers::Local | Askers::Anybody => {}
-        }
+            Askers::Direct => NAMES_OF_GITS.to_vec(),
+            Askers::Local | Askers::Anybody => [&NAMES_OF_GITS[..], &MEANS_TO_START_GIT].concat(),
+        };
         // Only the first to ask leaves a mark, and that is often Cargo itself.
         let macros: BTreeSet<_> = (record.packages.iter())
             .filter_map(|(_, package)| package.is_macro.then_some(package.name.as_str()))
             .collect();
         for unit in self.units.iter().filter(is_local) {
             let library = || macros.contains(unit.package()).then(|| unit.macro_library())?;
-            if unit.script_program().or_else(library).is_some_and(|code| may_ask_git(&code)) {
+            if unit.script_program().or_else(library).is_some_and(|code| holds_any(&code, &signs)) {
                 self.package(unit.package(), cause);
             }
         }
@@ -221,9 +215,7 @@ pub(crate) fn forget(unit: &Unit) -> Result<()> {
     unit.folders().into_iter().try_for_each(disk::remove)
 }
 
-fn may_ask_git(program: &Path) -> bool {
-    let has_means = |code: Vec<u8>| {
-        MEANS_TO_ASK_GIT.iter().any(|sign| memmem::find(&code, sign.as_bytes()).is_some())
-    };
-    fs::read(program).map_or(true, has_means)
+fn holds_any(program: &Path, signs: &[&str]) -> bool {
+    let holds = |code: Vec<u8>| signs.iter().any(|it| memmem::find(&code, it.as_bytes()).is_some());
+    fs::read(program).map_or(true, holds)
 }

@@ -25,9 +25,12 @@ mod products;
 mod reads;
 mod record;
 mod reruns;
+#[cfg(target_os = "linux")]
+mod sentry;
 mod slot;
 mod stored;
 mod survey;
+mod vigil;
 mod workspace;
 
 pub use self::{

@@ -11,9 +11,17 @@ use crate::{record::Record, stored::Place};
 pub(crate) struct Listing {
     pub(crate) files: Vec<Entry>,
     pub(crate) folders: HashSet<Place>,
+    /// If not, `files` are those whose contents differ from one record's, and nothing else does.
+    pub(crate) is_whole: bool,
 }
 
 impl Listing {
+    /// The source as the difference from what this record holds, if that is known to be only edits.
+    pub(crate) fn of_edits(tree: &dyn Tree, record: &Record) -> Option<Self> {
+        let files = tree.edits_since(record.source?)?.to_vec();
+        Some(Self { files, folders: record.folders.clone(), is_whole: false })
+    }
+
     pub(crate) fn of(tree: &dyn Tree) -> Result<Self> {
         let (empty, files): (Vec<_>, Vec<_>) =
             tree.entries()?.into_iter().partition(|entry| entry.kind == Kind::Folder);
@@ -31,7 +39,7 @@ impl Listing {
                 folders.insert(Place::from(folder));
             }
         }
-        let listing = Self { files, folders };
+        let listing = Self { files, folders, is_whole: true };
         listing.check(tree.root())?;
         Ok(listing)
     }
@@ -89,6 +97,7 @@ mod tests {
         let listing = Listing {
             files: files.iter().map(entry).collect(),
             folders: folders.iter().map(Place::from).collect(),
+            is_whole: true,
         };
         listing.check(Path::new("r")).err().map(|problem| problem.message)
     }

@@ -77,20 +77,21 @@ pub(crate) fn place(
         .collect();
     let mut placed = Placed::default();
     let mut folders: BTreeSet<PathBuf> = survey.missing.iter().cloned().collect();
-    let wanted: Vec<Entry> = match listing {
-        None => (disturbed.iter().filter_map(|path| Some(record.files.get(*path)?.entry(path))))
-            .collect(),
-        Some(listing) => {
-            placed.changes = changes(record, listing);
-            folders
-                .extend(listing.folders.difference(&record.folders).map(|new| new.to_path_buf()));
-            let is_right = |entry: &&Entry| {
-                record.files.get(&*entry.path).is_some_and(|file| file.matches(entry))
-                    && !disturbed.contains(&*entry.path)
-            };
-            listing.files.iter().filter(|entry| !is_right(entry)).cloned().collect()
-        }
-    };
+    let mut wanted = Vec::new();
+    if let Some(listing) = listing {
+        placed.changes = changes(record, listing);
+        folders.extend(listing.folders.difference(&record.folders).map(|new| new.to_path_buf()));
+        let is_right = |entry: &&Entry| {
+            record.files.get(&*entry.path).is_some_and(|file| file.matches(entry))
+                && !disturbed.contains(&*entry.path)
+        };
+        wanted.extend(listing.files.iter().filter(|entry| !is_right(entry)).cloned());
+    }
+    if listing.is_none_or(|listing| !listing.is_whole) {
+        let listed: HashSet<_> = wanted.iter().map(|entry| entry.path.clone()).collect();
+        let others = disturbed.iter().filter(|path| !listed.contains(**path));
+        wanted.extend(others.filter_map(|path| Some(record.files.get(*path)?.entry(path))));
+    }
 
     // A stray link must go before anything is done by a path that could lead through it.
     let is_real = |path: &Path| !path.ancestors().any(|above| base.join(above).is_symlink());
@@ -168,7 +169,7 @@ fn changes(record: &Record, listing: &Listing) -> Vec<Change> {
             note(&entry.path, if is_edit { How::Edited } else { How::Reshaped }, &file.readers);
         }
     }
-    if kept < record.files.len() {
+    if listing.is_whole && kept < record.files.len() {
         let wanted: HashSet<&Path> = listing.files.iter().map(|entry| &*entry.path).collect();
         for (path, file) in record.files.iter().filter(|(path, _)| !wanted.contains(&***path)) {
             note(path, How::Removed, &file.readers);

@@ -11,6 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 use toki_model::{IoContext, ObjectId, PlacedSource, Project, Result, Warm, WorkspaceMode};
+use toki_source::Tree;
 
 use crate::{
     Plan,
@@ -148,14 +149,14 @@ impl Workspaces {
             key: Key::of(plan, &pool.folder),
             boot: pool.boot.clone(),
         };
-        let is_same = |kept: &Kept| kept.suits(&label) && kept.label.source == label.source;
-        if !pool.shelf.lock().kept.iter().any(is_same) {
+        let is_near = |kept: &Kept| kept.suits(&label) && kept.short_distance(plan.tree).is_some();
+        if !pool.shelf.lock().kept.iter().any(is_near) {
             *listing = Some(Listing::of(plan.tree)?);
         }
 
         let mut shelf = pool.shelf.lock();
         let has_room = shelf.has_room_for_another(plan.project, pool.budget);
-        let mut nearest = shelf.nearest(&label, listing.as_ref());
+        let mut nearest = shelf.nearest(&label, plan.tree, listing.as_ref());
         let is_far_return = (nearest.as_ref().zip(listing.as_ref()))
             .is_some_and(|(kept, listing)| kept.has_left_far(commit.as_ref(), listing));
         let is_split = nearest
@@ -185,16 +186,20 @@ impl Workspaces {
 }
 
 impl Pool {
-    /// Measures the idle workspaces that may have grown, without keeping a command from them.
+    /// Measures the idle workspaces that may have grown. It keeps a command waiting only for the
+    /// survey of a large one, which the command would otherwise make itself.
     fn measure(&self) {
         let mut unmeasured = Vec::new();
         for kept in self.shelf.lock().kept.iter_mut().filter(|kept| !kept.is_busy) {
+            kept.record.iter_mut().for_each(|record| record.rest(&kept.slot));
             if mem::take(&mut kept.may_have_grown) {
-                unmeasured.push(kept.slot.clone());
+                let known = kept.record.as_ref().and_then(|record| record.extent(&kept.slot));
+                unmeasured.push((kept.slot.clone(), known));
             }
         }
-        for slot in unmeasured {
-            let size = disk::size_of(slot.folder());
+        for (slot, known) in unmeasured {
+            let (source, rest) = known.unwrap_or_else(|| (0, vec![slot.folder().to_owned()]));
+            let size = source + rest.iter().map(|path| disk::size_of(path)).sum::<u64>();
             if let Some(kept) = self.shelf.lock().find(&slot) {
                 kept.size = size;
             }
@@ -240,7 +245,12 @@ impl Shelf {
         own().count() < MAX_PER_PROJECT && own().all(|kept| total + kept.size <= budget)
     }
 
-    fn nearest(&mut self, wanted: &Label, listing: Option<&Listing>) -> Option<&mut Kept> {
+    fn nearest(
+        &mut self,
+        wanted: &Label,
+        tree: &dyn Tree,
+        listing: Option<&Listing>,
+    ) -> Option<&mut Kept> {
         let mut suitable: Vec<_> = self.kept.iter_mut().filter(|kept| kept.suits(wanted)).collect();
         let listing = listing.filter(|_| suitable.len() > 1);
         for kept in suitable.iter_mut().filter(|kept| listing.is_some() && kept.record.is_none()) {
@@ -248,11 +258,8 @@ impl Shelf {
         }
         suitable.into_iter().min_by_key(|kept| {
             let distance = listing.zip(kept.record.as_ref()).map(|(new, old)| new.distance(old));
-            (
-                kept.label.source != wanted.source,
-                distance.unwrap_or(usize::MAX),
-                Reverse(kept.last_used),
-            )
+            let distance = kept.short_distance(tree).or(distance).unwrap_or(usize::MAX);
+            (distance, Reverse(kept.last_used))
         })
     }
 
@@ -285,6 +292,14 @@ impl Kept {
     fn has_left_far(&self, commit: Option<&ObjectId>, listing: &Listing) -> bool {
         self.churn.has_left(commit)
             && self.record.as_ref().is_some_and(|record| listing.distance(record) >= FAR)
+    }
+
+    /// Its distance, if that is not far and can be told without listing the tree.
+    fn short_distance(&self, tree: &dyn Tree) -> Option<usize> {
+        if self.label.source == tree.placed().identity {
+            return Some(0);
+        }
+        Some(2 * tree.edits_since(self.label.source)?.len()).filter(|&distance| distance < FAR)
     }
 
     fn suits(&self, wanted: &Label) -> bool {

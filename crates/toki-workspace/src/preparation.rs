@@ -26,7 +26,7 @@ use crate::{
     record::{OutputFolder, Record},
     reruns,
     slot::Slot,
-    stored::{self, Place},
+    stored::Place,
     survey::Survey,
 };
 
@@ -70,8 +70,9 @@ impl<'a> Preparation<'a> {
     /// `listing` is given if the source is another than the record's.
     pub(crate) fn run(mut self, listing: Option<&Listing>, directory: &Path) -> Result<Prepared> {
         fs::create_dir_all(&self.base).at("create", &self.base)?;
-        let survey = Survey::take(&self.base, &self.record)?;
+        let survey = self.record.survey_before_run(&self.base)?;
         let output = Output::read(&self.base, &self.record)?;
+        let outputs: Vec<_> = self.record.outputs.keys().cloned().collect();
         let activity = Activity::after(self.record.built_until, &output.units);
         let clock = self.slot.clock();
         if !clock.pass(activity.until())? {
@@ -87,7 +88,7 @@ impl<'a> Preparation<'a> {
             due.into_iter().try_for_each(forget)?;
             written = placed.written;
         }
-        if self.write_history(listing.is_some() || !written.is_empty())? {
+        if self.write_history(listing.is_some(), &written)? {
             invalidation.commit(&self.record);
         }
         if !invalidation.is_empty() {
@@ -107,6 +108,8 @@ impl<'a> Preparation<'a> {
         if !written.is_empty() {
             clock.tick()?;
         }
+        let has_new_outputs = self.record.outputs.keys().ne(&outputs);
+        self.record.begin_run(has_new_outputs || listing.is_some_and(|it| it.is_whole));
         let Self { record, invalidated, .. } = self;
         Ok(Prepared::Ready(Box::new(Ready { record, invalidated, variables })))
     }
@@ -114,7 +117,7 @@ impl<'a> Preparation<'a> {
     fn save(&mut self) -> Result<()> {
         if self.is_withdrawn {
             self.record.history.stamps = self.record.history.read_stamps(&self.base);
-            stored::save(&self.slot.record(), &self.record)?;
+            self.record.save_soon(self.slot)?;
         }
         Ok(())
     }
@@ -204,11 +207,12 @@ impl<'a> Preparation<'a> {
     }
 
     /// Writes `.git` and its like. Returns whether a build could now get another answer from it.
-    fn write_history(&mut self, files_changed: bool) -> Result<bool> {
+    fn write_history(&mut self, is_new_source: bool, written: &[PathBuf]) -> Result<bool> {
         let tree = self.plan.tree;
         let folders: Vec<_> = tree.metadata_paths().into_iter().map(Place::from).collect();
         let (key, history) = (Some(tree.metadata_key()), &self.record.history);
         let is_new = (key, &folders) != (history.key, &history.folders);
+        let files_changed = is_new_source || !written.is_empty();
         if is_new || files_changed || history.stamps != history.read_stamps(&self.base) {
             self.withdraw()?;
             self.record.history.key = key;
@@ -217,7 +221,7 @@ impl<'a> Preparation<'a> {
                     disk::remove(&self.base.join(&*old))?;
                 }
             }
-            tree.write_metadata(&self.base)?;
+            tree.write_metadata(&self.base, written)?;
         }
         Ok(is_new)
     }

@@ -13,7 +13,7 @@ use std::{
 
 use toki_cargo::{dep_info_inputs, normalize};
 use toki_model::{IoContext, Result};
-use toki_source::Kind;
+use toki_source::{Kind, TRIPWIRE};
 
 use crate::{
     activity::{Activity, Job},
@@ -90,7 +90,17 @@ pub(crate) fn arm_all(
             file.stamp = Stamp::of(&arm(&base.join(path))?);
         }
     }
-    heads.iter().try_for_each(|head| arm(head).map(drop))
+    heads.iter().try_for_each(|head| arm(head).map(drop))?;
+    let tripwire = base.with_file_name(TRIPWIRE);
+    set_tripwire(&tripwire).at("write", &tripwire)
+}
+
+/// Under `relatime`, a file that was modified in the future tells of its *latest* read. That cannot
+/// be done to `HEAD`, since build scripts have Cargo watch it.
+fn set_tripwire(path: &Path) -> io::Result<()> {
+    let future = SystemTime::now() + 365 * MARK_LIFE;
+    let file = File::options().create(true).append(true).open(path)?;
+    file.set_times(FileTimes::new().set_accessed(armed()).set_modified(future))
 }
 
 /// Those that were read of the files that any question about the commit starts from.
@@ -164,7 +174,7 @@ impl Evidence<'_> {
             let readers = self.readers(record, &path, time, holder);
             record.files.entry(path.into()).and_modify(|file| file.readers.merge(&readers));
         }
-        let askers = heads(base, record).map(|head| self.askers(record, &head)).max();
+        let askers = heads(base, record).map(|head| self.askers(base, record, &head)).max();
         record.history.askers = record.history.askers.max(askers.unwrap_or_default());
     }
 
@@ -201,7 +211,7 @@ impl Evidence<'_> {
         Readers::Known(suspects.iter().map(|job| job.unit.package().to_owned()).collect())
     }
 
-    fn askers(&self, record: &Record, head: &Path) -> Askers {
+    fn askers(&self, base: &Path, record: &Record, head: &Path) -> Askers {
         let is_as_built = |head: &Metadata| self.activity.lasted_until(os::changed(head));
         let Some(head) = fs::metadata(head).ok().filter(is_as_built) else { return Askers::Local };
         let time = match (self.marks, mark(&head)) {
@@ -210,6 +220,10 @@ impl Evidence<'_> {
             (Marks::Latest | Marks::None, _) => return Askers::Local,
         };
         // Cargo itself looks at the repository before it starts, to list a script's package.
+        let last_opened = fs::metadata(base.with_file_name(TRIPWIRE)).ok().as_ref().and_then(mark);
+        if last_opened.is_some_and(|last| self.activity.began_after(last.max(time))) {
+            return Askers::Direct;
+        }
         let (scripts, compilers): (Vec<_>, Vec<_>) = (self.activity.jobs())
             .filter(|job| job.covers(time) && record.packages.is_local(job.unit.package()))
             .partition(|job| job.is_script());

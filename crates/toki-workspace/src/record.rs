@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use toki_model::{Digest, ObjectId, SourceId};
 use toki_source::{Entry, Kind};
 
-use crate::{clock::modified, disk, os, packages::Packages, stored::Place};
+use crate::{clock::modified, disk, os, packages::Packages, stored::Place, vigil::Vigil};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Record {
@@ -27,6 +27,8 @@ pub(crate) struct Record {
     pub(crate) cargo_root: Place,
     /// The latest moment of any build that the record accounts for.
     pub(crate) built_until: SystemTime,
+    #[serde(skip)]
+    pub(crate) vigil: Vigil,
 }
 
 impl Default for Record {
@@ -40,6 +42,7 @@ impl Default for Record {
             outputs: BTreeMap::new(),
             cargo_root: Place::default(),
             built_until: SystemTime::UNIX_EPOCH,
+            vigil: Vigil::default(),
         }
     }
 }
@@ -135,6 +138,8 @@ impl History {
 pub(crate) enum Askers {
     #[default]
     Nobody,
+    /// Only one that reads Git's files by itself: no build started Git.
+    Direct,
     /// A build script or macro of the source.
     Local,
     /// A dependency's macro as well.
@@ -152,7 +157,7 @@ pub(crate) struct OutputFolder {
 /// Differs once anything has written, replaced or re-moded a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
-    size: u64,
+    pub(crate) size: u64,
     inode: u64,
     mode: u32,
     modified: SystemTime,

@@ -5,6 +5,7 @@
 //!          record   what it holds; absent while that is being changed
 //!          clock    written to read the file system's time, and so dated when last used
 //!          longest  how long its longest run took
+//!          tripwire read by whoever opens the source's repository
 //!          w/       the base, below which the source lies
 //! ```
 

@@ -1,7 +1,7 @@
 //! Compares a workspace's files with its record, by their metadata alone.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     fs::{self, Metadata},
     io::ErrorKind,
     mem,
@@ -37,21 +37,14 @@ pub(crate) struct Survey {
 impl Survey {
     /// Also gives folders their permissions back, without which they could not be listed.
     pub(crate) fn take(base: &Path, record: &Record) -> Result<Self> {
-        let usual = fs::metadata(base.parent().unwrap_or(base)).at("inspect", base)?;
+        let walk = Walk::new(base, record)?;
         let top = fs::symlink_metadata(base).at("inspect", base)?;
         if !top.is_dir() {
             return Err(Problem::io("list", base, &ErrorKind::NotADirectory.into()));
         }
-        let walk = Walk { base, record, usual };
         let mut all = Findings::default();
         walk.sort(PathBuf::new(), top, &mut all);
-        while !all.folders.is_empty() {
-            for part in walk.share_out(&mem::take(&mut all.folders)) {
-                all.absorb(part?);
-            }
-        }
-
-        let Findings { present, mut survey, .. } = all;
+        let Findings { present, mut survey, .. } = walk.descend(all)?;
         if present.len() < record.files.len() + record.folders.len() {
             let present: HashSet<_> = present.into_iter().collect();
             let all = record.files.keys().chain(&record.folders).map(|place| &**place);
@@ -59,6 +52,19 @@ impl Survey {
                 all.filter(|path| !present.contains(path)).map(Path::to_owned).collect();
         }
         Ok(survey)
+    }
+
+    /// Looks only at these paths, of which none is a folder of the source.
+    pub(crate) fn of_paths(base: &Path, record: &Record, paths: BTreeSet<PathBuf>) -> Result<Self> {
+        let (walk, mut all) = (Walk::new(base, record)?, Findings::default());
+        for path in paths {
+            let found = fs::symlink_metadata(base.join(&path));
+            if record.holds(&path) && !found.as_ref().is_ok_and(|it| !it.is_dir()) {
+                all.survey.missing.push(path.clone());
+            }
+            found.into_iter().for_each(|metadata| walk.sort(path.clone(), metadata, &mut all));
+        }
+        walk.descend(all).map(|all| all.survey)
     }
 
     pub(crate) fn is_undisturbed(&self) -> bool {
@@ -93,6 +99,21 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
+    fn new(base: &'a Path, record: &'a Record) -> Result<Self> {
+        let usual = fs::metadata(base.parent().unwrap_or(base)).at("inspect", base)?;
+        Ok(Self { base, record, usual })
+    }
+
+    /// Lists the folders that are still to be listed, and all below them.
+    fn descend(&self, mut all: Findings<'a>) -> Result<Findings<'a>> {
+        while !all.folders.is_empty() {
+            for part in self.share_out(&mem::take(&mut all.folders)) {
+                all.absorb(part?);
+            }
+        }
+        Ok(all)
+    }
+
     /// Lists one level of folders, on several threads if it is large.
     fn share_out(&self, folders: &[(PathBuf, Metadata)]) -> Vec<Result<Findings<'a>>> {
         if folders.len() <= FOLDERS_PER_THREAD {

@@ -23,7 +23,6 @@ use crate::{
     pool::{Claim, UNFINISHED, Workspaces},
     preparation::{Preparation, Prepared, Ready},
     record::Record,
-    survey::Survey,
 };
 
 /// What a workspace is wanted for.
@@ -65,8 +64,9 @@ impl Workspaces {
         let (base, source) = (claim.slot.base(), Some(plan.tree.placed().identity));
         let ready = loop {
             let is_new_source = claim.record.as_ref().is_none_or(|record| record.source != source);
-            if is_new_source && listing.is_none() {
-                listing = Some(Listing::of(plan.tree)?);
+            if is_new_source && listing.as_ref().is_none_or(|it: &Listing| !it.is_whole) {
+                let edits = claim.record.as_ref().and_then(|it| Listing::of_edits(plan.tree, it));
+                listing = Some(edits.map_or_else(|| Listing::of(plan.tree), Ok)?);
             }
             let listing = listing.as_ref().filter(|_| is_new_source);
             let folders =
@@ -114,6 +114,10 @@ impl Workspaces {
     }
 }
 
+fn no_record() -> Problem {
+    Problem::internal("a workspace has no record")
+}
+
 fn directory_missing(plan: &Plan) -> Problem {
     Problem::new(
         Code::DirectoryMissing,
@@ -147,6 +151,13 @@ impl Workspace {
         &self.variables
     }
 
+    /// Call it once the command has started: a large workspace saves its record meanwhile.
+    pub fn catch_up(&mut self) {
+        if let Some(Err(problem)) = self.claim.record.as_mut().map(|it| it.save(&self.claim.slot)) {
+            tracing::warn!("a workspace will not outlast this worker: {problem}");
+        }
+    }
+
     /// Notes that the command spoke of a full disk, so that more free space still counts as none.
     pub fn suspect_full_disk(&mut self) {
         self.is_disk_suspect = true;
@@ -174,13 +185,14 @@ impl Workspace {
     }
 
     fn record(&self) -> Result<&Record> {
-        self.claim.record.as_ref().ok_or_else(|| Problem::internal("a workspace has no record"))
+        self.claim.record.as_ref().ok_or_else(no_record)
     }
 
     /// Reports what the command did, and gives the workspace back. `exit` is none if the command was
     /// killed or never started. The contents of changed files are copied to `keep/<digest>`.
     pub fn finish(mut self, tree: &dyn Tree, exit: Option<Exit>, keep: &Path) -> Result<Aftermath> {
-        let (slot, record) = (&self.claim.slot, self.record()?);
+        self.catch_up();
+        let (slot, record) = (&self.claim.slot, self.claim.record.as_mut().ok_or_else(no_record)?);
         let has_failed = exit.is_some_and(|exit| !exit.is_success());
         let is_full = exit.is_none_or(|exit| !exit.is_success())
             && disk::is_full(slot.folder(), self.is_disk_suspect);
@@ -193,7 +205,7 @@ impl Workspace {
             self.claim.give_up("the disk was full");
             return Ok(aftermath);
         }
-        let survey = Survey::take(&slot.base(), record)?;
+        let survey = record.survey_after_run(&slot.base())?;
         let is_as_prepared = compiled == 0 && survey.is_undisturbed() && output.strays.is_empty();
         aftermath.collect(slot, record, &survey, tree, keep)?;
 

@@ -2,28 +2,45 @@
 //!
 //! Git itself could learn a file's size and time only by reading all of it, on every run.
 
-use std::{fs::Metadata, time::UNIX_EPOCH};
+use std::{fs::Metadata, iter, time::UNIX_EPOCH};
 
-use sha1::{Digest, Sha1};
-use sha2::Sha256;
+use bstr::ByteSlice;
 use toki_model::ObjectFormat;
 
-use crate::listing::Item;
+use crate::{git, listing::Item};
 
 const ASSUME_UNCHANGED: u16 = 0x8000;
 const MAX_NAME_LENGTH: usize = 0xfff;
+const HEADER_BYTES: usize = 12;
+const STATUS_BYTES: usize = 40;
 
 pub(super) struct Record<'a> {
     pub(super) item: &'a Item,
-    /// The file as it was written.
-    pub(super) status: Option<Metadata>,
+    pub(super) status: Status,
     /// Whether Git should take the file for the item's without looking.
     pub(super) assume_unchanged: bool,
 }
 
+/// A file as it was written, as far as Git compares under `core.checkStat = minimal`.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Status {
+    seconds: u32,
+    nanos: u32,
+    size: u32,
+}
+
 impl<'a> Record<'a> {
     pub(super) fn unwritten(item: &'a Item) -> Self {
-        Self { item, status: None, assume_unchanged: false }
+        Self { item, status: Status::default(), assume_unchanged: false }
+    }
+}
+
+impl From<Metadata> for Status {
+    /// Git keeps the low 32 bits.
+    fn from(file: Metadata) -> Self {
+        let modified = file.modified().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
+        let time = modified.unwrap_or_default();
+        Self { seconds: time.as_secs() as u32, nanos: time.subsec_nanos(), size: file.len() as u32 }
     }
 }
 
@@ -33,24 +50,35 @@ pub(super) fn encode<'a>(
     records: impl ExactSizeIterator<Item = Record<'a>>,
 ) -> Vec<u8> {
     let mut bytes = [*b"DIRC", 2u32.to_be_bytes(), (records.len() as u32).to_be_bytes()].concat();
-    for Record { item, status, assume_unchanged } in records {
+    for Record { item, status: Status { seconds, nanos, size }, assume_unchanged } in records {
         let start = bytes.len();
-        let modified = status.as_ref().and_then(|it| it.modified().ok());
-        let modified =
-            modified.and_then(|it| it.duration_since(UNIX_EPOCH).ok()).unwrap_or_default();
-        // Git keeps the low 32 bits. Under `core.checkStat = minimal` it ignores the zero fields.
-        let (seconds, size) = (modified.as_secs() as u32, status.map_or(0, |it| it.len() as u32));
-        let words = [0, 0, seconds, modified.subsec_nanos(), 0, 0, item.kind.mode(), 0, 0, size];
-        bytes.extend(words.into_iter().flat_map(u32::to_be_bytes));
-        bytes.extend(hex::decode(item.object.as_str()).expect("an object's name is hexadecimal"));
+        let words = [0, 0, seconds, nanos, 0, 0, item.kind.mode(), 0, 0, size];
+        bytes.extend_from_slice(words.map(u32::to_be_bytes).as_flattened());
+        let object = &mut [0; 32][..item.object.as_str().len() / 2];
+        hex::decode_to_slice(item.object.as_str(), object).expect("its name is hexadecimal");
+        bytes.extend_from_slice(object);
         let flag = if assume_unchanged { ASSUME_UNCHANGED } else { 0 };
         bytes.extend((flag | item.path.len().min(MAX_NAME_LENGTH) as u16).to_be_bytes());
         bytes.extend_from_slice(&item.path);
         bytes.resize(start + (bytes.len() - start + 1).next_multiple_of(8), 0);
     }
-    match format {
-        ObjectFormat::Sha1 => bytes.extend(Sha1::digest(&bytes)),
-        ObjectFormat::Sha256 => bytes.extend(Sha256::digest(&bytes)),
-    }
+    bytes.extend(git::hash(format, &bytes));
     bytes
+}
+
+/// The paths and statuses in what [`encode`] gave, in order; none if that has been altered.
+pub(super) fn statuses(
+    format: ObjectFormat,
+    index: &[u8],
+) -> impl Iterator<Item = (&[u8], Status)> {
+    let hash_bytes = git::hash(format, b"").len();
+    let (body, checksum) = index.split_at(index.len().saturating_sub(hash_bytes));
+    let mut rest = body.get(HEADER_BYTES..).filter(|_| git::hash(format, body) == checksum);
+    iter::from_fn(move || {
+        let (head, path) = rest?.split_at_checked(STATUS_BYTES + hash_bytes + 2)?;
+        let path = &path[..path.find_byte(0)?];
+        rest = rest?.get((head.len() + path.len() + 1).next_multiple_of(8)..);
+        let word = |number: usize| u32::from_be_bytes(head.as_chunks().0[number]);
+        Some((path, Status { seconds: word(2), nanos: word(3), size: word(9) }))
+    })
 }

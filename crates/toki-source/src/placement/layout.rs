@@ -8,7 +8,10 @@ use std::{
 use bstr::{BString, ByteSlice};
 use toki_model::{Code, Digest, Digester, GitSource, Mount, ObjectId, Problem, Result};
 
-use super::names::{FileSystem, unsupported};
+use super::{
+    advance::Edits,
+    names::{FileSystem, unsupported},
+};
 use crate::{
     Entry, Kind, git,
     history::History,
@@ -29,7 +32,8 @@ pub(crate) struct Layout {
     pub(super) history: Option<History>,
     pub(super) entries: Vec<Entry>,
     /// The layer and the item that each path comes from.
-    origins: BTreeMap<BString, (usize, usize)>,
+    pub(super) origins: BTreeMap<BString, (usize, usize)>,
+    pub(super) edits: Option<Edits>,
 }
 
 /// One tree of the source.
@@ -96,6 +100,7 @@ impl Layout {
             history: history.transpose().map_err(incomplete)?,
             entries: Vec::new(),
             origins,
+            edits: None,
         };
         // A receipt repeats this claim, so it must be true.
         if !source.uncommitted && layout.repositories().any(|layer| layer.dirty) {
@@ -144,13 +149,7 @@ impl Layout {
     }
 
     fn list(&self) -> Vec<Entry> {
-        let attributes: Vec<HashMap<_, _>> = (self.layers.iter())
-            .map(|layer| {
-                let files = layer.items.iter().filter(|item| holds_attributes(item));
-                let files = files.filter(|_| layer.conversion == Conversion::Attributes);
-                files.map(|file| (listing::split(&file.path).0, &file.object)).collect()
-            })
-            .collect();
+        let attributes: Vec<_> = self.layers.iter().map(Layer::attributes).collect();
         let entry = |(path, &(layer, item)): (&BString, &(usize, usize))| {
             let item: &Item = &self.layers[layer].items[item];
             Entry {
@@ -164,8 +163,17 @@ impl Layout {
     }
 }
 
+impl Layer {
+    /// The attributes files that apply to it, by their folders.
+    pub(super) fn attributes(&self) -> HashMap<&[u8], &ObjectId> {
+        let files = self.items.iter().filter(|item| holds_attributes(item));
+        let files = files.filter(|_| self.conversion == Conversion::Attributes);
+        files.map(|file| (listing::split(&file.path).0, &file.object)).collect()
+    }
+}
+
 /// Covers the blob, and every attributes file that could govern it.
-fn content(item: &Item, attributes: &HashMap<&[u8], &ObjectId>) -> Digest {
+pub(super) fn content(item: &Item, attributes: &HashMap<&[u8], &ObjectId>) -> Digest {
     let mut digester = Digester::new("toki.source.content/v1");
     digester.field(if item.kind == Kind::Folder { "" } else { item.object.as_str() });
     for folder in [&b""[..]].into_iter().chain(listing::folders(&item.path)) {
@@ -177,7 +185,8 @@ fn content(item: &Item, attributes: &HashMap<&[u8], &ObjectId>) -> Digest {
 }
 
 pub(super) fn holds_attributes(item: &Item) -> bool {
-    item.kind.is_file() && listing::split(&item.path).1 == b".gitattributes"
+    item.kind.is_file()
+        && (item.path == ".gitattributes" || item.path.ends_with(b"/.gitattributes"))
 }
 
 /// Gives each path to one layer. A submodule takes the place of its parent's link to it.

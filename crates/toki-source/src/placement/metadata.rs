@@ -1,12 +1,13 @@
 //! Makes a workspace's `.git` describe its source, without starting Git.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashSet},
     fs::{self, File},
     io,
     path::Path,
 };
 
+use bstr::BString;
 use toki_model::{IoContext, Problem, Result};
 use walkdir::WalkDir;
 
@@ -15,10 +16,10 @@ use super::{
     layout::{Layer, Layout},
 };
 use crate::{
-    Kind, bare,
+    Kind, TRIPWIRE, bare,
     git::PINNED,
     history::History,
-    listing::{from_native, join, to_native},
+    listing::{from_native, inside, join, to_native},
     store::Objects,
 };
 
@@ -29,10 +30,16 @@ const FOLDERS: [&str; 6] =
 /// time along with its bytes, so that a build script that watches it sees no change.
 const PRISTINE_INDEX: &str = "toki-index";
 
-pub(super) fn write(base: &Path, objects: &Objects, layout: &Layout, layer: &Layer) -> Result<()> {
+pub(super) fn write(
+    base: &Path,
+    objects: &Objects,
+    layout: &Layout,
+    layer: &Layer,
+    written: &[BString],
+) -> Result<()> {
     let folder = base.join(to_native(&layer.folder));
     let git_dir = folder.join(".git");
-    let files = files(&folder, objects, layout, layer);
+    let files = files(objects, layout, layer, index_of(&folder, objects, layout, layer, written));
     fs::create_dir_all(&folder).at("create", &folder)?;
     remove_others(&git_dir, |name| name == "index" || files.contains_key(name))?;
     for name in [""].into_iter().chain(FOLDERS) {
@@ -57,34 +64,57 @@ pub(super) fn write(base: &Path, objects: &Objects, layout: &Layout, layer: &Lay
     restore().at("write", &index)
 }
 
-fn files(
+/// It looks only at the files that were `written`, or are not in the last index.
+fn index_of(
     folder: &Path,
     objects: &Objects,
     layout: &Layout,
     layer: &Layer,
+    written: &[BString],
+) -> Vec<u8> {
+    let written: HashSet<_> = written.iter().filter_map(|it| inside(&layer.folder, it)).collect();
+    let pristine = folder.join(".git").join(PRISTINE_INDEX);
+    let is_plain = pristine.symlink_metadata().is_ok_and(|file| file.is_file());
+    let last = is_plain.then(|| fs::read(pristine).ok()).flatten().unwrap_or_default();
+    let mut last = index::statuses(objects.format, &last).peekable();
+    let has_overlay = layout.source.overlay.is_some();
+    let records = layer.items.iter().map(|item| {
+        let path = item.path.as_slice();
+        while last.next_if(|(earlier, _)| *earlier < path).is_some() {}
+        let known = last.next_if(|(same, _)| *same == path && !written.contains(path));
+        let look = || Some(folder.join(to_native(path)).symlink_metadata().ok()?.into());
+        let status = known.map(|(_, status)| status).or_else(look);
+        let cover = has_overlay.then(|| layout.find(&join(&layer.folder, path))).flatten();
+        Record {
+            item,
+            status: status.filter(|_| item.kind != Kind::Folder).unwrap_or_default(),
+            // No filter is here to turn an LFS file's contents back into its pointer.
+            assume_unchanged: cover.is_some_and(|(_, cover)| cover.object != item.object),
+        }
+    });
+    index::encode(objects.format, records)
+}
+
+fn files(
+    objects: &Objects,
+    layout: &Layout,
+    layer: &Layer,
+    index: Vec<u8>,
 ) -> BTreeMap<&'static str, Vec<u8>> {
     let settings: String =
         PINNED.iter().map(|(key, value)| format!("\t{key} = {value}\n")).collect();
+    let above_base = "../".repeat(to_native(&layer.folder).components().count() + 2);
     let config = format!(
-        "{}\tbare = false\n{settings}[gc]\n\tauto = 0\n[submodule]\n\tactive = .\n",
+        "{}\tbare = false\n{settings}[gc]\n\tauto = 0\n[submodule]\n\tactive = .\n\
+         [include]\n\tpath = {above_base}{TRIPWIRE}\n",
         bare::config(objects.format)
     );
     let head = layer.commit.as_ref().map_or(bare::UNBORN_HEAD.to_owned(), |id| format!("{id}\n"));
-    let records = layer.items.iter().map(|item| {
-        let written = layout.find(&join(&layer.folder, &item.path));
-        let status = folder.join(to_native(&item.path)).symlink_metadata().ok();
-        Record {
-            item,
-            status: status.filter(|_| item.kind != Kind::Folder),
-            // No filter is here to turn an LFS file's contents back into its pointer.
-            assume_unchanged: written.is_some_and(|(_, written)| written.object != item.object),
-        }
-    });
     let mut files = BTreeMap::from([
         ("HEAD", head.into()),
         ("config", config.into()),
         ("objects/info/alternates", [&from_native(&objects.folder()), &b"\n"[..]].concat()),
-        (PRISTINE_INDEX, index::encode(objects.format, records)),
+        (PRISTINE_INDEX, index),
     ]);
 
     let alone = History { shallow: layer.commit.iter().cloned().collect(), tags: Vec::new() };

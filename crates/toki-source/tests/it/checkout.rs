@@ -93,7 +93,7 @@ fn metadata_is_restored_whatever_a_run_did_to_it() {
     let git_dir = placed.root.below(".git");
     let before = git_dir.everything();
     let restore = || {
-        placed.tree.write_metadata(&placed.base).unwrap();
+        placed.tree.write_metadata(&placed.base, &[]).unwrap();
         assert_eq!(git_dir.everything(), before);
     };
 
@@ -130,7 +130,7 @@ fn metadata_that_is_right_keeps_its_time_even_after_git_rewrote_the_index() {
     files.keys().for_each(|path| git_dir.date(path, long_ago()));
     placed.root.git("update-index --index-version 4");
 
-    placed.tree.write_metadata(&placed.base).unwrap();
+    placed.tree.write_metadata(&placed.base, &[]).unwrap();
     assert_eq!(git_dir.everything(), files);
     for path in files.keys() {
         assert_eq!(git_dir.modified(path.to_str().unwrap()), long_ago(), "{path:?}");

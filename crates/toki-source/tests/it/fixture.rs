@@ -107,7 +107,7 @@ impl World {
             fs::create_dir_all(base.join(&entry.path).parent().unwrap()).unwrap();
         }
         tree.write(&base, &entries.iter().collect::<Vec<_>>()).unwrap();
-        tree.write_metadata(&base).unwrap();
+        tree.write_metadata(&base, &[]).unwrap();
         Placed { root: Folder(base.join(tree.root())), base, tree }
     }
 }

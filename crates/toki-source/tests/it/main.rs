@@ -10,6 +10,8 @@ mod gin;
 mod histories;
 mod hostile_trees;
 mod identity;
+#[cfg(unix)]
+mod large_trees;
 mod mounts;
 mod shapes;
 mod store;

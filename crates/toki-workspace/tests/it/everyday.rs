@@ -152,3 +152,22 @@ fn the_nearest_idle_workspace_is_taken_and_a_busy_one_never() {
     let warm = worker.workspaces.warm();
     assert_eq!((warm.len(), warm[0].source), (2, Some(worker.receive(&last).placed().identity)));
 }
+
+#[test]
+fn a_commit_reruns_a_script_that_starts_git_and_not_one_that_starts_another_program() {
+    let starting = |program: &str, args: &str| {
+        let output =
+            format!("Command::new({program:?}).args({args:?}.split(' ')).output().unwrap()");
+        let repository =
+            Repository::scripted(&format!("String::from_utf8({output}.stdout).unwrap()"));
+        let worker = Worker::new();
+        repository.commit();
+        worker.run(&repository).output();
+        let commit = repository.commit();
+        (worker.run(&repository), commit, worker.sees_first_reads())
+    };
+    let (run, commit, _) = starting("git", "rev-parse @");
+    assert_eq!(run.output().trim(), commit);
+    let (run, _, sees_first_reads) = starting("rustc", "--version");
+    assert_eq!(run.aftermath.compiled, u32::from(!sees_first_reads), "{:?}", run.invalidated);
+}

@@ -73,8 +73,8 @@ impl Tree for Fatal {
     fn metadata_key(&self) -> Digest {
         self.0.metadata_key()
     }
-    fn write_metadata(&self, base: &Path) -> Result<()> {
-        self.0.write_metadata(base)
+    fn write_metadata(&self, base: &Path, written: &[PathBuf]) -> Result<()> {
+        self.0.write_metadata(base, written)
     }
     fn ignored(&self, base: &Path, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         self.0.ignored(base, paths)

@@ -8,6 +8,7 @@ mod differential;
 mod everyday;
 mod fixture;
 mod interruptions;
+mod large;
 mod leftovers;
 mod placing;
 mod surroundings;

@@ -1,0 +1,106 @@
+//! A tree that is large enough for a census gives what Git would, whatever changes in it.
+
+use std::{fs, os::unix::fs::MetadataExt};
+
+use walkdir::WalkDir;
+
+use crate::fixture::{Folder, World, long_ago};
+
+/// What `git add -A` records, by an index that hides nothing.
+fn recorded_by_git(world: &World, app: &Folder) -> String {
+    let index = world.top.join("index");
+    let git = |words, input: &str| {
+        app.feed(app.command(words).env("GIT_INDEX_FILE", &index), input.as_bytes())
+    };
+    fs::copy(app.0.join(".git/index"), &index).unwrap();
+    git("update-index --index-info", &(app.git("ls-files --stage -- :!bulk") + "\n"));
+    git("-c core.excludesFile=../rules add --all", "");
+    git("write-tree", "")
+}
+
+/// Which file holds the census. Taking another replaces it.
+fn census(world: &World) -> Option<(u64, i64)> {
+    let mut files = WalkDir::new(&world.options.scratch).into_iter().flatten();
+    let file = files.find(|file| file.path().extension().is_some_and(|it| it == "census"))?;
+    file.metadata().ok().map(|status| (status.ino(), status.ctime_nsec()))
+}
+
+#[test]
+fn edits_are_grafted_and_every_other_change_is_left_to_git() {
+    let world = World::new();
+    let app = world.repository("app", &[("dos.txt", "a\r\n"), ("run.sh", ""), ("a/b/c.rs", "1")]);
+    (0..1000).for_each(|n| app.write(&[(&format!("bulk/{}/{n:0>240}", n % 7), "")]));
+    app.link("link", "run.sh");
+    app.write(&[(".gitignore", "*.log\n"), (".gitattributes", "*.txt text=auto\n*.id ident\n")]);
+    app.write(&[("logs/a.log", ""), ("cache/.gitignore", "*\n"), ("cache/kept", ""), ("x.id", "")]);
+    fs::create_dir_all(app.0.join("empty/deeper")).unwrap();
+    app.commit(&[("gone.rs", ""), ("a/d.rs", "")]);
+
+    let replace = |path: &str| {
+        app.write(&[("new.log", "replaced")]);
+        fs::rename(app.0.join("new.log"), app.0.join(path)).unwrap();
+    };
+    let backdate = |text| {
+        app.write(&[("a/b/c.rs", text)]);
+        app.date("a/b/c.rs", long_ago());
+    };
+    let changes: [(&str, bool, &dyn Fn()); _] = [
+        ("nothing", true, &|| ()),
+        ("an edit", true, &|| backdate("2")),
+        ("an edit that keeps the size and time", true, &|| backdate("3")),
+        ("a file saved by renaming", true, &|| replace("a/d.rs")),
+        ("an edit under an attribute", true, &|| app.write(&[("x.id", "$Id: old $")])),
+        ("an edit to an ignored file", true, &|| app.write(&[("logs/a.log", "more")])),
+        ("carriage returns", false, &|| app.write(&[("dos.txt", "b\r\n")])),
+        ("no more of them", true, &|| app.write(&[("dos.txt", "b\n")])),
+        ("a file in an empty folder", false, &|| app.write(&[("empty/deeper/new.rs", "")])),
+        ("a file among ignored ones", false, &|| app.write(&[("logs/new.rs", "")])),
+        ("a rename", false, &|| fs::rename(app.0.join("gone.rs"), app.0.join("here.rs")).unwrap()),
+        ("a mode", false, &|| app.make_executable("run.sh")),
+        ("an ignored file that is added", false, &|| _ = app.git("add -f logs/a.log")),
+        ("a private rule", false, &|| app.write(&[(".git/info/exclude", "here.rs\n")])),
+        ("a setting", false, &|| _ = app.git("config core.excludesFile ../rules")),
+        ("the file that it names", false, &|| app.write(&[("../rules", "new.rs\n")])),
+        ("a rule that ignores itself", false, &|| app.write(&[("cache/.gitignore", ".*\n")])),
+        ("a link", false, &|| (app.remove("link"), app.link("link", "x.id")).1),
+    ];
+    let mut before = None;
+    for (what, is_grafted, change) in changes {
+        // There is a census once the files have settled.
+        while before == census(&world) {
+            world.snapshot(&app);
+        }
+        before = census(&world);
+        change();
+        assert_eq!(world.source(&app).tree.as_str(), recorded_by_git(&world, &app), "{what}");
+        if is_grafted {
+            assert_eq!(census(&world), before.take(), "{what} took a whole snapshot");
+        }
+    }
+    assert_eq!(world.send(&app).root.read("a/d.rs"), "replaced");
+}
+
+#[test]
+fn a_layout_that_is_advanced_equals_one_that_is_resolved_whole() {
+    let world = World::new();
+    let files = [(".gitattributes", "*.txt eol=crlf"), ("a/b.txt", "1\n"), ("a-b", ""), ("c", "")];
+    let app = world.repository("app", &files);
+    let mut earlier = world.send(&app).tree.placed().identity;
+    let changes: [(Option<usize>, &dyn Fn()); _] = [
+        (Some(2), &|| app.write(&[("a/b.txt", "2\n"), ("a-b", "new")])),
+        (Some(0), &|| _ = app.commit(&[])),
+        (None, &|| app.write(&[(".gitattributes", "")])),
+        (None, &|| app.make_executable("c")),
+        (None, &|| app.remove("c")),
+    ];
+    for (edits, change) in changes {
+        change();
+        let (snapshot, other) = (world.snapshot(&app), World::new());
+        let (advanced, whole) = (world.deliver(&snapshot), other.deliver(&snapshot));
+        assert_eq!(advanced.tree.edits_since(earlier).map(<[_]>::len), edits);
+        assert_eq!(advanced.tree.entries(), whole.tree.entries());
+        assert_eq!(advanced.tree.placed(), whole.tree.placed());
+        assert_eq!(advanced.root.git("status --porcelain"), whole.root.git("status --porcelain"));
+        earlier = advanced.tree.placed().identity;
+    }
+}
