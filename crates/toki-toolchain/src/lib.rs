@@ -13,6 +13,7 @@ mod pin;
 mod probes;
 mod provision;
 mod record;
+mod shortcut;
 mod show;
 mod system;
 mod tools;
@@ -22,6 +23,7 @@ mod watch;
 pub use self::{
     pin::{ask, ask_with},
     provision::{Provisioned, provision},
+    shortcut::Shortcut,
     show::{Shown, ShownToolchain, Standing, show},
     tools::{Measured, Tools},
 };

@@ -18,6 +18,7 @@ use crate::{
     manifest::Extras,
     probes::Probes,
     record::Record,
+    shortcut::{self, Shortcut},
     variables::Variables,
     watch::{Watch, drift},
 };
@@ -42,6 +43,8 @@ struct Measurement {
     toolchain: Toolchain,
     variables: Vec<(OsString, OsString)>,
     watch: Watch,
+    /// Where `cargo` leads, if rustup's proxy can be passed by.
+    sysroot: Option<PathBuf>,
 }
 
 impl Measured {
@@ -52,6 +55,11 @@ impl Measured {
     /// Added last to the command's environment, these hold it to the measured tools.
     pub fn variables(&self) -> &[(OsString, OsString)] {
         &self.0.variables
+    }
+
+    /// A quicker way to start a `cargo` with this environment that names no `+toolchain`.
+    pub fn shortcut(&self, environment: &[(OsString, OsString)]) -> Option<Shortcut> {
+        Shortcut::to(self.0.sysroot.as_ref()?, Variables(environment))
     }
 
     /// Fails if a tool was touched since it was measured, even if it was put back.
@@ -176,7 +184,9 @@ impl Tools {
         let pinned = [variables.0, &pins].concat();
         let (toolchain, watch) =
             inventory::measure(installed, extras, Variables(&pinned), &self.probes)?;
-        let measured = Measured(Arc::new(Measurement { toolchain, variables: pins, watch }));
+        let sysroot = shortcut::sysroot(installed, variables);
+        let measured =
+            Measured(Arc::new(Measurement { toolchain, variables: pins, watch, sysroot }));
         self.measured.lock().insert(key, measured.clone());
         Ok(measured)
     }

@@ -29,6 +29,7 @@ impl Prepared {
             .map_err(not_started)?;
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
         context.gate.guard(running.killer());
+        self.workspace.catch_up();
 
         let Self {
             request,
@@ -125,11 +126,21 @@ impl Prepared {
     fn launch(&self, context: &Context) -> Launch {
         let command = self.collector.command();
         let Limits { cpu_millis, memory_bytes, tasks } = self.request.limits;
+        let (mut program, mut environment) =
+            (command.program.clone().into(), self.collector.environment().to_vec());
+        let names_toolchain = command.args.first().is_some_and(|first| first.starts_with('+'));
+        if command.program == "cargo"
+            && !names_toolchain
+            && let Some(shortcut) = self.tools.shortcut(&environment)
+        {
+            program = shortcut.program.into();
+            environment.extend(shortcut.variables);
+        }
         Launch {
-            program: command.program.clone().into(),
+            program,
             args: command.args.iter().map(Into::into).collect(),
             directory: self.workspace.directory().to_owned(),
-            environment: self.collector.environment().to_vec(),
+            environment,
             timeout: self.request.timeout(),
             limits: toki_contain::Limits { cpu_millis, memory_bytes, tasks },
             terminal: context.assignment.terminal.as_ref().map(|terminal| toki_contain::Terminal {
