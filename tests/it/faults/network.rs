@@ -1,4 +1,4 @@
-//! Connections that break while every process lives.
+//! What crosses a connection, and connections that break while every process lives.
 
 use super::{
     proxy::Proxy,
@@ -12,6 +12,37 @@ fn proxied(lab: &Lab) -> (Scene<'_>, Proxy) {
     let fleet = lab.fleet(&format!("{PATIENT} --advertise {}", proxy.address));
     proxy.lead_to(&fleet.address);
     (Scene::around(lab, fleet), proxy)
+}
+
+/// Counts the encrypted TLS records that are longer than a handshake's end or a goodbye.
+fn calls(mut sent: &[u8]) -> usize {
+    let mut calls = 0;
+    while let [kind, _, _, high, low, rest @ ..] = sent {
+        let length = usize::from(u16::from_be_bytes([*high, *low]));
+        calls += usize::from(*kind == 23 && length > 100);
+        sent = &rest[length..];
+    }
+    calls
+}
+
+/// With the handshakes of TCP and TLS, that is three round trips and four.
+#[test]
+fn a_run_is_one_call_on_one_connection_and_an_edit_adds_one() {
+    let lab = Lab::new();
+    let (scene, proxy) = (Scene::new(&lab), Proxy::new());
+    proxy.lead_to(&scene.fleet.address);
+    let login = scene.user.path.join("login.json");
+    let direct = std::fs::read_to_string(&login).unwrap();
+    std::fs::write(login, direct.replace(&scene.fleet.address, &proxy.address.to_string()))
+        .unwrap();
+    let run = || {
+        scene.user.run("cargo -vV").succeeded();
+        proxy.openings().iter().map(|sent| calls(sent)).collect::<Vec<_>>()
+    };
+    run();
+    assert_eq!(run(), [1]);
+    scene.repo.write("notes.txt", "an edit");
+    assert_eq!(run(), [2]);
 }
 
 #[test]

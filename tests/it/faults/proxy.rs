@@ -28,6 +28,8 @@ struct State {
 struct Line {
     ends: [TcpStream; 2],
     is_silent: AtomicBool,
+    /// The start of what the near end has sent.
+    opening: Mutex<Vec<u8>>,
 }
 
 impl Proxy {
@@ -61,6 +63,12 @@ impl Proxy {
         state.lines.drain(..).for_each(|line| line.close());
     }
 
+    /// Closes every connection, and gives the start of what each caller sent.
+    pub(super) fn openings(&self) -> Vec<Vec<u8>> {
+        let lines = std::mem::take(&mut self.state.lock().lines);
+        lines.iter().inspect(|line| line.close()).map(|line| line.opening.lock().clone()).collect()
+    }
+
     /// Swallows all that the open connections carry, and tells neither end. New ones work.
     pub(super) fn silence(&self) {
         let state = self.state.lock();
@@ -79,18 +87,23 @@ impl Drop for Proxy {
 
 impl Line {
     fn join(ends: [TcpStream; 2]) -> Arc<Self> {
-        let line = Arc::new(Self { ends, is_silent: AtomicBool::new(false) });
+        let line =
+            Arc::new(Self { ends, is_silent: AtomicBool::new(false), opening: Mutex::default() });
         for from in 0..2 {
             let line = Arc::clone(&line);
-            thread::spawn(move || line.carry(&line.ends[from], &line.ends[1 - from]));
+            thread::spawn(move || line.carry(from));
         }
         line
     }
 
-    fn carry(&self, mut from: &TcpStream, mut to: &TcpStream) {
+    fn carry(&self, end: usize) {
+        let (mut from, mut to) = (&self.ends[end], &self.ends[1 - end]);
         let is_silent = || self.is_silent.load(Ordering::Relaxed);
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
+            if end == 0 && self.opening.lock().len() < buffer.len() {
+                self.opening.lock().extend(&buffer[..length]);
+            }
             if !is_silent() && to.write_all(&buffer[..length]).is_err() {
                 break;
             }
