@@ -3,6 +3,7 @@
 use axum::http::Method;
 use serde_json::json;
 use toki_model::{ExecutionPayload, Summary, TerminalPayload};
+use toki_wire::Collection;
 
 use super::signature::{JSON, Operation, bytes};
 
@@ -21,6 +22,8 @@ const SUMMARIES: &[(&str, &str)] = &[
     ("POST /v1/requests/{request}/retry", "Run a request again, unless it has moved on"),
     ("PUT /v1/blobs/{digest}", "Store bytes under their BLAKE3 digest"),
     ("GET /v1/blobs/{digest}", "Get bytes by their BLAKE3 digest"),
+    ("POST /v1/gc", "Delete what is past its age or budget"),
+    ("GET /v1/backup", "Stream a backup"),
     ("GET /v1/outbox", "List the payloads that have not been acknowledged, oldest first"),
     ("POST /v1/outbox/ack", "Acknowledge payloads"),
     ("GET /v1/projects", "List the projects that have test history"),
@@ -65,6 +68,11 @@ pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
             ];
             operation.gives(JSON, json!({ "oneOf": payloads }));
         }
+        "POST /v1/gc" => {
+            let collection = operation.schema_of::<Collection>();
+            operation.gives(JSON, collection);
+        }
+        "GET /v1/backup" => operation.gives("application/vnd.toki.backup", bytes()),
         "POST /v1/reports" => operation.takes("application/xml", bytes()),
         _ => {}
     }
