@@ -52,7 +52,7 @@ fn a_restored_coordinator_runs_nothing_again() {
     scene.assert_stands(&queued, RESTORED, 0);
     scene.user.run(&format!("wait {queued}")).exited(123);
     let trail = scene.fleet.admin.json("audit");
-    assert_eq!([&trail[0]["action"], &trail[1]["action"]], ["restore", "backup"]);
+    assert_eq!([0, 1, 2].map(|at| &trail[at]["action"]), ["token", "restore", "backup"]);
     assert_is_whole(&lab, &scene, &finished);
     scene.user.run(&format!("retry {queued}")).succeeded();
     drop(scene.witness.visit());
