@@ -239,6 +239,8 @@ pub(crate) enum Command {
         #[arg(long)]
         agents: bool,
     },
+    /// Check that commands would run, say on which worker, and what to fix
+    Doctor,
     /// Serve Toki's tools to an agent, over MCP on stdin and stdout
     Mcp,
     /// Put a `cargo` on the PATH that sends builds and tests to Toki

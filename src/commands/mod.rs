@@ -4,6 +4,7 @@ mod artifacts;
 mod audit;
 mod backup;
 mod completions;
+mod doctor;
 mod drains;
 mod fleet;
 mod gc;
@@ -77,6 +78,7 @@ impl Context {
                 return self.retry(&request, attempt, wait).await;
             }
             Command::Verify { file, require_fresh } => return self.verify(&file, require_fresh),
+            Command::Doctor => return self.doctor().await,
             Command::Stress(options) => return self.stress(*options, cli.run).await,
             Command::Ingest(options) => return self.ingest(&options).await,
             Command::Tests { question, scope } => self.tests(question, scope).await,

@@ -6,6 +6,7 @@ mod api;
 mod artifacts;
 mod background;
 mod changes;
+mod doctor;
 mod faults;
 mod fixture;
 mod fleet;

@@ -23,6 +23,7 @@ const OTHERS: &[&str] = &[
     "cas verify",
     "logout",
     "init",
+    "doctor",
     "shim install",
     "shim uninstall",
     "completions bash",

@@ -219,11 +219,14 @@ pub struct Redemption {
 
 /// The coordinator's view of a caller.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Caller {
     #[serde(flatten)]
     pub identity: Identity,
     /// The coordinator's release.
     pub version: String,
+    /// That of requests which name neither a platform nor a worker.
+    pub default_platform: Option<toki_model::Platform>,
 }
 
 /// Asks a background coordinator to stop.

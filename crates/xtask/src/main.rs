@@ -3,6 +3,7 @@
 mod api_check;
 mod bench;
 mod cross_check;
+mod dist;
 mod guest;
 mod load;
 mod mutate;
@@ -26,6 +27,8 @@ enum Chore {
     Bench(bench::Options),
     /// Type-check and lint for Windows and macOS, from any machine
     CrossCheck(cross_check::Options),
+    /// Build and pack a release archive for this machine's platform
+    Dist(dist::Options),
     /// Run the containment tests in the cgroups of an emulated Linux
     Guest,
     /// Measure a coordinator under a large fleet, and its ledger under a long history and queue
@@ -60,6 +63,7 @@ fn run() -> anyhow::Result<()> {
         Chore::ApiCheck(options) => api_check::run(&options),
         Chore::Bench(options) => bench::run(&options),
         Chore::CrossCheck(options) => cross_check::run(&options),
+        Chore::Dist(options) => dist::run(&options),
         Chore::Guest => guest::run(),
         Chore::Load(options) => load::run(&options),
         Chore::Mutate => mutate::run(),

@@ -2,6 +2,7 @@
 
 mod declared;
 mod order;
+mod rehearsal;
 mod stress;
 mod submit;
 mod unsent;
@@ -16,6 +17,7 @@ use toki_wire::{Cursor, Submission};
 use tokio::time::sleep;
 
 use self::order::Order;
+pub(super) use self::rehearsal::Rehearsal;
 use super::{Context, artifacts::Fetched};
 use crate::{
     changes,

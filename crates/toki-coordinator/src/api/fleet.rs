@@ -26,10 +26,11 @@ pub(super) async fn workers(app: State) -> Answer<Vec<WorkerStatus>> {
     Ok(Json(block_in_place(|| app.hub.ledger().workers())?))
 }
 
-pub(super) async fn caller(caller: Caller) -> Json<toki_wire::Caller> {
+pub(super) async fn caller(app: State, caller: Caller) -> Json<toki_wire::Caller> {
     Json(toki_wire::Caller {
         identity: caller.0.identity,
         version: env!("CARGO_PKG_VERSION").to_owned(),
+        default_platform: app.hub.ledger().policy().default_platform,
     })
 }
 

@@ -1,0 +1,72 @@
+//! Packs a release archive: the executable, its completions, the manual and the licences.
+
+use std::{
+    env::consts::EXE_SUFFIX,
+    fs,
+    path::{self, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+
+use crate::{
+    tools::{Built, ask_rustc, output},
+    workspace_root,
+};
+
+const DOCUMENTS: [&str; 5] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs", "schemas"];
+const COMPLETIONS: [(&str, &str); 4] =
+    [("bash", "toki.bash"), ("fish", "toki.fish"), ("powershell", "toki.ps1"), ("zsh", "_toki")];
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Pack this executable, which runs on this machine, and build none
+    #[arg(long, value_name = "BINARY")]
+    toki: Option<PathBuf>,
+    /// Where the archive goes [default: target/dist]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// Prints the archive's path.
+pub(crate) fn run(options: &Options) -> Result<()> {
+    let built = match &options.toki {
+        Some(toki) => toki.clone(),
+        None => {
+            let mut cargo = Command::new(env!("CARGO"));
+            cargo.args(["build", "--release", "--locked", "--package", "toki"]);
+            Built::by(&mut cargo)?.executable("toki")?.to_owned()
+        }
+    };
+    let host = ask_rustc(&["--print", "host-tuple"])?;
+    let name = format!("toki-{}-{host}", env!("CARGO_PKG_VERSION"));
+    let stage = tempfile::tempdir()?;
+    let folder = stage.path().join(&name);
+    fs::create_dir_all(folder.join("completions"))?;
+
+    // Writing the completions also shows that the packed file starts.
+    let toki = folder.join(format!("toki{EXE_SUFFIX}"));
+    fs::copy(&built, &toki).with_context(|| format!("cannot copy {}", built.display()))?;
+    for (shell, file) in COMPLETIONS {
+        let script = output(Command::new(&toki).args(["completions", shell]))?;
+        fs::write(folder.join("completions").join(file), script + "\n")?;
+    }
+    let mut git = Command::new("git");
+    git.args(["ls-files", "--"]).args(DOCUMENTS).current_dir(workspace_root());
+    for document in output(&mut git)?.lines() {
+        let copy = folder.join(document);
+        fs::create_dir_all(copy.parent().unwrap_or(&folder))?;
+        fs::copy(workspace_root().join(document), copy)
+            .with_context(|| format!("cannot copy {document}"))?;
+    }
+
+    let out = options.out.clone().unwrap_or_else(|| workspace_root().join("target").join("dist"));
+    let file = format!("{name}.tar.gz");
+    // Only relative names, since GNU tar would take a drive's letter for a host.
+    output(Command::new("tar").args(["-czf", &file, &name]).current_dir(&stage))?;
+    let archive = path::absolute(out.join(&file))?;
+    (fs::create_dir_all(&out).and_then(|()| fs::copy(stage.path().join(file), &archive)))
+        .with_context(|| format!("cannot write {}", archive.display()))?;
+    println!("{}", archive.display());
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! The checks that need no coordinator: the source, the disk and the shim.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use bytesize::ByteSize;
+use toki_model::{Code, IoContext, Problem, Result};
+
+use super::Check;
+use crate::{
+    commands::{run::Rehearsal, shim::path_line},
+    console::count,
+    home::Home,
+    project,
+    shim::{Shim, Standing},
+};
+
+/// A source of this size is more often build output that nobody ignored than code.
+const LARGE_SOURCE: ByteSize = ByteSize::mib(200);
+const LOW_DISK: ByteSize = ByteSize::gib(5);
+/// A worker with less than this, and less than an eighth of its disk, pauses.
+const SHORT_DISK: ByteSize = ByteSize::gib(1);
+
+pub(super) fn source(rehearsal: &Result<Rehearsal>) -> Check {
+    let (files, checkout) = match (rehearsal, &project::discover()) {
+        (Ok(rehearsal), Ok(checkout)) => (&rehearsal.files, checkout.clone()),
+        (Err(problem), _) | (_, Err(problem)) => return Check::failed("source", problem),
+    };
+    let mut parts = BTreeMap::<&str, u64>::new();
+    for file in files {
+        let bytes = fs::symlink_metadata(checkout.root().join(&file.path)).map_or(0, |it| it.len());
+        *parts.entry(file.path.split_inclusive('/').next().unwrap_or_default()).or_default() +=
+            bytes;
+    }
+    let size = ByteSize(parts.values().sum());
+    let message = format!("{}, {size}", count(files.len(), "file"));
+    match parts.into_iter().max_by_key(|(_, bytes)| *bytes).filter(|_| size > LARGE_SOURCE) {
+        Some((part, bytes)) => Check::warning(
+            "source",
+            format!("{message}, of which {part} holds {}", ByteSize(bytes)),
+            "list what the build does not need in .gitignore; `toki source --files` shows what is sent",
+        ),
+        None => Check::ok("source", message),
+    }
+}
+
+pub(super) fn disk(Home(home): &Home) -> Check {
+    room(home).unwrap_or_else(|problem| Check::failed("disk", &problem))
+}
+
+fn room(home: &Path) -> Result<Check> {
+    toki_blob::create_private_folder(home)?;
+    tempfile::tempfile_in(home).at("write in", home)?;
+    let space = fs4::statvfs(home).at("measure the disk of", home)?;
+    let free = ByteSize(space.available_space());
+    let message = format!("{free} free in {}", home.display());
+    let fix = "free some space, lower TOKI_DISK_BUDGET, or point TOKI_HOME to a larger disk";
+    if free < SHORT_DISK.min(ByteSize(space.total_space() / 8)) {
+        return Err(Problem::new(Code::DiskFull, message, fix));
+    }
+    Ok(if free < LOW_DISK {
+        Check::warning("disk", message, fix)
+    } else {
+        Check::ok("disk", message)
+    })
+}
+
+/// None unless one is installed.
+pub(super) fn shim(home: &Home) -> Option<Check> {
+    let shim = Shim::of(home);
+    Some(match shim.standing() {
+        Standing::Absent => return None,
+        Standing::Active => Check::ok("shim", "`cargo` sends builds and tests to Toki"),
+        Standing::Broken => Check::warning(
+            "shim",
+            "the toki that it leads to has moved".to_owned(),
+            "run `toki shim install` again",
+        ),
+        Standing::Shadowed => Check::warning(
+            "shim",
+            "it is installed, but is not the first cargo on the PATH".to_owned(),
+            format!("end your shell's profile with: {}", path_line(&shim.folder.to_string_lossy())),
+        ),
+    })
+}
