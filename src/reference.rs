@@ -42,7 +42,9 @@ fn describe(command: &Command, path: &[&str], text: &mut String) {
     *text += &format!("\n```\n{}\n```\n", examples(path).join("\n"));
 
     // The options of a run are listed once, with `toki` itself.
-    let is_repeated = |it: &&Arg| !path.is_empty() && it.get_help_heading() == Some("Run options");
+    let is_repeated = |it: &&Arg| {
+        !path.is_empty() && !it.is_positional() && it.get_help_heading() == Some("Run options")
+    };
     let shown = command.get_arguments().filter(|it| !it.is_hide_set());
     let (repeated, own): (Vec<_>, Vec<_>) = shown.partition(is_repeated);
     if !own.is_empty() {

@@ -56,7 +56,8 @@ pub(super) fn for_toki(args: &[OsString]) -> Option<Vec<OsString>> {
         return None;
     }
 
-    let mut line = Vec::new();
+    let is_quiet = own_arguments(&command).any(|arg| arg == "-q" || arg == "--quiet");
+    let mut line = Vec::from_iter(is_quiet.then(|| OsString::from("--quiet")));
     if operation == Operation::CargoBuild {
         // A script's next line runs `target/debug/x`, which must be this build's and run here.
         let target = (environment.get("CARGO_TARGET_DIR").map(|target| directory.join(target)))
@@ -88,11 +89,16 @@ fn expand_aliases(
     None
 }
 
+/// What follows `--` is not Cargo's.
+fn own_arguments(command: &Command) -> impl Iterator<Item = &String> {
+    command.args.iter().take_while(|arg| *arg != "--")
+}
+
 /// What the command does, if that can as well be done elsewhere.
 fn operation(command: &Command) -> Option<Operation> {
     use Operation::*;
-    let mut own = command.args.iter().take_while(|arg| *arg != "--");
-    let is_local = own.any(|arg| LOCAL_OPTIONS.contains(&arg.split('=').next().unwrap_or(arg)));
+    let is_local = own_arguments(command)
+        .any(|arg| LOCAL_OPTIONS.contains(&arg.split('=').next().unwrap_or(arg)));
     // rust-analyzer and other tools go on to open the files that these messages name.
     let formats = option_values(&command.args, "--message-format");
     let is_for_a_tool = formats.iter().any(|format| format.contains("json"));

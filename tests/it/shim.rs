@@ -71,14 +71,17 @@ fn a_script_runs_what_it_has_just_built_and_the_rest_is_cargos() {
     let shell = Shell::new(&toki);
     let repo = lab.library("");
     repo.write(".cargo/config.toml", "[alias]\nlint = 'check --lib'\ngo = 'run'");
-    let says = |word: &str, script: &str| {
-        repo.write("src/main.rs", format!("fn main() {{ print!({word:?}) }}"));
-        assert_eq!(shell.run(&repo, script).succeeded().stdout, word);
-    };
-    says("local", "cargo go");
-    says("sent", "cargo build; target/debug/shop");
-    // Local Cargo does not take the fetched program for its own.
-    says("local again", "cargo run");
+    repo.write("toki.toml", "env = ['WORD']");
+    repo.write(
+        "src/main.rs",
+        r#"fn main() { print!("{}", option_env!("WORD").unwrap_or("local")) }"#,
+    );
+    assert_eq!(shell.run(&repo, "cargo go").stdout, "local");
+    let sent = shell.run(&repo, "WORD=sent cargo build -q; target/debug/shop");
+    assert_eq!((&*sent.stdout, &*sent.stderr), ("sent", ""));
+    // Local Cargo has nothing to rebuild, and still does not take the fetched program for its own.
+    let again = shell.run(&repo, "cargo run");
+    assert!(again.stdout == "local" && !again.stderr.contains("Compiling"), "{again}");
 
     shell.run(&repo, "cargo lint; cargo -V; cargo check --message-format=json").succeeded();
     shell.run(&repo, "CARGO=cargo cargo check").succeeded();
@@ -86,7 +89,7 @@ fn a_script_runs_what_it_has_just_built_and_the_rest_is_cargos() {
     loose.write("Cargo.toml", Repo::manifest("loose", ""));
     loose.write("src/lib.rs", "broken");
     shell.run(&loose, "cargo check").exited(101);
-    assert_eq!(shell.sent(), ["build", "check --lib"]);
+    assert_eq!(shell.sent(), ["build -q", "check --lib"]);
 }
 
 #[test]
