@@ -1,6 +1,8 @@
 //! Real processes, really killed: whatever happens, a command runs at most once and its request ends.
 
 #[cfg(target_os = "linux")]
+mod cluster;
+#[cfg(target_os = "linux")]
 mod disks;
 mod leases;
 mod network;

@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::Write,
-    thread,
     time::{Duration, Instant},
 };
 
@@ -165,11 +164,9 @@ fn each_stated_limit_is_refused_under_a_memory_cap() {
     assert_eq!(answer.refusal(), (429, "queue_full"));
     assert!(answer.head.contains("retry-after: 1"), "{answer:?}");
 
-    thread::scope(|scope| {
-        scope.spawn(|| assert!(capped("cargo -vV").contains("queue_full")));
-        let commit = crowded_commit(&repo);
-        assert!(capped(&format!("--commit {commit} cargo -vV")).contains("source_too_large"));
-    });
+    assert!(capped("cargo -vV").contains("queue_full"));
+    let commit = crowded_commit(&repo);
+    assert!(capped(&format!("--commit {commit} cargo -vV")).contains("source_too_large"));
     fs::File::create(repo.0.join("huge")).unwrap().set_len((10 << 30) + 1).unwrap();
     assert!(capped("cargo -vV").contains("source_too_large"));
 }
@@ -200,6 +197,8 @@ fn fill_queue(ledger: &rusqlite::Connection) -> String {
 /// A commit of 512,000 files, in three trees.
 #[cfg(target_os = "linux")]
 fn crowded_commit(repo: &crate::fixture::Repo) -> String {
+    // Git would open a loose object once for each of its files.
+    repo.git("repack -adq");
     let mut entry = format!("100644 blob {}", repo.git("rev-parse HEAD:src/lib.rs"));
     for _ in 0..3 {
         let listing = repo.0.join(".git/listing");

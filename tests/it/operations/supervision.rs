@@ -99,6 +99,18 @@ fn both_daemons_run_from_files_log_json_and_stop_cleanly() {
 }
 
 #[test]
+fn the_files_in_deploy_pass_the_check() {
+    let lab = Lab::new();
+    let home = lab.home("operator").with("TOKI_DATABASE", "postgres://127.0.0.1/toki");
+    for folder in ["deploy", "deploy/kubernetes"] {
+        let home = home.within(std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(folder));
+        for daemon in ["coordinator", "worker"] {
+            home.run(&format!("{daemon} --config {daemon}.toml --check")).succeeded();
+        }
+    }
+}
+
+#[test]
 fn metrics_follow_the_queue_the_runs_the_leases_and_the_outbox() {
     let lab = Lab::new();
     let (repo, witness) = lab.witnessed();

@@ -1,0 +1,95 @@
+//! The manual's scaled layout: HAProxy, three coordinators, PostgreSQL, S3 and a pool of workers.
+
+use std::fs;
+
+use rustix::process::Signal;
+use toki_test_postgres::Server;
+
+use super::network::{GATEWAY, Machine};
+use crate::fixture::{Home, Lab, Process, S3, sealed, until};
+
+/// Where this file expects the coordinators.
+const BALANCER: &str = include_str!("../../../../deploy/haproxy.cfg");
+const FIRST_COORDINATOR: usize = 11;
+const FIRST_WORKER: usize = 21;
+
+/// Its fields end in this order.
+pub(super) struct Layout {
+    pub(super) workers: Vec<(Process, Machine)>,
+    pub(super) coordinators: [Coordinator; 3],
+    /// Logged in through the balancer.
+    pub(super) admin: Home,
+    _servers: (Process, S3, Server),
+}
+
+pub(super) struct Coordinator {
+    process: Option<Process>,
+    pub(super) machine: Machine,
+    home: Home,
+    line: String,
+}
+
+impl Layout {
+    pub(super) fn start(lab: &Lab, workers: usize, options: &str) -> Self {
+        let (postgres, s3) = (Server::start(), lab.s3());
+        // Both listen on loopback, so the balancer also carries the machines' calls to them.
+        let url = postgres.url();
+        let database = url.split(['@', '/']).nth(3).unwrap();
+        let relays = [(5432, database), (9000, &s3.address)].map(|(port, server)| {
+            let patience = "timeout client 1d\n timeout server 1d";
+            format!("listen {port}\n bind :{port}\n {patience}\n server only {server}\n")
+        });
+        fs::write(lab.path("haproxy.cfg"), BALANCER.to_owned() + &relays.concat()).unwrap();
+        let mut haproxy = sealed("haproxy");
+        haproxy.args(["-db", "-n", "1000", "-f"]).arg(lab.path("haproxy.cfg"));
+        let haproxy = Process::start(haproxy);
+        until("the balancer listens", || std::net::TcpStream::connect((GATEWAY, 7420)).ok());
+
+        let line = format!(
+            "coordinator --listen 0.0.0.0:7420 --advertise {GATEWAY}:7420 --monitor 0.0.0.0:7421 \
+             --database {}?sslmode=disable {} {options}",
+            url.replace(database, &format!("{GATEWAY}:5432")),
+            S3::OPTION,
+        );
+        let coordinators = [0, 1, 2].map(|index| {
+            let home = lab.home(&format!("coordinator{index}"));
+            let mut coordinator = Coordinator {
+                process: None,
+                machine: Machine::new(FIRST_COORDINATOR + index),
+                home: S3::admit_at(&format!("{GATEWAY}:9000"), &home),
+                line: line.clone(),
+            };
+            coordinator.start();
+            coordinator
+        });
+        let Coordinator { machine, home, .. } = &coordinators[0];
+        let invite = machine.start(&home.command("invite --role admin --name operator")).finish();
+        let (admin, login) = (lab.home("operator"), format!("login {}", invite.succeeded().stdout));
+        until("the balancer has found one", || (admin.run(&login).status == Some(0)).then_some(()));
+
+        let invite = admin.run("invite --role worker --name pool --reusable").succeeded().stdout;
+        let worker = |index| {
+            let machine = Machine::new(FIRST_WORKER + index);
+            let home = lab.home(&format!("worker{index}")).with("TOKI_JOIN", &invite);
+            (machine.start(&home.command(&format!("worker --replica {index}"))), machine)
+        };
+        let workers: Vec<_> = (0..workers).map(worker).collect();
+        workers.iter().for_each(|(worker, _)| _ = worker.says("connected to the coordinator"));
+        Self { workers, coordinators, admin, _servers: (haproxy, s3, postgres) }
+    }
+}
+
+impl Coordinator {
+    pub(super) fn end(&mut self, signal: Signal) {
+        let process = self.process.take().unwrap();
+        process.signal(signal);
+        process.finish();
+    }
+
+    /// With an empty disk, as a new pod has.
+    pub(super) fn start(&mut self) {
+        _ = fs::remove_dir_all(&self.home.path);
+        let process = self.machine.start(&self.home.command(&self.line));
+        self.process.insert(process).says("listening on ");
+    }
+}

@@ -1,0 +1,213 @@
+//! A scaled fleet under fire: coordinators are killed in turn, links are cut, and `gc` runs.
+//!
+//! `TOKI_CLUSTER_REQUESTS` and `TOKI_CLUSTER_WORKERS` give its size. However small that is, requests
+//! go on coming until each coordinator has had its turn.
+
+mod layout;
+mod network;
+
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::process::Signal;
+use serde_json::Value;
+
+use self::layout::Layout;
+use crate::fixture::{Home, Lab, Repo, noise, until};
+
+/// Nothing that a request has finished with is kept for long, so that `gc` has work to do.
+const OPTIONS: &str =
+    "--lease 4s --client-timeout 1h --keep-sources 1ms --keep-logs 2m --keep-requests 1ms";
+/// A worker's cut outlasts its lease. A coordinator's is brief, since it may hold the ledger's locks.
+const WORKER_CUT: Duration = Duration::from_secs(5);
+const COORDINATOR_CUT: Duration = Duration::from_secs(1);
+const COMMITS: usize = 8;
+
+/// Notes its run, and prints what [`recital`] says in two halves.
+const PROGRAM: &str = r#"fn main() {
+    use std::io::Write;
+    let argument = |name| std::env::args().find_map(|arg| arg.strip_prefix(name)?.parse::<usize>().ok());
+    let (number, lines) = (argument("--number=").unwrap(), argument("--lines=").unwrap());
+    let mut runs = std::fs::File::options().append(true).create(true).open("RUNS").unwrap();
+    runs.write_all(format!("{number}\n").as_bytes()).unwrap();
+    for half in [0..lines / 2, lines / 2..lines] {
+        print!("{}", half.map(|line| format!("{number} {line:09}\n")).collect::<String>());
+        std::thread::sleep(std::time::Duration::from_millis(150));
+    }
+}"#;
+
+#[test]
+#[ignore = "needs namespaces, HAProxy, PostgreSQL and SeaweedFS"]
+fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
+    network::isolated(|| {
+        let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
+        let requests: usize = setting("TOKI_CLUSTER_REQUESTS", 24);
+        let workers = setting("TOKI_CLUSTER_WORKERS", 3);
+        let lab = Lab::new();
+        let mut layout = Layout::start(&lab, workers, OPTIONS);
+        let users = Users::new(&lab, &layout.admin);
+
+        let (started, mut rounds, mut collected) = (Instant::now(), 0, 0);
+        thread::scope(|scope| {
+            // More than the workers, so that there is a queue.
+            let threads: Vec<_> = (0..workers + 2).map(|_| scope.spawn(|| users.work())).collect();
+            let _however_it_ends = Ending(&users.is_over);
+            while rounds < 3 || users.begun.load(Relaxed) < requests {
+                let finished = users.finished.load(Relaxed);
+                until("work goes on", || {
+                    assert!(!threads.iter().any(|thread| thread.is_finished()), "a user failed");
+                    (users.finished.load(Relaxed) > finished).then_some(())
+                });
+                collected += strike(&mut layout, rounds);
+                rounds += 1;
+                println!("round {rounds}: {} requests have finished", users.finished.load(Relaxed));
+            }
+        });
+
+        let count = users.begun.load(Relaxed);
+        let attempts = assert_each_ran_once(&lab, &layout.admin, count);
+        assert!(collected > 0, "gc had nothing to delete, which proves nothing");
+        println!(
+            "{count} requests on {workers} workers in {:.0?}, with {rounds} rounds of faults, \
+             {collected} sources and logs collected, {attempts} attempts and {} clients started again: none lost, doubled or stuck",
+            started.elapsed(),
+            users.restarts.load(Relaxed),
+        );
+    });
+}
+
+/// One round of faults. Every fourth coordinator is stopped as a rolling upgrade would stop it.
+/// Gives the number of sources and logs that `gc` deleted.
+fn strike(layout: &mut Layout, round: usize) -> u64 {
+    let Layout { workers, coordinators, admin, .. } = layout;
+    let (_, worker) = &workers[round % workers.len()];
+    worker.cut_off();
+    let cut_at = Instant::now();
+
+    let coordinator = &mut coordinators[round % 3];
+    coordinator.end(if round % 4 == 3 { Signal::TERM } else { Signal::KILL });
+    let collected = until("gc has run", || {
+        let collection = admin.json("gc");
+        ["sources", "logs"].iter().map(|kind| collection[kind]["deleted"]["count"].as_u64()).sum()
+    });
+    coordinator.start();
+
+    let neighbour = &coordinators[(round + 1) % 3].machine;
+    neighbour.cut_off();
+    thread::sleep(COORDINATOR_CUT);
+    neighbour.plug_in();
+
+    thread::sleep(WORKER_CUT.saturating_sub(cut_at.elapsed()));
+    worker.plug_in();
+    collected
+}
+
+struct Users {
+    home: Home,
+    commits: [String; COMMITS],
+    begun: AtomicUsize,
+    finished: AtomicUsize,
+    restarts: AtomicUsize,
+    is_over: AtomicBool,
+}
+
+impl Users {
+    fn new(lab: &Lab, admin: &Home) -> Self {
+        let manifest = "[package]\nname = \"shop\"\nedition = \"2024\"\n\
+                        [[test]]\nname = \"recites\"\nharness = false\n";
+        let program = PROGRAM.replace("RUNS", lab.path("runs").to_str().unwrap());
+        let lock = "version = 4\n\n[[package]]\nname = \"shop\"\nversion = \"0.0.0\"\n";
+        let files =
+            [("Cargo.toml", manifest), ("Cargo.lock", lock), ("tests/recites.rs", &program)];
+        let repo: Repo = lab.repo("shop", &files);
+        // Each is large enough to travel through the bucket, and none makes Cargo build again.
+        let mut data = noise(COMMITS * 100_000);
+        let commits = [(); COMMITS].map(|()| {
+            repo.write("data", data.split_off(data.len() - 100_000));
+            repo.commit()
+        });
+        let token = admin.run("token --role client --name ada").succeeded().stdout;
+        Self {
+            home: lab.home("ada").within(&repo).with("TOKI_TOKEN", &token),
+            commits,
+            begun: 0.into(),
+            finished: 0.into(),
+            restarts: 0.into(),
+            is_over: false.into(),
+        }
+    }
+
+    fn work(&self) {
+        while !self.is_over.load(Relaxed) {
+            self.follow(self.begun.fetch_add(1, Relaxed));
+            self.finished.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Follows a request to its end. A client that gives up is started again with the same key.
+    fn follow(&self, number: usize) {
+        let (lines, expected) = recital(number);
+        let commit = &self.commits[number / 6 % COMMITS];
+        let line = format!(
+            "--key {number} --commit {commit} --warm cargo test --locked -- --number={number} --lines={lines}"
+        );
+        until(&format!("request {number} completes"), || {
+            let ran = self.home.run(&line);
+            assert!(expected.starts_with(&ran.stdout), "request {number} has a wrong log: {ran}");
+            if ran.status == Some(123) || ran.stderr.contains("(coordinator_unreachable)") {
+                self.restarts.fetch_add(1, Relaxed);
+                return None;
+            }
+            let ran = ran.succeeded();
+            assert!(ran.stdout == expected, "request {number} has a short log: {ran}");
+            Some(())
+        });
+    }
+}
+
+/// The number of lines that a request prints, and those lines. Some are too many for the ledger.
+fn recital(number: usize) -> (usize, String) {
+    let lines = if number.is_multiple_of(5) { 15_000 } else { 20 };
+    (lines, (0..lines).map(|line| format!("{number} {line:09}\n")).collect())
+}
+
+/// Each request is stored once, ran once, and has one passing payload. Gives the number of attempts.
+fn assert_each_ran_once(lab: &Lab, admin: &Home, count: usize) -> usize {
+    let fetch = |line: &str| {
+        until(line, || admin.json(&format!("{line} --limit {}", count * 2)).as_array().cloned())
+    };
+    let number_in = |document: &Value| {
+        let args = document["command"]["args"].as_array().unwrap().iter();
+        args.filter_map(Value::as_str).find_map(|arg| arg.strip_prefix("--number=")?.parse().ok())
+    };
+    let (requests, outbox) = (fetch("list"), fetch("outbox pending"));
+    let payloads = || outbox.iter().map(|entry| &entry["payload"]);
+    let passes = requests.iter().filter(|summary| summary["verdict"] == "passed");
+    let runs = fs::read_to_string(lab.path("runs")).unwrap();
+    for (what, numbers) in [
+        ("requests", requests.iter().map(number_in).collect::<Vec<Option<usize>>>()),
+        ("passes", passes.map(number_in).collect()),
+        ("runs", runs.lines().map(|line| line.parse().ok()).collect()),
+        ("payloads", payloads().map(number_in).collect()),
+    ] {
+        let mut times: BTreeMap<_, _> = (0..count).map(|number| (Some(number), 0)).collect();
+        numbers.into_iter().for_each(|number| *times.entry(number).or_insert(1) += 1);
+        times.retain(|_, times| *times != 1);
+        assert!(times.is_empty(), "these have other than one of the {what}: {times:?}");
+    }
+    payloads().map(|payload| payload["attempts"].as_array().unwrap().len()).sum()
+}
+
+/// Tells the users to stop, even if the test has failed.
+struct Ending<'a>(&'a AtomicBool);
+
+impl Drop for Ending<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}

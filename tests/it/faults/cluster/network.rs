@@ -1,0 +1,80 @@
+//! Machines on one switch: network namespaces, joined by a bridge in a namespace of the test's own.
+
+use std::{env, process::Command, thread};
+
+use crate::fixture::{Process, sealed};
+
+const INSIDE: &str = "TOKI_TEST_IN_NAMESPACE";
+
+/// The test's own address, where the machines find its servers.
+pub(super) const GATEWAY: &str = "192.0.2.1";
+
+/// Runs the calling test again in a namespace that has no way out, and there runs `test`.
+pub(super) fn isolated(test: impl FnOnce()) {
+    if env::var_os(INSIDE).is_some() {
+        ip("link set lo up");
+        ip("link add name switch type bridge");
+        ip(&format!("address add {GATEWAY}/24 dev switch"));
+        ip("link set switch up");
+        return test();
+    }
+    let mut again = Command::new("unshare");
+    // PostgreSQL refuses to run as root, so a user is not mapped to root.
+    if !rustix::process::geteuid().is_root() {
+        again.args(["--map-current-user", "--keep-caps"]);
+    }
+    again.arg("--net").arg(env::current_exe().unwrap()).env(INSIDE, "1");
+    again.args(["--ignored", "--nocapture", "--exact", thread::current().name().unwrap()]);
+    assert!(again.status().unwrap().success());
+}
+
+pub(super) struct Machine {
+    /// Keeps the namespace alive.
+    holder: Process,
+    /// The switch's end of its cable.
+    port: String,
+}
+
+impl Machine {
+    /// At `192.0.2.NUMBER`.
+    pub(super) fn new(number: usize) -> Self {
+        let mut holder = sealed("unshare");
+        holder.args(["--net", "sh", "-c", "echo apart; exec sleep 1d"]);
+        let machine = Self { holder: Process::start(holder), port: format!("port{number}") };
+        machine.holder.prints("apart");
+        let Self { holder, port } = &machine;
+        ip(&format!("link add name {port} type veth peer name eth0 netns {}", holder.id()));
+        ip(&format!("link set {port} up"));
+        let address = format!("address add 192.0.2.{number}/24 dev eth0");
+        for line in ["link set lo up", &address, "link set eth0 up"] {
+            machine.start(sealed("ip").args(line.split(' '))).finish().succeeded();
+        }
+        machine.plug_in();
+        machine
+    }
+
+    pub(super) fn start(&self, command: &Command) -> Process {
+        let mut entering = sealed("nsenter");
+        entering.arg(format!("--net=/proc/{}/ns/net", self.holder.id()));
+        entering.arg(command.get_program()).args(command.get_args());
+        entering.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.get_current_dir().map(|folder| entering.current_dir(folder));
+        Process::start(entering)
+    }
+
+    /// Its packets vanish, and neither end is told.
+    pub(super) fn cut_off(&self) {
+        ip(&format!("link set {} nomaster", self.port));
+    }
+
+    pub(super) fn plug_in(&self) {
+        ip(&format!("link set {} master switch", self.port));
+    }
+}
+
+#[track_caller]
+fn ip(line: &str) {
+    let mut ip = sealed("ip");
+    ip.args(line.split(' '));
+    Process::start(ip).finish().succeeded();
+}
