@@ -4,5 +4,7 @@ mod access;
 mod audit;
 mod certificates;
 mod limits;
+#[cfg(target_os = "linux")]
+mod memory;
 mod peer;
 mod supervision;

@@ -1,0 +1,120 @@
+//! The limits at their defaults, with far more offered than a process may hold.
+
+use std::fs;
+
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use serde_json::json;
+use toki_model::Role;
+
+use super::{access::bearer, limits::upload, peer::Peer};
+use crate::fixture::{Lab, PATIENCE, Process, Repo, sealed};
+
+/// Its children inherit the cap.
+fn cap_memory(process: &Process) {
+    let cap = Some(192 << 20);
+    let pid = Pid::from_raw(process.id().cast_signed());
+    prlimit(pid, Resource::Data, Rlimit { current: cap, maximum: cap }).unwrap();
+}
+
+#[test]
+fn each_stated_limit_is_refused_under_a_memory_cap() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    // A thread's stack counts towards the cap, so their number must not depend on the machine.
+    let fleet = lab.fleet_in(lab.home("server").with("TOKIO_WORKER_THREADS", "2"), "--lease 1h");
+    cap_memory(fleet.coordinator.as_ref().unwrap());
+    let token = bearer(&lab, &fleet, Role::Client, "ada");
+
+    // The answer comes with no more than the start of the body sent.
+    let report = "POST /v1/reports?project=shop";
+    for (route, length, code) in [
+        ("POST /v1/requests", (1_u64 << 20) + 1, "request_too_large"),
+        ("POST /v1/join", 1 << 40, "request_too_large"),
+        (&upload(b""), (10 << 30) + 1, "source_too_large"),
+        (report, (256 << 20) + 1, "report_too_large"),
+    ] {
+        let mut peer = Peer::of(&fleet);
+        peer.begin(route, &token, &[&format!("content-length: {length}")]).write("<");
+        assert_eq!(peer.answer().refusal(), (413, code), "{route}");
+    }
+    let mut unstated = Peer::of(&fleet);
+    unstated.begin("POST /v1/requests", &token, &["transfer-encoding: chunked"]);
+    unstated.write("ffffffffff\r\n").write(vec![b' '; 2 << 20]);
+    assert_eq!(unstated.answer().refusal(), (413, "request_too_large"));
+    let deep = format!("<testsuites>{}", "<testsuite>".repeat(128));
+    assert_eq!(Peer::of(&fleet).call(report, &token, &deep).refusal(), (413, "report_too_large"));
+
+    // The client gets to read such an answer, though it is still sending.
+    let ada = fleet.login("client", "ada").within(&repo);
+    fs::File::create(lab.path("huge.xml")).unwrap().set_len(1 << 30).unwrap();
+    let capped = |line: &str| {
+        let client = ada.spawn(&format!("--json {line}"));
+        cap_memory(&client);
+        client.finish().stdout
+    };
+    assert!(capped("ingest ../huge.xml").contains("report_too_large"));
+
+    let _worker = fleet.worker("big1", "");
+    fleet.admin.run("workers drain big1").succeeded();
+    ada.detach("cargo -vV");
+    let ledger = rusqlite::Connection::open(fleet.admin.path.join("coordinator/ledger.sqlite"));
+    let ledger = ledger.unwrap();
+    ledger.busy_timeout(PATIENCE).unwrap();
+    ledger.execute_batch(&fill_queue(&ledger)).unwrap();
+    let submission = json!({ "key": "k", "request": {
+        "project": "shop",
+        "source": { "repo": { "name": "shop", "commit": "0".repeat(40) } },
+        "command": { "program": "cargo", "args": ["test"] },
+        "workspace": "fresh",
+    }});
+    let answer = Peer::of(&fleet).call("POST /v1/requests", &token, &submission.to_string());
+    assert_eq!(answer.refusal(), (429, "queue_full"));
+    assert!(answer.head.contains("retry-after: 1"), "{answer:?}");
+
+    assert!(capped("cargo -vV").contains("queue_full"));
+    let commit = crowded_commit(&repo);
+    assert!(capped(&format!("--commit {commit} cargo -vV")).contains("source_too_large"));
+    fs::File::create(repo.0.join("huge")).unwrap().set_len((10 << 30) + 1).unwrap();
+    assert!(capped("cargo -vV").contains("source_too_large"));
+}
+
+/// Copies the one queued request, under other subjects, until there are 100,000.
+fn fill_queue(ledger: &rusqlite::Connection) -> String {
+    let columns = "SELECT name FROM pragma_table_info('requests')";
+    let mut columns = ledger.prepare(columns).unwrap();
+    let values = columns.query_map([], |row| row.get::<_, String>(0)).unwrap().map(|name| {
+        match name.unwrap().as_str() {
+            "seq" => "NULL",
+            "id" => "printf('req-%024x', n)",
+            "subject" => "'user' || (n % 20)",
+            "idempotency" => "n",
+            "body" | "origin" => "''",
+            other => return other.to_owned(),
+        }
+        .to_owned()
+    });
+    format!(
+        "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 99999)
+         INSERT INTO requests SELECT {} FROM requests, numbers",
+        values.collect::<Vec<_>>().join(", ")
+    )
+}
+
+/// A commit of 512,000 files, in three trees.
+fn crowded_commit(repo: &Repo) -> String {
+    // Git would open a loose object once for each of its files.
+    repo.git("repack -adq");
+    let mut entry = format!("100644 blob {}", repo.git("rev-parse HEAD:src/lib.rs"));
+    for _ in 0..3 {
+        let listing = repo.0.join(".git/listing");
+        fs::write(&listing, (0..80).map(|name| format!("{entry}\t{name}\n")).collect::<String>())
+            .unwrap();
+        let mut git = sealed("git");
+        git.arg("mktree").current_dir(repo).stdin(fs::File::open(listing).unwrap());
+        entry = format!(
+            "040000 tree {}",
+            String::from_utf8(git.output().unwrap().stdout).unwrap().trim()
+        );
+    }
+    repo.git(&format!("commit-tree -m crowded {}", entry.rsplit(' ').next().unwrap()))
+}
