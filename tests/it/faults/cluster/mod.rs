@@ -1,7 +1,8 @@
 //! A scaled fleet under fire: coordinators are killed in turn, links are cut, and `gc` runs.
 //!
 //! `TOKI_CLUSTER_REQUESTS` and `TOKI_CLUSTER_WORKERS` give its size. However small that is, requests
-//! go on coming until each coordinator has had its turn.
+//! go on coming until each coordinator has had its turn. `TOKI_CLUSTER_LEASE` is in seconds, and a
+//! machine with few cores for its workers needs more.
 
 mod layout;
 mod network;
@@ -20,11 +21,9 @@ use serde_json::Value;
 use self::layout::Layout;
 use crate::fixture::{Home, Lab, Repo, noise, until};
 
-/// Nothing that a request has finished with is kept for long, so that `gc` has work to do.
-const OPTIONS: &str =
-    "--lease 4s --client-timeout 1h --keep-sources 1ms --keep-logs 2m --keep-requests 1ms";
-/// A worker's cut outlasts its lease. A coordinator's is brief, since it may hold the ledger's locks.
-const WORKER_CUT: Duration = Duration::from_secs(5);
+/// Little is kept, so that `gc` has work to do. A request and its log stay while a client may return.
+const OPTIONS: &str = "--client-timeout 1h --keep-sources 1ms --keep-logs 3m --keep-requests 10m";
+/// Brief, since it may hold the ledger's locks. A worker's cut outlasts its lease.
 const COORDINATOR_CUT: Duration = Duration::from_secs(1);
 const COMMITS: usize = 8;
 
@@ -48,8 +47,9 @@ fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
         let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
         let requests: usize = setting("TOKI_CLUSTER_REQUESTS", 24);
         let workers = setting("TOKI_CLUSTER_WORKERS", 3);
+        let lease = Duration::from_secs(setting("TOKI_CLUSTER_LEASE", 4) as u64);
         let lab = Lab::new();
-        let mut layout = Layout::start(&lab, workers, OPTIONS);
+        let mut layout = Layout::start(&lab, workers, &format!("{OPTIONS} --lease {lease:?}"));
         let users = Users::new(&lab, &layout.admin);
 
         let (started, mut rounds, mut collected) = (Instant::now(), 0, 0);
@@ -63,7 +63,7 @@ fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
                     assert!(!threads.iter().any(|thread| thread.is_finished()), "a user failed");
                     (users.finished.load(Relaxed) > finished).then_some(())
                 });
-                collected += strike(&mut layout, rounds);
+                collected += strike(&mut layout, rounds, lease);
                 rounds += 1;
                 println!("round {rounds}: {} requests have finished", users.finished.load(Relaxed));
             }
@@ -83,7 +83,7 @@ fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
 
 /// One round of faults. Every fourth coordinator is stopped as a rolling upgrade would stop it.
 /// Gives the number of sources and logs that `gc` deleted.
-fn strike(layout: &mut Layout, round: usize) -> u64 {
+fn strike(layout: &mut Layout, round: usize, lease: Duration) -> u64 {
     let Layout { workers, coordinators, admin, .. } = layout;
     let (_, worker) = &workers[round % workers.len()];
     worker.cut_off();
@@ -102,7 +102,7 @@ fn strike(layout: &mut Layout, round: usize) -> u64 {
     thread::sleep(COORDINATOR_CUT);
     neighbour.plug_in();
 
-    thread::sleep(WORKER_CUT.saturating_sub(cut_at.elapsed()));
+    thread::sleep((lease + Duration::from_secs(1)).saturating_sub(cut_at.elapsed()));
     worker.plug_in();
     collected
 }
