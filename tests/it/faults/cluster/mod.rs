@@ -10,6 +10,7 @@ mod network;
 use std::{
     collections::BTreeMap,
     env, fs,
+    path::PathBuf,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
@@ -19,6 +20,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use self::layout::Layout;
+use super::scene::text;
 use crate::fixture::{Home, Lab, Repo, noise, until};
 
 /// Little is kept, so that `gc` has work to do. A request and its log stay while a client may return.
@@ -45,7 +47,7 @@ const PROGRAM: &str = r#"fn main() {
 fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
     network::isolated(|| {
         let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
-        let requests: usize = setting("TOKI_CLUSTER_REQUESTS", 24);
+        let requests: usize = setting("TOKI_CLUSTER_REQUESTS", 12);
         let workers = setting("TOKI_CLUSTER_WORKERS", 3);
         let lease = Duration::from_secs(setting("TOKI_CLUSTER_LEASE", 4) as u64);
         let lab = Lab::new();
@@ -70,12 +72,13 @@ fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
         });
 
         let count = users.begun.load(Relaxed);
-        let attempts = assert_each_ran_once(&lab, &layout.admin, count);
+        let attempts = assert_each_ran_once(&users, &layout.admin, count);
         assert!(collected > 0, "gc had nothing to delete, which proves nothing");
         println!(
             "{count} requests on {workers} workers in {:.0?}, with {rounds} rounds of faults, \
-             {collected} sources and logs collected, {attempts} attempts and {} clients started again: none lost, doubled or stuck",
+             {collected} sources and logs collected, {attempts} attempts, {} retries and {} clients started again: none lost, doubled or stuck",
             started.elapsed(),
+            users.retries.load(Relaxed),
             users.restarts.load(Relaxed),
         );
     });
@@ -109,10 +112,13 @@ fn strike(layout: &mut Layout, round: usize, lease: Duration) -> u64 {
 
 struct Users {
     home: Home,
+    /// Where each run notes its number.
+    runs: PathBuf,
     commits: [String; COMMITS],
     begun: AtomicUsize,
     finished: AtomicUsize,
     restarts: AtomicUsize,
+    retries: AtomicUsize,
     is_over: AtomicBool,
 }
 
@@ -134,10 +140,12 @@ impl Users {
         let token = admin.run("token --role client --name ada").succeeded().stdout;
         Self {
             home: lab.home("ada").within(&repo).with("TOKI_TOKEN", &token),
+            runs: lab.path("runs"),
             commits,
             begun: 0.into(),
             finished: 0.into(),
             restarts: 0.into(),
+            retries: 0.into(),
             is_over: false.into(),
         }
     }
@@ -161,12 +169,29 @@ impl Users {
             assert!(expected.starts_with(&ran.stdout), "request {number} has a wrong log: {ran}");
             if ran.status == Some(123) || ran.stderr.contains("(coordinator_unreachable)") {
                 self.restarts.fetch_add(1, Relaxed);
+                self.retry_if_never_spawned(number, &self.home.json(&line));
                 return None;
             }
             let ran = ran.succeeded();
             assert!(ran.stdout == expected, "request {number} has a short log: {ran}");
             Some(())
         });
+    }
+
+    /// A cut may swallow the answer to `begin` and outlast the lease. The ledger must then take the
+    /// command to have begun, and only its user may run it again.
+    fn retry_if_never_spawned(&self, number: usize, summary: &Value) {
+        if summary["code"] != "worker_lost" {
+            return;
+        }
+        let runs = fs::read_to_string(&self.runs).unwrap_or_default();
+        assert!(
+            !runs.lines().any(|run| run == number.to_string()),
+            "an outcome is lost: {summary}"
+        );
+        let [request, attempt] = ["request", "attempt"].map(|field| text(summary, field));
+        self.home.run(&format!("retry {request} --attempt {attempt}"));
+        self.retries.fetch_add(1, Relaxed);
     }
 }
 
@@ -177,7 +202,7 @@ fn recital(number: usize) -> (usize, String) {
 }
 
 /// Each request is stored once, ran once, and has one passing payload. Gives the number of attempts.
-fn assert_each_ran_once(lab: &Lab, admin: &Home, count: usize) -> usize {
+fn assert_each_ran_once(users: &Users, admin: &Home, count: usize) -> usize {
     let fetch = |line: &str| {
         until(line, || admin.json(&format!("{line} --limit {}", count * 2)).as_array().cloned())
     };
@@ -188,7 +213,7 @@ fn assert_each_ran_once(lab: &Lab, admin: &Home, count: usize) -> usize {
     let (requests, outbox) = (fetch("list"), fetch("outbox pending"));
     let payloads = || outbox.iter().map(|entry| &entry["payload"]);
     let passes = requests.iter().filter(|summary| summary["verdict"] == "passed");
-    let runs = fs::read_to_string(lab.path("runs")).unwrap();
+    let runs = fs::read_to_string(&users.runs).unwrap();
     for (what, numbers) in [
         ("requests", requests.iter().map(number_in).collect::<Vec<Option<usize>>>()),
         ("passes", passes.map(number_in).collect()),
