@@ -60,7 +60,8 @@ fn each_stated_limit_is_refused_under_a_memory_cap() {
     let ledger = rusqlite::Connection::open(fleet.admin.path.join("coordinator/ledger.sqlite"));
     let ledger = ledger.unwrap();
     ledger.busy_timeout(PATIENCE).unwrap();
-    ledger.execute_batch(&fill_queue(&ledger)).unwrap();
+    // Admission goes by this count, and reads none of the queued requests.
+    assert_eq!(ledger.execute("UPDATE shares SET queued = 100000", []).unwrap(), 1);
     let submission = json!({ "key": "k", "request": {
         "project": "shop",
         "source": { "repo": { "name": "shop", "commit": "0".repeat(40) } },
@@ -69,6 +70,7 @@ fn each_stated_limit_is_refused_under_a_memory_cap() {
     }});
     let answer = Peer::of(&fleet).call("POST /v1/requests", &token, &submission.to_string());
     assert_eq!(answer.refusal(), (429, "queue_full"));
+    assert!(answer.body.to_string().contains("100000 requests are queued"), "{answer:?}");
     assert!(answer.head.contains("retry-after: 1"), "{answer:?}");
 
     assert!(capped("cargo -vV").contains("queue_full"));
@@ -76,28 +78,6 @@ fn each_stated_limit_is_refused_under_a_memory_cap() {
     assert!(capped(&format!("--commit {commit} cargo -vV")).contains("source_too_large"));
     fs::File::create(repo.0.join("huge")).unwrap().set_len((10 << 30) + 1).unwrap();
     assert!(capped("cargo -vV").contains("source_too_large"));
-}
-
-/// Copies the one queued request, under other subjects, until there are 100,000.
-fn fill_queue(ledger: &rusqlite::Connection) -> String {
-    let columns = "SELECT name FROM pragma_table_info('requests')";
-    let mut columns = ledger.prepare(columns).unwrap();
-    let values = columns.query_map([], |row| row.get::<_, String>(0)).unwrap().map(|name| {
-        match name.unwrap().as_str() {
-            "seq" => "NULL",
-            "id" => "printf('req-%024x', n)",
-            "subject" => "'user' || (n % 20)",
-            "idempotency" => "n",
-            "body" | "origin" => "''",
-            other => return other.to_owned(),
-        }
-        .to_owned()
-    });
-    format!(
-        "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 99999)
-         INSERT INTO requests SELECT {} FROM requests, numbers",
-        values.collect::<Vec<_>>().join(", ")
-    )
 }
 
 /// A commit of 512,000 files, in three trees.
