@@ -117,9 +117,11 @@ pub(crate) fn position(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Optio
         tx.one("SELECT lap, seq, share FROM requests WHERE id = $1", &[id])?;
     let shares = shares(tx)?;
     let Some(own) = shares.iter().find(|stored| Some(stored.id) == share) else { return Ok(None) };
+    // In two parts, or SQLite would walk the whole lap.
     let behind = "SELECT count(*) FROM (
-                      SELECT 1 FROM requests WHERE state = 'queued' AND share = $1 AND (lap, seq) > ($2, $3)
-                      ORDER BY lap, seq LIMIT $4) AS behind";
+                      SELECT 1 FROM requests WHERE state = 'queued' AND share = $1 AND lap = $2 AND seq > $3
+                      UNION ALL SELECT 1 FROM requests WHERE state = 'queued' AND share = $1 AND lap > $2
+                      LIMIT $4) AS behind";
     let up_to = "SELECT count(*) FROM requests
                  WHERE state = 'queued' AND share = $1 AND (lap, seq) <= ($2, $3)";
     let nth = match tx.one(behind, &[&share, &lap, &seq, &NEAR])? {

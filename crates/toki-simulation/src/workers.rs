@@ -189,7 +189,7 @@ impl Simulation {
                 }
             }
             WorkerEvent::Closed(id) if process.connection == Some(id) => self.hang_up(worker),
-            WorkerEvent::Rested => self.feed(worker, Input::Rested(Vec::new())),
+            WorkerEvent::Rested => self.feed(worker, Input::Rested),
             WorkerEvent::Run(number, step) => {
                 if process.run.as_ref().is_some_and(|run| run.next == number) {
                     self.step(worker, step);
@@ -233,6 +233,7 @@ impl Simulation {
     fn carry_out(&mut self, worker: usize, effect: Effect) {
         match effect {
             Effect::Send(message) => self.say(worker, message),
+            Effect::Offer => self.say(worker, ToCoordinator::Ready { warm: Vec::new() }),
             Effect::Stream { fence, offset } => {
                 self.process(worker).courier = Some((fence, offset as usize));
                 self.send_log(worker);

@@ -142,6 +142,11 @@ impl Desk {
     fn carry_out(&mut self, effect: Effect, inputs: &mpsc::UnboundedSender<Input>) -> bool {
         match effect {
             Effect::Send(message) => self.outlet.iter().for_each(|outlet| outlet.say(&message)),
+            Effect::Offer => {
+                let warm = block_in_place(|| self.site.workspaces.warm());
+                let ready = ToCoordinator::Ready { warm };
+                self.outlet.iter().for_each(|outlet| outlet.say(&ready));
+            }
             Effect::Stream { fence, offset } => {
                 self.courier =
                     (self.outlet.clone().zip(self.papers.clone())).map(|(outlet, papers)| {
@@ -208,10 +213,10 @@ async fn rest(site: Arc<Site>, attempts: PathBuf, inputs: mpsc::UnboundedSender<
             // A failed eviction must not stop the work: the next run meets the cause and names it.
             let has_room =
                 site.workspaces.make_room().inspect_err(|problem| tracing::warn!("{problem}"));
-            has_room.unwrap_or(true).then(|| site.workspaces.warm())
+            has_room.unwrap_or(true)
         });
-        if let Ok(Some(warm)) = tidied.await {
-            _ = inputs.send(Input::Rested(warm));
+        if let Ok(true) = tidied.await {
+            _ = inputs.send(Input::Rested);
             return;
         }
         if !std::mem::replace(&mut paused, true) {

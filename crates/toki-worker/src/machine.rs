@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use toki_model::{AttemptId, Digest, Fence, Outcome, Warm};
+use toki_model::{AttemptId, Digest, Fence, Outcome};
 use toki_wire::{Assignment, ToCoordinator, ToWorker};
 
 use crate::{Entry, Journal};
@@ -18,8 +18,8 @@ pub enum Input {
     Message(ToWorker),
     /// A third of a lease has passed.
     Tick,
-    /// Answers [`Effect::Rest`], with the workspaces that are kept.
-    Rested(Vec<Warm>),
+    /// Answers [`Effect::Rest`].
+    Rested,
     /// The command is ready to spawn, with the toolchain of this digest.
     Prepared(Digest),
     /// Answers [`Effect::Prepare`] in the end, whatever came between. No process is left.
@@ -31,6 +31,8 @@ pub enum Input {
 #[derive(Debug)]
 pub enum Effect {
     Send(ToCoordinator),
+    /// Say that the worker is ready, with the workspaces as they now are: others share them.
+    Offer,
     /// Send the log under this lease, from this offset, and go on as it grows.
     Stream {
         fence: Fence,
@@ -59,7 +61,7 @@ pub struct Machine<J> {
 
 enum State {
     Resting,
-    Idle(Vec<Warm>),
+    Idle,
     Busy(Job),
 }
 
@@ -127,11 +129,11 @@ impl<J: Journal> Machine<J> {
             }
             Input::Message(message) => self.hear(message),
             Input::Tick => self.tick(),
-            Input::Rested(warm) if matches!(self.state, State::Resting) => {
-                self.state = State::Idle(warm);
+            Input::Rested if matches!(self.state, State::Resting) => {
+                self.state = State::Idle;
                 self.speak();
             }
-            Input::Rested(_) => {}
+            Input::Rested => {}
             Input::Prepared(toolchain) => self.prepared(toolchain),
             Input::Ended(outcome) => self.ended(outcome),
             Input::Drain => {
@@ -149,7 +151,7 @@ impl<J: Journal> Machine<J> {
         let effect = match &self.state {
             _ if !self.connected => return,
             State::Resting | State::Busy(Job { settled: true, .. }) => return,
-            State::Idle(warm) => Effect::Send(ToCoordinator::Ready { warm: warm.clone() }),
+            State::Idle => Effect::Offer,
             State::Busy(Job { grant, lease: None, .. }) => {
                 Effect::Send(ToCoordinator::Confirm { grant: grant.clone() })
             }
@@ -183,7 +185,7 @@ impl<J: Journal> Machine<J> {
 
     fn hear(&mut self, message: ToWorker) {
         let State::Busy(job) = &mut self.state else {
-            if let (ToWorker::Assign(assignment), State::Idle(_)) = (message, &self.state) {
+            if let (ToWorker::Assign(assignment), State::Idle) = (message, &self.state) {
                 self.take(assignment);
             }
             return;

@@ -30,9 +30,9 @@ const MAX_GROUP: usize = 256;
 /// take minutes, so damage is found by the statement that meets it.
 const CHECKED_BYTES: u64 = 64 << 20;
 
-/// A page that many commits change is copied from the log once, so the log may grow to 64 MiB.
+/// A page that many commits change is copied from the log once, so the log may grow to 16 MB.
 const WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-    PRAGMA wal_autocheckpoint = 16384; PRAGMA cache_size = -32768";
+    PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -32768";
 
 pub(super) struct Sqlite {
     writer: Mutex<Link>,
@@ -108,6 +108,8 @@ fn inspect(connection: &Connection, size: u64) -> Result<()> {
 impl Link {
     fn new(connection: Connection) -> Result<Mutex<Self>> {
         connection.set_prepared_statement_cache_capacity(256);
+        // Otherwise a statement with a parameter in its LIMIT is planned anew for each call.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true).map_err(problem)?;
         connection.busy_timeout(Duration::from_secs(10)).map_err(problem)?;
         connection
             .execute_batch("PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY")
