@@ -18,6 +18,8 @@ import { ask, pause } from "./ask.js";
 const POLL_MS = 300;
 /** How far beyond the view lines are kept ready. */
 const MARGIN_PX = 1500;
+/** Scroll positions are fractions, and heights are not. */
+const SLACK_PX = 2;
 /** A reader at the end skips ahead when the log has outrun them by more sheets than this. */
 const LAG = 3;
 
@@ -32,14 +34,15 @@ export class Log extends HTMLElement {
   #isFollowing = true;
   /** The line that was last found or linked to. */
   #marked = 0;
+  /** @type {number | undefined} A line to go to once it has arrived. */
+  #awaited;
   /** Steps change what is shown, so they run one after another. */
   #steps = Promise.resolve();
 
   async connectedCallback() {
     const view = this.#view;
     view.addEventListener("scroll", () => {
-      const isAtBottom = view.scrollHeight - view.scrollTop - view.clientHeight < 4;
-      this.#isFollowing = isAtBottom && (this.#isFollowing || !this.#hasMoreBelow());
+      this.#isFollowing = this.#below() < SLACK_PX && (this.#isFollowing || !this.#hasMoreBelow());
       this.#run(async () => {});
     });
     this.querySelector("[name=start]")?.addEventListener("click", () => this.#go(1));
@@ -54,10 +57,11 @@ export class Log extends HTMLElement {
       if (this.isConnected && linked()) this.#run(() => this.#mark(linked()));
     });
 
-    this.#marked = linked();
-    while (this.isConnected && !(this.#latest?.ended && this.#shown.length > 0)) {
+    this.#awaited = this.#marked = linked();
+    // One more poll follows the news that the log has ended, whichever call brought it.
+    for (let hadEnded = false; this.isConnected && !hadEnded; await pause(POLL_MS)) {
+      hadEnded = this.#latest?.ended ?? false;
       await this.#run(() => this.#poll());
-      await pause(POLL_MS);
     }
   }
 
@@ -77,10 +81,9 @@ export class Log extends HTMLElement {
 
   async #poll() {
     const last = this.#shown.at(-1);
-    const isOutrun = last && this.#latest && this.#latest.sheets - last.index > LAG;
-    if (this.#isFollowing && (!last || isOutrun || this.#marked > 0)) {
-      await this.#jump(this.#marked || undefined);
-    } else if (last) await this.#reload(last);
+    if (!last || this.#isOutrun() || (this.#isFollowing && this.#awaited)) {
+      await this.#jump(this.#awaited);
+    } else await this.#reload(last);
   }
 
   /** @param {string} text */
@@ -108,19 +111,23 @@ export class Log extends HTMLElement {
     this.#shown = [sheet];
     this.#view.replaceChildren(sheet.element);
     const row = this.#row(sheet, line);
-    // A line that has yet to arrive is sought again at the next poll.
     this.#isFollowing = !row;
-    if (!line) this.#marked = 0;
-    if (!row) return;
-    await this.#fill(row);
+    this.#awaited = row ? undefined : line;
+    if (row) await this.#fill(row);
   }
 
-  /** @param {Shown} last */
+  /**
+   * Only the last row can have changed. The others stay, and so does what is selected in them.
+   * @param {Shown} last
+   */
   async #reload(last) {
+    const { element } = last;
     const fresh = await this.#load(`index=${last.index}`);
-    if (fresh.html === last.html) fresh.element = last.element;
-    else last.element.replaceWith(fresh.element);
-    this.#shown.splice(-1, 1, fresh);
+    if (fresh.html !== last.html) {
+      element.lastElementChild?.remove();
+      element.append(...[...fresh.element.children].slice(element.childElementCount));
+    }
+    Object.assign(last, fresh, { element });
   }
 
   /**
@@ -131,21 +138,15 @@ export class Log extends HTMLElement {
     const view = this.#view;
     for (;;) {
       if (centre) view.scrollTop = centre.offsetTop - view.clientHeight / 2;
-      else if (this.#isFollowing) view.scrollTop = view.scrollHeight;
+      else if (this.#isFollowing && this.#below() >= SLACK_PX) view.scrollTop = view.scrollHeight;
       const [first, last] = [this.#shown[0], this.#shown.at(-1)];
-      if (!first || !last || !this.#latest) return;
-      const [above, below] = [
-        view.scrollTop,
-        view.scrollHeight - view.scrollTop - view.clientHeight,
-      ];
-      const isOutrun = this.#isFollowing && this.#latest.sheets - last.index > LAG;
-      if (isOutrun && this.#latest.ended) {
-        await this.#jump(this.#marked || undefined);
-      } else if (above < MARGIN_PX && first.index > 0) {
+      if (!first || !last) return;
+      const [above, below] = [view.scrollTop, this.#below()];
+      if (above < MARGIN_PX && first.index > 0) {
         const sheet = await this.#load(`index=${first.index - 1}`);
         this.#shown.unshift(sheet);
         this.#holding(first.element, () => view.prepend(sheet.element));
-      } else if (below < MARGIN_PX && this.#hasMoreBelow() && !isOutrun) {
+      } else if (below < MARGIN_PX && this.#hasMoreBelow() && !this.#isOutrun()) {
         if (last.sealed) {
           const sheet = await this.#load(`index=${last.index + 1}`);
           this.#shown.push(sheet);
@@ -157,6 +158,15 @@ export class Log extends HTMLElement {
         this.#shown.pop()?.element.remove();
       } else return;
     }
+  }
+
+  #below() {
+    return this.#view.scrollHeight - this.#view.scrollTop - this.#view.clientHeight;
+  }
+
+  #isOutrun() {
+    const behind = (this.#latest?.sheets ?? 0) - (this.#shown.at(-1)?.index ?? 0);
+    return this.#isFollowing && behind > LAG;
   }
 
   #hasMoreBelow() {

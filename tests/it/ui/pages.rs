@@ -29,7 +29,7 @@ fn a_failed_run_is_shown_whole_and_as_text() {
 
     assert_escaped(site.get("/").says("1 failed").says("1 passed"));
     assert!(!site.get("/?state=cancelled").text.contains(id));
-    assert_escaped(get("").says("1 failed test").says(r#"<span class="fg1">&lt;img"#));
+    assert_escaped(get("").says("1 failed test"));
     assert_escaped(get("/tests").says(">sound<").says(">broken<"));
     assert!(!get("/tests?outcome=failed").says(">broken<").text.contains(">sound<"));
     assert_escaped(get("/attempts").says(attempt));
@@ -41,7 +41,7 @@ fn a_failed_run_is_shown_whole_and_as_text() {
     let sheet = until("the log is there", || {
         Some(get(&format!("{log}/sheet"))).filter(|it| it.text.contains(r#""ended":true"#))
     });
-    assert_escaped(&sheet);
+    assert_escaped(sheet.says(r#"<span class=\"fg1\">&lt;img"#));
     let text = get("/log.txt").text;
     let line = text.lines().position(|line| line == HOSTILE).unwrap() + 1;
     assert_eq!(get(&format!("{log}/find?text=ONERROR&after=999")).text, line.to_string());

@@ -37,8 +37,23 @@ pub(super) struct Mirror {
 #[derive(Default)]
 pub(super) struct LogCopy {
     pub(super) sheets: Mutex<Sheets>,
-    /// Why nothing more is arriving: the log has ended, or cannot be read just now.
-    pub(super) stop: Option<Result<()>>,
+    /// Why nothing more is arriving.
+    pub(super) stop: Option<Stop>,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Stop {
+    Ended,
+    /// The attempt's worker is lost, and may yet send more.
+    InDoubt,
+    Broken(Problem),
+}
+
+impl Stop {
+    /// Whether only a new copy can get further.
+    fn is_beyond_repair(&self) -> bool {
+        matches!(self, Self::Broken(problem) if !is_transient(problem))
+    }
 }
 
 impl Mirrors {
@@ -46,7 +61,8 @@ impl Mirrors {
         let (mirror, is_new) = {
             let mut kept = self.0.lock();
             let known = kept.iter().position(|it| it.of == of).and_then(|at| kept.remove(at));
-            let known = known.filter(|mirror| !mirror.is_spoilt());
+            let known = known
+                .filter(|it| !it.copy.borrow().stop.as_ref().is_some_and(Stop::is_beyond_repair));
             let is_new = known.is_none();
             let mirror = known.unwrap_or_else(|| Arc::new(Mirror::start(of)));
             kept.push_back(Arc::clone(&mirror));
@@ -74,20 +90,15 @@ impl Mirror {
             let cursor = Cursor { attempt: Some(attempt), ..Cursor::default() };
             let mut copier = Copier { request, cursor, reader: LogReader::default(), copying };
             while let Some(client) = next_client.recv().await {
-                let copied = copier.copy(&client).await;
-                let may_go_on = copied.as_ref().map_or_else(is_transient, |is_final| !is_final);
-                copier.copying.send_modify(|copy| copy.stop = Some(copied.map(drop)));
-                if !may_go_on {
+                let stop = copier.copy(&client).await.unwrap_or_else(Stop::Broken);
+                let is_over = stop == Stop::Ended || stop.is_beyond_repair();
+                copier.copying.send_modify(|copy| copy.stop = Some(stop));
+                if is_over {
                     return;
                 }
             }
         });
         Self { of, copy, clients, task }
-    }
-
-    /// Whether it has failed in a way that only starting over can mend.
-    fn is_spoilt(&self) -> bool {
-        matches!(&self.copy.borrow().stop, Some(Err(problem)) if !is_transient(problem))
     }
 
     /// The first line past `after` that holds `text`, in any case, going round at the end.
@@ -131,17 +142,17 @@ struct Copier {
 }
 
 impl Copier {
-    /// Copies to the end, and says whether that is final: a lost worker may yet send more.
-    async fn copy(&mut self, client: &Client) -> Result<bool> {
+    async fn copy(&mut self, client: &Client) -> Result<Stop> {
         let mut follower = Follower::new(self.request.clone(), self.cursor.clone());
         loop {
             match follower.next(client).await? {
                 Event::Progress(progress) if progress.attempt != self.cursor.attempt => {
-                    return Ok(true);
+                    return Ok(Stop::Ended);
                 }
                 Event::Progress(_) => self.copying.send_modify(|copy| copy.stop = None),
                 Event::Log(bytes) => self.take_in(&bytes)?,
-                Event::End(summary) => return Ok(summary.state.is_final()),
+                Event::End(summary) if summary.state.is_final() => return Ok(Stop::Ended),
+                Event::End(_) => return Ok(Stop::InDoubt),
                 Event::Failure(_) | Event::Pulse => {}
             }
             // Pages are served on this thread too.

@@ -17,6 +17,7 @@ use toki_wire::{Cursor, Event, LogFrame, LogReader};
 use tokio::task::spawn_blocking;
 
 pub(crate) use self::mirror::Mirrors;
+use self::mirror::Stop;
 use crate::{
     Answer, App, State,
     coordinator::Api,
@@ -74,11 +75,11 @@ async fn sheet(
         sealed: sheets.is_sealed(index),
         sheets: sheets.count(),
         bytes: sheets.bytes(),
-        ended: copy.stop == Some(Ok(())),
+        ended: copy.stop == Some(Stop::Ended),
         caption: match &copy.stop {
-            Some(Ok(())) => size,
-            Some(Err(problem)) => format!("{size} so far; {}", problem.message),
-            None => format!("{size} so far"),
+            Some(Stop::Ended) => size,
+            Some(Stop::Broken(problem)) => format!("{size} so far; {}", problem.message),
+            Some(Stop::InDoubt) | None => format!("{size} so far"),
         },
     }))
 }
