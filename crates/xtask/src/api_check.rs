@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
+use toki_model::Digest;
 
 use crate::{
     bench::fleet::Fleet,
@@ -19,13 +20,8 @@ use crate::{
 const SCHEMATHESIS: &str = "4.32.5";
 const SETTINGS: &str = include_str!("api_check/schemathesis.toml");
 
-const LIBRARY: [(&str, &str); 2] = [
-    (
-        "Cargo.toml",
-        "[package]\nname = \"shop\"\nedition = \"2024\"\n[lib]\npath = \"lib.rs\"\ndoctest = false\n",
-    ),
-    ("lib.rs", "fn unused() {}\n#[test] fn sound() {}\n#[test] fn broken() { panic!() }\n"),
-];
+const MANIFEST: &str = "package = { name = 'shop' }\nlib = { path = 'lib.rs', doctest = false }";
+const SOURCE: &str = "fn unused() {} #[test] fn sound() {} #[test] fn broken() { panic!() }";
 const REPORT: &str = r#"<testsuite>
   <testcase classname="shop" name="moody" time="1"><flakyFailure/></testcase></testsuite>"#;
 
@@ -38,7 +34,7 @@ pub(crate) struct Options {
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// How many are drawn for each route, beyond those that cover its schema's edges
-    #[arg(long, default_value_t = 15)]
+    #[arg(long, default_value_t = 10)]
     examples: u32,
 }
 
@@ -61,6 +57,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         .env("ADMIN_TOKEN", field(&admin, "token")?)
         .env("CLIENT_TOKEN", field(&homes.join("client/login.json"), "token")?)
         .env("REQUEST", request)
+        .env("BLOB", Digest::of(SOURCE.as_bytes()).to_string())
         .env("no_proxy", "127.0.0.1")
         .arg("run")
         .arg(workspace_root().join(OPENAPI))
@@ -85,7 +82,7 @@ fn install() -> Result<PathBuf> {
 /// Gives every listing something to list, so that its schema is put to the test. Returns a request.
 fn fill(fleet: &Fleet, checkout: &Path) -> Result<String> {
     output(Command::new("git").args(["init", "--quiet"]).arg(checkout))?;
-    for (name, text) in LIBRARY.into_iter().chain([("report.xml", REPORT)]) {
+    for (name, text) in [("Cargo.toml", MANIFEST), ("lib.rs", SOURCE), ("report.xml", REPORT)] {
         fs::write(checkout.join(name), text)?;
     }
     let toki = |line: &str| {

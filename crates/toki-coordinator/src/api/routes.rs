@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{
     Router,
     handler::Handler,
-    http::Method,
+    http::{Method, StatusCode},
     middleware,
     routing::{MethodFilter, MethodRouter, on},
 };
@@ -121,7 +121,9 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
     };
     (routes().into_iter().fold(Router::new(), add))
         .fallback(no_such_route)
-        .method_not_allowed_fallback(no_such_route)
+        .method_not_allowed_fallback(async || {
+            (StatusCode::METHOD_NOT_ALLOWED, no_such_route().await)
+        })
         .layer(middleware::from_fn(extract::check_protocol))
         .with_state(Arc::clone(app))
 }

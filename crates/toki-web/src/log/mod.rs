@@ -65,7 +65,10 @@ async fn sheet(
     let (start, bytes) = sheets.read(index)?;
     let lines = html! {
         @for (number, line) in (start.lines + 1..).zip(ansi::lines(start.style, &bytes)) {
-            div { a href={ "#L" (number) } tabindex="-1" aria-hidden="true" data-line=(number) {} (line) }
+            div {
+                a href={ "#L" (number) } tabindex="-1" aria-hidden="true" data-line=(number) {}
+                (line)
+            }
         }
     };
     let size = format!("{}, {}", words::count(sheets.lines(), "line"), words::size(sheets.bytes()));

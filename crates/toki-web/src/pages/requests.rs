@@ -60,7 +60,9 @@ pub(super) async fn page(Api(client): Api, Query(filter): Query<Filter>) -> Answ
         .tiles data-region="tiles" { (tiles(&running, &queued, &workers, &listed)) }
         div data-region="queue" {
             @if !active.is_empty() {
-                @let more = html! { @if !unshown.is_empty() { a href="/?state=queued" { "See all that wait" } } };
+                @let more = html! {
+                    @if !unshown.is_empty() { a href="/?state=queued" { "See all that wait" } }
+                };
                 (blocks::card("Running and queued", more, table(active)))
             }
         }
@@ -69,11 +71,17 @@ pub(super) async fn page(Api(client): Api, Query(filter): Query<Filter>) -> Answ
             @if !rows.is_empty() {
                 (table(&rows))
             } @else if is_front {
-                (blocks::empty("Nothing has ended yet", "Run `toki cargo test` in a Git checkout, and watch it here."))
+                (blocks::empty(
+                    "Nothing has ended yet",
+                    "Run `toki cargo test` in a Git checkout, and watch it here.",
+                ))
             } @else {
                 (blocks::empty("No such requests", "Choose another state."))
             }
-            (pager.open_links(listed.len(), |page| address::with_query("/", &Filter { page: Some(page), ..filter })))
+            (pager.open_links(
+                listed.len(),
+                |page| address::with_query("/", &Filter { page: Some(page), ..filter }),
+            ))
         }
     };
     Ok(Page { title: "Requests".to_owned(), section: Some(Section::Requests), is_live: true, body })
@@ -106,7 +114,11 @@ fn tiles(
         (tile("Running", running, "nothing is running"))
         (tile("Queued", queued, "nothing waits"))
         (blocks::tile("Workers", workers.len(), html! { (idle.count()) " idle" }))
-        (blocks::tile("Succeeded", share.as_deref().unwrap_or("–"), html! { (good) " of the last " (completed.len()) " completed" }))
+        (blocks::tile(
+            "Succeeded",
+            share.as_deref().unwrap_or("–"),
+            html! { (good) " of the last " (completed.len()) " completed" },
+        ))
     }
 }
 
@@ -119,7 +131,10 @@ fn table(requests: &[&Summary]) -> Markup {
             td.state { (Status::of(summary)) }
             td.wide {
                 a.name data-row href=(address::request(request)) { (summary.command) }
-                span.below { (words::plain(&summary.project)) " · " (summary.subject) " · " (words::short(request)) }
+                span.below {
+                    (words::plain(&summary.project)) " · " (summary.subject) " · "
+                    (words::short(request))
+                }
             }
             td.result {
                 @if let Some(counts) = findings.tests.filter(|counts| counts.selected > 0) {
@@ -137,7 +152,9 @@ fn table(requests: &[&Summary]) -> Markup {
                 @if let Some(platform) = summary.platform { span.below { (platform) } }
             }
             td.figure.took {
-                @if let Some(it) = result.timings_ms { (words::millis(it.prepare + it.command + it.publish)) }
+                @if let Some(it) = result.timings_ms {
+                    (words::millis(it.prepare + it.command + it.publish))
+                }
             }
             td.figure.when.quiet { (words::time(summary.submitted_at)) }
         }

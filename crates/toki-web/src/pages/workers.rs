@@ -32,7 +32,10 @@ pub(super) async fn page(Api(client): Api) -> Answer<Page> {
             }
             .cards {
                 @for worker in &workers {
-                    (card(worker, work.iter().find(|it| Some(&it.request) == worker.request.as_ref())))
+                    (card(
+                        worker,
+                        work.iter().find(|it| Some(&it.request) == worker.request.as_ref()),
+                    ))
                 }
             }
         }
@@ -56,12 +59,18 @@ fn card(
     let running = work.map(|summary| {
         html! {
             a.name data-row href=(address::request(&summary.request)) { (summary.command) }
-            span.below { (words::plain(&summary.project)) " · " (summary.subject) " · " (words::time(summary.submitted_at)) }
+            span.below {
+                (words::plain(&summary.project)) " · " (summary.subject) " · "
+                (words::time(summary.submitted_at))
+            }
         }
     });
     let toolchains = html! {
         @for offer in &profile.toolchains {
-            div { code { (offer.name) } @if let Some(digest) = offer.digest { span.below { (digest.short()) } } }
+            div {
+                code { (offer.name) }
+                @if let Some(digest) = offer.digest { span.below { (digest.short()) } }
+            }
         }
     };
     let facts = blocks::facts([

@@ -20,7 +20,9 @@ pub(crate) fn table<T>(columns: &[&str], rows: &[T], cells: impl Fn(&T) -> Marku
             table {
                 thead { tr {
                     @for column in columns {
-                        th.figure[column.starts_with('>')] scope="col" { (column.trim_start_matches('>')) }
+                        th.figure[column.starts_with('>')] scope="col" {
+                            (column.trim_start_matches('>'))
+                        }
                     }
                 } }
                 tbody { @for row in rows { tr { (cells(row)) } } }
@@ -33,7 +35,9 @@ pub(crate) fn table<T>(columns: &[&str], rows: &[T], cells: impl Fn(&T) -> Marku
 pub(crate) fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<Markup>)>) -> Markup {
     html! {
         dl.facts {
-            @for (name, value) in facts { @if let Some(value) = value { dt { (name) } dd { (value) } } }
+            @for (name, value) in facts {
+                @if let Some(value) = value { dt { (name) } dd { (value) } }
+            }
         }
     }
 }

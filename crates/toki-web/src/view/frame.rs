@@ -68,12 +68,18 @@ fn top(current: Option<Section>) -> Markup {
             a.brand href="/" { img src="/assets/icon.svg" alt="" width="22" height="22"; "Toki" }
             nav aria-label="Sections" {
                 @for (section, name, href, key) in sections {
-                    a href=(href) data-key=(key) aria-current=[(current == Some(section)).then_some("page")] { (name) }
+                    a href=(href) data-key=(key) aria-current=[(current == Some(section)).then_some("page")] {
+                        (name)
+                    }
                 }
             }
             span #offline role="status" {}
-            button.bare popovertarget="keys" data-key="?" aria-label="Keyboard shortcuts" title="Keyboard shortcuts" { (Icon::Keyboard) }
-            button.bare #theme aria-label="Switch between light and dark" title="Light or dark" { (Icon::Theme) }
+            button.bare popovertarget="keys" data-key="?" aria-label="Keyboard shortcuts" title="Keyboard shortcuts" {
+                (Icon::Keyboard)
+            }
+            button.bare #theme aria-label="Switch between light and dark" title="Light or dark" {
+                (Icon::Theme)
+            }
         }
     }
 }
@@ -84,7 +90,9 @@ fn keys() -> Markup {
             header { h2 { "Keyboard shortcuts" } }
             dl.facts {
                 @for (keys, meaning) in KEYS {
-                    dt { @for key in keys { @if *key == "…" { (key) } @else { kbd { (key) } } " " } }
+                    dt {
+                        @for key in keys { @if *key == "…" { (key) } @else { kbd { (key) } } " " }
+                    }
                     dd { (meaning) }
                 }
             }

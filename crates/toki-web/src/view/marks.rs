@@ -119,7 +119,9 @@ pub(crate) fn tally(counts: Counts) -> Markup {
     html! {
         span.tally {
             @for (outcome, tests) in by_outcome(counts) {
-                @if tests > 0 { span class=(Tone::from(outcome).class()) { (number(tests)) " " (outcome) } " " }
+                @if tests > 0 {
+                    span class=(Tone::from(outcome).class()) { (number(tests)) " " (outcome) } " "
+                }
             }
         }
     }

@@ -43,7 +43,9 @@ pub(crate) fn phases(phases: &[(&str, u64)]) -> Markup {
                 }
             }
             dl {
-                @for (name, ms) in phases { div { dt { i class=(name) {} (name) } dd { (millis(*ms)) } } }
+                @for (name, ms) in phases {
+                    div { dt { i class=(name) {} (name) } dd { (millis(*ms)) } }
+                }
             }
         }
     }
@@ -75,10 +77,13 @@ pub(crate) fn durations(points: &[Point]) -> Markup {
     };
     html! {
         .plot {
-            svg width="100%" height="200" role="img" aria-label="The duration of each try; the table below has the figures" {
+            svg width="100%" height="200" role="img"
+                aria-label="The duration of each try; the table below has the figures" {
                 @for us in (0..=steps).map(|tick| step.saturating_mul(tick)) {
                     line.rule x1="0" x2="100%" y1=(y(us)) y2=(y(us)) {}
-                    text x="-10" y=(y(us)) dy="4" text-anchor="end" { @if us == 0 { "0" } @else { (micros(us)) } }
+                    text x="-10" y=(y(us)) dy="4" text-anchor="end" {
+                        @if us == 0 { "0" } @else { (micros(us)) }
+                    }
                 }
                 @if let [first, .., last] = points {
                     text x="0" y="100%" dy="22" { (ago(first.at)) }
@@ -86,12 +91,14 @@ pub(crate) fn durations(points: &[Point]) -> Markup {
                 }
                 @for (from, point) in points.iter().enumerate() {
                     @if let Some(to) = next_pass(from) {
-                        line class=(series_class(point.series)) x1=(x(from)) y1=(y(point.us)) x2=(x(to)) y2=(y(points[to].us)) {}
+                        line class=(series_class(point.series)) x1=(x(from)) y1=(y(point.us))
+                            x2=(x(to)) y2=(y(points[to].us)) {}
                     }
                 }
                 @for (at, point) in points.iter().enumerate() {
                     a href=[&point.href] tabindex="-1" {
-                        circle class={ (series_class(point.series)) " " (point.outcome) } cx=(x(at)) cy=(y(point.us)) {
+                        circle class={ (series_class(point.series)) " " (point.outcome) } cx=(x(at))
+                            cy=(y(point.us)) {
                             title { (point.outcome) " in " (micros(point.us)) ", " (ago(point.at)) }
                         }
                     }

@@ -1,13 +1,15 @@
 //! What a handler's type cannot say: a route's purpose, and what a bare response holds.
 
 use axum::http::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use toki_model::{ExecutionPayload, Summary, TerminalPayload};
 use toki_wire::Collection;
 
 use super::signature::{JSON, Operation, bytes};
 
 const EVENTS: &str = "application/vnd.toki.events";
+const XML: &str = "application/xml";
+const REPORT: &str = r#"<testsuite><testcase classname="shop" name="adds_tax"/></testsuite>"#;
 
 #[rustfmt::skip]
 const SUMMARIES: &[(&str, &str)] = &[
@@ -59,6 +61,7 @@ pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
             let summary = operation.schema_of::<Summary>();
             operation.gives(JSON, summary);
             operation.gives(EVENTS, bytes());
+            operation.json["requestBody"]["content"][JSON]["example"] = submission();
         }
         "GET /v1/requests/{request}/events" => operation.gives(EVENTS, bytes()),
         "GET /v1/requests/{request}/receipt" => {
@@ -73,7 +76,23 @@ pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
             operation.gives(JSON, collection);
         }
         "GET /v1/backup" => operation.gives("application/vnd.toki.backup", bytes()),
-        "POST /v1/reports" => operation.takes("application/xml", bytes()),
+        "POST /v1/reports" => {
+            operation.takes(XML, bytes());
+            operation.json["requestBody"]["content"][XML]["example"] = json!(REPORT);
+        }
         _ => {}
     }
+}
+
+fn submission() -> Value {
+    let commit = "5d41402abc4b2a76b9719d911017c592aaf4c61d";
+    json!({
+        "key": "release-412",
+        "request": {
+            "project": "shop",
+            "source": { "repo": { "name": "shop", "commit": commit } },
+            "command": { "program": "cargo", "args": ["test"] },
+            "workspace": "fresh",
+        },
+    })
 }

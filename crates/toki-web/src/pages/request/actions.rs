@@ -26,7 +26,9 @@ pub(super) fn button(summary: &Summary) -> Markup {
         }
         _ => ("Run again", retry, None),
     };
-    html! { form method="post" action=(action) data-confirm=[question] { button.button { (name) } } }
+    html! {
+        form method="post" action=(action) data-confirm=[question] { button.button { (name) } }
+    }
 }
 
 pub(crate) async fn cancel(Api(client): Api, Path(id): Path<RequestId>) -> Answer<Redirect> {

@@ -41,20 +41,36 @@ pub(crate) async fn page(shown: Shown, Query(place): Query<Place>) -> Answer<Pag
             td { code.quiet title=(artifact.digest) { (artifact.digest.short()) } }
             td.figure { (words::size(artifact.size)) }
         }))
-        (pager.links(artifacts.len(), |page| address::with_query(&here, &Place { page: Some(page) })))
+        (pager.links(
+            artifacts.len(),
+            |page| address::with_query(&here, &Place { page: Some(page) }),
+        ))
     };
     let changed = &receipt.changed_files[..receipt.changed_files.len().min(PAGE_SIZE as usize)];
     let body = html! {
         @if artifacts.is_empty() {
-            .card { (blocks::empty("No artefacts", "A run keeps files when it is given `--artifact GLOB` or `--pull`.")) }
+            .card {
+                (blocks::empty(
+                    "No artefacts",
+                    "A run keeps files when it is given `--artifact GLOB` or `--pull`.",
+                ))
+            }
         } @else {
-            (blocks::card("Kept files", html! { code { "toki artifacts " (id) } " fetches them all" }, kept))
+            (blocks::card(
+                "Kept files",
+                html! { code { "toki artifacts " (id) } " fetches them all" },
+                kept,
+            ))
         }
         @if !changed.is_empty() {
             (blocks::card(
                 &words::count(receipt.changed_files.len(), "changed file"),
                 html! { code { "toki apply " (id) } " brings them back" },
-                blocks::table(&["File"], changed, |file| html! { td { code { (words::plain(&file.path)) } } }),
+                blocks::table(
+                    &["File"],
+                    changed,
+                    |file| html! { td { code { (words::plain(&file.path)) } } },
+                ),
             ))
         }
     };

@@ -24,11 +24,20 @@ pub(super) fn all(shown: &Shown, receipt: Option<&ExecutionPayload>) -> Markup {
         @if let Some(reason) = &result.findings.reason {
             (blocks::notice(Tone::Doubtful, html! {
                 p.sentence { (words::plain(reason)) }
-                @for test in &result.findings.unreported { p.quiet { "Never reported: " code { (words::plain(test)) } } }
+                @for test in &result.findings.unreported {
+                    p.quiet { "Never reported: " code { (words::plain(test)) } }
+                }
             }))
         }
         @if let Some(why) = &result.invalidated {
-            (blocks::notice(Tone::Neutral, html! { p { "Earlier build output was thrown away: " (words::prose(&words::plain(why))) } }))
+            (blocks::notice(
+                Tone::Neutral,
+                html! {
+                    p {
+                        "Earlier build output was thrown away: " (words::prose(&words::plain(why)))
+                    }
+                },
+            ))
         }
         @if let Some(run) = evidence.and_then(|it| it.run.as_ref()) { (tests(shown, run)) }
         @if let Some(it) = evidence { (diagnostics(&it.diagnostics, it.diagnostics_omitted)) }
@@ -73,10 +82,14 @@ fn reputation(Reputation { flaky, already_failing }: &Reputation) -> Markup {
     html! {
         @if let Some(first) = already_failing {
             (marks::tag(Tone::Bad, html! {
-                "already failing since " (words::revision(first.commit.as_ref(), first.source, first.uncommitted))
+                "already failing since "
+                (words::revision(first.commit.as_ref(), first.source, first.uncommitted))
             }))
         } @else if let Some(rate) = flaky {
-            (marks::tag(Tone::Doubtful, html! { "known to be flaky: " (rate.failures) " in " (rate.tries) }))
+            (marks::tag(
+                Tone::Doubtful,
+                html! { "known to be flaky: " (rate.failures) " in " (rate.tries) },
+            ))
         }
     }
 }
@@ -87,7 +100,10 @@ fn diagnostics(all: &[Diagnostic], omitted: usize) -> Markup {
         ul.diagnostics {
             @for Diagnostic { level, file, line, message } in all.iter().take(SHOWN) {
                 li {
-                    (marks::tag(if *level == Level::Error { Tone::Bad } else { Tone::Doubtful }, level.as_str()))
+                    (marks::tag(
+                        if *level == Level::Error { Tone::Bad } else { Tone::Doubtful },
+                        level.as_str(),
+                    ))
                     span { (words::prose(&words::plain(message))) }
                     @if let Some(file) = file {
                         code.quiet { (words::plain(file)) @if let Some(line) = line { ":" (line) } }

@@ -91,7 +91,9 @@ impl Shown {
         let status = Status::of(summary);
         let body = html! {
             div data-region="heading" {
-                nav.crumbs aria-label="Breadcrumb" { a href="/" { "Requests" } " / " code { (summary.request) } }
+                nav.crumbs aria-label="Breadcrumb" {
+                    a href="/" { "Requests" } " / " code { (summary.request) }
+                }
                 .heading { h1.command { (summary.command) } (actions::button(summary)) }
                 p.byline { (status) (self.byline()) }
                 @if let Some(problem) = summary.problem() { (blocks::problem(status.0, &problem)) }
@@ -117,11 +119,16 @@ impl Shown {
             span { b { (words::plain(&summary.project)) } }
             span { "by " b { (summary.subject) } " " (words::time(summary.submitted_at)) }
             @if let Some(worker) = summary.worker.as_ref().filter(|_| self.progress.is_none()) {
-                span { "on " a href="/workers" { b { (worker) } } @if let Some(it) = summary.platform { " (" (it) ")" } }
+                span {
+                    "on " a href="/workers" { b { (worker) } }
+                    @if let Some(it) = summary.platform { " (" (it) ")" }
+                }
             }
             span title=[&result.invalidated] {
                 (summary.workspace)
-                @if let Some(crates) = result.compiled { ", " (words::count(crates, "crate")) " built" }
+                @if let Some(crates) = result.compiled {
+                    ", " (words::count(crates, "crate")) " built"
+                }
             }
             @if let Some(code) = result.exit_code { span { "exit status " b { (code) } } }
             @if let Some(signal) = result.signal { span { "signal " b { (signal) } } }

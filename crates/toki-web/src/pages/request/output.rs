@@ -21,7 +21,10 @@ pub(crate) async fn page(shown: Shown) -> Answer<Page> {
             @match attempt {
                 Some(attempt) => (log(&shown, attempt)),
                 None if shown.summary.state.is_active() => .card {
-                    (blocks::empty("Waiting for a worker", "The log appears here once one takes the request."))
+                    (blocks::empty(
+                        "Waiting for a worker",
+                        "The log appears here once one takes the request.",
+                    ))
                 },
                 None => .card { (blocks::empty("No log", "No worker ever took the request.")) },
             }
@@ -38,7 +41,8 @@ fn log(shown: &Shown, attempt: &AttemptId) -> Markup {
                 h2 { "Log" }
                 output.quiet aria-live="off" {}
                 form role="search" {
-                    input type="search" data-key="/" placeholder="Find, or :line" aria-label="Find in the log, or go to :line"
+                    input type="search" data-key="/" placeholder="Find, or :line"
+                        aria-label="Find in the log, or go to :line"
                         autocomplete="off" spellcheck="false" required;
                 }
                 button.button name="start" data-key="g" { "Start" }

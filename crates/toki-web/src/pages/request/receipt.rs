@@ -93,13 +93,17 @@ fn containment(it: &Containment) -> Markup {
             @if let Some(value) = figure.value {
                 @if figure.completeness == Completeness::Partial { "at least " }
                 (unit(value))
-                @if let Some(scope) = figure.scope { " " span.quiet { (scope.as_str().replace('-', " ")) } }
+                @if let Some(scope) = figure.scope {
+                    " " span.quiet { (scope.as_str().replace('-', " ")) }
+                }
             } @else { span.quiet { "unavailable" } }
         })
     };
     let limits = html! {
         @let Limits { cpu_millis, memory_bytes, tasks } = it.limits;
-        @if let Some(cpus) = cpu_millis { (marks::tag(Tone::Neutral, format!("{} CPUs", f64::from(cpus) / 1e3))) " " }
+        @if let Some(cpus) = cpu_millis {
+            (marks::tag(Tone::Neutral, format!("{} CPUs", f64::from(cpus) / 1e3))) " "
+        }
         @if let Some(bytes) = memory_bytes { (marks::tag(Tone::Neutral, words::size(bytes))) " " }
         @if let Some(tasks) = tasks { (marks::tag(Tone::Neutral, words::count(tasks, "task"))) " " }
         @if it.limits == Limits::default() { "none" }

@@ -67,7 +67,10 @@ pub(crate) async fn page(shown: Shown, Query(filter): Query<Filter>) -> Answer<P
             @if counts.selected == 0 {
                 (blocks::empty("No tests", "The command ran none."))
             } @else if tests.is_empty() {
-                (blocks::empty("No test matches", "The filter is part of the suite and the name, in their case."))
+                (blocks::empty(
+                    "No test matches",
+                    "The filter is part of the suite and the name, in their case.",
+                ))
             } @else {
                 (blocks::table(&["Outcome", "Test", ">Took"], pager.cut(&tests), |(suite, record)| {
                     cells(&shown.summary.project, suite, record, longest)

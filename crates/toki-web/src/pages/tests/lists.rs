@@ -143,7 +143,13 @@ fn broken(scope: &Scope, it: &FailingTest) -> Markup {
     html! {
         td.wide { (scope.link(&it.test)) }
         td { (marks::strip(&it.recent)) }
-        td { @if let Some(good) = &it.last_good { (dated(good)) } @else { span.quiet { "none known" } } }
+        td {
+            @if let Some(good) = &it.last_good {
+                (dated(good))
+            } @else {
+                span.quiet { "none known" }
+            }
+        }
         td { (dated(&it.first_bad)) }
         td {
             @if let Some(branch) = &it.latest.branch { (words::plain(branch)) }
@@ -156,11 +162,17 @@ fn flaking(scope: &Scope, it: &FlakyTest) -> Markup {
     html! {
         td.wide { (scope.link(&it.test)) }
         td { (marks::strip(&it.recent)) }
-        td.figure { (it.rate.failures) " in " (it.rate.tries) span.below { (uncertainty(it.rate)) } }
+        td.figure {
+            (it.rate.failures) " in " (it.rate.tries) span.below { (uncertainty(it.rate)) }
+        }
         td {
             "failed in " (origin(&it.failed_in))
             span.below {
-                @if it.passed_in == it.failed_in { "passed when retried" } @else { "passed in " (origin(&it.passed_in)) }
+                @if it.passed_in == it.failed_in {
+                    "passed when retried"
+                } @else {
+                    "passed in " (origin(&it.passed_in))
+                }
             }
         }
     }

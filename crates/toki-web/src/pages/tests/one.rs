@@ -41,7 +41,9 @@ pub(crate) async fn page(scope: Scope) -> Answer<Page> {
     let columns = ["Outcome", ">Took", "Source", "Branch", "Platform", "Run", ">When"];
     let body = html! {
         nav.crumbs aria-label="Breadcrumb" {
-            a href=(address::with_query("/tests", &all)) { "Tests of " (words::plain(&query.project)) }
+            a href=(address::with_query("/tests", &all)) {
+                "Tests of " (words::plain(&query.project))
+            }
             " / " code { (words::plain(&test.suite)) }
         }
         .heading {
@@ -64,7 +66,12 @@ pub(crate) async fn page(scope: Scope) -> Answer<Page> {
                 (pager.links(results.len(), |page| scope.address("/test", Some(page))))
             }))
         } @else {
-            .card { (blocks::empty("No results", "History has none of this test on that platform and branch.")) }
+            .card {
+                (blocks::empty(
+                    "No results",
+                    "History has none of this test on that platform and branch.",
+                ))
+            }
         }
     };
     Ok(super::page(&words::plain(&test.name), body))
@@ -86,7 +93,8 @@ fn breakage(FailingTest { first_bad, last_good, latest, .. }: &FailingTest) -> M
 fn flakiness(FlakyTest { rate, failed_in, passed_in, .. }: &FlakyTest) -> Markup {
     let body = html! {
         p {
-            b { "Flaky" } ": it failed " (rate.failures) " of " (rate.tries) " tries (" (uncertainty(*rate)) "). On "
+            b { "Flaky" } ": it failed " (rate.failures) " of " (rate.tries) " tries ("
+            (uncertainty(*rate)) "). On "
             (revision(failed_in)) " it failed in " (origin(failed_in)) " and passed "
             @if passed_in == failed_in { "when retried." } @else { "in " (origin(passed_in)) "." }
         }
@@ -102,8 +110,16 @@ fn tiles(latest: &TestResult, results: &[TestResult]) -> Markup {
     let durations: Vec<_> = with(TestOutcome::Passed).filter_map(|it| it.duration_us).collect();
     let time = |us: Option<u64>| us.map_or_else(|| "–".to_owned(), words::micros);
     html! {
-        (blocks::tile("Latest", Status(latest.outcome.into(), latest.outcome.to_string()), words::time(latest.run.at)))
-        (blocks::tile("Passed", share.as_deref().unwrap_or("–"), html! { (passed) " of the last " (passed + failed) " tries" }))
+        (blocks::tile(
+            "Latest",
+            Status(latest.outcome.into(), latest.outcome.to_string()),
+            words::time(latest.run.at),
+        ))
+        (blocks::tile(
+            "Passed",
+            share.as_deref().unwrap_or("–"),
+            html! { (passed) " of the last " (passed + failed) " tries" },
+        ))
         (blocks::tile("Median", time(median(&durations)), "of those that passed"))
         (blocks::tile("Slowest", time(durations.iter().copied().max()), "of those that passed"))
     }
@@ -130,7 +146,8 @@ fn grid(results: &[&TestResult], platforms: &[Option<Platform>]) -> Markup {
                 dd {
                     @for (run, showing) in runs.iter().filter(|it| it.0.platform == platform) {
                         @let label = format!("{showing}, {}", words::ago(run.at));
-                        a class={ "cell " (showing) } href=[href(run)] tabindex="-1" title=(label) {}
+                        a class={ "cell " (showing) } href=[href(run)] tabindex="-1"
+                            title=(label) {}
                     }
                 }
             }
@@ -153,7 +170,9 @@ fn plot(results: &[&TestResult], platforms: &[Option<Platform>]) -> Markup {
             span { i.dot.failed {} "failed" }
         }
     };
-    html! { @if !points.is_empty() { (blocks::card("Duration", legend, plots::durations(&points))) } }
+    html! {
+        @if !points.is_empty() { (blocks::card("Duration", legend, plots::durations(&points))) }
+    }
 }
 
 fn cells(TestResult { outcome, retried, duration_us, run, .. }: &TestResult) -> Markup {
