@@ -38,15 +38,16 @@ pub(super) async fn put(app: State, Path(digest): Path<Digest>, body: Body) -> A
     Ok(Json(block_in_place(|| app.hub.blobs().keep(incoming?))?))
 }
 
-pub(super) async fn get(app: State, Path(digest): Path<Digest>) -> Result<Body, Failure> {
+pub(super) async fn get(app: State, Path(digest): Path<Digest>) -> Result<Response, Failure> {
     let blob = block_in_place(|| app.hub.blobs().open(&digest))?;
     // A thread for each piece, so that a slow reader holds none. A failure cuts the connection.
-    Ok(Body::from_stream(stream::try_unfold(blob, |mut blob| async {
+    let bytes = Body::from_stream(stream::try_unfold(blob, |mut blob| async {
         spawn_blocking(|| {
             let mut piece = Vec::with_capacity(PIECE);
             blob.by_ref().take(PIECE as u64).read_to_end(&mut piece)?;
             io::Result::Ok((!piece.is_empty()).then_some((piece, blob)))
         })
         .await?
-    })))
+    }));
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], bytes).into_response())
 }

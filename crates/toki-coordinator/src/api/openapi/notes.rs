@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use toki_model::{ExecutionPayload, Summary, TerminalPayload};
 use toki_wire::Collection;
 
-use super::signature::{JSON, Operation, bytes};
+use super::signature::{BYTES, JSON, Operation, bytes};
 
 const EVENTS: &str = "application/vnd.toki.events";
 const XML: &str = "application/xml";
@@ -76,6 +76,7 @@ pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
             operation.gives(JSON, collection);
         }
         "GET /v1/backup" => operation.gives("application/vnd.toki.backup", bytes()),
+        "GET /v1/blobs/{digest}" => operation.gives(BYTES, bytes()),
         "POST /v1/reports" => {
             operation.takes(XML, bytes());
             operation.json["requestBody"]["content"][XML]["example"] = json!(REPORT);
