@@ -5,6 +5,8 @@ use std::io::{self, Read};
 use axum::{
     Json,
     body::{Body, HttpBody},
+    http::header::CONTENT_TYPE,
+    response::{IntoResponse, Response},
 };
 use futures_util::{StreamExt, stream};
 use toki_model::{Code, Digest, Problem};
