@@ -27,6 +27,7 @@ mod record;
 mod reruns;
 #[cfg(target_os = "linux")]
 mod sentry;
+mod shelf;
 mod slot;
 mod stored;
 mod survey;

@@ -2,7 +2,6 @@
 
 use std::{
     cmp::Reverse,
-    collections::HashMap,
     fs, mem,
     path::{Path, PathBuf},
     sync::Arc,
@@ -10,27 +9,24 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use toki_model::{IoContext, ObjectId, PlacedSource, Project, Result, Warm, WorkspaceMode};
-use toki_source::Tree;
+use toki_model::{IoContext, PlacedSource, Result, Warm, WorkspaceMode};
 
 use crate::{
     Plan,
-    churn::{Churn, FAR, Visit},
+    churn::Visit,
     disk::{self, Trash},
     key::Key,
     listing::Listing,
     os,
     reads::Marks,
     record::Record,
+    shelf::{Kept, Shelf},
     slot::{Label, Slot},
     stored,
 };
 
 pub(crate) const UNFINISHED: &str = "the last preparation did not finish";
 const SPLIT: &str = "this branch gets a workspace of its own, since switching has cost more";
-
-/// A project that has so many gets no more for its branches' sake.
-const MAX_PER_PROJECT: usize = 4;
 
 /// All the workspaces below one folder. The workers of one process share them.
 #[derive(Clone)]
@@ -41,30 +37,8 @@ pub(crate) struct Pool {
     budget: u64,
     boot: String,
     pub(crate) marks: Marks,
-
     pub(crate) trash: Trash,
     shelf: Mutex<Shelf>,
-}
-
-#[derive(Default)]
-struct Shelf {
-    kept: Vec<Kept>,
-    /// Why a project lost its last workspace, to tell its next run.
-    lost: HashMap<Project, &'static str>,
-}
-
-/// A warm workspace.
-struct Kept {
-    slot: Slot,
-    label: Label,
-    /// Read when first needed, and lent to the claim while the workspace is busy.
-    record: Option<Record>,
-    is_busy: bool,
-    last_used: SystemTime,
-    /// Its bytes on disk, when last measured.
-    size: u64,
-    may_have_grown: bool,
-    churn: Churn,
 }
 
 /// The sole use of a slot. Unless it is warm and has a record when this is dropped, it is discarded.
@@ -224,88 +198,6 @@ impl Pool {
         // Without its label, whatever remains of it is never used again.
         disk::remove(&slot.label())?;
         self.trash.put(slot.folder())
-    }
-}
-
-impl Shelf {
-    fn find(&mut self, slot: &Slot) -> Option<&mut Kept> {
-        self.kept.iter_mut().find(|kept| kept.slot == *slot)
-    }
-
-    fn remove(&mut self, slot: &Slot, why: Option<&'static str>) {
-        for kept in self.kept.extract_if(.., |kept| kept.slot == *slot) {
-            self.lost.extend(why.map(|why| (kept.label.project, why)));
-        }
-    }
-
-    /// Whether one more of the project's would fit with nothing evicted.
-    fn has_room_for_another(&self, project: &Project, budget: u64) -> bool {
-        let own = || self.kept.iter().filter(|kept| kept.label.project == *project);
-        let total: u64 = self.kept.iter().map(|kept| kept.size).sum();
-        own().count() < MAX_PER_PROJECT && own().all(|kept| total + kept.size <= budget)
-    }
-
-    fn nearest(
-        &mut self,
-        wanted: &Label,
-        tree: &dyn Tree,
-        listing: Option<&Listing>,
-    ) -> Option<&mut Kept> {
-        let mut suitable: Vec<_> = self.kept.iter_mut().filter(|kept| kept.suits(wanted)).collect();
-        let listing = listing.filter(|_| suitable.len() > 1);
-        for kept in suitable.iter_mut().filter(|kept| listing.is_some() && kept.record.is_none()) {
-            kept.record = stored::load(&kept.slot.record());
-        }
-        suitable.into_iter().min_by_key(|kept| {
-            let distance = listing.zip(kept.record.as_ref()).map(|(new, old)| new.distance(old));
-            let distance = kept.short_distance(tree).or(distance).unwrap_or(usize::MAX);
-            (distance, Reverse(kept.last_used))
-        })
-    }
-
-    /// Why no workspace suits, unless the project is new here or its workspaces are just busy.
-    fn why_none(&mut self, wanted: &Label) -> Option<String> {
-        let own = self.kept.iter().filter(|kept| kept.label.project == wanted.project);
-        let conflicts: Option<Vec<_>> =
-            own.map(|kept| Some((kept.last_used, wanted.key.conflict(&kept.label.key)?))).collect();
-        let lost = self.lost.remove(&wanted.project).map(str::to_owned);
-        lost.or_else(|| Some(conflicts?.into_iter().max()?.1))
-    }
-}
-
-impl Kept {
-    fn new(slot: Slot, label: Label) -> Self {
-        let last_used = slot.clock().last_reading();
-        let churn = Churn::after(stored::load(&slot.longest()).unwrap_or_default());
-        Self {
-            slot,
-            label,
-            record: None,
-            is_busy: false,
-            last_used,
-            size: 0,
-            may_have_grown: true,
-            churn,
-        }
-    }
-
-    fn has_left_far(&self, commit: Option<&ObjectId>, listing: &Listing) -> bool {
-        self.churn.has_left(commit)
-            && self.record.as_ref().is_some_and(|record| listing.distance(record) >= FAR)
-    }
-
-    /// Its distance, if that is not far and can be told without listing the tree.
-    fn short_distance(&self, tree: &dyn Tree) -> Option<usize> {
-        if self.label.source == tree.placed().identity {
-            return Some(0);
-        }
-        Some(2 * tree.edits_since(self.label.source)?.len()).filter(|&distance| distance < FAR)
-    }
-
-    fn suits(&self, wanted: &Label) -> bool {
-        !self.is_busy
-            && self.label.project == wanted.project
-            && wanted.key.conflict(&self.label.key).is_none()
     }
 }
 
