@@ -79,14 +79,13 @@ CREATE INDEX packs_by_age ON packs (project, seq);
 
 -- All that one subject has queued with the same needs. A row lasts while it has any.
 CREATE TABLE shares (
-    share        TEXT PRIMARY KEY,
-    subject      TEXT NOT NULL,
-    low_priority BIGINT NOT NULL,
-    queued       BIGINT NOT NULL,
-    turn         BIGINT NOT NULL,
-    served       BIGINT NOT NULL,
-    lap          BIGINT NOT NULL,
-    needs        TEXT NOT NULL
+    share   TEXT PRIMARY KEY,
+    subject TEXT NOT NULL,
+    queued  BIGINT NOT NULL,
+    turn    BIGINT NOT NULL,
+    served  BIGINT NOT NULL,
+    lap     BIGINT NOT NULL,
+    needs   TEXT NOT NULL
 );
 
 CREATE TABLE requests (

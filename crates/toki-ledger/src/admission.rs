@@ -75,7 +75,7 @@ impl Ledger {
         attended_until: Option<Timestamp>,
     ) -> Result<RequestId> {
         let Filed { subject, origin, chain, submitted_at, request } = filed;
-        let tally = Tally::take(tx, subject, &needs)?;
+        let tally = Tally::take(tx, subject)?;
         tally.check_room(&self.policy, subject)?;
         let refusal = self.place(tx, &mut needs, *submitted_at)?;
         let spot = tally.enter(tx, subject, &needs, origin.checkout)?;

@@ -1,13 +1,11 @@
 //! Leases queued requests to idle workers, by the rules of [`Share`], [`Roster`] and [`Line`].
-//!
-//! [`Share`]: toki_model::Share
 
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use toki_model::{
     AttemptId, AttemptState, Choice, Costs, Digest, Fence, LeaseId, Line, Nearness, Needs, Problem,
-    Project, RequestId, Result, Terms, Timestamp, Warm,
+    Profile, Project, RequestId, Result, Share, Terms, Timestamp, Warm, WorkerName,
 };
 use toki_wire::Assignment;
 
@@ -125,7 +123,7 @@ struct Head {
 }
 
 enum Fate {
-    Leased,
+    Leased(WorkerName, Box<Profile>),
     /// It waits for a warm worker, or is queued no more.
     PassedOver,
     NoWorker,
@@ -143,8 +141,7 @@ impl<'a> Pass<'a> {
         let mut turn = lanes.iter().map(|lane| lane.stored.share.turn).max().unwrap_or(0);
         while self.made.len() < DISPATCH_BATCH
             && self.roster.lock().may_have_idle()
-            && let Some(lane) = (lanes.iter_mut().filter(|lane| lane.is_open))
-                .min_by(|one, other| one.stored.share.precedence(&other.stored.share))
+            && let Some(lane) = Lane::next(&mut lanes)
         {
             let Some(head) = lane.head(tx)? else {
                 lane.is_open = false;
@@ -154,11 +151,11 @@ impl<'a> Pass<'a> {
             match self.offer(tx, head, &lane.stored.share.needs)? {
                 Fate::NoWorker => lane.is_open = false,
                 Fate::PassedOver => {}
-                Fate::Leased => {
+                Fate::Leased(worker, profile) => {
                     let served = lane.serve();
                     turn += 1;
                     for Lane { stored, has_changed, .. } in &mut lanes {
-                        stored.share.pass(&served, turn);
+                        stored.share.pass(&served, &worker, &profile, turn);
                         *has_changed |= stored.share.turn == turn;
                     }
                 }
@@ -255,7 +252,7 @@ impl<'a> Pass<'a> {
             sought.map(|_| roster.warm(&machine).to_vec())
         };
         warm.map_or(Ok(()), |warm| workspaces::note(tx, &machine, &project, &warm))?;
-        Ok(Fate::Leased)
+        Ok(Fate::Leased(worker, Box::new(profile)))
     }
 
     fn costs(&mut self, tx: &mut Transaction<'_>, project: &Project) -> Result<Costs> {
@@ -267,6 +264,12 @@ impl<'a> Pass<'a> {
 }
 
 impl Lane {
+    fn next(lanes: &mut [Self]) -> Option<&mut Self> {
+        let open = lanes.iter().enumerate().filter(|(_, lane)| lane.is_open);
+        let next = Share::next(open.map(|(index, lane)| (index, &lane.stored.share)))?;
+        lanes.get_mut(next)
+    }
+
     fn head(&self, tx: &mut Transaction<'_>) -> Result<Option<Head>> {
         let found = tx.first(
             "SELECT id, lap, seq, queued_at, queue_deadline, subject, origin, chain, submitted_at, body
@@ -284,7 +287,7 @@ impl Lane {
     }
 
     /// Notes that the last head was leased, and gives the share as it then is.
-    fn serve(&mut self) -> toki_model::Share {
+    fn serve(&mut self) -> Share {
         let queue::Stored { lap, share, .. } = &mut self.stored;
         (*lap, share.queued) = (self.after.0.max(*lap), share.queued.saturating_sub(1));
         self.is_open = share.queued > 0;

@@ -26,18 +26,18 @@ pub(crate) struct Spot {
 pub(crate) struct Tally {
     queued: u64,
     own: u64,
-    /// The turn that a new share of the subject gets.
+    /// The turn that a new share gets, which is the last.
     turn: u64,
 }
 
 impl Tally {
-    pub(crate) fn take(tx: &mut Transaction<'_>, subject: &Subject, needs: &Needs) -> Result<Self> {
+    pub(crate) fn take(tx: &mut Transaction<'_>, subject: &Subject) -> Result<Self> {
         let (queued, own, turn) = tx.one(
             "SELECT CAST(coalesce(sum(queued), 0) AS BIGINT),
                     CAST(coalesce(sum(queued) FILTER (WHERE subject = $1), 0) AS BIGINT),
-                    coalesce(max(turn) FILTER (WHERE subject = $1 AND low_priority = $2), max(turn) + 1, 0)
+                    coalesce(max(turn) + 1, 0)
              FROM shares",
-            &[subject, &u32::from(needs.low_priority)],
+            &[subject],
         )?;
         Ok(Self { queued, own, turn })
     }
@@ -70,10 +70,10 @@ impl Tally {
     ) -> Result<Spot> {
         let share = Share::id(subject, needs);
         tx.run(
-            "INSERT INTO shares (share, subject, needs, low_priority, queued, turn, served, lap)
-             VALUES ($1, $2, $3, $4, 1, $5, $5, 0)
+            "INSERT INTO shares (share, subject, needs, queued, turn, served, lap)
+             VALUES ($1, $2, $3, 1, $4, $4, 0)
              ON CONFLICT (share) DO UPDATE SET queued = shares.queued + 1",
-            &[&share, subject, &Json(needs), &u32::from(needs.low_priority), &self.turn],
+            &[&share, subject, &Json(needs), &self.turn],
         )?;
         let (current, previous) = tx.one(
             "SELECT lap, (SELECT max(lap) FROM requests
@@ -90,8 +90,7 @@ impl Tally {
 pub(crate) fn enter_again(tx: &mut Transaction<'_>, id: &RequestId, is_first: bool) -> Result<()> {
     let (subject, Json(needs), checkout) =
         tx.one("SELECT subject, needs, checkout FROM requests WHERE id = $1", &[id])?;
-    let Spot { share, lap } =
-        Tally::take(tx, &subject, &needs)?.enter(tx, &subject, &needs, checkout)?;
+    let Spot { share, lap } = Tally::take(tx, &subject)?.enter(tx, &subject, &needs, checkout)?;
     let sql = "UPDATE requests SET share = $2, lap = $3 WHERE id = $1";
     tx.run(sql, &[id, &share, &if is_first { 0 } else { lap }])
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use toki_ledger::{Dispatch, Ledger, Policy, Roster, Session};
 use toki_model::{
-    Code, Digest, Execution, Fence, GitSource, Outcome, RequestId, RequestState::*, Role, Source,
-    Warm, WorkspaceMode,
+    Code, Digest, Execution, Fence, GitSource, Outcome, RequestId, RequestState::*, Role, Selector,
+    Source, Warm, WorkspaceMode,
 };
 use toki_wire::{Base64, PackOffer, Submission, WorkerState};
 
@@ -13,9 +13,13 @@ use crate::fixture::*;
 
 on_both!(
     subjects_take_turns_and_then_their_checkouts_and_stress_comes_last,
+    a_turn_on_one_worker_costs_no_turn_on_another,
+    a_request_that_waits_for_one_worker_buys_no_turns_on_another,
+    a_request_that_any_worker_fits_is_not_held_back_by_its_subjects_others,
     every_position_is_the_place_in_which_that_request_is_served,
     a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it,
     a_request_waits_for_a_warm_worker_until_that_costs_a_rebuild,
+    a_request_gives_up_on_a_paused_warm_worker_before_it_expires,
     a_long_line_warms_another_worker_and_other_work_passes_it,
     a_drained_worker_takes_nothing_anywhere_until_it_is_resumed,
 );
@@ -68,6 +72,41 @@ fn subjects_take_turns_and_then_their_checkouts_and_stress_comes_last(f: &Fixtur
     let served = std::iter::from_fn(|| serve(f, &worker));
     let order: Vec<_> = served.map(|id| ids.iter().position(|it| *it == id).unwrap()).collect();
     assert_eq!(order, [1, 6, 4, 7, 2, 5, 3, 0]);
+}
+
+/// Queues a request that only this worker can take.
+fn submit_for(f: &Fixture, subject: &str, worker: &Session) -> RequestId {
+    let selector = Some(Selector::Subject(worker.worker.subject()));
+    submit_as(f, subject, &submission(|request| request.selector = selector))
+}
+
+fn a_turn_on_one_worker_costs_no_turn_on_another(f: &Fixture) {
+    let (mac, linux) = (f.worker("mac"), f.worker("linux"));
+    let [bobs, _, adas] = ["bob", "bob", "ada"].map(|subject| submit_for(f, subject, &mac));
+    let served = [(); 2].map(|()| {
+        let elsewhere = submit_for(f, "ada", &linux);
+        assert_eq!(serve(f, &linux), Some(elsewhere));
+        serve(f, &mac).unwrap()
+    });
+    assert_eq!(served, [bobs, adas]);
+}
+
+fn a_request_that_waits_for_one_worker_buys_no_turns_on_another(f: &Fixture) {
+    let (mac, linux) = (f.worker("mac"), f.worker("linux"));
+    submit_for(f, "ada", &mac);
+    let [adas, bobs] = ["ada", "bob"].map(|subject| submit_for(f, subject, &linux));
+    assert_eq!(serve(f, &linux), Some(adas));
+    submit_for(f, "ada", &linux);
+    assert_eq!(serve(f, &linux), Some(bobs));
+}
+
+fn a_request_that_any_worker_fits_is_not_held_back_by_its_subjects_others(f: &Fixture) {
+    let (one, other) = (f.worker("one"), f.worker("other"));
+    for worker in [&one, &other, &one, &other] {
+        submit_for(f, "ada", worker);
+    }
+    let anywhere = f.queue();
+    assert_eq!([&one, &other, &one].map(|worker| serve(f, worker))[2], Some(anywhere));
 }
 
 fn every_position_is_the_place_in_which_that_request_is_served(f: &Fixture) {
@@ -151,6 +190,19 @@ fn a_request_waits_for_a_warm_worker_until_that_costs_a_rebuild(f: &Fixture) {
     assert_eq!(pairs(f.peer().dispatch(&roster).unwrap()), []);
     f.skip(Duration::from_secs(1));
     assert_eq!(pairs(f.peer().dispatch(&roster).unwrap()), [("cold".to_owned(), id)]);
+}
+
+fn a_request_gives_up_on_a_paused_warm_worker_before_it_expires(f: &Fixture) {
+    let (warm, fence, roster) = one_warm_and_busy(f);
+    complete(f, &warm, &fence, Execution::example());
+    let mut asked = run(1, 0, "there");
+    asked.request.queue_timeout_ms = 10_000;
+    let id = f.submit(&asked);
+    f.skip(Duration::from_secs(4));
+    assert_eq!(pairs(f.ledger.dispatch(&roster).unwrap()), []);
+    f.skip(Duration::from_secs(1));
+    f.sweep();
+    assert_eq!(pairs(f.ledger.dispatch(&roster).unwrap()), [("cold".to_owned(), id)]);
 }
 
 fn a_long_line_warms_another_worker_and_other_work_passes_it(f: &Fixture) {

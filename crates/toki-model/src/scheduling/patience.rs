@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Timestamp, millis};
 
+/// The least time that a request has left when it stops waiting, in which a sweep must find it.
+const MARGIN: Duration = Duration::from_secs(1);
+
 /// What a project's runs have taken.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,14 +75,16 @@ impl Line {
         Self { costs, free_in, total: Duration::ZERO }
     }
 
-    /// Whether a request that has `waited` so far, and expires in `left`, should wait on.
+    /// Whether a request that has `waited` so much of its `timeout` should wait on.
     ///
     /// It does while the whole line's waiting costs less than one rebuild. So none waits longer than
-    /// a rebuild takes, and a project that is busy enough warms another worker.
-    pub fn admits(&mut self, waited: Duration, left: Duration) -> bool {
+    /// a rebuild takes, and a project that is busy enough warms another worker. Nor does one
+    /// wait for more than half its timeout: a warm worker that looks free may have paused.
+    pub fn admits(&mut self, waited: Duration, timeout: Duration) -> bool {
         let Some(soonest) = self.free_in.iter_mut().min() else { return false };
         let total = self.total + waited + *soonest;
-        if total >= self.costs.rebuild() || waited + *soonest >= left {
+        let longest = (timeout / 2).min(timeout.saturating_sub(MARGIN));
+        if total >= self.costs.rebuild() || waited + *soonest >= longest {
             return false;
         }
         (self.total, *soonest) = (total, *soonest + self.costs.run(true));
@@ -128,8 +133,12 @@ mod tests {
 
     #[test]
     fn a_request_never_waits_itself_into_its_queue_timeout() {
-        assert!(line(MEASURED, &[0]).admits(seconds(4), seconds(6)));
-        assert!(!line(MEASURED, &[0]).admits(seconds(5), seconds(5)));
+        let admits = |waited, timeout| {
+            Line::new(MEASURED, [None], NOW).admits(seconds(waited), seconds(timeout))
+        };
+        assert!(admits(4, 10));
+        assert!(!admits(5, 10));
+        assert!(!admits(0, 1), "the next sweep might come too late");
     }
 
     #[test]

@@ -6,7 +6,7 @@
 
 use std::cmp::Ordering;
 
-use crate::{Digest, Digester, Needs, Subject};
+use crate::{Digest, Digester, Needs, Profile, Subject, WorkerName};
 
 /// All that one subject has queued with the same needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,9 +14,10 @@ pub struct Share {
     pub subject: Subject,
     pub needs: Needs,
     pub queued: u64,
-    /// When its subject was last served or came, on a counter that all shares have in common.
+    /// When it came, or its subject was last served by a worker that fits it, on a counter that
+    /// all shares have in common.
     pub turn: u64,
-    /// When this share was, which decides between those of one subject.
+    /// When it came or was itself served, which decides between those of one subject.
     pub served: u64,
 }
 
@@ -32,16 +33,29 @@ impl Share {
         current.max(previous.unwrap_or(0)) + 1
     }
 
-    /// The lesser share is served first.
-    pub fn precedence(&self, other: &Self) -> Ordering {
+    /// Which of the shares that an idle worker fits goes next: of the subject whose turn it is, the
+    /// one that has gone unserved for longest.
+    pub fn next<'a, K>(shares: impl Iterator<Item = (K, &'a Self)> + Clone) -> Option<K> {
+        let (_, first) = shares.clone().min_by(|(_, one), (_, other)| one.precedence(other))?;
+        let own = shares.filter(|(_, share)| share.has_turns_with(first));
+        own.min_by_key(|(_, share)| share.served).map(|(key, _)| key)
+    }
+
+    /// The lesser share has its turn first.
+    fn precedence(&self, other: &Self) -> Ordering {
         let rank = |share: &Self| (share.needs.low_priority, share.turn, share.served);
         rank(self).cmp(&rank(other)).then_with(|| self.subject.cmp(&other.subject))
     }
 
-    /// Notes that `served` has just had a request dispatched, in the new `turn`. Work of low
-    /// priority does not use up its subject's turns for the rest.
-    pub fn pass(&mut self, served: &Self, turn: u64) {
-        if self.subject == served.subject && self.needs.low_priority == served.needs.low_priority {
+    /// Work of low priority does not use up its subject's turns for the rest.
+    fn has_turns_with(&self, other: &Self) -> bool {
+        self.subject == other.subject && self.needs.low_priority == other.needs.low_priority
+    }
+
+    /// Notes that a request of `served` has just gone to `worker`, in the new `turn`. A share that
+    /// could not have had that worker keeps its place, or it might never reach a scarce one.
+    pub fn pass(&mut self, served: &Self, worker: &WorkerName, profile: &Profile, turn: u64) {
+        if self.has_turns_with(served) && self.needs.fits(worker, profile) {
             self.turn = turn;
         }
         if self.subject == served.subject && self.needs == served.needs {
@@ -86,13 +100,16 @@ mod tests {
             };
             let before: Vec<Share> = drawn.into_iter().enumerate().map(share).collect();
             let mut shares = before.clone();
+            let (worker, profile) = ("big".parse().unwrap(), Profile::example());
             for place in 1..=before.iter().map(|share| share.queued).sum::<u64>() {
-                let waiting = (0..shares.len()).filter(|&index| shares[index].queued > 0);
-                let next = waiting.min_by(|&a, &b| shares[a].precedence(&shares[b])).unwrap();
+                let waiting = shares.iter().enumerate().filter(|(_, share)| share.queued > 0);
+                let next = Share::next(waiting).unwrap();
                 shares[next].queued -= 1;
                 let nth = before[next].queued - shares[next].queued;
                 prop_assert_eq!(before[next].position(nth, &before), place);
-                shares.iter_mut().for_each(|share| share.pass(&before[next], 10 + place));
+                for share in &mut shares {
+                    share.pass(&before[next], &worker, &profile, 10 + place);
+                }
             }
         }
     }
