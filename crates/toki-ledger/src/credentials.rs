@@ -90,8 +90,9 @@ impl Ledger {
         self.write(|tx| enrol(tx, Some(by), AuditAction::Token, &token.digest(), identity, None))
     }
 
+    /// A glance.
     pub fn authenticate(&self, token: &Secret) -> Result<Identity> {
-        self.read(|tx| identify(tx, &token.digest()))
+        self.glance(|tx| identify(tx, &token.digest()))
     }
 
     /// Ends one credential, at its holder's wish.

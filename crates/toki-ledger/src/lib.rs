@@ -5,7 +5,8 @@
 //! commit that timed out may have happened. Locks are taken in one order: dispatch, session,
 //! request, share.
 //!
-//! Operations block. Call them from a thread that may.
+//! Operations block. Call them from a thread that may. Those that are called *a glance* read a few
+//! rows, and unless the ledger [is shared](Ledger::is_shared) wait for no sync and no long read.
 
 mod admission;
 mod attempts;
@@ -165,6 +166,10 @@ impl Ledger {
 
     fn read<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T>) -> Result<T> {
         work(&mut Transaction::begin(&*self.database, Access::Read, &*self.world)?)
+    }
+
+    fn glance<T>(&self, work: impl FnOnce(&mut Transaction<'_>) -> Result<T>) -> Result<T> {
+        work(&mut Transaction::begin(&*self.database, Access::Glance, &*self.world)?)
     }
 
     /// Commits unless `work` fails.

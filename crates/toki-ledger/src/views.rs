@@ -46,8 +46,9 @@ impl Ledger {
         }
     }
 
+    /// A glance.
     pub fn summary(&self, id: &RequestId) -> Result<Summary> {
-        self.read(|tx| summary(tx, id))
+        self.glance(|tx| summary(tx, id))
     }
 
     /// Oldest first.
@@ -94,8 +95,9 @@ impl Ledger {
         self.read(|tx| tx.all(sql, &[]))
     }
 
+    /// A glance.
     pub fn sight(&self, id: &RequestId) -> Result<Sighting> {
-        self.read(|tx| {
+        self.glance(|tx| {
             let standing = record::load(tx, id)?;
             let queued = standing.state == RequestState::Queued;
             // A queued request's last attempt has been given up, and so has its log.

@@ -68,6 +68,13 @@ impl Event {
         }
         out
     }
+
+    /// An [`Event::Log`] of these bytes, encoded without a copy of them being made first.
+    pub fn encode_log(bytes: &[u8]) -> Vec<u8> {
+        let mut out = Vec::new();
+        frame::write(LOG, bytes, &mut out);
+        out
+    }
 }
 
 #[derive(Debug, Default)]

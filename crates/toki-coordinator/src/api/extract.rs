@@ -39,7 +39,7 @@ pub(super) async fn authorize(
             let hint = "send `Authorization: Bearer TOKEN`; `toki login` gets a token";
             Problem::new(Code::Unauthenticated, "the call carries no credential", hint)
         })?;
-    let identity = block_in_place(|| app.hub.ledger().authenticate(&token))?;
+    let identity = app.hub.glance(|ledger| ledger.authenticate(&token))?;
     identity.require(roles)?;
     *app.last_used.lock() = Instant::now();
     request.extensions_mut().insert(Bearer { identity, token });
@@ -79,7 +79,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
         admit(request.body().size_hint().lower())?;
         let (mut pieces, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
         while let Some(piece) = pieces.next().await {
-            bytes.extend(piece.map_err(invalid)?);
+            bytes.extend_from_slice(&piece.map_err(invalid)?);
             admit(bytes.len() as u64)?;
         }
         Ok(Self(read_strictly(&bytes)?))

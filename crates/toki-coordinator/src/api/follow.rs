@@ -17,12 +17,15 @@ use tokio::{
 };
 
 use super::{App, extract::Bearer};
-use crate::hub::Tail;
+use crate::hub::{Tail, Topic};
 
 const LOG_EVENT_BYTES: usize = 256 << 10;
 
+/// Takes encoded events. It fails only when the client has gone, and then [`stream`] ends the task.
+type Out = mpsc::Sender<Vec<u8>>;
+
 pub(super) fn stream(app: Arc<App>, caller: Bearer, id: RequestId, cursor: Cursor) -> Response {
-    let (out, mut events) = mpsc::channel(2);
+    let (out, mut events) = mpsc::channel(4);
     app.tasks.clone().spawn(async move {
         let mut follower = Follower { app: &app, out: &out, id, cursor, told: None };
         let stopped = async {
@@ -41,30 +44,28 @@ pub(super) fn stream(app: Arc<App>, caller: Bearer, id: RequestId, cursor: Curso
         }
     });
     let body = futures_util::stream::poll_fn(move |context| {
-        events
-            .poll_recv(context)
-            .map(|event| event.map(|event: Event| Ok::<_, Infallible>(event.encode())))
+        events.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>))
     });
     ([(CONTENT_TYPE, "application/vnd.toki.events")], Body::from_stream(body)).into_response()
 }
 
 /// Sends pulses, and fails once the credential is revoked.
-async fn keep_alive(app: &App, token: &Secret, out: &mpsc::Sender<Event>) -> Result<Infallible> {
+async fn keep_alive(app: &App, token: &Secret, out: &Out) -> Result<Infallible> {
     loop {
         for _ in 0..PULSE_INTERVAL.as_secs() {
             sleep(Duration::from_secs(1)).await;
-            match block_in_place(|| app.hub.ledger().authenticate(token)) {
+            match app.hub.glance(|ledger| ledger.authenticate(token)) {
                 Err(problem) if problem.code != Code::LedgerUnavailable => return Err(problem),
                 _ => {}
             }
         }
-        _ = out.try_send(Event::Pulse);
+        _ = out.try_send(Event::Pulse.encode());
     }
 }
 
 struct Follower<'a> {
     app: &'a App,
-    out: &'a mpsc::Sender<Event>,
+    out: &'a Out,
     id: RequestId,
     cursor: Cursor,
     told: Option<Progress>,
@@ -75,18 +76,20 @@ impl Follower<'_> {
         let hub = &self.app.hub;
         let topic = hub.changes(&self.id);
         let mut changes = topic.subscribe();
+        // Held from one look to the next, so that the log's last bytes need not be read back.
+        let mut held: Option<Topic<Tail>> = None;
         loop {
             changes.mark_unchanged();
-            let sighting = block_in_place(|| hub.ledger().sight(&self.id))?;
+            let sighting = hub.glance(|ledger| ledger.sight(&self.id))?;
             self.tell(&sighting.progress).await;
 
             let attempt = self.cursor.attempt.clone().filter(|_| !self.cursor.silent);
             let topic = attempt.as_ref().map(|attempt| hub.tail(attempt)).unwrap_or_default();
-            let mut tail = topic.subscribe();
+            let (mut tail, mut buffer) = (held.insert(topic).subscribe(), Vec::new());
             let look_again = Instant::now() + self.pause(&sighting.progress);
             loop {
                 if let Some(attempt) = &attempt {
-                    self.send_log(attempt, sighting.log_length, &mut tail).await?;
+                    self.send_log(attempt, sighting.log_length, &mut tail, &mut buffer).await?;
                 }
                 if sighting.settled || self.cursor.snapshot {
                     if self.end(&sighting).await? {
@@ -132,30 +135,43 @@ impl Follower<'_> {
         attempt: &AttemptId,
         stored: u64,
         tail: &mut watch::Receiver<Tail>,
+        buffer: &mut Vec<u8>,
     ) -> Result<()> {
         loop {
             let offset = self.cursor.offset;
-            let (mut bytes, tail_start) = {
+            let (event, is_stored) = {
                 let tail = tail.borrow_and_update();
-                (tail.from(offset).to_vec(), tail.start())
+                let piece = tail.from(offset).chunks(LOG_EVENT_BYTES).next();
+                (piece.map(|piece| self.advance(piece)), offset < stored.max(tail.start()))
             };
-            if bytes.is_empty() && offset < stored.max(tail_start) {
-                bytes = block_in_place(|| self.app.hub.stored_log(attempt, offset))?;
+            if let Some(event) = event {
+                _ = self.out.send(event).await;
+            } else if is_stored {
+                let bytes = block_in_place(|| self.app.hub.read_log(attempt, offset, buffer))?;
+                for piece in bytes.chunks(LOG_EVENT_BYTES) {
+                    _ = self.out.send(self.advance(piece)).await;
+                }
             }
-            if bytes.is_empty() {
+            if self.cursor.offset == offset {
                 return Ok(());
             }
-            self.cursor.offset += bytes.len() as u64;
-            for piece in bytes.chunks(LOG_EVENT_BYTES) {
-                self.send(Event::Log(piece.to_vec())).await;
-            }
         }
+    }
+
+    /// Moves the cursor past the next piece of the log, and gives its event.
+    fn advance(&mut self, piece: &[u8]) -> Vec<u8> {
+        self.cursor.offset += piece.len() as u64;
+        Event::encode_log(piece)
     }
 
     /// Sends the summary, unless the request has moved on since the log that was sent.
     async fn end(&self, seen: &Sighting) -> Result<bool> {
         let ledger = self.app.hub.ledger();
-        let summary = block_in_place(|| self.app.summary(&self.id))?;
+        let mut summary = self.app.hub.glance(|ledger| ledger.summary(&self.id))?;
+        if !summary.result.findings.failures.is_empty() {
+            // What history says of them takes more than a glance.
+            summary = block_in_place(|| self.app.summary(&self.id))?;
+        }
         let moved_on =
             (summary.state, &summary.attempt) != (seen.progress.state, &seen.progress.attempt);
         if moved_on && !self.cursor.snapshot {
@@ -169,7 +185,6 @@ impl Follower<'_> {
     }
 
     async fn send(&self, event: Event) {
-        // When the client has gone, `stream` ends this task.
-        _ = self.out.send(event).await;
+        _ = self.out.send(event.encode()).await;
     }
 }

@@ -102,14 +102,8 @@ async fn carry(
             }
             message = next(socket) => {
                 let Some(message) = message.transpose()? else { return Ok(()) };
-                let is_log = matches!(message, ToCoordinator::Log { .. });
-                if link.may_block_on(&message) {
+                if let Some(message) = link.receive_in_memory(message) {
                     block_in_place(|| link.receive(message))?;
-                } else {
-                    link.receive(message)?;
-                }
-                if is_log {
-                    tracing::trace!(step = "relayed");
                 }
                 last_heard = Instant::now();
             }

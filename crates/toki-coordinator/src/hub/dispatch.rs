@@ -12,9 +12,14 @@ impl Hub {
     pub(super) fn dispatch(&self) -> Result<()> {
         match self.dispatching.try_lock() {
             Some(_turn) => self.assign(self.ledger.dispatch(&self.roster)?),
-            None => self.wanted.notify_one(),
+            None => self.dispatch_soon(),
         }
         Ok(())
+    }
+
+    /// Leaves it to whoever waits in [`Hub::dispatch_is_wanted`], and so never blocks.
+    pub(super) fn dispatch_soon(&self) {
+        self.wanted.notify_one();
     }
 
     /// Waits until there is a reason to call [`Hub::dispatch_again`].
@@ -30,7 +35,7 @@ impl Hub {
     /// An assignment to a closed connection is lost, which the protocol allows.
     pub(super) fn assign(&self, dispatches: Vec<Dispatch>) {
         if dispatches.len() == DISPATCH_BATCH {
-            self.wanted.notify_one();
+            self.dispatch_soon();
         }
         for Dispatch { session, assignment } in dispatches {
             tracing::debug!(step = "dispatched", request = %assignment.id, worker = %session.worker);

@@ -51,10 +51,25 @@ impl Link {
         Ok(Self { hub, session, outlet, log: None, is_clear: false })
     }
 
-    /// False if [`Link::receive`] will deal with the message in memory.
-    pub(crate) fn may_block_on(&self, message: &ToCoordinator) -> bool {
-        let ToCoordinator::Log { bytes, .. } = message else { return true };
-        self.unstored() + bytes.len() as u64 >= SEGMENT_BYTES
+    /// Deals with the message if that cannot block, and otherwise gives it back for
+    /// [`Link::receive`].
+    pub(crate) fn receive_in_memory(&mut self, message: ToCoordinator) -> Option<ToCoordinator> {
+        match message {
+            ToCoordinator::Log { fence, offset, bytes }
+                if self.unstored() + (bytes.len() as u64) < SEGMENT_BYTES =>
+            {
+                self.relay(&fence, offset, &bytes);
+            }
+            ToCoordinator::Ready { mut warm } if self.is_clear => {
+                if self.is_news(&mut warm) {
+                    return Some(ToCoordinator::Ready { warm });
+                }
+                self.stand_by(warm);
+                self.hub.dispatch_soon();
+            }
+            message => return Some(message),
+        }
+        None
     }
 
     /// How many bytes [`Link::flush`] would store.
@@ -75,7 +90,10 @@ impl Link {
                 self.begin(fence, serial, toolchain)
             }
             ToCoordinator::Confirm { grant } => self.confirm(grant),
-            ToCoordinator::Log { fence, offset, bytes } => self.relay(&fence, offset, &bytes),
+            ToCoordinator::Log { fence, offset, bytes } => {
+                self.relay(&fence, offset, &bytes);
+                if self.unstored() >= SEGMENT_BYTES { self.flush() } else { Ok(()) }
+            }
             ToCoordinator::Report { fence, outcome, log_length } => {
                 self.conclude(fence, &outcome, log_length)
             }
@@ -125,21 +143,31 @@ impl Link {
     }
 
     fn ready(&mut self, mut warm: Vec<Warm>) -> Result<()> {
-        if !std::mem::take(&mut self.is_clear)
+        if !self.is_clear
             && let Some(assignment) = self.hub.ledger.unbegun(&self.session)?
         {
             self.send(ToWorker::Assign(Box::new(assignment)));
             return Ok(());
         }
-        let machine = self.session.worker.subject();
-        if self.roster().is_some_and(|roster| Warm::recall(&mut warm, roster.warm(&machine))) {
-            self.hub.ledger.note_workspaces(&machine, &warm)?;
+        if self.is_news(&mut warm) {
+            self.hub.ledger.note_workspaces(&self.session.worker.subject(), &warm)?;
         }
+        self.stand_by(warm);
+        self.hub.dispatch()
+    }
+
+    /// Fills in what is known of these workspaces, and says whether the ledger has others.
+    fn is_news(&self, warm: &mut [Warm]) -> bool {
+        let machine = self.session.worker.subject();
+        self.roster().is_some_and(|roster| Warm::recall(warm, roster.warm(&machine)))
+    }
+
+    fn stand_by(&mut self, warm: Vec<Warm>) {
+        self.is_clear = false;
         if let Some(mut roster) = self.roster() {
-            roster.set_warm(&machine, warm);
+            roster.set_warm(&self.session.worker.subject(), warm);
             roster.set_ready(&self.session.worker, true);
         }
-        self.hub.dispatch()
     }
 
     fn renew(&mut self, fence: Option<Fence>) -> Result<()> {
@@ -183,10 +211,11 @@ impl Link {
         Ok(())
     }
 
-    fn relay(&mut self, fence: &Fence, offset: u64, bytes: &[u8]) -> Result<()> {
-        let Some(tail) = self.tail_under(fence) else { return Ok(()) };
-        tail.send_modify(|tail| tail.extend(offset, bytes));
-        if self.unstored() >= SEGMENT_BYTES { self.flush() } else { Ok(()) }
+    fn relay(&self, fence: &Fence, offset: u64, bytes: &[u8]) {
+        if let Some(tail) = self.tail_under(fence) {
+            tail.send_modify(|tail| tail.extend(offset, bytes));
+            tracing::trace!(step = "relayed");
+        }
     }
 
     fn conclude(&mut self, fence: Fence, outcome: &Outcome, log_length: u64) -> Result<()> {
@@ -224,11 +253,11 @@ impl Link {
     fn segment(&self, tail: &Topic<Tail>) -> Result<Option<Segment>> {
         let (offsets, bytes) = {
             let tail = tail.borrow();
-            (tail.start()..tail.end(), tail.from(tail.start()).to_vec())
+            (tail.start()..tail.end(), tail.bytes())
         };
         let bytes = match bytes.len() {
             0 => return Ok(None),
-            1..=INLINE_LIMIT => SegmentBytes::Inline(bytes),
+            1..=INLINE_LIMIT => SegmentBytes::Inline(bytes.to_vec()),
             _ => SegmentBytes::Blob(self.hub.blobs.put(&bytes)?),
         };
         Ok(Some(Segment { offsets, bytes }))

@@ -14,7 +14,10 @@ use toki_model::{
     AttemptId, Code, Identity, Problem, RequestId, Result, Subject, Timestamp, WorkerName,
 };
 use toki_wire::{RetryOrder, Submission, ToWorker};
-use tokio::sync::{Notify, mpsc::UnboundedSender};
+use tokio::{
+    sync::{Notify, mpsc::UnboundedSender},
+    task::block_in_place,
+};
 
 pub use self::link::Link;
 use self::topics::Topics;
@@ -60,6 +63,13 @@ impl Hub {
 
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
+    }
+
+    /// Takes one of the ledger's glances from a task. On SQLite that costs less than handing the
+    /// thread's other tasks to another would.
+    pub(crate) fn glance<T>(&self, glance: impl FnOnce(&Ledger) -> T) -> T {
+        let ledger = &self.ledger;
+        if ledger.is_shared() { block_in_place(|| glance(ledger)) } else { glance(ledger) }
     }
 
     pub(crate) fn blobs(&self) -> &Store {
@@ -135,15 +145,22 @@ impl Hub {
 
     /// Some of the stored log from `offset` on; empty at its end.
     pub fn stored_log(&self, attempt: &AttemptId, offset: u64) -> Result<Vec<u8>> {
-        let Some(segment) = self.ledger.log_segment(attempt, offset)? else {
-            return Ok(Vec::new());
-        };
-        let mut bytes = match segment.bytes {
-            SegmentBytes::Inline(bytes) => bytes,
-            SegmentBytes::Blob(digest) => self.blobs.read(&digest)?,
-        };
-        bytes.drain(..(offset - segment.offsets.start) as usize);
-        Ok(bytes)
+        self.read_log(attempt, offset, &mut Vec::new()).map(<[u8]>::to_vec)
+    }
+
+    /// As [`Hub::stored_log`], in a buffer that the caller can use again.
+    pub(crate) fn read_log<'a>(
+        &self,
+        attempt: &AttemptId,
+        offset: u64,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<&'a [u8]> {
+        let Some(segment) = self.ledger.log_segment(attempt, offset)? else { return Ok(&[]) };
+        match segment.bytes {
+            SegmentBytes::Inline(bytes) => *buffer = bytes,
+            SegmentBytes::Blob(digest) => self.blobs.read(&digest, buffer)?,
+        }
+        Ok(&buffer[(offset - segment.offsets.start) as usize..])
     }
 
     fn stop_cancelled(&self) -> Result<()> {

@@ -2,11 +2,14 @@
 //!
 //! Losing them is harmless: the worker's spool is the truth until the receipt is published.
 
+use std::sync::Arc;
+
 /// All before `start` is in the ledger.
 #[derive(Debug, Default)]
 pub(crate) struct Tail {
     start: u64,
-    bytes: Vec<u8>,
+    /// Shared while it is being stored, which so takes neither a copy nor a lock.
+    bytes: Arc<Vec<u8>>,
 }
 
 impl Tail {
@@ -16,6 +19,10 @@ impl Tail {
 
     pub(crate) fn end(&self) -> u64 {
         self.start + self.bytes.len() as u64
+    }
+
+    pub(super) fn bytes(&self) -> Arc<Vec<u8>> {
+        Arc::clone(&self.bytes)
     }
 
     /// Empty unless it holds `offset`.
@@ -29,13 +36,17 @@ impl Tail {
     /// the gap when it reports.
     pub(super) fn extend(&mut self, offset: u64, bytes: &[u8]) {
         let known = self.end().checked_sub(offset).and_then(|known| usize::try_from(known).ok());
-        self.bytes.extend(known.and_then(|known| bytes.get(known..)).unwrap_or_default());
+        let new = known.and_then(|known| bytes.get(known..)).unwrap_or_default();
+        Arc::make_mut(&mut self.bytes).extend(new);
     }
 
-    /// Drops what the ledger now has.
+    /// Drops what the ledger now has, and keeps room for as much again.
     pub(super) fn stored_up_to(&mut self, length: u64) {
         if length > self.start {
-            self.bytes = self.from(length).to_vec();
+            let (held, left) = (self.bytes.len(), self.from(length).len());
+            let bytes = Arc::make_mut(&mut self.bytes);
+            bytes.drain(..held - left);
+            bytes.shrink_to(2 * held);
             self.start = length;
         }
     }
@@ -56,5 +67,17 @@ mod tests {
         assert_eq!((tail.from(2), tail.from(3)), (&b""[..], &b"de"[..]));
         tail.stored_up_to(9);
         assert_eq!((tail.start(), tail.end()), (9, 9));
+    }
+
+    #[test]
+    fn its_buffer_is_kept_while_output_flows_and_given_back_afterwards() {
+        let mut tail = Tail::default();
+        let mut room_after = |length| {
+            tail.extend(tail.end(), &vec![0; length]);
+            tail.stored_up_to(tail.end());
+            tail.bytes.capacity()
+        };
+        assert!(room_after(4096) >= 4096);
+        assert!(room_after(10) < 100);
     }
 }

@@ -73,16 +73,16 @@ impl Store {
         }
     }
 
-    /// Reads a blob whole, and checks it.
-    pub(crate) fn read(&self, digest: &Digest) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open(digest)?.read_to_end(&mut bytes).map_err(unavailable)?;
-        if Digest::of(&bytes) != *digest {
+    /// Reads a blob whole in place of `bytes`, and checks it.
+    pub(crate) fn read(&self, digest: &Digest, bytes: &mut Vec<u8>) -> Result<()> {
+        bytes.clear();
+        self.open(digest)?.read_to_end(bytes).map_err(unavailable)?;
+        if Digest::of(bytes) != *digest {
             let message = format!("the stored copy of blob {digest} is damaged");
             let hint = "check the disk or bucket that --blobs names";
             return Err(Problem::new(Code::StateCorrupt, message, hint));
         }
-        Ok(bytes)
+        Ok(())
     }
 
     fn owner(&self) -> Result<u64> {

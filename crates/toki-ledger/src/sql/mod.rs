@@ -116,6 +116,8 @@ impl fmt::Debug for Location {
 pub(crate) enum Access {
     /// Sees one moment, and takes no lock.
     Read,
+    /// A read of a few rows, which on SQLite never waits behind a longer one.
+    Glance,
     Write,
 }
 

@@ -20,8 +20,9 @@ use toki_model::{IoContext, Problem, Result, Timestamp};
 
 use super::{Access, Database, Dialect, Row, Value, damaged, foreign, full, migrate, unavailable};
 
-/// So many reads go on at once, so that a long one keeps no other waiting.
-const READERS: usize = 3;
+/// So many reads go on at once, so that a long one keeps no other waiting. The first is kept
+/// for glances.
+const READERS: usize = 4;
 
 /// The most writes of one commit, which bounds how long the first of them waits.
 const MAX_GROUP: usize = 256;
@@ -156,8 +157,8 @@ impl Link {
 
 impl Database for Sqlite {
     fn begin(&self, access: Access) -> Result<Box<dyn Dialect + '_>> {
-        let (mut link, begin, role) = match (access, self.readers.last()) {
-            (Access::Write, Some(_)) => {
+        let (mut link, begin, role) = match (access, &self.readers[..]) {
+            (Access::Write, [_, ..]) => {
                 self.waiting.fetch_add(1, Ordering::SeqCst);
                 let link = self.writer.lock();
                 self.waiting.fetch_sub(1, Ordering::SeqCst);
@@ -166,11 +167,9 @@ impl Database for Sqlite {
                     Some(_) => (link, "SAVEPOINT write", Role::Later),
                 }
             }
-            (Access::Read, Some(last)) => {
-                let free = self.readers.iter().find_map(Mutex::try_lock);
-                (free.unwrap_or_else(|| last.lock()), "BEGIN", Role::Alone)
-            }
-            (_, None) => (self.writer.lock(), "BEGIN", Role::Alone),
+            (Access::Read, [_, readers @ ..]) => (first_free(readers), "BEGIN", Role::Alone),
+            (Access::Glance, [_, ..]) => (first_free(&self.readers), "BEGIN", Role::Alone),
+            (_, []) => (self.writer.lock(), "BEGIN", Role::Alone),
         };
         let begun = link.run(begin);
         // Also if that failed: a group may be counting on this write to end it.
@@ -181,6 +180,11 @@ impl Database for Sqlite {
     fn is_shared(&self) -> bool {
         false
     }
+}
+
+/// If none is free, it waits for the first.
+fn first_free(readers: &[Mutex<Link>]) -> MutexGuard<'_, Link> {
+    readers.iter().find_map(Mutex::try_lock).unwrap_or_else(|| readers[0].lock())
 }
 
 struct Open<'a> {

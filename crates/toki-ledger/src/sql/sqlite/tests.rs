@@ -57,3 +57,14 @@ fn when_a_group_cannot_commit_none_of_it_is_told_that_it_did() {
         assert_eq!(together([fatal]), (false, [false], vec![]));
     }
 }
+
+#[test]
+fn a_glance_waits_for_no_read_and_no_write() {
+    let folder = tempfile::tempdir().unwrap();
+    let database = Sqlite::open(&folder.path().join("ledger.db")).unwrap();
+    let _write = database.begin(Access::Write).unwrap();
+    let _reads: Vec<_> = (1..READERS).map(|_| database.begin(Access::Read).unwrap()).collect();
+    assert!(!database.readers[0].is_locked());
+    let rows = database.begin(Access::Glance).unwrap().query("SELECT 1", &[]).unwrap();
+    assert!(rows.into_iter().flatten().eq([Value::Integer(1)]));
+}
