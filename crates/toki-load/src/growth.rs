@@ -1,9 +1,6 @@
 //! What the ledger's operations cost with a long history and queue, and with a tenth of each.
 
-use std::{
-    thread,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use toki_ledger::{Admission, Dispatch, Ledger, Roster, Segment, SegmentBytes, Session};
@@ -14,6 +11,8 @@ use crate::{Site, cast, row, site::Bare};
 
 /// The two ledgers take turns so often, so that whatever else the machine does hits both.
 const ROUNDS: u32 = 100;
+/// No round starts later than this, however slow the disk.
+const LONGEST: Duration = Duration::from_secs(60);
 const CHECKOUTS: u32 = 4 * cast::USERS;
 
 type Operation = fn(&mut Specimen) -> Result<()>;
@@ -42,7 +41,9 @@ pub(crate) fn measure(sites: [&Site; 2], stored: u64, queued: u64) -> Result<()>
     fill(sites[1], stored, queued)?;
     let mut specimens = [Specimen::open(sites[0])?, Specimen::open(sites[1])?];
     let mut totals = OPERATIONS.map(|_| [Duration::ZERO; 2]);
-    for _ in 0..ROUNDS {
+    let (began, mut rounds) = (Instant::now(), 0);
+    while rounds < ROUNDS && began.elapsed() < LONGEST {
+        rounds += 1;
         for (side, specimen) in specimens.iter_mut().enumerate() {
             specimen.ledger.renew(&specimen.session, None)?.ok().context("a lease was lost")?;
             for ((_, times, operation), total) in OPERATIONS.iter().zip(&mut totals) {
@@ -52,69 +53,84 @@ pub(crate) fn measure(sites: [&Site; 2], stored: u64, queued: u64) -> Result<()>
             }
         }
     }
-    println!("A tenth of, and then all of, {stored} stored and {queued} queued requests: means");
+    println!(
+        "A tenth of, and then all of, {stored} stored and {queued} queued requests: means of {rounds} rounds"
+    );
     for ((what, ..), [small, large]) in OPERATIONS.iter().zip(totals) {
-        let [tenth, all] = [small, large].map(|total| (total / ROUNDS).as_micros());
+        let [tenth, all] = [small, large].map(|total| (total / rounds).as_micros());
         row(what, format!("{tenth:>6} µs {all:>6} µs  {:.2}", large.div_duration_f64(small)));
     }
     Ok(())
 }
 
-/// The history is copies of one real request. The queue is really admitted.
+/// The history is copies of one real request, and the queue of one from each checkout.
 fn fill(site: &Site, stored: u64, queued: u64) -> Result<()> {
     eprintln!("storing {stored} requests and queueing {queued}");
     let mut first = Specimen::open(site)?;
     first.serve()?;
+    (0..CHECKOUTS).try_for_each(|checkout| admit(&first.ledger, checkout).map(drop))?;
     drop(first);
-    multiply(&site.bare()?, stored)?;
 
-    const THREADS: u64 = 16;
-    let ledger = &Specimen::open(site)?.ledger;
-    thread::scope(|scope| {
-        let queue = move || (0..queued / THREADS).try_for_each(|_| admit(ledger).map(drop));
-        let threads: Vec<_> = (0..THREADS).map(|_| scope.spawn(queue)).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().expect("admitting does not panic"))
-    })?;
-    site.bare()?.run(if ledger.is_shared() { "ANALYZE" } else { "PRAGMA wal_checkpoint(TRUNCATE)" })
+    let bare = site.bare()?;
+    if let Bare::Sqlite(_) = bare {
+        bare.run("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")?;
+        bare.run("PRAGMA foreign_keys = OFF; PRAGMA cache_size = -1000000")?;
+    }
+    let history =
+        ["requests WHERE state = 'completed'", "attempts", "log_segments", "payloads", "outbox"];
+    multiply(&bare, &history, stored)?;
+    multiply(&bare, &["requests WHERE state = 'queued'"], queued / u64::from(CHECKOUTS))?;
+    bare.run(
+        "UPDATE shares SET queued =
+             (SELECT count(*) FROM requests WHERE state = 'queued' AND share = shares.share)",
+    )?;
+    // Or the measurement would wait for all that to be written.
+    bare.run(match bare {
+        Bare::Sqlite(_) => "PRAGMA synchronous = FULL; PRAGMA journal_mode = WAL",
+        Bare::Postgres(..) => "ANALYZE",
+    })
 }
 
-/// Copies the only request, with its attempt, log, receipt and outbox entry, under new ids.
-fn multiply(bare: &Bare, copies: u64) -> Result<()> {
-    let (setup, random, counted) = match bare {
-        Bare::Sqlite(_) => (
-            "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -1000000",
-            "lower(hex(randomblob(12)))",
-            "printf('%024x', n)",
-        ),
-        Bare::Postgres(..) => ("", "left(md5(random()::text), 24)", "lpad(to_hex(n), 24, '0')"),
+/// Adds so many copies of these rows, under new ids and in later laps. Each of `originals` is a
+/// table, perhaps with a condition.
+fn multiply(bare: &Bare, originals: &[&str], copies: u64) -> Result<()> {
+    let (random, counted) = match bare {
+        Bare::Sqlite(_) => ("lower(hex(randomblob(8)))", "printf('%024x', n)"),
+        Bare::Postgres(..) => ("left(md5(random()::text), 16)", "lpad(to_hex(n), 24, '0')"),
     };
-    bare.run(setup)?;
     bare.run(&format!(
         "CREATE TEMPORARY TABLE copies AS
          WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {copies})
-         SELECT {random} AS request_digits, {counted} AS attempt_digits FROM numbers"
+         SELECT n, {random} AS digits, {counted} AS attempt_digits FROM numbers"
     ))?;
-    for table in ["requests", "attempts", "log_segments", "payloads", "outbox"] {
+    for rows in originals {
+        let table = rows.split_once(' ').map_or(*rows, |(table, _)| table);
         let mut columns = bare.columns(table)?;
         columns.retain(|column| column != "seq");
+        // A copy's id ends as its original's does, which tells the copies of several apart.
         let copied = columns.iter().map(|column| match (table, column.as_str()) {
-            ("requests", "id") | (_, "request") => "'req-' || request_digits",
-            ("attempts", "id") | (_, "attempt") => "'att-' || attempt_digits",
-            ("outbox", "id") => "'out-' || request_digits",
+            ("requests", "id") => "'req-' || digits || substr(id, 21)",
+            (_, "request") => "'req-' || digits || substr(request, 21)",
+            ("outbox", "id") => "'out-' || digits || substr(request, 21)",
+            ("attempts", "id") => "'att-' || attempt_digits",
+            (_, "attempt") => "CASE WHEN attempt IS NOT NULL THEN 'att-' || attempt_digits END",
             (_, "receipt") => "'rcpt-' || attempt_digits",
-            (_, "idempotency") => "request_digits",
+            (_, "idempotency") => "digits || substr(id, 21)",
+            (_, "lap") => "lap + n",
             (_, same) => same,
         });
         let (columns, copied) = (columns.join(", "), copied.collect::<Vec<_>>().join(", "));
+        // Reading the table that it fills, SQLite would first write every copy to a temporary one.
         bare.run(&format!(
-            "INSERT INTO {table} ({columns}) SELECT {copied} FROM (SELECT * FROM {table} LIMIT 1) AS one, copies"
+            "CREATE TEMPORARY TABLE originals AS SELECT * FROM {rows};
+             INSERT INTO {table} ({columns}) SELECT {copied} FROM copies CROSS JOIN originals;
+             DROP TABLE originals"
         ))?;
     }
-    Ok(())
+    bare.run("DROP TABLE copies")
 }
 
-fn admit(ledger: &Ledger) -> Result<RequestId> {
-    let checkout = fastrand::u32(..CHECKOUTS);
+fn admit(ledger: &Ledger, checkout: u32) -> Result<RequestId> {
     match ledger.admit(&cast::user(checkout).0.subject, &cast::submission(checkout), None)?.0 {
         Admission::Accepted(id) => Ok(id),
         Admission::SourceMissing(_) => bail!("a source is missing"),
@@ -129,12 +145,12 @@ impl Specimen {
         let session = ledger.open_session(&token, &cast::hello())?;
         let roster = Roster::default();
         roster.lock().join(&session.worker, session.clone(), Profile::example());
-        Ok(Self { last: admit(&ledger)?, ledger, session, roster, swept: None })
+        Ok(Self { last: admit(&ledger, 0)?, ledger, session, roster, swept: None })
     }
 
     /// Admits one and looks up its position, and runs the one whose turn it is.
     fn request(&mut self) -> Result<()> {
-        self.last = admit(&self.ledger)?;
+        self.last = admit(&self.ledger, fastrand::u32(..CHECKOUTS))?;
         self.ledger.sight(&self.last)?.progress.position.context("a request has no position")?;
         self.serve()
     }
