@@ -18,7 +18,7 @@ pub(crate) use self::{
     history::{IngestOptions, Scope, StressOptions, Tests},
     run::RunOptions,
     shim::Shim,
-    storage::{BackupOptions, Restore, StateOptions},
+    storage::{BackupOptions, BlobOptions, Restore, StateOptions},
     values::{Cpus, Size, Span},
 };
 use crate::console::Console;

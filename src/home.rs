@@ -81,6 +81,11 @@ impl CoordinatorFolder {
         self.0.join("ledger.sqlite")
     }
 
+    /// Says which database and blobs it last started with.
+    pub(crate) fn storage_record(&self) -> PathBuf {
+        self.0.join("storage.json")
+    }
+
     /// Of the ledger as it was before each migration.
     pub(crate) fn backups(&self) -> PathBuf {
         self.0.join("backups")

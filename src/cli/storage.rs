@@ -109,7 +109,8 @@ pub(crate) struct StateOptions {
     /// Take the database and the blobs from the coordinator's configuration file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["database", "blobs", "s3_instance_credentials"])]
     pub(crate) config: Option<PathBuf>,
-    /// A SQLite file or a postgres:// address [default: TOKI_DATABASE, or SQLite in the home]
+    /// A SQLite file or a postgres:// address [default: TOKI_DATABASE, or what the home's coordinator
+    /// last used]
     #[arg(long, value_name = "DATABASE")]
     pub(crate) database: Option<String>,
     #[command(flatten)]

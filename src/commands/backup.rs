@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 use tempfile::NamedTempFile;
 use toki_coordinator::Storage;
-use toki_ledger::{ArchiveReader, ArchiveWriter, Contents, Location, Restored};
+use toki_ledger::{ArchiveReader, ArchiveWriter, Contents, Restored};
 use toki_model::{Code, IoContext, Problem, Result};
 use toki_wire::BackupOrder;
 
@@ -46,16 +46,21 @@ impl Context {
         state: &StateOptions,
         local: bool,
     ) -> Result<()> {
+        // A home with no background coordinator would start an empty one, and back that up.
+        let is_alone = self.connection.route() == Route::Background;
+        let is_direct =
+            state.are_given() || is_alone && !local && self.home.coordinator().0.exists();
+        if is_alone && !is_direct && !self.home.background().database().exists() {
+            let message = format!("the home {} has nothing to back up", self.home.0.display());
+            let hint = "set TOKI_HOME to the coordinator's home, or log in as an administrator";
+            return Err(Problem::new(Code::NotFound, message, hint));
+        }
         let path = self.destination(file)?;
         let folder = path.parent().unwrap_or(&path);
         let draft = NamedTempFile::with_prefix_in(".toki", folder).at("write in", folder)?;
 
-        // Otherwise a stopped coordinator's home would start an empty one, and back that up.
-        let is_stopped = self.connection.route() == Route::Background
-            && !local
-            && self.home.coordinator().0.exists();
-        if is_stopped || state.are_given() {
-            let storage = storage(&self.folder(local), state)?;
+        if is_direct {
+            let storage = self.storage(state, local)?;
             let out = BufWriter::new(draft.reopen().at("write", &path)?);
             let path = path.clone();
             blocking(move || {
@@ -67,8 +72,9 @@ impl Context {
         } else {
             self.connection.call(async |client| client.back_up(order, draft.path()).await).await?;
         }
-        let Contents { about, requests, rows, blobs, missing_blobs } =
-            ArchiveReader::open(draft.path())?.verify()?;
+        let contents = ArchiveReader::open(draft.path())?.verify()?;
+        check_replacement(&path, &contents)?;
+        let Contents { about, requests, rows, blobs, missing_blobs } = contents;
         let bytes = draft.as_file().metadata().at("read", &path)?.len();
         toki_blob::persist(draft, &path)?;
 
@@ -130,7 +136,7 @@ impl Context {
         let local = local || was_background && !is_meant_for_server;
 
         let folder = self.folder(local);
-        let storage = storage(&folder, state)?;
+        let storage = self.storage(state, local)?;
         let _lock = folder.lock().map_err(|problem| match problem.code {
             Code::StateLocked if local => {
                 Problem { hint: "run `toki down` first".into(), ..problem }
@@ -153,6 +159,13 @@ impl Context {
             let missing = count(missing_blobs as usize, "blob");
             self.console.warn(format_args!("{blobs} lacks {missing}; is that the right --blobs?"));
         }
+        if !local && !folder.storage_record().exists() {
+            self.console.warn(format_args!(
+                "no coordinator has run in the home {}; only one that is started with \
+                 --database {database} and --blobs {blobs} will see this restore",
+                self.home.0.display()
+            ));
+        }
         let unfinished = count(indeterminate as usize, "unfinished request");
         self.console.done(
             &json!({
@@ -164,20 +177,29 @@ impl Context {
         Ok(())
     }
 
+    fn storage(&self, state: &StateOptions, local: bool) -> Result<Storage> {
+        // The background coordinator does not heed it.
+        let variable = if local { None } else { variables::read(variables::DATABASE)? };
+        daemon::find_storage(&self.folder(local), state, variable)
+    }
+
     fn folder(&self, local: bool) -> CoordinatorFolder {
         if local { self.home.background() } else { self.home.coordinator() }
     }
 }
 
-fn storage(folder: &CoordinatorFolder, state: &StateOptions) -> Result<Storage> {
-    let file = state.config.as_deref().map(daemon::coordinator_file).transpose()?;
-    let (database, blobs) =
-        file.as_ref().map_or((&state.database, &state.blobs), |file| (&file.database, &file.blobs));
-    let database = match database.clone().or(variables::read(variables::DATABASE)?) {
-        Some(text) => text.parse()?,
-        None => Location::Sqlite(folder.database()),
+/// Refuses to put `new` in the place of a backup that it cannot stand in for.
+fn check_replacement(path: &Path, new: &Contents) -> Result<()> {
+    let Ok(earlier) = ArchiveReader::open(path) else { return Ok(()) };
+    let (why, hint) = if earlier.about.owner != new.about.owner {
+        ("it is of another ledger", "check TOKI_HOME and the login, or name another file")
+    } else if new.missing_blobs > 0 && new.blobs.count == 0 {
+        ("none of the ledger's blobs was found", "check --blobs, or name another file")
+    } else {
+        return Ok(());
     };
-    Ok(Storage { database, blobs: blobs.location(folder)?, backups: folder.backups() })
+    let message = format!("the backup {} stays as it is: {why}", path.display());
+    Err(Problem::new(Code::InvalidBackup, message, hint))
 }
 
 /// This thread goes on driving the runtime, which a bucket's calls need.

@@ -101,9 +101,11 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     settings.idle_exit =
         Some(variables::read(variables::IDLE_TIMEOUT)?.map_or(IDLE_TIMEOUT, |Span(span)| span));
     let coordinator = Coordinator::open(settings).await?;
-    let admin = Client::new(&enrol(&coordinator, "admin", Role::Admin, &folder.credential())?)?;
+    let admin =
+        Client::new(&enrol(&coordinator, Coordinator::ADMIN, Role::Admin, &folder.credential())?)?;
     let state = folder.worker();
-    let credential = enrol(&coordinator, "local", Role::Worker, &worker::credential_file(&state))?;
+    let credential =
+        enrol(&coordinator, Coordinator::WORKER, Role::Worker, &worker::credential_file(&state))?;
 
     let announce = async {
         // A request that came before the worker would be refused.

@@ -4,7 +4,7 @@ use toki_coordinator::{BlobLocation, Coordinator, Settings};
 use toki_ledger::Location;
 use toki_model::{Result, Role};
 
-use super::{Daemon, coordinator_settings, enrol, monitor::Monitor};
+use super::{Daemon, coordinator_settings, enrol, monitor::Monitor, storage::Record};
 use crate::{
     cli::{CoordinatorOptions, Supervision},
     home::Home,
@@ -39,12 +39,14 @@ impl Daemon for CoordinatorOptions {
             }
         }
 
+        let record = Record::of(&database, &settings.blobs)?;
         let coordinator = Coordinator::open(settings).await?;
+        record.save(&folder)?;
         toki_blob::replace(
             &folder.0.join("authority.pem"),
             coordinator.authority_certificate().as_bytes(),
         )?;
-        enrol(&coordinator, "admin", Role::Admin, &folder.credential())?;
+        enrol(&coordinator, Coordinator::ADMIN, Role::Admin, &folder.credential())?;
         if let Some(mut monitor) = monitor {
             coordinator.measure(&mut monitor.registry);
             monitor.serve(coordinator.readiness(), signals.first.clone());

@@ -9,6 +9,7 @@ mod launcher;
 mod logging;
 mod monitor;
 mod releases;
+mod storage;
 mod worker;
 
 use std::{env, ffi::OsString};
@@ -25,6 +26,7 @@ pub(crate) use self::{
     background::{BACKGROUND, background},
     launcher::{ensure_background, stop_background},
     releases::report_release,
+    storage::find_storage,
 };
 use crate::{
     cli::{Cli, CoordinatorOptions, LogFormat, Supervision, WorkerOptions},
@@ -82,7 +84,7 @@ pub(crate) async fn run<D: Daemon>(home: &Home, console: Console, mut options: D
 }
 
 /// The options in a coordinator's configuration file alone.
-pub(crate) fn coordinator_file(path: &std::path::Path) -> Result<CoordinatorOptions> {
+fn coordinator_file(path: &std::path::Path) -> Result<CoordinatorOptions> {
     let no_flags =
         <CoordinatorOptions as clap::CommandFactory>::command().get_matches_from(["toki"]);
     file::read(path, &no_flags)

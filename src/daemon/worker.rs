@@ -1,12 +1,15 @@
 //! `toki worker`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use toki_client::Credential;
+use toki_client::{Client, Credential};
 use toki_model::{Code, Problem, Result, Role, Subject};
 use toki_wire::Invite;
 use toki_worker::{Settings, Worker};
-use tokio::task::block_in_place;
+use tokio::{task::block_in_place, time::timeout};
 
 use super::{Daemon, monitor::Monitor, releases, worker_settings};
 use crate::{
@@ -15,6 +18,9 @@ use crate::{
     signals::Signals,
     variables,
 };
+
+/// How long a start waits to hear whether the coordinator still knows this worker.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Plan {
     settings: Settings,
@@ -68,10 +74,14 @@ pub(super) fn credential_file(state: &Path) -> PathBuf {
     state.join("credential.json")
 }
 
-/// An invite that was traded before is not traded again, so it may stay in a service's definition.
+/// An invite may stay in a service's definition: it is traded again only if that was forgotten.
 async fn join(invite: Option<Invite>, replica: Option<Subject>, path: &Path) -> Result<Credential> {
     match (invite, Credential::load(path)) {
-        (Some(invite), Ok(Some(credential))) if credential.came_from(&invite) => Ok(credential),
+        (Some(invite), Ok(Some(credential)))
+            if credential.came_from(&invite) && !is_forgotten(&credential).await? =>
+        {
+            Ok(credential)
+        }
         (Some(invite), _) => {
             let (credential, identity) = Credential::join(&invite, replica, path).await?;
             tracing::info!("joined as {}", identity.subject);
@@ -82,6 +92,13 @@ async fn join(invite: Option<Invite>, replica: Option<Subject>, path: &Path) -> 
             Problem::new(Code::Unauthenticated, "this worker has not joined a coordinator", hint)
         }),
     }
+}
+
+/// As by a ledger that was restored to an earlier time. One that was revoked is still known.
+async fn is_forgotten(credential: &Credential) -> Result<bool> {
+    let client = Client::new(credential)?;
+    let answer = timeout(PROBE_TIMEOUT, client.caller()).await;
+    Ok(matches!(answer, Ok(Err(Problem { code: Code::Unauthenticated, .. }))))
 }
 
 /// Without its domain.

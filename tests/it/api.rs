@@ -93,7 +93,7 @@ fn every_route_checks_its_role() {
     let api = Api::of(&fleet);
     drop(fleet.worker("big1", ""));
     let tokens = ["admin", "client", "consumer", "ingest"]
-        .map(|role| (role, token(fleet.login(role, role).path.join("login.json"))));
+        .map(|role| (role, token(fleet.login(role, &format!("{role}1")).path.join("login.json"))));
     let worker = ("worker", token(lab.home("big1").path.join("worker/credential.json")));
 
     for (route, allowed) in routes {

@@ -85,6 +85,11 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
+    /// The name of whoever uses its home. Nobody else may take it, or revoke it.
+    pub const ADMIN: &str = "admin";
+    /// The same, for a worker in its process.
+    pub const WORKER: &str = "local";
+
     pub async fn open(settings: Settings) -> Result<Self> {
         let (hub, authority) = block_in_place(|| {
             let ledger =

@@ -36,8 +36,17 @@ pub(crate) fn lift(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
 /// It need not be connected.
 fn check_is_worker(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
     let sql = "SELECT 1 FROM credentials WHERE subject = $1 AND role = $2 AND revoked_at IS NULL";
-    tx.first(sql, &[subject, &Role::Worker])?.ok_or_else(|| {
-        let message = format!("no worker named {subject} has joined");
-        Problem::new(Code::NotFound, message, "see `toki workers`")
-    })
+    if tx.first::<()>(sql, &[subject, &Role::Worker])?.is_some() {
+        return Ok(());
+    }
+    let sql = "SELECT subject FROM credentials WHERE pool = $1 AND revoked_at IS NULL
+               ORDER BY created_at DESC LIMIT 1";
+    let (message, hint) = match tx.first::<Subject>(sql, &[subject])? {
+        Some(member) => (
+            format!("{subject} is a pool, not one worker"),
+            format!("name each of its members, such as {member}; `toki workers` lists them"),
+        ),
+        None => (format!("no worker named {subject} has joined"), "see `toki workers`".to_owned()),
+    };
+    Err(Problem::new(Code::NotFound, message, hint))
 }

@@ -6,7 +6,7 @@ use toki_wire::RetryOrder;
 use crate::{
     Ledger,
     admission::{Filed, filed_under},
-    audit, dispatch, publication, queue, record,
+    audit, backup, dispatch, publication, queue, record,
     sql::{Json, Transaction},
 };
 
@@ -32,7 +32,9 @@ impl Ledger {
             let filed = Filed::load(tx, id)?;
             // A deadline that has passed may export a payload.
             record::amend(tx, id, |_, _| ())?;
-            let exported = publication::is_exported(tx, id)?;
+            // Even one that had ended may have been retried in the time that a restore forgot.
+            let exported = publication::is_exported(tx, id)?
+                || backup::last_restore(tx)?.is_some_and(|then| filed.submitted_at <= then);
             let (retry, now) = record::amend(tx, id, |standing, now| {
                 let seen = (order.state, order.attempt.as_ref());
                 standing

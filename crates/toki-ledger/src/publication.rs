@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use toki_model::{
-    ActionId, Asked, EntryId, Execution, ExecutionPayload, Exit, Hermeticity, Input, Inputs,
+    ActionId, Asked, Code, EntryId, Execution, ExecutionPayload, Exit, Hermeticity, Input, Inputs,
     LogLink, Needs, PAYLOAD_VERSION, PinnedPlatform, Problem, ReceiptId, RequestId, RequestState,
     Result, RunResult, Schema, TerminalPayload, Timestamp, Timings, Trust, millis,
 };
@@ -85,6 +85,10 @@ pub(crate) fn export_terminal(
     problem: &Problem,
     now: Timestamp,
 ) -> Result<()> {
+    // Consumers may hold another payload under its id.
+    if problem.code == Code::LedgerRestored {
+        return Ok(());
+    }
     let filed = Filed::load(tx, id)?;
     let Some(selection) = filed.request.selection.clone() else { return Ok(()) };
     let payload = TerminalPayload {

@@ -89,7 +89,7 @@ pub enum Retry {
     /// The request has moved on since the user looked, so nothing starts.
     Overtaken,
     Requeued,
-    /// The request has exported its one payload, so the work needs a new request.
+    /// The request has exported its one payload, or may have, so the work needs a new request.
     Exported,
 }
 
@@ -277,7 +277,8 @@ impl Standing {
     /// worker can send the end of the log and say when the processes are gone.
     pub fn cancel(&mut self, why: Problem) {
         if !self.state.is_final() {
-            self.end(RequestState::Cancelled, why);
+            let code = if self.was_restored() { Code::LedgerRestored } else { why.code };
+            self.end(RequestState::Cancelled, Problem { code, ..why });
             self.stop_awaiting();
         }
     }
@@ -311,7 +312,7 @@ impl Standing {
         {
             return Ok(Retry::Overtaken);
         }
-        if exported {
+        if exported || self.was_restored() {
             return Ok(Retry::Exported);
         }
         self.orphan(now);

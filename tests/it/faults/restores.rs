@@ -1,8 +1,9 @@
 //! A ledger that goes back in time, and one that moves.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{fs, os::unix::fs::PermissionsExt, time::SystemTime};
 
 use toki_test_postgres::Server;
+use walkdir::WalkDir;
 
 use super::scene::{PATIENT, Recital, Scene, text};
 use crate::fixture::{Lab, S3, noise};
@@ -54,9 +55,51 @@ fn a_restored_coordinator_runs_nothing_again() {
     let trail = scene.fleet.admin.json("audit");
     assert_eq!([0, 1, 2].map(|at| &trail[at]["action"]), ["token", "restore", "backup"]);
     assert_is_whole(&lab, &scene, &finished);
-    scene.user.run(&format!("retry {queued}")).succeeded();
+    let retry = || text(&scene.user.json(&format!("retry {queued}")), "request");
+    let successor = retry();
     drop(scene.witness.visit());
-    scene.assert_passes(&queued, &["finished"]);
+    scene.assert_passes(&successor, &["finished"]);
+    assert_eq!(retry(), successor);
+    assert!(scene.payloads(&queued).is_empty());
+}
+
+#[test]
+fn a_stopped_coordinators_state_is_found_where_it_last_was() {
+    let lab = Lab::new();
+    let mut scene = Scene::new(&lab);
+    let admin = scene.fleet.admin.clone();
+    admin.run("backup early").succeeded();
+    // This leaves a ledger behind in the home.
+    let state = "--database moved --blobs blobs";
+    scene.fleet.coordinator = None;
+    admin.run(&format!("backup restore early {state}")).succeeded();
+    scene.fleet.start(&format!("{PATIENT} {state}"));
+    scene.repo.write("large", noise(100_000));
+    scene.user.run("cargo -vV").succeeded();
+    scene.fleet.coordinator = None;
+
+    let saved = admin.within(&scene.repo).json("backup ../saved");
+    assert_eq!(["requests", "blobs", "missingBlobs"].map(|field| &saved[field]), [1, 1, 0]);
+    let restored = admin.json("backup restore --in-place");
+    assert!(text(&restored, "database").ends_with("moved"), "{restored}");
+    fs::write(lab.path("silent.toml"), "").unwrap();
+    admin.refuses("backup restore --in-place --config silent.toml", "invalid_configuration");
+
+    let good = fs::read(lab.path("saved")).unwrap();
+    admin.refuses("backup saved --blobs elsewhere", "invalid_backup");
+    lab.home("cron").refuses("backup saved", "not_found");
+    lab.fleet_in(lab.home("other"), "").admin.refuses("backup saved", "invalid_backup");
+    assert!(fs::read(lab.path("saved")).unwrap() == good);
+    let astray = lab.home("root").run("backup restore saved").succeeded();
+    assert!(astray.stderr.contains("no coordinator has run in the home"), "{astray}");
+
+    let aside = text(&admin.json("backup restore early"), "setAside");
+    for entry in WalkDir::new(lab.path("blobs")).into_iter().flatten() {
+        fs::File::open(entry.path()).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    }
+    scene.fleet.start(&format!("{PATIENT} {state}"));
+    admin.run("gc").succeeded();
+    assert_eq!(admin.json(&format!("backup aside --database {aside}"))["blobs"], 1);
 }
 
 #[test]
@@ -134,4 +177,6 @@ fn a_fleet_moves_from_one_disk_to_postgresql_and_s3() {
     assert_eq!(scene.fleet.admin.json("gc")["artifacts"]["deleted"]["bytes"], 100_000);
     scene.user.refuses(&format!("artifacts {} --out ../out", finished.0), "artifact_expired");
     assert_eq!(scene.fleet.admin.json("backup saved")["missingBlobs"], 0);
+    scene.fleet.coordinator = None;
+    scene.fleet.admin.refuses("backup restore --in-place", "invalid_configuration");
 }

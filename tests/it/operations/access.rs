@@ -36,8 +36,8 @@ fn every_route_refuses_strangers_and_each_wrong_role() {
     let fleet = lab.fleet("");
     let revoked = bearer(&lab, &fleet, Role::Admin, "former");
     fleet.admin.run("revoke former").succeeded();
-    let mut tokens: Vec<_> =
-        Role::ALL.iter().map(|&role| (role, bearer(&lab, &fleet, role, role.as_str()))).collect();
+    let bearer_of = |role| bearer(&lab, &fleet, role, &format!("{role}1"));
+    let mut tokens: Vec<_> = Role::ALL.iter().map(|&role| (role, bearer_of(role))).collect();
 
     for Route { method, path, access, .. } in routes() {
         let Access::Roles(roles) = access else {
@@ -63,10 +63,24 @@ fn every_route_refuses_strangers_and_each_wrong_role() {
                 assert_eq!(answer.refusal(), (403, "forbidden"), "{route} as {role}");
             }
             if route == "DELETE /v1/credential" {
-                *token = bearer(&lab, &fleet, *role, role.as_str());
+                *token = bearer_of(*role);
             }
         }
     }
+}
+
+#[test]
+fn nobody_takes_or_revokes_the_coordinators_own_names() {
+    let lab = Lab::new();
+    let fleet = lab.fleet("");
+    let ada = fleet.login("admin", "ada");
+    for name in ["admin", "local"] {
+        ada.refuses(&format!("revoke {name}"), "forbidden");
+        ada.refuses(&format!("invite --role admin --name {name}"), "name_taken");
+        ada.refuses(&format!("token --role client --name {name}"), "name_taken");
+    }
+    ada.refuses("revoke ada", "forbidden");
+    fleet.admin.run("revoke ada").succeeded();
 }
 
 #[test]

@@ -171,7 +171,7 @@ fn a_coordinator_is_ready_only_while_its_ledger_answers() {
 #[test]
 fn replicas_start_unattended_from_one_invite_and_are_revoked_together() {
     let lab = Lab::new();
-    let fleet = lab.fleet("");
+    let mut fleet = lab.fleet("");
     fleet.admin.refuses("invite --role client --name pool --reusable", "wrong_role");
     let invite = fleet.admin.run("invite --role worker --name pool --reusable").succeeded().stdout;
     let start = |home: &str, options: &str| {
@@ -179,6 +179,13 @@ fn replicas_start_unattended_from_one_invite_and_are_revoked_together() {
         worker.says("connected to the coordinator");
         worker
     };
+    fleet.admin.run("backup saved").succeeded();
+    let forgotten = start("b", "--replica b");
+    fleet.coordinator = None;
+    fleet.admin.run("backup restore saved").succeeded();
+    fleet.start("");
+    assert!(forgotten.finish().exited(125).stderr.contains("unauthenticated"));
+
     let (unnamed, named) = (start("a", ""), start("b", "--replica b"));
     assert_eq!(named.says("joined as "), "pool.b");
     assert!(unnamed.says("joined as ").starts_with("pool."));
@@ -189,9 +196,13 @@ fn replicas_start_unattended_from_one_invite_and_are_revoked_together() {
     let replacement = start("c", "--replica b");
     assert_eq!(fleet.admin.json("workers").as_array().unwrap().len(), 2);
 
+    let refusal = fleet.admin.refuses("workers drain pool", "not_found").to_string();
+    assert!(refusal.contains("such as pool."), "{refusal}");
+    fleet.admin.run("revoke pool.b").succeeded();
+    assert!(replacement.finish().exited(125).stderr.contains("credential_revoked"));
+    lab.home("c").with("TOKI_JOIN", &invite).refuses("worker --replica b", "credential_revoked");
+
     fleet.admin.run("revoke pool").succeeded();
-    for worker in [unnamed, replacement] {
-        assert!(worker.finish().exited(125).stderr.contains("credential_revoked"));
-    }
+    assert!(unnamed.finish().exited(125).stderr.contains("credential_revoked"));
     lab.home("d").with("TOKI_JOIN", &invite).refuses("worker", "invite_expired");
 }

@@ -18,6 +18,7 @@ use super::{
     extract::{Body, Caller, Path},
     new_secret,
 };
+use crate::Coordinator;
 
 /// How long a stopping coordinator waits for its worker to kill what was cancelled.
 const WIND_DOWN: Duration = Duration::from_secs(10);
@@ -43,6 +44,7 @@ pub(super) async fn invite(
     caller: Caller,
     Body(order): Body<InviteOrder>,
 ) -> Answer<IssuedInvite> {
+    refuse_reserved(&order.name, Code::NameTaken, "choose another name")?;
     let role = order.role;
     if order.reusable && role != Role::Worker {
         let message =
@@ -63,6 +65,7 @@ pub(super) async fn token(
     Body(order): Body<TokenOrder>,
 ) -> Answer<IssuedToken> {
     let TokenOrder { name, role } = order;
+    refuse_reserved(&name, Code::NameTaken, "choose another name")?;
     if !matches!(role, Role::Client | Role::Ingest) {
         let message = format!("a token can be copied, so none has the role {role}");
         let hint = "choose the role ingest or client, or use `toki invite`";
@@ -83,6 +86,7 @@ pub(super) async fn join(app: State, Body(redemption): Body<Redemption>) -> Answ
 }
 
 pub(super) async fn revoke(app: State, caller: Caller, Path(name): Path<Subject>) -> Answer<()> {
+    refuse_reserved(&name, Code::Forbidden, "give the name that `toki invite --name` was given")?;
     if name == caller.identity.subject {
         let message = format!("{name} is this administrator's own name");
         return Err(
@@ -92,6 +96,14 @@ pub(super) async fn revoke(app: State, caller: Caller, Path(name): Path<Subject>
     block_in_place(|| app.hub.revoke(&caller.identity.subject, &name))?;
     tracing::info!(subject = %name, by = %caller.identity.subject, "revoked");
     Ok(Json(()))
+}
+
+fn refuse_reserved(name: &Subject, code: Code, hint: &str) -> Result<(), Problem> {
+    if [Coordinator::ADMIN, Coordinator::WORKER].contains(&name.as_str()) {
+        let message = format!("the name {name} is reserved for the coordinator's own home");
+        return Err(Problem::new(code, message, hint));
+    }
+    Ok(())
 }
 
 pub(super) async fn shut_down(

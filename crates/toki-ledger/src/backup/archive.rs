@@ -129,7 +129,7 @@ pub struct ArchiveReader {
     file: BufReader<File>,
     path: PathBuf,
     hasher: blake3::Hasher,
-    pub(super) about: About,
+    pub about: About,
 }
 
 impl ArchiveReader {

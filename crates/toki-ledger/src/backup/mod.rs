@@ -9,6 +9,7 @@ use std::{io::Write, path::Path};
 use toki_model::{Digest, IoContext, Result, Subject};
 use toki_wire::AuditAction;
 
+pub(crate) use self::restore::last_restore;
 pub use self::{
     archive::{About, ArchiveReader, ArchiveWriter, BlobPart, Contents},
     restore::{Restored, Stock},

@@ -4,6 +4,7 @@ use std::{
     collections::{HashMap, HashSet},
     fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use toki_blob::{ObjectName, StateLock, sync_folder};
@@ -111,6 +112,17 @@ impl Ledger {
             settle(tx, stock)
         })
     }
+
+    pub fn was_restored_within(&self, period: Duration) -> Result<bool> {
+        self.read(|tx| {
+            let now = tx.now()?;
+            Ok(last_restore(tx)?.is_some_and(|then| now < then + period))
+        })
+    }
+}
+
+pub(crate) fn last_restore(tx: &mut Transaction<'_>) -> Result<Option<Timestamp>> {
+    tx.first("SELECT CAST(value AS BIGINT) FROM settings WHERE name = 'last restore'", &[])
 }
 
 /// The database goes before its log: without that log it would be an older ledger that looks whole.
@@ -144,6 +156,12 @@ fn settle(tx: &mut Transaction<'_>, stock: &Stock) -> Result<Restored> {
     let indeterminate = unfinished.iter().filter(|(_, state)| state != "cancelled").count() as u64;
     let detail = format!("unfinished requests made indeterminate: {indeterminate}");
     audit::record(tx, None, AuditAction::Restore, &"ledger".to_owned(), &detail)?;
+    let now = tx.now()?;
+    tx.run(
+        "INSERT INTO settings (name, value) VALUES ('last restore', $1)
+         ON CONFLICT (name) DO UPDATE SET value = $1",
+        &[&now.0.to_string()],
+    )?;
     Ok(Restored { indeterminate, missing_blobs: relink(tx, stock)?, set_aside: None })
 }
 

@@ -111,8 +111,20 @@ fn nothing_unfinished_starts_or_reports_after_a_restore(f: &Fixture) {
     assert_eq!(f.attempts(&leased), [AttemptState::Unknown]);
     assert_eq!((f.state(&finished), f.state(&cancelled)), (Completed, Cancelled));
 
-    f.ledger.retry(&ada(), &queued, &f.retry_order(&queued)).unwrap();
+    // Each may have exported a payload in the time that is forgotten.
+    f.ledger.cancel(&ada(), &begun).unwrap();
+    assert_eq!(f.ending(&begun), (Cancelled, Code::LedgerRestored));
+    for id in [&queued, &begun, &cancelled] {
+        let retry = || f.ledger.retry(&ada(), id, &f.retry_order(id)).unwrap();
+        let successor = retry();
+        assert_ne!(successor, *id);
+        assert_eq!(retry(), successor);
+    }
     assert!(f.dispatch(&one).is_some());
+
+    assert_eq!(f.ledger.was_restored_within(LEASE), Ok(true));
+    f.skip(LEASE);
+    assert_eq!(f.ledger.was_restored_within(LEASE), Ok(false));
 }
 
 #[test]

@@ -20,4 +20,9 @@ impl Standing {
             self.end(RequestState::Indeterminate, why);
         }
     }
+
+    /// If so, consumers may hold a payload under this request's id, and it must never export another.
+    pub(super) fn was_restored(&self) -> bool {
+        self.problem.as_ref().is_some_and(|why| why.code == Code::LedgerRestored)
+    }
 }
