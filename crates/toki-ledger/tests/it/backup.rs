@@ -36,7 +36,7 @@ fn rows(path: &Path) -> Vec<(String, Vec<String>)> {
         let Value::Text(name) = &row[0] else { unreachable!() };
         let found = query(&format!("SELECT * FROM {name}"));
         let mut rows = Vec::from_iter(found.iter().map(|row| format!("{row:?}")));
-        rows.retain(|row| name != "audit" || !row.contains("restore"));
+        rows.retain(|row| !(matches!(&**name, "audit" | "settings") && row.contains("restore")));
         rows.sort();
         (name.clone(), rows)
     };
