@@ -80,6 +80,8 @@ pub(crate) fn write(
     // In the user's repository, since only there can a partial clone get what it lacks.
     (scratch.user_git(repository))
         .call("pack-objects --revs --stdout --quiet --delta-base-offset --no-use-bitmap-index")
+        // It reuses the deltas that there are. Looking for more costs far more than they save.
+        .arg("--window=0")
         .input(lines.join("\n") + "\n")
         .writing(file.as_file().try_clone().at("write", file.path())?)
         .run()

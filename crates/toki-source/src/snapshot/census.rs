@@ -1,4 +1,4 @@
-//! Spares a large working tree Git's several walks when only the contents of a few files have changed.
+//! Spares a working tree Git's several walks when only the contents of a few files have changed.
 //!
 //! A census lists every name in every folder that Git would look into, and is taken after a whole
 //! snapshot. While the names, the rules and the index stay as they were, the tree is that snapshot's
@@ -29,21 +29,21 @@ use crate::{
     repository::Repository,
 };
 
-/// About 2,500 files. Git walks fewer as fast as a census is read.
-const LEAST_INDEX_BYTES: u64 = 256 << 10;
+/// About 100 files. With fewer, a census saves less than taking it costs.
+const LEAST_INDEX_BYTES: u64 = 8 << 10;
 /// Edited files are read on every run until the next census.
-const MOST_EDITS: usize = 256;
+const MOST_EDITS: usize = 32;
 
-/// One checkout's census, as of now.
+/// Where a checkout's next census is taken, under the rules as they are now.
 pub(super) struct Office<'a> {
     repository: &'a Repository,
-    file: PathBuf,
     rules: Digest,
     opened: SystemTime,
 }
 
 /// The working tree, found without Git's walks.
 pub(super) struct Recount {
+    rules: Digest,
     pub(super) tree: ObjectId,
     pub(super) paths: Vec<BString>,
     pub(super) bytes: u64,
@@ -88,45 +88,65 @@ struct Tally {
     bytes: u64,
 }
 
+/// The status of the repository's index, unless it is too small to gain by a census.
+pub(super) fn index_worth_one(repository: &Repository) -> Option<Metadata> {
+    let index = repository.git_dir.join("index").metadata().ok();
+    index.filter(|index| index.len() >= LEAST_INDEX_BYTES)
+}
+
+/// It holds only if an [`Office`] accepts it.
+pub(super) fn recount(scratch: &Scratch, repository: &Repository) -> Option<Recount> {
+    let Census { rules, tree, folders } = load(&file(scratch, repository))?;
+    let mut all = Tally::default();
+    for tally in in_parallel(&folders, |folder| folder.recount(repository.folder()))? {
+        all.paths.extend(tally.paths);
+        all.edited.extend(tally.edited);
+        all.bytes += tally.bytes;
+    }
+    let edited = Some(all.edited).filter(|edited| edited.len() <= MOST_EDITS)?;
+    let tree = graft::onto(scratch, repository, tree, &edited)?;
+    Some(Recount { rules, tree, paths: all.paths, bytes: all.bytes })
+}
+
+fn file(scratch: &Scratch, repository: &Repository) -> PathBuf {
+    scratch.memo(repository.folder(), "census/v1").with_extension("census")
+}
+
+/// It is never synced, so it has a checksum.
+fn load(file: &Path) -> Option<Census> {
+    let bytes = fs::read(file).ok()?;
+    let (checksum, body) = bytes.split_first_chunk()?;
+    (Digest::of(body).as_bytes() == checksum).then(|| postcard::from_bytes(body).ok())?
+}
+
 impl<'a> Office<'a> {
-    /// None if the repository is too small to gain. Open it before Git reads the working tree.
-    pub(super) fn open(scratch: &Scratch, repository: &'a Repository) -> Option<Self> {
+    /// Open it before Git reads the working tree.
+    pub(super) fn open(repository: &'a Repository, index: &Metadata) -> Option<Self> {
         let opened = SystemTime::now();
-        let index = repository.git_dir.join("index").metadata().ok();
-        let index = index.filter(|index| index.len() >= LEAST_INDEX_BYTES)?;
-        let file = scratch.memo(repository.folder(), "census/v1").with_extension("census");
-        Some(Self { repository, file, rules: rules::digest(repository, &index)?, opened })
+        Some(Self { repository, rules: rules::digest(repository, index)?, opened })
     }
 
-    pub(super) fn recount(&self, scratch: &Scratch) -> Option<Recount> {
-        let census = self.load().filter(|census| census.rules == self.rules)?;
-        let root = self.repository.folder();
-        let mut all = Tally::default();
-        for tally in in_parallel(&census.folders, |folder| folder.recount(root))? {
-            all.paths.extend(tally.paths);
-            all.edited.extend(tally.edited);
-            all.bytes += tally.bytes;
-        }
-        let edited = Some(all.edited).filter(|edited| edited.len() <= MOST_EDITS)?;
-        let tree = graft::onto(scratch, self.repository, census.tree, &edited)?;
-        Some(Recount { tree, paths: all.paths, bytes: all.bytes })
+    pub(super) fn accepts(&self, recount: &Recount) -> bool {
+        recount.rules == self.rules
     }
 
-    /// Takes the census for a `tree` that Git has just recorded.
-    pub(super) fn take(&self, scratch: &Scratch, tree: &ObjectId) -> Option<()> {
-        let folders = taking::folders(scratch, self.repository, tree, self.opened)?;
+    /// Takes the census for a `tree` that Git has just recorded, without the `absent` files of its index.
+    pub(super) fn take(
+        &self,
+        scratch: &Scratch,
+        tree: &ObjectId,
+        absent: &[BString],
+    ) -> Option<()> {
+        let folders = taking::folders(scratch, self.repository, tree, absent, self.opened)?;
         let census = Census { rules: self.rules, tree: tree.clone(), folders };
         let bytes = postcard::to_stdvec(&census).ok()?;
-        let mut file = NamedTempFile::new_in(self.file.parent()?).ok()?;
-        file.write_all(Digest::of(&bytes).as_bytes()).and_then(|()| file.write_all(&bytes)).ok()?;
-        file.persist(&self.file).ok().map(drop)
-    }
-
-    /// It is never synced, so it has a checksum.
-    fn load(&self) -> Option<Census> {
-        let bytes = fs::read(&self.file).ok()?;
-        let (checksum, body) = bytes.split_first_chunk()?;
-        (Digest::of(body).as_bytes() == checksum).then(|| postcard::from_bytes(body).ok())?
+        let file = file(scratch, self.repository);
+        let mut draft = NamedTempFile::new_in(file.parent()?).ok()?;
+        draft
+            .write_all(Digest::of(&bytes).as_bytes())
+            .and_then(|()| draft.write_all(&bytes))
+            .ok()?;
+        draft.persist(file).ok().map(drop)
     }
 }
 
@@ -188,10 +208,13 @@ fn in_parallel<T: Sync, U: Send>(
     items: &[T],
     work: impl Fn(&T) -> Option<U> + Sync,
 ) -> Option<Vec<U>> {
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(8);
     let share = |share: &[T]| share.iter().map(&work).collect::<Option<Vec<_>>>();
+    if items.len() < 128 {
+        return share(items);
+    }
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(8);
     thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(threads).max(1));
+        let shares = items.chunks(items.len().div_ceil(threads));
         let threads: Vec<_> = shares.map(|items| scope.spawn(|| share(items))).collect();
         let shares = threads.into_iter().map(joined).collect::<Option<Vec<_>>>()?;
         Some(shares.into_iter().flatten().collect())

@@ -26,6 +26,8 @@ struct Paths {
     verbatim: BTreeSet<BString>,
     /// Those to send although Git would not record them, if they exist.
     extras: BTreeSet<BString>,
+    /// Those that an index has and the disk lacks.
+    absent: Vec<BString>,
 }
 
 /// What an index and its working tree hold, by their own paths.
@@ -33,6 +35,7 @@ struct Paths {
 struct Survey {
     /// Files and links on disk, and their sizes.
     present: Vec<(BString, u64)>,
+    absent: Vec<BString>,
     has_untracked: bool,
     /// Entries whose flags would hide an edit.
     hidden: Vec<BString>,
@@ -81,21 +84,30 @@ fn record_outermost(
     repository: &Repository,
     paths: &mut Paths,
 ) -> Result<GitSource> {
-    let Some(office) = super::census::Office::open(&draft.scratch, repository) else {
+    use super::census::{self, Office};
+
+    let Some(index) = census::index_worth_one(repository) else {
         return record_one(draft, repository, b"", paths);
     };
-    if let Some(recount) = office.recount(&draft.scratch)
+    let (office, head, found) = thread::scope(|scope| {
+        let office = scope.spawn(|| Office::open(repository, &index));
+        let head = scope.spawn(|| repository.head());
+        let found = census::recount(&draft.scratch, repository);
+        (joined(office), joined(head), found)
+    });
+    if let Some(recount) = found.filter(|found| office.as_ref().is_some_and(|it| it.accepts(found)))
         && draft.allowance.try_spend(recount.paths.len() as u64, recount.bytes)
     {
         paths.recorded = recount.paths.into_iter().collect();
-        let head = repository.head()?;
+        let head = head?;
         let uncommitted = head.as_ref().is_none_or(|head| head.tree != recount.tree);
         return Ok(GitSource::new(recount.tree, head.map(|head| head.id), uncommitted));
     }
     let source = record_one(draft, repository, b"", paths)?;
     // A census knows nothing of submodules and filters.
-    if draft.mounts.is_empty() && paths.verbatim.is_empty() && paths.extras.is_empty() {
-        office.take(&draft.scratch, &source.tree);
+    let is_plain = draft.mounts.is_empty() && paths.verbatim.is_empty() && paths.extras.is_empty();
+    if let Some(office) = office.filter(|_| is_plain) {
+        office.take(&draft.scratch, &source.tree, &paths.absent);
     }
     Ok(source)
 }
@@ -122,6 +134,7 @@ fn record_one(
         draft.allowance.spend(&path, *size)?;
         paths.recorded.insert(path);
     }
+    paths.absent.extend(survey.absent.iter().map(|path| join(prefix, path)));
     let (filtered, tree) = thread::scope(|scope| {
         let present = survey.present.iter().map(|(path, _)| path);
         let filtered = scope.spawn(|| filters::filtered(git().call("check-attr"), present));
@@ -205,7 +218,7 @@ impl Survey {
                 None if nested && file.read_dir().is_ok_and(|mut it| it.next().is_some()) => {
                     survey.copied.insert(path.into());
                 }
-                None => {}
+                None => survey.absent.push(path.into()),
             }
         }
         // A path in conflict is listed once for each side.

@@ -29,11 +29,16 @@ fn census(world: &World) -> Option<(u64, i64)> {
 fn edits_are_grafted_and_every_other_change_is_left_to_git() {
     let world = World::new();
     let app = world.repository("app", &[("dos.txt", "a\r\n"), ("run.sh", ""), ("a/b/c.rs", "1")]);
-    (0..1000).for_each(|n| app.write(&[(&format!("bulk/{}/{n:0>240}", n % 7), "")]));
+    (0..140).for_each(|n| app.write(&[(&format!("bulk/{}/{n:0>240}", n % 130), "")]));
     app.link("link", "run.sh");
-    app.write(&[(".gitignore", "*.log\n"), (".gitattributes", "*.txt text=auto\n*.id ident\n")]);
+    app.write(&[
+        (".gitignore", "*.log\nmade/\n"),
+        (".gitattributes", "*.txt text=auto\n*.id ident\n"),
+    ]);
     app.write(&[("logs/a.log", ""), ("cache/.gitignore", "*\n"), ("cache/kept", ""), ("x.id", "")]);
     fs::create_dir_all(app.0.join("empty/deeper")).unwrap();
+    app.write(&[("made/kept.rs", "")]);
+    app.git("add -f made");
     app.commit(&[("gone.rs", ""), ("a/d.rs", "")]);
 
     let replace = |path: &str| {
@@ -58,6 +63,8 @@ fn edits_are_grafted_and_every_other_change_is_left_to_git() {
         ("a rename", false, &|| fs::rename(app.0.join("gone.rs"), app.0.join("here.rs")).unwrap()),
         ("a mode", false, &|| app.make_executable("run.sh")),
         ("an ignored file that is added", false, &|| _ = app.git("add -f logs/a.log")),
+        ("an ignored folder's last file", false, &|| app.remove("made/kept.rs")),
+        ("its return", false, &|| app.write(&[("made/kept.rs", "again")])),
         ("a private rule", false, &|| app.write(&[(".git/info/exclude", "here.rs\n")])),
         ("a setting", false, &|| _ = app.git("config core.excludesFile ../rules")),
         ("the file that it names", false, &|| app.write(&[("../rules", "new.rs\n")])),

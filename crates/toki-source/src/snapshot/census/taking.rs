@@ -2,8 +2,9 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    os::unix::fs::MetadataExt,
     path::Path,
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use bstr::BString;
@@ -12,9 +13,12 @@ use toki_model::ObjectId;
 use super::{Folder, MOST_EDITS, Resident, Stamp, in_parallel, list};
 use crate::{
     Kind, git,
-    listing::{self, join},
+    listing::{self, join, to_native},
     repository::Repository,
-    snapshot::{Scratch, kind_of, verbatim::has_settled},
+    snapshot::{
+        Scratch, kind_of,
+        verbatim::{changed, has_settled},
+    },
 };
 
 const RULE_FILES: [&[u8]; 2] = [b".gitignore", b".gitattributes"];
@@ -22,11 +26,13 @@ const RULE_FILES: [&[u8]; 2] = [b".gitignore", b".gitattributes"];
 /// The files of the tree, by folder and name.
 type Sent<'a> = BTreeMap<&'a [u8], HashMap<&'a [u8], Kind>>;
 
-/// None unless the working tree is still `tree`, but for a few edits. Git read it after `since`.
+/// None unless the working tree is still `tree`, but for a few edits. Git read it after `since`, and
+/// looked in vain for the `absent` files of its index.
 pub(super) fn folders(
     scratch: &Scratch,
     repository: &Repository,
     tree: &ObjectId,
+    absent: &[BString],
     since: SystemTime,
 ) -> Option<Vec<Folder>> {
     let items = listing::items(scratch.git(), tree).ok()?;
@@ -37,6 +43,12 @@ pub(super) fn folders(
             listing::folders(&item.path).for_each(|above| _ = sent.entry(above).or_default());
         }
         sent.get_mut(folder)?.insert(name, item.kind);
+    }
+    // One that comes back is recorded even in an ignored folder.
+    for folder in absent.iter().flat_map(|path| listing::folders(path)) {
+        if repository.folder().join(to_native(folder)).is_dir() {
+            sent.entry(folder).or_default();
+        }
     }
 
     let mut census = Vec::new();
@@ -90,7 +102,18 @@ fn count(root: &Path, path: &[u8], sent: &Sent<'_>, since: SystemTime) -> Option
         };
         residents.push((name, resident));
     }
-    (found == files.map_or(0, HashMap::len)).then(|| Folder { path: path.to_vec(), residents })
+    let is_whole = found == files.map_or(0, HashMap::len);
+    (is_whole && is_as_git_saw_it(&root.join(to_native(path)), since)?)
+        .then(|| Folder { path: path.to_vec(), residents })
+}
+
+/// A folder that is moved into place brings files whose own times tell nothing of that. The margin
+/// is as small as a tick allows, since many editors change the folder with every save.
+fn is_as_git_saw_it(folder: &Path, since: SystemTime) -> Option<bool> {
+    const TICK: Duration = Duration::from_millis(20);
+    let status = folder.symlink_metadata().ok().filter(|status| status.is_dir())?;
+    let is_fine_grained = status.ctime_nsec() != 0;
+    Some(has_settled(&status, since) || is_fine_grained && changed(&status)? + TICK < since)
 }
 
 fn ignored<'a>(
@@ -101,4 +124,19 @@ fn ignored<'a>(
     let ask = repository.git().call("check-ignore --no-index -z --stdin");
     let output = ask.records(paths.map(|path| join(".", path))).ask().ok()?.unwrap_or_default();
     git::records(&output).map(|path| path.strip_prefix(b"./").map(BString::from)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_was_moved_into_place_while_git_read_is_not_counted() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir(root.path().join("other")).unwrap();
+        let since = SystemTime::now();
+        std::fs::rename(root.path().join("other"), root.path().join("data")).unwrap();
+        let counted = |since| count(root.path(), b"data", &Sent::new(), since).is_some();
+        assert_eq!((counted(since), counted(since + Duration::from_secs(3600))), (false, true));
+    }
 }
