@@ -316,8 +316,10 @@ impl Cli {
                 error.exit();
             }
             let text = error.to_string();
-            let message =
-                text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default();
+            let message = match error.kind() {
+                ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => "a subcommand is required",
+                _ => text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default(),
+            };
             Console { json, quiet: false }.error(&Problem::new(
                 Code::Usage,
                 message,
@@ -336,7 +338,9 @@ impl Cli {
                 let known = commands
                     .map(clap::Command::get_name)
                     .chain(Program::ALL.iter().map(|program| program.as_str()));
+                let is_cargos = ["bench", "build", "check", "clippy", "test"].contains(&&*line[0]);
                 let advice = match values::nearest(&line[0], known) {
+                    _ if is_cargos => format!("did you mean `toki cargo {}`?", line[0]),
                     (nearest, true) => format!("did you mean `{nearest}`?"),
                     _ => "the programs that Toki runs are cargo, rustc and node".to_owned(),
                 };

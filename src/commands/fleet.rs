@@ -65,7 +65,7 @@ impl Context {
     pub(super) async fn login(&self, invite: &str) -> Result<()> {
         let invite: Invite = invite.parse()?;
         if invite.role == Role::Worker {
-            let hint = "use it with `toki worker --join`; logging in needs one from `toki invite --role client`";
+            let hint = "use it with `toki worker --join`; logging in needs one from `toki invite --role client --name NAME`";
             return Err(Problem::new(Code::WrongRole, "this invite is for the role worker", hint));
         }
         let (credential, identity) = Credential::join(&invite, None, &self.home.login()).await?;

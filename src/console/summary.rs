@@ -36,6 +36,8 @@ impl Console {
         let facts = [
             tests(summary),
             findings.reason.clone(),
+            (findings.verdict == Some(Verdict::NoTests) && !summary.allow_no_tests)
+                .then(|| "no test ran, which is status 4 without --allow-no-tests".to_owned()),
             summary.message.clone().filter(|_| summary.state == RequestState::Cancelled),
             work(summary),
         ];

@@ -39,8 +39,7 @@ impl Daemon for WorkerOptions {
         let line = self.join.take().or(variables::read(variables::JOIN)?);
         let invite = line.as_deref().map(str::parse::<Invite>).transpose()?;
         if let Some(Invite { role, .. }) = invite.as_ref().filter(|it| it.role != Role::Worker) {
-            let hint =
-                "use it with `toki login`; a worker needs one from `toki invite --role worker`";
+            let hint = "use it with `toki login`; a worker needs one from `toki invite --role worker --name NAME`";
             let message = format!("this invite is for the role {role}");
             return Err(Problem::new(Code::WrongRole, message, hint));
         }

@@ -187,7 +187,7 @@ fn check_name(
 }
 
 pub(crate) fn identify(tx: &mut Transaction<'_>, token: &Digest) -> Result<Identity> {
-    let hint = "ask an administrator for a new invite";
+    let hint = "ask an administrator for a new invite or token";
     let sql = "SELECT subject, role, revoked_at FROM credentials WHERE token = $1";
     match tx.first::<(Subject, Role, Option<Timestamp>)>(sql, &[token])? {
         Some((subject, role, None)) => Ok(Identity { subject, role }),

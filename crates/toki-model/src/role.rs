@@ -38,7 +38,7 @@ impl Identity {
         Err(Problem::new(
             Code::Forbidden,
             format!("{} has the role {}, and this needs {roles}", self.subject, self.role),
-            "use a credential of that role; an administrator makes one with `toki invite --role ROLE`",
+            "use a credential of that role; an administrator makes one with `toki invite --role ROLE --name NAME`",
         ))
     }
 

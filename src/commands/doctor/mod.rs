@@ -36,6 +36,13 @@ impl Context {
                     chosen = chosen.or(forecast.worker);
                 }
             }
+            (_, Some(Err(problem))) if problem.code == Code::Forbidden => {
+                checks.push(Check::warning(
+                    "workers",
+                    problem.message,
+                    "only runs need another role",
+                ));
+            }
             (_, Some(Err(problem))) => checks.push(Check::failed("workers", &problem)),
             _ => {}
         }

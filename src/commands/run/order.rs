@@ -56,6 +56,9 @@ impl Order {
         request.toolchain =
             here.as_ref().map(|here| toolchain(here, &request, is_working_tree)).transpose()?;
         request.admit()?;
+        if options.out.is_some() && request.artifacts.is_nothing() {
+            context.console.warn("--out has no effect without --pull or --artifact");
+        }
 
         let mut platforms: Vec<Option<Platform>> = Vec::new();
         for platform in options
