@@ -123,8 +123,7 @@ impl Workspaces {
             key: Key::of(plan, &pool.folder),
             boot: pool.boot.clone(),
         };
-        let is_near = |kept: &Kept| kept.suits(&label) && kept.short_distance(plan.tree).is_some();
-        if !pool.shelf.lock().kept.iter().any(is_near) {
+        if !pool.shelf.lock().has_clear_choice(&label, plan.tree) {
             *listing = Some(Listing::of(plan.tree)?);
         }
 

@@ -73,6 +73,13 @@ impl Shelf {
         })
     }
 
+    /// Whether the nearest is known without listing the tree: it has no rival, or is one edit away.
+    pub(crate) fn has_clear_choice(&self, wanted: &Label, tree: &dyn Tree) -> bool {
+        let suitable = || self.kept.iter().filter(|kept| kept.suits(wanted));
+        let least = suitable().filter_map(|kept| kept.short_distance(tree)).min();
+        least.is_some_and(|distance| distance <= 2 || suitable().count() == 1)
+    }
+
     /// Why no workspace suits, unless the project is new here or its workspaces are just busy.
     pub(crate) fn why_none(&mut self, wanted: &Label) -> Option<String> {
         let own = self.kept.iter().filter(|kept| kept.label.project == wanted.project);
@@ -105,7 +112,7 @@ impl Kept {
     }
 
     /// Its distance, if that is not far and can be told without listing the tree.
-    pub(crate) fn short_distance(&self, tree: &dyn Tree) -> Option<usize> {
+    fn short_distance(&self, tree: &dyn Tree) -> Option<usize> {
         if self.label.source == tree.placed().identity {
             return Some(0);
         }

@@ -70,15 +70,15 @@ fn every_route_refuses_strangers_and_each_wrong_role() {
 }
 
 #[test]
-fn nobody_takes_or_revokes_the_coordinators_own_names() {
+fn the_coordinators_own_name_keeps_its_role_and_a_restart_renews_its_credential() {
     let lab = Lab::new();
-    let fleet = lab.fleet("");
+    let mut fleet = lab.fleet("");
     let ada = fleet.login("admin", "ada");
-    for name in ["admin", "local"] {
-        ada.refuses(&format!("revoke {name}"), "forbidden");
-        ada.refuses(&format!("invite --role admin --name {name}"), "name_taken");
-        ada.refuses(&format!("token --role client --name {name}"), "name_taken");
-    }
+    ada.run("revoke admin").succeeded();
+    fleet.admin.refuses("workers", "credential_revoked");
+    ada.refuses("invite --role worker --name admin", "name_taken");
+    ada.refuses("token --role client --name admin", "name_taken");
+    fleet.start("");
     ada.refuses("revoke ada", "forbidden");
     fleet.admin.run("revoke ada").succeeded();
 }

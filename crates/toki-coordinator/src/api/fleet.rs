@@ -44,7 +44,7 @@ pub(super) async fn invite(
     caller: Caller,
     Body(order): Body<InviteOrder>,
 ) -> Answer<IssuedInvite> {
-    refuse_reserved(&order.name, Code::NameTaken, "choose another name")?;
+    check_name(&order.name, order.role)?;
     let role = order.role;
     if order.reusable && role != Role::Worker {
         let message =
@@ -65,7 +65,7 @@ pub(super) async fn token(
     Body(order): Body<TokenOrder>,
 ) -> Answer<IssuedToken> {
     let TokenOrder { name, role } = order;
-    refuse_reserved(&name, Code::NameTaken, "choose another name")?;
+    check_name(&name, role)?;
     if !matches!(role, Role::Client | Role::Ingest) {
         let message = format!("a token can be copied, so none has the role {role}");
         let hint = "choose the role ingest or client, or use `toki invite`";
@@ -86,7 +86,6 @@ pub(super) async fn join(app: State, Body(redemption): Body<Redemption>) -> Answ
 }
 
 pub(super) async fn revoke(app: State, caller: Caller, Path(name): Path<Subject>) -> Answer<()> {
-    refuse_reserved(&name, Code::Forbidden, "give the name that `toki invite --name` was given")?;
     if name == caller.identity.subject {
         let message = format!("{name} is this administrator's own name");
         return Err(
@@ -98,10 +97,11 @@ pub(super) async fn revoke(app: State, caller: Caller, Path(name): Path<Subject>
     Ok(Json(()))
 }
 
-fn refuse_reserved(name: &Subject, code: Code, hint: &str) -> Result<(), Problem> {
-    if [Coordinator::ADMIN, Coordinator::WORKER].contains(&name.as_str()) {
-        let message = format!("the name {name} is reserved for the coordinator's own home");
-        return Err(Problem::new(code, message, hint));
+/// A coordinator enrols its own home at every start, which fails if the name has another role.
+fn check_name(name: &Subject, role: Role) -> Result<(), Problem> {
+    if name.as_str() == Coordinator::ADMIN && role != Role::Admin {
+        let message = format!("the name {name} is the coordinator's own, and has the role admin");
+        return Err(Problem::new(Code::NameTaken, message, "choose another name"));
     }
     Ok(())
 }
