@@ -1,6 +1,6 @@
 //! It feels like Cargo: live output, colour, local paths, and a reader who cannot stall the run.
 
-use std::{fs::File, path::Path, process::Stdio};
+use std::{path::Path, process::Stdio};
 
 use serde_json::Value;
 
@@ -115,8 +115,11 @@ fn output_that_cannot_be_written_is_no_success() {
     let lab = Lab::new();
     let toki = lab.home("user").within(lab.library(""));
     for line in ["cargo -vV", "--json cargo -vV", "receipt last", "source"] {
-        let output =
-            toki.command(line).stdout(File::create("/dev/full").unwrap()).output().unwrap();
+        let output = toki
+            .command(line)
+            .stdout(std::fs::File::create("/dev/full").unwrap())
+            .output()
+            .unwrap();
         assert!(Ran::from(output).exited(125).stderr.contains("cannot write to stdout"), "{line}");
     }
 }
