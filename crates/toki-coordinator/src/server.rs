@@ -96,7 +96,7 @@ impl Coordinator {
                 Ledger::open(&settings.database, settings.policy.clone(), Arc::new(RealWorld))?;
             let authority = Authority::of(&ledger)?;
             let hub = Hub::new(ledger, settings.blobs.open()?);
-            hub.sweep().map(|()| (Arc::new(hub), authority))
+            first_sweep(&hub).map(|()| (Arc::new(hub), authority))
         })?;
         let bound = TcpListener::bind(settings.listen.to_string()).await;
         let (local, listener) =
@@ -252,6 +252,18 @@ async fn refresh(certificates: Arc<Certificates>, stopping: CancellationToken) {
             tracing::warn!(hint = problem.hint, "the last certificate stays: {problem}");
         }
     }
+}
+
+/// It extends every session and attached client at once. Beside busy coordinators, PostgreSQL may
+/// roll that back to break a deadlock.
+fn first_sweep(hub: &Hub) -> Result<()> {
+    for _ in 0..8 {
+        match hub.sweep() {
+            Err(problem) if problem.code == Code::LedgerUnavailable => tracing::warn!("{problem}"),
+            swept => return swept,
+        }
+    }
+    hub.sweep()
 }
 
 async fn sweep(app: Arc<App>) {
