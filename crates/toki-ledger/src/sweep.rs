@@ -16,8 +16,9 @@ impl Ledger {
             self.write(|tx| self.grant_grace(tx, now))?;
         }
         let (overdue, unattended, silent): (Vec<RequestId>, Vec<RequestId>, Vec<WorkerName>) = self.read(|tx| {
+            // For a plain UNION, SQLite would read every request in the order of their ids.
             let overdue = "SELECT id FROM requests WHERE lease_worker IS NOT NULL AND lease_deadline <= $1
-                           UNION SELECT id FROM requests WHERE state = 'queued' AND queue_deadline <= $1";
+                           UNION ALL SELECT id FROM requests WHERE state = 'queued' AND queue_deadline <= $1";
             Ok((
                 tx.all(overdue, &[&now])?,
                 tx.all("SELECT id FROM requests WHERE attended_until <= $1", &[&now])?,
