@@ -85,9 +85,9 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// The name of whoever uses its home. Nobody else may take it, or revoke it.
+    /// The name of whoever uses its home. It cannot be given another role.
     pub const ADMIN: &str = "admin";
-    /// The same, for a worker in its process.
+    /// The name of a worker in its process.
     pub const WORKER: &str = "local";
 
     pub async fn open(settings: Settings) -> Result<Self> {
