@@ -4,7 +4,7 @@ use std::{cell::RefCell, time::Duration};
 
 use toki_client::{Backoff, Client, Credential, is_transient};
 use toki_model::{Code, Problem, RequestId, Result};
-use toki_wire::{Listing, Token};
+use toki_wire::{ListQuery, Token};
 use tokio::time::{Instant, sleep};
 
 use crate::{cli::Span, console::Console, daemon, home::Home, project, variables};
@@ -84,7 +84,7 @@ impl Connection {
                 .map(|summary| summary.request);
         }
         let checkout = Some(project::checkout_key(project::discover()?.root()));
-        let listing = Listing { checkout, limit: Some(1), state: None };
+        let listing = ListQuery { checkout, limit: Some(1), state: None };
         let latest = self.call(async |client| client.list(&listing).await).await?.pop();
         latest.map(|summary| summary.request).ok_or_else(|| {
             Problem::new(

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 use toki_coordinator::Storage;
 use toki_ledger::{ArchiveReader, ArchiveWriter, Contents, Restored};
 use toki_model::{Code, IoContext, Problem, Result};
-use toki_wire::BackupOrder;
+use toki_wire::BackupQuery;
 
 use super::Context;
 use crate::{
@@ -28,7 +28,7 @@ impl Context {
     pub(super) async fn backup(&self, options: BackupOptions, local: bool) -> Result<()> {
         let BackupOptions { restore, file, without_blobs, state: own } = options;
         match restore {
-            None => self.back_up(file, BackupOrder { without_blobs }, &own, local).await,
+            None => self.back_up(file, BackupQuery { without_blobs }, &own, local).await,
             Some(_) if file.is_some() || without_blobs || own.are_given() => Err(Problem::new(
                 Code::Usage,
                 "what comes before `restore` is for taking a backup",
@@ -42,7 +42,7 @@ impl Context {
     async fn back_up(
         &self,
         file: Option<PathBuf>,
-        order: BackupOrder,
+        order: BackupQuery,
         state: &StateOptions,
         local: bool,
     ) -> Result<()> {

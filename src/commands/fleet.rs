@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 use serde_json::json;
 use toki_client::{Client, Credential};
 use toki_model::{Code, IoContext, PAYLOAD_VERSION, Problem, Result, Role, Subject, millis};
-use toki_wire::{Invite, InviteOrder, Protocols, TokenOrder, WorkerState, WorkerStatus};
+use toki_wire::{Invite, InviteOptions, Protocols, TokenOptions, WorkerState, WorkerStatus};
 use tokio::time::sleep;
 
 use super::Context;
@@ -43,14 +43,14 @@ impl Context {
         Span(valid): Span,
         reusable: bool,
     ) -> Result<()> {
-        let order = InviteOrder { name, role, valid_ms: millis(valid), reusable };
+        let order = InviteOptions { name, role, valid_ms: millis(valid), reusable };
         let issued = self.fleet().await?.call(async |client| client.invite(&order).await).await?;
         self.console.report(&issued, || issued.invite.clone());
         Ok(())
     }
 
     pub(super) async fn token(&self, role: Role, name: Subject) -> Result<()> {
-        let order = TokenOrder { name, role };
+        let order = TokenOptions { name, role };
         let issued = self.fleet().await?.call(async |client| client.token(&order).await).await?;
         self.console.report(&issued, || issued.token.clone());
         Ok(())

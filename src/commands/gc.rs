@@ -2,14 +2,14 @@
 
 use bytesize::ByteSize;
 use toki_model::Result;
-use toki_wire::{Collection, CollectionOrder, Holdings, Tally};
+use toki_wire::{BlobTotal, Collection, CollectionOptions, StorageUsage};
 
 use super::Context;
 use crate::console::{count, table};
 
 impl Context {
     pub(super) async fn gc(&self, dry_run: bool) -> Result<()> {
-        let order = CollectionOrder { dry_run };
+        let order = CollectionOptions { dry_run };
         let collection = self.connection.call(async |client| client.collect(order).await).await?;
         self.console.report(&collection, || describe(&collection));
         if collection.held_by_outbox > 0 {
@@ -23,7 +23,7 @@ impl Context {
 }
 
 fn describe(collection: &Collection) -> String {
-    let leftovers = Holdings { kept: Tally::default(), deleted: collection.leftovers };
+    let leftovers = StorageUsage { kept: BlobTotal::default(), deleted: collection.leftovers };
     let rows = [
         ("sources", collection.sources),
         ("logs", collection.logs),
@@ -31,7 +31,7 @@ fn describe(collection: &Collection) -> String {
         ("requests", collection.requests),
         ("leftovers", leftovers),
     ];
-    let cell = |Tally { count, bytes }| format!("{count} ({})", ByteSize(bytes));
+    let cell = |BlobTotal { count, bytes }| format!("{count} ({})", ByteSize(bytes));
     let header = ["", "KEPT", if collection.dry_run { "WOULD DELETE" } else { "DELETED" }];
     let rows = rows.map(|(kind, found)| [kind.to_owned(), cell(found.kept), cell(found.deleted)]);
     table([header.map(String::from)].into_iter().chain(rows))

@@ -5,7 +5,7 @@ use toki_client::Follower;
 use toki_model::{
     AttemptId, ExecutionPayload, Problem, RequestId, RequestState, Result, Stream, Summary,
 };
-use toki_wire::{Cursor, Event, Listing, LogFrame, LogReader, RetryOrder};
+use toki_wire::{Cursor, Event, ListQuery, LogFrame, LogReader, RetryOptions};
 
 use super::Context;
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 
 impl Context {
     pub(super) async fn list(&self, limit: u32, state: Option<RequestState>) -> Result<()> {
-        let listing = Listing { limit: Some(limit), state, checkout: None };
+        let listing = ListQuery { limit: Some(limit), state, checkout: None };
         let summaries = self.connection.call(async |client| client.list(&listing).await).await?;
         if summaries.is_empty() {
             self.console.done(&summaries, "there are no such requests");
@@ -95,7 +95,7 @@ impl Context {
         wait: bool,
     ) -> Result<i32> {
         let seen = self.summary(reference).await?;
-        let order = RetryOrder { state: seen.state, attempt: attempt.or(seen.attempt.clone()) };
+        let order = RetryOptions { state: seen.state, attempt: attempt.or(seen.attempt.clone()) };
         let summary =
             self.connection.call(async |client| client.retry(&seen.request, &order).await).await?;
         let remark = if seen.state.is_active() || order.attempt != seen.attempt {

@@ -1,6 +1,6 @@
 //! Test history, for people.
 
-use toki_model::{Failure, FirstBad, Rate, RecordedRun, Reputation, Showing};
+use toki_model::{AggregateOutcome, Failure, FailureHistory, FirstBad, Rate, RecordedRun};
 use toki_wire::{FailingTest, FlakyTest, TestOverview, TestResult};
 
 use super::{age, table};
@@ -80,10 +80,12 @@ pub(crate) fn failing(tests: &[FailingTest]) -> String {
 /// What history says of a failure, if anything.
 pub(super) fn remark(Failure { suite, name, reputation, .. }: &Failure) -> Option<String> {
     let known = match reputation {
-        Reputation { already_failing: Some(first), .. } => {
+        FailureHistory { already_failing: Some(first), .. } => {
             format!("was already failing, since {} ({} ago)", source(first), age(first.at))
         }
-        Reputation { flaky: Some(flaky), .. } => format!("is known to be flaky: {}", rate(*flaky)),
+        FailureHistory { flaky: Some(flaky), .. } => {
+            format!("is known to be flaky: {}", rate(*flaky))
+        }
         _ => return None,
     };
     Some(format!("{suite} {name} {known}"))
@@ -126,13 +128,13 @@ fn source(FirstBad { source, commit, uncommitted, .. }: &FirstBad) -> String {
     }
 }
 
-fn strip(recent: &[Showing]) -> String {
-    let mark = |showing: &Showing| match showing {
-        Showing::Passed => '.',
-        Showing::Flaked => 'f',
-        Showing::Failed => 'F',
-        Showing::Skipped => 's',
-        Showing::Missing => '?',
+fn strip(recent: &[AggregateOutcome]) -> String {
+    let mark = |showing: &AggregateOutcome| match showing {
+        AggregateOutcome::Passed => '.',
+        AggregateOutcome::Flaked => 'f',
+        AggregateOutcome::Failed => 'F',
+        AggregateOutcome::Skipped => 's',
+        AggregateOutcome::Missing => '?',
     };
     recent.iter().map(mark).collect()
 }
@@ -154,7 +156,7 @@ fn duration(us: u64) -> String {
 
 #[cfg(test)]
 mod tests {
-    use toki_model::{Showing::*, Slowdown, TestId};
+    use toki_model::{AggregateOutcome::*, Slowdown, TestId};
 
     use super::*;
 

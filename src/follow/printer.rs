@@ -8,7 +8,7 @@ use std::{
 
 use anstream::adapter::StripBytes;
 use toki_model::Stream;
-use toki_wire::{LogFrame, LogReader, Place};
+use toki_wire::{LogFrame, LogReader, RunLocation};
 use tokio::{sync::mpsc, task::JoinHandle};
 
 use super::paths::Rewriter;
@@ -145,7 +145,7 @@ struct Outflow<'a> {
 }
 
 impl Outflow<'_> {
-    fn adapt(&mut self, place: &Place, strip: bool) {
+    fn adapt(&mut self, place: &RunLocation, strip: bool) {
         self.paths =
             self.view.root.as_deref().map(|root| Rewriter::new(&place.root, root, place.above));
         self.colours = strip.then(StripBytes::new);

@@ -3,8 +3,8 @@
 use reqwest::{Method, Upgraded, header};
 use toki_model::{Attempt, Code, EntryId, GitSource, RequestId, Result, Subject, Summary};
 use toki_wire::{
-    Acknowledgement, Caller, ErrorDocument, InviteOrder, IssuedInvite, IssuedToken, Listing,
-    OutboxEntry, Page, RetryOrder, Shutdown, Submission, TokenOrder, WorkerStatus,
+    Acknowledgement, Caller, ErrorDocument, InviteOptions, IssuedInvite, IssuedToken, ListQuery,
+    OutboxEntry, Page, RetryOptions, Shutdown, Submission, TokenOptions, WorkerStatus,
 };
 
 use crate::{Client, Follower, transport::read};
@@ -33,7 +33,7 @@ impl Client {
         }
     }
 
-    pub async fn list(&self, listing: &Listing) -> Result<Vec<Summary>> {
+    pub async fn list(&self, listing: &ListQuery) -> Result<Vec<Summary>> {
         self.json(self.call(Method::GET, &["requests"])?.query(listing)).await
     }
 
@@ -63,7 +63,7 @@ impl Client {
     }
 
     /// Gives the request that will carry the result, which is a new one if this has a payload.
-    pub async fn retry(&self, id: &RequestId, order: &RetryOrder) -> Result<Summary> {
+    pub async fn retry(&self, id: &RequestId, order: &RetryOptions) -> Result<Summary> {
         self.json(self.call(Method::POST, &["requests", id.as_str(), "retry"])?.json(order)).await
     }
 
@@ -97,11 +97,11 @@ impl Client {
         self.json(self.call(Method::DELETE, &["credential"])?).await
     }
 
-    pub async fn invite(&self, order: &InviteOrder) -> Result<IssuedInvite> {
+    pub async fn invite(&self, order: &InviteOptions) -> Result<IssuedInvite> {
         self.json(self.call(Method::POST, &["invites"])?.json(order)).await
     }
 
-    pub async fn token(&self, order: &TokenOrder) -> Result<IssuedToken> {
+    pub async fn token(&self, order: &TokenOptions) -> Result<IssuedToken> {
         self.json(self.call(Method::POST, &["tokens"])?.json(order)).await
     }
 

@@ -17,16 +17,16 @@ use prometheus_client::{
     },
     registry::Registry,
 };
-use toki_ledger::{Backlog, Census, Happening};
-use toki_model::{Nearness, Platform, RequestState, Timings};
+use toki_ledger::{Backlog, LedgerEvent, LedgerStats};
+use toki_model::{Affinity, Platform, RequestState, Timings};
 use toki_wire::WorkerStatus;
 
 use crate::Hub;
 
 type Label = [(&'static str, &'static str); 1];
 
-fn workspace(nearness: Option<Nearness>) -> Label {
-    let word = nearness.map_or("fresh", |it| if it == Nearness::Cold { "cold" } else { "warm" });
+fn workspace(nearness: Option<Affinity>) -> Label {
+    let word = nearness.map_or("fresh", |it| if it == Affinity::Cold { "cold" } else { "warm" });
     [("workspace", word)]
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn register(hub: &Arc<Hub>, registry: &mut Registry) {
     // A series that is born at 1 hides its first rise from `rate`.
     let ended = RequestState::ALL.iter().filter(|state| !state.is_active());
     ended.for_each(|state| _ = endings.get_or_create(&[("state", state.as_str())]));
-    for nearness in [None, Some(Nearness::Cold), Some(Nearness::SameProject)] {
+    for nearness in [None, Some(Affinity::Cold), Some(Affinity::SameProject)] {
         _ = dispatches.get_or_create(&workspace(nearness));
     }
 
@@ -53,11 +53,11 @@ pub(crate) fn register(hub: &Arc<Hub>, registry: &mut Registry) {
     registry.register_collector(Box::new(Gauges(Arc::clone(hub))));
 
     hub.ledger().observe_with(move |happening| match *happening {
-        Happening::Dispatched { waited, nearness } => {
+        LedgerEvent::Dispatched { waited, nearness } => {
             waits.observe(waited.as_secs_f64());
             dispatches.get_or_create(&workspace(nearness)).inc();
         }
-        Happening::Published(Timings { snapshot, queued, prepare, command, publish }) => {
+        LedgerEvent::Published(Timings { snapshot, queued, prepare, command, publish }) => {
             let names = ["snapshot", "queued", "prepare", "command", "publish"];
             for (phase, ms) in names.into_iter().zip([snapshot, queued, prepare, command, publish])
             {
@@ -65,8 +65,8 @@ pub(crate) fn register(hub: &Arc<Hub>, registry: &mut Registry) {
                 phases.get_or_create(&[("phase", phase)]).observe(seconds);
             }
         }
-        Happening::Ended(state) => _ = endings.get_or_create(&[("state", state.as_str())]).inc(),
-        Happening::LeaseLost => _ = lost.inc(),
+        LedgerEvent::Ended(state) => _ = endings.get_or_create(&[("state", state.as_str())]).inc(),
+        LedgerEvent::LeaseLost => _ = lost.inc(),
     });
 }
 
@@ -94,7 +94,7 @@ impl Collector for Gauges {
             )?)
         };
         single("ledger_up", "Whether the ledger answers.", taken.is_ok().into())?;
-        let Ok((Census { queues, outbox }, workers)) = taken else { return Ok(()) };
+        let Ok((LedgerStats { queues, outbox }, workers)) = taken else { return Ok(()) };
         single("outbox_pending", "Entries that nobody has acknowledged.", outbox.length as f64)?;
         single(
             "outbox_oldest_seconds",

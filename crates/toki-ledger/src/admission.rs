@@ -1,8 +1,8 @@
 //! Accepts a request, once for each idempotency key.
 
 use toki_model::{
-    Code, Digest, GitSource, IdempotencyKey, Needs, Problem, Request, RequestId, Result, Source,
-    Subject, Timestamp,
+    Code, Digest, GitSource, IdempotencyKey, Problem, Request, RequestId, Requirements, Result,
+    Source, Subject, Timestamp,
 };
 use toki_wire::{Origin, Submission};
 
@@ -47,8 +47,11 @@ impl Ledger {
             }
             let mut chain = Vec::new();
             if let Source::Git(source) = &request.source {
-                let wanted =
-                    packs::Wanted { project: &request.project, source, checkout: origin.checkout };
+                let wanted = packs::ArtifactFilter {
+                    project: &request.project,
+                    source,
+                    checkout: origin.checkout,
+                };
                 match wanted.chain(tx, pack.as_ref())? {
                     Some(found) => chain = found,
                     None => return wanted.bases(tx).map(Admission::SourceMissing),
@@ -71,7 +74,7 @@ impl Ledger {
         tx: &mut Transaction<'_>,
         key: &IdempotencyKey,
         filed: &Filed,
-        mut needs: Needs,
+        mut needs: Requirements,
         attended_until: Option<Timestamp>,
     ) -> Result<RequestId> {
         let Filed { subject, origin, chain, submitted_at, request } = filed;
@@ -114,11 +117,11 @@ impl Ledger {
     pub(crate) fn place(
         &self,
         tx: &mut Transaction<'_>,
-        needs: &mut Needs,
+        needs: &mut Requirements,
         queued_at: Timestamp,
     ) -> Result<Option<Problem>> {
         let default = self.policy.default_platform.filter(|_| needs.selector.is_none());
-        let asked = Needs { platform: needs.platform.or(default), ..needs.clone() };
+        let asked = Requirements { platform: needs.platform.or(default), ..needs.clone() };
         let placed = fleet::place(tx, &asked, queued_at)?;
         Ok(placed.map(|platform| needs.platform = Some(platform)).err())
     }

@@ -1,8 +1,8 @@
 //! A worker's writes. Each tests ownership and the ledger's time together, under the row's lock.
 
 use toki_model::{
-    AttemptId, Code, Digest, Fence, Order, Outcome, Rejection, RequestId, RequestState, Result,
-    Standing, Timestamp,
+    AttemptId, Code, Digest, Fence, LeaseInstruction, Lifecycle, Outcome, Rejection, RequestId,
+    RequestState, Result, Timestamp,
 };
 
 use crate::{
@@ -15,18 +15,23 @@ pub type Fenced<T> = Result<Result<T, Rejection>>;
 
 impl Ledger {
     /// Keeps the session alive, and the lease that the worker says it works under.
-    pub fn renew(&self, session: &Session, fence: Option<&Fence>) -> Fenced<Order> {
+    pub fn renew(&self, session: &Session, fence: Option<&Fence>) -> Fenced<LeaseInstruction> {
         self.write(|tx| {
             sessions::extend(tx, session, self.policy.lease)?;
-            let Some(fence) = fence else { return Ok(Ok(Order::Proceed)) };
+            let Some(fence) = fence else { return Ok(Ok(LeaseInstruction::Proceed)) };
             under_lock(tx, &fence.attempt, |standing, now| {
                 standing.renew(fence, &session.holder, now + self.policy.lease)
             })
         })
     }
 
-    /// Once this has committed with [`Order::Proceed`], the command may have run.
-    pub fn begin(&self, session: &Session, fence: &Fence, toolchain: Digest) -> Fenced<Order> {
+    /// Once this has committed with [`LeaseInstruction::Proceed`], the command may have run.
+    pub fn begin(
+        &self,
+        session: &Session,
+        fence: &Fence,
+        toolchain: Digest,
+    ) -> Fenced<LeaseInstruction> {
         self.write(|tx| {
             let Some(id) = request_of(tx, &fence.attempt)? else {
                 return Ok(Err(Rejection::Settled));
@@ -34,7 +39,7 @@ impl Ledger {
             let order = record::amend(tx, &id, |standing, now| {
                 standing.begin(fence, &session.holder, now)
             })?;
-            if order == Ok(Order::Proceed) {
+            if order == Ok(LeaseInstruction::Proceed) {
                 // The dispatch could fix only a toolchain that the worker had measured before.
                 dispatch::fix_toolchain(tx, &id, toolchain)?;
             }
@@ -44,7 +49,11 @@ impl Ledger {
 
     /// Gives a worker that can show an attempt's grant a lease to report under, and says how much
     /// of the log is stored.
-    pub fn confirm(&self, session: &Session, grant: &Fence) -> Fenced<(Fence, Order, u64)> {
+    pub fn confirm(
+        &self,
+        session: &Session,
+        grant: &Fence,
+    ) -> Fenced<(Fence, LeaseInstruction, u64)> {
         self.write(|tx| {
             sessions::extend(tx, session, self.policy.lease)?;
             let sql = "SELECT request FROM attempts WHERE id = $1 AND worker = $2";
@@ -129,7 +138,7 @@ fn request_of(tx: &mut Transaction<'_>, attempt: &AttemptId) -> Result<Option<Re
 fn under_lock<T>(
     tx: &mut Transaction<'_>,
     attempt: &AttemptId,
-    rule: impl FnOnce(&mut Standing, Timestamp) -> Result<T, Rejection>,
+    rule: impl FnOnce(&mut Lifecycle, Timestamp) -> Result<T, Rejection>,
 ) -> Fenced<T> {
     match request_of(tx, attempt)? {
         Some(id) => record::amend(tx, &id, rule),

@@ -1,7 +1,7 @@
 //! The audit trail. An entry is written in the transaction that it records, and only if that
 //! changed something, so that repeating an operation adds none.
 
-use toki_model::{RequestId, RequestState, Result, Standing, Subject};
+use toki_model::{Lifecycle, RequestId, RequestState, Result, Subject};
 use toki_wire::{AuditAction, AuditEntry, AuditQuery, Release};
 
 use crate::{
@@ -60,7 +60,7 @@ pub(crate) fn cancellation(
     tx: &mut Transaction<'_>,
     by: Option<&Subject>,
     id: &RequestId,
-    rule: impl FnOnce(&mut Standing),
+    rule: impl FnOnce(&mut Lifecycle),
 ) -> Result<()> {
     let cancelled = record::amend(tx, id, |standing, _| {
         let before = standing.state;

@@ -11,7 +11,7 @@ use crate::{Ledger, sql::Transaction};
 const OWNER: &str = "SELECT CAST(value AS BIGINT) FROM settings WHERE name = 'owner'";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Whereabouts {
+pub enum BlobAddress {
     Inline(Vec<u8>),
     Object(ObjectName),
     /// It was an artefact, and retention has dropped it.
@@ -30,14 +30,14 @@ impl Ledger {
         })
     }
 
-    pub fn locate_blob(&self, digest: &Digest) -> Result<Whereabouts> {
+    pub fn locate_blob(&self, digest: &Digest) -> Result<BlobAddress> {
         self.read(|tx| {
             let expired = "SELECT 1 FROM expired_artifacts WHERE digest = $1";
             Ok(match tx.first("SELECT object, bytes FROM blobs WHERE digest = $1", &[digest])? {
-                Some((Some(name), _)) => Whereabouts::Object(name),
-                Some((None, Some(bytes))) => Whereabouts::Inline(bytes),
-                _ if tx.first::<()>(expired, &[digest])?.is_some() => Whereabouts::Expired,
-                _ => Whereabouts::Unknown,
+                Some((Some(name), _)) => BlobAddress::Object(name),
+                Some((None, Some(bytes))) => BlobAddress::Inline(bytes),
+                _ if tx.first::<()>(expired, &[digest])?.is_some() => BlobAddress::Expired,
+                _ => BlobAddress::Unknown,
             })
         })
     }

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use toki_model::{
-    AttemptState, Nearness, Needs, Platform, RequestState, Result, Standing, Timestamp, Timings,
+    Affinity, AttemptState, Lifecycle, Platform, RequestState, Requirements, Result, Timestamp,
+    Timings,
 };
 
 use crate::{Ledger, sql::Json};
 
 /// The whole ledger at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Census {
+pub struct LedgerStats {
     /// For each class of queued requests, its platform and its backlog.
     pub queues: Vec<(Option<Platform>, Backlog)>,
     pub outbox: Backlog,
@@ -24,11 +25,11 @@ pub struct Backlog {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Happening {
+pub enum LedgerEvent {
     /// A request was leased. One that runs in a fresh workspace has no nearness.
     Dispatched {
         waited: Duration,
-        nearness: Option<Nearness>,
+        nearness: Option<Affinity>,
     },
     /// An attempt that had begun lost its lease.
     LeaseLost,
@@ -37,9 +38,9 @@ pub enum Happening {
     Ended(RequestState),
 }
 
-impl Happening {
+impl LedgerEvent {
     /// Those that a change of a request's standing shows.
-    pub(crate) fn between(before: &Standing, after: &Standing) -> impl Iterator<Item = Self> {
+    pub(crate) fn between(before: &Lifecycle, after: &Lifecycle) -> impl Iterator<Item = Self> {
         let [was, is] = [before, after].map(|it| it.attempt.as_ref().map(|attempt| attempt.state));
         let is_lost = was == Some(AttemptState::Begun)
             && matches!(is, Some(AttemptState::Lost | AttemptState::Unknown));
@@ -51,14 +52,14 @@ impl Happening {
 }
 
 impl Ledger {
-    pub fn census(&self) -> Result<Census> {
+    pub fn census(&self) -> Result<LedgerStats> {
         self.read(|tx| {
             let now = tx.now()?;
             let queues = tx.all(
                 "SELECT needs, count(*), min(queued_at) FROM requests WHERE state = 'queued' GROUP BY needs",
                 &[],
             )?;
-            let queue = |(Json::<Needs>(needs), length, oldest)| {
+            let queue = |(Json::<Requirements>(needs), length, oldest)| {
                 (needs.platform, Backlog { length, age: now.since(oldest) })
             };
             let (length, oldest): (u64, Option<Timestamp>) = tx.one(
@@ -67,12 +68,12 @@ impl Ledger {
                 &[],
             )?;
             let outbox = Backlog { length, age: now.since(oldest.unwrap_or(now)) };
-            Ok(Census { queues: queues.into_iter().map(queue).collect(), outbox })
+            Ok(LedgerStats { queues: queues.into_iter().map(queue).collect(), outbox })
         })
     }
 
     /// Tells `observer` what this handle's commits bring about. Only the first counts.
-    pub fn observe_with(&self, observer: impl Fn(&Happening) + Send + Sync + 'static) {
+    pub fn observe_with(&self, observer: impl Fn(&LedgerEvent) + Send + Sync + 'static) {
         _ = self.observer.set(Box::new(observer));
     }
 }

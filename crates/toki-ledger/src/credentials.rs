@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use toki_model::{
     Code, Digest, Identity, Malformed, Problem, Result, Role, Secret, Subject, Timestamp,
 };
-use toki_wire::{AuditAction, InviteOrder, Redemption};
+use toki_wire::{AuditAction, InviteOptions, Redemption};
 
 use crate::{Ledger, audit, sessions, sql::Transaction};
 
@@ -25,8 +25,13 @@ impl Ledger {
     }
 
     /// Records an invite, and says when it expires.
-    pub fn invite(&self, by: &Subject, secret: &Secret, order: &InviteOrder) -> Result<Timestamp> {
-        let InviteOrder { name, role, valid_ms, reusable } = order;
+    pub fn invite(
+        &self,
+        by: &Subject,
+        secret: &Secret,
+        order: &InviteOptions,
+    ) -> Result<Timestamp> {
+        let InviteOptions { name, role, valid_ms, reusable } = order;
         let pool = reusable.then_some(name);
         self.write(|tx| {
             check_name(tx, &Identity { subject: name.clone(), role: *role }, None)?;

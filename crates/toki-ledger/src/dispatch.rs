@@ -1,16 +1,17 @@
-//! Leases queued requests to idle workers, by the rules of [`Share`], [`Roster`] and [`Line`].
+//! Leases queued requests to idle workers, by the rules of [`FairQueue`], [`Roster`] and [`DelayQueue`].
 
 use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use toki_model::{
-    AttemptId, AttemptState, Choice, Costs, Digest, Fence, LeaseId, Line, Nearness, Needs, Problem,
-    Profile, Project, RequestId, Result, Share, Terms, Timestamp, Warm, WorkerName,
+    Affinity, AttemptId, AttemptState, Choice, Costs, DelayQueue, Digest, FairQueue, Fence,
+    LeaseId, LeaseTerms, Problem, Project, RequestId, Requirements, Result, Timestamp,
+    WarmWorkspace, WorkerName, WorkerProfile,
 };
 use toki_wire::Assignment;
 
 use crate::{
-    Happening, Ledger, Session,
+    Ledger, LedgerEvent, Session,
     admission::Filed,
     drains, queue, record, sessions,
     sql::{Json, Transaction},
@@ -24,7 +25,7 @@ pub const DISPATCH_BATCH: usize = 256;
 const MAX_PASSED_OVER: usize = 64;
 
 /// The workers that are connected to this coordinator. It is never locked across a statement.
-pub type Roster = Mutex<toki_model::Roster<Session>>;
+pub type Roster = Mutex<toki_model::WorkerIndex<Session>>;
 
 #[derive(Debug)]
 pub struct Dispatch {
@@ -85,8 +86,8 @@ impl Ledger {
         written.map(|value| (value, pass.made))
     }
 
-    pub(crate) fn terms(&self, tx: &Transaction<'_>, session: &Session) -> Terms {
-        Terms {
+    pub(crate) fn terms(&self, tx: &Transaction<'_>, session: &Session) -> LeaseTerms {
+        LeaseTerms {
             id: LeaseId::from_bits(tx.random()),
             holder: session.holder.clone(),
             duration: self.policy.lease,
@@ -100,7 +101,7 @@ struct Pass<'a> {
     roster: &'a Roster,
     made: Vec<Dispatch>,
     costs: BTreeMap<Project, Costs>,
-    lines: Vec<(Project, Needs, Line)>,
+    lines: Vec<(Project, Requirements, DelayQueue)>,
     passed_over: usize,
 }
 
@@ -123,7 +124,7 @@ struct Head {
 }
 
 enum Fate {
-    Leased(WorkerName, Box<Profile>),
+    Leased(WorkerName, Box<WorkerProfile>),
     /// It waits for a warm worker, or is queued no more.
     PassedOver,
     NoWorker,
@@ -169,13 +170,18 @@ impl<'a> Pass<'a> {
         Lane { stored, after: (0, 0), is_open, has_changed: false }
     }
 
-    fn offer(&mut self, tx: &mut Transaction<'_>, head: Head, needs: &Needs) -> Result<Fate> {
-        let sought = Warm::sought_by(&head.filed.request, head.filed.origin.checkout);
+    fn offer(
+        &mut self,
+        tx: &mut Transaction<'_>,
+        head: Head,
+        needs: &Requirements,
+    ) -> Result<Fate> {
+        let sought = WarmWorkspace::sought_by(&head.filed.request, head.filed.origin.checkout);
         loop {
             let Some(choice) = self.roster.lock().nearest(needs, sought.as_ref()) else {
                 return Ok(Fate::NoWorker);
             };
-            if choice.nearness == Nearness::Cold
+            if choice.nearness == Affinity::Cold
                 && sought.is_some()
                 && self.should_wait(tx, &head, needs)?
             {
@@ -196,7 +202,7 @@ impl<'a> Pass<'a> {
         &mut self,
         tx: &mut Transaction<'_>,
         head: &Head,
-        needs: &Needs,
+        needs: &Requirements,
     ) -> Result<bool> {
         let project = &head.filed.request.project;
         let costs = self.costs(tx, project)?;
@@ -212,7 +218,7 @@ impl<'a> Pass<'a> {
             holders.retain(|(name, profile, _)| {
                 needs.fits(name, &profile.0) && !roster.is_ready(name)
             });
-            let line = Line::new(costs, holders.into_iter().map(|(.., due)| due), now);
+            let line = DelayQueue::new(costs, holders.into_iter().map(|(.., due)| due), now);
             self.lines.push((project.clone(), needs.clone(), line));
         }
         Ok(self.lines[at].2.admits(now.since(head.queued_at), head.deadline.since(head.queued_at)))
@@ -222,8 +228,8 @@ impl<'a> Pass<'a> {
         &mut self,
         tx: &mut Transaction<'_>,
         Head { id, filed, queued_at, .. }: Head,
-        needs: &Needs,
-        sought: Option<&Warm>,
+        needs: &Requirements,
+        sought: Option<&WarmWorkspace>,
         Choice { worker, handle: session, profile, nearness }: Choice<Session>,
     ) -> Result<Fate> {
         let (random, terms) = (tx.random(), self.ledger.terms(tx, &session));
@@ -232,12 +238,12 @@ impl<'a> Pass<'a> {
         })?;
         let Some((grant, now)) = granted else { return Ok(Fate::PassedOver) };
         let waited = now.since(queued_at);
-        tx.happened.push(Happening::Dispatched { waited, nearness: sought.map(|_| nearness) });
+        tx.happened.push(LedgerEvent::Dispatched { waited, nearness: sought.map(|_| nearness) });
 
         let project = filed.request.project.clone();
-        let due_at = now + self.costs(tx, &project)?.run(nearness > Nearness::Cold);
+        let due_at = now + self.costs(tx, &project)?.run(nearness > Affinity::Cold);
         let toolchain_digest = needs.toolchain_on(&profile).or(needs.toolchain_digest);
-        let fixed = Json(Needs { toolchain_digest, ..needs.clone() });
+        let fixed = Json(Requirements { toolchain_digest, ..needs.clone() });
         tx.run(
             "UPDATE requests SET needs = $2, due_at = $3 WHERE id = $1",
             &[&id, &fixed, &due_at],
@@ -266,7 +272,7 @@ impl<'a> Pass<'a> {
 impl Lane {
     fn next(lanes: &mut [Self]) -> Option<&mut Self> {
         let open = lanes.iter().enumerate().filter(|(_, lane)| lane.is_open);
-        let next = Share::next(open.map(|(index, lane)| (index, &lane.stored.share)))?;
+        let next = FairQueue::next(open.map(|(index, lane)| (index, &lane.stored.share)))?;
         lanes.get_mut(next)
     }
 
@@ -287,7 +293,7 @@ impl Lane {
     }
 
     /// Notes that the last head was leased, and gives the share as it then is.
-    fn serve(&mut self) -> Share {
+    fn serve(&mut self) -> FairQueue {
         let queue::Stored { lap, share, .. } = &mut self.stored;
         (*lap, share.queued) = (self.after.0.max(*lap), share.queued.saturating_sub(1));
         self.is_open = share.queued > 0;
@@ -325,7 +331,7 @@ fn attempt_id(now: Timestamp, random: u128) -> AttemptId {
     AttemptId::from_bits(second << 64 | random >> 64)
 }
 
-pub(crate) fn needs(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Needs> {
+pub(crate) fn needs(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Requirements> {
     tx.one("SELECT needs FROM requests WHERE id = $1", &[id]).map(|Json(needs)| needs)
 }
 
@@ -339,7 +345,7 @@ pub(crate) fn fix_toolchain(
     if needs.toolchain_digest == Some(digest) {
         return Ok(());
     }
-    let needs = Needs { toolchain_digest: Some(digest), ..needs };
+    let needs = Requirements { toolchain_digest: Some(digest), ..needs };
     tx.run("UPDATE requests SET needs = $2 WHERE id = $1", &[id, &Json(needs)])
 }
 

@@ -1,15 +1,15 @@
 //! Whether any worker could take a request, at a cost that does not grow with the fleet.
 
-use toki_model::{Needs, Platform, Profile, Result, Selector, Timestamp, WorkerName};
+use toki_model::{Platform, Requirements, Result, Selector, Timestamp, WorkerName, WorkerProfile};
 
 use crate::sql::{Json, Transaction};
 
-type Member = (WorkerName, Json<Profile>);
+type Member = (WorkerName, Json<WorkerProfile>);
 
-/// [`Needs::place`], among the workers that a request queued at that time may count on.
+/// [`Requirements::place`], among the workers that a request queued at that time may count on.
 pub(crate) fn place(
     tx: &mut Transaction<'_>,
-    needs: &Needs,
+    needs: &Requirements,
     queued_at: Timestamp,
 ) -> Result<Result<Platform>> {
     let among = |fleet: &[Member]| needs.place(fleet.iter().map(|(name, it)| (name, &it.0)));
@@ -22,7 +22,11 @@ pub(crate) fn place(
 }
 
 /// The workers that the request names, or else one for each distinct profile.
-fn sample(tx: &mut Transaction<'_>, needs: &Needs, queued_at: Timestamp) -> Result<Vec<Member>> {
+fn sample(
+    tx: &mut Transaction<'_>,
+    needs: &Requirements,
+    queued_at: Timestamp,
+) -> Result<Vec<Member>> {
     const NAMED: &str = "SELECT worker, profile FROM sessions
                          WHERE subject = $1 AND (presence <> 'gone' OR seen_at > $2)";
     const NEXT: &str = "SELECT kind, worker, profile FROM sessions

@@ -1,7 +1,7 @@
 //! The ledger: Toki's only truth, offered as whole operations. It knows neither HTTP nor processes.
 //!
 //! Each operation is written once, for both databases, in one shape: lock the row, *then* read the
-//! clock, call a pure rule of [`toki_model::Standing`], write. Each is safe to repeat, because a
+//! clock, call a pure rule of [`toki_model::Lifecycle`], write. Each is safe to repeat, because a
 //! commit that timed out may have happened. Locks are taken in one order: dispatch, session,
 //! request, share.
 //!
@@ -46,15 +46,15 @@ pub use self::{
     admission::Admission,
     attempts::Fenced,
     backup::{About, ArchiveReader, ArchiveWriter, BlobPart, Contents, Restored, Stock},
-    blobs::Whereabouts,
-    census::{Backlog, Census, Happening},
+    blobs::BlobAddress,
+    census::{Backlog, LedgerEvent, LedgerStats},
     dispatch::{DISPATCH_BATCH, Dispatch, Roster},
     history::Intake,
     logs::{Segment, SegmentBytes},
     retention::{Budget, Retention},
     sessions::Session,
     sql::Location,
-    views::Sighting,
+    views::FollowState,
     world::{RealWorld, World},
 };
 
@@ -116,7 +116,7 @@ impl Default for Policy {
 }
 
 type Listener = Box<dyn Fn(&RequestId) + Send + Sync>;
-type Observer = Box<dyn Fn(&Happening) + Send + Sync>;
+type Observer = Box<dyn Fn(&LedgerEvent) + Send + Sync>;
 
 pub struct Ledger {
     database: Arc<dyn Database>,

@@ -1,7 +1,9 @@
 //! What a user can do to a request after submitting it.
 
-use toki_model::{Code, Identity, Needs, Problem, RequestId, Result, Retry, Subject, Timestamp};
-use toki_wire::RetryOrder;
+use toki_model::{
+    Code, Identity, Problem, RequestId, Requirements, Result, Retry, Subject, Timestamp,
+};
+use toki_wire::RetryOptions;
 
 use crate::{
     Ledger,
@@ -26,7 +28,7 @@ impl Ledger {
     }
 
     /// Runs the request again, and names the request that will carry the result.
-    pub fn retry(&self, by: &Identity, id: &RequestId, order: &RetryOrder) -> Result<RequestId> {
+    pub fn retry(&self, by: &Identity, id: &RequestId, order: &RetryOptions) -> Result<RequestId> {
         self.write(|tx| {
             lock_as_owner(tx, by, id)?;
             let filed = Filed::load(tx, id)?;
@@ -55,7 +57,7 @@ impl Ledger {
                     }
                     crate::packs::reclaim(tx, &filed.chain)?;
                     // A new request keeps the platform, and takes the tools as they are now.
-                    let needs = Needs {
+                    let needs = Requirements {
                         toolchain_digest: filed.request.toolchain_digest,
                         ..dispatch::needs(tx, id)?
                     };

@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 32;
 /// How exactly a source's last use is recorded. Most admissions thus write nothing here.
 const USE_PRECISION: Duration = Duration::from_secs(60);
 
-pub(crate) struct Wanted<'a> {
+pub(crate) struct ArtifactFilter<'a> {
     pub(crate) project: &'a Project,
     pub(crate) source: &'a GitSource,
     pub(crate) checkout: Option<Digest>,
@@ -25,7 +25,7 @@ pub(crate) struct Wanted<'a> {
 
 type Stored = (Json<Vec<Digest>>, Json<GitSource>);
 
-impl Wanted<'_> {
+impl ArtifactFilter<'_> {
     /// The blobs that hold the source, oldest first, with the help of `offer` if it is new.
     pub(crate) fn chain(
         &self,

@@ -2,13 +2,14 @@
 
 use serde::Serialize;
 use toki_model::{
-    ActionId, Asked, Code, EntryId, Execution, ExecutionPayload, Exit, Hermeticity, Input, Inputs,
-    LogLink, Needs, PAYLOAD_VERSION, PinnedPlatform, Problem, ReceiptId, RequestId, RequestState,
-    Result, RunResult, Schema, TerminalPayload, Timestamp, Timings, Trust, millis,
+    ActionId, Code, EntryId, Execution, ExecutionPayload, Exit, Hermeticity, Input, Inputs,
+    LogLink, PAYLOAD_VERSION, PinnedPlatform, Problem, ReceiptId, RequestDetails, RequestId,
+    RequestState, Requirements, Result, RunResult, Schema, TerminalPayload, Timestamp, Timings,
+    Trust, millis,
 };
 
 use crate::{
-    Happening,
+    LedgerEvent,
     admission::Filed,
     history, logs, record,
     sql::{Json, Transaction},
@@ -21,7 +22,7 @@ pub(crate) fn export_execution(
     execution: &Execution,
     now: Timestamp,
 ) -> Result<()> {
-    let (Json(Needs { platform, .. }), queued_at, filed): (_, _, Filed) = tx.one(
+    let (Json(Requirements { platform, .. }), queued_at, filed): (_, _, Filed) = tx.one(
         "SELECT needs, queued_at, subject, origin, chain, submitted_at, body FROM requests WHERE id = $1",
         &[id],
     )?;
@@ -37,7 +38,7 @@ pub(crate) fn export_execution(
         command,
         publish: millis(now.since(finished.began_at.unwrap_or(now))).saturating_sub(command),
     };
-    tx.happened.push(Happening::Published(timings_ms));
+    tx.happened.push(LedgerEvent::Published(timings_ms));
     let payload = ExecutionPayload {
         schema: Schema::Execution,
         version: PAYLOAD_VERSION.to_owned(),
@@ -130,8 +131,8 @@ fn asked(
     id: &RequestId,
     Filed { subject, submitted_at, request, .. }: &Filed,
     observed: Vec<Input>,
-) -> Asked {
-    Asked {
+) -> RequestDetails {
+    RequestDetails {
         request: id.clone(),
         subject: subject.clone(),
         project: request.project.clone(),

@@ -1,6 +1,6 @@
-//! Keeps each queued request in its [`Share`], so that no operation has to read the whole queue.
+//! Keeps each queued request in its [`FairQueue`], so that no operation has to read the whole queue.
 
-use toki_model::{Code, Digest, Needs, Problem, RequestId, Result, Share, Subject};
+use toki_model::{Code, Digest, FairQueue, Problem, RequestId, Requirements, Result, Subject};
 
 use crate::{
     Policy,
@@ -12,7 +12,7 @@ pub(crate) struct Stored {
     pub(crate) id: Digest,
     /// The latest lap that it has served.
     pub(crate) lap: u64,
-    pub(crate) share: Share,
+    pub(crate) share: FairQueue,
 }
 
 /// Where a request stands in the queue.
@@ -65,10 +65,10 @@ impl Tally {
         &self,
         tx: &mut Transaction<'_>,
         subject: &Subject,
-        needs: &Needs,
+        needs: &Requirements,
         checkout: Option<Digest>,
     ) -> Result<Spot> {
-        let share = Share::id(subject, needs);
+        let share = FairQueue::id(subject, needs);
         tx.run(
             "INSERT INTO shares (share, subject, needs, queued, turn, served, lap)
              VALUES ($1, $2, $3, 1, $4, $4, 0)
@@ -81,7 +81,7 @@ impl Tally {
              FROM shares WHERE share = $1",
             &[&share, &checkout],
         )?;
-        Ok(Spot { share, lap: Share::lap(current, previous) })
+        Ok(Spot { share, lap: FairQueue::lap(current, previous) })
     }
 }
 
@@ -133,6 +133,6 @@ pub(crate) fn position(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Optio
 impl FromRow for Stored {
     fn from_row(row: &mut Row) -> Result<Self> {
         let (id, lap, subject, Json(needs), queued, turn, served) = FromRow::from_row(row)?;
-        Ok(Self { id, lap, share: Share { subject, needs, queued, turn, served } })
+        Ok(Self { id, lap, share: FairQueue { subject, needs, queued, turn, served } })
     }
 }

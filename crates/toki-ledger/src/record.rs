@@ -1,12 +1,12 @@
-//! Loads and stores a request's [`Standing`]. Every change of state passes through here.
+//! Loads and stores a request's [`Lifecycle`]. Every change of state passes through here.
 
 use toki_model::{
-    Attempt, AttemptId, Code, Lease, Problem, RequestId, RequestState, Result, Standing, Timestamp,
-    WorkerName,
+    Attempt, AttemptId, Code, Lease, Lifecycle, Problem, RequestId, RequestState, Result,
+    Timestamp, WorkerName,
 };
 
 use crate::{
-    Happening, publication, queue,
+    LedgerEvent, publication, queue,
     sql::{FromRow, Json, Row, Transaction},
 };
 
@@ -26,7 +26,7 @@ macro_rules! standing {
 pub(crate) fn amend<T>(
     tx: &mut Transaction<'_>,
     id: &RequestId,
-    rule: impl FnOnce(&mut Standing, Timestamp) -> T,
+    rule: impl FnOnce(&mut Lifecycle, Timestamp) -> T,
 ) -> Result<T> {
     let stored = load_by(tx, standing!(" FOR UPDATE"), id)?;
     let now = tx.now()?;
@@ -45,12 +45,12 @@ pub(crate) fn refuse(tx: &mut Transaction<'_>, id: &RequestId, why: Problem) -> 
     amend(tx, id, |standing, _| standing.refuse(why))
 }
 
-pub(crate) fn load(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Standing> {
+pub(crate) fn load(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Lifecycle> {
     load_by(tx, standing!(""), id)
 }
 
-fn load_by(tx: &mut Transaction<'_>, sql: &'static str, id: &RequestId) -> Result<Standing> {
-    let (latest, mut standing): (Option<AttemptId>, Standing) =
+fn load_by(tx: &mut Transaction<'_>, sql: &'static str, id: &RequestId) -> Result<Lifecycle> {
+    let (latest, mut standing): (Option<AttemptId>, Lifecycle) =
         tx.first(sql, &[id])?.ok_or_else(|| not_found(id))?;
     if let Some(latest) = latest {
         standing.attempt = Some(tx.one(
@@ -93,14 +93,14 @@ pub(crate) fn orphan_lease_of(tx: &mut Transaction<'_>, worker: &WorkerName) -> 
 fn store(
     tx: &mut Transaction<'_>,
     id: &RequestId,
-    before: &Standing,
-    after: &Standing,
+    before: &Lifecycle,
+    after: &Lifecycle,
     now: Timestamp,
 ) -> Result<()> {
     if before == after {
         return Ok(());
     }
-    let Standing { state, problem, epoch, queue_deadline, false_starts, retries, attempt, lease } =
+    let Lifecycle { state, problem, epoch, queue_deadline, false_starts, retries, attempt, lease } =
         after;
     let (attempt, lease) = (attempt.as_ref(), lease.as_ref());
     if let Some(attempt) = attempt.filter(|&attempt| before.attempt.as_ref() != Some(attempt)) {
@@ -150,7 +150,7 @@ fn store(
         _ => {}
     }
     tx.touched.push(id.clone());
-    tx.happened.extend(Happening::between(before, after));
+    tx.happened.extend(LedgerEvent::between(before, after));
     match problem {
         Some(problem) if state.is_final() && !before.state.is_final() => {
             publication::export_terminal(tx, id, *state, problem, now)
@@ -161,10 +161,10 @@ fn store(
 
 /// The lease's deadline, if nothing else in a running request's own row changes. That is so for a
 /// beginning and a renewal, which need touch no index and wake no follower.
-fn only_deadline(before: &Standing, after: &Standing) -> Option<Timestamp> {
+fn only_deadline(before: &Lifecycle, after: &Lifecycle) -> Option<Timestamp> {
     let deadline = after.lease.as_ref()?.deadline;
     let lease = Some(Lease { deadline, ..before.lease.clone()? });
-    let renewed = Standing { lease, attempt: after.attempt.clone(), ..before.clone() };
+    let renewed = Lifecycle { lease, attempt: after.attempt.clone(), ..before.clone() };
     (after.state == RequestState::Running && renewed == *after).then_some(deadline)
 }
 
@@ -173,7 +173,7 @@ pub(crate) fn not_found(reference: &impl std::fmt::Display) -> Problem {
     Problem::new(Code::NotFound, message, "see `toki list`")
 }
 
-impl FromRow for Standing {
+impl FromRow for Lifecycle {
     /// Without its attempt.
     fn from_row(row: &mut Row) -> Result<Self> {
         let (state, problem, epoch, queue_deadline, false_starts, retries, lease) =

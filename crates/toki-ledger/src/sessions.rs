@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use toki_model::{
-    Code, Digest, Problem, ProcessId, Profile, Result, Secret, Subject, Timestamp, WorkerName,
+    Code, Digest, Problem, ProcessId, Result, Secret, Subject, Timestamp, WorkerName, WorkerProfile,
 };
 use toki_wire::{Hello, WorkerState, WorkerStatus};
 
@@ -75,7 +75,7 @@ impl Ledger {
     }
 
     /// Replaces what the worker's hello said of it.
-    pub fn describe(&self, session: &Session, profile: &Profile) -> Result<()> {
+    pub fn describe(&self, session: &Session, profile: &WorkerProfile) -> Result<()> {
         let sql = "UPDATE sessions SET profile = $3, kind = $4 WHERE worker = $1 AND link = $2";
         self.write(|tx| {
             tx.run(sql, &[&session.worker, &session.link, &Json(profile), &profile.kind()])

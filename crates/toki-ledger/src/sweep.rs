@@ -88,7 +88,7 @@ impl Ledger {
 
 /// Refuses the queued requests that no worker which they may count on could take.
 pub(crate) fn refuse_hopeless(tx: &mut Transaction<'_>) -> Result<()> {
-    for queue::Stored { id: share, share: toki_model::Share { needs, .. }, .. } in
+    for queue::Stored { id: share, share: toki_model::FairQueue { needs, .. }, .. } in
         queue::shares(tx)?
     {
         if fleet::place(tx, &needs, Timestamp(i64::MAX))?.is_ok() {

@@ -1,10 +1,10 @@
 //! Reads requests as users see them.
 
 use toki_model::{
-    Attempt, AttemptId, Code, Needs, Problem, RequestId, RequestState, Result, RunResult, Summary,
-    WorkerName, millis,
+    Attempt, AttemptId, Code, Problem, RequestId, RequestState, Requirements, Result, RunResult,
+    Summary, WorkerName, millis,
 };
-use toki_wire::{Listing, Progress};
+use toki_wire::{ListQuery, Progress};
 
 use crate::{
     Ledger,
@@ -18,7 +18,7 @@ const MAX_LISTED: u32 = 10_000;
 
 /// What a follower needs to know of a request at one moment.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sighting {
+pub struct FollowState {
     pub progress: Progress,
     /// How much of the latest attempt's log is stored.
     pub log_length: u64,
@@ -56,7 +56,7 @@ impl Ledger {
         self.read(|tx| record::attempts(tx, id))
     }
 
-    pub fn list(&self, Listing { limit, state, checkout }: &Listing) -> Result<Vec<Summary>> {
+    pub fn list(&self, ListQuery { limit, state, checkout }: &ListQuery) -> Result<Vec<Summary>> {
         let limit = limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED);
         self.read(|tx| {
             let ids: Vec<RequestId> = match (checkout, state) {
@@ -96,13 +96,13 @@ impl Ledger {
     }
 
     /// A glance.
-    pub fn sight(&self, id: &RequestId) -> Result<Sighting> {
+    pub fn sight(&self, id: &RequestId) -> Result<FollowState> {
         self.glance(|tx| {
             let standing = record::load(tx, id)?;
             let queued = standing.state == RequestState::Queued;
             // A queued request's last attempt has been given up, and so has its log.
             let attempt = standing.attempt.as_ref().filter(|_| !queued);
-            Ok(Sighting {
+            Ok(FollowState {
                 progress: Progress {
                     request: id.clone(),
                     state: standing.state,
@@ -124,7 +124,7 @@ impl Ledger {
 
 fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Summary> {
     let standing = record::load(tx, id)?;
-    let (Json(Needs { platform, .. }), attempts, result, filed): (
+    let (Json(Requirements { platform, .. }), attempts, result, filed): (
         _,
         _,
         Option<Json<RunResult>>,

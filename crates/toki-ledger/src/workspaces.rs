@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use toki_model::{
-    Costs, Ending, Execution, Profile, Project, Result, Subject, Timestamp, Warm, WorkerName,
+    Costs, Ending, Execution, Project, Result, Subject, Timestamp, WarmWorkspace, WorkerName,
+    WorkerProfile,
 };
 
 use crate::{
@@ -13,13 +14,13 @@ use crate::{
 
 impl Ledger {
     /// The machine's workspaces, as far as the ledger has been told.
-    pub fn workspaces(&self, subject: &Subject) -> Result<Vec<Warm>> {
+    pub fn workspaces(&self, subject: &Subject) -> Result<Vec<WarmWorkspace>> {
         self.read(|tx| of(tx, subject))
     }
 
     /// Replaces them. Each dispatch notes the workspace that it will leave, so this is needed only
     /// when the worker reports something else, as after an eviction.
-    pub fn note_workspaces(&self, subject: &Subject, warm: &[Warm]) -> Result<()> {
+    pub fn note_workspaces(&self, subject: &Subject, warm: &[WarmWorkspace]) -> Result<()> {
         let mut projects: Vec<_> = warm.iter().map(|warm| &warm.project).collect();
         projects.sort();
         projects.dedup();
@@ -30,15 +31,21 @@ impl Ledger {
     }
 }
 
-pub(crate) fn of(tx: &mut Transaction<'_>, subject: &Subject) -> Result<Vec<Warm>> {
+pub(crate) fn of(tx: &mut Transaction<'_>, subject: &Subject) -> Result<Vec<WarmWorkspace>> {
     let sql = "SELECT kept FROM workspaces WHERE subject = $1 ORDER BY project";
-    Ok(tx.all::<Json<Vec<Warm>>>(sql, &[subject])?.into_iter().flat_map(|kept| kept.0).collect())
+    Ok(tx
+        .all::<Json<Vec<WarmWorkspace>>>(sql, &[subject])?
+        .into_iter()
+        .flat_map(|kept| kept.0)
+        .collect())
 }
 
-pub(crate) fn by_machine(tx: &mut Transaction<'_>) -> Result<BTreeMap<Subject, Vec<Warm>>> {
+pub(crate) fn by_machine(
+    tx: &mut Transaction<'_>,
+) -> Result<BTreeMap<Subject, Vec<WarmWorkspace>>> {
     let mut machines = BTreeMap::<_, Vec<_>>::new();
     let sql = "SELECT subject, kept FROM workspaces ORDER BY project";
-    for (subject, Json(kept)) in tx.all::<(Subject, Json<Vec<Warm>>)>(sql, &[])? {
+    for (subject, Json(kept)) in tx.all::<(Subject, Json<Vec<WarmWorkspace>>)>(sql, &[])? {
         machines.entry(subject).or_default().extend(kept);
     }
     Ok(machines)
@@ -49,10 +56,10 @@ pub(crate) fn note(
     tx: &mut Transaction<'_>,
     subject: &Subject,
     project: &Project,
-    warm: &[Warm],
+    warm: &[WarmWorkspace],
 ) -> Result<()> {
     let own = warm.iter().filter(|warm| warm.project == *project);
-    let kept: Vec<_> = own.map(|warm| Warm { busy: false, ..warm.clone() }).collect();
+    let kept: Vec<_> = own.map(|warm| WarmWorkspace { busy: false, ..warm.clone() }).collect();
     tx.run(
         "INSERT INTO workspaces (project, subject, kept) VALUES ($1, $2, $3)
          ON CONFLICT (project, subject) DO UPDATE SET kept = $3",
@@ -68,7 +75,7 @@ pub(crate) fn forget_if_gone(tx: &mut Transaction<'_>, subject: &Subject) -> Res
 }
 
 /// A worker, and the time at which its run should end, if it has one.
-pub(crate) type Holder = (WorkerName, Json<Profile>, Option<Timestamp>);
+pub(crate) type Holder = (WorkerName, Json<WorkerProfile>, Option<Timestamp>);
 
 /// Some of the workers in service that have the project warm, on any coordinator.
 pub(crate) fn holders(tx: &mut Transaction<'_>, project: &Project) -> Result<Vec<Holder>> {

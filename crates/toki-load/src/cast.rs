@@ -1,8 +1,8 @@
 //! The people, machines, requests and results of the load.
 
 use toki_model::{
-    Command, Digest, Execution, GitSource, Identity, Outcome, ProcessId, Profile, Request, Role,
-    Secret, Source,
+    Command, Digest, Execution, GitSource, Identity, Outcome, ProcessId, Request, Role, Secret,
+    Source, WorkerProfile,
 };
 use toki_wire::{Base64, Hello, Origin, PackOffer, Protocols, Submission};
 
@@ -34,7 +34,7 @@ pub(crate) fn hello() -> Hello {
         number: 1,
         holder: ProcessId::from_bits(fastrand::u128(..)),
         seat: Digest::of(b"seat"),
-        profile: Profile::example(),
+        profile: WorkerProfile::example(),
     }
 }
 

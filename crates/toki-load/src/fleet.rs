@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{SinkExt, StreamExt};
 use toki_client::{Client, Credential, Submitted};
-use toki_model::{Request, RequestState, Warm};
+use toki_model::{Request, RequestState, WarmWorkspace};
 use toki_wire::{Event, Submission, ToCoordinator, ToWorker};
 use tokio::{
     runtime::Runtime,
@@ -135,7 +135,7 @@ async fn work(client: Client, welcomed: oneshot::Sender<()>) -> Result<()> {
     let mut socket = WebSocketStream::from_raw_socket(upgraded, Role::Client, Some(config)).await;
     let period = toki_ledger::Policy::default().lease / 3;
     let mut renewals = interval_at(Instant::now() + period.mul_f64(fastrand::f64()), period);
-    let (mut welcomed, mut lease, mut warm) = (Some(welcomed), None, Vec::<Warm>::new());
+    let (mut welcomed, mut lease, mut warm) = (Some(welcomed), None, Vec::<WarmWorkspace>::new());
     let mut words = vec![ToCoordinator::Hello(cast::hello())];
     loop {
         for word in words.drain(..) {
@@ -158,7 +158,7 @@ async fn work(client: Client, welcomed: oneshot::Sender<()>) -> Result<()> {
                 let Request { project, source, .. } =
                     serde_json::from_str(assignment.request.get())?;
                 warm.retain(|warm| warm.project != project);
-                warm.extend(source.identity().map(|source| Warm::new(project, source)));
+                warm.extend(source.identity().map(|source| WarmWorkspace::new(project, source)));
                 lease = Some(assignment.grant.clone());
                 let (fence, toolchain) = (assignment.grant, cast::tools());
                 words.push(ToCoordinator::Begin { fence, serial: 1, toolchain });

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use toki_ledger::{Admission, Dispatch, Ledger, Roster, Segment, SegmentBytes, Session};
-use toki_model::{Profile, RequestId, RequestState};
-use toki_wire::Listing;
+use toki_model::{RequestId, RequestState, WorkerProfile};
+use toki_wire::ListQuery;
 
 use crate::{Site, cast, row, site::Bare};
 
@@ -144,7 +144,7 @@ impl Specimen {
         ledger.enrol(&token, &identity)?;
         let session = ledger.open_session(&token, &cast::hello())?;
         let roster = Roster::default();
-        roster.lock().join(&session.worker, session.clone(), Profile::example());
+        roster.lock().join(&session.worker, session.clone(), WorkerProfile::example());
         Ok(Self { last: admit(&ledger, 0)?, ledger, session, roster, swept: None })
     }
 
@@ -175,6 +175,6 @@ impl Specimen {
     }
 
     fn list(&self, state: Option<RequestState>) -> Result<()> {
-        Ok(self.ledger.list(&Listing { state, ..Listing::default() }).map(drop)?)
+        Ok(self.ledger.list(&ListQuery { state, ..ListQuery::default() }).map(drop)?)
     }
 }

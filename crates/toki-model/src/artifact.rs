@@ -8,14 +8,15 @@ use crate::{Code, Digest, Problem, RelativePath, Result, inputs::is_absolute};
 /// Which of a run's files to keep.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Wanted {
+#[schemars(rename = "Wanted")]
+pub struct ArtifactFilter {
     /// From the repository's root, or from where the command starts.
     pub globs: Vec<String>,
     /// Cargo's final outputs.
     pub pull: bool,
 }
 
-impl Wanted {
+impl ArtifactFilter {
     pub fn is_nothing(&self) -> bool {
         *self == Self::default()
     }

@@ -1,8 +1,8 @@
 //! What history keeps of a run, and the rules that call a test flaky, failing or slower.
 
+mod failure_record;
 mod pace;
 mod rate;
-mod setback;
 mod timeline;
 
 use std::time::Duration;
@@ -10,7 +10,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{pace::*, rate::*, setback::*, timeline::*};
+pub use self::{failure_record::*, pace::*, rate::*, timeline::*};
 use crate::{
     AttemptId, Digest, Digester, Ending, ExecutionPayload, Machine, ObjectId, Platform, RequestId,
     SourceId, TestId, TestOutcome, TestRecord, Timestamp,
@@ -154,7 +154,8 @@ impl Try {
 
 words! {
     /// How one test did in one run, all its tries taken together.
-    Showing {
+    #[schemars(rename = "Showing")]
+    AggregateOutcome {
         Passed = "passed",
         /// It failed, and passed when the runner tried again.
         Flaked = "flaked",
@@ -164,7 +165,7 @@ words! {
     }
 }
 
-impl Showing {
+impl AggregateOutcome {
     /// Cases that merely share a name are no retries: together they pass only if none fails.
     pub fn of(tries: &[Try]) -> Self {
         let any_ended = |outcome| tries.iter().any(|it| it.outcome == outcome && !it.retried);
@@ -193,7 +194,7 @@ impl Showing {
 /// What history says of a failure. It never moves a verdict.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Reputation {
+pub struct FailureHistory {
     /// How often the test flakes, if it is known to on this platform.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flaky: Option<Rate>,

@@ -14,6 +14,7 @@ mod history;
 mod id;
 mod inputs;
 mod lease;
+mod lifecycle;
 mod outcome;
 mod payload;
 mod placement;
@@ -23,7 +24,6 @@ mod request;
 mod role;
 mod scheduling;
 mod source;
-mod standing;
 mod summary;
 mod text;
 mod time;
@@ -31,8 +31,8 @@ mod toolchain;
 
 pub use self::{
     action::*, artifact::*, code::*, command::*, containment::*, digest::*, encoding::*, ending::*,
-    environment::*, evidence::*, history::*, id::*, lease::*, outcome::*, payload::*, placement::*,
-    platform::*, problem::*, request::*, role::*, scheduling::*, source::*, standing::*,
+    environment::*, evidence::*, history::*, id::*, lease::*, lifecycle::*, outcome::*, payload::*,
+    placement::*, platform::*, problem::*, request::*, role::*, scheduling::*, source::*,
     summary::*, text::Malformed, time::*, toolchain::*,
 };
 

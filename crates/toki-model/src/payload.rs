@@ -51,7 +51,7 @@ pub struct ExecutionPayload {
     pub version: String,
     pub receipt: ReceiptId,
     #[serde(flatten)]
-    pub asked: Asked,
+    pub asked: RequestDetails,
     pub published_at: Timestamp,
     pub source: PlacedSource,
     pub workspace: WorkspaceMode,
@@ -92,7 +92,7 @@ pub struct TerminalPayload {
     #[schemars(pattern(r"^1\.[0-9]+$"))]
     pub version: String,
     #[serde(flatten)]
-    pub asked: Asked,
+    pub asked: RequestDetails,
     pub published_at: Timestamp,
     /// `refused`, `cancelled`, `expired` or `failed`.
     pub state: RequestState,
@@ -115,7 +115,7 @@ pub struct PinnedPlatform {
 /// What both payloads say of the request itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Asked {
+pub struct RequestDetails {
     pub request: RequestId,
     pub subject: Subject,
     pub project: Project,

@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Capability, Code, Digest, Label, Limit, Platform, Problem, Program, RepoName, Result, Selector,
-    ToolchainAsk, ToolchainOffer, WorkerName,
+    ToolchainOffer, ToolchainRequirement, WorkerName,
 };
 
 /// What a worker says of itself when it connects.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Profile {
+pub struct WorkerProfile {
     pub platform: Platform,
     pub labels: BTreeSet<Label>,
     pub programs: BTreeSet<Program>,
@@ -28,7 +28,7 @@ pub struct Profile {
     pub version: String,
 }
 
-impl Profile {
+impl WorkerProfile {
     /// A Linux worker with Cargo, for tests and benchmarks.
     #[doc(hidden)]
     pub fn example() -> Self {
@@ -54,11 +54,11 @@ impl Profile {
 /// What a request asks of a worker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Needs {
+pub struct Requirements {
     pub selector: Option<Selector>,
     pub platform: Option<Platform>,
     pub program: Program,
-    pub toolchain: Option<ToolchainAsk>,
+    pub toolchain: Option<ToolchainRequirement>,
     /// The request's own, or else the one that its first attempt fixed.
     pub toolchain_digest: Option<Digest>,
     pub capabilities: Vec<Capability>,
@@ -70,7 +70,7 @@ pub struct Needs {
 
 /// Why a worker cannot take a request. A later variant means that the worker came closer.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Misfit {
+enum Mismatch {
     Selector(String),
     Platform { has: Platform, needs: Platform },
     Program(Program),
@@ -81,41 +81,41 @@ enum Misfit {
     Drained,
 }
 
-impl Needs {
-    pub fn fits(&self, worker: &WorkerName, profile: &Profile) -> bool {
+impl Requirements {
+    pub fn fits(&self, worker: &WorkerName, profile: &WorkerProfile) -> bool {
         self.misfit(worker, profile).is_none()
     }
 
     /// Whether the worker has what is needed, whoever is selected.
-    pub fn suit(&self, profile: &Profile) -> bool {
+    pub fn suit(&self, profile: &WorkerProfile) -> bool {
         self.lack(profile).is_none()
     }
 
-    fn misfit(&self, worker: &WorkerName, profile: &Profile) -> Option<Misfit> {
+    fn misfit(&self, worker: &WorkerName, profile: &WorkerProfile) -> Option<Mismatch> {
         let unselected = self.selector.as_ref().filter(|selector| match selector {
             Selector::Subject(subject) => worker.subject() != *subject,
             Selector::Class(label) => !profile.labels.contains(label),
         });
         unselected
-            .map(|selector| Misfit::Selector(selector.to_string()))
+            .map(|selector| Mismatch::Selector(selector.to_string()))
             .or_else(|| self.lack(profile))
     }
 
-    fn lack(&self, profile: &Profile) -> Option<Misfit> {
+    fn lack(&self, profile: &WorkerProfile) -> Option<Mismatch> {
         let other_platform = self.platform.filter(|&needs| needs != profile.platform);
-        (other_platform.map(|needs| Misfit::Platform { has: profile.platform, needs }))
+        (other_platform.map(|needs| Mismatch::Platform { has: profile.platform, needs }))
             .or((!profile.programs.contains(&self.program))
-                .then_some(Misfit::Program(self.program)))
-            .or_else(|| self.toolchain_gap(&profile.toolchains).map(Misfit::Toolchain))
-            .or(first_lacking(&self.capabilities, &profile.capabilities).map(Misfit::Capability))
+                .then_some(Mismatch::Program(self.program)))
+            .or_else(|| self.toolchain_gap(&profile.toolchains).map(Mismatch::Toolchain))
+            .or(first_lacking(&self.capabilities, &profile.capabilities).map(Mismatch::Capability))
             .or(first_lacking(self.repository.as_slice(), &profile.repositories)
-                .map(Misfit::Repository))
-            .or(first_lacking(&self.limits, &profile.limits).map(Misfit::Limit))
-            .or(profile.drained.then_some(Misfit::Drained))
+                .map(Mismatch::Repository))
+            .or(first_lacking(&self.limits, &profile.limits).map(Mismatch::Limit))
+            .or(profile.drained.then_some(Mismatch::Drained))
     }
 
     /// The digest of the toolchain that this worker would use, if that is known.
-    pub fn toolchain_on(&self, profile: &Profile) -> Option<Digest> {
+    pub fn toolchain_on(&self, profile: &WorkerProfile) -> Option<Digest> {
         self.toolchain.as_ref()?.resolve(&profile.toolchains).ok()?.digest
     }
 
@@ -139,7 +139,7 @@ impl Needs {
     /// it. How busy the workers are plays no part.
     pub fn place<'a>(
         &self,
-        fleet: impl IntoIterator<Item = (&'a WorkerName, &'a Profile)>,
+        fleet: impl IntoIterator<Item = (&'a WorkerName, &'a WorkerProfile)>,
     ) -> Result<Platform> {
         let mut platforms = BTreeSet::new();
         let mut misfits = Vec::new();
@@ -163,7 +163,7 @@ impl Needs {
         }
     }
 
-    fn refusal(&self, mut misfits: Vec<(&WorkerName, Misfit)>) -> Problem {
+    fn refusal(&self, mut misfits: Vec<(&WorkerName, Mismatch)>) -> Problem {
         const LISTED: usize = 20;
         misfits.sort_by(|(a_name, a), (b_name, b)| b.cmp(a).then(a_name.cmp(b_name)));
         let Some((_, closest)) = misfits.first() else {
@@ -196,7 +196,7 @@ fn first_lacking<T: Ord + Clone>(needed: &[T], offered: &BTreeSet<T>) -> Option<
     needed.iter().find(|item| !offered.contains(item)).cloned()
 }
 
-impl Misfit {
+impl Mismatch {
     fn reason(&self) -> String {
         match self {
             Self::Selector(selector) => format!("is not {selector}"),
@@ -256,8 +256,8 @@ impl Misfit {
 mod tests {
     use super::*;
 
-    fn worker(name: &str, platform: &str) -> (WorkerName, Profile) {
-        let profile = Profile {
+    fn worker(name: &str, platform: &str) -> (WorkerName, WorkerProfile) {
+        let profile = WorkerProfile {
             platform: platform.parse().unwrap(),
             labels: ["big".parse().unwrap()].into(),
             programs: [Program::Cargo].into(),
@@ -271,13 +271,13 @@ mod tests {
         (name.parse().unwrap(), profile)
     }
 
-    fn place(adjust: impl FnOnce(&mut Needs)) -> Result<Platform> {
+    fn place(adjust: impl FnOnce(&mut Requirements)) -> Result<Platform> {
         let fleet = [worker("big1", "linux-x86_64"), worker("mac", "macos-aarch64")];
-        let mut needs = Needs {
+        let mut needs = Requirements {
             selector: None,
             platform: None,
             program: Program::Cargo,
-            toolchain: Some(ToolchainAsk::Rust(crate::RustAsk::default())),
+            toolchain: Some(ToolchainRequirement::Rust(crate::RustRequirement::default())),
             toolchain_digest: None,
             capabilities: vec![],
             repository: None,

@@ -6,9 +6,9 @@ use std::{fmt, str::FromStr, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capability, Code, Command, Digest, Digester, Environment, Label, Malformed, Needs, Platform,
-    Problem, Project, Provider, RelativePath, Result, Selection, Source, Subject, ToolchainAsk,
-    Wanted, WorkspaceMode, serde_as_text, text::words,
+    ArtifactFilter, Capability, Code, Command, Digest, Digester, Environment, Label, Malformed,
+    Platform, Problem, Project, Provider, RelativePath, Requirements, Result, Selection, Source,
+    Subject, ToolchainRequirement, WorkspaceMode, serde_as_text, text::words,
 };
 
 /// How long a request may run, and how long it may wait, unless it says otherwise.
@@ -35,7 +35,7 @@ pub struct Request {
     /// What the source asks for, as far as the client can tell. It steers placement alone: the
     /// worker reads the source for itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub toolchain: Option<ToolchainAsk>,
+    pub toolchain: Option<ToolchainRequirement>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toolchain_digest: Option<Digest>,
     #[serde(default = "default_timeout_ms")]
@@ -46,8 +46,8 @@ pub struct Request {
     pub selection: Option<Selection>,
     #[serde(default)]
     pub limits: Limits,
-    #[serde(default, skip_serializing_if = "Wanted::is_nothing")]
-    pub artifacts: Wanted,
+    #[serde(default, skip_serializing_if = "ArtifactFilter::is_nothing")]
+    pub artifacts: ArtifactFilter,
     /// It waits while a worker has any other request to take.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub low_priority: bool,
@@ -81,7 +81,7 @@ impl Request {
             queue_timeout_ms: default_timeout_ms(),
             selection: None,
             limits: Limits::default(),
-            artifacts: Wanted::default(),
+            artifacts: ArtifactFilter::default(),
             low_priority: false,
             secrets: None,
             trusted_publication: false,
@@ -89,7 +89,7 @@ impl Request {
     }
 
     /// Checks the request against the policy, and says what a worker must offer to run it.
-    pub fn admit(&self) -> Result<Needs> {
+    pub fn admit(&self) -> Result<Requirements> {
         if self.secrets.as_ref().is_some_and(|secrets| !secrets.is_empty()) {
             return Err(Problem::new(
                 Code::SecretsUnsupported,
@@ -109,7 +109,7 @@ impl Request {
         self.command.check_inputs(&self.directory)?;
         self.artifacts.check()?;
         let gin = matches!(self.source, Source::Gin { .. }).then_some(Capability::Gin);
-        Ok(Needs {
+        Ok(Requirements {
             selector: self.selector.clone(),
             platform: self.required_platform,
             program: operation.program(),

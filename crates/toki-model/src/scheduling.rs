@@ -1,20 +1,20 @@
 //! Which request goes next, and to which of the workers that could take it.
 //!
-//! [`Share`] orders the queue. [`Roster`] finds the idle worker of the greatest [`Nearness`], and if
-//! that one is cold, [`Line`] says whether to wait for a warm one.
+//! [`FairQueue`] orders the queue. [`WorkerIndex`] finds the idle worker of the greatest [`Affinity`], and if
+//! that one is cold, [`DelayQueue`] says whether to wait for a warm one.
 
-mod nearness;
-mod patience;
-mod roster;
-mod turns;
+mod affinity;
+mod delay_queue;
+mod fair_queue;
+mod worker_index;
 
-pub use self::{nearness::*, patience::*, roster::*, turns::*};
+pub use self::{affinity::*, delay_queue::*, fair_queue::*, worker_index::*};
 
 #[cfg(test)]
 mod example {
-    use crate::{Command, Needs, Request, Source};
+    use crate::{Command, Request, Requirements, Source};
 
-    pub(super) fn needs() -> Needs {
+    pub(super) fn needs() -> Requirements {
         let source =
             Source::Git(crate::GitSource::new("a".repeat(40).parse().unwrap(), None, true));
         let command = Command::new("cargo", ["test"]);

@@ -46,14 +46,16 @@ impl Toolchain {
 /// What a command needs installed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub enum ToolchainAsk {
-    Rust(RustAsk),
+#[schemars(rename = "ToolchainAsk")]
+pub enum ToolchainRequirement {
+    Rust(RustRequirement),
     Node,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct RustAsk {
+#[schemars(rename = "RustAsk")]
+pub struct RustRequirement {
     /// As rustup spells it. None is the worker's default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub channel: Option<String>,
@@ -97,7 +99,7 @@ impl ToolchainOffer {
     }
 }
 
-impl ToolchainAsk {
+impl ToolchainRequirement {
     /// The offer that serves this ask, or else the gap, worded to follow a worker's name.
     pub fn resolve<'a>(&self, offers: &'a [ToolchainOffer]) -> Result<&'a ToolchainOffer, String> {
         let of = |kind| offers.iter().filter(move |offer| offer.kind == kind);
@@ -108,7 +110,7 @@ impl ToolchainAsk {
     }
 }
 
-impl RustAsk {
+impl RustRequirement {
     fn resolve<'a>(&self, offers: &[&'a ToolchainOffer]) -> Result<&'a ToolchainOffer, String> {
         let chosen = offers.iter().find(|offer| match &self.channel {
             Some(channel) => offer.name == *channel || offer.aliases.contains(channel),
@@ -170,7 +172,7 @@ mod tests {
             digest: None,
         };
         let offers = [offer("1.80.0", &[]), offer("stable", &["clippy"])];
-        let ask = ToolchainAsk::Rust(RustAsk {
+        let ask = ToolchainRequirement::Rust(RustRequirement {
             channel: channel.map(str::to_owned),
             components: set(components),
             targets: set(targets),
@@ -191,7 +193,7 @@ mod tests {
             resolve(Some("1.80.0"), &["clippy"], &["wasm"]),
             "has Rust 1.80.0-host without the component clippy and the target wasm"
         );
-        assert_eq!(ToolchainAsk::Node.resolve(&[]), Err("has no node".to_owned()));
+        assert_eq!(ToolchainRequirement::Node.resolve(&[]), Err("has no node".to_owned()));
     }
 
     #[test]

@@ -7,7 +7,7 @@ use toki_model::{
     Attempt, AttemptId, AttemptState, Digester, EntryId, ExecutionPayload, ReceiptId, RequestId,
     RequestState, Summary, TerminalPayload,
 };
-use toki_wire::Listing;
+use toki_wire::ListQuery;
 
 use crate::{Path, coordinators::stored_log, simulation::Simulation};
 
@@ -51,7 +51,7 @@ impl Simulation {
 
     pub(crate) fn audit(&mut self, history: &mut Digester) {
         self.consume();
-        let summaries = self.ledger.list(&Listing::default()).unwrap();
+        let summaries = self.ledger.list(&ListQuery::default()).unwrap();
         assert_eq!(
             BTreeSet::from_iter(summaries.iter().map(|summary| &summary.request)),
             BTreeSet::from_iter(self.users.accepted.values()),

@@ -8,7 +8,7 @@ use toki_model::{
     AttemptId, Command, EntryId, Identity, Request, RequestId, Result, Role, Selection, Source,
     TestId,
 };
-use toki_wire::{Origin, RetryOrder, Submission};
+use toki_wire::{Origin, RetryOptions, Submission};
 
 use crate::{
     Path,
@@ -22,7 +22,7 @@ pub(crate) enum Call {
     /// The user looks at a request, and may cancel or retry it.
     Look,
     Cancel(RequestId),
-    Retry(RequestId, RetryOrder),
+    Retry(RequestId, RetryOptions),
 }
 
 #[derive(Default)]
@@ -134,7 +134,7 @@ impl Simulation {
         } else {
             Call::Retry(
                 summary.request,
-                RetryOrder { state: summary.state, attempt: summary.attempt },
+                RetryOptions { state: summary.state, attempt: summary.attempt },
             )
         };
         let delay = self.rng.u64(..500);

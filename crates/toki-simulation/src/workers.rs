@@ -1,14 +1,14 @@
-//! Stands in for a worker's process, disk and commands, around the production [`Machine`].
+//! Stands in for a worker's process, disk and commands, around the production [`StateMachine`].
 
 use std::{cell::RefCell, rc::Rc, sync::Arc};
 
 use toki_ledger::Ledger;
 use toki_model::{
-    AttemptId, Digest, Execution, Fence, Identity, Outcome, Problem, ProcessId, Profile, Result,
-    Role, Secret,
+    AttemptId, Digest, Execution, Fence, Identity, Outcome, Problem, ProcessId, Result, Role,
+    Secret, WorkerProfile,
 };
 use toki_wire::{Hello, Protocols, ToCoordinator, ToWorker};
-use toki_worker::{Effect, Entry, Input, Journal, Machine};
+use toki_worker::{Effect, Entry, Input, Journal, StateMachine};
 
 use crate::{
     Path,
@@ -34,7 +34,7 @@ pub(crate) struct Worker {
 }
 
 struct Process {
-    machine: Machine<Disk>,
+    machine: StateMachine<Disk>,
     connection: Option<ConnectionId>,
     is_welcome: bool,
     heard_at: Millis,
@@ -113,8 +113,10 @@ impl Worker {
     }
 
     fn hello(&self) -> Hello {
-        let profile =
-            Profile { repositories: ["shop".parse().unwrap()].into(), ..Profile::example() };
+        let profile = WorkerProfile {
+            repositories: ["shop".parse().unwrap()].into(),
+            ..WorkerProfile::example()
+        };
         let holder =
             ProcessId::from_bits((self.life.worker as u128) << 32 | u128::from(self.life.number));
         Hello { protocols: Protocols::OURS, number: 1, holder, seat: Digest::of(b"seat"), profile }
@@ -132,7 +134,7 @@ impl Simulation {
             Some(_) => Path::RestartedWithOutcome,
         }));
         let has_attempt = found.is_some();
-        let (machine, effects) = Machine::start(journal, found);
+        let (machine, effects) = StateMachine::start(journal, found);
         self.workers[worker].process = Some(Process {
             machine,
             connection: None,

@@ -24,6 +24,6 @@ pub use self::{
     pin::{ask, ask_with},
     provision::{Provisioned, provision},
     shortcut::Shortcut,
-    show::{Shown, ShownToolchain, Standing, show},
+    show::{InstallState, Shown, ShownToolchain, show},
     tools::{Measured, Tools},
 };

@@ -4,7 +4,8 @@ use std::{collections::BTreeSet, path::Path};
 
 use serde::Deserialize;
 use toki_model::{
-    CargoLine, Code, Command, Operation, Problem, Program, Result, RustAsk, ToolchainAsk,
+    CargoLine, Code, Command, Operation, Problem, Program, Result, RustRequirement,
+    ToolchainRequirement,
 };
 
 use crate::document::{Document, read_if_present};
@@ -14,7 +15,7 @@ const FILES: [&str; 2] = ["rust-toolchain", "rust-toolchain.toml"];
 
 /// What `command` needs when it runs in `directory` of the checkout at `root`. The directory is
 /// relative to the root, or starts with it. Nothing above the root counts: it does not travel.
-pub fn ask(command: &Command, directory: &Path, root: &Path) -> Result<ToolchainAsk> {
+pub fn ask(command: &Command, directory: &Path, root: &Path) -> Result<ToolchainRequirement> {
     let directory = directory.strip_prefix(root).unwrap_or(directory);
     if directory.has_root() {
         let (directory, root) = (directory.display(), root.display());
@@ -29,14 +30,16 @@ pub fn ask_with(
     command: &Command,
     directory: &Path,
     read: impl FnMut(&Path) -> Result<Option<Vec<u8>>>,
-) -> Result<ToolchainAsk> {
+) -> Result<ToolchainRequirement> {
     let operation = command.operation()?;
     if operation.program() == Program::Node {
-        return Ok(ToolchainAsk::Node);
+        return Ok(ToolchainRequirement::Node);
     }
     // rustup's proxy for rustc takes `+toolchain` in the same place as Cargo's.
     let mut ask = match CargoLine::parse(&command.args).toolchain {
-        Some(name) if is_name(name) => RustAsk { channel: Some(name.into()), ..RustAsk::default() },
+        Some(name) if is_name(name) => {
+            RustRequirement { channel: Some(name.into()), ..RustRequirement::default() }
+        }
         Some(name) => {
             let message = format!("{name:?} is not the name of a toolchain");
             return Err(Problem::new(Code::CommandNotAllowed, message, "write it like +nightly"));
@@ -48,13 +51,13 @@ pub fn ask_with(
         Operation::CargoFmt => Some("rustfmt".to_owned()),
         _ => None,
     });
-    Ok(ToolchainAsk::Rust(ask))
+    Ok(ToolchainRequirement::Rust(ask))
 }
 
 /// What a toolchain file says. Without a file, it is the worker's default.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Pin {
-    pub(crate) ask: RustAsk,
+    pub(crate) ask: RustRequirement,
     pub(crate) profile: Option<String>,
 }
 
@@ -116,7 +119,7 @@ impl Pin {
                 format!("{name:?} is not the name of a channel, component, target or profile");
             return Err(document.invalid(why, "spell it as rustup does"));
         }
-        Ok(Self { ask: RustAsk { channel, components, targets }, profile })
+        Ok(Self { ask: RustRequirement { channel, components, targets }, profile })
     }
 }
 

@@ -4,7 +4,9 @@ use std::{ffi::OsString, fmt, path::Path};
 
 use serde::Serialize;
 use toki_blob::{StateLock, create_private_folder};
-use toki_model::{Code, IoContext, Platform, Problem, Result, RustAsk, Toolchain, ToolchainAsk};
+use toki_model::{
+    Code, IoContext, Platform, Problem, Result, RustRequirement, Toolchain, ToolchainRequirement,
+};
 
 use crate::{
     installed::Installed,
@@ -49,7 +51,7 @@ pub fn provision(
         read => read?,
     };
     let tools = Tools::new(state, environment);
-    let ask = ToolchainAsk::Rust(pin.ask.clone());
+    let ask = ToolchainRequirement::Rust(pin.ask.clone());
     let gap = choose(&ask, tools.installed()).err();
     if let Some(gap) = &gap {
         install(&pin, gap, &tools)?;
@@ -67,7 +69,7 @@ pub fn provision(
     let toolchain = measured.toolchain.clone();
     manifest.check(&toolchain)?;
     record.toolchains.insert(rust.offer.name.clone(), measured);
-    if let Ok(node) = &choose(&ToolchainAsk::Node, tools.installed()) {
+    if let Ok(node) = &choose(&ToolchainRequirement::Node, tools.installed()) {
         record.toolchains.insert(node.offer.name.clone(), entry(node, Extras::new())?);
     }
     record.write(state)?;
@@ -80,21 +82,22 @@ fn install(pin: &Pin, gap: &str, tools: &Tools) -> Result<()> {
         |hint| Problem::new(Code::ToolchainUnavailable, format!("this machine {gap}"), hint);
     let rustup = (Watch::default().find("rustup", &tools.variables().path()))
         .ok_or_else(|| unavailable("install rustup, and put it on the PATH"))?;
-    let bare = RustAsk { channel: pin.ask.channel.clone(), ..Default::default() };
+    let bare = RustRequirement { channel: pin.ask.channel.clone(), ..Default::default() };
     let rustup = |args: &[&str]| run_rustup(&rustup, args, tools.variables());
     // Adding to a toolchain, unlike installing it again, does not move `stable` to a new release.
-    let name = match (choose(&ToolchainAsk::Rust(bare), tools.installed()), &pin.ask.channel) {
-        (Ok(installed), _) => installed.offer.name,
-        (Err(_), None) => return Err(unavailable("pin a channel in rust-toolchain.toml")),
-        (Err(_), Some(channel)) => {
-            let profile = pin.profile.as_deref().unwrap_or("minimal");
-            let mut args = vec!["toolchain", "install", channel, "--no-self-update"];
-            args.extend(["--profile", profile]);
-            args.extend(pin.ask.components.iter().flat_map(|name| ["--component", name]));
-            args.extend(pin.ask.targets.iter().flat_map(|name| ["--target", name]));
-            return rustup(&args);
-        }
-    };
+    let name =
+        match (choose(&ToolchainRequirement::Rust(bare), tools.installed()), &pin.ask.channel) {
+            (Ok(installed), _) => installed.offer.name,
+            (Err(_), None) => return Err(unavailable("pin a channel in rust-toolchain.toml")),
+            (Err(_), Some(channel)) => {
+                let profile = pin.profile.as_deref().unwrap_or("minimal");
+                let mut args = vec!["toolchain", "install", channel, "--no-self-update"];
+                args.extend(["--profile", profile]);
+                args.extend(pin.ask.components.iter().flat_map(|name| ["--component", name]));
+                args.extend(pin.ask.targets.iter().flat_map(|name| ["--target", name]));
+                return rustup(&args);
+            }
+        };
     for (kind, names) in [("component", &pin.ask.components), ("target", &pin.ask.targets)] {
         if !names.is_empty() {
             let names = names.iter().map(String::as_str);

@@ -3,7 +3,7 @@
 use std::{ffi::OsString, fmt, path::Path};
 
 use serde::Serialize;
-use toki_model::{Platform, Result, Toolchain, ToolchainAsk};
+use toki_model::{Platform, Result, Toolchain, ToolchainRequirement};
 
 use crate::{
     manifest::{Extras, Manifest},
@@ -30,7 +30,7 @@ pub struct ShownToolchain {
     pub default: bool,
     /// Whether it is the one that the checkout gets.
     pub selected: bool,
-    pub standing: Standing,
+    pub standing: InstallState,
     /// The tools that are not as provisioned.
     pub changed: Vec<String>,
     #[serde(flatten)]
@@ -39,7 +39,7 @@ pub struct ShownToolchain {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Standing {
+pub enum InstallState {
     Found,
     Provisioned,
     Drifted,
@@ -55,8 +55,10 @@ pub fn show(
     let manifest = Manifest::read(checkout_root, platform)?.map(|_| Manifest::file_name(platform));
     let record = Record::read(state)?;
     let tools = Tools::new(state, environment);
-    let selected =
-        choose(&ToolchainAsk::Rust(Pin::of_checkout(checkout_root)?.ask), tools.installed());
+    let selected = choose(
+        &ToolchainRequirement::Rust(Pin::of_checkout(checkout_root)?.ask),
+        tools.installed(),
+    );
 
     let mut toolchains = Vec::new();
     for installed in tools.installed() {
@@ -71,9 +73,9 @@ pub fn show(
             default: installed.offer.default,
             selected: selected.as_ref().is_ok_and(|chosen| chosen.offer == installed.offer),
             standing: match &changed {
-                None => Standing::Found,
-                Some(changed) if changed.is_empty() => Standing::Provisioned,
-                Some(_) => Standing::Drifted,
+                None => InstallState::Found,
+                Some(changed) if changed.is_empty() => InstallState::Provisioned,
+                Some(_) => InstallState::Drifted,
             },
             changed: changed.into_iter().flatten().map(str::to_owned).collect(),
             name: installed.offer.name,
@@ -95,9 +97,9 @@ impl fmt::Display for Shown {
 impl fmt::Display for ShownToolchain {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let standing = match self.standing {
-            Standing::Found => "not provisioned".to_owned(),
-            Standing::Provisioned => "provisioned".to_owned(),
-            Standing::Drifted => format!("drifted: {} changed", self.changed.join(", ")),
+            InstallState::Found => "not provisioned".to_owned(),
+            InstallState::Provisioned => "provisioned".to_owned(),
+            InstallState::Drifted => format!("drifted: {} changed", self.changed.join(", ")),
         };
         let default = if self.default { "default, " } else { "" };
         let selected = if self.selected { "this checkout's, " } else { "" };

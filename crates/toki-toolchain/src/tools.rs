@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 use toki_model::{
-    Code, Digest, Digester, Problem, Result, Toolchain, ToolchainAsk, ToolchainOffer,
+    Code, Digest, Digester, Problem, Result, Toolchain, ToolchainOffer, ToolchainRequirement,
 };
 
 use crate::{
@@ -100,16 +100,16 @@ impl Tools {
     /// The digest is the offer's, unless that environment chooses other tools than the worker's.
     pub fn measure(
         &self,
-        ask: &ToolchainAsk,
+        ask: &ToolchainRequirement,
         environment: &[(OsString, OsString)],
     ) -> Result<Measured> {
         let variables = Variables(environment);
         let installed = choose(ask, Installed::all(variables, &self.probes)).map_err(|gap| {
             let hint = match ask {
-                ToolchainAsk::Rust(_) => {
+                ToolchainRequirement::Rust(_) => {
                     "install it there with rustup, or with `toki toolchain provision` in a checkout"
                 }
-                ToolchainAsk::Node => "install Node there, on the worker's PATH",
+                ToolchainRequirement::Node => "install Node there, on the worker's PATH",
             };
             Problem::new(Code::ToolchainUnavailable, format!("the worker {gap}"), hint)
         })?;
@@ -198,7 +198,7 @@ impl Tools {
 }
 
 /// The toolchain that serves `ask`, or the gap.
-pub(crate) fn choose(ask: &ToolchainAsk, all: Vec<Installed>) -> Result<Installed, String> {
+pub(crate) fn choose(ask: &ToolchainRequirement, all: Vec<Installed>) -> Result<Installed, String> {
     let offers: Vec<_> = all.iter().map(|installed| installed.offer.clone()).collect();
     let chosen = ask.resolve(&offers)?;
     Ok(all.into_iter().find(|installed| installed.offer == *chosen).expect("it is one of them"))

@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use toki_model::{
-    AttemptId, Branch, Digest, EntryId, GitSource, IdempotencyKey, Identity, Problem, Profile,
-    Request, RequestId, RequestState, Role, Schema, Secret, Subject, Terminal, Timestamp, Warm,
-    WorkerName,
+    AttemptId, Branch, Digest, EntryId, GitSource, IdempotencyKey, Identity, Problem, Request,
+    RequestId, RequestState, Role, Schema, Secret, Subject, Terminal, Timestamp, WarmWorkspace,
+    WorkerName, WorkerProfile,
 };
 
 use crate::Cursor;
@@ -102,7 +102,7 @@ impl<'de> Deserialize<'de> for Base64 {
 /// Which requests to list, newest first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Listing {
+pub struct ListQuery {
     pub limit: Option<u32>,
     pub state: Option<RequestState>,
     pub checkout: Option<Digest>,
@@ -110,7 +110,8 @@ pub struct Listing {
 
 /// What the user saw when they chose to retry, so that repeating the choice starts nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct RetryOrder {
+#[schemars(rename = "RetryOrder")]
+pub struct RetryOptions {
     pub state: RequestState,
     /// The attempt that it replaces; none if the request was never dispatched.
     pub attempt: Option<AttemptId>,
@@ -127,9 +128,9 @@ pub struct WorkerStatus {
     pub drained_at: Option<Timestamp>,
     /// The workspaces of its machine.
     #[serde(default)]
-    pub warm: Vec<Warm>,
+    pub warm: Vec<WarmWorkspace>,
     #[serde(flatten)]
-    pub profile: Profile,
+    pub profile: WorkerProfile,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -170,7 +171,8 @@ pub struct Acknowledgement {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct InviteOrder {
+#[schemars(rename = "InviteOrder")]
+pub struct InviteOptions {
     pub name: Subject,
     pub role: Role,
     pub valid_ms: u64,
@@ -190,7 +192,8 @@ pub struct IssuedInvite {
 
 /// A token for `TOKI_TOKEN`, of the role `client` or `ingest`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct TokenOrder {
+#[schemars(rename = "TokenOrder")]
+pub struct TokenOptions {
     pub name: Subject,
     pub role: Role,
 }

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toki_model::{
-    Branch, CiRunId, ConfigurationName, Machine, ObjectId, Platform, Project, Rate, RecordedRun,
-    Showing, Slowdown, SourceId, TestId, TestOutcome, TestRecord, Timestamp,
+    AggregateOutcome, Branch, CiRunId, ConfigurationName, Machine, ObjectId, Platform, Project,
+    Rate, RecordedRun, Slowdown, SourceId, TestId, TestOutcome, TestRecord, Timestamp,
 };
 
 /// Which runs a query looks at, and which tests it answers for.
@@ -40,7 +40,7 @@ pub struct TestOverview {
     pub test: TestId,
     pub last_run_at: Timestamp,
     /// Oldest first.
-    pub recent: Vec<Showing>,
+    pub recent: Vec<AggregateOutcome>,
     /// Of its latest pass and those on comparable machines, oldest first.
     pub durations_us: Vec<u64>,
     pub median_us: Option<u64>,
@@ -91,7 +91,7 @@ pub struct FlakyTest {
     /// Where it has flaked, as far as that is known.
     pub platforms: Vec<Platform>,
     /// Oldest first.
-    pub recent: Vec<Showing>,
+    pub recent: Vec<AggregateOutcome>,
     /// The latest proof. The two are one run if a retry passed.
     pub failed_in: RecordedRun,
     pub passed_in: RecordedRun,
@@ -106,7 +106,7 @@ pub struct FailingTest {
     /// How many tries have failed since `first_bad`.
     pub failures: u32,
     /// Oldest first.
-    pub recent: Vec<Showing>,
+    pub recent: Vec<AggregateOutcome>,
     pub last_good: Option<RecordedRun>,
     pub first_bad: RecordedRun,
     pub latest: RecordedRun,

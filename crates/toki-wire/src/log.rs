@@ -15,7 +15,7 @@ const NOTE: u8 = 3;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum LogFrame<'a> {
     /// Comes first.
-    Place(Place),
+    Place(RunLocation),
     Output(Stream, &'a [u8]),
     /// Toki's own remark, such as that output was left out.
     Note(&'a str),
@@ -23,7 +23,7 @@ pub enum LogFrame<'a> {
 
 /// Where and how the command ran, so that a reader can show its output as if it had run there.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Place {
+pub struct RunLocation {
     /// The log's format.
     pub version: u32,
     /// The repository's root on the worker.
@@ -35,7 +35,7 @@ pub struct Place {
     pub stderr_terminal: bool,
 }
 
-impl Place {
+impl RunLocation {
     pub const VERSION: u32 = 1;
 }
 

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use toki_model::{
-    AttemptId, Digest, Fence, Outcome, Problem, ProcessId, Profile, RequestId, Result, Terminal,
-    Warm,
+    AttemptId, Digest, Fence, Outcome, Problem, ProcessId, RequestId, Result, Terminal,
+    WarmWorkspace, WorkerProfile,
 };
 
 use crate::Protocols;
@@ -26,7 +26,7 @@ pub struct Hello {
     /// Names the machine and state folder. A folder is locked, so a new process in the same seat
     /// proves that the last one is dead.
     pub seat: Digest,
-    pub profile: Profile,
+    pub profile: WorkerProfile,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,10 +34,10 @@ pub struct Hello {
 pub enum ToCoordinator {
     Hello(Hello),
     /// What the hello said of the worker has changed.
-    Describe(Profile),
+    Describe(WorkerProfile),
     /// Idle, with these workspaces.
     Ready {
-        warm: Vec<Warm>,
+        warm: Vec<WarmWorkspace>,
     },
     /// Alive, and working under this lease if any.
     Renew {

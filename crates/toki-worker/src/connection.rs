@@ -26,7 +26,7 @@ use tokio_tungstenite::{
     },
 };
 
-use crate::site::Site;
+use crate::worker::SharedState;
 
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);
 /// A connection that lasted this long was a good one, so the next is tried at once.
@@ -66,7 +66,7 @@ impl Outlet {
 pub(crate) async fn maintain(
     client: Client,
     mut hello: Hello,
-    site: Arc<Site>,
+    site: Arc<SharedState>,
     news: mpsc::UnboundedSender<News>,
 ) -> Problem {
     let (mut backoff, mut last_said) = (Backoff::default(), None);

@@ -6,25 +6,25 @@
 //!    └────── inputs ──────┴─────▶ run: fetch ▸ prepare ▸ (begin) ▸ execute ▸ collect
 //! ```
 //!
-//! [`Machine`] decides, and owns no socket, process or clock, so a simulation can drive it.
+//! [`StateMachine`] decides, and owns no socket, process or clock, so a simulation can drive it.
 
 mod connection;
-mod courier;
-mod desk;
 mod environment;
 mod journal;
 mod machine;
 mod run;
 mod shim;
-mod site;
+mod slot;
 mod spool;
-mod vitals;
+mod stats;
+mod uploader;
+mod worker;
 
 pub use self::{
     environment::base_environment,
     journal::{Entry, Journal},
-    machine::{Effect, Input, Machine},
+    machine::{Effect, Input, StateMachine},
     shim::{SHIM_RECORD, without_shims},
-    site::{LOOK_INTERVAL, Settings, Worker, cas_folder},
-    vitals::Vitals,
+    stats::WorkerStats,
+    worker::{LOOK_INTERVAL, Settings, Worker, cas_folder},
 };

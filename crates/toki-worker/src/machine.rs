@@ -49,7 +49,7 @@ pub enum Effect {
     Exit,
 }
 
-pub struct Machine<J> {
+pub struct StateMachine<J> {
     journal: J,
     state: State,
     connected: bool,
@@ -83,7 +83,7 @@ enum Stage {
     Ended(Arc<Outcome>),
 }
 
-impl<J: Journal> Machine<J> {
+impl<J: Journal> StateMachine<J> {
     /// A restarted worker only reports what its journal holds. It never runs that again.
     pub fn start(journal: J, found: Option<Entry>) -> (Self, Vec<Effect>) {
         let (state, effects) = match found {

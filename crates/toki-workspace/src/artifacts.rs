@@ -9,7 +9,7 @@ use std::{
 
 use globset::GlobBuilder;
 use toki_cargo::without_hash;
-use toki_model::{Code, IoContext, Problem, RelativePath, Result, Wanted};
+use toki_model::{ArtifactFilter, Code, IoContext, Problem, RelativePath, Result};
 use walkdir::WalkDir;
 
 use crate::{clock::modified, disk, os};
@@ -38,7 +38,7 @@ pub(crate) struct Search<'a> {
 }
 
 impl Search<'_> {
-    pub(crate) fn find(&self, wanted: &Wanted) -> Result<Found> {
+    pub(crate) fn find(&self, wanted: &ArtifactFilter) -> Result<Found> {
         let mut found = Found::default();
         if wanted.pull {
             self.pull(&mut found)?;

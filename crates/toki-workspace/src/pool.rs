@@ -9,7 +9,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use toki_model::{IoContext, PlacedSource, Result, Warm, WorkspaceMode};
+use toki_model::{IoContext, PlacedSource, Result, WarmWorkspace, WorkspaceMode};
 
 use crate::{
     Plan,
@@ -80,12 +80,12 @@ impl Workspaces {
     }
 
     /// The warm workspaces, the most recently used first.
-    pub fn warm(&self) -> Vec<Warm> {
+    pub fn warm(&self) -> Vec<WarmWorkspace> {
         let mut shelf = self.0.shelf.lock();
         shelf.kept.sort_by_key(|kept| Reverse(kept.last_used));
-        let warm = |Kept { label, is_busy, .. }: &Kept| Warm {
+        let warm = |Kept { label, is_busy, .. }: &Kept| WarmWorkspace {
             busy: *is_busy,
-            ..Warm::new(label.project.clone(), label.source)
+            ..WarmWorkspace::new(label.project.clone(), label.source)
         };
         shelf.kept.iter().map(warm).collect()
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use toki_model::{
-    Code, Command, Exit, Problem, Project, RelativePath, Result, Wanted, WorkspaceMode,
+    ArtifactFilter, Code, Command, Exit, Problem, Project, RelativePath, Result, WorkspaceMode,
 };
 use toki_source::{Kind, Tree};
 
@@ -176,7 +176,7 @@ impl Workspace {
     }
 
     /// The files that were asked for, once the command has ended.
-    pub fn artifacts(&self, wanted: &Wanted) -> Result<Found> {
+    pub fn artifacts(&self, wanted: &ArtifactFilter) -> Result<Found> {
         let (base, record) = (self.claim.slot.base(), self.record()?);
         let profiles = Output::read(&base, record)?.profiles;
         let (root, directory) = (self.root(), self.directory());

@@ -1,6 +1,6 @@
 //! Which worker a request would get and with which tools, by the coordinator's own rules.
 
-use toki_model::{Code, Nearness, Needs, Result, Roster, Warm, WorkerName};
+use toki_model::{Affinity, Code, Requirements, Result, WarmWorkspace, WorkerIndex, WorkerName};
 use toki_wire::{Caller, Submission, WorkerState, WorkerStatus};
 
 use super::{Check, fleet::is_in_service};
@@ -34,11 +34,11 @@ pub(super) fn forecast(
     }
 
     let fitting: Vec<_> = workers.iter().filter(|it| needs.fits(&it.name, &it.profile)).collect();
-    let sought = Warm::sought_by(request, origin.checkout);
+    let sought = WarmWorkspace::sought_by(request, origin.checkout);
     let choice = roster(workers).nearest(&needs, sought.as_ref());
     let is_warm_and_busy = |it: &&&WorkerStatus| {
-        let nearness = sought.as_ref().map(|sought| Nearness::of(&it.warm, sought));
-        it.state == WorkerState::Busy && nearness > Some(Nearness::Cold)
+        let nearness = sought.as_ref().map(|sought| Affinity::of(&it.warm, sought));
+        it.state == WorkerState::Busy && nearness > Some(Affinity::Cold)
     };
     let placement = match &choice {
         Some(choice) => {
@@ -46,7 +46,7 @@ pub(super) fn forecast(
             let (worker, platform) = (&choice.worker, choice.profile.platform);
             let mut message = format!("{worker} ({platform}): it is idle, and {why}");
             let busy = fitting.iter().find(is_warm_and_busy);
-            if let Some(busy) = busy.filter(|_| choice.nearness == Nearness::Cold) {
+            if let Some(busy) = busy.filter(|_| choice.nearness == Affinity::Cold) {
                 message += &format!("\nor {}, which is warm, if it is free soon enough", busy.name);
             }
             Check::ok("placement", message)
@@ -66,8 +66,8 @@ pub(super) fn forecast(
     Ok(Forecast { toolchain: toolchain.unwrap_or(Check::skipped("toolchain")), placement, worker })
 }
 
-fn roster(workers: &[WorkerStatus]) -> Roster<()> {
-    let mut roster = Roster::default();
+fn roster(workers: &[WorkerStatus]) -> WorkerIndex<()> {
+    let mut roster = WorkerIndex::default();
     for WorkerStatus { name, state, warm, profile, .. } in workers {
         roster.join(name, (), profile.clone());
         roster.set_warm(&name.subject(), warm.clone());
@@ -76,17 +76,17 @@ fn roster(workers: &[WorkerStatus]) -> Roster<()> {
     roster
 }
 
-fn reason(nearness: Nearness) -> &'static str {
+fn reason(nearness: Affinity) -> &'static str {
     match nearness {
-        Nearness::SameSource => "has built exactly this source",
-        Nearness::SameCheckout => "has the workspace of this checkout's last run",
-        Nearness::SameCommit => "has built this commit",
-        Nearness::SameProject => "has built this project",
-        Nearness::Cold => "no idle worker has built this project, so the first build is cold",
+        Affinity::SameSource => "has built exactly this source",
+        Affinity::SameCheckout => "has the workspace of this checkout's last run",
+        Affinity::SameCommit => "has built this commit",
+        Affinity::SameProject => "has built this project",
+        Affinity::Cold => "no idle worker has built this project, so the first build is cold",
     }
 }
 
-fn tools(needs: &Needs, worker: &WorkerStatus) -> Option<Check> {
+fn tools(needs: &Requirements, worker: &WorkerStatus) -> Option<Check> {
     let offer = needs.toolchain.as_ref()?.resolve(&worker.profile.toolchains).ok()?;
     let digest = offer.digest.map(|it| format!(", with the digest {}", it.short()));
     let message = format!("{} on {}{}", offer.name, worker.name, digest.unwrap_or_default());

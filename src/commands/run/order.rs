@@ -9,8 +9,9 @@ use std::{
 };
 
 use toki_model::{
-    Code, Command, Digest, GitSource, IdempotencyKey, Limits, ObjectId, Platform, Problem, Project,
-    Request, Result, Source, Terminal, ToolchainAsk, Wanted, WorkspaceMode, millis,
+    ArtifactFilter, Code, Command, Digest, GitSource, IdempotencyKey, Limits, ObjectId, Platform,
+    Problem, Project, Request, Result, Source, Terminal, ToolchainRequirement, WorkspaceMode,
+    millis,
 };
 use toki_source::Snapshot;
 use toki_wire::{Origin, Submission};
@@ -159,7 +160,11 @@ fn local_request(
     Ok((snapshot, request))
 }
 
-fn toolchain(here: &Here, request: &Request, is_working_tree: bool) -> Result<ToolchainAsk> {
+fn toolchain(
+    here: &Here,
+    request: &Request,
+    is_working_tree: bool,
+) -> Result<ToolchainRequirement> {
     let (command, start) = (request.toolchain_command(), Path::new(request.directory.as_str()));
     match &request.source {
         Source::Git(GitSource { commit: Some(commit), .. }) if !is_working_tree => {
@@ -178,7 +183,7 @@ fn apply_options(request: &mut Request, options: &RunOptions, is_working_tree: b
         options.queue_timeout.map_or(request.queue_timeout_ms, |span| millis(span.0));
     request.selection = options.select.as_deref().map(toki_evidence::read_selection).transpose()?;
     request.toolchain_digest = options.toolchain_digest;
-    request.artifacts = Wanted {
+    request.artifacts = ArtifactFilter {
         globs: options.artifact.iter().map(ToString::to_string).collect(),
         pull: options.pull,
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use toki_model::{Code, Identity, Problem, Role, Subject};
 use toki_wire::{
-    Invite, InviteOrder, IssuedInvite, IssuedToken, Redemption, Shutdown, Token, TokenOrder,
+    Invite, InviteOptions, IssuedInvite, IssuedToken, Redemption, Shutdown, Token, TokenOptions,
     WorkerStatus,
 };
 use tokio::{
@@ -42,7 +42,7 @@ pub(super) async fn surrender(app: State, caller: Caller) -> Answer<()> {
 pub(super) async fn invite(
     app: State,
     caller: Caller,
-    Body(order): Body<InviteOrder>,
+    Body(order): Body<InviteOptions>,
 ) -> Answer<IssuedInvite> {
     check_name(&order.name, order.role)?;
     let role = order.role;
@@ -62,9 +62,9 @@ pub(super) async fn invite(
 pub(super) async fn token(
     app: State,
     caller: Caller,
-    Body(order): Body<TokenOrder>,
+    Body(order): Body<TokenOptions>,
 ) -> Answer<IssuedToken> {
-    let TokenOrder { name, role } = order;
+    let TokenOptions { name, role } = order;
     check_name(&name, role)?;
     if !matches!(role, Role::Client | Role::Ingest) {
         let message = format!("a token can be copied, so none has the role {role}");

@@ -7,7 +7,7 @@ use axum::{
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
-use toki_ledger::Sighting;
+use toki_ledger::FollowState;
 use toki_model::{AttemptId, Code, RequestId, RequestState, Result, Secret};
 use toki_wire::{Cursor, Event, PULSE_INTERVAL, Progress};
 use tokio::{
@@ -165,7 +165,7 @@ impl Follower<'_> {
     }
 
     /// Sends the summary, unless the request has moved on since the log that was sent.
-    async fn end(&self, seen: &Sighting) -> Result<bool> {
+    async fn end(&self, seen: &FollowState) -> Result<bool> {
         let ledger = self.app.hub.ledger();
         let mut summary = self.app.hub.glance(|ledger| ledger.summary(&self.id))?;
         if !summary.result.findings.failures.is_empty() {

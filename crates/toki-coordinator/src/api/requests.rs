@@ -7,7 +7,7 @@ use axum::{
 };
 use toki_ledger::Admission;
 use toki_model::{Code, Problem, Summary};
-use toki_wire::{Cursor, ErrorDocument, Listing, RetryOrder, Submission};
+use toki_wire::{Cursor, ErrorDocument, ListQuery, RetryOptions, Submission};
 use tokio::task::block_in_place;
 
 use super::{
@@ -38,7 +38,7 @@ pub(super) async fn submit(
     }
 }
 
-pub(super) async fn list(app: State, Query(listing): Query<Listing>) -> Answer<Vec<Summary>> {
+pub(super) async fn list(app: State, Query(listing): Query<ListQuery>) -> Answer<Vec<Summary>> {
     Ok(Json(block_in_place(|| app.hub.ledger().list(&listing))?))
 }
 
@@ -74,7 +74,7 @@ pub(super) async fn retry(
     app: State,
     caller: Caller,
     Named(id): Named,
-    Body(order): Body<RetryOrder>,
+    Body(order): Body<RetryOptions>,
 ) -> Answer<Summary> {
     let successor = block_in_place(|| app.hub.retry(&caller.identity, &id, &order))?;
     tracing::debug!(step = "retried", request = %id);

@@ -17,7 +17,7 @@ use axum::{
 use futures_util::stream;
 use toki_ledger::ArchiveWriter;
 use toki_model::{Problem, Result};
-use toki_wire::{BackupOrder, Collection, CollectionOrder, ErrorDocument, PULSE_INTERVAL};
+use toki_wire::{BackupQuery, Collection, CollectionOptions, ErrorDocument, PULSE_INTERVAL};
 use tokio::{
     runtime::Handle,
     sync::mpsc,
@@ -39,7 +39,7 @@ const STALL: Duration = Duration::from_secs(60);
 /// A long one sends spaces meanwhile, which JSON allows, and then may end in an error document.
 pub(super) async fn collect(
     app: State,
-    Body(CollectionOrder { dry_run }): Body<CollectionOrder>,
+    Body(CollectionOptions { dry_run }): Body<CollectionOptions>,
 ) -> Result<Response, Failure> {
     let mut collecting = spawn_blocking(move || {
         let mut collection = app.hub.blobs().collect(dry_run)?;
@@ -62,7 +62,7 @@ pub(super) async fn collect(
 pub(super) async fn back_up(
     app: State,
     caller: Caller,
-    Query(order): Query<BackupOrder>,
+    Query(order): Query<BackupQuery>,
 ) -> Result<Response, Failure> {
     block_in_place(|| app.hub.ledger().note_backup(&caller.identity.subject))?;
     let (out, mut pieces) = mpsc::channel(2);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 use toki_ledger::{Segment, SegmentBytes, Session};
 use toki_model::{
-    Digest, Fence, Order, Outcome, Profile, Rejection, Result, Roster, Secret, Warm, millis,
+    Digest, Fence, LeaseInstruction, Outcome, Rejection, Result, Secret, WarmWorkspace,
+    WorkerIndex, WorkerProfile, millis,
 };
 use toki_wire::{Hello, INLINE_LIMIT, ToCoordinator, ToWorker};
 use tokio::sync::mpsc::UnboundedSender;
@@ -123,7 +124,7 @@ impl Link {
     }
 
     /// The roster, unless another connection has taken this one's place in it.
-    fn roster(&self) -> Option<MutexGuard<'_, Roster<Session>>> {
+    fn roster(&self) -> Option<MutexGuard<'_, WorkerIndex<Session>>> {
         let roster = self.hub.roster.lock();
         (roster.handle(&self.session.worker) == Some(&self.session)).then_some(roster)
     }
@@ -134,7 +135,7 @@ impl Link {
         }
     }
 
-    fn describe(&mut self, profile: Profile) -> Result<()> {
+    fn describe(&mut self, profile: WorkerProfile) -> Result<()> {
         self.hub.ledger.describe(&self.session, &profile)?;
         if let Some(mut roster) = self.roster() {
             roster.describe(&self.session.worker, profile);
@@ -142,7 +143,7 @@ impl Link {
         self.hub.dispatch()
     }
 
-    fn ready(&mut self, mut warm: Vec<Warm>) -> Result<()> {
+    fn ready(&mut self, mut warm: Vec<WarmWorkspace>) -> Result<()> {
         if !self.is_clear
             && let Some(assignment) = self.hub.ledger.unbegun(&self.session)?
         {
@@ -157,12 +158,12 @@ impl Link {
     }
 
     /// Fills in what is known of these workspaces, and says whether the ledger has others.
-    fn is_news(&self, warm: &mut [Warm]) -> bool {
+    fn is_news(&self, warm: &mut [WarmWorkspace]) -> bool {
         let machine = self.session.worker.subject();
-        self.roster().is_some_and(|roster| Warm::recall(warm, roster.warm(&machine)))
+        self.roster().is_some_and(|roster| WarmWorkspace::recall(warm, roster.warm(&machine)))
     }
 
-    fn stand_by(&mut self, warm: Vec<Warm>) {
+    fn stand_by(&mut self, warm: Vec<WarmWorkspace>) {
         self.is_clear = false;
         if let Some(mut roster) = self.roster() {
             roster.set_warm(&self.session.worker.subject(), warm);
@@ -172,7 +173,9 @@ impl Link {
 
     fn renew(&mut self, fence: Option<Fence>) -> Result<()> {
         match (self.hub.ledger.renew(&self.session, fence.as_ref())?, fence) {
-            (Ok(Order::Stop), Some(fence)) => self.send(ToWorker::Stop { attempt: fence.attempt }),
+            (Ok(LeaseInstruction::Stop), Some(fence)) => {
+                self.send(ToWorker::Stop { attempt: fence.attempt })
+            }
             (Err(rejection), Some(fence)) => self.reject(fence, rejection),
             _ => self.send(ToWorker::Heard),
         }
@@ -182,12 +185,12 @@ impl Link {
     fn begin(&mut self, fence: Fence, serial: u64, toolchain: Digest) -> Result<()> {
         tracing::debug!(step = "beginning", attempt = %fence.attempt);
         match self.hub.ledger.begin(&self.session, &fence, toolchain)? {
-            Ok(Order::Proceed) => {
+            Ok(LeaseInstruction::Proceed) => {
                 tracing::debug!(step = "begun", attempt = %fence.attempt);
                 self.log = Some((fence.clone(), self.hub.tail(&fence.attempt)));
                 self.send(ToWorker::Begun { serial });
             }
-            Ok(Order::Stop) => self.send(ToWorker::Stop { attempt: fence.attempt }),
+            Ok(LeaseInstruction::Stop) => self.send(ToWorker::Stop { attempt: fence.attempt }),
             Err(rejection) => self.reject(fence, rejection),
         }
         Ok(())
@@ -201,7 +204,7 @@ impl Link {
                 tail.send_modify(|tail| tail.stored_up_to(stored));
                 let log_offset = tail.borrow().end();
                 self.log = Some((fence.clone(), tail));
-                if order == Order::Stop {
+                if order == LeaseInstruction::Stop {
                     self.send(ToWorker::Stop { attempt: grant.attempt });
                 }
                 self.send(ToWorker::Holds { fence, log_offset });

@@ -13,7 +13,7 @@ use toki_ledger::{Admission, Ledger, Roster, SegmentBytes};
 use toki_model::{
     AttemptId, Code, Identity, Problem, RequestId, Result, Subject, Timestamp, WorkerName,
 };
-use toki_wire::{RetryOrder, Submission, ToWorker};
+use toki_wire::{RetryOptions, Submission, ToWorker};
 use tokio::{
     sync::{Notify, mpsc::UnboundedSender},
     task::block_in_place,
@@ -97,7 +97,7 @@ impl Hub {
         self.stop_cancelled()
     }
 
-    pub fn retry(&self, by: &Identity, id: &RequestId, order: &RetryOrder) -> Result<RequestId> {
+    pub fn retry(&self, by: &Identity, id: &RequestId, order: &RetryOptions) -> Result<RequestId> {
         let successor = self.ledger.retry(by, id, order)?;
         self.dispatch()?;
         Ok(successor)

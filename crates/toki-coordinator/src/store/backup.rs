@@ -12,7 +12,7 @@ use toki_ledger::{
     Restored, Stock,
 };
 use toki_model::{Code, Digest, Problem, Result};
-use toki_wire::BackupOrder;
+use toki_wire::BackupQuery;
 
 use super::{BlobLocation, Store, Upload, unavailable};
 
@@ -31,7 +31,7 @@ pub struct Storage {
 impl Storage {
     pub fn back_up(
         &self,
-        order: BackupOrder,
+        order: BackupQuery,
         archive: &mut ArchiveWriter<impl Write>,
     ) -> Result<()> {
         let ledger = self.ledger()?;
@@ -99,7 +99,7 @@ fn stock(objects: &dyn Objects, owner: u64) -> Result<Stock> {
 impl Store {
     pub(crate) fn back_up(
         &self,
-        order: BackupOrder,
+        order: BackupQuery,
         background: bool,
         archive: &mut ArchiveWriter<impl Write>,
     ) -> Result<()> {

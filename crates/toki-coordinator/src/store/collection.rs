@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use toki_ledger::Whereabouts;
+use toki_ledger::BlobAddress;
 use toki_model::Result;
-use toki_wire::{Collection, Tally};
+use toki_wire::{BlobTotal, Collection};
 
 use super::Store;
 
@@ -23,7 +23,7 @@ impl Store {
     }
 
     /// Deletes this ledger's objects that it does not list, which a killed coordinator leaves.
-    pub(crate) fn collect_strays(&self, dry_run: bool, tally: &mut Tally) -> Result<()> {
+    pub(crate) fn collect_strays(&self, dry_run: bool, tally: &mut BlobTotal) -> Result<()> {
         if self.ledger.was_restored_within(WAY_BACK)? {
             return Ok(());
         }
@@ -33,7 +33,7 @@ impl Store {
             let name = object.name;
             if name.owner != owner
                 || !is_old
-                || self.ledger.locate_blob(&name.digest)? == Whereabouts::Object(name)
+                || self.ledger.locate_blob(&name.digest)? == BlobAddress::Object(name)
             {
                 return Ok(());
             }

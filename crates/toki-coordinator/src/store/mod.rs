@@ -11,7 +11,7 @@ use std::{
 };
 
 use toki_blob::{Draft, ObjectName, Objects};
-use toki_ledger::{Ledger, Whereabouts};
+use toki_ledger::{BlobAddress, Ledger};
 use toki_model::{Code, Digest, Problem, Result};
 
 pub(crate) use self::collection::STRAY_AFTER;
@@ -57,15 +57,15 @@ impl Store {
         let mut missed = None;
         loop {
             match self.ledger.locate_blob(digest)? {
-                Whereabouts::Inline(bytes) => return Ok(Box::new(io::Cursor::new(bytes))),
-                Whereabouts::Object(name) if missed == Some(name) => return Err(lost(digest)),
-                Whereabouts::Object(name) => match self.objects.open(&name)? {
+                BlobAddress::Inline(bytes) => return Ok(Box::new(io::Cursor::new(bytes))),
+                BlobAddress::Object(name) if missed == Some(name) => return Err(lost(digest)),
+                BlobAddress::Object(name) => match self.objects.open(&name)? {
                     Some(reader) => return Ok(reader),
                     // Another upload may have just taken its place.
                     None => missed = Some(name),
                 },
-                Whereabouts::Expired => return Err(expired(digest)),
-                Whereabouts::Unknown => {
+                BlobAddress::Expired => return Err(expired(digest)),
+                BlobAddress::Unknown => {
                     let message = format!("there is no blob {digest}");
                     return Err(Problem::new(Code::NotFound, message, "run the command again"));
                 }

@@ -11,7 +11,7 @@ use std::{
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toki_model::{Code, Digest, IoContext, Problem, Result, Timestamp};
-use toki_wire::Tally;
+use toki_wire::BlobTotal;
 
 use super::tables::Heading;
 use crate::sql::Value;
@@ -47,7 +47,7 @@ pub struct Contents {
     pub about: About,
     pub requests: u64,
     pub rows: u64,
-    pub blobs: Tally,
+    pub blobs: BlobTotal,
     /// Those that were gone or damaged when their turn came.
     pub missing_blobs: u64,
 }
@@ -153,7 +153,7 @@ impl ArchiveReader {
 
     /// Checks every byte, and changes nothing.
     pub fn verify(self) -> Result<Contents> {
-        let (about, blobs) = (self.about, Tally::default());
+        let (about, blobs) = (self.about, BlobTotal::default());
         let mut found = Contents { about, requests: 0, rows: 0, blobs, missing_blobs: 0 };
         let (mut table, mut started, mut size) = (String::new(), 0, 0);
         self.each(|record| {

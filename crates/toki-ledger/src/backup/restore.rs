@@ -8,7 +8,7 @@ use std::{
 };
 
 use toki_blob::{ObjectName, StateLock, sync_folder};
-use toki_model::{Code, Digest, IoContext, Problem, RequestId, Result, Standing, Timestamp};
+use toki_model::{Code, Digest, IoContext, Lifecycle, Problem, RequestId, Result, Timestamp};
 use toki_wire::AuditAction;
 
 use super::{ArchiveReader, archive::Record, tables};
@@ -151,7 +151,7 @@ fn settle(tx: &mut Transaction<'_>, stock: &Stock) -> Result<Restored> {
         &[&Timestamp(i64::MAX)],
     )?;
     for (id, _) in &unfinished {
-        record::amend(tx, id, Standing::restore)?;
+        record::amend(tx, id, Lifecycle::restore)?;
     }
     let indeterminate = unfinished.iter().filter(|(_, state)| state != "cancelled").count() as u64;
     let detail = format!("unfinished requests made indeterminate: {indeterminate}");

@@ -8,8 +8,8 @@ use std::{
 };
 
 use toki_model::{
-    Breakage, FLAGS_LAPSE, RecordedRun, Result, Sheet, Showing, Summary, TestKey, Timeline,
-    Timestamp, Try, millis,
+    AggregateOutcome, Breakage, FLAGS_LAPSE, RecordedRun, Result, Summary, TestKey, Timeline,
+    TimelineEntry, Timestamp, Try, millis,
 };
 use toki_wire::{FailingTest, FlakyTest, TestQuery};
 
@@ -130,11 +130,12 @@ fn timeline(
             Entry::Occupied(known) => Arc::clone(known.get()),
             Entry::Vacant(new) => {
                 let tries = pages::of(tx, number, &tests)?;
-                let ran = Try::by_test(&tries).filter(|(_, tries)| Showing::of(tries).has_run());
+                let ran =
+                    Try::by_test(&tries).filter(|(_, tries)| AggregateOutcome::of(tries).has_run());
                 Arc::clone(new.insert(ran.map(|(test, _)| test).collect()))
             }
         };
-        Ok(Sheet { number, run, ran, roster, setbacks })
+        Ok(TimelineEntry { number, run, ran, roster, setbacks })
     };
     kept.into_iter().map(sheet).collect::<Result<_>>().map(Timeline)
 }
@@ -143,7 +144,7 @@ fn recent(
     timeline: &Timeline,
     test: TestKey,
     wanted: impl Fn(&RecordedRun) -> bool,
-) -> Vec<Showing> {
+) -> Vec<AggregateOutcome> {
     let mut recent: Vec<_> = timeline.showings(test, wanted).take(RECENT).map(|it| it.1).collect();
     recent.reverse();
     recent

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use toki_model::{
-    Code, Digest, Digester, Problem, Project, RecordedRun, Result, RunNumber, Setback, Showing,
-    TestKey, TestOutcome, TestRecord, Try,
+    AggregateOutcome, Code, Digest, Digester, FailureRecord, Problem, Project, RecordedRun, Result,
+    RunNumber, TestKey, TestOutcome, TestRecord, Try,
 };
 use toki_wire::{CaseCounts, Ingested, ReportContext};
 
@@ -116,7 +116,9 @@ impl Intake<'_> {
 
     fn stage(&self, run: &RecordedRun, fingerprint: Digest) -> Result<RunNumber> {
         let (mut ran, mut roster) = (0_u64, Digester::new("toki.roster/v1"));
-        for (test, _) in Try::by_test(&self.tries).filter(|(_, it)| Showing::of(it).has_run()) {
+        for (test, _) in
+            Try::by_test(&self.tries).filter(|(_, it)| AggregateOutcome::of(it).has_run())
+        {
             roster.field(test.0.to_le_bytes());
             ran += 1;
         }
@@ -159,17 +161,17 @@ impl Intake<'_> {
         number: RunNumber,
         conditions: Option<Digest>,
     ) -> Result<Hearing> {
-        let peers: Vec<(RunNumber, Option<Packed<Vec<Setback>>>)> = tx.all(
+        let peers: Vec<(RunNumber, Option<Packed<Vec<FailureRecord>>>)> = tx.all(
             "SELECT run, bytes FROM history_runs LEFT JOIN history_setbacks USING (run)
              WHERE conditions = $1 AND project = $2 AND state = 'kept' ORDER BY run DESC",
             &[&conditions, &self.project],
         )?;
-        let mut own = Setback::all_in(number, &self.tries);
+        let mut own = FailureRecord::all_in(number, &self.tries);
         let (mut amended, mut followed) = (Vec::new(), vec![false; own.len()]);
         for (peer, theirs) in &peers {
             let Some(Packed(theirs)) = theirs else { continue };
             for (setback, followed) in own.iter_mut().zip(&mut followed) {
-                if let Some(earlier) = Setback::find(theirs, setback.test) {
+                if let Some(earlier) = FailureRecord::find(theirs, setback.test) {
                     setback.follow(earlier);
                     *followed = true;
                 }
@@ -226,7 +228,7 @@ impl Intake<'_> {
 struct Hearing {
     conditions: Option<Digest>,
     peers: Vec<RunNumber>,
-    amended: Vec<(RunNumber, Vec<Setback>)>,
+    amended: Vec<(RunNumber, Vec<FailureRecord>)>,
 }
 
 /// Whoever changes the state of one of a project's runs holds this.

@@ -3,8 +3,8 @@
 use std::{cmp::Reverse, collections::HashMap};
 
 use toki_model::{
-    Code, Problem, RecordedRun, Result, Showing, Slowdown, TestId, TestKey, TestOutcome, Try,
-    median,
+    AggregateOutcome, Code, Problem, RecordedRun, Result, Slowdown, TestId, TestKey, TestOutcome,
+    Try, median,
 };
 use toki_wire::{TestOverview, TestQuery, TestResult};
 
@@ -24,7 +24,7 @@ const DEFAULT_SLOWEST: u32 = 20;
 #[derive(Default)]
 struct Record {
     last_run: usize,
-    recent: Vec<Showing>,
+    recent: Vec<AggregateOutcome>,
     /// The run of its latest timed pass, and the durations in runs that are paced like that one.
     timed: Option<(usize, Vec<u64>)>,
 }
@@ -136,7 +136,7 @@ impl Record {
     fn take_in(&mut self, tries: &[Try], window: &[RecordedRun], alike: &[bool]) {
         let run = window.len() - 1;
         if self.recent.len() < RECENT {
-            self.recent.push(Showing::of(tries));
+            self.recent.push(AggregateOutcome::of(tries));
         }
         let passes = tries.iter().filter(|it| it.outcome == TestOutcome::Passed);
         let longest = passes.filter_map(|pass| pass.duration_us).max();

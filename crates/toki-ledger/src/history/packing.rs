@@ -1,7 +1,7 @@
 //! How results and setbacks lie in bytes: a version, and then a list in postcard's format.
 
 use serde::{Serialize, de::DeserializeOwned};
-use toki_model::{Code, Problem, Result, RunNumber, Setback, TestKey, TestOutcome, Try};
+use toki_model::{Code, FailureRecord, Problem, Result, RunNumber, TestKey, TestOutcome, Try};
 
 use crate::sql::{FromRow, Row, ToValue, Value, damaged};
 
@@ -37,7 +37,7 @@ impl Packable for Try {
     }
 }
 
-impl Packable for Setback {
+impl Packable for FailureRecord {
     type Stored = (TestKey, u32, Option<RunNumber>, bool);
 
     fn pack(&self) -> Self::Stored {

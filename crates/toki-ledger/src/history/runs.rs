@@ -1,6 +1,6 @@
 //! Finds the runs that a query looks at.
 
-use toki_model::{RecordedRun, Result, RunNumber, Setback, Timestamp};
+use toki_model::{FailureRecord, RecordedRun, Result, RunNumber, Timestamp};
 use toki_wire::TestQuery;
 
 use super::packing::Packed;
@@ -13,7 +13,7 @@ pub(super) struct Kept {
     pub(super) ran: u64,
     /// Equal for runs in which the same tests ran.
     pub(super) roster: String,
-    pub(super) setbacks: Vec<Setback>,
+    pub(super) setbacks: Vec<FailureRecord>,
 }
 
 impl FromRow for Kept {

@@ -1,7 +1,7 @@
 //! Deletes old requests, with their attempts, logs and payloads.
 
 use toki_model::{RequestId, Result, Timestamp};
-use toki_wire::Holdings;
+use toki_wire::StorageUsage;
 
 use super::{Budget, DAY, PAGE, Pass, scale::Scale};
 use crate::{
@@ -24,7 +24,7 @@ struct Entry {
 impl Pass<'_> {
     /// Also gives how many stay only for their outbox entries. A request takes its idempotency key
     /// with it, so none goes for its size within a day.
-    pub(super) fn requests(&self, budget: Budget) -> Result<(Holdings, u64)> {
+    pub(super) fn requests(&self, budget: Budget) -> Result<(StorageUsage, u64)> {
         let (mut scale, mut held) = (Scale::new(budget, DAY, self.now), 0);
         self.cull::<Entry>(
             |tx, last| entries(tx, last.map_or(u64::MAX, |last| last.seq), PAGE),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use toki_model::Timestamp;
-use toki_wire::Holdings;
+use toki_wire::StorageUsage;
 
 use super::Budget;
 
@@ -13,12 +13,12 @@ pub(super) struct Scale {
     /// Nothing younger goes for its size: somebody is probably about to ask for it.
     respite: Duration,
     now: Timestamp,
-    pub(super) holdings: Holdings,
+    pub(super) holdings: StorageUsage,
 }
 
 impl Scale {
     pub(super) fn new(budget: Budget, respite: Duration, now: Timestamp) -> Self {
-        Self { budget, respite, now, holdings: Holdings::default() }
+        Self { budget, respite, now, holdings: StorageUsage::default() }
     }
 
     pub(super) fn is_due(&self, at: Timestamp, size: u64) -> bool {

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use toki_model::{AttemptId, Digest, Result, Timestamp};
-use toki_wire::Holdings;
+use toki_wire::StorageUsage;
 
 use super::{Budget, PAGE, Pass, scale::Scale};
 use crate::{logs, sql::Json};
@@ -15,7 +15,7 @@ const NEVER: Timestamp = Timestamp(i64::MAX);
 
 impl Pass<'_> {
     /// A pack counts once, for the most recently used source that is built on it.
-    pub(super) fn sources(&self, budget: Budget) -> Result<Holdings> {
+    pub(super) fn sources(&self, budget: Budget) -> Result<StorageUsage> {
         let mut scale = Scale::new(budget, Duration::ZERO, self.now);
         let (mut kept, mut deleted) = (HashSet::new(), HashSet::new());
         self.cull::<(Timestamp, u64, Vec<Digest>)>(
@@ -53,7 +53,7 @@ impl Pass<'_> {
     }
 
     /// A lost attempt's log may yet grow, so it stays for as long as its request.
-    pub(super) fn logs(&self, budget: Budget) -> Result<Holdings> {
+    pub(super) fn logs(&self, budget: Budget) -> Result<StorageUsage> {
         let mut scale = Scale::new(budget, RESPITE, self.now);
         self.cull::<(Timestamp, AttemptId, u64)>(
             |tx, last| {
@@ -73,7 +73,7 @@ impl Pass<'_> {
     }
 
     /// A file counts once, for the last receipt that named it.
-    pub(super) fn artifacts(&self, budget: Budget) -> Result<Holdings> {
+    pub(super) fn artifacts(&self, budget: Budget) -> Result<StorageUsage> {
         let mut scale = Scale::new(budget, RESPITE, self.now);
         self.cull::<(Timestamp, Digest, u64)>(
             |tx, last| {

@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use toki_blob::ObjectName;
 use toki_model::{Digest, Result, Timestamp};
-use toki_wire::Tally;
+use toki_wire::BlobTotal;
 
 use super::{PAGE, Pass};
 use crate::sql::{Json, Transaction};
@@ -25,11 +25,11 @@ impl Pass<'_> {
     pub(super) fn sweep(
         &self,
         discard: &mut dyn FnMut(&ObjectName) -> Result<()>,
-    ) -> Result<Tally> {
+    ) -> Result<BlobTotal> {
         let mut candidates = self.candidates()?;
         self.ledger.read(|tx| each_needed_pack(tx, |pack| _ = candidates.remove(pack)))?;
 
-        let mut tally = Tally::default();
+        let mut tally = BlobTotal::default();
         for batch in Vec::from_iter(candidates).chunks(PAGE as usize) {
             if self.dry_run {
                 batch.iter().for_each(|(_, candidate)| tally.add(candidate.size));

@@ -19,7 +19,7 @@ use std::{
 use toki_model::{Code, Problem, RequestId, Result, Timestamp};
 
 pub(crate) use self::column::{FromRow, Json, Row, ToValue, Value};
-use crate::{Happening, World};
+use crate::{LedgerEvent, World};
 
 /// Where a ledger lives. It prints without a password.
 #[derive(Clone, PartialEq, Eq)]
@@ -144,7 +144,7 @@ pub(crate) struct Transaction<'a> {
     world: &'a dyn World,
     /// The requests that it changed.
     pub(crate) touched: Vec<RequestId>,
-    pub(crate) happened: Vec<Happening>,
+    pub(crate) happened: Vec<LedgerEvent>,
 }
 
 impl<'a> Transaction<'a> {

@@ -6,7 +6,7 @@ use toki_ledger::Admission;
 use toki_model::{
     Code, Command, Digest, GitSource, Outcome, Problem, RequestState::*, Role, Source,
 };
-use toki_wire::{Listing, PackOffer, Submission};
+use toki_wire::{ListQuery, PackOffer, Submission};
 
 use crate::fixture::*;
 
@@ -64,7 +64,7 @@ fn requests_are_listed_newest_first_and_found_by_prefix(f: &Fixture) {
     f.ledger.cancel(&root, &new).unwrap();
 
     let list = |limit, state, checkout| -> Vec<_> {
-        let listed = f.ledger.list(&Listing { limit, state, checkout }).unwrap();
+        let listed = f.ledger.list(&ListQuery { limit, state, checkout }).unwrap();
         listed.into_iter().map(|summary| summary.request.to_string()).collect()
     };
     assert_eq!(list(None, None, None), [new.as_str(), old.as_str()]);

@@ -1,7 +1,7 @@
 //! The audit trail, and the pools of workers that share an invite.
 
 use toki_model::{Code, Role, Timestamp};
-use toki_wire::{AuditQuery, InviteOrder, Redemption, Release};
+use toki_wire::{AuditQuery, InviteOptions, Redemption, Release};
 
 use crate::fixture::*;
 
@@ -46,7 +46,7 @@ fn each_deed_is_recorded_once_however_often_it_is_repeated(f: &Fixture) {
 }
 
 fn a_pool_names_and_ends_its_members(f: &Fixture) {
-    let order = InviteOrder { reusable: true, ..invitation(&identity("pool", Role::Worker)) };
+    let order = InviteOptions { reusable: true, ..invitation(&identity("pool", Role::Worker)) };
     f.ledger.invite(&root(), &secret("invite"), &order).unwrap();
     let join = |replica: &str| {
         f.ledger

@@ -135,7 +135,7 @@ fn a_blob_is_found_again_under_the_name_of_a_later_upload() {
     let restored = f.ledger.restore_in_place(&Stock::from([(digest, vec![later])])).unwrap();
     assert_eq!(restored.missing_blobs, 0);
     let found = f.ledger.locate_blob(&Digest::of(b"file"));
-    assert_eq!(found, Ok(toki_ledger::Whereabouts::Object(later)));
+    assert_eq!(found, Ok(toki_ledger::BlobAddress::Object(later)));
 }
 
 #[test]

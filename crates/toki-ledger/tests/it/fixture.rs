@@ -15,11 +15,11 @@ use toki_ledger::{
     Admission, Dispatch, Ledger, Location, Policy, RealWorld, Roster, Session, World,
 };
 use toki_model::{
-    AttemptState, Code, Command, Digest, Execution, Fence, Identity, Order, Outcome, Problem,
-    ProcessId, Profile, Request, RequestId, RequestState, Result, Role, Secret, Selection, Source,
-    TestId, Timestamp,
+    AttemptState, Code, Command, Digest, Execution, Fence, Identity, LeaseInstruction, Outcome,
+    Problem, ProcessId, Request, RequestId, RequestState, Result, Role, Secret, Selection, Source,
+    TestId, Timestamp, WorkerProfile,
 };
-use toki_wire::{Hello, Origin, Protocols, RetryOrder, Submission};
+use toki_wire::{Hello, Origin, Protocols, RetryOptions, Submission};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(30);
 pub(crate) const INSTANT: Duration = Duration::from_millis(1);
@@ -165,7 +165,7 @@ impl Fixture {
     pub(crate) fn begun(&self, session: &Session) -> (RequestId, Fence) {
         let id = self.queue();
         let fence = self.dispatch(session).unwrap();
-        assert_eq!(self.ledger.begin(session, &fence, tools()), Ok(Ok(Order::Proceed)));
+        assert_eq!(self.ledger.begin(session, &fence, tools()), Ok(Ok(LeaseInstruction::Proceed)));
         (id, fence)
     }
 
@@ -187,9 +187,9 @@ impl Fixture {
     }
 
     /// The retry of a user who looks at the request now.
-    pub(crate) fn retry_order(&self, id: &RequestId) -> RetryOrder {
+    pub(crate) fn retry_order(&self, id: &RequestId) -> RetryOptions {
         let summary = self.ledger.summary(id).unwrap();
-        RetryOrder { state: summary.state, attempt: summary.attempt }
+        RetryOptions { state: summary.state, attempt: summary.attempt }
     }
 
     pub(crate) fn pending(&self) -> usize {
@@ -207,7 +207,7 @@ pub(crate) fn dispatch(ledger: &Ledger, session: &Session) -> Result<Option<Fenc
 
 /// A coordinator's roster, in which these workers are ready.
 pub(crate) fn idle(sessions: &[&Session]) -> Roster {
-    let mut roster = toki_model::Roster::default();
+    let mut roster = toki_model::WorkerIndex::default();
     for &session in sessions {
         roster.join(&session.worker, session.clone(), profile());
         roster.set_ready(&session.worker, true);
@@ -246,9 +246,9 @@ pub(crate) fn root() -> toki_model::Subject {
     "root".parse().unwrap()
 }
 
-pub(crate) fn invitation(Identity { subject, role }: &Identity) -> toki_wire::InviteOrder {
+pub(crate) fn invitation(Identity { subject, role }: &Identity) -> toki_wire::InviteOptions {
     let valid_ms = toki_model::millis(LEASE);
-    toki_wire::InviteOrder { name: subject.clone(), role: *role, valid_ms, reusable: false }
+    toki_wire::InviteOptions { name: subject.clone(), role: *role, valid_ms, reusable: false }
 }
 
 pub(crate) fn redemption(invite: &str, token: &str) -> toki_wire::Redemption {
@@ -260,8 +260,8 @@ pub(crate) fn tools() -> toki_model::Digest {
     toki_model::Digest::of(b"tools")
 }
 
-pub(crate) fn profile() -> Profile {
-    Profile { repositories: ["shop".parse().unwrap()].into(), ..Profile::example() }
+pub(crate) fn profile() -> WorkerProfile {
+    WorkerProfile { repositories: ["shop".parse().unwrap()].into(), ..WorkerProfile::example() }
 }
 
 pub(crate) fn hello(seat: &str) -> Hello {

@@ -8,7 +8,7 @@ use std::{
 
 use toki_ledger::{Segment, SegmentBytes, Session};
 use toki_model::{
-    AttemptState, Code, Fence, LeaseId, MAX_FALSE_STARTS, Order, Outcome, Rejection,
+    AttemptState, Code, Fence, LeaseId, LeaseInstruction, MAX_FALSE_STARTS, Outcome, Rejection,
     RequestState::*, Timestamp,
 };
 
@@ -43,10 +43,10 @@ fn a_lease_is_void_from_the_instant_of_its_deadline(f: &Fixture) {
     let worker = f.worker("big");
     let (id, fence) = f.begun(&worker);
     f.skip(LEASE - INSTANT);
-    assert_eq!(f.ledger.renew(&worker, Some(&fence)), Ok(Ok(Order::Proceed)));
+    assert_eq!(f.ledger.renew(&worker, Some(&fence)), Ok(Ok(LeaseInstruction::Proceed)));
     let renewed_at = f.now();
     f.skip(LEASE - INSTANT);
-    assert_eq!(f.ledger.begin(&worker, &fence, tools()), Ok(Ok(Order::Proceed)));
+    assert_eq!(f.ledger.begin(&worker, &fence, tools()), Ok(Ok(LeaseInstruction::Proceed)));
     f.skip(INSTANT);
     assert_rejected(f, &worker, &fence, Rejection::Void);
     assert_eq!(f.ending(&id), (Indeterminate, Code::LeaseExpired));
@@ -73,7 +73,9 @@ fn a_lease_that_expires_while_its_writer_waits_for_the_lock_is_void(f: &Fixture)
         Timestamp::from(past)
     }));
     thread::scope(|scope| {
-        scope.spawn(|| assert_eq!(peer.begin(&worker, &fence, tools()), Ok(Ok(Order::Proceed))));
+        scope.spawn(|| {
+            assert_eq!(peer.begin(&worker, &fence, tools()), Ok(Ok(LeaseInstruction::Proceed)))
+        });
         is_locked.recv().unwrap();
         assert_eq!(f.ledger.conclude(&worker, &fence, &finished(), None), Ok(Err(Rejection::Void)));
     });
@@ -126,7 +128,7 @@ fn a_restarted_worker_confirms_under_a_new_epoch(f: &Fixture) {
     let (fence, ..) = f.ledger.confirm(&worker, &grant).unwrap().unwrap();
     assert!(fence.epoch > grant.epoch);
     assert_rejected(f, &worker, &grant, Rejection::Void);
-    assert_eq!(f.ledger.begin(&worker, &fence, tools()), Ok(Ok(Order::Stop)));
+    assert_eq!(f.ledger.begin(&worker, &fence, tools()), Ok(Ok(LeaseInstruction::Stop)));
     f.finish(&worker, &fence);
     assert_eq!((f.state(&id), f.attempts(&id)), (Completed, vec![AttemptState::Finished]));
     assert!(f.ledger.sight(&id).unwrap().settled);
@@ -156,7 +158,7 @@ fn a_cancelled_attempt_keeps_its_lease_until_it_has_stopped(f: &Fixture) {
     let (id, fence) = f.begun(&worker);
     f.ledger.cancel(&ada(), &id).unwrap();
     assert_eq!(f.ledger.stopping(), Ok(vec![(worker.worker.clone(), fence.attempt.clone())]));
-    assert_eq!(f.ledger.renew(&worker, Some(&fence)), Ok(Ok(Order::Stop)));
+    assert_eq!(f.ledger.renew(&worker, Some(&fence)), Ok(Ok(LeaseInstruction::Stop)));
     assert!(!f.ledger.sight(&id).unwrap().settled);
     f.ledger.conclude(&worker, &fence, &Outcome::Stopped, None).unwrap().unwrap();
     assert_eq!(f.ending(&id), (Cancelled, Code::CancelledByUser));

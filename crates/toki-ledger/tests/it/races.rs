@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Barrier, thread};
 
 use toki_ledger::Ledger;
-use toki_model::{Code, Order, Rejection, RequestState::*};
+use toki_model::{Code, LeaseInstruction, Rejection, RequestState::*};
 
 use crate::fixture::*;
 
@@ -65,7 +65,7 @@ fn a_renewal_that_races_completion_leaves_the_pass_standing(f: &Fixture) {
                 return ledger.conclude(&worker, &fence, &finished(), None).unwrap().unwrap();
             }
             let renewed = ledger.renew(&worker, Some(&fence)).unwrap();
-            assert!(matches!(renewed, Ok(Order::Proceed) | Err(Rejection::Settled)));
+            assert!(matches!(renewed, Ok(LeaseInstruction::Proceed) | Err(Rejection::Settled)));
         });
         assert_eq!(f.ledger.active(), Ok(vec![]));
         f.skip(LEASE);

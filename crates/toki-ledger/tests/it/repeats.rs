@@ -1,7 +1,7 @@
 //! Each write commits, reports a time-out, and is asked for again.
 
 use toki_ledger::{Segment, SegmentBytes};
-use toki_model::{AttemptState, Code, EntryId, Order, Rejection, RequestState::*};
+use toki_model::{AttemptState, Code, EntryId, LeaseInstruction, Rejection, RequestState::*};
 use toki_wire::Submission;
 
 use crate::fixture::*;
@@ -17,9 +17,15 @@ fn a_run_happens_once(f: &Fixture) {
 
     assert_eq!(f.repeated(|ledger| dispatch(ledger, &worker)), None);
     let grant = f.ledger.unbegun(&worker).unwrap().unwrap().grant;
-    assert_eq!(f.repeated(|ledger| ledger.begin(&worker, &grant, tools())), Ok(Order::Proceed));
+    assert_eq!(
+        f.repeated(|ledger| ledger.begin(&worker, &grant, tools())),
+        Ok(LeaseInstruction::Proceed)
+    );
     assert!(f.ledger.unbegun(&worker).unwrap().is_none());
-    assert_eq!(f.repeated(|ledger| ledger.renew(&worker, Some(&grant))), Ok(Order::Proceed));
+    assert_eq!(
+        f.repeated(|ledger| ledger.renew(&worker, Some(&grant))),
+        Ok(LeaseInstruction::Proceed)
+    );
     let segment = Segment { offsets: 0..2, bytes: SegmentBytes::Inline(b"ok".into()) };
     assert_eq!(f.repeated(|ledger| ledger.observe(&worker, &grant, &segment)), Ok(2));
 

@@ -3,7 +3,7 @@
 use std::{sync::mpsc, thread, time::Duration};
 
 use toki_blob::ObjectName;
-use toki_ledger::{Budget, Ledger, Retention, Segment, SegmentBytes, Session, Whereabouts};
+use toki_ledger::{BlobAddress, Budget, Ledger, Retention, Segment, SegmentBytes, Session};
 use toki_model::{
     ChangedFile, Code, Digest, EntryId, Execution, GitSource, Outcome, RequestId, Source,
 };
@@ -46,7 +46,7 @@ fn collect(ledger: &Ledger, retention: &Retention) -> (Collection, Vec<ObjectNam
 
 fn has(f: &Fixture, bytes: &[u8]) -> bool {
     let found = f.ledger.locate_blob(&Digest::of(bytes)).unwrap();
-    matches!(found, Whereabouts::Inline(_) | Whereabouts::Object(_))
+    matches!(found, BlobAddress::Inline(_) | BlobAddress::Object(_))
 }
 
 /// A source whose pack is the one byte `version`.
@@ -147,7 +147,7 @@ fn what_is_taken_up_during_a_collection_stays(f: &Fixture) {
     assert!(!has(f, &idle));
     for bytes in [deleted, uploaded, named] {
         let found = f.ledger.locate_blob(&Digest::of(&bytes)).unwrap();
-        assert!(matches!(found, Whereabouts::Object(name) if !discarded.contains(&name)));
+        assert!(matches!(found, BlobAddress::Object(name) if !discarded.contains(&name)));
     }
 }
 
@@ -182,7 +182,7 @@ fn the_newest_logs_and_artefacts_that_fit_stay(f: &Fixture) {
     let (collection, discarded) = collect(&f.ledger, &tight);
     assert_eq!(collection, Collection { dry_run: false, ..forecast });
     assert_eq!((discarded.len(), has(f, b"new log"), has(f, b"new file")), (2, true, true));
-    assert_eq!(f.ledger.locate_blob(&Digest::of(b"old file")), Ok(Whereabouts::Expired));
+    assert_eq!(f.ledger.locate_blob(&Digest::of(b"old file")), Ok(BlobAddress::Expired));
     let attempt = f.ledger.summary(&old).unwrap().attempt.unwrap();
     assert_eq!(code(f.ledger.log_segment(&attempt, 0)), Code::LogExpired);
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use toki_ledger::{Dispatch, Ledger, Policy, Roster, Session};
 use toki_model::{
     Code, Digest, Execution, Fence, GitSource, Outcome, RequestId, RequestState::*, Role, Selector,
-    Source, Warm, WorkspaceMode,
+    Source, WarmWorkspace, WorkspaceMode,
 };
 use toki_wire::{Base64, PackOffer, Submission, WorkerState};
 
@@ -148,7 +148,7 @@ fn a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it(f: &Fixt
     let workers = kept.each_ref().map(|(name, _)| f.worker(name));
     let roster = idle(&workers.each_ref());
     for (name, last) in &kept[1..] {
-        let warm = Warm::sought_by(&last.request, last.origin.checkout);
+        let warm = WarmWorkspace::sought_by(&last.request, last.origin.checkout);
         roster.lock().set_warm(&name.parse().unwrap(), Vec::from_iter(warm));
     }
     for (name, _) in kept.iter().rev() {
@@ -159,7 +159,7 @@ fn a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it(f: &Fixt
     let shown = f.ledger.workers().unwrap().remove(0).warm;
     assert_eq!(
         shown,
-        Vec::from_iter(Warm::sought_by(&kept[0].1.request, kept[0].1.origin.checkout))
+        Vec::from_iter(WarmWorkspace::sought_by(&kept[0].1.request, kept[0].1.origin.checkout))
     );
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Counts, Diagnostic, Evidence, TestId, TestOutcome, TestRun, Verdict, verdict::Tally};
-use crate::Reputation;
+use crate::FailureHistory;
 
 const FAILURES: usize = 5;
 const DIAGNOSTICS: usize = 5;
@@ -38,7 +38,7 @@ pub struct Failure {
     pub output: String,
     /// The coordinator adds it when the summary is read.
     #[serde(flatten)]
-    pub reputation: Reputation,
+    pub reputation: FailureHistory,
 }
 
 /// How many entries each list leaves out. The receipt and the log have them.
@@ -95,7 +95,7 @@ fn failures(run: &TestRun) -> Vec<Failure> {
             suite: abridge(suite, TEXT),
             name: abridge(&test.name, TEXT),
             output: abridge(test.output.as_deref().unwrap_or_default(), OUTPUT / shown.len()),
-            reputation: Reputation::default(),
+            reputation: FailureHistory::default(),
         })
         .collect()
 }

@@ -6,31 +6,35 @@ use std::{
     sync::Arc,
 };
 
-use super::{Rate, RecordedRun, Reputation, RunNumber, Setback, Showing, TestKey, Toll};
+use super::{
+    AggregateOutcome, FailureHistory, FailureRecord, Rate, RecordedRun, RunNumber, TestKey, Toll,
+};
 use crate::Platform;
 
 /// All that the rules need of one run. A test that ran and had no setback passed.
 #[derive(Clone, Debug)]
-pub struct Sheet {
+pub struct TimelineEntry {
     pub number: RunNumber,
     pub run: RecordedRun,
     /// How many tests passed or failed.
     pub ran: u64,
     /// In order, those of them that the rules will be asked about.
     pub roster: Arc<[TestKey]>,
-    pub setbacks: Vec<Setback>,
+    pub setbacks: Vec<FailureRecord>,
 }
 
-impl Sheet {
+impl TimelineEntry {
     fn toll(&self) -> Toll {
         Toll::of(&self.setbacks, self.ran)
     }
 
-    fn showing(&self, test: TestKey) -> Option<Showing> {
-        match Setback::find(&self.setbacks, test) {
-            Some(setback) if setback.passed_in == Some(self.number) => Some(Showing::Flaked),
-            Some(_) => Some(Showing::Failed),
-            None => self.roster.binary_search(&test).ok().map(|_| Showing::Passed),
+    fn showing(&self, test: TestKey) -> Option<AggregateOutcome> {
+        match FailureRecord::find(&self.setbacks, test) {
+            Some(setback) if setback.passed_in == Some(self.number) => {
+                Some(AggregateOutcome::Flaked)
+            }
+            Some(_) => Some(AggregateOutcome::Failed),
+            None => self.roster.binary_search(&test).ok().map(|_| AggregateOutcome::Passed),
         }
     }
 }
@@ -43,7 +47,7 @@ pub struct Flake<'a> {
     pub rate: Rate,
     pub platforms: BTreeSet<Option<Platform>>,
     /// The latest proof.
-    pub failed_in: &'a Sheet,
+    pub failed_in: &'a TimelineEntry,
     pub passed_in: RunNumber,
 }
 
@@ -53,14 +57,14 @@ pub struct Breakage<'a> {
     pub test: TestKey,
     /// How many tries have failed since `first_bad`.
     pub failures: u32,
-    pub last_good: Option<&'a Sheet>,
-    pub first_bad: &'a Sheet,
-    pub latest: &'a Sheet,
+    pub last_good: Option<&'a TimelineEntry>,
+    pub first_bad: &'a TimelineEntry,
+    pub latest: &'a TimelineEntry,
 }
 
 /// Runs, newest first, none of them cut short.
 #[derive(Clone, Debug)]
-pub struct Timeline(pub Vec<Sheet>);
+pub struct Timeline(pub Vec<TimelineEntry>);
 
 impl Timeline {
     pub fn flakes(&self) -> BTreeMap<TestKey, Flake<'_>> {
@@ -130,7 +134,7 @@ impl Timeline {
     }
 
     /// What is known of `tests`, which failed in `run`.
-    pub fn reputations(&self, run: &RecordedRun, tests: &[TestKey]) -> Vec<Reputation> {
+    pub fn reputations(&self, run: &RecordedRun, tests: &[TestKey]) -> Vec<FailureHistory> {
         let flakes = self.flakes();
         let (same_branch, elsewhere): (Vec<_>, Vec<_>) = (self.0.iter())
             .filter(|sheet| {
@@ -141,7 +145,7 @@ impl Timeline {
         let reputation = |&test: &TestKey| {
             let is_known_here = same_branch.iter().any(|sheet| sheet.showing(test).is_some());
             let before = self.breakage(test, if is_known_here { &same_branch } else { &elsewhere });
-            Reputation {
+            FailureHistory {
                 flaky: flakes.get(&test).map(|flake| flake.rate),
                 already_failing: (before.filter(|breakage| !breakage.is_explained_by(&flakes)))
                     .map(|breakage| (&breakage.first_bad.run).into()),
@@ -155,19 +159,19 @@ impl Timeline {
         &self,
         test: TestKey,
         wanted: impl Fn(&RecordedRun) -> bool,
-    ) -> impl Iterator<Item = (&Sheet, Showing)> {
+    ) -> impl Iterator<Item = (&TimelineEntry, AggregateOutcome)> {
         let sheets = self.0.iter().filter(move |sheet| wanted(&sheet.run));
         sheets.filter_map(move |sheet| Some((sheet, sheet.showing(test)?)))
     }
 
     /// Walks back through the lane's sources while they are bad. A source is bad if the test has
     /// only failed on it in some configuration, whatever it did in the others.
-    fn breakage<'a>(&'a self, test: TestKey, lane: &[&'a Sheet]) -> Option<Breakage<'a>> {
+    fn breakage<'a>(&'a self, test: TestKey, lane: &[&'a TimelineEntry]) -> Option<Breakage<'a>> {
         let mut found: Option<Breakage<'_>> = None;
         for source in lane.chunk_by(|a, b| a.run.shares_source_with(&b.run)) {
             let mut is_bad = false;
             for &sheet in source {
-                let setback = Setback::find(&sheet.setbacks, test);
+                let setback = FailureRecord::find(&sheet.setbacks, test);
                 let Some(setback) = setback.filter(|it| it.passed_in.is_none()) else { continue };
                 let (first_bad, latest) = (sheet, sheet);
                 let breakage = found.get_or_insert(Breakage {
@@ -199,7 +203,7 @@ impl Timeline {
 
 /// Puts CI's rerun of an old commit beside that commit's first run. A revert is a new commit, and
 /// a user who goes back to an old one has really gone back.
-fn by_change(newest_first: Vec<&Sheet>) -> Vec<&Sheet> {
+fn by_change(newest_first: Vec<&TimelineEntry>) -> Vec<&TimelineEntry> {
     let mut first_seen = HashMap::new();
     let mut placed = Vec::new();
     for (place, sheet) in newest_first.into_iter().rev().enumerate() {

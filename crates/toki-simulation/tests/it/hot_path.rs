@@ -9,8 +9,8 @@ use toki_blob::Blobs;
 use toki_coordinator::{Hub, Link};
 use toki_ledger::{Ledger, Location, Policy, RealWorld, World};
 use toki_model::{
-    Command, Digest, Execution, GitSource, Identity, Outcome, ProcessId, Profile, Request,
-    RequestState, Result, Role, Secret, Source, Warm,
+    Command, Digest, Execution, GitSource, Identity, Outcome, ProcessId, Request, RequestState,
+    Result, Role, Secret, Source, WarmWorkspace, WorkerProfile,
 };
 use toki_wire::{Base64, Hello, Origin, PackOffer, Protocols, Submission, ToCoordinator, ToWorker};
 
@@ -40,7 +40,7 @@ fn a_request_with_a_new_source_and_a_log_costs_three_commits() {
         number: 1,
         holder: ProcessId::from_bits(1),
         seat: Digest::of(b"seat"),
-        profile: Profile::example(),
+        profile: WorkerProfile::example(),
     };
     let (outlet, mut heard) = tokio::sync::mpsc::unbounded_channel();
     let mut link = Link::open(Arc::clone(&hub), &token, hello, outlet).unwrap();
@@ -51,7 +51,7 @@ fn a_request_with_a_new_source_and_a_log_costs_three_commits() {
 
     for edit in 0..3_u8 {
         let source = GitSource::new(format!("{edit:040}").parse().unwrap(), None, true);
-        let warm = Warm::new("shop".parse().unwrap(), source.identity());
+        let warm = WarmWorkspace::new("shop".parse().unwrap(), source.identity());
         let (digest, bytes) = (Digest::of(&[edit]), Some(Base64(vec![edit])));
         let command = Command::new("cargo", ["test"]);
         let submission = Submission {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use tempfile::TempDir;
-use toki_model::{Result, RustAsk, ToolchainAsk};
+use toki_model::{Result, RustRequirement, ToolchainRequirement};
 use toki_toolchain::{Measured, Tools};
 
 pub(crate) const HOST: &str = "x86_64-unknown-linux-gnu";
@@ -102,7 +102,7 @@ impl Machine {
     }
 
     /// As a worker that has just started would.
-    pub(crate) fn measure(&self, ask: &ToolchainAsk) -> Result<Measured> {
+    pub(crate) fn measure(&self, ask: &ToolchainRequirement) -> Result<Measured> {
         self.tools().measure(ask, &self.environment)
     }
 }
@@ -111,11 +111,11 @@ pub(crate) fn in_rustup(channel: &str, path: &str) -> String {
     format!("rustup/toolchains/{channel}-{HOST}/{path}")
 }
 
-pub(crate) fn rust(channel: Option<&str>, components: &[&str]) -> ToolchainAsk {
+pub(crate) fn rust(channel: Option<&str>, components: &[&str]) -> ToolchainRequirement {
     let components = components.iter().map(|&name| name.to_owned()).collect();
-    ToolchainAsk::Rust(RustAsk {
+    ToolchainRequirement::Rust(RustRequirement {
         channel: channel.map(str::to_owned),
         components,
-        ..RustAsk::default()
+        ..RustRequirement::default()
     })
 }

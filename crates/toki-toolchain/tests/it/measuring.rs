@@ -1,6 +1,6 @@
 use std::{collections::BTreeSet, env, process::Command, thread};
 
-use toki_model::{Code, ToolchainAsk};
+use toki_model::{Code, ToolchainRequirement};
 use toki_toolchain::Tools;
 
 use crate::fixture::{HOST, Machine, in_rustup, rust};
@@ -16,7 +16,7 @@ fn two_pins_each_get_their_own_toolchain_or_the_gap() {
     assert_eq!(refusal.code, Code::ToolchainUnavailable);
     assert!(refusal.message.ends_with("without the component clippy"), "{refusal}");
     assert_eq!(
-        machine.measure(&ToolchainAsk::Node).unwrap().toolchain().tools[0].version,
+        machine.measure(&ToolchainRequirement::Node).unwrap().toolchain().tools[0].version,
         "v20.1.0"
     );
 }

@@ -1,7 +1,7 @@
 use std::{env, fs, os::unix::fs::symlink};
 
-use toki_model::{Code, Result, ToolchainAsk};
-use toki_toolchain::{Provisioned, Shown, Standing};
+use toki_model::{Code, Result, ToolchainRequirement};
+use toki_toolchain::{InstallState, Provisioned, Shown};
 
 use crate::fixture::{HOST, Machine, in_rustup, rust};
 
@@ -119,11 +119,14 @@ fn a_provisioned_worker_refuses_changed_tools_until_it_is_provisioned_again() {
         let drift = live.measure(&ask, &machine.environment).unwrap_err();
         assert!(drift.code == Code::ToolchainDrift && drift.message.contains(tool), "{drift}");
         let shown = machine.show().toolchains.into_iter().find(|it| it.selected).unwrap();
-        assert_eq!((shown.standing, shown.changed), (Standing::Drifted, vec![tool.to_owned()]));
+        assert_eq!((shown.standing, shown.changed), (InstallState::Drifted, vec![tool.to_owned()]));
     }
     assert!(machine.measure(&rust(Some("1.80.0"), &[])).is_ok());
     machine.script("bin/node", "echo v22");
-    assert_eq!(machine.measure(&ToolchainAsk::Node).unwrap_err().code, Code::ToolchainDrift);
+    assert_eq!(
+        machine.measure(&ToolchainRequirement::Node).unwrap_err().code,
+        Code::ToolchainDrift
+    );
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use toki_model::{RequestState, Summary};
-use toki_wire::{Listing, WorkerState, WorkerStatus};
+use toki_wire::{ListQuery, WorkerState, WorkerStatus};
 
 use crate::{
     Answer,
@@ -33,7 +33,7 @@ pub(super) struct Filter {
 pub(super) async fn page(Api(client): Api, Query(filter): Query<Filter>) -> Answer<Page> {
     let pager = Pager::new(filter.page, PAGE_SIZE);
     let list = async |state, limit| {
-        client.list(&Listing { state, limit: Some(limit), ..Listing::default() }).await
+        client.list(&ListQuery { state, limit: Some(limit), ..ListQuery::default() }).await
     };
     let (listed, running, queued, workers) = tokio::try_join!(
         list(filter.state, u32::try_from(pager.end()).unwrap_or(u32::MAX).saturating_add(1)),

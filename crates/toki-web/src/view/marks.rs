@@ -1,7 +1,7 @@
 //! Outcomes at a glance. Each has a shape and a word as well as a colour.
 
 use maud::{Markup, Render, html};
-use toki_model::{Counts, Ending, RequestState, Showing, Summary, TestOutcome, Verdict};
+use toki_model::{AggregateOutcome, Counts, Ending, RequestState, Summary, TestOutcome, Verdict};
 
 use super::words::{count, number};
 
@@ -137,8 +137,8 @@ pub(crate) fn by_outcome(counts: Counts) -> [(TestOutcome, usize); 4] {
 }
 
 /// A test's latest runs, with the newest at the right.
-pub(crate) fn strip(recent: &[Showing]) -> Markup {
-    let tallied = Showing::ALL.iter().filter_map(|showing| {
+pub(crate) fn strip(recent: &[AggregateOutcome]) -> Markup {
+    let tallied = AggregateOutcome::ALL.iter().filter_map(|showing| {
         let runs = recent.iter().filter(|it| *it == showing).count();
         (runs > 0).then(|| format!("{runs} {showing}"))
     });
@@ -154,7 +154,7 @@ pub(crate) fn strip(recent: &[Showing]) -> Markup {
 pub(crate) fn legend() -> Markup {
     html! {
         span.legend {
-            @for showing in Showing::ALL { span { i class={ "cell " (showing) } {} (showing) } }
+            @for showing in AggregateOutcome::ALL { span { i class={ "cell " (showing) } {} (showing) } }
         }
     }
 }

@@ -6,7 +6,7 @@ use toki_contain::Launch;
 use toki_model::{
     Code, Execution, Exit, Limits, Outcome, Problem, Result, Source, Stream, Verdict, status,
 };
-use toki_wire::{LogFrame, Place};
+use toki_wire::{LogFrame, RunLocation};
 
 use super::{
     Context,
@@ -153,14 +153,14 @@ impl Prepared {
         }
     }
 
-    fn place(&self, context: &Context) -> Place {
+    fn place(&self, context: &Context) -> RunLocation {
         let terminal = context.assignment.terminal.as_ref();
         let above = match &self.request.source {
             Source::Git(source) => source.mounts.iter().map(|mount| mount.up).max(),
             Source::Repo { .. } | Source::Gin { .. } => None,
         };
-        Place {
-            version: Place::VERSION,
+        RunLocation {
+            version: RunLocation::VERSION,
             root: self.workspace.root().to_string_lossy().into_owned(),
             above: above.unwrap_or(0),
             stdout_terminal: terminal.is_some_and(|terminal| terminal.stdout),

@@ -25,16 +25,16 @@ use tokio::{
 };
 
 use self::gate::Gate;
-use crate::{Input, site::Site};
+use crate::{Input, worker::SharedState};
 
 /// An attempt's files, which stay until it is settled.
 #[derive(Clone)]
-pub(crate) struct Papers {
+pub(crate) struct AttemptFolder {
     folder: PathBuf,
     pub(crate) log_length: watch::Sender<u64>,
 }
 
-impl Papers {
+impl AttemptFolder {
     pub(crate) fn new(attempts: &Path, attempt: &AttemptId) -> Self {
         Self { folder: attempts.join(attempt.as_str()), log_length: watch::Sender::new(0) }
     }
@@ -67,11 +67,11 @@ impl Papers {
 
 /// What every stage works with.
 struct Context {
-    site: Arc<Site>,
+    site: Arc<SharedState>,
     client: Client,
     runtime: Handle,
     assignment: Assignment,
-    papers: Papers,
+    papers: AttemptFolder,
     /// Where the supervisor notes how to find the command's processes.
     record: PathBuf,
     gate: Arc<Gate>,
@@ -83,10 +83,10 @@ pub(crate) struct Run(Arc<Gate>);
 impl Run {
     /// Sends [`Input::Prepared`] if it gets so far, and always [`Input::Ended`].
     pub(crate) fn start(
-        site: Arc<Site>,
+        site: Arc<SharedState>,
         client: Client,
         assignment: Assignment,
-        papers: Papers,
+        papers: AttemptFolder,
         record: PathBuf,
         inputs: mpsc::UnboundedSender<Input>,
     ) -> Self {

@@ -1,16 +1,16 @@
 //! Copies a run's artefacts into the CAS, before the workspace goes to another run.
 
 use toki_blob::{Manifest, Output};
-use toki_model::{Artifact, Digest, Result, Wanted};
+use toki_model::{Artifact, ArtifactFilter, Digest, Result};
 use toki_wire::LogFrame;
 use toki_workspace::{Found, Workspace};
 
-use crate::{site::Site, spool::Spool};
+use crate::{spool::Spool, worker::SharedState};
 
 pub(super) fn keep(
-    site: &Site,
+    site: &SharedState,
     workspace: &Workspace,
-    wanted: &Wanted,
+    wanted: &ArtifactFilter,
     action_key: &Digest,
     spool: &mut Spool,
 ) -> Result<Vec<Artifact>> {

@@ -10,9 +10,9 @@ use toki_model::{
     CargoLine, Code, Command, Environment, Problem, Program, Request, Result, check_rustc_arguments,
 };
 
-use crate::site::Site;
+use crate::worker::SharedState;
 
-pub(super) fn check_request(site: &Site, request: &Request) -> Result<()> {
+pub(super) fn check_request(site: &SharedState, request: &Request) -> Result<()> {
     let (needs, profile) = (request.admit()?, site.profile.borrow().clone());
     site.cas.drained().map_or(Ok(()), Err)?;
     if let Some(capability) =

@@ -6,7 +6,7 @@ use toki_toolchain::Measured;
 use toki_blob::create_private_folder;
 use toki_evidence::Collector;
 use toki_model::{
-    Action, Code, Digest, Input, Inputs, Needs, Outcome, Problem, Request, Result, millis,
+    Action, Code, Digest, Input, Inputs, Outcome, Problem, Request, Requirements, Result, millis,
 };
 use toki_source::Tree;
 use toki_wire::read_strictly;
@@ -107,8 +107,9 @@ pub(super) fn turn_away(Context { site, assignment, .. }: &Context, problem: Pro
         return problem.into();
     }
     site.look_again();
-    let misfits = |needs: Needs| {
-        !Needs { toolchain_digest: assignment.toolchain, ..needs }.suit(&site.profile.borrow())
+    let misfits = |needs: Requirements| {
+        !Requirements { toolchain_digest: assignment.toolchain, ..needs }
+            .suit(&site.profile.borrow())
     };
     let request = read_strictly::<Request>(assignment.request.get().as_bytes());
     if request.and_then(|request| request.admit()).is_ok_and(misfits) {

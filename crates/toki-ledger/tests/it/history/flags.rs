@@ -1,6 +1,6 @@
 //! What makes a test flaky, failing or slower, and what does not.
 
-use toki_model::{FLAGS_LAPSE, Machine, Showing, SourceId};
+use toki_model::{AggregateOutcome, FLAGS_LAPSE, Machine, SourceId};
 
 use super::*;
 
@@ -45,7 +45,10 @@ fn nineteen_passes_and_a_failure_are_one_flake_in_twenty(f: &Fixture) {
         [flake.passed_in.run_id, flake.failed_in.run_id],
         [6, 7].map(|n| runs[n].run_id.clone())
     );
-    assert_eq!(flake.recent.iter().position(|&showing| showing == Showing::Failed), Some(7));
+    assert_eq!(
+        flake.recent.iter().position(|&showing| showing == AggregateOutcome::Failed),
+        Some(7)
+    );
 }
 
 fn a_failure_that_anything_else_explains_is_no_flake(f: &Fixture) {

@@ -10,8 +10,8 @@ use std::{
 
 use toki_ledger::{Location, Policy, Session};
 use toki_model::{
-    Code, Configuration, Durations, Execution, Exit, Outcome, Problem, Reputation, RequestId,
-    Showing, Suite, TestRun,
+    AggregateOutcome, Code, Configuration, Durations, Execution, Exit, FailureHistory, Outcome,
+    Problem, RequestId, Suite, TestRun,
 };
 
 use super::*;
@@ -98,7 +98,7 @@ fn a_large_run_is_found_by_any_of_its_names(f: &Fixture) {
     let odd = format!("nul\0%_'{}", "é".repeat(5000));
     f.report(&on("a"), &format!("{} {odd}+", many(1300, '~')));
     let listed = f.ledger.list_tests(&everything()).unwrap();
-    assert_eq!(listed.iter().filter(|it| it.recent == [Showing::Flaked]).count(), 1300);
+    assert_eq!(listed.iter().filter(|it| it.recent == [AggregateOutcome::Flaked]).count(), 1300);
     for name in (0..1300).step_by(50).map(|number| format!("t{number}")) {
         assert_eq!(f.outcomes(&named(&name)).len(), 2, "{name}");
     }
@@ -142,7 +142,7 @@ fn a_failure_is_remarked_on_as_things_stood(f: &Fixture) {
     let remarks = |id: &RequestId| {
         let mut summary = f.ledger.summary(id).unwrap();
         f.ledger.remark_on(&mut summary).unwrap();
-        let brief = |Reputation { flaky, already_failing }| {
+        let brief = |FailureHistory { flaky, already_failing }| {
             (flaky.is_some(), already_failing.and_then(|first| first.source))
         };
         summary

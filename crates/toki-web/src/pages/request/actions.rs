@@ -3,7 +3,7 @@
 use axum::response::Redirect;
 use maud::{Markup, html};
 use toki_model::{RequestId, RequestState, Summary};
-use toki_wire::RetryOrder;
+use toki_wire::RetryOptions;
 
 use crate::{
     Answer,
@@ -15,7 +15,7 @@ use crate::{
 pub(super) fn button(summary: &Summary) -> Markup {
     let here = address::request(&summary.request);
     // The order names what the page shows, so a second click starts nothing.
-    let order = RetryOrder { state: summary.state, attempt: summary.attempt.clone() };
+    let order = RetryOptions { state: summary.state, attempt: summary.attempt.clone() };
     let retry = address::with_query(&format!("{here}/retry"), &order);
     let (name, action, question) = match summary.state {
         RequestState::Queued | RequestState::Running => {
@@ -38,7 +38,7 @@ pub(crate) async fn cancel(Api(client): Api, Path(id): Path<RequestId>) -> Answe
 pub(crate) async fn retry(
     Api(client): Api,
     Path(id): Path<RequestId>,
-    Query(order): Query<RetryOrder>,
+    Query(order): Query<RetryOptions>,
 ) -> Answer<Redirect> {
     Ok(Redirect::to(&address::request(&client.retry(&id, &order).await?.request)))
 }

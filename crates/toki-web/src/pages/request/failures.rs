@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use toki_model::{
-    Diagnostic, ExecutionPayload, Level, Reputation, TestId, TestOutcome, TestRecord, TestRun,
+    Diagnostic, ExecutionPayload, FailureHistory, Level, TestId, TestOutcome, TestRecord, TestRun,
 };
 
 use super::Shown;
@@ -78,7 +78,7 @@ fn failure(shown: &Shown, suite: &str, record: &TestRecord, is_unfolded: bool) -
     }
 }
 
-fn reputation(Reputation { flaky, already_failing }: &Reputation) -> Markup {
+fn reputation(FailureHistory { flaky, already_failing }: &FailureHistory) -> Markup {
     html! {
         @if let Some(first) = already_failing {
             (marks::tag(Tone::Bad, html! {

@@ -1,7 +1,9 @@
 //! One test: how it has done on each platform, and how long it took.
 
 use maud::{Markup, html};
-use toki_model::{Platform, RecordedRun, Showing, TestId, TestKey, TestOutcome, Try, median};
+use toki_model::{
+    AggregateOutcome, Platform, RecordedRun, TestId, TestKey, TestOutcome, Try, median,
+};
 use toki_wire::{FailingTest, FlakyTest, TestQuery, TestResult};
 
 use super::{Filter, Scope, origin, revision, uncertainty};
@@ -135,7 +137,7 @@ fn grid(results: &[&TestResult], platforms: &[Option<Platform>]) -> Markup {
                 retried,
                 duration_us,
             };
-        Showing::of(&tries.iter().map(as_try).collect::<Vec<_>>())
+        AggregateOutcome::of(&tries.iter().map(as_try).collect::<Vec<_>>())
     };
     let runs: Vec<_> =
         results.chunk_by(|a, b| a.run == b.run).map(|it| (&it[0].run, showing(it))).collect();

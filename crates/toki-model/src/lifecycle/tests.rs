@@ -5,21 +5,25 @@ use crate::Execution;
 
 const LEASE: Duration = Duration::from_millis(100);
 
-fn terms(lease: u128, holder: u128) -> Terms {
-    Terms { id: LeaseId::from_bits(lease), holder: ProcessId::from_bits(holder), duration: LEASE }
+fn terms(lease: u128, holder: u128) -> LeaseTerms {
+    LeaseTerms {
+        id: LeaseId::from_bits(lease),
+        holder: ProcessId::from_bits(holder),
+        duration: LEASE,
+    }
 }
 
-fn dispatched() -> (Standing, Fence, ProcessId) {
-    let mut standing = Standing::queued(Timestamp(10_000));
+fn dispatched() -> (Lifecycle, Fence, ProcessId) {
+    let mut standing = Lifecycle::queued(Timestamp(10_000));
     let fence = standing
         .dispatch(AttemptId::from_bits(1), "w".parse().unwrap(), terms(1, 1), Timestamp(0))
         .unwrap();
     (standing, fence, ProcessId::from_bits(1))
 }
 
-fn begun() -> (Standing, Fence, ProcessId) {
+fn begun() -> (Lifecycle, Fence, ProcessId) {
     let (mut standing, fence, holder) = dispatched();
-    assert_eq!(standing.begin(&fence, &holder, Timestamp(1)), Ok(Order::Proceed));
+    assert_eq!(standing.begin(&fence, &holder, Timestamp(1)), Ok(LeaseInstruction::Proceed));
     (standing, fence, holder)
 }
 
@@ -35,7 +39,7 @@ fn by_user() -> Problem {
 fn a_lease_is_void_from_the_instant_of_its_deadline() {
     let (mut standing, fence, holder) = begun();
     standing.catch_up(Timestamp(99));
-    assert_eq!(standing.check(&fence, &holder), Ok(Order::Proceed));
+    assert_eq!(standing.check(&fence, &holder), Ok(LeaseInstruction::Proceed));
     standing.catch_up(Timestamp(100));
     assert_eq!(standing.check(&fence, &holder), Err(Rejection::Void));
     assert_eq!(standing.state, RequestState::Indeterminate);
@@ -56,7 +60,7 @@ fn a_confirming_lease_reports_but_never_begins() {
     standing.catch_up(Timestamp(100));
     let (fence, _) = standing.confirm(&grant, terms(2, 1), Timestamp(101)).unwrap();
     assert!(fence.epoch > grant.epoch);
-    assert_eq!(standing.begin(&fence, &holder, Timestamp(102)), Ok(Order::Stop));
+    assert_eq!(standing.begin(&fence, &holder, Timestamp(102)), Ok(LeaseInstruction::Stop));
     assert_eq!(
         standing.conclude(&grant, &holder, &finished(), Timestamp(103)),
         Err(Rejection::Void)
@@ -123,7 +127,7 @@ proptest! {
             let (before, fence, writer) = (standing.clone(), pick.get(&fences).clone(), ProcessId::from_bits(holder));
             match step {
                 0 => fences.extend(standing.dispatch(AttemptId::from_bits(id), "w".parse().unwrap(), terms(id, holder), now)),
-                1 | 2 => if standing.begin(&fence, &writer, now) == Ok(Order::Proceed) {
+                1 | 2 => if standing.begin(&fence, &writer, now) == Ok(LeaseInstruction::Proceed) {
                     prop_assert_eq!(fence.epoch, before.epoch);
                     started.insert(fence.attempt);
                 },

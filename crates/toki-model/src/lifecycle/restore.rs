@@ -1,9 +1,9 @@
 //! The rule for a ledger that has gone back in time.
 
-use super::{RequestState, Standing};
+use super::{Lifecycle, RequestState};
 use crate::{AttemptState, Code, Problem, Timestamp};
 
-impl Standing {
+impl Lifecycle {
     /// Anything may have happened since: a queued request may have run, and a running one may have
     /// exported its one payload. So nothing starts by itself, and no attempt may still report.
     pub fn restore(&mut self, now: Timestamp) {

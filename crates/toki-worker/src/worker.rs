@@ -17,14 +17,14 @@ use futures_util::future::try_join_all;
 use toki_blob::{Cas, StateLock, create_private_folder};
 use toki_client::{Client, Credential};
 use toki_model::{
-    Capability, Code, Digest, Digester, IoContext, Label, Limit, Platform, Problem, Profile,
-    Program, RepoName, Result,
+    Capability, Code, Digest, Digester, IoContext, Label, Limit, Platform, Problem, Program,
+    RepoName, Result, WorkerProfile,
 };
 use toki_source::{Gin, Store};
 use toki_workspace::Workspaces;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Vitals, desk::Desk, environment::Variables};
+use crate::{WorkerStats, environment::Variables, slot::Slot};
 
 /// How often a worker looks whether its tools or its CAS have changed.
 pub const LOOK_INTERVAL: Duration = Duration::from_millis(500);
@@ -52,9 +52,9 @@ pub struct Settings {
     pub max_log: u64,
 }
 
-pub(crate) struct Site {
+pub(crate) struct SharedState {
     pub(crate) settings: Settings,
-    pub(crate) profile: watch::Sender<Profile>,
+    pub(crate) profile: watch::Sender<WorkerProfile>,
     /// How many of its numbered workers are connected.
     pub(crate) connections: AtomicUsize,
     pub(crate) containment: Containment,
@@ -70,7 +70,7 @@ pub(crate) struct Site {
     pub(crate) executable: PathBuf,
 }
 
-impl Site {
+impl SharedState {
     /// Brings the profile up to date, for the desks to pass on. It blocks.
     pub(crate) fn look_again(&self) {
         self.profile.send_if_modified(|profile| {
@@ -103,7 +103,7 @@ impl Site {
 }
 
 pub struct Worker {
-    site: Arc<Site>,
+    site: Arc<SharedState>,
     desks: PathBuf,
     _lock: StateLock,
 }
@@ -127,7 +127,7 @@ impl Worker {
             tracing::info!("not every limit can be enforced here: {shortfall}");
         }
         for number in desk_numbers(&desks)? {
-            Desk::kill_leftovers(&desks.join(number.to_string()))?;
+            Slot::kill_leftovers(&desks.join(number.to_string()))?;
         }
 
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -145,7 +145,7 @@ impl Worker {
         let cas = Cas::open(&cas_folder(&state))?;
         let toki_contain::Enforceable { cpu, memory, tasks } = containment.enforceable();
         let limits = [(Limit::Cpus, cpu), (Limit::Memory, memory), (Limit::Tasks, tasks)];
-        let profile = Profile {
+        let profile = WorkerProfile {
             toolchains: tools.offers(),
             drained: cas.drained().is_some(),
             platform,
@@ -171,7 +171,7 @@ impl Worker {
             .finish();
         let probes = state.join("probes");
         create_private_folder(&probes)?;
-        let site = Site {
+        let site = SharedState {
             store: Store::open(&state.join("sources"))?.with_budget(settings.disk_budget / 4),
             workspaces: Workspaces::open(&state.join("workspaces"), settings.disk_budget)?,
             executable: toki_contain::own_executable().at("find", "Toki's own executable")?,
@@ -189,8 +189,8 @@ impl Worker {
         Ok(Self { site: Arc::new(site), desks: state.join("desks"), _lock: lock })
     }
 
-    pub fn vitals(&self) -> Vitals {
-        Vitals(Arc::clone(&self.site))
+    pub fn vitals(&self) -> WorkerStats {
+        WorkerStats(Arc::clone(&self.site))
     }
 
     /// Works until `drain` is cancelled and the attempts in hand are done, or until the coordinator
@@ -204,7 +204,7 @@ impl Worker {
             .chain(desk_numbers(&self.desks)?.into_iter().filter(|&number| number > count))
         {
             let folder = self.desks.join(number.to_string());
-            let desk = Desk::open(Arc::clone(&self.site), client.clone(), number, folder)?;
+            let desk = Slot::open(Arc::clone(&self.site), client.clone(), number, folder)?;
             // One that a larger `--count` left behind only reports its journal.
             let drain = if number > count { CancellationToken::new() } else { drain.clone() };
             if number > count {

@@ -54,7 +54,7 @@ impl Costs {
 
 /// The requests of one project that are left waiting while a cold worker is idle.
 #[derive(Clone, Debug)]
-pub struct Line {
+pub struct DelayQueue {
     costs: Costs,
     /// How soon each warm worker will be free for one more.
     free_in: Vec<Duration>,
@@ -62,7 +62,7 @@ pub struct Line {
     total: Duration,
 }
 
-impl Line {
+impl DelayQueue {
     /// `due` has, for each warm worker that is not idle here, when its run should end, if it has
     /// one. A run that is overdue is expected to be as late again.
     pub fn new(
@@ -105,8 +105,8 @@ mod tests {
     }
 
     /// With warm workers that are due in so many seconds.
-    fn line(costs: Costs, due_in: &[i64]) -> Line {
-        Line::new(costs, due_in.iter().map(|due| Some(Timestamp(NOW.0 + due * 1000))), NOW)
+    fn line(costs: Costs, due_in: &[i64]) -> DelayQueue {
+        DelayQueue::new(costs, due_in.iter().map(|due| Some(Timestamp(NOW.0 + due * 1000))), NOW)
     }
 
     #[test]
@@ -134,7 +134,7 @@ mod tests {
     #[test]
     fn a_request_never_waits_itself_into_its_queue_timeout() {
         let admits = |waited, timeout| {
-            Line::new(MEASURED, [None], NOW).admits(seconds(waited), seconds(timeout))
+            DelayQueue::new(MEASURED, [None], NOW).admits(seconds(waited), seconds(timeout))
         };
         assert!(admits(4, 10));
         assert!(!admits(5, 10));

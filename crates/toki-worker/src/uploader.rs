@@ -14,22 +14,22 @@ use toki_wire::ToCoordinator;
 use tokio::{sync::watch, task::block_in_place};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{connection::Outlet, run::Papers};
+use crate::{connection::Outlet, run::AttemptFolder};
 
 const PIECE: u64 = 256 << 10;
 
 /// Works under one lease on one connection. Dropping it stops it.
-pub(crate) struct Courier {
+pub(crate) struct Uploader {
     outcome: watch::Sender<Option<Arc<Outcome>>>,
     _task: AbortOnDropHandle<()>,
 }
 
-impl Courier {
+impl Uploader {
     pub(crate) fn start(
         client: Client,
         cas: Cas,
         outlet: Outlet,
-        papers: Papers,
+        papers: AttemptFolder,
         fence: Fence,
         offset: u64,
     ) -> Self {
@@ -54,7 +54,7 @@ struct Round {
     client: Client,
     cas: Cas,
     outlet: Outlet,
-    papers: Papers,
+    papers: AttemptFolder,
     fence: Fence,
     offset: u64,
 }

@@ -4,12 +4,12 @@ use std::sync::{Arc, atomic::Ordering};
 
 use toki_model::{Code, Problem, Result};
 
-use crate::site::Site;
+use crate::worker::SharedState;
 
 #[derive(Clone)]
-pub struct Vitals(pub(crate) Arc<Site>);
+pub struct WorkerStats(pub(crate) Arc<SharedState>);
 
-impl Vitals {
+impl WorkerStats {
     /// Whether a coordinator can give it work, or why not.
     pub fn readiness(&self) -> Result<()> {
         if self.0.profile.borrow().drained {

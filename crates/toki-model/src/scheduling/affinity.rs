@@ -7,7 +7,8 @@ use crate::{Digest, ObjectId, Project, Request, Source, SourceId, WorkspaceMode}
 
 /// A workspace, by what it last held. A request is described by the one that it would leave.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Warm {
+#[schemars(rename = "Warm")]
+pub struct WarmWorkspace {
     pub project: Project,
     pub source: Option<SourceId>,
     /// The commit that `HEAD` named.
@@ -22,7 +23,7 @@ pub struct Warm {
 /// What a workspace has in common with a request. A later variant spares more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Nearness {
+pub enum Affinity {
     Cold,
     /// The dependencies are built.
     SameProject,
@@ -33,7 +34,7 @@ pub enum Nearness {
     SameSource,
 }
 
-impl Warm {
+impl WarmWorkspace {
     /// An idle workspace of which no more is known.
     pub fn new(project: Project, source: SourceId) -> Self {
         Self { project, source: Some(source), commit: None, checkout: None, busy: false }
@@ -70,27 +71,30 @@ impl Warm {
         is_news
     }
 
-    pub fn nearness(&self, sought: &Self) -> Nearness {
+    pub fn nearness(&self, sought: &Self) -> Affinity {
         fn same<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> bool {
             one.is_some() && one == other
         }
         if self.project != sought.project {
-            Nearness::Cold
+            Affinity::Cold
         } else if same(&self.source, &sought.source) {
-            Nearness::SameSource
+            Affinity::SameSource
         } else if same(&self.checkout, &sought.checkout) {
-            Nearness::SameCheckout
+            Affinity::SameCheckout
         } else if same(&self.commit, &sought.commit) {
-            Nearness::SameCommit
+            Affinity::SameCommit
         } else {
-            Nearness::SameProject
+            Affinity::SameProject
         }
     }
 }
 
-impl Nearness {
+impl Affinity {
     /// That of the nearest of a worker's workspaces. Of idle workers, the nearest gets a request.
-    pub fn of<'a>(workspaces: impl IntoIterator<Item = &'a Warm>, sought: &Warm) -> Self {
+    pub fn of<'a>(
+        workspaces: impl IntoIterator<Item = &'a WarmWorkspace>,
+        sought: &WarmWorkspace,
+    ) -> Self {
         workspaces.into_iter().map(|warm| warm.nearness(sought)).max().unwrap_or(Self::Cold)
     }
 }

@@ -6,13 +6,13 @@
 
 use std::cmp::Ordering;
 
-use crate::{Digest, Digester, Needs, Profile, Subject, WorkerName};
+use crate::{Digest, Digester, Requirements, Subject, WorkerName, WorkerProfile};
 
 /// All that one subject has queued with the same needs.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Share {
+pub struct FairQueue {
     pub subject: Subject,
-    pub needs: Needs,
+    pub needs: Requirements,
     pub queued: u64,
     /// When it came, or its subject was last served by a worker that fits it, on a counter that
     /// all shares have in common.
@@ -21,8 +21,8 @@ pub struct Share {
     pub served: u64,
 }
 
-impl Share {
-    pub fn id(subject: &Subject, needs: &Needs) -> Digest {
+impl FairQueue {
+    pub fn id(subject: &Subject, needs: &Requirements) -> Digest {
         let needs = serde_json::to_vec(needs).expect("needs have only string keys");
         Digester::new("toki.share/v1").field(subject.as_str()).field(needs).finish()
     }
@@ -54,7 +54,7 @@ impl Share {
 
     /// Notes that a request of `served` has just gone to `worker`, in the new `turn`. A share that
     /// could not have had that worker keeps its place, or it might never reach a scarce one.
-    pub fn pass(&mut self, served: &Self, worker: &WorkerName, profile: &Profile, turn: u64) {
+    pub fn pass(&mut self, served: &Self, worker: &WorkerName, profile: &WorkerProfile, turn: u64) {
         if self.has_turns_with(served) && self.needs.fits(worker, profile) {
             self.turn = turn;
         }
@@ -66,7 +66,8 @@ impl Share {
     /// The place, from 1, of this share's `nth` request among all that need the same of a worker.
     pub fn position<'a>(&self, nth: u64, shares: impl IntoIterator<Item = &'a Self>) -> u64 {
         let is_rival = |other: &&Self| {
-            self.needs == Needs { low_priority: self.needs.low_priority, ..other.needs.clone() }
+            self.needs
+                == Requirements { low_priority: self.needs.low_priority, ..other.needs.clone() }
         };
         let ahead = |other: &Self| match (other.needs.low_priority, self.needs.low_priority) {
             (false, true) => other.queued,
@@ -91,19 +92,19 @@ mod tests {
         fn each_position_is_the_place_in_which_that_request_is_served(
             drawn in prop::collection::vec((1..6_u64, 0..4_u64, any::<bool>()), 1..6),
         ) {
-            let share = |(number, (queued, turn, low_priority))| Share {
+            let share = |(number, (queued, turn, low_priority))| FairQueue {
                 subject: format!("user{number}").parse().unwrap(),
-                needs: Needs { low_priority, ..crate::scheduling::example::needs() },
+                needs: Requirements { low_priority, ..crate::scheduling::example::needs() },
                 queued,
                 turn,
                 served: turn,
             };
-            let before: Vec<Share> = drawn.into_iter().enumerate().map(share).collect();
+            let before: Vec<FairQueue> = drawn.into_iter().enumerate().map(share).collect();
             let mut shares = before.clone();
-            let (worker, profile) = ("big".parse().unwrap(), Profile::example());
+            let (worker, profile) = ("big".parse().unwrap(), WorkerProfile::example());
             for place in 1..=before.iter().map(|share| share.queued).sum::<u64>() {
                 let waiting = shares.iter().enumerate().filter(|(_, share)| share.queued > 0);
-                let next = Share::next(waiting).unwrap();
+                let next = FairQueue::next(waiting).unwrap();
                 shares[next].queued -= 1;
                 let nth = before[next].queued - shares[next].queued;
                 prop_assert_eq!(before[next].position(nth, &before), place);

@@ -1,4 +1,4 @@
-//! One numbered worker: carries out its [`Machine`]'s effects, and feeds it what happens.
+//! One numbered worker: carries out its [`StateMachine`]'s effects, and feeds it what happens.
 
 use std::{
     fs,
@@ -19,32 +19,32 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
-    Effect, Input, Machine,
+    Effect, Input, StateMachine,
     connection::{self, News, Outlet},
-    courier::Courier,
     journal::JournalFile,
-    run::{Papers, Run},
-    site::Site,
+    run::{AttemptFolder, Run},
+    uploader::Uploader,
+    worker::SharedState,
 };
 
 const PROCESS_RECORD: &str = "processes";
 const PAUSE_FOR_SPACE: Duration = Duration::from_secs(5);
 
-pub(crate) struct Desk {
-    site: Arc<Site>,
+pub(crate) struct Slot {
+    site: Arc<SharedState>,
     client: Client,
     folder: PathBuf,
     hello: Hello,
-    machine: Machine<JournalFile>,
+    machine: StateMachine<JournalFile>,
     pending: Vec<Effect>,
     /// The files of the attempt in hand.
-    papers: Option<Papers>,
+    papers: Option<AttemptFolder>,
     run: Option<Run>,
     outlet: Option<Outlet>,
-    courier: Option<Courier>,
+    courier: Option<Uploader>,
 }
 
-impl Desk {
+impl Slot {
     pub(crate) fn kill_leftovers(folder: &Path) -> Result<()> {
         let record = folder.join(PROCESS_RECORD);
         let killed = toki_contain::kill_leftovers(&record).at("kill the processes of", &record)?;
@@ -55,7 +55,7 @@ impl Desk {
     }
 
     pub(crate) fn open(
-        site: Arc<Site>,
+        site: Arc<SharedState>,
         client: Client,
         number: u16,
         folder: PathBuf,
@@ -63,8 +63,8 @@ impl Desk {
         create_private_folder(&folder)?;
         let (journal, entry) = JournalFile::open(&folder.join("journal"))?;
         let papers =
-            entry.as_ref().map(|entry| Papers::of(&attempts(&folder), &entry.grant.attempt));
-        let (machine, pending) = Machine::start(journal, entry);
+            entry.as_ref().map(|entry| AttemptFolder::of(&attempts(&folder), &entry.grant.attempt));
+        let (machine, pending) = StateMachine::start(journal, entry);
         let hello = Hello {
             protocols: Protocols::OURS,
             number,
@@ -150,7 +150,7 @@ impl Desk {
             Effect::Stream { fence, offset } => {
                 self.courier =
                     (self.outlet.clone().zip(self.papers.clone())).map(|(outlet, papers)| {
-                        Courier::start(
+                        Uploader::start(
                             self.client.clone(),
                             self.site.cas.clone(),
                             outlet,
@@ -164,7 +164,7 @@ impl Desk {
                 self.courier.iter().for_each(|courier| courier.report(&outcome))
             }
             Effect::Prepare(assignment) => {
-                let papers = Papers::new(&attempts(&self.folder), &assignment.grant.attempt);
+                let papers = AttemptFolder::new(&attempts(&self.folder), &assignment.grant.attempt);
                 let (site, client, record) =
                     (Arc::clone(&self.site), self.client.clone(), self.folder.join(PROCESS_RECORD));
                 self.run = Some(Run::start(
@@ -204,7 +204,7 @@ fn attempts(folder: &Path) -> PathBuf {
     folder.join("attempts")
 }
 
-async fn rest(site: Arc<Site>, attempts: PathBuf, inputs: mpsc::UnboundedSender<Input>) {
+async fn rest(site: Arc<SharedState>, attempts: PathBuf, inputs: mpsc::UnboundedSender<Input>) {
     let mut paused = false;
     loop {
         let (site, attempts) = (Arc::clone(&site), attempts.clone());

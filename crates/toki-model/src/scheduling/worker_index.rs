@@ -6,11 +6,11 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use crate::{Nearness, Needs, Profile, Selector, Subject, Warm, WorkerName};
+use crate::{Affinity, Requirements, Selector, Subject, WarmWorkspace, WorkerName, WorkerProfile};
 
 /// `T` is whatever the caller needs to reach a worker.
 #[derive(Debug)]
-pub struct Roster<T> {
+pub struct WorkerIndex<T> {
     machines: BTreeMap<Subject, Machine<T>>,
     /// One for each distinct profile, of which a fleet has few.
     kinds: Vec<Kind>,
@@ -21,19 +21,19 @@ pub struct Roster<T> {
 #[derive(Debug)]
 struct Machine<T> {
     workers: BTreeMap<WorkerName, Worker<T>>,
-    warm: Vec<Warm>,
+    warm: Vec<WarmWorkspace>,
 }
 
 #[derive(Debug)]
 struct Worker<T> {
     handle: T,
-    profile: Profile,
+    profile: WorkerProfile,
     is_ready: bool,
 }
 
 #[derive(Debug)]
 struct Kind {
-    profile: Profile,
+    profile: WorkerProfile,
     /// Each machine that has an idle worker, under each mark of its free workspaces.
     idle: BTreeSet<Entry>,
 }
@@ -46,19 +46,19 @@ type Entry = (u64, usize, Option<WorkerName>);
 pub struct Choice<T> {
     pub worker: WorkerName,
     pub handle: T,
-    pub profile: Profile,
-    pub nearness: Nearness,
+    pub profile: WorkerProfile,
+    pub nearness: Affinity,
 }
 
-impl<T> Default for Roster<T> {
+impl<T> Default for WorkerIndex<T> {
     fn default() -> Self {
         Self { machines: BTreeMap::new(), kinds: Vec::new(), drained: BTreeSet::new() }
     }
 }
 
-impl<T: Clone> Roster<T> {
+impl<T: Clone> WorkerIndex<T> {
     /// Adds a worker that has yet to say that it is ready, in place of any of that name.
-    pub fn join(&mut self, name: &WorkerName, handle: T, profile: Profile) {
+    pub fn join(&mut self, name: &WorkerName, handle: T, profile: WorkerProfile) {
         self.change(&name.subject(), |machine| {
             machine.workers.insert(name.clone(), Worker { handle, profile, is_ready: false })
         });
@@ -68,7 +68,7 @@ impl<T: Clone> Roster<T> {
         self.change(&name.subject(), |machine| machine.workers.remove(name));
     }
 
-    pub fn describe(&mut self, name: &WorkerName, profile: Profile) {
+    pub fn describe(&mut self, name: &WorkerName, profile: WorkerProfile) {
         self.change_worker(name, |worker| worker.profile = profile);
     }
 
@@ -78,7 +78,7 @@ impl<T: Clone> Roster<T> {
         }
     }
 
-    pub fn set_warm(&mut self, subject: &Subject, warm: Vec<Warm>) {
+    pub fn set_warm(&mut self, subject: &Subject, warm: Vec<WarmWorkspace>) {
         self.change(subject, |machine| machine.warm = warm);
     }
 
@@ -93,7 +93,7 @@ impl<T: Clone> Roster<T> {
         self.worker(name).map(|worker| &worker.handle)
     }
 
-    pub fn warm(&self, subject: &Subject) -> &[Warm] {
+    pub fn warm(&self, subject: &Subject) -> &[WarmWorkspace] {
         self.machines.get(subject).map_or(&[], |machine| &machine.warm)
     }
 
@@ -108,14 +108,18 @@ impl<T: Clone> Roster<T> {
 
     /// Of the idle workers that fit, the one with the workspace nearest to `sought`, and of those
     /// the one whose machine is least busy.
-    pub fn nearest(&self, needs: &Needs, sought: Option<&Warm>) -> Option<Choice<T>> {
+    pub fn nearest(
+        &self,
+        needs: &Requirements,
+        sought: Option<&WarmWorkspace>,
+    ) -> Option<Choice<T>> {
         let (nearness, name) = match &needs.selector {
             Some(Selector::Subject(subject)) => {
                 let machine = self.serving(subject)?;
                 let fits =
                     |(name, worker): &(&WorkerName, &Worker<T>)| needs.fits(name, &worker.profile);
-                let nearness = sought.map(|sought| Nearness::of(machine.free(), sought));
-                (nearness.unwrap_or(Nearness::Cold), machine.ready().find(fits)?.0)
+                let nearness = sought.map(|sought| Affinity::of(machine.free(), sought));
+                (nearness.unwrap_or(Affinity::Cold), machine.ready().find(fits)?.0)
             }
             _ => {
                 let fitting = |kind: &&Kind| {
@@ -136,7 +140,7 @@ impl<T: Clone> Roster<T> {
     }
 
     /// Notes that the worker was given a request, which will use its nearest workspace or a new one.
-    pub fn take(&mut self, name: &WorkerName, sought: Option<&Warm>) {
+    pub fn take(&mut self, name: &WorkerName, sought: Option<&WarmWorkspace>) {
         self.change(&name.subject(), |Machine { workers, warm }| {
             workers.get_mut(name).into_iter().for_each(|worker| worker.is_ready = false);
             let Some(sought) = sought else { return };
@@ -145,7 +149,7 @@ impl<T: Clone> Roster<T> {
             if let Some((index, _)) = nearest.filter(|(_, warm)| warm.project == sought.project) {
                 warm.remove(index);
             }
-            warm.insert(0, Warm { busy: true, ..sought.clone() });
+            warm.insert(0, WarmWorkspace { busy: true, ..sought.clone() });
         });
     }
 
@@ -179,7 +183,7 @@ impl<T: Clone> Roster<T> {
             return;
         };
         let busy = machine.workers.len() - machine.ready().count();
-        let mut listed: Vec<&Profile> = Vec::new();
+        let mut listed: Vec<&WorkerProfile> = Vec::new();
         for (name, Worker { profile, .. }) in machine.ready() {
             if listed.contains(&profile) {
                 continue;
@@ -206,27 +210,31 @@ impl<T> Machine<T> {
         self.workers.iter().filter(|(_, worker)| worker.is_ready)
     }
 
-    fn free(&self) -> impl Iterator<Item = &Warm> {
+    fn free(&self) -> impl Iterator<Item = &WarmWorkspace> {
         self.warm.iter().filter(|warm| !warm.busy)
     }
 }
 
 /// The mark that every idle worker bears.
-const ANY: (Nearness, u64) = (Nearness::Cold, 0);
+const ANY: (Affinity, u64) = (Affinity::Cold, 0);
 
 /// A number for each thing that a workspace may have in common with a request, the nearest first.
 /// Should two collide, a request merely goes to a colder worker than it might.
-fn marks(warm: &Warm) -> impl Iterator<Item = (Nearness, u64)> {
-    fn mark(warm: &Warm, nearness: Nearness, what: Option<impl Hash>) -> Option<(Nearness, u64)> {
+fn marks(warm: &WarmWorkspace) -> impl Iterator<Item = (Affinity, u64)> {
+    fn mark(
+        warm: &WarmWorkspace,
+        nearness: Affinity,
+        what: Option<impl Hash>,
+    ) -> Option<(Affinity, u64)> {
         let mut hasher = DefaultHasher::new();
         (nearness, &warm.project, what?).hash(&mut hasher);
         Some((nearness, hasher.finish()))
     }
     [
-        mark(warm, Nearness::SameSource, warm.source),
-        mark(warm, Nearness::SameCheckout, warm.checkout),
-        mark(warm, Nearness::SameCommit, warm.commit.as_ref()),
-        mark(warm, Nearness::SameProject, Some(())),
+        mark(warm, Affinity::SameSource, warm.source),
+        mark(warm, Affinity::SameCheckout, warm.checkout),
+        mark(warm, Affinity::SameCommit, warm.commit.as_ref()),
+        mark(warm, Affinity::SameProject, Some(())),
     ]
     .into_iter()
     .flatten()
@@ -239,8 +247,8 @@ mod tests {
     use super::*;
     use crate::{Digest, Provider, SourceId, scheduling::example::needs};
 
-    fn workspace([project, source, commit, checkout]: [u8; 4]) -> Warm {
-        Warm {
+    fn workspace([project, source, commit, checkout]: [u8; 4]) -> WarmWorkspace {
+        WarmWorkspace {
             project: project.to_string().parse().unwrap(),
             source: Some(SourceId { provider: Provider::Git, digest: Digest::of(&[source]) }),
             commit: format!("{commit:040}").parse().ok(),
@@ -249,16 +257,16 @@ mod tests {
         }
     }
 
-    fn ready(roster: &mut Roster<()>, name: &str, warm: &[Warm]) {
+    fn ready(roster: &mut WorkerIndex<()>, name: &str, warm: &[WarmWorkspace]) {
         let name: WorkerName = name.parse().unwrap();
-        roster.join(&name, (), Profile::example());
+        roster.join(&name, (), WorkerProfile::example());
         roster.set_warm(&name.subject(), warm.to_vec());
         roster.set_ready(&name, true);
     }
 
     #[test]
     fn a_workspace_that_one_worker_of_a_machine_takes_is_lost_to_the_others() {
-        let (mut roster, sought) = (Roster::default(), workspace([0; 4]));
+        let (mut roster, sought) = (WorkerIndex::default(), workspace([0; 4]));
         ready(&mut roster, "big", &[workspace([0, 1, 1, 1])]);
         ready(&mut roster, "big#2", &[workspace([0, 1, 1, 1])]);
         ready(&mut roster, "small", &[]);
@@ -278,21 +286,21 @@ mod tests {
         fn the_index_finds_what_a_look_at_every_worker_would(
             steps in prop::collection::vec((0..6_u8, 0..3_u8, 1..3_u16, [0..3_u8, 0..3, 0..3, 0..3]), 1..40),
         ) {
-            let mut roster = Roster::default();
+            let mut roster = WorkerIndex::default();
             for (step, machine, number, drawn) in steps {
                 let subject: Subject = format!("m{machine}").parse().unwrap();
                 let (name, warm) = (WorkerName::new(&subject, number), workspace(drawn));
                 match step {
                     0 => roster.leave(&name),
                     1 => roster.take(&name, Some(&warm)),
-                    2 => roster.describe(&name, Profile { drained: true, ..Profile::example() }),
+                    2 => roster.describe(&name, WorkerProfile { drained: true, ..WorkerProfile::example() }),
                     3 => roster.set_drained([subject].into()),
                     _ => ready(&mut roster, name.as_str(), &[workspace(drawn.map(|it| it / 2))]),
                 }
                 let able = roster.machines.keys().filter_map(|subject| roster.serving(subject));
                 let best = able
                     .filter(|machine| machine.ready().any(|(_, worker)| !worker.profile.drained))
-                    .map(|machine| Nearness::of(machine.free(), &warm))
+                    .map(|machine| Affinity::of(machine.free(), &warm))
                     .max();
                 let chosen = roster.nearest(&needs(), Some(&warm));
                 prop_assert_eq!(chosen.as_ref().map(|chosen| chosen.nearness), best);

@@ -44,7 +44,7 @@ impl RequestState {
 
 /// All that changes about a request.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct Lifecycle {
     pub state: RequestState,
     /// Why it is refused, cancelled, expired, failed or indeterminate.
     pub problem: Option<Problem>,
@@ -69,7 +69,7 @@ pub enum Rejection {
 
 /// What a worker that holds a live lease should do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Order {
+pub enum LeaseInstruction {
     Proceed,
     /// The request was cancelled.
     Stop,
@@ -77,7 +77,7 @@ pub enum Order {
 
 /// The parts of a new lease that the rules cannot make up.
 #[derive(Clone, Debug)]
-pub struct Terms {
+pub struct LeaseTerms {
     pub id: LeaseId,
     pub holder: ProcessId,
     pub duration: Duration,
@@ -93,7 +93,7 @@ pub enum Retry {
     Exported,
 }
 
-impl Standing {
+impl Lifecycle {
     pub fn queued(queue_deadline: Timestamp) -> Self {
         Self {
             state: RequestState::Queued,
@@ -127,7 +127,7 @@ impl Standing {
         &mut self,
         id: AttemptId,
         worker: WorkerName,
-        terms: Terms,
+        terms: LeaseTerms,
         now: Timestamp,
     ) -> Option<Fence> {
         if self.state != RequestState::Queued {
@@ -149,7 +149,7 @@ impl Standing {
     }
 
     /// Checks that `writer` holds the live lease. Every write for an attempt starts here.
-    pub fn check(&self, fence: &Fence, writer: &ProcessId) -> Result<Order, Rejection> {
+    pub fn check(&self, fence: &Fence, writer: &ProcessId) -> Result<LeaseInstruction, Rejection> {
         let attempt = self
             .attempt
             .as_ref()
@@ -168,7 +168,7 @@ impl Standing {
         fence: &Fence,
         writer: &ProcessId,
         deadline: Timestamp,
-    ) -> Result<Order, Rejection> {
+    ) -> Result<LeaseInstruction, Rejection> {
         let order = self.check(fence, writer)?;
         if let Some(lease) = &mut self.lease {
             lease.deadline = deadline;
@@ -182,15 +182,15 @@ impl Standing {
         fence: &Fence,
         writer: &ProcessId,
         now: Timestamp,
-    ) -> Result<Order, Rejection> {
+    ) -> Result<LeaseInstruction, Rejection> {
         let order = self.check(fence, writer)?;
         let attempt = self.attempt.as_mut().ok_or(Rejection::Settled)?;
-        if order == Order::Proceed && attempt.state == AttemptState::Leased {
+        if order == LeaseInstruction::Proceed && attempt.state == AttemptState::Leased {
             attempt.state = AttemptState::Begun;
             attempt.began_at = Some(now);
         }
         // A lease that was issued to confirm an outcome never lets a command start.
-        Ok(if attempt.state == AttemptState::Begun { order } else { Order::Stop })
+        Ok(if attempt.state == AttemptState::Begun { order } else { LeaseInstruction::Stop })
     }
 
     /// Gives a worker that can show an attempt's grant a lease to report under: the live one if
@@ -198,9 +198,9 @@ impl Standing {
     pub fn confirm(
         &mut self,
         grant: &Fence,
-        terms: Terms,
+        terms: LeaseTerms,
         now: Timestamp,
-    ) -> Result<(Fence, Order), Rejection> {
+    ) -> Result<(Fence, LeaseInstruction), Rejection> {
         if self.attempt.as_ref().is_none_or(|attempt| attempt.grant() != *grant) {
             return Err(Rejection::Settled);
         }
@@ -253,7 +253,7 @@ impl Standing {
                 self.orphan(now);
                 return Ok(());
             }
-            Outcome::Stopped if order == Order::Stop => (AttemptState::Stopped, None),
+            Outcome::Stopped if order == LeaseInstruction::Stop => (AttemptState::Stopped, None),
             Outcome::Stopped | Outcome::Unknown => {
                 let problem = self.indeterminate(Code::WorkerLost, "lost track of the command");
                 (AttemptState::Unknown, Some((RequestState::Indeterminate, problem)))
@@ -261,7 +261,7 @@ impl Standing {
         };
         self.release(state, now);
         match ending {
-            _ if order == Order::Stop => {}
+            _ if order == LeaseInstruction::Stop => {}
             Some((state, problem)) => self.end(state, problem),
             None => (self.state, self.problem) = (RequestState::Completed, None),
         }
@@ -339,13 +339,17 @@ impl Standing {
             && !self.attempt.as_ref().is_some_and(awaited)
     }
 
-    fn order(&self) -> Order {
-        if self.state == RequestState::Cancelled { Order::Stop } else { Order::Proceed }
+    fn order(&self) -> LeaseInstruction {
+        if self.state == RequestState::Cancelled {
+            LeaseInstruction::Stop
+        } else {
+            LeaseInstruction::Proceed
+        }
     }
 
-    fn issue(&mut self, attempt: AttemptId, terms: Terms, now: Timestamp) -> Fence {
+    fn issue(&mut self, attempt: AttemptId, terms: LeaseTerms, now: Timestamp) -> Fence {
         self.epoch = self.epoch.next();
-        let Terms { id, holder, duration } = terms;
+        let LeaseTerms { id, holder, duration } = terms;
         self.lease =
             Some(Lease { id: id.clone(), epoch: self.epoch, holder, deadline: now + duration });
         Fence { attempt, lease: id, epoch: self.epoch }

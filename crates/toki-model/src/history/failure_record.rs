@@ -2,10 +2,10 @@
 
 use std::ops::AddAssign;
 
-use super::{RunNumber, Showing, TestKey, Try};
+use super::{AggregateOutcome, RunNumber, TestKey, Try};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Setback {
+pub struct FailureRecord {
     pub test: TestKey,
     /// How many tries failed.
     pub failures: u32,
@@ -15,15 +15,17 @@ pub struct Setback {
     pub repeated: bool,
 }
 
-impl Setback {
+impl FailureRecord {
     /// Those of one run, in the order of their tests.
     pub fn all_in(run: RunNumber, tries: &[Try]) -> Vec<Self> {
         let setback = |(test, tries): (_, &[Try])| {
             let retries = tries.iter().filter(|it| it.retried).count() as u32;
-            let (failures, passed_in) = match Showing::of(tries) {
-                Showing::Flaked => (retries, Some(run)),
-                Showing::Failed => (retries + 1, None),
-                Showing::Passed | Showing::Skipped | Showing::Missing => return None,
+            let (failures, passed_in) = match AggregateOutcome::of(tries) {
+                AggregateOutcome::Flaked => (retries, Some(run)),
+                AggregateOutcome::Failed => (retries + 1, None),
+                AggregateOutcome::Passed
+                | AggregateOutcome::Skipped
+                | AggregateOutcome::Missing => return None,
             };
             Some(Self { test, failures, passed_in, repeated: failures > 1 })
         };
@@ -38,10 +40,12 @@ impl Setback {
     pub fn hear(&mut self, witness: RunNumber, tries: &[Try]) {
         let from = tries.partition_point(|it| it.test < self.test);
         let own = tries[from..].partition_point(|it| it.test == self.test);
-        match Showing::of(&tries[from..][..own]) {
-            Showing::Passed | Showing::Flaked => self.passed_in = self.passed_in.or(Some(witness)),
-            Showing::Failed => self.repeated = true,
-            Showing::Skipped | Showing::Missing => {}
+        match AggregateOutcome::of(&tries[from..][..own]) {
+            AggregateOutcome::Passed | AggregateOutcome::Flaked => {
+                self.passed_in = self.passed_in.or(Some(witness))
+            }
+            AggregateOutcome::Failed => self.repeated = true,
+            AggregateOutcome::Skipped | AggregateOutcome::Missing => {}
         }
     }
 
@@ -62,8 +66,9 @@ pub(super) struct Toll {
 }
 
 impl Toll {
-    pub(super) fn of(setbacks: &[Setback], ran: u64) -> Self {
-        let is_passing = |setback: &&Setback| setback.passed_in.is_some() || !setback.repeated;
+    pub(super) fn of(setbacks: &[FailureRecord], ran: u64) -> Self {
+        let is_passing =
+            |setback: &&FailureRecord| setback.passed_in.is_some() || !setback.repeated;
         Self { passing: setbacks.iter().filter(is_passing).count() as u64, ran }
     }
 
