@@ -1,4 +1,4 @@
-//! Hashes the files of each tool, on all cores, and asks it for its version.
+//! Fingerprints tools: hashes their files in parallel, and runs each to get its version.
 
 use std::{
     cmp::Reverse,
@@ -11,64 +11,69 @@ use std::{
 use parking_lot::Mutex;
 use toki_model::{Digest, Digester, Result, Tool, Toolchain};
 
-use crate::{probes::Probes, variables::Variables, watch::Stamp};
+use crate::{probes::ProbeCache, variables::Variables, watch::FileStamp};
 
 const MAX_THREADS: usize = 8;
 
-/// A tool that is yet to be hashed.
-pub(crate) struct Part {
+/// A tool and its files, before they are hashed.
+pub(crate) struct ToolFiles {
     pub(crate) name: String,
-    pub(crate) files: Vec<Piece>,
+    pub(crate) files: Vec<ToolFile>,
     /// The program and arguments that print its version.
     pub(crate) version: Option<(PathBuf, Vec<String>)>,
 }
 
-pub(crate) struct Piece {
-    /// Its place within the tool, which is the same on every machine.
+/// One file of a tool.
+pub(crate) struct ToolFile {
+    /// The file's name within the tool, which is the same on every machine.
     pub(crate) label: String,
     pub(crate) path: PathBuf,
-    pub(crate) stamp: Stamp,
+    pub(crate) stamp: FileStamp,
 }
 
+/// Returns the toolchain that these tools make up, with each one's digest and version.
 pub(crate) fn fingerprint(
-    parts: &[Part],
+    tools: &[ToolFiles],
     variables: Variables,
-    probes: &Probes,
+    probes: &ProbeCache,
 ) -> Result<Toolchain> {
-    let digests = hash_all(parts.iter().flat_map(|part| &part.files).collect(), probes)?;
-    let describe = |part| describe(part, &digests, variables, probes);
-    Ok(Toolchain::new(in_parallel(parts.iter().collect(), describe)))
+    let digests = hash_all(tools.iter().flat_map(|tool| &tool.files).collect(), probes)?;
+    let describe = |tool| describe(tool, &digests, variables, probes);
+    Ok(Toolchain::new(in_parallel(tools.iter().collect(), describe)))
 }
 
+/// Combines the `digests` of one tool's files, and probes its version.
 fn describe(
-    part: &Part,
+    tool: &ToolFiles,
     digests: &HashMap<&Path, Digest>,
     variables: Variables,
-    probes: &Probes,
+    probes: &ProbeCache,
 ) -> Tool {
     let mut digester = Digester::new("toki.tool/v1");
-    for Piece { label, path, .. } in &part.files {
+    for ToolFile { label, path, .. } in &tool.files {
         digester.field(label).field(digests[path.as_path()].as_bytes());
     }
     let digest = digester.finish();
-    let said = part.version.as_ref().and_then(|(program, args)| {
+    let output = tool.version.as_ref().and_then(|(program, args)| {
         let args: Vec<_> = args.iter().map(String::as_str).collect();
         probes.output(program, &args, digest, variables)
     });
-    let line = said.as_deref().and_then(|text| text.lines().next()).unwrap_or_default();
+    let line = output.as_deref().and_then(|text| text.lines().next()).unwrap_or_default();
     let version = line.chars().filter(|c| !c.is_control()).take(200).collect();
-    Tool { name: part.name.clone(), version, digest }
+    Tool { name: tool.name.clone(), version, digest }
 }
 
-fn hash_all<'a>(mut pieces: Vec<&'a Piece>, probes: &Probes) -> Result<HashMap<&'a Path, Digest>> {
-    // The largest first, so that no thread is left alone with one at the end.
-    pieces.sort_by_key(|piece| Reverse(piece.stamp.size));
-    let hash =
-        |piece: &'a Piece| Ok((piece.path.as_path(), probes.hash(&piece.path, piece.stamp)?));
-    in_parallel(pieces, hash).into_iter().collect()
+fn hash_all<'a>(
+    mut files: Vec<&'a ToolFile>,
+    probes: &ProbeCache,
+) -> Result<HashMap<&'a Path, Digest>> {
+    // Largest first, so that the other threads do not idle while one hashes a large file last.
+    files.sort_by_key(|file| Reverse(file.stamp.size));
+    let hash = |file: &'a ToolFile| Ok((file.path.as_path(), probes.hash(&file.path, file.stamp)?));
+    in_parallel(files, hash).into_iter().collect()
 }
 
-/// The results come in any order.
+/// Applies `work` to each item on several threads. The results are in no particular order.
 fn in_parallel<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
     let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
     let queue = Mutex::new(items.into_iter());

@@ -1,4 +1,4 @@
-//! Lists the toolchains that are installed. With rustup that takes no process, only its folders.
+//! Lists the installed toolchains. With rustup, it reads folders and starts no process.
 
 use std::{
     collections::BTreeSet,
@@ -12,9 +12,9 @@ use serde::Deserialize;
 use toki_model::{ToolchainKind, ToolchainOffer};
 
 use crate::{
-    probes::{self, Probes},
+    probes::{self, ProbeCache},
     variables::{Variables, executable},
-    watch::{Watch, names_in},
+    watch::{WatchedPaths, names_in},
 };
 
 /// What follows the architecture in the triple that rustup assumes on this system.
@@ -24,51 +24,56 @@ const USUAL_SYSTEM: &str = cfg_select! {
     _ => "unknown-linux-gnu",
 };
 
-pub(crate) struct Installed {
+/// An installed toolchain: what a worker advertises of it, and how it was installed.
+pub(crate) struct InstalledToolchain {
     pub(crate) offer: ToolchainOffer,
-    pub(crate) place: Place,
+    pub(crate) installation: Installation,
 }
 
-pub(crate) enum Place {
-    /// In a folder of its own, where rustup finds it by name.
+/// How a toolchain is installed, with its sysroot if it is Rust.
+pub(crate) enum Installation {
+    /// By rustup, in a folder of its own, where rustup finds it by name.
     Rustup(PathBuf),
-    /// In a sysroot that it may share with the rest of the system.
+    /// Without rustup, in a sysroot that it may share with the rest of the system.
     Standalone(PathBuf),
+    /// As `node` on the `PATH`.
     Node,
 }
 
-impl Installed {
-    pub(crate) fn all(variables: Variables, probes: &Probes) -> Vec<Self> {
+impl InstalledToolchain {
+    /// Lists the toolchains that a command with this environment can use.
+    pub(crate) fn all(variables: Variables, probes: &ProbeCache) -> Vec<Self> {
         let path = variables.path();
-        let mut watch = Watch::default();
+        let mut watch = WatchedPaths::default();
         let chosen = variables.get("RUSTUP_TOOLCHAIN").map(Path::new);
         let mut all = match watch.find("rustc", &path) {
             Some(rustc) if is_proxy(&rustc) && !chosen.is_some_and(Path::is_absolute) => {
-                of_rustup(variables).unwrap_or_default()
+                rustup_toolchains(variables).unwrap_or_default()
             }
             Some(rustc) => standalone(&rustc, &mut watch, variables, probes).into_iter().collect(),
             None => Vec::new(),
         };
-        if watch.find("node", &path).is_some() {
-            let offer = ToolchainOffer { default: true, ..bare(ToolchainKind::Node, "node") };
-            all.push(Self { offer, place: Place::Node });
+        if variables.which("node").is_some() {
+            let offer =
+                ToolchainOffer { default: true, ..empty_offer(ToolchainKind::Node, "node") };
+            all.push(Self { offer, installation: Installation::Node });
         }
         all
     }
 
-    /// The variables under which a command gets this toolchain, whatever files lie around it.
-    pub(crate) fn pins(&self) -> Vec<(OsString, OsString)> {
-        let toolchain = match &self.place {
-            Place::Rustup(_) => self.offer.name.clone().into(),
-            // The compiler on the path may be a wrapper that ends up in rustup after all.
-            Place::Standalone(sysroot) => sysroot.into(),
-            Place::Node => return Vec::new(),
+    /// Returns the variables that select this toolchain, overriding any `rust-toolchain` file.
+    pub(crate) fn selecting_variables(&self) -> Vec<(OsString, OsString)> {
+        let toolchain = match &self.installation {
+            Installation::Rustup(_) => self.offer.name.clone().into(),
+            // The compiler on the `PATH` may be a wrapper that calls rustup.
+            Installation::Standalone(sysroot) => sysroot.into(),
+            Installation::Node => return Vec::new(),
         };
         vec![("RUSTUP_TOOLCHAIN".into(), toolchain), ("RUSTUP_AUTO_INSTALL".into(), "0".into())]
     }
 }
 
-/// Whether this program is rustup under another name: a link to it, or a copy beside it.
+/// Whether `program` is a rustup proxy: a link to rustup, or a copy of it in the same folder.
 pub(crate) fn is_proxy(program: &Path) -> bool {
     let size = |path: &Path| fs::metadata(path).ok().map(|metadata| metadata.len());
     let is_rustup = |path: PathBuf| {
@@ -78,16 +83,18 @@ pub(crate) fn is_proxy(program: &Path) -> bool {
         || program.parent().and_then(|folder| size(&executable(folder, "rustup"))) == size(program)
 }
 
+/// The keys that Toki reads from rustup's `settings.toml`.
 #[derive(Default, Deserialize)]
-struct Settings {
+struct RustupSettings {
     default_toolchain: Option<String>,
     default_host_triple: Option<String>,
 }
 
-fn of_rustup(variables: Variables) -> Option<Vec<Installed>> {
+/// Lists the toolchains in rustup's home.
+fn rustup_toolchains(variables: Variables) -> Option<Vec<InstalledToolchain>> {
     let home = variables.home("RUSTUP_HOME", ".rustup")?;
     let settings = fs::read_to_string(home.join("settings.toml")).unwrap_or_default();
-    let settings: Settings = toml::from_str(&settings).unwrap_or_default();
+    let settings: RustupSettings = toml::from_str(&settings).unwrap_or_default();
     let host = settings.default_host_triple.unwrap_or_else(|| format!("{ARCH}-{USUAL_SYSTEM}"));
     let chosen = variables.get("RUSTUP_TOOLCHAIN").map(|name| name.to_string_lossy().into_owned());
     let default = chosen.or(settings.default_toolchain).unwrap_or_default();
@@ -99,13 +106,14 @@ fn of_rustup(variables: Variables) -> Option<Vec<Installed>> {
             let mut offer = rust_offer(&name, &sysroot);
             offer.aliases = aliases(&name, &host);
             offer.default = name == default || offer.aliases.contains(&default);
-            Installed { offer, place: Place::Rustup(sysroot) }
+            InstalledToolchain { offer, installation: Installation::Rustup(sysroot) }
         })
     });
     Some(installed.collect())
 }
 
-/// rustup fills in from the host whichever parts of a triple a name leaves out.
+/// Returns the shorter names of the toolchain `name`. rustup completes a partial target triple from
+/// the `host`.
 fn aliases(name: &str, host: &str) -> BTreeSet<String> {
     let (system, _) = host.rsplit_once('-').unwrap_or_default();
     let sibling = name.rsplit_once('-').and_then(|(rest, environment)| {
@@ -115,19 +123,24 @@ fn aliases(name: &str, host: &str) -> BTreeSet<String> {
     channel.map(str::to_owned).into_iter().chain(sibling).collect()
 }
 
-/// A compiler from a distribution, Nix or a tarball. It answers to its version and its channel.
+/// Describes a compiler from a distribution, Nix or a tarball. Its aliases are its version and its
+/// channel.
 fn standalone(
     rustc: &Path,
-    watch: &mut Watch,
+    watch: &mut WatchedPaths,
     variables: Variables,
-    probes: &Probes,
-) -> Option<Installed> {
-    const WHERE: &[&str] = &["--print", "sysroot"];
+    probes: &ProbeCache,
+) -> Option<InstalledToolchain> {
+    const PRINT_SYSROOT: &[&str] = &["--print", "sysroot"];
     let chosen = variables.get("RUSTUP_TOOLCHAIN").map(Path::new);
-    chosen.filter(|path| path.is_absolute()).map(|path| watch.follow(path));
-    let sysroot = (probes.output(rustc, WHERE, watch.digest(), variables))
+    if let Some(path) = chosen
+        && path.is_absolute()
+    {
+        watch.follow(path);
+    }
+    let sysroot = (probes.output(rustc, PRINT_SYSROOT, watch.digest(), variables))
         .filter(|sysroot| Path::new(sysroot).is_dir())
-        .or_else(|| probes::run(rustc, WHERE, variables))
+        .or_else(|| probes::run(rustc, PRINT_SYSROOT, variables))
         .map(PathBuf::from)?;
     let compiler = watch.find("rustc", &[sysroot.join("bin")]).unwrap_or_else(|| rustc.into());
     let about = probes.output(&compiler, &["-vV"], watch.digest(), variables)?;
@@ -143,13 +156,14 @@ fn standalone(
     for (component, program) in
         [("cargo", "cargo"), ("clippy", "cargo-clippy"), ("rustfmt", "cargo-fmt")]
     {
-        if watch.find(program, &variables.path()).is_some_and(|found| !is_proxy(&found)) {
+        if variables.which(program).is_some_and(|found| !is_proxy(&found)) {
             offer.components.insert(component.to_owned());
         }
     }
-    Some(Installed { offer, place: Place::Standalone(sysroot) })
+    Some(InstalledToolchain { offer, installation: Installation::Standalone(sysroot) })
 }
 
+/// Returns the offer for the Rust toolchain in `sysroot`, with its components and targets.
 fn rust_offer(name: &str, sysroot: &Path) -> ToolchainOffer {
     let rustlib = sysroot.join("lib").join("rustlib");
     let mut targets = names_in(&rustlib).unwrap_or_default();
@@ -161,7 +175,7 @@ fn rust_offer(name: &str, sysroot: &Path) -> ToolchainOffer {
         let short = targets.iter().find_map(|target| line.strip_suffix(target)?.strip_suffix('-'));
         short.unwrap_or(line).trim_end_matches("-preview").to_owned()
     }));
-    // A toolchain that was built or unpacked by hand has no list.
+    // A toolchain that was built or unpacked by hand has no `components` file.
     let present = [
         ("clippy", executable(&sysroot.join("bin"), "cargo-clippy")),
         ("rustfmt", executable(&sysroot.join("bin"), "cargo-fmt")),
@@ -169,17 +183,18 @@ fn rust_offer(name: &str, sysroot: &Path) -> ToolchainOffer {
     ];
     components.extend(present.iter().filter(|(_, path)| path.exists()).map(|it| it.0.to_owned()));
     let targets = targets.into_iter().collect();
-    ToolchainOffer { components, targets, ..bare(ToolchainKind::Rust, name) }
+    ToolchainOffer { components, targets, ..empty_offer(ToolchainKind::Rust, name) }
 }
 
-/// Removing a target can leave its folders behind, empty.
+/// Whether a target's folder holds a standard library. Removing a target can leave it empty.
 fn has_std(target: &Path) -> bool {
     fs::read_dir(target.join("lib")).is_ok_and(|entries| {
         entries.flatten().any(|entry| entry.file_name().as_encoded_bytes().starts_with(b"lib"))
     })
 }
 
-fn bare(kind: ToolchainKind, name: &str) -> ToolchainOffer {
+/// Returns an offer with no aliases, components, targets or digest.
+fn empty_offer(kind: ToolchainKind, name: &str) -> ToolchainOffer {
     let [aliases, components, targets] = Default::default();
     let name = name.to_owned();
     ToolchainOffer { kind, name, aliases, default: false, components, targets, digest: None }

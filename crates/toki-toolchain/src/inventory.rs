@@ -1,4 +1,4 @@
-//! Decides which files make up each tool.
+//! Lists the files that make up each tool, and measures them.
 
 use std::{
     env::consts::{ARCH, DLL_SUFFIX},
@@ -9,15 +9,15 @@ use std::{
 use toki_model::{Code, Problem, Result, Toolchain};
 
 use crate::{
-    fingerprint::{Part, Piece, fingerprint},
-    installed::{Installed, Place, is_proxy},
-    manifest::{Extra, Extras},
-    probes::Probes,
+    fingerprint::{ToolFile, ToolFiles, fingerprint},
+    installed::{Installation, InstalledToolchain, is_proxy},
+    manifest::{ManifestTool, ManifestTools},
+    probes::ProbeCache,
     variables::{Variables, executable},
-    watch::{Stamp, Watch, drift, names_in},
+    watch::{FileStamp, WatchedPaths, drift, names_in},
 };
 
-/// Variables that put another program into a build, and the name that it gets as a tool.
+/// The variables that add a program to a build, each with the tool name that it is recorded under.
 pub(crate) const OVERRIDES: [(&str, &str); 7] = [
     ("RUSTC", "rustc-override"),
     ("RUSTDOC", "rustdoc-override"),
@@ -28,29 +28,32 @@ pub(crate) const OVERRIDES: [(&str, &str); 7] = [
     ("AR", "ar-override"),
 ];
 
-/// Measures a toolchain, and gives what must stay as it is for the result to hold.
+/// Measures a toolchain. Returns its fingerprint, and the paths that must not change while it is
+/// used.
 pub(crate) fn measure(
-    installed: &Installed,
-    extras: &Extras,
+    installed: &InstalledToolchain,
+    extras: &ManifestTools,
     variables: Variables,
-    probes: &Probes,
-) -> Result<(Toolchain, Watch)> {
-    let (path, watch) = (variables.path(), Watch::default());
-    let mut inventory = Inventory { variables, probes, path, watch, parts: Vec::new() };
-    match &installed.place {
-        Place::Node => inventory.program("node", "node", &["--version"]),
-        Place::Rustup(sysroot) | Place::Standalone(sysroot) => {
-            inventory.rust(installed, sysroot)?;
-            inventory.native();
-            inventory.companions();
+    probes: &ProbeCache,
+) -> Result<(Toolchain, WatchedPaths)> {
+    let (path, watch) = (variables.path(), WatchedPaths::default());
+    let mut inventory = Inventory { variables, probes, path, watch, tools: Vec::new() };
+    match &installed.installation {
+        Installation::Node => inventory.add_path_tool("node", "node", &["--version"]),
+        Installation::Rustup(sysroot) | Installation::Standalone(sysroot) => {
+            inventory.add_rust(installed, sysroot)?;
+            inventory.add_c_toolchain();
+            inventory.add_nextest_and_overrides();
         }
     }
-    extras.iter().try_for_each(|(name, extra)| inventory.extra(name, extra))?;
+    for (name, extra) in extras {
+        inventory.add_manifest_tool(name, extra)?;
+    }
 
-    let Inventory { watch, mut parts, .. } = inventory;
-    parts.retain(|part| !part.files.is_empty());
-    watch.settle();
-    let toolchain = fingerprint(&parts, variables, probes);
+    let Inventory { watch, mut tools, .. } = inventory;
+    tools.retain(|tool| !tool.files.is_empty());
+    watch.wait_for_clock_tick();
+    let toolchain = fingerprint(&tools, variables, probes);
     probes.save();
     match watch.changed() {
         Some(path) => Err(drift(path)),
@@ -58,21 +61,26 @@ pub(crate) fn measure(
     }
 }
 
+/// A builder of the list of tools and their files. It watches every path that it looks at.
 struct Inventory<'a> {
     variables: Variables<'a>,
-    probes: &'a Probes,
+    probes: &'a ProbeCache,
+    /// The folders of the `PATH`.
     path: Vec<PathBuf>,
-    watch: Watch,
-    parts: Vec<Part>,
+    watch: WatchedPaths,
+    tools: Vec<ToolFiles>,
 }
 
 impl Inventory<'_> {
-    fn rust(&mut self, installed: &Installed, sysroot: &Path) -> Result<()> {
+    /// Adds Cargo, Clippy, rustfmt, the compiler, each target's standard library, and `rust-src`.
+    fn add_rust(&mut self, installed: &InstalledToolchain, sysroot: &Path) -> Result<()> {
         let (bin, lib) = (sysroot.join("bin"), sysroot.join("lib"));
         let rustlib = lib.join("rustlib");
-        // A shared sysroot's folders change with every package that is installed.
-        if matches!(installed.place, Place::Rustup(_)) {
-            [sysroot, &bin, &lib].into_iter().for_each(|folder| _ = self.watch.follow(folder));
+        // Only rustup's folders are watched: a shared sysroot's change with every system package.
+        if matches!(installed.installation, Installation::Rustup(_)) {
+            for folder in [sysroot, &bin, &lib] {
+                self.watch.follow(folder);
+            }
         }
         self.watch.follow(&rustlib);
 
@@ -81,153 +89,169 @@ impl Inventory<'_> {
             ("clippy", &["clippy-driver", "cargo-clippy"]),
             ("rustfmt", &["rustfmt", "cargo-fmt"]),
         ] {
-            self.component(name, programs, &bin);
+            self.add_component(name, programs, &bin);
         }
-        self.component("rustc", &["rustc", "rustdoc"], &bin);
-        // `rustc` itself is a few lines that call into these.
+        self.add_component("rustc", &["rustc", "rustdoc"], &bin);
+        // The `rustc` executable is a thin wrapper around these libraries.
         for folder in [&lib, &bin] {
             for name in names_in(folder)?.iter().filter(|name| is_compiler_library(name)) {
-                self.tree(name, &folder.join(name))?;
+                self.add_tree(name, &folder.join(name))?;
             }
         }
         for target in &installed.offer.targets {
             for folder in ["bin", "codegen-backends"] {
-                self.tree(folder, &rustlib.join(target).join(folder))?;
+                self.add_tree(folder, &rustlib.join(target).join(folder))?;
             }
         }
         for target in &installed.offer.targets {
-            self.begin(&format!("rust-std-{target}"));
-            self.tree("lib", &rustlib.join(target).join("lib"))?;
+            self.begin_tool(&format!("rust-std-{target}"));
+            self.add_tree("lib", &rustlib.join(target).join("lib"))?;
         }
-        // Thousands of files that builds seldom read, so its list of them stands in.
-        self.begin("rust-src");
-        self.tree("manifest", &rustlib.join("manifest-rust-src"))
+        // `rust-src` is thousands of files that builds seldom read, so only its file list is
+        // hashed.
+        self.begin_tool("rust-src");
+        self.add_tree("manifest", &rustlib.join("manifest-rust-src"))
     }
 
-    /// Programs of the sysroot, and whatever other than rustup stands before them on the path.
-    fn component(&mut self, name: &str, programs: &[&str], bin: &Path) {
-        self.begin(name);
+    /// Adds a Rust component: its `programs` in the sysroot's `bin`, and any program of the same
+    /// name, other than a rustup proxy, that the `PATH` finds instead.
+    fn add_component(&mut self, name: &str, programs: &[&str], bin: &Path) {
+        self.begin_tool(name);
         for program in programs {
             let own = executable(bin, program);
-            self.run(program, &own, &["--version"]);
-            let front = self.watch.find(program, &self.path).filter(|found| {
+            self.add_executable(program, &own, &["--version"]);
+            let shadowing = self.watch.find(program, &self.path).filter(|found| {
                 !is_proxy(found) && fs::canonicalize(found).ok() != fs::canonicalize(&own).ok()
             });
-            front.inspect(|front| {
-                self.run(&format!("{program} on the path"), front, &["--version"])
-            });
+            if let Some(shadowing) = shadowing {
+                self.add_executable(&format!("{program} on the path"), &shadowing, &["--version"]);
+            }
         }
     }
 
-    /// The C compiler and the linker.
-    fn native(&mut self) {
+    /// Adds the C compiler and the linker.
+    fn add_c_toolchain(&mut self) {
         if cfg!(windows) {
             for (name, file) in [("cc", "cl.exe"), ("ld", "link.exe")] {
                 if let Some(tool) = find_msvc_tools::find_tool(ARCH, file) {
-                    self.begin(name);
-                    self.file(file, tool.path());
+                    self.begin_tool(name);
+                    self.add_file(file, tool.path());
                 }
             }
-            return self.program("gcc", "gcc", &["--version"]);
+            return self.add_path_tool("gcc", "gcc", &["--version"]);
         }
         // `cc` is a driver, and on macOS a stub for whichever Xcode is selected.
-        let mut driver = Watch::default();
+        let mut driver = WatchedPaths::default();
         let cc = driver.find("cc", &self.path);
         let compiler = if cfg!(target_os = "macos") {
             driver.follow(Path::new("/var/db/xcode_select_link"));
-            self.variables.get("DEVELOPER_DIR").map(|folder| driver.follow(Path::new(folder)));
+            if let Some(folder) = self.variables.get("DEVELOPER_DIR") {
+                driver.follow(Path::new(folder));
+            }
             "clang"
         } else {
             "cc1"
         };
         let [compiler, assembler, linker] = [compiler, "as", "ld"].map(|name| {
-            let ask = format!("-print-prog-name={name}");
-            let said = |cc| self.probes.output(cc, &[&ask], driver.digest(), self.variables);
-            let place = cc.as_deref().and_then(said).filter(|place| !place.is_empty());
-            place.unwrap_or_else(|| name.to_owned())
+            let option = format!("-print-prog-name={name}");
+            let output = |cc| self.probes.output(cc, &[&option], driver.digest(), self.variables);
+            let printed = cc.as_deref().and_then(output).filter(|path| !path.is_empty());
+            printed.unwrap_or_else(|| name.to_owned())
         });
-        self.watch.absorb(driver);
-        self.program("cc", "cc", &["--version"]);
+        self.watch.merge(driver);
+        self.add_path_tool("cc", "cc", &["--version"]);
         for (label, program) in [("compiler", compiler), ("assembler", assembler)] {
-            self.watch.find(&program, &self.path).inspect(|found| _ = self.file(label, found));
+            if let Some(found) = self.watch.find(&program, &self.path) {
+                self.add_file(label, &found);
+            }
         }
-        self.program("ld", &linker, &["-v"]);
+        self.add_path_tool("ld", &linker, &["-v"]);
     }
 
-    /// nextest, and the programs that variables name.
-    fn companions(&mut self) {
-        // Cargo looks in its own home first, unless the path gives that a place.
+    /// Adds nextest, and the programs that the [`OVERRIDES`] name.
+    fn add_nextest_and_overrides(&mut self) {
+        // Cargo searches `$CARGO_HOME/bin` first, unless that folder is on the `PATH`.
         let home = self.variables.home("CARGO_HOME", ".cargo").map(|home| home.join("bin"));
         let home = home.filter(|home| !self.path.contains(home));
         let folders: Vec<_> = home.into_iter().chain(self.path.iter().cloned()).collect();
-        self.begin("nextest");
-        let nextest = self.watch.find("cargo-nextest", &folders);
-        nextest.inspect(|found| self.run("program", found, &["--version"]));
+        self.begin_tool("nextest");
+        if let Some(found) = self.watch.find("cargo-nextest", &folders) {
+            self.add_executable("program", &found, &["--version"]);
+        }
 
         for (variable, name) in OVERRIDES {
             let Some(value) = self.variables.get(variable).and_then(|value| value.to_str()) else {
                 continue;
             };
-            self.begin(name);
-            // A path with spaces in it, or several words, as in `ccache clang -m64`.
+            self.begin_tool(name);
+            // The value is a path with spaces in it, or several words, as in `ccache clang -m64`.
             let whole = Path::new(value).is_file();
             for word in value.split(|c| c == ' ' && !whole).filter(|word| !word.is_empty()) {
-                self.watch.find(word, &self.path).inspect(|found| _ = self.file("program", found));
+                if let Some(found) = self.watch.find(word, &self.path) {
+                    self.add_file("program", &found);
+                }
             }
         }
     }
 
-    /// A tool that the manifest names. One that is missing is an error.
-    fn extra(&mut self, name: &str, extra: &Extra) -> Result<()> {
+    /// Adds a tool that the manifest lists. It is an error if the tool is missing.
+    fn add_manifest_tool(&mut self, name: &str, extra: &ManifestTool) -> Result<()> {
         let missing = |what: &dyn std::fmt::Display| {
-            let message = format!("the manifest's tool {name} needs {what}, which is not there");
+            let message = format!("the manifest's tool {name} needs {what}, which was not found");
             let hint = "install it or correct the manifest, then run `toki toolchain provision`";
             Problem::new(Code::ToolchainUnavailable, message, hint)
         };
-        self.begin(name);
+        self.begin_tool(name);
         if let Some(program) = &extra.program {
             let found = self.watch.find(program, &self.path).ok_or_else(|| missing(program))?;
-            self.run("program", &found, &extra.version_args());
+            self.add_executable("program", &found, &extra.version_args());
         }
         for (index, path) in extra.paths.iter().enumerate() {
             self.watch.follow(path).ok_or_else(|| missing(&path.display()))?;
-            self.tree(&index.to_string(), path)?;
+            self.add_tree(&index.to_string(), path)?;
         }
         Ok(())
     }
 
-    /// Starts a tool, to which the files that follow belong. One that gets none is left out.
-    fn begin(&mut self, name: &str) {
-        self.parts.push(Part { name: name.to_owned(), files: Vec::new(), version: None });
+    /// Starts a tool, to which the files added next belong. A tool with no files is left out.
+    fn begin_tool(&mut self, name: &str) {
+        self.tools.push(ToolFiles { name: name.to_owned(), files: Vec::new(), version: None });
     }
 
-    fn program(&mut self, name: &str, program: &str, version: &[&str]) {
-        self.begin(name);
-        self.watch.find(program, &self.path).inspect(|found| self.run("program", found, version));
-    }
-
-    /// Adds a program. The tool's first is asked for the version.
-    fn run(&mut self, label: &str, path: &Path, args: &[&str]) {
-        if let Some(part) = self.file(label, path) {
-            let args = args.iter().map(|&arg| arg.to_owned()).collect();
-            part.version.get_or_insert((path.to_owned(), args));
+    /// Adds the tool `name`, which is one program on the `PATH`. `version` makes it print its
+    /// version.
+    fn add_path_tool(&mut self, name: &str, program: &str, version: &[&str]) {
+        self.begin_tool(name);
+        if let Some(found) = self.watch.find(program, &self.path) {
+            self.add_executable("program", &found, version);
         }
     }
 
-    fn file(&mut self, label: &str, path: &Path) -> Option<&mut Part> {
-        let stamp = Stamp::of(&self.watch.follow(path).filter(fs::Metadata::is_file)?);
-        let part = self.parts.last_mut()?;
-        part.files.push(Piece { label: label.to_owned(), path: path.to_owned(), stamp });
-        Some(part)
+    /// Adds an executable to the current tool. The tool's first is run with `args` for its version.
+    fn add_executable(&mut self, label: &str, path: &Path, args: &[&str]) {
+        if let Some(tool) = self.add_file(label, path) {
+            let args = args.iter().map(|&arg| arg.to_owned()).collect();
+            tool.version.get_or_insert((path.to_owned(), args));
+        }
+    }
+
+    /// Adds a file to the current tool, and returns that tool. Returns `None` if it is not a file.
+    fn add_file(&mut self, label: &str, path: &Path) -> Option<&mut ToolFiles> {
+        let stamp = FileStamp::of(&self.watch.follow(path).filter(fs::Metadata::is_file)?);
+        let tool = self.tools.last_mut()?;
+        tool.files.push(ToolFile { label: label.to_owned(), path: path.to_owned(), stamp });
+        Some(tool)
     }
 
     /// Adds a file, or every file under a folder.
-    fn tree(&mut self, label: &str, path: &Path) -> Result<()> {
-        if self.file(label, path).is_some() || leads_back(path) {
+    fn add_tree(&mut self, label: &str, path: &Path) -> Result<()> {
+        if self.add_file(label, path).is_some() || is_link_to_ancestor(path) {
             return Ok(());
         }
-        (names_in(path)?.iter())
-            .try_for_each(|name| self.tree(&format!("{label}/{name}"), &path.join(name)))
+        for name in names_in(path)? {
+            self.add_tree(&format!("{label}/{name}"), &path.join(&name))?;
+        }
+        Ok(())
     }
 }
 
@@ -237,8 +261,8 @@ fn is_compiler_library(name: &str) -> bool {
         && name.contains(DLL_SUFFIX)
 }
 
-/// Whether this is a link to a folder that holds it, as SDKs have.
-fn leads_back(path: &Path) -> bool {
+/// Whether `path` is a symbolic link to one of its own ancestors. Some SDKs have such loops.
+fn is_link_to_ancestor(path: &Path) -> bool {
     let real = |path: &Path| fs::canonicalize(path).ok();
     path.is_symlink()
         && real(path).is_some_and(|target| {

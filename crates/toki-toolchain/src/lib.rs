@@ -1,9 +1,13 @@
 //! Finds, provisions and fingerprints a worker's tools, and notices when they change.
 //!
-//! A client reads what a command needs with [`ask`]. A worker advertises [`Tools::offers`], calls
-//! [`Tools::measure`] before a command and [`Measured::recheck`] after it. Everything here blocks,
-//! and only [`provision`] installs anything.
+//! A client finds what a command needs with [`required_toolchain`]. A worker advertises
+//! [`Tools::offers`], and calls [`Tools::measure`] before a command and [`Measured::recheck`] after
+//! it. To *measure* a toolchain is to hash its files and record their metadata; *drift* is a later
+//! change to them. Everything here blocks, and only [`provision`] installs anything.
+//!
+//! This crate is internal to Toki and makes no stability promise.
 
+mod direct_cargo;
 mod document;
 mod fingerprint;
 mod installed;
@@ -13,7 +17,6 @@ mod pin;
 mod probes;
 mod provision;
 mod record;
-mod shortcut;
 mod show;
 mod system;
 mod tools;
@@ -21,9 +24,12 @@ mod variables;
 mod watch;
 
 pub use self::{
-    pin::{ask, ask_with},
+    direct_cargo::DirectCargo,
+    pin::{required_toolchain, required_toolchain_with},
     provision::{Provisioned, provision},
-    shortcut::Shortcut,
-    show::{InstallState, Shown, ShownToolchain, show},
+    show::{InstallState, ToolchainReport, ToolchainStatus, show},
     tools::{Measured, Tools},
 };
+
+#[doc(hidden)]
+pub use self::pin::{required_toolchain as ask, required_toolchain_with as ask_with};

@@ -1,4 +1,4 @@
-//! Works out which toolchain a command asks for, by rustup's rules and from the source alone.
+//! Works out which toolchain a command requires, by rustup's rules and from the source alone.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -8,25 +8,30 @@ use toki_model::{
     ToolchainRequirement,
 };
 
-use crate::document::{Document, read_if_present};
+use crate::document::{TomlFile, read_if_present};
 
-/// Where a folder has both, rustup takes the first.
+/// The names of toolchain files. Where a folder has both, rustup reads the first.
 const FILES: [&str; 2] = ["rust-toolchain", "rust-toolchain.toml"];
 
-/// What `command` needs when it runs in `directory` of the checkout at `root`. The directory is
-/// relative to the root, or starts with it. Nothing above the root counts: it does not travel.
-pub fn ask(command: &Command, directory: &Path, root: &Path) -> Result<ToolchainRequirement> {
+/// Returns the toolchain that `command` requires when it runs in `directory` of the checkout at
+/// `root`. The directory is relative to the root, or starts with it. Toolchain files above the root
+/// are ignored, because they are not sent to the worker.
+pub fn required_toolchain(
+    command: &Command,
+    directory: &Path,
+    root: &Path,
+) -> Result<ToolchainRequirement> {
     let directory = directory.strip_prefix(root).unwrap_or(directory);
     if directory.has_root() {
         let (directory, root) = (directory.display(), root.display());
         return Err(Problem::internal(format_args!("{directory} is outside {root}")));
     }
-    ask_with(command, directory, |path| read_file(&root.join(path)))
+    required_toolchain_with(command, directory, |path| read_file(&root.join(path)))
 }
 
-/// Like [`ask`], for a source that is not on disk. `directory`, and the paths that `read` is given,
-/// are relative to the source's root.
-pub fn ask_with(
+/// Like [`required_toolchain`], for a source that is not on disk. `directory`, and the paths that
+/// `read` is given, are relative to the source's root.
+pub fn required_toolchain_with(
     command: &Command,
     directory: &Path,
     read: impl FnMut(&Path) -> Result<Option<Vec<u8>>>,
@@ -36,7 +41,7 @@ pub fn ask_with(
         return Ok(ToolchainRequirement::Node);
     }
     // rustup's proxy for rustc takes `+toolchain` in the same place as Cargo's.
-    let mut ask = match CargoLine::parse(&command.args).toolchain {
+    let mut requirement = match CargoLine::parse(&command.args).toolchain {
         Some(name) if is_name(name) => {
             RustRequirement { channel: Some(name.into()), ..RustRequirement::default() }
         }
@@ -44,31 +49,33 @@ pub fn ask_with(
             let message = format!("{name:?} is not the name of a toolchain");
             return Err(Problem::new(Code::CommandNotAllowed, message, "write it like +nightly"));
         }
-        None => Pin::nearest(directory, read)?.ask,
+        None => ToolchainPin::nearest(directory, read)?.requirement,
     };
-    ask.components.extend(match operation {
+    requirement.components.extend(match operation {
         Operation::CargoClippy => Some("clippy".to_owned()),
         Operation::CargoFmt => Some("rustfmt".to_owned()),
         _ => None,
     });
-    Ok(ToolchainRequirement::Rust(ask))
+    Ok(ToolchainRequirement::Rust(requirement))
 }
 
-/// What a toolchain file says. Without a file, it is the worker's default.
+/// The toolchain that a `rust-toolchain` file pins. The default value selects the worker's default.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Pin {
-    pub(crate) ask: RustRequirement,
+pub(crate) struct ToolchainPin {
+    pub(crate) requirement: RustRequirement,
+    /// The rustup profile to install it with.
     pub(crate) profile: Option<String>,
 }
 
-/// Other keys are ignored, as rustup ignores them.
+/// The contents of `rust-toolchain.toml`. Other keys are ignored, as rustup ignores them.
 #[derive(Deserialize)]
-struct File {
-    toolchain: Section,
+struct ToolchainFile {
+    toolchain: ToolchainTable,
 }
 
+/// The `[toolchain]` table.
 #[derive(Default, Deserialize, PartialEq)]
-struct Section {
+struct ToolchainTable {
     channel: Option<String>,
     path: Option<String>,
     components: Option<BTreeSet<String>>,
@@ -76,11 +83,13 @@ struct Section {
     profile: Option<String>,
 }
 
-impl Pin {
+impl ToolchainPin {
+    /// Reads the toolchain file at the root of a checkout.
     pub(crate) fn of_checkout(root: &Path) -> Result<Self> {
         Self::nearest(Path::new(""), |path| read_file(&root.join(path)))
     }
 
+    /// Reads the toolchain file in `directory`, or else in its nearest ancestor that has one.
     fn nearest(
         directory: &Path,
         mut read: impl FnMut(&Path) -> Result<Option<Vec<u8>>>,
@@ -93,23 +102,24 @@ impl Pin {
         Ok(Self::default())
     }
 
+    /// Parses a toolchain file: TOML, or in `rust-toolchain` a single line with the channel.
     fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
         const EXAMPLE: &str =
             r#"write `[toolchain]`, and below it a line like `channel = "1.95.0"`"#;
-        let document = Document::new(path, bytes)?;
-        let section = match document.text.trim() {
-            "" => Section::default(),
+        let document = TomlFile::new(path, bytes)?;
+        let table = match document.text.trim() {
+            "" => ToolchainTable::default(),
             line if path.extension().is_none() && !line.contains(['\n', '=']) => {
-                Section { channel: Some(line.to_owned()), ..Section::default() }
+                ToolchainTable { channel: Some(line.to_owned()), ..ToolchainTable::default() }
             }
-            _ => document.parse::<File>()?.toolchain,
+            _ => document.parse::<ToolchainFile>()?.toolchain,
         };
-        if section == Section::default() {
+        if table == ToolchainTable::default() {
             return Err(document.invalid("it names no toolchain", EXAMPLE));
         }
-        let Section { channel, path, components, targets, profile } = section;
+        let ToolchainTable { channel, path, components, targets, profile } = table;
         if let Some(path) = path {
-            let why = format!("`path = {path:?}` names a toolchain by its place on one machine");
+            let why = format!("`path = {path:?}` names a toolchain by its path on one machine");
             return Err(document.invalid(why, "give a `channel`, or pass +toolchain"));
         }
         let (components, targets) = (components.unwrap_or_default(), targets.unwrap_or_default());
@@ -119,16 +129,16 @@ impl Pin {
                 format!("{name:?} is not the name of a channel, component, target or profile");
             return Err(document.invalid(why, "spell it as rustup does"));
         }
-        Ok(Self { ask: RustRequirement { channel, components, targets }, profile })
+        Ok(Self { requirement: RustRequirement { channel, components, targets }, profile })
     }
 }
 
-/// A folder may have a toolchain file's name.
+/// Reads `path` if it is a file. A folder with a toolchain file's name is ignored.
 fn read_file(path: &Path) -> Result<Option<Vec<u8>>> {
     if path.is_file() { read_if_present(path) } else { Ok(None) }
 }
 
-/// Neither a path nor anything that rustup would take for an option.
+/// Whether `name` is safe to pass to rustup: it is neither a path nor an option.
 fn is_name(name: &str) -> bool {
     name.starts_with(char::is_alphanumeric)
         && name.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c))
@@ -156,7 +166,7 @@ mod tests {
             let text = format!("{mark}[toolchain]{newline}channel = '{channel}'{newline}");
             let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
             let bytes = if wide { utf16 } else { text.into_bytes() };
-            let read = Pin::parse(Path::new(FILES[1]), &bytes).ok().map(|pin| pin.ask.channel);
+            let read = ToolchainPin::parse(Path::new(FILES[1]), &bytes).ok().map(|pin| pin.requirement.channel);
             let usable = !channel.contains(['/', ' ']) && !channel.starts_with(['-', '.']);
             prop_assert_eq!(read, usable.then_some(Some(channel)));
         }

@@ -1,7 +1,7 @@
-//! Toki's hermetic actions: hashing a tool's file, and asking a tool about itself.
+//! Runs and caches probes, which hash a tool's file or capture what a tool prints about itself.
 //!
-//! An answer depends only on the inputs in its key, so it is reused, across restarts too, and a
-//! thread that wants one already in flight waits for it. A failure is never kept.
+//! A probe is hermetic: its result depends only on its inputs. So results are reused, across
+//! restarts too, and a thread waits for a probe that another is running. Failures are not cached.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -23,51 +23,59 @@ use toki_model::{Digest, Digester, IoContext, Problem, Result};
 
 use crate::{
     variables::Variables,
-    watch::{Stamp, drift},
+    watch::{FileStamp, drift},
 };
 
-/// The name is the format's version. The file is a digest, a newline, and the JSON that it covers.
+/// The cache file's name, which holds its format's version. The file is a digest, a newline, and
+/// the JSON that the digest covers.
 const CACHE: &str = "tool-probes-v1";
 
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a probed program may run.
+const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT: u64 = 16 << 10;
 
-pub(crate) struct Probes {
+/// The cache of probe results, in memory and in a file.
+pub(crate) struct ProbeCache {
     cache: PathBuf,
-    /// The latest answer to each question.
-    answers: Mutex<BTreeMap<Digest, Answer>>,
-    flights: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
+    /// The latest result of each probe, by a digest of its file and arguments.
+    results: Mutex<BTreeMap<Digest, ProbeResult>>,
+    /// A lock for each probe, held while it runs.
+    locks: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
     unsaved: AtomicBool,
 }
 
+/// The cached result of one probe.
 #[derive(Serialize, Deserialize)]
-struct Answer {
+struct ProbeResult {
+    /// The path of the file that was hashed or run.
     subject: String,
+    /// A digest of everything that the result depends on.
     inputs: Digest,
     text: String,
 }
 
-impl Probes {
-    /// A damaged cache is an empty one.
+impl ProbeCache {
+    /// Loads the cache from the `state` folder. A damaged cache counts as empty.
     pub(crate) fn open(state: &Path) -> Self {
         let cache = state.join(CACHE);
-        let answers = fs::read_to_string(&cache).ok().and_then(|text| {
+        let results = fs::read_to_string(&cache).ok().and_then(|text| {
             let (digest, json) = text.split_once('\n')?;
             let whole = Digest::of(json.as_bytes()) == digest.parse().ok()?;
             whole.then(|| serde_json::from_str(json).ok())?
         });
-        let answers = Mutex::new(answers.unwrap_or_default());
-        Self { cache, answers, flights: Mutex::default(), unsaved: AtomicBool::new(false) }
+        let results = Mutex::new(results.unwrap_or_default());
+        Self { cache, results, locks: Mutex::default(), unsaved: AtomicBool::new(false) }
     }
 
-    /// The digest of the file that had this stamp.
-    pub(crate) fn hash(&self, path: &Path, stamp: Stamp) -> Result<Digest> {
+    /// Returns the digest of a file's contents. It fails with drift if, when the file is read, it
+    /// does not match `stamp`.
+    pub(crate) fn hash(&self, path: &Path, stamp: FileStamp) -> Result<Digest> {
         // Toolchains that are links to one another are hashed once.
         let real = fs::canonicalize(path).at("read", path)?;
-        let text = self.answer(&real, &["hash"], stamp.digest(), || {
+        let text = self.cached_or_run(&real, &["hash"], stamp.digest(), || {
             let file = File::open(&real).at("read", path)?;
             let digest = blake3::Hasher::new().update_reader(&file).at("read", path)?.finalize();
-            if Stamp::of(&file.metadata().at("read", path)?) != stamp {
+            if FileStamp::of(&file.metadata().at("read", path)?) != stamp {
                 return Err(drift(path));
             }
             Ok(digest.to_string())
@@ -75,7 +83,8 @@ impl Probes {
         text.parse().map_err(Problem::internal)
     }
 
-    /// What a program prints, given `inputs` that stand for all that this depends on.
+    /// Returns what a program prints. `inputs` is a digest of everything that the output depends
+    /// on.
     pub(crate) fn output(
         &self,
         program: &Path,
@@ -83,47 +92,51 @@ impl Probes {
         inputs: Digest,
         variables: Variables,
     ) -> Option<String> {
-        let question = [&["run"], args].concat();
-        self.answer(program, &question, inputs, || run(program, args, variables).ok_or(())).ok()
+        let probe = [&["run"], args].concat();
+        self.cached_or_run(program, &probe, inputs, || run(program, args, variables).ok_or(())).ok()
     }
 
-    /// Failing to save costs only the time to probe again.
+    /// Writes new results to the cache file. An error is ignored, since it only costs probing
+    /// again.
     pub(crate) fn save(&self) {
         if !self.unsaved.swap(false, Ordering::Relaxed) {
             return;
         }
-        let mut answers = self.answers.lock();
-        answers.retain(|_, answer| Path::new(&answer.subject).exists());
-        if let Ok(json) = serde_json::to_string(&*answers) {
+        let mut results = self.results.lock();
+        results.retain(|_, result| Path::new(&result.subject).exists());
+        if let Ok(json) = serde_json::to_string(&*results) {
             let text = format!("{}\n{json}", Digest::of(json.as_bytes()));
             _ = toki_blob::replace(&self.cache, text.as_bytes());
         }
     }
 
-    fn answer<E>(
+    /// Returns the cached result of this probe if its `inputs` are unchanged, and otherwise runs
+    /// `work`.
+    fn cached_or_run<E>(
         &self,
         subject: &Path,
-        question: &[&str],
+        probe: &[&str],
         inputs: Digest,
         work: impl FnOnce() -> Result<String, E>,
     ) -> Result<String, E> {
         let mut digester = Digester::new("toki.probe/v1");
         digester.field(subject.as_os_str().as_encoded_bytes());
-        let key = question.iter().fold(&mut digester, Digester::field).finish();
-        let flight = Arc::clone(self.flights.lock().entry(key).or_default());
-        let _flying = flight.lock();
-        if let Some(known) = self.answers.lock().get(&key).filter(|known| known.inputs == inputs) {
+        let key = probe.iter().fold(&mut digester, Digester::field).finish();
+        let lock = Arc::clone(self.locks.lock().entry(key).or_default());
+        let _guard = lock.lock();
+        if let Some(known) = self.results.lock().get(&key).filter(|known| known.inputs == inputs) {
             return Ok(known.text.clone());
         }
         let text = work()?;
         let subject = subject.to_string_lossy().into_owned();
-        self.answers.lock().insert(key, Answer { subject, inputs, text: text.clone() });
+        self.results.lock().insert(key, ProbeResult { subject, inputs, text: text.clone() });
         self.unsaved.store(true, Ordering::Relaxed);
         Ok(text)
     }
 }
 
-/// What a program that succeeds in time prints: on stdout, or failing that on stderr.
+/// Runs a program, and returns its stdout, or its stderr if stdout is empty. Returns `None` if it
+/// fails or times out.
 pub(crate) fn run(program: &Path, args: &[&str], variables: Variables) -> Option<String> {
     // Files, unlike pipes, neither fill up nor stay open in a child that the program leaves behind.
     let outputs = [tempfile::tempfile().ok()?, tempfile::tempfile().ok()?];
@@ -131,7 +144,7 @@ pub(crate) fn run(program: &Path, args: &[&str], variables: Variables) -> Option
     let mut command = variables.command(program);
     let mut child = command.args(args).stdout(stream(0)?).stderr(stream(1)?).spawn().ok()?;
     let started = Instant::now();
-    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < PATIENCE {
+    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < TIMEOUT {
         thread::sleep(Duration::from_millis(1));
     }
     _ = child.kill();

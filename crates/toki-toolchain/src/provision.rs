@@ -9,96 +9,109 @@ use toki_model::{
 };
 
 use crate::{
-    installed::Installed,
-    manifest::{Extras, Manifest},
-    pin::Pin,
-    record::{Entry, Record},
+    installed::InstalledToolchain,
+    manifest::{ManifestTools, ToolchainManifest},
+    pin::ToolchainPin,
+    record::{ProvisionRecord, ProvisionedToolchain},
     system::System,
     tools::{Tools, choose},
     variables::Variables,
-    watch::Watch,
 };
 
+/// The result of [`provision`], which `toki toolchain provision` prints.
 #[derive(Clone, Debug, Serialize)]
 pub struct Provisioned {
+    /// This machine's operating system and architecture.
     pub platform: Platform,
+    /// The Linux distribution, such as `debian-12`, or else the operating system.
     pub system: String,
     /// The Rust toolchain's full name.
     pub name: String,
     /// Whether rustup had to install anything.
     pub installed: bool,
+    /// The fingerprint that was recorded.
     #[serde(flatten)]
     pub toolchain: Toolchain,
 }
 
 /// Installs what the checkout pins, and records the fingerprint that workers with this `state` must
-/// match from now on. `environment` must be theirs. A failure leaves the record as it was.
+/// match afterwards. `environment` must be their base environment. A failure leaves the record as
+/// it was.
 pub fn provision(
     checkout_root: &Path,
     state: &Path,
     environment: &[(OsString, OsString)],
 ) -> Result<Provisioned> {
     let system = System::host()?;
-    let manifest = Manifest::read(checkout_root, system.platform)?;
-    system.admit(manifest.as_ref())?;
+    let manifest = ToolchainManifest::read(checkout_root, system.platform)?;
+    system.check_supported(manifest.as_ref())?;
     let manifest = manifest.unwrap_or_default();
-    let pin = Pin::of_checkout(checkout_root)?;
+    let pin = ToolchainPin::of_checkout(checkout_root)?;
 
     create_private_folder(state)?;
     let _lock = StateLock::take(&state.join("provision.lock"), "`toki toolchain provision`")?;
-    let mut record = match Record::read(state) {
-        Err(problem) if problem.code == Code::StateCorrupt => Record::default(),
+    let mut record = match ProvisionRecord::read(state) {
+        Err(problem) if problem.code == Code::StateCorrupt => ProvisionRecord::default(),
         read => read?,
     };
     let tools = Tools::new(state, environment);
-    let ask = ToolchainRequirement::Rust(pin.ask.clone());
-    let gap = choose(&ask, tools.installed()).err();
+    let requirement = ToolchainRequirement::Rust(pin.requirement.clone());
+    let gap = choose(&requirement, tools.installed()).err();
     if let Some(gap) = &gap {
         install(&pin, gap, &tools)?;
     }
-    let rust = choose(&ask, tools.installed()).map_err(|gap| {
+    let rust = choose(&requirement, tools.installed()).map_err(|gap| {
         let message = format!("rustup succeeded, yet this machine {gap}");
         Problem::new(Code::ToolchainUnavailable, message, "put rustup's rustc first on the PATH")
     })?;
 
-    let entry = |installed: &Installed, extras: Extras| -> Result<Entry> {
-        let measured = tools.measure_as_found(installed, &extras, tools.variables())?;
-        Ok(Entry { toolchain: measured.toolchain().clone(), extras })
-    };
+    let entry =
+        |installed: &InstalledToolchain, extras: ManifestTools| -> Result<ProvisionedToolchain> {
+            let measured = tools.measure_current(installed, &extras, tools.variables())?;
+            Ok(ProvisionedToolchain { toolchain: measured.toolchain().clone(), extras })
+        };
     let measured = entry(&rust, manifest.tools.clone())?;
     let toolchain = measured.toolchain.clone();
     manifest.check(&toolchain)?;
     record.toolchains.insert(rust.offer.name.clone(), measured);
     if let Ok(node) = &choose(&ToolchainRequirement::Node, tools.installed()) {
-        record.toolchains.insert(node.offer.name.clone(), entry(node, Extras::new())?);
+        record.toolchains.insert(node.offer.name.clone(), entry(node, ManifestTools::new())?);
     }
     record.write(state)?;
     let System { platform, name: system, .. } = system;
     Ok(Provisioned { platform, system, name: rust.offer.name, installed: gap.is_some(), toolchain })
 }
 
-fn install(pin: &Pin, gap: &str, tools: &Tools) -> Result<()> {
+/// Has rustup install the channel, components and targets of `pin`. `gap` says what is missing.
+fn install(pin: &ToolchainPin, gap: &str, tools: &Tools) -> Result<()> {
     let unavailable =
         |hint| Problem::new(Code::ToolchainUnavailable, format!("this machine {gap}"), hint);
-    let rustup = (Watch::default().find("rustup", &tools.variables().path()))
+    let rustup = tools
+        .variables()
+        .which("rustup")
         .ok_or_else(|| unavailable("install rustup, and put it on the PATH"))?;
-    let bare = RustRequirement { channel: pin.ask.channel.clone(), ..Default::default() };
+    let channel_only =
+        RustRequirement { channel: pin.requirement.channel.clone(), ..Default::default() };
     let rustup = |args: &[&str]| run_rustup(&rustup, args, tools.variables());
     // Adding to a toolchain, unlike installing it again, does not move `stable` to a new release.
-    let name =
-        match (choose(&ToolchainRequirement::Rust(bare), tools.installed()), &pin.ask.channel) {
-            (Ok(installed), _) => installed.offer.name,
-            (Err(_), None) => return Err(unavailable("pin a channel in rust-toolchain.toml")),
-            (Err(_), Some(channel)) => {
-                let profile = pin.profile.as_deref().unwrap_or("minimal");
-                let mut args = vec!["toolchain", "install", channel, "--no-self-update"];
-                args.extend(["--profile", profile]);
-                args.extend(pin.ask.components.iter().flat_map(|name| ["--component", name]));
-                args.extend(pin.ask.targets.iter().flat_map(|name| ["--target", name]));
-                return rustup(&args);
-            }
-        };
-    for (kind, names) in [("component", &pin.ask.components), ("target", &pin.ask.targets)] {
+    let name = match (
+        choose(&ToolchainRequirement::Rust(channel_only), tools.installed()),
+        &pin.requirement.channel,
+    ) {
+        (Ok(installed), _) => installed.offer.name,
+        (Err(_), None) => return Err(unavailable("pin a channel in rust-toolchain.toml")),
+        (Err(_), Some(channel)) => {
+            let profile = pin.profile.as_deref().unwrap_or("minimal");
+            let mut args = vec!["toolchain", "install", channel, "--no-self-update"];
+            args.extend(["--profile", profile]);
+            args.extend(pin.requirement.components.iter().flat_map(|name| ["--component", name]));
+            args.extend(pin.requirement.targets.iter().flat_map(|name| ["--target", name]));
+            return rustup(&args);
+        }
+    };
+    for (kind, names) in
+        [("component", &pin.requirement.components), ("target", &pin.requirement.targets)]
+    {
         if !names.is_empty() {
             let names = names.iter().map(String::as_str);
             rustup(&Vec::from_iter([kind, "add", "--toolchain", &name].into_iter().chain(names)))?;
@@ -114,13 +127,13 @@ fn run_rustup(rustup: &Path, args: &[&str], variables: Variables) -> Result<()> 
     if output.status.success() {
         return Ok(());
     }
-    let said = String::from_utf8_lossy(&output.stderr);
-    let said = said.lines().filter(|line| !line.is_empty() && !line.starts_with("info:"));
-    let details: String = said.map(|line| format!("\n  {line}")).collect();
+    let output = String::from_utf8_lossy(&output.stderr);
+    let output = output.lines().filter(|line| !line.is_empty() && !line.starts_with("info:"));
+    let details: String = output.map(|line| format!("\n  {line}")).collect();
     Err(Problem::new(
         Code::ToolchainUnavailable,
         format!("`rustup {}` failed{details}", args.join(" ")),
-        "check rust-toolchain.toml and this machine's way to the Rust distribution, then try again",
+        "check rust-toolchain.toml and this machine's access to the Rust download server, then try again",
     ))
 }
 

@@ -1,35 +1,37 @@
-//! What was provisioned, which a worker's tools must go on matching.
+//! The stored record of provisioned toolchains, which a worker's tools must continue to match.
 
 use std::{collections::BTreeMap, path::Path};
 
 use serde::{Deserialize, Serialize};
 use toki_model::{Code, Problem, Result, Toolchain};
 
-use crate::{document::read_if_present, installed::Installed, manifest::Extras};
+use crate::{
+    document::{Versioned, read_if_present},
+    installed::InstalledToolchain,
+    manifest::ManifestTools,
+};
 
 const FILE: &str = "provisioned.json";
 const VERSION: u32 = 1;
 
+/// The contents of `provisioned.json`.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Record {
+pub(crate) struct ProvisionRecord {
     version: u32,
-    /// By the name of the offer.
-    pub(crate) toolchains: BTreeMap<String, Entry>,
+    /// The provisioned toolchains, by their full names.
+    pub(crate) toolchains: BTreeMap<String, ProvisionedToolchain>,
 }
 
+/// One toolchain as it was provisioned.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Entry {
-    pub(crate) extras: Extras,
+pub(crate) struct ProvisionedToolchain {
+    /// The manifest's tools that were measured with it.
+    pub(crate) extras: ManifestTools,
     pub(crate) toolchain: Toolchain,
 }
 
-/// The one key that every version of a format has.
-#[derive(Deserialize)]
-pub(crate) struct Versioned {
-    pub(crate) version: u32,
-}
-
-impl Record {
+impl ProvisionRecord {
+    /// Reads the record from the `state` folder. It is empty if nothing was provisioned.
     pub(crate) fn read(state: &Path) -> Result<Self> {
         let path = state.join(FILE);
         let Some(bytes) = read_if_present(&path)? else {
@@ -51,12 +53,14 @@ impl Record {
         toki_blob::replace(&state.join(FILE), &bytes.map_err(Problem::internal)?)
     }
 
-    pub(crate) fn extras(&self, installed: &Installed) -> &Extras {
-        static NONE: Extras = Extras::new();
+    /// Returns the manifest's tools that were provisioned with this toolchain.
+    pub(crate) fn extras(&self, installed: &InstalledToolchain) -> &ManifestTools {
+        static NONE: ManifestTools = ManifestTools::new();
         self.toolchains.get(&installed.offer.name).map_or(&NONE, |entry| &entry.extras)
     }
 
-    pub(crate) fn toolchain(&self, installed: &Installed) -> Option<&Toolchain> {
+    /// Returns the fingerprint that this toolchain was provisioned with, if it was.
+    pub(crate) fn toolchain(&self, installed: &InstalledToolchain) -> Option<&Toolchain> {
         self.toolchains.get(&installed.offer.name).map(|entry| &entry.toolchain)
     }
 }

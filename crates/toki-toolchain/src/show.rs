@@ -1,4 +1,5 @@
-//! `toki toolchain show`: this machine's tools, beside what was provisioned.
+//! `toki toolchain show`: measures this machine's toolchains, and compares them with what was
+//! provisioned.
 
 use std::{ffi::OsString, fmt, path::Path};
 
@@ -6,42 +7,56 @@ use serde::Serialize;
 use toki_model::{Platform, Result, Toolchain, ToolchainRequirement};
 
 use crate::{
-    manifest::{Extras, Manifest},
-    pin::Pin,
-    record::Record,
+    manifest::{ManifestTools, ToolchainManifest},
+    pin::ToolchainPin,
+    record::ProvisionRecord,
     system::System,
     tools::{Tools, choose},
 };
 
+/// The result of [`show`], which `toki toolchain show` prints.
 #[derive(Clone, Debug, Serialize)]
-pub struct Shown {
+pub struct ToolchainReport {
+    /// This machine's operating system and architecture.
     pub platform: Platform,
+    /// The Linux distribution, such as `debian-12`, or else the operating system.
     pub system: String,
-    /// The checkout's manifest for this platform, if it has one.
+    /// The file name of the checkout's manifest for this platform, if it has one.
     pub manifest: Option<String>,
-    /// Why no toolchain here serves the checkout.
+    /// What is missing, if no installed toolchain meets the checkout's requirement.
     pub gap: Option<String>,
-    pub toolchains: Vec<ShownToolchain>,
+    /// Every installed toolchain.
+    pub toolchains: Vec<ToolchainStatus>,
 }
 
+/// One installed toolchain in a [`ToolchainReport`].
 #[derive(Clone, Debug, Serialize)]
-pub struct ShownToolchain {
+pub struct ToolchainStatus {
+    /// Its full name, such as `stable-x86_64-unknown-linux-gnu` or `node`.
     pub name: String,
+    /// Whether a command that names no toolchain uses it.
     pub default: bool,
-    /// Whether it is the one that the checkout gets.
+    /// Whether it is the one that the checkout's commands use.
     pub selected: bool,
-    pub standing: InstallState,
-    /// The tools that are not as provisioned.
+    /// How it compares with what was provisioned.
+    #[serde(rename = "standing")]
+    pub install_state: InstallState,
+    /// The names of the tools that have changed since it was provisioned.
     pub changed: Vec<String>,
+    /// Its current fingerprint.
     #[serde(flatten)]
     pub toolchain: Toolchain,
 }
 
+/// How an installed toolchain compares with what was provisioned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum InstallState {
+    /// It was never provisioned.
     Found,
+    /// It is as it was provisioned.
     Provisioned,
+    /// It has changed since it was provisioned.
     Drifted,
 }
 
@@ -50,29 +65,30 @@ pub fn show(
     checkout_root: &Path,
     state: &Path,
     environment: &[(OsString, OsString)],
-) -> Result<Shown> {
+) -> Result<ToolchainReport> {
     let System { platform, name: system, .. } = System::host()?;
-    let manifest = Manifest::read(checkout_root, platform)?.map(|_| Manifest::file_name(platform));
-    let record = Record::read(state)?;
+    let manifest = ToolchainManifest::read(checkout_root, platform)?
+        .map(|_| ToolchainManifest::file_name(platform));
+    let record = ProvisionRecord::read(state)?;
     let tools = Tools::new(state, environment);
     let selected = choose(
-        &ToolchainRequirement::Rust(Pin::of_checkout(checkout_root)?.ask),
+        &ToolchainRequirement::Rust(ToolchainPin::of_checkout(checkout_root)?.requirement),
         tools.installed(),
     );
 
     let mut toolchains = Vec::new();
     for installed in tools.installed() {
         let measure =
-            |extras: &Extras| tools.measure_as_found(&installed, extras, tools.variables());
-        // A manifest's tool that has gone missing is a change to show, and no error.
+            |extras: &ManifestTools| tools.measure_current(&installed, extras, tools.variables());
+        // A manifest's tool that has gone missing is reported as a change, not as an error.
         let mut extras = record.extras(&installed).clone();
         extras.retain(|name, extra| measure(&[(name.clone(), extra.clone())].into()).is_ok());
         let toolchain = measure(&extras)?.toolchain().clone();
         let changed = record.toolchain(&installed).map(|then| then.differences(&toolchain));
-        toolchains.push(ShownToolchain {
+        toolchains.push(ToolchainStatus {
             default: installed.offer.default,
             selected: selected.as_ref().is_ok_and(|chosen| chosen.offer == installed.offer),
-            standing: match &changed {
+            install_state: match &changed {
                 None => InstallState::Found,
                 Some(changed) if changed.is_empty() => InstallState::Provisioned,
                 Some(_) => InstallState::Drifted,
@@ -82,27 +98,34 @@ pub fn show(
             toolchain,
         });
     }
-    Ok(Shown { platform, system, manifest, gap: selected.err(), toolchains })
+    Ok(ToolchainReport { platform, system, manifest, gap: selected.err(), toolchains })
 }
 
-impl fmt::Display for Shown {
+impl fmt::Display for ToolchainReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", self.system, self.platform)?;
-        self.manifest.iter().try_for_each(|name| write!(f, ", with the manifest {name}"))?;
-        self.toolchains.iter().try_for_each(|toolchain| write!(f, "\n\n{toolchain}"))?;
-        self.gap.iter().try_for_each(|gap| write!(f, "\n\nfor this checkout, this machine {gap}"))
+        if let Some(name) = &self.manifest {
+            write!(f, ", with the manifest {name}")?;
+        }
+        for toolchain in &self.toolchains {
+            write!(f, "\n\n{toolchain}")?;
+        }
+        if let Some(gap) = &self.gap {
+            write!(f, "\n\nfor this checkout, this machine {gap}")?;
+        }
+        Ok(())
     }
 }
 
-impl fmt::Display for ShownToolchain {
+impl fmt::Display for ToolchainStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let standing = match self.standing {
+        let install_state = match self.install_state {
             InstallState::Found => "not provisioned".to_owned(),
             InstallState::Provisioned => "provisioned".to_owned(),
             InstallState::Drifted => format!("drifted: {} changed", self.changed.join(", ")),
         };
         let default = if self.default { "default, " } else { "" };
         let selected = if self.selected { "this checkout's, " } else { "" };
-        write!(f, "{} ({default}{selected}{standing})\n{}", self.name, self.toolchain)
+        write!(f, "{} ({default}{selected}{install_state})\n{}", self.name, self.toolchain)
     }
 }

@@ -1,45 +1,48 @@
-//! Which systems Toki provisions.
+//! Identifies the host system, and decides whether Toki can provision it.
 
 use std::{fs, path::Path};
 
 use toki_model::{Arch, Code, Os, Platform, Problem, Result};
 
-use crate::manifest::Manifest;
+use crate::manifest::ToolchainManifest;
 
+/// The only Linux distribution that is provisioned without a manifest that names it.
 const REFERENCE_LINUX: &str = "ubuntu-24.04";
 
+/// An operating system installation.
 pub(crate) struct System {
     pub(crate) platform: Platform,
     /// On Linux `ID-VERSION_ID` from os-release, and otherwise the operating system.
     pub(crate) name: String,
+    /// Whether its C library is musl.
     musl: bool,
 }
 
 impl System {
     pub(crate) fn host() -> Result<Self> {
-        let platform =
-            Platform::host().map_err(|error| never(&format!("this machine: {error}")))?;
+        let platform = Platform::host()
+            .map_err(|error| unsupported_system(&format!("this machine: {error}")))?;
         if platform.os != Os::Linux {
             return Ok(Self { platform, name: platform.os.to_string(), musl: false });
         }
         let release = fs::read_to_string("/etc/os-release")
             .or_else(|_| fs::read_to_string("/usr/lib/os-release"));
         let name = linux_name(&release.unwrap_or_default());
-        // Debian can have musl's loader beside its own, and Alpine a stand-in for glibc's.
+        // Debian can have musl's loader beside glibc's, and Alpine a substitute for glibc's.
         let has = |loader: &str| Path::new(loader).exists();
         let musl = name.starts_with("alpine")
             || has("/lib/ld-musl-x86_64.so.1") && !has("/lib64/ld-linux-x86-64.so.2");
         Ok(Self { platform, name, musl })
     }
 
-    /// Whether this system may be provisioned with this manifest, or with none.
-    pub(crate) fn admit(&self, manifest: Option<&Manifest>) -> Result<()> {
-        let (name, file) = (&self.name, Manifest::file_name(self.platform));
+    /// Checks that this system may be provisioned with this manifest, or with none.
+    pub(crate) fn check_supported(&self, manifest: Option<&ToolchainManifest>) -> Result<()> {
+        let (name, file) = (&self.name, ToolchainManifest::file_name(self.platform));
         let unsupported = |why, hint| Err(Problem::new(Code::PlatformUnsupported, why, hint));
         let named = manifest.map_or(&[][..], |manifest| &manifest.systems);
         match (self.platform.os, self.platform.arch) {
-            (Os::Linux, Arch::Aarch64) => Err(never("Linux on ARM")),
-            (Os::Linux, _) if self.musl => Err(never("Linux with musl")),
+            (Os::Linux, Arch::Aarch64) => Err(unsupported_system("Linux on ARM")),
+            (Os::Linux, _) if self.musl => Err(unsupported_system("Linux with musl")),
             (Os::Linux, _) if named.contains(name) => Ok(()),
             (Os::Linux, _) if named.is_empty() && name == REFERENCE_LINUX => Ok(()),
             (Os::Linux, _) => unsupported(
@@ -60,7 +63,8 @@ impl System {
     }
 }
 
-fn never(system: &str) -> Problem {
+/// Returns the problem for a system that no manifest can make Toki provision.
+fn unsupported_system(system: &str) -> Problem {
     Problem::new(
         Code::PlatformUnsupported,
         format!("Toki does not provision {system}"),
@@ -68,6 +72,7 @@ fn never(system: &str) -> Problem {
     )
 }
 
+/// Returns `ID-VERSION_ID` from the text of an os-release file.
 fn linux_name(os_release: &str) -> String {
     let field = |key| {
         let value = os_release.lines().find_map(|line| line.strip_prefix(key));
@@ -82,7 +87,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_system_has_its_standing() {
+    fn only_supported_systems_are_provisioned() {
         let debian = linux_name("VERSION_ID=\"12\"\nID=debian\nID_LIKE=x\n");
         for (platform, name, musl, systems, admitted) in [
             ("linux-x86_64", REFERENCE_LINUX, false, None, true),
@@ -98,9 +103,10 @@ mod tests {
             ("macos-x86_64", "macos", false, Some("[]"), true),
         ] {
             let system = System { platform: platform.parse().unwrap(), name: name.into(), musl };
-            let manifest: Option<Manifest> = systems
+            let manifest: Option<ToolchainManifest> = systems
                 .map(|list| toml::from_str(&format!("version = 1\nsystems = {list}")).unwrap());
-            let refusal = system.admit(manifest.as_ref()).err().map(|problem| problem.code);
+            let refusal =
+                system.check_supported(manifest.as_ref()).err().map(|problem| problem.code);
             let expected = (!admitted).then_some(Code::PlatformUnsupported);
             assert_eq!(refusal, expected, "{platform} {name} {systems:?}");
         }

@@ -1,4 +1,4 @@
-//! A worker's view of its tools: what it offers, and what each command runs with.
+//! A worker's toolchains: lists those that it offers, and measures the one that a command uses.
 
 use std::{
     collections::HashMap,
@@ -13,99 +13,110 @@ use toki_model::{
 };
 
 use crate::{
-    installed::Installed,
+    direct_cargo::{self, DirectCargo},
+    installed::InstalledToolchain,
     inventory::{self, OVERRIDES},
-    manifest::Extras,
-    probes::Probes,
-    record::Record,
-    shortcut::{self, Shortcut},
+    manifest::ManifestTools,
+    probes::ProbeCache,
+    record::ProvisionRecord,
     variables::Variables,
-    watch::{Watch, drift},
+    watch::{WatchedPaths, drift},
 };
 
-/// With the overrides, all the variables that decide which files a measurement reads.
-const STEERING: [&str; 6] =
+/// The variables that, with the [`OVERRIDES`], decide which files a measurement reads.
+const SEARCH_VARIABLES: [&str; 6] =
     ["PATH", "HOME", "USERPROFILE", "CARGO_HOME", "RUSTUP_HOME", "DEVELOPER_DIR"];
 
+/// A worker's installed toolchains, with a cache of their measurements.
 pub struct Tools {
     state: PathBuf,
     environment: Vec<(OsString, OsString)>,
-    probes: Probes,
+    probes: ProbeCache,
     measured: Mutex<HashMap<Digest, Measured>>,
 }
 
-/// The tools for one command. It is cheap to clone.
+/// The measured toolchain of one command. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Measured(Arc<Measurement>);
 
+/// The contents of a [`Measured`].
 #[derive(Debug)]
 struct Measurement {
     toolchain: Toolchain,
     variables: Vec<(OsString, OsString)>,
-    watch: Watch,
-    /// Where `cargo` leads, if rustup's proxy can be passed by.
+    watch: WatchedPaths,
+    /// The sysroot whose Cargo can be started directly, if rustup's proxy can be skipped.
     sysroot: Option<PathBuf>,
 }
 
 impl Measured {
+    /// Returns the fingerprint: each tool's name, version and digest.
     pub fn toolchain(&self) -> &Toolchain {
         &self.0.toolchain
     }
 
-    /// Added last to the command's environment, these hold it to the measured tools.
+    /// Returns the variables that make a command use the measured tools. Add them last.
     pub fn variables(&self) -> &[(OsString, OsString)] {
         &self.0.variables
     }
 
-    /// A quicker way to start a `cargo` with this environment that names no `+toolchain`.
-    pub fn shortcut(&self, environment: &[(OsString, OsString)]) -> Option<Shortcut> {
-        Shortcut::to(self.0.sysroot.as_ref()?, Variables(environment))
+    /// Returns how to start Cargo without rustup's proxy, if that is possible. It applies only to a
+    /// command that has this `environment` and names no `+toolchain`.
+    pub fn direct_cargo(&self, environment: &[(OsString, OsString)]) -> Option<DirectCargo> {
+        DirectCargo::new(self.0.sysroot.as_ref()?, Variables(environment))
     }
 
     /// Fails if a tool was touched since it was measured, even if it was put back.
     pub fn recheck(&self) -> Result<()> {
-        self.0.watch.changed().map_or(Ok(()), |path| Err(drift(path)))
+        match self.0.watch.changed() {
+            Some(path) => Err(drift(path)),
+            None => Ok(()),
+        }
     }
 }
 
 impl Tools {
-    /// `environment` is the worker's base for commands. This measures nothing yet, and fails only
-    /// if the record of what was provisioned cannot be used.
+    /// Opens the toolchain `state` folder, for a worker whose base environment is `environment`. It
+    /// measures nothing yet, and fails only if the record of provisioned toolchains is unusable.
     pub fn open(state: &Path, environment: &[(OsString, OsString)]) -> Result<Self> {
-        Record::read(state).map(|_| Self::new(state, environment))
+        ProvisionRecord::read(state)?;
+        Ok(Self::new(state, environment))
     }
 
+    /// Like [`Tools::open`], without checking the record of provisioned toolchains.
     pub(crate) fn new(state: &Path, environment: &[(OsString, OsString)]) -> Self {
         Self {
             state: state.to_owned(),
             environment: environment.to_vec(),
-            probes: Probes::open(state),
+            probes: ProbeCache::open(state),
             measured: Mutex::default(),
         }
     }
 
-    /// What is installed now, with the digests of whatever is measured and unchanged since.
+    /// Lists the installed toolchains. One has a digest if it was measured and has not changed
+    /// since.
     pub fn offers(&self) -> Vec<ToolchainOffer> {
-        // `measure` is the one to report a record that has gone bad.
-        let record = Record::read(&self.state).unwrap_or_default();
+        // A damaged record is reported by `measure`.
+        let record = ProvisionRecord::read(&self.state).unwrap_or_default();
         let offers = self.installed().into_iter().map(|installed| {
             let key = key(&installed, record.extras(&installed), self.variables());
-            let digest = self.recall(&key).map(|measured| measured.toolchain().digest);
+            let digest = self.cached(&key).map(|measured| measured.toolchain().digest);
             ToolchainOffer { digest, ..installed.offer }
         });
         offers.collect()
     }
 
     /// Measures the tools that a command with this `environment` would get. It installs nothing.
-    /// The digest is the offer's, unless that environment chooses other tools than the worker's.
+    /// The digest equals the offer's, unless that environment selects other tools than the
+    /// worker's.
     pub fn measure(
         &self,
-        ask: &ToolchainRequirement,
+        requirement: &ToolchainRequirement,
         environment: &[(OsString, OsString)],
     ) -> Result<Measured> {
         let variables = Variables(environment);
-        let installed = choose(ask, Installed::all(variables, &self.probes)).map_err(|gap| {
-            let hint = match ask {
+        let installed = choose(requirement, InstalledToolchain::all(variables, &self.probes)).map_err(|gap| {
+            let hint = match requirement {
                 ToolchainRequirement::Rust(_) => {
                     "install it there with rustup, or with `toki toolchain provision` in a checkout"
                 }
@@ -113,35 +124,36 @@ impl Tools {
             };
             Problem::new(Code::ToolchainUnavailable, format!("the worker {gap}"), hint)
         })?;
-        self.measure_as_provisioned(&installed, variables)
+        self.measure_and_check_drift(&installed, variables)
     }
 
-    /// Measures every toolchain, the default first, so that `offers` has their digests. Gives what
-    /// went wrong.
+    /// Measures every toolchain, the default first, so that [`Tools::offers`] has their digests.
+    /// Returns the errors.
     pub fn measure_all(&self) -> Vec<Problem> {
         let mut all = self.installed();
         all.sort_by_key(|installed| !installed.offer.default);
-        let measure = |installed| self.measure_as_provisioned(installed, self.variables()).err();
+        let measure = |installed| self.measure_and_check_drift(installed, self.variables()).err();
         all.iter().filter_map(measure).collect()
     }
 
-    pub(crate) fn installed(&self) -> Vec<Installed> {
-        Installed::all(self.variables(), &self.probes)
+    pub(crate) fn installed(&self) -> Vec<InstalledToolchain> {
+        InstalledToolchain::all(self.variables(), &self.probes)
     }
 
     pub(crate) fn variables(&self) -> Variables<'_> {
         Variables(&self.environment)
     }
 
-    fn measure_as_provisioned(
+    /// Measures a toolchain, and fails with drift if it was provisioned and has changed since.
+    fn measure_and_check_drift(
         &self,
-        installed: &Installed,
+        installed: &InstalledToolchain,
         variables: Variables,
     ) -> Result<Measured> {
-        let record = Record::read(&self.state)?;
+        let record = ProvisionRecord::read(&self.state)?;
         let extras = record.extras(installed);
         let Some(provisioned) = record.toolchain(installed) else {
-            return self.measure_as_found(installed, extras, variables);
+            return self.measure_current(installed, extras, variables);
         };
         let drifted = |what: String| {
             let name = &installed.offer.name;
@@ -151,9 +163,9 @@ impl Tools {
                 "put it back, or accept the change with `toki toolchain provision` on the worker",
             )
         };
-        // What a request's own variables choose is no change to the machine.
+        // Compare under the worker's variables: tools that a request selects are not drift.
         let found =
-            self.measure_as_found(installed, extras, self.variables()).map_err(|problem| {
+            self.measure_current(installed, extras, self.variables()).map_err(|problem| {
                 if problem.code == Code::ToolchainUnavailable {
                     drifted(problem.message)
                 } else {
@@ -167,48 +179,62 @@ impl Tools {
         if key(installed, extras, variables) == key(installed, extras, self.variables()) {
             return Ok(found);
         }
-        self.measure_as_found(installed, extras, variables)
+        self.measure_current(installed, extras, variables)
     }
 
-    pub(crate) fn measure_as_found(
+    /// Measures a toolchain without comparing it with what was provisioned.
+    pub(crate) fn measure_current(
         &self,
-        installed: &Installed,
-        extras: &Extras,
+        installed: &InstalledToolchain,
+        extras: &ManifestTools,
         variables: Variables,
     ) -> Result<Measured> {
         let key = key(installed, extras, variables);
-        if let Some(measured) = self.recall(&key) {
+        if let Some(measured) = self.cached(&key) {
             return Ok(measured);
         }
-        let pins = installed.pins();
-        let pinned = [variables.0, &pins].concat();
+        let selecting_variables = installed.selecting_variables();
+        let pinned = [variables.0, &selecting_variables].concat();
         let (toolchain, watch) =
             inventory::measure(installed, extras, Variables(&pinned), &self.probes)?;
-        let sysroot = shortcut::sysroot(installed, variables);
-        let measured =
-            Measured(Arc::new(Measurement { toolchain, variables: pins, watch, sysroot }));
+        let sysroot = direct_cargo::sysroot(installed, variables);
+        let measured = Measured(Arc::new(Measurement {
+            toolchain,
+            variables: selecting_variables,
+            watch,
+            sysroot,
+        }));
         self.measured.lock().insert(key, measured.clone());
         Ok(measured)
     }
 
-    fn recall(&self, key: &Digest) -> Option<Measured> {
+    /// Returns the cached measurement under `key`, unless one of its files has changed.
+    fn cached(&self, key: &Digest) -> Option<Measured> {
         let measured = self.measured.lock().get(key).cloned();
         measured.filter(|measured| measured.recheck().is_ok())
     }
 }
 
-/// The toolchain that serves `ask`, or the gap.
-pub(crate) fn choose(ask: &ToolchainRequirement, all: Vec<Installed>) -> Result<Installed, String> {
+/// Returns the toolchain that meets `requirement`. The error says what is missing, as the end of a
+/// sentence that starts "the worker".
+pub(crate) fn choose(
+    requirement: &ToolchainRequirement,
+    all: Vec<InstalledToolchain>,
+) -> Result<InstalledToolchain, String> {
     let offers: Vec<_> = all.iter().map(|installed| installed.offer.clone()).collect();
-    let chosen = ask.resolve(&offers)?;
+    let chosen = requirement.resolve(&offers)?;
     Ok(all.into_iter().find(|installed| installed.offer == *chosen).expect("it is one of them"))
 }
 
-/// Covers all that a measurement depends on, apart from the files that it watches.
-fn key(installed: &Installed, extras: &Extras, variables: Variables) -> Digest {
+/// Returns a measurement's cache key: a digest of all that it depends on, but for the watched
+/// files.
+fn key(installed: &InstalledToolchain, extras: &ManifestTools, variables: Variables) -> Digest {
     let mut digester = Digester::new("toki.measurement/v1");
-    digester.field(format!("{:?}", (&installed.offer.targets, installed.pins(), extras)));
-    for name in STEERING.into_iter().chain(OVERRIDES.map(|(variable, _)| variable)) {
+    digester.field(format!(
+        "{:?}",
+        (&installed.offer.targets, installed.selecting_variables(), extras)
+    ));
+    for name in SEARCH_VARIABLES.into_iter().chain(OVERRIDES.map(|(variable, _)| variable)) {
         digester.field(variables.get(name).unwrap_or_default().as_encoded_bytes());
     }
     digester.finish()

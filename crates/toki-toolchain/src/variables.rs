@@ -1,4 +1,4 @@
-//! The environment in which tools are looked for and run.
+//! The environment in which tools are searched for and run.
 
 use std::{
     env,
@@ -7,30 +7,38 @@ use std::{
     process::{Command, Stdio},
 };
 
+/// A borrowed list of environment variables, in which later entries override earlier ones.
 #[derive(Clone, Copy)]
 pub(crate) struct Variables<'a>(pub(crate) &'a [(OsString, OsString)]);
 
 impl<'a> Variables<'a> {
-    /// The last value given, unless it is empty.
+    /// Returns a variable's value. An empty value counts as unset.
     pub(crate) fn get(self, name: &str) -> Option<&'a OsStr> {
         let is = |key: &OsStr| key == name || cfg!(windows) && key.eq_ignore_ascii_case(name);
         let (_, value) = self.0.iter().rfind(|(key, _)| is(key))?;
         Some(value.as_os_str()).filter(|value| !value.is_empty())
     }
 
-    /// Without its relative folders, which lie in the source.
+    /// Returns the absolute folders of the `PATH`. Relative ones would point into the source.
     pub(crate) fn path(self) -> Vec<PathBuf> {
         let folders = self.get("PATH").into_iter().flat_map(env::split_paths);
         folders.filter(|folder| folder.is_absolute()).collect()
     }
 
-    /// The folder that the variable `name` gives, or else `default` in the user's home.
+    /// Finds `program` in the folders of [`Variables::path`].
+    pub(crate) fn which(self, program: &str) -> Option<PathBuf> {
+        let path = env::join_paths(self.path()).ok().filter(|path| !path.is_empty());
+        which::which_in(executable(Path::new(""), program), path, ".").ok()
+    }
+
+    /// Returns the folder in the variable `name`, or else the folder `default` in the user's home.
     pub(crate) fn home(self, name: &str, default: &str) -> Option<PathBuf> {
         let user = self.get(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
         self.get(name).map(PathBuf::from).or_else(|| Some(Path::new(user?).join(default)))
     }
 
-    /// It starts at the file system's root, away from any project's toolchain file.
+    /// Returns a command with only these variables. It runs in the file system's root, so that no
+    /// project's toolchain file applies.
     pub(crate) fn command(self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(self.0.iter().cloned()).env("RUSTUP_AUTO_INSTALL", "0");
@@ -39,7 +47,7 @@ impl<'a> Variables<'a> {
     }
 }
 
-/// The file that the program `name` has in `folder`.
+/// Returns the path of the program `name` in `folder`, with `.exe` on Windows.
 pub(crate) fn executable(folder: &Path, name: &str) -> PathBuf {
     let suffix = env::consts::EXE_SUFFIX;
     folder.join(format!("{}{suffix}", name.strip_suffix(suffix).unwrap_or(name)))

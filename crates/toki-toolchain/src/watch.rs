@@ -1,4 +1,5 @@
-//! Remembers what `stat` said of every path that a measurement depended on, absent ones included.
+//! Detects drift: records the metadata of every path that a measurement depended on, absent paths
+//! included, and compares it later.
 
 use std::{
     collections::BTreeMap,
@@ -12,19 +13,21 @@ use toki_model::{Code, Digest, Digester, IoContext, Problem, Result};
 
 use crate::variables::executable;
 
-/// More links than this in a row are a loop.
+/// A longer chain of symbolic links is treated as a loop.
 const MAX_LINKS: usize = 40;
 
-/// Differs after any write, and on Unix after a rename too, whatever is done to the file's times.
+/// The file metadata that reveals a change. It differs after any write, and on Unix after a rename
+/// too, even if the modification time is restored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp {
+pub(crate) struct FileStamp {
     pub(crate) size: u64,
     inode: u64,
     modified: Duration,
+    /// The status change time (`ctime`) on Unix, and elsewhere the creation time.
     changed: Duration,
 }
 
-impl Stamp {
+impl FileStamp {
     pub(crate) fn of(metadata: &Metadata) -> Self {
         let modified = metadata.modified().map(since_epoch).unwrap_or_default();
         #[cfg(unix)]
@@ -45,8 +48,9 @@ impl Stamp {
         digester.field(self.changed.as_nanos().to_le_bytes()).finish()
     }
 
-    /// How much longer a write could still get the same time from the file system's coarse clock.
-    fn unsettled(&self) -> Duration {
+    /// Returns how much longer a write could get the same timestamp from the file system's coarse
+    /// clock.
+    fn time_until_clock_tick(&self) -> Duration {
         let latest = if cfg!(unix) { self.changed } else { self.modified.max(self.changed) };
         let tick = Duration::from_millis(if latest.subsec_nanos() == 0 { 2000 } else { 20 });
         let age = since_epoch(SystemTime::now()).checked_sub(latest);
@@ -54,16 +58,18 @@ impl Stamp {
     }
 }
 
+/// A set of paths, each with the stamp that it had when first seen, or `None` if it was absent.
 #[derive(Debug, Default)]
-pub(crate) struct Watch(BTreeMap<PathBuf, Option<Stamp>>);
+pub(crate) struct WatchedPaths(BTreeMap<PathBuf, Option<FileStamp>>);
 
-impl Watch {
-    /// Watches `path` and each link that it leads through. Gives what is at the end.
+impl WatchedPaths {
+    /// Watches `path` and each symbolic link that it leads through. Returns the final target's
+    /// metadata.
     pub(crate) fn follow(&mut self, path: &Path) -> Option<Metadata> {
         let mut path = path.to_owned();
         for _ in 0..MAX_LINKS {
             let metadata = fs::symlink_metadata(&path).ok();
-            self.0.entry(path.clone()).or_insert(metadata.as_ref().map(Stamp::of));
+            self.0.entry(path.clone()).or_insert(metadata.as_ref().map(FileStamp::of));
             if !metadata.as_ref()?.is_symlink() {
                 return metadata;
             }
@@ -72,28 +78,38 @@ impl Watch {
         None
     }
 
-    /// Finds a program as a command would. A new file earlier on the path is then a change too.
+    /// Finds a program in `folders`. Each candidate is watched before it is tested, so a program
+    /// that later appears in an earlier folder counts as a change.
     pub(crate) fn find(&mut self, name: &str, folders: &[PathBuf]) -> Option<PathBuf> {
         let candidates = match Path::new(name) {
             path if path.is_absolute() => vec![path.to_owned()],
             path if path.components().count() > 1 => Vec::new(),
             _ => folders.iter().map(|folder| executable(folder, name)).collect(),
         };
-        candidates.into_iter().find(|path| self.follow(path).is_some_and(|it| is_program(&it)))
+        candidates
+            .into_iter()
+            .find(|path| self.follow(path).is_some() && which::which(path).is_ok())
     }
 
-    /// The path that changed, if any did: a file in preference to the folder that holds it.
+    /// Returns a path that has changed, if any has, preferring a file to the folder that holds it.
     pub(crate) fn changed(&self) -> Option<&Path> {
-        let now = |path| fs::symlink_metadata(path).ok().as_ref().map(Stamp::of);
+        let now = |path| fs::symlink_metadata(path).ok().as_ref().map(FileStamp::of);
         self.0.iter().rfind(|&(path, stamp)| now(path) != *stamp).map(|(path, _)| path.as_path())
     }
 
-    /// Waits until any later write must show. Only a file written a moment ago makes it wait.
-    pub(crate) fn settle(&self) {
-        thread::sleep(self.0.values().flatten().map(Stamp::unsettled).max().unwrap_or_default());
+    /// Sleeps until any later write would change a stamp. Only a file just written causes a wait.
+    pub(crate) fn wait_for_clock_tick(&self) {
+        thread::sleep(
+            self.0
+                .values()
+                .flatten()
+                .map(FileStamp::time_until_clock_tick)
+                .max()
+                .unwrap_or_default(),
+        );
     }
 
-    /// Stands for the state of everything watched.
+    /// Returns a digest of the watched paths that exist, and their stamps.
     pub(crate) fn digest(&self) -> Digest {
         let mut digester = Digester::new("toki.watch/v1");
         for (path, stamp) in self.0.iter().filter_map(|(path, stamp)| Some((path, (*stamp)?))) {
@@ -102,14 +118,15 @@ impl Watch {
         digester.finish()
     }
 
-    pub(crate) fn absorb(&mut self, other: Self) {
+    /// Adds the paths that `other` watches, keeping the stamps already recorded here.
+    pub(crate) fn merge(&mut self, other: Self) {
         for (path, stamp) in other.0 {
             self.0.entry(path).or_insert(stamp);
         }
     }
 }
 
-/// The names in a folder, in order. One that is not there has none.
+/// Lists the names in a folder, sorted. A missing folder has none.
 pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
     if !folder.is_dir() {
         return Ok(Vec::new());
@@ -122,20 +139,13 @@ pub(crate) fn names_in(folder: &Path) -> Result<Vec<String>> {
     Ok(names)
 }
 
+/// Returns the `toolchain_drift` problem for a path that changed.
 pub(crate) fn drift(path: &Path) -> Problem {
     Problem::new(
         Code::ToolchainDrift,
         format!("{} changed on the worker while it was in use", path.display()),
-        "let the update of the worker's tools finish, then `toki retry`",
+        "wait until the worker's tools have been updated, then run `toki retry`",
     )
-}
-
-fn is_program(metadata: &Metadata) -> bool {
-    #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::mode(metadata) & 0o111 == 0 {
-        return false;
-    }
-    metadata.is_file()
 }
 
 fn since_epoch(time: SystemTime) -> Duration {

@@ -1,4 +1,4 @@
-//! Keeps one worker connected, and reconnects with back-off.
+//! Keeps a slot's WebSocket to the coordinator open, and reconnects with back-off.
 
 use std::{
     convert::Infallible,
@@ -26,71 +26,78 @@ use tokio_tungstenite::{
     },
 };
 
-use crate::worker::SharedState;
+use crate::shared::SharedState;
 
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(30);
-/// A connection that lasted this long was a good one, so the next is tried at once.
-const STEADY: Duration = Duration::from_secs(2);
+/// A connection that lasted this long resets the back-off.
+const STABLE_CONNECTION: Duration = Duration::from_secs(2);
 
-pub(crate) enum News {
-    Connected { outlet: Outlet, lease: Duration },
+/// An event that the connection task reports to its slot.
+pub(crate) enum ConnectionEvent {
+    /// The coordinator has accepted the connection, and its leases last for `lease`.
+    Connected {
+        sender: MessageSender,
+        lease: Duration,
+    },
     Message(ToWorker),
     Disconnected,
 }
 
-/// The way into one connection. Dropping every copy closes it.
+/// The sending half of one connection. Dropping every clone closes the connection.
 #[derive(Clone)]
-pub(crate) struct Outlet {
+pub(crate) struct MessageSender {
     urgent: mpsc::UnboundedSender<Vec<u8>>,
+    /// Logs and reports. `None` closes the connection.
     bulk: mpsc::Sender<Option<Vec<u8>>>,
 }
 
-impl Outlet {
-    /// Goes ahead of any bulk, so that a long log cannot delay a renewal.
-    pub(crate) fn say(&self, message: &ToCoordinator) {
+impl MessageSender {
+    /// Sends a message ahead of all bulk messages, so that a long log cannot delay a renewal.
+    pub(crate) fn send_urgent(&self, message: &ToCoordinator) {
         _ = self.urgent.send(message.encode());
     }
 
-    /// Waits its turn, and keeps its order.
-    pub(crate) async fn carry(&self, message: &ToCoordinator) {
+    /// Sends a message after earlier bulk messages, waiting while their queue is full.
+    pub(crate) async fn send_bulk(&self, message: &ToCoordinator) {
         _ = self.bulk.send(Some(message.encode())).await;
     }
 
-    /// Closes the connection, so that all starts again from a hello.
-    pub(crate) async fn hang_up(&self) {
+    /// Closes the connection, so that the slot reconnects and resends its state.
+    pub(crate) async fn close(&self) {
         _ = self.bulk.send(None).await;
     }
 }
 
-/// Returns only when the worker is dismissed.
+/// Connects, and reconnects whenever the connection is lost. Returns only when the coordinator
+/// rejects the worker for a reason that retrying cannot fix.
 pub(crate) async fn maintain(
     client: Client,
     mut hello: Hello,
-    site: Arc<SharedState>,
-    news: mpsc::UnboundedSender<News>,
+    shared: Arc<SharedState>,
+    events: mpsc::UnboundedSender<ConnectionEvent>,
 ) -> Problem {
-    let (mut backoff, mut last_said) = (Backoff::default(), None);
+    let (mut backoff, mut last_logged) = (Backoff::default(), None);
     loop {
         let started = Instant::now();
-        hello.profile = site.profile.borrow().clone();
-        let Err(problem) = converse(&client, &hello, &site.connections, &news).await;
-        _ = news.send(News::Disconnected);
-        if is_dismissal(&problem) {
+        hello.profile = shared.profile.borrow().clone();
+        let Err(problem) = run_session(&client, &hello, &shared.connections, &events).await;
+        _ = events.send(ConnectionEvent::Disconnected);
+        if is_permanent_rejection(&problem) {
             return problem;
         }
-        if started.elapsed() > STEADY {
-            (backoff, last_said) = (Backoff::default(), None);
+        if started.elapsed() > STABLE_CONNECTION {
+            (backoff, last_logged) = (Backoff::default(), None);
         }
-        // A worker that hung up in order to leave is gone before this ends, and so says nothing.
+        // A slot that closed the connection in order to exit is gone by then, and logs no warning.
         sleep(backoff.next_pause()).await;
-        if last_said.as_ref() != Some(&problem) {
+        if last_logged.as_ref() != Some(&problem) {
             tracing::warn!("{problem}; trying again");
-            last_said = Some(problem);
+            last_logged = Some(problem);
         }
     }
 }
 
-fn is_dismissal(problem: &Problem) -> bool {
+fn is_permanent_rejection(problem: &Problem) -> bool {
     use Code::{
         CredentialRevoked, Forbidden, Unauthenticated, VersionUnsupported, WorkerAlreadyConnected,
     };
@@ -104,20 +111,23 @@ fn is_dismissal(problem: &Problem) -> bool {
     )
 }
 
-async fn converse(
+/// Opens one connection, and relays messages until it fails. While it is open, it is counted in
+/// `connections`.
+async fn run_session(
     client: &Client,
     hello: &Hello,
     connections: &AtomicUsize,
-    news: &mpsc::UnboundedSender<News>,
+    events: &mpsc::UnboundedSender<ConnectionEvent>,
 ) -> Result<Infallible> {
     let upgraded = client.open_session(&generate_key()).await?;
     let config = WebSocketConfig::default().read_buffer_size(16 << 10);
     let (mut sink, mut stream) =
         WebSocketStream::from_raw_socket(upgraded, Role::Client, Some(config)).await.split();
-    let mut listen = async |patience| loop {
-        let message =
-            timeout(patience, stream.next()).await.map_err(|_| lost("it has gone silent"))?;
-        match message.ok_or_else(|| lost("it closed"))?.map_err(lost)? {
+    let mut receive = async |limit| loop {
+        let message = timeout(limit, stream.next())
+            .await
+            .map_err(|_| connection_lost("it stopped responding"))?;
+        match message.ok_or_else(|| connection_lost("it closed"))?.map_err(connection_lost)? {
             Message::Binary(bytes) => match ToWorker::decode(&bytes)? {
                 ToWorker::Dismissed(problem) => return Err(problem),
                 message => return Ok(message),
@@ -126,34 +136,37 @@ async fn converse(
         }
     };
 
-    sink.send(Message::binary(ToCoordinator::Hello(hello.clone()).encode())).await.map_err(lost)?;
-    let ToWorker::Welcome { lease_ms, .. } = listen(WELCOME_TIMEOUT).await? else {
-        return Err(lost("it did not start with a welcome"));
+    sink.send(Message::binary(ToCoordinator::Hello(hello.clone()).encode()))
+        .await
+        .map_err(connection_lost)?;
+    let ToWorker::Welcome { lease_ms, .. } = receive(WELCOME_TIMEOUT).await? else {
+        return Err(connection_lost("its first message was not `Welcome`"));
     };
     tracing::info!(worker = hello.number, "connected to the coordinator");
     let lease = Duration::from_millis(lease_ms);
-    let (urgent, mut urgently) = mpsc::unbounded_channel();
-    let (bulk, mut in_bulk) = mpsc::channel(1);
-    _ = news.send(News::Connected { outlet: Outlet { urgent, bulk }, lease });
+    let (urgent, mut urgent_queue) = mpsc::unbounded_channel();
+    let (bulk, mut bulk_queue) = mpsc::channel(1);
+    _ = events.send(ConnectionEvent::Connected { sender: MessageSender { urgent, bulk }, lease });
 
     let reading = async {
         loop {
-            // Every renewal is answered, and there are three to a lease.
-            _ = news.send(News::Message(listen(lease.max(Duration::from_secs(5))).await?));
+            // The coordinator answers each of a lease's three renewals, so silence is a failure.
+            _ = events
+                .send(ConnectionEvent::Message(receive(lease.max(Duration::from_secs(5))).await?));
         }
     };
     let writing = async {
         loop {
             let next = tokio::select! {
                 biased;
-                message = urgently.recv() => message,
-                message = in_bulk.recv() => message.flatten(),
+                message = urgent_queue.recv() => message,
+                message = bulk_queue.recv() => message.flatten(),
             };
             let Some(message) = next else {
                 _ = sink.close().await;
-                return Err(lost("the worker hung up"));
+                return Err(connection_lost("the worker closed it"));
             };
-            sink.send(Message::binary(message)).await.map_err(lost)?;
+            sink.send(Message::binary(message)).await.map_err(connection_lost)?;
         }
     };
     connections.fetch_add(1, Ordering::Relaxed);
@@ -165,7 +178,7 @@ async fn converse(
     ended
 }
 
-fn lost(why: impl std::fmt::Display) -> Problem {
+fn connection_lost(why: impl std::fmt::Display) -> Problem {
     let message = format!("the connection to the coordinator was lost: {why}");
     Problem::new(Code::CoordinatorUnreachable, message, "the worker connects again by itself")
 }

@@ -1,10 +1,10 @@
 //! Builds a command's environment: a base, the operator's additions, and what the request declares.
 
-use std::{collections::BTreeMap, env, ffi::OsString, path::Path};
+use std::{collections::BTreeMap, env, ffi::OsString};
 
 use toki_model::{Environment, Terminal};
 
-/// Taken from the worker's own environment: its account, its tools, and its way to the network.
+/// The variables that a command inherits from the worker: its account, tools and network settings.
 const INHERITED: &[&str] = &[
     "PATH",
     "HOME",
@@ -29,7 +29,7 @@ const INHERITED: &[&str] = &[
     "no_proxy",
 ];
 
-/// Without these, programs on Windows find neither the system nor the compiler.
+/// More inherited variables, without which Windows programs find neither system nor compiler.
 const INHERITED_ON_WINDOWS: &[&str] = &[
     "SystemRoot",
     "SystemDrive",
@@ -47,8 +47,8 @@ const INHERITED_ON_WINDOWS: &[&str] = &[
     "ProgramFiles(x86)",
 ];
 
-/// Nobody is there to answer a prompt, and nothing depends on the operator's language. The
-/// last stops a shim that a command puts back on its `PATH`.
+/// The variables with fixed values. They disable prompts, which nobody could answer, and fix the
+/// locale. The last disables a shim that a command puts back on its `PATH`.
 const FIXED: &[(&str, &str)] = &[
     ("GIT_TERMINAL_PROMPT", "0"),
     ("GCM_INTERACTIVE", "never"),
@@ -56,12 +56,14 @@ const FIXED: &[(&str, &str)] = &[
     ("TOKI_SHIM", "off"),
 ];
 
-/// What a worker that is started from here, with no `--env`, gives every command.
+/// Returns the environment that a worker started by this process, with no `--env`, would give
+/// every command.
 pub fn base_environment() -> Vec<(OsString, OsString)> {
-    Variables::base(&[]).to_vec()
+    CommandEnvironment::base(&[]).to_vec()
 }
 
-/// For a receipt, which holds only digests of the values.
+/// Converts variables to text, lossily. That is enough for a receipt, which holds only digests of
+/// the values.
 pub(crate) fn as_text(variables: &[(OsString, OsString)]) -> Environment {
     variables
         .iter()
@@ -69,10 +71,12 @@ pub(crate) fn as_text(variables: &[(OsString, OsString)]) -> Environment {
         .collect()
 }
 
+/// The environment variables of a command, by name.
 #[derive(Clone)]
-pub(crate) struct Variables(BTreeMap<OsString, OsString>);
+pub(crate) struct CommandEnvironment(BTreeMap<OsString, OsString>);
 
-impl Variables {
+impl CommandEnvironment {
+    /// Returns the inherited and fixed variables, overridden by the `operator`'s (`--env`).
     pub(crate) fn base(operator: &[(OsString, OsString)]) -> Self {
         let names = INHERITED.iter().chain(INHERITED_ON_WINDOWS.iter().filter(|_| cfg!(windows)));
         let inherited = names.filter_map(|&name| Some((name.into(), env::var_os(name)?)));
@@ -80,12 +84,12 @@ impl Variables {
         Self(inherited.chain(fixed).chain(operator.iter().cloned()).collect()).without_shims()
     }
 
-    /// Gives each of `count` commands that may run at once its part of the machine's `cores`,
-    /// unless the operator has chosen. A request's own choice comes later, and wins too.
+    /// Sets `CARGO_BUILD_JOBS` to divide `cores` among `count` concurrent commands, unless the
+    /// operator has set it. A value that a request declares is applied later, and also wins.
     ///
     /// Test threads are left alone: the variables for those would override a project that asks in
     /// its configuration for one thread, and so could change a result.
-    pub(crate) fn sharing(mut self, cores: usize, count: u16) -> Self {
+    pub(crate) fn with_build_jobs(mut self, cores: usize, count: u16) -> Self {
         if count > 1 {
             let jobs = cores.div_ceil(count.into()).to_string();
             self.0.entry("CARGO_BUILD_JOBS".into()).or_insert(jobs.into());
@@ -93,6 +97,7 @@ impl Variables {
         self
     }
 
+    /// Returns these variables plus the client's `TERM` and those that the request declares.
     pub(crate) fn for_command(&self, declared: &Environment, terminal: Option<&Terminal>) -> Self {
         let kind = terminal.map(|terminal| ("TERM", terminal.kind.as_str()));
         let mut variables = self.clone();
@@ -109,6 +114,7 @@ impl Variables {
         self
     }
 
+    /// Adds variables, replacing those of the same name.
     pub(crate) fn with(mut self, more: &[(OsString, OsString)]) -> Self {
         self.0.extend(more.iter().cloned());
         self
@@ -118,10 +124,8 @@ impl Variables {
         self.0.clone().into_iter().collect()
     }
 
-    /// Whether a command could start `program`.
-    pub(crate) fn finds(&self, program: &str) -> bool {
-        let file = Path::new(program).with_extension(env::consts::EXE_EXTENSION);
-        let path = self.0.get(&OsString::from("PATH"));
-        path.into_iter().flat_map(env::split_paths).any(|folder| folder.join(&file).is_file())
+    /// Whether `program` is on this environment's `PATH`.
+    pub(crate) fn has_program(&self, program: &str) -> bool {
+        which::which_in(program, self.0.get(&OsString::from("PATH")), ".").is_ok()
     }
 }

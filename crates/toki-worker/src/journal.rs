@@ -1,7 +1,7 @@
-//! What a worker must remember through a crash: the attempt that it may have begun, and its outcome.
+//! The journal: a slot's crash-safe record of the attempt that it may have begun, and its outcome.
 //!
-//! The file has two records, each `magic, version, length, digest, JSON`: the intent at its start
-//! and the outcome behind it. Its space is written once beforehand, so a full disk does not stop it.
+//! The file has two records, each `magic, version, length, digest, JSON`: the intent at offset 0,
+//! and then the outcome. Its space is allocated beforehand, so a full disk does not stop a write.
 
 use std::{
     fs::File,
@@ -14,42 +14,54 @@ use toki_model::{Code, Digest, Fence, IoContext, Outcome, Problem, Result};
 
 const MAGIC: &[u8; 4] = b"TOKJ";
 const VERSION: u32 = 1;
+/// The size of a record's magic, version, length and digest.
 const HEADER: usize = 4 + 4 + 4 + 32;
 
 const INTENT_AT: usize = 0;
-/// In a block of its own, so that a torn outcome cannot take the intent with it.
+/// The outcome has its own disk block, so that a torn write of it cannot damage the intent.
 const OUTCOME_AT: usize = 4 << 10;
+/// How many bytes of the file are allocated beforehand.
 const RESERVED: usize = 1 << 20;
 
-/// Each write is durable when it returns.
+/// Durable storage for a slot's current attempt: a file, or a fake disk in the simulation.
 pub trait Journal {
+    /// Records that the attempt under `grant` may begin. It is durable when this returns.
     fn intend(&mut self, grant: &Fence) -> Result<()>;
+    /// Records the attempt's outcome. It is durable when this returns.
     fn record(&mut self, grant: &Fence, outcome: &Outcome) -> Result<()>;
-    /// Need not be durable: an entry that comes back is settled again.
+    /// Erases the entry. This need not be durable: an entry that reappears is settled again.
     fn clear(&mut self);
 }
 
+/// The unsettled attempt that a journal holds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
+    /// The fence under which the attempt was assigned.
     pub grant: Fence,
+    /// How the attempt ended. It is absent if the worker stopped before recording that.
     pub outcome: Option<Outcome>,
 }
 
+/// A [`Journal`] in a file.
 pub(crate) struct JournalFile {
     file: File,
     path: PathBuf,
 }
 
-enum Record<T> {
+/// The result of reading one of the journal's two records.
+enum StoredRecord<T> {
+    /// Never written, or erased.
     Blank,
-    Whole(T),
+    Valid(T),
+    /// Partly written, or damaged.
     Torn,
+    /// Written in a newer version of the format.
     Newer,
 }
 
 impl JournalFile {
-    /// A torn record counts as never written, which at worst leaves an outcome unknown. The file is
-    /// copied aside first.
+    /// Opens or creates the journal, and returns its entry. A torn record counts as never written,
+    /// which at worst leaves an outcome unknown; a copy of the file is saved before it is erased.
     pub(crate) fn open(path: &Path) -> Result<(Self, Option<Entry>)> {
         let mut file = File::options()
             .read(true)
@@ -60,9 +72,10 @@ impl JournalFile {
             .at("open", path)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).at("read", path)?;
-        let intent = Record::<Fence>::read(bytes.get(INTENT_AT..).unwrap_or_default());
-        let outcome = Record::<(Fence, Outcome)>::read(bytes.get(OUTCOME_AT..).unwrap_or_default());
-        if matches!(intent, Record::Newer) || matches!(outcome, Record::Newer) {
+        let intent = StoredRecord::<Fence>::read(bytes.get(INTENT_AT..).unwrap_or_default());
+        let outcome =
+            StoredRecord::<(Fence, Outcome)>::read(bytes.get(OUTCOME_AT..).unwrap_or_default());
+        if matches!(intent, StoredRecord::Newer) || matches!(outcome, StoredRecord::Newer) {
             let message = format!("{} was written by a newer Toki", path.display());
             return Err(Problem::new(
                 Code::StateTooNew,
@@ -72,8 +85,8 @@ impl JournalFile {
         }
         let mut journal = Self { file, path: path.to_owned() };
         for (at, is_torn) in [
-            (INTENT_AT, matches!(intent, Record::Torn)),
-            (OUTCOME_AT, matches!(outcome, Record::Torn)),
+            (INTENT_AT, matches!(intent, StoredRecord::Torn)),
+            (OUTCOME_AT, matches!(outcome, StoredRecord::Torn)),
         ] {
             if is_torn {
                 let copy = path.with_extension(format!("torn-{}", Digest::of(&bytes).short()));
@@ -88,14 +101,18 @@ impl JournalFile {
         if bytes.len() < RESERVED {
             let start = bytes.len();
             journal.write(start, &vec![0; RESERVED - start])?;
-            path.parent().map_or(Ok(()), toki_blob::sync_folder)?;
+            if let Some(folder) = path.parent() {
+                toki_blob::sync_folder(folder)?;
+            }
         }
         let entry = match (intent, outcome) {
-            (Record::Whole(grant), Record::Whole((of, outcome))) if of == grant => {
+            (StoredRecord::Valid(grant), StoredRecord::Valid((outcome_grant, outcome)))
+                if outcome_grant == grant =>
+            {
                 Some(Entry { grant, outcome: Some(outcome) })
             }
-            (Record::Whole(grant), _) => Some(Entry { grant, outcome: None }),
-            (Record::Torn, Record::Whole((grant, outcome))) => {
+            (StoredRecord::Valid(grant), _) => Some(Entry { grant, outcome: None }),
+            (StoredRecord::Torn, StoredRecord::Valid((grant, outcome))) => {
                 Some(Entry { grant, outcome: Some(outcome) })
             }
             _ => None,
@@ -103,7 +120,8 @@ impl JournalFile {
         Ok((journal, entry))
     }
 
-    fn put(&mut self, at: usize, value: &impl Serialize) -> Result<()> {
+    /// Writes `value` as a record at the offset `at`, and syncs it.
+    fn write_record(&mut self, at: usize, value: &impl Serialize) -> Result<()> {
         let json = serde_json::to_vec(value).map_err(Problem::internal)?;
         let length = u32::try_from(json.len()).map_err(Problem::internal)?;
         let digest = Digest::of(&json);
@@ -125,11 +143,11 @@ impl JournalFile {
 
 impl Journal for JournalFile {
     fn intend(&mut self, grant: &Fence) -> Result<()> {
-        self.put(INTENT_AT, grant)
+        self.write_record(INTENT_AT, grant)
     }
 
     fn record(&mut self, grant: &Fence, outcome: &Outcome) -> Result<()> {
-        self.put(OUTCOME_AT, &(grant, outcome))
+        self.write_record(OUTCOME_AT, &(grant, outcome))
     }
 
     fn clear(&mut self) {
@@ -139,7 +157,8 @@ impl Journal for JournalFile {
     }
 }
 
-impl<T: DeserializeOwned> Record<T> {
+impl<T: DeserializeOwned> StoredRecord<T> {
+    /// Decodes the record at the start of `bytes`.
     fn read(bytes: &[u8]) -> Self {
         if bytes.iter().take(HEADER).all(|&byte| byte == 0) {
             return Self::Blank;
@@ -150,7 +169,7 @@ impl<T: DeserializeOwned> Record<T> {
             .filter(|json| Digest::of(json).as_bytes() == &bytes[12..HEADER]);
         match (json, number(4)) {
             (Some(json), Some(VERSION)) => {
-                serde_json::from_slice(json).map_or(Self::Torn, Self::Whole)
+                serde_json::from_slice(json).map_or(Self::Torn, Self::Valid)
             }
             (Some(_), Some(version)) if version > VERSION => Self::Newer,
             _ => Self::Torn,
@@ -179,8 +198,8 @@ mod tests {
         Outcome::Finished(Box::new(Execution::example()))
     }
 
-    /// A journal with an intent and its outcome.
-    fn written() -> (tempfile::TempDir, PathBuf) {
+    /// Creates a journal that holds an intent and its outcome.
+    fn journal_with_outcome() -> (tempfile::TempDir, PathBuf) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal");
         let (mut journal, _) = JournalFile::open(&path).unwrap();
@@ -191,7 +210,7 @@ mod tests {
 
     #[test]
     fn an_earlier_outcome_is_never_taken_for_a_later_attempts() {
-        let (_folder, path) = written();
+        let (_folder, path) = journal_with_outcome();
         let (mut journal, entry) = JournalFile::open(&path).unwrap();
         assert_eq!(entry, Some(Entry { grant: grant(1), outcome: Some(finished()) }));
         journal.intend(&grant(2)).unwrap();
@@ -205,7 +224,7 @@ mod tests {
 
     #[test]
     fn a_journal_from_a_newer_toki_is_refused_and_left_alone() {
-        let (_folder, path) = written();
+        let (_folder, path) = journal_with_outcome();
         let mut bytes = fs::read(&path).unwrap();
         bytes[4] = 2;
         fs::write(&path, &bytes).unwrap();
@@ -220,7 +239,7 @@ mod tests {
 
         #[test]
         fn a_torn_outcome_is_unknown_and_its_bytes_are_kept(at in 8..400_usize, cut: bool) {
-            let (folder, path) = written();
+            let (folder, path) = journal_with_outcome();
             let mut bytes = fs::read(&path).unwrap();
             if cut { bytes.truncate(OUTCOME_AT + at) } else { bytes[OUTCOME_AT + at] ^= 1 }
             fs::write(&path, &bytes).unwrap();

@@ -1,21 +1,24 @@
-//! The worker: it dials a coordinator, and runs one command at a time. It does not know the ledger.
+//! The worker: it connects to a coordinator and runs commands, one at a time in each of its slots.
+//! It knows nothing of the ledger. This crate is internal to Toki and makes no stability promise.
 //!
 //! ```text
-//! Machine ── effects ──▶ Desk ──▶ Connection ─▶ courier (log, changed files, report)
-//!    ▲                    │
-//!    └────── inputs ──────┴─────▶ run: fetch ▸ prepare ▸ (begin) ▸ execute ▸ collect
+//! StateMachine ── effects ──▶ Slot ──▶ connection, Uploader (log, changed files, report)
+//!    ▲                         │
+//!    └──────── inputs ─────────┴─────▶ run: fetch ▸ prepare ▸ (begin) ▸ execute ▸ collect
 //! ```
 //!
-//! [`StateMachine`] decides, and owns no socket, process or clock, so a simulation can drive it.
+//! [`StateMachine`] makes the decisions. It owns no socket, process or clock, so a simulation can
+//! drive it.
 
 mod connection;
 mod environment;
 mod journal;
-mod machine;
 mod run;
+mod shared;
 mod shim;
 mod slot;
 mod spool;
+mod state_machine;
 mod stats;
 mod uploader;
 mod worker;
@@ -23,8 +26,9 @@ mod worker;
 pub use self::{
     environment::base_environment,
     journal::{Entry, Journal},
-    machine::{Effect, Input, StateMachine},
+    shared::{LOOK_INTERVAL, Settings},
     shim::{SHIM_RECORD, without_shims},
+    state_machine::{Effect, Input, StateMachine},
     stats::WorkerStats,
-    worker::{LOOK_INTERVAL, Settings, Worker, cas_folder},
+    worker::{Worker, cas_folder},
 };

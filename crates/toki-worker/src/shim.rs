@@ -1,14 +1,14 @@
-//! Keeps Toki's `cargo` shim away from commands and probes, which would enter Toki again through it.
+//! Hides Toki's `cargo` shim from commands and probes, which would otherwise start Toki again.
 
 use std::{
     env,
     ffi::{OsStr, OsString},
 };
 
-/// The file that marks a shim's folder.
+/// The name of the file that marks a folder as holding Toki's shim.
 pub const SHIM_RECORD: &str = "toki-shim.json";
 
-/// A `PATH` without the folder of any home's shim.
+/// Returns the `PATH` value `path` without the folders that hold a shim, of any Toki home.
 pub fn without_shims(path: &OsStr) -> OsString {
     let kept = env::split_paths(path).filter(|folder| !folder.join(SHIM_RECORD).exists());
     env::join_paths(kept).unwrap_or_else(|_| path.to_owned())

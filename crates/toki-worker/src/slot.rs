@@ -1,4 +1,5 @@
-//! One numbered worker: carries out its [`StateMachine`]'s effects, and feeds it what happens.
+//! A slot, which runs one command at a time: it applies its [`StateMachine`]'s effects and feeds
+//! it inputs.
 
 use std::{
     fs,
@@ -20,103 +21,118 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     Effect, Input, StateMachine,
-    connection::{self, News, Outlet},
+    connection::{self, ConnectionEvent, MessageSender},
     journal::JournalFile,
-    run::{AttemptFolder, Run},
+    run::{AttemptFolder, RunHandle},
+    shared::SharedState,
     uploader::Uploader,
-    worker::SharedState,
 };
 
+/// The file in a slot's folder that says how to find the running command's processes.
 const PROCESS_RECORD: &str = "processes";
-const PAUSE_FOR_SPACE: Duration = Duration::from_secs(5);
+/// How long to wait before checking a full disk again.
+const DISK_FULL_PAUSE: Duration = Duration::from_secs(5);
 
+/// One of a worker process's `--count` slots. It has its own journal and connection, and the
+/// coordinator sees it as a worker of its own.
 pub(crate) struct Slot {
-    site: Arc<SharedState>,
+    shared: Arc<SharedState>,
     client: Client,
     folder: PathBuf,
     hello: Hello,
-    machine: StateMachine<JournalFile>,
+    state_machine: StateMachine<JournalFile>,
+    /// The effects that have not been applied yet.
     pending: Vec<Effect>,
-    /// The files of the attempt in hand.
-    papers: Option<AttemptFolder>,
-    run: Option<Run>,
-    outlet: Option<Outlet>,
-    courier: Option<Uploader>,
+    /// The folder of the current attempt.
+    attempt_folder: Option<AttemptFolder>,
+    run: Option<RunHandle>,
+    /// Present while the slot is connected.
+    sender: Option<MessageSender>,
+    uploader: Option<Uploader>,
 }
 
 impl Slot {
+    /// Kills the processes that an earlier worker left running in the slot at `folder`.
     pub(crate) fn kill_leftovers(folder: &Path) -> Result<()> {
-        let record = folder.join(PROCESS_RECORD);
-        let killed = toki_contain::kill_leftovers(&record).at("kill the processes of", &record)?;
+        let process_record = folder.join(PROCESS_RECORD);
+        let killed = toki_contain::kill_leftovers(&process_record)
+            .at("kill the processes of", &process_record)?;
         if killed > 0 {
             tracing::warn!("killed {killed} processes that the last worker here left running");
         }
         Ok(())
     }
 
+    /// Opens the slot's journal, and recovers the attempt in it, if there is one.
     pub(crate) fn open(
-        site: Arc<SharedState>,
+        shared: Arc<SharedState>,
         client: Client,
         number: u16,
         folder: PathBuf,
     ) -> Result<Self> {
         create_private_folder(&folder)?;
         let (journal, entry) = JournalFile::open(&folder.join("journal"))?;
-        let papers =
-            entry.as_ref().map(|entry| AttemptFolder::of(&attempts(&folder), &entry.grant.attempt));
-        let (machine, pending) = StateMachine::start(journal, entry);
+        let attempt_folder = entry
+            .as_ref()
+            .map(|entry| AttemptFolder::reopen(&attempts_folder(&folder), &entry.grant.attempt));
+        let (state_machine, pending) = StateMachine::start(journal, entry);
         let hello = Hello {
             protocols: Protocols::OURS,
             number,
             holder: ProcessId::from_bits(u128::from_le_bytes(toki_client::random())),
-            seat: site.seat,
-            profile: site.profile.borrow().clone(),
+            seat: shared.seat,
+            profile: shared.profile.borrow().clone(),
         };
         Ok(Self {
-            site,
+            shared,
             client,
             folder,
             hello,
-            machine,
+            state_machine,
             pending,
-            papers,
+            attempt_folder,
             run: None,
-            outlet: None,
-            courier: None,
+            sender: None,
+            uploader: None,
         })
     }
 
+    /// Runs the slot until it has drained, or the coordinator rejects it for good.
     pub(crate) async fn work(mut self, drain: CancellationToken) -> Result<()> {
-        let (inputs, mut happened) = mpsc::unbounded_channel();
-        let (news, mut heard) = mpsc::unbounded_channel();
-        let mut profile = self.site.profile.subscribe();
-        let dialling =
-            connection::maintain(self.client.clone(), self.hello.clone(), self.site.clone(), news);
-        let mut dialling = AbortOnDropHandle::new(tokio::spawn(dialling));
+        let (inputs, mut input_queue) = mpsc::unbounded_channel();
+        let (events, mut event_queue) = mpsc::unbounded_channel();
+        let mut profile = self.shared.profile.subscribe();
+        let connection_task = connection::maintain(
+            self.client.clone(),
+            self.hello.clone(),
+            self.shared.clone(),
+            events,
+        );
+        let mut connection_task = AbortOnDropHandle::new(tokio::spawn(connection_task));
         let mut draining = std::pin::pin!(futures_util::FutureExt::fuse(drain.cancelled()));
         let mut period = Duration::from_secs(1);
         let mut next_tick = Instant::now() + period;
         loop {
             for effect in std::mem::take(&mut self.pending) {
-                if !self.carry_out(effect, &inputs) {
-                    return self.leave(&mut heard).await;
+                if !self.apply(effect, &inputs) {
+                    return self.shut_down(&mut event_queue).await;
                 }
             }
             let input = tokio::select! {
-                Ok(()) = profile.changed(), if self.outlet.is_some() => {
+                Ok(()) = profile.changed(), if self.sender.is_some() => {
                     self.pending.push(Effect::Send(ToCoordinator::Describe(profile.borrow_and_update().clone())));
                     continue;
                 }
-                Some(input) = happened.recv() => input,
-                Some(news) = heard.recv() => match news {
-                    News::Connected { outlet, lease } => {
-                        (self.outlet, period) = (Some(outlet), lease / 3);
+                Some(input) = input_queue.recv() => input,
+                Some(event) = event_queue.recv() => match event {
+                    ConnectionEvent::Connected { sender, lease } => {
+                        (self.sender, period) = (Some(sender), lease / 3);
                         next_tick = Instant::now() + period;
                         Input::Connected
                     }
-                    News::Message(message) => Input::Message(message),
-                    News::Disconnected => {
-                        (self.outlet, self.courier, period) = (None, None, Duration::from_secs(1));
+                    ConnectionEvent::Message(message) => Input::Message(message),
+                    ConnectionEvent::Disconnected => {
+                        (self.sender, self.uploader, period) = (None, None, Duration::from_secs(1));
                         next_tick = Instant::now() + period;
                         Input::Disconnected
                     }
@@ -126,102 +142,140 @@ impl Slot {
                     Input::Tick
                 }
                 () = &mut draining => Input::Drain,
-                dismissed = &mut dialling => return Err(dismissed.unwrap_or_else(toki_model::Problem::internal)),
+                rejected = &mut connection_task => return Err(rejected.unwrap_or_else(toki_model::Problem::internal)),
             };
             self.pending = match input {
-                // These sync the journal.
+                // These sync the journal to disk, which blocks.
                 Input::Prepared(_) | Input::Ended(_) => {
-                    block_in_place(|| self.machine.handle(input))
+                    block_in_place(|| self.state_machine.handle(input))
                 }
-                _ => self.machine.handle(input),
+                _ => self.state_machine.handle(input),
             };
         }
     }
 
-    /// False if it is time to leave.
-    fn carry_out(&mut self, effect: Effect, inputs: &mpsc::UnboundedSender<Input>) -> bool {
+    /// Applies one effect. Returns false if the slot is to exit.
+    fn apply(&mut self, effect: Effect, inputs: &mpsc::UnboundedSender<Input>) -> bool {
         match effect {
-            Effect::Send(message) => self.outlet.iter().for_each(|outlet| outlet.say(&message)),
+            Effect::Send(message) => self.send(&message),
             Effect::Offer => {
-                let warm = block_in_place(|| self.site.workspaces.warm());
-                let ready = ToCoordinator::Ready { warm };
-                self.outlet.iter().for_each(|outlet| outlet.say(&ready));
+                let warm = block_in_place(|| self.shared.workspaces.warm());
+                self.send(&ToCoordinator::Ready { warm });
             }
             Effect::Stream { fence, offset } => {
-                self.courier =
-                    (self.outlet.clone().zip(self.papers.clone())).map(|(outlet, papers)| {
+                self.uploader = (self.sender.clone().zip(self.attempt_folder.clone())).map(
+                    |(sender, attempt_folder)| {
                         Uploader::start(
                             self.client.clone(),
-                            self.site.cas.clone(),
-                            outlet,
-                            papers,
+                            self.shared.cas.clone(),
+                            sender,
+                            attempt_folder,
                             fence,
                             offset,
                         )
-                    });
+                    },
+                );
             }
             Effect::Report(outcome) => {
-                self.courier.iter().for_each(|courier| courier.report(&outcome))
+                if let Some(uploader) = &self.uploader {
+                    uploader.report(&outcome);
+                }
             }
             Effect::Prepare(assignment) => {
-                let papers = AttemptFolder::new(&attempts(&self.folder), &assignment.grant.attempt);
-                let (site, client, record) =
-                    (Arc::clone(&self.site), self.client.clone(), self.folder.join(PROCESS_RECORD));
-                self.run = Some(Run::start(
-                    site,
+                let attempt_folder =
+                    AttemptFolder::new(&attempts_folder(&self.folder), &assignment.grant.attempt);
+                let (shared, client, process_record) = (
+                    Arc::clone(&self.shared),
+                    self.client.clone(),
+                    self.folder.join(PROCESS_RECORD),
+                );
+                self.run = Some(RunHandle::start(
+                    shared,
                     client,
                     *assignment,
-                    papers.clone(),
-                    record,
+                    attempt_folder.clone(),
+                    process_record,
                     inputs.clone(),
                 ));
-                self.papers = Some(papers);
+                self.attempt_folder = Some(attempt_folder);
             }
-            Effect::Spawn => self.run.iter().for_each(Run::spawn),
-            Effect::Kill(outcome) => self.run.iter().for_each(|run| run.kill(outcome.clone())),
+            Effect::Spawn => {
+                if let Some(run) = &self.run {
+                    run.spawn();
+                }
+            }
+            Effect::Kill(outcome) => {
+                if let Some(run) = &self.run {
+                    run.kill(outcome);
+                }
+            }
             Effect::Rest => {
-                (self.run, self.papers, self.courier) = (None, None, None);
-                tokio::spawn(rest(Arc::clone(&self.site), attempts(&self.folder), inputs.clone()));
+                (self.run, self.attempt_folder, self.uploader) = (None, None, None);
+                tokio::spawn(clean_up(
+                    Arc::clone(&self.shared),
+                    attempts_folder(&self.folder),
+                    inputs.clone(),
+                ));
             }
             Effect::Exit => return false,
         }
         true
     }
 
-    /// Lets the goodbye go out.
-    async fn leave(mut self, heard: &mut mpsc::UnboundedReceiver<News>) -> Result<()> {
-        self.courier = None;
-        if self.outlet.take().is_some() {
-            let closed =
-                async { while !matches!(heard.recv().await, None | Some(News::Disconnected)) {} };
+    /// Sends a message, or drops it if the slot is disconnected.
+    fn send(&self, message: &ToCoordinator) {
+        if let Some(sender) = &self.sender {
+            sender.send_urgent(message);
+        }
+    }
+
+    /// Closes the connection, and waits briefly for the `Goodbye` message to be sent.
+    async fn shut_down(
+        mut self,
+        event_queue: &mut mpsc::UnboundedReceiver<ConnectionEvent>,
+    ) -> Result<()> {
+        self.uploader = None;
+        if self.sender.take().is_some() {
+            let closed = async {
+                while !matches!(
+                    event_queue.recv().await,
+                    None | Some(ConnectionEvent::Disconnected)
+                ) {}
+            };
             _ = tokio::time::timeout(Duration::from_secs(2), closed).await;
         }
         Ok(())
     }
 }
 
-fn attempts(folder: &Path) -> PathBuf {
+fn attempts_folder(folder: &Path) -> PathBuf {
     folder.join("attempts")
 }
 
-async fn rest(site: Arc<SharedState>, attempts: PathBuf, inputs: mpsc::UnboundedSender<Input>) {
+/// Deletes the folders of settled attempts and evicts workspaces. Sends [`Input::Rested`] once the
+/// disk has room for another run.
+async fn clean_up(
+    shared: Arc<SharedState>,
+    attempts: PathBuf,
+    inputs: mpsc::UnboundedSender<Input>,
+) {
     let mut paused = false;
     loop {
-        let (site, attempts) = (Arc::clone(&site), attempts.clone());
-        let tidied = spawn_blocking(move || {
+        let (shared, attempts) = (Arc::clone(&shared), attempts.clone());
+        let cleaned = spawn_blocking(move || {
             _ = fs::remove_dir_all(attempts);
-            // A failed eviction must not stop the work: the next run meets the cause and names it.
+            // A failed eviction must not stop the slot: the next run fails with the cause.
             let has_room =
-                site.workspaces.make_room().inspect_err(|problem| tracing::warn!("{problem}"));
+                shared.workspaces.make_room().inspect_err(|problem| tracing::warn!("{problem}"));
             has_room.unwrap_or(true)
         });
-        if let Ok(true) = tidied.await {
+        if let Ok(true) = cleaned.await {
             _ = inputs.send(Input::Rested);
             return;
         }
         if !std::mem::replace(&mut paused, true) {
             tracing::warn!("the disk is too full to start a command; paused until there is space");
         }
-        sleep(PAUSE_FOR_SPACE).await;
+        sleep(DISK_FULL_PAUSE).await;
     }
 }

@@ -1,4 +1,5 @@
-//! An attempt's log on the worker's disk: the truth about it until the receipt is published.
+//! An attempt's log file on the worker's disk, which is the authoritative copy until the receipt is
+//! published.
 
 use std::{
     collections::VecDeque,
@@ -11,24 +12,27 @@ use toki_model::{IoContext, Result};
 use toki_wire::LogFrame;
 use tokio::sync::watch;
 
-/// The most of a long log's end that is kept.
+/// The most bytes that are kept from the end of a log that passes its size limit.
 const MAX_TAIL: u64 = 8 << 20;
 
-/// Writes the head of the log as it comes. Past the limit, or while the disk is full, it holds the
-/// newest frames back, and writes them at the end.
+/// The writer of an attempt's log. It writes frames as they arrive. Past the size limit, or once
+/// the disk is full, it buffers the newest frames in memory and writes them in [`Spool::finish`].
 pub(crate) struct Spool {
     file: File,
     path: PathBuf,
     length: watch::Sender<u64>,
     head_limit: u64,
     tail_limit: u64,
+    /// The buffered frames, oldest first.
     tail: VecDeque<Vec<u8>>,
     tail_bytes: u64,
+    /// How many bytes were dropped between the head and the tail.
     left_out: u64,
 }
 
 impl Spool {
-    /// `length` is kept at the number of bytes that may be read.
+    /// Creates a log of about `limit` bytes at most. `length` is updated to the number of bytes
+    /// that are ready to read.
     pub(crate) fn create(path: &Path, limit: u64, length: watch::Sender<u64>) -> Result<Self> {
         let tail_limit = (limit / 4).min(MAX_TAIL);
         Ok(Self {
@@ -43,6 +47,7 @@ impl Spool {
         })
     }
 
+    /// Appends a frame to the file, or else to the buffered tail.
     pub(crate) fn push(&mut self, frame: &LogFrame<'_>) {
         let frame = frame.encode();
         let in_head =
@@ -59,6 +64,7 @@ impl Spool {
         }
     }
 
+    /// Writes the buffered tail, after a note of how many bytes were dropped.
     pub(crate) fn finish(mut self) -> Result<()> {
         if self.left_out > 0 {
             let note =
@@ -68,7 +74,7 @@ impl Spool {
         std::mem::take(&mut self.tail).iter().try_for_each(|frame| self.write(frame))
     }
 
-    /// A frame that fails halfway is never counted, and the next one takes its place.
+    /// Appends one frame. A partly written frame is not counted, and the next one overwrites it.
     fn write(&mut self, frame: &[u8]) -> Result<()> {
         let start = *self.length.borrow();
         if let Err(error) = self.file.write_all(frame) {

@@ -1,118 +1,49 @@
-//! A worker process: its settings, and the state that its numbered workers share.
+//! A worker process: opens its state folder, and runs its slots.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    ffi::OsString,
     fs,
     path::{Path, PathBuf},
     sync::{Arc, atomic::AtomicUsize},
-    time::Duration,
 };
-use toki_contain::Containment;
-use toki_toolchain::Tools;
-use tokio::{sync::watch, task::spawn_blocking, time::sleep};
-use tokio_util::task::AbortOnDropHandle;
 
 use futures_util::future::try_join_all;
 use toki_blob::{Cas, StateLock, create_private_folder};
 use toki_client::{Client, Credential};
+use toki_contain::Containment;
 use toki_model::{
-    Capability, Code, Digest, Digester, IoContext, Label, Limit, Platform, Problem, Program,
-    RepoName, Result, WorkerProfile,
+    Capability, Code, Digester, IoContext, Limit, Platform, Problem, Program, Result, WorkerProfile,
 };
 use toki_source::{Gin, Store};
+use toki_toolchain::Tools;
 use toki_workspace::Workspaces;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use crate::{WorkerStats, environment::Variables, slot::Slot};
+use crate::{
+    WorkerStats,
+    environment::CommandEnvironment,
+    shared::{Settings, SharedState},
+    slot::Slot,
+};
 
-/// How often a worker looks whether its tools or its CAS have changed.
-pub const LOOK_INTERVAL: Duration = Duration::from_millis(500);
-
-/// How long after its start a worker measures the toolchains that no command has used.
-const SETTLING: Duration = Duration::from_secs(60);
-
+/// Returns the folder of the content-addressed store (CAS) within a worker's `state` folder.
 pub fn cas_folder(state: &Path) -> PathBuf {
     state.join("cas")
 }
 
-#[derive(Clone)]
-pub struct Settings {
-    /// The folder of what was provisioned, and of what is known of the tools.
-    pub toolchains: PathBuf,
-    /// How many commands run at once, each under its own worker name.
-    pub count: u16,
-    pub labels: BTreeSet<Label>,
-    pub allow: BTreeSet<Capability>,
-    /// Added to every command's environment.
-    pub env: Vec<(OsString, OsString)>,
-    /// What `--repo` can name, and the path or URL of each.
-    pub repositories: BTreeMap<RepoName, String>,
-    pub disk_budget: u64,
-    pub max_log: u64,
-}
-
-pub(crate) struct SharedState {
-    pub(crate) settings: Settings,
-    pub(crate) profile: watch::Sender<WorkerProfile>,
-    /// How many of its numbered workers are connected.
-    pub(crate) connections: AtomicUsize,
-    pub(crate) containment: Containment,
-    pub(crate) tools: Tools,
-    pub(crate) cas: Cas,
-    pub(crate) seat: Digest,
-    pub(crate) variables: Variables,
-    pub(crate) store: Store,
-    pub(crate) gin: Option<Gin>,
-    pub(crate) workspaces: Workspaces,
-    pub(crate) probes: PathBuf,
-    /// Toki itself, which supervises commands and gathers their evidence.
-    pub(crate) executable: PathBuf,
-}
-
-impl SharedState {
-    /// Brings the profile up to date, for the desks to pass on. It blocks.
-    pub(crate) fn look_again(&self) {
-        self.profile.send_if_modified(|profile| {
-            let now = (self.tools.offers(), self.cas.drained().is_some());
-            let has_changed = (&now.0, now.1) != (&profile.toolchains, profile.drained);
-            (profile.toolchains, profile.drained) = now;
-            has_changed
-        });
-    }
-
-    async fn keep_looking(self: Arc<Self>) {
-        let looking = async {
-            loop {
-                sleep(LOOK_INTERVAL).await;
-                let site = Arc::clone(&self);
-                _ = spawn_blocking(move || site.look_again()).await;
-            }
-        };
-        let measuring = async {
-            sleep(SETTLING).await;
-            let site = Arc::clone(&self);
-            for problem in
-                spawn_blocking(move || site.tools.measure_all()).await.unwrap_or_default()
-            {
-                tracing::warn!("{problem}");
-            }
-        };
-        tokio::join!(looking, measuring);
-    }
-}
-
+/// A worker process. It holds the lock on its state folder until it is dropped.
 pub struct Worker {
-    site: Arc<SharedState>,
-    desks: PathBuf,
+    shared: Arc<SharedState>,
+    /// The folder that holds a numbered folder for each slot. Its name on disk is `slots_folder`.
+    slots_folder: PathBuf,
     _lock: StateLock,
 }
 
 impl Worker {
     /// Locks the state folder, and kills whatever the last process there left running. It blocks.
     pub fn open(state: &Path, settings: Settings) -> Result<Self> {
-        let desks = state.join("desks");
-        create_private_folder(&desks)?;
+        let slots_folder = state.join("desks");
+        create_private_folder(&slots_folder)?;
         let state = std::path::absolute(state).at("open", state)?;
         let lock =
             StateLock::take(&state.join("lock"), "worker").map_err(|problem| {
@@ -121,18 +52,20 @@ impl Worker {
                     _ => problem,
                 }
             })?;
-        // Before this process has any child, which would keep it from taking over its cgroup.
+        // This must precede any child process, which would prevent taking over the cgroup.
         let containment = Containment::establish();
         if let Some(shortfall) = containment.shortfall() {
             tracing::info!("not every limit can be enforced here: {shortfall}");
         }
-        for number in desk_numbers(&desks)? {
-            Slot::kill_leftovers(&desks.join(number.to_string()))?;
+        for number in slot_numbers(&slots_folder)? {
+            Slot::kill_leftovers(&slots_folder.join(number.to_string()))?;
         }
 
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let variables = Variables::base(&settings.env).sharing(cores, settings.count);
-        let gin = variables.finds("gin").then(|| Gin::probe("gin", &variables.to_vec())).flatten();
+        let variables =
+            CommandEnvironment::base(&settings.env).with_build_jobs(cores, settings.count);
+        let gin =
+            variables.has_program("gin").then(|| Gin::probe("gin", &variables.to_vec())).flatten();
         let platform = Platform::host().map_err(|error| {
             let message = format!("Toki does not run commands on this machine: {error}");
             Problem::new(
@@ -153,7 +86,7 @@ impl Worker {
             programs: Program::ALL
                 .iter()
                 .copied()
-                .filter(|program| variables.finds(program.as_str()))
+                .filter(|program| variables.has_program(program.as_str()))
                 .collect(),
             capabilities: settings
                 .allow
@@ -171,7 +104,7 @@ impl Worker {
             .finish();
         let probes = state.join("probes");
         create_private_folder(&probes)?;
-        let site = SharedState {
+        let shared = SharedState {
             store: Store::open(&state.join("sources"))?.with_budget(settings.disk_budget / 4),
             workspaces: Workspaces::open(&state.join("workspaces"), settings.disk_budget)?,
             executable: toki_contain::own_executable().at("find", "Toki's own executable")?,
@@ -186,40 +119,43 @@ impl Worker {
             gin,
             probes,
         };
-        Ok(Self { site: Arc::new(site), desks: state.join("desks"), _lock: lock })
+        Ok(Self { shared: Arc::new(shared), slots_folder: state.join("desks"), _lock: lock })
     }
 
+    /// Returns a handle for reading the worker's status while it runs.
     pub fn vitals(&self) -> WorkerStats {
-        WorkerStats(Arc::clone(&self.site))
+        WorkerStats(Arc::clone(&self.shared))
     }
 
-    /// Works until `drain` is cancelled and the attempts in hand are done, or until the coordinator
-    /// dismisses it. It needs Tokio's multi-threaded runtime.
+    /// Runs the slots until `drain` is cancelled and their attempts are done, or until the
+    /// coordinator rejects the worker for good. It needs Tokio's multi-threaded runtime.
     pub async fn run(self, credential: &Credential, drain: CancellationToken) -> Result<()> {
         let client = Client::new(credential)?;
-        let _looking = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self.site).keep_looking()));
-        let count = self.site.settings.count;
-        let mut desks = Vec::new();
+        let _refreshing =
+            AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self.shared).keep_profile_current()));
+        let count = self.shared.settings.count;
+        let mut slots = Vec::new();
         for number in (1..=count)
-            .chain(desk_numbers(&self.desks)?.into_iter().filter(|&number| number > count))
+            .chain(slot_numbers(&self.slots_folder)?.into_iter().filter(|&number| number > count))
         {
-            let folder = self.desks.join(number.to_string());
-            let desk = Slot::open(Arc::clone(&self.site), client.clone(), number, folder)?;
-            // One that a larger `--count` left behind only reports its journal.
+            let folder = self.slots_folder.join(number.to_string());
+            let slot = Slot::open(Arc::clone(&self.shared), client.clone(), number, folder)?;
+            // A slot left by a larger `--count` only reports what is in its journal, and exits.
             let drain = if number > count { CancellationToken::new() } else { drain.clone() };
             if number > count {
                 drain.cancel();
             }
-            desks.push(desk.work(drain));
+            slots.push(slot.work(drain));
         }
-        let working = desks.into_iter().map(tokio::spawn);
-        try_join_all(working.map(async |desk| desk.await.map_err(Problem::internal)?))
+        let working = slots.into_iter().map(tokio::spawn);
+        try_join_all(working.map(async |slot| slot.await.map_err(Problem::internal)?))
             .await
             .map(drop)
     }
 }
 
-fn desk_numbers(desks: &Path) -> Result<Vec<u16>> {
-    let entries = fs::read_dir(desks).at("list", desks)?;
+/// Lists the numbers of the slots that have a folder.
+fn slot_numbers(slots_folder: &Path) -> Result<Vec<u16>> {
+    let entries = fs::read_dir(slots_folder).at("list", slots_folder)?;
     Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
 }

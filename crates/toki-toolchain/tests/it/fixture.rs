@@ -1,4 +1,4 @@
-//! A machine in a folder, whose tools are small scripts that log each time they run.
+//! A fake machine in a temporary folder, whose tools are small scripts that log each time they run.
 
 use std::{
     ffi::OsString,
@@ -14,22 +14,23 @@ use toki_toolchain::{Measured, Tools};
 
 pub(crate) const HOST: &str = "x86_64-unknown-linux-gnu";
 
-pub(crate) struct Machine {
+/// A temporary folder of tools, and the environment that finds them.
+pub(crate) struct FakeMachine {
     folder: TempDir,
     pub(crate) environment: Vec<(OsString, OsString)>,
 }
 
-impl Machine {
-    /// With a C compiler, a linker and Node, and no Rust.
+impl FakeMachine {
+    /// Creates a machine with a C compiler, a linker and Node, and no Rust.
     pub(crate) fn bare() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let place = |name: &str, path| (name.into(), folder.path().join(path).into());
+        let variable = |name: &str, path| (name.into(), folder.path().join(path).into());
         let environment = vec![
             ("PATH".into(), format!("{0}/front:{0}/bin", folder.path().display()).into()),
-            place("HOME", "home"),
-            place("RUSTUP_HOME", "rustup"),
-            place("CARGO_HOME", "cargo"),
-            place("LOG", "log"),
+            variable("HOME", "home"),
+            variable("RUSTUP_HOME", "rustup"),
+            variable("CARGO_HOME", "cargo"),
+            variable("LOG", "log"),
         ];
         let machine = Self { folder, environment };
         machine.script("bin/cc", r#"case $1 in -print*) echo "${1#*=}";; *) echo cc 1;; esac"#);
@@ -38,7 +39,7 @@ impl Machine {
         machine
     }
 
-    /// With the folders that rustup would have for `stable`, the default, and `1.80.0`.
+    /// Creates a machine that also has rustup's folders for `stable`, the default, and `1.80.0`.
     pub(crate) fn new() -> Self {
         let machine = Self::bare();
         machine.script("bin/rustup", "exit 1");
@@ -52,12 +53,14 @@ impl Machine {
         machine
     }
 
+    /// Links `rustc` and `cargo` to rustup.
     pub(crate) fn proxies(&self) {
         for name in ["bin/rustc", "bin/cargo"] {
             symlink("rustup", self.path(name)).unwrap();
         }
     }
 
+    /// Creates a Rust toolchain in `folder` that reports the version `release`.
     pub(crate) fn sysroot(&self, folder: &str, release: &str) {
         let rustc = format!(
             r#"case $1 in --print) echo "${{0%/bin/rustc}}";;
@@ -77,7 +80,8 @@ impl Machine {
         fs::write(self.path(path), text).unwrap();
     }
 
-    /// Another process writes it: a file that a forked thread still holds open cannot be run.
+    /// Creates an executable script. A child process writes it, because a file cannot be run while
+    /// a process forked by another test's thread holds it open for writing.
     pub(crate) fn script(&self, path: &str, body: &str) {
         fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
         let text = format!("#!/bin/sh\necho \"${{0##*/}} $*\" >> \"$LOG\"\n{body}\n");
@@ -90,7 +94,7 @@ impl Machine {
         assert!(shell.status().unwrap().success(), "{line}");
     }
 
-    /// The tools that ran since the last call.
+    /// Returns the command lines of the tools that ran since the last call.
     pub(crate) fn runs(&self) -> Vec<String> {
         let log = fs::read_to_string(self.path("log")).unwrap();
         self.write("log", "");
@@ -101,12 +105,13 @@ impl Machine {
         Tools::open(&self.path("state"), &self.environment).unwrap()
     }
 
-    /// As a worker that has just started would.
-    pub(crate) fn measure(&self, ask: &ToolchainRequirement) -> Result<Measured> {
-        self.tools().measure(ask, &self.environment)
+    /// Measures a toolchain as a worker that has just started would.
+    pub(crate) fn measure(&self, requirement: &ToolchainRequirement) -> Result<Measured> {
+        self.tools().measure(requirement, &self.environment)
     }
 }
 
+/// Returns the machine-relative path of a file in one of rustup's toolchains.
 pub(crate) fn in_rustup(channel: &str, path: &str) -> String {
     format!("rustup/toolchains/{channel}-{HOST}/{path}")
 }

@@ -1,13 +1,15 @@
+//! Tests fingerprints, the probe cache, and the detection of drift.
+
 use std::{collections::BTreeSet, env, process::Command, thread};
 
 use toki_model::{Code, ToolchainRequirement};
 use toki_toolchain::Tools;
 
-use crate::fixture::{HOST, Machine, in_rustup, rust};
+use crate::fixture::{FakeMachine, HOST, in_rustup, rust};
 
 #[test]
-fn two_pins_each_get_their_own_toolchain_or_the_gap() {
-    let machine = Machine::new();
+fn two_pins_each_get_their_own_toolchain_or_an_error() {
+    let machine = FakeMachine::new();
     let stable = machine.measure(&rust(None, &["clippy"])).unwrap();
     let old = machine.measure(&rust(Some("1.80.0"), &[])).unwrap();
     assert_ne!(stable.toolchain().digest, old.toolchain().digest);
@@ -22,10 +24,10 @@ fn two_pins_each_get_their_own_toolchain_or_the_gap() {
 }
 
 #[test]
-fn the_digest_follows_contents_and_not_places() {
-    let (ask, machine) = (rust(None, &[]), Machine::new());
-    let mut before = machine.measure(&ask).unwrap();
-    assert_eq!(before.toolchain(), Machine::new().measure(&ask).unwrap().toolchain());
+fn the_digest_depends_on_contents_and_not_on_paths() {
+    let (requirement, machine) = (rust(None, &[]), FakeMachine::new());
+    let mut before = machine.measure(&requirement).unwrap();
+    assert_eq!(before.toolchain(), FakeMachine::new().measure(&requirement).unwrap().toolchain());
     let tools = machine.tools();
     let std = (format!("rust-std-{HOST}"), format!("lib/rustlib/{HOST}/lib/libnew.rlib"));
     let driver = format!("lib/librustc_driver-1{}", env::consts::DLL_SUFFIX);
@@ -38,7 +40,7 @@ fn the_digest_follows_contents_and_not_places() {
         ("nextest", "cargo/bin/cargo-nextest".into()),
     ] {
         machine.script(&path, "echo changed");
-        let after = tools.measure(&ask, &machine.environment).unwrap();
+        let after = tools.measure(&requirement, &machine.environment).unwrap();
         assert_eq!(after.toolchain().differences(before.toolchain()), [tool].into());
         before = after;
     }
@@ -54,7 +56,7 @@ fn a_tool_that_is_touched_mid_run_is_drift_even_if_it_is_put_back() {
         ("front/cc", "mkdir front; cp bin/ld $1"),
         (&in_rustup("stable", "bin/rustc"), "rm $1"),
     ] {
-        let machine = Machine::new();
+        let machine = FakeMachine::new();
         let measured = machine.measure(&rust(None, &[])).unwrap();
         machine.script("bin/unrelated", "");
         assert_eq!(measured.recheck(), Ok(()));
@@ -66,27 +68,27 @@ fn a_tool_that_is_touched_mid_run_is_drift_even_if_it_is_put_back() {
 
 #[test]
 fn probes_are_shared_in_flight_reused_after_a_restart_and_redone_after_damage() {
-    let (ask, machine) = (rust(None, &[]), Machine::new());
+    let (requirement, machine) = (rust(None, &[]), FakeMachine::new());
     let tools = machine.tools();
     thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| tools.measure(&ask, &machine.environment).unwrap());
+            scope.spawn(|| tools.measure(&requirement, &machine.environment).unwrap());
         }
     });
     let runs = machine.runs();
     assert!(runs.contains(&"rustc --version".to_owned()));
     assert_eq!(runs.len(), BTreeSet::from_iter(&runs).len(), "{runs:?}");
 
-    let restarted = machine.measure(&ask).unwrap();
+    let restarted = machine.measure(&requirement).unwrap();
     assert_eq!(machine.runs(), [""; 0]);
     machine.shell("sed 's/ld 1/ld 2/' $1 > new; mv new $1", &["state/tool-probes-v1"]);
-    assert_eq!(machine.measure(&ask).unwrap().toolchain(), restarted.toolchain());
+    assert_eq!(machine.measure(&requirement).unwrap().toolchain(), restarted.toolchain());
     assert_eq!(machine.runs().len(), runs.len());
 }
 
 #[test]
 fn offers_run_nothing_and_carry_only_digests_that_are_current() {
-    let machine = Machine::new();
+    let machine = FakeMachine::new();
     let tools = machine.tools();
     let known = || Vec::from_iter(tools.offers().iter().map(|offer| offer.digest.is_some()));
     assert_eq!(known(), [false; 3]);
@@ -99,8 +101,8 @@ fn offers_run_nothing_and_carry_only_digests_that_are_current() {
 }
 
 #[test]
-fn without_rustup_the_compiler_answers_to_its_version_and_channel() {
-    let machine = Machine::bare();
+fn without_rustup_the_compiler_is_selected_by_its_version_or_channel() {
+    let machine = FakeMachine::bare();
     assert!(machine.measure(&rust(None, &[])).unwrap_err().message.ends_with("no Rust toolchain"));
     machine.sysroot(".", "1.85.1");
     for channel in [None, Some("stable"), Some("1.85"), Some("1.85.1")] {
@@ -115,10 +117,10 @@ fn the_real_compiler_runs_under_the_pins_as_it_was_measured() {
     let (state, environment) = (tempfile::tempdir().unwrap(), Vec::from_iter(env::vars_os()));
     let tools = Tools::open(state.path(), &environment).unwrap();
     let measured = tools.measure(&rust(None, &[]), &environment).unwrap();
-    let said =
+    let text =
         Command::new("rustc").arg("-V").envs(measured.variables().to_vec()).output().unwrap();
     let tool = |name| measured.toolchain().tools.iter().find(|tool| tool.name == name).unwrap();
-    assert_eq!(tool("rustc").version, String::from_utf8_lossy(&said.stdout).trim());
+    assert_eq!(tool("rustc").version, String::from_utf8_lossy(&text.stdout).trim());
     assert!(!tool("cc").version.is_empty());
     assert_eq!(measured.recheck(), Ok(()));
 }

@@ -1,11 +1,13 @@
-use std::{env, fs, os::unix::fs::symlink};
+//! Tests provisioning, manifests, and the record of provisioned toolchains.
+
+use std::{fs, os::unix::fs::symlink};
 
 use toki_model::{Code, Result, ToolchainRequirement};
-use toki_toolchain::{InstallState, Provisioned, Shown};
+use toki_toolchain::{InstallState, Provisioned, ToolchainReport};
 
-use crate::fixture::{HOST, Machine, in_rustup, rust};
+use crate::fixture::{FakeMachine, HOST, in_rustup, rust};
 
-impl Machine {
+impl FakeMachine {
     /// Writes a manifest for this system.
     fn manifest(&self, tools: &str) {
         let text = format!("version = 1\nsystems = ['{}']\n{tools}", self.show().system);
@@ -16,16 +18,14 @@ impl Machine {
         toki_toolchain::provision(&self.path("repo"), &self.path("state"), &self.environment)
     }
 
-    fn show(&self) -> Shown {
+    fn show(&self) -> ToolchainReport {
         toki_toolchain::show(&self.path("repo"), &self.path("state"), &self.environment).unwrap()
     }
 
-    /// With the real rustup in private homes, and a distribution of Rust 1.70.0 on disk.
+    /// Creates a machine with the real rustup in private homes, and a fake Rust 1.70.0 to install.
     fn with_distribution() -> Self {
         let mut machine = Self::bare();
-        let path = env::var_os("PATH").unwrap();
-        let mut places = env::split_paths(&path).map(|folder| folder.join("rustup"));
-        symlink(places.find(|it| it.is_file()).unwrap(), machine.path("bin/rustup")).unwrap();
+        symlink(which::which("rustup").unwrap(), machine.path("bin/rustup")).unwrap();
         machine.proxies();
         let server = format!("file://{}", machine.path("server").display());
         let mut index = "manifest-version = '2'\ndate = '2023-06-01'\n\
@@ -70,7 +70,7 @@ impl Machine {
 #[test]
 #[ignore = "needs rustup"]
 fn rustup_installs_the_pin_and_later_what_is_added_to_it() {
-    let machine = Machine::with_distribution();
+    let machine = FakeMachine::with_distribution();
     let (plain, clippy) = (rust(Some("1.70.0"), &[]), rust(Some("1.70.0"), &["clippy"]));
     assert_eq!(machine.measure(&plain).unwrap_err().code, Code::ToolchainUnavailable);
     let provisioned = machine.provision().unwrap();
@@ -90,7 +90,7 @@ fn rustup_installs_the_pin_and_later_what_is_added_to_it() {
 #[test]
 #[ignore = "needs rustup"]
 fn a_corrupted_tarball_provisions_nothing() {
-    let machine = Machine::with_distribution();
+    let machine = FakeMachine::with_distribution();
     machine.shell("echo x >> server/rustc.tar.gz", &[]);
     let problem = machine.provision().unwrap_err();
     assert!(problem.message.contains("checksum"), "{problem}");
@@ -100,7 +100,7 @@ fn a_corrupted_tarball_provisions_nothing() {
 
 #[test]
 fn a_provisioned_worker_refuses_changed_tools_until_it_is_provisioned_again() {
-    let (ask, machine) = (rust(None, &[]), Machine::new());
+    let (requirement, machine) = (rust(None, &[]), FakeMachine::new());
     machine.write("sdk/include/a.h", "a");
     symlink("..", machine.path("sdk/include/loop")).unwrap();
     machine.script("bin/protoc", "echo libprotoc 3.21.12");
@@ -114,12 +114,18 @@ fn a_provisioned_worker_refuses_changed_tools_until_it_is_provisioned_again() {
         [("sdk", "echo > sdk/b.h"), ("cargo", &cargo), ("protoc", "rm bin/protoc")]
     {
         let provisioned = machine.provision().unwrap().toolchain;
-        assert_eq!(*live.measure(&ask, &machine.environment).unwrap().toolchain(), provisioned);
+        assert_eq!(
+            *live.measure(&requirement, &machine.environment).unwrap().toolchain(),
+            provisioned
+        );
         machine.shell(change, &[]);
-        let drift = live.measure(&ask, &machine.environment).unwrap_err();
+        let drift = live.measure(&requirement, &machine.environment).unwrap_err();
         assert!(drift.code == Code::ToolchainDrift && drift.message.contains(tool), "{drift}");
-        let shown = machine.show().toolchains.into_iter().find(|it| it.selected).unwrap();
-        assert_eq!((shown.standing, shown.changed), (InstallState::Drifted, vec![tool.to_owned()]));
+        let status = machine.show().toolchains.into_iter().find(|it| it.selected).unwrap();
+        assert_eq!(
+            (status.install_state, status.changed),
+            (InstallState::Drifted, vec![tool.to_owned()])
+        );
     }
     assert!(machine.measure(&rust(Some("1.80.0"), &[])).is_ok());
     machine.script("bin/node", "echo v22");
@@ -131,7 +137,7 @@ fn a_provisioned_worker_refuses_changed_tools_until_it_is_provisioned_again() {
 
 #[test]
 fn a_requests_own_compiler_is_measured_and_is_no_drift() {
-    let machine = Machine::new();
+    let machine = FakeMachine::new();
     machine.manifest("");
     let provisioned = machine.provision().unwrap().toolchain;
     machine.script("bin/clang", "");
@@ -142,7 +148,7 @@ fn a_requests_own_compiler_is_measured_and_is_no_drift() {
 
 #[test]
 fn a_manifest_that_cannot_be_met_says_why() {
-    for (tools, said) in [
+    for (tools, text) in [
         ("[tools.a]\nprogam = 'ld'", "the nearest key is `program`"),
         ("[tool.a]", "line 3: unknown key `tool`"),
         ("[tools.a]", "names no file"),
@@ -150,12 +156,12 @@ fn a_manifest_that_cannot_be_met_says_why() {
         ("[tools.a]\nprogram = 'absent'", "needs absent"),
         ("[tools.a]\nprogram = 'ld'\nexpect = '2'", r#"expects a 2, not "ld 1""#),
     ] {
-        let machine = Machine::new();
+        let machine = FakeMachine::new();
         machine.manifest(tools);
         let problem = machine.provision().unwrap_err();
-        assert!(format!("{} {}", problem.message, problem.hint).contains(said), "{problem:?}");
+        assert!(format!("{} {}", problem.message, problem.hint).contains(text), "{problem:?}");
     }
-    let machine = Machine::new();
+    let machine = FakeMachine::new();
     machine.write("repo/toki-toolchains-linux-x86_64.toml", "version = 2\nnew = 1");
     assert!(machine.provision().unwrap_err().message.contains("version 2"));
     machine.write("repo/toki-toolchains-linux-x86_64.toml", "version = 1\nsystems = ['other']");
@@ -164,7 +170,7 @@ fn a_manifest_that_cannot_be_met_says_why() {
 
 #[test]
 fn a_damaged_record_stops_work_until_provisioning_and_a_newer_one_is_left_alone() {
-    let machine = Machine::new();
+    let machine = FakeMachine::new();
     machine.manifest("");
     let live = machine.tools();
     let measure = || live.measure(&rust(None, &[]), &machine.environment);

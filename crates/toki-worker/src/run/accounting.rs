@@ -1,11 +1,11 @@
-//! Puts what the process boundary reports into a receipt's words.
+//! Converts `toki-contain`'s report on a command into the types of a receipt.
 
 use toki_contain::{End, Report};
 use toki_model::{
     Boundary, Cleanup, Completeness, Containment, Exit, Figure, Limits, Scope, Usage, millis,
 };
 
-/// None if the worker killed it.
+/// Returns the command's exit status, or `None` if the worker killed it.
 pub(super) fn exit_of(end: End) -> Option<Exit> {
     match end {
         End::Exited(code) => Some(Exit::exited(code)),
@@ -16,6 +16,7 @@ pub(super) fn exit_of(end: End) -> Option<Exit> {
     }
 }
 
+/// Returns the receipt's account of how the command was contained, and what it used.
 pub(super) fn containment(report: &Report) -> Containment {
     let boundary = match report.boundary {
         toki_contain::Boundary::Cgroup => Boundary::Cgroup,
@@ -23,13 +24,13 @@ pub(super) fn containment(report: &Report) -> Containment {
         toki_contain::Boundary::ProcessGroup => Boundary::ProcessGroup,
         toki_contain::Boundary::Tracking => Boundary::Tracking,
     };
-    let is_tight =
+    let is_cleanup_complete =
         matches!(boundary, Boundary::Cgroup | Boundary::JobObject) && report.survivors == 0;
     let toki_contain::Limits { cpu_millis, memory_bytes, tasks } = report.limits;
     let toki_contain::Usage { wall, cpu, peak_memory, read_bytes, written_bytes } = report.usage;
     Containment {
         boundary,
-        cleanup: if is_tight { Cleanup::Complete } else { Cleanup::BestEffort },
+        cleanup: if is_cleanup_complete { Cleanup::Complete } else { Cleanup::BestEffort },
         leftovers: report.leftovers,
         survivors: report.survivors,
         limits: Limits { cpu_millis, memory_bytes, tasks },
@@ -44,6 +45,7 @@ pub(super) fn containment(report: &Report) -> Containment {
     }
 }
 
+/// Converts one usage measurement, if it was taken. `number` converts its value.
 fn figure<T>(taken: Option<toki_contain::Figure<T>>, number: fn(T) -> u64) -> Figure {
     let Some(toki_contain::Figure { value, scope, complete }) = taken else {
         return Figure::default();

@@ -1,4 +1,4 @@
-//! Runs a prepared command to its end, and gathers what it did.
+//! Runs a prepared command to its end, and collects its evidence, artefacts and changed files.
 
 use std::io;
 
@@ -9,26 +9,27 @@ use toki_model::{
 use toki_wire::{LogFrame, RunLocation};
 
 use super::{
-    Context,
     accounting::{containment, exit_of},
-    gate::Permit,
+    context::AttemptContext,
+    control::Permit,
+    disk_full::DiskFullDetector,
     outputs,
     prepare::Prepared,
-    symptoms::Symptoms,
 };
 
 impl Prepared {
-    pub(super) fn execute(mut self, context: &Context, _: Permit) -> Result<Outcome> {
-        self.spool.push(&LogFrame::Place(self.place(context)));
+    /// Spawns the command, writes its output to the log, and returns its outcome.
+    pub(super) fn execute(mut self, context: &AttemptContext, _: Permit) -> Result<Outcome> {
+        self.spool.push(&LogFrame::Place(self.location(context)));
         if let Some(warning) = &self.warning {
             self.spool.push(&LogFrame::Note(warning));
         }
         tracing::debug!(step = "spawning", attempt = %context.assignment.grant.attempt);
-        let running = (context.site.containment)
-            .spawn(&context.site.executable, self.launch(context))
+        let running = (context.shared.containment)
+            .spawn(&context.shared.executable, self.launch(context))
             .map_err(not_started)?;
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
-        context.gate.guard(running.killer());
+        context.control.set_killer(running.killer());
         self.workspace.catch_up();
 
         let Self {
@@ -43,27 +44,27 @@ impl Prepared {
             took_ms,
             warning: _,
         } = self;
-        let mut keep = |stream, bytes: &[u8]| spool.push(&LogFrame::Output(stream, bytes));
-        let mut symptoms = Symptoms::default();
+        let mut write_log = |stream, bytes: &[u8]| spool.push(&LogFrame::Output(stream, bytes));
+        let mut detector = DiskFullDetector::default();
         let waited = running.wait(|stream, bytes| {
             let stream = match stream {
                 toki_contain::Stream::Stdout => Stream::Stdout,
                 toki_contain::Stream::Stderr => Stream::Stderr,
             };
             if stream == Stream::Stderr {
-                symptoms.observe(bytes);
+                detector.observe(bytes);
             }
-            collector.filter(stream, bytes, &mut keep);
+            collector.filter(stream, bytes, &mut write_log);
         });
         let report =
             waited.inspect_err(|error| tracing::warn!("lost track of the command: {error}")).ok();
         let Some((exit, report)) = report.and_then(|report| Some((exit_of(report.end)?, report)))
         else {
-            _ = workspace.finish(&*tree, None, &context.papers.changed());
+            _ = workspace.finish(&*tree, None, &context.attempt_folder.changed());
             _ = spool.finish();
-            return Ok(context.gate.verdict().unwrap_or(Outcome::Unknown));
+            return Ok(context.control.stop_outcome().unwrap_or(Outcome::Unknown));
         };
-        let mut evidence = collector.finish(exit, &mut keep);
+        let mut evidence = collector.finish(exit, &mut write_log);
         if let Some(run) = evidence.run.as_mut().filter(|_| report.task_limit_hit) {
             run.gaps.push("the run reached its task limit".to_owned());
             evidence.verdict = evidence.judge(exit);
@@ -72,32 +73,41 @@ impl Prepared {
             _ = spool.finish();
             return Err(drift);
         }
-        let artifacts =
-            outputs::keep(&context.site, &workspace, &request.artifacts, &action_key, &mut spool);
+        let artifacts = outputs::store_artifacts(
+            &context.shared,
+            &workspace,
+            &request.artifacts,
+            &action_key,
+            &mut spool,
+        );
 
-        if symptoms.of_full_disk {
+        if detector.found {
             workspace.suspect_full_disk();
         }
-        // A full disk can swallow the record of a test and leave the command's status alone.
+        // A full disk can lose a test's result without changing the command's exit status.
         let is_unproven = exit.is_success() && evidence.verdict == Some(Verdict::Incomplete);
         let judged = if is_unproven { Exit::exited(status::NOT_PROVEN) } else { exit };
         let invalidated = workspace.invalidated().map(str::to_owned);
-        let aftermath = match workspace.finish(&*tree, Some(judged), &context.papers.changed()) {
-            Ok(aftermath) if aftermath.disk_full => Err(disk_full()),
-            Ok(aftermath) => {
-                if aftermath.omitted > 0 {
+        let changes = match workspace.finish(
+            &*tree,
+            Some(judged),
+            &context.attempt_folder.changed(),
+        ) {
+            Ok(changes) if changes.disk_full => Err(disk_full()),
+            Ok(changes) => {
+                if changes.omitted > 0 {
                     let note = format!(
                         "{} of the files that the run changed are links, or too large or too many to bring back",
-                        aftermath.omitted
+                        changes.omitted
                     );
                     spool.push(&LogFrame::Note(&note));
                 }
-                Ok(Some(aftermath))
+                Ok(Some(changes))
             }
             Err(problem) if problem.code == Code::DiskFull && !judged.is_success() => {
                 Err(disk_full())
             }
-            // What the command did stands, whatever became of its workspace.
+            // The command's result is valid even if its workspace could not be scanned.
             Err(problem) => {
                 spool.push(&LogFrame::Note(&format!(
                     "files that the run changed are not listed: {problem}"
@@ -105,7 +115,7 @@ impl Prepared {
                 Ok(None)
             }
         };
-        let aftermath = spool.finish().and(aftermath)?;
+        let changes = spool.finish().and(changes)?;
         Ok(Outcome::Finished(Box::new(Execution {
             source: tree.placed(),
             toolchain: tools.toolchain().clone(),
@@ -113,17 +123,18 @@ impl Prepared {
             observed,
             exit,
             invalidated,
-            compiled: aftermath.as_ref().map(|aftermath| aftermath.compiled),
+            compiled: changes.as_ref().map(|changes| changes.compiled),
             evidence,
             containment: containment(&report),
-            changed_files: aftermath.map(|aftermath| aftermath.changed).unwrap_or_default(),
+            changed_files: changes.map(|changes| changes.changed).unwrap_or_default(),
             artifacts_problem: artifacts.as_ref().err().cloned(),
             artifacts: artifacts.unwrap_or_default(),
             prepare_ms: took_ms,
         })))
     }
 
-    fn launch(&self, context: &Context) -> Launch {
+    /// Returns how `toki-contain` is to start the command.
+    fn launch(&self, context: &AttemptContext) -> Launch {
         let command = self.collector.command();
         let Limits { cpu_millis, memory_bytes, tasks } = self.request.limits;
         let (mut program, mut environment) =
@@ -131,10 +142,10 @@ impl Prepared {
         let names_toolchain = command.args.first().is_some_and(|first| first.starts_with('+'));
         if command.program == "cargo"
             && !names_toolchain
-            && let Some(shortcut) = self.tools.shortcut(&environment)
+            && let Some(direct_cargo) = self.tools.direct_cargo(&environment)
         {
-            program = shortcut.program.into();
-            environment.extend(shortcut.variables);
+            program = direct_cargo.program.into();
+            environment.extend(direct_cargo.variables);
         }
         Launch {
             program,
@@ -149,11 +160,12 @@ impl Prepared {
                 columns: terminal.columns,
                 rows: terminal.rows,
             }),
-            record: context.record.clone(),
+            record: context.process_record.clone(),
         }
     }
 
-    fn place(&self, context: &Context) -> RunLocation {
+    /// Returns the log's first frame, which says where the command runs and on what terminal.
+    fn location(&self, context: &AttemptContext) -> RunLocation {
         let terminal = context.assignment.terminal.as_ref();
         let above = match &self.request.source {
             Source::Git(source) => source.mounts.iter().map(|mount| mount.up).max(),
@@ -169,6 +181,7 @@ impl Prepared {
     }
 }
 
+/// Converts a failure to spawn the command into a problem.
 fn not_started(error: io::Error) -> Problem {
     match error.kind() {
         io::ErrorKind::NotFound => {

@@ -1,4 +1,4 @@
-//! Gets a request's source onto this machine.
+//! Fetches a request's source onto this machine.
 
 use std::{fs, thread};
 
@@ -6,37 +6,46 @@ use toki_client::{Backoff, is_transient};
 use toki_model::{Code, Digest, Problem, Result, Source};
 use toki_source::Tree;
 
-use super::Context;
+use super::context::AttemptContext;
 
-pub(super) fn tree(context: &Context, source: &Source) -> Result<Box<dyn Tree>> {
-    let site = &context.site;
+/// Downloads whatever the worker lacks of `source`, and returns its file tree.
+pub(super) fn tree(context: &AttemptContext, source: &Source) -> Result<Box<dyn Tree>> {
+    let shared = &context.shared;
     match source {
         Source::Git(source) => {
-            let missing: Vec<_> =
-                context.assignment.packs.iter().filter(|pack| !site.store.has_pack(pack)).collect();
-            missing.into_iter().try_for_each(|pack| import(context, pack))?;
-            site.store.tree(source)
+            let missing: Vec<_> = context
+                .assignment
+                .packs
+                .iter()
+                .filter(|pack| !shared.store.has_pack(pack))
+                .collect();
+            for pack in missing {
+                import(context, pack)?;
+            }
+            shared.store.tree(source)
         }
         Source::Repo { name, commit } => {
-            let location = site.settings.repositories.get(name).ok_or_else(|| unoffered(name))?;
-            site.store.tree(&site.store.fetch(location, commit, &site.variables.to_vec())?)
+            let location =
+                shared.settings.repositories.get(name).ok_or_else(|| not_offered(name))?;
+            shared.store.tree(&shared.store.fetch(location, commit, &shared.variables.to_vec())?)
         }
-        Source::Gin { snapshot } => site
+        Source::Gin { snapshot } => shared
             .gin
             .as_ref()
-            .ok_or_else(|| unoffered("gin"))?
-            .tree(snapshot, &context.papers.folder),
+            .ok_or_else(|| not_offered("gin"))?
+            .tree(snapshot, &context.attempt_folder.folder),
     }
 }
 
-/// Waits out a coordinator's absence: nothing has begun, so nothing is lost by it.
-fn import(context: &Context, pack: &Digest) -> Result<()> {
-    let file = context.papers.folder.join("pack");
+/// Downloads a pack into the source store. It retries while the coordinator is unreachable, which
+/// is safe because the command has not begun.
+fn import(context: &AttemptContext, pack: &Digest) -> Result<()> {
+    let file = context.attempt_folder.folder.join("pack");
     let mut backoff = Backoff::default();
     loop {
         match context.runtime.block_on(context.client.download(pack, &file, |_| ())) {
             Ok(()) => break,
-            Err(problem) if is_transient(&problem) && context.gate.verdict().is_none() => {
+            Err(problem) if is_transient(&problem) && context.control.stop_outcome().is_none() => {
                 thread::sleep(backoff.next_pause());
             }
             Err(problem) if matches!(problem.code, Code::NotFound | Code::StateCorrupt) => {
@@ -46,12 +55,12 @@ fn import(context: &Context, pack: &Digest) -> Result<()> {
             Err(problem) => return Err(problem),
         }
     }
-    let imported = context.site.store.import(pack, &file);
+    let imported = context.shared.store.import(pack, &file);
     _ = fs::remove_file(file);
     imported
 }
 
-fn unoffered(what: impl std::fmt::Display) -> Problem {
+fn not_offered(what: impl std::fmt::Display) -> Problem {
     Problem::internal(format!(
         "the worker was given a request that needs {what}, which it does not offer"
     ))

@@ -5,19 +5,21 @@ use toki_model::{Artifact, ArtifactFilter, Digest, Result};
 use toki_wire::LogFrame;
 use toki_workspace::{Found, Workspace};
 
-use crate::{spool::Spool, worker::SharedState};
+use crate::{shared::SharedState, spool::Spool};
 
-pub(super) fn keep(
-    site: &SharedState,
+/// Copies the files that `filter` selects into the CAS, and lists them under `action_key`. It notes
+/// in the log which globs matched nothing, and how many files it left out.
+pub(super) fn store_artifacts(
+    shared: &SharedState,
     workspace: &Workspace,
-    wanted: &ArtifactFilter,
+    filter: &ArtifactFilter,
     action_key: &Digest,
     spool: &mut Spool,
 ) -> Result<Vec<Artifact>> {
-    if wanted.is_nothing() {
+    if filter.is_nothing() {
         return Ok(Vec::new());
     }
-    let Found { files, withheld, unmatched } = workspace.artifacts(wanted)?;
+    let Found { files, withheld, unmatched } = workspace.artifacts(filter)?;
     for glob in unmatched {
         spool.push(&LogFrame::Note(&format!("nothing matches --artifact {glob:?}")));
     }
@@ -30,7 +32,7 @@ pub(super) fn keep(
 
     let (mut artifacts, mut manifest) = (Vec::new(), Manifest::default());
     for (name, (path, executable)) in files {
-        let (digest, size) = site.cas.put_file(&path)?;
+        let (digest, size) = shared.cas.put_file(&path)?;
         manifest.outputs.push(Output { name: name.to_string(), digest, size, executable });
         artifacts.push(Artifact {
             name,
@@ -40,6 +42,7 @@ pub(super) fn keep(
             href: format!("/v1/blobs/{digest}"),
         });
     }
-    site.cas.record(action_key, &manifest)?;
-    site.cas.prune(site.settings.disk_budget / 4).map(|_| artifacts)
+    shared.cas.record(action_key, &manifest)?;
+    shared.cas.prune(shared.settings.disk_budget / 4)?;
+    Ok(artifacts)
 }

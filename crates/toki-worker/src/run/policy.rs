@@ -1,4 +1,4 @@
-//! What may run here. The worker does not rely on the coordinator for that.
+//! The worker's own checks of what may run. It does not rely on the coordinator's.
 
 use std::{
     fs,
@@ -10,13 +10,17 @@ use toki_model::{
     CargoLine, Code, Command, Environment, Problem, Program, Request, Result, check_rustc_arguments,
 };
 
-use crate::worker::SharedState;
+use crate::shared::SharedState;
 
-pub(super) fn check_request(site: &SharedState, request: &Request) -> Result<()> {
-    let (needs, profile) = (request.admit()?, site.profile.borrow().clone());
-    site.cas.drained().map_or(Ok(()), Err)?;
+/// Checks that the request is valid, that the CAS is usable, and that the worker offers the
+/// capabilities and limits that the request needs.
+pub(super) fn check_request(shared: &SharedState, request: &Request) -> Result<()> {
+    let (requirements, profile) = (request.admit()?, shared.profile.borrow().clone());
+    if let Some(problem) = shared.cas.drained() {
+        return Err(problem);
+    }
     if let Some(capability) =
-        needs.capabilities.iter().find(|needed| !profile.capabilities.contains(needed))
+        requirements.capabilities.iter().find(|needed| !profile.capabilities.contains(needed))
     {
         let hint = format!("start it with `toki worker --allow {capability}`");
         return Err(Problem::new(
@@ -25,14 +29,15 @@ pub(super) fn check_request(site: &SharedState, request: &Request) -> Result<()>
             hint,
         ));
     }
-    if let Some(limit) = needs.limits.iter().find(|needed| !profile.limits.contains(needed)) {
+    if let Some(limit) = requirements.limits.iter().find(|needed| !profile.limits.contains(needed))
+    {
         let message = format!("the worker cannot enforce --{limit}");
         return Err(Problem::new(Code::LimitUnsupported, message, format!("leave out --{limit}")));
     }
     Ok(())
 }
 
-/// Checks the parts of the command that lie in the source, and so were not there at admission.
+/// Checks the parts of the command that come from the source's files, which admission cannot see.
 pub(super) fn check_in_place(
     request: &Request,
     directory: &Path,
@@ -45,12 +50,13 @@ pub(super) fn check_in_place(
     }
 }
 
-/// A project's configuration can make `cargo t` or `cargo clippy` mean anything.
+/// Refuses a command that a Cargo alias redefines. A project's configuration can make `cargo t` or
+/// `cargo clippy` mean anything.
 fn check_alias(command: &Command, directory: &Path, environment: &Environment) -> Result<()> {
     let is_built_in = |name: &str| ["build", "check", "test", "bench", "doc"].contains(&name);
     let line = CargoLine::parse(&command.args);
     let Some(name) = line.subcommand.filter(|name| !is_built_in(name)) else { return Ok(()) };
-    // Cargo stops at a configuration that cannot be read, and says why.
+    // If the configuration cannot be read, Cargo itself fails and says why.
     let Some(words) = Config::load(directory, environment, &command.args)
         .ok()
         .and_then(|config| config.alias(name))
@@ -63,10 +69,14 @@ fn check_alias(command: &Command, directory: &Path, environment: &Environment) -
         return Ok(());
     }
     let message = format!("this project makes `cargo {name}` mean `{meant}`");
-    Err(Problem::new(Code::CommandNotAllowed, message, "spell the command out"))
+    Err(Problem::new(
+        Code::CommandNotAllowed,
+        message,
+        "write the full command instead of the alias",
+    ))
 }
 
-/// rustc reads more arguments from each `@file`, one to a line.
+/// Checks the arguments that rustc would read from each `@file`, one to a line.
 fn check_argument_files(request: &Request, directory: &Path) -> Result<()> {
     let refuse = |why: String| {
         Problem::new(
@@ -93,8 +103,8 @@ fn check_argument_files(request: &Request, directory: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Refuses code that a link would take from this machine, since no identity covers it. Of other
-/// such links, which are often a test's fixtures, it gives a warning.
+/// Checks the symbolic links that point outside the source. A link to code is refused, since the
+/// source's identity does not cover it. For any other, often a test fixture, it returns a warning.
 pub(super) fn check_links(outside: &[PathBuf]) -> Result<Option<String>> {
     const CODE: [&str; 6] = ["rs", "toml", "js", "mjs", "cjs", "ts"];
     let is_code = |link: &&PathBuf| {

@@ -1,7 +1,6 @@
-//! Everything before the command may start. None of it runs the user's code.
+//! Prepares an attempt: checks, source, workspace and toolchain. None of it runs the user's code.
 
 use std::time::Instant;
-use toki_toolchain::Measured;
 
 use toki_blob::create_private_folder;
 use toki_evidence::Collector;
@@ -9,12 +8,14 @@ use toki_model::{
     Action, Code, Digest, Input, Inputs, Outcome, Problem, Request, Requirements, Result, millis,
 };
 use toki_source::Tree;
+use toki_toolchain::Measured;
 use toki_wire::read_strictly;
 use toki_workspace::{Plan, Workspace};
 
-use super::{Context, fetch, policy};
+use super::{context::AttemptContext, fetch, policy};
 use crate::{environment::as_text, spool::Spool};
 
+/// An attempt whose command is ready to spawn.
 pub(super) struct Prepared {
     pub(super) request: Request,
     pub(super) tree: Box<dyn Tree>,
@@ -25,23 +26,29 @@ pub(super) struct Prepared {
     pub(super) observed: Vec<Input>,
     pub(super) collector: Collector,
     pub(super) spool: Spool,
-    /// For the start of the log.
+    /// A warning to write at the start of the log.
     pub(super) warning: Option<String>,
+    /// How long the preparation took.
     pub(super) took_ms: u64,
 }
 
-pub(super) fn prepare(context: &Context) -> Result<Prepared> {
-    let Context { site, assignment, papers, .. } = context;
+/// Checks the request, places its source in a workspace, and measures its toolchain.
+pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
+    let AttemptContext { shared, assignment, attempt_folder, .. } = context;
     let started = Instant::now();
     let request: Request = read_strictly(assignment.request.get().as_bytes())?;
-    policy::check_request(site, &request)?;
-    create_private_folder(&papers.scratch())?;
-    let spool = Spool::create(&papers.log(), site.settings.max_log, papers.log_length.clone())?;
+    policy::check_request(shared, &request)?;
+    create_private_folder(&attempt_folder.scratch())?;
+    let spool = Spool::create(
+        &attempt_folder.log(),
+        shared.settings.max_log,
+        attempt_folder.log_length.clone(),
+    )?;
 
     let tree = fetch::tree(context, &request.source)?;
     let terminal = assignment.terminal.as_ref();
-    let variables = site.variables.for_command(&request.env, terminal);
-    let workspace = site.workspaces.prepare(&Plan {
+    let variables = shared.variables.for_command(&request.env, terminal);
+    let workspace = shared.workspaces.prepare(&Plan {
         project: &request.project,
         tree: &*tree,
         mode: request.workspace,
@@ -52,23 +59,26 @@ pub(super) fn prepare(context: &Context) -> Result<Prepared> {
     let warning = policy::check_links(&workspace.links_outside()?)?;
     policy::check_in_place(&request, workspace.directory(), &as_text(&variables.to_vec()))?;
 
-    let ask =
-        toki_toolchain::ask(&request.toolchain_command(), workspace.directory(), workspace.root())?;
-    let tools = site.tools.measure(&ask, &variables.to_vec())?;
+    let requirement = toki_toolchain::required_toolchain(
+        &request.toolchain_command(),
+        workspace.directory(),
+        workspace.root(),
+    )?;
+    let tools = shared.tools.measure(&requirement, &variables.to_vec())?;
     check_digest(tools.toolchain().digest, assignment.toolchain)?;
     let variables = variables.with(workspace.variables()).with(tools.variables()).to_vec();
     let mut observed = as_text(&variables);
     observed.0.retain(|name, value| request.env.get(name) != Some(value));
-    let mut keyed = as_text(&site.settings.env);
-    keyed.0.extend(request.env.0.clone());
+    let mut key_environment = as_text(&shared.settings.env);
+    key_environment.0.extend(request.env.0.clone());
     let action = Action {
         source: &tree.placed(),
         history: tree.metadata_key(),
         upstream: &[],
         command: &request.command,
         directory: &request.directory,
-        environment: &keyed,
-        platform: site.profile.borrow().platform,
+        environment: &key_environment,
+        platform: shared.profile.borrow().platform,
         toolchain: tools.toolchain(),
     };
     let (action_key, observed) = (action.key(), Inputs::of(&observed));
@@ -80,9 +90,9 @@ pub(super) fn prepare(context: &Context) -> Result<Prepared> {
         environment: &variables,
         declared: &request.env,
         selection: request.selection.as_ref(),
-        scratch: &papers.scratch(),
-        cache: &site.probes,
-        helper: &site.executable,
+        scratch: &attempt_folder.scratch(),
+        cache: &shared.probes,
+        helper: &shared.executable,
         stdout_is_terminal: terminal.is_some_and(|terminal| terminal.stdout),
         stderr_is_terminal: terminal.is_some_and(|terminal| terminal.stderr),
     })?;
@@ -100,36 +110,43 @@ pub(super) fn prepare(context: &Context) -> Result<Prepared> {
     })
 }
 
-/// How an attempt ends that could not be prepared. If the coordinator chose this worker by a
-/// profile that has turned out wrong, the request goes back to be placed by the right one.
-pub(super) fn turn_away(Context { site, assignment, .. }: &Context, problem: Problem) -> Outcome {
+/// Returns the outcome of an attempt that could not be prepared. If the coordinator chose this
+/// worker by an outdated profile, that is [`Outcome::Stopped`], which requeues the request.
+pub(super) fn failed_outcome(
+    AttemptContext { shared, assignment, .. }: &AttemptContext,
+    problem: Problem,
+) -> Outcome {
     if !matches!(problem.code, Code::ToolchainUnavailable | Code::CasCorrupt) {
         return problem.into();
     }
-    site.look_again();
-    let misfits = |needs: Requirements| {
-        !Requirements { toolchain_digest: assignment.toolchain, ..needs }
-            .suit(&site.profile.borrow())
+    shared.refresh_profile();
+    let is_mismatch = |requirements: Requirements| {
+        !Requirements { toolchain_digest: assignment.toolchain, ..requirements }
+            .suit(&shared.profile.borrow())
     };
     let request = read_strictly::<Request>(assignment.request.get().as_bytes());
-    if request.and_then(|request| request.admit()).is_ok_and(misfits) {
+    if request.and_then(|request| request.admit()).is_ok_and(is_mismatch) {
         Outcome::Stopped
     } else {
         problem.into()
     }
 }
 
+/// Checks the measured toolchain's digest against the one that the assignment requires, if any.
 fn check_digest(found: Digest, required: Option<Digest>) -> Result<()> {
-    required.filter(|&required| required != found).map_or(Ok(()), |required| {
+    if let Some(required) = required
+        && required != found
+    {
         let message = format!(
             "the worker has the toolchain digest {}, not {}",
             found.short(),
             required.short()
         );
-        Err(Problem::new(
+        return Err(Problem::new(
             Code::ToolchainUnavailable,
             message,
             "compare `toki toolchain show` on the workers",
-        ))
-    })
+        ));
+    }
+    Ok(())
 }

@@ -1,22 +1,26 @@
+//! Tests which toolchain a command requires.
+
 use std::{fs, path::Path};
 
 use toki_model::{Command, Problem};
 
-/// The ask as JSON, for a command in `repo/a/b`.
-fn ask(line: &str, files: &[(&str, &str)]) -> Result<String, Problem> {
+/// Returns, as JSON, the requirement of a command that runs in `repo/a/b` among these files.
+fn requirement(line: &str, files: &[(&str, &str)]) -> Result<String, Problem> {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path().join("repo");
     fs::create_dir_all(root.join("a/b")).unwrap();
-    files.iter().for_each(|(path, text)| fs::write(root.join(path), text).unwrap());
+    for (path, text) in files {
+        fs::write(root.join(path), text).unwrap();
+    }
     let mut words = line.split(' ');
     let command = Command::new(words.next().unwrap(), words);
-    let ask = toki_toolchain::ask(&command, Path::new("a/b"), &root);
-    assert_eq!(ask, toki_toolchain::ask(&command, &root.join("a/b"), &root));
-    Ok(serde_json::to_string(&ask?).unwrap())
+    let requirement = toki_toolchain::required_toolchain(&command, Path::new("a/b"), &root);
+    assert_eq!(requirement, toki_toolchain::required_toolchain(&command, &root.join("a/b"), &root));
+    Ok(serde_json::to_string(&requirement?).unwrap())
 }
 
 #[test]
-fn the_command_line_outranks_the_nearest_file_which_outranks_the_default() {
+fn the_command_line_overrides_the_nearest_file_which_overrides_the_default() {
     let outer = ("rust-toolchain.toml", "[toolchain]\nchannel = 'beta'\ntargets = ['wasm']");
     let inner = ("a/rust-toolchain", "\u{feff}1.80.0\r\n\r\n");
     for (line, files, expected) in [
@@ -31,7 +35,7 @@ fn the_command_line_outranks_the_nearest_file_which_outranks_the_default() {
         ("rustc +nightly x.rs", &[outer], r#"{"rust":{"channel":"nightly"}}"#),
         ("node --test", &[outer], r#""node""#),
     ] {
-        assert_eq!(ask(line, files).unwrap(), expected, "{line}");
+        assert_eq!(requirement(line, files).unwrap(), expected, "{line}");
     }
 }
 
@@ -44,7 +48,8 @@ fn an_unusable_file_is_refused_by_name() {
         ("[toolchain]\nchannel = 1.80", "line 2"),
         ("", "names no toolchain"),
     ] {
-        let message = ask("cargo test", &[("rust-toolchain.toml", text)]).unwrap_err().message;
+        let message =
+            requirement("cargo test", &[("rust-toolchain.toml", text)]).unwrap_err().message;
         assert!(
             message.starts_with("rust-toolchain.toml: ") && message.contains(cause),
             "{message}"

@@ -1,4 +1,4 @@
-//! Starts a toolchain's own Cargo as rustup's proxy would, which spares every run the proxy's 10 ms.
+//! Starts a toolchain's Cargo directly, as rustup's proxy would, which saves every run 10 ms.
 
 use std::{
     env,
@@ -7,29 +7,32 @@ use std::{
 };
 
 use crate::{
-    installed::{Installed, Place, is_proxy},
+    installed::{Installation, InstalledToolchain, is_proxy},
     variables::{Variables, executable},
-    watch::Watch,
 };
 
-/// A program to start in the place of `cargo`, and the variables that it needs on top.
-pub struct Shortcut {
+/// How to start a toolchain's own Cargo without rustup's proxy.
+pub struct DirectCargo {
+    /// The path of the toolchain's `cargo`.
     pub program: PathBuf,
+    /// The variables that the proxy would have set. Add them to the command's environment.
     pub variables: Vec<(OsString, OsString)>,
 }
 
-/// The toolchain's folder, if `cargo` leads there by way of the proxy and nothing else. On other
-/// systems the proxy does more.
-pub(crate) fn sysroot(installed: &Installed, variables: Variables) -> Option<PathBuf> {
-    let Place::Rustup(sysroot) = &installed.place else { return None };
+/// Returns the toolchain's sysroot, if the `cargo` on the `PATH` is rustup's proxy and can be
+/// skipped. That is only so on Linux: on other systems the proxy does more.
+pub(crate) fn sysroot(installed: &InstalledToolchain, variables: Variables) -> Option<PathBuf> {
+    let Installation::Rustup(sysroot) = &installed.installation else { return None };
     let is_direct = cfg!(target_os = "linux")
-        && is_proxy(&Watch::default().find("cargo", &variables.path())?)
+        && is_proxy(&variables.which("cargo")?)
         && executable(&sysroot.join("bin"), "cargo").is_file();
     is_direct.then(|| sysroot.clone())
 }
 
-impl Shortcut {
-    pub(crate) fn to(sysroot: &Path, variables: Variables) -> Option<Self> {
+impl DirectCargo {
+    /// Returns how to start the Cargo in `sysroot`, or `None` if Cargo's or rustup's home is
+    /// unknown.
+    pub(crate) fn new(sysroot: &Path, variables: Variables) -> Option<Self> {
         let home = |name, default| variables.home(name, default).filter(|it| it.is_absolute());
         let (cargo, rustup) = (home("CARGO_HOME", ".cargo")?, home("RUSTUP_HOME", ".rustup")?);
         let with = |name: &str, folder: PathBuf| {

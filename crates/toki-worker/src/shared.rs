@@ -1,0 +1,103 @@
+//! A worker process's settings, and the state that its slots share.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ffi::OsString,
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicUsize},
+    time::Duration,
+};
+
+use toki_blob::Cas;
+use toki_contain::Containment;
+use toki_model::{Capability, Digest, Label, RepoName, WorkerProfile};
+use toki_source::{Gin, Store};
+use toki_toolchain::Tools;
+use toki_workspace::Workspaces;
+use tokio::{sync::watch, task::spawn_blocking, time::sleep};
+
+use crate::environment::CommandEnvironment;
+
+/// How often a worker checks whether its toolchains have changed or its CAS has been drained.
+pub const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// How long after starting a worker measures the toolchains that no command has used yet.
+const MEASURE_DELAY: Duration = Duration::from_secs(60);
+
+/// The operator's settings for a worker process.
+#[derive(Clone)]
+pub struct Settings {
+    /// The folder that holds the record of provisioned toolchains and the probe cache.
+    pub toolchains: PathBuf,
+    /// How many commands run at once, each under its own worker name.
+    pub count: u16,
+    /// The labels that requests can select this worker by.
+    pub labels: BTreeSet<Label>,
+    /// The capabilities that the operator has enabled with `--allow`.
+    pub allow: BTreeSet<Capability>,
+    /// The variables that are added to every command's environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// The repositories that `--repo` can name, with the path or URL of each.
+    pub repositories: BTreeMap<RepoName, String>,
+    /// The most bytes for workspaces. The source store and the CAS each get a quarter as much
+    /// again.
+    pub disk_budget: u64,
+    /// The most bytes of one attempt's log that are kept.
+    pub max_log: u64,
+}
+
+/// The state that all the slots of a worker process share.
+pub(crate) struct SharedState {
+    pub(crate) settings: Settings,
+    /// What the worker advertises. Each slot sends changes to the coordinator.
+    pub(crate) profile: watch::Sender<WorkerProfile>,
+    /// How many slots are connected.
+    pub(crate) connections: AtomicUsize,
+    pub(crate) containment: Containment,
+    pub(crate) tools: Tools,
+    pub(crate) cas: Cas,
+    /// A digest of the host name and state folder, which identifies this worker across restarts.
+    pub(crate) seat: Digest,
+    /// The base environment of every command.
+    pub(crate) variables: CommandEnvironment,
+    pub(crate) store: Store,
+    pub(crate) gin: Option<Gin>,
+    pub(crate) workspaces: Workspaces,
+    /// The folder in which `toki-evidence` caches its probes.
+    pub(crate) probes: PathBuf,
+    /// The path of Toki's own executable, which supervises commands and gathers their evidence.
+    pub(crate) executable: PathBuf,
+}
+
+impl SharedState {
+    /// Updates the profile's toolchains and `drained` flag, and notifies the slots. It blocks.
+    pub(crate) fn refresh_profile(&self) {
+        self.profile.send_if_modified(|profile| {
+            let now = (self.tools.offers(), self.cas.drained().is_some());
+            let has_changed = (&now.0, now.1) != (&profile.toolchains, profile.drained);
+            (profile.toolchains, profile.drained) = now;
+            has_changed
+        });
+    }
+
+    /// Refreshes the profile periodically, and measures every toolchain once after a delay.
+    pub(crate) async fn keep_profile_current(self: Arc<Self>) {
+        let refreshing = async {
+            loop {
+                sleep(LOOK_INTERVAL).await;
+                let shared = Arc::clone(&self);
+                _ = spawn_blocking(move || shared.refresh_profile()).await;
+            }
+        };
+        let measuring = async {
+            sleep(MEASURE_DELAY).await;
+            let shared = Arc::clone(&self);
+            for problem in
+                spawn_blocking(move || shared.tools.measure_all()).await.unwrap_or_default()
+            {
+                tracing::warn!("{problem}");
+            }
+        };
+        tokio::join!(refreshing, measuring);
+    }
+}
