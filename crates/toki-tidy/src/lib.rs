@@ -1,0 +1,8 @@
+//! Tests of the repository's structure. They read its sources and manifests, and build nothing.
+
+#![cfg(test)]
+
+mod circles;
+mod code_map;
+mod modules;
+mod packages;
