@@ -1,4 +1,4 @@
-//! The fleet's own certificate authority, and the certificate that it gives a coordinator.
+//! The fleet's built-in certificate authority, which issues each coordinator's certificate.
 
 use std::{
     sync::Arc,
@@ -18,33 +18,38 @@ use toki_ledger::Ledger;
 use toki_model::{Code, Digest, Problem, Result};
 use toki_wire::{Pin, SERVER_NAME, crypto_provider};
 
-/// For how long a coordinator's certificate is valid, both after its issue and before it. The
-/// authority's own never expires, since every credential pins it.
+/// How long a coordinator's certificate is valid, both before and after its issue. The authority's
+/// own certificate never expires, since every credential pins it.
 pub(crate) const VALIDITY: Duration = Duration::from_secs(90 * 24 * 60 * 60);
 
-/// As the ledger stores it, whose schema gives its version. Both fields are PEM.
+/// The authority as the ledger stores it. Both fields are PEM, and the ledger's schema versions the
+/// format.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct StoredAuthority {
     certificate: String,
     key: String,
 }
 
+/// The built-in certificate authority, with its signing key.
 pub(crate) struct Authority {
+    /// Its certificate, in PEM.
     pub(crate) pem: String,
     certificate: CertificateDer<'static>,
     issuer: Issuer<'static, KeyPair>,
 }
 
 impl Authority {
+    /// Loads the ledger's authority, creating it if there is none.
     pub(crate) fn of(ledger: &Ledger) -> Result<Self> {
         let stored = ledger.authority(|| {
             let key = KeyPair::generate().map_err(Problem::internal)?;
             let certificate =
                 Self::parameters().self_signed(&key).map_err(Problem::internal)?.pem();
-            serde_json::to_string(&Stored { certificate, key: key.serialize_pem() })
+            serde_json::to_string(&StoredAuthority { certificate, key: key.serialize_pem() })
                 .map_err(Problem::internal)
         })?;
-        let Stored { certificate: pem, key } = serde_json::from_str(&stored).map_err(damaged)?;
+        let StoredAuthority { certificate: pem, key } =
+            serde_json::from_str(&stored).map_err(damaged)?;
         Ok(Self {
             certificate: CertificateDer::from_pem_slice(pem.as_bytes()).map_err(damaged)?,
             issuer: Issuer::new(Self::parameters(), KeyPair::from_pem(&key).map_err(damaged)?),
@@ -52,11 +57,12 @@ impl Authority {
         })
     }
 
+    /// Returns the pin by which peers recognise this authority.
     pub(crate) fn pin(&self) -> Pin {
         Pin::BuiltIn(Digest::of(&self.certificate))
     }
 
-    /// A certificate with a new key, for `host` and for loopback.
+    /// Issues a certificate with a new key, valid for `host` and for loopback.
     pub(crate) fn issue(&self, host: &str, now: SystemTime) -> Result<Arc<CertifiedKey>> {
         let names = [SERVER_NAME, host, "localhost", "127.0.0.1", "::1"].map(str::to_owned);
         let mut parameters = CertificateParams::new(names).map_err(Problem::internal)?;
@@ -68,7 +74,7 @@ impl Authority {
         let key = KeyPair::generate().map_err(Problem::internal)?;
         let certificate = parameters.signed_by(&key, &self.issuer).map_err(Problem::internal)?;
 
-        // Peers hold only the pin, so the authority's certificate travels too.
+        // Peers hold only the pin, so the chain includes the authority's certificate.
         let chain = vec![certificate.into(), self.certificate.clone()];
         let key = PrivateKeyDer::Pkcs8(key.serialize_der().into());
         CertifiedKey::from_der(chain, key, &crypto_provider())
@@ -76,7 +82,8 @@ impl Authority {
             .map_err(Problem::internal)
     }
 
-    /// Stored authorities were made with these, so their name must never change.
+    /// Returns the authority's parameters. Stored authorities were made with them, so the name must
+    /// never change.
     fn parameters() -> CertificateParams {
         let mut parameters = CertificateParams::default();
         parameters.distinguished_name.push(DnType::CommonName, "Toki authority");

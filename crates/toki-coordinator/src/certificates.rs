@@ -1,5 +1,5 @@
-//! The certificates that a coordinator shows: its built-in authority's, which it renews, and the
-//! operator's own, which it reloads.
+//! The TLS certificates that a coordinator presents: the built-in one, which it renews, and
+//! optionally the operator's, which it reloads when its files change.
 
 use std::{
     fmt::Display,
@@ -21,37 +21,42 @@ use toki_wire::{BUILT_IN_ALPN, Pin, crypto_provider};
 
 use crate::authority::{Authority, VALIDITY};
 
-/// Two thirds of a certificate's validity are then left, for clocks that run ahead.
+/// The age at which the built-in certificate is renewed. Two thirds of its validity are then left,
+/// for peers whose clocks run ahead.
 const RENEW_AFTER: Duration = Duration::from_secs(VALIDITY.as_secs() / 3);
 
-/// The operator's own certificate, in PEM.
+/// The PEM files of a certificate that the operator supplies.
 #[derive(Clone, Debug)]
 pub struct CertificateFiles {
-    /// The coordinator's certificate, and then any intermediate ones.
+    /// The coordinator's certificate, followed by any intermediate ones.
     pub chain: PathBuf,
+    /// The certificate's private key, unencrypted.
     pub key: PathBuf,
-    /// What invites pin. Without it, peers go by their system's authorities.
+    /// The authority that invites pin. Without it, peers trust their system's authorities.
     pub authority: Option<PathBuf>,
 }
 
+/// The coordinator's current certificates. It chooses one for each TLS handshake.
 pub(crate) struct Certificates {
     pub(crate) authority: Authority,
     host: String,
-    /// With the time of its issue.
+    /// The built-in certificate, and when it was issued.
     built_in: RwLock<(Arc<CertifiedKey>, SystemTime)>,
-    own: Option<Own>,
+    operator: Option<OperatorCertificate>,
 }
 
-struct Own {
+/// The operator's certificate, and the files that it is reloaded from.
+struct OperatorCertificate {
     files: CertificateFiles,
     pin: Pin,
-    shown: RwLock<Arc<CertifiedKey>>,
-    /// The files as they last were, usable or not.
-    seen: Mutex<Result<Pems>>,
+    current: RwLock<Arc<CertifiedKey>>,
+    /// The files' contents at the last check, whether or not they were usable.
+    last_read: Mutex<Result<PemContents>>,
 }
 
+/// The contents of the [`CertificateFiles`].
 #[derive(Clone, PartialEq)]
-struct Pems {
+struct PemContents {
     chain: String,
     key: String,
     authority: Option<String>,
@@ -66,20 +71,25 @@ impl Certificates {
     ) -> Result<Self> {
         let load = |files: CertificateFiles| {
             let pems = files.read()?;
-            let (shown, pin) = files.load(&pems, host)?;
-            Ok(Own { files, pin, shown: RwLock::new(shown), seen: Mutex::new(Ok(pems)) })
+            let (current, pin) = files.load(&pems, host)?;
+            Ok(OperatorCertificate {
+                files,
+                pin,
+                current: RwLock::new(current),
+                last_read: Mutex::new(Ok(pems)),
+            })
         };
         Ok(Self {
-            own: files.map(load).transpose()?,
+            operator: files.map(load).transpose()?,
             built_in: RwLock::new((authority.issue(host, now)?, now)),
             host: host.to_owned(),
             authority,
         })
     }
 
-    /// What invites carry.
+    /// Returns the pin that invites carry.
     pub(crate) fn pin(&self) -> Pin {
-        self.own.as_ref().map_or(self.authority.pin(), |own| own.pin)
+        self.operator.as_ref().map_or(self.authority.pin(), |operator| operator.pin)
     }
 
     pub(crate) fn tls(self: &Arc<Self>) -> Result<ServerConfig> {
@@ -90,32 +100,36 @@ impl Certificates {
             .with_cert_resolver(self.clone()))
     }
 
-    /// Renews and reloads what is due. After an error the last good certificate stays. It blocks.
+    /// Renews the built-in certificate if that is due, and reloads the operator's if its files have
+    /// changed. After an error the last good certificate stays in use. It blocks.
     pub(crate) fn refresh(&self, now: SystemTime) -> Result<()> {
         let issued = self.built_in.read().1;
-        // A clock that was set back may lie before the certificate's start.
+        // Renew too if the clock was set back, perhaps to before the certificate's start.
         if !now.duration_since(issued).is_ok_and(|age| age < RENEW_AFTER) {
             *self.built_in.write() = (self.authority.issue(&self.host, now)?, now);
             tracing::info!("renewed the built-in certificate");
         }
-        self.own.as_ref().map_or(Ok(()), |own| own.reload(&self.host))
+        if let Some(operator) = &self.operator {
+            operator.reload(&self.host)?;
+        }
+        Ok(())
     }
 }
 
-impl Own {
+impl OperatorCertificate {
     fn reload(&self, host: &str) -> Result<()> {
         let pems = self.files.read();
-        if std::mem::replace(&mut *self.seen.lock(), pems.clone()) == pems {
+        if std::mem::replace(&mut *self.last_read.lock(), pems.clone()) == pems {
             return Ok(());
         }
-        let (shown, pin) = self.files.load(&pems?, host)?;
+        let (current, pin) = self.files.load(&pems?, host)?;
         if pin != self.pin {
             let hint =
                 "put the earlier one back; to change it, restart, and invite everybody again";
             let why = "it is from another authority than the one that invites have pinned";
             return Err(unusable(&self.files.chain, why, hint));
         }
-        *self.shown.write() = shown;
+        *self.current.write() = current;
         tracing::info!("reloaded {}", self.files.chain.display());
         Ok(())
     }
@@ -123,9 +137,10 @@ impl Own {
 
 impl ResolvesServerCert for Certificates {
     fn resolve(&self, hello: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let pins_built_in = hello.alpn().into_iter().flatten().any(|word| word == BUILT_IN_ALPN);
-        Some(match &self.own {
-            Some(own) if !pins_built_in => own.shown.read().clone(),
+        let pins_built_in =
+            hello.alpn().into_iter().flatten().any(|protocol| protocol == BUILT_IN_ALPN);
+        Some(match &self.operator {
+            Some(operator) if !pins_built_in => operator.current.read().clone(),
             _ => self.built_in.read().0.clone(),
         })
     }
@@ -138,21 +153,22 @@ impl std::fmt::Debug for Certificates {
 }
 
 impl CertificateFiles {
-    /// Whether a peer that dials `host` would accept them.
+    /// Fails unless a peer that connects to `host` would accept these files' certificate.
     pub(crate) fn check(&self, host: &str) -> Result<()> {
         self.load(&self.read()?, host).map(drop)
     }
 
-    fn read(&self) -> Result<Pems> {
+    fn read(&self) -> Result<PemContents> {
         let read = |path: &PathBuf| {
             let bytes = fs::read(path).at("read", path)?;
             decode_text(&bytes).map_err(|_| not_pem(path, "it is not text"))
         };
         let authority = self.authority.as_ref().map(read).transpose()?;
-        Ok(Pems { chain: read(&self.chain)?, key: read(&self.key)?, authority })
+        Ok(PemContents { chain: read(&self.chain)?, key: read(&self.key)?, authority })
     }
 
-    fn load(&self, pems: &Pems, host: &str) -> Result<(Arc<CertifiedKey>, Pin)> {
+    /// Parses and verifies the certificate, and returns it with the pin that peers need for it.
+    fn load(&self, pems: &PemContents, host: &str) -> Result<(Arc<CertifiedKey>, Pin)> {
         let mut chain = certificates(&pems.chain, &self.chain)?;
         let mut pin = Pin::System;
         if let Some((pem, path)) = pems.authority.as_ref().zip(self.authority.as_ref()) {
@@ -175,24 +191,28 @@ impl CertificateFiles {
         )?;
         let key = PrivateKeyDer::from_pem_slice(pems.key.as_bytes())
             .map_err(|_| not_pem(&self.key, "it holds no unencrypted private key"))?;
-        let shown = CertifiedKey::from_der(chain, key, &crypto_provider()).map_err(|why| {
+        let current = CertifiedKey::from_der(chain, key, &crypto_provider()).map_err(|why| {
             unusable(
                 &self.key,
                 why,
                 "give --tls-key the key of the first certificate in --tls-cert",
             )
         })?;
-        Ok((Arc::new(shown), pin))
+        Ok((Arc::new(current), pin))
     }
 
     fn refused(&self, host: &str, why: &str) -> Problem {
         let hint = "it must be current and name the host in --advertise; \
                     give a private authority, or a self-signed certificate itself, to --tls-authority";
-        unusable(&self.chain, format!("a peer that dials {host} would refuse it: {why}"), hint)
+        unusable(
+            &self.chain,
+            format!("a peer that connects to {host} would refuse it: {why}"),
+            hint,
+        )
     }
 }
 
-/// At least one.
+/// Parses the certificates in `pem`, and fails if there are none.
 fn certificates(pem: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     match CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(found) if found.is_empty() => Err(not_pem(path, "it holds no certificate")),
@@ -211,14 +231,15 @@ fn unusable(path: &Path, why: impl Display, hint: &str) -> Problem {
 
 #[cfg(test)]
 mod tests {
-    use toki_ledger::{Ledger, Location, Policy, RealWorld};
+    use toki_ledger::{Ledger, Location, Policy, SystemEnvironment};
 
     use super::*;
 
     #[test]
     fn the_built_in_certificate_is_renewed_before_it_expires_and_the_pin_stays() {
         const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-        let ledger = Ledger::open(&Location::Memory, Policy::default(), Arc::new(RealWorld));
+        let ledger =
+            Ledger::open(&Location::Memory, Policy::default(), Arc::new(SystemEnvironment));
         let (authority, start) = (Authority::of(&ledger.unwrap()).unwrap(), SystemTime::now());
         let certificates = Certificates::open(authority, "build.example", None, start).unwrap();
         let pin = certificates.pin();

@@ -1,7 +1,7 @@
 //! A coordinator's Prometheus metrics.
 //!
-//! Gauges are read from the ledger at each scrape, so every coordinator gives the whole fleet's.
-//! Counters and histograms hold what this process has committed, and add up across coordinators.
+//! Gauges are read from the ledger at each scrape, so every coordinator reports the whole fleet.
+//! Counters and histograms cover what this process has committed, and add up across coordinators.
 
 use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 
@@ -25,11 +25,13 @@ use crate::Hub;
 
 type Label = [(&'static str, &'static str); 1];
 
-fn workspace(nearness: Option<Affinity>) -> Label {
-    let word = nearness.map_or("fresh", |it| if it == Affinity::Cold { "cold" } else { "warm" });
-    [("workspace", word)]
+/// Returns the `workspace` label for a dispatch with this affinity.
+fn workspace(affinity: Option<Affinity>) -> Label {
+    let value = affinity.map_or("fresh", |it| if it == Affinity::Cold { "cold" } else { "warm" });
+    [("workspace", value)]
 }
 
+/// Registers the metrics, and subscribes them to the ledger's events.
 pub(crate) fn register(hub: &Arc<Hub>, registry: &mut Registry) {
     // From 4 ms to over an hour.
     let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.004, 2.0, 21));
@@ -37,25 +39,31 @@ pub(crate) fn register(hub: &Arc<Hub>, registry: &mut Registry) {
     let phases = Family::<Label, _>::new_with_constructor(seconds);
     let [dispatches, endings] = [(); 2].map(|()| Family::<Label, Counter>::default());
     let lost = Counter::<u64>::default();
-    // A series that is born at 1 hides its first rise from `rate`.
+    // Create each series at 0: `rate` would miss the first increase of one that appears at 1.
     let ended = RequestState::ALL.iter().filter(|state| !state.is_active());
-    ended.for_each(|state| _ = endings.get_or_create(&[("state", state.as_str())]));
-    for nearness in [None, Some(Affinity::Cold), Some(Affinity::SameProject)] {
-        _ = dispatches.get_or_create(&workspace(nearness));
+    for state in ended {
+        _ = endings.get_or_create(&[("state", state.as_str())]);
+    }
+    for affinity in [None, Some(Affinity::Cold), Some(Affinity::SameProject)] {
+        _ = dispatches.get_or_create(&workspace(affinity));
     }
 
     registry.register("queue_wait_seconds", "How long requests waited for a worker", waits.clone());
-    registry.register("phase_seconds", "Where finished runs spent their time", phases.clone());
+    registry.register(
+        "phase_seconds",
+        "Time that finished runs spent in each phase",
+        phases.clone(),
+    );
     let help = "Leases given, by whether the worker had the project warm";
     registry.register("dispatches", help, dispatches.clone());
-    registry.register("requests_ended", "Requests that came to each state", endings.clone());
+    registry.register("requests_ended", "Requests that ended, by state", endings.clone());
     registry.register("leases_lost", "Leases lost after their command began", lost.clone());
     registry.register_collector(Box::new(Gauges(Arc::clone(hub))));
 
-    hub.ledger().observe_with(move |happening| match *happening {
-        LedgerEvent::Dispatched { waited, nearness } => {
+    hub.ledger().on_event(move |event| match *event {
+        LedgerEvent::Dispatched { waited, affinity } => {
             waits.observe(waited.as_secs_f64());
-            dispatches.get_or_create(&workspace(nearness)).inc();
+            dispatches.get_or_create(&workspace(affinity)).inc();
         }
         LedgerEvent::Published(Timings { snapshot, queued, prepare, command, publish }) => {
             let names = ["snapshot", "queued", "prepare", "command", "publish"];
@@ -70,21 +78,22 @@ pub(crate) fn register(hub: &Arc<Hub>, registry: &mut Registry) {
     });
 }
 
+/// The collector that reads the gauges from the ledger.
 struct Gauges(Arc<Hub>);
 
-/// What one platform has. One with workers is there even if its queue is empty.
+/// The queue and workers of one platform.
 #[derive(Default)]
-struct Load {
+struct PlatformLoad {
     queue: Backlog,
     workers: u64,
     running: u64,
 }
 
 impl Collector for Gauges {
-    /// It blocks on the ledger. A figure that could not be taken is left out, not 0.
+    /// Blocks on the ledger. If that fails, the gauges are left out rather than reported as 0.
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let ledger = self.0.ledger();
-        let taken = ledger.census().and_then(|census| Ok((census, ledger.workers()?)));
+        let snapshot = ledger.stats().and_then(|stats| Ok((stats, ledger.workers()?)));
         let mut single = |name, help, value: f64| {
             ConstGauge::new(value).encode(encoder.encode_descriptor(
                 name,
@@ -93,17 +102,17 @@ impl Collector for Gauges {
                 MetricType::Gauge,
             )?)
         };
-        single("ledger_up", "Whether the ledger answers.", taken.is_ok().into())?;
-        let Ok((LedgerStats { queues, outbox }, workers)) = taken else { return Ok(()) };
-        single("outbox_pending", "Entries that nobody has acknowledged.", outbox.length as f64)?;
+        single("ledger_up", "Whether the ledger answers.", snapshot.is_ok().into())?;
+        let Ok((LedgerStats { queues, outbox }, workers)) = snapshot else { return Ok(()) };
+        single("outbox_pending", "Unacknowledged outbox entries.", outbox.length as f64)?;
         single(
             "outbox_oldest_seconds",
-            "The age of the oldest of them.",
+            "Age of the oldest unacknowledged entry.",
             outbox.age.as_secs_f64(),
         )?;
 
         let loads = loads(queues, workers);
-        let mut each = |name, help, value: fn(&Load) -> f64| {
+        let mut each = |name, help, value: fn(&PlatformLoad) -> f64| {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             loads.iter().try_for_each(|(platform, load)| {
                 let label = [("platform", platform.as_str())];
@@ -111,17 +120,20 @@ impl Collector for Gauges {
             })
         };
         each("queue_length", "Requests that wait for a worker.", |it| it.queue.length as f64)?;
-        each("queue_oldest_seconds", "The longest wait so far.", |it| it.queue.age.as_secs_f64())?;
+        each("queue_oldest_seconds", "Age of the oldest queued request.", |it| {
+            it.queue.age.as_secs_f64()
+        })?;
         each("workers", "Connected workers.", |it| it.workers as f64)?;
         each("workers_busy", "Workers that hold a lease.", |it| it.running as f64)
     }
 }
 
+/// Returns the load of each platform that has queued requests or workers.
 fn loads(
     queues: Vec<(Option<Platform>, Backlog)>,
     workers: Vec<WorkerStatus>,
-) -> BTreeMap<String, Load> {
-    let mut loads = BTreeMap::<_, Load>::new();
+) -> BTreeMap<String, PlatformLoad> {
+    let mut loads = BTreeMap::<_, PlatformLoad>::new();
     for (platform, Backlog { length, age }) in queues {
         let platform = platform.map(|platform| platform.to_string()).unwrap_or_default();
         let queue = &mut loads.entry(platform).or_default().queue;

@@ -1,4 +1,4 @@
-//! Opens a coordinator's state, and serves it until it is told to stop.
+//! Starts a coordinator: opens its state, accepts connections and runs its background tasks.
 
 use std::{
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
@@ -18,9 +18,9 @@ use hyper_util::{
 };
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
-use toki_ledger::{Ledger, Location, Policy, RealWorld};
+use toki_ledger::{Ledger, SystemEnvironment};
 use toki_model::{Code, Identity, Problem, Result, Secret};
-use toki_wire::{Address, Endpoint};
+use toki_wire::Endpoint;
 use tokio::{
     net::{TcpListener, TcpStream},
     task::block_in_place,
@@ -30,52 +30,24 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    CertificateFiles, Hub,
-    api::{self, App, Quota},
+    Hub, Settings,
+    api::{
+        self,
+        app::{App, new_secret},
+    },
     authority::Authority,
     certificates::Certificates,
-    line::{Line, Paced, Socket},
+    connection::{ConnectionState, PacedBody, TimedSocket},
     metrics,
+    quota::Quota,
+    settings::{self, own_address},
 };
 
-/// How often certificates are looked at.
+/// How often certificates are checked for renewal and reloading.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub listen: Address,
-    /// The address that invites carry; by default this machine's.
-    pub advertise: Option<Address>,
-    /// Shown in place of the built-in authority's, except to those who have pinned that.
-    pub certificate: Option<CertificateFiles>,
-    pub database: Location,
-    pub blobs: crate::BlobLocation,
-    pub policy: Policy,
-    pub max_body: usize,
-    pub max_blob: u64,
-    pub max_report: u64,
-    pub max_report_depth: usize,
-    /// For each subject.
-    pub max_connections: u64,
-    /// The bytes that each subject may have in flight.
-    pub max_uploading: u64,
-    /// How long a peer may take over its handshake or a request's head, stay idle, or stall.
-    pub peer_timeout: Duration,
-    /// Makes this a background coordinator, which stops when asked to or idle for so long.
-    pub idle_exit: Option<Duration>,
-}
-
-impl Settings {
-    /// Checks what can be checked with no ledger and no socket.
-    pub fn check(&self) -> Result<()> {
-        let bound = self.listen.to_string().parse().ok();
-        let address =
-            self.advertise.clone().or(bound.map(own_address)).unwrap_or(self.listen.clone());
-        self.certificate.as_ref().map_or(Ok(()), |files| files.check(address.host()))
-    }
-}
-
-/// It needs Tokio's multi-threaded runtime.
+/// A coordinator that has opened its state and bound its socket. It needs Tokio's multi-threaded
+/// runtime.
 pub struct Coordinator {
     app: Arc<App>,
     listener: TcpListener,
@@ -85,15 +57,20 @@ pub struct Coordinator {
 }
 
 impl Coordinator {
-    /// The name of whoever uses its home. It cannot be given another role.
-    pub const ADMIN: &str = "admin";
-    /// The name of a worker in its process.
+    /// The subject name of whoever uses the coordinator's own home. It cannot be given another
+    /// role.
+    pub const ADMIN: &str = settings::ADMIN;
+    /// The subject name of a worker in the coordinator's own process.
     pub const WORKER: &str = "local";
 
+    /// Opens the ledger and the blob store, sweeps once, and binds the listening socket.
     pub async fn open(settings: Settings) -> Result<Self> {
         let (hub, authority) = block_in_place(|| {
-            let ledger =
-                Ledger::open(&settings.database, settings.policy.clone(), Arc::new(RealWorld))?;
+            let ledger = Ledger::open(
+                &settings.database,
+                settings.policy.clone(),
+                Arc::new(SystemEnvironment),
+            )?;
             let authority = Authority::of(&ledger)?;
             let hub = Hub::new(ledger, settings.blobs.open()?);
             first_sweep(&hub).map(|()| (Arc::new(hub), authority))
@@ -123,16 +100,17 @@ impl Coordinator {
         Ok(Self { app, listener, local, tls, certificates })
     }
 
-    /// Where others are told to find it.
+    /// Returns the address and pin that invites carry.
     pub fn endpoint(&self) -> &Endpoint {
         &self.app.endpoint
     }
 
+    /// Returns the address that the socket is bound to.
     pub fn listening_on(&self) -> SocketAddr {
         self.local
     }
 
-    /// Where this machine finds it.
+    /// Returns the endpoint for clients and workers on this machine.
     pub fn local_endpoint(&self) -> Endpoint {
         let mut address = self.local;
         if address.ip().is_unspecified() {
@@ -145,54 +123,59 @@ impl Coordinator {
         Endpoint { address: address.into(), pin: self.certificates.authority.pin() }
     }
 
-    /// In PEM, for programs other than Toki that call the API.
+    /// Returns the built-in authority's certificate in PEM, for other programs that call the API.
     pub fn authority_certificate(&self) -> &str {
         &self.certificates.authority.pem
     }
 
-    /// A token for somebody on this machine: the `earlier` one if it still is theirs.
+    /// Returns a token for a user or worker on this machine: `earlier` if that is still valid for
+    /// `identity`, or else a new one.
     pub fn enrol(&self, identity: &Identity, earlier: Option<Secret>) -> Result<Secret> {
         let ledger = self.app.hub.ledger();
         block_in_place(|| match earlier {
             Some(token) if ledger.authenticate(&token).as_ref() == Ok(identity) => Ok(token),
             _ => {
-                let token = api::new_secret()?;
+                let token = new_secret()?;
                 ledger.enrol(&token, identity).map(|()| token)
             }
         })
     }
 
-    /// Adds its metrics to `registry`, whose encoding then blocks on the ledger.
+    /// Adds the coordinator's metrics to `registry`. Encoding the registry then blocks on the
+    /// ledger.
     pub fn measure(&self, registry: &mut Registry) {
         metrics::register(&self.app.hub, registry);
     }
 
-    /// Says whether it can serve, which it can while its ledger answers. Asking costs nothing.
+    /// Returns a readiness check, which gives the result of the last sweep. Calling it does not
+    /// touch the ledger.
     pub fn readiness(&self) -> impl Fn() -> Result<()> + Send + Sync + use<> {
         let app = Arc::clone(&self.app);
         move || app.swept.lock().clone()
     }
 
-    /// Cancel it to stop the coordinator. It is also cancelled when that stops by itself.
+    /// Returns a token that stops the coordinator when cancelled. It is also cancelled when the
+    /// coordinator stops by itself.
     pub fn stopping(&self) -> CancellationToken {
         self.app.stopping.clone()
     }
 
-    /// Commands that are running go on, and their workers report to the next coordinator.
+    /// Serves until the coordinator is stopped. Running commands continue, and their workers report
+    /// to the next coordinator.
     pub async fn serve(self) {
         let Self { app, listener, tls, certificates, .. } = self;
-        let router = api::router(&app);
+        let router = api::routes::router(&app);
         app.tasks.spawn(sweep(Arc::clone(&app)));
-        app.tasks.spawn(api::keep_dispatching(Arc::clone(&app)));
-        app.tasks.spawn(api::keep_up(Arc::clone(&app)));
+        app.tasks.spawn(api::session::keep_dispatching(Arc::clone(&app)));
+        app.tasks.spawn(api::history::maintain_history(Arc::clone(&app)));
         app.tasks.spawn(refresh(certificates, app.stopping.clone()));
         app.tasks.spawn(api::storage::keep_collecting(Arc::clone(&app)));
         while let Some(accepted) = app.stopping.run_until_cancelled(listener.accept()).await {
             match accepted {
                 Ok((socket, _)) => {
-                    app.tasks.spawn(converse(
+                    app.tasks.spawn(serve_connection(
                         socket,
-                        Line::new(app.settings.peer_timeout),
+                        ConnectionState::new(app.settings.peer_timeout),
                         tls.clone(),
                         router.clone(),
                         app.stopping.clone(),
@@ -206,39 +189,36 @@ impl Coordinator {
         }
         drop(listener);
         app.tasks.close();
-        // What a slow peer has not read by then, it asks the next coordinator for.
+        // A slow peer gets what it has not read by then from the next coordinator.
         _ = timeout(Duration::from_secs(2), app.tasks.wait()).await;
     }
 }
 
-fn own_address(local: SocketAddr) -> Address {
-    let named = format!("{}:{}", gethostname::gethostname().display(), local.port()).parse().ok();
-    named.filter(|_| local.ip().is_unspecified()).unwrap_or_else(|| local.into())
-}
-
-async fn converse(
+/// Serves HTTP over TLS on one accepted connection.
+async fn serve_connection(
     socket: TcpStream,
-    line: Arc<Line>,
+    peer: Arc<ConnectionState>,
     tls: TlsAcceptor,
     router: Router,
     stopping: CancellationToken,
 ) {
-    let handshake = timeout(line.patience, tls.accept(Socket::new(socket, Arc::clone(&line))));
+    let handshake =
+        timeout(peer.stall_timeout, tls.accept(TimedSocket::new(socket, Arc::clone(&peer))));
     let Some(Ok(Ok(stream))) = stopping.run_until_cancelled(handshake).await else { return };
     let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: Request<Incoming>| {
-        request.extensions_mut().insert(Arc::clone(&line));
-        router.call(request.map(|body| Paced::new(body, Arc::clone(&line))))
+        request.extensions_mut().insert(Arc::clone(&peer));
+        router.call(request.map(|body| PacedBody::new(body, Arc::clone(&peer))))
     });
     let connection = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(line.patience)
+        .header_read_timeout(peer.stall_timeout)
         .serve_connection(TokioIo::new(stream), service)
         .with_upgrades();
     let mut connection = std::pin::pin!(connection);
     tokio::select! {
         _ = connection.as_mut() => {}
-        () = line.hang_up.cancelled() => {}
+        () = peer.disconnect.cancelled() => {}
         () = stopping.cancelled() => {
             connection.as_mut().graceful_shutdown();
             _ = connection.await;
@@ -246,16 +226,17 @@ async fn converse(
     }
 }
 
+/// Renews and reloads certificates until the coordinator stops.
 async fn refresh(certificates: Arc<Certificates>, stopping: CancellationToken) {
     while stopping.run_until_cancelled(sleep(REFRESH_INTERVAL)).await.is_some() {
         if let Err(problem) = block_in_place(|| certificates.refresh(SystemTime::now())) {
-            tracing::warn!(hint = problem.hint, "the last certificate stays: {problem}");
+            tracing::warn!(hint = problem.hint, "keeping the previous certificate: {problem}");
         }
     }
 }
 
-/// It extends every session and attached client at once. Beside busy coordinators, PostgreSQL may
-/// roll that back to break a deadlock.
+/// Runs the first sweep, with retries. It extends every session and attached client in one
+/// transaction, which PostgreSQL may roll back to break a deadlock with other coordinators.
 fn first_sweep(hub: &Hub) -> Result<()> {
     for _ in 0..8 {
         match hub.sweep() {
@@ -266,6 +247,7 @@ fn first_sweep(hub: &Hub) -> Result<()> {
     hub.sweep()
 }
 
+/// Sweeps periodically, and logs when the ledger becomes unavailable or recovers.
 async fn sweep(app: Arc<App>) {
     while app.stopping.run_until_cancelled(sleep(app.poll_interval())).await.is_some() {
         let swept = block_in_place(|| app.hub.sweep().and_then(|()| app.stop_if_unused()));

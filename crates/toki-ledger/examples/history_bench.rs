@@ -15,19 +15,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use toki_ledger::{Ledger, Location, Policy, RealWorld, World};
+use toki_ledger::{Ledger, LedgerEnvironment, Location, Policy, SystemEnvironment};
 use toki_model::{Digest, Provider, Result, Secret, SourceId, Timestamp};
 use toki_wire::{ReportContext, TestQuery};
 
 const TESTS: u64 = 5000;
-/// A run every hour: 10 million results are 83 days, which retention keeps.
-const PACE_MS: i64 = 60 * 60 * 1000;
+/// The time between runs: an hour. 10 million results then span 83 days, which retention keeps.
+const RUN_INTERVAL_MS: i64 = 60 * 60 * 1000;
 
+/// A ledger environment whose time the benchmark sets.
 struct Clock(AtomicI64);
 
-impl World for Clock {
+impl LedgerEnvironment for Clock {
     fn random(&self) -> u128 {
-        RealWorld.random()
+        SystemEnvironment.random()
     }
 
     fn clock(&self) -> Option<Timestamp> {
@@ -43,7 +44,7 @@ fn main() -> Result<()> {
     for runs in [0..200, 200..2000] {
         let (mut spent, results) = (Times::default(), runs.end * TESTS);
         for run in runs.clone() {
-            clock.0.fetch_add(PACE_MS, Ordering::Relaxed);
+            clock.0.fetch_add(RUN_INTERVAL_MS, Ordering::Relaxed);
             let xml = report(run, TESTS, &mut random);
             spent.add(|| ingest(&ledger, "shop", run, &xml))?;
         }
@@ -60,8 +61,8 @@ fn main() -> Result<()> {
     large_report(&ledger, &report(0, 500_000, &mut random))
 }
 
-/// Three runs of each commit, two on one platform. One test in 250 flakes, one in 1,000 is broken at
-/// any time, every 20th run replaces a test, and every 200th is an outage.
+/// Generates a run's JUnit report. One test in 250 is flaky, one in 1,000 is broken at any time,
+/// every 20th run replaces a test, and every 200th is an outage.
 fn report(run: u64, tests: u64, random: &mut fastrand::Rng) -> String {
     let mut xml = "<testsuites><testsuite>\n".to_owned();
     for test in run / 20..run / 20 + tests {
@@ -81,6 +82,7 @@ fn report(run: u64, tests: u64, random: &mut fastrand::Rng) -> String {
     xml + "</testsuite></testsuites>"
 }
 
+/// Imports a report. Each commit has three runs, two of them on one platform.
 fn ingest(ledger: &Ledger, project: &str, run: u64, xml: &str) -> Result<()> {
     let digest = Digest::of(&(run / 3).to_le_bytes());
     let context = ReportContext {
@@ -91,9 +93,9 @@ fn ingest(ledger: &Ledger, project: &str, run: u64, xml: &str) -> Result<()> {
         run_id: run.to_string().parse().ok(),
         ..ReportContext::of(project.parse().expect("it is a name"))
     };
-    let mut intake = ledger.intake(context.project.clone());
-    toki_junit::read(xml.as_bytes(), 128, |suite, case| intake.add(suite, case))?;
-    intake.finish(context, Digest::of(xml.as_bytes())).map(drop)
+    let mut import = ledger.start_import(context.project.clone());
+    toki_junit::read(xml.as_bytes(), 128, |suite, case| import.add(suite, case))?;
+    import.finish(context, Digest::of(xml.as_bytes())).map(drop)
 }
 
 fn queries(ledger: &Ledger) -> Result<()> {
@@ -118,7 +120,8 @@ fn time<T>(name: &str, query: impl Fn() -> Result<Vec<T>>) -> Result<()> {
     Ok(())
 }
 
-/// Meanwhile another thread writes as often as it can be let in, as a lease's renewal would.
+/// Imports a large report while another thread keeps writing, as lease renewals would, and prints
+/// that thread's longest wait.
 fn large_report(ledger: &Ledger, xml: &str) -> Result<()> {
     let (is_done, mut spent) = (AtomicBool::new(false), Times::default());
     let longest = thread::scope(|scope| {
@@ -126,7 +129,7 @@ fn large_report(ledger: &Ledger, xml: &str) -> Result<()> {
             let mut longest = Duration::ZERO;
             while !is_done.load(Ordering::Relaxed) {
                 let started = Instant::now();
-                ledger.surrender(&Secret::presented("nobody's"))?;
+                ledger.log_out(&Secret::presented("nobody's"))?;
                 longest = longest.max(started.elapsed());
                 thread::sleep(Duration::from_millis(5));
             }
@@ -145,7 +148,7 @@ fn large_report(ledger: &Ledger, xml: &str) -> Result<()> {
     Ok(())
 }
 
-/// CPU time is this thread's, and is known only on Linux.
+/// Accumulated wall and CPU time. CPU time is this thread's, and is known only on Linux.
 #[derive(Default)]
 struct Times {
     wall: Duration,

@@ -1,87 +1,85 @@
-//! Accepts a request, once for each idempotency key.
+//! Admits requests to the queue. Submitting the same idempotency key twice gives the same request.
 
 use toki_model::{
-    Code, Digest, GitSource, IdempotencyKey, Problem, Request, RequestId, Requirements, Result,
-    Source, Subject, Timestamp,
+    GitSource, IdempotencyKey, Problem, RequestId, Requirements, Result, Source, Subject, Timestamp,
 };
-use toki_wire::{Origin, Submission};
+use toki_wire::Submission;
 
 use crate::{
-    Dispatch, Ledger, Roster, fleet, packs,
-    queue::{self, Tally},
-    record,
-    sql::{FromRow, Json, Row, Transaction},
+    Dispatch, Ledger, SharedWorkerIndex, lifecycle, packs, placement,
+    queue::{self, QueueTotals},
+    requests::{StoredRequest, find_by_key},
+    sql::{Json, Transaction},
 };
 
+/// The result of submitting a request.
 #[derive(Debug)]
 pub enum Admission {
-    /// The request is stored, now or by an earlier submission with its key.
+    /// The request is stored, by this submission or by an earlier one with the same key.
     Accepted(RequestId),
-    /// The client must send objects first, and may build on one of these sources.
+    /// The request was not stored, because the ledger lacks its source's Git objects. The client
+    /// must submit again with a pack, which may be a delta against one of these sources.
     SourceMissing(Vec<GitSource>),
 }
 
-/// All that never changes about a request.
-pub(crate) struct Filed {
-    pub(crate) subject: Subject,
-    pub(crate) origin: Origin,
-    pub(crate) chain: Vec<Digest>,
-    pub(crate) submitted_at: Timestamp,
-    pub(crate) request: Request,
-}
-
 impl Ledger {
-    /// Stores the request. Given a `roster`, it dispatches in the same commit.
-    /// The blob that `submission` offers must be durable already.
+    /// Validates and stores a submission. Given the connected `workers`, it also dispatches in the
+    /// same commit, and returns the leases that it granted.
+    ///
+    /// A pack that `submission` names without including its bytes must be stored durably already.
     pub fn admit(
         &self,
         subject: &Subject,
         submission: &Submission,
-        roster: Option<&Roster>,
+        workers: Option<&SharedWorkerIndex>,
     ) -> Result<(Admission, Vec<Dispatch>)> {
         let Submission { key, request, origin, pack, attach, silent: _ } = submission;
-        let needs = request.admit()?;
+        let requirements = request.admit()?;
         let store = |tx: &mut Transaction<'_>| {
-            if let Some(id) = filed_under(tx, subject, key, request)? {
+            if let Some(id) = find_by_key(tx, subject, key, request)? {
                 return Ok(Admission::Accepted(id));
             }
             let mut chain = Vec::new();
             if let Source::Git(source) = &request.source {
-                let wanted = packs::ArtifactFilter {
+                let needed = packs::SourceLookup {
                     project: &request.project,
                     source,
                     checkout: origin.checkout,
                 };
-                match wanted.chain(tx, pack.as_ref())? {
+                match needed.chain(tx, pack.as_ref())? {
                     Some(found) => chain = found,
-                    None => return wanted.bases(tx).map(Admission::SourceMissing),
+                    None => return needed.bases(tx).map(Admission::SourceMissing),
                 }
             }
             let (subject, origin, request) = (subject.clone(), origin.clone(), request.clone());
-            let filed = Filed { subject, origin, chain, submitted_at: tx.now()?, request };
-            let attended_until = attach.then(|| filed.submitted_at + self.policy.attendance());
-            self.file(tx, key, &filed, needs, attended_until).map(Admission::Accepted)
+            let stored_request =
+                StoredRequest { subject, origin, chain, submitted_at: tx.now()?, request };
+            let client_deadline =
+                attach.then(|| stored_request.submitted_at + self.policy.heartbeat_timeout());
+            self.enqueue(tx, key, &stored_request, requirements, client_deadline)
+                .map(Admission::Accepted)
         };
-        match roster {
-            Some(roster) => self.write_and_dispatch(roster, store),
+        match workers {
+            Some(workers) => self.write_and_dispatch(workers, store),
             None => Ok((self.write(store)?, Vec::new())),
         }
     }
 
-    /// Queues or refuses a new request, unless a simultaneous one took its key.
-    pub(crate) fn file(
+    /// Inserts a new request, and refuses it at once if no worker could run it. If a concurrent
+    /// submission took the key first, returns that request's id instead.
+    pub(crate) fn enqueue(
         &self,
         tx: &mut Transaction<'_>,
         key: &IdempotencyKey,
-        filed: &Filed,
-        mut needs: Requirements,
-        attended_until: Option<Timestamp>,
+        stored_request: &StoredRequest,
+        mut requirements: Requirements,
+        client_deadline: Option<Timestamp>,
     ) -> Result<RequestId> {
-        let Filed { subject, origin, chain, submitted_at, request } = filed;
-        let tally = Tally::take(tx, subject)?;
-        tally.check_room(&self.policy, subject)?;
-        let refusal = self.place(tx, &mut needs, *submitted_at)?;
-        let spot = tally.enter(tx, subject, &needs, origin.checkout)?;
+        let StoredRequest { subject, origin, chain, submitted_at, request } = stored_request;
+        let totals = QueueTotals::read(tx, subject)?;
+        totals.check_room(&self.policy, subject)?;
+        let refusal = self.place(tx, &mut requirements, *submitted_at)?;
+        let position = totals.enter(tx, subject, &requirements, origin.checkout)?;
         let id = RequestId::from_bits(tx.random());
         let inserted = tx.first::<()>(
             "INSERT INTO requests (id, subject, idempotency, digest, checkout, origin, chain, submitted_at,
@@ -97,70 +95,43 @@ impl Ledger {
                 &Json(origin),
                 &Json(chain),
                 submitted_at,
-                &Json(&needs),
+                &Json(&requirements),
                 &(*submitted_at + request.queue_timeout()),
                 &Json(request),
-                &spot.share,
-                &spot.lap,
-                &attended_until,
+                &position.queue_id,
+                &position.lap,
+                &client_deadline,
             ],
         )?;
         if inserted.is_none() {
-            queue::leave(tx, &spot.share)?;
-            let winner = filed_under(tx, subject, key, request)?;
+            queue::leave(tx, &position.queue_id)?;
+            let winner = find_by_key(tx, subject, key, request)?;
             return winner.ok_or_else(|| Problem::internal("a key is both taken and free"));
         }
-        refusal.map_or(Ok(()), |why| record::refuse(tx, &id, why)).map(|()| id)
+        if let Some(why) = refusal {
+            lifecycle::refuse(tx, &id, why)?;
+        }
+        Ok(id)
     }
 
-    /// Fixes a request's platform, or gives the reason why no worker could ever take it.
+    /// Chooses the request's platform and writes it into `requirements`. Returns the reason for
+    /// refusing the request if no worker could run it.
     pub(crate) fn place(
         &self,
         tx: &mut Transaction<'_>,
-        needs: &mut Requirements,
+        requirements: &mut Requirements,
         queued_at: Timestamp,
     ) -> Result<Option<Problem>> {
-        let default = self.policy.default_platform.filter(|_| needs.selector.is_none());
-        let asked = Requirements { platform: needs.platform.or(default), ..needs.clone() };
-        let placed = fleet::place(tx, &asked, queued_at)?;
-        Ok(placed.map(|platform| needs.platform = Some(platform)).err())
-    }
-}
-
-pub(crate) fn filed_under(
-    tx: &mut Transaction<'_>,
-    subject: &Subject,
-    key: &IdempotencyKey,
-    request: &Request,
-) -> Result<Option<RequestId>> {
-    let sql = "SELECT id, digest FROM requests WHERE subject = $1 AND idempotency = $2";
-    match tx.first::<(RequestId, Digest)>(sql, &[subject, key])? {
-        Some((id, digest)) if digest != request.digest() => Err(Problem::new(
-            Code::IdempotencyConflict,
-            format!(
-                "the key {:?} belongs to {id}, which has another command, source or option",
-                key.as_str()
-            ),
-            "use a new --key for a new request",
-        )),
-        found => Ok(found.map(|(id, _)| id)),
-    }
-}
-
-impl Filed {
-    pub(crate) fn load(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Self> {
-        tx.first(
-            "SELECT subject, origin, chain, submitted_at, body FROM requests WHERE id = $1",
-            &[id],
-        )?
-        .ok_or_else(|| record::not_found(id))
-    }
-}
-
-impl FromRow for Filed {
-    fn from_row(row: &mut Row) -> Result<Self> {
-        let (subject, Json(origin), Json(chain), submitted_at, Json(request)) =
-            FromRow::from_row(row)?;
-        Ok(Self { subject, origin, chain, submitted_at, request })
+        let default = self.policy.default_platform.filter(|_| requirements.selector.is_none());
+        let with_default =
+            Requirements { platform: requirements.platform.or(default), ..requirements.clone() };
+        let placed = placement::place(tx, &with_default, queued_at)?;
+        match placed {
+            Ok(platform) => {
+                requirements.platform = Some(platform);
+                Ok(None)
+            }
+            Err(why) => Ok(Some(why)),
+        }
     }
 }

@@ -1,4 +1,6 @@
-//! A worker's writes. Each tests ownership and the ledger's time together, under the row's lock.
+//! The writes that a worker makes during an attempt: renew, begin, confirm, append and conclude.
+//!
+//! Each checks the lease's holder and its deadline together, while the request's row is locked.
 
 use toki_model::{
     AttemptId, Code, Digest, Fence, LeaseInstruction, Lifecycle, Outcome, Rejection, RequestId,
@@ -6,26 +8,30 @@ use toki_model::{
 };
 
 use crate::{
-    Ledger, Segment, Session, admission::Filed, dispatch, logs, packs, publication, record,
-    sessions, sql::Transaction, sweep,
+    Ledger, LogSegment, Session, dispatch, lifecycle, logs, packs, publication,
+    requests::StoredRequest, sessions, sql::Transaction, sweep,
 };
 
-/// The answer to a write under a fence. A rejection commits too: it may have voided a lease.
+/// The result of a write that requires a valid fence.
+///
+/// The outer error is a failure of the ledger or of the session. The inner one rejects the fence;
+/// the transaction still commits, because it may have expired the lease.
 pub type Fenced<T> = Result<Result<T, Rejection>>;
 
 impl Ledger {
-    /// Keeps the session alive, and the lease that the worker says it works under.
+    /// Extends the worker's session and, if `fence` is given, its lease.
     pub fn renew(&self, session: &Session, fence: Option<&Fence>) -> Fenced<LeaseInstruction> {
         self.write(|tx| {
             sessions::extend(tx, session, self.policy.lease)?;
             let Some(fence) = fence else { return Ok(Ok(LeaseInstruction::Proceed)) };
-            under_lock(tx, &fence.attempt, |standing, now| {
-                standing.renew(fence, &session.holder, now + self.policy.lease)
+            update_lifecycle(tx, &fence.attempt, |lifecycle, now| {
+                lifecycle.renew(fence, &session.holder, now + self.policy.lease)
             })
         })
     }
 
-    /// Once this has committed with [`LeaseInstruction::Proceed`], the command may have run.
+    /// Records that the attempt's command is about to start with this toolchain. Once this has
+    /// committed with [`LeaseInstruction::Proceed`], the command may have run.
     pub fn begin(
         &self,
         session: &Session,
@@ -36,19 +42,19 @@ impl Ledger {
             let Some(id) = request_of(tx, &fence.attempt)? else {
                 return Ok(Err(Rejection::Settled));
             };
-            let order = record::amend(tx, &id, |standing, now| {
-                standing.begin(fence, &session.holder, now)
+            let instruction = lifecycle::update(tx, &id, |lifecycle, now| {
+                lifecycle.begin(fence, &session.holder, now)
             })?;
-            if order == Ok(LeaseInstruction::Proceed) {
-                // The dispatch could fix only a toolchain that the worker had measured before.
-                dispatch::fix_toolchain(tx, &id, toolchain)?;
+            if instruction == Ok(LeaseInstruction::Proceed) {
+                // The dispatch could pin the toolchain only if the worker had already measured it.
+                dispatch::pin_toolchain(tx, &id, toolchain)?;
             }
-            Ok(order)
+            Ok(instruction)
         })
     }
 
-    /// Gives a worker that can show an attempt's grant a lease to report under, and says how much
-    /// of the log is stored.
+    /// Lets a reconnected worker resume the attempt that `grant` was issued for. Returns the fence
+    /// to use from here on, whether to go on or stop, and the length of the stored log.
     pub fn confirm(
         &self,
         session: &Session,
@@ -61,27 +67,33 @@ impl Ledger {
                 return Ok(Err(Rejection::Settled));
             };
             let terms = self.terms(tx, session);
-            if record::leased_to(tx, &session.worker)?.is_some_and(|other| other != id) {
-                let wanted = record::amend(tx, &id, |standing, now| {
-                    standing.clone().confirm(grant, terms.clone(), now).is_ok()
+            if lifecycle::leased_to(tx, &session.worker)?.is_some_and(|other| other != id) {
+                let is_confirmable = lifecycle::update(tx, &id, |lifecycle, now| {
+                    lifecycle.clone().confirm(grant, terms.clone(), now).is_ok()
                 })?;
-                // A worker stays with an attempt until it is settled, so it has not begun the other.
-                if wanted {
-                    record::orphan_lease_of(tx, &session.worker)?;
+                // A worker keeps an attempt until it is settled, so it cannot have begun the other
+                // one, whose lease can be taken back.
+                if is_confirmable {
+                    lifecycle::void_lease_of(tx, &session.worker)?;
                 }
             }
             let confirmed =
-                record::amend(tx, &id, |standing, now| standing.confirm(grant, terms, now))?;
+                lifecycle::update(tx, &id, |lifecycle, now| lifecycle.confirm(grant, terms, now))?;
             let log_length = logs::length(tx, &grant.attempt)?;
-            Ok(confirmed.map(|(fence, order)| (fence, order, log_length)))
+            Ok(confirmed.map(|(fence, instruction)| (fence, instruction, log_length)))
         })
     }
 
-    /// Stores more of the log, and says how long it now is.
-    pub fn observe(&self, session: &Session, fence: &Fence, segment: &Segment) -> Fenced<u64> {
+    /// Appends `segment` to the attempt's log, and returns the log's stored length.
+    pub fn append_log(
+        &self,
+        session: &Session,
+        fence: &Fence,
+        segment: &LogSegment,
+    ) -> Fenced<u64> {
         self.write(|tx| {
-            match under_lock(tx, &fence.attempt, |standing, _| {
-                standing.check(fence, &session.holder)
+            match update_lifecycle(tx, &fence.attempt, |lifecycle, _| {
+                lifecycle.check(fence, &session.holder)
             })? {
                 Ok(_) => logs::append(tx, &fence.attempt, segment).map(Ok),
                 Err(rejection) => Ok(Err(rejection)),
@@ -89,23 +101,23 @@ impl Ledger {
         })
     }
 
-    /// Ends the attempt. The end of its log, the receipt, its payload and its outbox entry commit
-    /// together.
+    /// Ends the attempt with `outcome`. The last segment of its log, the receipt and the outbox
+    /// entry commit together.
     pub fn conclude(
         &self,
         session: &Session,
         fence: &Fence,
         outcome: &Outcome,
-        log: Option<&Segment>,
+        log: Option<&LogSegment>,
     ) -> Fenced<()> {
         self.write(|tx| {
             let Some(id) = request_of(tx, &fence.attempt)? else {
                 return Ok(Err(Rejection::Settled));
             };
-            let concluded = record::amend(tx, &id, |standing, now| {
-                standing
+            let concluded = lifecycle::update(tx, &id, |lifecycle, now| {
+                lifecycle
                     .conclude(fence, &session.holder, outcome, now)
-                    .map(|()| (standing.state, now))
+                    .map(|()| (lifecycle.state, now))
             })?;
             let (state, now) = match concluded {
                 Ok(concluded) => concluded,
@@ -119,11 +131,11 @@ impl Ledger {
                     publication::export_execution(tx, &id, execution, now)?;
                 }
                 Outcome::Failed(problem) if problem.code == Code::SourceCorrupt => {
-                    let project = Filed::load(tx, &id)?.request.project;
+                    let project = StoredRequest::load(tx, &id)?.request.project;
                     packs::forget(tx, &project)?;
                 }
-                // The worker gave it back, having found that it does not fit after all.
-                _ if state == RequestState::Queued => sweep::refuse_hopeless(tx)?,
+                // The worker found that it cannot run the request, and gave it back.
+                _ if state == RequestState::Queued => sweep::refuse_unplaceable(tx)?,
                 _ => {}
             }
             Ok(Ok(()))
@@ -135,13 +147,15 @@ fn request_of(tx: &mut Transaction<'_>, attempt: &AttemptId) -> Result<Option<Re
     tx.first("SELECT request FROM attempts WHERE id = $1", &[attempt])
 }
 
-fn under_lock<T>(
+/// Applies `rule` to the lifecycle of the attempt's request, with the row locked. An unknown
+/// attempt counts as settled.
+fn update_lifecycle<T>(
     tx: &mut Transaction<'_>,
     attempt: &AttemptId,
     rule: impl FnOnce(&mut Lifecycle, Timestamp) -> Result<T, Rejection>,
 ) -> Fenced<T> {
     match request_of(tx, attempt)? {
-        Some(id) => record::amend(tx, &id, rule),
+        Some(id) => lifecycle::update(tx, &id, rule),
         None => Ok(Err(Rejection::Settled)),
     }
 }

@@ -1,11 +1,13 @@
-//! The audit trail. An entry is written in the transaction that it records, and only if that
-//! changed something, so that repeating an operation adds none.
+//! The audit trail.
+//!
+//! An entry is written in the transaction of the operation that it records, and only if that
+//! operation changed something, so repeating an operation adds no entry.
 
 use toki_model::{Lifecycle, RequestId, RequestState, Result, Subject};
 use toki_wire::{AuditAction, AuditEntry, AuditQuery, Release};
 
 use crate::{
-    Ledger, record,
+    Ledger, lifecycle,
     sql::{Json, ToValue, Transaction},
 };
 
@@ -13,6 +15,7 @@ const DEFAULT_LISTED: u32 = 100;
 const MAX_LISTED: u32 = 10_000;
 
 impl Ledger {
+    /// Returns the audit entries that match the query, newest first.
     pub fn audit(
         &self,
         AuditQuery { limit, before, name }: &AuditQuery,
@@ -37,13 +40,14 @@ impl Ledger {
         Ok(rows.into_iter().map(entry).collect())
     }
 
-    /// Records that the store of the worker `by` was released.
-    pub fn released(&self, by: &Subject, Release { at, removed }: &Release) -> Result<()> {
+    /// Records that the store of the worker `by` was released. Recording the same release twice
+    /// adds one entry.
+    pub fn record_release(&self, by: &Subject, Release { at, removed }: &Release) -> Result<()> {
         let removed: Vec<_> = removed.iter().map(ToString::to_string).collect();
         let removed = if removed.is_empty() { "nothing".to_owned() } else { removed.join(", ") };
         let detail = format!("at {} on its own clock, removing {removed}", at.0);
         self.write(|tx| {
-            // Keeps two deliveries of one release apart.
+            // The lock serialises two deliveries of the same release.
             tx.run("SELECT 1 FROM credentials WHERE subject = $1 FOR UPDATE", &[by])?;
             match tx
                 .first("SELECT 1 FROM audit WHERE target = $1 AND detail = $2", &[by, &detail])?
@@ -55,22 +59,26 @@ impl Ledger {
     }
 }
 
-/// Applies a rule that may cancel the request, and records it if it did.
+/// Applies a rule that may cancel the request, and adds an audit entry if it did.
 pub(crate) fn cancellation(
     tx: &mut Transaction<'_>,
     by: Option<&Subject>,
     id: &RequestId,
     rule: impl FnOnce(&mut Lifecycle),
 ) -> Result<()> {
-    let cancelled = record::amend(tx, id, |standing, _| {
-        let before = standing.state;
-        rule(standing);
-        let is_new = standing.state == RequestState::Cancelled && standing.state != before;
-        standing.problem.as_ref().filter(|_| is_new).map(|why| format!("while {before}: {why}"))
+    let cancelled = lifecycle::update(tx, id, |lifecycle, _| {
+        let before = lifecycle.state;
+        rule(lifecycle);
+        let is_new = lifecycle.state == RequestState::Cancelled && lifecycle.state != before;
+        lifecycle.problem.as_ref().filter(|_| is_new).map(|why| format!("while {before}: {why}"))
     })?;
-    cancelled.map_or(Ok(()), |detail| record(tx, by, AuditAction::Cancel, id, &detail))
+    if let Some(detail) = cancelled {
+        record(tx, by, AuditAction::Cancel, id, &detail)?;
+    }
+    Ok(())
 }
 
+/// Adds an audit entry. `by` is `None` if the coordinator or its local operator acted.
 pub(crate) fn record(
     tx: &mut Transaction<'_>,
     by: Option<&Subject>,

@@ -1,35 +1,40 @@
-//! Which blobs there are, and where their bytes lie. A blob exists exactly while it has a row.
+//! The index of blobs: which exist, and where their bytes are. A blob exists exactly while it has a
+//! row.
 //!
-//! Whatever starts to refer to a blob *claims* it in the same transaction. That changes the row's
-//! stamp, and retention deletes only a row whose stamp it saw before it looked for references.
+//! A transaction that adds a reference to a blob also *claims* it, which changes the row's stamp.
+//! Retention deletes a row only if its stamp has not changed since before it looked for references.
 
 use toki_blob::ObjectName;
 use toki_model::{Digest, Execution, Result, Timestamp};
 
-use crate::{Ledger, sql::Transaction};
+use crate::{Ledger, settings, sql::Transaction};
 
-const OWNER: &str = "SELECT CAST(value AS BIGINT) FROM settings WHERE name = 'owner'";
-
+/// Where a blob's bytes are stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BlobAddress {
+    /// In the ledger itself. These are the bytes.
     Inline(Vec<u8>),
+    /// In the object store, under this name.
     Object(ObjectName),
-    /// It was an artefact, and retention has dropped it.
+    /// Nowhere: the blob was an artefact, and retention has deleted it.
     Expired,
+    /// Nowhere: the ledger has no record of the blob.
     Unknown,
 }
 
 impl Ledger {
-    /// What tells this ledger's objects from any other's in the same place.
+    /// Returns the random id that distinguishes this ledger's objects from another ledger's in the
+    /// same store. The first call chooses it.
     pub fn object_owner(&self) -> Result<u64> {
         self.write(|tx| {
             let insert =
                 "INSERT INTO settings (name, value) VALUES ('owner', $1) ON CONFLICT DO NOTHING";
             tx.run(insert, &[&random(tx).to_string()])?;
-            tx.one(OWNER, &[])
+            tx.one(settings::OWNER, &[])
         })
     }
 
+    /// Returns where the blob with this digest is stored.
     pub fn locate_blob(&self, digest: &Digest) -> Result<BlobAddress> {
         self.read(|tx| {
             let expired = "SELECT 1 FROM expired_artifacts WHERE digest = $1";
@@ -42,8 +47,8 @@ impl Ledger {
         })
     }
 
-    /// Notes an object that is durable. It takes the place of an earlier upload, which may have
-    /// been damaged, and which is given back to be deleted.
+    /// Records an object that has been stored durably. It replaces any earlier upload of the same
+    /// blob, which may have been damaged; the earlier name is returned for the caller to delete.
     pub fn record_object(&self, name: &ObjectName, size: u64) -> Result<Option<ObjectName>> {
         self.write(|tx| {
             let sql = "SELECT object FROM blobs WHERE digest = $1 FOR UPDATE";
@@ -54,10 +59,7 @@ impl Ledger {
     }
 }
 
-pub(crate) fn stored_owner(tx: &mut Transaction<'_>) -> Result<Option<u64>> {
-    tx.first(OWNER, &[])
-}
-
+/// Stores a small blob in the ledger itself, as one unclaimed upload.
 pub(crate) fn record_inline(
     tx: &mut Transaction<'_>,
     digest: &Digest,
@@ -83,14 +85,16 @@ fn record(
     )
 }
 
-/// Takes up one upload of the blob. False if there is no such blob, or none any more.
+/// Claims one upload of the blob, and changes its stamp. Returns `false` if the blob does not
+/// exist.
 pub(crate) fn claim(tx: &mut Transaction<'_>, digest: &Digest) -> Result<bool> {
     let sql = "UPDATE blobs SET stamp = $2, unclaimed = CASE WHEN unclaimed > 0 THEN unclaimed - 1 ELSE 0 END
                WHERE digest = $1 RETURNING 1";
     Ok(tx.first::<()>(sql, &[digest, &random(tx)])?.is_some())
 }
 
-/// Claims the files that a receipt names. The result stands without one that could never be sent.
+/// Claims the artefacts and changed files that a receipt names. A file that was never uploaded is
+/// skipped, and the result is still published.
 pub(crate) fn claim_files(
     tx: &mut Transaction<'_>,
     execution: &Execution,
@@ -99,7 +103,7 @@ pub(crate) fn claim_files(
     let artifacts = execution.artifacts.iter().map(|artifact| artifact.digest);
     let mut files: Vec<_> =
         artifacts.chain(execution.changed_files.iter().filter_map(|file| file.after)).collect();
-    // The order in which everybody locks blobs.
+    // Every transaction locks blobs in digest order, which prevents deadlocks.
     files.sort();
     for digest in &files {
         if claim(tx, digest)? {
@@ -109,7 +113,7 @@ pub(crate) fn claim_files(
     Ok(())
 }
 
-/// One that fits a column.
+/// Returns a random number that fits a signed 64-bit column.
 fn random(tx: &Transaction<'_>) -> u64 {
     tx.random() as u64 >> 1
 }

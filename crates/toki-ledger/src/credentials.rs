@@ -1,4 +1,5 @@
-//! Invites, the credentials that they are traded for, and the fleet's authority.
+//! Issues, redeems and revokes invites and credentials, and stores the fleet's certificate
+//! authority.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -7,11 +8,11 @@ use toki_model::{
 };
 use toki_wire::{AuditAction, InviteOptions, Redemption};
 
-use crate::{Ledger, audit, sessions, sql::Transaction};
+use crate::{Ledger, audit, authentication::identify, sessions, sql::Transaction};
 
 impl Ledger {
-    /// The certificate authority that all coordinators of this ledger share. The first to ask
-    /// stores the one that `create` makes.
+    /// Returns the certificate authority that all coordinators of this ledger share. If there is
+    /// none yet, stores the one that `create` returns.
     pub fn authority(&self, create: impl FnOnce() -> Result<String>) -> Result<String> {
         const STORED: &str = "SELECT value FROM settings WHERE name = 'authority'";
         self.write(|tx| {
@@ -24,14 +25,14 @@ impl Ledger {
         })
     }
 
-    /// Records an invite, and says when it expires.
+    /// Stores an invite issued by `by`, and returns when it expires.
     pub fn invite(
         &self,
         by: &Subject,
         secret: &Secret,
-        order: &InviteOptions,
+        options: &InviteOptions,
     ) -> Result<Timestamp> {
-        let InviteOptions { name, role, valid_ms, reusable } = order;
+        let InviteOptions { name, role, valid_ms, reusable } = options;
         let pool = reusable.then_some(name);
         self.write(|tx| {
             check_name(tx, &Identity { subject: name.clone(), role: *role }, None)?;
@@ -49,7 +50,8 @@ impl Ledger {
         })
     }
 
-    /// Trades an invite for a credential. Unless it is reusable, only the same token can ask again.
+    /// Exchanges an invite for a credential, and returns the credential's identity. A single-use
+    /// invite can be redeemed again only with the same token.
     pub fn redeem(&self, Redemption { invite, token, replica }: &Redemption) -> Result<Identity> {
         let refuse = |code, message| {
             Err(Problem::new(code, message, "ask for a new one from `toki invite`"))
@@ -73,10 +75,10 @@ impl Ledger {
                 return refuse(Code::InviteExpired, "this invite has expired");
             }
             let subject = match &pool {
-                Some(pool) => member_of(pool, replica.as_ref())?,
+                Some(pool) => pool_member_name(pool, replica.as_ref())?,
                 None => {
-                    let spend = "UPDATE invites SET token = $2 WHERE secret = $1";
-                    tx.run(spend, &[&invite.digest(), token]).map(|()| subject)?
+                    let mark_used = "UPDATE invites SET token = $2 WHERE secret = $1";
+                    tx.run(mark_used, &[&invite.digest(), token]).map(|()| subject)?
                 }
             };
             let identity = Identity { subject, role };
@@ -85,35 +87,31 @@ impl Ledger {
         })
     }
 
-    /// Makes `token` a credential with no invite, for somebody on a coordinator's own machine.
+    /// Registers `token` as a credential without an invite, for a user or worker on the
+    /// coordinator's own machine.
     pub fn enrol(&self, token: &Secret, identity: &Identity) -> Result<()> {
         self.write(|tx| enrol(tx, None, AuditAction::Token, &token.digest(), identity, None))
     }
 
-    /// Makes `token` a credential with no invite, at an administrator's wish.
+    /// Registers `token` as a credential without an invite, on behalf of the administrator `by`.
     pub fn issue(&self, by: &Subject, token: &Secret, identity: &Identity) -> Result<()> {
         self.write(|tx| enrol(tx, Some(by), AuditAction::Token, &token.digest(), identity, None))
     }
 
-    /// A glance.
-    pub fn authenticate(&self, token: &Secret) -> Result<Identity> {
-        self.glance(|tx| identify(tx, &token.digest()))
-    }
-
-    /// Ends one credential, at its holder's wish.
-    pub fn surrender(&self, token: &Secret) -> Result<()> {
+    /// Revokes one credential at its holder's request.
+    pub fn log_out(&self, token: &Secret) -> Result<()> {
         self.write(|tx| {
             let now = tx.now()?;
             let holder: Option<Subject> = tx.first(
                 "UPDATE credentials SET revoked_at = $2 WHERE token = $1 AND revoked_at IS NULL RETURNING subject",
                 &[&token.digest(), &now],
             )?;
-            holder.map_or(Ok(()), |it| audit::record(tx, Some(&it), AuditAction::Logout, &it, ""))
+            if let Some(holder) = holder { audit::record(tx, Some(&holder), AuditAction::Logout, &holder, "")?; } Ok(())
         })
     }
 
-    /// Ends all credentials, open invites, sessions and leases of a subject, or of a pool and its
-    /// members. Gives the subjects whose credentials it ended.
+    /// Revokes all credentials, unused invites, sessions and leases of a subject, or of a pool and
+    /// its members. Returns `name` and the subjects whose credentials it revoked.
     pub fn revoke(&self, by: &Subject, name: &Subject) -> Result<BTreeSet<Subject>> {
         self.write(|tx| {
             let known = "SELECT 1 FROM invites WHERE subject = $1
@@ -145,6 +143,7 @@ impl Ledger {
     }
 }
 
+/// Inserts a credential, and audits it unless it existed already.
 fn enrol(
     tx: &mut Transaction<'_>,
     by: Option<&Subject>,
@@ -155,15 +154,19 @@ fn enrol(
 ) -> Result<()> {
     check_name(tx, identity, pool)?;
     let (Identity { subject, role }, now) = (identity, tx.now()?);
-    let inserted = tx.first(
-        "INSERT INTO credentials (token, subject, role, created_at, pool) VALUES ($1, $2, $3, $4, $5)
+    let inserted = tx.first::<()>(
+"INSERT INTO credentials (token, subject, role, created_at, pool) VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT DO NOTHING RETURNING 1",
         &[token, subject, role, &now, &pool],
     )?;
-    inserted.map_or(Ok(()), |()| audit::record(tx, by, action, subject, &format!("as {role}")))
+    if inserted.is_some() {
+        audit::record(tx, by, action, subject, &format!("as {role}"))?;
+    }
+    Ok(())
 }
 
-fn member_of(pool: &Subject, replica: Option<&Subject>) -> Result<Subject> {
+/// Returns the name `POOL.REPLICA` of a worker that joins with a reusable invite.
+fn pool_member_name(pool: &Subject, replica: Option<&Subject>) -> Result<Subject> {
     let name = replica.ok_or_else(|| "it gave none".to_owned()).and_then(|replica| {
         format!("{pool}.{replica}").parse().map_err(|why: Malformed| why.to_string())
     });
@@ -173,7 +176,8 @@ fn member_of(pool: &Subject, replica: Option<&Subject>) -> Result<Subject> {
     })
 }
 
-/// A subject may hold several credentials, all of one role and of one pool or none.
+/// Fails if the name is in use with another role or pool. A subject may hold several credentials,
+/// but they must agree on both.
 fn check_name(
     tx: &mut Transaction<'_>,
     Identity { subject, role }: &Identity,
@@ -187,24 +191,6 @@ fn check_name(
             Code::NameTaken,
             format!("the name {subject} is taken, with the role {other}"),
             format!("choose another name, or run `toki revoke {subject}` first"),
-        )),
-    }
-}
-
-pub(crate) fn identify(tx: &mut Transaction<'_>, token: &Digest) -> Result<Identity> {
-    let hint = "ask an administrator for a new invite or token";
-    let sql = "SELECT subject, role, revoked_at FROM credentials WHERE token = $1";
-    match tx.first::<(Subject, Role, Option<Timestamp>)>(sql, &[token])? {
-        Some((subject, role, None)) => Ok(Identity { subject, role }),
-        Some((subject, ..)) => Err(Problem::new(
-            Code::CredentialRevoked,
-            format!("the credential of {subject} was revoked"),
-            hint,
-        )),
-        None => Err(Problem::new(
-            Code::Unauthenticated,
-            "the coordinator does not know this credential",
-            hint,
         )),
     }
 }

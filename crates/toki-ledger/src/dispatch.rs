@@ -1,4 +1,7 @@
-//! Leases queued requests to idle workers, by the rules of [`FairQueue`], [`Roster`] and [`DelayQueue`].
+//! Leases queued requests to idle workers.
+//!
+//! [`FairQueue`] decides which request is next, [`toki_model::WorkerIndex`] which worker takes it,
+//! and [`DelayQueue`] whether it should wait for a warm worker instead.
 
 use std::collections::BTreeMap;
 
@@ -11,81 +14,93 @@ use toki_model::{
 use toki_wire::Assignment;
 
 use crate::{
-    Ledger, LedgerEvent, Session,
-    admission::Filed,
-    drains, queue, record, sessions,
+    Ledger, LedgerEvent, Session, drains, lifecycle, queue,
+    requests::{self, StoredRequest},
+    sessions,
     sql::{Json, Transaction},
     workspaces,
 };
 
-/// The most leases of one commit.
+/// The most leases that one dispatch grants. After a full batch, dispatch again.
 pub const DISPATCH_BATCH: usize = 256;
 
-/// The most requests that one pass leaves waiting for a warm worker, which bounds its cost.
-const MAX_PASSED_OVER: usize = 64;
+/// The most requests that one pass may skip because they wait for a warm worker. It bounds the cost
+/// of a pass.
+const MAX_SKIPPED: usize = 64;
 
-/// The workers that are connected to this coordinator. It is never locked across a statement.
-pub type Roster = Mutex<toki_model::WorkerIndex<Session>>;
+/// The workers that are connected to one coordinator. The lock is never held across an SQL
+/// statement.
+pub type SharedWorkerIndex = Mutex<toki_model::WorkerIndex<Session>>;
 
+/// A lease that has been committed, and that the coordinator must send to its worker.
 #[derive(Debug)]
 pub struct Dispatch {
+    /// The connection to send the assignment to.
     pub session: Session,
+    /// The request and the lease.
     pub assignment: Assignment,
 }
 
 impl Ledger {
-    /// Starts all the attempts that it can in one commit, and marks their workers as taken.
-    pub fn dispatch(&self, roster: &Roster) -> Result<Vec<Dispatch>> {
+    /// Leases queued requests to idle `workers` in one commit, up to [`DISPATCH_BATCH`], and marks
+    /// those workers as busy.
+    pub fn dispatch(&self, workers: &SharedWorkerIndex) -> Result<Vec<Dispatch>> {
         let has_work = |tx: &mut Transaction<'_>| {
-            let shares = queue::shares(tx)?;
-            if !shares.is_empty() {
-                heed_drains(tx, roster)?;
+            let fair_queues = queue::fair_queues(tx)?;
+            if !fair_queues.is_empty() {
+                load_drains(tx, workers)?;
             }
-            let roster = roster.lock();
-            Ok(shares.iter().any(|stored| roster.nearest(&stored.share.needs, None).is_some()))
+            let workers = workers.lock();
+            Ok(fair_queues
+                .iter()
+                .any(|stored| workers.nearest(&stored.queue.needs, None).is_some()))
         };
-        if !roster.lock().may_have_idle() || !self.read(has_work)? {
+        if !workers.lock().may_have_idle() || !self.read(has_work)? {
             return Ok(Vec::new());
         }
-        Ok(self.write_and_dispatch(roster, |_| Ok(()))?.1)
+        Ok(self.write_and_dispatch(workers, |_| Ok(()))?.1)
     }
 
-    /// What was leased to this process and has not begun, in case the first word of it was lost.
-    pub fn unbegun(&self, session: &Session) -> Result<Option<Assignment>> {
+    /// Returns the assignment that this session holds and has not begun, so that it can be sent
+    /// again in case the first message was lost.
+    pub fn pending_assignment(&self, session: &Session) -> Result<Option<Assignment>> {
         self.read(|tx| {
-            let Some(id) = record::leased_to(tx, &session.worker)? else { return Ok(None) };
-            let standing = record::load(tx, &id)?;
+            let Some(id) = lifecycle::leased_to(tx, &session.worker)? else { return Ok(None) };
+            let lifecycle = lifecycle::load(tx, &id)?;
             let unbegun =
-                standing.attempt.as_ref().filter(|attempt| attempt.state == AttemptState::Leased);
+                lifecycle.attempt.as_ref().filter(|attempt| attempt.state == AttemptState::Leased);
             match unbegun.map(|attempt| attempt.grant()) {
-                Some(grant) if standing.check(&grant, &session.holder).is_ok() => {
-                    let toolchain = needs(tx, &id)?.toolchain_digest;
-                    assignment(Filed::load(tx, &id)?, id, grant, toolchain).map(Some)
+                Some(grant) if lifecycle.check(&grant, &session.holder).is_ok() => {
+                    let toolchain = requests::requirements(tx, &id)?.toolchain_digest;
+                    assignment(StoredRequest::load(tx, &id)?, id, grant, toolchain).map(Some)
                 }
                 _ => Ok(None),
             }
         })
     }
 
-    /// Does `work` and then dispatches, in one commit.
+    /// Runs `work` and then dispatches, in one transaction.
     pub(crate) fn write_and_dispatch<T>(
         &self,
-        roster: &Roster,
+        workers: &SharedWorkerIndex,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
     ) -> Result<(T, Vec<Dispatch>)> {
-        let mut pass = Pass::new(self, roster);
+        let mut pass = DispatchPass::new(self, workers);
         let written = self.write(|tx| {
             tx.lock_dispatch()?;
             let value = work(tx)?;
             pass.run(tx).map(|()| value)
         });
         if written.is_err() {
-            // If it committed after all, the next pass finds them leased.
-            pass.made.iter().for_each(|made| set_ready(roster, &made.session, true));
+            // If the commit succeeded after all, the next pass finds these workers leased.
+            for dispatch in &pass.dispatches {
+                set_ready(workers, &dispatch.session, true);
+            }
         }
-        written.map(|value| (value, pass.made))
+        written.map(|value| (value, pass.dispatches))
     }
 
+    /// Returns the terms of a new lease for this session.
     pub(crate) fn terms(&self, tx: &Transaction<'_>, session: &Session) -> LeaseTerms {
         LeaseTerms {
             id: LeaseId::from_bits(tx.random()),
@@ -95,170 +110,194 @@ impl Ledger {
     }
 }
 
-/// One walk along the queue.
-struct Pass<'a> {
+/// The state of one dispatch transaction.
+struct DispatchPass<'a> {
     ledger: &'a Ledger,
-    roster: &'a Roster,
-    made: Vec<Dispatch>,
+    workers: &'a SharedWorkerIndex,
+    /// The leases granted so far.
+    dispatches: Vec<Dispatch>,
+    /// A cache of each project's build costs.
     costs: BTreeMap<Project, Costs>,
-    lines: Vec<(Project, Requirements, DelayQueue)>,
-    passed_over: usize,
+    /// The requests that wait for a warm worker, by project and requirements.
+    delay_queues: Vec<(Project, Requirements, DelayQueue)>,
+    /// The number of requests left waiting for a warm worker.
+    skipped: usize,
 }
 
-/// A share, and how far the pass has come in it.
-struct Lane {
-    stored: queue::Stored,
-    /// The lap and number of the last request that was dealt with.
+/// A fair queue, and the pass's position in it.
+struct QueueCursor {
+    stored: queue::StoredQueue,
+    /// The lap and sequence number of the last request that the pass considered.
     after: (u64, u64),
+    /// Whether the queue may still hold a request that an idle worker can take.
     is_open: bool,
     has_changed: bool,
 }
 
-/// The next request of a lane.
-struct Head {
+/// The next request of a fair queue.
+struct NextRequest {
     id: RequestId,
-    place: (u64, u64),
+    /// Its lap and sequence number.
+    position: (u64, u64),
     queued_at: Timestamp,
     deadline: Timestamp,
-    filed: Filed,
+    stored_request: StoredRequest,
 }
 
-enum Fate {
+/// The result of looking for a worker for one request.
+enum OfferResult {
     Leased(WorkerName, Box<WorkerProfile>),
-    /// It waits for a warm worker, or is queued no more.
-    PassedOver,
+    /// The request waits for a warm worker, or has left the queue.
+    Skipped,
+    /// No idle worker meets the request's requirements.
     NoWorker,
 }
 
-impl<'a> Pass<'a> {
-    fn new(ledger: &'a Ledger, roster: &'a Roster) -> Self {
-        let (made, costs, lines) = Default::default();
-        Self { ledger, roster, made, costs, lines, passed_over: 0 }
+impl<'a> DispatchPass<'a> {
+    fn new(ledger: &'a Ledger, workers: &'a SharedWorkerIndex) -> Self {
+        let (dispatches, costs, delay_queues) = Default::default();
+        Self { ledger, workers, dispatches, costs, delay_queues, skipped: 0 }
     }
 
     fn run(&mut self, tx: &mut Transaction<'_>) -> Result<()> {
-        heed_drains(tx, self.roster)?;
-        let mut lanes: Vec<_> = queue::shares(tx)?.into_iter().map(|it| self.lane(it)).collect();
-        let mut turn = lanes.iter().map(|lane| lane.stored.share.turn).max().unwrap_or(0);
-        while self.made.len() < DISPATCH_BATCH
-            && self.roster.lock().may_have_idle()
-            && let Some(lane) = Lane::next(&mut lanes)
+        load_drains(tx, self.workers)?;
+        let mut cursors: Vec<_> =
+            queue::fair_queues(tx)?.into_iter().map(|it| self.cursor(it)).collect();
+        let mut turn = cursors.iter().map(|cursor| cursor.stored.queue.turn).max().unwrap_or(0);
+        while self.dispatches.len() < DISPATCH_BATCH
+            && self.workers.lock().may_have_idle()
+            && let Some(cursor) = QueueCursor::next(&mut cursors)
         {
-            let Some(head) = lane.head(tx)? else {
-                lane.is_open = false;
+            let Some(head) = cursor.head(tx)? else {
+                cursor.is_open = false;
                 continue;
             };
-            lane.after = head.place;
-            match self.offer(tx, head, &lane.stored.share.needs)? {
-                Fate::NoWorker => lane.is_open = false,
-                Fate::PassedOver => {}
-                Fate::Leased(worker, profile) => {
-                    let served = lane.serve();
+            cursor.after = head.position;
+            match self.offer(tx, head, &cursor.stored.queue.needs)? {
+                OfferResult::NoWorker => cursor.is_open = false,
+                OfferResult::Skipped => {}
+                OfferResult::Leased(worker, profile) => {
+                    let served = cursor.record_lease();
                     turn += 1;
-                    for Lane { stored, has_changed, .. } in &mut lanes {
-                        stored.share.pass(&served, &worker, &profile, turn);
-                        *has_changed |= stored.share.turn == turn;
+                    for QueueCursor { stored, has_changed, .. } in &mut cursors {
+                        stored.queue.pass(&served, &worker, &profile, turn);
+                        *has_changed |= stored.queue.turn == turn;
                     }
                 }
             }
         }
-        lanes.iter().try_for_each(|lane| lane.save(tx))
+        cursors.iter().try_for_each(|cursor| cursor.save(tx))
     }
 
-    fn lane(&self, stored: queue::Stored) -> Lane {
-        let is_open = self.roster.lock().nearest(&stored.share.needs, None).is_some();
-        Lane { stored, after: (0, 0), is_open, has_changed: false }
+    fn cursor(&self, stored: queue::StoredQueue) -> QueueCursor {
+        let is_open = self.workers.lock().nearest(&stored.queue.needs, None).is_some();
+        QueueCursor { stored, after: (0, 0), is_open, has_changed: false }
     }
 
+    /// Leases the request to the idle worker with the best affinity, unless it should wait for a
+    /// warm one.
     fn offer(
         &mut self,
         tx: &mut Transaction<'_>,
-        head: Head,
-        needs: &Requirements,
-    ) -> Result<Fate> {
-        let sought = WarmWorkspace::sought_by(&head.filed.request, head.filed.origin.checkout);
+        head: NextRequest,
+        requirements: &Requirements,
+    ) -> Result<OfferResult> {
+        let sought = WarmWorkspace::sought_by(
+            &head.stored_request.request,
+            head.stored_request.origin.checkout,
+        );
         loop {
-            let Some(choice) = self.roster.lock().nearest(needs, sought.as_ref()) else {
-                return Ok(Fate::NoWorker);
+            let Some(choice) = self.workers.lock().nearest(requirements, sought.as_ref()) else {
+                return Ok(OfferResult::NoWorker);
             };
             if choice.nearness == Affinity::Cold
                 && sought.is_some()
-                && self.should_wait(tx, &head, needs)?
+                && self.should_wait(tx, &head, requirements)?
             {
-                self.passed_over += 1;
-                return Ok(Fate::PassedOver);
+                self.skipped += 1;
+                return Ok(OfferResult::Skipped);
             }
             if sessions::lock(tx, &choice.handle)?
-                && record::leased_to(tx, &choice.worker)?.is_none()
+                && lifecycle::leased_to(tx, &choice.worker)?.is_none()
             {
-                return self.lease(tx, head, needs, sought.as_ref(), choice);
+                return self.lease(tx, head, requirements, sought.as_ref(), choice);
             }
-            set_ready(self.roster, &choice.handle, false);
+            set_ready(self.workers, &choice.handle, false);
         }
     }
 
-    /// Whether waiting for a warm worker costs less than a cold build on an idle one.
+    /// Returns whether waiting for a warm worker is cheaper than a cold build on an idle one.
     fn should_wait(
         &mut self,
         tx: &mut Transaction<'_>,
-        head: &Head,
-        needs: &Requirements,
+        head: &NextRequest,
+        requirements: &Requirements,
     ) -> Result<bool> {
-        let project = &head.filed.request.project;
+        let project = &head.stored_request.request.project;
         let costs = self.costs(tx, project)?;
-        if costs.rebuild().is_zero() || self.passed_over >= MAX_PASSED_OVER {
+        if costs.rebuild().is_zero() || self.skipped >= MAX_SKIPPED {
             return Ok(false);
         }
         let now = tx.now()?;
-        let known = self.lines.iter().position(|line| (&line.0, &line.1) == (project, needs));
-        let at = known.unwrap_or(self.lines.len());
+        let known = self
+            .delay_queues
+            .iter()
+            .position(|delay_queue| (&delay_queue.0, &delay_queue.1) == (project, requirements));
+        let at = known.unwrap_or(self.delay_queues.len());
         if known.is_none() {
-            let mut holders = workspaces::holders(tx, project)?;
-            let roster = self.roster.lock();
-            holders.retain(|(name, profile, _)| {
-                needs.fits(name, &profile.0) && !roster.is_ready(name)
+            let mut warm_workers = workspaces::warm_workers(tx, project)?;
+            let workers = self.workers.lock();
+            warm_workers.retain(|(name, profile, _)| {
+                requirements.fits(name, &profile.0) && !workers.is_ready(name)
             });
-            let line = DelayQueue::new(costs, holders.into_iter().map(|(.., due)| due), now);
-            self.lines.push((project.clone(), needs.clone(), line));
+            let delay_queue =
+                DelayQueue::new(costs, warm_workers.into_iter().map(|(.., due)| due), now);
+            self.delay_queues.push((project.clone(), requirements.clone(), delay_queue));
         }
-        Ok(self.lines[at].2.admits(now.since(head.queued_at), head.deadline.since(head.queued_at)))
+        Ok(self.delay_queues[at]
+            .2
+            .admits(now.since(head.queued_at), head.deadline.since(head.queued_at)))
     }
 
+    /// Starts an attempt on the chosen worker, and records the workspace that it will leave warm.
     fn lease(
         &mut self,
         tx: &mut Transaction<'_>,
-        Head { id, filed, queued_at, .. }: Head,
-        needs: &Requirements,
+        NextRequest { id, stored_request, queued_at, .. }: NextRequest,
+        requirements: &Requirements,
         sought: Option<&WarmWorkspace>,
-        Choice { worker, handle: session, profile, nearness }: Choice<Session>,
-    ) -> Result<Fate> {
+        Choice { worker, handle: session, profile, nearness: affinity }: Choice<Session>,
+    ) -> Result<OfferResult> {
         let (random, terms) = (tx.random(), self.ledger.terms(tx, &session));
-        let granted = record::amend(tx, &id, |standing, now| {
-            Some((standing.dispatch(attempt_id(now, random), worker.clone(), terms, now)?, now))
+        let granted = lifecycle::update(tx, &id, |lifecycle, now| {
+            Some((lifecycle.dispatch(attempt_id(now, random), worker.clone(), terms, now)?, now))
         })?;
-        let Some((grant, now)) = granted else { return Ok(Fate::PassedOver) };
+        let Some((grant, now)) = granted else { return Ok(OfferResult::Skipped) };
         let waited = now.since(queued_at);
-        tx.happened.push(LedgerEvent::Dispatched { waited, nearness: sought.map(|_| nearness) });
+        tx.events.push(LedgerEvent::Dispatched { waited, affinity: sought.map(|_| affinity) });
 
-        let project = filed.request.project.clone();
-        let due_at = now + self.costs(tx, &project)?.run(nearness > Affinity::Cold);
-        let toolchain_digest = needs.toolchain_on(&profile).or(needs.toolchain_digest);
-        let fixed = Json(Requirements { toolchain_digest, ..needs.clone() });
+        let project = stored_request.request.project.clone();
+        let due_at = now + self.costs(tx, &project)?.run(affinity > Affinity::Cold);
+        let toolchain_digest =
+            requirements.toolchain_on(&profile).or(requirements.toolchain_digest);
+        let pinned = Json(Requirements { toolchain_digest, ..requirements.clone() });
         tx.run(
             "UPDATE requests SET needs = $2, due_at = $3 WHERE id = $1",
-            &[&id, &fixed, &due_at],
+            &[&id, &pinned, &due_at],
         )?;
 
-        let assignment = assignment(filed, id, grant, needs.toolchain_digest)?;
-        self.made.push(Dispatch { session, assignment });
+        let assignment = assignment(stored_request, id, grant, requirements.toolchain_digest)?;
+        self.dispatches.push(Dispatch { session, assignment });
         let machine = worker.subject();
         let warm = {
-            let mut roster = self.roster.lock();
-            roster.take(&worker, sought);
-            sought.map(|_| roster.warm(&machine).to_vec())
+            let mut workers = self.workers.lock();
+            workers.take(&worker, sought);
+            sought.map(|_| workers.warm(&machine).to_vec())
         };
-        warm.map_or(Ok(()), |warm| workspaces::note(tx, &machine, &project, &warm))?;
-        Ok(Fate::Leased(worker, Box::new(profile)))
+        if let Some(warm) = warm {
+            workspaces::store_for_project(tx, &machine, &project, &warm)?;
+        }
+        Ok(OfferResult::Leased(worker, Box::new(profile)))
     }
 
     fn costs(&mut self, tx: &mut Transaction<'_>, project: &Project) -> Result<Costs> {
@@ -269,99 +308,101 @@ impl<'a> Pass<'a> {
     }
 }
 
-impl Lane {
-    fn next(lanes: &mut [Self]) -> Option<&mut Self> {
-        let open = lanes.iter().enumerate().filter(|(_, lane)| lane.is_open);
-        let next = FairQueue::next(open.map(|(index, lane)| (index, &lane.stored.share)))?;
-        lanes.get_mut(next)
+impl QueueCursor {
+    /// Returns the open queue whose turn it is.
+    fn next(cursors: &mut [Self]) -> Option<&mut Self> {
+        let open = cursors.iter().enumerate().filter(|(_, cursor)| cursor.is_open);
+        let next = FairQueue::next(open.map(|(index, cursor)| (index, &cursor.stored.queue)))?;
+        cursors.get_mut(next)
     }
 
-    fn head(&self, tx: &mut Transaction<'_>) -> Result<Option<Head>> {
+    fn head(&self, tx: &mut Transaction<'_>) -> Result<Option<NextRequest>> {
         let found = tx.first(
             "SELECT id, lap, seq, queued_at, queue_deadline, subject, origin, chain, submitted_at, body
              FROM requests WHERE state = 'queued' AND share = $1 AND (lap, seq) > ($2, $3)
              ORDER BY lap, seq LIMIT 1",
             &[&self.stored.id, &self.after.0, &self.after.1],
         )?;
-        Ok(found.map(|(id, place, queued_at, deadline, filed)| Head {
+        Ok(found.map(|(id, position, queued_at, deadline, stored_request)| NextRequest {
             id,
-            place,
+            position,
             queued_at,
             deadline,
-            filed,
+            stored_request,
         }))
     }
 
-    /// Notes that the last head was leased, and gives the share as it then is.
-    fn serve(&mut self) -> FairQueue {
-        let queue::Stored { lap, share, .. } = &mut self.stored;
-        (*lap, share.queued) = (self.after.0.max(*lap), share.queued.saturating_sub(1));
-        self.is_open = share.queued > 0;
-        share.clone()
+    /// Records that the last request considered was leased, and returns the updated queue.
+    fn record_lease(&mut self) -> FairQueue {
+        let queue::StoredQueue { lap, queue, .. } = &mut self.stored;
+        (*lap, queue.queued) = (self.after.0.max(*lap), queue.queued.saturating_sub(1));
+        self.is_open = queue.queued > 0;
+        queue.clone()
     }
 
     fn save(&self, tx: &mut Transaction<'_>) -> Result<()> {
-        let queue::Stored { id, lap, share } = &self.stored;
-        if !self.has_changed || share.queued == 0 {
+        let queue::StoredQueue { id, lap, queue } = &self.stored;
+        if !self.has_changed || queue.queued == 0 {
             return Ok(());
         }
         let sql = "UPDATE shares SET turn = $2, served = $3, lap = $4 WHERE share = $1";
-        tx.run(sql, &[id, &share.turn, &share.served, lap])
+        tx.run(sql, &[id, &queue.turn, &queue.served, lap])
     }
 }
 
-fn heed_drains(tx: &mut Transaction<'_>, roster: &Roster) -> Result<()> {
+/// Copies the set of drained subjects from the ledger into the worker index.
+fn load_drains(tx: &mut Transaction<'_>, workers: &SharedWorkerIndex) -> Result<()> {
     let drained = drains::all(tx)?.into_iter().collect();
-    roster.lock().set_drained(drained);
+    workers.lock().set_drained(drained);
     Ok(())
 }
 
-/// Unless another connection has taken the session's place.
-fn set_ready(roster: &Roster, session: &Session, is_ready: bool) {
-    let mut roster = roster.lock();
-    if roster.handle(&session.worker) == Some(session) {
-        roster.set_ready(&session.worker, is_ready);
+/// Marks the worker as ready or not, unless a newer connection has replaced this session.
+fn set_ready(workers: &SharedWorkerIndex, session: &Session, is_ready: bool) {
+    let mut workers = workers.lock();
+    if workers.handle(&session.worker) == Some(session) {
+        workers.set_ready(&session.worker, is_ready);
     }
 }
 
-/// It starts with the second, so that the indexes of attempts, logs and receipts grow at their
-/// ends, and a long history makes no write dearer. The other 64 bits are random.
+/// Makes an attempt id from the current second and 64 random bits.
+///
+/// The time comes first so that the indexes of attempts, logs and receipts grow at their ends, and
+/// writes do not get slower as history grows.
 fn attempt_id(now: Timestamp, random: u128) -> AttemptId {
     let second = u128::from(now.0.unsigned_abs() / 1000);
     AttemptId::from_bits(second << 64 | random >> 64)
 }
 
-pub(crate) fn needs(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Requirements> {
-    tx.one("SELECT needs FROM requests WHERE id = $1", &[id]).map(|Json(needs)| needs)
-}
-
-/// Holds every later attempt to these tools. The request is locked.
-pub(crate) fn fix_toolchain(
+/// Pins the request's toolchain, so that every later attempt must use the same one. The caller
+/// holds the request's lock.
+pub(crate) fn pin_toolchain(
     tx: &mut Transaction<'_>,
     id: &RequestId,
     digest: Digest,
 ) -> Result<()> {
-    let needs = needs(tx, id)?;
-    if needs.toolchain_digest == Some(digest) {
+    let requirements = requests::requirements(tx, id)?;
+    if requirements.toolchain_digest == Some(digest) {
         return Ok(());
     }
-    let needs = Requirements { toolchain_digest: Some(digest), ..needs };
-    tx.run("UPDATE requests SET needs = $2 WHERE id = $1", &[id, &Json(needs)])
+    let requirements = Requirements { toolchain_digest: Some(digest), ..requirements };
+    tx.run("UPDATE requests SET needs = $2 WHERE id = $1", &[id, &Json(requirements)])
 }
 
 fn assignment(
-    filed: Filed,
+    stored_request: StoredRequest,
     id: RequestId,
     grant: Fence,
     toolchain: Option<Digest>,
 ) -> Result<Assignment> {
-    let request = serde_json::value::to_raw_value(&filed.request).map_err(Problem::internal)?;
+    let request =
+        serde_json::value::to_raw_value(&stored_request.request).map_err(Problem::internal)?;
     Ok(Assignment {
         id,
         grant,
         request,
-        terminal: filed.origin.terminal,
+        terminal: stored_request.origin.terminal,
         toolchain,
-        packs: filed.chain,
+        packs: stored_request.chain,
     })
 }

@@ -1,12 +1,12 @@
-//! Machines that an administrator has told to take no more work.
+//! Drains and resumes machines. A drained machine is given no new work.
 
 use toki_model::{Code, Problem, Result, Role, Subject};
 
 use crate::{Ledger, sql::Transaction};
 
 impl Ledger {
-    /// Once this has committed, no coordinator leases anything more to the subject's workers.
-    /// What they are running goes on, and what only they can take waits.
+    /// Drains the subject's workers. Once this has committed, no coordinator leases them anything
+    /// more. Their running attempts go on, and requests that only they can run stay queued.
     pub fn drain(&self, subject: &Subject) -> Result<()> {
         self.write(|tx| {
             tx.lock_dispatch()?;
@@ -17,6 +17,7 @@ impl Ledger {
         })
     }
 
+    /// Lets a drained subject's workers take work again.
     pub fn resume(&self, subject: &Subject) -> Result<()> {
         self.write(|tx| {
             check_is_worker(tx, subject)?;
@@ -25,15 +26,17 @@ impl Ledger {
     }
 }
 
+/// Returns the subjects that are drained.
 pub(crate) fn all(tx: &mut Transaction<'_>) -> Result<Vec<Subject>> {
     tx.all("SELECT subject FROM drains", &[])
 }
 
+/// Removes the subject's drain, if it has one.
 pub(crate) fn lift(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
     tx.run("DELETE FROM drains WHERE subject = $1", &[subject])
 }
 
-/// It need not be connected.
+/// Fails unless the subject holds a worker's credential. It need not be connected.
 fn check_is_worker(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
     let sql = "SELECT 1 FROM credentials WHERE subject = $1 AND role = $2 AND revoked_at IS NULL";
     if tx.first::<()>(sql, &[subject, &Role::Worker])?.is_some() {

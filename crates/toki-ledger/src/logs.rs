@@ -1,4 +1,4 @@
-//! The stored part of each attempt's log.
+//! Stores and reads each attempt's log, as a series of segments.
 
 use std::ops::Range;
 
@@ -9,22 +9,28 @@ use crate::{
     sql::{FromRow, Row, Transaction},
 };
 
+/// A contiguous part of an attempt's log.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Segment {
+pub struct LogSegment {
+    /// The segment's byte range within the log.
     pub offsets: Range<u64>,
+    /// The segment's content.
     pub bytes: SegmentBytes,
 }
 
+/// The content of a log segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SegmentBytes {
+    /// The bytes themselves, which the ledger stores.
     Inline(Vec<u8>),
-    /// A blob that is durable already.
+    /// The digest of a blob that is already stored durably.
     Blob(Digest),
 }
 
 impl Ledger {
-    /// The segment that holds the byte at `offset`.
-    pub fn log_segment(&self, attempt: &AttemptId, offset: u64) -> Result<Option<Segment>> {
+    /// Returns the segment that holds the byte at `offset`, or `None` past the end of the log.
+    /// Fails if the log has expired.
+    pub fn log_segment(&self, attempt: &AttemptId, offset: u64) -> Result<Option<LogSegment>> {
         self.read(|tx| {
             let segment = tx.first(
                 "SELECT start_offset, end_offset, digest, bytes FROM log_segments
@@ -44,7 +50,7 @@ impl Ledger {
     }
 }
 
-impl FromRow for Segment {
+impl FromRow for LogSegment {
     fn from_row(row: &mut Row) -> Result<Self> {
         let (start, end, digest) = FromRow::from_row(row)?;
         let bytes = match digest {
@@ -55,15 +61,16 @@ impl FromRow for Segment {
     }
 }
 
+/// Returns the number of bytes stored of the attempt's log.
 pub(crate) fn length(tx: &mut Transaction<'_>, attempt: &AttemptId) -> Result<u64> {
     tx.one("SELECT log_length FROM attempts WHERE id = $1", &[attempt])
 }
 
-/// Stores the segment if it lengthens the log and leaves no gap, and gives the log's length.
+/// Stores the segment if it extends the log without leaving a gap. Returns the log's length.
 pub(crate) fn append(
     tx: &mut Transaction<'_>,
     attempt: &AttemptId,
-    segment: &Segment,
+    segment: &LogSegment,
 ) -> Result<u64> {
     let stored = length(tx, attempt)?;
     if !segment.offsets.contains(&stored) {
@@ -86,7 +93,7 @@ pub(crate) fn append(
     Ok(end)
 }
 
-/// Deletes the log of an attempt that has ended for good. Its length stays known.
+/// Deletes the log of an attempt that can no longer change. Its length stays recorded.
 pub(crate) fn expire(tx: &mut Transaction<'_>, attempt: &AttemptId, now: Timestamp) -> Result<()> {
     tx.run("UPDATE attempts SET log_expired_at = $2 WHERE id = $1", &[attempt, &now])?;
     tx.run("DELETE FROM log_segments WHERE attempt = $1", &[attempt])

@@ -1,29 +1,30 @@
-//! Hands payloads out, byte for byte, until they are acknowledged.
+//! Delivers published payloads, byte for byte, until a consumer acknowledges them.
 
 use serde_json::value::RawValue;
 use toki_model::{Code, EntryId, Problem, RequestId, Result, Schema};
 use toki_wire::OutboxEntry;
 
-use crate::{Ledger, record};
+use crate::{Ledger, lifecycle};
 
-/// A page stops growing past this size, so that large payloads cannot exhaust memory.
+/// The size after which a page of entries ends, so that large payloads cannot exhaust memory.
 const PAGE_BYTES: usize = 32 << 20;
 
 impl Ledger {
-    /// The request's payload, exactly as it was published.
+    /// Returns the request's payload, exactly as it was published.
     pub fn payload(&self, id: &RequestId) -> Result<Vec<u8>> {
         self.read(|tx| match tx.first("SELECT bytes FROM payloads WHERE request = $1", &[id])? {
             Some(bytes) => Ok(bytes),
             None => Err(Problem::new(
                 Code::NoReceipt,
-                format!("{id} is {} and has no receipt", record::load(tx, id)?.state),
+                format!("{id} is {} and has no receipt", lifecycle::load(tx, id)?.state),
                 format!("see `toki show {id}`"),
             )),
         })
     }
 
-    /// Entries that nobody has acknowledged, oldest first.
-    pub fn pending(&self, limit: u32) -> Result<Vec<OutboxEntry>> {
+    /// Returns up to `limit` unacknowledged outbox entries, oldest first. It returns fewer if they
+    /// are large.
+    pub fn pending_outbox(&self, limit: u32) -> Result<Vec<OutboxEntry>> {
         self.read(|tx| {
             let sql = "SELECT id, request FROM outbox WHERE acknowledged_at IS NULL ORDER BY seq LIMIT $1";
             let (mut entries, mut size) = (Vec::new(), 0);
@@ -41,7 +42,8 @@ impl Ledger {
         })
     }
 
-    /// All or nothing. Acknowledging an entry again is harmless.
+    /// Acknowledges all of these outbox entries or, if one is unknown, none. Acknowledging an entry
+    /// again is harmless.
     pub fn acknowledge(&self, ids: &[EntryId]) -> Result<()> {
         let mut ids = ids.to_vec();
         ids.sort();

@@ -1,6 +1,7 @@
-//! Which blobs hold a source's objects. The ledger never looks inside them.
+//! Records which packs hold each source's Git objects. The ledger never reads their contents.
 //!
-//! Packs belong to a project, so that one project's uploads can never stand in for another's.
+//! A source is stored as a *chain* of packs, each a delta against those before it. Packs belong to
+//! a project, so that one project's uploads can never stand in for another's.
 
 use std::time::Duration;
 
@@ -12,21 +13,26 @@ use crate::{
     sql::{Json, Transaction},
 };
 
-/// The longest chain that a new worker has to fetch.
+/// The longest chain, which bounds what a new worker has to fetch.
 const MAX_DEPTH: usize = 32;
-/// How exactly a source's last use is recorded. Most admissions thus write nothing here.
+/// The precision with which a source's last use is recorded, so that most admissions need not write
+/// it.
 const USE_PRECISION: Duration = Duration::from_secs(60);
 
-pub(crate) struct ArtifactFilter<'a> {
+/// The source that a submission needs.
+pub(crate) struct SourceLookup<'a> {
     pub(crate) project: &'a Project,
     pub(crate) source: &'a GitSource,
+    /// The checkout that it was submitted from, whose earlier sources make good bases.
     pub(crate) checkout: Option<Digest>,
 }
 
-type Stored = (Json<Vec<Digest>>, Json<GitSource>);
+/// A source's chain of packs, and the source at the start of that chain.
+type StoredChain = (Json<Vec<Digest>>, Json<GitSource>);
 
-impl ArtifactFilter<'_> {
-    /// The blobs that hold the source, oldest first, with the help of `offer` if it is new.
+impl SourceLookup<'_> {
+    /// Returns the packs that hold the source, oldest first, storing `offer` if the source is new.
+    /// Returns `None` if objects are missing.
     pub(crate) fn chain(
         &self,
         tx: &mut Transaction<'_>,
@@ -66,10 +72,10 @@ impl ArtifactFilter<'_> {
         Ok(Some(chain))
     }
 
-    /// Sources that the client probably has too, nearest first. One whose chain is full gives way
-    /// to the start of that chain.
+    /// Returns stored sources that the client probably has too, closest first. A source whose chain
+    /// is at its maximum length is replaced by the start of that chain.
     pub(crate) fn bases(&self, tx: &mut Transaction<'_>) -> Result<Vec<GitSource>> {
-        let mut rows: Vec<(Json<GitSource>, Stored)> = tx.all(
+        let mut rows: Vec<(Json<GitSource>, StoredChain)> = tx.all(
             "SELECT source, chain, root FROM packs WHERE project = $1 AND checkout = $2 ORDER BY seq DESC LIMIT 2",
             &[self.project, &self.checkout],
         )?;
@@ -92,7 +98,7 @@ impl ArtifactFilter<'_> {
                 bases.push(base);
             }
         }
-        // A root may have expired before what was built on it.
+        // The start of a chain may have expired before the sources that were built on it.
         for root in bases.clone().iter().filter(|base| roots.contains(base)) {
             let sql = "SELECT chain FROM packs WHERE project = $1 AND objects = $2";
             let chain: Option<Json<Vec<Digest>>> =
@@ -104,12 +110,14 @@ impl ArtifactFilter<'_> {
         Ok(bases)
     }
 
-    /// Retention cannot drop the row until this transaction has ended, and by then the request
-    /// that it admits holds the chain.
-    fn pin(&self, tx: &mut Transaction<'_>, objects: &Digest) -> Result<Option<Stored>> {
+    /// Looks up a stored source, locks it and records its use.
+    ///
+    /// The lock keeps retention from deleting the row until this transaction ends. By then the
+    /// admitted request refers to the chain.
+    fn pin(&self, tx: &mut Transaction<'_>, objects: &Digest) -> Result<Option<StoredChain>> {
         let sql = "SELECT seq, used_at, chain, root FROM packs WHERE project = $1 AND objects = $2 FOR KEY SHARE";
         let Some((seq, used_at, stored)) =
-            tx.first::<(u64, Timestamp, Stored)>(sql, &[self.project, objects])?
+            tx.first::<(u64, Timestamp, StoredChain)>(sql, &[self.project, objects])?
         else {
             return Ok(None);
         };
@@ -121,7 +129,8 @@ impl ArtifactFilter<'_> {
     }
 }
 
-/// False if the pack neither comes with its offer nor has been uploaded.
+/// Stores the offered pack if its bytes are included, and claims it. Returns `false` if it was
+/// neither included nor uploaded.
 fn receive(tx: &mut Transaction<'_>, PackOffer { digest, bytes, .. }: &PackOffer) -> Result<bool> {
     if let Some(Base64(bytes)) = bytes {
         if Digest::of(bytes) != *digest {
@@ -133,9 +142,9 @@ fn receive(tx: &mut Transaction<'_>, PackOffer { digest, bytes, .. }: &PackOffer
     blobs::claim(tx, digest)
 }
 
-/// Takes up an earlier request's chain again, for a retry.
+/// Claims the packs of an earlier request again, for a retry. Fails if one has expired.
 pub(crate) fn reclaim(tx: &mut Transaction<'_>, chain: &[Digest]) -> Result<()> {
-    // The order in which everybody locks blobs.
+    // Every transaction locks blobs in digest order, which prevents deadlocks.
     for pack in std::collections::BTreeSet::from_iter(chain) {
         if !blobs::claim(tx, pack)? {
             return Err(Problem::new(
@@ -148,7 +157,7 @@ pub(crate) fn reclaim(tx: &mut Transaction<'_>, chain: &[Digest]) -> Result<()> 
     Ok(())
 }
 
-/// Passes on each listed source's number and chain, in flat memory.
+/// Calls `each` with the sequence number and chain of every stored source, in constant memory.
 pub(crate) fn each(
     tx: &mut Transaction<'_>,
     mut each: impl FnMut(&mut Transaction<'_>, u64, &[Digest]) -> Result<()>,
@@ -163,7 +172,8 @@ pub(crate) fn each(
     }
 }
 
-/// Has the project's next request send everything again, after a worker found a pack damaged.
+/// Forgets the project's sources, so that its next request sends everything again. Used after a
+/// worker finds a damaged pack.
 pub(crate) fn forget(tx: &mut Transaction<'_>, project: &Project) -> Result<()> {
     tx.run("DELETE FROM packs WHERE project = $1", &[project])
 }

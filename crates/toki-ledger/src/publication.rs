@@ -1,4 +1,5 @@
-//! Writes a request's one payload, and its outbox entry. A payload is serialised once, here.
+//! Publishes a request's payload and its outbox entry. A request has at most one payload, which is
+//! serialised once, here.
 
 use serde::Serialize;
 use toki_model::{
@@ -9,44 +10,45 @@ use toki_model::{
 };
 
 use crate::{
-    LedgerEvent,
-    admission::Filed,
-    history, logs, record,
+    LedgerEvent, blobs, history, logs,
+    requests::{self, StoredRequest},
     sql::{Json, Transaction},
     workspaces,
 };
 
+/// Publishes the receipt of a completed request, stores its result, and queues its tests for
+/// history.
 pub(crate) fn export_execution(
     tx: &mut Transaction<'_>,
     id: &RequestId,
     execution: &Execution,
     now: Timestamp,
 ) -> Result<()> {
-    let (Json(Requirements { platform, .. }), queued_at, filed): (_, _, Filed) = tx.one(
+    let (Json(Requirements { platform, .. }), queued_at, stored_request): (_, _, StoredRequest) = tx.one(
         "SELECT needs, queued_at, subject, origin, chain, submitted_at, body FROM requests WHERE id = $1",
         &[id],
     )?;
-    let attempts = record::attempts(tx, id)?;
+    let attempts = requests::attempts(tx, id)?;
     let (Some(finished), Some(platform)) = (attempts.last().cloned(), platform) else {
         return Err(Problem::internal(format!("{id} completed with no attempt or no platform")));
     };
     let command = execution.containment.usage.wall_ms.value.unwrap_or(0);
     let timings_ms = Timings {
-        snapshot: filed.origin.snapshot_ms,
+        snapshot: stored_request.origin.snapshot_ms,
         queued: millis(finished.dispatched_at.since(queued_at)),
         prepare: execution.prepare_ms,
         command,
         publish: millis(now.since(finished.began_at.unwrap_or(now))).saturating_sub(command),
     };
-    tx.happened.push(LedgerEvent::Published(timings_ms));
+    tx.events.push(LedgerEvent::Published(timings_ms));
     let payload = ExecutionPayload {
         schema: Schema::Execution,
         version: PAYLOAD_VERSION.to_owned(),
         receipt: ReceiptId::from(&finished.id),
-        asked: asked(id, &filed, execution.observed.clone()),
+        asked: request_details(id, &stored_request, execution.observed.clone()),
         published_at: now,
         source: execution.source.clone(),
-        workspace: filed.request.workspace,
+        workspace: stored_request.request.workspace,
         invalidated: execution.invalidated.clone(),
         compiled: execution.compiled,
         worker: finished.worker,
@@ -69,16 +71,17 @@ pub(crate) fn export_execution(
         timings_ms,
         trust: Trust::Observational,
     };
-    crate::blobs::claim_files(tx, execution, now)?;
+    blobs::claim_files(tx, execution, now)?;
     export(tx, id, Schema::Execution, Some(&payload.receipt), &payload, now)?;
     if payload.evidence.run.is_some() {
         history::enqueue(tx, id)?;
     }
-    workspaces::learn(tx, &filed.request.project, execution)?;
+    workspaces::learn(tx, &stored_request.request.project, execution)?;
     tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result(&payload))])
 }
 
-/// Tells consumers that the tests which a selection manifest asked for will not be reported.
+/// Publishes a terminal payload, which tells consumers that the tests of a selection manifest will
+/// not be reported. It does nothing for a request without a selection.
 pub(crate) fn export_terminal(
     tx: &mut Transaction<'_>,
     id: &RequestId,
@@ -86,32 +89,34 @@ pub(crate) fn export_terminal(
     problem: &Problem,
     now: Timestamp,
 ) -> Result<()> {
-    // Consumers may hold another payload under its id.
+    // Consumers may already hold a different payload for this request, from before the restore.
     if problem.code == Code::LedgerRestored {
         return Ok(());
     }
-    let filed = Filed::load(tx, id)?;
-    let Some(selection) = filed.request.selection.clone() else { return Ok(()) };
+    let stored_request = StoredRequest::load(tx, id)?;
+    let Some(selection) = stored_request.request.selection.clone() else { return Ok(()) };
     let payload = TerminalPayload {
         schema: Schema::Terminal,
         version: PAYLOAD_VERSION.to_owned(),
-        asked: asked(id, &filed, Vec::new()),
+        asked: request_details(id, &stored_request, Vec::new()),
         published_at: now,
         state,
         problem: problem.clone(),
-        source: filed.request.source.identity(),
+        source: stored_request.request.source.identity(),
         selection,
-        attempts: record::attempts(tx, id)?,
+        attempts: requests::attempts(tx, id)?,
         trust: Trust::Observational,
     };
     export(tx, id, Schema::Terminal, None, &payload, now)
 }
 
+/// Returns whether the request has published a payload.
 pub(crate) fn is_exported(tx: &mut Transaction<'_>, id: &RequestId) -> Result<bool> {
     Ok(tx.first::<()>("SELECT 1 FROM payloads WHERE request = $1", &[id])?.is_some())
 }
 
-/// A second payload breaks a key, and with it the whole transaction.
+/// Inserts the payload and its outbox entry. A second payload for the request violates a primary
+/// key, which fails the whole transaction.
 fn export(
     tx: &mut Transaction<'_>,
     id: &RequestId,
@@ -127,9 +132,9 @@ fn export(
     tx.run(insert, &[&EntryId::from(id), id, &now])
 }
 
-fn asked(
+fn request_details(
     id: &RequestId,
-    Filed { subject, submitted_at, request, .. }: &Filed,
+    StoredRequest { subject, submitted_at, request, .. }: &StoredRequest,
     observed: Vec<Input>,
 ) -> RequestDetails {
     RequestDetails {
@@ -143,6 +148,7 @@ fn asked(
     }
 }
 
+/// Returns the part of a receipt that a request's summary shows.
 fn result(payload: &ExecutionPayload) -> RunResult {
     let Exit { ending, exit_code, signal } = payload.exit;
     RunResult {

@@ -1,4 +1,8 @@
-//! Keeps each queued request in its [`FairQueue`], so that no operation has to read the whole queue.
+//! Keeps each queued request in its [`FairQueue`], so that no operation has to read the whole
+//! queue.
+//!
+//! Each fair queue is a row of the `shares` table. Its requests are served by *lap*, and each
+//! checkout gets one request into each lap.
 
 use toki_model::{Code, Digest, FairQueue, Problem, RequestId, Requirements, Result, Subject};
 
@@ -7,31 +11,33 @@ use crate::{
     sql::{FromRow, Json, Row, Transaction},
 };
 
-/// A share, with what only the ledger needs of it.
-pub(crate) struct Stored {
+/// A fair queue as the ledger stores it.
+pub(crate) struct StoredQueue {
     pub(crate) id: Digest,
-    /// The latest lap that it has served.
+    /// The latest lap from which a request was dispatched.
     pub(crate) lap: u64,
-    pub(crate) share: FairQueue,
+    pub(crate) queue: FairQueue,
 }
 
-/// Where a request stands in the queue.
+/// A request's fair queue, and its lap there.
 #[derive(Clone, Copy)]
-pub(crate) struct Spot {
-    pub(crate) share: Digest,
+pub(crate) struct QueueSlot {
+    pub(crate) queue_id: Digest,
     pub(crate) lap: u64,
 }
 
-/// What one subject finds in the queue.
-pub(crate) struct Tally {
+/// The queue's totals, as needed to add a request of one subject.
+pub(crate) struct QueueTotals {
+    /// The number of queued requests.
     queued: u64,
+    /// The number of those that are the subject's.
     own: u64,
-    /// The turn that a new share gets, which is the last.
+    /// The turn for a new fair queue, after all existing ones.
     turn: u64,
 }
 
-impl Tally {
-    pub(crate) fn take(tx: &mut Transaction<'_>, subject: &Subject) -> Result<Self> {
+impl QueueTotals {
+    pub(crate) fn read(tx: &mut Transaction<'_>, subject: &Subject) -> Result<Self> {
         let (queued, own, turn) = tx.one(
             "SELECT CAST(coalesce(sum(queued), 0) AS BIGINT),
                     CAST(coalesce(sum(queued) FILTER (WHERE subject = $1), 0) AS BIGINT),
@@ -42,6 +48,7 @@ impl Tally {
         Ok(Self { queued, own, turn })
     }
 
+    /// Fails if the whole queue, or the subject's part of it, is full.
     pub(crate) fn check_room(&self, policy: &Policy, subject: &Subject) -> Result<()> {
         let Self { queued, own, .. } = *self;
         let (message, hint) = if queued >= policy.max_queued {
@@ -60,79 +67,89 @@ impl Tally {
         Err(Problem::new(Code::QueueFull, message, hint))
     }
 
-    /// Counts one more request in its share, and gives the spot behind the checkout's others.
+    /// Counts one more request in its fair queue, and returns a position behind the checkout's
+    /// other requests.
     pub(crate) fn enter(
         &self,
         tx: &mut Transaction<'_>,
         subject: &Subject,
-        needs: &Requirements,
+        requirements: &Requirements,
         checkout: Option<Digest>,
-    ) -> Result<Spot> {
-        let share = FairQueue::id(subject, needs);
+    ) -> Result<QueueSlot> {
+        let queue_id = FairQueue::id(subject, requirements);
         tx.run(
             "INSERT INTO shares (share, subject, needs, queued, turn, served, lap)
              VALUES ($1, $2, $3, 1, $4, $4, 0)
              ON CONFLICT (share) DO UPDATE SET queued = shares.queued + 1",
-            &[&share, subject, &Json(needs), &self.turn],
+            &[&queue_id, subject, &Json(requirements), &self.turn],
         )?;
         let (current, previous) = tx.one(
             "SELECT lap, (SELECT max(lap) FROM requests
                           WHERE state = 'queued' AND share = $1 AND coalesce(checkout, '') = coalesce($2, ''))
              FROM shares WHERE share = $1",
-            &[&share, &checkout],
+            &[&queue_id, &checkout],
         )?;
-        Ok(Spot { share, lap: FairQueue::lap(current, previous) })
+        Ok(QueueSlot { queue_id, lap: FairQueue::lap(current, previous) })
     }
 }
 
-/// Gives a stored request that is queued again its spot: the first of its share if it only lost
-/// an attempt that never began, and otherwise that of a new one.
-pub(crate) fn enter_again(tx: &mut Transaction<'_>, id: &RequestId, is_first: bool) -> Result<()> {
-    let (subject, Json(needs), checkout) =
+/// Puts a stored request back in its fair queue. With `is_first` it goes to the front, as after
+/// losing an attempt that never began; otherwise it is queued like a new request.
+pub(crate) fn reenter(tx: &mut Transaction<'_>, id: &RequestId, is_first: bool) -> Result<()> {
+    let (subject, Json(requirements), checkout) =
         tx.one("SELECT subject, needs, checkout FROM requests WHERE id = $1", &[id])?;
-    let Spot { share, lap } = Tally::take(tx, &subject)?.enter(tx, &subject, &needs, checkout)?;
+    let QueueSlot { queue_id, lap } =
+        QueueTotals::read(tx, &subject)?.enter(tx, &subject, &requirements, checkout)?;
     let sql = "UPDATE requests SET share = $2, lap = $3 WHERE id = $1";
-    tx.run(sql, &[id, &share, &if is_first { 0 } else { lap }])
+    tx.run(sql, &[id, &queue_id, &if is_first { 0 } else { lap }])
 }
 
-/// Counts one request less in the share, which goes with its last.
-pub(crate) fn leave(tx: &mut Transaction<'_>, share: &Digest) -> Result<()> {
-    tx.run("UPDATE shares SET queued = queued - 1 WHERE share = $1", &[share])?;
-    tx.run("DELETE FROM shares WHERE share = $1 AND queued <= 0", &[share])
+/// Counts one request fewer in the fair queue, and deletes the queue if it is then empty.
+pub(crate) fn leave(tx: &mut Transaction<'_>, queue_id: &Digest) -> Result<()> {
+    tx.run("UPDATE shares SET queued = queued - 1 WHERE share = $1", &[queue_id])?;
+    tx.run("DELETE FROM shares WHERE share = $1 AND queued <= 0", &[queue_id])
 }
 
-pub(crate) fn shares(tx: &mut Transaction<'_>) -> Result<Vec<Stored>> {
+/// Returns every fair queue.
+pub(crate) fn fair_queues(tx: &mut Transaction<'_>) -> Result<Vec<StoredQueue>> {
     tx.all(
         "SELECT share, lap, subject, needs, queued, turn, served FROM shares ORDER BY share",
         &[],
     )
 }
 
-/// A queued request's place, from 1, among those that need the same of a worker.
+/// Returns a queued request's position, from 1, among the requests with the same requirements.
 pub(crate) fn position(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Option<u64>> {
-    /// A request that is new is this near the end of its share, or else near the start.
+    /// Within this distance of the end, where new requests are, the position is counted from the
+    /// end. Otherwise it is counted from the start.
     const NEAR: u64 = 100;
-    let (lap, seq, share): (u64, u64, Option<Digest>) =
+    let (lap, seq, queue_id): (u64, u64, Option<Digest>) =
         tx.one("SELECT lap, seq, share FROM requests WHERE id = $1", &[id])?;
-    let shares = shares(tx)?;
-    let Some(own) = shares.iter().find(|stored| Some(stored.id) == share) else { return Ok(None) };
-    // In two parts, or SQLite would walk the whole lap.
+    let fair_queues = fair_queues(tx)?;
+    let Some(own) = fair_queues.iter().find(|stored| Some(stored.id) == queue_id) else {
+        return Ok(None);
+    };
+    // The query has two parts because SQLite would otherwise scan the whole lap.
     let behind = "SELECT count(*) FROM (
                       SELECT 1 FROM requests WHERE state = 'queued' AND share = $1 AND lap = $2 AND seq > $3
                       UNION ALL SELECT 1 FROM requests WHERE state = 'queued' AND share = $1 AND lap > $2
                       LIMIT $4) AS behind";
     let up_to = "SELECT count(*) FROM requests
                  WHERE state = 'queued' AND share = $1 AND (lap, seq) <= ($2, $3)";
-    let nth = match tx.one(behind, &[&share, &lap, &seq, &NEAR])? {
-        behind @ ..NEAR => own.share.queued.saturating_sub(behind),
-        _ => tx.one(up_to, &[&share, &lap, &seq])?,
+    let nth = match tx.one(behind, &[&queue_id, &lap, &seq, &NEAR])? {
+        behind @ ..NEAR => own.queue.queued.saturating_sub(behind),
+        _ => tx.one(up_to, &[&queue_id, &lap, &seq])?,
     };
-    Ok(Some(own.share.position(nth, shares.iter().map(|stored| &stored.share))))
+    Ok(Some(own.queue.position(nth, fair_queues.iter().map(|stored| &stored.queue))))
 }
 
-impl FromRow for Stored {
+impl FromRow for StoredQueue {
     fn from_row(row: &mut Row) -> Result<Self> {
-        let (id, lap, subject, Json(needs), queued, turn, served) = FromRow::from_row(row)?;
-        Ok(Self { id, lap, share: FairQueue { subject, needs, queued, turn, served } })
+        let (id, lap, subject, Json(requirements), queued, turn, served) = FromRow::from_row(row)?;
+        Ok(Self {
+            id,
+            lap,
+            queue: FairQueue { subject, needs: requirements, queued, turn, served },
+        })
     }
 }

@@ -1,6 +1,6 @@
-//! Which workers are connected, and which process speaks for each.
+//! Tracks which workers are connected, and which process holds each worker's name.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::time::Duration;
 
 use toki_model::{
     Code, Digest, Problem, ProcessId, Result, Secret, Subject, Timestamp, WorkerName, WorkerProfile,
@@ -8,40 +8,35 @@ use toki_model::{
 use toki_wire::{Hello, WorkerState, WorkerStatus};
 
 use crate::{
-    Ledger, credentials, drains, record,
-    sql::{Json, Transaction},
+    Ledger, authentication, drains, lifecycle,
+    sql::{Json, Presence, Transaction},
     sweep, workspaces,
 };
 
-/// How long a worker whose connection closed still counts as connected.
+/// How long a worker still counts as connected after its connection closes.
 const RECONNECT_WITHIN: Duration = Duration::from_secs(3);
 
 /// One connection of one worker process.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Session {
+    /// The worker's name.
     pub worker: WorkerName,
+    /// The id of the worker's process, which holds its leases.
     pub holder: ProcessId,
+    /// The id of this connection. A process that reconnects gets a new one.
     pub link: ProcessId,
 }
 
-/// A session passes down this list as its deadlines do, and then is deleted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Presence {
-    Attached,
-    Reconnecting,
-    /// New requests do not count on it, but those that it could see go on waiting for it.
-    Gone,
-}
-
 impl Ledger {
-    /// Lets a process speak for a worker. The lease of a process that it replaces is void at once.
+    /// Authenticates a worker's connection and opens its session. If this replaces another process
+    /// of the same worker, that process's lease is void at once.
     pub fn open_session(&self, token: &Secret, hello: &Hello) -> Result<Session> {
         let Hello { holder, seat, profile, number, .. } = hello;
         let kind = profile.kind();
         self.write(|tx| {
-            // With this lock a revocation either is seen here or sees the session.
+            // With this lock, a concurrent revocation either is seen here or sees the new session.
             tx.run("SELECT 1 FROM credentials WHERE token = $1 FOR UPDATE", &[&token.digest()])?;
-            let subject = credentials::identify(tx, &token.digest())?.subject;
+            let subject = authentication::identify(tx, &token.digest())?.subject;
             let worker = WorkerName::new(&subject, *number);
             let link = ProcessId::from_bits(tx.random());
             tx.run(
@@ -58,7 +53,7 @@ impl Ledger {
                 if last_seat != *seat && presence == Presence::Attached && now < deadline {
                     return Err(already_connected(&worker));
                 }
-                record::orphan_lease_of(tx, &worker)?;
+                lifecycle::void_lease_of(tx, &worker)?;
             }
             let last_kind: Digest = tx.one("SELECT kind FROM sessions WHERE worker = $1", &[&worker])?;
             tx.run(
@@ -68,35 +63,37 @@ impl Ledger {
                 &[&worker, holder, seat, &link, &Json(profile), &now, &(now + self.policy.lease), &kind],
             )?;
             if last_kind != kind {
-                sweep::refuse_hopeless(tx)?;
+                sweep::refuse_unplaceable(tx)?;
             }
             Ok(Session { worker, holder: holder.clone(), link })
         })
     }
 
-    /// Replaces what the worker's hello said of it.
-    pub fn describe(&self, session: &Session, profile: &WorkerProfile) -> Result<()> {
+    /// Replaces the profile that the worker sent when it connected.
+    pub fn update_profile(&self, session: &Session, profile: &WorkerProfile) -> Result<()> {
         let sql = "UPDATE sessions SET profile = $3, kind = $4 WHERE worker = $1 AND link = $2";
         self.write(|tx| {
             tx.run(sql, &[&session.worker, &session.link, &Json(profile), &profile.kind()])
         })
     }
 
-    /// Notes that the connection closed. The lease stands: the worker may be back in time.
+    /// Records that the connection closed. The lease stays valid, since the worker may reconnect in
+    /// time.
     pub fn detach(&self, session: &Session) -> Result<()> {
         self.write(|tx| leave(tx, session, Presence::Reconnecting, RECONNECT_WITHIN).map(drop))
     }
 
-    /// Notes that the worker left on purpose.
+    /// Records that the worker left on purpose, and voids its lease.
     pub fn close_session(&self, session: &Session) -> Result<()> {
         self.write(|tx| {
             if leave(tx, session, Presence::Gone, self.policy.grace())? {
-                record::orphan_lease_of(tx, &session.worker)?;
+                lifecycle::void_lease_of(tx, &session.worker)?;
             }
             Ok(())
         })
     }
 
+    /// Returns the status of every connected or reconnecting worker, sorted by name.
     pub fn workers(&self) -> Result<Vec<WorkerStatus>> {
         let (rows, warm) = self.read(|tx| {
             let rows = tx.all(
@@ -123,13 +120,14 @@ impl Ledger {
     }
 }
 
-/// Locks the session, and says whether this connection still speaks for the worker.
+/// Locks the session, and returns whether this is still the worker's current connection.
 pub(crate) fn lock(tx: &mut Transaction<'_>, session: &Session) -> Result<bool> {
     let sql = "SELECT 1 FROM sessions WHERE worker = $1 AND link = $2 FOR UPDATE";
     Ok(tx.first::<()>(sql, &[&session.worker, &session.link])?.is_some())
 }
 
-/// Locks the session and moves its deadline on. If it has ended, the worker must say hello again.
+/// Locks the session and extends its deadline. Fails if the session has ended; the worker must then
+/// reconnect.
 pub(crate) fn extend(tx: &mut Transaction<'_>, session: &Session, by: Duration) -> Result<()> {
     if !lock(tx, session)? {
         let message = format!("the session of {} has ended", session.worker);
@@ -142,7 +140,8 @@ pub(crate) fn extend(tx: &mut Transaction<'_>, session: &Session, by: Duration) 
     )
 }
 
-/// Whether this connection was still the worker's, and attached.
+/// Moves an attached session to `presence` for the time `wait`. Returns `false` if it was not
+/// attached, or a newer connection has replaced it.
 fn leave(
     tx: &mut Transaction<'_>,
     session: &Session,
@@ -158,16 +157,17 @@ fn leave(
     Ok(left.is_some())
 }
 
-/// Leaves the rows for the sweep, which refuses what only these workers could have run.
+/// Ends all sessions and leases of a subject. The rows stay for the sweep, which refuses the
+/// requests that only these workers could have run.
 pub(crate) fn remove_all_of(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
     drains::lift(tx, subject)?;
-    let nobody = ProcessId::from_bits(0);
+    let no_process = ProcessId::from_bits(0);
     let workers: Vec<WorkerName> = tx.all(
         "UPDATE sessions SET holder = $2, link = $2, presence = 'gone', deadline = 0
          WHERE subject = $1 RETURNING worker",
-        &[subject, &nobody],
+        &[subject, &no_process],
     )?;
-    workers.iter().try_for_each(|worker| record::orphan_lease_of(tx, worker))
+    workers.iter().try_for_each(|worker| lifecycle::void_lease_of(tx, worker))
 }
 
 fn already_connected(worker: &WorkerName) -> Problem {
@@ -176,23 +176,4 @@ fn already_connected(worker: &WorkerName) -> Problem {
         format!("another live process is connected as {worker}"),
         "stop it, or give this machine its own name with `toki invite --role worker --name NAME`",
     )
-}
-
-impl Presence {
-    const WORDS: [(Self, &str); 3] =
-        [(Self::Attached, "attached"), (Self::Reconnecting, "reconnecting"), (Self::Gone, "gone")];
-}
-
-impl fmt::Display for Presence {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Self::WORDS[*self as usize].1)
-    }
-}
-
-impl FromStr for Presence {
-    type Err = ();
-
-    fn from_str(text: &str) -> Result<Self, ()> {
-        Self::WORDS.iter().find(|(_, word)| *word == text).map(|(presence, _)| *presence).ok_or(())
-    }
 }

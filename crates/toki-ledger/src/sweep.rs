@@ -1,22 +1,24 @@
-//! Applies the deadlines that no write has come to apply. Any coordinator may, at any time.
+//! The periodic sweep, which applies the deadlines that no other write has applied. Any coordinator
+//! may run it at any time.
 
 use toki_model::{Code, Problem, RequestId, Result, Timestamp, WorkerName};
 
-use crate::{Ledger, audit, fleet, queue, record, sql::Transaction, workspaces};
+use crate::{Ledger, audit, lifecycle, placement, queue, sql::Transaction, workspaces};
 
 impl Ledger {
-    /// Gives the time of this sweep, to be passed as `last` to the next.
+    /// Expires overdue leases and queued requests, cancels requests whose client has gone, and ages
+    /// silent workers' sessions. Returns its time, to pass as `last` to the next sweep.
     ///
-    /// Workers and clients cannot be blamed for time in which they had nobody to talk to, so after
-    /// a start, a freeze or an outage of the database they first get their full time again. Leases
-    /// get no such grace: their holders confirm.
+    /// After a start, a freeze or a database outage, workers and clients had nobody to talk to, so
+    /// their deadlines are first extended. Leases are not extended: their holders confirm them
+    /// instead.
     pub fn sweep(&self, last: Option<Timestamp>) -> Result<Timestamp> {
         let now = self.read(|tx| tx.now())?;
         if last.is_none_or(|last| now.since(last) > self.policy.grace() / 4) {
-            self.write(|tx| self.grant_grace(tx, now))?;
+            self.write(|tx| self.extend_deadlines(tx, now))?;
         }
-        let (overdue, unattended, silent): (Vec<RequestId>, Vec<RequestId>, Vec<WorkerName>) = self.read(|tx| {
-            // For a plain UNION, SQLite would read every request in the order of their ids.
+        let (overdue, abandoned, silent): (Vec<RequestId>, Vec<RequestId>, Vec<WorkerName>) = self.read(|tx| {
+            // With a plain UNION, SQLite would scan every request in id order.
             let overdue = "SELECT id FROM requests WHERE lease_worker IS NOT NULL AND lease_deadline <= $1
                            UNION ALL SELECT id FROM requests WHERE state = 'queued' AND queue_deadline <= $1";
             Ok((
@@ -26,10 +28,10 @@ impl Ledger {
             ))
         })?;
         for id in &overdue {
-            self.write(|tx| record::amend(tx, id, |_, _| ()))?;
+            self.write(|tx| lifecycle::update(tx, id, |_, _| ()))?;
         }
-        for id in &unattended {
-            self.write(|tx| self.cancel_unattended(tx, id, now))?;
+        for id in &abandoned {
+            self.write(|tx| self.cancel_abandoned(tx, id, now))?;
         }
         for worker in &silent {
             self.write(|tx| self.age_session(tx, worker, now))?;
@@ -37,14 +39,16 @@ impl Ledger {
         Ok(now)
     }
 
-    fn grant_grace(&self, tx: &mut Transaction<'_>, now: Timestamp) -> Result<()> {
+    /// Extends the deadlines of sessions and attached clients after a coordinator's absence.
+    fn extend_deadlines(&self, tx: &mut Transaction<'_>, now: Timestamp) -> Result<()> {
         let sessions = "UPDATE sessions SET deadline = $1 WHERE deadline < $1 AND deadline > 0";
         tx.run(sessions, &[&(now + self.policy.grace())])?;
         let clients = "UPDATE requests SET attended_until = $1 WHERE attended_until < $1";
         tx.run(clients, &[&(now + self.policy.client_patience)])
     }
 
-    fn cancel_unattended(
+    /// Cancels a request whose client has stopped sending heartbeats.
+    fn cancel_abandoned(
         &self,
         tx: &mut Transaction<'_>,
         id: &RequestId,
@@ -59,14 +63,15 @@ impl Ledger {
             format!("the attached client stayed away for {:?}", self.policy.client_patience),
             "pass --detach for a run that should outlive its client",
         );
-        audit::cancellation(tx, None, id, |standing| {
-            if standing.state.is_active() || standing.lease.is_some() {
-                standing.cancel(why);
+        audit::cancellation(tx, None, id, |lifecycle| {
+            if lifecycle.state.is_active() || lifecycle.lease.is_some() {
+                lifecycle.cancel(why);
             }
         })
     }
 
-    /// Takes a silent worker's session one step towards deletion, and refuses what is then hopeless.
+    /// Moves a silent worker's session one step towards deletion, and refuses the requests that no
+    /// worker can then run.
     fn age_session(
         &self,
         tx: &mut Transaction<'_>,
@@ -82,24 +87,28 @@ impl Ledger {
             &[worker, &now, &(now + self.policy.grace())],
         )?;
         workspaces::forget_if_gone(tx, &worker.subject())?;
-        refuse_hopeless(tx)
+        refuse_unplaceable(tx)
     }
 }
 
-/// Refuses the queued requests that no worker which they may count on could take.
-pub(crate) fn refuse_hopeless(tx: &mut Transaction<'_>) -> Result<()> {
-    for queue::Stored { id: share, share: toki_model::FairQueue { needs, .. }, .. } in
-        queue::shares(tx)?
+/// Refuses the queued requests that no worker can run, counting workers that left after a request
+/// was queued.
+pub(crate) fn refuse_unplaceable(tx: &mut Transaction<'_>) -> Result<()> {
+    for queue::StoredQueue {
+        id: queue_id,
+        queue: toki_model::FairQueue { needs: requirements, .. },
+        ..
+    } in queue::fair_queues(tx)?
     {
-        if fleet::place(tx, &needs, Timestamp(i64::MAX))?.is_ok() {
+        if placement::place(tx, &requirements, Timestamp(i64::MAX))?.is_ok() {
             continue;
         }
         let members = "SELECT id, queued_at FROM requests WHERE state = 'queued' AND share = $1
                        ORDER BY queued_at DESC, seq DESC";
-        for (id, queued_at) in tx.all::<(RequestId, Timestamp)>(members, &[&share])? {
-            match fleet::place(tx, &needs, queued_at)? {
-                Err(why) => record::refuse(tx, &id, why)?,
-                // The older ones may count on that worker too.
+        for (id, queued_at) in tx.all::<(RequestId, Timestamp)>(members, &[&queue_id])? {
+            match placement::place(tx, &requirements, queued_at)? {
+                Err(why) => lifecycle::refuse(tx, &id, why)?,
+                // The older requests can count on that worker too.
                 Ok(_) => break,
             }
         }

@@ -1,4 +1,4 @@
-//! Reads requests as users see them.
+//! Read-only queries about requests: summaries, listings and progress.
 
 use toki_model::{
     Attempt, AttemptId, Code, Problem, RequestId, RequestState, Requirements, Result, RunResult,
@@ -7,36 +7,37 @@ use toki_model::{
 use toki_wire::{ListQuery, Progress};
 
 use crate::{
-    Ledger,
-    admission::Filed,
-    logs, queue, record,
+    Ledger, lifecycle, logs, queue,
+    requests::{self, StoredRequest},
     sql::{Json, Transaction},
 };
 
 const DEFAULT_LISTED: u32 = 100;
 const MAX_LISTED: u32 = 10_000;
 
-/// What a follower needs to know of a request at one moment.
+/// A snapshot of what a follower needs to know about a request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FollowState {
+    /// The state, queue position and attempt to report to the client.
     pub progress: Progress,
-    /// How much of the latest attempt's log is stored.
+    /// The number of bytes stored of the latest attempt's log.
     pub log_length: u64,
-    /// Whether there is nothing more to wait for.
+    /// Whether the follower can stop, because there is nothing more to wait for.
     pub settled: bool,
 }
 
 impl Ledger {
-    /// The one request whose id starts with `prefix`, in which `req-` may be left out.
+    /// Returns the one request whose id starts with `prefix`, in which `req-` is optional. Fails if
+    /// none or several match.
     pub fn resolve(&self, prefix: &str) -> Result<RequestId> {
         let digits = prefix.strip_prefix(RequestId::PREFIX).unwrap_or(prefix);
         if prefix.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(record::not_found(&prefix));
+            return Err(requests::not_found(&prefix));
         }
         let from = format!("{}{digits}", RequestId::PREFIX);
         let sql = "SELECT id FROM requests WHERE id >= $1 AND id < $2 ORDER BY id LIMIT 2";
         match &self.read(|tx| tx.all::<RequestId>(sql, &[&from, &format!("{from}~")]))?[..] {
-            [] => Err(record::not_found(&prefix)),
+            [] => Err(requests::not_found(&prefix)),
             [only] => Ok(only.clone()),
             [one, another, ..] => Err(Problem::new(
                 Code::AmbiguousRequest,
@@ -46,16 +47,17 @@ impl Ledger {
         }
     }
 
-    /// A glance.
+    /// Returns the current summary of a request. This is a point read.
     pub fn summary(&self, id: &RequestId) -> Result<Summary> {
-        self.glance(|tx| summary(tx, id))
+        self.point_read(|tx| summary(tx, id))
     }
 
-    /// Oldest first.
+    /// Returns the request's attempts, oldest first.
     pub fn attempts(&self, id: &RequestId) -> Result<Vec<Attempt>> {
-        self.read(|tx| record::attempts(tx, id))
+        self.read(|tx| requests::attempts(tx, id))
     }
 
+    /// Returns the summaries of the requests that match the query, newest first.
     pub fn list(&self, ListQuery { limit, state, checkout }: &ListQuery) -> Result<Vec<Summary>> {
         let limit = limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED);
         self.read(|tx| {
@@ -82,49 +84,49 @@ impl Ledger {
         })
     }
 
-    /// The requests that are queued or hold a lease.
+    /// Returns the requests that are queued or leased.
     pub fn active(&self) -> Result<Vec<RequestId>> {
         let sql = "SELECT id FROM requests WHERE state = 'queued'
                    UNION ALL SELECT id FROM requests WHERE lease_worker IS NOT NULL";
         self.read(|tx| tx.all(sql, &[]))
     }
 
-    /// The attempts that were cancelled and that a worker has yet to stop.
+    /// Returns the cancelled attempts that their workers have not stopped yet.
     pub fn stopping(&self) -> Result<Vec<(WorkerName, AttemptId)>> {
         let sql = "SELECT lease_worker, attempt FROM requests WHERE lease_worker IS NOT NULL AND state = 'cancelled'";
         self.read(|tx| tx.all(sql, &[]))
     }
 
-    /// A glance.
-    pub fn sight(&self, id: &RequestId) -> Result<FollowState> {
-        self.glance(|tx| {
-            let standing = record::load(tx, id)?;
-            let queued = standing.state == RequestState::Queued;
-            // A queued request's last attempt has been given up, and so has its log.
-            let attempt = standing.attempt.as_ref().filter(|_| !queued);
+    /// Returns the request's current progress, for a follower. This is a point read.
+    pub fn follow_state(&self, id: &RequestId) -> Result<FollowState> {
+        self.point_read(|tx| {
+            let lifecycle = lifecycle::load(tx, id)?;
+            let queued = lifecycle.state == RequestState::Queued;
+            // A queued request's last attempt was abandoned, and so was its log.
+            let attempt = lifecycle.attempt.as_ref().filter(|_| !queued);
             Ok(FollowState {
                 progress: Progress {
                     request: id.clone(),
-                    state: standing.state,
+                    state: lifecycle.state,
                     position: if queued { queue::position(tx, id)? } else { None },
                     attempt: attempt.map(|attempt| attempt.id.clone()),
-                    worker: standing
+                    worker: lifecycle
                         .lease
                         .as_ref()
                         .and(attempt)
                         .map(|attempt| attempt.worker.clone()),
-                    attend_every_ms: millis(self.policy.attend_every()),
+                    attend_every_ms: millis(self.policy.heartbeat_interval()),
                 },
                 log_length: attempt.map_or(Ok(0), |attempt| logs::length(tx, &attempt.id))?,
-                settled: standing.is_settled(self.policy.follower_patience, tx.now()?),
+                settled: lifecycle.is_settled(self.policy.follower_timeout, tx.now()?),
             })
         })
     }
 }
 
 fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Summary> {
-    let standing = record::load(tx, id)?;
-    let (Json(Requirements { platform, .. }), attempts, result, filed): (
+    let lifecycle = lifecycle::load(tx, id)?;
+    let (Json(Requirements { platform, .. }), attempts, result, stored_request): (
         _,
         _,
         Option<Json<RunResult>>,
@@ -135,11 +137,11 @@ fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Summary> {
          FROM requests WHERE id = $1",
         &[id],
     )?;
-    let Filed { subject, submitted_at, request, origin, .. } = filed;
-    let problem = standing.problem.as_ref();
+    let StoredRequest { subject, submitted_at, request, origin, .. } = stored_request;
+    let problem = lifecycle.problem.as_ref();
     Ok(Summary {
         request: id.clone(),
-        state: standing.state,
+        state: lifecycle.state,
         code: problem.map(|problem| problem.code.clone()),
         message: problem.map(|problem| problem.message.clone()),
         hint: problem.map(|problem| problem.hint.clone()),
@@ -147,11 +149,11 @@ fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Summary> {
             Some(Json(result)) => result,
             None => RunResult { source: request.source.identity(), ..RunResult::default() },
         },
-        worker: standing.attempt.as_ref().map(|attempt| attempt.worker.clone()),
+        worker: lifecycle.attempt.as_ref().map(|attempt| attempt.worker.clone()),
         platform,
         workspace: request.workspace,
         attempts,
-        attempt: standing.attempt.map(|attempt| attempt.id),
+        attempt: lifecycle.attempt.map(|attempt| attempt.id),
         command: request.command,
         project: request.project,
         subject,

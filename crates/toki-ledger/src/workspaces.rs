@@ -1,4 +1,5 @@
-//! Which machines have a project warm, and what its runs cost. All of it only steers placement.
+//! Records which machines have a warm workspace for each project, and what the project's builds
+//! cost. This affects only which worker is chosen.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,20 +14,20 @@ use crate::{
 };
 
 impl Ledger {
-    /// The machine's workspaces, as far as the ledger has been told.
+    /// Returns the machine's warm workspaces, as last recorded.
     pub fn workspaces(&self, subject: &Subject) -> Result<Vec<WarmWorkspace>> {
         self.read(|tx| of(tx, subject))
     }
 
-    /// Replaces them. Each dispatch notes the workspace that it will leave, so this is needed only
-    /// when the worker reports something else, as after an eviction.
-    pub fn note_workspaces(&self, subject: &Subject, warm: &[WarmWorkspace]) -> Result<()> {
+    /// Replaces the machine's recorded workspaces. Each dispatch records the workspace that it will
+    /// leave, so this is needed only when the worker reports something else, as after an eviction.
+    pub fn set_workspaces(&self, subject: &Subject, warm: &[WarmWorkspace]) -> Result<()> {
         let mut projects: Vec<_> = warm.iter().map(|warm| &warm.project).collect();
         projects.sort();
         projects.dedup();
         self.write(|tx| {
             tx.run("DELETE FROM workspaces WHERE subject = $1", &[subject])?;
-            projects.iter().try_for_each(|project| note(tx, subject, project, warm))
+            projects.iter().try_for_each(|project| store_for_project(tx, subject, project, warm))
         })
     }
 }
@@ -36,34 +37,35 @@ pub(crate) fn of(tx: &mut Transaction<'_>, subject: &Subject) -> Result<Vec<Warm
     Ok(tx
         .all::<Json<Vec<WarmWorkspace>>>(sql, &[subject])?
         .into_iter()
-        .flat_map(|kept| kept.0)
+        .flat_map(|stored| stored.0)
         .collect())
 }
 
+/// Returns the recorded workspaces of every machine.
 pub(crate) fn by_machine(
     tx: &mut Transaction<'_>,
 ) -> Result<BTreeMap<Subject, Vec<WarmWorkspace>>> {
     let mut machines = BTreeMap::<_, Vec<_>>::new();
     let sql = "SELECT subject, kept FROM workspaces ORDER BY project";
-    for (subject, Json(kept)) in tx.all::<(Subject, Json<Vec<WarmWorkspace>>)>(sql, &[])? {
-        machines.entry(subject).or_default().extend(kept);
+    for (subject, Json(stored)) in tx.all::<(Subject, Json<Vec<WarmWorkspace>>)>(sql, &[])? {
+        machines.entry(subject).or_default().extend(stored);
     }
     Ok(machines)
 }
 
-/// Stores those of the machine's workspaces that are the project's.
-pub(crate) fn note(
+/// Stores those of the machine's workspaces that belong to `project`.
+pub(crate) fn store_for_project(
     tx: &mut Transaction<'_>,
     subject: &Subject,
     project: &Project,
     warm: &[WarmWorkspace],
 ) -> Result<()> {
     let own = warm.iter().filter(|warm| warm.project == *project);
-    let kept: Vec<_> = own.map(|warm| WarmWorkspace { busy: false, ..warm.clone() }).collect();
+    let stored: Vec<_> = own.map(|warm| WarmWorkspace { busy: false, ..warm.clone() }).collect();
     tx.run(
         "INSERT INTO workspaces (project, subject, kept) VALUES ($1, $2, $3)
          ON CONFLICT (project, subject) DO UPDATE SET kept = $3",
-        &[project, subject, &Json(kept)],
+        &[project, subject, &Json(stored)],
     )
 }
 
@@ -74,11 +76,11 @@ pub(crate) fn forget_if_gone(tx: &mut Transaction<'_>, subject: &Subject) -> Res
     tx.run(sql, &[subject])
 }
 
-/// A worker, and the time at which its run should end, if it has one.
-pub(crate) type Holder = (WorkerName, Json<WorkerProfile>, Option<Timestamp>);
+/// A worker with a warm workspace, and when its current run is expected to end, if it has one.
+pub(crate) type WarmWorker = (WorkerName, Json<WorkerProfile>, Option<Timestamp>);
 
-/// Some of the workers in service that have the project warm, on any coordinator.
-pub(crate) fn holders(tx: &mut Transaction<'_>, project: &Project) -> Result<Vec<Holder>> {
+/// Returns up to 64 connected, undrained workers that have the project warm, on any coordinator.
+pub(crate) fn warm_workers(tx: &mut Transaction<'_>, project: &Project) -> Result<Vec<WarmWorker>> {
     tx.all(
         "SELECT worker, profile, due_at FROM workspaces
          CROSS JOIN sessions LEFT JOIN requests ON lease_worker = worker
@@ -89,12 +91,14 @@ pub(crate) fn holders(tx: &mut Transaction<'_>, project: &Project) -> Result<Vec
     )
 }
 
+/// Returns the project's estimated build costs.
 pub(crate) fn costs(tx: &mut Transaction<'_>, project: &Project) -> Result<Costs> {
     let stored = tx.first("SELECT costs FROM project_costs WHERE project = $1", &[project])?;
     Ok(stored.map(|Json(costs)| costs).unwrap_or_default())
 }
 
-/// Of two runs that end together one may go unlearnt, which spares every other a lock.
+/// Updates the project's cost estimates from a finished run. It takes no lock, so of two runs that
+/// end together, one update may be lost.
 pub(crate) fn learn(tx: &mut Transaction<'_>, project: &Project, run: &Execution) -> Result<()> {
     let (Ending::Exited, Some(compiled), Some(command_ms)) =
         (run.exit.ending, run.compiled, run.containment.usage.wall_ms.value)

@@ -1,17 +1,20 @@
-//! Measures a coordinator at scale, and prints each figure beside what it is judged against.
+//! A load test for the coordinator and its ledger, which prints each figure beside its target.
+//!
+//! This crate is internal to Toki: `cargo xtask load` runs it.
 
-mod cast;
+mod database;
 mod fleet;
 mod growth;
+mod report;
 mod server;
-mod site;
+mod workload;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::Result;
 use clap::Parser;
 
-use self::site::Site;
+use self::database::TempDatabase;
 
 /// Measure a coordinator under a large fleet, and its ledger under a long history and queue
 #[derive(Parser)]
@@ -23,22 +26,23 @@ struct Options {
     /// Where SQLite's files go, on the disk to be measured [default: the temporary folder]
     #[arg(long, value_name = "DIR")]
     folder: Option<PathBuf>,
-    /// How many workers connect; 0 leaves this part out
+    /// Number of workers that connect; 0 skips the fleet measurement
     #[arg(long, default_value_t = 1000, value_name = "N")]
     workers: u32,
-    /// How many clients submit and follow one request after another
+    /// Number of clients, each submitting and following one request after another
     #[arg(long, default_value_t = 128, value_name = "N")]
     clients: u32,
-    /// How long they do so
+    /// Duration of the fleet measurement
     #[arg(long, default_value_t = 20, value_name = "N")]
     seconds: u64,
-    /// How many requests the large ledger stores, at 6 kB each; 0 leaves this part out
+    /// Number of finished requests in the large ledger, at 6 kB each; 0 skips the ledger
+    /// measurement
     #[arg(long, default_value_t = 1_000_000, value_name = "N")]
     stored: u64,
-    /// How many more it has queued
+    /// Number of queued requests in the large ledger
     #[arg(long, default_value_t = 100_000, value_name = "N")]
     queued: u64,
-    /// Be the coordinator that is measured
+    /// Run as the coordinator under measurement, with this database and blob folder
     #[arg(long, hide = true, num_args = 2)]
     serve: Vec<String>,
 }
@@ -57,17 +61,13 @@ fn run(options: &Options) -> Result<()> {
     if let [database, blobs] = &options.serve[..] {
         return server::serve(database, blobs);
     }
-    let site = || Site::new(options.folder.as_deref(), options.postgres.as_deref());
+    let database = || TempDatabase::new(options.folder.as_deref(), options.postgres.as_deref());
     if options.workers > 0 {
         let time = Duration::from_secs(options.seconds);
-        fleet::measure(&site()?, options.workers, options.clients, time)?;
+        fleet::measure(&database()?, options.workers, options.clients, time)?;
     }
     if options.stored > 0 {
-        growth::measure([&site()?, &site()?], options.stored, options.queued)?;
+        growth::measure([&database()?, &database()?], options.stored, options.queued)?;
     }
     Ok(())
-}
-
-fn row(what: &str, figure: impl std::fmt::Display) {
-    println!("  {what:<42}{figure}");
 }

@@ -1,4 +1,5 @@
-//! The coordinator, in a process of its own so that its memory and CPU time can be told apart.
+//! Runs the coordinator in a child process, so that its memory and CPU time can be measured
+//! separately.
 
 use std::{
     env, fs,
@@ -12,33 +13,34 @@ use toki_coordinator::{BlobLocation, Coordinator, Settings};
 use toki_ledger::Policy;
 use toki_wire::Endpoint;
 
-use crate::Site;
+use crate::database::TempDatabase;
 
-/// It ends when this is dropped, or when this process ends.
+/// The coordinator's process. It ends when this is dropped, or when this process ends.
 pub(crate) struct Server {
     child: Child,
     pub(crate) endpoint: Endpoint,
 }
 
 impl Server {
-    pub(crate) fn start(site: &Site) -> Result<Self> {
-        let mut child = (Command::new(env::current_exe()?).args(["--serve", &site.address]))
-            .arg(site.folder.path().join("blobs"))
+    pub(crate) fn start(database: &TempDatabase) -> Result<Self> {
+        let mut child = (Command::new(env::current_exe()?).args(["--serve", &database.address]))
+            .arg(database.folder.path().join("blobs"))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
             .context("cannot start the coordinator")?;
-        let said = child.stdout.take().and_then(|out| BufReader::new(out).lines().next());
-        let endpoint = serde_json::from_str(&said.context("the coordinator did not start")??)?;
+        let first_line = child.stdout.take().and_then(|out| BufReader::new(out).lines().next());
+        let endpoint =
+            serde_json::from_str(&first_line.context("the coordinator did not start")??)?;
         Ok(Self { child, endpoint })
     }
 
-    /// The CPU time that it has used; none without Linux's `/proc`.
+    /// Returns the CPU time that it has used; `None` without Linux's `/proc`.
     pub(crate) fn cpu(&self) -> Option<Duration> {
         cpu_of(self.child.id())
     }
 
-    /// The most memory that it has had resident, in bytes.
+    /// Returns its peak resident memory in bytes; `None` without Linux's `/proc`.
     pub(crate) fn peak_memory(&self) -> Option<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
@@ -53,6 +55,7 @@ impl Drop for Server {
     }
 }
 
+/// Returns the user and system CPU time of a process, from Linux's `/proc`.
 pub(crate) fn cpu_of(process: u32) -> Option<Duration> {
     let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
     let user_and_system = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
@@ -60,7 +63,7 @@ pub(crate) fn cpu_of(process: u32) -> Option<Duration> {
     Some(Duration::from_millis(ticks? * 10))
 }
 
-/// Prints where it listens, and serves until its input closes.
+/// Runs a coordinator: prints its endpoint, and serves until standard input closes.
 pub(crate) fn serve(database: &str, blobs: &str) -> Result<()> {
     let settings = Settings {
         listen: "127.0.0.1:0".parse()?,

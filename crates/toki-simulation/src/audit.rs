@@ -1,4 +1,4 @@
-//! Compares the ledger, once all is at rest, with what the commands and the users saw.
+//! The final audit, which compares the ledger with what the commands did and what the users saw.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,23 +9,24 @@ use toki_model::{
 };
 use toki_wire::ListQuery;
 
-use crate::{Path, coordinators::stored_log, simulation::Simulation};
+use crate::{Scenario, coordinators::stored_log, simulation::Simulation};
 
-/// Every command that really started.
+/// A record of every command that really started.
 #[derive(Default)]
-pub(crate) struct Witness(BTreeMap<AttemptId, Ran>);
+pub(crate) struct CommandHistory(BTreeMap<AttemptId, CommandRecord>);
 
+/// What one command really did.
 #[derive(Default)]
-struct Ran {
+struct CommandRecord {
     log: Vec<u8>,
-    /// Set if it ran to its end: a number that only its own outcome carries.
+    /// A number that only its own outcome carries; `None` unless it ran to its end.
     mark: Option<u64>,
 }
 
-impl Witness {
+impl CommandHistory {
     pub(crate) fn spawned(&mut self, attempt: AttemptId) {
         assert!(
-            self.0.insert(attempt.clone(), Ran::default()).is_none(),
+            self.0.insert(attempt.clone(), CommandRecord::default()).is_none(),
             "{attempt} started twice"
         );
     }
@@ -38,7 +39,7 @@ impl Witness {
         self.ran(attempt).mark = Some(mark);
     }
 
-    fn ran(&mut self, attempt: &AttemptId) -> &mut Ran {
+    fn ran(&mut self, attempt: &AttemptId) -> &mut CommandRecord {
         self.0.get_mut(attempt).expect("it was spawned")
     }
 }
@@ -49,6 +50,7 @@ impl Simulation {
         attempts.into_iter().find(|stored| stored.id == *attempt).expect("no attempt is forgotten")
     }
 
+    /// Checks every request against the invariants, and adds its final state to `history`.
     pub(crate) fn audit(&mut self, history: &mut Digester) {
         self.consume();
         let summaries = self.ledger.list(&ListQuery::default()).unwrap();
@@ -57,35 +59,39 @@ impl Simulation {
             BTreeSet::from_iter(self.users.accepted.values()),
             "the ledger holds other requests than were accepted"
         );
-        let reader = Hub::new(self.ledger.share(), self.blobs.clone());
+        let reader = Hub::new(self.ledger.new_handle(), self.blobs.clone());
         for summary in &summaries {
             assert!(!summary.state.is_active(), "{} never ended", summary.request);
-            self.reached.insert(Path::RequestEnded(summary.state));
+            self.reached.insert(Scenario::RequestEnded(summary.state));
             let attempts = self.ledger.attempts(&summary.request).unwrap();
             history.field(format!("{summary:?}{attempts:?}"));
             self.audit_starts(&attempts);
-            attempts.iter().for_each(|attempt| self.audit_attempt(summary, attempt, &reader));
+            for attempt in &attempts {
+                self.audit_attempt(summary, attempt, &reader);
+            }
             self.audit_payload(summary);
         }
         assert!(self.users.delivered.is_empty(), "the outbox held a second entry for a request");
     }
 
+    /// Checks that a request's command was started again only after a user's retry.
     fn audit_starts(&mut self, attempts: &[Attempt]) {
         let mut started: Vec<_> =
-            attempts.iter().filter(|attempt| self.witness.0.contains_key(&attempt.id)).collect();
+            attempts.iter().filter(|attempt| self.commands.0.contains_key(&attempt.id)).collect();
         started.pop();
         for Attempt { id, .. } in &started {
             assert!(self.users.replaced.contains(id), "{id} was run again with no retry");
         }
-        self.reach_if(!started.is_empty(), Path::RanAgainAfterRetry);
+        self.reach_if(!started.is_empty(), Scenario::RanAgainAfterRetry);
     }
 
+    /// Checks an attempt's state and log against what its command really did.
     fn audit_attempt(&mut self, summary: &Summary, attempt: &Attempt, reader: &Hub) {
         use AttemptState::{Begun, Finished, Leased, Lost, Stopped};
         let Attempt { id, state, began_at, .. } = attempt;
         assert!(!matches!(state, Leased | Begun | Lost), "{id} stays {state}");
-        self.reached.insert(Path::AttemptEnded(*state));
-        let Some(ran) = self.witness.0.get(id) else {
+        self.reached.insert(Scenario::AttemptEnded(*state));
+        let Some(ran) = self.commands.0.get(id) else {
             return assert_ne!(*state, Finished, "{id} never started");
         };
         assert!(began_at.is_some(), "{id} started, and the ledger says that it never began");
@@ -101,6 +107,8 @@ impl Simulation {
         }
     }
 
+    /// Checks that the outbox delivered the request's payload, and that a receipt belongs to the
+    /// right attempt.
     fn audit_payload(&mut self, summary: &Summary) {
         let id = &summary.request;
         let payload = self.ledger.payload(id).ok();
@@ -111,12 +119,12 @@ impl Simulation {
                 let payload = ExecutionPayload::read(&payload.expect("it has a receipt")).unwrap();
                 let attempt = summary.attempt.as_ref().expect("it was dispatched");
                 assert_eq!(payload.receipt, ReceiptId::from(attempt));
-                let mark = self.witness.0[attempt].mark;
+                let mark = self.commands.0[attempt].mark;
                 assert_eq!(Some(payload.timings_ms.prepare), mark, "{id} has another's receipt");
             }
             (state, Some(payload)) => {
                 assert_eq!(TerminalPayload::read(&payload).unwrap().state, state);
-                self.reached.insert(Path::TerminalExported);
+                self.reached.insert(Scenario::TerminalExported);
             }
             (_, None) => {}
         }

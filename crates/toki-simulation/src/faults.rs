@@ -1,50 +1,53 @@
-//! All that goes wrong during the storm.
+//! Injects faults: crashes, freezes, network failures, clock jumps and ambiguous commits.
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use toki_ledger::World;
+use toki_ledger::LedgerEnvironment;
 use toki_model::{Code, Problem, Result, Timestamp};
 
 use crate::{
-    agenda::{Event, Millis, WorkerEvent},
-    simulation::{STORM, Simulation},
+    event_queue::{Event, Millis, WorkerEvent},
+    simulation::{FAULT_PERIOD, Simulation},
 };
 
+/// The normal delay of a message.
 pub(crate) const LATENCY: Millis = 10;
 
-/// How often each small fault strikes, in percent. The default is calm.
+/// The probability of each frequent fault, in percent. The default has no faults.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Storm {
+pub(crate) struct FaultRates {
     loss: u8,
-    doubling: u8,
-    lateness: u8,
+    duplication: u8,
+    delay: u8,
     ambiguity: u8,
-    /// Of a process dying right after a step, before anybody has heard of it.
-    pub(crate) sudden_death: u8,
+    /// The probability that a process dies right after a step, before anybody has heard of that
+    /// step.
+    pub(crate) crash: u8,
 }
 
-impl Storm {
-    /// Each seed lacks some faults, since one that is always there hides what the others do.
+impl FaultRates {
+    /// Chooses random rates. Each seed turns some faults off, since one that is always present
+    /// hides the effects of others.
     pub(crate) fn draw(rng: &mut Rng) -> Self {
-        let [loss, doubling, lateness, ambiguity, sudden_death] =
+        let [loss, duplication, delay, ambiguity, crash] =
             [20, 25, 25, 10, 12].map(|most| if rng.u8(..3) == 0 { 0 } else { rng.u8(1..=most) });
-        Self { loss, doubling, lateness, ambiguity, sudden_death }
+        Self { loss, duplication, delay, ambiguity, crash }
     }
 }
 
-/// The ledger's clock, its random numbers and the fate of its commits.
-pub(crate) struct Surroundings(Mutex<State>);
+/// The ledger's simulated clock, random numbers and commit outcomes.
+pub(crate) struct SimulatedEnvironment(Mutex<EnvironmentState>);
 
-struct State {
+struct EnvironmentState {
     rng: Rng,
     time: Millis,
     skew: i64,
     ambiguity: u8,
 }
 
-impl Surroundings {
+impl SimulatedEnvironment {
     pub(crate) fn new(rng: Rng) -> Self {
-        Self(Mutex::new(State { rng, time: 0, skew: 1_700_000_000_000, ambiguity: 0 }))
+        Self(Mutex::new(EnvironmentState { rng, time: 0, skew: 1_700_000_000_000, ambiguity: 0 }))
     }
 
     pub(crate) fn set_time(&self, time: Millis) {
@@ -57,7 +60,7 @@ impl Surroundings {
     }
 }
 
-impl World for Surroundings {
+impl LedgerEnvironment for SimulatedEnvironment {
     fn random(&self) -> u128 {
         self.0.lock().rng.u128(..)
     }
@@ -77,51 +80,55 @@ impl World for Surroundings {
 
 impl Simulation {
     pub(crate) fn plan_faults(&mut self) {
-        self.surroundings.0.lock().ambiguity = self.storm.ambiguity;
+        self.environment.0.lock().ambiguity = self.fault_rates.ambiguity;
         for _ in 0..self.rng.u8(..10) {
-            self.agenda.after(self.rng.u64(..STORM), Event::Fault);
+            self.event_queue.after(self.rng.u64(..FAULT_PERIOD), Event::Fault);
         }
-        self.agenda.after(STORM, Event::Heal);
+        self.event_queue.after(FAULT_PERIOD, Event::Heal);
     }
 
-    /// What is down, cut off or on its way comes back in its own time.
+    /// Stops injecting faults. Processes that are down or cut off, and delayed messages, come back
+    /// when they were scheduled to.
     pub(crate) fn heal(&mut self) {
-        self.storm = Storm::default();
-        self.surroundings.0.lock().ambiguity = 0;
+        self.fault_rates = FaultRates::default();
+        self.environment.0.lock().ambiguity = 0;
     }
 
-    pub(crate) fn strike(&mut self) {
+    /// Injects one random fault.
+    pub(crate) fn inject_fault(&mut self) {
         let (hub, worker) =
             (self.rng.usize(..self.hubs.len()), self.rng.usize(..self.workers.len()));
-        let until = self.agenda.now() + self.outage();
+        let until = self.event_queue.now() + self.outage();
         match self.rng.u8(..8) {
             0 => self.crash_coordinator(hub),
             1 => self.end_worker(worker),
             2 => self.workers[worker].frozen_until = until,
             3 => self.workers[worker].cut_off_until = until,
-            4 => self.hang_up(worker),
-            5 => self.tell(worker, 0, WorkerEvent::Drain),
-            6 => self.surroundings.0.lock().skew += self.rng.i64(1..60_000),
-            _ => self.surroundings.0.lock().skew -= self.rng.i64(1..10_000),
+            4 => self.disconnect(worker),
+            5 => self.schedule_for_worker(worker, 0, WorkerEvent::Drain),
+            6 => self.environment.0.lock().skew += self.rng.i64(1..60_000),
+            _ => self.environment.0.lock().skew -= self.rng.i64(1..10_000),
         }
     }
 
-    /// Either well within a lease, or up to a few of them.
+    /// Returns a random duration: either well within a lease, or up to a few leases.
     pub(crate) fn outage(&mut self) -> Millis {
         let longest = if self.rng.bool() { 500 } else { 8000 };
         self.rng.u64(1..longest)
     }
 
-    /// Carries a message to or from `worker`: once and in order, or not at all, twice, or late.
+    /// Sends a message to or from `worker`. It may be lost, duplicated or delayed.
     pub(crate) fn transmit(&mut self, worker: usize, arrival: Event) {
-        if self.agenda.now() < self.workers[worker].cut_off_until || self.chance(self.storm.loss) {
+        if self.event_queue.now() < self.workers[worker].cut_off_until
+            || self.chance(self.fault_rates.loss)
+        {
             return;
         }
-        if self.chance(self.storm.doubling) {
+        if self.chance(self.fault_rates.duplication) {
             let delay = self.outage();
-            self.agenda.after(delay, arrival.clone());
+            self.event_queue.after(delay, arrival.clone());
         }
-        let delay = if self.chance(self.storm.lateness) { self.outage() } else { LATENCY };
-        self.agenda.after(delay, arrival);
+        let delay = if self.chance(self.fault_rates.delay) { self.outage() } else { LATENCY };
+        self.event_queue.after(delay, arrival);
     }
 }

@@ -1,40 +1,48 @@
-//! A second opinion on who may write, formed from the messages alone.
+//! An independent check of who may write, built from the messages alone.
 //!
-//! It shares no rule with the ledger. Where a commit's fate is unknown it assumes the later deadline,
-//! so whatever it calls void is void.
+//! It shares no code with the ledger. Where a commit's outcome is unknown it assumes the later
+//! deadline, so a lease that it calls void certainly is.
 
 use std::collections::BTreeMap;
 
 use toki_model::{AttemptId, Fence, RequestId, Timestamp};
 
-use crate::{Path, agenda::Life, simulation::LEASE};
+use crate::{Scenario, event_queue::Incarnation, simulation::LEASE};
 
+/// The newest lease of each request, as the messages show it.
 #[derive(Default)]
-pub(crate) struct Leases {
+pub(crate) struct LeaseChecker {
     requests: BTreeMap<AttemptId, RequestId>,
-    newest: BTreeMap<RequestId, Held>,
+    newest: BTreeMap<RequestId, KnownLease>,
 }
 
-struct Held {
+/// A lease, its holder, and the latest time at which it can expire.
+struct KnownLease {
     fence: Fence,
-    holder: Life,
+    holder: Incarnation,
     until: Timestamp,
 }
 
-impl Leases {
+impl LeaseChecker {
     pub(crate) fn request_of(&self, attempt: &AttemptId) -> &RequestId {
         &self.requests[attempt]
     }
 
-    /// An assignment, which may be one that was sent before.
-    pub(crate) fn granted(&mut self, id: &RequestId, grant: &Fence, to: Life, at: Timestamp) {
+    /// Records an assignment, which may be a repeat of an earlier one.
+    pub(crate) fn granted(
+        &mut self,
+        id: &RequestId,
+        grant: &Fence,
+        to: Incarnation,
+        at: Timestamp,
+    ) {
         if self.requests.insert(grant.attempt.clone(), id.clone()).is_none() {
             self.issue(grant, to, at);
         }
     }
 
-    /// Says whether the lease is a new one.
-    pub(crate) fn held(&mut self, fence: &Fence, by: Life, now: Timestamp) -> bool {
+    /// Records a confirmed lease, and returns whether it is a new one.
+    pub(crate) fn held(&mut self, fence: &Fence, by: Incarnation, now: Timestamp) -> bool {
         let is_new = self.newest[self.request_of(&fence.attempt)].fence != *fence;
         if is_new {
             self.issue(fence, by, now);
@@ -45,6 +53,7 @@ impl Leases {
         is_new
     }
 
+    /// Extends the lease for a renewal that may have committed.
     pub(crate) fn maybe_renewed(&mut self, attempt: &AttemptId, now: Timestamp) {
         let held = self.newest.get_mut(&self.requests[attempt]).expect("it was granted");
         if now < held.until {
@@ -52,31 +61,37 @@ impl Leases {
         }
     }
 
-    /// This process now speaks for its worker, in place of any other.
-    pub(crate) fn welcomed(&mut self, life: Life) {
+    /// Records that this process has replaced any other of its worker, whose leases are void.
+    pub(crate) fn session_opened(&mut self, incarnation: Incarnation) {
         for held in self.newest.values_mut() {
-            if held.holder.worker == life.worker && held.holder != life {
+            if held.holder.worker == incarnation.worker && held.holder != incarnation {
                 held.until = Timestamp(0);
             }
         }
     }
 
-    /// Why a write under this fence must be rejected, if it must.
-    pub(crate) fn objection(&self, fence: &Fence, by: Life, now: Timestamp) -> Option<Path> {
+    /// Returns the reason why a write under this fence must be rejected, if it must.
+    pub(crate) fn rejection_reason(
+        &self,
+        fence: &Fence,
+        by: Incarnation,
+        now: Timestamp,
+    ) -> Option<Scenario> {
         let held = &self.newest[self.request_of(&fence.attempt)];
         if held.fence != *fence || held.holder != by {
-            return Some(Path::StaleEpochRejected);
+            return Some(Scenario::StaleEpochRejected);
         }
-        (now >= held.until).then_some(Path::ExpiredLeaseRejected)
+        (now >= held.until).then_some(Scenario::ExpiredLeaseRejected)
     }
 
-    pub(crate) fn accepted(&self, fence: &Fence, by: Life, now: Timestamp) {
-        let objection = self.objection(fence, by, now);
-        assert!(objection.is_none(), "a stale or expired fence was accepted: {fence:?}");
+    /// Panics if the coordinator should not have accepted a write under this fence.
+    pub(crate) fn accepted(&self, fence: &Fence, by: Incarnation, now: Timestamp) {
+        let rejection_reason = self.rejection_reason(fence, by, now);
+        assert!(rejection_reason.is_none(), "a stale or expired fence was accepted: {fence:?}");
     }
 
-    fn issue(&mut self, fence: &Fence, holder: Life, at: Timestamp) {
-        let held = Held { fence: fence.clone(), holder, until: at + LEASE };
+    fn issue(&mut self, fence: &Fence, holder: Incarnation, at: Timestamp) {
+        let held = KnownLease { fence: fence.clone(), holder, until: at + LEASE };
         if let Some(last) = self.newest.insert(self.request_of(&fence.attempt).clone(), held) {
             assert!(last.fence.epoch < fence.epoch, "{fence:?} was issued after {:?}", last.fence);
         }

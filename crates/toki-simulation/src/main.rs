@@ -16,7 +16,7 @@ fn main() -> ExitCode {
     }
     match explore(from..from.saturating_add(seeds)) {
         Ok(coverage) => {
-            println!("{seeds} seeds from {from} hold. How many reached each path:\n{coverage}");
+            println!("{seeds} seeds from {from} hold. How many reached each scenario:\n{coverage}");
             ExitCode::SUCCESS
         }
         Err(seed) => {

@@ -1,4 +1,4 @@
-//! One seed, from its cast to its audit.
+//! The simulation of one seed: its set-up, its event loop and its end.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -9,95 +9,108 @@ use toki_ledger::{Ledger, Location, Policy};
 use toki_model::{Digest, Digester};
 
 use crate::{
-    Path,
-    agenda::{Agenda, Event, Millis},
-    audit::Witness,
+    Scenario,
+    audit::CommandHistory,
     coordinators::Connection,
-    faults::{Storm, Surroundings},
-    leases::Leases,
+    event_queue::{Event, EventQueue, Millis},
+    faults::{FaultRates, SimulatedEnvironment},
+    leases::LeaseChecker,
     users::Users,
     workers::Worker,
 };
 
 pub(crate) const LEASE: Duration = Duration::from_secs(3);
-pub(crate) const STORM: Millis = 20_000;
-const HEALING: Millis = 120_000;
+/// How long faults are injected.
+pub(crate) const FAULT_PERIOD: Millis = 20_000;
+/// How long after that all work must have ended.
+const RECOVERY_PERIOD: Millis = 120_000;
 
-/// More than this is a livelock.
+/// The number of events beyond which a run counts as a livelock.
 const MAX_EVENTS: u32 = 100_000;
 
+/// The whole state of one simulated run.
 pub(crate) struct Simulation {
     pub(crate) rng: Rng,
-    pub(crate) agenda: Agenda,
-    pub(crate) storm: Storm,
-    pub(crate) surroundings: Arc<Surroundings>,
-    /// The auditor's handle, and the source of each coordinator's.
+    pub(crate) event_queue: EventQueue,
+    pub(crate) fault_rates: FaultRates,
+    pub(crate) environment: Arc<SimulatedEnvironment>,
+    /// The audit's handle on the ledger, from which each coordinator's is made.
     pub(crate) ledger: Ledger,
     pub(crate) blobs: Blobs,
-    /// None while that coordinator is down.
+    /// Each coordinator's hub; `None` while it is down.
     pub(crate) hubs: Vec<Option<Arc<Hub>>>,
     pub(crate) connections: Vec<Connection>,
     pub(crate) workers: Vec<Worker>,
     pub(crate) users: Users,
-    pub(crate) leases: Leases,
-    pub(crate) witness: Witness,
-    pub(crate) reached: BTreeSet<Path>,
+    pub(crate) leases: LeaseChecker,
+    pub(crate) commands: CommandHistory,
+    pub(crate) reached: BTreeSet<Scenario>,
 }
 
 impl Simulation {
     pub(crate) fn new(seed: u64, blobs: Blobs) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let surroundings = Arc::new(Surroundings::new(rng.fork()));
+        let environment = Arc::new(SimulatedEnvironment::new(rng.fork()));
         let ledger =
-            Ledger::open(&Location::Memory, Policy::with_lease(LEASE), surroundings.clone())
+            Ledger::open(&Location::Memory, Policy::with_lease(LEASE), environment.clone())
                 .expect("a ledger opens in memory");
         Self {
-            agenda: Agenda::default(),
-            storm: Storm::draw(&mut rng),
+            event_queue: EventQueue::default(),
+            fault_rates: FaultRates::draw(&mut rng),
             hubs: vec![None; rng.usize(1..=2)],
             connections: Vec::new(),
             workers: (0..rng.usize(1..=3)).map(|number| Worker::enrol(number, &ledger)).collect(),
             users: Users::default(),
-            leases: Leases::default(),
-            witness: Witness::default(),
+            leases: LeaseChecker::default(),
+            commands: CommandHistory::default(),
             reached: BTreeSet::new(),
             rng,
-            surroundings,
+            environment,
             ledger,
             blobs,
         }
     }
 
-    pub(crate) fn run(mut self, traced: bool) -> (Digest, BTreeSet<Path>) {
-        self.reach_if(self.hubs.len() > 1, Path::TwoCoordinators);
-        (0..self.hubs.len()).for_each(|hub| self.agenda.after(0, Event::StartCoordinator(hub)));
-        (0..self.workers.len()).for_each(|worker| self.agenda.after(0, Event::StartWorker(worker)));
-        self.agenda.after(1000, Event::Sweep);
+    /// Runs until all work has ended, and audits. Returns a digest of what happened, and the
+    /// scenarios reached.
+    pub(crate) fn run(mut self, traced: bool) -> (Digest, BTreeSet<Scenario>) {
+        self.reach_if(self.hubs.len() > 1, Scenario::TwoCoordinators);
+        for hub in 0..self.hubs.len() {
+            self.event_queue.after(0, Event::StartCoordinator(hub));
+        }
+        for worker in 0..self.workers.len() {
+            self.event_queue.after(0, Event::StartWorker(worker));
+        }
+        self.event_queue.after(1000, Event::Sweep);
         self.plan_calls();
         self.plan_faults();
 
         let mut history = Digester::new("toki.simulation");
         for _ in 0..MAX_EVENTS {
-            let (event, now) = (self.agenda.advance(), self.agenda.now());
+            let (event, now) = (self.event_queue.advance(), self.event_queue.now());
             if traced {
                 println!("{now:>6}  {event:?}");
             }
             history.field(now.to_le_bytes());
-            let may_end = now > STORM && matches!(event, Event::Sweep);
-            self.surroundings.set_time(now);
-            self.happen(event);
-            if may_end && self.is_at_rest() {
+            let may_end = now > FAULT_PERIOD && matches!(event, Event::Sweep);
+            self.environment.set_time(now);
+            self.handle_event(event);
+            if may_end && self.is_idle() {
                 self.audit(&mut history);
                 return (history.finish(), self.reached);
             }
-            assert!(now < STORM + HEALING, "work never ends: {:?}", self.ledger.active());
+            assert!(
+                now < FAULT_PERIOD + RECOVERY_PERIOD,
+                "work never ends: {:?}",
+                self.ledger.active()
+            );
         }
         panic!("events never stop");
     }
 
-    fn happen(&mut self, event: Event) {
+    fn handle_event(&mut self, event: Event) {
         match event {
-            Event::Fault => self.strike(),
+            Event::Fault => self.inject_fault(),
             Event::Heal => self.heal(),
             Event::Call(call) => self.call(call),
             Event::Consume => self.consume(),
@@ -106,21 +119,24 @@ impl Simulation {
             Event::AtCoordinator(connection, message) => self.at_coordinator(connection, message),
             Event::Closed(connection) => self.close(connection),
             Event::StartWorker(worker) => self.start_worker(worker),
-            Event::AtWorker(life, event) => self.at_worker(life, event),
+            Event::AtWorker(incarnation, event) => self.at_worker(incarnation, event),
         }
     }
 
-    fn is_at_rest(&self) -> bool {
+    fn is_idle(&self) -> bool {
         self.users.unanswered == 0
             && self.workers.iter().all(Worker::is_idle)
             && self.ledger.active().unwrap().is_empty()
     }
 
+    /// Returns `true` with this probability.
     pub(crate) fn chance(&mut self, percent: u8) -> bool {
         self.rng.u8(..100) < percent
     }
 
-    pub(crate) fn reach_if(&mut self, reached: bool, path: Path) {
-        self.reached.extend(reached.then_some(path));
+    pub(crate) fn reach_if(&mut self, reached: bool, scenario: Scenario) {
+        if reached {
+            self.reached.insert(scenario);
+        }
     }
 }

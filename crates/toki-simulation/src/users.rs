@@ -1,4 +1,5 @@
-//! Clients and a consumer, who ask any coordinator, and ask again until they are answered.
+//! Simulates clients and an outbox consumer. A client calls a random coordinator, and retries until
+//! it gets an answer.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,24 +12,27 @@ use toki_model::{
 use toki_wire::{Origin, RetryOptions, Submission};
 
 use crate::{
-    Path,
-    agenda::Event,
-    simulation::{STORM, Simulation},
+    Scenario,
+    event_queue::Event,
+    simulation::{FAULT_PERIOD, Simulation},
 };
 
+/// A client's call to a coordinator.
 #[derive(Clone, Debug)]
 pub(crate) enum Call {
     Submit(Box<Submission>),
-    /// The user looks at a request, and may cancel or retry it.
-    Look,
+    /// The user inspects a request, and then cancels or retries it.
+    Inspect,
     Cancel(RequestId),
     Retry(RequestId, RetryOptions),
 }
 
+/// What the clients and the consumer have asked for and been told.
 #[derive(Default)]
 pub(crate) struct Users {
+    /// The number of calls that are scheduled or must be repeated.
     pub(crate) unanswered: u32,
-    /// What each key, and each retry that made a new request, was answered with.
+    /// The request returned for each key, and for each retry that created a new request.
     pub(crate) accepted: BTreeMap<String, RequestId>,
     /// The attempts that were a request's latest when a cancellation reached a coordinator.
     pub(crate) cancelled: BTreeSet<AttemptId>,
@@ -47,13 +51,14 @@ impl Users {
 impl Simulation {
     pub(crate) fn plan_calls(&mut self) {
         for number in 0..self.rng.u8(2..=6) {
-            let (submission, delay) = (self.submission(number), self.rng.u64(50..STORM * 3 / 4));
+            let (submission, delay) =
+                (self.submission(number), self.rng.u64(50..FAULT_PERIOD * 3 / 4));
             self.plan_call(delay, Call::Submit(submission.into()));
         }
         for _ in 0..self.rng.u8(..8) {
-            let (look, consume) = (self.rng.u64(..STORM), self.rng.u64(..STORM));
-            self.plan_call(look, Call::Look);
-            self.agenda.after(consume, Event::Consume);
+            let (inspect, consume) = (self.rng.u64(..FAULT_PERIOD), self.rng.u64(..FAULT_PERIOD));
+            self.plan_call(inspect, Call::Inspect);
+            self.event_queue.after(consume, Event::Consume);
         }
     }
 
@@ -81,39 +86,39 @@ impl Simulation {
 
     fn plan_call(&mut self, delay: u64, call: Call) {
         self.users.unanswered += 1;
-        self.agenda.after(delay, Event::Call(call));
+        self.event_queue.after(delay, Event::Call(call));
     }
 
     pub(crate) fn call(&mut self, call: Call) {
         self.users.unanswered -= 1;
         let number = self.rng.usize(..self.hubs.len());
-        let answer = self.hubs[number].clone().map(|hub| self.ask(&hub, &call));
-        let is_answered = answer.and_then(|answer| self.survive(number, answer)).is_some();
+        let answer = self.hubs[number].clone().map(|hub| self.make_call(&hub, &call));
+        let is_answered = answer.and_then(|answer| self.tolerate(number, answer)).is_some();
         self.send_all();
-        // An answer can be lost on its way back, too.
-        if !is_answered || self.agenda.now() < STORM && self.chance(20) {
+        // An answer can also be lost on its way back.
+        if !is_answered || self.event_queue.now() < FAULT_PERIOD && self.chance(20) {
             let delay = self.rng.u64(..3000);
             self.plan_call(delay, call);
         }
     }
 
-    fn ask(&mut self, hub: &Hub, call: &Call) -> Result<()> {
+    fn make_call(&mut self, hub: &Hub, call: &Call) -> Result<()> {
         let user = Identity { subject: "ada".parse().unwrap(), role: Role::Client };
         match call {
             Call::Submit(submission) => match hub.submit(&user.subject, submission)? {
                 Admission::Accepted(id) => self.users.accept(submission.key.to_string(), id),
                 Admission::SourceMissing(_) => panic!("a named repository needs no pack"),
             },
-            Call::Look => self.look(),
+            Call::Inspect => self.inspect(),
             Call::Cancel(id) => {
                 self.users.cancelled.extend(self.ledger.summary(id)?.attempt);
                 hub.cancel(&user, id)?;
             }
-            Call::Retry(id, order) => {
-                self.users.replaced.extend(order.attempt.clone());
-                let successor = hub.retry(&user, id, order)?;
+            Call::Retry(id, options) => {
+                self.users.replaced.extend(options.attempt.clone());
+                let successor = hub.retry(&user, id, options)?;
                 if successor != *id {
-                    self.reached.insert(Path::RetriedAsNewRequest);
+                    self.reached.insert(Scenario::RetriedAsNewRequest);
                     self.users.accept(id.to_string(), successor);
                 }
             }
@@ -121,8 +126,9 @@ impl Simulation {
         Ok(())
     }
 
-    /// Mostly at a request that has not ended, since that is where orders race.
-    fn look(&mut self) {
+    /// Picks a request and schedules a cancel or a retry. It prefers requests that are not final,
+    /// where these can race.
+    fn inspect(&mut self) {
         let mut seen = self.ledger.list(&Default::default()).unwrap();
         self.rng.shuffle(&mut seen);
         if self.chance(75) {
@@ -143,12 +149,12 @@ impl Simulation {
 
     /// Reads the whole outbox, and acknowledges some of it.
     pub(crate) fn consume(&mut self) {
-        for entry in self.ledger.pending(u32::MAX).unwrap() {
+        for entry in self.ledger.pending_outbox(u32::MAX).unwrap() {
             let (id, bytes) = (entry.id, entry.payload.get());
             assert!(!self.users.acknowledged.contains(&id), "{id} came back once acknowledged");
             if let Some(earlier) = self.users.delivered.insert(id.clone(), bytes.to_owned()) {
                 assert_eq!(earlier, bytes, "the bytes of {id} changed");
-                self.reached.insert(Path::OutboxDeliveredAgain);
+                self.reached.insert(Scenario::OutboxDeliveredAgain);
             }
             if self.rng.bool() && self.ledger.acknowledge(std::slice::from_ref(&id)).is_ok() {
                 self.users.acknowledged.insert(id);

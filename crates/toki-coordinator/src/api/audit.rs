@@ -5,18 +5,25 @@ use toki_wire::{AuditEntry, AuditQuery, Release};
 use tokio::task::block_in_place;
 
 use super::{
-    Answer, State,
+    app::{JsonResult, State},
     extract::{Body, Caller, Query},
 };
 
-pub(super) async fn list(app: State, Query(query): Query<AuditQuery>) -> Answer<Vec<AuditEntry>> {
+/// Returns the audit entries that match the query.
+pub(super) async fn list(
+    app: State,
+    Query(query): Query<AuditQuery>,
+) -> JsonResult<Vec<AuditEntry>> {
     Ok(Json(block_in_place(|| app.hub.ledger().audit(&query))?))
 }
 
+/// Records that the calling worker's store was released.
 pub(super) async fn release(
     app: State,
     caller: Caller,
     Body(release): Body<Release>,
-) -> Answer<()> {
-    Ok(Json(block_in_place(|| app.hub.ledger().released(&caller.identity.subject, &release))?))
+) -> JsonResult<()> {
+    Ok(Json(block_in_place(|| {
+        app.hub.ledger().record_release(&caller.identity.subject, &release)
+    })?))
 }

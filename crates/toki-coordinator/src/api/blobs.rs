@@ -1,4 +1,4 @@
-//! The routes for blobs, which stream in flat memory.
+//! The routes that upload and download blobs, which are streamed in constant memory.
 
 use std::io::{self, Read};
 
@@ -13,41 +13,47 @@ use toki_model::{Code, Digest, Problem};
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::{
-    Answer, Failure, State,
+    app::{JsonResult, State},
     extract::{Path, invalid},
+    failure::Failure,
 };
 
-const PIECE: usize = 256 << 10;
+/// The number of bytes that a download reads at a time.
+const CHUNK_BYTES: usize = 256 << 10;
 
-pub(super) async fn put(app: State, Path(digest): Path<Digest>, body: Body) -> Answer<()> {
+/// Stores the body as a blob, if it has the digest in the path.
+pub(super) async fn put(app: State, Path(digest): Path<Digest>, body: Body) -> JsonResult<()> {
     let limit = app.settings.max_blob;
     let mut incoming = block_in_place(|| app.hub.blobs().receive(digest));
     let stated = body.size_hint().lower();
-    let (mut pieces, mut size) = (body.into_data_stream(), 0);
-    while let Some(piece) = pieces.next().await {
-        let piece = piece.map_err(invalid)?;
-        size += piece.len() as u64;
+    let (mut chunks, mut size) = (body.into_data_stream(), 0);
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(invalid)?;
+        size += chunk.len() as u64;
         if size.max(stated) > limit {
             let message =
                 format!("the upload is larger than this coordinator's limit of {limit} bytes");
             let hint = "send less, or raise `toki coordinator --max-upload`";
             return Err(Problem::new(Code::SourceTooLarge, message, hint).into());
         }
-        // After a failure the rest is still read, so that the sender gets to read the answer.
+        // After a failure the rest of the body is still read, so that the sender can read the
+        // response.
         incoming = incoming
-            .and_then(|mut incoming| block_in_place(|| incoming.write(&piece)).map(|()| incoming));
+            .and_then(|mut incoming| block_in_place(|| incoming.write(&chunk)).map(|()| incoming));
     }
-    Ok(Json(block_in_place(|| app.hub.blobs().keep(incoming?))?))
+    Ok(Json(block_in_place(|| app.hub.blobs().commit(incoming?))?))
 }
 
+/// Streams a blob.
 pub(super) async fn get(app: State, Path(digest): Path<Digest>) -> Result<Response, Failure> {
     let blob = block_in_place(|| app.hub.blobs().open(&digest))?;
-    // A thread for each piece, so that a slow reader holds none. A failure cuts the connection.
+    // Each chunk is its own blocking task, so a slow reader holds no thread. A failure closes the
+    // connection.
     let bytes = Body::from_stream(stream::try_unfold(blob, |mut blob| async {
         spawn_blocking(|| {
-            let mut piece = Vec::with_capacity(PIECE);
-            blob.by_ref().take(PIECE as u64).read_to_end(&mut piece)?;
-            io::Result::Ok((!piece.is_empty()).then_some((piece, blob)))
+            let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+            blob.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)?;
+            io::Result::Ok((!chunk.is_empty()).then_some((chunk, blob)))
         })
         .await?
     }));

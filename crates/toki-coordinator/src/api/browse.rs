@@ -1,4 +1,4 @@
-//! The routes that pages need beyond a summary or a whole listing.
+//! The routes for browsing: a request's attempts, the projects, and pages of tests.
 
 use std::num::NonZeroU32;
 
@@ -8,25 +8,28 @@ use toki_wire::{ProjectOverview, TestPage, TestQuery};
 use tokio::task::block_in_place;
 
 use super::{
-    Answer, State,
-    extract::{Named, Path, Query},
+    app::{JsonResult, State},
+    extract::{Path, Query, RequestPath},
 };
 
 const DEFAULT_PAGE_SIZE: u32 = 100;
 
-pub(super) async fn attempts(app: State, Named(id): Named) -> Answer<Vec<Attempt>> {
+/// Returns a request's attempts, oldest first.
+pub(super) async fn attempts(app: State, RequestPath(id): RequestPath) -> JsonResult<Vec<Attempt>> {
     Ok(Json(block_in_place(|| app.hub.ledger().attempts(&id))?))
 }
 
-pub(super) async fn projects(app: State) -> Answer<Vec<ProjectOverview>> {
+/// Returns the projects that have test history.
+pub(super) async fn projects(app: State) -> JsonResult<Vec<ProjectOverview>> {
     Ok(Json(block_in_place(|| app.hub.ledger().projects())?))
 }
 
+/// Returns one page of a project's tests. Pages are numbered from 1, and `limit` is their size.
 pub(super) async fn tests(
     app: State,
     Path(page): Path<NonZeroU32>,
     Query(mut query): Query<TestQuery>,
-) -> Answer<TestPage> {
+) -> JsonResult<TestPage> {
     let size = query.limit.take().unwrap_or(DEFAULT_PAGE_SIZE) as usize;
     let all = block_in_place(|| app.hub.ledger().list_tests(&query))?;
     let before = size.saturating_mul(page.get() as usize - 1);

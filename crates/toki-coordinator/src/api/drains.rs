@@ -5,17 +5,23 @@ use toki_model::Subject;
 use tokio::task::block_in_place;
 
 use super::{
-    Answer, State,
+    app::{JsonResult, State},
     extract::{Caller, Path},
 };
 
-pub(super) async fn drain(app: State, caller: Caller, Path(name): Path<Subject>) -> Answer<()> {
+/// Stops giving work to a subject's workers.
+pub(super) async fn drain(app: State, caller: Caller, Path(name): Path<Subject>) -> JsonResult<()> {
     block_in_place(|| app.hub.ledger().drain(&name))?;
     tracing::info!(subject = %name, by = %caller.identity.subject, "drained");
     Ok(Json(()))
 }
 
-pub(super) async fn resume(app: State, caller: Caller, Path(name): Path<Subject>) -> Answer<()> {
+/// Gives work to a drained subject's workers again.
+pub(super) async fn resume(
+    app: State,
+    caller: Caller,
+    Path(name): Path<Subject>,
+) -> JsonResult<()> {
     block_in_place(|| app.hub.resume(&name))?;
     tracing::info!(subject = %name, by = %caller.identity.subject, "resumed");
     Ok(Json(()))

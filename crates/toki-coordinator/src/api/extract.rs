@@ -1,4 +1,5 @@
-//! Reads callers, paths, queries and bodies. Whatever is wrong with one gives an error document.
+//! Authentication middleware, and extractors for paths, queries and bodies that fail with Toki's
+//! error document.
 
 use std::{fmt::Display, str::FromStr, sync::Arc};
 
@@ -15,17 +16,19 @@ use toki_model::{Code, Identity, Problem, RequestId, Role, Secret};
 use toki_wire::{PROTOCOL_HEADER, Protocols, read_strictly};
 use tokio::{task::block_in_place, time::Instant};
 
-use super::{App, Failure};
+use super::{app::App, failure::Failure};
 
-/// Who is calling. [`authorize`] leaves it among the request's extensions.
+/// The authenticated caller, which [`authorize`] puts in the request's extensions.
 #[derive(Clone)]
-pub(super) struct Bearer {
+pub(super) struct Authenticated {
     pub(super) identity: Identity,
     pub(super) token: Secret,
 }
 
-pub(super) type Caller = axum::Extension<Bearer>;
+/// The extractor for the authenticated caller.
+pub(super) type Caller = axum::Extension<Authenticated>;
 
+/// Middleware that authenticates the bearer token, and requires one of the route's roles.
 pub(super) async fn authorize(
     State((app, roles)): State<(Arc<App>, &'static [Role])>,
     mut request: Request,
@@ -39,14 +42,15 @@ pub(super) async fn authorize(
             let hint = "send `Authorization: Bearer TOKEN`; `toki login` gets a token";
             Problem::new(Code::Unauthenticated, "the call carries no credential", hint)
         })?;
-    let identity = app.hub.glance(|ledger| ledger.authenticate(&token))?;
+    let identity = app.hub.point_read(|ledger| ledger.authenticate(&token))?;
     identity.require(roles)?;
     *app.last_used.lock() = Instant::now();
-    request.extensions_mut().insert(Bearer { identity, token });
+    request.extensions_mut().insert(Authenticated { identity, token });
     Ok(next.run(request).await)
 }
 
-/// A caller that states no protocol takes the oldest.
+/// Middleware that refuses a caller with no protocol version in common. A caller that states none
+/// is assumed to speak the oldest.
 pub(super) async fn check_protocol(request: Request, next: Next) -> Result<Response, Failure> {
     if let Some(stated) = request.headers().get(PROTOCOL_HEADER) {
         let peer = if request.uri().path() == "/v1/session" { "worker" } else { "client" };
@@ -60,6 +64,7 @@ pub(super) async fn check_protocol(request: Request, next: Next) -> Result<Respo
     Ok(next.run(request).await)
 }
 
+/// The extractor for a JSON body. It enforces the size limit and refuses unknown fields.
 pub(super) struct Body<T>(pub(super) T);
 
 impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
@@ -67,7 +72,7 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
 
     async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Failure> {
         let limit = app.settings.max_body;
-        let admit = |size: u64| {
+        let check_size = |size: u64| {
             if size <= limit as u64 {
                 return Ok(());
             }
@@ -76,16 +81,17 @@ impl<T: DeserializeOwned> FromRequest<Arc<App>> for Body<T> {
             let hint = "send less, or raise `toki coordinator --max-body`";
             Err(Problem::new(Code::RequestTooLarge, message, hint))
         };
-        admit(request.body().size_hint().lower())?;
-        let (mut pieces, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
-        while let Some(piece) = pieces.next().await {
-            bytes.extend_from_slice(&piece.map_err(invalid)?);
-            admit(bytes.len() as u64)?;
+        check_size(request.body().size_hint().lower())?;
+        let (mut chunks, mut bytes) = (request.into_body().into_data_stream(), Vec::new());
+        while let Some(chunk) = chunks.next().await {
+            bytes.extend_from_slice(&chunk.map_err(invalid)?);
+            check_size(bytes.len() as u64)?;
         }
         Ok(Self(read_strictly(&bytes)?))
     }
 }
 
+/// The extractor for the query string.
 pub(super) struct Query<T>(pub(super) T);
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
@@ -96,7 +102,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-/// The route's one parameter.
+/// The extractor for the route's one path parameter.
 pub(super) struct Path<T>(pub(super) T);
 
 impl<T: FromStr<Err: Display>, S: Send + Sync> FromRequestParts<S> for Path<T> {
@@ -109,10 +115,10 @@ impl<T: FromStr<Err: Display>, S: Send + Sync> FromRequestParts<S> for Path<T> {
     }
 }
 
-/// The request that the route names by its id or a unique prefix.
-pub(super) struct Named(pub(super) RequestId);
+/// The extractor for the request that the path names, by its id or a unique prefix.
+pub(super) struct RequestPath(pub(super) RequestId);
 
-impl FromRequestParts<Arc<App>> for Named {
+impl FromRequestParts<Arc<App>> for RequestPath {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Failure> {
@@ -121,6 +127,7 @@ impl FromRequestParts<Arc<App>> for Named {
     }
 }
 
+/// Returns the error for a malformed call.
 pub(super) fn invalid(why: impl Display) -> Problem {
     Problem::new(
         Code::InvalidRequest,

@@ -1,4 +1,5 @@
-//! Streams a request's events to one follower. Followers pull by offset, so a slow one stalls nobody.
+//! Streams a request's events to one follower. Each follower reads the log at its own offset, so a
+//! slow one delays nobody else.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -16,21 +17,29 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{App, extract::Bearer};
-use crate::hub::{Tail, Topic};
+use super::{app::App, extract::Authenticated};
+use crate::hub::{tail::Tail, topics::Topic};
 
+/// The most log bytes in one event.
 const LOG_EVENT_BYTES: usize = 256 << 10;
 
-/// Takes encoded events. It fails only when the client has gone, and then [`stream`] ends the task.
-type Out = mpsc::Sender<Vec<u8>>;
+/// The channel for encoded events. Sending fails only when the client has gone, and [`stream`] then
+/// ends the task.
+type EventSender = mpsc::Sender<Vec<u8>>;
 
-pub(super) fn stream(app: Arc<App>, caller: Bearer, id: RequestId, cursor: Cursor) -> Response {
+/// Returns a response that streams the request's events from `cursor` on.
+pub(super) fn stream(
+    app: Arc<App>,
+    caller: Authenticated,
+    id: RequestId,
+    cursor: Cursor,
+) -> Response {
     let (out, mut events) = mpsc::channel(4);
     app.tasks.clone().spawn(async move {
-        let mut follower = Follower { app: &app, out: &out, id, cursor, told: None };
+        let mut follower = Follower { app: &app, out: &out, id, cursor, last_progress: None };
         let stopped = async {
             app.stopping.cancelled().await;
-            // Long enough to pass on an end that has just come.
+            // Wait long enough to deliver a result that has just arrived.
             sleep(app.poll_interval()).await;
         };
         let followed = tokio::select! {
@@ -49,12 +58,12 @@ pub(super) fn stream(app: Arc<App>, caller: Bearer, id: RequestId, cursor: Curso
     ([(CONTENT_TYPE, "application/vnd.toki.events")], Body::from_stream(body)).into_response()
 }
 
-/// Sends pulses, and fails once the credential is revoked.
-async fn keep_alive(app: &App, token: &Secret, out: &Out) -> Result<Infallible> {
+/// Sends keep-alive events. It returns only by failing, when the credential is revoked.
+async fn keep_alive(app: &App, token: &Secret, out: &EventSender) -> Result<Infallible> {
     loop {
         for _ in 0..PULSE_INTERVAL.as_secs() {
             sleep(Duration::from_secs(1)).await;
-            match app.hub.glance(|ledger| ledger.authenticate(token)) {
+            match app.hub.point_read(|ledger| ledger.authenticate(token)) {
                 Err(problem) if problem.code != Code::LedgerUnavailable => return Err(problem),
                 _ => {}
             }
@@ -63,36 +72,41 @@ async fn keep_alive(app: &App, token: &Secret, out: &Out) -> Result<Infallible> 
     }
 }
 
+/// The state of one event stream.
 struct Follower<'a> {
     app: &'a App,
-    out: &'a Out,
+    out: &'a EventSender,
     id: RequestId,
+    /// The attempt and log offset that have been sent.
     cursor: Cursor,
-    told: Option<Progress>,
+    /// The last progress that was sent.
+    last_progress: Option<Progress>,
 }
 
 impl Follower<'_> {
+    /// Sends progress and log events until the request ends.
     async fn follow(&mut self) -> Result<()> {
         let hub = &self.app.hub;
         let topic = hub.changes(&self.id);
         let mut changes = topic.subscribe();
-        // Held from one look to the next, so that the log's last bytes need not be read back.
-        let mut held: Option<Topic<Tail>> = None;
+        // The tail is kept between polls, so that the log's last bytes need not be read from
+        // storage.
+        let mut kept_tail: Option<Topic<Tail>> = None;
         loop {
             changes.mark_unchanged();
-            let sighting = hub.glance(|ledger| ledger.sight(&self.id))?;
-            self.tell(&sighting.progress).await;
+            let state = hub.point_read(|ledger| ledger.follow_state(&self.id))?;
+            self.send_progress(&state.progress).await;
 
             let attempt = self.cursor.attempt.clone().filter(|_| !self.cursor.silent);
             let topic = attempt.as_ref().map(|attempt| hub.tail(attempt)).unwrap_or_default();
-            let (mut tail, mut buffer) = (held.insert(topic).subscribe(), Vec::new());
-            let look_again = Instant::now() + self.pause(&sighting.progress);
+            let (mut tail, mut buffer) = (kept_tail.insert(topic).subscribe(), Vec::new());
+            let next_poll = Instant::now() + self.poll_delay(&state.progress);
             loop {
                 if let Some(attempt) = &attempt {
-                    self.send_log(attempt, sighting.log_length, &mut tail, &mut buffer).await?;
+                    self.send_log(attempt, state.log_length, &mut tail, &mut buffer).await?;
                 }
-                if sighting.settled || self.cursor.snapshot {
-                    if self.end(&sighting).await? {
+                if state.settled || self.cursor.snapshot {
+                    if self.end(&state).await? {
                         return Ok(());
                     }
                     break;
@@ -100,36 +114,38 @@ impl Follower<'_> {
                 tokio::select! {
                     biased;
                     _ = changes.changed() => break,
-                    () = sleep_until(look_again) => break,
+                    () = sleep_until(next_poll) => break,
                     _ = tail.changed() => {}
                 }
             }
         }
     }
 
-    /// How long to wait for word of a change before looking for one.
-    fn pause(&self, progress: &Progress) -> Duration {
+    /// Returns how long to wait for a change notification before polling the ledger.
+    fn poll_delay(&self, progress: &Progress) -> Duration {
         const LONGEST: Duration = Duration::from_secs(2);
         let interval = self.app.poll_interval();
         match (progress.state, progress.position) {
-            // Far back in a queue, nothing is about to happen.
+            // A request far back in the queue will not start soon.
             (_, Some(position)) => LONGEST.min(interval * (1 + position / 100).min(100) as u32),
             (RequestState::Running, _) if !self.app.hub.ledger().is_shared() => LONGEST,
             _ => interval,
         }
     }
 
-    async fn tell(&mut self, progress: &Progress) {
+    /// Sends `progress` if it has changed. A new attempt restarts the log at offset 0.
+    async fn send_progress(&mut self, progress: &Progress) {
         if self.cursor.attempt != progress.attempt {
             (self.cursor.attempt, self.cursor.offset) = (progress.attempt.clone(), 0);
         }
-        if self.told.as_ref() != Some(progress) {
-            self.told = Some(progress.clone());
+        if self.last_progress.as_ref() != Some(progress) {
+            self.last_progress = Some(progress.clone());
             self.send(Event::Progress(progress.clone())).await;
         }
     }
 
-    /// Sends all that there is, of which at least `stored` bytes are in the ledger.
+    /// Sends the rest of the log, from storage and from the in-memory tail. At least `stored` bytes
+    /// are in the ledger.
     async fn send_log(
         &mut self,
         attempt: &AttemptId,
@@ -141,15 +157,15 @@ impl Follower<'_> {
             let offset = self.cursor.offset;
             let (event, is_stored) = {
                 let tail = tail.borrow_and_update();
-                let piece = tail.from(offset).chunks(LOG_EVENT_BYTES).next();
-                (piece.map(|piece| self.advance(piece)), offset < stored.max(tail.start()))
+                let chunk = tail.bytes_from(offset).chunks(LOG_EVENT_BYTES).next();
+                (chunk.map(|chunk| self.advance(chunk)), offset < stored.max(tail.start()))
             };
             if let Some(event) = event {
                 _ = self.out.send(event).await;
             } else if is_stored {
                 let bytes = block_in_place(|| self.app.hub.read_log(attempt, offset, buffer))?;
-                for piece in bytes.chunks(LOG_EVENT_BYTES) {
-                    _ = self.out.send(self.advance(piece)).await;
+                for chunk in bytes.chunks(LOG_EVENT_BYTES) {
+                    _ = self.out.send(self.advance(chunk)).await;
                 }
             }
             if self.cursor.offset == offset {
@@ -158,18 +174,19 @@ impl Follower<'_> {
         }
     }
 
-    /// Moves the cursor past the next piece of the log, and gives its event.
-    fn advance(&mut self, piece: &[u8]) -> Vec<u8> {
-        self.cursor.offset += piece.len() as u64;
-        Event::encode_log(piece)
+    /// Moves the cursor past this chunk of the log, and returns its encoded event.
+    fn advance(&mut self, chunk: &[u8]) -> Vec<u8> {
+        self.cursor.offset += chunk.len() as u64;
+        Event::encode_log(chunk)
     }
 
-    /// Sends the summary, unless the request has moved on since the log that was sent.
+    /// Sends the final summary and returns `true`, unless the request's state or attempt has
+    /// changed since it was `seen`.
     async fn end(&self, seen: &FollowState) -> Result<bool> {
         let ledger = self.app.hub.ledger();
-        let mut summary = self.app.hub.glance(|ledger| ledger.summary(&self.id))?;
+        let mut summary = self.app.hub.point_read(|ledger| ledger.summary(&self.id))?;
         if !summary.result.findings.failures.is_empty() {
-            // What history says of them takes more than a glance.
+            // Failure history takes more than a point read, so it must not block this thread.
             summary = block_in_place(|| self.app.summary(&self.id))?;
         }
         let moved_on =
@@ -178,7 +195,7 @@ impl Follower<'_> {
             return Ok(false);
         }
         if seen.settled && summary.state == RequestState::Indeterminate {
-            block_in_place(|| ledger.dismiss_client(&self.id))?;
+            block_in_place(|| ledger.detach_client(&self.id))?;
         }
         self.send(Event::End(Box::new(summary))).await;
         Ok(true)

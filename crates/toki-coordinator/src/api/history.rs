@@ -1,4 +1,4 @@
-//! The routes for test history, and the task that keeps it up.
+//! The routes for test history, and the task that indexes and prunes it.
 
 use std::{
     io::{self, Read},
@@ -22,86 +22,106 @@ use tokio::{
 };
 
 use super::{
-    Answer, App, State,
+    app::{App, JsonResult, State},
     extract::{Query, invalid},
 };
 
-/// Queries do not wait for this: each first indexes what is left.
-const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
-/// How long a report's sender may say nothing.
-const SILENCE: Duration = Duration::from_secs(60);
+/// How often history is indexed and pruned. Queries do not depend on it: each first indexes what is
+/// waiting.
+const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(5);
+/// How long a report's upload may stall.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) async fn list(app: State, Query(query): Query<TestQuery>) -> Answer<Vec<TestOverview>> {
+/// Returns an overview of a project's tests.
+pub(super) async fn list(
+    app: State,
+    Query(query): Query<TestQuery>,
+) -> JsonResult<Vec<TestOverview>> {
     Ok(Json(block_in_place(|| app.hub.ledger().list_tests(&query))?))
 }
 
-pub(super) async fn results(app: State, Query(query): Query<TestQuery>) -> Answer<Vec<TestResult>> {
+/// Returns every try of one test, newest first.
+pub(super) async fn results(
+    app: State,
+    Query(query): Query<TestQuery>,
+) -> JsonResult<Vec<TestResult>> {
     Ok(Json(block_in_place(|| app.hub.ledger().test_results(&query))?))
 }
 
-pub(super) async fn flaky(app: State, Query(query): Query<TestQuery>) -> Answer<Vec<FlakyTest>> {
+/// Returns the flaky tests.
+pub(super) async fn flaky(
+    app: State,
+    Query(query): Query<TestQuery>,
+) -> JsonResult<Vec<FlakyTest>> {
     Ok(Json(block_in_place(|| app.hub.ledger().flaky_tests(&query))?))
 }
 
+/// Returns the failing tests.
 pub(super) async fn failing(
     app: State,
     Query(query): Query<TestQuery>,
-) -> Answer<Vec<FailingTest>> {
+) -> JsonResult<Vec<FailingTest>> {
     Ok(Json(block_in_place(|| app.hub.ledger().failing_tests(&query))?))
 }
 
-pub(super) async fn slow(app: State, Query(query): Query<TestQuery>) -> Answer<Vec<TestOverview>> {
+/// Returns the slowest tests, and those that have become slower.
+pub(super) async fn slow(
+    app: State,
+    Query(query): Query<TestQuery>,
+) -> JsonResult<Vec<TestOverview>> {
     Ok(Json(block_in_place(|| app.hub.ledger().slow_tests(&query))?))
 }
 
+/// Adds the JUnit XML report in the body to test history.
 pub(super) async fn ingest(
     app: State,
     Query(context): Query<ReportContext>,
     body: Body,
-) -> Answer<Ingested> {
-    let mut report = Report::new(body, app.settings.max_report);
-    // Not in place: this very task is the one that receives the body.
+) -> JsonResult<Ingested> {
+    let mut report = ReportReader::new(body, app.settings.max_report);
+    // `block_in_place` would deadlock, because this same task receives the body.
     let ingested = spawn_blocking(move || {
-        let mut intake = app.hub.ledger().intake(context.project.clone());
+        let mut import = app.hub.ledger().start_import(context.project.clone());
         let max_depth = app.settings.max_report_depth;
-        let read = toki_junit::read(&mut report, max_depth, |suite, case| intake.add(suite, case));
-        read.and_then(|()| intake.finish(context, report.hasher.finalize().into()))
+        let read = toki_junit::read(&mut report, max_depth, |suite, case| import.add(suite, case));
+        read.and_then(|()| import.finish(context, report.hasher.finalize().into()))
     });
     Ok(Json(ingested.await.map_err(Problem::internal)??))
 }
 
-/// A body as a blocking reader, which hashes what passes.
-struct Report {
-    pieces: Option<BodyDataStream>,
-    piece: Bytes,
+/// A blocking reader over a request's body, which hashes it and enforces the size limit.
+struct ReportReader {
+    chunks: Option<BodyDataStream>,
+    chunk: Bytes,
     hasher: blake3::Hasher,
-    /// As the sender states it, if it does.
+    /// The size that the sender declared, or 0.
     size: u64,
     limit: u64,
 }
 
-impl Report {
+impl ReportReader {
     fn new(body: Body, limit: u64) -> Self {
         let size = body.size_hint().lower();
-        let pieces = Some(body.into_data_stream());
-        Self { pieces, piece: Bytes::new(), hasher: blake3::Hasher::new(), size, limit }
+        let chunks = Some(body.into_data_stream());
+        Self { chunks, chunk: Bytes::new(), hasher: blake3::Hasher::new(), size, limit }
     }
 
-    fn next_piece(&mut self) -> Result<Option<Bytes>> {
-        let Some(mut pieces) = self.pieces.take() else { return Ok(None) };
-        let piece = Handle::current().block_on(timeout(SILENCE, pieces.next()));
-        let piece = piece.map_err(|_| invalid("the report stopped arriving"))?;
-        let piece = piece.transpose().map_err(invalid)?;
-        self.pieces = piece.is_some().then_some(pieces);
-        Ok(piece)
+    fn next_chunk(&mut self) -> Result<Option<Bytes>> {
+        let Some(mut chunks) = self.chunks.take() else { return Ok(None) };
+        let chunk = Handle::current().block_on(timeout(STALL_TIMEOUT, chunks.next()));
+        let chunk = chunk.map_err(|_| invalid("the report stopped arriving"))?;
+        let chunk = chunk.transpose().map_err(invalid)?;
+        self.chunks = chunk.is_some().then_some(chunks);
+        Ok(chunk)
     }
 
+    /// Fetches the next chunk if the current one is used up, and checks the size limit.
     fn refill(&mut self) -> Result<()> {
-        while self.piece.is_empty()
-            && let Some(piece) = self.next_piece()?
+        while self.chunk.is_empty()
+            && let Some(chunk) = self.next_chunk()?
         {
-            self.hasher.update(&piece);
-            self.piece = piece;
+            self.hasher.update(&chunk);
+            self.chunk = chunk;
         }
         if self.size.max(self.hasher.count()) <= self.limit {
             return Ok(());
@@ -114,30 +134,32 @@ impl Report {
     }
 }
 
-impl Read for Report {
+impl Read for ReportReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.refill().map_err(io::Error::other)?;
-        let length = buffer.len().min(self.piece.len());
-        buffer[..length].copy_from_slice(&self.piece.split_to(length));
+        let length = buffer.len().min(self.chunk.len());
+        buffer[..length].copy_from_slice(&self.chunk.split_to(length));
         Ok(length)
     }
 }
 
 impl App {
-    /// The summary, with what history says of its failures. A run's result never hangs on that.
+    /// Returns a request's summary with its failures' history. If history cannot be read, the
+    /// summary is returned without it.
     pub(super) fn summary(&self, id: &RequestId) -> Result<Summary> {
         let mut summary = self.hub.ledger().summary(id)?;
-        if let Err(problem) = self.hub.ledger().remark_on(&mut summary) {
+        if let Err(problem) = self.hub.ledger().add_failure_history(&mut summary) {
             tracing::warn!("{problem}");
         }
         Ok(summary)
     }
 }
 
-/// Indexes receipts and applies retention. It is a task of its own, so that no sweep waits for it.
-pub(crate) async fn keep_up(app: Arc<App>) {
+/// Periodically indexes receipts and prunes history. It is a separate task, so that it never delays
+/// a sweep.
+pub(crate) async fn maintain_history(app: Arc<App>) {
     let (ledger, mut last) = (app.hub.ledger(), Ok(()));
-    while app.stopping.run_until_cancelled(sleep(UPKEEP_INTERVAL)).await.is_some() {
+    while app.stopping.run_until_cancelled(sleep(MAINTENANCE_INTERVAL)).await.is_some() {
         let done = block_in_place(|| {
             ledger.index_receipts()?;
             while !app.stopping.is_cancelled() && ledger.prune_history()? {}

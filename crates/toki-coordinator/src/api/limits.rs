@@ -1,27 +1,33 @@
-//! Keeps each subject within its share of connections and of uploads.
+//! Enforces each subject's limits on connections and uploads.
 
 use std::sync::Arc;
 
 use axum::{body::HttpBody, extract::Request, middleware::Next, response::Response};
 use toki_model::{Code, Problem, Subject};
 
-use super::{App, Failure, State, extract::Caller};
-use crate::line::Line;
+use super::{
+    app::{App, State},
+    extract::Caller,
+    failure::Failure,
+};
+use crate::connection::ConnectionState;
 
-/// The routes that no limit refuses: a subject at its limit must still keep its runs, and end them.
-pub(super) const SPARED: [&str; 2] =
+/// The routes that are exempt from limits: a subject at its limit must still be able to keep its
+/// runs alive and cancel them.
+pub(super) const EXEMPT: [&str; 2] =
     ["/v1/requests/{request}/attend", "/v1/requests/{request}/cancel"];
 
+/// Middleware that counts the connection and any large body against the caller's quotas.
 pub(super) async fn enforce(
     app: State,
     caller: Caller,
-    line: axum::Extension<Arc<Line>>,
+    peer: axum::Extension<Arc<ConnectionState>>,
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
     let subject = &caller.identity.subject;
-    app.seat(&line, subject)?;
-    // A body that does not state its length may be as long as any.
+    app.count_connection(&peer, subject)?;
+    // A body of undeclared length counts as the largest allowed.
     let length = request.body().size_hint().upper().unwrap_or(u64::MAX).min(app.settings.max_blob);
     let is_upload = length > app.settings.max_body as u64;
     let _upload = is_upload
@@ -31,12 +37,13 @@ pub(super) async fn enforce(
 }
 
 impl App {
-    fn seat(&self, line: &Line, subject: &Subject) -> Result<(), Problem> {
-        let mut seat = line.seat.lock();
-        if seat.as_ref().is_none_or(|seat| seat.subject != *subject) {
-            *seat = self.connections.take(subject, 1);
+    /// Counts the connection against the subject's quota, unless it is counted already.
+    fn count_connection(&self, peer: &ConnectionState, subject: &Subject) -> Result<(), Problem> {
+        let mut reservation = peer.reservation.lock();
+        if reservation.as_ref().is_none_or(|reservation| reservation.subject != *subject) {
+            *reservation = self.connections.take(subject, 1);
         }
-        seat.as_ref().map(drop).ok_or_else(|| {
+        reservation.as_ref().map(drop).ok_or_else(|| {
             let limit = self.connections.limit;
             Problem::new(
                 Code::TooManyConnections,
@@ -50,7 +57,7 @@ impl App {
         let limit = self.uploads.limit;
         Problem::new(
             Code::TooManyUploads,
-            format!("{subject} would pass this coordinator's limit of {limit} bytes in flight"),
+            format!("{subject} would exceed this coordinator's limit of {limit} bytes in flight"),
             "wait for other uploads to end, or raise `toki coordinator --max-uploading`",
         )
     }

@@ -11,11 +11,13 @@ use toki_wire::{Cursor, ErrorDocument, ListQuery, RetryOptions, Submission};
 use tokio::task::block_in_place;
 
 use super::{
-    Answer, Failure, State,
-    extract::{Body, Caller, Named, Query},
+    app::{JsonResult, State},
+    extract::{Body, Caller, Query, RequestPath},
+    failure::Failure,
     follow,
 };
 
+/// Submits a request. Returns its summary or, if the client attaches, its event stream.
 pub(super) async fn submit(
     app: State,
     caller: Caller,
@@ -25,7 +27,7 @@ pub(super) async fn submit(
         Admission::Accepted(id) if submission.attach => {
             Ok(follow::stream(app.0, caller.0, id, submission.cursor()))
         }
-        Admission::Accepted(id) => Ok(show(app, Named(id)).await.into_response()),
+        Admission::Accepted(id) => Ok(show(app, RequestPath(id)).await.into_response()),
         Admission::SourceMissing(bases) => {
             let hint = "submit again with a `pack`, built on one of `bases` or on nothing";
             let error = Problem::new(
@@ -38,45 +40,60 @@ pub(super) async fn submit(
     }
 }
 
-pub(super) async fn list(app: State, Query(listing): Query<ListQuery>) -> Answer<Vec<Summary>> {
-    Ok(Json(block_in_place(|| app.hub.ledger().list(&listing))?))
+/// Returns the summaries of the requests that match the query.
+pub(super) async fn list(app: State, Query(query): Query<ListQuery>) -> JsonResult<Vec<Summary>> {
+    Ok(Json(block_in_place(|| app.hub.ledger().list(&query))?))
 }
 
-pub(super) async fn show(app: State, Named(id): Named) -> Answer<Summary> {
+/// Returns a request's current summary.
+pub(super) async fn show(app: State, RequestPath(id): RequestPath) -> JsonResult<Summary> {
     Ok(Json(block_in_place(|| app.summary(&id))?))
 }
 
+/// Streams a request's events from the cursor on.
 pub(super) async fn events(
     app: State,
     caller: Caller,
-    Named(id): Named,
+    RequestPath(id): RequestPath,
     Query(cursor): Query<Cursor>,
 ) -> Response {
     follow::stream(app.0, caller.0, id, cursor)
 }
 
-pub(super) async fn receipt(app: State, Named(id): Named) -> Result<Response, Failure> {
+/// Returns the exact bytes of a request's payload.
+pub(super) async fn receipt(app: State, RequestPath(id): RequestPath) -> Result<Response, Failure> {
     let bytes = block_in_place(|| app.hub.ledger().payload(&id))?;
     Ok(([(CONTENT_TYPE, "application/json")], bytes).into_response())
 }
 
-pub(super) async fn attend(app: State, caller: Caller, Named(id): Named) -> Answer<()> {
-    Ok(Json(block_in_place(|| app.hub.ledger().attend(&caller.identity, &id))?))
+/// Records a heartbeat from the request's attached client.
+pub(super) async fn heartbeat(
+    app: State,
+    caller: Caller,
+    RequestPath(id): RequestPath,
+) -> JsonResult<()> {
+    Ok(Json(block_in_place(|| app.hub.ledger().heartbeat(&caller.identity, &id))?))
 }
 
-pub(super) async fn cancel(app: State, caller: Caller, Named(id): Named) -> Answer<Summary> {
+/// Cancels a request, and returns its summary.
+pub(super) async fn cancel(
+    app: State,
+    caller: Caller,
+    RequestPath(id): RequestPath,
+) -> JsonResult<Summary> {
     block_in_place(|| app.hub.cancel(&caller.identity, &id))?;
     tracing::debug!(step = "cancelled", request = %id);
-    show(app, Named(id)).await
+    show(app, RequestPath(id)).await
 }
 
+/// Retries a request, and returns the summary of the request that will carry the result.
 pub(super) async fn retry(
     app: State,
     caller: Caller,
-    Named(id): Named,
-    Body(order): Body<RetryOptions>,
-) -> Answer<Summary> {
-    let successor = block_in_place(|| app.hub.retry(&caller.identity, &id, &order))?;
+    RequestPath(id): RequestPath,
+    Body(options): Body<RetryOptions>,
+) -> JsonResult<Summary> {
+    let successor = block_in_place(|| app.hub.retry(&caller.identity, &id, &options))?;
     tracing::debug!(step = "retried", request = %id);
-    show(app, Named(successor)).await
+    show(app, RequestPath(successor)).await
 }

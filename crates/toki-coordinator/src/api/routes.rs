@@ -1,4 +1,4 @@
-//! The route table: one row for each method and path, with who may call it.
+//! The route table: each method and path, with who may call it and its OpenAPI operation id.
 
 use std::sync::Arc;
 
@@ -12,21 +12,24 @@ use axum::{
 use toki_model::{Code, Problem, Role};
 
 use super::{
-    App, Failure, audit, blobs, browse, drains, extract, fleet, history, limits,
-    openapi::{Describe, Signature},
-    outbox, requests, session,
+    app::App,
+    audit, blobs, browse, drains, extract,
+    failure::Failure,
+    fleet, history, limits, outbox, requests, session,
+    signature::{Describe, Signature},
+    storage,
 };
 
 const ANYONE: Access = Access::Anyone;
-const MEMBERS: Access = Access::Roles(Role::ALL);
+const ANY_ROLE: Access = Access::Roles(Role::ALL);
 const ADMINS: Access = Access::Roles(&[Role::Admin]);
 const CLIENTS: Access = Access::Roles(&[Role::Client, Role::Admin]);
 const CONSUMERS: Access = Access::Roles(&[Role::Consumer, Role::Admin]);
 const REPORTERS: Access = Access::Roles(&[Role::Ingest, Role::Client, Role::Admin]);
 const WORKERS: Access = Access::Roles(&[Role::Worker]);
-const BUILDERS: Access = Access::Roles(&[Role::Client, Role::Worker, Role::Admin]);
+const CLIENTS_AND_WORKERS: Access = Access::Roles(&[Role::Client, Role::Worker, Role::Admin]);
 
-/// Every route that a coordinator serves.
+/// Returns every route that a coordinator serves.
 #[rustfmt::skip]
 pub fn routes() -> Vec<Route> {
     const GET: Method = Method::GET;
@@ -34,57 +37,62 @@ pub fn routes() -> Vec<Route> {
     const PUT: Method = Method::PUT;
     const DELETE: Method = Method::DELETE;
     vec![
-        row(POST, "/v1/requests", CLIENTS, requests::submit),
-        row(GET, "/v1/requests", CLIENTS, requests::list),
-        row(GET, "/v1/requests/{request}", CLIENTS, requests::show),
-        row(GET, "/v1/requests/{request}/events", CLIENTS, requests::events),
-        row(GET, "/v1/requests/{request}/receipt", CLIENTS, requests::receipt),
-        row(GET, "/v1/requests/{request}/attempts", CLIENTS, browse::attempts),
-        row(POST, "/v1/requests/{request}/attend", CLIENTS, requests::attend),
-        row(POST, "/v1/requests/{request}/cancel", CLIENTS, requests::cancel),
-        row(POST, "/v1/requests/{request}/retry", CLIENTS, requests::retry),
+        row(POST, "/v1/requests", CLIENTS, "requests_submit", requests::submit),
+        row(GET, "/v1/requests", CLIENTS, "requests_list", requests::list),
+        row(GET, "/v1/requests/{request}", CLIENTS, "requests_show", requests::show),
+        row(GET, "/v1/requests/{request}/events", CLIENTS, "requests_events", requests::events),
+        row(GET, "/v1/requests/{request}/receipt", CLIENTS, "requests_receipt", requests::receipt),
+        row(GET, "/v1/requests/{request}/attempts", CLIENTS, "browse_attempts", browse::attempts),
+        row(POST, "/v1/requests/{request}/attend", CLIENTS, "requests_attend", requests::heartbeat),
+        row(POST, "/v1/requests/{request}/cancel", CLIENTS, "requests_cancel", requests::cancel),
+        row(POST, "/v1/requests/{request}/retry", CLIENTS, "requests_retry", requests::retry),
 
-        row(PUT, "/v1/blobs/{digest}", BUILDERS, blobs::put),
-        row(GET, "/v1/blobs/{digest}", BUILDERS, blobs::get),
-        row(POST, "/v1/gc", ADMINS, super::storage::collect),
-        row(GET, "/v1/backup", ADMINS, super::storage::back_up),
+        row(PUT, "/v1/blobs/{digest}", CLIENTS_AND_WORKERS, "blobs_put", blobs::put),
+        row(GET, "/v1/blobs/{digest}", CLIENTS_AND_WORKERS, "blobs_get", blobs::get),
+        row(POST, "/v1/gc", ADMINS, "storage_collect", storage::collect),
+        row(GET, "/v1/backup", ADMINS, "storage_back_up", storage::back_up),
 
-        row(GET, "/v1/outbox", CONSUMERS, outbox::pending),
-        row(POST, "/v1/outbox/ack", CONSUMERS, outbox::acknowledge),
+        row(GET, "/v1/outbox", CONSUMERS, "outbox_pending", outbox::pending),
+        row(POST, "/v1/outbox/ack", CONSUMERS, "outbox_acknowledge", outbox::acknowledge),
 
-        row(GET, "/v1/projects", CLIENTS, browse::projects),
-        row(GET, "/v1/tests", CLIENTS, history::list),
-        row(GET, "/v1/tests/pages/{page}", CLIENTS, browse::tests),
-        row(GET, "/v1/tests/history", CLIENTS, history::results),
-        row(GET, "/v1/tests/flaky", CLIENTS, history::flaky),
-        row(GET, "/v1/tests/failing", CLIENTS, history::failing),
-        row(GET, "/v1/tests/slow", CLIENTS, history::slow),
-        row(POST, "/v1/reports", REPORTERS, history::ingest),
+        row(GET, "/v1/projects", CLIENTS, "browse_projects", browse::projects),
+        row(GET, "/v1/tests", CLIENTS, "history_list", history::list),
+        row(GET, "/v1/tests/pages/{page}", CLIENTS, "browse_tests", browse::tests),
+        row(GET, "/v1/tests/history", CLIENTS, "history_results", history::results),
+        row(GET, "/v1/tests/flaky", CLIENTS, "history_flaky", history::flaky),
+        row(GET, "/v1/tests/failing", CLIENTS, "history_failing", history::failing),
+        row(GET, "/v1/tests/slow", CLIENTS, "history_slow", history::slow),
+        row(POST, "/v1/reports", REPORTERS, "history_ingest", history::ingest),
 
-        row(GET, "/v1/session", WORKERS, session::connect),
-        row(GET, "/v1/workers", CLIENTS, fleet::workers),
-        row(POST, "/v1/workers/{name}/drain", ADMINS, drains::drain),
-        row(POST, "/v1/workers/{name}/resume", ADMINS, drains::resume),
+        row(GET, "/v1/session", WORKERS, "session_connect", session::connect),
+        row(GET, "/v1/workers", CLIENTS, "fleet_workers", fleet::workers),
+        row(POST, "/v1/workers/{name}/drain", ADMINS, "drains_drain", drains::drain),
+        row(POST, "/v1/workers/{name}/resume", ADMINS, "drains_resume", drains::resume),
 
         // The invite in its body is this route's credential.
-        row(POST, "/v1/join", ANYONE, fleet::join),
-        row(GET, "/v1/credential", MEMBERS, fleet::caller),
-        row(DELETE, "/v1/credential", MEMBERS, fleet::surrender),
-        row(POST, "/v1/invites", ADMINS, fleet::invite),
-        row(POST, "/v1/tokens", ADMINS, fleet::token),
-        row(DELETE, "/v1/subjects/{name}", ADMINS, fleet::revoke),
-        row(POST, "/v1/shutdown", ADMINS, fleet::shut_down),
+        row(POST, "/v1/join", ANYONE, "fleet_join", fleet::join),
+        row(GET, "/v1/credential", ANY_ROLE, "fleet_caller", fleet::caller),
+        row(DELETE, "/v1/credential", ANY_ROLE, "fleet_surrender", fleet::log_out),
+        row(POST, "/v1/invites", ADMINS, "fleet_invite", fleet::invite),
+        row(POST, "/v1/tokens", ADMINS, "fleet_token", fleet::token),
+        row(DELETE, "/v1/subjects/{name}", ADMINS, "fleet_revoke", fleet::revoke),
+        row(POST, "/v1/shutdown", ADMINS, "fleet_shut_down", fleet::shut_down),
 
-        row(GET, "/v1/audit", ADMINS, audit::list),
-        row(POST, "/v1/audit/releases", WORKERS, audit::release),
+        row(GET, "/v1/audit", ADMINS, "audit_list", audit::list),
+        row(POST, "/v1/audit/releases", WORKERS, "audit_release", audit::release),
     ]
 }
 
+/// One row of the route table.
 pub struct Route {
+    /// The HTTP method.
     pub method: Method,
-    /// With each parameter's name in braces.
+    /// The path, with each parameter's name in braces.
     pub path: &'static str,
+    /// Who may call the route.
     pub access: Access,
+    /// The OpenAPI operation id. Generated clients name their methods after it, so it never changes.
+    pub(super) operation_id: &'static str,
     pub(super) describe: Describe,
     handler: MethodRouter<Arc<App>>,
 }
@@ -92,8 +100,9 @@ pub struct Route {
 /// Who may call a route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
-    /// It takes no bearer token.
+    /// Anyone, without a bearer token.
     Anyone,
+    /// A caller whose token has one of these roles.
     Roles(&'static [Role]),
 }
 
@@ -101,19 +110,29 @@ fn row<T: 'static, Arguments, H: Handler<T, Arc<App>> + Signature<Arguments>>(
     method: Method,
     path: &'static str,
     access: Access,
+    operation_id: &'static str,
     handler: H,
 ) -> Route {
     let filter = MethodFilter::try_from(method.clone()).expect("the table has standard methods");
-    Route { method, path, access, describe: H::describe, handler: on(filter, handler) }
+    Route {
+        method,
+        path,
+        access,
+        operation_id,
+        describe: H::describe,
+        handler: on(filter, handler),
+    }
 }
 
+/// Builds the router from the route table, with authentication and limits on each route that needs
+/// a token.
 pub(crate) fn router(app: &Arc<App>) -> Router {
     let add = |router: Router<_>, Route { path, access, handler, .. }| match access {
         Access::Anyone => router.route(path, handler),
         Access::Roles(roles) => {
             let limit = middleware::from_fn_with_state(Arc::clone(app), limits::enforce);
             let handler =
-                if limits::SPARED.contains(&path) { handler } else { handler.route_layer(limit) };
+                if limits::EXEMPT.contains(&path) { handler } else { handler.route_layer(limit) };
             let guard =
                 middleware::from_fn_with_state((Arc::clone(app), roles), extract::authorize);
             router.route(path, handler.route_layer(guard))

@@ -1,4 +1,4 @@
-//! Carries a [`Link`] over a WebSocket.
+//! The route for workers' WebSockets, which connects each to a [`Link`], and the dispatch task.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,13 +15,16 @@ use tokio::{
 };
 
 use super::{
-    App, Failure, State,
+    app::{App, State},
     extract::{Caller, invalid},
+    failure::Failure,
 };
 use crate::Link;
 
+/// How long a new connection has to send its `Hello`.
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Upgrades the connection to a WebSocket, and serves the worker on it.
 pub(super) async fn connect(
     app: State,
     caller: Caller,
@@ -31,9 +34,11 @@ pub(super) async fn connect(
     Ok(upgrade.max_message_size(MESSAGE_LIMIT).max_frame_size(MESSAGE_LIMIT).on_upgrade(
         move |mut socket| {
             app.tasks.clone().track_future(async move {
-                let Err(problem) = attend(&app, &caller.token, &mut socket).await else { return };
+                let Err(problem) = serve_worker(&app, &caller.token, &mut socket).await else {
+                    return;
+                };
                 tracing::warn!(subject = %caller.identity.subject, "{problem}");
-                if is_lasting(&problem) {
+                if is_permanent(&problem) {
                     _ = socket.send(Message::binary(ToWorker::Dismissed(problem).encode())).await;
                 }
             })
@@ -41,16 +46,16 @@ pub(super) async fn connect(
     ))
 }
 
-/// Makes the dispatches that were asked for while another was under way.
+/// Runs the dispatches that were requested while another was in progress.
 pub(crate) async fn keep_dispatching(app: Arc<App>) {
-    while app.stopping.run_until_cancelled(app.hub.dispatch_is_wanted()).await.is_some() {
-        // The sweep dispatches too, and reports a ledger that does not answer.
+    while app.stopping.run_until_cancelled(app.hub.dispatch_requested()).await.is_some() {
+        // The error can be ignored: the sweep dispatches too, and reports an unavailable ledger.
         _ = block_in_place(|| app.hub.dispatch_again());
     }
 }
 
-/// Whether connecting again would end the same way.
-fn is_lasting(problem: &Problem) -> bool {
+/// Returns whether reconnecting would fail in the same way.
+fn is_permanent(problem: &Problem) -> bool {
     matches!(
         problem.code,
         Code::VersionUnsupported
@@ -60,37 +65,39 @@ fn is_lasting(problem: &Problem) -> bool {
     )
 }
 
-async fn attend(app: &App, token: &Secret, socket: &mut WebSocket) -> Result<()> {
-    let Ok(Some(first)) = timeout(HELLO_TIMEOUT, next(socket)).await else { return Ok(()) };
+/// Serves one worker, from its `Hello` until the connection ends.
+async fn serve_worker(app: &App, token: &Secret, socket: &mut WebSocket) -> Result<()> {
+    let Ok(Some(first)) = timeout(HELLO_TIMEOUT, next_message(socket)).await else { return Ok(()) };
     let ToCoordinator::Hello(hello) = first? else {
-        return Err(invalid("a worker must say hello first"));
+        return Err(invalid("a worker's first message must be a hello"));
     };
-    let (outlet, mut outgoing) = mpsc::unbounded_channel();
-    let mut link = block_in_place(|| Link::open(Arc::clone(&app.hub), token, hello, outlet))?;
-    let carried = carry(app, &mut link, socket, &mut outgoing).await;
-    carried.and(block_in_place(|| link.close()))
+    let (sender, mut outgoing) = mpsc::unbounded_channel();
+    let mut link = block_in_place(|| Link::open(Arc::clone(&app.hub), token, hello, sender))?;
+    let exchanged = exchange_messages(app, &mut link, socket, &mut outgoing).await;
+    exchanged.and(block_in_place(|| link.close()))
 }
 
-async fn carry(
+/// Passes messages both ways and flushes the log, until the connection closes or times out.
+async fn exchange_messages(
     app: &App,
     link: &mut Link,
     socket: &mut WebSocket,
     outgoing: &mut mpsc::UnboundedReceiver<ToWorker>,
 ) -> Result<()> {
-    // Far longer than a lease, since one large report on a slow link is a silence too.
-    let patience = (app.hub.ledger().policy().lease * 10).max(Duration::from_secs(60));
+    // Far longer than a lease, since nothing is heard while a large report crosses a slow network.
+    let silence_limit = (app.hub.ledger().policy().lease * 10).max(Duration::from_secs(60));
     let mut last_heard = Instant::now();
-    // Only followers on other coordinators wait for a flush.
-    let every =
+    // Flush often only if there can be followers on other coordinators, who read the stored log.
+    let flush_interval =
         if app.hub.ledger().is_shared() { app.poll_interval() } else { Duration::from_secs(1) };
     let mut flush_at = None;
     loop {
-        flush_at =
-            (link.unstored() > 0).then(|| flush_at.unwrap_or_else(|| Instant::now() + every));
+        flush_at = (link.unstored() > 0)
+            .then(|| flush_at.unwrap_or_else(|| Instant::now() + flush_interval));
         tokio::select! {
             biased;
             Some(message) = outgoing.recv() => {
-                let sent = timeout(patience, socket.send(Message::binary(message.encode()))).await;
+                let sent = timeout(silence_limit, socket.send(Message::binary(message.encode()))).await;
                 if !matches!(sent, Ok(Ok(()))) || matches!(message, ToWorker::Dismissed(_)) {
                     return Ok(());
                 }
@@ -100,20 +107,20 @@ async fn carry(
                 block_in_place(|| link.flush())?;
                 flush_at = None;
             }
-            message = next(socket) => {
+            message = next_message(socket) => {
                 let Some(message) = message.transpose()? else { return Ok(()) };
                 if let Some(message) = link.receive_in_memory(message) {
                     block_in_place(|| link.receive(message))?;
                 }
                 last_heard = Instant::now();
             }
-            () = time::sleep_until(last_heard + patience) => return Ok(()),
+            () = time::sleep_until(last_heard + silence_limit) => return Ok(()),
         }
     }
 }
 
-/// None once the connection has closed.
-async fn next(socket: &mut WebSocket) -> Option<Result<ToCoordinator>> {
+/// Returns the worker's next message, or `None` once the connection has closed.
+async fn next_message(socket: &mut WebSocket) -> Option<Result<ToCoordinator>> {
     loop {
         match socket.recv().await?.ok()? {
             Message::Binary(bytes) => return Some(ToCoordinator::decode(&bytes)),

@@ -1,4 +1,4 @@
-//! The routes that collect and back up, and the task that collects by itself.
+//! The routes for garbage collection and backups, and the task that collects periodically.
 
 use std::{
     convert::Infallible,
@@ -26,24 +26,26 @@ use tokio::{
 };
 
 use super::{
-    App, Failure, State,
+    app::{App, State},
     extract::{Body, Caller, Query},
+    failure::Failure,
 };
-use crate::store::STRAY_AFTER;
+use crate::store::collection::ORPHAN_AFTER;
 
-/// How often a coordinator looks whether a collection is due.
-const LOOK_INTERVAL: Duration = Duration::from_secs(60);
-/// How long a backup's reader may take nothing, while the backup holds the ledger's past open.
-const STALL: Duration = Duration::from_secs(60);
+/// How often a coordinator checks whether a collection is due.
+const CHECK_INTERVAL: Duration = Duration::from_secs(60);
+/// How long a backup's download may stall. The backup holds a database snapshot open meanwhile.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A long one sends spaces meanwhile, which JSON allows, and then may end in an error document.
+/// Runs a garbage collection. During a long one the response sends spaces, which JSON allows, to
+/// keep the connection alive; its body may then be an error document.
 pub(super) async fn collect(
     app: State,
     Body(CollectionOptions { dry_run }): Body<CollectionOptions>,
 ) -> Result<Response, Failure> {
     let mut collecting = spawn_blocking(move || {
         let mut collection = app.hub.blobs().collect(dry_run)?;
-        app.hub.blobs().collect_strays(dry_run, &mut collection.leftovers).map(|()| collection)
+        app.hub.blobs().collect_orphans(dry_run, &mut collection.leftovers).map(|()| collection)
     });
     if let Ok(joined) = timeout(PULSE_INTERVAL, &mut collecting).await {
         return Ok(Json(flatten(joined)?).into_response());
@@ -59,34 +61,36 @@ pub(super) async fn collect(
     Ok(([(CONTENT_TYPE, "application/json")], Stream::from_stream(body)).into_response())
 }
 
+/// Streams a backup of the ledger and, unless the query leaves them out, its blobs.
 pub(super) async fn back_up(
     app: State,
     caller: Caller,
-    Query(order): Query<BackupQuery>,
+    Query(query): Query<BackupQuery>,
 ) -> Result<Response, Failure> {
-    block_in_place(|| app.hub.ledger().note_backup(&caller.identity.subject))?;
-    let (out, mut pieces) = mpsc::channel(2);
+    block_in_place(|| app.hub.ledger().record_backup(&caller.identity.subject))?;
+    let (out, mut chunks) = mpsc::channel(2);
     spawn_blocking(move || {
-        let out = BufWriter::with_capacity(64 << 10, Pipe(out));
+        let out = BufWriter::with_capacity(64 << 10, BodyWriter(out));
         let mut archive = ArchiveWriter::new(out, Path::new("the backup"))?;
         let written =
-            app.hub.blobs().back_up(order, app.settings.idle_exit.is_some(), &mut archive);
+            app.hub.blobs().back_up(query, app.settings.idle_exit.is_some(), &mut archive);
         let written = written.inspect_err(|problem| tracing::warn!("{problem}"));
-        // Dropping it sends the rest.
+        // Dropping the writer flushes it.
         archive.finish(written).map(drop)
     });
     let body = stream::poll_fn(move |context| {
-        pieces.poll_recv(context).map(|piece| piece.map(Ok::<Vec<u8>, Infallible>))
+        chunks.poll_recv(context).map(|chunk| chunk.map(Ok::<Vec<u8>, Infallible>))
     });
     Ok(([(CONTENT_TYPE, "application/vnd.toki.backup")], Stream::from_stream(body)).into_response())
 }
 
-struct Pipe(mpsc::Sender<Vec<u8>>);
+/// A blocking writer that feeds a response's body.
+struct BodyWriter(mpsc::Sender<Vec<u8>>);
 
-impl Write for Pipe {
+impl Write for BodyWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let sent = Handle::current().block_on(self.0.send_timeout(bytes.to_vec(), STALL));
-        sent.map(|()| bytes.len()).map_err(|_| io::Error::other("its reader has gone"))
+        let sent = Handle::current().block_on(self.0.send_timeout(bytes.to_vec(), STALL_TIMEOUT));
+        sent.map(|()| bytes.len()).map_err(|_| io::Error::other("the client stopped reading"))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -94,12 +98,12 @@ impl Write for Pipe {
     }
 }
 
-/// The ledger says whose turn it is, so one coordinator collects however many there are, and
-/// however briefly each lives.
+/// Collects garbage periodically. The ledger records when that last happened, so it runs once in
+/// each interval however many coordinators there are and however often they restart.
 pub(crate) async fn keep_collecting(app: Arc<App>) {
     let interval = app.hub.ledger().policy().retention.interval;
     let round = async || {
-        sleep(interval.min(LOOK_INTERVAL)).await;
+        sleep(interval.min(CHECK_INTERVAL)).await;
         let app = Arc::clone(&app);
         flatten(spawn_blocking(move || collect_if_due(&app, interval)).await)
     };
@@ -112,17 +116,18 @@ pub(crate) async fn keep_collecting(app: Arc<App>) {
 
 fn collect_if_due(app: &App, interval: Duration) -> Result<()> {
     let (ledger, store) = (app.hub.ledger(), app.hub.blobs());
-    if !ledger.take_turn("collection", interval)? {
+    if !ledger.claim_periodic_task("collection", interval)? {
         return Ok(());
     }
     let Collection { sources, logs, artifacts, requests, mut leftovers, .. } =
         store.collect(false)?;
-    // Listing a bucket is slow and costs money.
-    if ledger.take_turn("search for strays", STRAY_AFTER)? {
-        store.collect_strays(false, &mut leftovers)?;
+    // Search for orphans rarely, because listing a bucket is slow and costs money.
+    // The task's name is stored in the ledger.
+    if ledger.claim_periodic_task("search for strays", ORPHAN_AFTER)? {
+        store.collect_orphans(false, &mut leftovers)?;
     }
     let [sources, logs, artifacts, requests] =
-        [sources, logs, artifacts, requests].map(|holdings| holdings.deleted.count);
+        [sources, logs, artifacts, requests].map(|usage| usage.deleted.count);
     if sources + logs + artifacts + requests + leftovers.count > 0 {
         let leftovers = leftovers.count;
         tracing::info!(sources, logs, artifacts, requests, leftovers, "deleted what had expired");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::MutexGuard;
-use toki_ledger::{Segment, SegmentBytes, Session};
+use toki_ledger::{LogSegment, SegmentBytes, Session};
 use toki_model::{
     Digest, Fence, LeaseInstruction, Outcome, Rejection, Result, Secret, WarmWorkspace,
     WorkerIndex, WorkerProfile, millis,
@@ -11,28 +11,35 @@ use toki_model::{
 use toki_wire::{Hello, INLINE_LIMIT, ToCoordinator, ToWorker};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Hub, Tail, Topic};
+use super::{Hub, tail::Tail, topics::Topic};
 
-/// A tail this long is stored at once, which bounds memory and slows a worker to the disk's pace.
+/// The size at which a log's tail is stored at once. It bounds memory, and slows a worker to the
+/// speed of storage.
 const SEGMENT_BYTES: u64 = 4 << 20;
 
-/// After any error, close the connection: the worker reconnects and says again where it stands.
+/// The coordinator's protocol state for one worker connection. It owns no socket.
+///
+/// After any error, close the connection: the worker reconnects and reports its state again.
 pub struct Link {
     hub: Arc<Hub>,
     session: Session,
-    outlet: UnboundedSender<ToWorker>,
-    /// The log that this connection may write, once the ledger has accepted its fence.
+    sender: UnboundedSender<ToWorker>,
+    /// The fence and tail of the log that this connection may write, once the ledger has accepted
+    /// that fence.
     log: Option<(Fence, Topic<Tail>)>,
-    /// Whether its last attempt has just been settled, so that it cannot have missed another.
-    is_clear: bool,
+    /// Whether the worker's last attempt has just been settled, so that it cannot have missed an
+    /// assignment.
+    just_settled: bool,
 }
 
 impl Link {
+    /// Opens a session for the worker that sent `hello`, and welcomes it. Messages for the worker
+    /// go to `sender`.
     pub fn open(
         hub: Arc<Hub>,
         token: &Secret,
         hello: Hello,
-        outlet: UnboundedSender<ToWorker>,
+        sender: UnboundedSender<ToWorker>,
     ) -> Result<Self> {
         let protocol = hello.protocols.negotiate("worker")?;
         let joining = hub.joining.lock();
@@ -40,19 +47,19 @@ impl Link {
         let machine = session.worker.subject();
         let known = hub.ledger.workspaces(&machine)?;
         tracing::info!(worker = %session.worker, platform = %hello.profile.platform, "worker connected");
-        _ = outlet
+        _ = sender
             .send(ToWorker::Welcome { protocol, lease_ms: millis(hub.ledger.policy().lease) });
-        let (mut outlets, mut roster) = (hub.outlets.lock(), hub.roster.lock());
-        outlets.insert(session.worker.clone(), outlet.clone());
-        roster.join(&session.worker, session.clone(), hello.profile);
-        if roster.warm(&machine).is_empty() {
-            roster.set_warm(&machine, known);
+        let (mut senders, mut workers) = (hub.senders.lock(), hub.workers.lock());
+        senders.insert(session.worker.clone(), sender.clone());
+        workers.join(&session.worker, session.clone(), hello.profile);
+        if workers.warm(&machine).is_empty() {
+            workers.set_warm(&machine, known);
         }
-        drop((outlets, roster, joining));
-        Ok(Self { hub, session, outlet, log: None, is_clear: false })
+        drop((senders, workers, joining));
+        Ok(Self { hub, session, sender, log: None, just_settled: false })
     }
 
-    /// Deals with the message if that cannot block, and otherwise gives it back for
+    /// Handles the message if that needs no blocking. Otherwise returns it, to be passed to
     /// [`Link::receive`].
     pub(crate) fn receive_in_memory(&mut self, message: ToCoordinator) -> Option<ToCoordinator> {
         match message {
@@ -61,11 +68,11 @@ impl Link {
             {
                 self.relay(&fence, offset, &bytes);
             }
-            ToCoordinator::Ready { mut warm } if self.is_clear => {
-                if self.is_news(&mut warm) {
+            ToCoordinator::Ready { mut warm } if self.just_settled => {
+                if self.workspaces_changed(&mut warm) {
                     return Some(ToCoordinator::Ready { warm });
                 }
-                self.stand_by(warm);
+                self.become_idle(warm);
                 self.hub.dispatch_soon();
             }
             message => return Some(message),
@@ -73,7 +80,7 @@ impl Link {
         None
     }
 
-    /// How many bytes [`Link::flush`] would store.
+    /// Returns the number of bytes that [`Link::flush`] would store.
     pub(crate) fn unstored(&self) -> u64 {
         self.log.as_ref().map_or(0, |(_, tail)| {
             let tail = tail.borrow();
@@ -81,6 +88,7 @@ impl Link {
         })
     }
 
+    /// Handles one message from the worker. It may block on the ledger.
     pub fn receive(&mut self, message: ToCoordinator) -> Result<()> {
         match message {
             ToCoordinator::Hello(_) => Ok(()),
@@ -109,65 +117,68 @@ impl Link {
     pub fn flush(&mut self) -> Result<()> {
         let Some((fence, tail)) = self.log.clone() else { return Ok(()) };
         let Some(segment) = self.segment(&tail)? else { return Ok(()) };
-        match self.hub.ledger.observe(&self.session, &fence, &segment)? {
+        match self.hub.ledger.append_log(&self.session, &fence, &segment)? {
             Ok(length) => tail.send_modify(|tail| tail.stored_up_to(length)),
             Err(rejection) => self.reject(fence, rejection),
         }
         Ok(())
     }
 
-    /// Notes that the connection has closed.
+    /// Stores the log's tail, and records that the connection has closed.
     pub fn close(mut self) -> Result<()> {
         tracing::info!(worker = %self.session.worker, "worker disconnected");
         let flushed = self.flush();
         flushed.and(self.hub.ledger.detach(&self.session))
     }
 
-    /// The roster, unless another connection has taken this one's place in it.
-    fn roster(&self) -> Option<MutexGuard<'_, WorkerIndex<Session>>> {
-        let roster = self.hub.roster.lock();
-        (roster.handle(&self.session.worker) == Some(&self.session)).then_some(roster)
+    /// Locks the worker index, unless a newer connection has replaced this one in it.
+    fn workers(&self) -> Option<MutexGuard<'_, WorkerIndex<Session>>> {
+        let workers = self.hub.workers.lock();
+        (workers.handle(&self.session.worker) == Some(&self.session)).then_some(workers)
     }
 
     fn set_ready(&self, is_ready: bool) {
-        if let Some(mut roster) = self.roster() {
-            roster.set_ready(&self.session.worker, is_ready);
+        if let Some(mut workers) = self.workers() {
+            workers.set_ready(&self.session.worker, is_ready);
         }
     }
 
     fn describe(&mut self, profile: WorkerProfile) -> Result<()> {
-        self.hub.ledger.describe(&self.session, &profile)?;
-        if let Some(mut roster) = self.roster() {
-            roster.describe(&self.session.worker, profile);
+        self.hub.ledger.update_profile(&self.session, &profile)?;
+        if let Some(mut workers) = self.workers() {
+            workers.describe(&self.session.worker, profile);
         }
         self.hub.dispatch()
     }
 
+    /// Sends the worker an assignment that it missed, or else marks it idle and dispatches.
     fn ready(&mut self, mut warm: Vec<WarmWorkspace>) -> Result<()> {
-        if !self.is_clear
-            && let Some(assignment) = self.hub.ledger.unbegun(&self.session)?
+        if !self.just_settled
+            && let Some(assignment) = self.hub.ledger.pending_assignment(&self.session)?
         {
             self.send(ToWorker::Assign(Box::new(assignment)));
             return Ok(());
         }
-        if self.is_news(&mut warm) {
-            self.hub.ledger.note_workspaces(&self.session.worker.subject(), &warm)?;
+        if self.workspaces_changed(&mut warm) {
+            self.hub.ledger.set_workspaces(&self.session.worker.subject(), &warm)?;
         }
-        self.stand_by(warm);
+        self.become_idle(warm);
         self.hub.dispatch()
     }
 
-    /// Fills in what is known of these workspaces, and says whether the ledger has others.
-    fn is_news(&self, warm: &mut [WarmWorkspace]) -> bool {
+    /// Fills in what is already known of these workspaces, and returns whether they differ from
+    /// those recorded.
+    fn workspaces_changed(&self, warm: &mut [WarmWorkspace]) -> bool {
         let machine = self.session.worker.subject();
-        self.roster().is_some_and(|roster| WarmWorkspace::recall(warm, roster.warm(&machine)))
+        self.workers().is_some_and(|workers| WarmWorkspace::recall(warm, workers.warm(&machine)))
     }
 
-    fn stand_by(&mut self, warm: Vec<WarmWorkspace>) {
-        self.is_clear = false;
-        if let Some(mut roster) = self.roster() {
-            roster.set_warm(&self.session.worker.subject(), warm);
-            roster.set_ready(&self.session.worker, true);
+    /// Marks the worker as idle, with these warm workspaces.
+    fn become_idle(&mut self, warm: Vec<WarmWorkspace>) {
+        self.just_settled = false;
+        if let Some(mut workers) = self.workers() {
+            workers.set_warm(&self.session.worker.subject(), warm);
+            workers.set_ready(&self.session.worker, true);
         }
     }
 
@@ -198,13 +209,13 @@ impl Link {
 
     fn confirm(&mut self, grant: Fence) -> Result<()> {
         match self.hub.ledger.confirm(&self.session, &grant)? {
-            Ok((fence, order, stored)) => {
+            Ok((fence, instruction, stored)) => {
                 tracing::debug!(step = "confirmed", attempt = %fence.attempt);
                 let tail = self.hub.tail(&fence.attempt);
                 tail.send_modify(|tail| tail.stored_up_to(stored));
                 let log_offset = tail.borrow().end();
                 self.log = Some((fence.clone(), tail));
-                if order == LeaseInstruction::Stop {
+                if instruction == LeaseInstruction::Stop {
                     self.send(ToWorker::Stop { attempt: grant.attempt });
                 }
                 self.send(ToWorker::Holds { fence, log_offset });
@@ -214,15 +225,18 @@ impl Link {
         Ok(())
     }
 
+    /// Adds log bytes to the in-memory tail, where followers read them. Bytes under any other fence
+    /// are ignored.
     fn relay(&self, fence: &Fence, offset: u64, bytes: &[u8]) {
-        if let Some(tail) = self.tail_under(fence) {
+        if let Some(tail) = self.tail_for(fence) {
             tail.send_modify(|tail| tail.extend(offset, bytes));
             tracing::trace!(step = "relayed");
         }
     }
 
+    /// Publishes the worker's outcome or, if some of the log is missing, asks for that first.
     fn conclude(&mut self, fence: Fence, outcome: &Outcome, log_length: u64) -> Result<()> {
-        let tail = self.tail_under(&fence);
+        let tail = self.tail_for(&fence);
         let received = tail.as_ref().map_or(0, |tail| tail.borrow().end());
         if received < log_length {
             self.send(match tail {
@@ -233,27 +247,29 @@ impl Link {
         }
         let was_running = tail.is_some();
         if was_running {
-            // A word of readiness may have crossed the assignment.
+            // A `Ready` message may have crossed the assignment in flight.
             self.set_ready(false);
         }
         let last = tail.map_or(Ok(None), |tail| self.segment(&tail))?;
         tracing::debug!(step = "publishing", attempt = %fence.attempt);
         let concluded = self.hub.ledger.conclude(&self.session, &fence, outcome, last.as_ref())?;
         tracing::debug!(step = "published", attempt = %fence.attempt);
-        self.is_clear = was_running && concluded.is_ok();
+        self.just_settled = was_running && concluded.is_ok();
         self.reject(fence, concluded.err().unwrap_or(Rejection::Settled));
         Ok(())
     }
 
-    fn tail_under(&self, fence: &Fence) -> Option<Topic<Tail>> {
+    /// Returns the log's tail, if `fence` is the one that this connection writes under.
+    fn tail_for(&self, fence: &Fence) -> Option<Topic<Tail>> {
         self.log
             .as_ref()
             .filter(|(accepted, _)| accepted == fence)
             .map(|(_, tail)| Arc::clone(tail))
     }
 
-    /// The tail, ready for the ledger.
-    fn segment(&self, tail: &Topic<Tail>) -> Result<Option<Segment>> {
+    /// Turns the tail into a segment for the ledger, storing it as a blob if it is large. Returns
+    /// `None` if the tail is empty.
+    fn segment(&self, tail: &Topic<Tail>) -> Result<Option<LogSegment>> {
         let (offsets, bytes) = {
             let tail = tail.borrow();
             (tail.start()..tail.end(), tail.bytes())
@@ -263,10 +279,10 @@ impl Link {
             1..=INLINE_LIMIT => SegmentBytes::Inline(bytes.to_vec()),
             _ => SegmentBytes::Blob(self.hub.blobs.put(&bytes)?),
         };
-        Ok(Some(Segment { offsets, bytes }))
+        Ok(Some(LogSegment { offsets, bytes }))
     }
 
-    /// Tells the worker that this fence is good for nothing more.
+    /// Tells the worker that this fence is no longer valid.
     fn reject(&mut self, fence: Fence, rejection: Rejection) {
         self.log.take_if(|(accepted, _)| *accepted == fence);
         self.send(match rejection {
@@ -276,16 +292,16 @@ impl Link {
     }
 
     fn send(&self, message: ToWorker) {
-        _ = self.outlet.send(message);
+        _ = self.sender.send(message);
     }
 }
 
 impl Drop for Link {
     fn drop(&mut self) {
-        let mut outlets = self.hub.outlets.lock();
-        if let Some(mut roster) = self.roster() {
-            roster.leave(&self.session.worker);
-            outlets.remove(&self.session.worker);
+        let mut senders = self.hub.senders.lock();
+        if let Some(mut workers) = self.workers() {
+            workers.leave(&self.session.worker);
+            senders.remove(&self.session.worker);
         }
     }
 }

@@ -1,15 +1,15 @@
-//! The coordinator's logic. Its methods block on the ledger, and speak to workers through channels.
+//! The coordinator's logic, with no sockets or timers.
 
 mod dispatch;
-mod link;
-mod tail;
-mod topics;
+pub(crate) mod link;
+pub(crate) mod tail;
+pub(crate) mod topics;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use toki_blob::Objects;
-use toki_ledger::{Admission, Ledger, Roster, SegmentBytes};
+use toki_ledger::{Admission, Ledger, SegmentBytes, SharedWorkerIndex};
 use toki_model::{
     AttemptId, Code, Identity, Problem, RequestId, Result, Subject, Timestamp, WorkerName,
 };
@@ -19,95 +19,116 @@ use tokio::{
     task::block_in_place,
 };
 
-pub use self::link::Link;
-use self::topics::Topics;
-pub(crate) use self::{tail::Tail, topics::Topic};
-use crate::store::Store;
+use self::{
+    tail::Tail,
+    topics::{Topic, Topics},
+};
+use crate::store::BlobStore;
 
+/// The core of a coordinator: it admits requests, dispatches them to connected workers and relays
+/// their logs.
+///
+/// Its methods block on the ledger, and it sends to workers through channels, so a simulation can
+/// drive it.
 pub struct Hub {
     ledger: Ledger,
-    blobs: Store,
-    /// The workers that are connected to this coordinator. It dispatches to no others.
-    roster: Roster,
-    outlets: Mutex<BTreeMap<WorkerName, UnboundedSender<ToWorker>>>,
-    /// Held while a connection joins, so that of two with one name the roster and the outlets keep
-    /// the one that the ledger does.
+    blobs: BlobStore,
+    /// The workers that are connected to this coordinator. It dispatches only to them.
+    workers: SharedWorkerIndex,
+    /// The channel to each of those workers.
+    senders: Mutex<BTreeMap<WorkerName, UnboundedSender<ToWorker>>>,
+    /// Held while a connection joins. Of two connections with one name, `workers` and `senders`
+    /// then keep the same one as the ledger.
     joining: Mutex<()>,
-    /// Held across each dispatch. Whoever finds it taken leaves a note in `wanted`.
+    /// Held during each dispatch. A caller that finds it taken notifies `dispatch_request`.
     dispatching: Mutex<()>,
-    wanted: Notify,
+    dispatch_request: Notify,
+    /// Notifications that a request has changed, for its followers.
     changes: Arc<Topics<RequestId, ()>>,
+    /// The unstored end of each running attempt's log.
     tails: Topics<AttemptId, Tail>,
     last_sweep: Mutex<Option<Timestamp>>,
 }
 
 impl Hub {
+    /// Creates a hub over a ledger and the object store that holds its large blobs.
     pub fn new(ledger: Ledger, objects: impl Into<Arc<dyn Objects>>) -> Self {
-        let blobs = Store::new(&ledger, objects.into());
+        let blobs = BlobStore::new(&ledger, objects.into());
         let changes = Arc::new(Topics::default());
         let listener = Arc::clone(&changes);
-        ledger.on_change(move |id| listener.announce(id));
+        ledger.on_change(move |id| listener.notify(id));
         Self {
             ledger,
             blobs,
-            roster: Mutex::default(),
-            outlets: Mutex::default(),
+            workers: Mutex::default(),
+            senders: Mutex::default(),
             joining: Mutex::default(),
             dispatching: Mutex::default(),
-            wanted: Notify::new(),
+            dispatch_request: Notify::new(),
             changes,
             tails: Topics::default(),
             last_sweep: Mutex::default(),
         }
     }
 
+    /// Returns the ledger, for operations that need nothing else from the hub.
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
     }
 
-    /// Takes one of the ledger's glances from a task. On SQLite that costs less than handing the
-    /// thread's other tasks to another would.
-    pub(crate) fn glance<T>(&self, glance: impl FnOnce(&Ledger) -> T) -> T {
+    /// Runs one of the ledger's point reads from an async task. On SQLite it runs inline, which is
+    /// cheaper than moving the thread's other tasks elsewhere.
+    pub(crate) fn point_read<T>(&self, point_read: impl FnOnce(&Ledger) -> T) -> T {
         let ledger = &self.ledger;
-        if ledger.is_shared() { block_in_place(|| glance(ledger)) } else { glance(ledger) }
+        if ledger.is_shared() { block_in_place(|| point_read(ledger)) } else { point_read(ledger) }
     }
 
-    pub(crate) fn blobs(&self) -> &Store {
+    pub(crate) fn blobs(&self) -> &BlobStore {
         &self.blobs
     }
 
+    /// Admits a submission and dispatches, in the same commit if a worker may be idle.
     pub fn submit(&self, subject: &Subject, submission: &Submission) -> Result<Admission> {
         submission.request.admit()?;
-        let has_idle = self.roster.lock().may_have_idle();
-        let turn = has_idle.then(|| self.dispatching.try_lock()).flatten();
-        let roster = turn.as_ref().map(|_| &self.roster);
-        let (admission, dispatches) = self.ledger.admit(subject, submission, roster)?;
+        let has_idle = self.workers.lock().may_have_idle();
+        let guard = has_idle.then(|| self.dispatching.try_lock()).flatten();
+        let workers = guard.as_ref().map(|_| &self.workers);
+        let (admission, dispatches) = self.ledger.admit(subject, submission, workers)?;
         if let Admission::Accepted(id) = &admission {
             tracing::debug!(step = "admitted", request = %id);
         }
-        match turn {
-            Some(_turn) => self.assign(dispatches),
+        match guard {
+            Some(_guard) => self.assign(dispatches),
             None => self.dispatch()?,
         }
         Ok(admission)
     }
 
+    /// Cancels a request, and tells its worker to stop if that is connected here.
     pub fn cancel(&self, by: &Identity, id: &RequestId) -> Result<()> {
         self.ledger.cancel(by, id)?;
         self.stop_cancelled()
     }
 
-    pub fn retry(&self, by: &Identity, id: &RequestId, order: &RetryOptions) -> Result<RequestId> {
-        let successor = self.ledger.retry(by, id, order)?;
+    /// Retries a request and dispatches. Returns the request that will carry the result.
+    pub fn retry(
+        &self,
+        by: &Identity,
+        id: &RequestId,
+        options: &RetryOptions,
+    ) -> Result<RequestId> {
+        let successor = self.ledger.retry(by, id, options)?;
         self.dispatch()?;
         Ok(successor)
     }
 
+    /// Ends the drain of a subject's workers, and dispatches.
     pub fn resume(&self, subject: &Subject) -> Result<()> {
         self.ledger.resume(subject)?;
         self.dispatch()
     }
 
+    /// Revokes a subject or pool, and dismisses its workers that are connected here.
     pub fn revoke(&self, by: &Subject, subject: &Subject) -> Result<()> {
         let revoked = self.ledger.revoke(by, subject)?;
         let why = Problem::new(
@@ -115,15 +136,16 @@ impl Hub {
             format!("the credential of {subject} was revoked"),
             "ask an administrator for a new invite",
         );
-        let mut outlets = self.outlets.lock();
-        for (name, outlet) in outlets.extract_if(.., |name, _| revoked.contains(&name.subject())) {
-            self.roster.lock().leave(&name);
-            _ = outlet.send(ToWorker::Dismissed(why.clone()));
+        let mut senders = self.senders.lock();
+        for (name, sender) in senders.extract_if(.., |name, _| revoked.contains(&name.subject())) {
+            self.workers.lock().leave(&name);
+            _ = sender.send(ToWorker::Dismissed(why.clone()));
         }
         Ok(())
     }
 
-    /// Applies deadlines, and acts on what they or another coordinator have changed.
+    /// Applies deadlines, then stops and dispatches whatever they or other coordinators have made
+    /// due. Call it periodically.
     pub fn sweep(&self) -> Result<()> {
         let mut last = self.last_sweep.lock();
         *last = Some(self.ledger.sweep(*last)?);
@@ -133,22 +155,23 @@ impl Hub {
         self.dispatch()
     }
 
-    /// Signals each change that this coordinator makes to the request.
+    /// Returns a topic that signals each change that this coordinator makes to the request.
     pub(crate) fn changes(&self, id: &RequestId) -> Topic<()> {
         self.changes.get(id)
     }
 
-    /// The part of the attempt's log that has arrived here and is not stored yet.
+    /// Returns the part of the attempt's log that has arrived here and is not stored yet.
     pub(crate) fn tail(&self, attempt: &AttemptId) -> Topic<Tail> {
         self.tails.get(attempt)
     }
 
-    /// Some of the stored log from `offset` on; empty at its end.
+    /// Returns the stored log from `offset` to the end of that segment. It is empty at the end of
+    /// the log.
     pub fn stored_log(&self, attempt: &AttemptId, offset: u64) -> Result<Vec<u8>> {
         self.read_log(attempt, offset, &mut Vec::new()).map(<[u8]>::to_vec)
     }
 
-    /// As [`Hub::stored_log`], in a buffer that the caller can use again.
+    /// Like [`Hub::stored_log`], but reads into a buffer that the caller can reuse.
     pub(crate) fn read_log<'a>(
         &self,
         attempt: &AttemptId,
@@ -163,10 +186,11 @@ impl Hub {
         Ok(&buffer[(offset - segment.offsets.start) as usize..])
     }
 
+    /// Sends `Stop` to each connected worker that is running a cancelled attempt.
     fn stop_cancelled(&self) -> Result<()> {
         for (worker, attempt) in self.ledger.stopping()? {
-            if let Some(outlet) = self.outlets.lock().get(&worker) {
-                _ = outlet.send(ToWorker::Stop { attempt });
+            if let Some(sender) = self.senders.lock().get(&worker) {
+                _ = sender.send(ToWorker::Stop { attempt });
             }
         }
         Ok(())

@@ -1,14 +1,14 @@
-//! The newest bytes of a log, which followers read before they are stored.
+//! The newest bytes of a log, which followers read from memory before they are stored.
 //!
-//! Losing them is harmless: the worker's spool is the truth until the receipt is published.
+//! Losing them is harmless: the worker keeps the whole log until the receipt is published.
 
 use std::sync::Arc;
 
-/// All before `start` is in the ledger.
+/// The unstored end of a log. Everything before `start` is in the ledger.
 #[derive(Debug, Default)]
 pub(crate) struct Tail {
     start: u64,
-    /// Shared while it is being stored, which so takes neither a copy nor a lock.
+    /// The bytes are shared while they are being stored, which so needs neither a copy nor a lock.
     bytes: Arc<Vec<u8>>,
 }
 
@@ -25,25 +25,25 @@ impl Tail {
         Arc::clone(&self.bytes)
     }
 
-    /// Empty unless it holds `offset`.
-    pub(crate) fn from(&self, offset: u64) -> &[u8] {
+    /// Returns the bytes from `offset` on; empty if the tail does not hold that offset.
+    pub(crate) fn bytes_from(&self, offset: u64) -> &[u8] {
         let skipped =
             offset.checked_sub(self.start).and_then(|skipped| usize::try_from(skipped).ok());
         skipped.and_then(|skipped| self.bytes.get(skipped..)).unwrap_or_default()
     }
 
-    /// Takes what is new of these bytes. After a gap it takes nothing: the worker is sent back to
-    /// the gap when it reports.
+    /// Appends the part of `bytes` that is new. Bytes after a gap are ignored: when the worker
+    /// reports, it is asked to send again from the gap.
     pub(super) fn extend(&mut self, offset: u64, bytes: &[u8]) {
         let known = self.end().checked_sub(offset).and_then(|known| usize::try_from(known).ok());
         let new = known.and_then(|known| bytes.get(known..)).unwrap_or_default();
         Arc::make_mut(&mut self.bytes).extend(new);
     }
 
-    /// Drops what the ledger now has, and keeps room for as much again.
+    /// Drops the bytes that are stored, keeping capacity for up to twice what the tail held.
     pub(super) fn stored_up_to(&mut self, length: u64) {
         if length > self.start {
-            let (held, left) = (self.bytes.len(), self.from(length).len());
+            let (held, left) = (self.bytes.len(), self.bytes_from(length).len());
             let bytes = Arc::make_mut(&mut self.bytes);
             bytes.drain(..held - left);
             bytes.shrink_to(2 * held);
@@ -62,9 +62,9 @@ mod tests {
         for (offset, bytes) in [(0, "abc"), (0, "abc"), (5, "fg"), (2, "cde"), (1, "b")] {
             tail.extend(offset, bytes.as_bytes());
         }
-        assert_eq!(tail.from(0), b"abcde");
+        assert_eq!(tail.bytes_from(0), b"abcde");
         tail.stored_up_to(3);
-        assert_eq!((tail.from(2), tail.from(3)), (&b""[..], &b"de"[..]));
+        assert_eq!((tail.bytes_from(2), tail.bytes_from(3)), (&b""[..], &b"de"[..]));
         tail.stored_up_to(9);
         assert_eq!((tail.start(), tail.end()), (9, 9));
     }

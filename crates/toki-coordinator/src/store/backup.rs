@@ -8,71 +8,80 @@ use std::{
 
 use toki_blob::{ObjectName, Objects};
 use toki_ledger::{
-    ArchiveReader, ArchiveWriter, BlobPart, Contents, Ledger, Location, Policy, RealWorld,
-    Restored, Stock,
+    ArchiveReader, ArchiveWriter, BlobPart, Contents, Ledger, Location, ObjectInventory, Policy,
+    Restored, SystemEnvironment,
 };
 use toki_model::{Code, Digest, Problem, Result};
 use toki_wire::BackupQuery;
 
-use super::{BlobLocation, Store, Upload, unavailable};
+use super::{BlobStore, Upload, location::BlobLocation, unavailable};
 
-const PIECE: u64 = 256 << 10;
+/// The number of a blob's bytes in one frame of a backup.
+const CHUNK_BYTES: u64 = 256 << 10;
 
-/// A coordinator's state, reached without the coordinator. Its methods block, and with a bucket
-/// they need a Tokio runtime that another thread drives.
+/// The locations of a coordinator's state, for backups and restores without a running coordinator.
+///
+/// Its methods block. With a bucket, they need a Tokio runtime that another thread drives.
 #[derive(Clone, Debug)]
 pub struct Storage {
+    /// The ledger's database.
     pub database: Location,
+    /// The object store for large blobs.
     pub blobs: BlobLocation,
-    /// Where an older ledger is backed up before it is migrated.
+    /// The folder where an older ledger is backed up before it is migrated.
     pub backups: PathBuf,
 }
 
 impl Storage {
+    /// Writes the ledger and, unless the query leaves them out, its blobs to `archive`.
     pub fn back_up(
         &self,
-        order: BackupQuery,
+        query: BackupQuery,
         archive: &mut ArchiveWriter<impl Write>,
     ) -> Result<()> {
         let ledger = self.ledger()?;
-        if order.without_blobs {
+        if query.without_blobs {
             return ledger.back_up(false, archive).map(drop);
         }
-        Store::new(&ledger, self.blobs.open()?).back_up(order, false, archive)
+        BlobStore::new(&ledger, self.blobs.open()?).back_up(query, false, archive)
     }
 
-    /// The blobs go first, so that a restore which fails can simply be repeated. `contents` is the
-    /// proof that the file has been verified.
+    /// Restores a backup. `contents` comes from verifying the file, and so proves that this was
+    /// done.
+    ///
+    /// The blobs are stored first, so that a restore which fails can simply be repeated.
     pub fn restore(&self, backup: &Path, contents: &Contents) -> Result<Restored> {
         self.database.restore(ArchiveReader::open(backup)?, || {
             let objects = self.blobs.open()?;
-            let Some(owner) = contents.about.owner else { return Ok(Stock::new()) };
-            let (mut stock, mut upload) = (stock(&*objects, owner)?, None);
+            let Some(owner) = contents.about.owner else { return Ok(ObjectInventory::new()) };
+            let (mut inventory, mut upload) = (list_objects(&*objects, owner)?, None);
             ArchiveReader::open(backup)?.each_blob_part(|part| {
                 match (part, upload.take()) {
                     (BlobPart::Start(digest), _) => {
                         upload = Some(Upload::start(&*objects, digest, owner)?);
                     }
-                    (BlobPart::Piece(bytes), Some(open)) => upload.insert(open).write(bytes)?,
-                    (BlobPart::Whole, Some(open)) => {
+                    (BlobPart::Chunk(bytes), Some(open)) => upload.insert(open).write(bytes)?,
+                    (BlobPart::Complete, Some(open)) => {
                         let (name, _) = open.finish()?;
-                        // A copy that was there may be what was damaged.
-                        stock.insert(name.digest, vec![name]);
+                        // Use only the new copy: an existing one may be damaged.
+                        inventory.insert(name.digest, vec![name]);
                     }
                     (_, None) => return Err(Problem::internal("a backup's blob has no start")),
                 }
                 Ok(())
             })?;
-            Ok(stock)
+            Ok(inventory)
         })
     }
 
-    /// For a database that was restored by other means, or that is a replica which lagged.
+    /// Makes the ledger safe to serve after its database was restored by other means, or after a
+    /// failover to a replica that lagged.
     pub fn restore_in_place(&self) -> Result<Restored> {
         let ledger = self.ledger()?;
-        ledger.restore_in_place(&stock(&*self.blobs.open()?, ledger.object_owner()?)?)
+        ledger.restore_in_place(&list_objects(&*self.blobs.open()?, ledger.object_owner()?)?)
     }
 
+    /// Opens the ledger, and fails rather than create one.
     fn ledger(&self) -> Result<Ledger> {
         if self.database.is_empty()? {
             let message = format!("there is no ledger at {}", self.database);
@@ -80,34 +89,37 @@ impl Storage {
             return Err(Problem::new(Code::NotFound, message, hint));
         }
         let policy = Policy { backups: Some(self.backups.clone()), ..Policy::default() };
-        Ledger::open(&self.database, policy, Arc::new(RealWorld))
+        Ledger::open(&self.database, policy, Arc::new(SystemEnvironment))
     }
 }
 
-fn stock(objects: &dyn Objects, owner: u64) -> Result<Stock> {
-    let mut stock = Stock::new();
+/// Lists the objects in the store that belong to the ledger `owner`.
+fn list_objects(objects: &dyn Objects, owner: u64) -> Result<ObjectInventory> {
+    let mut inventory = ObjectInventory::new();
     objects.list(&mut |object| {
         let name @ ObjectName { digest, .. } = object.name;
         if name.owner == owner {
-            stock.entry(digest).or_default().push(name);
+            inventory.entry(digest).or_default().push(name);
         }
         Ok(())
     })?;
-    Ok(stock)
+    Ok(inventory)
 }
 
-impl Store {
+impl BlobStore {
+    /// Writes the ledger and, unless the query leaves them out, its blobs to `archive`.
     pub(crate) fn back_up(
         &self,
-        order: BackupQuery,
+        query: BackupQuery,
         background: bool,
         archive: &mut ArchiveWriter<impl Write>,
     ) -> Result<()> {
         let blobs = self.ledger.back_up(background, archive)?;
-        blobs.iter().filter(|_| !order.without_blobs).try_for_each(|blob| self.copy(blob, archive))
+        blobs.iter().filter(|_| !query.without_blobs).try_for_each(|blob| self.copy(blob, archive))
     }
 
-    /// One that has expired since, or is lost or damaged, is no reason to have no backup.
+    /// Copies one blob into the backup. A blob that has expired, or is lost or damaged, is left
+    /// incomplete and does not fail the backup.
     fn copy(&self, digest: &Digest, archive: &mut ArchiveWriter<impl Write>) -> Result<()> {
         archive.blob(BlobPart::Start(*digest))?;
         let mut blob = match self.open(digest) {
@@ -116,14 +128,14 @@ impl Store {
             }
             opened => opened?,
         };
-        let (mut hasher, mut piece) = (blake3::Hasher::new(), Vec::new());
-        while blob.by_ref().take(PIECE).read_to_end(&mut piece).map_err(unavailable)? > 0 {
-            hasher.update(&piece);
-            archive.blob(BlobPart::Piece(&piece))?;
-            piece.clear();
+        let (mut hasher, mut chunk) = (blake3::Hasher::new(), Vec::new());
+        while blob.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk).map_err(unavailable)? > 0 {
+            hasher.update(&chunk);
+            archive.blob(BlobPart::Chunk(&chunk))?;
+            chunk.clear();
         }
         if Digest::from(hasher.finalize()) == *digest {
-            archive.blob(BlobPart::Whole)?;
+            archive.blob(BlobPart::Complete)?;
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The address of an S3 bucket, and how the environment says to reach it.
+//! Parses the address of an S3 bucket, and connects to it as the `AWS_` environment variables say.
 
 mod objects;
 
@@ -14,21 +14,23 @@ use toki_model::{Code, Problem, Result};
 
 use self::objects::S3;
 
-/// Well inside a client's patience and the default lease, since either may be waiting on the call.
-const SILENCE: Duration = Duration::from_secs(15);
-/// Clients and workers sit out anything longer themselves.
+/// How long S3 may stall. It is well within a client's time-out and the default lease, since either
+/// may be waiting on the call.
+const READ_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a failed call is retried. Clients and workers retry longer outages themselves.
 const RETRY_FOR: Duration = Duration::from_secs(2);
 
+/// An S3 bucket, and the prefix under which blobs are stored in it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bucket {
     name: String,
     prefix: Path,
-    /// Whether, with no keys set, the cloud may be asked for those of this machine or pod.
+    /// Whether the credentials of this machine or pod may be used when no keys are set.
     pub instance_credentials: bool,
 }
 
 impl Bucket {
-    /// From `BUCKET/PREFIX`.
+    /// Parses `BUCKET/PREFIX`.
     pub(super) fn at(address: &str) -> Result<Self, &'static str> {
         let (name, prefix) = address.split_once('/').unwrap_or((address, ""));
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
@@ -40,12 +42,13 @@ impl Bucket {
         Ok(Self { name: name.to_owned(), prefix, instance_credentials: false })
     }
 
-    /// Proves that objects can be written, read, listed and deleted.
+    /// Connects to the bucket, and checks that objects can be written, read, listed and deleted.
     pub(super) fn connect(&self) -> Result<Arc<dyn Objects>> {
         let variables = env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         let builder = self.configure(variables)?;
-        // `object_store` takes the process's default, and fails only if there is one already.
+        // `object_store` uses the process's default provider. Installing it fails only if there is
+        // one already.
         _ = Arc::unwrap_or_clone(toki_wire::crypto_provider()).install_default();
         let client = builder.build().map_err(|error| self.unusable(error, CHECK_VARIABLES))?;
         let objects = S3::new(client, &self.prefix);
@@ -56,14 +59,16 @@ impl Bucket {
         Ok(Arc::new(objects))
     }
 
+    /// Builds the client's settings from these environment variables. Fails if there are no
+    /// credentials or the endpoint is unsafe.
     fn configure(
         &self,
         variables: impl IntoIterator<Item = (String, String)>,
     ) -> Result<AmazonS3Builder> {
         use AmazonS3ConfigKey::{AccessKeyId, Client, Endpoint, S3Endpoint, SecretAccessKey};
 
-        // A download may take any time, as long as it moves.
-        let options = ClientOptions::new().with_timeout_disabled().with_read_timeout(SILENCE);
+        // A download may take any time, as long as it makes progress.
+        let options = ClientOptions::new().with_timeout_disabled().with_read_timeout(READ_TIMEOUT);
         let retry = RetryConfig { retry_timeout: RETRY_FOR, max_retries: 3, ..Default::default() };
         let mut builder = AmazonS3Builder::new().with_client_options(options).with_retry(retry);
         for (name, value) in variables {
@@ -93,7 +98,7 @@ impl Bucket {
                 }
                 _ => {
                     let hint = "write AWS_ENDPOINT_URL as https://HOST:PORT";
-                    return Err(self.unusable("the endpoint is no plain URL", hint));
+                    return Err(self.unusable("the endpoint is not a plain URL", hint));
                 }
             }
         }
@@ -117,7 +122,7 @@ impl fmt::Display for Bucket {
 mod tests {
     use super::*;
 
-    /// Only the settings are made here, and no client, so nothing can be asked for credentials.
+    /// This builds only the settings and no client, so no credential service is contacted.
     #[test]
     fn the_cloud_is_asked_for_credentials_only_if_the_operator_says_so() {
         let mut bucket = Bucket::at("builds/toki").unwrap();

@@ -1,4 +1,5 @@
-//! Deletes what the budgets no longer cover.
+//! Garbage collection of the blob store: expired blobs, and orphaned objects that the ledger does
+//! not list.
 
 use std::time::Duration;
 
@@ -6,14 +7,17 @@ use toki_ledger::BlobAddress;
 use toki_model::Result;
 use toki_wire::{BlobTotal, Collection};
 
-use super::Store;
+use super::BlobStore;
 
-/// No upload takes so long to be noted in the ledger.
-pub(crate) const STRAY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
-/// To a restored ledger, all that only the ledger before it lists looks like a stray.
-const WAY_BACK: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// The age at which an unlisted object is an orphan. No upload takes this long to be recorded in
+/// the ledger.
+pub(crate) const ORPHAN_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
+/// How long after a restore no orphans are deleted. Objects that only the replaced ledger lists
+/// look like orphans, and are needed to go back to it.
+const KEEP_AFTER_RESTORE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-impl Store {
+impl BlobStore {
+    /// Applies the retention budgets, and deletes the objects that expire.
     pub(crate) fn collect(&self, dry_run: bool) -> Result<Collection> {
         let retention = &self.ledger.policy().retention;
         self.ledger.collect(retention, dry_run, &mut |name| {
@@ -22,14 +26,15 @@ impl Store {
         })
     }
 
-    /// Deletes this ledger's objects that it does not list, which a killed coordinator leaves.
-    pub(crate) fn collect_strays(&self, dry_run: bool, tally: &mut BlobTotal) -> Result<()> {
-        if self.ledger.was_restored_within(WAY_BACK)? {
+    /// Deletes this ledger's objects that it does not list, which a killed coordinator can leave
+    /// behind, and adds them to `total`.
+    pub(crate) fn collect_orphans(&self, dry_run: bool, total: &mut BlobTotal) -> Result<()> {
+        if self.ledger.was_restored_within(KEEP_AFTER_RESTORE)? {
             return Ok(());
         }
         let owner = self.owner()?;
         self.objects.list(&mut |object| {
-            let is_old = object.written.elapsed().is_ok_and(|age| age > STRAY_AFTER);
+            let is_old = object.written.elapsed().is_ok_and(|age| age > ORPHAN_AFTER);
             let name = object.name;
             if name.owner != owner
                 || !is_old
@@ -37,7 +42,7 @@ impl Store {
             {
                 return Ok(());
             }
-            tally.add(object.size);
+            total.add(object.size);
             if dry_run { Ok(()) } else { self.objects.remove(&name) }
         })
     }

@@ -1,20 +1,23 @@
-//! What `--blobs` names.
+//! The location of the blob store, as `--blobs` gives it.
 
 use std::{fmt, path::PathBuf, str::FromStr, sync::Arc};
 
 use toki_blob::{Blobs, Objects};
 use toki_model::{Code, Problem, Result};
 
-use super::Bucket;
+use super::bucket::Bucket;
 
+/// Where a coordinator stores large blobs.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum BlobLocation {
+    /// A local folder.
     Folder(PathBuf),
+    /// An S3 bucket.
     Bucket(Bucket),
 }
 
 impl BlobLocation {
-    /// Blocks, and needs a Tokio runtime that another thread drives.
+    /// Opens the object store. It blocks, and needs a Tokio runtime that another thread drives.
     pub(crate) fn open(&self) -> Result<Arc<dyn Objects>> {
         match self {
             Self::Folder(path) => Ok(Blobs::open(path)?.into()),

@@ -1,9 +1,10 @@
-//! Blobs by digest: the ledger says which there are, and a folder or a bucket holds the large ones.
+//! The blob store: the ledger indexes blobs by digest, and a folder or a bucket holds the large
+//! ones.
 
-mod backup;
-mod bucket;
-mod collection;
-mod location;
+pub(crate) mod backup;
+pub(crate) mod bucket;
+pub(crate) mod collection;
+pub(crate) mod location;
 
 use std::{
     io::{self, Read},
@@ -14,45 +15,43 @@ use toki_blob::{Draft, ObjectName, Objects};
 use toki_ledger::{BlobAddress, Ledger};
 use toki_model::{Code, Digest, Problem, Result};
 
-pub(crate) use self::collection::STRAY_AFTER;
-pub use self::{backup::Storage, bucket::Bucket, location::BlobLocation};
-
-/// Its methods block.
-pub(crate) struct Store {
+/// A store of blobs by digest, over the ledger and an object store. Its methods block.
+pub(crate) struct BlobStore {
     ledger: Ledger,
     objects: Arc<dyn Objects>,
+    /// A cache of [`Ledger::object_owner`].
     owner: OnceLock<u64>,
 }
 
-impl Store {
+impl BlobStore {
     pub(crate) fn new(ledger: &Ledger, objects: Arc<dyn Objects>) -> Self {
-        Self { ledger: ledger.share(), objects, owner: OnceLock::new() }
+        Self { ledger: ledger.new_handle(), objects, owner: OnceLock::new() }
     }
 
-    /// Stores these bytes durably.
+    /// Stores these bytes durably, and returns their digest.
     pub(crate) fn put(&self, bytes: &[u8]) -> Result<Digest> {
         let digest = Digest::of(bytes);
         let mut upload = self.receive(digest)?;
         upload.write(bytes)?;
-        self.keep(upload).map(|()| digest)
+        self.commit(upload).map(|()| digest)
     }
 
-    /// Starts a blob that arrives in pieces.
+    /// Starts uploading a blob that arrives in chunks.
     pub(crate) fn receive(&self, digest: Digest) -> Result<Upload> {
         Upload::start(&*self.objects, digest, self.owner()?)
     }
 
-    /// Once this has succeeded, the blob is durable and the ledger may refer to it.
-    pub(crate) fn keep(&self, upload: Upload) -> Result<()> {
+    /// Finishes an upload. On success the blob is durable, and the ledger may refer to it.
+    pub(crate) fn commit(&self, upload: Upload) -> Result<()> {
         let (name, size) = upload.finish()?;
         if let Some(replaced) = self.ledger.record_object(&name, size)? {
-            // If this fails, it is a stray, which a collection finds.
+            // If this fails, the object is an orphan, which a collection deletes.
             _ = self.objects.remove(&replaced);
         }
         Ok(())
     }
 
-    /// Opens a blob for a reader that checks its digest itself.
+    /// Opens a blob for reading. The caller must check its digest.
     pub(crate) fn open(&self, digest: &Digest) -> Result<Box<dyn Read + Send>> {
         let mut missed = None;
         loop {
@@ -61,7 +60,7 @@ impl Store {
                 BlobAddress::Object(name) if missed == Some(name) => return Err(lost(digest)),
                 BlobAddress::Object(name) => match self.objects.open(&name)? {
                     Some(reader) => return Ok(reader),
-                    // Another upload may have just taken its place.
+                    // Another upload may have just replaced the object, so look it up again.
                     None => missed = Some(name),
                 },
                 BlobAddress::Expired => return Err(expired(digest)),
@@ -73,7 +72,7 @@ impl Store {
         }
     }
 
-    /// Reads a blob whole in place of `bytes`, and checks it.
+    /// Reads a whole blob into `bytes`, replacing their contents, and checks its digest.
     pub(crate) fn read(&self, digest: &Digest, bytes: &mut Vec<u8>) -> Result<()> {
         bytes.clear();
         self.open(digest)?.read_to_end(bytes).map_err(unavailable)?;
@@ -93,7 +92,7 @@ impl Store {
     }
 }
 
-/// A new object, which appears only if its bytes have the digest in its name.
+/// An object being uploaded. It appears in the store only if its bytes have the digest in its name.
 pub(crate) struct Upload {
     name: ObjectName,
     draft: Box<dyn Draft>,
@@ -104,29 +103,30 @@ impl Upload {
     fn start(objects: &dyn Objects, digest: Digest, owner: u64) -> Result<Self> {
         let serial = getrandom::u64().map_err(Problem::internal)?;
         let name = ObjectName { digest, owner, serial };
-        let draft = objects.create(&name).map_err(worth_repeating)?;
+        let draft = objects.create(&name).map_err(as_temporary)?;
         Ok(Self { name, draft, hasher: blake3::Hasher::new() })
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.hasher.update(bytes);
-        self.draft.write(bytes).map_err(worth_repeating)
+        self.draft.write(bytes).map_err(as_temporary)
     }
 
-    /// Gives its name and size.
+    /// Checks the digest, makes the object durable, and returns its name and size.
     fn finish(self) -> Result<(ObjectName, u64)> {
         let (expected, found) = (self.name.digest, Digest::from(self.hasher.finalize()));
         if found != expected {
             let message = format!("the bytes sent as {expected} have the digest {found}");
             return Err(Problem::new(Code::InvalidRequest, message, "send them again"));
         }
-        self.draft.finish().map_err(worth_repeating)?;
+        self.draft.finish().map_err(as_temporary)?;
         Ok((self.name, self.hasher.count()))
     }
 }
 
-/// A worker reports without a file that can never be sent, so a failing disk must not look final.
-fn worth_repeating(problem: Problem) -> Problem {
+/// Reports an I/O error as temporary. After a permanent error, a worker would report its result
+/// without the file.
+fn as_temporary(problem: Problem) -> Problem {
     if problem.code == Code::Io { unavailable(problem.message) } else { problem }
 }
 
@@ -134,7 +134,7 @@ fn unavailable(why: impl std::fmt::Display) -> Problem {
     Problem::new(
         Code::BlobsUnavailable,
         format!("the blob store fails: {why}"),
-        "check the bucket or folder that the coordinator's --blobs names; asking again is safe",
+        "check the bucket or folder that the coordinator's --blobs names; it is safe to try again",
     )
 }
 

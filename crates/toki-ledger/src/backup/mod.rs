@@ -1,31 +1,22 @@
-//! Copies a ledger out at one moment, and back into either database.
+//! Backs up a running ledger, and restores it into either database.
 
-mod archive;
-mod restore;
-mod tables;
+pub(crate) mod restore;
 
-use std::{io::Write, path::Path};
+use std::io::Write;
 
-use toki_model::{Digest, IoContext, Result, Subject};
+use toki_model::{Digest, Result, Subject};
 use toki_wire::AuditAction;
 
-pub(crate) use self::restore::last_restore;
-pub use self::{
-    archive::{About, ArchiveReader, ArchiveWriter, BlobPart, Contents},
-    restore::{Restored, Stock},
-};
-use crate::{
-    Ledger, RealWorld, audit,
-    sql::{Access, Database, Transaction, migrate},
-};
+use crate::{ArchiveWriter, Ledger, archive::dump, audit};
 
 impl Ledger {
-    /// Records who is about to be sent a backup.
-    pub fn note_backup(&self, by: &Subject) -> Result<()> {
+    /// Adds an audit entry saying that `by` is about to receive a backup.
+    pub fn record_backup(&self, by: &Subject) -> Result<()> {
         self.write(|tx| audit::record(tx, Some(by), AuditAction::Backup, by, "was sent a backup"))
     }
 
-    /// Writes every table as it was at one moment, and names the blobs that then lay in objects.
+    /// Writes a consistent snapshot of every table. Returns the digests of the blobs that were then
+    /// in the object store, which the caller copies.
     pub fn back_up(
         &self,
         background: bool,
@@ -37,31 +28,4 @@ impl Ledger {
             tx.all("SELECT digest FROM blobs WHERE object IS NOT NULL", &[])
         })
     }
-}
-
-/// Keeps a copy of a ledger that is about to be migrated from `schema`, without its objects.
-pub(crate) fn before_migration(database: &dyn Database, schema: u32, folder: &Path) -> Result<()> {
-    let mut tx = Transaction::begin(database, Access::Read, &RealWorld)?;
-    let path = folder.join(format!("schema-{schema}-{}.backup", tx.now()?.0 / 1000));
-    let owner = crate::blobs::stored_owner(&mut tx)?;
-    toki_blob::replace_with(&path, |file| {
-        let mut archive = ArchiveWriter::new(std::io::BufWriter::new(file), &path)?;
-        dump(&mut tx, owner, false, &mut archive)?;
-        archive.finish(Ok(()))?.flush().at("write", &path)
-    })
-}
-
-fn dump(
-    tx: &mut Transaction<'_>,
-    owner: Option<u64>,
-    background: bool,
-    archive: &mut ArchiveWriter<impl Write>,
-) -> Result<()> {
-    let schema = tx.one(migrate::VERSION, &[])?;
-    archive.about(&About { schema, taken_at: tx.now()?, owner, background })?;
-    for table in tables::of_schema(schema)? {
-        archive.table(&table.heading)?;
-        table.each_page(tx, |rows| archive.rows(rows))?;
-    }
-    Ok(())
 }

@@ -1,4 +1,7 @@
-//! Puts a backup into a database, and makes a ledger that has gone back in time safe to serve.
+//! Restores a backup into a database, and makes a restored ledger safe to serve.
+//!
+//! A restored ledger has forgotten what happened after its backup, so every unfinished request
+//! becomes indeterminate.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -11,27 +14,30 @@ use toki_blob::{ObjectName, StateLock, sync_folder};
 use toki_model::{Code, Digest, IoContext, Lifecycle, Problem, RequestId, Result, Timestamp};
 use toki_wire::AuditAction;
 
-use super::{ArchiveReader, archive::Record, tables};
 use crate::{
-    Ledger, Location, RealWorld, audit, packs, record,
+    ArchiveReader, Ledger, Location, SystemEnvironment,
+    archive::{format::ArchiveEntry, tables},
+    audit, lifecycle, packs,
+    settings::last_restore,
     sql::{Access, Transaction, migrate},
 };
 
-/// The ledger's objects that are really there.
-pub type Stock = HashMap<Digest, Vec<ObjectName>>;
+/// The objects of one ledger that the object store holds, by digest.
+pub type ObjectInventory = HashMap<Digest, Vec<ObjectName>>;
 
+/// What a restore changed, and what it found missing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Restored {
-    /// The requests that were unfinished.
+    /// The number of unfinished requests that became indeterminate.
     pub indeterminate: u64,
-    /// The blobs that the ledger lists and the store lacks.
+    /// The number of blobs that the ledger lists and the object store lacks.
     pub missing_blobs: u64,
-    /// Where the SQLite ledger that was in the way now lies.
+    /// Where the previous SQLite file was moved to, if there was one.
     pub set_aside: Option<PathBuf>,
 }
 
 impl Location {
-    /// Whether there is no ledger here yet. Asking does not make one.
+    /// Returns whether there is no ledger at this location. It does not create one.
     pub fn is_empty(&self) -> Result<bool> {
         match self {
             Self::Sqlite(path) => Ok(!path.exists()),
@@ -39,80 +45,87 @@ impl Location {
         }
     }
 
-    /// All or nothing, from a backup that has been verified. `stock` is asked for only once
-    /// nothing stands in the way.
+    /// Restores a verified backup to this location, atomically. An existing SQLite file is moved
+    /// aside; a PostgreSQL database must be empty.
+    ///
+    /// `list_objects` is called only once the location is known to be available.
     pub fn restore(
         &self,
         archive: ArchiveReader,
-        stock: impl FnOnce() -> Result<Stock>,
+        list_objects: impl FnOnce() -> Result<ObjectInventory>,
     ) -> Result<Restored> {
         migrate::refuse_newer(archive.about.schema)?;
         let Self::Sqlite(path) = self else {
             if !self.is_empty()? {
-                return Err(self.occupied());
+                return Err(self.not_empty());
             }
-            return self.load(archive, &stock()?);
+            return self.load(archive, &list_objects()?);
         };
         let _lock = StateLock::take(&path.with_added_extension("lock"), "coordinator")?;
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
         let scratch = tempfile::tempdir_in(folder).at("write in", folder)?;
         let draft = scratch.path().join("ledger");
-        let restored = Self::Sqlite(draft.clone()).load(archive, &stock()?)?;
+        let restored = Self::Sqlite(draft.clone()).load(archive, &list_objects()?)?;
         let set_aside = set_aside(path)?;
         fs::rename(&draft, path).at("write", path)?;
         sync_folder(folder).map(|()| Restored { set_aside, ..restored })
     }
 
-    fn load(&self, archive: ArchiveReader, stock: &Stock) -> Result<Restored> {
+    /// Creates the backup's schema, inserts its rows and migrates them, in one transaction.
+    fn load(&self, archive: ArchiveReader, inventory: &ObjectInventory) -> Result<Restored> {
         let (database, schema) = (self.connect()?, archive.about.schema);
-        let mut tx = Transaction::begin(&*database, Access::Write, &RealWorld)?;
+        let mut tx = Transaction::begin(&*database, Access::Write, &SystemEnvironment)?;
         if migrate::apply(tx.dialect(), schema)? > 0 {
-            return Err(self.occupied());
+            return Err(self.not_empty());
         }
         let tables = tables::of_schema(schema)?;
-        // A migration may have put rows in.
+        // Remove any rows that the migrations inserted.
         tables.iter().rev().try_for_each(|table| table.clear(&mut tx))?;
 
-        let foreign = archive.invalid("its tables are not those of its schema");
+        let mismatch = archive.invalid("its tables are not those of its schema");
         let (mut expected, mut current) = (tables.iter(), None);
-        archive.each_of_ledger(|record| match record {
-            Record::Table(heading) => {
+        archive.each_table_entry(|entry| match entry {
+            ArchiveEntry::Table(heading) => {
                 current = expected.next().filter(|table| table.heading == heading);
-                current.map(drop).ok_or_else(|| foreign.clone())
+                current.map(drop).ok_or_else(|| mismatch.clone())
             }
-            Record::Rows(rows) => current.ok_or_else(|| foreign.clone())?.insert(&mut tx, &rows),
-            Record::Blob(_) => Ok(()),
+            ArchiveEntry::Rows(rows) => {
+                current.ok_or_else(|| mismatch.clone())?.insert(&mut tx, &rows)
+            }
+            ArchiveEntry::Blob(_) => Ok(()),
         })?;
         if expected.next().is_some() {
-            return Err(foreign);
+            return Err(mismatch);
         }
         if database.is_shared() {
             tables.iter().try_for_each(|table| table.advance_sequence(&mut tx))?;
         }
         migrate::apply(tx.dialect(), migrate::LATEST)?;
-        let restored = settle(&mut tx, stock)?;
+        let restored = recover(&mut tx, inventory)?;
         tx.commit().map(|()| restored)
     }
 
-    fn occupied(&self) -> Problem {
+    fn not_empty(&self) -> Problem {
         Problem::new(
             Code::LedgerNotEmpty,
-            format!("{self} holds a ledger already"),
+            format!("{self} already holds a ledger"),
             "create an empty database and give that to --database; nothing has been changed",
         )
     }
 }
 
 impl Ledger {
-    /// For a database that was restored by other means, or that is a replica which lagged.
-    pub fn restore_in_place(&self, stock: &Stock) -> Result<Restored> {
+    /// Makes the ledger safe to serve after its database was restored by other means, or after a
+    /// failover to a replica that lagged.
+    pub fn restore_in_place(&self, inventory: &ObjectInventory) -> Result<Restored> {
         let tables = if self.is_shared() { tables::of_schema(migrate::LATEST)? } else { vec![] };
         self.write(|tx| {
             tables.iter().try_for_each(|table| table.advance_sequence(tx))?;
-            settle(tx, stock)
+            recover(tx, inventory)
         })
     }
 
+    /// Returns whether the ledger was restored less than `period` ago.
     pub fn was_restored_within(&self, period: Duration) -> Result<bool> {
         self.read(|tx| {
             let now = tx.now()?;
@@ -121,11 +134,10 @@ impl Ledger {
     }
 }
 
-pub(crate) fn last_restore(tx: &mut Transaction<'_>) -> Result<Option<Timestamp>> {
-    tx.first("SELECT CAST(value AS BIGINT) FROM settings WHERE name = 'last restore'", &[])
-}
-
-/// The database goes before its log: without that log it would be an older ledger that looks whole.
+/// Renames an existing SQLite database and its companion files, and returns the new path.
+///
+/// The database is moved first: left without its write-ahead log, it would pass for a complete but
+/// older ledger.
 fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
     let now = Timestamp::from(std::time::SystemTime::now());
     let (aside, was_there) =
@@ -141,8 +153,10 @@ fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
     Ok(was_there.then_some(aside))
 }
 
-fn settle(tx: &mut Transaction<'_>, stock: &Stock) -> Result<Restored> {
-    // First, or a deadline would say "never started" of a request that may have run since.
+/// Makes unfinished requests indeterminate, records the restore, and repairs references to blobs.
+fn recover(tx: &mut Transaction<'_>, inventory: &ObjectInventory) -> Result<Restored> {
+    // Lift the deadlines first. Otherwise one would report "never started" for a request that may
+    // have run after the backup.
     let unfinished: Vec<(RequestId, String)> = tx.all(
         "UPDATE requests SET queue_deadline = $1, attended_until = NULL,
              lease_deadline = CASE WHEN lease IS NOT NULL THEN CAST($1 AS BIGINT) END
@@ -151,7 +165,7 @@ fn settle(tx: &mut Transaction<'_>, stock: &Stock) -> Result<Restored> {
         &[&Timestamp(i64::MAX)],
     )?;
     for (id, _) in &unfinished {
-        record::amend(tx, id, Lifecycle::restore)?;
+        lifecycle::update(tx, id, Lifecycle::restore)?;
     }
     let indeterminate = unfinished.iter().filter(|(_, state)| state != "cancelled").count() as u64;
     let detail = format!("unfinished requests made indeterminate: {indeterminate}");
@@ -162,14 +176,15 @@ fn settle(tx: &mut Transaction<'_>, stock: &Stock) -> Result<Restored> {
          ON CONFLICT (name) DO UPDATE SET value = $1",
         &[&now.0.to_string()],
     )?;
-    Ok(Restored { indeterminate, missing_blobs: relink(tx, stock)?, set_aside: None })
+    Ok(Restored { indeterminate, missing_blobs: repair_blobs(tx, inventory)?, set_aside: None })
 }
 
-/// Points each blob at an object that is there, and has sources that lack one sent again.
-fn relink(tx: &mut Transaction<'_>, stock: &Stock) -> Result<u64> {
+/// Points each blob at an object that exists, and forgets the sources that lack a pack so that
+/// clients send them again. Returns the number of missing blobs.
+fn repair_blobs(tx: &mut Transaction<'_>, inventory: &ObjectInventory) -> Result<u64> {
     let mut missing = HashSet::new();
     for name in tx.all::<ObjectName>("SELECT object FROM blobs WHERE object IS NOT NULL", &[])? {
-        match stock.get(&name.digest).map(Vec::as_slice) {
+        match inventory.get(&name.digest).map(Vec::as_slice) {
             Some(found) if found.contains(&name) => {}
             Some([other, ..]) => {
                 tx.run("UPDATE blobs SET object = $2 WHERE digest = $1", &[&name.digest, other])?;

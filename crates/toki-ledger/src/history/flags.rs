@@ -1,5 +1,7 @@
-//! Answers which tests are flaky or failing. It reads a period's runs and their failures, and the
-//! results of only one run among those that ran the same tests.
+//! Finds the tests that are flaky or failing.
+//!
+//! It reads the runs of a period and their failure records. Of the runs that ran the same set of
+//! tests, it reads the full results of only one.
 
 use std::{
     cmp::Reverse,
@@ -14,17 +16,17 @@ use toki_model::{
 use toki_wire::{FailingTest, FlakyTest, TestQuery};
 
 use super::{
-    RECENT, backlog, names,
-    overview::limited,
-    pages,
-    runs::{self, Kept, Runs},
+    indexing,
+    limits::{RECENT, limited},
+    names, pages,
+    runs::{self, RunCursor, StoredRun},
 };
 use crate::{Ledger, sql::Transaction};
 
 impl Ledger {
-    /// The flakiest first.
+    /// Returns the flaky tests, ordered by the lower bound of their failure rate, highest first.
     pub fn flaky_tests(&self, query: &TestQuery) -> Result<Vec<FlakyTest>> {
-        self.consult(|tx| {
+        self.read_history(|tx| {
             let query = with_period(query, tx.now()?);
             let timeline = timeline(tx, &query, None)?;
             let flakes = timeline.flakes();
@@ -43,25 +45,30 @@ impl Ledger {
                     passed_in,
                 });
             }
-            let surely = |flaky: &FlakyTest| flaky.rate.interval().0;
-            flaky.sort_by(|a, b| surely(b).total_cmp(&surely(a)).then(a.test.cmp(&b.test)));
+            let lower_bound = |flaky: &FlakyTest| flaky.rate.interval().0;
+            flaky.sort_by(|a, b| {
+                lower_bound(b).total_cmp(&lower_bound(a)).then(a.test.cmp(&b.test))
+            });
             Ok(limited(flaky, query.limit))
         })
     }
 
-    /// What broke last comes first.
+    /// Returns the failing tests, most recently broken first.
     pub fn failing_tests(&self, query: &TestQuery) -> Result<Vec<FailingTest>> {
-        self.consult(|tx| {
+        self.read_history(|tx| {
             let query = with_period(query, tx.now()?);
             let period = timeline(tx, &query, None)?;
             let mut breakages = period.breakages();
-            // What has no good source within the period may have broken before it.
+            // A test with no good source within the period may have broken before it.
             let untraced = breakages.iter().filter(|breakage| breakage.last_good.is_none());
             let untraced: Vec<_> = untraced.map(|breakage| breakage.test).collect();
-            let ever;
+            let all_time;
             if !untraced.is_empty() {
-                ever = timeline(tx, &TestQuery { since: None, ..query.clone() }, Some(&untraced))?;
-                breakages.iter_mut().for_each(|breakage| ever.trace(breakage));
+                all_time =
+                    timeline(tx, &TestQuery { since: None, ..query.clone() }, Some(&untraced))?;
+                for breakage in &mut breakages {
+                    all_time.trace(breakage);
+                }
             }
             let keys = breakages.iter().map(|breakage| breakage.test);
             let names = names::of(tx, &query.project, keys, query.name.as_deref())?;
@@ -71,7 +78,7 @@ impl Ledger {
                     test: names.get(&breakage.test)?.clone(),
                     failures: breakage.failures,
                     recent: recent(&period, breakage.test, |run| run.lane() == latest.lane()),
-                    last_good: breakage.last_good.map(|sheet| sheet.run.clone()),
+                    last_good: breakage.last_good.map(|entry| entry.run.clone()),
                     first_bad: breakage.first_bad.run.clone(),
                     latest,
                 })
@@ -82,51 +89,54 @@ impl Ledger {
         })
     }
 
-    /// Adds to each failure what history knew of its test when the run ended.
-    pub fn remark_on(&self, summary: &mut Summary) -> Result<()> {
+    /// Adds to each failure in `summary` what history knew of that test when the run ended.
+    pub fn add_failure_history(&self, summary: &mut Summary) -> Result<()> {
         let failures = &mut summary.result.findings.failures;
         if failures.is_empty() {
             return Ok(());
         }
         let tests: Vec<_> = failures.iter().map(|it| TestKey::of(&it.suite, &it.name)).collect();
-        let reputations = self.consult(|tx| {
-            let Some(run) = backlog::run_of(tx, &summary.request)? else { return Ok(Vec::new()) };
+        let histories = self.read_history(|tx| {
+            let Some(run) = indexing::run_of(tx, &summary.request)? else { return Ok(Vec::new()) };
             let all = TestQuery::all_of(summary.project.clone());
             let query = TestQuery { platform: run.platform, until: Some(run.at), ..all };
             Ok(timeline(tx, &with_period(&query, run.at), Some(&tests))?.reputations(&run, &tests))
         })?;
-        for (failure, reputation) in failures.iter_mut().zip(reputations) {
-            failure.reputation = reputation;
+        for (failure, history) in failures.iter_mut().zip(histories) {
+            failure.reputation = history;
         }
         Ok(())
     }
 }
 
-/// Flags lapse, unless the query says how far to look back.
+/// Returns the query with a start time: its own, or else [`FLAGS_LAPSE`] before its end.
 fn with_period(query: &TestQuery, now: Timestamp) -> TestQuery {
     let end = query.until.map_or(now, |until| until.min(now));
     let lapsed = Timestamp(end.0.saturating_sub_unsigned(millis(FLAGS_LAPSE)));
     TestQuery { since: query.since.or(Some(lapsed)), ..query.clone() }
 }
 
-/// The query's runs, ready for questions about `tests`, or else about all that have failed.
+/// Loads the query's runs, leaving out those that were cut short. The timeline can answer for
+/// `tests` or, if that is `None`, for every test that failed in it.
 fn timeline(
     tx: &mut Transaction<'_>,
     query: &TestQuery,
     tests: Option<&[TestKey]>,
 ) -> Result<Timeline> {
-    let (mut runs, mut kept) = (Runs::of(query), Vec::new());
+    let (mut runs, mut stored) = (RunCursor::of(query), Vec::new());
     while let Some(next) = runs.next(tx)? {
-        kept.extend(Some(next).filter(|next| !next.run.cut_short));
+        if !next.run.cut_short {
+            stored.push(next);
+        }
     }
-    let failed = kept.iter().flat_map(|kept| &kept.setbacks).map(|setback| setback.test);
+    let failed = stored.iter().flat_map(|stored| &stored.failures).map(|failure| failure.test);
     let mut tests = tests.map_or_else(|| failed.collect(), <[_]>::to_vec);
     tests.sort_unstable();
     tests.dedup();
 
-    let mut rosters = HashMap::<String, Arc<[TestKey]>>::new();
-    let sheet = |Kept { number, run, ran, roster, setbacks, .. }| {
-        let roster = match rosters.entry(roster) {
+    let mut test_sets = HashMap::<String, Arc<[TestKey]>>::new();
+    let entry = |StoredRun { number, run, ran, test_set, failures, .. }| {
+        let test_set = match test_sets.entry(test_set) {
             Entry::Occupied(known) => Arc::clone(known.get()),
             Entry::Vacant(new) => {
                 let tries = pages::of(tx, number, &tests)?;
@@ -135,11 +145,12 @@ fn timeline(
                 Arc::clone(new.insert(ran.map(|(test, _)| test).collect()))
             }
         };
-        Ok(TimelineEntry { number, run, ran, roster, setbacks })
+        Ok(TimelineEntry { number, run, ran, roster: test_set, setbacks: failures })
     };
-    kept.into_iter().map(sheet).collect::<Result<_>>().map(Timeline)
+    stored.into_iter().map(entry).collect::<Result<_>>().map(Timeline)
 }
 
+/// Returns the test's latest outcomes in the `wanted` runs, oldest first.
 fn recent(
     timeline: &Timeline,
     test: TestKey,

@@ -1,11 +1,12 @@
-//! Test history: every result of every run, and what follows from them.
+//! Test history: stores every result of every run, and answers queries about them.
 //!
-//! SQLite has one writer, which leases need too, so no write here is long. A run is staged unseen
-//! in many short transactions, and one more publishes it. Each step can be repeated.
+//! SQLite has one writer, which leases need too, so no write here is long. A run is staged in many
+//! short transactions, hidden from queries, and one more publishes it. Each step can be repeated.
 
-mod backlog;
 mod flags;
-mod intake;
+mod import;
+mod indexing;
+mod limits;
 mod names;
 mod overview;
 mod packing;
@@ -14,11 +15,5 @@ mod projects;
 mod retention;
 mod runs;
 
-pub(crate) use self::backlog::enqueue;
-pub use self::intake::Intake;
-
-/// How many of a test's latest runs an answer shows.
-const RECENT: usize = 20;
-
-/// Up to so many tests are looked up one by one, and more by reading all.
-const FEW: usize = 16;
+pub use self::import::RunImport;
+pub(crate) use self::indexing::enqueue;

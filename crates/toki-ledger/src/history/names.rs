@@ -1,21 +1,22 @@
-//! Keeps each test's name once, under its key.
+//! Stores each test's name once, under its key, and looks names up.
 
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use toki_model::{Project, Result, TestId, TestKey, Timestamp, abridge, millis};
 
-use super::FEW;
+use super::limits::FEW;
 use crate::{
     Ledger,
     sql::{ToValue, Transaction},
 };
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-/// Bytes that are kept of a suite's or a test's name. The key covers them all.
-const LONGEST: usize = 2000;
+/// The most bytes that are stored of a suite's or a test's name. The key is a hash of the whole
+/// name.
+const MAX_NAME_BYTES: usize = 2000;
 const PER_TRANSACTION: usize = 1024;
 
-/// Statements that store so many names at once, longest first.
+/// Upsert statements, each with the number of names that it stores, largest first.
 static UPSERTS: LazyLock<[(usize, String); 3]> = LazyLock::new(|| {
     [256, 16, 1].map(|count| {
         let row = |at: usize| format!("($1, $2, ${}, ${}, ${})", at, at + 1, at + 2);
@@ -30,28 +31,31 @@ static UPSERTS: LazyLock<[(usize, String); 3]> = LazyLock::new(|| {
     })
 });
 
-/// Names on their way in.
+/// Test names that have not been written to the database yet.
 #[derive(Default)]
-pub(super) struct Unsaved {
+pub(super) struct NameBuffer {
     names: Vec<(TestKey, String, String)>,
-    /// About how much memory they take.
+    /// Their approximate size in memory.
     pub(super) bytes: usize,
 }
 
-impl Unsaved {
+impl NameBuffer {
     pub(super) fn add(&mut self, test: TestKey, suite: &str, name: &str) {
         // PostgreSQL's text cannot hold NUL.
-        let [suite, name] = [suite, name].map(|text| abridge(&text.replace('\0', "␀"), LONGEST));
+        let [suite, name] =
+            [suite, name].map(|text| abridge(&text.replace('\0', "␀"), MAX_NAME_BYTES));
         self.bytes += 96 + suite.len() + name.len();
         self.names.push((test, suite, name));
     }
 
-    /// In the order of their keys, which touches few pages and cannot deadlock.
+    /// Writes the names and empties the buffer. They are written in key order, which touches few
+    /// pages and cannot deadlock.
     pub(super) fn save(&mut self, ledger: &Ledger, project: &Project) -> Result<()> {
         let mut names = std::mem::take(self).names;
         names.sort_unstable_by_key(|(test, ..)| *test);
         names.dedup_by_key(|(test, ..)| *test);
-        // The end of next week, so that it is after the run even if this week ends meanwhile.
+        // Keep the names until the end of next week, which is later than the run even if this week
+        // ends meanwhile.
         let now = ledger.read(|tx| tx.now())?;
         let seen_by = Timestamp(now.0 - now.0 % millis(WEEK).cast_signed()) + 2 * WEEK;
         names.chunks(PER_TRANSACTION).try_for_each(|mut names| {
@@ -71,7 +75,8 @@ impl Unsaved {
     }
 }
 
-/// The names of at least `tests`, as far as their `SUITE NAME` holds `part`.
+/// Returns the names of `tests`, and possibly of others. Given `part`, returns only those whose
+/// `SUITE NAME` contains it.
 pub(super) fn of(
     tx: &mut Transaction<'_>,
     project: &Project,
@@ -86,6 +91,7 @@ pub(super) fn of(
     rows.map(|row| row.map(entry)).collect()
 }
 
+/// Returns the project's tests whose `SUITE NAME` contains `part`.
 pub(super) fn matching(
     tx: &mut Transaction<'_>,
     project: &Project,

@@ -1,4 +1,4 @@
-//! Answers how tests have done lately, and how long they take.
+//! Answers queries about tests' recent results and durations.
 
 use std::{cmp::Reverse, collections::HashMap};
 
@@ -8,38 +8,43 @@ use toki_model::{
 };
 use toki_wire::{TestOverview, TestQuery, TestResult};
 
-use super::{FEW, RECENT, names, pages, runs::Runs};
+use super::{
+    limits::{FEW, RECENT, limited},
+    names, pages,
+    runs::RunCursor,
+};
 use crate::{Ledger, sql::Transaction};
 
-/// A listing reads the latest runs until it has this many results, so that its cost does not grow
-/// with history.
+/// The number of results after which a listing stops reading older runs, so that its cost does not
+/// grow with history. The runs that it reads are its *window*.
 const WINDOW: u64 = 400_000;
-/// What a run counts for at least, and at most: the window holds 12 to 1,000 runs.
+/// The least and the most that one run counts towards [`WINDOW`], which so holds 12 to 1,000 runs.
 const RUN_COST: (u64, u64) = (WINDOW / 1000, WINDOW / 12);
 
 const DEFAULT_RESULTS: u32 = 50;
 const DEFAULT_SLOWEST: u32 = 20;
 
-/// What the window holds of one test, newest first. Runs are named by their place in the window.
+/// One test's results within the window, newest first. Runs are identified by their index in the
+/// window.
 #[derive(Default)]
-struct Record {
+struct TestWindow {
     last_run: usize,
     recent: Vec<AggregateOutcome>,
-    /// The run of its latest timed pass, and the durations in runs that are paced like that one.
+    /// The run of the test's latest timed pass, and its durations in runs of comparable speed.
     timed: Option<(usize, Vec<u64>)>,
 }
 
 impl Ledger {
-    /// By name.
+    /// Returns an overview of each test that matches the query, sorted by name.
     pub fn list_tests(&self, query: &TestQuery) -> Result<Vec<TestOverview>> {
-        let mut tests = self.consult(|tx| overviews(tx, query))?;
+        let mut tests = self.read_history(|tx| overviews(tx, query))?;
         tests.sort_unstable_by(|a, b| a.test.cmp(&b.test));
         Ok(limited(tests, query.limit))
     }
 
-    /// The slowest, and all others that have become slower; slowest first.
+    /// Returns the slowest tests and any others that have become slower, slowest first.
     pub fn slow_tests(&self, query: &TestQuery) -> Result<Vec<TestOverview>> {
-        let mut tests = self.consult(|tx| overviews(tx, query))?;
+        let mut tests = self.read_history(|tx| overviews(tx, query))?;
         let time = |it: &TestOverview| it.slower.map(|slower| slower.after_us).or(it.median_us);
         tests.retain(|test| time(test).is_some());
         tests
@@ -49,34 +54,30 @@ impl Ledger {
         Ok(shown.map(|(_, test)| test).collect())
     }
 
-    /// Every try of the tests that the query names, newest first.
+    /// Returns every try of the tests that the query names, newest first.
     pub fn test_results(&self, query: &TestQuery) -> Result<Vec<TestResult>> {
         let limit = query.limit.unwrap_or(DEFAULT_RESULTS);
-        self.consult(|tx| {
+        self.read_history(|tx| {
             let named = resolve(tx, query)?;
             let mut keys: Vec<_> = named.keys().copied().collect();
             keys.sort_unstable();
-            let (mut runs, mut results) = (Runs::of(query), Vec::new());
+            let (mut runs, mut results) = (RunCursor::of(query), Vec::new());
             while results.len() < limit as usize
-                && let Some(kept) = runs.next(tx)?
+                && let Some(stored) = runs.next(tx)?
             {
                 let result = |Try { test, outcome, retried, duration_us }| {
-                    let (test, run) = (named[&test].clone(), kept.run.clone());
+                    let (test, run) = (named[&test].clone(), stored.run.clone());
                     TestResult { test, outcome, retried, duration_us, run }
                 };
-                results.extend(pages::of(tx, kept.number, &keys)?.into_iter().rev().map(result));
+                results.extend(pages::of(tx, stored.number, &keys)?.into_iter().rev().map(result));
             }
             Ok(limited(results, Some(limit)))
         })
     }
 }
 
-pub(super) fn limited<T>(mut entries: Vec<T>, limit: Option<u32>) -> Vec<T> {
-    entries.truncate(limit.map_or(usize::MAX, |limit| limit as usize));
-    entries
-}
-
-/// The tests of exactly the query's name if there are any, or else those that hold it.
+/// Returns the tests with exactly the query's name or, if there are none, those that contain it.
+/// Fails if none or too many match.
 fn resolve(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<HashMap<TestKey, TestId>> {
     let name = query.name.as_deref().unwrap_or_default();
     let mut named = names::matching(tx, &query.project, name)?;
@@ -100,22 +101,23 @@ fn resolve(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<HashMap<TestKe
 }
 
 fn overviews(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<Vec<TestOverview>> {
-    let (mut runs, mut window, mut read) = (Runs::of(query), Vec::new(), 0);
-    let mut records = HashMap::<TestKey, Record>::new();
+    let (mut runs, mut window, mut read) = (RunCursor::of(query), Vec::new(), 0);
+    let mut by_test = HashMap::<TestKey, TestWindow>::new();
     while read < WINDOW
-        && let Some(kept) = runs.next(tx)?
+        && let Some(stored) = runs.next(tx)?
     {
-        read += kept.results.clamp(RUN_COST.0, RUN_COST.1);
+        read += stored.results.clamp(RUN_COST.0, RUN_COST.1);
         let last_run = window.len();
-        window.push(kept.run);
+        window.push(stored.run);
         let alike: Vec<_> = window.iter().map(|run| run.is_paced_like(&window[last_run])).collect();
-        for (test, tries) in Try::by_test(&pages::all(tx, kept.number)?) {
-            let record = records.entry(test).or_insert(Record { last_run, ..Record::default() });
-            record.take_in(tries, &window, &alike);
+        for (test, tries) in Try::by_test(&pages::all(tx, stored.number)?) {
+            let results =
+                by_test.entry(test).or_insert(TestWindow { last_run, ..TestWindow::default() });
+            results.add_run(tries, &window, &alike);
         }
     }
-    let mut names = names::of(tx, &query.project, records.keys().copied(), query.name.as_deref())?;
-    let overview = |(test, Record { last_run, mut recent, timed })| {
+    let mut names = names::of(tx, &query.project, by_test.keys().copied(), query.name.as_deref())?;
+    let overview = |(test, TestWindow { last_run, mut recent, timed })| {
         let mut durations_us = timed.map(|(_, durations)| durations).unwrap_or_default();
         recent.reverse();
         durations_us.reverse();
@@ -128,12 +130,13 @@ fn overviews(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<Vec<TestOver
             durations_us,
         })
     };
-    Ok(records.into_iter().filter_map(overview).collect())
+    Ok(by_test.into_iter().filter_map(overview).collect())
 }
 
-impl Record {
-    /// `tries` are from the window's last run, and `alike` says which runs are paced like it.
-    fn take_in(&mut self, tries: &[Try], window: &[RecordedRun], alike: &[bool]) {
+impl TestWindow {
+    /// Adds the test's `tries` from the window's last run. `alike` says which runs are of
+    /// comparable speed to that one.
+    fn add_run(&mut self, tries: &[Try], window: &[RecordedRun], alike: &[bool]) {
         let run = window.len() - 1;
         if self.recent.len() < RECENT {
             self.recent.push(AggregateOutcome::of(tries));

@@ -1,4 +1,5 @@
-//! How results and setbacks lie in bytes: a version, and then a list in postcard's format.
+//! The stored encoding of test results and failure records: a version byte, then a list in
+//! postcard's format.
 
 use serde::{Serialize, de::DeserializeOwned};
 use toki_model::{Code, FailureRecord, Problem, Result, RunNumber, TestKey, TestOutcome, Try};
@@ -7,13 +8,14 @@ use crate::sql::{FromRow, Row, ToValue, Value, damaged};
 
 const VERSION: u8 = 1;
 
-/// A position here is a stored number, so this only grows at its end.
+/// The outcomes by their stored number. Only append to this list.
 const OUTCOMES: [TestOutcome; 4] =
     [TestOutcome::Passed, TestOutcome::Failed, TestOutcome::Skipped, TestOutcome::Missing];
 
-/// A list in one column.
+/// A list that is encoded into one column.
 pub(super) struct Packed<T>(pub(super) T);
 
+/// An item of a [`Packed`] list.
 pub(super) trait Packable: Sized {
     type Stored: Serialize + DeserializeOwned;
 
@@ -22,7 +24,7 @@ pub(super) trait Packable: Sized {
 }
 
 impl Packable for Try {
-    /// The key as bytes, which is shorter and quicker than a varint of 63 random bits.
+    /// The key is stored as bytes, which is shorter and quicker than a varint of 63 random bits.
     type Stored = ([u8; 8], u8, Option<u64>);
 
     fn pack(&self) -> Self::Stored {

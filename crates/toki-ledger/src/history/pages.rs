@@ -1,14 +1,14 @@
-//! Writes and reads the pages that hold a run's results.
+//! Writes and reads a run's results, which are sorted by test and stored in pages.
 
 use toki_model::{Result, RunNumber, TestKey, Try};
 
-use super::{FEW, packing::Packed};
+use super::{limits::FEW, packing::Packed};
 use crate::sql::Transaction;
 
-/// About 4 KiB, which is all that one test's history reads of a run.
+/// The size of a page, about 4 KiB. One test's history reads one page of each run.
 const TRIES_PER_PAGE: usize = 300;
 
-/// Splits tries into pages, but never one test's.
+/// Splits sorted tries into pages, keeping all tries of one test on one page.
 pub(super) fn split(mut tries: &[Try]) -> Vec<&[Try]> {
     let mut pages = Vec::new();
     while let Some(last) = tries.get(TRIES_PER_PAGE - 1).or(tries.last()) {
@@ -26,12 +26,13 @@ pub(super) fn write(tx: &mut Transaction<'_>, run: RunNumber, page: &[Try]) -> R
     )
 }
 
+/// Returns all tries of the run, sorted by test.
 pub(super) fn all(tx: &mut Transaction<'_>, run: RunNumber) -> Result<Vec<Try>> {
     let sql = "SELECT bytes FROM history_pages WHERE run = $1 ORDER BY last_test";
     Ok(tx.all::<Packed<Vec<Try>>>(sql, &[&run])?.into_iter().flat_map(|page| page.0).collect())
 }
 
-/// The run's tries of `tests`, which are in order.
+/// Returns the run's tries of `tests`, which must be sorted.
 pub(super) fn of(tx: &mut Transaction<'_>, run: RunNumber, tests: &[TestKey]) -> Result<Vec<Try>> {
     const PAGE: &str = "SELECT bytes FROM history_pages WHERE run = $1 AND last_test >= $2
                         ORDER BY last_test LIMIT 1";

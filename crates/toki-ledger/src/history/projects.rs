@@ -1,4 +1,4 @@
-//! Answers which projects history knows, and on which platforms and branches they ran.
+//! Lists the projects that have test history, with their platforms and branches.
 
 use std::{cmp::Reverse, collections::HashMap, str::FromStr};
 
@@ -7,13 +7,13 @@ use toki_wire::ProjectOverview;
 
 use crate::Ledger;
 
-/// How many of a project's platforms, and of its branches, are named.
-const NAMED: usize = 100;
+/// The most platforms, and the most branches, that are listed for a project.
+const MAX_LISTED: usize = 100;
 
 impl Ledger {
-    /// The one that ran last comes first.
+    /// Returns the projects that have test history, most recently run first.
     pub fn projects(&self) -> Result<Vec<ProjectOverview>> {
-        let lanes: Vec<(Project, String, String, u64, Timestamp)> = self.consult(|tx| {
+        let lanes: Vec<(Project, String, String, u64, Timestamp)> = self.read_history(|tx| {
             tx.all(
                 "SELECT project, platform, branch, count(*), max(at) FROM history_runs
                  WHERE state = 'kept' GROUP BY project, platform, branch ORDER BY max(at) DESC",
@@ -27,8 +27,8 @@ impl Ledger {
                 ProjectOverview { project, runs, last_run_at, platforms, branches }
             });
             known.runs += runs;
-            mention(&mut known.platforms, &platform);
-            mention(&mut known.branches, &branch);
+            add_name(&mut known.platforms, &platform);
+            add_name(&mut known.branches, &branch);
         }
         let mut projects: Vec<_> = projects.into_values().collect();
         projects.sort_by_cached_key(|it| (Reverse(it.last_run_at), it.project.clone()));
@@ -36,9 +36,10 @@ impl Ledger {
     }
 }
 
-/// What a run did not state is stored as empty text, which is no name.
-fn mention<T: FromStr + PartialEq>(named: &mut Vec<T>, text: &str) {
-    if named.len() < NAMED {
+/// Adds `text` to the list unless it is there, the list is full, or it is no valid name. A platform
+/// or branch that a run did not state is stored as empty text, and so is skipped.
+fn add_name<T: FromStr + PartialEq>(named: &mut Vec<T>, text: &str) {
+    if named.len() < MAX_LISTED {
         named.extend(text.parse().ok().filter(|name| !named.contains(name)));
     }
 }

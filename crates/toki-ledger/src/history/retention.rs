@@ -1,15 +1,16 @@
-//! Drops what is older than the operator keeps, a little at a time.
+//! Deletes test history that is older than the retention period, in small steps.
 
 use toki_model::{Project, Result, RunNumber, Timestamp, millis};
 
-use super::intake;
+use super::import;
 use crate::Ledger;
 
-/// Rows that one transaction deletes.
+/// The most rows that one transaction deletes.
 const BATCH: u32 = 256;
 
 impl Ledger {
-    /// Drops the oldest run or some names, if their time is up. Says whether there may be more.
+    /// Deletes one batch of the oldest expired run, or of expired test names. Returns `true` if
+    /// there may be more to delete.
     pub fn prune_history(&self) -> Result<bool> {
         let (horizon, run, name) = self.read(|tx| {
             let kept = millis(self.policy.history_retention);
@@ -32,10 +33,11 @@ impl Ledger {
         Ok(true)
     }
 
-    /// Hides the run at once, and deletes it when this has been called often enough.
+    /// Hides the run from queries, and deletes one batch of its pages. The call that deletes the
+    /// last page deletes the run too.
     fn drop_run(&self, run: RunNumber, project: &Project, horizon: Timestamp) -> Result<()> {
         self.write(|tx| {
-            intake::lock(tx, project)?;
+            import::lock(tx, project)?;
             let hide = "UPDATE history_runs SET state = 'dropped', fingerprint = NULL
                         WHERE run = $1 AND at < $2 RETURNING 1";
             if tx.first::<()>(hide, &[&run, &horizon])?.is_none() {

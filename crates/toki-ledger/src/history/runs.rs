@@ -1,4 +1,4 @@
-//! Finds the runs that a query looks at.
+//! Reads the stored runs that match a query.
 
 use toki_model::{FailureRecord, RecordedRun, Result, RunNumber, Timestamp};
 use toki_wire::TestQuery;
@@ -6,45 +6,48 @@ use toki_wire::TestQuery;
 use super::packing::Packed;
 use crate::sql::{FromRow, Json, Row, Transaction};
 
-pub(super) struct Kept {
+/// A published run with its failure records, without its full results.
+pub(super) struct StoredRun {
     pub(super) number: RunNumber,
     pub(super) run: RecordedRun,
+    /// The number of tries that it holds.
     pub(super) results: u64,
+    /// The number of tests that ran.
     pub(super) ran: u64,
-    /// Equal for runs in which the same tests ran.
-    pub(super) roster: String,
-    pub(super) setbacks: Vec<FailureRecord>,
+    /// A digest of the set of tests that ran.
+    pub(super) test_set: String,
+    pub(super) failures: Vec<FailureRecord>,
 }
 
-impl FromRow for Kept {
+impl FromRow for StoredRun {
     fn from_row(row: &mut Row) -> Result<Self> {
-        let (number, Json(run), results, ran, roster, setbacks) = FromRow::from_row(row)?;
-        let setbacks = Option::map_or(setbacks, Vec::new(), |Packed(setbacks)| setbacks);
-        Ok(Self { number, run, results, ran, roster, setbacks })
+        let (number, Json(run), results, ran, test_set, failures) = FromRow::from_row(row)?;
+        let failures = Option::map_or(failures, Vec::new(), |Packed(failures)| failures);
+        Ok(Self { number, run, results, ran, test_set, failures })
     }
 }
 
-/// A query's runs, newest first, read as they are asked for.
-pub(super) struct Runs<'a> {
+/// A cursor over a query's runs, newest first, which reads them in batches.
+pub(super) struct RunCursor<'a> {
     query: &'a TestQuery,
-    batch: std::vec::IntoIter<Kept>,
-    /// Where the next batch starts; none after the last.
+    batch: std::vec::IntoIter<StoredRun>,
+    /// The position at which the next batch starts; `None` after the last batch.
     before: Option<(Timestamp, RunNumber)>,
 }
 
-impl<'a> Runs<'a> {
+impl<'a> RunCursor<'a> {
     pub(super) fn of(query: &'a TestQuery) -> Self {
         let before = Some((query.until.unwrap_or(Timestamp(i64::MAX)), RunNumber(u64::MAX >> 1)));
         Self { query, batch: Vec::new().into_iter(), before }
     }
 
-    pub(super) fn next(&mut self, tx: &mut Transaction<'_>) -> Result<Option<Kept>> {
+    pub(super) fn next(&mut self, tx: &mut Transaction<'_>) -> Result<Option<StoredRun>> {
         const BATCH: u32 = 128;
         if self.batch.as_slice().is_empty()
             && let Some((at, number)) = self.before
         {
             let TestQuery { project, platform, branch, since, .. } = self.query;
-            let batch: Vec<Kept> = tx.all(
+            let batch: Vec<StoredRun> = tx.all(
                 "SELECT run, about, results, ran, roster,
                         (SELECT bytes FROM history_setbacks WHERE run = history_runs.run)
                  FROM history_runs
@@ -60,7 +63,7 @@ impl<'a> Runs<'a> {
     }
 }
 
-/// None once retention has dropped it.
+/// Returns the run with this number, or `None` if retention has dropped it.
 pub(super) fn find(tx: &mut Transaction<'_>, number: RunNumber) -> Result<Option<RecordedRun>> {
     let sql = "SELECT about FROM history_runs WHERE run = $1 AND state = 'kept'";
     Ok(tx.first(sql, &[&number])?.map(|Json(run)| run))

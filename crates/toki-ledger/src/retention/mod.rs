@@ -1,13 +1,14 @@
-//! Keeps sources, logs, artefacts and requests within the operator's budgets.
+//! Garbage collection: keeps sources, logs, artefacts and requests within the operator's budgets.
 //!
-//! Expiring something only drops the reference to its blobs; [`sweep`] then deletes the blobs that
-//! nothing refers to. Each step reads without locks and writes only if the row is still as it was
-//! read, so any number of collections may run beside all other work, and stop at any point.
+//! Expiring something only removes its references to blobs; [`blobs`] then deletes the blobs that
+//! nothing refers to. Each step reads without locks and writes only if the row is unchanged, so
+//! collections may run concurrently with each other and with all other work, and may stop at any
+//! point.
 
+mod blobs;
+mod budget;
+mod expiry;
 mod requests;
-mod scale;
-mod shelves;
-mod sweep;
 
 use std::time::Duration;
 
@@ -15,61 +16,37 @@ use toki_blob::ObjectName;
 use toki_model::{Result, Timestamp};
 use toki_wire::Collection;
 
-use crate::{Ledger, sql::Transaction};
+use crate::{Ledger, Retention, sql::Transaction};
 
-/// Rows that one transaction reads or deletes.
+/// The most rows that one transaction reads or deletes.
 const PAGE: u32 = 256;
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// How long things of one kind are kept, and how many bytes of them. The newest stay.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Budget {
-    pub age: Duration,
-    pub bytes: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Retention {
-    pub sources: Budget,
-    pub logs: Budget,
-    pub artifacts: Budget,
-    pub requests: Budget,
-    /// How often one of the coordinators collects by itself.
-    pub interval: Duration,
-}
-
-impl Default for Retention {
-    /// Keeps everything.
-    fn default() -> Self {
-        let all = Budget { age: Duration::MAX, bytes: u64::MAX };
-        Self { sources: all, logs: all, artifacts: all, requests: all, interval: DAY }
-    }
-}
-
 impl Ledger {
-    /// Applies the budgets. `discard` gets each object once the ledger has let go of it for good.
+    /// Deletes what is past its budget or, with `dry_run`, only counts it. `discard` is called with
+    /// each object that the caller must delete from the store, once the ledger has committed to
+    /// that.
     pub fn collect(
         &self,
         retention: &Retention,
         dry_run: bool,
         discard: &mut dyn FnMut(&ObjectName) -> Result<()>,
     ) -> Result<Collection> {
-        let pass = Pass { ledger: self, now: self.read(|tx| tx.now())?, dry_run };
-        let leftovers = pass.sweep(discard)?;
-        let sources = pass.sources(retention.sources)?;
-        let logs = pass.logs(retention.logs)?;
-        let artifacts = pass.artifacts(retention.artifacts)?;
-        let (requests, held_by_outbox) = pass.requests(retention.requests)?;
+        let collector = Collector { ledger: self, now: self.read(|tx| tx.now())?, dry_run };
+        let leftovers = collector.delete_unreferenced_blobs(discard)?;
+        let sources = collector.sources(retention.sources)?;
+        let logs = collector.logs(retention.logs)?;
+        let artifacts = collector.artifacts(retention.artifacts)?;
+        let (requests, held_by_outbox) = collector.requests(retention.requests)?;
         if !dry_run {
-            pass.sweep(discard)?;
+            collector.delete_unreferenced_blobs(discard)?;
         }
         Ok(Collection { dry_run, sources, logs, artifacts, requests, leftovers, held_by_outbox })
     }
 
-    /// True for one caller in each `interval`, across coordinators and their restarts.
-    pub fn take_turn(&self, chore: &str, interval: Duration) -> Result<bool> {
-        let name = format!("last {chore}");
+    /// Returns `true` if the caller should run the periodic `task`. One caller in each `interval`
+    /// gets `true`, across coordinators and their restarts.
+    pub fn claim_periodic_task(&self, task: &str, interval: Duration) -> Result<bool> {
+        let name = format!("last {task}");
         let sql = "SELECT value FROM settings WHERE name = $1";
         let (last, now) = self.read(|tx| Ok((tx.first::<String>(sql, &[&name])?, tx.now()?)))?;
         let then = last.as_ref().and_then(|text| text.parse().ok()).map(Timestamp);
@@ -82,17 +59,17 @@ impl Ledger {
     }
 }
 
-/// One collection.
-struct Pass<'a> {
+/// One run of garbage collection.
+struct Collector<'a> {
     ledger: &'a Ledger,
     now: Timestamp,
     dry_run: bool,
 }
 
-impl Pass<'_> {
-    /// Reads page after page, each from behind the last row of the one before, and drops the rows
-    /// that `is_due` picks.
-    fn cull<T: Clone>(
+impl Collector<'_> {
+    /// Pages through a table and deletes the rows that `is_due` selects. `page` returns the rows
+    /// that follow the given one.
+    fn delete_due<T: Clone>(
         &self,
         page: impl Fn(&mut Transaction<'_>, Option<&T>) -> Result<Vec<T>>,
         mut is_due: impl FnMut(&mut Transaction<'_>, &T) -> Result<bool>,
@@ -119,6 +96,7 @@ impl Pass<'_> {
         }
     }
 
+    /// Returns the time `age` before the start of this collection.
     fn ago(&self, age: Duration) -> Timestamp {
         Timestamp(self.now.0.saturating_sub_unsigned(toki_model::millis(age)))
     }

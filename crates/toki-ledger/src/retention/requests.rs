@@ -3,51 +3,57 @@
 use toki_model::{RequestId, Result, Timestamp};
 use toki_wire::StorageUsage;
 
-use super::{Budget, DAY, PAGE, Pass, scale::Scale};
+use super::{Collector, PAGE, budget::BudgetTracker};
 use crate::{
-    logs, record,
+    Budget, logs,
+    policy::DAY,
+    requests,
     sql::{FromRow, Row, Transaction},
 };
 
-/// A request, as retention sees it.
+/// The age, size and use of a request, which decide whether it expires.
 #[derive(Clone, PartialEq)]
-struct Entry {
+struct RequestUsage {
     seq: u64,
     id: RequestId,
     last_active: Timestamp,
     size: u64,
-    /// It is queued, leased, or on its way into test history.
+    /// Whether the request is queued, leased, or waiting to be indexed into test history.
     in_use: bool,
+    /// Whether its outbox entry has not been acknowledged.
     pending: bool,
 }
 
-impl Pass<'_> {
-    /// Also gives how many stay only for their outbox entries. A request takes its idempotency key
-    /// with it, so none goes for its size within a day.
+impl Collector<'_> {
+    /// Deletes expired requests. Also returns how many are kept only because their outbox entries
+    /// are unacknowledged.
+    ///
+    /// Deleting a request frees its idempotency key, so the size limit spares requests younger than
+    /// a day.
     pub(super) fn requests(&self, budget: Budget) -> Result<(StorageUsage, u64)> {
-        let (mut scale, mut held) = (Scale::new(budget, DAY, self.now), 0);
-        self.cull::<Entry>(
-            |tx, last| entries(tx, last.map_or(u64::MAX, |last| last.seq), PAGE),
-            |_, &Entry { last_active, size, in_use, pending, .. }| {
+        let (mut tracker, mut held) = (BudgetTracker::new(budget, DAY, self.now), 0);
+        self.delete_due::<RequestUsage>(
+            |tx, last| request_usages(tx, last.map_or(u64::MAX, |last| last.seq), PAGE),
+            |_, &RequestUsage { last_active, size, in_use, pending, .. }| {
                 if !in_use && !pending {
-                    return Ok(scale.weigh(last_active, size));
+                    return Ok(tracker.add(last_active, size));
                 }
-                held += u64::from(pending && scale.is_due(last_active, size));
-                scale.holdings.kept.add(size);
+                held += u64::from(pending && tracker.is_due(last_active, size));
+                tracker.usage.kept.add(size);
                 Ok(false)
             },
-            |tx, due| due.iter().try_for_each(|entry| delete(tx, entry, self.now)),
+            |tx, due| due.iter().try_for_each(|request| delete(tx, request, self.now)),
         )?;
         if !self.dry_run {
             let sql = "DELETE FROM expired_artifacts WHERE expired_at < $1";
             self.ledger.write(|tx| tx.run(sql, &[&self.ago(budget.age.max(DAY))]))?;
         }
-        Ok((scale.holdings, held))
+        Ok((tracker.usage, held))
     }
 }
 
-/// Newest first.
-fn entries(tx: &mut Transaction<'_>, before: u64, limit: u32) -> Result<Vec<Entry>> {
+/// Returns up to `limit` requests with a sequence number below `before`, newest first.
+fn request_usages(tx: &mut Transaction<'_>, before: u64, limit: u32) -> Result<Vec<RequestUsage>> {
     tx.all(
         "SELECT seq, id, queued_at,
                 (SELECT max(ended_at) FROM attempts WHERE request = requests.id),
@@ -61,13 +67,13 @@ fn entries(tx: &mut Transaction<'_>, before: u64, limit: u32) -> Result<Vec<Entr
     )
 }
 
-/// Unless it has been retried or confirmed since it was `seen`.
-fn delete(tx: &mut Transaction<'_>, seen: &Entry, now: Timestamp) -> Result<()> {
+/// Deletes the request, unless it has been retried or confirmed since it was `seen`.
+fn delete(tx: &mut Transaction<'_>, seen: &RequestUsage, now: Timestamp) -> Result<()> {
     tx.run("SELECT 1 FROM requests WHERE id = $1 FOR UPDATE", &[&seen.id])?;
-    if entries(tx, seen.seq + 1, 1)?.first() != Some(seen) {
+    if request_usages(tx, seen.seq + 1, 1)?.first() != Some(seen) {
         return Ok(());
     }
-    for attempt in record::attempts(tx, &seen.id)? {
+    for attempt in requests::attempts(tx, &seen.id)? {
         logs::expire(tx, &attempt.id, now)?;
     }
     [
@@ -81,7 +87,7 @@ fn delete(tx: &mut Transaction<'_>, seen: &Entry, now: Timestamp) -> Result<()> 
     .try_for_each(|sql| tx.run(sql, &[&seen.id]))
 }
 
-impl FromRow for Entry {
+impl FromRow for RequestUsage {
     fn from_row(row: &mut Row) -> Result<Self> {
         let (seq, id, queued_at, ended_at) = FromRow::from_row(row)?;
         let (size, uses, pending): (u64, u64, u64) = FromRow::from_row(row)?;

@@ -1,4 +1,4 @@
-//! How Toki's types lie in columns.
+//! Converts Toki's types to and from SQL column values.
 
 use serde::{Serialize, de::DeserializeOwned};
 use toki_model::{
@@ -7,10 +7,10 @@ use toki_model::{
     Schema, Subject, TestKey, Timestamp, WorkerName,
 };
 
-use super::damaged;
-use crate::sessions::Presence;
+use super::{errors::damaged, presence::Presence};
 
-/// Backups hold these by their order.
+/// A column value in either database. Backups encode the variants by position, so do not reorder
+/// them.
 #[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
 pub(crate) enum Value {
     Null,
@@ -19,13 +19,15 @@ pub(crate) enum Value {
     Bytes(Vec<u8>),
 }
 
+/// The columns of a result row that have not been read yet.
 pub(crate) type Row = std::vec::IntoIter<Value>;
 
+/// A type that can be a statement's parameter.
 pub(crate) trait ToValue {
     fn to_value(&self) -> Value;
 }
 
-/// Takes its columns from the front of a row.
+/// A type that is read from the next columns of a row.
 pub(crate) trait FromRow: Sized {
     fn from_row(row: &mut Row) -> Result<Self>;
 }
@@ -34,9 +36,10 @@ pub(crate) trait FromRow: Sized {
 pub(crate) struct Json<T>(pub(crate) T);
 
 fn mistyped<T>() -> toki_model::Problem {
-    damaged(format!("a column holds no {}", std::any::type_name::<T>()))
+    damaged(format!("a column does not hold a valid {}", std::any::type_name::<T>()))
 }
 
+/// Implements [`ToValue`] and [`FromRow`] for types that are stored as one variant of [`Value`].
 macro_rules! columns {
     ($variant:ident, $to:expr, $from:expr, [$($type:ty),+]) => {$(
         impl ToValue for $type {
@@ -112,7 +115,8 @@ impl<T: ToValue> ToValue for Option<T> {
     }
 }
 
-/// Absent when its first column is null, so one of several columns comes last in its row.
+/// Reads `None` if the first column is null. Only that column is consumed, so an optional value of
+/// several columns must come last in its row.
 impl<T: FromRow> FromRow for Option<T> {
     fn from_row(row: &mut Row) -> Result<Self> {
         if row.as_slice().first() == Some(&Value::Null) {

@@ -1,10 +1,11 @@
-//! Numbered migrations. A released one is never edited; a change is a new file.
-
-use std::path::Path;
+//! The schema's numbered migrations. Never edit a released one; add a new file.
 
 use toki_model::{Code, Problem, Result};
 
-use super::{Access, Database, Dialect, FromRow, ToValue};
+use super::{
+    column::{FromRow, ToValue},
+    database::Dialect,
+};
 
 const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0001_requests.sql"),
@@ -13,26 +14,12 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0004_audit.sql"),
 ];
 
+/// The newest schema version that this program knows.
 pub(crate) const LATEST: u32 = MIGRATIONS.len() as u32;
+/// The query for a database's schema version.
 pub(crate) const VERSION: &str = "SELECT coalesce(max(version), 0) FROM toki_migrations";
 
-/// Applies what is missing, all or nothing, after putting a backup into `backups`.
-pub(super) fn run(database: &dyn Database, backups: Option<&Path>) -> Result<()> {
-    let mut tx = database.begin(Access::Write)?;
-    let found = version(&mut *tx)?;
-    if let Some(folder) = backups.filter(|_| (1..LATEST).contains(&found)) {
-        drop(tx);
-        crate::backup::before_migration(database, found, folder).map_err(|problem| Problem {
-            message: format!("not migrated, for want of a backup: {}", problem.message),
-            ..problem
-        })?;
-        tx = database.begin(Access::Write)?;
-    }
-    apply(&mut *tx, LATEST)?;
-    tx.commit()
-}
-
-/// Brings the schema up to `wanted`, and gives the version that it had.
+/// Migrates the schema up to version `wanted`, and returns the version that it had before.
 pub(crate) fn apply(tx: &mut dyn Dialect, wanted: u32) -> Result<u32> {
     let found = version(tx)?;
     for (version, script) in (1..=wanted).zip(MIGRATIONS).skip(found as usize) {
@@ -42,13 +29,14 @@ pub(crate) fn apply(tx: &mut dyn Dialect, wanted: u32) -> Result<u32> {
     Ok(found)
 }
 
-/// Zero for an empty database.
+/// Returns the schema version, which is zero for an empty database. Fails if it is too new.
 pub(crate) fn version(tx: &mut dyn Dialect) -> Result<u32> {
     tx.define("CREATE TABLE IF NOT EXISTS toki_migrations (version BIGINT PRIMARY KEY)")?;
     let found = tx.query(VERSION, &[])?.first_mut().map_or(Ok(0), u32::from_row)?;
     refuse_newer(found).map(|()| found)
 }
 
+/// Fails if the schema version is newer than this program knows.
 pub(crate) fn refuse_newer(found: u32) -> Result<()> {
     if found <= LATEST {
         return Ok(());

@@ -11,32 +11,37 @@ use tokio_postgres::{
 };
 
 use super::{
-    Access, Database, Dialect, FromRow, Row, Value, damaged, foreign, full, postgres_tls,
-    unavailable,
+    column::{FromRow, Row, Value},
+    database::{Access, Database, Dialect},
+    errors::{damaged, disk_full, not_a_ledger, unavailable},
+    postgres_tls,
 };
 
 const CONNECTIONS: usize = 16;
 
-/// How long one statement may take, waiting for locks included.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// How long one statement may take, including waiting for locks.
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// `SET LOCAL` works behind a pooler. The time-out frees the locks of a coordinator that froze.
+/// Begins a write. `SET LOCAL` works behind a connection pooler, and the time-out frees the locks
+/// of a frozen coordinator.
 const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; \
     SET LOCAL idle_in_transaction_session_timeout = '10s'; \
     SELECT set_config('synchronous_commit', 'on', true) \
     WHERE current_setting('synchronous_commit') = 'off'";
 const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
 
-/// `now()` would be the transaction's start, from before it waited for its locks.
+/// Reads the clock. `now()` would give the transaction's start, from before it waited for its
+/// locks.
 const CLOCK: &str = "SELECT floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint";
 
-/// The key is "toki" in ASCII.
+/// Takes the migration lock. The key is "toki" in ASCII.
 const LOCK_SCHEMA: &str = "SELECT pg_advisory_xact_lock(1953459049)";
 const LOCK_DISPATCH: &str = "SELECT pg_advisory_xact_lock(1953459049, 1)";
 
+/// A pool of connections to PostgreSQL, with a blocking interface.
 pub(super) struct Postgres {
     pool: Pool,
-    /// Drives the connections. It is the ledger's own, so callers need none.
+    /// The runtime that drives the connections, so that callers need none. `None` only during drop.
     runtime: Option<Runtime>,
     handle: Handle,
 }
@@ -55,15 +60,17 @@ impl Postgres {
         Ok(Self { pool: pool.map_err(Problem::internal)?, runtime: Some(runtime), handle })
     }
 
+    /// Blocks on `work`, with a time-out.
     fn wait<T, E: Into<PoolError>>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
-        match self.handle.block_on(async { tokio::time::timeout(PATIENCE, work).await }) {
+        match self.handle.block_on(async { tokio::time::timeout(STATEMENT_TIMEOUT, work).await }) {
             Ok(result) => result.map_err(|error| problem(error.into())),
-            Err(_) => Err(unavailable(format!("PostgreSQL took over {PATIENCE:?}"))),
+            Err(_) => Err(unavailable(format!("PostgreSQL took over {STATEMENT_TIMEOUT:?}"))),
         }
     }
 }
 
-/// Sorts by SQLSTATE. Only what may pass by itself is called unavailable.
+/// Classifies an error by its SQLSTATE. Only an error that may be temporary is reported as
+/// unavailable.
 fn problem(error: PoolError) -> Problem {
     let PoolError::Backend(error) = error else { return unavailable(error) };
     let why = match (error.as_db_error(), error.source()) {
@@ -73,17 +80,17 @@ fn problem(error: PoolError) -> Problem {
     };
     let Some(state) = error.code() else { return unavailable(why) };
     match (state, &state.code()[..2]) {
-        (&SqlState::DISK_FULL, _) => full(why),
-        (&SqlState::DUPLICATE_TABLE, _) => foreign(),
+        (&SqlState::DISK_FULL, _) => disk_full(why),
+        (&SqlState::DUPLICATE_TABLE, _) => not_a_ledger(),
         (&SqlState::UNDEFINED_TABLE | &SqlState::UNDEFINED_COLUMN, _)
         | (&SqlState::DATA_CORRUPTED | &SqlState::INDEX_CORRUPTED, _) => damaged(why),
-        // The classes of a wrong login, a missing database and a missing schema.
+        // The classes for a wrong login, a missing database and a missing schema.
         (&SqlState::INSUFFICIENT_PRIVILEGE, _) | (_, "28" | "3D" | "3F") => Problem::new(
             Code::InvalidConfiguration,
             why,
             "check the user, password and database in --database",
         ),
-        // Those of a bad value, a broken constraint and a bad statement.
+        // The classes for a bad value, a violated constraint and a bad statement.
         (_, "22" | "23" | "42") => Problem::internal(why),
         _ => unavailable(why),
     }
@@ -92,13 +99,16 @@ fn problem(error: PoolError) -> Problem {
 impl Drop for Postgres {
     fn drop(&mut self) {
         // A plain drop would panic inside another runtime.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
 impl Database for Postgres {
     fn begin(&self, access: Access) -> Result<Box<dyn Dialect + '_>> {
-        let mut open = Open { database: self, client: Some(self.wait(self.pool.get())?) };
+        let mut open =
+            OpenTransaction { database: self, client: Some(self.wait(self.pool.get())?) };
         open.batch(if access == Access::Write { BEGIN_WRITE } else { BEGIN_READ })?;
         Ok(Box::new(open))
     }
@@ -108,20 +118,24 @@ impl Database for Postgres {
     }
 }
 
-struct Open<'a> {
+/// An open PostgreSQL transaction.
+struct OpenTransaction<'a> {
     database: &'a Postgres,
-    /// Gone once the transaction has ended.
+    /// The connection; `None` once the transaction has ended.
     client: Option<Object>,
 }
 
-impl Open<'_> {
-    /// After an error nothing is known of the connection, so it is closed, which rolls back.
-    fn using<T>(
+impl OpenTransaction<'_> {
+    /// Runs `work` on the connection. After an error its state is unknown, so it is closed, which
+    /// rolls the transaction back.
+    fn with_connection<T>(
         &mut self,
         work: impl AsyncFnOnce(&Object) -> Result<T, tokio_postgres::Error>,
     ) -> Result<T> {
-        let client =
-            self.client.take().ok_or_else(|| Problem::internal("a failed transaction went on"))?;
+        let client = self
+            .client
+            .take()
+            .ok_or_else(|| Problem::internal("a transaction was used after it failed"))?;
         let result = self.database.wait(work(&client));
         match result {
             Ok(_) => self.client = Some(client),
@@ -131,15 +145,15 @@ impl Open<'_> {
     }
 
     fn batch(&mut self, sql: &str) -> Result<()> {
-        self.using(async |client| client.batch_execute(sql).await)
+        self.with_connection(async |client| client.batch_execute(sql).await)
     }
 }
 
-impl Dialect for Open<'_> {
+impl Dialect for OpenTransaction<'_> {
     fn query(&mut self, sql: &'static str, parameters: &[Value]) -> Result<Vec<Row>> {
         let parameters: Vec<_> =
             parameters.iter().map(|value| value as &(dyn ToSql + Sync)).collect();
-        self.using(async |client| {
+        self.with_connection(async |client| {
             let rows = client.query(&client.prepare_cached(sql).await?, &parameters).await?;
             let values = |row: &tokio_postgres::Row| {
                 (0..row.len()).map(|index| row.try_get(index)).collect::<Result<Vec<_>, _>>()
@@ -150,7 +164,7 @@ impl Dialect for Open<'_> {
 
     fn define(&mut self, script: &str) -> Result<()> {
         self.batch(LOCK_SCHEMA)?;
-        // Ids are looked up by prefix, which needs the order of their bytes.
+        // Ids are looked up by prefix, which needs bytewise ordering.
         self.batch(&script.replace(" TEXT", " TEXT COLLATE \"C\""))
     }
 
@@ -169,7 +183,7 @@ impl Dialect for Open<'_> {
     }
 }
 
-impl Drop for Open<'_> {
+impl Drop for OpenTransaction<'_> {
     fn drop(&mut self) {
         if self.client.is_some() {
             _ = self.batch("ROLLBACK");
@@ -177,10 +191,10 @@ impl Drop for Open<'_> {
     }
 }
 
-type Failure = Box<dyn Error + Sync + Send>;
+type BoxedError = Box<dyn Error + Sync + Send>;
 
 impl ToSql for Value {
-    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Failure> {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, BoxedError> {
         match self {
             Self::Null => Ok(IsNull::Yes),
             Self::Integer(number) => number.to_sql_checked(kind, out),
@@ -197,7 +211,7 @@ impl ToSql for Value {
 }
 
 impl FromSql<'_> for Value {
-    fn from_sql(kind: &Type, raw: &[u8]) -> Result<Self, Failure> {
+    fn from_sql(kind: &Type, raw: &[u8]) -> Result<Self, BoxedError> {
         match *kind {
             Type::INT8 => i64::from_sql(kind, raw).map(Self::Integer),
             Type::INT4 => i32::from_sql(kind, raw).map(|number| Self::Integer(number.into())),
@@ -206,7 +220,7 @@ impl FromSql<'_> for Value {
         }
     }
 
-    fn from_sql_null(_: &Type) -> Result<Self, Failure> {
+    fn from_sql_null(_: &Type) -> Result<Self, BoxedError> {
         Ok(Self::Null)
     }
 

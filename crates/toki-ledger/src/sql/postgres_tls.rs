@@ -17,6 +17,8 @@ use tokio_postgres::{Config, config::SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Url;
 
+/// Returns the connection settings and the TLS connector for `url`. `PGPASSWORD` supplies a
+/// password that the URL lacks.
 pub(super) fn configure(url: &Url) -> Result<(Config, MakeRustlsConnect)> {
     let setting =
         |name: &str| url.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value);
@@ -57,6 +59,7 @@ pub(super) fn configure(url: &Url) -> Result<(Config, MakeRustlsConnect)> {
     Ok((config, MakeRustlsConnect::new(tls)))
 }
 
+/// Loads the root certificates from `file`, or else from the system.
 fn roots(file: Option<&str>) -> Result<RootCertStore> {
     let certificates = match file {
         None | Some("system") => rustls_native_certs::load_native_certs().certs,
@@ -79,7 +82,7 @@ fn invalid(why: impl std::fmt::Display) -> Problem {
     )
 }
 
-/// Checks as much of the server's certificate as the mode asks for.
+/// A certificate verifier that checks only as much as `sslmode` asks for.
 #[derive(Debug)]
 struct Verifier {
     roots: Option<RootCertStore>,

@@ -1,7 +1,7 @@
-//! The SQLite dialect: one process, one writer, and every commit synced.
+//! The SQLite dialect: one process, one writer, and every commit synced to disk.
 //!
-//! Writes that arrive together share a transaction, and so one sync. Each is a savepoint in it, and
-//! none returns before the whole has committed.
+//! Concurrent writes use *group commit*: they share one transaction, and so one sync. Each is a
+//! savepoint in it, and none returns before the whole group has committed.
 
 use std::{
     collections::HashMap,
@@ -18,49 +18,62 @@ use rusqlite::{Connection, ErrorCode, config::DbConfig, types::ValueRef};
 use toki_blob::StateLock;
 use toki_model::{IoContext, Problem, Result, Timestamp};
 
-use super::{Access, Database, Dialect, Row, Value, damaged, foreign, full, migrate, unavailable};
+use super::{
+    column::{Row, Value},
+    database::{Access, Database, Dialect},
+    errors::{damaged, disk_full, not_a_ledger, unavailable},
+    migrate,
+};
 
-/// So many reads go on at once, so that a long one keeps no other waiting. The first is kept
-/// for glances.
+/// The number of read connections, so that a long read does not block others. The first is reserved
+/// for point reads.
 const READERS: usize = 4;
 
-/// The most writes of one commit, which bounds how long the first of them waits.
+/// The most writes in one group commit, which bounds how long the first of them waits.
 const MAX_GROUP: usize = 256;
 
-/// A file up to this size is checked throughout when it is opened. In a larger one that would
-/// take minutes, so damage is found by the statement that meets it.
+/// The largest file that gets an integrity check when it is opened. Checking a larger one would
+/// take minutes, so its damage is found by the statement that reaches it.
 const CHECKED_BYTES: u64 = 64 << 20;
 
-/// A page that many commits change is copied from the log once, so the log may grow to 16 MB.
+/// The writer's settings. The write-ahead log may grow to 16 MB, so that a page which many commits
+/// change is checkpointed only once.
 const WRITER: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
     PRAGMA wal_autocheckpoint = 4000; PRAGMA cache_size = -32768";
 
+/// The connections to a SQLite database, and the lock that keeps other processes out.
 pub(super) struct Sqlite {
-    writer: Mutex<Link>,
-    /// How many writes wait for the writer.
+    writer: Mutex<CachedConnection>,
+    /// The number of writes that are waiting for the writer.
     waiting: AtomicUsize,
-    /// Reads never wait for a sync. A database in memory has only its writer, and no groups.
-    readers: Vec<Mutex<Link>>,
+    /// The read connections, which never wait for a sync. An in-memory database has none, and no
+    /// group commit.
+    readers: Vec<Mutex<CachedConnection>>,
     _lock: Option<StateLock>,
 }
 
-struct Link {
+/// A SQLite connection with its statement cache.
+struct CachedConnection {
     connection: Connection,
+    /// Each statement's translation into SQLite's syntax.
     translations: HashMap<&'static str, String>,
-    /// The transaction that earlier writes have left open for those behind them.
+    /// The group commit that earlier writes have left open for the next to join.
     group: Option<Group>,
 }
 
+/// The writes that share one transaction.
 #[derive(Default)]
 struct Group {
     size: usize,
+    /// The result of the commit, which every member waits for.
     committed: Arc<OnceLock<Result<()>>>,
 }
 
 impl Sqlite {
     pub(super) fn open(path: &Path) -> Result<Self> {
         let lock = StateLock::take(&path.with_added_extension("lock"), "coordinator")?;
-        // The ledger holds the authority's key, and SQLite gives its other files this one's mode.
+        // The ledger holds the certificate authority's key, so only its owner may read it. SQLite
+        // gives its other files the same mode.
         let mut options = std::fs::File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
@@ -68,7 +81,7 @@ impl Sqlite {
         let size = file.at("open", path)?.len();
 
         let writer = Connection::open(path).map_err(problem)?;
-        // Closing would otherwise fold the log of a crashed writer into a file that was refused.
+        // Otherwise closing would checkpoint a crashed writer's log into a file that was refused.
         let keep_log =
             |keep| writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keep);
         keep_log(true).map_err(problem)?;
@@ -76,13 +89,14 @@ impl Sqlite {
         keep_log(false).map_err(problem)?;
 
         writer.execute_batch(WRITER).map_err(problem)?;
-        let readers = (0..READERS).map(|_| Link::new(Connection::open(path).map_err(problem)?));
+        let readers =
+            (0..READERS).map(|_| CachedConnection::new(Connection::open(path).map_err(problem)?));
         let (readers, waiting) = (readers.collect::<Result<_>>()?, AtomicUsize::new(0));
-        Ok(Self { writer: Link::new(writer)?, waiting, readers, _lock: Some(lock) })
+        Ok(Self { writer: CachedConnection::new(writer)?, waiting, readers, _lock: Some(lock) })
     }
 
     pub(super) fn in_memory() -> Result<Self> {
-        let writer = Link::new(Connection::open_in_memory().map_err(problem)?)?;
+        let writer = CachedConnection::new(Connection::open_in_memory().map_err(problem)?)?;
         Ok(Self { writer, waiting: AtomicUsize::new(0), readers: Vec::new(), _lock: None })
     }
 }
@@ -101,12 +115,12 @@ fn inspect(connection: &Connection, size: u64) -> Result<()> {
         return Ok(());
     }
     if count("SELECT count(*) FROM sqlite_schema WHERE name = 'toki_migrations'")? == 0 {
-        return Err(foreign());
+        return Err(not_a_ledger());
     }
     migrate::refuse_newer(count("SELECT coalesce(max(version), 0) FROM toki_migrations")?)
 }
 
-impl Link {
+impl CachedConnection {
     fn new(connection: Connection) -> Result<Mutex<Self>> {
         connection.set_prepared_statement_cache_capacity(256);
         // Otherwise a statement with a parameter in its LIMIT is planned anew for each call.
@@ -120,7 +134,7 @@ impl Link {
 
     fn query(&mut self, sql: &'static str, parameters: &[Value]) -> Result<Vec<Row>> {
         let Self { connection, translations, .. } = self;
-        // A writer holds the whole database, so it has every row's lock already.
+        // A writer locks the whole database, so row locks are not needed.
         let sql = translations.entry(sql).or_insert_with(|| {
             sql.replace('$', "?").replace(" FOR UPDATE", "").replace(" FOR KEY SHARE", "")
         });
@@ -140,16 +154,16 @@ impl Link {
         self.query(sql, &[]).map(drop)
     }
 
-    /// Commits if the transaction is `sound`, and rolls back whatever is left.
-    fn close(&mut self, sound: Result<()>) -> Result<()> {
-        let committed = sound.and_then(|()| self.run("COMMIT"));
+    /// Commits if `status` is `Ok`, and rolls back if the transaction is then still open.
+    fn close(&mut self, status: Result<()>) -> Result<()> {
+        let committed = status.and_then(|()| self.run("COMMIT"));
         self.roll_back();
         committed
     }
 
     fn roll_back(&mut self) {
         if !self.connection.is_autocommit() {
-            // If this fails, so does the next `BEGIN`, which has a caller to tell.
+            // If this fails, so does the next `BEGIN`, which reports the error.
             _ = self.run("ROLLBACK");
         }
     }
@@ -163,17 +177,17 @@ impl Database for Sqlite {
                 let link = self.writer.lock();
                 self.waiting.fetch_sub(1, Ordering::SeqCst);
                 match link.group {
-                    None => (link, "BEGIN IMMEDIATE", Role::First),
-                    Some(_) => (link, "SAVEPOINT write", Role::Later),
+                    None => (link, "BEGIN IMMEDIATE", GroupRole::Leader),
+                    Some(_) => (link, "SAVEPOINT write", GroupRole::Member),
                 }
             }
-            (Access::Read, [_, readers @ ..]) => (first_free(readers), "BEGIN", Role::Alone),
-            (Access::Glance, [_, ..]) => (first_free(&self.readers), "BEGIN", Role::Alone),
-            (_, []) => (self.writer.lock(), "BEGIN", Role::Alone),
+            (Access::Read, [_, readers @ ..]) => (first_free(readers), "BEGIN", GroupRole::Alone),
+            (Access::PointRead, [_, ..]) => (first_free(&self.readers), "BEGIN", GroupRole::Alone),
+            (_, []) => (self.writer.lock(), "BEGIN", GroupRole::Alone),
         };
         let begun = link.run(begin);
-        // Also if that failed: a group may be counting on this write to end it.
-        let open = Open { database: self, link: Some(link), role };
+        // Build this even if beginning failed: a group may depend on this write to commit it.
+        let open = OpenTransaction { database: self, link: Some(link), role };
         begun.map(|()| Box::new(open) as _)
     }
 
@@ -182,64 +196,71 @@ impl Database for Sqlite {
     }
 }
 
-/// If none is free, it waits for the first.
-fn first_free(readers: &[Mutex<Link>]) -> MutexGuard<'_, Link> {
+/// Locks a free connection or, if all are busy, waits for the first.
+fn first_free(readers: &[Mutex<CachedConnection>]) -> MutexGuard<'_, CachedConnection> {
     readers.iter().find_map(Mutex::try_lock).unwrap_or_else(|| readers[0].lock())
 }
 
-struct Open<'a> {
+/// An open SQLite transaction, or a savepoint in a group commit.
+struct OpenTransaction<'a> {
     database: &'a Sqlite,
-    /// Gone once this has ended.
-    link: Option<MutexGuard<'a, Link>>,
-    role: Role,
+    /// The connection; `None` once the transaction has ended.
+    link: Option<MutexGuard<'a, CachedConnection>>,
+    role: GroupRole,
 }
 
-/// A transaction's place in a group.
+/// A transaction's role in a group commit.
 #[derive(Clone, Copy)]
-enum Role {
+enum GroupRole {
+    /// It is in no group: a read, or any transaction in memory.
     Alone,
-    First,
-    Later,
+    /// It began the transaction that the group shares.
+    Leader,
+    /// It is a savepoint in a group that was already open.
+    Member,
 }
 
-impl Open<'_> {
-    /// After some errors SQLite rolls back by itself, and would commit each further statement.
-    fn link(&mut self) -> Result<&mut Link> {
+impl OpenTransaction<'_> {
+    /// Returns the connection, or fails if SQLite has rolled back by itself. It does so after some
+    /// errors, and would then commit each further statement.
+    fn link(&mut self) -> Result<&mut CachedConnection> {
         let link = self.link.as_deref_mut().filter(|link| !link.connection.is_autocommit());
         link.ok_or_else(|| unavailable("a transaction was rolled back"))
     }
 
-    /// Keeps or undoes what was written, and waits for the group: even a write that failed may
-    /// have read what is not durable yet.
+    /// Keeps or undoes this transaction's writes, and waits for its group to commit. Even a failed
+    /// write waits, because it may have read data that is not durable yet.
     fn end(&mut self, keep: bool) -> Result<()> {
         let is_open = self.link().map(drop);
         let Some(mut link) = self.link.take() else { return Ok(()) };
-        let sound = match (self.role, keep) {
-            (Role::Alone | Role::First, false) => {
+        let status = match (self.role, keep) {
+            (GroupRole::Alone | GroupRole::Leader, false) => {
                 link.roll_back();
                 return Ok(());
             }
-            (Role::Alone, true) => return link.close(is_open),
-            (Role::First, true) => is_open,
-            (Role::Later, true) => is_open.and_then(|()| link.run("RELEASE write")),
-            (Role::Later, false) => is_open
+            (GroupRole::Alone, true) => return link.close(is_open),
+            (GroupRole::Leader, true) => is_open,
+            (GroupRole::Member, true) => is_open.and_then(|()| link.run("RELEASE write")),
+            (GroupRole::Member, false) => is_open
                 .and_then(|()| link.run("ROLLBACK TO write"))
                 .and_then(|()| link.run("RELEASE write")),
         };
         let Group { size, committed } = link.group.take().unwrap_or_default();
-        if sound.is_ok() && size + 1 < MAX_GROUP && self.database.waiting.load(Ordering::SeqCst) > 0
+        if status.is_ok()
+            && size + 1 < MAX_GROUP
+            && self.database.waiting.load(Ordering::SeqCst) > 0
         {
             link.group = Some(Group { size: size + 1, committed: Arc::clone(&committed) });
             drop(link);
             return committed.wait().clone();
         }
-        let outcome = link.close(sound);
+        let outcome = link.close(status);
         drop(link);
         committed.get_or_init(|| outcome).clone()
     }
 }
 
-impl Dialect for Open<'_> {
+impl Dialect for OpenTransaction<'_> {
     fn query(&mut self, sql: &'static str, parameters: &[Value]) -> Result<Vec<Row>> {
         self.link()?.query(sql, parameters)
     }
@@ -262,7 +283,7 @@ impl Dialect for Open<'_> {
     }
 }
 
-impl Drop for Open<'_> {
+impl Drop for OpenTransaction<'_> {
     fn drop(&mut self) {
         _ = self.end(false);
     }
@@ -289,7 +310,7 @@ fn borrowed(value: &Value) -> ValueRef<'_> {
 fn problem(error: rusqlite::Error) -> Problem {
     match error.sqlite_error_code() {
         Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => damaged(error),
-        Some(ErrorCode::DiskFull) => full(error),
+        Some(ErrorCode::DiskFull) => disk_full(error),
         Some(ErrorCode::ConstraintViolation | ErrorCode::Unknown) | None => {
             Problem::internal(error)
         }

@@ -12,31 +12,43 @@ use crate::fixture::*;
 
 on_both!(
     a_key_names_one_request_of_one_subject,
-    a_full_queue_turns_away_only_new_requests,
+    a_cancellation_names_its_author_unless_that_is_the_owner,
+    a_full_queue_rejects_only_new_requests,
     a_request_expires_at_the_instant_of_its_queue_deadline,
     requests_are_listed_newest_first_and_found_by_prefix,
     a_chain_of_packs_starts_again_at_depth_32,
     packs_stay_in_their_project_until_one_is_found_corrupt,
 );
 
-fn a_key_names_one_request_of_one_subject(f: &Fixture) {
+fn a_cancellation_names_its_author_unless_that_is_the_owner(f: &Fixture) {
     f.worker("big");
-    let mut asked = submission(|_| ());
-    let id = f.submit(&asked);
-    asked.origin.snapshot_ms = 9;
-    assert_eq!(f.submit(&asked), id);
-    assert_ne!(accepted(f.ledger.admit(&"bob".parse().unwrap(), &asked, None).unwrap()), id);
-    asked.request.command = Command::new("cargo", ["check"]);
-    assert_eq!(code(f.ledger.admit(&ada().subject, &asked, None)), Code::IdempotencyConflict);
+    let message = |by| {
+        let id = f.queue();
+        f.ledger.cancel(&by, &id).unwrap();
+        f.ledger.summary(&id).unwrap().message.unwrap()
+    };
+    assert_eq!(message(ada()), "cancelled");
+    assert_eq!(message(identity("root", Role::Admin)), "cancelled by root");
 }
 
-fn a_full_queue_turns_away_only_new_requests(f: &Fixture) {
+fn a_key_names_one_request_of_one_subject(f: &Fixture) {
     f.worker("big");
-    let asked: Vec<_> = (0..f.ledger.policy().max_queued).map(|_| submission(|_| ())).collect();
-    let ids: Vec<_> = asked.iter().map(|asked| f.submit(asked)).collect();
+    let mut submitted = submission(|_| ());
+    let id = f.submit(&submitted);
+    submitted.origin.snapshot_ms = 9;
+    assert_eq!(f.submit(&submitted), id);
+    assert_ne!(accepted(f.ledger.admit(&"bob".parse().unwrap(), &submitted, None).unwrap()), id);
+    submitted.request.command = Command::new("cargo", ["check"]);
+    assert_eq!(code(f.ledger.admit(&ada().subject, &submitted, None)), Code::IdempotencyConflict);
+}
+
+fn a_full_queue_rejects_only_new_requests(f: &Fixture) {
+    f.worker("big");
+    let submitted: Vec<_> = (0..f.ledger.policy().max_queued).map(|_| submission(|_| ())).collect();
+    let ids: Vec<_> = submitted.iter().map(|submitted| f.submit(submitted)).collect();
     assert_eq!(code(f.ledger.admit(&ada().subject, &submission(|_| ()), None)), Code::QueueFull);
-    assert_eq!(f.submit(&asked[7]), ids[7]);
-    assert_eq!(f.ledger.sight(&ids[7]).unwrap().progress.position, Some(8));
+    assert_eq!(f.submit(&submitted[7]), ids[7]);
+    assert_eq!(f.ledger.follow_state(&ids[7]).unwrap().progress.position, Some(8));
 }
 
 fn a_request_expires_at_the_instant_of_its_queue_deadline(f: &Fixture) {
@@ -46,10 +58,10 @@ fn a_request_expires_at_the_instant_of_its_queue_deadline(f: &Fixture) {
     f.skip(Duration::from_millis(999));
     f.sweep();
     assert_eq!(f.state(&swept), Queued);
-    f.skip(INSTANT);
+    f.skip(TICK);
     f.sweep();
     assert_eq!(f.ending(&swept), (Expired, Code::QueueTimeout));
-    f.skip(INSTANT);
+    f.skip(TICK);
     f.dispatch(&worker).unwrap();
     assert_eq!((f.state(&skipped), f.state(&patient)), (Expired, Running));
 }
@@ -98,6 +110,7 @@ fn packed(version: u8, base: Option<u8>) -> Submission {
     Submission { pack, ..unpacked(version) }
 }
 
+/// Submits a request whose source is missing, and returns the bases that the ledger offers.
 fn bases(f: &Fixture, submission: &Submission) -> Vec<GitSource> {
     match f.ledger.admit(&ada().subject, submission, None).unwrap().0 {
         Admission::SourceMissing(bases) => bases,
@@ -116,8 +129,8 @@ fn a_chain_of_packs_starts_again_at_depth_32(f: &Fixture) {
     let chain = |submission| {
         f.submit(&submission);
         let fence = f.dispatch(&worker).unwrap();
-        let packs = f.ledger.unbegun(&worker).unwrap().unwrap().packs;
-        f.ledger.begin(&worker, &fence, tools()).unwrap().unwrap();
+        let packs = f.ledger.pending_assignment(&worker).unwrap().unwrap().packs;
+        f.ledger.begin(&worker, &fence, toolchain_digest()).unwrap().unwrap();
         f.finish(&worker, &fence);
         packs
     };

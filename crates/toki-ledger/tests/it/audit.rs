@@ -6,17 +6,18 @@ use toki_wire::{AuditQuery, InviteOptions, Redemption, Release};
 use crate::fixture::*;
 
 on_both!(
-    each_deed_is_recorded_once_however_often_it_is_repeated,
-    a_pool_names_and_ends_its_members
+    each_action_is_recorded_once_however_often_it_is_repeated,
+    a_pool_names_its_members_and_revoking_it_revokes_them
 );
 
+/// Returns the matching audit entries as `ACTOR ACTION TARGET`, oldest first.
 fn trail(f: &Fixture, query: &AuditQuery) -> Vec<String> {
     let entries = f.ledger.audit(query).unwrap().into_iter().rev();
     let by = |by: Option<_>| by.as_ref().map_or("-".to_owned(), ToString::to_string);
     entries.map(|it| format!("{} {:?} {}", by(it.by), it.action, it.target)).collect()
 }
 
-fn each_deed_is_recorded_once_however_often_it_is_repeated(f: &Fixture) {
+fn each_action_is_recorded_once_however_often_it_is_repeated(f: &Fixture) {
     let (ci, big) = (identity("ci", Role::Ingest), identity("big", Role::Worker));
     f.worker("big");
     let id = f.queue();
@@ -26,9 +27,9 @@ fn each_deed_is_recorded_once_however_often_it_is_repeated(f: &Fixture) {
     assert_eq!(code(f.ledger.cancel(&identity("bob", Role::Client), &id)), Code::Forbidden);
     f.repeated(|ledger| ledger.cancel(&ada(), &id));
     f.repeated(|ledger| {
-        ledger.released(&big.subject, &Release { at: Timestamp(1), removed: vec![] })
+        ledger.record_release(&big.subject, &Release { at: Timestamp(1), removed: vec![] })
     });
-    f.repeated(|ledger| ledger.surrender(&secret("laptop")));
+    f.repeated(|ledger| ledger.log_out(&secret("laptop")));
     f.repeated(|ledger| ledger.revoke(&root(), &ci.subject));
 
     let cancel = format!("ada Cancel {id}");
@@ -45,9 +46,9 @@ fn each_deed_is_recorded_once_however_often_it_is_repeated(f: &Fixture) {
     assert_eq!(trail(f, &hers), [all[1], all[2], all[4], all[6]]);
 }
 
-fn a_pool_names_and_ends_its_members(f: &Fixture) {
-    let order = InviteOptions { reusable: true, ..invitation(&identity("pool", Role::Worker)) };
-    f.ledger.invite(&root(), &secret("invite"), &order).unwrap();
+fn a_pool_names_its_members_and_revoking_it_revokes_them(f: &Fixture) {
+    let options = InviteOptions { reusable: true, ..invitation(&identity("pool", Role::Worker)) };
+    f.ledger.invite(&root(), &secret("invite"), &options).unwrap();
     let join = |replica: &str| {
         f.ledger
             .redeem(&Redemption { replica: replica.parse().ok(), ..redemption("invite", replica) })
@@ -61,7 +62,7 @@ fn a_pool_names_and_ends_its_members(f: &Fixture) {
     assert_eq!(code(join(&"x".repeat(60))), Code::InvalidRequest);
 
     f.ledger.open_session(&secret("a"), &hello("a")).unwrap();
-    f.ledger.revoke(&root(), &order.name).unwrap();
+    f.ledger.revoke(&root(), &options.name).unwrap();
     assert_eq!(code(f.ledger.authenticate(&secret("b"))), Code::CredentialRevoked);
     assert_eq!(code(join("c")), Code::InviteExpired);
     let left: Vec<_> = f.ledger.workers().unwrap().iter().map(|it| it.name.to_string()).collect();

@@ -4,7 +4,8 @@ use std::{fs, path::Path, sync::Arc};
 
 use rusqlite::{Connection, types::Value};
 use toki_ledger::{
-    ArchiveReader, ArchiveWriter, Ledger, Location, Policy, RealWorld, Restored, Stock,
+    ArchiveReader, ArchiveWriter, Ledger, Location, ObjectInventory, Policy, Restored,
+    SystemEnvironment,
 };
 use toki_model::{AttemptState, Code, Digest, Rejection, RequestState::*, Result};
 
@@ -20,10 +21,10 @@ fn back_up(ledger: &Ledger, path: &Path) {
 
 fn restore(backup: &Path, into: &Location) -> Result<Restored> {
     ArchiveReader::open(backup)?.verify()?;
-    into.restore(ArchiveReader::open(backup)?, || Ok(Stock::new()))
+    into.restore(ArchiveReader::open(backup)?, || Ok(ObjectInventory::new()))
 }
 
-/// Every row of every table, as SQLite itself lists them, but those that record a restore.
+/// Returns every row of every table, read directly from SQLite, except those that record a restore.
 fn rows(path: &Path) -> Vec<(String, Vec<String>)> {
     let database = Connection::open(path).unwrap();
     let query = |sql: &str| {
@@ -46,12 +47,15 @@ fn rows(path: &Path) -> Vec<(String, Vec<String>)> {
         .collect()
 }
 
-/// Backs up a SQLite ledger of more than a page of requests, and expects it back from `via`.
+/// Backs up a SQLite ledger with more than a page of requests, restores it at `via`, and checks
+/// that a backup of that restores the same rows.
 fn assert_round_trip(via: impl FnOnce(&Path) -> Location) {
     let folder = tempfile::tempdir().unwrap();
     let [first, last, backup] = ["first", "last", "backup"].map(|name| folder.path().join(name));
     let f = Fixture::at(Location::Sqlite(first.clone()));
-    (0..70).for_each(|_| _ = f.queue());
+    for _ in 0..70 {
+        f.queue();
+    }
     run(&f, &f.worker("big"), b"log", b"file");
     back_up(&f.ledger, &backup);
 
@@ -62,7 +66,7 @@ fn assert_round_trip(via: impl FnOnce(&Path) -> Location) {
     restore(&backup, &Location::Sqlite(last.clone())).unwrap();
     assert_eq!(rows(&last), rows(&first));
 
-    // New rows get numbers that are free.
+    // New rows must get sequence numbers that are not in use.
     run(&moved, &moved.worker("big"), b"log", b"file");
     assert_eq!(moved.pending(), 2);
 }
@@ -86,8 +90,8 @@ fn every_row_comes_back_from_postgresql_which_is_never_overwritten() {
 }
 
 fn nothing_unfinished_starts_or_reports_after_a_restore(f: &Fixture) {
-    // So that every deadline has passed by the time of the restore.
-    *f.stage.time.lock() = Some(toki_model::Timestamp(1));
+    // Start in the past, so that every deadline has passed by the time of the restore.
+    *f.environment.time.lock() = Some(toki_model::Timestamp(1));
     let [one, two, three] = ["one", "two", "three"].map(|name| f.worker(name));
     let finished = run(f, &one, b"log", b"file");
     let (begun, first) = f.begun(&one);
@@ -97,12 +101,12 @@ fn nothing_unfinished_starts_or_reports_after_a_restore(f: &Fixture) {
     let queued = f.queue();
 
     f.skip(LEASE * 1000);
-    let restored = f.ledger.restore_in_place(&Stock::new()).unwrap();
+    let restored = f.ledger.restore_in_place(&ObjectInventory::new()).unwrap();
     assert_eq!((restored.indeterminate, restored.missing_blobs), (3, 2));
     f.sweep();
     for (worker, grant) in [(&one, first), (&two, second), (&three, third)] {
         assert_eq!(f.ledger.confirm(worker, &grant), Ok(Err(Rejection::Settled)));
-        assert_eq!(f.ledger.begin(worker, &grant, tools()), Ok(Err(Rejection::Settled)));
+        assert_eq!(f.ledger.begin(worker, &grant, toolchain_digest()), Ok(Err(Rejection::Settled)));
         assert_eq!(f.dispatch(worker), None);
     }
     for id in [&begun, &leased, &queued] {
@@ -111,11 +115,11 @@ fn nothing_unfinished_starts_or_reports_after_a_restore(f: &Fixture) {
     assert_eq!(f.attempts(&leased), [AttemptState::Unknown]);
     assert_eq!((f.state(&finished), f.state(&cancelled)), (Completed, Cancelled));
 
-    // Each may have exported a payload in the time that is forgotten.
+    // Each may have published a payload in the time that the restore lost.
     f.ledger.cancel(&ada(), &begun).unwrap();
     assert_eq!(f.ending(&begun), (Cancelled, Code::LedgerRestored));
     for id in [&queued, &begun, &cancelled] {
-        let retry = || f.ledger.retry(&ada(), id, &f.retry_order(id)).unwrap();
+        let retry = || f.ledger.retry(&ada(), id, &f.retry_options(id)).unwrap();
         let successor = retry();
         assert_ne!(successor, *id);
         assert_eq!(retry(), successor);
@@ -132,14 +136,15 @@ fn a_blob_is_found_again_under_the_name_of_a_later_upload() {
     let f = Fixture::sqlite();
     let digest = f.upload(b"file");
     let later = toki_blob::ObjectName { digest, owner: 1, serial: 7 };
-    let restored = f.ledger.restore_in_place(&Stock::from([(digest, vec![later])])).unwrap();
+    let restored =
+        f.ledger.restore_in_place(&ObjectInventory::from([(digest, vec![later])])).unwrap();
     assert_eq!(restored.missing_blobs, 0);
     let found = f.ledger.locate_blob(&Digest::of(b"file"));
     assert_eq!(found, Ok(toki_ledger::BlobAddress::Object(later)));
 }
 
 #[test]
-fn no_cut_and_no_flipped_bit_goes_unnoticed() {
+fn every_truncation_and_flipped_bit_is_detected() {
     let (f, backup) = (Fixture::sqlite(), tempfile::NamedTempFile::new().unwrap());
     f.queue();
     back_up(&f.ledger, backup.path());
@@ -171,14 +176,17 @@ fn a_ledger_is_migrated_only_once_it_has_been_backed_up() {
     Connection::open(&path).unwrap().execute_batch(&old).unwrap();
     let before = rows(&path);
     let policy = Policy { backups: Some(backups.clone()), ..Policy::default() };
-    let open =
-        || Ledger::open(&Location::Sqlite(path.clone()), policy.clone(), Arc::new(RealWorld));
+    let open = || {
+        Ledger::open(&Location::Sqlite(path.clone()), policy.clone(), Arc::new(SystemEnvironment))
+    };
 
     fs::write(&backups, "no folder").unwrap();
     assert_eq!(code(open().map(drop)), Code::Io);
     assert_eq!(rows(&path), before);
     fs::remove_file(&backups).unwrap();
-    (0..2).for_each(|_| drop(open().unwrap()));
+    for _ in 0..2 {
+        open().unwrap();
+    }
 
     let kept = Vec::from_iter(fs::read_dir(&backups).unwrap().map(|file| file.unwrap().path()));
     assert_eq!(kept.len(), 1);

@@ -20,14 +20,14 @@ fn an_invite_works_once_and_until_it_expires(f: &Fixture) {
     }
     assert_eq!(code(redeem("guessed", "laptop")), Code::InvalidInvite);
     assert_eq!(code(f.ledger.authenticate(&secret("laptop"))), Code::Unauthenticated);
-    f.skip(LEASE - INSTANT);
+    f.skip(LEASE - TICK);
     assert_eq!(redeem("used", "laptop"), Ok(ada()));
     assert_eq!(code(redeem("used", "desktop")), Code::InviteUsed);
-    f.skip(INSTANT);
+    f.skip(TICK);
     assert_eq!(code(redeem("left", "desktop")), Code::InviteExpired);
     assert_eq!(f.ledger.authenticate(&secret("laptop")), Ok(ada()));
 
-    f.ledger.surrender(&secret("laptop")).unwrap();
+    f.ledger.log_out(&secret("laptop")).unwrap();
     assert_eq!(code(redeem("used", "laptop")), Code::CredentialRevoked);
 }
 

@@ -1,4 +1,5 @@
-//! A ledger on a clock that the test sets, and short ways to bring a request to each state.
+//! The test fixture: a ledger whose clock the test controls, and helpers that bring a request to
+//! each state.
 
 use std::{
     fmt::Debug,
@@ -12,7 +13,8 @@ use std::{
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use toki_ledger::{
-    Admission, Dispatch, Ledger, Location, Policy, RealWorld, Roster, Session, World,
+    Admission, Dispatch, Ledger, LedgerEnvironment, Location, Policy, Session, SharedWorkerIndex,
+    SystemEnvironment,
 };
 use toki_model::{
     AttemptState, Code, Command, Digest, Execution, Fence, Identity, LeaseInstruction, Outcome,
@@ -22,26 +24,30 @@ use toki_model::{
 use toki_wire::{Hello, Origin, Protocols, RetryOptions, Submission};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(30);
-pub(crate) const INSTANT: Duration = Duration::from_millis(1);
+/// The smallest step of the ledger's clock.
+pub(crate) const TICK: Duration = Duration::from_millis(1);
 
-type Reading = Box<dyn FnOnce() -> Timestamp + Send>;
+type ClockHook = Box<dyn FnOnce() -> Timestamp + Send>;
 
+/// A ledger environment in which the test controls the clock and can make a commit time out.
 #[derive(Default)]
-pub(crate) struct Stage {
-    /// None lets the database's own clock through.
+pub(crate) struct TestEnvironment {
+    /// The current time; `None` uses the database's own clock.
     pub(crate) time: Mutex<Option<Timestamp>>,
-    /// Answers the next reading of the clock, which a writer takes under its locks.
-    pub(crate) next_reading: Mutex<Option<Reading>>,
+    /// A hook that answers the next reading of the clock, which a writer makes while it holds its
+    /// locks.
+    pub(crate) clock_hook: Mutex<Option<ClockHook>>,
+    /// Whether the next commit reports a time-out.
     times_out: AtomicBool,
 }
 
-impl World for Stage {
+impl LedgerEnvironment for TestEnvironment {
     fn random(&self) -> u128 {
-        RealWorld.random()
+        SystemEnvironment.random()
     }
 
     fn clock(&self) -> Option<Timestamp> {
-        let reading = self.next_reading.lock().take();
+        let reading = self.clock_hook.lock().take();
         reading.map(|read| read()).or_else(|| *self.time.lock())
     }
 
@@ -53,14 +59,16 @@ impl World for Stage {
     }
 }
 
+/// A ledger under test, with its environment.
 pub(crate) struct Fixture {
     pub(crate) ledger: Ledger,
-    pub(crate) stage: Arc<Stage>,
+    pub(crate) environment: Arc<TestEnvironment>,
     location: Location,
     last_sweep: Mutex<Option<Timestamp>>,
     _folder: Option<TempDir>,
 }
 
+/// Returns the PostgreSQL server that the tests share.
 #[cfg(unix)]
 pub(crate) fn server() -> &'static toki_test_postgres::Server {
     static SERVER: std::sync::OnceLock<toki_test_postgres::Server> = std::sync::OnceLock::new();
@@ -81,28 +89,29 @@ impl Fixture {
 
     pub(crate) fn at(location: Location) -> Self {
         let time = Mutex::new(Some(SystemTime::now().into()));
-        let stage = Arc::new(Stage { time, ..Stage::default() });
+        let environment = Arc::new(TestEnvironment { time, ..TestEnvironment::default() });
         let policy = Policy { max_queued: 40, ..Policy::with_lease(LEASE) };
-        let ledger = Ledger::open(&location, policy, stage.clone()).unwrap();
-        Self { ledger, stage, location, last_sweep: Mutex::default(), _folder: None }
+        let ledger = Ledger::open(&location, policy, environment.clone()).unwrap();
+        Self { ledger, environment, location, last_sweep: Mutex::default(), _folder: None }
     }
 
-    /// Another coordinator's handle, with connections of its own where the database allows that.
+    /// Returns another coordinator's handle, with its own connections if the database allows that.
     pub(crate) fn peer(&self) -> Ledger {
         if !self.ledger.is_shared() {
-            return self.ledger.share();
+            return self.ledger.new_handle();
         }
-        Ledger::open(&self.location, self.ledger.policy().clone(), self.stage.clone()).unwrap()
+        Ledger::open(&self.location, self.ledger.policy().clone(), self.environment.clone())
+            .unwrap()
     }
 
     pub(crate) fn now(&self) -> Timestamp {
-        self.stage.time.lock().unwrap()
+        self.environment.time.lock().unwrap()
     }
 
-    /// Time in which no coordinator sweeps.
+    /// Advances the clock without sweeping.
     pub(crate) fn skip(&self, time: Duration) {
         let later = self.now() + time;
-        *self.stage.time.lock() = Some(later);
+        *self.environment.time.lock() = Some(later);
     }
 
     pub(crate) fn sweep(&self) {
@@ -110,28 +119,30 @@ impl Fixture {
         *last = Some(self.ledger.sweep(*last).unwrap());
     }
 
-    /// Time in which a coordinator is up, and these workers are heard from.
-    pub(crate) fn pass(&self, seconds: u64, alive: &[&Session]) {
+    /// Advances the clock by `seconds`, sweeping each second and renewing the `alive` sessions.
+    pub(crate) fn run_for(&self, seconds: u64, alive: &[&Session]) {
         self.sweep();
         for second in 0..seconds {
             if second % 10 == 0 {
-                alive.iter().for_each(|session| _ = self.ledger.renew(session, None).unwrap());
+                for session in alive {
+                    _ = self.ledger.renew(session, None).unwrap();
+                }
             }
             self.skip(Duration::from_secs(1));
             self.sweep();
         }
     }
 
-    /// Has `write` commit and report a time-out, and gives the answer to asking again.
+    /// Makes `write` commit but report a time-out, and returns the result of repeating it.
     #[track_caller]
     pub(crate) fn repeated<T: Debug>(&self, write: impl Fn(&Ledger) -> Result<T>) -> T {
-        self.stage.times_out.store(true, Ordering::SeqCst);
+        self.environment.times_out.store(true, Ordering::SeqCst);
         assert_eq!(code(write(&self.ledger)), Code::LedgerUnavailable);
-        self.skip(INSTANT);
+        self.skip(TICK);
         write(&self.ledger).unwrap()
     }
 
-    /// A new process of this worker, always in the same seat.
+    /// Connects a new process of this worker, always from the same state folder.
     pub(crate) fn worker(&self, name: &str) -> Session {
         self.connect(name, &hello(name)).unwrap()
     }
@@ -145,14 +156,15 @@ impl Fixture {
         accepted(self.ledger.admit(&ada().subject, submission, None).unwrap())
     }
 
-    /// Notes a new object that holds these bytes.
+    /// Records a new object that holds these bytes.
     pub(crate) fn upload(&self, bytes: &[u8]) -> Digest {
-        let (digest, serial) = (Digest::of(bytes), RealWorld.random() as u64);
+        let (digest, serial) = (Digest::of(bytes), SystemEnvironment.random() as u64);
         let name = toki_blob::ObjectName { digest, owner: 1, serial };
         self.ledger.record_object(&name, bytes.len() as u64).unwrap();
         digest
     }
 
+    /// Submits a default request as [`ada`].
     pub(crate) fn queue(&self) -> RequestId {
         self.submit(&submission(|_| ()))
     }
@@ -161,11 +173,14 @@ impl Fixture {
         dispatch(&self.ledger, session).unwrap()
     }
 
-    /// A new request whose command has been let begin on this worker.
+    /// Submits a request, dispatches it to this worker and begins it.
     pub(crate) fn begun(&self, session: &Session) -> (RequestId, Fence) {
         let id = self.queue();
         let fence = self.dispatch(session).unwrap();
-        assert_eq!(self.ledger.begin(session, &fence, tools()), Ok(Ok(LeaseInstruction::Proceed)));
+        assert_eq!(
+            self.ledger.begin(session, &fence, toolchain_digest()),
+            Ok(Ok(LeaseInstruction::Proceed))
+        );
         (id, fence)
     }
 
@@ -177,6 +192,7 @@ impl Fixture {
         self.ledger.summary(id).unwrap().state
     }
 
+    /// Returns the state and error code of a request that ended without a receipt.
     pub(crate) fn ending(&self, id: &RequestId) -> (RequestState, Code) {
         let summary = self.ledger.summary(id).unwrap();
         (summary.state, summary.code.expect("the request has ended without a receipt"))
@@ -186,33 +202,34 @@ impl Fixture {
         self.ledger.attempts(id).unwrap().iter().map(|attempt| attempt.state).collect()
     }
 
-    /// The retry of a user who looks at the request now.
-    pub(crate) fn retry_order(&self, id: &RequestId) -> RetryOptions {
+    /// Returns the options with which a user who looks at the request now would retry it.
+    pub(crate) fn retry_options(&self, id: &RequestId) -> RetryOptions {
         let summary = self.ledger.summary(id).unwrap();
         RetryOptions { state: summary.state, attempt: summary.attempt }
     }
 
+    /// Returns the number of unacknowledged outbox entries.
     pub(crate) fn pending(&self) -> usize {
-        self.ledger.pending(1000).unwrap().len()
+        self.ledger.pending_outbox(1000).unwrap().len()
     }
 }
 
 pub(crate) fn open(location: &Location) -> Result<()> {
-    Ledger::open(location, Policy::default(), Arc::new(RealWorld)).map(drop)
+    Ledger::open(location, Policy::default(), Arc::new(SystemEnvironment)).map(drop)
 }
 
 pub(crate) fn dispatch(ledger: &Ledger, session: &Session) -> Result<Option<Fence>> {
     Ok(ledger.dispatch(&idle(&[session]))?.pop().map(|dispatch| dispatch.assignment.grant))
 }
 
-/// A coordinator's roster, in which these workers are ready.
-pub(crate) fn idle(sessions: &[&Session]) -> Roster {
-    let mut roster = toki_model::WorkerIndex::default();
+/// Returns a worker index in which these workers are ready.
+pub(crate) fn idle(sessions: &[&Session]) -> SharedWorkerIndex {
+    let mut index = toki_model::WorkerIndex::default();
     for &session in sessions {
-        roster.join(&session.worker, session.clone(), profile());
-        roster.set_ready(&session.worker, true);
+        index.join(&session.worker, session.clone(), profile());
+        index.set_ready(&session.worker, true);
     }
-    roster.into()
+    index.into()
 }
 
 #[track_caller]
@@ -223,6 +240,7 @@ pub(crate) fn accepted((admission, _): (Admission, Vec<Dispatch>)) -> RequestId 
     }
 }
 
+/// Returns the error code of a result that must have failed.
 #[track_caller]
 pub(crate) fn code<T: Debug>(result: Result<T>) -> Code {
     result.unwrap_err().code
@@ -232,7 +250,7 @@ pub(crate) fn identity(name: &str, role: Role) -> Identity {
     Identity { subject: name.parse().unwrap(), role }
 }
 
-/// The client who submits everything.
+/// Returns the client who submits requests by default.
 pub(crate) fn ada() -> Identity {
     identity("ada", Role::Client)
 }
@@ -241,7 +259,7 @@ pub(crate) fn secret(text: &str) -> Secret {
     Secret::presented(text)
 }
 
-/// The administrator who invites and revokes.
+/// Returns the administrator who invites and revokes.
 pub(crate) fn root() -> toki_model::Subject {
     "root".parse().unwrap()
 }
@@ -255,8 +273,8 @@ pub(crate) fn redemption(invite: &str, token: &str) -> toki_wire::Redemption {
     toki_wire::Redemption { invite: secret(invite), token: secret(token).digest(), replica: None }
 }
 
-/// The digest of every worker's toolchain.
-pub(crate) fn tools() -> toki_model::Digest {
+/// Returns the digest of every worker's toolchain.
+pub(crate) fn toolchain_digest() -> toki_model::Digest {
     toki_model::Digest::of(b"tools")
 }
 
@@ -268,23 +286,24 @@ pub(crate) fn hello(seat: &str) -> Hello {
     Hello {
         protocols: Protocols::OURS,
         number: 1,
-        holder: ProcessId::from_bits(RealWorld.random()),
+        holder: ProcessId::from_bits(SystemEnvironment.random()),
         seat: Digest::of(seat.as_bytes()),
         profile: profile(),
     }
 }
 
-/// `cargo test` under a new key.
+/// Returns a `cargo test` submission with a new key, after `adjust` has changed its request.
 pub(crate) fn submission(adjust: impl FnOnce(&mut Request)) -> Submission {
     let source =
         Source::Repo { name: "shop".parse().unwrap(), commit: "a".repeat(40).parse().unwrap() };
     let mut request =
         Request::new("shop".parse().unwrap(), source, Command::new("cargo", ["test"]));
     adjust(&mut request);
-    let key = RealWorld.random().to_string().parse().unwrap();
+    let key = SystemEnvironment.random().to_string().parse().unwrap();
     Submission { key, request, origin: Origin::default(), pack: None, attach: false, silent: false }
 }
 
+/// Gives the request a selection manifest, so that it publishes a payload however it ends.
 pub(crate) fn select(request: &mut Request) {
     request.selection = Some(Selection { tests: vec![TestId::new("shop", "adds_tax")] });
 }

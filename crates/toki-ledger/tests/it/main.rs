@@ -1,4 +1,4 @@
-//! One suite for both databases.
+//! The ledger's tests, most of which run on both SQLite and PostgreSQL.
 
 /// Runs each of these functions on SQLite and on PostgreSQL.
 macro_rules! on_both {

@@ -8,7 +8,8 @@ use toki_model::{Code, RequestState};
 
 use crate::fixture::*;
 
-/// Spoils a ledger that has been used, and expects the next coordinator to refuse it.
+/// Damages a used ledger with `spoil`, and asserts that opening it fails with `expected` and
+/// changes no file.
 #[track_caller]
 fn assert_refused(expected: Code, spoil: impl FnOnce(&Path)) {
     let folder = tempfile::tempdir().unwrap();

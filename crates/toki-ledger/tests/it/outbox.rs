@@ -28,7 +28,7 @@ fn an_entry_is_delivered_byte_for_byte_until_it_is_acknowledged(f: &Fixture) {
 
     let peer = f.peer();
     let delivered = |limit| -> Vec<Vec<u8>> {
-        peer.pending(limit).unwrap().iter().map(|entry| entry.payload.get().into()).collect()
+        peer.pending_outbox(limit).unwrap().iter().map(|entry| entry.payload.get().into()).collect()
     };
     f.ledger.cancel(&ada(), &ids[0]).unwrap();
     let first = EntryId::from(&ids[0]);
@@ -48,14 +48,14 @@ fn a_selection_that_ends_without_a_result_exports_a_terminal(f: &Fixture) {
     for outcome in [Outcome::Failed(Problem::internal("broken")), Outcome::Unknown] {
         f.submit(&submission(select));
         let fence = f.dispatch(&worker).unwrap();
-        f.ledger.begin(&worker, &fence, tools()).unwrap().unwrap();
+        f.ledger.begin(&worker, &fence, toolchain_digest()).unwrap().unwrap();
         f.ledger.conclude(&worker, &fence, &outcome, None).unwrap().unwrap();
     }
     f.submit(&submission(select));
     f.skip(Duration::from_secs(3600));
     f.sweep();
 
-    let states = f.ledger.pending(9).unwrap().into_iter().map(|entry| {
+    let states = f.ledger.pending_outbox(9).unwrap().into_iter().map(|entry| {
         let bytes = entry.payload.get().as_bytes();
         assert_eq!(entry.kind, Schema::Terminal);
         assert_eq!(code(ExecutionPayload::read(bytes)), Code::InvalidPayload);
@@ -68,7 +68,7 @@ fn retrying_what_has_exported_makes_one_new_request(f: &Fixture) {
     let worker = f.worker("big");
     let (id, fence) = f.begun(&worker);
     f.finish(&worker, &fence);
-    let retry = || f.ledger.retry(&ada(), &id, &f.retry_order(&id)).unwrap();
+    let retry = || f.ledger.retry(&ada(), &id, &f.retry_options(&id)).unwrap();
     let successor = retry();
     assert_eq!((f.state(&id), f.state(&successor)), (Completed, Queued));
     assert_eq!(retry(), successor);

@@ -1,4 +1,4 @@
-//! What only a database server can do: logins, TLS, shared first starts and crashes.
+//! Tests that need a database server: logins, TLS, simultaneous first starts and crashes.
 
 use std::{fs, thread};
 
@@ -8,6 +8,7 @@ use toki_test_postgres::{PASSWORD, Server};
 
 use crate::fixture::*;
 
+/// Returns the error from opening `url`, which must not contain the password.
 #[track_caller]
 fn refusal(url: &str) -> Problem {
     let problem = open(&url.parse().unwrap()).unwrap_err();
@@ -15,7 +16,7 @@ fn refusal(url: &str) -> Problem {
     problem
 }
 
-/// Each table, and each of its rows with the transaction that wrote it.
+/// Returns every row of every table, with the id of the transaction that wrote it.
 fn contents(url: &str) -> String {
     let rows = "query_to_xml('SELECT xmin::text AS writer, * FROM ' || tablename, true, true, '')";
     let tables = "pg_tables WHERE schemaname = 'public' ORDER BY 1";
@@ -43,7 +44,7 @@ fn a_newer_a_damaged_and_a_foreign_database_are_refused_and_left_alone() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_wrong_login_is_the_operators_to_mend() {
+fn a_wrong_login_is_a_configuration_error() {
     let url = server().url();
     for wrong in [
         url.replace(PASSWORD, &format!("{PASSWORD}x")),
@@ -60,7 +61,11 @@ fn a_wrong_login_is_the_operators_to_mend() {
 #[ignore = "needs PostgreSQL"]
 fn coordinators_that_start_together_migrate_once() {
     let location = server().url().parse().unwrap();
-    thread::scope(|scope| (0..4).for_each(|_| _ = scope.spawn(|| open(&location).unwrap())));
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| open(&location).unwrap());
+        }
+    });
 }
 
 fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {

@@ -1,4 +1,4 @@
-//! Workers and clients that come and go, and coordinators that do.
+//! What happens when workers, clients and coordinators disconnect and return.
 
 use std::time::Duration;
 
@@ -9,11 +9,11 @@ use crate::fixture::*;
 
 on_both!(
     a_second_live_process_is_refused_and_a_dead_one_replaced,
-    only_a_workers_latest_connection_speaks_for_it,
+    only_a_workers_latest_connection_is_valid,
     what_only_a_departed_worker_could_run_is_refused,
     what_a_worker_no_longer_offers_is_refused,
     a_run_is_cancelled_once_its_client_has_stayed_away,
-    nobody_is_blamed_for_a_coordinators_absence,
+    deadlines_are_extended_after_a_coordinators_absence,
 );
 
 fn attached() -> Submission {
@@ -33,7 +33,7 @@ fn a_second_live_process_is_refused_and_a_dead_one_replaced(f: &Fixture) {
     assert_eq!((f.state(&id), states(f)), (Indeterminate, vec![WorkerState::Idle]));
 }
 
-fn only_a_workers_latest_connection_speaks_for_it(f: &Fixture) {
+fn only_a_workers_latest_connection_is_valid(f: &Fixture) {
     let hello = hello("big");
     let old = f.connect("big", &hello).unwrap();
     let (id, grant) = f.begun(&old);
@@ -52,12 +52,12 @@ fn what_only_a_departed_worker_could_run_is_refused(f: &Fixture) {
     f.sweep();
     let worker = f.worker("big");
     let waiting = f.queue();
-    f.skip(INSTANT);
+    f.skip(TICK);
     f.ledger.detach(&worker).unwrap();
     assert_eq!(states(f), [WorkerState::Reconnecting]);
-    f.pass(3, &[]);
+    f.run_for(3, &[]);
     assert_eq!((f.state(&waiting), f.state(&f.queue()), states(f)), (Queued, Refused, vec![]));
-    f.pass(LEASE.as_secs(), &[]);
+    f.run_for(LEASE.as_secs(), &[]);
     assert_eq!(f.ending(&waiting), (Refused, Code::RequiredPlatformUnavailable));
 }
 
@@ -74,25 +74,25 @@ fn a_run_is_cancelled_once_its_client_has_stayed_away(f: &Fixture) {
     let worker = f.worker("big");
     let [gone, back, dismissed] = [(); 3].map(|()| f.submit(&attached()));
     let detached = f.queue();
-    f.ledger.dismiss_client(&dismissed).unwrap();
-    f.ledger.attend(&ada(), &detached).unwrap();
-    f.pass(60, &[&worker]);
+    f.ledger.detach_client(&dismissed).unwrap();
+    f.ledger.heartbeat(&ada(), &detached).unwrap();
+    f.run_for(60, &[&worker]);
     assert_eq!(f.state(&gone), Queued);
-    f.ledger.attend(&ada(), &back).unwrap();
-    f.pass(5, &[&worker]);
+    f.ledger.heartbeat(&ada(), &back).unwrap();
+    f.run_for(5, &[&worker]);
     assert_eq!(f.ending(&gone), (Cancelled, Code::ClientGone));
     assert_eq!([back, dismissed, detached].map(|id| f.state(&id)), [Queued; 3]);
 }
 
-fn nobody_is_blamed_for_a_coordinators_absence(f: &Fixture) {
+fn deadlines_are_extended_after_a_coordinators_absence(f: &Fixture) {
     let worker = f.worker("big");
     let id = f.submit(&attached());
     f.sweep();
     f.skip(Duration::from_secs(600));
-    f.pass(LEASE.as_secs() - 1, &[]);
+    f.run_for(LEASE.as_secs() - 1, &[]);
     assert_eq!((f.state(&id), f.state(&f.queue())), (Queued, Queued));
-    f.pass(30, &[&worker]);
+    f.run_for(30, &[&worker]);
     assert_eq!(f.state(&id), Queued);
-    f.pass(1, &[&worker]);
+    f.run_for(1, &[&worker]);
     assert_eq!(f.ending(&id), (Cancelled, Code::ClientGone));
 }

@@ -1,4 +1,4 @@
-//! Writers that arrive together, from threads and from two coordinators.
+//! Concurrent writers, from several threads and two coordinators.
 
 use std::{collections::BTreeSet, sync::Barrier, thread};
 
@@ -9,7 +9,7 @@ use crate::fixture::*;
 
 on_both!(
     of_publish_cancel_and_retry_the_first_wins,
-    a_renewal_that_races_completion_leaves_the_pass_standing,
+    a_renewal_that_races_completion_leaves_the_request_completed,
     simultaneous_submissions_share_their_key,
     each_request_and_each_worker_gets_one_lease,
     an_invite_and_the_authority_go_to_one_caller,
@@ -17,7 +17,8 @@ on_both!(
 
 const ROUNDS: usize = 20;
 
-/// Starts `N` threads at one moment, on two handles in turn, and tells each its number.
+/// Runs `racer` on `N` threads that start together, passing each its number and one of the two
+/// handles.
 fn race<T: Send, const N: usize>(
     handles: [&Ledger; 2],
     racer: impl Fn(&Ledger, usize) -> T + Sync,
@@ -41,11 +42,11 @@ fn of_publish_cancel_and_retry_the_first_wins(f: &Fixture) {
         let (id, grant) = f.begun(&worker);
         f.skip(LEASE);
         let (fence, ..) = f.ledger.confirm(&worker, &grant).unwrap().unwrap();
-        let order = f.retry_order(&id);
+        let options = f.retry_options(&id);
         let _: [(); 6] = race([&f.ledger, &peer], |ledger, number| match (number + round) % 3 {
             0 => _ = ledger.conclude(&worker, &fence, &finished(), None).unwrap(),
             1 => ledger.cancel(&ada(), &id).unwrap(),
-            _ => assert_eq!(ledger.retry(&ada(), &id, &order).unwrap(), id),
+            _ => assert_eq!(ledger.retry(&ada(), &id, &options).unwrap(), id),
         });
         // A retry that wins is then cancelled, so nothing is left to run.
         let published = f.ledger.payload(&id).is_ok();
@@ -56,7 +57,7 @@ fn of_publish_cancel_and_retry_the_first_wins(f: &Fixture) {
     }
 }
 
-fn a_renewal_that_races_completion_leaves_the_pass_standing(f: &Fixture) {
+fn a_renewal_that_races_completion_leaves_the_request_completed(f: &Fixture) {
     let (worker, peer) = (f.worker("big"), f.peer());
     for round in 0..ROUNDS {
         let (id, fence) = f.begun(&worker);
@@ -77,9 +78,9 @@ fn a_renewal_that_races_completion_leaves_the_pass_standing(f: &Fixture) {
 fn simultaneous_submissions_share_their_key(f: &Fixture) {
     let (_worker, peer) = (f.worker("big"), f.peer());
     for _ in 0..ROUNDS {
-        let asked = submission(|_| ());
+        let submitted = submission(|_| ());
         let ids: [_; 4] = race([&f.ledger, &peer], |ledger, _| {
-            accepted(ledger.admit(&ada().subject, &asked, None).unwrap())
+            accepted(ledger.admit(&ada().subject, &submitted, None).unwrap())
         });
         assert_eq!(BTreeSet::from(ids).len(), 1);
     }
@@ -96,7 +97,7 @@ fn each_request_and_each_worker_gets_one_lease(f: &Fixture) {
         });
         assert_eq!(leases.iter().flatten().count(), workers.len());
         for (worker, fence) in leases.iter().flatten() {
-            f.ledger.begin(worker, fence, tools()).unwrap().unwrap();
+            f.ledger.begin(worker, fence, toolchain_digest()).unwrap().unwrap();
             f.finish(worker, fence);
         }
     }

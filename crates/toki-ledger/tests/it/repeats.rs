@@ -1,33 +1,37 @@
-//! Each write commits, reports a time-out, and is asked for again.
+//! Idempotence: each write commits, reports a time-out, and is repeated.
 
-use toki_ledger::{Segment, SegmentBytes};
+use toki_ledger::{LogSegment, SegmentBytes};
 use toki_model::{AttemptState, Code, EntryId, LeaseInstruction, Rejection, RequestState::*};
 use toki_wire::Submission;
 
 use crate::fixture::*;
 
-on_both!(a_run_happens_once, a_users_order_counts_once, a_credential_is_made_and_ended_once);
+on_both!(
+    a_run_happens_once,
+    a_repeated_cancel_or_retry_counts_once,
+    a_credential_is_made_and_ended_once
+);
 
 fn a_run_happens_once(f: &Fixture) {
     f.worker("big");
-    let (hello, asked) = (hello("big"), submission(|_| ()));
+    let (hello, submitted) = (hello("big"), submission(|_| ()));
     let worker = f.repeated(|ledger| ledger.open_session(&secret("big"), &hello));
-    let id = accepted(f.repeated(|ledger| ledger.admit(&ada().subject, &asked, None)));
+    let id = accepted(f.repeated(|ledger| ledger.admit(&ada().subject, &submitted, None)));
     assert_eq!(f.ledger.active(), Ok(vec![id.clone()]));
 
     assert_eq!(f.repeated(|ledger| dispatch(ledger, &worker)), None);
-    let grant = f.ledger.unbegun(&worker).unwrap().unwrap().grant;
+    let grant = f.ledger.pending_assignment(&worker).unwrap().unwrap().grant;
     assert_eq!(
-        f.repeated(|ledger| ledger.begin(&worker, &grant, tools())),
+        f.repeated(|ledger| ledger.begin(&worker, &grant, toolchain_digest())),
         Ok(LeaseInstruction::Proceed)
     );
-    assert!(f.ledger.unbegun(&worker).unwrap().is_none());
+    assert!(f.ledger.pending_assignment(&worker).unwrap().is_none());
     assert_eq!(
         f.repeated(|ledger| ledger.renew(&worker, Some(&grant))),
         Ok(LeaseInstruction::Proceed)
     );
-    let segment = Segment { offsets: 0..2, bytes: SegmentBytes::Inline(b"ok".into()) };
-    assert_eq!(f.repeated(|ledger| ledger.observe(&worker, &grant, &segment)), Ok(2));
+    let segment = LogSegment { offsets: 0..2, bytes: SegmentBytes::Inline(b"ok".into()) };
+    assert_eq!(f.repeated(|ledger| ledger.append_log(&worker, &grant, &segment)), Ok(2));
 
     f.repeated(|ledger| ledger.detach(&worker));
     f.skip(LEASE);
@@ -44,16 +48,16 @@ fn a_run_happens_once(f: &Fixture) {
     assert_eq!((f.pending(), f.ledger.workers()), (0, Ok(vec![])));
 }
 
-fn a_users_order_counts_once(f: &Fixture) {
+fn a_repeated_cancel_or_retry_counts_once(f: &Fixture) {
     f.worker("big");
-    for asked in [submission(|_| ()), submission(select)] {
-        let id = f.submit(&Submission { attach: true, ..asked.clone() });
-        f.repeated(|ledger| ledger.attend(&ada(), &id));
-        f.repeated(|ledger| ledger.dismiss_client(&id));
+    for submitted in [submission(|_| ()), submission(select)] {
+        let id = f.submit(&Submission { attach: true, ..submitted.clone() });
+        f.repeated(|ledger| ledger.heartbeat(&ada(), &id));
+        f.repeated(|ledger| ledger.detach_client(&id));
         f.repeated(|ledger| ledger.cancel(&ada(), &id));
-        let order = f.retry_order(&id);
-        let successor = f.repeated(|ledger| ledger.retry(&ada(), &id, &order));
-        assert_eq!(successor == id, asked.request.selection.is_none());
+        let options = f.retry_options(&id);
+        let successor = f.repeated(|ledger| ledger.retry(&ada(), &id, &options));
+        assert_eq!(successor == id, submitted.request.selection.is_none());
         assert_eq!(f.state(&successor), Queued);
     }
     assert_eq!((f.ledger.active().unwrap().len(), f.pending()), (2, 1));
@@ -71,7 +75,7 @@ fn a_credential_is_made_and_ended_once(f: &Fixture) {
     );
     assert_eq!(f.repeated(|ledger| ledger.redeem(&redemption("invite", "laptop"))), ada());
     f.repeated(|ledger| ledger.enrol(&desktop, &ada()));
-    f.repeated(|ledger| ledger.surrender(&laptop));
+    f.repeated(|ledger| ledger.log_out(&laptop));
     assert_eq!(f.ledger.authenticate(&desktop), Ok(ada()));
     f.repeated(|ledger| ledger.revoke(&root(), &ada().subject));
     assert_eq!(code(f.ledger.authenticate(&desktop)), Code::CredentialRevoked);

@@ -1,9 +1,9 @@
-//! Retention, and what may happen beside it.
+//! Garbage collection, alone and concurrently with other operations.
 
 use std::{sync::mpsc, thread, time::Duration};
 
 use toki_blob::ObjectName;
-use toki_ledger::{BlobAddress, Budget, Ledger, Retention, Segment, SegmentBytes, Session};
+use toki_ledger::{BlobAddress, Budget, Ledger, LogSegment, Retention, SegmentBytes, Session};
 use toki_model::{
     ChangedFile, Code, Digest, EntryId, Execution, GitSource, Outcome, RequestId, Source,
 };
@@ -15,12 +15,12 @@ on_both!(
     a_source_outlives_its_budget_while_a_request_needs_it,
     a_pack_stays_while_a_kept_source_is_built_on_it,
     an_admission_that_races_a_collection_keeps_its_packs,
-    what_is_taken_up_during_a_collection_stays,
+    a_blob_that_is_claimed_during_a_collection_stays,
     an_upload_waits_for_its_receipt_however_long_the_run,
     the_newest_logs_and_artefacts_that_fit_stay,
     a_pending_entry_keeps_its_request_and_so_its_key,
     two_collections_discard_each_object_once,
-    one_coordinator_takes_each_turn,
+    one_coordinator_claims_a_periodic_task_in_each_interval,
 );
 
 const HOUR: Duration = Duration::from_secs(60 * 60);
@@ -34,7 +34,7 @@ fn nothing() -> Retention {
     keeping(Duration::ZERO, 0)
 }
 
-/// Also gives the objects that it let go of.
+/// Runs a collection, and also returns the objects that it discarded.
 fn collect(ledger: &Ledger, retention: &Retention) -> (Collection, Vec<ObjectName>) {
     let mut discarded = Vec::new();
     let collection = ledger.collect(retention, false, &mut |name| {
@@ -49,7 +49,7 @@ fn has(f: &Fixture, bytes: &[u8]) -> bool {
     matches!(found, BlobAddress::Inline(_) | BlobAddress::Object(_))
 }
 
-/// A source whose pack is the one byte `version`.
+/// Returns a submission whose source's pack is the one byte `version`.
 fn packed(version: u8, base: Option<u8>) -> Submission {
     let source =
         |version: u8| GitSource::new(format!("{version:040x}").parse().unwrap(), None, true);
@@ -58,18 +58,19 @@ fn packed(version: u8, base: Option<u8>) -> Submission {
     Submission { pack, ..submission(|request| request.source = Source::Git(source(version))) }
 }
 
-fn leaving(file: &[u8]) -> Outcome {
+/// Returns an outcome with one changed file of these bytes.
+fn outcome_with_file(file: &[u8]) -> Outcome {
     let (path, after) = ("file".parse().unwrap(), Some(Digest::of(file)));
     let changed_files = vec![ChangedFile { path, before: None, after, executable: false }];
     Outcome::Finished(Box::new(Execution { changed_files, ..Execution::example() }))
 }
 
-/// A whole run, whose log and changed file are blobs.
+/// Runs a request to completion, with its log and one changed file stored as blobs.
 pub(crate) fn run(f: &Fixture, worker: &Session, log: &[u8], file: &[u8]) -> RequestId {
     let (id, fence) = f.begun(worker);
-    let log = Segment { offsets: 0..log.len() as u64, bytes: SegmentBytes::Blob(f.upload(log)) };
+    let log = LogSegment { offsets: 0..log.len() as u64, bytes: SegmentBytes::Blob(f.upload(log)) };
     f.upload(file);
-    f.ledger.conclude(worker, &fence, &leaving(file), Some(&log)).unwrap().unwrap();
+    f.ledger.conclude(worker, &fence, &outcome_with_file(file), Some(&log)).unwrap().unwrap();
     id
 }
 
@@ -83,14 +84,14 @@ fn a_source_outlives_its_budget_while_a_request_needs_it(f: &Fixture) {
     collect(&f.ledger, &sources_only);
     assert!(has(f, &[0]), "while it is leased");
 
-    f.ledger.begin(&worker, &fence, tools()).unwrap().unwrap();
+    f.ledger.begin(&worker, &fence, toolchain_digest()).unwrap().unwrap();
     f.finish(&worker, &fence);
     collect(&f.ledger, &sources_only);
-    assert_eq!(code(f.ledger.retry(&ada(), &id, &f.retry_order(&id))), Code::SourceExpired);
+    assert_eq!(code(f.ledger.retry(&ada(), &id, &f.retry_options(&id))), Code::SourceExpired);
     assert_eq!(f.ledger.active(), Ok(vec![]));
 
     f.submit(&packed(0, None));
-    f.ledger.retry(&ada(), &id, &f.retry_order(&id)).unwrap();
+    f.ledger.retry(&ada(), &id, &f.retry_options(&id)).unwrap();
 }
 
 fn a_pack_stays_while_a_kept_source_is_built_on_it(f: &Fixture) {
@@ -108,8 +109,8 @@ fn an_admission_that_races_a_collection_keeps_its_packs(f: &Fixture) {
     f.submit(&packed(0, None));
     let (_worker, peer, now) = (f.worker("big"), f.peer(), f.now());
     let ((start, started), (end, ended)) = (mpsc::channel(), mpsc::channel());
-    // Inside the admission, the collection gets time to finish. It can only if nothing stops it.
-    *f.stage.next_reading.lock() = Some(Box::new(move || {
+    // Pause inside the admission, to give the collection time to finish unless a lock stops it.
+    *f.environment.clock_hook.lock() = Some(Box::new(move || {
         start.send(()).unwrap();
         _ = ended.recv_timeout(Duration::from_millis(300));
         now
@@ -125,11 +126,13 @@ fn an_admission_that_races_a_collection_keeps_its_packs(f: &Fixture) {
     assert!(has(f, &[0]));
 }
 
-fn what_is_taken_up_during_a_collection_stays(f: &Fixture) {
-    // More than one transaction deletes, so the last are still to come when the first are gone.
+fn a_blob_that_is_claimed_during_a_collection_stays(f: &Fixture) {
+    // More blobs than one transaction deletes, so the last are still there when the first are gone.
     let mut blobs = Vec::from_iter((0..270_u32).map(u32::to_le_bytes));
     blobs.sort_by_key(|bytes| Digest::of(bytes));
-    blobs.iter().for_each(|bytes| _ = f.upload(bytes));
+    for bytes in &blobs {
+        f.upload(bytes);
+    }
     let [deleted, .., idle, uploaded, named] = blobs[..] else { unreachable!() };
     f.skip(HOUR * 2);
 
@@ -138,7 +141,9 @@ fn what_is_taken_up_during_a_collection_stays(f: &Fixture) {
         if discarded.is_empty() {
             f.upload(&deleted);
             f.upload(&uploaded);
-            f.ledger.conclude(&worker, &f.begun(&worker).1, &leaving(&named), None)?.unwrap();
+            f.ledger
+                .conclude(&worker, &f.begun(&worker).1, &outcome_with_file(&named), None)?
+                .unwrap();
         }
         discarded.push(*name);
         Ok(())
@@ -155,14 +160,14 @@ fn an_upload_waits_for_its_receipt_however_long_the_run(f: &Fixture) {
     let worker = f.worker("big");
     run(f, &worker, b"log", b"file");
     let (_, grant) = f.begun(&worker);
-    f.skip(INSTANT);
+    f.skip(TICK);
     f.upload(b"file");
     f.upload(b"given up");
     f.skip(HOUR * 3);
     let (fence, ..) = f.ledger.confirm(&worker, &grant).unwrap().unwrap();
     // This expires the earlier run's file, whose bytes are the same.
     collect(&f.ledger, &nothing());
-    f.ledger.conclude(&worker, &fence, &leaving(b"file"), None).unwrap().unwrap();
+    f.ledger.conclude(&worker, &fence, &outcome_with_file(b"file"), None).unwrap().unwrap();
 
     let (collection, _) = collect(&f.ledger, &keeping(HOUR, u64::MAX));
     assert_eq!((has(f, b"file"), has(f, b"given up")), (true, false));
@@ -172,7 +177,7 @@ fn an_upload_waits_for_its_receipt_however_long_the_run(f: &Fixture) {
 fn the_newest_logs_and_artefacts_that_fit_stay(f: &Fixture) {
     let worker = f.worker("big");
     let old = run(f, &worker, b"old log", b"old file");
-    f.skip(INSTANT);
+    f.skip(TICK);
     run(f, &worker, b"new log", b"new file");
     let tight = keeping(HOUR * 2, 10);
     assert_eq!(collect(&f.ledger, &tight).1, [], "their users have had no time to fetch them");
@@ -194,7 +199,7 @@ fn a_pending_entry_keeps_its_request_and_so_its_key(f: &Fixture) {
     let (worker, keyed) = (f.worker("big"), submission(|_| ()));
     let id = f.submit(&keyed);
     let fence = f.dispatch(&worker).unwrap();
-    f.ledger.begin(&worker, &fence, tools()).unwrap().unwrap();
+    f.ledger.begin(&worker, &fence, toolchain_digest()).unwrap().unwrap();
     f.finish(&worker, &fence);
     let (payload, queued) = (f.ledger.payload(&id), f.queue());
 
@@ -225,10 +230,11 @@ fn two_collections_discard_each_object_once(f: &Fixture) {
     assert_eq!(collect(&f.ledger, &nothing()), Default::default());
 }
 
-fn one_coordinator_takes_each_turn(f: &Fixture) {
+fn one_coordinator_claims_a_periodic_task_in_each_interval(f: &Fixture) {
     let peer = f.peer();
     for _ in 0..2 {
-        let turns = [&f.ledger, &peer].map(|ledger| ledger.take_turn("chore", HOUR).unwrap());
+        let turns =
+            [&f.ledger, &peer].map(|ledger| ledger.claim_periodic_task("chore", HOUR).unwrap());
         assert_eq!(turns, [true, false]);
         f.skip(HOUR);
     }

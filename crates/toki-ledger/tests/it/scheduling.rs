@@ -1,8 +1,8 @@
-//! Whose request goes next, to which worker, and who waits.
+//! Scheduling: which request goes next, to which worker, and which requests wait.
 
 use std::time::Duration;
 
-use toki_ledger::{Dispatch, Ledger, Policy, Roster, Session};
+use toki_ledger::{Dispatch, Ledger, Policy, Session, SharedWorkerIndex};
 use toki_model::{
     Code, Digest, Execution, Fence, GitSource, Outcome, RequestId, RequestState::*, Role, Selector,
     Source, WarmWorkspace, WorkspaceMode,
@@ -20,44 +20,48 @@ on_both!(
     a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it,
     a_request_waits_for_a_warm_worker_until_that_costs_a_rebuild,
     a_request_gives_up_on_a_paused_warm_worker_before_it_expires,
-    a_long_line_warms_another_worker_and_other_work_passes_it,
+    a_long_delay_queue_warms_another_worker_and_other_work_passes_it,
     a_drained_worker_takes_nothing_anywhere_until_it_is_resumed,
 );
 
-/// A run of the tree with this number, on top of that commit, from that checkout.
+/// Returns a submission of the tree with this number, on top of that commit, from that checkout.
 fn run(tree: u8, commit: u8, checkout: &str) -> Submission {
     let object = |number: u8| format!("{number:040x}").parse().unwrap();
     let source = Source::Git(GitSource::new(object(tree), Some(object(commit)), true));
-    let mut asked = submission(|request| request.source = source);
-    asked.origin.checkout = Some(Digest::of(checkout.as_bytes()));
+    let mut submitted = submission(|request| request.source = source);
+    submitted.origin.checkout = Some(Digest::of(checkout.as_bytes()));
     Submission {
         pack: Some(PackOffer {
             digest: Digest::of(b""),
             base: None,
             bytes: Some(Base64(Vec::new())),
         }),
-        ..asked
+        ..submitted
     }
 }
 
-fn submit_as(f: &Fixture, subject: &str, asked: &Submission) -> RequestId {
-    accepted(f.ledger.admit(&subject.parse().unwrap(), asked, None).unwrap())
+fn submit_as(f: &Fixture, subject: &str, submitted: &Submission) -> RequestId {
+    accepted(f.ledger.admit(&subject.parse().unwrap(), submitted, None).unwrap())
 }
 
 fn complete(f: &Fixture, worker: &Session, fence: &Fence, execution: Execution) {
-    f.ledger.begin(worker, fence, tools()).unwrap().unwrap();
+    f.ledger.begin(worker, fence, toolchain_digest()).unwrap().unwrap();
     f.ledger.conclude(worker, fence, &Outcome::Finished(execution.into()), None).unwrap().unwrap();
 }
 
-/// Runs the next request.
+/// Dispatches the next request to this worker and completes it.
 fn serve(f: &Fixture, worker: &Session) -> Option<RequestId> {
     let Dispatch { assignment, .. } = f.ledger.dispatch(&idle(&[worker])).unwrap().pop()?;
     complete(f, worker, &assignment.grant, Execution::example());
     Some(assignment.id)
 }
 
-fn pairs(made: Vec<Dispatch>) -> Vec<(String, RequestId)> {
-    made.into_iter().map(|made| (made.session.worker.to_string(), made.assignment.id)).collect()
+/// Returns the worker and request of each dispatch.
+fn pairs(dispatches: Vec<Dispatch>) -> Vec<(String, RequestId)> {
+    dispatches
+        .into_iter()
+        .map(|dispatches| (dispatches.session.worker.to_string(), dispatches.assignment.id))
+        .collect()
 }
 
 fn subjects_take_turns_and_then_their_checkouts_and_stress_comes_last(f: &Fixture) {
@@ -65,9 +69,9 @@ fn subjects_take_turns_and_then_their_checkouts_and_stress_comes_last(f: &Fixtur
     let names = ["ada stress", "ada a", "ada a", "ada a", "ada b", "ada b", "bob c", "bob c"];
     let ids = names.map(|name| {
         let (subject, checkout) = name.split_once(' ').unwrap();
-        let mut asked = run(0, 0, checkout);
-        asked.request.low_priority = checkout == "stress";
-        submit_as(f, subject, &asked)
+        let mut submitted = run(0, 0, checkout);
+        submitted.request.low_priority = checkout == "stress";
+        submit_as(f, subject, &submitted)
     });
     let served = std::iter::from_fn(|| serve(f, &worker));
     let order: Vec<_> = served.map(|id| ids.iter().position(|it| *it == id).unwrap()).collect();
@@ -114,21 +118,23 @@ fn every_position_is_the_place_in_which_that_request_is_served(f: &Fixture) {
     let (root, mut ids) = (identity("root", Role::Admin), Vec::new());
     for _ in 0..3 {
         for _ in 0..30 {
-            let mut asked = run(0, 0, &random.u8(..3).to_string());
-            asked.request.low_priority = random.u8(..5) == 0;
-            ids.push(submit_as(f, ["ada", "bob", "eve"][random.usize(..3)], &asked));
+            let mut submitted = run(0, 0, &random.u8(..3).to_string());
+            submitted.request.low_priority = random.u8(..5) == 0;
+            ids.push(submit_as(f, ["ada", "bob", "eve"][random.usize(..3)], &submitted));
             let any = &ids[random.usize(..ids.len())];
             match (random.u8(..8), f.state(any)) {
                 (0, _) => _ = serve(f, &worker),
                 (1, _) => f.ledger.cancel(&root, any).unwrap(),
-                (2 | 3, Cancelled) => _ = f.ledger.retry(&root, any, &f.retry_order(any)).unwrap(),
+                (2 | 3, Cancelled) => {
+                    _ = f.ledger.retry(&root, any, &f.retry_options(any)).unwrap()
+                }
                 (4, _) if f.dispatch(&worker).is_some() => f.skip(LEASE),
                 _ => {}
             }
             f.ledger.renew(&worker, None).unwrap().unwrap();
             f.sweep();
         }
-        let position = |id: RequestId| (f.ledger.sight(&id).unwrap().progress.position, id);
+        let position = |id: RequestId| (f.ledger.follow_state(&id).unwrap().progress.position, id);
         let mut told: Vec<_> = f.ledger.active().unwrap().into_iter().map(position).collect();
         told.sort();
         let served = (1..).map_while(|place| Some((Some(place), serve(f, &worker)?)));
@@ -146,15 +152,15 @@ fn a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it(f: &Fixt
         ("source", run(1, 2, "there")),
     ];
     let workers = kept.each_ref().map(|(name, _)| f.worker(name));
-    let roster = idle(&workers.each_ref());
+    let index = idle(&workers.each_ref());
     for (name, last) in &kept[1..] {
         let warm = WarmWorkspace::sought_by(&last.request, last.origin.checkout);
-        roster.lock().set_warm(&name.parse().unwrap(), Vec::from_iter(warm));
+        index.lock().set_warm(&name.parse().unwrap(), Vec::from_iter(warm));
     }
     for (name, _) in kept.iter().rev() {
-        let (admission, made) =
-            f.ledger.admit(&ada().subject, &run(1, 1, "here"), Some(&roster)).unwrap();
-        assert_eq!(pairs(made), [(name.to_string(), accepted((admission, Vec::new())))]);
+        let (admission, dispatches) =
+            f.ledger.admit(&ada().subject, &run(1, 1, "here"), Some(&index)).unwrap();
+        assert_eq!(pairs(dispatches), [(name.to_string(), accepted((admission, Vec::new())))]);
     }
     let shown = f.ledger.workers().unwrap().remove(0).warm;
     assert_eq!(
@@ -163,15 +169,16 @@ fn a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it(f: &Fixt
     );
 }
 
-/// A worker that has measured a rebuild at 40 s and a warm run at 3 s, and has just been given
-/// another. The roster is another coordinator's, with only a cold worker.
-fn one_warm_and_busy(f: &Fixture) -> (Session, Fence, Roster) {
+/// Sets up a warm worker that has measured a rebuild at 40 s and a warm run at 3 s, and has just
+/// been given another run. Also returns another coordinator's worker index, with only a cold
+/// worker.
+fn one_warm_and_busy(f: &Fixture) -> (Session, Fence, SharedWorkerIndex) {
     let (warm, cold) = (f.worker("warm"), f.worker("cold"));
     let next = || {
         f.submit(&run(0, 0, "here"));
-        let (roster, machine) = (idle(&[&warm]), warm.worker.subject());
-        roster.lock().set_warm(&machine, f.ledger.workspaces(&machine).unwrap());
-        f.ledger.dispatch(&roster).unwrap().remove(0).assignment.grant
+        let (index, machine) = (idle(&[&warm]), warm.worker.subject());
+        index.lock().set_warm(&machine, f.ledger.workspaces(&machine).unwrap());
+        f.ledger.dispatch(&index).unwrap().remove(0).assignment.grant
     };
     for (compiled, took_ms) in [(50, 43_000), (1, 3000)] {
         let mut execution = Execution { compiled: Some(compiled), ..Execution::example() };
@@ -183,44 +190,44 @@ fn one_warm_and_busy(f: &Fixture) -> (Session, Fence, Roster) {
 }
 
 fn a_request_waits_for_a_warm_worker_until_that_costs_a_rebuild(f: &Fixture) {
-    let (_, _, roster) = one_warm_and_busy(f);
+    let (_, _, index) = one_warm_and_busy(f);
     let id = f.submit(&run(1, 0, "there"));
     // By then the run is 18 s overdue, and is expected to take as long again.
     f.skip(Duration::from_secs(21));
-    assert_eq!(pairs(f.peer().dispatch(&roster).unwrap()), []);
+    assert_eq!(pairs(f.peer().dispatch(&index).unwrap()), []);
     f.skip(Duration::from_secs(1));
-    assert_eq!(pairs(f.peer().dispatch(&roster).unwrap()), [("cold".to_owned(), id)]);
+    assert_eq!(pairs(f.peer().dispatch(&index).unwrap()), [("cold".to_owned(), id)]);
 }
 
 fn a_request_gives_up_on_a_paused_warm_worker_before_it_expires(f: &Fixture) {
-    let (warm, fence, roster) = one_warm_and_busy(f);
+    let (warm, fence, index) = one_warm_and_busy(f);
     complete(f, &warm, &fence, Execution::example());
-    let mut asked = run(1, 0, "there");
-    asked.request.queue_timeout_ms = 10_000;
-    let id = f.submit(&asked);
+    let mut submitted = run(1, 0, "there");
+    submitted.request.queue_timeout_ms = 10_000;
+    let id = f.submit(&submitted);
     f.skip(Duration::from_secs(4));
-    assert_eq!(pairs(f.ledger.dispatch(&roster).unwrap()), []);
+    assert_eq!(pairs(f.ledger.dispatch(&index).unwrap()), []);
     f.skip(Duration::from_secs(1));
     f.sweep();
-    assert_eq!(pairs(f.ledger.dispatch(&roster).unwrap()), [("cold".to_owned(), id)]);
+    assert_eq!(pairs(f.ledger.dispatch(&index).unwrap()), [("cold".to_owned(), id)]);
 }
 
-fn a_long_line_warms_another_worker_and_other_work_passes_it(f: &Fixture) {
-    let (warm, fence, roster) = one_warm_and_busy(f);
+fn a_long_delay_queue_warms_another_worker_and_other_work_passes_it(f: &Fixture) {
+    let (warm, fence, index) = one_warm_and_busy(f);
     let line = [1, 2, 3, 4].map(|tree| f.submit(&run(tree, 0, "there")));
-    assert_eq!(pairs(f.ledger.dispatch(&roster).unwrap()), []);
+    assert_eq!(pairs(f.ledger.dispatch(&index).unwrap()), []);
 
     let fresh = f.submit(&submission(|request| request.workspace = WorkspaceMode::Fresh));
     let spare = f.worker("spare");
     assert_eq!(pairs(f.ledger.dispatch(&idle(&[&spare])).unwrap()), [("spare".to_owned(), fresh)]);
     let fifth = f.submit(&run(5, 0, "there"));
-    assert_eq!(pairs(f.ledger.dispatch(&roster).unwrap()), [("cold".to_owned(), fifth)]);
+    assert_eq!(pairs(f.ledger.dispatch(&index).unwrap()), [("cold".to_owned(), fifth)]);
 
     complete(f, &warm, &fence, Execution::example());
-    let roster = idle(&[&warm]);
+    let index = idle(&[&warm]);
     let machine = warm.worker.subject();
-    roster.lock().set_warm(&machine, f.ledger.workspaces(&machine).unwrap());
-    assert_eq!(pairs(f.ledger.dispatch(&roster).unwrap()), [("warm".to_owned(), line[0].clone())]);
+    index.lock().set_warm(&machine, f.ledger.workspaces(&machine).unwrap());
+    assert_eq!(pairs(f.ledger.dispatch(&index).unwrap()), [("warm".to_owned(), line[0].clone())]);
 }
 
 fn a_drained_worker_takes_nothing_anywhere_until_it_is_resumed(f: &Fixture) {
@@ -232,12 +239,12 @@ fn a_drained_worker_takes_nothing_anywhere_until_it_is_resumed(f: &Fixture) {
     f.finish(&worker, &fence);
 
     let restarted = f.worker("big");
-    let (id, roster) = (f.queue(), idle(&[&restarted]));
-    f.pass(60, &[&restarted]);
-    assert_eq!(pairs(peer.dispatch(&roster).unwrap()), []);
+    let (id, index) = (f.queue(), idle(&[&restarted]));
+    f.run_for(60, &[&restarted]);
+    assert_eq!(pairs(peer.dispatch(&index).unwrap()), []);
     assert_eq!((f.state(&id), state()), (Queued, WorkerState::Drained));
     f.repeated(|ledger| ledger.resume(&name));
-    assert_eq!(pairs(peer.dispatch(&roster).unwrap()), [("big".to_owned(), id)]);
+    assert_eq!(pairs(peer.dispatch(&index).unwrap()), [("big".to_owned(), id)]);
 
     f.ledger.enrol(&secret("ada"), &ada()).unwrap();
     for no_worker in ["ada", "bog"].map(|name| name.parse().unwrap()) {
@@ -245,19 +252,19 @@ fn a_drained_worker_takes_nothing_anywhere_until_it_is_resumed(f: &Fixture) {
     }
 }
 
-/// Long enough for positions to be counted from both ends.
+/// The queue is long enough for positions to be counted from both ends.
 #[test]
 fn one_subjects_full_queue_leaves_room_for_others() {
     let mut f = Fixture::sqlite();
     let policy = Policy { max_queued_per_subject: 150, ..Policy::with_lease(LEASE) };
-    f.ledger = Ledger::open(&toki_ledger::Location::Memory, policy, f.stage.clone()).unwrap();
+    f.ledger = Ledger::open(&toki_ledger::Location::Memory, policy, f.environment.clone()).unwrap();
     f.worker("big");
     let ids: Vec<_> = (0..150).map(|_| f.queue()).collect();
     let refusal = f.ledger.admit(&ada().subject, &submission(|_| ()), None).unwrap_err();
     assert_eq!(refusal.code, Code::QueueFull);
     assert!(refusal.hint.contains("--max-queued-per-subject"), "{refusal}");
 
-    let position = |id: &RequestId| f.ledger.sight(id).unwrap().progress.position.unwrap();
+    let position = |id: &RequestId| f.ledger.follow_state(id).unwrap().progress.position.unwrap();
     assert!(ids.iter().map(position).eq(1..=150));
     assert_eq!(position(&submit_as(&f, "bob", &submission(|_| ()))), 2);
     f.ledger.cancel(&ada(), &ids[0]).unwrap();

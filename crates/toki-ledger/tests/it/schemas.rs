@@ -11,7 +11,7 @@ fn published(kind: Schema) -> Value {
     let worker = f.worker("big");
     let id = f.submit(&submission(select));
     let fence = f.dispatch(&worker).unwrap();
-    f.ledger.begin(&worker, &fence, tools()).unwrap().unwrap();
+    f.ledger.begin(&worker, &fence, toolchain_digest()).unwrap().unwrap();
     match kind {
         Schema::Execution => f.finish(&worker, &fence),
         Schema::Terminal => f.ledger.cancel(&ada(), &id).unwrap(),
@@ -47,7 +47,7 @@ fn add_fields(value: &mut Value) {
 }
 
 #[test]
-fn a_payload_is_of_its_own_kind_alone() {
+fn a_payload_is_valid_only_as_its_own_kind() {
     for &kind in Schema::ALL {
         let payload = published(kind);
         assert_eq!((validate(kind, &payload), read(kind, &payload)), (Ok(()), Ok(())));

@@ -1,4 +1,4 @@
-//! Counts the ledger's commits between a submission and its receipt. Each one is a sync.
+//! Counts the ledger's commits between a submission and its receipt. Each one costs a disk sync.
 
 use std::sync::{
     Arc,
@@ -7,19 +7,20 @@ use std::sync::{
 
 use toki_blob::Blobs;
 use toki_coordinator::{Hub, Link};
-use toki_ledger::{Ledger, Location, Policy, RealWorld, World};
+use toki_ledger::{Ledger, LedgerEnvironment, Location, Policy, SystemEnvironment};
 use toki_model::{
     Command, Digest, Execution, GitSource, Identity, Outcome, ProcessId, Request, RequestState,
     Result, Role, Secret, Source, WarmWorkspace, WorkerProfile,
 };
 use toki_wire::{Base64, Hello, Origin, PackOffer, Protocols, Submission, ToCoordinator, ToWorker};
 
+/// A ledger environment that counts commits.
 #[derive(Default)]
-struct Commits(AtomicU32);
+struct CommitCounter(AtomicU32);
 
-impl World for Commits {
+impl LedgerEnvironment for CommitCounter {
     fn random(&self) -> u128 {
-        RealWorld.random()
+        SystemEnvironment.random()
     }
 
     fn committed(&self) -> Result<()> {
@@ -30,7 +31,7 @@ impl World for Commits {
 
 #[test]
 fn a_request_with_a_new_source_and_a_log_costs_three_commits() {
-    let (folder, commits) = (tempfile::tempdir().unwrap(), Arc::new(Commits::default()));
+    let (folder, commits) = (tempfile::tempdir().unwrap(), Arc::new(CommitCounter::default()));
     let ledger = Ledger::open(&Location::Memory, Policy::default(), commits.clone()).unwrap();
     let (token, subject) = (Secret::presented("token"), "big".parse().unwrap());
     ledger.enrol(&token, &Identity { subject, role: Role::Worker }).unwrap();
@@ -42,12 +43,12 @@ fn a_request_with_a_new_source_and_a_log_costs_three_commits() {
         seat: Digest::of(b"seat"),
         profile: WorkerProfile::example(),
     };
-    let (outlet, mut heard) = tokio::sync::mpsc::unbounded_channel();
-    let mut link = Link::open(Arc::clone(&hub), &token, hello, outlet).unwrap();
-    let mut say = |message| link.receive(message).unwrap();
-    say(ToCoordinator::Ready { warm: Vec::new() });
-    let taken = || commits.0.swap(0, Ordering::SeqCst);
-    taken();
+    let (sender, mut received) = tokio::sync::mpsc::unbounded_channel();
+    let mut link = Link::open(Arc::clone(&hub), &token, hello, sender).unwrap();
+    let mut send = |message| link.receive(message).unwrap();
+    send(ToCoordinator::Ready { warm: Vec::new() });
+    let take_count = || commits.0.swap(0, Ordering::SeqCst);
+    take_count();
 
     for edit in 0..3_u8 {
         let source = GitSource::new(format!("{edit:040}").parse().unwrap(), None, true);
@@ -64,23 +65,23 @@ fn a_request_with_a_new_source_and_a_log_costs_three_commits() {
         };
         hub.submit(&"ada".parse().unwrap(), &submission).unwrap();
         let Some(ToWorker::Assign(assignment)) =
-            std::iter::from_fn(|| heard.try_recv().ok()).last()
+            std::iter::from_fn(|| received.try_recv().ok()).last()
         else {
             panic!("admission did not dispatch");
         };
-        assert_eq!(taken(), 1, "to admit and lease");
+        assert_eq!(take_count(), 1, "to admit and lease");
 
         let fence = || assignment.grant.clone();
-        say(ToCoordinator::Begin { fence: fence(), serial: 1, toolchain: Digest::of(b"tools") });
-        assert_eq!(taken(), 1, "to begin");
+        send(ToCoordinator::Begin { fence: fence(), serial: 1, toolchain: Digest::of(b"tools") });
+        assert_eq!(take_count(), 1, "to begin");
 
-        say(ToCoordinator::Log { fence: fence(), offset: 0, bytes: b"ok".into() });
+        send(ToCoordinator::Log { fence: fence(), offset: 0, bytes: b"ok".into() });
         let outcome = Outcome::Finished(Execution::example().into());
-        say(ToCoordinator::Report { fence: fence(), outcome, log_length: 2 });
-        assert_eq!(taken(), 1, "to store the log and publish");
+        send(ToCoordinator::Report { fence: fence(), outcome, log_length: 2 });
+        assert_eq!(take_count(), 1, "to store the log and publish");
         assert_eq!(hub.ledger().summary(&assignment.id).unwrap().state, RequestState::Completed);
 
-        say(ToCoordinator::Ready { warm: vec![warm] });
-        assert_eq!(taken(), 0, "to be ready again");
+        send(ToCoordinator::Ready { warm: vec![warm] });
+        assert_eq!(take_count(), 0, "to be ready again");
     }
 }

@@ -3,10 +3,10 @@
 mod hot_path;
 
 use toki_model::{AttemptState, RequestState};
-use toki_simulation::{Path::*, explore, replay};
+use toki_simulation::{Scenario::*, explore, replay};
 
 #[test]
-fn a_thousand_seeds_keep_every_invariant_on_every_path() {
+fn a_thousand_seeds_keep_every_invariant_in_every_scenario() {
     let coverage = explore(0..1000).unwrap_or_else(|seed| {
         panic!("`cargo xtask simulate --from {seed} --seeds 1` replays the failure")
     });
@@ -30,8 +30,8 @@ fn a_thousand_seeds_keep_every_invariant_on_every_path() {
         TerminalExported,
         TwoCoordinators,
     ];
-    for path in requests.map(RequestEnded).chain(attempts.map(AttemptEnded)).chain(others) {
-        assert!(coverage.seeds(path) >= 20, "too few seeds reach {path:?}:\n{coverage}");
+    for scenario in requests.map(RequestEnded).chain(attempts.map(AttemptEnded)).chain(others) {
+        assert!(coverage.seeds(scenario) >= 20, "too few seeds reach {scenario:?}:\n{coverage}");
     }
 }
 

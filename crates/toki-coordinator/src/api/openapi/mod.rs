@@ -1,21 +1,23 @@
-//! The API's OpenAPI document. Its paths and roles are the route table's, and its parameters and
-//! bodies are read from the handlers' types, so it cannot leave a route out or drift from one.
+//! Generates the API's OpenAPI document.
+//!
+//! Paths, roles and operation ids come from the route table, and parameters and bodies from the
+//! handlers' types, so the document cannot miss a route or drift from one.
 
 mod notes;
-mod signature;
 
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 use toki_wire::ErrorDocument;
 
-use self::signature::Operation;
-pub(super) use self::signature::{Describe, Signature};
-use super::{Access, routes};
+use super::{
+    routes::{Access, routes},
+    signature::Operation,
+};
 
 const INTRODUCTION: &str = "JSON over HTTPS, under the coordinator's own certificate authority. \
-    An unknown field in a body is refused; ignore unknown fields in an answer.";
+    An unknown field in a body is refused; ignore unknown fields in a response.";
 
-/// In OpenAPI 3.1.
+/// Returns the API's OpenAPI 3.1 document.
 pub fn openapi() -> Value {
     let settings = SchemaSettings::draft2020_12();
     let mut types =
@@ -24,6 +26,7 @@ pub fn openapi() -> Value {
     for route in routes() {
         let error = json!({ "$ref": "#/components/responses/Error" });
         let json = json!({
+            "operationId": route.operation_id,
             "tags": [route.path.split('/').nth(2)],
             "responses": { "4XX": error, "5XX": error },
         });

@@ -1,11 +1,12 @@
-//! What a handler's type cannot say: a route's purpose, and what a bare response holds.
+//! The parts of the OpenAPI document that handlers' types cannot supply: each route's summary,
+//! examples, and the content of untyped responses.
 
 use axum::http::Method;
 use serde_json::{Value, json};
 use toki_model::{ExecutionPayload, Summary, TerminalPayload};
 use toki_wire::Collection;
 
-use super::signature::{BYTES, JSON, Operation, bytes};
+use crate::api::signature::{BYTES, JSON, Operation, bytes};
 
 const EVENTS: &str = "application/vnd.toki.events";
 const XML: &str = "application/xml";
@@ -19,18 +20,18 @@ const SUMMARIES: &[(&str, &str)] = &[
     ("GET /v1/requests/{request}/events", "Follow a request's progress and log"),
     ("GET /v1/requests/{request}/receipt", "Get the exact bytes of a request's payload"),
     ("GET /v1/requests/{request}/attempts", "List a request's attempts, oldest first"),
-    ("POST /v1/requests/{request}/attend", "Say that the attached client is still there"),
+    ("POST /v1/requests/{request}/attend", "Send a heartbeat from the attached client"),
     ("POST /v1/requests/{request}/cancel", "Cancel a request"),
-    ("POST /v1/requests/{request}/retry", "Run a request again, unless it has moved on"),
+    ("POST /v1/requests/{request}/retry", "Run a request again, unless its state or attempt has changed"),
     ("PUT /v1/blobs/{digest}", "Store bytes under their BLAKE3 digest"),
     ("GET /v1/blobs/{digest}", "Get bytes by their BLAKE3 digest"),
-    ("POST /v1/gc", "Delete what is past its age or budget"),
+    ("POST /v1/gc", "Delete stored data that is past its age or size limit"),
     ("GET /v1/backup", "Stream a backup"),
     ("GET /v1/outbox", "List the payloads that have not been acknowledged, oldest first"),
     ("POST /v1/outbox/ack", "Acknowledge payloads"),
     ("GET /v1/projects", "List the projects that have test history"),
     ("GET /v1/tests", "List a project's tests by name"),
-    ("GET /v1/tests/pages/{page}", "Get one page of `limit` tests, and how many there are in all"),
+    ("GET /v1/tests/pages/{page}", "Get one page of `limit` tests, and the total number of tests"),
     ("GET /v1/tests/history", "List every try of a test, newest first"),
     ("GET /v1/tests/flaky", "List flaky tests"),
     ("GET /v1/tests/failing", "List failing tests"),
@@ -38,12 +39,12 @@ const SUMMARIES: &[(&str, &str)] = &[
     ("POST /v1/reports", "Add a JUnit XML report to test history"),
     ("GET /v1/session", "Open a worker's WebSocket"),
     ("GET /v1/workers", "List the connected workers"),
-    ("POST /v1/workers/{name}/drain", "Give a subject's workers no more work"),
-    ("POST /v1/workers/{name}/resume", "Give a subject's workers work again"),
-    ("POST /v1/join", "Trade an invite for a credential"),
-    ("GET /v1/credential", "Name the caller"),
-    ("DELETE /v1/credential", "End the caller's credential"),
-    ("POST /v1/invites", "Issue a single-use invite"),
+    ("POST /v1/workers/{name}/drain", "Stop giving work to a subject's workers"),
+    ("POST /v1/workers/{name}/resume", "Resume giving work to a subject's workers"),
+    ("POST /v1/join", "Exchange an invite for a credential"),
+    ("GET /v1/credential", "Get the caller's identity"),
+    ("DELETE /v1/credential", "Revoke the caller's credential"),
+    ("POST /v1/invites", "Issue an invite"),
     ("POST /v1/tokens", "Issue a reusable token"),
     ("DELETE /v1/subjects/{name}", "Revoke a subject's credentials, invites and connections"),
     ("POST /v1/shutdown", "Stop a background coordinator"),
@@ -51,6 +52,7 @@ const SUMMARIES: &[(&str, &str)] = &[
     ("POST /v1/audit/releases", "Record that a worker's store was released"),
 ];
 
+/// Adds the route's summary, examples and untyped content to its operation.
 pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
     let route = format!("{method} {}", operation.path);
     if let Some((_, summary)) = SUMMARIES.iter().find(|(known, _)| *known == route) {
@@ -59,32 +61,33 @@ pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
     match route.as_str() {
         "POST /v1/requests" => {
             let summary = operation.schema_of::<Summary>();
-            operation.gives(JSON, summary);
-            operation.gives(EVENTS, bytes());
+            operation.add_response(JSON, summary);
+            operation.add_response(EVENTS, bytes());
             operation.json["requestBody"]["content"][JSON]["example"] = submission();
         }
-        "GET /v1/requests/{request}/events" => operation.gives(EVENTS, bytes()),
+        "GET /v1/requests/{request}/events" => operation.add_response(EVENTS, bytes()),
         "GET /v1/requests/{request}/receipt" => {
             let payloads = [
                 operation.schema_of::<ExecutionPayload>(),
                 operation.schema_of::<TerminalPayload>(),
             ];
-            operation.gives(JSON, json!({ "oneOf": payloads }));
+            operation.add_response(JSON, json!({ "oneOf": payloads }));
         }
         "POST /v1/gc" => {
             let collection = operation.schema_of::<Collection>();
-            operation.gives(JSON, collection);
+            operation.add_response(JSON, collection);
         }
-        "GET /v1/backup" => operation.gives("application/vnd.toki.backup", bytes()),
-        "GET /v1/blobs/{digest}" => operation.gives(BYTES, bytes()),
+        "GET /v1/backup" => operation.add_response("application/vnd.toki.backup", bytes()),
+        "GET /v1/blobs/{digest}" => operation.add_response(BYTES, bytes()),
         "POST /v1/reports" => {
-            operation.takes(XML, bytes());
+            operation.set_body(XML, bytes());
             operation.json["requestBody"]["content"][XML]["example"] = json!(REPORT);
         }
         _ => {}
     }
 }
 
+/// Returns an example submission.
 fn submission() -> Value {
     let commit = "5d41402abc4b2a76b9719d911017c592aaf4c61d";
     json!({

@@ -1,4 +1,4 @@
-//! A bucket as a place for objects.
+//! The object store on an S3 bucket.
 
 use std::{
     error::Error as _,
@@ -16,11 +16,13 @@ use tokio::runtime::Handle;
 
 use crate::store::unavailable;
 
-/// The folder's name is the layout's version.
+/// The folder under the prefix. Its name is the version of the layout.
 const LAYOUT: &str = "v1";
-/// All that an upload holds in memory. S3 takes 10,000 parts, which makes 78 GiB.
+/// The size of one part, which is all that an upload holds in memory. S3 allows 10,000 parts, which
+/// makes 78 GiB.
 const PART: usize = 8 << 20;
 
+/// A blocking client for the objects under one prefix of a bucket.
 #[derive(Clone)]
 pub(super) struct S3 {
     client: AmazonS3,
@@ -33,7 +35,10 @@ impl S3 {
         Self { client, root: prefix.clone().join(LAYOUT), runtime: Handle::current() }
     }
 
-    /// Only here is a refusal final. Later it is an outage, as when a key is being replaced.
+    /// Writes, reads, lists and deletes a test object.
+    ///
+    /// Only here is denied access a configuration error. Later it counts as an outage, as when a
+    /// key is being rotated.
     pub(super) fn probe(&self) -> Result<()> {
         let folder = self.root.clone().join("probe");
         let path = folder.clone().join(getrandom::u64().map_err(Problem::internal)?.to_string());
@@ -71,19 +76,20 @@ impl S3 {
 impl Objects for S3 {
     fn create(&self, name: &ObjectName) -> Result<Box<dyn Draft>> {
         let (bucket, path) = (self.clone(), self.path(name));
-        Ok(Box::new(Parts { bucket, path, part: BytesMut::new(), upload: None }))
+        Ok(Box::new(S3Upload { bucket, path, part: BytesMut::new(), upload: None }))
     }
 
     fn open(&self, name: &ObjectName) -> Result<Option<Box<dyn Read + Send>>> {
         let found = match self.runtime.block_on(self.client.get(&self.path(name))) {
-            // A missing bucket, or a proxy with nothing behind it, says "not found" too.
+            // Check the code: a missing bucket, or a proxy with no backend, also answers "not
+            // found".
             Err(error) if element(&error.to_string(), "Code") == Some("NoSuchKey") => {
                 return Ok(None);
             }
             found => found.map_err(|error| unavailable(cause(&error)))?,
         };
-        let (pieces, runtime) = (found.into_stream().fuse().boxed(), self.runtime.clone());
-        Ok(Some(Box::new(Download { pieces, piece: Bytes::new(), runtime })))
+        let (chunks, runtime) = (found.into_stream().fuse().boxed(), self.runtime.clone());
+        Ok(Some(Box::new(Download { chunks, chunk: Bytes::new(), runtime })))
     }
 
     fn remove(&self, name: &ObjectName) -> Result<()> {
@@ -104,15 +110,15 @@ impl Objects for S3 {
     }
 }
 
-/// One call for a small object, and one for each part of a large one.
-struct Parts {
+/// An upload in progress: a single `PUT` for a small object, or a multipart upload for a large one.
+struct S3Upload {
     bucket: S3,
     path: Path,
     part: BytesMut,
     upload: Option<Box<dyn MultipartUpload>>,
 }
 
-impl Parts {
+impl S3Upload {
     fn send_part(&mut self) -> Result<&mut Box<dyn MultipartUpload>> {
         let upload = match self.upload.take() {
             Some(upload) => upload,
@@ -124,15 +130,16 @@ impl Parts {
     }
 }
 
-impl Draft for Parts {
+impl Draft for S3Upload {
     fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
             if self.part.len() == PART {
                 self.send_part()?;
-                // Takes the same memory back. An allocator keeps freed parts for each of its threads.
+                // This reuses the same memory. The allocator would otherwise keep a freed part for
+                // each thread.
                 self.part.reserve(PART);
             }
-            // Some servers want all parts but the last to be of one size.
+            // Some servers require all parts but the last to have the same size.
             let (taken, rest) = bytes.split_at(bytes.len().min(PART - self.part.len()));
             self.part.extend_from_slice(taken);
             bytes = rest;
@@ -152,7 +159,7 @@ impl Draft for Parts {
     }
 }
 
-impl Drop for Parts {
+impl Drop for S3Upload {
     fn drop(&mut self) {
         if let Some(mut upload) = self.upload.take() {
             self.bucket.runtime.spawn(async move { upload.abort().await });
@@ -160,26 +167,28 @@ impl Drop for Parts {
     }
 }
 
+/// A blocking reader over an object's body.
 struct Download {
-    pieces: BoxStream<'static, Result<Bytes, Error>>,
-    piece: Bytes,
+    chunks: BoxStream<'static, Result<Bytes, Error>>,
+    chunk: Bytes,
     runtime: Handle,
 }
 
 impl Read for Download {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while self.piece.is_empty()
-            && let Some(piece) = self.runtime.block_on(self.pieces.next())
+        while self.chunk.is_empty()
+            && let Some(chunk) = self.runtime.block_on(self.chunks.next())
         {
-            self.piece = piece.map_err(|error| io::Error::other(cause(&error)))?;
+            self.chunk = chunk.map_err(|error| io::Error::other(cause(&error)))?;
         }
-        let piece = self.piece.split_to(buffer.len().min(self.piece.len()));
-        buffer[..piece.len()].copy_from_slice(&piece);
-        Ok(piece.len())
+        let chunk = self.chunk.split_to(buffer.len().min(self.chunk.len()));
+        buffer[..chunk.len()].copy_from_slice(&chunk);
+        Ok(chunk.len())
     }
 }
 
-/// One line. The rest of a server's answer may repeat the call, with its session token.
+/// Returns a one-line cause of the error. The rest of a server's response is left out, since it may
+/// echo the request with its session token.
 fn cause(error: &Error) -> String {
     let text = error.to_string();
     if let Some(code) = element(&text, "Code") {
@@ -190,6 +199,7 @@ fn cause(error: &Error) -> String {
     format!("{:.200}", root.lines().next().unwrap_or_default())
 }
 
+/// Returns the text of the first XML element with this name.
 fn element<'a>(xml: &'a str, name: &str) -> Option<&'a str> {
     Some(xml.split_once(&format!("<{name}>"))?.1.split_once('<')?.0)
 }

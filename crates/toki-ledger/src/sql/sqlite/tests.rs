@@ -1,3 +1,5 @@
+//! Tests of SQLite's group commit and point reads.
+
 use std::thread;
 
 use super::*;
@@ -12,9 +14,9 @@ fn stored(database: &Sqlite) -> Vec<Value> {
     rows.unwrap().into_iter().flatten().collect()
 }
 
-/// Writes 0, while a write for each of `others` waits. One whose statement fails is given up. Gives
-/// whether each was said to have committed, and what is stored.
-fn together<const N: usize>(others: [&'static str; N]) -> (bool, [bool; N], Vec<Value>) {
+/// Inserts 0 while one write for each of `others` waits to join its group. A write whose statement
+/// fails is dropped. Returns whether each reported a commit, and the stored rows.
+fn write_concurrently<const N: usize>(others: [&'static str; N]) -> (bool, [bool; N], Vec<Value>) {
     let folder = tempfile::tempdir().unwrap();
     let database = &Sqlite::open(&folder.path().join("ledger.db")).unwrap();
     let mut first = database.begin(Access::Write).unwrap();
@@ -43,7 +45,7 @@ fn together<const N: usize>(others: [&'static str; N]) -> (bool, [bool; N], Vec<
 
 #[test]
 fn writes_that_arrive_together_commit_together_and_one_that_fails_undoes_only_itself() {
-    let ended = together([
+    let ended = write_concurrently([
         "INSERT INTO t (n) VALUES (1)",
         "INSERT OR FAIL INTO t (n) VALUES (2), (0)",
         "INSERT INTO t (n) VALUES (3)",
@@ -54,17 +56,17 @@ fn writes_that_arrive_together_commit_together_and_one_that_fails_undoes_only_it
 #[test]
 fn when_a_group_cannot_commit_none_of_it_is_told_that_it_did() {
     for fatal in ["INSERT INTO t VALUES (1, 99)", "INSERT OR ROLLBACK INTO t (n) VALUES (0)"] {
-        assert_eq!(together([fatal]), (false, [false], vec![]));
+        assert_eq!(write_concurrently([fatal]), (false, [false], vec![]));
     }
 }
 
 #[test]
-fn a_glance_waits_for_no_read_and_no_write() {
+fn a_point_read_waits_for_no_read_and_no_write() {
     let folder = tempfile::tempdir().unwrap();
     let database = Sqlite::open(&folder.path().join("ledger.db")).unwrap();
     let _write = database.begin(Access::Write).unwrap();
     let _reads: Vec<_> = (1..READERS).map(|_| database.begin(Access::Read).unwrap()).collect();
     assert!(!database.readers[0].is_locked());
-    let rows = database.begin(Access::Glance).unwrap().query("SELECT 1", &[]).unwrap();
+    let rows = database.begin(Access::PointRead).unwrap().query("SELECT 1", &[]).unwrap();
     assert!(rows.into_iter().flatten().eq([Value::Integer(1)]));
 }

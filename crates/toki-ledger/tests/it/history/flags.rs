@@ -25,7 +25,7 @@ fn on_windows(source: &str) -> ReportContext {
     ReportContext { platform: "windows-x86_64".parse().ok(), ..on(source) }
 }
 
-/// The last good and first bad source of each.
+/// Returns the last good and first bad source of each failing test.
 fn failing(f: &Fixture) -> Vec<(Option<SourceId>, SourceId)> {
     let failing = f.ledger.failing_tests(&everything()).unwrap().into_iter();
     failing
@@ -46,7 +46,7 @@ fn nineteen_passes_and_a_failure_are_one_flake_in_twenty(f: &Fixture) {
         [6, 7].map(|n| runs[n].run_id.clone())
     );
     assert_eq!(
-        flake.recent.iter().position(|&showing| showing == AggregateOutcome::Failed),
+        flake.recent.iter().position(|&outcome| outcome == AggregateOutcome::Failed),
         Some(7)
     );
 }
@@ -99,7 +99,9 @@ fn an_outage_proves_nothing_and_a_broken_source_hides_nothing(f: &Fixture) {
 
 fn an_outage_is_seen_across_the_reports_of_one_job(f: &Fixture) {
     for (job, mark) in [(on("a"), '-'), (on("a"), '+')] {
-        (0..12).for_each(|file| _ = f.report(&job, &format!("t{file}{mark}")));
+        for file in 0..12 {
+            f.report(&job, &format!("t{file}{mark}"));
+        }
     }
     assert_eq!(f.flaky(&everything()), NONE);
     f.report(&on("a"), "t3-");
@@ -181,7 +183,9 @@ fn a_test_is_slower_only_on_comparable_machines(f: &Fixture) {
     let run = |cores, ms: [u64; 3]| {
         let machine = Some(Machine { cores: Some(cores), ..Machine::default() });
         let mut cases = records("slowest+ middling+ changing+");
-        cases.iter_mut().zip(ms).for_each(|(case, ms)| case.duration_us = Some(ms * 1000));
+        for (case, ms) in cases.iter_mut().zip(ms) {
+            case.duration_us = Some(ms * 1000);
+        }
         for _ in 0..5 {
             ingest(&f.ledger, &ReportContext { machine: machine.clone(), ..on("a") }, &cases)
                 .unwrap();

@@ -1,4 +1,4 @@
-//! Every result goes in once and whole, and leaves when its time is up.
+//! Every result is stored completely and once, and is deleted when it expires.
 
 use std::{
     sync::{
@@ -18,12 +18,12 @@ use super::*;
 use crate::fixture::{code, submission};
 
 on_both!(
-    a_report_goes_in_once_however_it_is_repeated,
-    simultaneous_runs_on_two_coordinators_still_meet,
+    a_repeated_report_is_stored_once,
+    simultaneous_runs_on_two_coordinators_are_cross_checked,
     a_large_run_is_found_by_any_of_its_names,
-    a_receipt_goes_in_once_and_a_query_never_misses_it,
+    a_receipt_is_indexed_once_and_before_any_query,
     a_run_that_was_cut_short_proves_nothing,
-    a_failure_is_remarked_on_as_things_stood,
+    a_failure_has_its_history_as_of_its_run,
     retention_drops_old_runs_and_their_names,
     a_request_of_low_priority_waits_for_later_ones,
 );
@@ -32,7 +32,7 @@ fn many(count: usize, mark: char) -> String {
     (0..count).map(|number| format!("t{number}{mark} ")).collect()
 }
 
-/// One of Toki's own runs.
+/// Runs a request through the ledger, whose receipt holds these test results.
 fn run(f: &Fixture, worker: &Session, source_name: &str, cases: &str, exit: Exit) -> RequestId {
     conclude(f, worker, source_name, cases, Execution { exit, ..Execution::example() })
 }
@@ -44,7 +44,7 @@ fn conclude(
     cases: &str,
     mut execution: Execution,
 ) -> RequestId {
-    f.skip(INSTANT);
+    f.skip(TICK);
     let tests = records(cases);
     execution.source.identity = source(source_name);
     execution.evidence.run = Some(TestRun {
@@ -59,7 +59,7 @@ fn conclude(
     id
 }
 
-fn a_report_goes_in_once_however_it_is_repeated(f: &Fixture) {
+fn a_repeated_report_is_stored_once(f: &Fixture) {
     let (context, cases) = (on("a"), records("t~"));
     let first = f.repeated(|ledger| ingest(ledger, &context, &cases));
     assert_eq!((first.repeated, first.counts.flaky), (false, 1));
@@ -68,7 +68,7 @@ fn a_report_goes_in_once_however_it_is_repeated(f: &Fixture) {
     assert!(!f.report(&on("a"), "t~").repeated, "another run id makes another run");
 }
 
-fn simultaneous_runs_on_two_coordinators_still_meet(f: &Fixture) {
+fn simultaneous_runs_on_two_coordinators_are_cross_checked(f: &Fixture) {
     let ledgers = [f.peer(), f.peer()];
     for round in 0..10 {
         let runs =
@@ -107,7 +107,7 @@ fn a_large_run_is_found_by_any_of_its_names(f: &Fixture) {
     assert_eq!(code(f.ledger.test_results(&named("absent"))), Code::NotFound);
 }
 
-fn a_receipt_goes_in_once_and_a_query_never_misses_it(f: &Fixture) {
+fn a_receipt_is_indexed_once_and_before_any_query(f: &Fixture) {
     let worker = f.worker("big1");
     run(f, &worker, "a", "t+", Exit::exited(0));
     f.repeated(Ledger::index_receipts);
@@ -137,11 +137,11 @@ fn a_run_that_was_cut_short_proves_nothing(f: &Fixture) {
     assert_eq!(f.outcomes(&named("t")).len(), 4);
 }
 
-fn a_failure_is_remarked_on_as_things_stood(f: &Fixture) {
+fn a_failure_has_its_history_as_of_its_run(f: &Fixture) {
     let worker = f.worker("big1");
-    let remarks = |id: &RequestId| {
+    let histories = |id: &RequestId| {
         let mut summary = f.ledger.summary(id).unwrap();
-        f.ledger.remark_on(&mut summary).unwrap();
+        f.ledger.add_failure_history(&mut summary).unwrap();
         let brief = |FailureHistory { flaky, already_failing }| {
             (flaky.is_some(), already_failing.and_then(|first| first.source))
         };
@@ -157,8 +157,8 @@ fn a_failure_is_remarked_on_as_things_stood(f: &Fixture) {
     let broke = run(f, &worker, "b", "flaky+ old- new+", Exit::exited(101));
     run(f, &worker, "c", "flaky- old- new-", Exit::exited(101));
     let again = run(f, &worker, "c", "flaky- old- new-", Exit::exited(101));
-    assert_eq!(remarks(&again), [(true, None), (false, Some(source("b"))), (false, None)]);
-    assert_eq!(remarks(&broke), [(false, None)]);
+    assert_eq!(histories(&again), [(true, None), (false, Some(source("b"))), (false, None)]);
+    assert_eq!(histories(&broke), [(false, None)]);
 }
 
 fn retention_drops_old_runs_and_their_names(f: &Fixture) {
@@ -183,16 +183,16 @@ fn a_request_of_low_priority_waits_for_later_ones(f: &Fixture) {
     assert!(f.dispatch(&worker).is_some());
 }
 
-/// Counts commits, and reports a time-out after one of them.
+/// A ledger environment that counts commits, and reports a time-out after the one numbered `fatal`.
 #[derive(Default)]
-struct Commits {
+struct CommitCounter {
     done: AtomicUsize,
     fatal: usize,
 }
 
-impl World for Commits {
+impl LedgerEnvironment for CommitCounter {
     fn random(&self) -> u128 {
-        RealWorld.random()
+        SystemEnvironment.random()
     }
 
     fn committed(&self) -> Result<()> {
@@ -210,8 +210,8 @@ fn a_large_run_takes_many_short_writes_and_shows_only_after_the_last() {
     let stored =
         |ledger: &Ledger| ledger.test_results(&named("t7")).map_or(0, |results| results.len());
     for fatal in 1..=5 {
-        let world = Arc::new(Commits { fatal, ..Commits::default() });
-        let ledger = Ledger::open(&Location::Memory, Policy::default(), world).unwrap();
+        let environment = Arc::new(CommitCounter { fatal, ..CommitCounter::default() });
+        let ledger = Ledger::open(&Location::Memory, Policy::default(), environment).unwrap();
         assert_eq!(code(ingest(&ledger, &context, &cases)), Code::LedgerUnavailable);
         assert_eq!(stored(&ledger), if fatal == 5 { 20 } else { 0 }, "after commit {fatal}");
         assert_eq!(ingest(&ledger, &context, &cases).unwrap().repeated, fatal == 5);

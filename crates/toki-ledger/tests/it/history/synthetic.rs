@@ -1,5 +1,5 @@
-//! A seeded history whose truth is known: flakes, breakages and fixes, failures of one platform,
-//! and outages of whole machines.
+//! Checks the flaky and failing tests against a seeded history whose truth is known. It has flakes,
+//! breakages and fixes, failures on one platform, and outages of whole machines.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,48 +8,49 @@ use std::{
 
 use super::*;
 
-on_both!(every_flake_is_found_and_no_sound_test_is_blamed);
+on_both!(every_flake_is_found_and_no_stable_test_is_flagged);
 
 const COMMITS: usize = 40;
 const PLATFORMS: [&str; 2] = ["linux-x86_64", "windows-x86_64"];
 
-enum Nature {
-    Sound,
+/// How a synthetic test really behaves.
+enum Behaviour {
+    Stable,
     Flaky(f64),
     Broken(Range<usize>),
     BrokenOnWindows,
 }
 
-fn natures(random: &mut fastrand::Rng) -> Vec<Nature> {
-    let nature = |number: u8| match number {
-        0..15 => Nature::Flaky(0.01 + 0.29 * f64::from(number) / 14.0),
+fn behaviours(random: &mut fastrand::Rng) -> Vec<Behaviour> {
+    let behaviour = |number: u8| match number {
+        0..15 => Behaviour::Flaky(0.01 + 0.29 * f64::from(number) / 14.0),
         15..30 => {
             let from = random.usize(1..COMMITS);
-            Nature::Broken(from..from + random.usize(1..25))
+            Behaviour::Broken(from..from + random.usize(1..25))
         }
         // One commit breaks many tests at once, as an outage would.
-        30..60 => Nature::Broken(20..23),
-        60..65 => Nature::BrokenOnWindows,
-        _ => Nature::Sound,
+        30..60 => Behaviour::Broken(20..23),
+        60..65 => Behaviour::BrokenOnWindows,
+        _ => Behaviour::Stable,
     };
-    (0..150).map(nature).collect()
+    (0..150).map(behaviour).collect()
 }
 
-fn every_flake_is_found_and_no_sound_test_is_blamed(f: &Fixture) {
+fn every_flake_is_found_and_no_stable_test_is_flagged(f: &Fixture) {
     let mut random = fastrand::Rng::with_seed(7);
-    let natures = natures(&mut random);
+    let behaviours = behaviours(&mut random);
     let mut seen = BTreeMap::<_, BTreeSet<bool>>::new();
     let mut outages = 0;
     for (commit, platform) in (0..COMMITS).flat_map(|commit| PLATFORMS.map(|it| (commit, it))) {
         let mut run = |random: &mut fastrand::Rng, down: f64| {
             let mut cases = String::new();
-            for (test, nature) in natures.iter().enumerate() {
+            for (test, behaviour) in behaviours.iter().enumerate() {
                 let fails = random.f64() < down
-                    || match nature {
-                        Nature::Sound => false,
-                        Nature::Flaky(rate) => random.f64() < *rate,
-                        Nature::Broken(commits) => commits.contains(&commit),
-                        Nature::BrokenOnWindows => platform == PLATFORMS[1],
+                    || match behaviour {
+                        Behaviour::Stable => false,
+                        Behaviour::Flaky(rate) => random.f64() < *rate,
+                        Behaviour::Broken(commits) => commits.contains(&commit),
+                        Behaviour::BrokenOnWindows => platform == PLATFORMS[1],
                     };
                 if down == 0.0 {
                     seen.entry((test, commit, platform)).or_default().insert(fails);
@@ -65,7 +66,9 @@ fn every_flake_is_found_and_no_sound_test_is_blamed(f: &Fixture) {
             let down = [1.0, 0.6, 0.3][outages % 3];
             run(&mut random, down);
         }
-        (0..random.usize(1..4)).for_each(|_| run(&mut random, 0.0));
+        for _ in 0..random.usize(1..4) {
+            run(&mut random, 0.0);
+        }
     }
 
     let number = |test: toki_model::TestId| test.name.parse::<usize>().unwrap();
@@ -80,10 +83,10 @@ fn every_flake_is_found_and_no_sound_test_is_blamed(f: &Fixture) {
         .map(|it| (number(it.test), it.latest.platform.unwrap().to_string(), it.first_bad.source))
         .collect();
     let mut broken = BTreeSet::new();
-    for (test, nature) in natures.iter().enumerate() {
-        let (platforms, since) = match nature {
-            Nature::Broken(commits) if commits.end >= COMMITS => (&PLATFORMS[..], commits.start),
-            Nature::BrokenOnWindows => (&PLATFORMS[1..], 0),
+    for (test, behaviour) in behaviours.iter().enumerate() {
+        let (platforms, since) = match behaviour {
+            Behaviour::Broken(commits) if commits.end >= COMMITS => (&PLATFORMS[..], commits.start),
+            Behaviour::BrokenOnWindows => (&PLATFORMS[1..], 0),
             _ => continue,
         };
         let since = Some(source(&since.to_string()));

@@ -1,4 +1,5 @@
-//! Feeds receipts into history, after they have been published and apart from that.
+//! Indexes the test results of published receipts into history. This happens after publication, in
+//! separate transactions.
 
 use toki_model::{
     Digest, Digester, ExecutionPayload, Problem, RecordedRun, RequestId, Result, TestRun,
@@ -6,26 +7,26 @@ use toki_model::{
 
 use crate::{
     Ledger,
-    admission::Filed,
+    requests::StoredRequest,
     sql::{Json, Transaction},
 };
 
-/// All that publishing a receipt does for history.
+/// Queues the request's receipt for indexing. This is all that publication does for history.
 pub(crate) fn enqueue(tx: &mut Transaction<'_>, id: &RequestId) -> Result<()> {
     tx.run("INSERT INTO history_backlog (request) VALUES ($1)", &[id])
 }
 
 impl Ledger {
-    /// Puts the results of every receipt so far into history. Any number may do so at once.
+    /// Adds the test results of every queued receipt to history. Concurrent calls are safe.
     ///
-    /// A receipt that cannot be read fails one call, and is then set aside.
+    /// A receipt that cannot be read fails one call, and is skipped from then on.
     pub fn index_receipts(&self) -> Result<()> {
         let waiting = "SELECT request FROM history_backlog WHERE problem IS NULL ORDER BY seq";
         self.read(|tx| tx.all(waiting, &[]))?.iter().try_for_each(|id| self.index_receipt(id))
     }
 
-    /// Reads a history that has every run that has ended.
-    pub(super) fn consult<T>(
+    /// Indexes any queued receipts and then runs `work`, so that it sees every finished run.
+    pub(super) fn read_history<T>(
         &self,
         work: impl FnOnce(&mut Transaction<'_>) -> Result<T>,
     ) -> Result<T> {
@@ -41,27 +42,32 @@ impl Ledger {
             Err(Problem { message, ..problem })
         })?;
         if let Some(tests) = &payload.evidence.run {
-            let run = recorded(&payload, tests, self.read(|tx| Filed::load(tx, id))?);
-            let mut intake = self.intake(payload.asked.project.clone());
-            tests.records().try_for_each(|(suite, record)| intake.add(suite, record))?;
-            intake.store(&run, fingerprint(id))?;
+            let run = recorded_run(&payload, tests, self.read(|tx| StoredRequest::load(tx, id))?);
+            let mut import = self.start_import(payload.asked.project.clone());
+            tests.records().try_for_each(|(suite, record)| import.add(suite, record))?;
+            import.store(&run, fingerprint(id))?;
         }
         self.write(|tx| tx.run("DELETE FROM history_backlog WHERE request = $1", &[id]))
     }
 }
 
-/// The run that the request's receipt became.
+/// Returns the run that was made from the request's receipt, if it has been indexed.
 pub(super) fn run_of(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Option<RecordedRun>> {
     let sql = "SELECT about FROM history_runs WHERE fingerprint = $1";
     Ok(tx.first(sql, &[&fingerprint(id)])?.map(|Json(run)| run))
 }
 
-/// A request has at most one receipt.
+/// Returns the key that identifies a receipt's run. A request has at most one receipt.
 fn fingerprint(id: &RequestId) -> Digest {
     Digester::new("toki.receipt/v1").field(id.as_str()).finish()
 }
 
-fn recorded(payload: &ExecutionPayload, tests: &TestRun, filed: Filed) -> RecordedRun {
+/// Returns the description of a receipt's run that history stores.
+fn recorded_run(
+    payload: &ExecutionPayload,
+    tests: &TestRun,
+    stored_request: StoredRequest,
+) -> RecordedRun {
     RecordedRun {
         at: payload.published_at,
         ingested: false,
@@ -71,7 +77,7 @@ fn recorded(payload: &ExecutionPayload, tests: &TestRun, filed: Filed) -> Record
         source: Some(payload.source.identity),
         commit: payload.source.commit.clone(),
         uncommitted: payload.source.uncommitted,
-        branch: filed.origin.branch,
+        branch: stored_request.origin.branch,
         platform: Some(payload.platform.platform),
         configuration: tests.configuration.id().and_then(|id| id.short().parse().ok()),
         machine: Some(tests.machine.clone()),

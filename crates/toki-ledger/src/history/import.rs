@@ -1,4 +1,4 @@
-//! Takes a run's results in: all of them or none, and once.
+//! Stores a run's test results in history, atomically and at most once.
 
 use std::collections::HashSet;
 
@@ -8,36 +8,38 @@ use toki_model::{
 };
 use toki_wire::{CaseCounts, Ingested, ReportContext};
 
-use super::{names::Unsaved, packing::Packed, pages};
+use super::{names::NameBuffer, packing::Packed, pages};
 use crate::{
     Ledger,
     sql::{Json, Transaction},
 };
 
-/// The names of a larger run are saved as they come. With no result beside it a name shows nowhere.
-const UNSAVED_BYTES: usize = 32 << 20;
+/// The size at which buffered test names are saved early, to bound memory. A name without a result
+/// appears in no query.
+const NAME_BUFFER_BYTES: usize = 32 << 20;
 const PAGES_PER_TRANSACTION: usize = 64;
 
-/// A run's results so far. Dropping it adds nothing to history.
-pub struct Intake<'a> {
+/// The results of one run, collected before they are stored. Dropping it adds nothing to history.
+pub struct RunImport<'a> {
     ledger: &'a Ledger,
     project: Project,
     tries: Vec<Try>,
-    names: Unsaved,
-    /// The suites in which a test passed or failed.
+    names: NameBuffer,
+    /// The suites in which at least one test passed or failed.
     loaded: HashSet<TestKey>,
     counts: CaseCounts,
 }
 
 impl Ledger {
-    /// Starts on a report.
-    pub fn intake(&self, project: Project) -> Intake<'_> {
+    /// Starts importing the results of one run of `project`.
+    pub fn start_import(&self, project: Project) -> RunImport<'_> {
         let (tries, names, loaded, counts) = Default::default();
-        Intake { ledger: self, project, tries, names, loaded, counts }
+        RunImport { ledger: self, project, tries, names, loaded, counts }
     }
 }
 
-impl Intake<'_> {
+impl RunImport<'_> {
+    /// Adds the result of one test case of `suite`.
     pub fn add(&mut self, suite: &str, case: &TestRecord) -> Result<()> {
         let test = TestKey::of(suite, &case.name);
         self.counts.count(case);
@@ -46,17 +48,18 @@ impl Intake<'_> {
         if matches!(case.outcome, TestOutcome::Passed | TestOutcome::Failed) {
             self.loaded.insert(TestKey::of(suite, ""));
         }
-        if self.names.bytes > UNSAVED_BYTES {
+        if self.names.bytes > NAME_BUFFER_BYTES {
             self.names.save(self.ledger, &self.project)?;
         }
         Ok(())
     }
 
-    /// Adds the report whose bytes have the digest `contents`, unless history has it already.
+    /// Stores the results as a report whose bytes have the digest `contents`, unless history
+    /// already has that report.
     pub fn finish(self, context: ReportContext, contents: Digest) -> Result<Ingested> {
         let ReportContext { source, commit, uncommitted, branch, platform, .. } = context;
         let ReportContext { configuration, run_id, machine, .. } = context;
-        // Which machine sends a report, and under which branch, does not make it another.
+        // The machine and the branch are not part of a report's identity.
         let files = (source, commit.as_ref().filter(|_| source.is_none()));
         let identity = (&self.project, contents, files, platform, &configuration, &run_id);
         let identity = serde_json::to_vec(&identity).map_err(Problem::internal)?;
@@ -78,7 +81,7 @@ impl Intake<'_> {
         Ok(Ingested { counts, repeated: self.store(&run, fingerprint)? })
     }
 
-    /// Says whether history had the run already.
+    /// Stores the run under `fingerprint`. Returns `true` if history already had it.
     pub(super) fn store(mut self, run: &RecordedRun, fingerprint: Digest) -> Result<bool> {
         const KEPT: &str = "SELECT 1 FROM history_runs WHERE fingerprint = $1 AND state = 'kept'";
         let ledger = self.ledger;
@@ -90,16 +93,18 @@ impl Intake<'_> {
         self.tries.sort_by_key(|it| it.test);
         self.pass_loaded_suites()?;
         let number = self.stage(run, fingerprint)?;
-        // The reading is done outside the write, which then checks that no peer has come since.
+        // Compare outside the write, to keep it short. The write checks that no peer has been added
+        // since.
         loop {
-            let hearing = ledger.read(|tx| self.hear(tx, number, run.conditions()))?;
-            if let Some(was_kept) = ledger.write(|tx| self.publish(tx, number, &hearing))? {
+            let cross_check = ledger.read(|tx| self.cross_check(tx, number, run.conditions()))?;
+            if let Some(was_kept) = ledger.write(|tx| self.publish(tx, number, &cross_check))? {
                 return Ok(was_kept);
             }
         }
     }
 
-    /// A suite that once failed as a whole passes by running its tests, though no report says so.
+    /// Adds a pass for each suite that once failed as a whole and whose tests ran this time. No
+    /// report states such a pass.
     fn pass_loaded_suites(&mut self) -> Result<()> {
         let sql = "SELECT test, suite FROM history_tests
                    WHERE project = $1 AND name IN ('(file)', '(suite)')";
@@ -114,12 +119,14 @@ impl Intake<'_> {
         Ok(())
     }
 
+    /// Writes the run and its pages in short transactions, hidden from queries until it is
+    /// published.
     fn stage(&self, run: &RecordedRun, fingerprint: Digest) -> Result<RunNumber> {
-        let (mut ran, mut roster) = (0_u64, Digester::new("toki.roster/v1"));
+        let (mut ran, mut test_set) = (0_u64, Digester::new("toki.roster/v1"));
         for (test, _) in
             Try::by_test(&self.tries).filter(|(_, it)| AggregateOutcome::of(it).has_run())
         {
-            roster.field(test.0.to_le_bytes());
+            test_set.field(test.0.to_le_bytes());
             ran += 1;
         }
         let pages = pages::split(&self.tries);
@@ -142,25 +149,26 @@ impl Intake<'_> {
                     &run.conditions(),
                     &(self.tries.len() as u64),
                     &ran,
-                    &roster.finish().short(),
+                    &test_set.finish().short(),
                     &Json(run),
                 ],
             )?;
             let staged = "SELECT run FROM history_runs WHERE fingerprint = $1";
-            let number = tx.first(staged, &[&fingerprint])?.ok_or_else(dropped)?;
+            let number = tx.first(staged, &[&fingerprint])?.ok_or_else(expired_meanwhile)?;
             write(tx, number, batches.next().unwrap_or_default()).map(|()| number)
         })?;
         batches.try_for_each(|batch| self.ledger.write(|tx| write(tx, number, batch)))?;
         Ok(number)
     }
 
-    /// Sets the run's failures against its peers' results, and theirs against its own.
-    fn hear(
+    /// Checks the run's failures against its peers' results, and their failures against its
+    /// results.
+    fn cross_check(
         &self,
         tx: &mut Transaction<'_>,
         number: RunNumber,
         conditions: Option<Digest>,
-    ) -> Result<Hearing> {
+    ) -> Result<CrossCheck> {
         let peers: Vec<(RunNumber, Option<Packed<Vec<FailureRecord>>>)> = tx.all(
             "SELECT run, bytes FROM history_runs LEFT JOIN history_setbacks USING (run)
              WHERE conditions = $1 AND project = $2 AND state = 'kept' ORDER BY run DESC",
@@ -170,53 +178,60 @@ impl Intake<'_> {
         let (mut amended, mut followed) = (Vec::new(), vec![false; own.len()]);
         for (peer, theirs) in &peers {
             let Some(Packed(theirs)) = theirs else { continue };
-            for (setback, followed) in own.iter_mut().zip(&mut followed) {
-                if let Some(earlier) = FailureRecord::find(theirs, setback.test) {
-                    setback.follow(earlier);
+            for (failure, followed) in own.iter_mut().zip(&mut followed) {
+                if let Some(earlier) = FailureRecord::find(theirs, failure.test) {
+                    failure.follow(earlier);
                     *followed = true;
                 }
             }
-            let mut heard = theirs.clone();
-            heard.iter_mut().for_each(|setback| setback.hear(number, &self.tries));
-            if heard != *theirs {
-                amended.push((*peer, heard));
+            let mut updated = theirs.clone();
+            for failure in &mut updated {
+                failure.hear(number, &self.tries);
+            }
+            if updated != *theirs {
+                amended.push((*peer, updated));
             }
         }
-        // Only a test's first failure under these conditions has to ask every peer.
+        // Only a test's first failure under these conditions needs the results of every peer.
         let mut first: Vec<_> = own.iter_mut().zip(followed).filter(|(_, it)| !it).collect();
         for (peer, _) in &peers {
-            first.retain(|(setback, _)| setback.passed_in.is_none());
-            let tests: Vec<_> = first.iter().map(|(setback, _)| setback.test).collect();
+            first.retain(|(failure, _)| failure.passed_in.is_none());
+            let tests: Vec<_> = first.iter().map(|(failure, _)| failure.test).collect();
             let tries = pages::of(tx, *peer, &tests)?;
-            first.iter_mut().for_each(|(setback, _)| setback.hear(*peer, &tries));
+            for (failure, _) in &mut first {
+                failure.hear(*peer, &tries);
+            }
         }
-        amended.extend((!own.is_empty()).then_some((number, own)));
-        Ok(Hearing { conditions, peers: peers.iter().map(|(peer, _)| *peer).collect(), amended })
+        if !own.is_empty() {
+            amended.push((number, own));
+        }
+        Ok(CrossCheck { conditions, peers: peers.iter().map(|(peer, _)| *peer).collect(), amended })
     }
 
-    /// Says whether the run was published already; none if the hearing is out of date.
+    /// Makes the staged run visible. Returns whether it had been published already, or `None` if
+    /// its peers have changed and the cross-check must be repeated.
     fn publish(
         &self,
         tx: &mut Transaction<'_>,
         number: RunNumber,
-        Hearing { conditions, peers, amended }: &Hearing,
+        CrossCheck { conditions, peers, amended }: &CrossCheck,
     ) -> Result<Option<bool>> {
         lock(tx, &self.project)?;
         match tx.first::<String>("SELECT state FROM history_runs WHERE run = $1", &[&number])? {
             Some(state) if state == "staged" => {}
             Some(state) if state == "kept" => return Ok(Some(true)),
-            _ => return Err(dropped()),
+            _ => return Err(expired_meanwhile()),
         }
         let present = "SELECT run FROM history_runs
                        WHERE conditions = $1 AND project = $2 AND state = 'kept' ORDER BY run DESC";
         if tx.all::<RunNumber>(present, &[conditions, &self.project])? != *peers {
             return Ok(None);
         }
-        for (run, setbacks) in amended {
+        for (run, failures) in amended {
             tx.run(
                 "INSERT INTO history_setbacks (run, bytes) VALUES ($1, $2)
                  ON CONFLICT (run) DO UPDATE SET bytes = excluded.bytes",
-                &[run, &Packed(&setbacks[..])],
+                &[run, &Packed(&failures[..])],
             )?;
         }
         tx.run("UPDATE history_runs SET state = 'kept' WHERE run = $1", &[&number])?;
@@ -224,14 +239,16 @@ impl Intake<'_> {
     }
 }
 
-/// What a new run and its peers, the runs under the same conditions, say of each other's failures.
-struct Hearing {
+/// The result of comparing a new run with its peers: the runs under the same conditions.
+struct CrossCheck {
     conditions: Option<Digest>,
+    /// The peers that were compared, newest first.
     peers: Vec<RunNumber>,
+    /// The failure records to store, for the new run and for each peer whose records changed.
     amended: Vec<(RunNumber, Vec<FailureRecord>)>,
 }
 
-/// Whoever changes the state of one of a project's runs holds this.
+/// Locks the project's history. Every change to the state of one of its runs holds this lock.
 pub(super) fn lock(tx: &mut Transaction<'_>, project: &Project) -> Result<()> {
     tx.run(
         "INSERT INTO history_projects (project) VALUES ($1) ON CONFLICT DO NOTHING",
@@ -240,7 +257,8 @@ pub(super) fn lock(tx: &mut Transaction<'_>, project: &Project) -> Result<()> {
     tx.run("SELECT 1 FROM history_projects WHERE project = $1 FOR UPDATE", &[project])
 }
 
-fn dropped() -> Problem {
-    let message = "the run's time in history ran out while it was being stored";
-    Problem::new(Code::LedgerUnavailable, message, "asking again is safe")
+/// Returns the error for a run that retention dropped while it was being stored.
+fn expired_meanwhile() -> Problem {
+    let message = "the run expired from test history while it was being stored";
+    Problem::new(Code::LedgerUnavailable, message, "it is safe to try again")
 }

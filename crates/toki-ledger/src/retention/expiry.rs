@@ -5,22 +5,23 @@ use std::{collections::HashSet, time::Duration};
 use toki_model::{AttemptId, Digest, Result, Timestamp};
 use toki_wire::StorageUsage;
 
-use super::{Budget, PAGE, Pass, scale::Scale};
-use crate::{logs, sql::Json};
+use super::{Collector, PAGE, budget::BudgetTracker};
+use crate::{Budget, logs, sql::Json};
 
-/// Long enough to read a log or fetch the artefacts of a run that has just ended.
-const RESPITE: Duration = Duration::from_secs(10 * 60);
+/// The age below which the size limit spares logs and artefacts: long enough to fetch those of a
+/// run that has just ended.
+const MIN_AGE: Duration = Duration::from_secs(10 * 60);
 
-const NEVER: Timestamp = Timestamp(i64::MAX);
+const END_OF_TIME: Timestamp = Timestamp(i64::MAX);
 
-impl Pass<'_> {
-    /// A pack counts once, for the most recently used source that is built on it.
+impl Collector<'_> {
+    /// Expires sources. A pack counts once, for the most recently used source that is built on it.
     pub(super) fn sources(&self, budget: Budget) -> Result<StorageUsage> {
-        let mut scale = Scale::new(budget, Duration::ZERO, self.now);
+        let mut tracker = BudgetTracker::new(budget, Duration::ZERO, self.now);
         let (mut kept, mut deleted) = (HashSet::new(), HashSet::new());
-        self.cull::<(Timestamp, u64, Vec<Digest>)>(
+        self.delete_due::<(Timestamp, u64, Vec<Digest>)>(
             |tx, last| {
-                let (at, seq) = last.map_or((NEVER, 0), |(at, seq, _)| (*at, *seq));
+                let (at, seq) = last.map_or((END_OF_TIME, 0), |(at, seq, _)| (*at, *seq));
                 let sql = "SELECT used_at, seq, chain FROM packs WHERE (used_at, seq) < ($1, $2)
                            ORDER BY used_at DESC, seq DESC LIMIT $3";
                 let rows = tx.all(sql, &[&at, &seq, &PAGE])?.into_iter();
@@ -34,12 +35,12 @@ impl Pass<'_> {
                     size += bytes;
                     uncounted += if deleted.contains(pack) { 0 } else { bytes };
                 }
-                let is_due = scale.is_due(*at, size);
+                let is_due = tracker.is_due(*at, size);
                 if is_due {
-                    scale.holdings.deleted.add(uncounted);
+                    tracker.usage.deleted.add(uncounted);
                     deleted.extend(chain.iter().copied());
                 } else {
-                    scale.holdings.kept.add(size);
+                    tracker.usage.kept.add(size);
                     kept.extend(chain.iter().copied());
                 }
                 Ok(is_due)
@@ -49,15 +50,15 @@ impl Pass<'_> {
                 due.iter().try_for_each(|(at, seq, _)| tx.run(sql, &[seq, at]))
             },
         )?;
-        Ok(scale.holdings)
+        Ok(tracker.usage)
     }
 
-    /// A lost attempt's log may yet grow, so it stays for as long as its request.
+    /// Expires logs. A lost attempt's log may still grow, so it is kept as long as its request.
     pub(super) fn logs(&self, budget: Budget) -> Result<StorageUsage> {
-        let mut scale = Scale::new(budget, RESPITE, self.now);
-        self.cull::<(Timestamp, AttemptId, u64)>(
+        let mut tracker = BudgetTracker::new(budget, MIN_AGE, self.now);
+        self.delete_due::<(Timestamp, AttemptId, u64)>(
             |tx, last| {
-                let (at, id) = behind(last);
+                let (at, id) = page_start(last);
                 tx.all(
                     "SELECT ended_at, id, log_length FROM attempts
                      WHERE ended_at IS NOT NULL AND log_expired_at IS NULL AND (ended_at, id) < ($1, $2)
@@ -66,18 +67,18 @@ impl Pass<'_> {
                     &[&at, &id, &PAGE],
                 )
             },
-            |_, (at, _, size)| Ok(scale.weigh(*at, *size)),
+            |_, (at, _, size)| Ok(tracker.add(*at, *size)),
             |tx, due| due.iter().try_for_each(|(_, id, _)| logs::expire(tx, id, self.now)),
         )?;
-        Ok(scale.holdings)
+        Ok(tracker.usage)
     }
 
-    /// A file counts once, for the last receipt that named it.
+    /// Expires artefacts and changed files. A file counts once, for the last receipt that named it.
     pub(super) fn artifacts(&self, budget: Budget) -> Result<StorageUsage> {
-        let mut scale = Scale::new(budget, RESPITE, self.now);
-        self.cull::<(Timestamp, Digest, u64)>(
+        let mut tracker = BudgetTracker::new(budget, MIN_AGE, self.now);
+        self.delete_due::<(Timestamp, Digest, u64)>(
             |tx, last| {
-                let (at, digest) = behind(last);
+                let (at, digest) = page_start(last);
                 tx.all(
                     "SELECT artifact_at, digest, size FROM blobs
                      WHERE artifact_at IS NOT NULL AND (artifact_at, digest) < ($1, $2)
@@ -85,7 +86,7 @@ impl Pass<'_> {
                     &[&at, &digest, &PAGE],
                 )
             },
-            |_, (at, _, size)| Ok(scale.weigh(*at, *size)),
+            |_, (at, _, size)| Ok(tracker.add(*at, *size)),
             |tx, mut due| {
                 due.sort_by_key(|(_, digest, _)| *digest);
                 for (at, digest, _) in &due {
@@ -100,11 +101,11 @@ impl Pass<'_> {
                 Ok(())
             },
         )?;
-        Ok(scale.holdings)
+        Ok(tracker.usage)
     }
 }
 
-/// Where the next page starts.
-fn behind(last: Option<&(Timestamp, impl ToString, u64)>) -> (Timestamp, String) {
-    last.map_or((NEVER, String::new()), |(at, key, _)| (*at, key.to_string()))
+/// Returns the time and key after which the next page starts.
+fn page_start(last: Option<&(Timestamp, impl ToString, u64)>) -> (Timestamp, String) {
+    last.map_or((END_OF_TIME, String::new()), |(at, key, _)| (*at, key.to_string()))
 }

@@ -1,7 +1,8 @@
-//! A backup's file, which is written and read as a stream.
+//! The backup file format, which is written and read as a stream.
 //!
-//! After a line that names the format come frames, each `tag, length, length inverted, body`: what
-//! the backup is, each table's heading and rows, each blob, and last a digest of all before it.
+//! A line that names the format is followed by frames, each `tag, length, inverted length, body`.
+//! The frames hold, in order: the header, each table's heading and rows, each blob, and a digest of
+//! everything before it.
 
 use std::{
     fs::File,
@@ -13,53 +14,64 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use toki_model::{Code, Digest, IoContext, Problem, Result, Timestamp};
 use toki_wire::BlobTotal;
 
-use super::tables::Heading;
+use super::tables::TableHeading;
 use crate::sql::Value;
 
-const FAMILY: &[u8] = b"toki-backup/";
+const MAGIC: &[u8] = b"toki-backup/";
 const VERSION: &[u8] = b"v1\n";
 
-const ABOUT: u8 = b'A';
+const HEADER: u8 = b'A';
 const TABLE: u8 = b'T';
 const ROWS: u8 = b'R';
 const BLOB: u8 = b'B';
-const PIECE: u8 = b'P';
-const WHOLE: u8 = b'W';
-/// Takes the end's place when the coordinator could not go on.
+const CHUNK: u8 = b'P';
+const COMPLETE: u8 = b'W';
+/// Replaces the `END` frame when the coordinator could not finish the backup.
 const FAILURE: u8 = b'F';
 const END: u8 = b'E';
 
+/// The metadata at the start of a backup.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct About {
-    /// How many migrations the ledger had had.
+pub struct BackupHeader {
+    /// The schema version: the number of migrations that had been applied.
     pub schema: u32,
+    /// When the backup was taken, by the ledger's clock.
     pub taken_at: Timestamp,
-    /// See [`crate::Ledger::object_owner`].
+    /// The id in the names of the ledger's stored objects. `None` if it had not been chosen yet.
     pub owner: Option<u64>,
-    /// Whether it is of the coordinator that starts with no set-up.
+    /// Whether the backup is of the background coordinator, which starts with no set-up.
     pub background: bool,
 }
 
-/// What a whole backup holds.
+/// A summary of a backup that has been verified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Contents {
-    pub about: About,
+    /// The backup's metadata.
+    pub about: BackupHeader,
+    /// The number of requests.
     pub requests: u64,
+    /// The number of rows in all tables.
     pub rows: u64,
+    /// The number and total size of the complete blobs.
     pub blobs: BlobTotal,
-    /// Those that were gone or damaged when their turn came.
+    /// The number of blobs that were missing or damaged when the backup tried to copy them.
     pub missing_blobs: u64,
 }
 
+/// One step of streaming a blob into or out of a backup.
 #[derive(Clone, Copy, Debug)]
 pub enum BlobPart<'a> {
+    /// Starts the blob with this digest.
     Start(Digest),
-    Piece(&'a [u8]),
-    /// The pieces since the start have its digest. A blob that lacks this is to be dropped.
-    Whole,
+    /// The blob's next bytes.
+    Chunk(&'a [u8]),
+    /// Confirms that the bytes since `Start` have its digest. A reader must discard a blob that
+    /// ends without this.
+    Complete,
 }
 
+/// A writer of the backup format. It hashes everything that it writes.
 pub struct ArchiveWriter<W> {
     out: W,
     path: PathBuf,
@@ -67,21 +79,23 @@ pub struct ArchiveWriter<W> {
 }
 
 impl<W: Write> ArchiveWriter<W> {
-    /// `path` is what messages call it.
+    /// Starts a backup in `out`. `path` is used only in error messages.
     pub fn new(out: W, path: &Path) -> Result<Self> {
         let mut writer = Self { out, path: path.to_owned(), hasher: blake3::Hasher::new() };
-        writer.put(&[FAMILY, VERSION].concat()).map(|()| writer)
+        writer.put(&[MAGIC, VERSION].concat()).map(|()| writer)
     }
 
+    /// Writes one part of a blob. Blobs must come after all tables.
     pub fn blob(&mut self, part: BlobPart<'_>) -> Result<()> {
         match part {
             BlobPart::Start(digest) => self.json(BLOB, &digest),
-            BlobPart::Piece(bytes) => self.frame(PIECE, bytes),
-            BlobPart::Whole => self.frame(WHOLE, &[]),
+            BlobPart::Chunk(bytes) => self.frame(CHUNK, bytes),
+            BlobPart::Complete => self.frame(COMPLETE, &[]),
         }
     }
 
-    /// Ends it as a backup, or with the reason why it is none, which its reader is then told.
+    /// Ends the backup, and returns the underlying writer. If `outcome` is an error, writes that
+    /// error in place of the final digest, so that a reader fails with it.
     pub fn finish(mut self, outcome: Result<()>) -> Result<W> {
         match outcome {
             Ok(()) => self.frame(END, self.hasher.finalize().as_bytes())?,
@@ -90,15 +104,15 @@ impl<W: Write> ArchiveWriter<W> {
         Ok(self.out)
     }
 
-    pub(super) fn about(&mut self, about: &About) -> Result<()> {
-        self.json(ABOUT, about)
+    pub(crate) fn header(&mut self, about: &BackupHeader) -> Result<()> {
+        self.json(HEADER, about)
     }
 
-    pub(super) fn table(&mut self, heading: &Heading) -> Result<()> {
+    pub(crate) fn table(&mut self, heading: &TableHeading) -> Result<()> {
         self.json(TABLE, heading)
     }
 
-    pub(super) fn rows(&mut self, rows: &[Vec<Value>]) -> Result<()> {
+    pub(crate) fn rows(&mut self, rows: &[Vec<Value>]) -> Result<()> {
         self.frame(ROWS, &postcard::to_stdvec(rows).map_err(Problem::internal)?)
     }
 
@@ -118,68 +132,75 @@ impl<W: Write> ArchiveWriter<W> {
     }
 }
 
-pub(super) enum Record<'a> {
-    Table(Heading),
+/// A decoded frame from the body of a backup.
+pub(crate) enum ArchiveEntry<'a> {
+    Table(TableHeading),
     Rows(Vec<Vec<Value>>),
     Blob(BlobPart<'a>),
 }
 
-/// Each way of reading goes to the end, and fails unless the file is whole.
+/// A reader of a backup file. Its public methods read to the end, and fail if the file is truncated
+/// or damaged.
 pub struct ArchiveReader {
     file: BufReader<File>,
     path: PathBuf,
     hasher: blake3::Hasher,
-    pub about: About,
+    /// The backup's metadata. It is not known to be intact until the whole file has been read.
+    pub about: BackupHeader,
 }
 
 impl ArchiveReader {
+    /// Opens a backup and reads its header. Fails if the format is newer than this program's.
     pub fn open(path: &Path) -> Result<Self> {
         let file = BufReader::new(File::open(path).at("read", path)?);
-        let about = About { schema: 0, taken_at: Timestamp(0), owner: None, background: false };
+        let about =
+            BackupHeader { schema: 0, taken_at: Timestamp(0), owner: None, background: false };
         let mut reader = Self { file, path: path.to_owned(), hasher: blake3::Hasher::new(), about };
-        if reader.take(FAMILY.len())? != FAMILY {
-            return Err(reader.invalid("it does not start as one does"));
+        if reader.take(MAGIC.len())? != MAGIC {
+            return Err(reader.invalid("it does not start with a backup's header"));
         }
         if reader.take(VERSION.len())? != VERSION {
             let message = format!("{} is a backup in a newer format", path.display());
             return Err(Problem::new(Code::StateTooNew, message, "upgrade Toki"));
         }
         reader.about = match reader.frame()? {
-            Some((ABOUT, body)) => reader.json(&body)?,
+            Some((HEADER, body)) => reader.json(&body)?,
             _ => return Err(reader.damaged()),
         };
         Ok(reader)
     }
 
-    /// Checks every byte, and changes nothing.
+    /// Reads the whole backup, checks its digest and counts what it holds.
     pub fn verify(self) -> Result<Contents> {
         let (about, blobs) = (self.about, BlobTotal::default());
         let mut found = Contents { about, requests: 0, rows: 0, blobs, missing_blobs: 0 };
         let (mut table, mut started, mut size) = (String::new(), 0, 0);
-        self.each(|record| {
-            match record {
-                Record::Table(heading) => table = heading.name,
-                Record::Rows(rows) => {
+        self.each(|entry| {
+            match entry {
+                ArchiveEntry::Table(heading) => table = heading.name,
+                ArchiveEntry::Rows(rows) => {
                     found.rows += rows.len() as u64;
                     found.requests += if table == "requests" { rows.len() as u64 } else { 0 };
                 }
-                Record::Blob(BlobPart::Start(_)) => (started, size) = (started + 1, 0),
-                Record::Blob(BlobPart::Piece(bytes)) => size += bytes.len() as u64,
-                Record::Blob(BlobPart::Whole) => found.blobs.add(size),
+                ArchiveEntry::Blob(BlobPart::Start(_)) => (started, size) = (started + 1, 0),
+                ArchiveEntry::Blob(BlobPart::Chunk(bytes)) => size += bytes.len() as u64,
+                ArchiveEntry::Blob(BlobPart::Complete) => found.blobs.add(size),
             }
             Ok(())
         })?;
         Ok(Contents { missing_blobs: u64::saturating_sub(started, found.blobs.count), ..found })
     }
 
+    /// Calls `each` with every part of every blob, in order.
     pub fn each_blob_part(self, mut each: impl FnMut(BlobPart<'_>) -> Result<()>) -> Result<()> {
-        self.each(|record| if let Record::Blob(part) = record { each(part) } else { Ok(()) })
+        self.each(|entry| if let ArchiveEntry::Blob(part) = entry { each(part) } else { Ok(()) })
     }
 
-    /// Stops at the first blob, and so takes on trust what [`ArchiveReader::verify`] has checked.
-    pub(super) fn each_of_ledger(
+    /// Calls `each` with every table heading and page of rows. It stops at the first blob, before
+    /// the digest, so call [`ArchiveReader::verify`] on the file first.
+    pub(crate) fn each_table_entry(
         mut self,
-        mut each: impl FnMut(Record<'_>) -> Result<()>,
+        mut each: impl FnMut(ArchiveEntry<'_>) -> Result<()>,
     ) -> Result<()> {
         while let Some((tag @ (TABLE | ROWS), body)) = self.frame()? {
             each(self.decode(tag, &body)?)?;
@@ -187,25 +208,26 @@ impl ArchiveReader {
         Ok(())
     }
 
-    fn each(mut self, mut each: impl FnMut(Record<'_>) -> Result<()>) -> Result<()> {
+    fn each(mut self, mut each: impl FnMut(ArchiveEntry<'_>) -> Result<()>) -> Result<()> {
         while let Some((tag, body)) = self.frame()? {
             each(self.decode(tag, &body)?)?;
         }
         Ok(())
     }
 
-    fn decode<'a>(&self, tag: u8, body: &'a [u8]) -> Result<Record<'a>> {
+    fn decode<'a>(&self, tag: u8, body: &'a [u8]) -> Result<ArchiveEntry<'a>> {
         Ok(match tag {
-            TABLE => Record::Table(self.json(body)?),
-            ROWS => Record::Rows(postcard::from_bytes(body).map_err(|_| self.damaged())?),
-            BLOB => Record::Blob(BlobPart::Start(self.json(body)?)),
-            PIECE => Record::Blob(BlobPart::Piece(body)),
-            WHOLE => Record::Blob(BlobPart::Whole),
+            TABLE => ArchiveEntry::Table(self.json(body)?),
+            ROWS => ArchiveEntry::Rows(postcard::from_bytes(body).map_err(|_| self.damaged())?),
+            BLOB => ArchiveEntry::Blob(BlobPart::Start(self.json(body)?)),
+            CHUNK => ArchiveEntry::Blob(BlobPart::Chunk(body)),
+            COMPLETE => ArchiveEntry::Blob(BlobPart::Complete),
             _ => return Err(self.damaged()),
         })
     }
 
-    /// None at the end, if its digest is right and nothing follows.
+    /// Reads the next frame's tag and body. Returns `None` at the end of the backup, if the digest
+    /// is right and nothing follows it.
     fn frame(&mut self) -> Result<Option<(u8, Vec<u8>)>> {
         let so_far = self.hasher.finalize();
         let head = self.take(9)?;
@@ -222,11 +244,12 @@ impl ArchiveReader {
         }
     }
 
+    /// Reads and hashes exactly `length` bytes.
     fn take(&mut self, length: usize) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         io::copy(&mut self.file.by_ref().take(length as u64), &mut bytes).at("read", &self.path)?;
         if bytes.len() < length {
-            return Err(self.invalid("it is cut short"));
+            return Err(self.invalid("it is truncated"));
         }
         self.hasher.update(&bytes);
         Ok(bytes)
@@ -240,11 +263,11 @@ impl ArchiveReader {
         self.invalid("it is damaged")
     }
 
-    pub(super) fn invalid(&self, why: &str) -> Problem {
+    pub(crate) fn invalid(&self, why: &str) -> Problem {
         Problem::new(
             Code::InvalidBackup,
-            format!("{} is not a whole backup: {why}", self.path.display()),
-            "use another one that `toki backup` wrote; nothing has been changed",
+            format!("{} is not a valid backup: {why}", self.path.display()),
+            "use another backup that `toki backup` wrote; nothing has been changed",
         )
     }
 }

@@ -1,7 +1,5 @@
-//! Reads what a route takes and gives from its handler's type. A handler with an argument or an
-//! answer that cannot be described does not compile into the route table.
-
-use std::any::type_name;
+//! Derives a route's OpenAPI parameters, body and response from its handler's type. A handler whose
+//! arguments or result cannot be described does not compile in the route table.
 
 use axum::{
     Extension, Json,
@@ -11,75 +9,76 @@ use axum::{
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use crate::api::{
-    Failure,
-    extract::{Body, Named, Path, Query},
+use super::{
+    extract::{Body, Path, Query, RequestPath},
+    failure::Failure,
 };
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const BYTES: &str = "application/octet-stream";
 
-/// One method on one path, as it is being described.
-pub(in crate::api) struct Operation<'a> {
+/// An OpenAPI operation, one method on one path, while it is being built.
+pub(super) struct Operation<'a> {
     pub(super) path: &'static str,
     pub(super) json: Value,
     pub(super) types: &'a mut SchemaGenerator,
 }
 
-pub(in crate::api) type Describe = fn(&mut Operation<'_>);
+/// A function that adds a handler's parameters, body and response to its operation.
+pub(super) type Describe = fn(&mut Operation<'_>);
 
 impl Operation<'_> {
+    /// Returns a reference to the schema of `T`, and adds that schema to the components.
     pub(super) fn schema_of<T: JsonSchema>(&mut self) -> Value {
         self.types.subschema_for::<T>().into()
     }
 
-    pub(super) fn takes(&mut self, media: &str, schema: Value) {
+    pub(super) fn set_body(&mut self, media: &str, schema: Value) {
         self.json["requestBody"] =
             json!({ "required": true, "content": { media: { "schema": schema } } });
     }
 
-    pub(super) fn gives(&mut self, media: &str, schema: Value) {
+    pub(super) fn add_response(&mut self, media: &str, schema: Value) {
         let success = &mut self.json["responses"]["200"];
         success["description"] = json!("Success.");
         success["content"][media] = json!({ "schema": schema });
     }
 
-    fn has_parameter(&mut self, place: &str, name: &str, is_required: bool, schema: Value) {
+    fn add_parameter(&mut self, location: &str, name: &str, is_required: bool, schema: Value) {
         let parameter =
-            json!({ "in": place, "name": name, "required": is_required, "schema": schema });
+            json!({ "in": location, "name": name, "required": is_required, "schema": schema });
         match &mut self.json["parameters"] {
             Value::Array(parameters) => parameters.push(parameter),
             none => *none = json!([parameter]),
         }
     }
 
-    fn has_path_parameter(&mut self, schema: Value) {
+    fn add_path_parameter(&mut self, schema: Value) {
         let name = self.path.split(['{', '}']).nth(1).expect("the path has a parameter");
-        self.has_parameter("path", name, true, schema);
+        self.add_parameter("path", name, true, schema);
     }
 }
 
+/// Returns the schema of binary content.
 pub(super) fn bytes() -> Value {
     json!({ "type": "string", "format": "binary" })
 }
 
-/// An asynchronous function of these arguments.
-pub(in crate::api) trait Signature<Arguments> {
+/// An asynchronous handler with these argument types, which can describe itself.
+pub(super) trait Signature<Arguments> {
     fn describe(operation: &mut Operation<'_>);
 }
 
 macro_rules! signatures {
     ($(($($argument:ident),*))+) => {$(
-        impl<F, Call, $($argument: Input),*> Signature<($($argument,)*)> for F
+        impl<F, Call, $($argument: HandlerInput),*> Signature<($($argument,)*)> for F
         where
             F: FnOnce($($argument),*) -> Call,
-            Call: Future<Output: Output>,
+            Call: Future<Output: HandlerOutput>,
         {
             fn describe(operation: &mut Operation<'_>) {
-                let name = type_name::<F>().rsplit("::api::").next().unwrap_or_default();
-                operation.json["operationId"] = json!(name.replace("::", "_"));
                 $($argument::describe(operation);)*
-                <Call::Output as Output>::describe(operation);
+                <Call::Output as HandlerOutput>::describe(operation);
             }
         }
     )+};
@@ -87,41 +86,41 @@ macro_rules! signatures {
 
 signatures!(()(A)(A, B)(A, B, C)(A, B, C, D)(A, B, C, D, E));
 
-/// A handler's argument.
-pub(in crate::api) trait Input {
+/// A handler's argument type, which describes the parameters or body that it reads.
+pub(super) trait HandlerInput {
     fn describe(_: &mut Operation<'_>) {}
 }
 
-impl<T> Input for State<T> {}
+impl<T> HandlerInput for State<T> {}
 
-impl<T> Input for Extension<T> {}
+impl<T> HandlerInput for Extension<T> {}
 
-impl Input for Named {
+impl HandlerInput for RequestPath {
     fn describe(operation: &mut Operation<'_>) {
         let description = "A request's id, or a unique prefix of it.";
-        operation.has_path_parameter(json!({ "type": "string", "description": description }));
+        operation.add_path_parameter(json!({ "type": "string", "description": description }));
     }
 }
 
-impl<T: JsonSchema> Input for Path<T> {
+impl<T: JsonSchema> HandlerInput for Path<T> {
     fn describe(operation: &mut Operation<'_>) {
         let schema = operation.schema_of::<T>();
-        operation.has_path_parameter(schema);
+        operation.add_path_parameter(schema);
     }
 }
 
-impl<T: JsonSchema> Input for Query<T> {
+impl<T: JsonSchema> HandlerInput for Query<T> {
     fn describe(operation: &mut Operation<'_>) {
         let query = T::json_schema(operation.types).to_value();
         for (name, schema) in query["properties"].as_object().expect("a query is a struct") {
             let is_required =
                 query["required"].as_array().is_some_and(|it| it.contains(&json!(name)));
-            operation.has_parameter("query", name, is_required, never_null(schema.clone()));
+            operation.add_parameter("query", name, is_required, never_null(schema.clone()));
         }
     }
 }
 
-/// A query has no null: what is optional there is left out.
+/// Removes `null` from an optional field's schema. In a query string, an absent value is left out.
 fn never_null(mut schema: Value) -> Value {
     let keywords = schema.as_object_mut().expect("a field's schema is an object");
     keywords.retain(|_, value| !value.is_null());
@@ -134,50 +133,51 @@ fn never_null(mut schema: Value) -> Value {
     schema
 }
 
-impl<T: JsonSchema> Input for Body<T> {
+impl<T: JsonSchema> HandlerInput for Body<T> {
     fn describe(operation: &mut Operation<'_>) {
         let schema = operation.schema_of::<T>();
-        operation.takes(JSON, schema);
+        operation.set_body(JSON, schema);
     }
 }
 
-impl Input for axum::body::Body {
+impl HandlerInput for axum::body::Body {
     fn describe(operation: &mut Operation<'_>) {
-        operation.takes(BYTES, bytes());
+        operation.set_body(BYTES, bytes());
     }
 }
 
-impl Input for Result<WebSocketUpgrade, WebSocketUpgradeRejection> {
+impl HandlerInput for Result<WebSocketUpgrade, WebSocketUpgradeRejection> {
     fn describe(operation: &mut Operation<'_>) {
-        operation.json["responses"]["101"] = json!({ "description": "It is now a WebSocket." });
+        operation.json["responses"]["101"] =
+            json!({ "description": "The connection is upgraded to a WebSocket." });
     }
 }
 
-/// A handler's answer.
-pub(in crate::api) trait Output {
+/// A handler's return type, which describes its response.
+pub(super) trait HandlerOutput {
     fn describe(operation: &mut Operation<'_>);
 }
 
-impl<T: Output> Output for Result<T, Failure> {
+impl<T: HandlerOutput> HandlerOutput for Result<T, Failure> {
     fn describe(operation: &mut Operation<'_>) {
         T::describe(operation);
     }
 }
 
-impl<T: JsonSchema> Output for Json<T> {
+impl<T: JsonSchema> HandlerOutput for Json<T> {
     fn describe(operation: &mut Operation<'_>) {
         let schema = operation.schema_of::<T>();
-        operation.gives(JSON, schema);
+        operation.add_response(JSON, schema);
     }
 }
 
-impl Output for axum::body::Body {
+impl HandlerOutput for axum::body::Body {
     fn describe(operation: &mut Operation<'_>) {
-        operation.gives(BYTES, bytes());
+        operation.add_response(BYTES, bytes());
     }
 }
 
-/// It could hold anything, so the route's note says what.
-impl Output for Response {
+/// An untyped response adds nothing here. The route's notes describe its content.
+impl HandlerOutput for Response {
     fn describe(_: &mut Operation<'_>) {}
 }

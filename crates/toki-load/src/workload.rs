@@ -1,4 +1,4 @@
-//! The people, machines, requests and results of the load.
+//! The synthetic users, workers, requests and results that make up the load.
 
 use toki_model::{
     Command, Digest, Execution, GitSource, Identity, Outcome, ProcessId, Request, Role, Secret,
@@ -6,22 +6,24 @@ use toki_model::{
 };
 use toki_wire::{Base64, Hello, Origin, PackOffer, Protocols, Submission};
 
-/// How many subjects submit, each to a project of their own.
+/// The number of subjects that submit, each to its own project.
 pub(crate) const USERS: u32 = 16;
 
-/// What every command prints.
+/// The output of every command.
 pub(crate) const LOG: &[u8] = &[b'.'; 256];
 
+/// Returns the identity and token of a user. The numbers wrap around at [`USERS`].
 pub(crate) fn user(number: u32) -> (Identity, Secret) {
-    member(format!("user{}", number % USERS), Role::Client)
+    credential(format!("user{}", number % USERS), Role::Client)
 }
 
+/// Returns the identity and token of a worker.
 pub(crate) fn worker(number: u32) -> (Identity, Secret) {
-    member(format!("worker{number}"), Role::Worker)
+    credential(format!("worker{number}"), Role::Worker)
 }
 
-/// Tokens are good for this run alone.
-fn member(name: String, role: Role) -> (Identity, Secret) {
+/// Returns an identity, with a token that is valid only for this run of the benchmark.
+fn credential(name: String, role: Role) -> (Identity, Secret) {
     static SALT: std::sync::LazyLock<[u8; 32]> = std::sync::LazyLock::new(toki_client::random);
     let token = Digest::of(&[&SALT[..], name.as_bytes()].concat());
     let subject = name.parse().expect("a word and a number are a name");
@@ -38,11 +40,13 @@ pub(crate) fn hello() -> Hello {
     }
 }
 
-pub(crate) fn tools() -> Digest {
+/// Returns the digest of every worker's toolchain.
+pub(crate) fn toolchain_digest() -> Digest {
     Digest::of(b"tools")
 }
 
-/// `cargo test` under a new key, from the checkout of this number, whose source never changes.
+/// Returns a `cargo test` submission with a new key, from the checkout with this number. A
+/// checkout's source never changes.
 pub(crate) fn submission(checkout: u32) -> Submission {
     let object = |number: u32| format!("{number:040x}").parse().expect("that is an object's name");
     let source = Source::Git(GitSource::new(object(checkout), Some(object(0)), true));
@@ -64,6 +68,7 @@ pub(crate) fn submission(checkout: u32) -> Submission {
     }
 }
 
+/// Returns the outcome of a command that passed at once.
 pub(crate) fn outcome() -> Outcome {
     let mut execution = Execution::example();
     execution.containment.usage.wall_ms.value = Some(0);

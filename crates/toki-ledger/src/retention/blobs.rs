@@ -1,8 +1,9 @@
 //! Deletes the blobs that nothing refers to.
 //!
-//! The order makes it safe: note each candidate's stamp, *then* look at what sources need, then
-//! delete if the stamp is unchanged. A reference that the look missed either claimed the blob,
-//! which changed the stamp, or came from a row of `packs`, which its maker held and the look saw.
+//! The order of steps makes this safe: read each candidate's stamp, *then* read which packs are
+//! needed, then delete if the stamp is unchanged. A concurrent new reference either claimed the
+//! blob, which changed the stamp, or came from a row of `packs`, which its transaction had locked
+//! and the second step saw.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -10,29 +11,33 @@ use toki_blob::ObjectName;
 use toki_model::{Digest, Result, Timestamp};
 use toki_wire::BlobTotal;
 
-use super::{PAGE, Pass};
+use super::{Collector, PAGE};
 use crate::sql::{Json, Transaction};
 
-/// How long an upload may wait for the request that it is for.
+/// How long an upload is kept while no request has claimed it.
 const CLAIM_WITHIN: Duration = Duration::from_secs(60 * 60);
 
+/// A blob that may be unreferenced, with the stamp that it had when it was read.
 struct Candidate {
     size: u64,
     stamp: u64,
 }
 
-impl Pass<'_> {
-    pub(super) fn sweep(
+impl Collector<'_> {
+    /// Deletes unreferenced blobs, and returns their number and size.
+    pub(super) fn delete_unreferenced_blobs(
         &self,
         discard: &mut dyn FnMut(&ObjectName) -> Result<()>,
     ) -> Result<BlobTotal> {
         let mut candidates = self.candidates()?;
         self.ledger.read(|tx| each_needed_pack(tx, |pack| _ = candidates.remove(pack)))?;
 
-        let mut tally = BlobTotal::default();
+        let mut total = BlobTotal::default();
         for batch in Vec::from_iter(candidates).chunks(PAGE as usize) {
             if self.dry_run {
-                batch.iter().for_each(|(_, candidate)| tally.add(candidate.size));
+                for (_, candidate) in batch {
+                    total.add(candidate.size);
+                }
                 continue;
             }
             let mut objects = Vec::new();
@@ -40,7 +45,7 @@ impl Pass<'_> {
                 for (digest, Candidate { size, stamp }) in batch {
                     let sql = "DELETE FROM blobs WHERE digest = $1 AND stamp = $2 RETURNING object";
                     if let Some(object) = tx.first::<Option<ObjectName>>(sql, &[digest, stamp])? {
-                        tally.add(*size);
+                        total.add(*size);
                         objects.extend(object);
                     }
                 }
@@ -48,12 +53,13 @@ impl Pass<'_> {
             })?;
             objects.iter().try_for_each(&mut *discard)?;
         }
-        Ok(tally)
+        Ok(total)
     }
 
-    /// The blobs that no log, receipt or upload in flight needs.
+    /// Returns the blobs that no log, receipt or recent upload needs.
     fn candidates(&self) -> Result<BTreeMap<Digest, Candidate>> {
-        // However long a worker takes over its files, its receipt finds them all.
+        // Keep every upload since the oldest running attempt started, so that its receipt finds its
+        // files however long it takes.
         let sql = "SELECT min(dispatched_at) FROM requests JOIN attempts ON attempts.id = attempt
                    WHERE lease_worker IS NOT NULL";
         let oldest_run: Option<Timestamp> = self.ledger.read(|tx| tx.one(sql, &[]))?;
@@ -81,15 +87,19 @@ impl Pass<'_> {
     }
 }
 
-/// The packs of every source that is listed, or that a request may still fetch.
+/// Calls `each` with the packs of every stored source, and of every queued or leased request.
 fn each_needed_pack(tx: &mut Transaction<'_>, mut each: impl FnMut(&Digest)) -> Result<()> {
     let active = "SELECT chain FROM requests WHERE state = 'queued'
                   UNION SELECT chain FROM requests WHERE lease_worker IS NOT NULL";
     for Json(chain) in tx.all::<Json<Vec<Digest>>>(active, &[])? {
-        chain.iter().for_each(&mut each);
+        for pack in chain.iter() {
+            each(pack);
+        }
     }
     crate::packs::each(tx, |_, _, chain| {
-        chain.iter().for_each(&mut each);
+        for pack in chain.iter() {
+            each(pack);
+        }
         Ok(())
     })
 }

@@ -1,20 +1,21 @@
-//! How much of this coordinator each subject holds at once: its connections, or its bytes in flight.
+//! Per-subject quotas on a coordinator's resources: connections, and bytes being uploaded.
 
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use toki_model::Subject;
 
+/// A limit on how much of one resource each subject may hold at once.
 #[derive(Clone)]
 pub(crate) struct Quota {
-    pub(super) limit: u64,
+    pub(crate) limit: u64,
     held: Arc<Mutex<HashMap<Subject, u64>>>,
 }
 
-/// Dropping it gives it back.
-pub(crate) struct Share {
+/// An amount that a subject holds of a quota. Dropping it releases the amount.
+pub(crate) struct Reservation {
     quota: Quota,
-    pub(super) subject: Subject,
+    pub(crate) subject: Subject,
     amount: u64,
 }
 
@@ -23,17 +24,19 @@ impl Quota {
         Self { limit, held: Arc::default() }
     }
 
-    /// A subject that holds nothing gets any amount, so that waiting always helps.
-    pub(super) fn take(&self, subject: &Subject, amount: u64) -> Option<Share> {
+    /// Reserves `amount` for the subject, or returns `None` if that would exceed the limit. A
+    /// subject that holds nothing may reserve any amount, so that waiting always succeeds in the
+    /// end.
+    pub(crate) fn take(&self, subject: &Subject, amount: u64) -> Option<Reservation> {
         let mut all = self.held.lock();
         let held = all.entry(subject.clone()).or_default();
         let total = held.checked_add(amount).filter(|&total| *held == 0 || total <= self.limit)?;
         *held = total;
-        Some(Share { quota: self.clone(), subject: subject.clone(), amount })
+        Some(Reservation { quota: self.clone(), subject: subject.clone(), amount })
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         let mut all = self.quota.held.lock();
         match all.get_mut(&self.subject) {

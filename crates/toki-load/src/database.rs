@@ -1,4 +1,4 @@
-//! A throw-away database, and a way into it that goes around the ledger.
+//! A temporary database, and direct SQL access to it that bypasses the ledger.
 
 use std::{
     path::Path,
@@ -8,24 +8,26 @@ use std::{
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
-use toki_ledger::{Ledger, Policy, RealWorld};
+use toki_ledger::{Ledger, Policy, SystemEnvironment};
 use tokio::runtime::Runtime;
 use tokio_postgres::NoTls;
 
-pub(crate) struct Site {
+/// A SQLite file or a PostgreSQL schema, deleted on drop.
+pub(crate) struct TempDatabase {
     pub(crate) folder: TempDir,
-    /// As `--database` takes it.
+    /// The database's address, as `--database` takes it.
     pub(crate) address: String,
-    /// In PostgreSQL, the schema that holds it all.
+    /// The PostgreSQL schema that holds the tables; `None` for SQLite.
     schema: Option<String>,
 }
 
-pub(crate) enum Bare {
+/// A direct connection to the database.
+pub(crate) enum RawConnection {
     Sqlite(rusqlite::Connection),
     Postgres(Runtime, tokio_postgres::Client),
 }
 
-impl Site {
+impl TempDatabase {
     pub(crate) fn new(folder: Option<&Path>, postgres: Option<&str>) -> Result<Self> {
         let parent = folder.map_or_else(std::env::temp_dir, Path::to_owned);
         let folder = TempDir::with_prefix_in("toki-load", &parent)
@@ -35,58 +37,58 @@ impl Site {
             return Ok(Self { folder, address, schema: None });
         };
         let schema = format!("toki_load_{:08x}", fastrand::u32(..));
-        let joint = if url.contains('?') { '&' } else { '?' };
-        let address = format!("{url}{joint}options=-csearch_path%3D{schema}");
-        let site = Self { folder, address, schema: Some(schema.clone()) };
-        site.bare()?.run(&format!("CREATE SCHEMA {schema}")).map(|()| site)
+        let separator = if url.contains('?') { '&' } else { '?' };
+        let address = format!("{url}{separator}options=-csearch_path%3D{schema}");
+        let database = Self { folder, address, schema: Some(schema.clone()) };
+        database.raw()?.run(&format!("CREATE SCHEMA {schema}")).map(|()| database)
     }
 
     pub(crate) fn ledger(&self) -> Result<Ledger> {
         let policy =
             Policy { max_queued: u64::MAX, max_queued_per_subject: u64::MAX, ..Policy::default() };
-        Ok(Ledger::open(&self.address.parse()?, policy, Arc::new(RealWorld))?)
+        Ok(Ledger::open(&self.address.parse()?, policy, Arc::new(SystemEnvironment))?)
     }
 
-    /// As durable as the ledger's own connection.
-    pub(crate) fn bare(&self) -> Result<Bare> {
+    /// Opens a direct connection, with the same durability as the ledger's.
+    pub(crate) fn raw(&self) -> Result<RawConnection> {
         if self.schema.is_none() {
-            let bare = Bare::Sqlite(rusqlite::Connection::open(&self.address)?);
+            let raw = RawConnection::Sqlite(rusqlite::Connection::open(&self.address)?);
             let durable =
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON";
-            return bare.run(durable).map(|()| bare);
+            return raw.run(durable).map(|()| raw);
         }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let connecting = tokio_postgres::connect(&self.address, NoTls);
         let (client, connection) =
             runtime.block_on(connecting).context("cannot connect to PostgreSQL without TLS")?;
         runtime.spawn(connection);
-        let bare = Bare::Postgres(runtime, client);
-        bare.run("SET synchronous_commit = on").map(|()| bare)
+        let raw = RawConnection::Postgres(runtime, client);
+        raw.run("SET synchronous_commit = on").map(|()| raw)
     }
 
-    /// How many one-row commits one connection makes in a second.
+    /// Measures how many one-row commits one connection makes in a second.
     pub(crate) fn commit_rate(&self, time: Duration) -> Result<f64> {
-        let bare = self.bare()?;
-        bare.run("CREATE TABLE commits (n BIGINT)")?;
+        let raw = self.raw()?;
+        raw.run("CREATE TABLE commits (n BIGINT)")?;
         let (start, mut count) = (Instant::now(), 0_u32);
         while start.elapsed() < time {
-            bare.run("INSERT INTO commits VALUES (1)")?;
+            raw.run("INSERT INTO commits VALUES (1)")?;
             count += 1;
         }
         let rate = f64::from(count) / start.elapsed().as_secs_f64();
-        bare.run("DROP TABLE commits").map(|()| rate)
+        raw.run("DROP TABLE commits").map(|()| rate)
     }
 }
 
-impl Drop for Site {
+impl Drop for TempDatabase {
     fn drop(&mut self) {
         if let Some(schema) = &self.schema {
-            _ = self.bare().and_then(|bare| bare.run(&format!("DROP SCHEMA {schema} CASCADE")));
+            _ = self.raw().and_then(|raw| raw.run(&format!("DROP SCHEMA {schema} CASCADE")));
         }
     }
 }
 
-impl Bare {
+impl RawConnection {
     pub(crate) fn run(&self, sql: &str) -> Result<()> {
         match self {
             Self::Sqlite(connection) => connection.execute_batch(sql)?,

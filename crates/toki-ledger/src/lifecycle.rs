@@ -1,16 +1,18 @@
-//! Loads and stores a request's [`Lifecycle`]. Every change of state passes through here.
+//! Loads and stores a request's [`Lifecycle`]. Every change of a request's state passes through
+//! here.
 
 use toki_model::{
-    Attempt, AttemptId, Code, Lease, Lifecycle, Problem, RequestId, RequestState, Result,
-    Timestamp, WorkerName,
+    Attempt, AttemptId, Lease, Lifecycle, Problem, RequestId, RequestState, Result, Timestamp,
+    WorkerName,
 };
 
 use crate::{
     LedgerEvent, publication, queue,
+    requests::not_found,
     sql::{FromRow, Json, Row, Transaction},
 };
 
-macro_rules! standing {
+macro_rules! select_lifecycle {
     ($lock:literal) => {
         concat!(
             "SELECT attempt, state, problem, epoch, queue_deadline, false_starts, retries,
@@ -21,57 +23,50 @@ macro_rules! standing {
     };
 }
 
-/// Locks the request, reads the clock, applies the deadlines that have passed and then `rule`, and
-/// stores what changed.
-pub(crate) fn amend<T>(
+/// Locks the request, reads the clock, applies any deadlines that have passed, applies `rule`, and
+/// stores the changes.
+pub(crate) fn update<T>(
     tx: &mut Transaction<'_>,
     id: &RequestId,
     rule: impl FnOnce(&mut Lifecycle, Timestamp) -> T,
 ) -> Result<T> {
-    let stored = load_by(tx, standing!(" FOR UPDATE"), id)?;
+    let stored = load_by(tx, select_lifecycle!(" FOR UPDATE"), id)?;
     let now = tx.now()?;
 
-    let mut standing = stored.clone();
-    standing.catch_up(now);
-    let caught_up = standing.clone();
-    let value = rule(&mut standing, now);
-    // Apart, since the rule may replace the attempt that a deadline just ended.
+    let mut lifecycle = stored.clone();
+    lifecycle.catch_up(now);
+    let caught_up = lifecycle.clone();
+    let value = rule(&mut lifecycle, now);
+    // Stored in two steps, because the rule may replace the attempt that a deadline just ended.
     store(tx, id, &stored, &caught_up, now)?;
-    store(tx, id, &caught_up, &standing, now)?;
+    store(tx, id, &caught_up, &lifecycle, now)?;
     Ok(value)
 }
 
+/// Ends the request as refused, for the reason `why`.
 pub(crate) fn refuse(tx: &mut Transaction<'_>, id: &RequestId, why: Problem) -> Result<()> {
-    amend(tx, id, |standing, _| standing.refuse(why))
+    update(tx, id, |lifecycle, _| lifecycle.refuse(why))
 }
 
+/// Reads the request's lifecycle without locking it or applying deadlines.
 pub(crate) fn load(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Lifecycle> {
-    load_by(tx, standing!(""), id)
+    load_by(tx, select_lifecycle!(""), id)
 }
 
 fn load_by(tx: &mut Transaction<'_>, sql: &'static str, id: &RequestId) -> Result<Lifecycle> {
-    let (latest, mut standing): (Option<AttemptId>, Lifecycle) =
+    let (latest, mut lifecycle): (Option<AttemptId>, Lifecycle) =
         tx.first(sql, &[id])?.ok_or_else(|| not_found(id))?;
     if let Some(latest) = latest {
-        standing.attempt = Some(tx.one(
+        lifecycle.attempt = Some(tx.one(
             "SELECT id, worker, lease, epoch, state, dispatched_at, began_at, ended_at
              FROM attempts WHERE id = $1",
             &[&latest],
         )?);
     }
-    Ok(standing)
+    Ok(lifecycle)
 }
 
-/// Oldest first.
-pub(crate) fn attempts(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Vec<Attempt>> {
-    tx.all(
-        "SELECT id, worker, lease, epoch, state, dispatched_at, began_at, ended_at
-         FROM attempts WHERE request = $1 ORDER BY epoch",
-        &[id],
-    )
-}
-
-/// The request whose lease the worker holds.
+/// Returns the request whose lease the worker holds, if any.
 pub(crate) fn leased_to(
     tx: &mut Transaction<'_>,
     worker: &WorkerName,
@@ -80,16 +75,18 @@ pub(crate) fn leased_to(
 }
 
 /// Voids the worker's lease, if it holds one.
-pub(crate) fn orphan_lease_of(tx: &mut Transaction<'_>, worker: &WorkerName) -> Result<()> {
+pub(crate) fn void_lease_of(tx: &mut Transaction<'_>, worker: &WorkerName) -> Result<()> {
     let Some(id) = leased_to(tx, worker)? else { return Ok(()) };
-    amend(tx, &id, |standing, now| {
-        // The lease may have passed to another worker before the lock was ours.
-        if standing.attempt.as_ref().is_some_and(|attempt| attempt.worker == *worker) {
-            standing.orphan(now);
+    update(tx, &id, |lifecycle, now| {
+        // The lease may have passed to another worker before the row was locked.
+        if lifecycle.attempt.as_ref().is_some_and(|attempt| attempt.worker == *worker) {
+            lifecycle.orphan(now);
         }
     })
 }
 
+/// Writes the difference between two lifecycles, keeps the queue in step, and publishes a terminal
+/// payload if the request has just ended without a result.
 fn store(
     tx: &mut Transaction<'_>,
     id: &RequestId,
@@ -113,7 +110,7 @@ fn store(
             &[name, id, worker, lease, epoch, state, dispatched_at, began_at, ended_at],
         )?;
     }
-    if let Some(deadline) = only_deadline(before, after) {
+    if let Some(deadline) = only_deadline_changed(before, after) {
         if before.lease == after.lease {
             return Ok(());
         }
@@ -142,15 +139,15 @@ fn store(
         ],
     )?;
     match [before.state, *state].map(|state| state == RequestState::Queued) {
-        [false, true] => queue::enter_again(tx, id, true)?,
+        [false, true] => queue::reenter(tx, id, true)?,
         [true, false] => {
             let share = tx.one("SELECT share FROM requests WHERE id = $1", &[id])?;
             queue::leave(tx, &share)?;
         }
         _ => {}
     }
-    tx.touched.push(id.clone());
-    tx.happened.extend(LedgerEvent::between(before, after));
+    tx.changed_requests.push(id.clone());
+    tx.events.extend(LedgerEvent::between(before, after));
     match problem {
         Some(problem) if state.is_final() && !before.state.is_final() => {
             publication::export_terminal(tx, id, *state, problem, now)
@@ -159,22 +156,17 @@ fn store(
     }
 }
 
-/// The lease's deadline, if nothing else in a running request's own row changes. That is so for a
-/// beginning and a renewal, which need touch no index and wake no follower.
-fn only_deadline(before: &Lifecycle, after: &Lifecycle) -> Option<Timestamp> {
+/// Returns the lease's deadline if no other column of a running request's row changes. That is the
+/// case for a begin and a renewal, which so update no index and wake no follower.
+fn only_deadline_changed(before: &Lifecycle, after: &Lifecycle) -> Option<Timestamp> {
     let deadline = after.lease.as_ref()?.deadline;
     let lease = Some(Lease { deadline, ..before.lease.clone()? });
     let renewed = Lifecycle { lease, attempt: after.attempt.clone(), ..before.clone() };
     (after.state == RequestState::Running && renewed == *after).then_some(deadline)
 }
 
-pub(crate) fn not_found(reference: &impl std::fmt::Display) -> Problem {
-    let message = format!("there is no request {:?}", reference.to_string());
-    Problem::new(Code::NotFound, message, "see `toki list`")
-}
-
 impl FromRow for Lifecycle {
-    /// Without its attempt.
+    /// Reads a lifecycle without its attempt, which is in another table.
     fn from_row(row: &mut Row) -> Result<Self> {
         let (state, problem, epoch, queue_deadline, false_starts, retries, lease) =
             FromRow::from_row(row)?;
@@ -195,13 +187,5 @@ impl FromRow for Lifecycle {
             attempt: None,
             lease,
         })
-    }
-}
-
-impl FromRow for Attempt {
-    fn from_row(row: &mut Row) -> Result<Self> {
-        let (id, worker, lease, epoch, state, dispatched_at, began_at, ended_at) =
-            FromRow::from_row(row)?;
-        Ok(Self { id, worker, lease, epoch, state, dispatched_at, began_at, ended_at })
     }
 }

@@ -1,0 +1,89 @@
+//! Reads what is stored of a request: its submission, its requirements and its attempts.
+
+use toki_model::{
+    Attempt, Code, Digest, IdempotencyKey, Problem, Request, RequestId, Requirements, Result,
+    Subject, Timestamp,
+};
+use toki_wire::Origin;
+
+use crate::sql::{FromRow, Json, Row, Transaction};
+
+/// The parts of a stored request that never change after admission.
+pub(crate) struct StoredRequest {
+    /// Who submitted the request.
+    pub(crate) subject: Subject,
+    pub(crate) origin: Origin,
+    /// The packs that hold the source's objects, oldest first. Empty for a named repository.
+    pub(crate) chain: Vec<Digest>,
+    pub(crate) submitted_at: Timestamp,
+    pub(crate) request: Request,
+}
+
+impl StoredRequest {
+    pub(crate) fn load(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Self> {
+        tx.first(
+            "SELECT subject, origin, chain, submitted_at, body FROM requests WHERE id = $1",
+            &[id],
+        )?
+        .ok_or_else(|| not_found(id))
+    }
+}
+
+impl FromRow for StoredRequest {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        let (subject, Json(origin), Json(chain), submitted_at, Json(request)) =
+            FromRow::from_row(row)?;
+        Ok(Self { subject, origin, chain, submitted_at, request })
+    }
+}
+
+/// Returns the request that `subject` submitted with `key`, if any. Fails if the key was used for a
+/// different request.
+pub(crate) fn find_by_key(
+    tx: &mut Transaction<'_>,
+    subject: &Subject,
+    key: &IdempotencyKey,
+    request: &Request,
+) -> Result<Option<RequestId>> {
+    let sql = "SELECT id, digest FROM requests WHERE subject = $1 AND idempotency = $2";
+    match tx.first::<(RequestId, Digest)>(sql, &[subject, key])? {
+        Some((id, digest)) if digest != request.digest() => Err(Problem::new(
+            Code::IdempotencyConflict,
+            format!(
+                "the key {:?} belongs to {id}, which has another command, source or option",
+                key.as_str()
+            ),
+            "use a new --key for a new request",
+        )),
+        found => Ok(found.map(|(id, _)| id)),
+    }
+}
+
+/// Returns the request's stored requirements, with the platform and toolchain that have been
+/// pinned.
+pub(crate) fn requirements(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Requirements> {
+    tx.one("SELECT needs FROM requests WHERE id = $1", &[id]).map(|Json(requirements)| requirements)
+}
+
+/// Returns the request's attempts, oldest first.
+pub(crate) fn attempts(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Vec<Attempt>> {
+    tx.all(
+        "SELECT id, worker, lease, epoch, state, dispatched_at, began_at, ended_at
+         FROM attempts WHERE request = $1 ORDER BY epoch",
+        &[id],
+    )
+}
+
+impl FromRow for Attempt {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        let (id, worker, lease, epoch, state, dispatched_at, began_at, ended_at) =
+            FromRow::from_row(row)?;
+        Ok(Self { id, worker, lease, epoch, state, dispatched_at, began_at, ended_at })
+    }
+}
+
+/// Returns the error for an id or prefix that matches no request.
+pub(crate) fn not_found(reference: &impl std::fmt::Display) -> Problem {
+    let message = format!("there is no request {:?}", reference.to_string());
+    Problem::new(Code::NotFound, message, "see `toki list`")
+}

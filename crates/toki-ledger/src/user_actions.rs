@@ -1,0 +1,127 @@
+//! What a user can do to a submitted request: cancel it, retry it, and stay attached to it.
+
+use toki_model::{
+    Code, Identity, Problem, RequestId, Requirements, Result, Retry, Subject, Timestamp,
+};
+use toki_wire::RetryOptions;
+
+use crate::{
+    Ledger, audit, lifecycle, packs, publication, queue,
+    requests::{self, StoredRequest, find_by_key},
+    settings,
+    sql::{Json, Transaction},
+};
+
+impl Ledger {
+    /// Cancels the request, unless it has ended. Only its owner or an administrator may.
+    pub fn cancel(&self, by: &Identity, id: &RequestId) -> Result<()> {
+        self.write(|tx| {
+            let message = if lock_as_owner(tx, by, id)? == by.subject {
+                "cancelled".to_owned()
+            } else {
+                format!("cancelled by {}", by.subject)
+            };
+            let hint = format!("`toki retry {id}` runs it again");
+            let why = Problem::new(Code::CancelledByUser, message, hint);
+            audit::cancellation(tx, Some(&by.subject), id, |lifecycle| lifecycle.cancel(why))
+        })
+    }
+
+    /// Runs the request again, unless it has changed since the user saw it as `options` describes.
+    ///
+    /// Returns the request that will carry the result: the same one, or a new one if this one may
+    /// have published a payload.
+    pub fn retry(
+        &self,
+        by: &Identity,
+        id: &RequestId,
+        options: &RetryOptions,
+    ) -> Result<RequestId> {
+        self.write(|tx| {
+            lock_as_owner(tx, by, id)?;
+            let stored_request = StoredRequest::load(tx, id)?;
+            // Apply passed deadlines first, since that may publish a payload.
+            lifecycle::update(tx, id, |_, _| ())?;
+            // Even a request that had ended may have been retried in the time that a restore lost.
+            let exported = publication::is_exported(tx, id)?
+                || settings::last_restore(tx)?
+                    .is_some_and(|then| stored_request.submitted_at <= then);
+            let (retry, now) = lifecycle::update(tx, id, |lifecycle, now| {
+                let seen = (options.state, options.attempt.as_ref());
+                lifecycle
+                    .retry(seen, exported, stored_request.request.queue_timeout(), now)
+                    .map(|retry| (retry, now))
+            })??;
+            match retry {
+                Retry::Overtaken => Ok(id.clone()),
+                Retry::Requeued => {
+                    packs::reclaim(tx, &stored_request.chain)?;
+                    self.requeue(tx, id, now).map(|()| id.clone())
+                }
+                Retry::Exported => {
+                    let key = format!("retry of {id}").parse().map_err(Problem::internal)?;
+                    if let Some(successor) =
+                        find_by_key(tx, &stored_request.subject, &key, &stored_request.request)?
+                    {
+                        return Ok(successor);
+                    }
+                    packs::reclaim(tx, &stored_request.chain)?;
+                    // The new request keeps the platform, but not the pinned toolchain.
+                    let requirements = Requirements {
+                        toolchain_digest: stored_request.request.toolchain_digest,
+                        ..requests::requirements(tx, id)?
+                    };
+                    self.enqueue(
+                        tx,
+                        &key,
+                        &StoredRequest { submitted_at: now, ..stored_request },
+                        requirements,
+                        None,
+                    )
+                }
+            }
+        })
+    }
+
+    /// Records a heartbeat from the request's attached client, which postpones its cancellation.
+    pub fn heartbeat(&self, by: &Identity, id: &RequestId) -> Result<()> {
+        self.write(|tx| {
+            lock_as_owner(tx, by, id)?;
+            let until = tx.now()? + self.policy.heartbeat_timeout();
+            let sql =
+                "UPDATE requests SET attended_until = $2 WHERE id = $1 AND attended_until IS NOT NULL";
+            tx.run(sql, &[id, &until])
+        })
+    }
+
+    /// Stops expecting heartbeats for the request. Used once its client has been told that the
+    /// outcome is unknown, and so will leave.
+    pub fn detach_client(&self, id: &RequestId) -> Result<()> {
+        self.write(|tx| tx.run("UPDATE requests SET attended_until = NULL WHERE id = $1", &[id]))
+    }
+
+    /// Places a retried request as if it were new, behind the other requests of its checkout.
+    fn requeue(&self, tx: &mut Transaction<'_>, id: &RequestId, now: Timestamp) -> Result<()> {
+        let (Json(mut requirements), queue_id) =
+            tx.one("SELECT needs, share FROM requests WHERE id = $1", &[id])?;
+        let refusal = self.place(tx, &mut requirements, now)?;
+        let sql =
+            "UPDATE requests SET needs = $2, queued_at = $3, attended_until = NULL WHERE id = $1";
+        tx.run(sql, &[id, &Json(requirements), &now])?;
+        queue::reenter(tx, id, false)?;
+        queue::leave(tx, &queue_id)?;
+        if let Some(why) = refusal {
+            lifecycle::refuse(tx, id, why)?;
+        }
+        Ok(())
+    }
+}
+
+/// Locks the request and returns its owner. Fails unless `by` is the owner or an administrator.
+fn lock_as_owner(tx: &mut Transaction<'_>, by: &Identity, id: &RequestId) -> Result<Subject> {
+    let owner: Option<Subject> =
+        tx.first("SELECT subject FROM requests WHERE id = $1 FOR UPDATE", &[id])?;
+    let owner = owner.ok_or_else(|| requests::not_found(id))?;
+    by.require_owner(&owner)?;
+    Ok(owner)
+}
