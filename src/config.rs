@@ -5,6 +5,7 @@ mod keys;
 use std::{fmt::Display, fs, io, ops::Range, path::Path, str::FromStr};
 
 use toki_model::{Code, IoContext, Problem, Result, decode_text};
+use toki_run::SourceConfig;
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
@@ -20,10 +21,7 @@ pub(crate) struct Config {
     pub(crate) defaults: RunOptions,
     /// Variables to declare when they are set.
     pub(crate) env: Vec<globset::Glob>,
-    pub(crate) include: Vec<String>,
-    pub(crate) history: bool,
-    pub(crate) max_files: Option<u64>,
-    pub(crate) max_size: Option<Size>,
+    pub(crate) source: SourceConfig,
 }
 
 /// What is wrong, and where in the text.
@@ -80,8 +78,8 @@ impl Config {
         let set = match name.replace('_', "-").as_str() {
             "project" => one(value).map(|read| defaults.project = Some(read)),
             "env" => list(value).map(|read| self.env = read),
-            "include" => list(value).map(|read| self.include = read),
-            "history" => flag(value).map(|read| self.history = read),
+            "include" => list(value).map(|read| self.source.include = read),
+            "history" => flag(value).map(|read| self.source.history = read),
             "worker" => one(value).map(|read| defaults.worker = Some(read)),
             "platform" => list(value).map(|read| defaults.platform = read),
             "timeout" => one(value).map(|read| defaults.timeout = Some(read)),
@@ -97,8 +95,8 @@ impl Config {
             "out" => one(value).map(|read| defaults.out = Some(read)),
             "select" => one(value).map(|read| defaults.select = Some(read)),
             "allow-no-tests" => flag(value).map(|read| defaults.allow_no_tests = read),
-            "max-files" => one(value).map(|read| self.max_files = Some(read)),
-            "max-size" => one(value).map(|read| self.max_size = Some(read)),
+            "max-files" => one(value).map(|read| self.source.max_files = Some(read)),
+            "max-size" => one(value).map(|Size(bytes)| self.source.max_bytes = Some(bytes)),
             _ => {
                 let hint = format!(
                     "the nearest known key is `{}`",

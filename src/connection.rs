@@ -1,37 +1,38 @@
-//! Finds the coordinator that a command should talk to, and sticks with it through its restarts.
+//! Chooses the coordinator that a command talks to, and finds the credential for it.
 
-use std::{cell::RefCell, time::Duration};
+use std::{ops::Deref, time::Duration};
 
-use toki_client::{Backoff, Client, Credential, is_transient};
+use futures_util::future::LocalBoxFuture;
+use serde::{Deserialize, Serialize};
+use toki_client::{Client, Credential};
 use toki_model::{Code, Problem, RequestId, Result};
+use toki_run::{Connector, RECONNECT_TIMEOUT, ReconnectingClient, RunHandle, checkout_key};
 use toki_wire::{ListQuery, Token};
-use tokio::time::{Instant, sleep};
 
 use crate::{cli::Span, console::Console, daemon, home::Home, project, variables};
 
-/// For a call that nothing depends on yet.
-const BRIEF: Duration = Duration::from_secs(10);
-/// Outlasts a coordinator's restart.
-const LONG: Duration = Duration::from_secs(90);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Which coordinator a command uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Route {
-    /// `toki coordinator` is running in this home.
-    Neighbour,
+    /// The one that `toki coordinator` is running in this home, as its administrator.
+    SameHome,
+    /// The one that `toki login` saved a credential for.
     Login,
-    /// `TOKI_TOKEN` is set.
+    /// The one that issued `TOKI_TOKEN`.
     Token,
+    /// This home's background process, which is started on demand.
     Background,
 }
 
 impl Route {
+    /// Returns the first route that applies. `local` is the option `--local`.
     pub(crate) fn choose(home: &Home, local: bool) -> Self {
         if local {
             Self::Background
         } else if variables::read::<Token>(variables::TOKEN) != Ok(None) {
             Self::Token
         } else if home.coordinator().is_running() {
-            Self::Neighbour
+            Self::SameHome
         } else if home.login().exists() {
             Self::Login
         } else {
@@ -40,52 +41,36 @@ impl Route {
     }
 }
 
+/// A [`ReconnectingClient`] for a route.
 pub(crate) struct Connection {
-    home: Home,
     route: Route,
-    console: Console,
-    client: RefCell<Option<Client>>,
+    client: ReconnectingClient,
 }
 
 impl Connection {
-    /// Nothing is reached or started before the first call.
+    /// Creates a connection. Nothing is contacted or started before the first call.
     pub(crate) fn new(home: Home, route: Route, console: Console) -> Self {
-        Self { home, route, console, client: RefCell::default() }
+        Self { route, client: ReconnectingClient::new(RouteConnector { home, route, console }) }
     }
 
     pub(crate) fn route(&self) -> Route {
         self.route
     }
 
-    pub(crate) async fn once<T>(&self, call: impl AsyncFnMut(&Client) -> Result<T>) -> Result<T> {
-        self.repeat(Duration::ZERO, call).await
-    }
-
-    /// Makes a call that is safe to repeat.
-    pub(crate) async fn call<T>(&self, call: impl AsyncFnMut(&Client) -> Result<T>) -> Result<T> {
-        self.repeat(BRIEF, call).await
-    }
-
-    /// Makes a call that a run depends on.
+    /// The same as [`ReconnectingClient::retry`].
     pub(crate) async fn insist<T>(&self, call: impl AsyncFnMut(&Client) -> Result<T>) -> Result<T> {
-        self.repeat(
-            variables::read(variables::RECONNECT_TIMEOUT)?.map_or(LONG, |Span(span)| span),
-            call,
-        )
-        .await
+        self.client.retry(call).await
     }
 
-    /// The request that an id, a unique prefix or `last` names.
+    /// Returns the id of the request that `reference` names: an id, a unique prefix, or `last` for
+    /// the current checkout's latest.
     pub(crate) async fn resolve(&self, reference: &str) -> Result<RequestId> {
         if reference != "last" {
-            return self
-                .call(async |client| client.show(reference).await)
-                .await
-                .map(|summary| summary.request);
+            return Ok(self.call(async |client| client.show(reference).await).await?.request);
         }
-        let checkout = Some(project::checkout_key(project::discover()?.root()));
-        let listing = ListQuery { checkout, limit: Some(1), state: None };
-        let latest = self.call(async |client| client.list(&listing).await).await?.pop();
+        let checkout = Some(checkout_key(project::discover()?.root()));
+        let query = ListQuery { checkout, limit: Some(1), state: None };
+        let latest = self.call(async |client| client.list(&query).await).await?.pop();
         latest.map(|summary| summary.request).ok_or_else(|| {
             Problem::new(
                 Code::NotFound,
@@ -95,83 +80,67 @@ impl Connection {
         })
     }
 
-    async fn repeat<T>(
-        &self,
-        patience: Duration,
-        mut call: impl AsyncFnMut(&Client) -> Result<T>,
-    ) -> Result<T> {
-        let (mut backoff, mut lost_at, mut warned) = (Backoff::default(), None, false);
-        loop {
-            let problem = match self.client().await {
-                Ok(client) => match call(&client).await {
-                    Err(problem) => problem,
-                    answered => return answered,
-                },
-                Err(problem) => problem,
-            };
-            let waited = lost_at.get_or_insert_with(Instant::now).elapsed();
-            if !self.may_recover_from(&problem) || waited >= patience {
-                return Err(self.explain(problem));
+    /// Returns a handle on the request that `reference` names, as for [`Self::resolve`].
+    pub(crate) async fn handle(&self, reference: &str) -> Result<RunHandle<'_>> {
+        Ok(RunHandle::new(self, self.resolve(reference).await?))
+    }
+}
+
+impl Deref for Connection {
+    type Target = ReconnectingClient;
+
+    fn deref(&self) -> &ReconnectingClient {
+        &self.client
+    }
+}
+
+/// Finds a route's credential in the home or the environment, and reports outages on the console.
+struct RouteConnector {
+    home: Home,
+    route: Route,
+    console: Console,
+}
+
+impl Connector for RouteConnector {
+    fn credential(&self) -> LocalBoxFuture<'_, Result<Credential>> {
+        Box::pin(async {
+            match self.route {
+                Route::SameHome => Credential::load(&self.home.coordinator().credential())?
+                    .ok_or_else(|| {
+                        let message = "this home's coordinator is still starting";
+                        Problem::new(Code::CoordinatorUnreachable, message, "look at its log")
+                    }),
+                Route::Login => Credential::load(&self.home.login())?.ok_or_else(|| {
+                    let hint = "run `toki login INVITE`";
+                    Problem::new(Code::Unauthenticated, "the login is gone", hint)
+                }),
+                Route::Token => {
+                    let Token(token) =
+                        variables::read(variables::TOKEN)?.expect("the route implies a token");
+                    Ok(Credential::new(token.endpoint, token.secret))
+                }
+                Route::Background => daemon::ensure_background(&self.home).await,
             }
-            if waited > Duration::from_secs(1) && !std::mem::replace(&mut warned, true) {
-                self.console.note(format_args!("{}; trying again", problem.message));
-            }
-            if matches!(self.route, Route::Neighbour | Route::Background) {
-                // Its next life may listen elsewhere.
-                self.client.take();
-            }
-            sleep(backoff.next_pause()).await;
-        }
+        })
     }
 
-    fn may_recover_from(&self, problem: &Problem) -> bool {
-        match self.route {
-            // A coordinator that never answered is not worth a wait.
-            Route::Login | Route::Token => {
-                is_transient(problem)
-                    && self.client.borrow().as_ref().is_some_and(Client::has_connected)
-            }
-            // Another program may have taken the port that its last life had.
-            Route::Neighbour | Route::Background => {
-                is_transient(problem) || problem.code == Code::CertificateMismatch
-            }
-        }
+    fn is_local(&self) -> bool {
+        matches!(self.route, Route::SameHome | Route::Background)
     }
 
-    fn explain(&self, problem: Problem) -> Problem {
-        match (self.route, &problem.code) {
-            (Route::Login, Code::CoordinatorUnreachable) => Problem {
-                hint: format!("{}; --local uses this machine instead", problem.hint),
-                ..problem
-            },
-            _ => problem,
-        }
+    fn reconnect_timeout(&self) -> Result<Duration> {
+        let chosen = variables::read(variables::RECONNECT_TIMEOUT)?;
+        Ok(chosen.map_or(RECONNECT_TIMEOUT, |Span(timeout)| timeout))
     }
 
-    async fn client(&self) -> Result<Client> {
-        if let Some(client) = self.client.borrow().clone() {
-            return Ok(client);
+    fn on_outage(&self, problem: &Problem) {
+        self.console.note(format_args!("{}; trying again", problem.message));
+    }
+
+    fn explain(&self, mut problem: Problem) -> Problem {
+        if self.route == Route::Login && problem.code == Code::CoordinatorUnreachable {
+            problem.hint += "; --local uses this machine instead";
         }
-        let credential = match self.route {
-            Route::Neighbour => Credential::load(&self.home.coordinator().credential())?
-                .ok_or_else(|| {
-                    Problem::new(
-                        Code::CoordinatorUnreachable,
-                        "this home's coordinator is still starting",
-                        "look at its log",
-                    )
-                })?,
-            Route::Login => Credential::load(&self.home.login())?.ok_or_else(|| {
-                Problem::new(Code::Unauthenticated, "the login is gone", "run `toki login INVITE`")
-            })?,
-            Route::Token => {
-                let Token(token) = variables::read(variables::TOKEN)?.expect("it chose this route");
-                Credential::new(token.endpoint, token.secret)
-            }
-            Route::Background => daemon::ensure_background(&self.home).await?,
-        };
-        let client = Client::new(&credential)?;
-        self.client.replace(Some(client.clone()));
-        Ok(client)
+        problem
     }
 }

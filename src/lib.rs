@@ -1,29 +1,28 @@
 //! The `toki` program: its command line, its home, and what it prints. This is no library for
 //! others; that is `toki-client`.
 
-mod changes;
 mod cli;
 mod commands;
 mod config;
 mod connection;
 mod console;
 mod daemon;
-mod follow;
 mod home;
-mod landing;
+mod output;
+mod parent_watch;
+mod plan_inputs;
 mod project;
 #[cfg(test)]
 mod reference;
 mod shim;
 mod signals;
-mod tether;
 mod variables;
 
 use std::{env, process::ExitCode};
 
 use toki_model::{Code, status};
 
-use self::{cli::Cli, console::Console};
+use self::{cli::Cli, console::Console, parent_watch as tether};
 
 pub fn main() -> ExitCode {
     // The same executable supervises commands and gathers their evidence.

@@ -1,28 +1,53 @@
-//! The checkout that the user is in, with its `toki.toml`.
+//! The local project: a checkout on this machine, with its `toki.toml`.
 
-use std::{env, path::Path};
+use std::{
+    env,
+    path::{Path, PathBuf},
+};
 
-use toki_model::{Command, Digest, Digester, IoContext, Project, RelativePath, Result};
-use toki_source::{Checkout, Snapshot, SnapshotOptions};
+use toki_model::{Command, IoContext, Project, RelativePath, Result};
+use toki_run::LocalSource;
+use toki_source::{Checkout, Snapshot};
 
 use crate::{config::Config, home::Home};
 
-pub(crate) struct Here {
+/// A Git checkout and the configuration at its root.
+pub(crate) struct LocalProject {
     pub(crate) checkout: Checkout,
     pub(crate) config: Config,
 }
 
-impl Here {
+pub(crate) type Here = LocalProject;
+
+impl LocalProject {
+    /// Opens the project around the current folder.
     pub(crate) fn find() -> Result<Self> {
-        let checkout = discover()?;
+        Self::open(&current_folder()?)
+    }
+
+    /// Opens the project around `folder`.
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        let checkout = Checkout::discover(folder)?;
         Ok(Self { config: Config::load(checkout.root())?, checkout })
     }
 
+    /// Returns the project's name: the one in `toki.toml`, or else one derived from the repository.
     pub(crate) fn project(&self) -> Result<Project> {
         self.config.defaults.project.clone().map_or_else(|| self.checkout.project(), Ok)
     }
 
-    /// The working tree or a commit, with all that `command` reaches from `directory`.
+    /// Returns `commit`, or else the working tree, as the source of a run.
+    pub(crate) fn source(&self, home: &Home, commit: Option<&str>) -> LocalSource {
+        LocalSource {
+            checkout: self.checkout.clone(),
+            commit: commit.map(str::to_owned),
+            config: self.config.source.clone(),
+            scratch: home.snapshots(),
+        }
+    }
+
+    /// Takes the snapshot of `commit`, or else of the working tree, that a run of `command` in
+    /// `directory` would send.
     pub(crate) fn snapshot(
         &self,
         home: &Home,
@@ -30,38 +55,15 @@ impl Here {
         directory: &RelativePath,
         command: Option<&Command>,
     ) -> Result<Snapshot> {
-        let root = self.checkout.root();
-        let start = directory.below(root).unwrap_or_else(|| root.to_owned());
-        let cargo = command.filter(|command| command.program == "cargo");
-        let defaults = SnapshotOptions::new(home.snapshots());
-        let options = SnapshotOptions {
-            include: self.config.include.clone(),
-            outside: toki_cargo::outside_paths_of_command(
-                root,
-                &start,
-                cargo.map_or(&[], |cargo| &cargo.args),
-            )?,
-            history: self.config.history,
-            max_files: self.config.max_files.unwrap_or(defaults.max_files),
-            max_bytes: self.config.max_size.map_or(defaults.max_bytes, |size| size.0),
-            ..defaults
-        };
-        toki_blob::create_private_folder(&options.scratch)?;
-        match commit {
-            Some(commit) => self.checkout.commit(commit, &options),
-            None => self.checkout.snapshot(&options),
-        }
+        self.source(home, commit).snapshot(directory, command)
     }
 }
 
+/// Returns the checkout around the current folder, without reading its `toki.toml`.
 pub(crate) fn discover() -> Result<Checkout> {
-    Checkout::discover(&env::current_dir().at("find", "the current folder")?)
+    Checkout::discover(&current_folder()?)
 }
 
-/// Tells this checkout from all others, without giving its path away.
-pub(crate) fn checkout_key(root: &Path) -> Digest {
-    Digester::new("toki.checkout/v1")
-        .field(gethostname::gethostname().as_encoded_bytes())
-        .field(root.as_os_str().as_encoded_bytes())
-        .finish()
+pub(crate) fn current_folder() -> Result<PathBuf> {
+    env::current_dir().at("find", "the current folder")
 }

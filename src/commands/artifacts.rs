@@ -1,32 +1,26 @@
-//! Fetches what a run kept.
+//! `toki artifacts`: fetches the files that a finished run kept.
 
-use std::{
-    env, fs,
-    path::{Path, PathBuf},
-};
+use std::path::Path;
 
-use serde::Serialize;
-use toki_model::{Artifact, ExecutionPayload, IoContext, Platform, Result};
+use toki_model::Result;
+use toki_run::ArtifactFolder;
 
 use super::Context;
-use crate::{
-    cli::Reference,
-    console::plain,
-    landing::{Arrival, destination},
-    project,
-};
-
-#[derive(Debug, Serialize)]
-pub(super) struct Fetched {
-    pub(super) path: String,
-    #[serde(flatten)]
-    artifact: Artifact,
-}
+use crate::{cli::Reference, console::plain, output::Printer, project::current_folder};
 
 impl Context {
     pub(super) async fn artifacts(&self, reference: &Reference, out: Option<&Path>) -> Result<()> {
-        let payload = self.execution(&self.connection.resolve(&reference.request).await?).await?;
-        let fetched = self.fetch_artifacts(&payload, out).await?;
+        let handle = self.connection.handle(&reference.request).await?;
+        let folder = match out {
+            Some(out) => ArtifactFolder::Exact(current_folder()?.join(out)),
+            None => ArtifactFolder::DefaultFor(current_folder()?),
+        };
+        let printer = Printer::start(self.view(None, false));
+        let fetched =
+            handle.fetch_artifacts(&folder, async |event| printer.print(event).await).await;
+        printer.finish().await;
+
+        let fetched = fetched?;
         if fetched.is_empty() {
             self.console.note("the run kept no artefacts; ask for them with --artifact or --pull");
         }
@@ -35,63 +29,4 @@ impl Context {
         });
         Ok(())
     }
-
-    pub(super) async fn fetch_artifacts(
-        &self,
-        payload: &ExecutionPayload,
-        out: Option<&Path>,
-    ) -> Result<Vec<Fetched>> {
-        if let Some(problem) = &payload.artifacts_problem {
-            return Err(problem.clone());
-        }
-        let (artifacts, platform) = (&payload.artifacts, payload.platform.platform);
-        if artifacts.is_empty() {
-            return Ok(Vec::new());
-        }
-        let out = match out {
-            Some(out) => std::path::absolute(out).at("find", out)?,
-            None => default_folder(platform)?,
-        };
-        let paths = artifacts
-            .iter()
-            .map(|artifact| destination(&out, &artifact.name))
-            .collect::<Result<Vec<_>>>()?;
-
-        let progress = self
-            .console
-            .progress("fetching artefacts", artifacts.iter().map(|artifact| artifact.size).sum());
-        let mut done = 0;
-        for (artifact, path) in artifacts.iter().zip(&paths) {
-            let reach = |bytes| progress.reach(done + bytes);
-            Arrival::fetch(&self.connection, &artifact.digest, path, artifact.executable, reach)
-                .await?
-                .land()?;
-            done += artifact.size;
-        }
-        progress.finish();
-        if Platform::host() != Ok(platform) {
-            self.console.warn(format_args!(
-                "these artefacts were built on {platform}, so their programs cannot run here"
-            ));
-        }
-        let fetched = |(artifact, path): (&Artifact, PathBuf)| Fetched {
-            path: path.display().to_string(),
-            artifact: artifact.clone(),
-        };
-        Ok(artifacts.iter().zip(paths).map(fetched).collect())
-    }
-}
-
-/// Never `target/debug`, where local Cargo would take a file for its own.
-fn default_folder(platform: Platform) -> Result<PathBuf> {
-    let root = match project::discover() {
-        Ok(checkout) => checkout.root().to_owned(),
-        Err(_) => env::current_dir().at("find", "the current folder")?,
-    };
-    let ours = root.join("target").join("toki");
-    // Otherwise a project that does not ignore `target` would send them with its next run.
-    fs::create_dir_all(&ours)
-        .and_then(|()| fs::write(ours.join(".gitignore"), "*\n"))
-        .at("create", &ours)?;
-    Ok(ours.join(platform.to_string()))
 }

@@ -17,6 +17,7 @@ mod requests;
 mod run;
 mod shim;
 mod sources;
+mod stress;
 mod tests;
 mod ui;
 mod upkeep;
@@ -31,7 +32,7 @@ use crate::{
     console::Console,
     daemon,
     home::Home,
-    tether::Tether,
+    parent_watch,
 };
 
 /// The status of a check that was made and failed, as `grep` and `cmp` have it.
@@ -42,7 +43,6 @@ struct Context {
     home: Home,
     console: Console,
     connection: Connection,
-    tether: Option<Tether>,
 }
 
 /// Gives the exit status.
@@ -59,8 +59,7 @@ pub(crate) fn execute(cli: Cli, console: Console) -> Result<i32> {
         if is_daemon { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     let runtime = builder.enable_all().build().map_err(Problem::internal)?;
     let connection = Connection::new(home.clone(), Route::choose(&home, cli.local), console);
-    let tether = cli.tethered.then_some(Tether);
-    let status = runtime.block_on(Context { home, console, connection, tether }.dispatch(cli));
+    let status = runtime.block_on(Context { home, console, connection }.dispatch(cli));
     // A thread may be stuck writing to a reader who has paused.
     runtime.shutdown_background();
     status
@@ -111,6 +110,7 @@ impl Context {
             Command::Logout => self.logout().await,
             Command::Down => self.down().await,
             Command::Init { agents } => self.init(agents),
+            Command::Mcp if cli.tethered => parent_watch::watch(&self.home).await,
             Command::Mcp => self.mcp(cli.local).await,
             Command::Shim(command) => self.shim(&command),
             Command::Completions { shell } => self.completions(shell),

@@ -1,24 +1,23 @@
 //! Commands about requests that have been made.
 
 use serde_json::json;
-use toki_client::Follower;
-use toki_model::{
-    AttemptId, ExecutionPayload, Problem, RequestId, RequestState, Result, Stream, Summary,
-};
-use toki_wire::{Cursor, Event, ListQuery, LogFrame, LogReader, RetryOptions};
+use toki_model::{AttemptId, Problem, RequestId, RequestState, Result, Stream, Summary};
+use toki_run::{CANCEL_GRACE, LogEntry, LogMode, RunEvent, RunHandle};
+use toki_wire::{ListQuery, RetryOptions};
+use tokio::time::timeout;
 
 use super::Context;
 use crate::{
     cli::Reference,
     console::{age, details, outcome, print, table},
-    follow::{Printer, View, follow},
-    project::Here,
+    output::{Printer, View},
+    project::LocalProject,
 };
 
 impl Context {
     pub(super) async fn list(&self, limit: u32, state: Option<RequestState>) -> Result<()> {
-        let listing = ListQuery { limit: Some(limit), state, checkout: None };
-        let summaries = self.connection.call(async |client| client.list(&listing).await).await?;
+        let query = ListQuery { limit: Some(limit), state, checkout: None };
+        let summaries = self.connection.call(async |client| client.list(&query).await).await?;
         if summaries.is_empty() {
             self.console.done(&summaries, "there are no such requests");
             return Ok(());
@@ -37,7 +36,7 @@ impl Context {
     }
 
     pub(super) async fn junit(&self, reference: &Reference) -> Result<()> {
-        let payload = self.execution(&self.connection.resolve(&reference.request).await?).await?;
+        let payload = self.connection.handle(&reference.request).await?.payload().await?;
         let mut xml = Vec::new();
         toki_evidence::write_junit(&payload.evidence, &mut xml).map_err(Problem::internal)?;
         print(&xml);
@@ -53,30 +52,26 @@ impl Context {
 
     pub(super) async fn wait(&self, reference: &Reference, allow_no_tests: bool) -> Result<i32> {
         let id = self.connection.resolve(&reference.request).await?;
-        let mut summary = self
-            .watch(id, Cursor { silent: true, ..Cursor::default() }, self.view(None, true))
-            .await?;
+        let mut summary = self.follow(id, LogMode::Omit, self.view(None, true)).await?;
         summary.allow_no_tests |= allow_no_tests;
         Ok(self.conclude(&summary))
     }
 
     pub(super) async fn logs(&self, reference: &Reference, follow: bool) -> Result<()> {
         let summary = self.summary(reference).await?;
-        let cursor = Cursor { snapshot: !follow, ..Cursor::default() };
+        let log = if follow { LogMode::Live } else { LogMode::SoFar };
         if self.console.json {
-            return self.logs_as_json(summary.request, cursor).await;
+            return self.logs_as_json(summary.request, log).await;
         }
         let view = self.view(Some(&summary), false);
-        self.watch(summary.request, cursor, view).await.map(drop)
+        self.follow(summary.request, log, view).await.map(drop)
     }
 
-    /// Returns once the command's processes are gone, if its worker can be heard.
+    /// Cancels a request, and waits a few seconds for the command's processes to be gone.
     pub(super) async fn cancel(&self, reference: &Reference) -> Result<()> {
-        let id = self.connection.resolve(&reference.request).await?;
-        let summary = self.connection.call(async |client| client.cancel(&id).await).await?;
-        let stopped =
-            self.watch(id, Cursor { silent: true, ..Cursor::default() }, self.view(None, false));
-        _ = tokio::time::timeout(super::run::WIND_DOWN, stopped).await;
+        let handle = self.connection.handle(&reference.request).await?;
+        let summary = handle.cancel().await?;
+        _ = timeout(CANCEL_GRACE, handle.follow(async |_| ())).await;
         match summary.state {
             RequestState::Cancelled => {
                 self.console.done(&summary, format_args!("{} is cancelled", summary.request))
@@ -95,10 +90,12 @@ impl Context {
         wait: bool,
     ) -> Result<i32> {
         let seen = self.summary(reference).await?;
-        let order = RetryOptions { state: seen.state, attempt: attempt.or(seen.attempt.clone()) };
-        let summary =
-            self.connection.call(async |client| client.retry(&seen.request, &order).await).await?;
-        let remark = if seen.state.is_active() || order.attempt != seen.attempt {
+        let options = RetryOptions { state: seen.state, attempt: attempt.or(seen.attempt.clone()) };
+        let summary = self
+            .connection
+            .call(async |client| client.retry(&seen.request, &options).await)
+            .await?;
+        let remark = if seen.state.is_active() || options.attempt != seen.attempt {
             format!("{} has been retried already, and is {}", summary.request, summary.state)
         } else {
             format!("retried as {}, which is {}", summary.request, summary.state)
@@ -108,17 +105,12 @@ impl Context {
             return Ok(0);
         }
         self.console.note(remark);
-        let cursor = Cursor { silent: self.console.json, ..Cursor::default() };
+        let log = if self.console.json { LogMode::Omit } else { LogMode::Live };
         let view = self.view(Some(&summary), true);
-        Ok(self.conclude(&self.watch(summary.request, cursor, view).await?))
+        Ok(self.conclude(&self.follow(summary.request, log, view).await?))
     }
 
-    pub(super) async fn execution(&self, id: &RequestId) -> Result<ExecutionPayload> {
-        ExecutionPayload::read(
-            &self.connection.call(async |client| client.receipt(id).await).await?,
-        )
-    }
-
+    /// Returns the current summary of the request that `reference` names.
     async fn summary(&self, Reference { request }: &Reference) -> Result<Summary> {
         let request = if request == "last" {
             self.connection.resolve(request).await?.to_string()
@@ -128,47 +120,55 @@ impl Context {
         self.connection.call(async |client| client.show(&request).await).await
     }
 
-    async fn watch(&self, id: RequestId, cursor: Cursor, view: View) -> Result<Summary> {
-        follow(&self.connection, Follower::new(id, cursor), Printer::start(view), false).await
+    /// Follows a request without attaching to it, and prints its events.
+    async fn follow(&self, id: RequestId, log: LogMode, view: View) -> Result<Summary> {
+        let printer = Printer::start(view);
+        let handle = RunHandle::with_log(&self.connection, id, log);
+        let summary = handle.follow(async |event| printer.print(event).await).await;
+        printer.finish().await;
+        summary
     }
 
-    /// Paths are shown as local ones only in a checkout of the request's own project.
-    fn view(&self, of: Option<&Summary>, narrate: bool) -> View {
-        let here = of.and_then(|summary| {
-            Here::find().ok().filter(|here| here.project().as_ref() == Ok(&summary.project))
+    /// Returns the settings for printing a request's events. The worker's paths are shown as local
+    /// ones only if `request` is given and the current checkout is of its project.
+    pub(super) fn view(&self, request: Option<&Summary>, shows_status: bool) -> View {
+        let local = request.and_then(|summary| {
+            LocalProject::find().ok().filter(|it| it.project().as_ref() == Ok(&summary.project))
         });
-        let root = here.map(|here| here.checkout.root().to_owned());
-        View { console: self.console, root, prefix: String::new(), narrate }
+        let root = local.map(|local| local.checkout.root().to_owned());
+        View { console: self.console, root, prefix: String::new(), shows_status }
     }
 
+    /// Prints how a request ended, as a run does, and returns its exit status.
     fn conclude(&self, summary: &Summary) -> i32 {
         self.console.report(summary, String::new);
         self.console.closing("", summary);
         summary.exit_status()
     }
 
-    async fn logs_as_json(&self, id: RequestId, cursor: Cursor) -> Result<()> {
-        let mut follower = Follower::new(id, cursor);
-        let (mut attempt, mut reader, mut stdout, mut stderr) = Default::default();
-        loop {
-            match self.connection.insist(async |client| follower.next(client).await).await? {
-                Event::Progress(progress) if progress.attempt != attempt => {
-                    (attempt, reader, stdout, stderr) =
-                        (progress.attempt, LogReader::default(), Vec::new(), Vec::new());
-                }
-                Event::Log(bytes) => reader.read(&bytes, |frame| match frame {
-                    LogFrame::Output(Stream::Stdout, bytes) => stdout.extend(bytes),
-                    LogFrame::Output(Stream::Stderr, bytes) => stderr.extend(bytes),
-                    LogFrame::Note(note) => stderr.extend(format!("toki: {note}\n").bytes()),
-                    LogFrame::Place(_) => {}
-                }),
-                Event::End(_) => break,
-                _ => {}
+    /// Prints the latest attempt's whole output as one JSON document.
+    async fn logs_as_json(&self, id: RequestId, log: LogMode) -> Result<()> {
+        let (mut attempt, mut stdout, mut stderr) = (None, Vec::new(), Vec::new());
+        let on_event = async |event| match event {
+            RunEvent::LogStart(latest) => {
+                (attempt, stdout, stderr) = (latest, Vec::new(), Vec::new());
             }
-        }
+            RunEvent::Log(entries) => {
+                for entry in entries {
+                    match entry {
+                        LogEntry::Output(Stream::Stdout, bytes) => stdout.extend(bytes),
+                        LogEntry::Output(Stream::Stderr, bytes) => stderr.extend(bytes),
+                        LogEntry::Note(note) => stderr.extend(format!("toki: {note}\n").bytes()),
+                        LogEntry::Location(_) => {}
+                    }
+                }
+            }
+            _ => {}
+        };
+        let summary = RunHandle::with_log(&self.connection, id, log).follow(on_event).await?;
         let [stdout, stderr] =
             [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        let document = json!({ "request": follower.id(), "attempt": attempt, "stdout": stdout, "stderr": stderr });
+        let document = json!({ "request": summary.request, "attempt": attempt, "stdout": stdout, "stderr": stderr });
         self.console.report(&document, String::new);
         Ok(())
     }

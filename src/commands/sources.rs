@@ -7,15 +7,14 @@ use toki_model::{Code, ExecutionPayload, Expectation, IoContext, Problem, Result
 
 use super::{CHECK_FAILED, Context};
 use crate::{
-    changes,
     cli::Reference,
     console::{count, plain},
-    project::Here,
+    project::LocalProject,
 };
 
 impl Context {
     pub(super) fn source(&self, commit: Option<&str>, files: bool) -> Result<()> {
-        let here = Here::find()?;
+        let here = LocalProject::find()?;
         let snapshot = here.snapshot(&self.home, commit, here.checkout.directory(), None)?;
         if files {
             let files = snapshot.files()?;
@@ -43,7 +42,7 @@ impl Context {
         let verified =
             match ExecutionPayload::read(&decode_text(&bytes).map_or(bytes, String::into_bytes)) {
                 Ok(payload) => {
-                    let snapshot = Here::find()?.snapshot(
+                    let snapshot = LocalProject::find()?.snapshot(
                         &self.home,
                         None,
                         &payload.asked.directory,
@@ -73,8 +72,9 @@ impl Context {
     }
 
     pub(super) async fn apply(&self, reference: &Reference) -> Result<()> {
-        let here = Here::find()?;
-        let payload = self.execution(&self.connection.resolve(&reference.request).await?).await?;
+        let here = LocalProject::find()?;
+        let handle = self.connection.handle(&reference.request).await?;
+        let payload = handle.payload().await?;
         let is_related =
             payload.source.commit.as_ref().is_some_and(|commit| here.checkout.has_commit(commit));
         if !is_related && here.project()? != payload.asked.project {
@@ -88,8 +88,7 @@ impl Context {
                 "run `toki apply` in the checkout that it came from",
             ));
         }
-        let result =
-            changes::apply(&self.connection, &here.checkout, &payload.changed_files).await?;
+        let result = handle.apply_changes(&payload, &here.checkout).await?;
         for path in &result.applied {
             self.console.note(format_args!("updated {path}"));
         }

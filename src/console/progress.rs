@@ -34,8 +34,4 @@ impl Progress {
         }
         self.bar.set_position(bytes);
     }
-
-    pub(crate) fn finish(&self) {
-        self.bar.finish_and_clear();
-    }
 }

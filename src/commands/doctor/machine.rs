@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, fs, path::Path};
 use bytesize::ByteSize;
 use toki_model::{Code, IoContext, Problem, Result};
 
-use super::Check;
+use super::{Check, DryRun};
 use crate::{
-    commands::{run::Rehearsal, shim::path_line},
+    commands::shim::path_line,
     console::count,
     home::Home,
     project,
@@ -20,9 +20,9 @@ const LOW_DISK: ByteSize = ByteSize::gib(5);
 /// A worker with less than this, and less than an eighth of its disk, pauses.
 const SHORT_DISK: ByteSize = ByteSize::gib(1);
 
-pub(super) fn source(rehearsal: &Result<Rehearsal>) -> Check {
-    let (files, checkout) = match (rehearsal, &project::discover()) {
-        (Ok(rehearsal), Ok(checkout)) => (&rehearsal.files, checkout.clone()),
+pub(super) fn source(dry_run: &Result<DryRun>) -> Check {
+    let (files, checkout) = match (dry_run, &project::discover()) {
+        (Ok(dry_run), Ok(checkout)) => (&dry_run.files, checkout.clone()),
         (Err(problem), _) | (_, Err(problem)) => return Check::failed("source", problem),
     };
     let mut parts = BTreeMap::<&str, u64>::new();

@@ -7,16 +7,27 @@ mod placement;
 
 use serde_json::json;
 use toki_model::{Code, Problem, Result};
+use toki_run::RunPlan;
+use toki_source::SentFile;
 use toki_wire::Caller;
 
 use self::check::{Check, Status};
 use super::{CHECK_FAILED, Context};
-use crate::{connection::Route, console::table};
+use crate::{cli::RunOptions, connection::Route, console::table};
+
+/// What `toki cargo test` would submit from the current folder.
+struct DryRun {
+    /// One for each platform.
+    plans: Vec<RunPlan>,
+    /// The files of the source that the plans share.
+    files: Vec<SentFile>,
+}
 
 impl Context {
+    /// Runs every check, prints the results, and returns 1 if one failed.
     pub(super) async fn doctor(&self) -> Result<i32> {
-        let rehearsal = self.rehearse();
-        let mut checks = vec![machine::source(&rehearsal), machine::disk(&self.home)];
+        let dry_run = self.dry_run();
+        let mut checks = vec![machine::source(&dry_run), machine::disk(&self.home)];
         let caller = self.connection.once(async |client| client.caller().await).await;
         checks.push(self.login_check(&caller));
 
@@ -30,8 +41,8 @@ impl Context {
                 checks.push(fleet::versions(caller, &workers));
                 checks.push(fleet::workers(&workers));
                 checks.push(fleet::containment(&workers));
-                for submission in rehearsal.iter().flat_map(|it| &it.submissions) {
-                    let forecast = placement::forecast(submission, caller, &workers)?;
+                for plan in dry_run.iter().flat_map(|it| &it.plans) {
+                    let forecast = placement::forecast(&plan.submission, caller, &workers)?;
                     checks.extend([forecast.toolchain, forecast.placement]);
                     chosen = chosen.or(forecast.worker);
                 }
@@ -59,6 +70,13 @@ impl Context {
         Ok(if ok { 0 } else { CHECK_FAILED })
     }
 
+    /// Plans `toki cargo test` without submitting it.
+    fn dry_run(&self) -> Result<DryRun> {
+        let plans = self.plan(RunOptions::default(), ["cargo", "test"].map(String::from).into())?;
+        Ok(DryRun { files: plans[0].files()?, plans })
+    }
+
+    /// Checks that the coordinator answers, and says who it takes the user for.
     fn login_check(&self, caller: &Result<Caller>) -> Check {
         let Caller { identity, .. } = match caller {
             Ok(caller) => caller,
@@ -70,7 +88,7 @@ impl Context {
         let who = format!("{}, with the role {}", identity.subject, identity.role);
         let message = match self.connection.route() {
             Route::Background => "none is in use, so commands run on this machine".to_owned(),
-            Route::Neighbour => "this home's coordinator answers, to its administrator".to_owned(),
+            Route::SameHome => "this home's coordinator answers, to its administrator".to_owned(),
             Route::Login => format!("logged in as {who}"),
             Route::Token => format!("TOKI_TOKEN stands for {who}"),
         };

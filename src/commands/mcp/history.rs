@@ -1,4 +1,4 @@
-//! What history knows of one test, cut down to what decides whether a failure is news.
+//! The `test_history` tool: enough of a test's history to tell whether a failure is new.
 
 use std::path::Path;
 
@@ -6,51 +6,56 @@ use serde_json::{Value, json};
 use toki_model::{RecordedRun, Result};
 use toki_wire::{FailingTest, FlakyTest, TestQuery, TestResult};
 
-use super::tools::TestHistory;
-use crate::{config::Config, connection::Connection, project::Here};
+use super::tools::TestHistoryArguments;
+use crate::{connection::Connection, project::LocalProject};
 
-const USUAL: u32 = 10;
-const MOST: u32 = 40;
+/// The default number of results, and the most flaky or failing tests that are listed.
+const DEFAULT_LIMIT: u32 = 10;
+/// The most results that a call can ask for.
+const MAX_LIMIT: u32 = 40;
 
-pub(super) async fn of_test(connection: &Connection, asked: TestHistory) -> Result<Value> {
-    let directory = asked.directory.as_deref().unwrap_or(Path::new("."));
-    let checkout = toki_source::Checkout::discover(directory)?;
-    let project = Here { config: Config::load(checkout.root())?, checkout }.project()?;
-    let limit = asked.limit.unwrap_or(USUAL).min(MOST);
+/// Returns the latest results of the tests that match the name, and which are flaky or failing.
+pub(super) async fn of_test(
+    connection: &Connection,
+    arguments: TestHistoryArguments,
+) -> Result<Value> {
+    let directory = arguments.directory.as_deref().unwrap_or(Path::new("."));
+    let project = LocalProject::open(directory)?.project()?;
+    let limit = arguments.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
     let query =
-        TestQuery { name: Some(asked.name), limit: Some(limit), ..TestQuery::all_of(project) };
+        TestQuery { name: Some(arguments.name), limit: Some(limit), ..TestQuery::all_of(project) };
     let results = connection.call(async |client| client.test_results(&query).await).await?;
 
-    let query = TestQuery { limit: Some(USUAL), ..query };
+    let query = TestQuery { limit: Some(DEFAULT_LIMIT), ..query };
     let flaky = connection.call(async |client| client.flaky_tests(&query).await).await?;
     let failing = connection.call(async |client| client.failing_tests(&query).await).await?;
     Ok(json!({
         "project": query.project,
-        "flaky": flaky.iter().map(flake).collect::<Value>(),
-        "failing": failing.iter().map(setback).collect::<Value>(),
-        "results": results.iter().map(result).collect::<Value>(),
+        "flaky": flaky.iter().map(flaky_json).collect::<Value>(),
+        "failing": failing.iter().map(failing_json).collect::<Value>(),
+        "results": results.iter().map(result_json).collect::<Value>(),
     }))
 }
 
-fn flake(FlakyTest { test, rate, platforms, .. }: &FlakyTest) -> Value {
+fn flaky_json(FlakyTest { test, rate, platforms, .. }: &FlakyTest) -> Value {
     json!({ "suite": test.suite, "name": test.name, "rate": rate, "platforms": platforms })
 }
 
-fn setback(FailingTest { test, failures, first_bad, .. }: &FailingTest) -> Value {
-    json!({ "suite": test.suite, "name": test.name, "failures": failures, "since": run(first_bad) })
+fn failing_json(FailingTest { test, failures, first_bad, .. }: &FailingTest) -> Value {
+    json!({ "suite": test.suite, "name": test.name, "failures": failures, "since": run_json(first_bad) })
 }
 
-fn result(it: &TestResult) -> Value {
+fn result_json(it: &TestResult) -> Value {
     json!({
         "suite": it.test.suite,
         "name": it.test.name,
         "outcome": it.outcome,
         "durationUs": it.duration_us,
-        "run": run(&it.run),
+        "run": run_json(&it.run),
     })
 }
 
-fn run(it: &RecordedRun) -> Value {
+fn run_json(it: &RecordedRun) -> Value {
     json!({
         "at": it.at,
         "request": it.request,

@@ -1,76 +1,78 @@
-//! Reads a log as plain lines of bounded length, with paths from the repository's root.
+//! Splits a log into colourless lines of bounded length, with paths from the repository's root.
 
 use std::{mem, path::Path};
 
 use anstream::adapter::StripBytes;
-use toki_model::{AttemptId, Stream};
-use toki_wire::{LogFrame, LogReader, Progress};
+use toki_model::Stream;
+use toki_run::LogEntry;
 
-use crate::follow::Rewriter;
+use crate::output::PathRewriter;
 
-/// A longer line counts as several, so that all of it can be paged through.
-const LONGEST: usize = 2000;
+/// A line of more bytes than this counts as several, so that all of it can be paged through.
+const MAX_LINE: usize = 2000;
 
+/// Reads one attempt's log as lines, from stdout and stderr in the order that they were completed.
 #[derive(Default)]
-pub(super) struct Lines {
-    attempt: Option<AttemptId>,
-    reader: LogReader,
-    stdout: Flow,
-    stderr: Flow,
+pub(super) struct LineReader {
+    stdout: LineBuffer,
+    stderr: LineBuffer,
 }
 
+/// The filters and the incomplete last line of one stream.
 #[derive(Default)]
-struct Flow {
-    colours: StripBytes,
-    paths: Option<Rewriter>,
+struct LineBuffer {
+    colour_filter: StripBytes,
+    paths: Option<PathRewriter>,
     line: Vec<u8>,
 }
 
-impl Lines {
-    /// True if another attempt's log starts here.
-    pub(super) fn follow(&mut self, progress: &Progress) -> bool {
-        let is_new = self.attempt != progress.attempt;
-        if is_new {
-            *self = Self { attempt: progress.attempt.clone(), ..Self::default() };
-        }
-        is_new
-    }
-
-    /// Hands `each` the lines that these next bytes complete.
-    pub(super) fn read(&mut self, bytes: &[u8], mut each: impl FnMut(String)) {
-        self.reader.read(bytes, |frame| match frame {
-            LogFrame::Place(place) => {
-                for flow in [&mut self.stdout, &mut self.stderr] {
-                    flow.paths = Some(Rewriter::new(&place.root, Path::new("."), 0));
+impl LineReader {
+    /// Returns the lines that these next entries complete.
+    pub(super) fn read(&mut self, entries: Vec<LogEntry>) -> Vec<String> {
+        let mut lines = Vec::new();
+        for entry in entries {
+            match entry {
+                LogEntry::Location(location) => {
+                    for buffer in [&mut self.stdout, &mut self.stderr] {
+                        buffer.paths = Some(PathRewriter::new(&location.root, Path::new("."), 0));
+                    }
                 }
+                LogEntry::Output(Stream::Stdout, bytes) => {
+                    self.stdout.write(&bytes, false, &mut lines);
+                }
+                LogEntry::Output(Stream::Stderr, bytes) => {
+                    self.stderr.write(&bytes, false, &mut lines);
+                }
+                LogEntry::Note(note) => lines.push(format!("toki: {note}")),
             }
-            LogFrame::Output(Stream::Stdout, bytes) => self.stdout.write(bytes, false, &mut each),
-            LogFrame::Output(Stream::Stderr, bytes) => self.stderr.write(bytes, false, &mut each),
-            LogFrame::Note(note) => each(format!("toki: {note}")),
-        });
+        }
+        lines
     }
 
-    /// The lines that have no end.
+    /// Returns what is left of each stream after its last newline.
     pub(super) fn unfinished(self) -> Vec<String> {
         let mut lines = Vec::new();
-        for mut flow in [self.stdout, self.stderr] {
-            flow.write(&[], true, &mut |line| lines.push(line));
-            lines.extend((!flow.line.is_empty()).then(|| flow.take()));
+        for mut buffer in [self.stdout, self.stderr] {
+            buffer.write(&[], true, &mut lines);
+            if !buffer.line.is_empty() {
+                lines.push(buffer.take());
+            }
         }
         lines
     }
 }
 
-impl Flow {
-    fn write(&mut self, bytes: &[u8], last: bool, each: &mut impl FnMut(String)) {
-        let mut bytes: Vec<u8> = self.colours.strip_next(bytes).flatten().copied().collect();
+impl LineBuffer {
+    /// Adds to `lines` those that `bytes` complete. A long line is cut between characters.
+    fn write(&mut self, bytes: &[u8], is_last: bool, lines: &mut Vec<String>) {
+        let mut bytes: Vec<u8> = self.colour_filter.strip_next(bytes).flatten().copied().collect();
         if let Some(paths) = &mut self.paths {
-            bytes = paths.rewrite(&bytes, last);
+            bytes = paths.rewrite(&bytes, is_last);
         }
         for byte in bytes {
-            let continues_character = byte & 0xc0 == 0x80 && self.line.len() < LONGEST + 3;
-            if byte == b'\n' || (self.line.len() >= LONGEST && !continues_character) {
-                each(self.take());
+            let continues_character = byte & 0xc0 == 0x80 && self.line.len() < MAX_LINE + 3;
+            if byte == b'\n' || (self.line.len() >= MAX_LINE && !continues_character) {
+                lines.push(self.take());
             }
             if byte != b'\n' {
                 self.line.push(byte);
@@ -78,7 +80,8 @@ impl Flow {
         }
     }
 
-    /// What a carriage return has drawn over, such as Cargo's progress bar, is left out.
+    /// Takes the buffered line, without text that a carriage return has overwritten, such as
+    /// Cargo's progress bar.
     fn take(&mut self) -> String {
         let line = mem::take(&mut self.line);
         let line = String::from_utf8_lossy(&line);

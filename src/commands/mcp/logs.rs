@@ -1,33 +1,35 @@
-//! One page of a request's output. The log streams past, so its size costs no memory.
+//! The `logs` tool: one page of a request's output. The log is streamed, never held whole.
 
 use std::collections::VecDeque;
 
 use serde_json::{Value, json};
-use toki_client::Follower;
 use toki_model::{RequestId, Result};
-use toki_wire::{Cursor, Event};
+use toki_run::{LogMode, RunEvent, RunHandle};
 
-use super::{PAGE, lines::Lines, tools::Logs};
+use super::{PAGE_BYTES, lines::LineReader, tools::LogsArguments};
 use crate::connection::Connection;
 
-pub(super) async fn page(connection: &Connection, id: RequestId, asked: &Logs) -> Result<Value> {
-    let mut follower = Follower::new(id, Cursor { snapshot: true, ..Cursor::default() });
-    let (mut lines, mut page) = (Lines::default(), Page::new(asked));
-    let summary = loop {
-        match connection.insist(async |client| follower.next(client).await).await? {
-            Event::Progress(progress) if lines.follow(&progress) => page = Page::new(asked),
-            Event::Log(bytes) => lines.read(&bytes, |line| page.offer(line)),
-            Event::End(summary) => break summary,
-            _ => {}
-        }
+/// Returns the page of the latest attempt's log that `arguments` select.
+pub(super) async fn page(
+    connection: &Connection,
+    id: RequestId,
+    arguments: &LogsArguments,
+) -> Result<Value> {
+    let (mut lines, mut page) = (LineReader::default(), LogPage::new(arguments));
+    let on_event = async |event| match event {
+        RunEvent::LogStart(_) => (lines, page) = (LineReader::default(), LogPage::new(arguments)),
+        RunEvent::Log(entries) => page.extend(lines.read(entries)),
+        _ => {}
     };
+    let summary = RunHandle::with_log(connection, id, LogMode::SoFar).follow(on_event).await?;
+
     let mut document = json!({ "request": summary.request, "state": summary.state });
     if summary.state.is_active() {
-        // They have no numbers yet, and are often the test that hangs.
+        // Incomplete lines have no numbers yet, but often name the test that hangs.
         document["unfinished"] = lines.unfinished().into();
         page.next.get_or_insert(page.total + 1);
     } else {
-        lines.unfinished().into_iter().for_each(|line| page.offer(line));
+        page.extend(lines.unfinished());
     }
     document["totalLines"] = page.total.into();
     document["from"] = page.lines.front().map(|(number, _)| *number).into();
@@ -36,42 +38,52 @@ pub(super) async fn page(connection: &Connection, id: RequestId, asked: &Logs) -
     Ok(document)
 }
 
-struct Page<'a> {
-    asked: &'a Logs,
-    /// Each with its number, and its line end.
+/// A page under construction. It is given every line of the log, and keeps the selected ones.
+struct LogPage<'a> {
+    arguments: &'a LogsArguments,
+    /// The kept lines, each with its number and ending in a newline.
     lines: VecDeque<(usize, String)>,
+    /// The size of the kept lines.
     bytes: usize,
+    /// How many lines have been seen.
     total: usize,
-    /// The first line that was wanted and did not fit.
+    /// The number of the first selected line that did not fit.
     next: Option<usize>,
 }
 
-impl<'a> Page<'a> {
-    fn new(asked: &'a Logs) -> Self {
-        Self { asked, lines: VecDeque::new(), bytes: 0, total: 0, next: None }
+impl<'a> LogPage<'a> {
+    fn new(arguments: &'a LogsArguments) -> Self {
+        Self { arguments, lines: VecDeque::new(), bytes: 0, total: 0, next: None }
     }
 
-    fn offer(&mut self, line: String) {
+    fn extend(&mut self, lines: Vec<String>) {
+        for line in lines {
+            self.push(line);
+        }
+    }
+
+    fn push(&mut self, line: String) {
+        let LogsArguments { from, limit, tail, contains, .. } = self.arguments;
         self.total += 1;
         let number = self.total;
-        if self.next.is_some() || number < self.asked.from.unwrap_or(1) {
+        if self.next.is_some() || number < from.unwrap_or(1) {
             return;
         }
-        let line = match &self.asked.contains {
+        let line = match contains {
             Some(text) if line.contains(text) => format!("{number}: {line}\n"),
             Some(_) => return,
             None => line + "\n",
         };
         self.bytes += line.len();
         self.lines.push_back((number, line));
-        while self.bytes > PAGE || self.lines.len() > self.asked.limit.unwrap_or(PAGE).max(1) {
-            let surplus = if self.asked.tail {
+        while self.bytes > PAGE_BYTES || self.lines.len() > limit.unwrap_or(PAGE_BYTES).max(1) {
+            let dropped = if *tail {
                 self.lines.pop_front()
             } else {
                 self.next = Some(number);
                 self.lines.pop_back()
             };
-            self.bytes -= surplus.map_or(0, |(_, line)| line.len());
+            self.bytes -= dropped.map_or(0, |(_, line)| line.len());
         }
     }
 }

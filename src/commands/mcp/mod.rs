@@ -10,38 +10,60 @@ mod server;
 mod session;
 mod tools;
 
+use std::pin::pin;
+
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use rmcp::{ServiceExt, service::ServerInitializeError, transport::stdio};
 use toki_model::{Code, Problem, Result};
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, task::LocalSet};
 
 use self::{server::Server, session::Session};
 use super::Context;
+use crate::{
+    connection::{Connection, Route},
+    console::Console,
+    home::Home,
+};
 
-/// The bytes of text in a page of a log or of failures, which is about 4,000 tokens.
-const PAGE: usize = 16_000;
+/// The most bytes of text in a page of a log or of failures: about 4,000 tokens.
+const PAGE_BYTES: usize = 16_000;
 
 impl Context {
-    /// Serves until stdin ends. The runs that are under way then lose their tether.
+    /// Serves until stdin ends, and then cancels the runs that are still active.
     pub(super) async fn mcp(&self, local: bool) -> Result<()> {
-        let session = Session::new(self.home.clone(), local)?;
-        let (calls, mut incoming) = mpsc::unbounded_channel();
-        let service = match (Server { calls }).serve(stdio()).await {
-            Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
-            started => started.map_err(|error| {
-                let message = format!("the client did not open an MCP session: {error}");
-                Problem::new(Code::Usage, message, "have an MCP client start `toki mcp`")
-            })?,
-        };
-        let mut ended = std::pin::pin!(service.waiting());
-        // A connection stays on one thread, so calls are answered here and not in the server's tasks.
-        let mut under_way = FuturesUnordered::new();
-        loop {
-            tokio::select! {
-                Some(call) = incoming.recv() => under_way.push(session.serve(call)),
-                Some(()) = under_way.next() => {}
-                ended = &mut ended => return ended.map(drop).map_err(Problem::internal),
-            }
+        let runs = LocalSet::new();
+        let served = runs.run_until(serve(Session::new(self.home.clone(), local)?)).await;
+        // Dropping the session has cancelled them, and each ends within a few seconds.
+        runs.await;
+        served
+    }
+}
+
+/// Answers the client's calls until it disconnects.
+async fn serve(session: Session) -> Result<()> {
+    let (calls, mut incoming) = mpsc::unbounded_channel();
+    let service = match (Server { calls }).serve(stdio()).await {
+        Err(ServerInitializeError::ConnectionClosed(_)) => return Ok(()),
+        started => started.map_err(|error| {
+            let message = format!("the client did not open an MCP session: {error}");
+            Problem::new(Code::Usage, message, "have an MCP client start `toki mcp`")
+        })?,
+    };
+    let mut ended = pin!(service.waiting());
+    // A `Connection` is not `Sync`, so calls are answered here and not in the server's own tasks.
+    let mut active_calls = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            Some(call) = incoming.recv() => active_calls.push(session.serve(call)),
+            Some(()) = active_calls.next() => {}
+            ended = &mut ended => return ended.map(drop).map_err(Problem::internal),
         }
     }
+}
+
+/// Returns a connection that prints nothing. Each call makes its own, so that a login takes effect
+/// at once, as it does on the command line.
+fn connect(home: &Home, local: bool) -> Connection {
+    let console = Console { json: false, quiet: true };
+    Connection::new(home.clone(), Route::choose(home, local), console)
 }

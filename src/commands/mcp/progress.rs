@@ -1,73 +1,67 @@
-//! Follows a request, and tells a caller who asked for progress where it stands.
+//! Follows a request, and sends progress notifications to a caller that asked for them.
 
 use std::time::Duration;
 
-use rmcp::{RoleServer, model::ProgressNotificationParam, service::RequestContext};
-use toki_client::Follower;
+use rmcp::model::ProgressNotificationParam;
 use toki_model::{RequestId, Result, Summary, abridge};
-use toki_wire::{Cursor, Event, Progress};
+use toki_run::{LogMode, RunEvent, RunHandle};
+use toki_wire::Progress;
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
 
-use super::lines::Lines;
+use super::{lines::LineReader, server::Caller};
 use crate::connection::Connection;
 
-/// However much a command prints.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
-/// However little: some clients wait only for as long as they hear of progress.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-const LINE: usize = 200;
+/// The least time between notifications, however much a command prints.
+const MIN_INTERVAL: Duration = Duration::from_millis(500);
+/// The longest wait for news. Some clients give up on a call that sends no progress.
+const MAX_SILENCE: Duration = Duration::from_secs(10);
+/// The most bytes of the command's latest line that a notification quotes.
+const MAX_QUOTE: usize = 200;
 
+/// Waits for the request to end, and returns its summary. If the call has a progress token, it is
+/// sent the request's state and latest line meanwhile.
 pub(super) async fn follow(
     connection: &Connection,
     id: RequestId,
-    caller: &RequestContext<RoleServer>,
+    caller: &Caller,
 ) -> Result<Summary> {
-    let token = caller.meta.get_progress_token();
-    let (latest, mut heard) = watch::channel(format!("{id} is accepted"));
-    let mut follower = Follower::new(id, Cursor { silent: token.is_none(), ..Cursor::default() });
-    let listen = async {
-        let (mut lines, mut standing) = (Lines::default(), String::new());
-        loop {
-            match connection.insist(async |client| follower.next(client).await).await? {
-                Event::Progress(progress) => {
-                    lines.follow(&progress);
-                    standing = describe(&progress);
-                    latest.send_replace(standing.clone());
-                }
-                Event::Log(bytes) => {
-                    let mut last = None;
-                    lines.read(&bytes, |line| {
-                        last = Some(line).filter(|line| !line.trim().is_empty()).or(last.take());
-                    });
-                    if let Some(line) = last {
-                        latest.send_replace(format!("{standing}: {}", abridge(line.trim(), LINE)));
-                    }
-                }
-                Event::End(summary) => return Ok(*summary),
-                Event::Pulse | Event::Failure(_) => {}
+    let Some(token) = caller.meta.get_progress_token() else {
+        return RunHandle::new(connection, id).follow(async |_| ()).await;
+    };
+    let (latest, mut messages) = watch::channel(format!("{id} is accepted"));
+    let (mut lines, mut status) = (LineReader::default(), String::new());
+    let on_event = async |event| match event {
+        RunEvent::Progress(progress) => {
+            status = describe(&progress);
+            latest.send_replace(status.clone());
+        }
+        RunEvent::LogStart(_) => lines = LineReader::default(),
+        RunEvent::Log(entries) => {
+            if let Some(line) = lines.read(entries).iter().rfind(|line| !line.trim().is_empty()) {
+                latest.send_replace(format!("{status}: {}", abridge(line.trim(), MAX_QUOTE)));
             }
         }
+        _ => {}
     };
-    let Some(token) = token else { return listen.await };
-    let tell = async {
-        let mut told = 0.0;
+    let notify = async {
+        let mut sent = 0.0;
         loop {
-            told += 1.0;
-            let message = heard.borrow_and_update().clone();
+            sent += 1.0;
+            let message = messages.borrow_and_update().clone();
             let progress =
-                ProgressNotificationParam::new(token.clone(), told).with_message(message);
+                ProgressNotificationParam::new(token.clone(), sent).with_message(message);
             _ = caller.peer.notify_progress(progress).await;
-            sleep(SHORTEST_PAUSE).await;
-            _ = timeout(LONGEST_PAUSE, heard.changed()).await;
+            sleep(MIN_INTERVAL).await;
+            _ = timeout(MAX_SILENCE, messages.changed()).await;
         }
     };
     tokio::select! {
         biased;
-        never = tell => never,
-        ended = listen => ended,
+        never = notify => never,
+        summary = RunHandle::with_log(connection, id, LogMode::Live).follow(on_event) => summary,
     }
 }
 

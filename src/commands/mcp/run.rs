@@ -1,117 +1,184 @@
-//! A run is `toki --json run` in a process of its own, so it cannot differ from the command line's.
+//! A run that the `run` tool started, which goes on between calls as a task of its own.
 
 use std::{
     cell::Cell,
-    io::{BufRead, BufReader},
-    path::Path,
-    process::{Child, ChildStdin, Command, Stdio},
-    thread,
+    path::{self, Path, PathBuf},
+    rc::Rc,
 };
 
-use serde_json::Value;
+use clap::Parser;
+use futures_util::future::join_all;
 use toki_model::{Code, IoContext, Problem, RequestId, Result, abridge};
-use toki_wire::ErrorDocument;
-use tokio::sync::watch;
+use toki_run::{CANCEL_GRACE, RunEvent, RunOutcome, RunPlan, interrupted};
+use tokio::{
+    sync::watch,
+    task::{spawn_blocking, spawn_local},
+    time::sleep,
+};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::tools;
-use crate::{home::Home, tether, variables};
+use super::{connect, tools::RunArguments};
+use crate::{
+    cli::{Cli, Command, RunOptions},
+    home::Home,
+    parent_watch::ParentWatch,
+    plan_inputs,
+};
 
-/// Dropping it cancels the run.
-pub(super) struct Run {
-    _tether: Option<ChildStdin>,
-    news: watch::Receiver<News>,
+/// The most bytes of `toki run --help` that an error holds.
+const MAX_HELP: usize = 4000;
+
+/// A handle on a run's task. Dropping it cancels the run.
+pub(super) struct RunTask {
+    state: watch::Receiver<TaskState>,
     is_reported: Cell<bool>,
+    _cancel_on_drop: DropGuard,
 }
 
 #[derive(Clone, Default)]
-struct News {
-    /// One for each platform.
+struct TaskState {
+    /// The attached requests that have been accepted so far: at most one for each platform.
     requests: Vec<RequestId>,
-    /// What the process printed: a summary for each request.
-    ended: Option<Result<Vec<Value>>>,
+    /// An outcome for each platform, once all have ended and delivered their files.
+    result: Option<Result<Vec<RunOutcome>>>,
 }
 
-impl Run {
-    pub(super) fn start(toki: &Path, home: &Home, local: bool, asked: &tools::Run) -> Result<Self> {
-        let directory = asked.directory.as_deref().unwrap_or(Path::new("."));
-        // Starting the process would blame the program for a missing folder.
-        directory.read_dir().at("enter", directory)?;
-        let mut child = Command::new(toki)
-            .args(["--json", &format!("--{}", tether::OPTION)])
-            .args(local.then_some("--local"))
-            .arg("run")
-            .args(&asked.options)
-            .arg("--")
-            .args(&asked.command)
-            .current_dir(directory)
-            .env(variables::HOME, &home.0)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .at("start", toki)?;
-        let (tell, news) = watch::channel(News::default());
-        let _tether = child.stdin.take();
-        thread::spawn(move || listen(child, &tell));
-        Ok(Self { _tether, news, is_reported: Cell::new(false) })
+impl RunTask {
+    /// Starts what `toki --json run OPTIONS -- COMMAND` would do in the arguments' folder. `local`
+    /// is the server's `--local`.
+    pub(super) fn start(
+        home: &Home,
+        local: bool,
+        parent_watch: Rc<ParentWatch>,
+        arguments: &RunArguments,
+    ) -> Result<Self> {
+        let mut invocation = Invocation::parse(home, arguments)?;
+        invocation.local |= local;
+        let (sender, state) = watch::channel(TaskState::default());
+        let cancel = CancellationToken::new();
+        let _cancel_on_drop = cancel.clone().drop_guard();
+        spawn_local(async move {
+            let give_up = async {
+                cancel.cancelled().await;
+                sleep(CANCEL_GRACE).await;
+            };
+            let result = tokio::select! {
+                result = invocation.run(&cancel, &parent_watch, &sender) => result,
+                () = give_up => Err(interrupted()),
+            };
+            sender.send_modify(|state| state.result = Some(result));
+        });
+        Ok(Self { state, is_reported: Cell::new(false), _cancel_on_drop })
     }
 
-    /// The first request, or why there is none.
+    /// Waits for the id of the first request, or for the error that prevented one.
     pub(super) async fn accepted(&self) -> Result<RequestId> {
-        let news = self.until(|news| !news.requests.is_empty() || news.ended.is_some()).await?;
-        if let Some(first) = news.requests.first() {
+        let state = self.until(|it| !it.requests.is_empty() || it.result.is_some()).await?;
+        if let Some(first) = state.requests.first() {
             return Ok(first.clone());
         }
-        // With --detach it is only in the summary.
-        let summaries = news.ended.transpose()?.unwrap_or_default();
-        (summaries.first().and_then(|summary| summary["request"].as_str()?.parse().ok()))
-            .ok_or_else(|| Problem::internal("a run ended without a request"))
+        // A detached request is only in the result.
+        let outcomes = state.result.expect("it was waited for")?;
+        Ok(outcomes[0].summary.request.clone())
     }
 
+    /// Returns the attached requests that have been accepted so far.
     pub(super) fn requests(&self) -> Vec<RequestId> {
-        self.news.borrow().requests.clone()
+        self.state.borrow().requests.clone()
     }
 
-    pub(super) async fn ended(&self) -> Result<Vec<Value>> {
-        let news = self.until(|news| news.ended.is_some()).await?;
+    /// Waits until the run has ended and delivered its files, and marks it as reported.
+    pub(super) async fn outcomes(&self) -> Result<Vec<RunOutcome>> {
+        let state = self.until(|state| state.result.is_some()).await?;
         self.is_reported.set(true);
-        news.ended.expect("it was waited for")
+        state.result.expect("it was waited for")
     }
 
-    /// Whether somebody has heard how it ended.
+    /// Whether a call has been given the run's result.
     pub(super) fn is_reported(&self) -> bool {
         self.is_reported.get()
     }
 
-    async fn until(&self, holds: impl FnMut(&News) -> bool) -> Result<News> {
-        self.news.clone().wait_for(holds).await.map(|news| news.clone()).map_err(Problem::internal)
+    async fn until(&self, condition: impl FnMut(&TaskState) -> bool) -> Result<TaskState> {
+        let mut state = self.state.clone();
+        Ok(state.wait_for(condition).await.map_err(Problem::internal)?.clone())
     }
 }
 
-fn listen(mut child: Child, tell: &watch::Sender<News>) {
-    let stderr = BufReader::new(child.stderr.take().expect("it is piped"));
-    let ended = thread::scope(|scope| {
-        scope.spawn(|| {
-            for id in stderr.lines().map_while(Result::ok).filter_map(|line| line.parse().ok()) {
-                tell.send_modify(|news| news.requests.push(id));
-            }
+/// The command line that a call of the `run` tool stands for.
+struct Invocation {
+    home: Home,
+    /// The absolute path of the folder to run in.
+    folder: PathBuf,
+    local: bool,
+    options: RunOptions,
+    /// The program and its arguments.
+    line: Vec<String>,
+}
+
+impl Invocation {
+    /// Reads the options with the command line's own parser, so that the two cannot differ.
+    fn parse(home: &Home, arguments: &RunArguments) -> Result<Self> {
+        let folder = arguments.directory.as_deref().unwrap_or(Path::new("."));
+        folder.read_dir().at("enter", folder)?;
+        let folder = path::absolute(folder).at("find", folder)?;
+
+        let words = (["toki", "run"].into_iter())
+            .chain(arguments.options.iter().map(String::as_str))
+            .chain(["--"])
+            .chain(arguments.command.iter().map(String::as_str));
+        let cli = Cli::try_parse_from(words).map_err(|error| usage_problem(&error))?;
+        let Command::Run { options, line } = cli.command else {
+            unreachable!("the first word is `run`");
+        };
+        Ok(Self { home: home.clone(), folder, local: cli.local, options: *options, line })
+    }
+
+    /// Builds the plans and runs them all, publishing each request's id in `state`.
+    async fn run(
+        self,
+        cancel: &CancellationToken,
+        parent_watch: &ParentWatch,
+        state: &watch::Sender<TaskState>,
+    ) -> Result<Vec<RunOutcome>> {
+        let Self { home, folder, local, options, line } = self;
+        let connection = connect(&home, local);
+        let planning = spawn_blocking(move || {
+            let mut inputs = plan_inputs::gather(&home, folder, options, line)?;
+            inputs.wants_warnings = false;
+            RunPlan::build(inputs, drop)
         });
-        child.wait_with_output().at("wait for", "a run")
-    });
-    tell.send_modify(|news| news.ended = Some(ended.and_then(|it| summaries(&it.stdout))));
+        let plans = planning.await.map_err(Problem::internal)??;
+
+        let runs = plans.iter().map(async |plan| {
+            let mut attached = None;
+            let on_event = async |event| {
+                if let RunEvent::Accepted(id) = event
+                    && plan.submission.attach
+                {
+                    parent_watch.add(connection.route(), id.clone());
+                    state.send_modify(|state| state.requests.push(id.clone()));
+                    attached = Some(id);
+                }
+            };
+            let outcome = plan.run(&connection, cancel, on_event).await;
+            if let Some(id) = attached {
+                parent_watch.remove(connection.route(), id);
+            }
+            outcome
+        });
+        join_all(runs).await.into_iter().collect()
+    }
 }
 
-fn summaries(printed: &[u8]) -> Result<Vec<Value>> {
-    if let Ok(ErrorDocument { error, .. }) = serde_json::from_slice(printed) {
-        return Err(error);
+/// Turns the parser's error, or the help that the options asked for, into a tool's error.
+fn usage_problem(error: &clap::Error) -> Problem {
+    let text = error.to_string();
+    if !error.use_stderr() {
+        let message =
+            format!("`options` ask for help, so nothing ran\n{}", abridge(&text, MAX_HELP));
+        return Problem::new(Code::Usage, message, "check `options`");
     }
-    match serde_json::from_slice(printed) {
-        Ok(Value::Array(several)) => Ok(several),
-        Ok(only) => Ok(vec![only]),
-        Err(_) => {
-            let printed = abridge(&String::from_utf8_lossy(printed), 4000);
-            let message = format!("`toki run` ended without a summary\n{printed}");
-            Err(Problem::new(Code::Usage, message, "check `options`, and see `toki list`"))
-        }
-    }
+    let first_paragraph = text.trim_start_matches("error: ").split("\n\n").next();
+    Problem::new(Code::Usage, first_paragraph.unwrap_or_default(), "see `toki --help`")
 }

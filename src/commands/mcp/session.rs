@@ -1,90 +1,86 @@
-//! Answers one client's calls, and holds the runs that it has started.
+//! Answers one client's tool calls, and owns the runs that it has started.
 
-use std::{cell::RefCell, env, path::PathBuf, rc::Rc, time::Duration};
+use std::{cell::RefCell, rc::Rc, time::Duration};
 
-use rmcp::{RoleServer, model::CallToolResult, service::RequestContext};
+use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
-use toki_model::{Code, IoContext, Problem, RequestId, Result, Summary};
+use toki_model::{Code, Problem, RequestId, Result, Summary};
+use toki_run::{CANCEL_GRACE, RunHandle, RunOutcome};
 use tokio::time::timeout;
 
 use super::{
-    failures, history, logs, progress,
-    run::Run,
-    server::Call,
-    tools::{self, Reference, read},
+    connect, failures, history, logs, progress,
+    run::RunTask,
+    server::{Call, Caller},
+    tools::{self, Reference, parse},
 };
-use crate::{
-    commands::run::WIND_DOWN,
-    connection::{Connection, Route},
-    console::Console,
-    home::Home,
-};
+use crate::{connection::Connection, home::Home, parent_watch::ParentWatch};
 
-/// How many entries an answer gives of the lists that a summary does not bound.
-const LISTED: usize = 20;
+/// The most changed files, and the most artefacts, that an answer lists.
+const MAX_LISTED: usize = 20;
 
+/// The state of one MCP client.
 pub(super) struct Session {
     home: Home,
+    /// The server's `--local`.
     local: bool,
-    /// Found at the start, since an upgrade would take the running file away.
-    toki: PathBuf,
-    /// Those that have outlasted their call. Dropping one cancels it.
-    runs: RefCell<Vec<Rc<Run>>>,
+    parent_watch: Rc<ParentWatch>,
+    /// The runs that have outlasted the call that started them. Dropping one cancels it.
+    runs: RefCell<Vec<Rc<RunTask>>>,
+    /// The request of the latest `run` call, which `last` names.
     last: RefCell<Option<RequestId>>,
 }
 
-type Caller = RequestContext<RoleServer>;
-
 impl Session {
     pub(super) fn new(home: Home, local: bool) -> Result<Self> {
-        let toki = env::current_exe().at("find", "Toki's own executable")?;
-        Ok(Self { home, local, toki, runs: RefCell::default(), last: RefCell::default() })
+        let parent_watch = Rc::new(ParentWatch::start(&home)?);
+        Ok(Self { home, local, parent_watch, runs: RefCell::default(), last: RefCell::default() })
     }
 
-    /// A call that is cancelled is dropped where it stands, and with it the run that it holds.
+    /// Answers a call. If the client cancels it, its future is dropped, and so is a run that only
+    /// it holds.
     pub(super) async fn serve(&self, Call { tool, arguments, caller, answer }: Call) {
-        let answered = caller.ct.run_until_cancelled(self.answer(&tool, arguments, &caller)).await;
-        _ = answered.map(|answered| {
-            answer.send(match answered {
+        let result = caller.ct.run_until_cancelled(self.answer(&tool, arguments, &caller)).await;
+        if let Some(result) = result {
+            _ = answer.send(match result {
                 Ok(document) => CallToolResult::structured(document),
                 Err(problem) => CallToolResult::structured_error(json!({ "error": problem })),
-            })
-        });
+            });
+        }
     }
 
+    /// Runs a tool, and returns its JSON document.
     async fn answer(&self, tool: &str, arguments: Value, caller: &Caller) -> Result<Value> {
-        // Each call chooses anew, so that a login counts at once, as it does for a command.
-        let route = Route::choose(&self.home, self.local);
-        let console = Console { json: false, quiet: true };
-        let connection = &Connection::new(self.home.clone(), route, console);
+        let connection = &connect(&self.home, self.local);
         match tool {
-            "run" => self.run(connection, read(arguments)?, caller).await,
+            "run" => self.run(connection, parse(arguments)?, caller).await,
             "wait" => {
-                let tools::Wait { request, wait_seconds } = read(arguments)?;
+                let tools::WaitArguments { request, wait_seconds } = parse(arguments)?;
                 let id = self.resolve(connection, &request).await?;
                 self.wait(connection, id, wait_seconds.into(), caller).await
             }
             "cancel" => {
-                let tools::Cancel { request } = read(arguments)?;
+                let tools::CancelArguments { request } = parse(arguments)?;
                 let id = self.resolve(connection, &request).await?;
-                connection.call(async |client| client.cancel(&id).await).await?;
-                self.wait(connection, id, WIND_DOWN, caller).await
+                RunHandle::new(connection, id.clone()).cancel().await?;
+                self.wait(connection, id, CANCEL_GRACE, caller).await
             }
             "failures" => {
-                let tools::Failures { request, from } = read(arguments)?;
+                let tools::FailuresArguments { request, from } = parse(arguments)?;
                 let id = self.resolve(connection, &request).await?;
                 failures::page(connection, &id, from.unwrap_or(0)).await
             }
             "logs" => {
-                let asked: tools::Logs = read(arguments)?;
-                logs::page(connection, self.resolve(connection, &asked.request).await?, &asked)
-                    .await
+                let arguments: tools::LogsArguments = parse(arguments)?;
+                let id = self.resolve(connection, &arguments.request).await?;
+                logs::page(connection, id, &arguments).await
             }
-            "test_history" => history::of_test(connection, read(arguments)?).await,
-            _ => Err(Problem::internal(format!("the tool {tool} is listed, but does nothing"))),
+            "test_history" => history::of_test(connection, parse(arguments)?).await,
+            _ => Err(Problem::internal(format!("the tool {tool} is listed, but not implemented"))),
         }
     }
 
+    /// Returns the request that a reference names. `last` is this session's latest, if it has one.
     async fn resolve(&self, connection: &Connection, request: &Reference) -> Result<RequestId> {
         let last = self.last.borrow().clone();
         match (request.0.as_str(), last) {
@@ -99,13 +95,15 @@ impl Session {
     async fn run(
         &self,
         connection: &Connection,
-        asked: tools::Run,
+        arguments: tools::RunArguments,
         caller: &Caller,
     ) -> Result<Value> {
-        let run = Rc::new(Run::start(&self.toki, &self.home, self.local, &asked)?);
+        let parent_watch = Rc::clone(&self.parent_watch);
+        let run = Rc::new(RunTask::start(&self.home, self.local, parent_watch, &arguments)?);
         let id = run.accepted().await?;
         self.last.replace(Some(id.clone()));
-        let answer = outcome(connection, &id, Some(&run), asked.wait_seconds.into(), caller).await;
+        let limit = arguments.wait_seconds.into();
+        let answer = wait_for_outcome(connection, &id, Some(&run), limit, caller).await;
         if !run.is_reported() {
             self.runs.borrow_mut().push(run);
         }
@@ -116,69 +114,68 @@ impl Session {
         &self,
         connection: &Connection,
         id: RequestId,
-        patience: Duration,
+        limit: Duration,
         caller: &Caller,
     ) -> Result<Value> {
         let run = self.runs.borrow().iter().find(|run| run.requests().contains(&id)).cloned();
-        let answer = outcome(connection, &id, run.as_deref(), patience, caller).await;
-        // A retry may change the outcome, so only the first to ask hears it from the run itself.
+        let answer = wait_for_outcome(connection, &id, run.as_deref(), limit, caller).await;
+        // A retry may change the outcome, so later calls ask the coordinator and not the task.
         self.runs.borrow_mut().retain(|run| !run.is_reported());
         answer
     }
 }
 
-/// How the request ended, or where it stands once `patience` is over. A `run` of this session's
-/// has not ended before it has brought back `Cargo.lock` and its artefacts.
-async fn outcome(
+/// Returns how the request ended or, after `limit`, where it stands.
+///
+/// `run` is the task that submitted it, if this session has one. The request then counts as ended
+/// only once that task has updated `Cargo.lock` and fetched the artefacts.
+async fn wait_for_outcome(
     connection: &Connection,
     id: &RequestId,
-    run: Option<&Run>,
-    patience: Duration,
+    run: Option<&RunTask>,
+    limit: Duration,
     caller: &Caller,
 ) -> Result<Value> {
+    let without_files = |summary: Summary| RunOutcome { summary, fetched: Vec::new() };
     let followed = progress::follow(connection, id.clone(), caller);
     let ended = async {
-        let Some(run) = run else { return Ok(vec![document(followed.await?)?]) };
+        let Some(run) = run else { return Ok(vec![without_files(followed.await?)]) };
         tokio::select! {
-            ended = run.ended() => ended,
-            _ = followed => run.ended().await,
+            outcomes = run.outcomes() => outcomes,
+            _ = followed => run.outcomes().await,
         }
     };
-    let documents = match timeout(patience, ended).await {
-        Ok(ended) => ended?.into_iter().map(|it| brief(it, true)).collect::<Result<Vec<_>>>()?,
-        Err(_) => {
-            let mut documents = Vec::new();
-            for id in run.map_or_else(|| vec![id.clone()], Run::requests) {
-                let summary =
-                    connection.call(async |client| client.show(id.as_str()).await).await?;
-                documents.push(brief(document(summary)?, run.is_none())?);
-            }
-            documents
+    let mut documents = Vec::new();
+    if let Ok(outcomes) = timeout(limit, ended).await {
+        for outcome in outcomes? {
+            documents.push(document(&outcome, true)?);
         }
-    };
+    } else {
+        for id in run.map_or_else(|| vec![id.clone()], RunTask::requests) {
+            let summary = connection.call(async |client| client.show(id.as_str()).await).await?;
+            documents.push(document(&without_files(summary), run.is_none())?);
+        }
+    }
     Ok(match <[_; 1]>::try_from(documents) {
         Ok([only]) => only,
         Err(several) => json!({ "runs": several }),
     })
 }
 
-fn document(summary: Summary) -> Result<Value> {
-    serde_json::to_value(summary).map_err(Problem::internal)
-}
-
-/// Bounds a summary, and adds the status with which the command line would have exited.
-fn brief(mut document: Value, is_delivered: bool) -> Result<Value> {
-    let summary: Summary = serde_json::from_value(document.clone()).map_err(Problem::internal)?;
-    let has_ended = is_delivered && !summary.state.is_active();
-    document["exitStatus"] = has_ended.then(|| summary.exit_status()).into();
+/// Returns an outcome as JSON, with its long lists cut and the command line's exit status added.
+/// `is_delivered` is false while a task may still be fetching its files.
+fn document(outcome: &RunOutcome, is_delivered: bool) -> Result<Value> {
+    let mut document = serde_json::to_value(outcome).map_err(Problem::internal)?;
+    let has_ended = is_delivered && !outcome.summary.state.is_active();
+    document["exitStatus"] = has_ended.then(|| outcome.summary.exit_status()).into();
     if !has_ended {
         document["hint"] = "it has not ended; call `wait`".into();
     }
     for list in ["changedFiles", "fetched"] {
         if let Some(Value::Array(entries)) = document.get_mut(list)
-            && entries.len() > LISTED
+            && entries.len() > MAX_LISTED
         {
-            let omitted = entries.split_off(LISTED).len();
+            let omitted = entries.split_off(MAX_LISTED).len();
             document["omitted"][list] = omitted.into();
         }
     }

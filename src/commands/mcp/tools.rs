@@ -1,4 +1,5 @@
-//! The tools and their arguments. The comments on fields are what an agent reads.
+//! The tools and their arguments. Doc comments become descriptions in the input schemas, which
+//! agents read, so the argument types have none.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -10,35 +11,36 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use toki_model::{Code, Problem, Result};
 
+/// Returns every tool, as `tools/list` describes it.
 pub(super) fn all() -> Vec<Tool> {
     let reads = || ToolAnnotations::new().read_only(true);
     let acts = || ToolAnnotations::new().read_only(false).destructive(false);
     vec![
-        tool::<Run>(
+        tool::<RunArguments>(
             "run",
             "Run a build or tests against the working tree, and give a short summary with the \
              verdict and the first failures and compiler errors. If `state` is still queued or \
              running, the run goes on: call `wait`. Cancelling this call cancels the run.",
             acts(),
         ),
-        tool::<Wait>("wait", "Wait for a request to end, and give its summary.", reads()),
-        tool::<Cancel>(
+        tool::<WaitArguments>("wait", "Wait for a request to end, and give its summary.", reads()),
+        tool::<CancelArguments>(
             "cancel",
             "Cancel a request, and give its summary.",
             acts().idempotent(true),
         ),
-        tool::<Failures>(
+        tool::<FailuresArguments>(
             "failures",
             "Page through all of a finished request's compiler errors, failed tests with their \
              output, tests that never reported, and warnings, in that order.",
             reads(),
         ),
-        tool::<Logs>(
+        tool::<LogsArguments>(
             "logs",
             "Page through or search a request's output by line, during the run or after it.",
             reads(),
         ),
-        tool::<TestHistory>(
+        tool::<TestHistoryArguments>(
             "test_history",
             "Tell whether a test is known to be flaky or failing, and give its latest results. \
              Ask before blaming a change for a failure.",
@@ -47,6 +49,7 @@ pub(super) fn all() -> Vec<Tool> {
     ]
 }
 
+/// Describes a tool whose input schema is that of `T`.
 fn tool<T: JsonSchema + 'static>(
     name: &'static str,
     description: &'static str,
@@ -55,7 +58,8 @@ fn tool<T: JsonSchema + 'static>(
     Tool::new(name, description, JsonObject::new()).with_input_schema::<T>().annotate(annotations)
 }
 
-pub(super) fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+/// Deserialises a tool's arguments.
+pub(super) fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
     serde_json::from_value(arguments).map_err(|error| {
         let message = format!("the arguments cannot be used: {error}");
         Problem::new(Code::Usage, message, "follow the tool's input schema")
@@ -65,7 +69,7 @@ pub(super) fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(crate = "rmcp::schemars")]
-pub(super) struct Run {
+pub(super) struct RunArguments {
     /// The program and its arguments, one to an item: ["cargo", "test", "-p", "shop"]. Accepted are
     /// cargo build, check, test, clippy, bench, nextest run, doc and fmt --check; rustc; node --test.
     pub(super) command: Vec<String>,
@@ -75,29 +79,29 @@ pub(super) struct Run {
     #[serde(default)]
     pub(super) options: Vec<String>,
     #[serde(default)]
-    pub(super) wait_seconds: Patience,
+    pub(super) wait_seconds: WaitSeconds,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(crate = "rmcp::schemars")]
-pub(super) struct Wait {
+pub(super) struct WaitArguments {
     pub(super) request: Reference,
     #[serde(default)]
-    pub(super) wait_seconds: Patience,
+    pub(super) wait_seconds: WaitSeconds,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(crate = "rmcp::schemars")]
-pub(super) struct Cancel {
+pub(super) struct CancelArguments {
     pub(super) request: Reference,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(crate = "rmcp::schemars")]
-pub(super) struct Failures {
+pub(super) struct FailuresArguments {
     pub(super) request: Reference,
     /// The `next` of the page before.
     pub(super) from: Option<usize>,
@@ -106,7 +110,7 @@ pub(super) struct Failures {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(crate = "rmcp::schemars")]
-pub(super) struct Logs {
+pub(super) struct LogsArguments {
     pub(super) request: Reference,
     /// The line to start at, from 1, such as the `next` of the page before.
     pub(super) from: Option<usize>,
@@ -122,7 +126,7 @@ pub(super) struct Logs {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(crate = "rmcp::schemars")]
-pub(super) struct TestHistory {
+pub(super) struct TestHistoryArguments {
     /// A test's name, or part of `SUITE NAME`.
     pub(super) name: String,
     /// A folder in the project's checkout. By default, where this server started.
@@ -139,17 +143,17 @@ pub(super) struct Reference(pub(super) String);
 /// How many seconds to wait before answering that the request has not ended; 50 by default.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[schemars(crate = "rmcp::schemars", inline)]
-pub(super) struct Patience(u32);
+pub(super) struct WaitSeconds(u32);
 
-impl Default for Patience {
+impl Default for WaitSeconds {
     /// The official clients give a call up after 60 s, which would cancel its run.
     fn default() -> Self {
         Self(50)
     }
 }
 
-impl From<Patience> for Duration {
-    fn from(Patience(seconds): Patience) -> Self {
+impl From<WaitSeconds> for Duration {
+    fn from(WaitSeconds(seconds): WaitSeconds) -> Self {
         Self::from_secs(seconds.into())
     }
 }

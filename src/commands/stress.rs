@@ -5,15 +5,12 @@ use std::collections::BTreeMap;
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 use toki_model::{
-    Code, Command, Platform, Problem, Rate, RequestId, Result, SourceId, Summary, TestId,
-    TestOutcome, TestRecord, TestRun, Verdict, status,
+    Code, Platform, Problem, Rate, RequestId, Result, SourceId, Summary, TestId, TestOutcome,
+    TestRecord, TestRun, Verdict, status,
 };
-use toki_wire::Submission;
+use toki_run::{RunHandle, RunPlan};
 
-use super::{
-    Context,
-    order::{self, Order},
-};
+use super::Context;
 use crate::{
     cli::{RunOptions, StressOptions},
     console::{count, history, table},
@@ -50,12 +47,8 @@ struct Stressed<'a> {
 }
 
 impl Context {
-    pub(in crate::commands) async fn stress(
-        &self,
-        options: StressOptions,
-        outer: RunOptions,
-    ) -> Result<i32> {
-        let StressOptions { runs, until_failure, jobs, mut line, run } = options;
+    pub(super) async fn stress(&self, options: StressOptions, outer: RunOptions) -> Result<i32> {
+        let StressOptions { runs, until_failure, jobs, line, run } = options;
         let run = run.or(outer);
         if run.key.is_some() || run.detach || run.platform.len() > 1 {
             let message = "a stress test follows runs of its own, on one platform";
@@ -65,11 +58,11 @@ impl Context {
                 "leave out --key, --detach and any second --platform",
             ));
         }
-        let order = Order::new(self, run, Command { program: line.remove(0), args: line })?;
-        // `toki.toml` may name several platforms.
-        let mut submission = Submission { silent: true, ..order.submissions[0].clone() };
-        submission.request.low_priority = true;
-        submission.origin.terminal = None;
+        // `toki.toml` may name several platforms, of which only the first is used.
+        let mut plan = self.plan(run, line)?.swap_remove(0);
+        plan.submission.silent = true;
+        plan.submission.request.low_priority = true;
+        plan.submission.origin.terminal = None;
 
         let signals = Signals::catch()?;
         let (mut tally, mut under_way) = (Tally::default(), FuturesUnordered::new());
@@ -77,7 +70,7 @@ impl Context {
         let (mut left, mut width) = (runs.get(), 1);
         loop {
             while left > 0 && under_way.len() < width && !signals.first.is_cancelled() {
-                under_way.push(self.stress_once(&order, submission.clone(), &signals));
+                under_way.push(self.stress_once(plan.with_new_key()?, &signals));
                 left -= 1;
             }
             let Some(Some(ended)) = signals.second.run_until_cancelled(under_way.next()).await
@@ -93,7 +86,7 @@ impl Context {
             {
                 left = 0;
             } else if tally.runs.is_empty() {
-                submission.request.required_platform = summary.platform;
+                plan.submission.request.required_platform = summary.platform;
                 width = match jobs {
                     Some(jobs) => jobs.get() as usize,
                     None => self.workers_of(summary.platform).await?.max(1),
@@ -107,7 +100,7 @@ impl Context {
         Ok(match statuses.find(|&status| status != 0) {
             _ if signals.first.is_cancelled() => status::CANCELLED,
             Some(status) => status,
-            None if tally.tests.is_empty() && !submission.origin.allow_no_tests => {
+            None if tally.tests.is_empty() && !plan.submission.origin.allow_no_tests => {
                 status::NOT_PROVEN
             }
             None => 0,
@@ -116,16 +109,14 @@ impl Context {
 
     async fn stress_once(
         &self,
-        order: &Order,
-        submission: Submission,
+        plan: RunPlan,
         signals: &Signals,
     ) -> Result<(Summary, Option<TestRun>)> {
-        let submission = Submission { key: order::key(None, None)?, ..submission };
-        let summary = self.run_one(order, &submission, signals).await?.summary;
+        let summary = self.run_and_print(&plan, String::new(), signals).await?.summary;
         if summary.result.receipt.is_none() {
             return Ok((summary, None));
         }
-        let payload = self.execution(&summary.request).await?;
+        let payload = RunHandle::new(&self.connection, summary.request.clone()).payload().await?;
         let is_whole = !payload.was_cut_short();
         Ok((summary, payload.evidence.run.filter(|_| is_whole)))
     }

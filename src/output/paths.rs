@@ -4,7 +4,7 @@ use std::path::Path;
 
 use memchr::{memmem, memrchr};
 
-pub(crate) struct Rewriter {
+pub(crate) struct PathRewriter {
     /// Longest first.
     folders: Vec<Folder>,
     /// What every remote spelling starts with.
@@ -27,7 +27,7 @@ enum Line {
     Text,
 }
 
-impl Rewriter {
+impl PathRewriter {
     /// `above` folders over each root stand for each other too.
     pub(crate) fn new(remote: &str, local: &Path, above: u8) -> Self {
         let remotes = std::iter::successors(Some(remote), |path| {
@@ -125,7 +125,7 @@ mod tests {
     use super::*;
 
     fn rewrite(text: &str, piece: usize) -> String {
-        let mut rewriter = Rewriter::new("/w/1/repo", Path::new("/home/a\"b/shop"), 1);
+        let mut rewriter = PathRewriter::new("/w/1/repo", Path::new("/home/a\"b/shop"), 1);
         let mut output: Vec<u8> = text
             .as_bytes()
             .chunks(piece)
@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn a_whole_line_is_never_held_back() {
-        let mut rewriter = Rewriter::new("/w/1/repo", Path::new("/shop"), 0);
+        let mut rewriter = PathRewriter::new("/w/1/repo", Path::new("/shop"), 0);
         assert_eq!(rewriter.rewrite(b"see /w/1\n", false), b"see /w/1\n");
     }
 

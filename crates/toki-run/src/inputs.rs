@@ -1,0 +1,92 @@
+//! Everything that a plan is built from.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use globset::Glob;
+use toki_model::{
+    ArtifactFilter, Command, Digest, Environment, IdempotencyKey, Limits, Platform, Project,
+    Selector, Terminal, WorkspaceMode,
+};
+
+use crate::source::SourceSpec;
+
+/// The inputs of [`RunPlan::build`](crate::RunPlan::build).
+#[derive(Debug)]
+pub struct PlanInputs {
+    /// The command, as the user gave it.
+    pub command: Command,
+    /// The source to run it against.
+    pub source: SourceSpec,
+    /// The absolute path of the user's folder, against which relative paths in `options` resolve.
+    pub folder: PathBuf,
+    /// All of the user's environment variables. Only those that the plan selects are sent.
+    pub variables: Environment,
+    /// The user's options, with the project's defaults already merged in.
+    pub options: PlanOptions,
+    /// Whether following the run delivers its log.
+    pub wants_log: bool,
+    /// The terminal that will show the log, which the worker imitates for the command. Ignored if
+    /// no log is delivered, or if several platforms would share it.
+    pub terminal: Option<Terminal>,
+    /// Whether to run the checks that can only lead to a warning, and that cost a call of Git.
+    pub wants_warnings: bool,
+    /// When the caller began to gather these inputs, which the summary's snapshot time counts from.
+    pub started: Instant,
+}
+
+impl PlanInputs {
+    /// Returns inputs with default options, no variables, no log and no terminal.
+    pub fn new(command: Command, source: SourceSpec, folder: PathBuf) -> Self {
+        Self {
+            command,
+            source,
+            folder,
+            variables: Environment::default(),
+            options: PlanOptions::default(),
+            wants_log: false,
+            terminal: None,
+            wants_warnings: true,
+            started: Instant::now(),
+        }
+    }
+}
+
+/// How a command is run. The default is what `toki run` does without options.
+#[derive(Clone, Debug, Default)]
+pub struct PlanOptions {
+    /// The idempotency key; a random one if absent.
+    pub key: Option<IdempotencyKey>,
+    /// The project's name; derived from the source if absent.
+    pub project: Option<Project>,
+    /// Which workers may take the request.
+    pub worker: Option<Selector>,
+    /// The platforms to run on, with one plan for each. If empty, the coordinator chooses one.
+    pub platforms: Vec<Platform>,
+    /// The digest that the worker's toolchain must have.
+    pub toolchain_digest: Option<Digest>,
+    /// How long the command may run; the request's default if absent.
+    pub timeout: Option<Duration>,
+    /// How long the request may wait for a worker; the request's default if absent.
+    pub queue_timeout: Option<Duration>,
+    /// Variables to send, each as `NAME=VALUE`, or as `NAME` for the user's value.
+    pub env: Vec<String>,
+    /// Patterns for the names of further variables, which are sent if they are set.
+    pub env_patterns: Vec<Glob>,
+    /// The resource limits that the worker must enforce.
+    pub limits: Limits,
+    /// The kind of workspace. If absent: warm for a working tree, and otherwise fresh.
+    pub workspace: Option<WorkspaceMode>,
+    /// The files to keep and fetch after the run.
+    pub artifacts: ArtifactFilter,
+    /// The folder for artefacts; `target/toki/OS-ARCH` in the checkout if absent.
+    pub out: Option<PathBuf>,
+    /// The path of a manifest of the tests that must run.
+    pub selection: Option<PathBuf>,
+    /// Whether to return once the request is accepted, and let it run with no client attached.
+    pub detach: bool,
+    /// Whether the verdict `no-tests` gives exit status 0.
+    pub allow_no_tests: bool,
+}

@@ -1,0 +1,137 @@
+//! A whole run: submit a plan, follow it, and deliver its files.
+
+use serde::Serialize;
+use toki_model::{Platform, Problem, Result, Summary};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    artifacts::FetchedArtifact,
+    changes,
+    client::ReconnectingClient,
+    event::{Notice, RunEvent, Warning},
+    handle::RunHandle,
+    plan::RunPlan,
+    submit::Admission,
+    variables,
+};
+
+/// The result of a run. Serialised, it is the document that `toki --json run` prints.
+#[derive(Clone, Debug, Serialize)]
+pub struct RunOutcome {
+    /// How the request ended or, if it is detached and still active, where it stands.
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The artefacts that were downloaded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fetched: Vec<FetchedArtifact>,
+}
+
+impl RunPlan {
+    /// Submits the plan, follows it to its end, updates `Cargo.lock` and fetches the artefacts. A
+    /// detached plan returns as soon as it is accepted, unless its request has already ended.
+    ///
+    /// A command that fails, or that `cancel` stops, is an outcome like any other. An error means
+    /// that Toki could not submit the request, follow it or deliver its files.
+    pub async fn run(
+        &self,
+        client: &ReconnectingClient,
+        cancel: &CancellationToken,
+        mut on_event: impl AsyncFnMut(RunEvent),
+    ) -> Result<RunOutcome> {
+        let handle = match self.submit(client, cancel, &mut on_event).await? {
+            Admission::Attached(handle) => *handle,
+            Admission::Detached(summary) if summary.state.is_active() => {
+                return Ok(RunOutcome { summary: *summary, fetched: Vec::new() });
+            }
+            Admission::Detached(summary) => RunHandle::new(client, summary.request),
+        };
+        let id = handle.id().clone();
+        let mut summary = handle.follow(&mut on_event).await.map_err(|problem| Problem {
+            hint: format!("{}; `toki wait {id}` then tells how the request ended", problem.hint),
+            ..problem
+        })?;
+        // A repeated key gives the original request, which may have had another setting.
+        summary.allow_no_tests = self.submission.origin.allow_no_tests;
+
+        for warning in self.warnings_about(&summary) {
+            on_event(RunEvent::Warning(warning)).await;
+        }
+        let updated = self.update_lock_files(client, &summary, &mut on_event).await;
+        let fetched = self.fetch_artifacts(client, &summary, &mut on_event).await;
+        on_event(RunEvent::End(Box::new(summary.clone()))).await;
+        updated?;
+        Ok(RunOutcome { summary, fetched: fetched? })
+    }
+
+    /// Returns the warnings that depend on where the request ran and what it did.
+    fn warnings_about(&self, summary: &Summary) -> Vec<Warning> {
+        let request = &self.submission.request;
+        let mut warnings = Vec::new();
+        if let Some(platform) = summary.platform.filter(|&it| Platform::host() != Ok(it)) {
+            let flags =
+                request.env.iter().filter(|(name, _)| variables::holds_compiler_flags(name));
+            warnings.extend(flags.map(|(name, _)| Warning::FlagsFromOtherPlatform {
+                variable: name.to_owned(),
+                platform,
+            }));
+        }
+        let has_no_verdict =
+            summary.result.receipt.is_some() && summary.result.findings.verdict.is_none();
+        if has_no_verdict && request.selection.is_some() {
+            warnings.push(Warning::SelectionUnchecked);
+        }
+        warnings
+    }
+
+    /// Copies each `Cargo.lock` that the run wrote into the working tree, as local Cargo would
+    /// have left it there. The other changed files are only reported.
+    async fn update_lock_files(
+        &self,
+        client: &ReconnectingClient,
+        summary: &Summary,
+        mut on_event: impl AsyncFnMut(RunEvent),
+    ) -> Result<()> {
+        let working_tree = self.working_tree();
+        let (locks, others): (Vec<_>, Vec<_>) = (summary.result.changed_files.iter())
+            .partition(|path| working_tree.is_some() && changes::is_lock_file(path));
+        if let Some(checkout) = working_tree
+            && !locks.is_empty()
+        {
+            let payload = RunHandle::new(client, summary.request.clone()).payload().await?;
+            let written = (payload.changed_files.iter())
+                .filter(|file| locks.contains(&&file.path) && file.after.is_some());
+            for path in changes::apply(client, checkout, written).await?.conflicts {
+                on_event(RunEvent::Warning(Warning::LockFileConflict(path))).await;
+            }
+        }
+        if let [first, others @ ..] = &others[..] {
+            let (request, first) = (summary.request.clone(), (*first).clone());
+            let notice = Notice::UnappliedChanges { request, first, others: others.len() };
+            on_event(RunEvent::Notice(notice)).await;
+        }
+        Ok(())
+    }
+
+    /// Downloads the artefacts that the plan asked for, whether or not the command succeeded.
+    async fn fetch_artifacts(
+        &self,
+        client: &ReconnectingClient,
+        summary: &Summary,
+        mut on_event: impl AsyncFnMut(RunEvent),
+    ) -> Result<Vec<FetchedArtifact>> {
+        let were_kept =
+            summary.result.receipt.is_some() && summary.result.artifacts_problem.is_none();
+        if self.submission.request.artifacts.is_nothing() || !were_kept {
+            return Ok(Vec::new());
+        }
+        let handle = RunHandle::new(client, summary.request.clone());
+        let fetched = handle.fetch_artifacts(&self.artifact_folder, &mut on_event).await?;
+        for artifact in &fetched {
+            on_event(RunEvent::Notice(Notice::Fetched(artifact.path.clone()))).await;
+        }
+        if fetched.is_empty() {
+            on_event(RunEvent::Warning(Warning::NoArtifacts)).await;
+        }
+        Ok(fetched)
+    }
+}

@@ -1,0 +1,113 @@
+//! `toki run` and `toki cargo …`: runs a command on a worker, and shows it as if it ran here.
+
+use std::{
+    env,
+    io::{self, IsTerminal},
+};
+
+use futures_util::future::join_all;
+use toki_model::{Code, Result, Summary, Terminal, status};
+use toki_run::{CANCEL_GRACE, RunEvent, RunOutcome, RunPlan, interrupted};
+use tokio::time::sleep;
+
+use super::Context;
+use crate::{
+    cli::RunOptions,
+    output::{Printer, View},
+    plan_inputs,
+    project::current_folder,
+    signals::Signals,
+};
+
+impl Context {
+    /// Runs `line` on each chosen platform, and returns the first exit status that is not 0.
+    pub(super) async fn run(&self, options: RunOptions, line: Vec<String>) -> Result<i32> {
+        let plans = self.plan(options, line)?;
+        let signals = Signals::catch()?;
+        let runs = plans.iter().map(|plan| {
+            let prefix = match plan.submission.request.required_platform {
+                Some(platform) if plans.len() > 1 => format!("[{platform}] "),
+                _ => String::new(),
+            };
+            self.run_and_print(plan, prefix, &signals)
+        });
+        let give_up = async {
+            signals.first.cancelled().await;
+            signals.second.run_until_cancelled(sleep(CANCEL_GRACE)).await;
+        };
+        let outcomes = tokio::select! {
+            outcomes = join_all(runs) => outcomes.into_iter().collect::<Result<Vec<_>>>(),
+            () = give_up => Err(interrupted()),
+        };
+        let outcomes = match outcomes {
+            Err(problem) if signals.first.is_cancelled() => {
+                self.console.error(&problem);
+                return Ok(status::CANCELLED);
+            }
+            outcomes => outcomes?,
+        };
+
+        let summaries = outcomes.iter().map(|outcome| &outcome.summary);
+        let detached_ids = || {
+            let detached = summaries.clone().zip(&plans).filter(|(_, it)| !it.submission.attach);
+            detached.map(|(summary, _)| summary.request.as_str()).collect::<Vec<_>>().join("\n")
+        };
+        match &outcomes[..] {
+            [only] => self.console.report(only, detached_ids),
+            several => self.console.report(&several, detached_ids),
+        }
+        let ended = summaries.filter(|summary| !summary.state.is_active());
+        Ok(ended.map(Summary::exit_status).find(|&status| status != 0).unwrap_or(0))
+    }
+
+    /// Builds the plans for running `line` in the current folder, and prints their warnings.
+    pub(super) fn plan(&self, options: RunOptions, line: Vec<String>) -> Result<Vec<RunPlan>> {
+        let mut inputs = plan_inputs::gather(&self.home, current_folder()?, options, line)?;
+        inputs.wants_log = !self.console.json;
+        inputs.wants_warnings = self.console.is_chatty();
+        inputs.terminal = terminal();
+        RunPlan::build(inputs, |warning| self.console.warn(warning))
+    }
+
+    /// Runs one plan, printing its events and its closing line behind `prefix`. The first signal
+    /// cancels it.
+    pub(super) async fn run_and_print(
+        &self,
+        plan: &RunPlan,
+        prefix: String,
+        signals: &Signals,
+    ) -> Result<RunOutcome> {
+        let printer = Printer::start(View {
+            console: self.console,
+            root: plan.checkout().map(|checkout| checkout.root().to_owned()),
+            prefix: prefix.clone(),
+            shows_status: true,
+        });
+        let mut ended = None;
+        let on_event = async |event| match event {
+            RunEvent::End(summary) => ended = Some(summary),
+            event => printer.print(event).await,
+        };
+        let outcome = plan.run(&self.connection, &signals.first, on_event).await;
+        printer.finish().await;
+        if let Some(mut summary) = ended {
+            if signals.first.is_cancelled() && summary.code == Some(Code::CancelledByUser) {
+                // The message says who cancelled it, which this user knows.
+                summary.message = None;
+            }
+            self.console.closing(&prefix, &summary);
+        }
+        outcome
+    }
+}
+
+/// Describes the terminal that stdout or stderr goes to, if either does.
+fn terminal() -> Option<Terminal> {
+    let (stdout, stderr) = (io::stdout().is_terminal(), io::stderr().is_terminal());
+    (stdout || stderr).then(|| {
+        let (columns, rows) =
+            terminal_size::terminal_size().map_or((80, 24), |(width, height)| (width.0, height.0));
+        let kind = env::var("TERM").unwrap_or_else(|_| "xterm".to_owned());
+        Terminal { stdout, stderr, columns, rows, kind }
+    })
+}
