@@ -1,4 +1,4 @@
-//! A throw-away PostgreSQL server on loopback, for tests on Unix. Every failure is a panic.
+//! A temporary PostgreSQL server on loopback, for tests on Unix. Every failure is a panic.
 
 #![cfg(unix)]
 
@@ -16,13 +16,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The password of the user `toki`, which no message may show.
+/// The password of the user `toki`. Tests check that no message shows it.
 pub const PASSWORD: &str = "tiger-lily-42";
 
 /// PostgreSQL refuses to run as root, so root runs it as `nobody`.
 const NOBODY: u32 = 65534;
 
-/// A killed process loses nothing that it has written, so the tests need no sync.
+/// The server's settings. `fsync` is off, since tests kill processes but never the machine.
 const SETTINGS: &str = "listen_addresses = '127.0.0.1'
 unix_socket_directories = ''
 fsync = off
@@ -33,39 +33,44 @@ max_connections = 200
 dynamic_shared_memory_type = mmap
 ";
 
-/// Waits for its input to close, which it does however the test process ends.
-const JANITOR: &str = r#"read -r _; "$1" stop --pgdata "$2/data" --mode immediate; rm -rf "$2""#;
+/// A shell script that stops the server and deletes its folder once its stdin closes. That happens
+/// however the test process ends.
+const CLEANUP_SCRIPT: &str =
+    r#"read -r _; "$1" stop --pgdata "$2/data" --mode immediate; rm -rf "$2""#;
 
-/// It is gone once it is dropped, or once this process is: a `static` may hold one.
+/// A running server. It stops when it is dropped or this process ends, so a `static` may hold one.
 pub struct Server {
     installation: Installation,
     port: u16,
     postmaster: Option<Child>,
-    janitor: Child,
+    cleanup: Child,
     databases: AtomicU32,
 }
 
 impl Server {
+    /// Creates a database cluster in a temporary folder, and starts its server on a free port.
     pub fn start() -> Self {
         Self::start_with(&[], "")
     }
 
-    /// A server that also speaks TLS, with this certificate and key in PEM.
+    /// Starts a server that also accepts TLS, with this certificate and key in PEM.
     pub fn start_with_tls(certificate: &str, key: &str) -> Self {
         Self::start_with(&[("server.crt", certificate), ("server.key", key)], "ssl = on\n")
     }
 
+    /// Starts a server with extra `files` in its data folder, and extra lines of `settings`.
     fn start_with(files: &[(&str, &str)], settings: &str) -> Self {
         let installation = Installation::new();
-        let janitor = (installation.command(Path::new("/bin/sh")).args(["-c", JANITOR, "janitor"]))
-            .args([&installation.programs.join("pg_ctl"), &installation.folder])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .expect("sh starts");
+        let cleanup =
+            (installation.command(Path::new("/bin/sh")).args(["-c", CLEANUP_SCRIPT, "cleanup"]))
+                .args([&installation.programs.join("pg_ctl"), &installation.folder])
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .expect("sh starts");
         let mut server =
-            Self { installation, port: 0, postmaster: None, janitor, databases: AtomicU32::new(0) };
+            Self { installation, port: 0, postmaster: None, cleanup, databases: AtomicU32::new(0) };
 
         server.installation.write("password", PASSWORD);
         let options = "--no-sync --no-locale --encoding=UTF8 --auth=password --pwfile=password";
@@ -81,19 +86,20 @@ impl Server {
         server
     }
 
-    /// Creates an empty database, and gives its address.
+    /// Creates an empty database, and returns its URL.
     pub fn url(&self) -> String {
         let name = format!("test{}", self.databases.fetch_add(1, Ordering::Relaxed));
         self.sql(&self.url_of("postgres"), &format!("CREATE DATABASE {name}"));
         self.url_of(&name)
     }
 
-    /// Runs statements in the database at `url`, and gives their rows, one on each line.
+    /// Runs statements in the database at `url`, and returns their rows, one on each line.
     pub fn sql(&self, url: &str, statements: &str) -> String {
         run(self.psql(url).args(["--command", statements]))
     }
 
-    /// A client of the database at `url`, which prints bare rows and stops at an error.
+    /// Returns a `psql` command for the database at `url`, which prints bare rows and stops at an
+    /// error.
     pub fn psql(&self, url: &str) -> Command {
         let mut psql = self.installation.program("psql");
         psql.args(["--no-psqlrc", "--quiet", "--tuples-only", "--no-align"]);
@@ -106,7 +112,7 @@ impl Server {
         let others = "SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()";
         let children = self.sql(&self.url_of("postgres"), others);
         let mut postmaster = self.postmaster.take().expect("the server is running");
-        // It fails for a child that has just left by itself.
+        // This fails, harmlessly, if one of the children has just exited.
         _ = Command::new("/bin/sh")
             .args(["-c", r#"kill -9 "$@""#, "kill", &postmaster.id().to_string()])
             .args(children.lines())
@@ -114,7 +120,7 @@ impl Server {
         postmaster.wait().expect("the server can be awaited");
     }
 
-    /// Recovers from a crash, on the same port.
+    /// Starts the server again after [`Server::crash`], on the same port.
     pub fn restart(&mut self) {
         assert!(self.postmaster.is_none(), "the server is still running");
         let port = self.port;
@@ -125,7 +131,8 @@ impl Server {
         format!("postgres://toki:{PASSWORD}@127.0.0.1:{}/{database}", self.port)
     }
 
-    /// Returns once the server takes connections. It exits if its port or its memory is still held.
+    /// Starts the server, and waits until it accepts connections. A server exits if its port or its
+    /// shared memory is still in use, and is then started again.
     fn launch(&mut self, port: impl Fn() -> u16) {
         let log = self.installation.folder.join("log");
         let deadline = Instant::now() + Duration::from_secs(120);
@@ -138,21 +145,21 @@ impl Server {
                 self.postmaster = Some(postgres.spawn().expect("postgres starts"));
             }
             thread::sleep(Duration::from_millis(20));
-            let said = fs::read_to_string(&log).unwrap();
-            if said.contains("ready to accept connections") {
+            let text = fs::read_to_string(&log).unwrap();
+            if text.contains("ready to accept connections") {
                 return;
             }
-            assert!(Instant::now() < deadline, "PostgreSQL does not start:\n{said}");
+            assert!(Instant::now() < deadline, "PostgreSQL does not start:\n{text}");
         }
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        drop(self.janitor.stdin.take());
-        // The janitor waits until the server is gone, which it is only once it has been awaited.
+        drop(self.cleanup.stdin.take());
+        // The script waits until the server's process is gone, so that must be reaped first.
         _ = self.postmaster.as_mut().map(Child::wait);
-        _ = self.janitor.wait();
+        _ = self.cleanup.wait();
     }
 }
 
@@ -167,10 +174,12 @@ impl Installation {
     fn new() -> Self {
         // Debian keeps the server's programs off the `PATH`.
         let debian = fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-        let initdb = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .chain(debian.map(|version| version.path().join("bin")))
-            .find_map(|folder| folder.join("initdb").canonicalize().ok())
-            .expect("PostgreSQL is installed, with `initdb` on the PATH");
+        let path = env::var_os("PATH").unwrap_or_default();
+        let folders = env::split_paths(&path).chain(debian.map(|it| it.path().join("bin")));
+        let initdb = which::which_in("initdb", env::join_paths(folders).ok(), ".")
+            .expect("cannot find `initdb`; install PostgreSQL, and put its programs on the PATH");
+        // The other programs are beside the real file, and perhaps not beside a link to it.
+        let initdb = initdb.canonicalize().unwrap();
         // `TMPDIR` may be closed to the server's user.
         let folder = tempfile::tempdir_in("/tmp").unwrap().keep();
         let user = (folder.metadata().unwrap().uid() == 0).then_some(NOBODY);
@@ -182,7 +191,7 @@ impl Installation {
         self.command(&self.programs.join(name))
     }
 
-    /// In a group of its own, so that Ctrl-C leaves the janitor to do its work.
+    /// Returns a command in its own process group, so that Ctrl-C does not stop the clean-up script.
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.folder).process_group(0).stdin(Stdio::null());
@@ -193,6 +202,7 @@ impl Installation {
         command
     }
 
+    /// Writes a file that only the server's user can read.
     fn write(&self, name: &str, text: &str) {
         let path = self.folder.join(name);
         fs::write(&path, text).unwrap();
@@ -201,6 +211,7 @@ impl Installation {
     }
 }
 
+/// Runs a command that must succeed, and returns its stdout.
 fn run(command: &mut Command) -> String {
     let output = command.output().expect("PostgreSQL's programs start");
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));

@@ -11,13 +11,13 @@ mod ssh;
 mod table;
 mod worktrees;
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use self::{edit_loop::EditLoop, project::Project};
-use crate::tools::Built;
+use crate::cargo::{Artifacts, cargo};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -30,7 +30,7 @@ pub(crate) struct Options {
     /// The Rust file to edit
     #[arg(long, default_value = "src/lib.rs")]
     edit: PathBuf,
-    /// The file to edit that no build reads
+    /// A file to edit that no build reads
     #[arg(long, default_value = "README.md")]
     unread: PathBuf,
     /// What to measure [default: all]
@@ -47,11 +47,12 @@ pub(crate) struct Options {
     cargo: Vec<String>,
 }
 
+/// A group of measurements.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Case {
     /// A cold build, no change, one edit, an unread edit, a commit, a slow link and a new worktree
     Loop,
-    /// With `loop`: sccache in a new worktree too
+    /// With `loop`: also time sccache in the new worktree
     Sccache,
     /// Eight worktrees that each edit and run ten times, on two workers
     Worktrees,
@@ -64,25 +65,26 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Some(toki) => fs::canonicalize(toki).context("cannot find --toki")?,
         None => {
             let build = ["build", "--release", "--package", "toki"];
-            Built::by(Command::new(env!("CARGO")).args(build))?.executable("toki")?.to_owned()
+            Artifacts::build(cargo().args(build))?.executable("toki")?.to_owned()
         }
     };
-    let wants = |case| options.case.is_empty() || options.case.contains(&case);
+    let is_selected = |case| options.case.is_empty() || options.case.contains(&case);
     let scratch = tempfile::tempdir()?;
     let folder = |name| {
         let folder = scratch.path().join(name);
         fs::create_dir(&folder).map(|()| folder)
     };
-    if wants(Case::Loop) {
+    if is_selected(Case::Loop) {
         let folder = folder("loop")?;
         let project = Project::new(options, &folder)?;
-        EditLoop::start(&toki, &project, &folder)?.measure(options.rounds, wants(Case::Sccache))?;
+        EditLoop::start(&toki, &project, &folder)?
+            .measure(options.rounds, is_selected(Case::Sccache))?;
     }
-    if wants(Case::Worktrees) {
+    if is_selected(Case::Worktrees) {
         let folder = folder("worktrees")?;
         worktrees::measure(&toki, &Project::new(options, &folder)?, &folder)?;
     }
-    if wants(Case::Output) {
+    if is_selected(Case::Output) {
         output::measure(&toki, &folder("output")?)?;
     }
     Ok(())

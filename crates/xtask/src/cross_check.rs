@@ -1,6 +1,6 @@
-//! Runs Clippy for the systems that this machine cannot build for. Nothing is linked or run.
+//! Runs Clippy for Windows and macOS from any machine. Nothing is linked or run.
 
-pub(crate) mod stand_in;
+pub(crate) mod fake_cc;
 mod toolchain;
 
 use anyhow::{Context, Result, ensure};
@@ -30,12 +30,13 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Returns whether Clippy passes for `target`.
 fn is_clean(target: &str, packages: &[String]) -> Result<bool> {
     eprintln!("Checking for {target}");
     let mut clippy = toolchain::clippy_for(target)?;
-    stand_in::use_for(target, &mut clippy)?;
+    fake_cc::use_for(target, &mut clippy)?;
     clippy.current_dir(workspace_root());
-    // A folder of its own, so that no real build ever meets the stand-in's empty objects.
+    // A separate folder, so that no real build uses the fake compiler's empty object files.
     clippy.args(["--target-dir", "target/cross-check", "--target", target]);
     if packages.is_empty() {
         clippy.arg("--workspace");

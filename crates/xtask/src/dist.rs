@@ -10,7 +10,8 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    tools::{Built, ask_rustc, output},
+    cargo::{Artifacts, cargo},
+    tools::{ask_rustc, output},
     workspace_root,
 };
 
@@ -20,28 +21,28 @@ const COMPLETIONS: [(&str, &str); 4] =
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Pack this executable, which runs on this machine, and build none
+    /// Pack this executable instead of building one; it must run on this machine
     #[arg(long, value_name = "BINARY")]
     toki: Option<PathBuf>,
-    /// Where the archive goes [default: target/dist]
+    /// The folder to write the archive to [default: target/dist]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
 
-/// Prints the archive's path.
+/// Writes the archive, and prints its path.
 pub(crate) fn run(options: &Options) -> Result<()> {
     let built = match &options.toki {
         Some(toki) => toki.clone(),
         None => {
-            let mut cargo = Command::new(env!("CARGO"));
+            let mut cargo = cargo();
             cargo.args(["build", "--release", "--locked", "--package", "toki"]);
-            Built::by(&mut cargo)?.executable("toki")?.to_owned()
+            Artifacts::build(&mut cargo)?.executable("toki")?.to_owned()
         }
     };
     let host = ask_rustc(&["--print", "host-tuple"])?;
     let name = format!("toki-{}-{host}", env!("CARGO_PKG_VERSION"));
-    let stage = tempfile::tempdir()?;
-    let folder = stage.path().join(&name);
+    let staging = tempfile::tempdir()?;
+    let folder = staging.path().join(&name);
     fs::create_dir_all(folder.join("completions"))?;
 
     // Writing the completions also shows that the packed file starts.
@@ -62,10 +63,10 @@ pub(crate) fn run(options: &Options) -> Result<()> {
 
     let out = options.out.clone().unwrap_or_else(|| workspace_root().join("target").join("dist"));
     let file = format!("{name}.tar.gz");
-    // Only relative names, since GNU tar would take a drive's letter for a host.
-    output(Command::new("tar").args(["-czf", &file, &name]).current_dir(&stage))?;
+    // Only relative names, since GNU tar would take a Windows drive letter for a host name.
+    output(Command::new("tar").args(["-czf", &file, &name]).current_dir(&staging))?;
     let archive = path::absolute(out.join(&file))?;
-    (fs::create_dir_all(&out).and_then(|()| fs::copy(stage.path().join(file), &archive)))
+    (fs::create_dir_all(&out).and_then(|()| fs::copy(staging.path().join(file), &archive)))
         .with_context(|| format!("cannot write {}", archive.display()))?;
     println!("{}", archive.display());
     Ok(())

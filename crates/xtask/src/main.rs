@@ -1,12 +1,14 @@
-//! Chores for those who work on Toki, one to a module. Run `cargo xtask --help`.
+//! Development tasks for Toki, one in each module. Run `cargo xtask --help`.
 
 mod api_check;
 mod bench;
+mod cargo;
 mod cross_check;
 mod dist;
 mod guest;
 mod load;
 mod mutate;
+mod process;
 mod reference;
 mod schemas;
 mod simulate;
@@ -17,10 +19,10 @@ use std::{path::Path, process::ExitCode};
 
 use clap::Parser;
 
-/// Chores for those who work on Toki
+/// Development tasks for Toki
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
-enum Chore {
+enum Task {
     /// Check a coordinator against schemas/openapi.json, with schemathesis
     ApiCheck(api_check::Options),
     /// Time Toki beside local Cargo, rsync with ssh, and sccache
@@ -29,9 +31,9 @@ enum Chore {
     CrossCheck(cross_check::Options),
     /// Build and pack a release archive for this machine's platform
     Dist(dist::Options),
-    /// Run the containment tests in the cgroups of an emulated Linux
+    /// Run the containment tests with real cgroups, in an emulated Linux
     Guest,
-    /// Measure a coordinator under a large fleet, and its ledger under a long history and queue
+    /// Measure a coordinator with many workers, and its ledger with a long history and queue
     Load(load::Options),
     /// Check that the simulation catches the removal of the fence and of each journal write
     Mutate,
@@ -39,7 +41,7 @@ enum Chore {
     Reference,
     /// Write the payloads' JSON Schemas and the API's OpenAPI document to schemas/
     Schemas,
-    /// Run leases, journal and outbox through seeded faults
+    /// Simulate leases, the journal and the outbox under seeded faults
     Simulate(simulate::Options),
     /// Build for Windows, and run the containment tests and Toki itself under Wine
     Wine(wine::Options),
@@ -56,21 +58,21 @@ fn main() -> ExitCode {
 }
 
 fn run() -> anyhow::Result<()> {
-    if cross_check::stand_in::is_called() {
-        return cross_check::stand_in::run();
+    if cross_check::fake_cc::is_selected() {
+        return cross_check::fake_cc::run();
     }
-    match Chore::parse() {
-        Chore::ApiCheck(options) => api_check::run(&options),
-        Chore::Bench(options) => bench::run(&options),
-        Chore::CrossCheck(options) => cross_check::run(&options),
-        Chore::Dist(options) => dist::run(&options),
-        Chore::Guest => guest::run(),
-        Chore::Load(options) => load::run(&options),
-        Chore::Mutate => mutate::run(),
-        Chore::Reference => reference::run(),
-        Chore::Schemas => schemas::run(),
-        Chore::Simulate(options) => simulate::run(&options),
-        Chore::Wine(options) => wine::run(&options),
+    match Task::parse() {
+        Task::ApiCheck(options) => api_check::run(&options),
+        Task::Bench(options) => bench::run(&options),
+        Task::CrossCheck(options) => cross_check::run(&options),
+        Task::Dist(options) => dist::run(&options),
+        Task::Guest => guest::run(),
+        Task::Load(options) => load::run(&options),
+        Task::Mutate => mutate::run(),
+        Task::Reference => reference::run(),
+        Task::Schemas => schemas::run(),
+        Task::Simulate(options) => simulate::run(&options),
+        Task::Wine(options) => wine::run(&options),
     }
 }
 

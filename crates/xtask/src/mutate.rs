@@ -1,4 +1,5 @@
-//! Shows that the simulation can fail: it must catch each safeguard's removal, in a copy.
+//! Mutation tests of the simulation: removes each safeguard from a copy of the workspace, and
+//! checks that the simulation then fails.
 
 use std::{fs, path::Path};
 
@@ -8,9 +9,10 @@ use crate::{simulate::simulation, workspace_root};
 
 const SEEDS: u64 = 200;
 
-/// All that Cargo needs to load the workspace.
+/// The files and folders that Cargo needs to load the workspace.
 const COPIED: [&str; 4] = ["Cargo.lock", "Cargo.toml", "crates", "src"];
 
+/// A text replacement that removes one safeguard.
 struct Mutation {
     safeguard: &'static str,
     file: &'static str,
@@ -21,14 +23,14 @@ struct Mutation {
 const MUTATIONS: [Mutation; 3] = [
     Mutation {
         safeguard: "the intent's journal write",
-        file: "crates/toki-worker/src/machine.rs",
-        original: "self.journal.intend(&job.grant)",
+        file: "crates/toki-worker/src/state_machine.rs",
+        original: "self.journal.intend(&current.grant)",
         mutant: "toki_model::Result::<()>::Ok(())",
     },
     Mutation {
         safeguard: "the outcome's journal write",
-        file: "crates/toki-worker/src/machine.rs",
-        original: "self.journal.record(&job.grant, &outcome)",
+        file: "crates/toki-worker/src/state_machine.rs",
+        original: "self.journal.record(&current.grant, &outcome)",
         mutant: "toki_model::Result::<()>::Ok(())",
     },
     Mutation {
@@ -46,16 +48,18 @@ pub(crate) fn run() -> Result<()> {
         fs::remove_dir_all(&copy).with_context(|| format!("cannot remove {}", copy.display()))?;
     }
     fs::create_dir_all(&copy).with_context(|| format!("cannot create {}", copy.display()))?;
-    COPIED.iter().try_for_each(|name| duplicate(&workspace_root().join(name), &copy.join(name)))?;
+    for name in COPIED {
+        copy_tree(&workspace_root().join(name), &copy.join(name))?;
+    }
 
-    // A folder of its own, so that no real build ever meets a mutant's output.
+    // A separate folder, so that no real build uses a mutant's output.
     let simulate = || {
         let mut cargo = simulation(&copy, 0, SEEDS);
         let output = cargo.env("CARGO_TARGET_DIR", folder.join("target")).output()?;
         anyhow::Ok((output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned()))
     };
-    let (status, said) = simulate()?;
-    ensure!(status == Some(0), "the simulation fails with nothing removed:\n{said}");
+    let (status, stderr) = simulate()?;
+    ensure!(status == Some(0), "the simulation fails with nothing removed:\n{stderr}");
 
     for mutation in &MUTATIONS {
         let (file, safeguard) = (copy.join(mutation.file), mutation.safeguard);
@@ -63,11 +67,12 @@ pub(crate) fn run() -> Result<()> {
         fs::write(&file, mutation.apply(&original)?)?;
         match simulate()? {
             (Some(0), _) => bail!("{SEEDS} seeds pass without {safeguard}"),
-            (Some(1), said) => {
-                let mut from_panic = said.lines().skip_while(|line| !line.contains("panicked at"));
-                println!("caught without {safeguard}: {}", from_panic.nth(1).unwrap_or(&said));
+            (Some(1), stderr) => {
+                let mut from_panic =
+                    stderr.lines().skip_while(|line| !line.contains("panicked at"));
+                println!("caught without {safeguard}: {}", from_panic.nth(1).unwrap_or(&stderr));
             }
-            (_, said) => bail!("the simulation does not run without {safeguard}:\n{said}"),
+            (_, stderr) => bail!("the simulation does not run without {safeguard}:\n{stderr}"),
         }
         fs::write(&file, original)?;
     }
@@ -75,19 +80,21 @@ pub(crate) fn run() -> Result<()> {
 }
 
 impl Mutation {
+    /// Returns `source` with the mutation applied. The original text must occur exactly once.
     fn apply(&self, source: &str) -> Result<String> {
         let Self { safeguard, file, original, mutant } = self;
         let found = source.matches(original).count();
         ensure!(
             found == 1,
-            "{file} holds `{original}` {found} times; say where {safeguard} is now"
+            "{file} contains `{original}` {found} times, not once; update the mutation of {safeguard}"
         );
         Ok(source.replace(original, mutant))
     }
 }
 
-/// Writes new files, whose times make Cargo forget the last run's mutants.
-fn duplicate(from: &Path, to: &Path) -> Result<()> {
+/// Copies a file or folder. The copies get new modification times, so Cargo rebuilds what the
+/// last run mutated.
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
     if from.is_file() {
         let copied = fs::read(from).and_then(|bytes| fs::write(to, bytes));
         return copied.with_context(|| format!("cannot copy {}", from.display()));
@@ -96,7 +103,7 @@ fn duplicate(from: &Path, to: &Path) -> Result<()> {
     for entry in fs::read_dir(from).with_context(|| format!("cannot list {}", from.display()))? {
         let name = entry?.file_name();
         if name != "node_modules" {
-            duplicate(&from.join(&name), &to.join(&name))?;
+            copy_tree(&from.join(&name), &to.join(&name))?;
         }
     }
     Ok(())
@@ -107,7 +114,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_safeguard_is_where_its_mutation_looks() {
+    fn each_mutation_applies_exactly_once() {
         for mutation in &MUTATIONS {
             let source = fs::read_to_string(workspace_root().join(mutation.file)).unwrap();
             let mutant = mutation.apply(&source).unwrap();

@@ -5,26 +5,20 @@ use std::{fs, path::PathBuf, process::Command};
 use anyhow::{Context, Result};
 use toki_model::Schema;
 
-use crate::{
-    tools::{Built, output},
-    workspace_root,
-};
+use crate::{cargo::build_toki, tools::output, workspace_root};
 
-/// The tests of `toki` keep it current, since only they have the coordinator built.
+/// The OpenAPI document. A test of `toki` checks that it is current, since that needs the executable.
 pub(crate) const OPENAPI: &str = "schemas/openapi.json";
 
 pub(crate) fn run() -> Result<()> {
     let api = output(Command::new(build_toki()?).arg("openapi"))?;
-    files().chain([(workspace_root().join(OPENAPI), api + "\n")]).try_for_each(|(path, text)| {
-        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))
-    })
+    for (path, text) in files().chain([(workspace_root().join(OPENAPI), api + "\n")]) {
+        fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
 }
 
-pub(crate) fn build_toki() -> Result<PathBuf> {
-    let built = Built::by(Command::new(env!("CARGO")).args(["build", "--package", "toki"]))?;
-    Ok(built.executable("toki")?.to_owned())
-}
-
+/// Returns the path and the current text of each payload's schema.
 fn files() -> impl Iterator<Item = (PathBuf, String)> {
     Schema::ALL.iter().map(|kind| {
         let path = workspace_root().join(format!("schemas/{kind}.v1.json"));

@@ -1,14 +1,14 @@
 //! Runs the seeded simulation of leases, journal and outbox.
 
-use std::{env, path::Path, process::Command};
+use std::{path::Path, process::Command};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::workspace_root;
+use crate::{cargo::cargo, workspace_root};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// How many seeds to run; a single one prints its events
+    /// How many seeds to run; with 1, its events are printed
     #[arg(long, value_name = "N", default_value_t = 1000)]
     seeds: u64,
     /// The first seed
@@ -22,9 +22,9 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Builds and runs the simulation of the workspace at `root`.
+/// Returns the command that builds and runs the simulation of the workspace at `root`.
 pub(crate) fn simulation(root: &Path, from: u64, seeds: u64) -> Command {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut cargo = cargo();
     cargo.current_dir(root).args(["run", "--quiet", "--package", "toki-simulation", "--"]);
     cargo.args([from.to_string(), seeds.to_string()]);
     cargo

@@ -1,4 +1,4 @@
-//! Runs other programs, and installs into this account's cache those that a machine may lack.
+//! Runs other programs, and installs missing tools into the user's cache folder.
 
 use std::{
     env,
@@ -7,12 +7,13 @@ use std::{
     process::{Command, Stdio},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-/// A standard library fits only its own compiler, and conda-forge has every target's for this one.
+/// The version of Rust installed from conda-forge, which has its standard library for every target
+/// that we check. A standard library works only with the compiler that built it.
 pub(crate) const CONDA_RUST: &str = "1.96.0";
 
-/// Gives what a program printed, and fails if it did.
+/// Runs a command that must succeed, and returns its stdout without trailing white space.
 pub(crate) fn output(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();
     let output = command.stdin(Stdio::null()).stderr(Stdio::inherit()).output();
@@ -21,21 +22,24 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?.trim_end().into())
 }
 
+/// Returns a command for the compiler that Cargo uses.
+pub(crate) fn rustc() -> Command {
+    Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()))
+}
+
+/// Runs `rustc` with these arguments, and returns its stdout.
 pub(crate) fn ask_rustc(args: &[&str]) -> Result<String> {
-    output(Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into())).args(args))
+    output(rustc().args(args))
 }
 
-/// Finds a program on the `PATH`, or names the Debian package that has it.
+/// Finds a program on the `PATH`. The error names the Debian package that has it.
 pub(crate) fn require(program: &str, package: &str) -> Result<PathBuf> {
-    env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .map(|folder| folder.join(program))
-        .find(|file| file.is_file())
-        .with_context(|| {
-            format!("`{program}` is not on the PATH\nhint: Debian has it in {package}")
-        })
+    which::which(program).map_err(|_| {
+        anyhow!("`{program}` is not on the PATH\nhint: install the Debian package {package}")
+    })
 }
 
-/// A folder in the cache. On first use, `install` creates it.
+/// Returns the cache's folder with this name. On first use, `install` creates it, under a lock.
 pub(crate) fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache = dirs::cache_dir().context("this account has no cache folder")?.join("toki-xtask");
     let folder = cache.join(name);
@@ -57,7 +61,8 @@ pub(crate) fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> R
     Ok(folder)
 }
 
-/// Packages from conda-forge, without what they depend on. `specs` may hold options too.
+/// Installs packages from conda-forge into the cache, without their dependencies, and returns the
+/// folder. `specs` may hold options of micromamba too.
 pub(crate) fn conda(name: &str, specs: impl IntoIterator<Item = String>) -> Result<PathBuf> {
     cached(name, |prefix| {
         let mut create = Command::new("micromamba");
@@ -65,24 +70,4 @@ pub(crate) fn conda(name: &str, specs: impl IntoIterator<Item = String>) -> Resu
         create.args(["--channel", "conda-forge", "--prefix"]).arg(prefix).args(specs);
         output(&mut create).map(drop)
     })
-}
-
-/// The executables that a Cargo command builds.
-pub(crate) struct Built(Vec<(String, PathBuf)>);
-
-impl Built {
-    pub(crate) fn by(cargo: &mut Command) -> Result<Self> {
-        cargo.current_dir(crate::workspace_root()).arg("--message-format=json-render-diagnostics");
-        let executable = |line: &str| {
-            let message: serde_json::Value = serde_json::from_str(line).ok()?;
-            let (name, path) = (&message["target"]["name"], &message["executable"]);
-            Some((name.as_str()?.into(), path.as_str()?.into()))
-        };
-        Ok(Self(output(cargo)?.lines().filter_map(executable).collect()))
-    }
-
-    pub(crate) fn executable(&self, target: &str) -> Result<&Path> {
-        let found = self.0.iter().find(|(name, _)| name == target);
-        found.map(|(_, path)| &**path).with_context(|| format!("Cargo did not build `{target}`"))
-    }
 }

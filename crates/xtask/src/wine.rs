@@ -1,23 +1,27 @@
 //! Builds for Windows with MinGW, and runs the result under Wine.
 
 mod prefix;
-mod product;
-mod stage;
+mod sandbox;
+mod scenarios;
 
 use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 
 use self::prefix::Prefix;
-use crate::tools::{self, Built, CONDA_RUST, ask_rustc};
+use crate::{
+    cargo::{Artifacts, cargo},
+    tools::{self, CONDA_RUST, ask_rustc},
+    workspace_root,
+};
 
 const TARGET: &str = "x86_64-pc-windows-gnu";
 
-/// Only Windows itself can pass these tests.
-const BEYOND_WINE: [&str; 4] = [
+/// The tests that are skipped, because they pass only on real Windows.
+const SKIPPED_TESTS: [&str; 4] = [
     // Wine adds variables to every environment.
     "launching::the_environment_is_only_the_launchs",
-    // Its jobs enforce no limit, and keep no accounts.
+    // Wine's Job Objects enforce no limits, and measure no usage.
     "limits::enforced::",
     "usage::a_childs_writes_are_counted",
     "usage::figures_are_complete_only_where_the_boundary_keeps_accounts",
@@ -34,25 +38,27 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let prefix = Prefix::open()?;
     let tests = build(&["--package", "toki-contain", "--test", "it"])?;
     let mut tests = prefix.command(tests.executable("it")?);
-    let status = tests.args(BEYOND_WINE.iter().flat_map(|name| ["--skip", name])).status()?;
+    let status = tests.args(SKIPPED_TESTS.iter().flat_map(|name| ["--skip", name])).status()?;
     ensure!(status.success(), "the containment tests failed under Wine");
 
     if !options.containment_only {
-        product::exercise(&prefix, build(&["--package", "toki"])?.executable("toki")?)?;
+        scenarios::run(&prefix, build(&["--package", "toki"])?.executable("toki")?)?;
     }
     Ok(())
 }
 
-fn build(selection: &[&str]) -> Result<Built> {
+/// Builds for Windows. `selection` is Cargo's arguments that choose the package and target.
+fn build(selection: &[&str]) -> Result<Artifacts> {
     let mut cargo = cargo_build()?;
     cargo.args(["--target", TARGET, "--target-dir", "target/wine"]).args(selection);
-    Built::by(cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0"))
+    Artifacts::build(cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0"))
 }
 
-/// With the user's toolchain if that has the target, or else one that builds the standard library.
+/// Returns a `cargo build` command: the user's if its toolchain has the target, or else one from
+/// conda-forge that also builds the standard library.
 fn cargo_build() -> Result<Command> {
     if Path::new(&ask_rustc(&["--print", "target-libdir", "--target", TARGET])?).is_dir() {
-        let mut cargo = Command::new(env!("CARGO"));
+        let mut cargo = cargo();
         cargo.arg("build");
         return Ok(cargo);
     }
@@ -61,6 +67,6 @@ fn cargo_build() -> Result<Command> {
     let programs = tools::conda(&format!("rust-{CONDA_RUST}-with-source"), specs)?.join("bin");
     let mut cargo = Command::new(programs.join("cargo"));
     cargo.env("RUSTC", programs.join("rustc")).env("RUSTC_BOOTSTRAP", "1");
-    cargo.args(["build", "-Zbuild-std"]);
+    cargo.args(["build", "-Zbuild-std"]).current_dir(workspace_root());
     Ok(cargo)
 }

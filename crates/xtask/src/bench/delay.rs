@@ -1,4 +1,4 @@
-//! A relay on loopback that behaves like a long link.
+//! A TCP proxy on loopback that adds latency, to imitate a distant coordinator.
 
 use std::{
     io::{self, Read, Write},
@@ -10,23 +10,24 @@ use std::{
 
 pub(super) const ROUND_TRIP: Duration = Duration::from_millis(50);
 
-/// Gives the address that leads to `target`, for as long as this process lives.
-pub(super) fn relay(target: String) -> io::Result<String> {
+/// Starts a proxy to `target`, and returns its address. It runs until this process ends.
+pub(super) fn start_proxy(target: String) -> io::Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let address = listener.local_addr()?.to_string();
     thread::spawn(move || {
         for client in listener.incoming() {
             let (client, server) = (client?, TcpStream::connect(&target)?);
-            // On loopback, TCP's handshake has cost nothing.
-            carry(client.try_clone()?, server.try_clone()?, Instant::now() + ROUND_TRIP)?;
-            carry(server, client, Instant::now())?;
+            // The first bytes wait one more round trip, for the TCP handshake of a real link.
+            forward(client.try_clone()?, server.try_clone()?, Instant::now() + ROUND_TRIP)?;
+            forward(server, client, Instant::now())?;
         }
         io::Result::Ok(())
     });
     Ok(address)
 }
 
-fn carry(mut from: TcpStream, mut to: TcpStream, opens: Instant) -> io::Result<()> {
+/// Copies one direction of a connection, half a round trip late. Nothing leaves before `opens`.
+fn forward(mut from: TcpStream, mut to: TcpStream, opens: Instant) -> io::Result<()> {
     to.set_nodelay(true)?;
     let (sent, in_flight) = mpsc::channel();
     thread::spawn(move || {

@@ -1,4 +1,4 @@
-//! What one developer feels: a cold build, the edit loop, a slow link and a new worktree.
+//! Measures one developer's work: a cold build, the edit loop, a slow link and a new worktree.
 
 use std::path::Path;
 
@@ -7,15 +7,16 @@ use anyhow::{Context, Result};
 use super::{
     delay::{self, ROUND_TRIP},
     fleet::Fleet,
-    process::{Usage, free_port, plain, time},
+    process::{Usage, clean_command, time},
     project::Project,
     ssh::Ssh,
     table::{Samples, compare},
 };
-use crate::tools::require;
+use crate::{process::free_port, tools::require};
 
 const PHASES: [&str; 5] = ["snapshot", "queued", "prepare", "command", "publish"];
 
+/// A project, with the Toki fleet and the ssh server that build it.
 pub(super) struct EditLoop<'a> {
     project: &'a Project<'a>,
     fleet: Fleet,
@@ -24,14 +25,16 @@ pub(super) struct EditLoop<'a> {
 
 /// One case's times in milliseconds.
 #[derive(Default)]
-struct Race {
+struct CaseTimes {
     local: Samples,
     ssh: Samples,
     toki: Samples,
-    /// Of each, all that is not the command itself.
+    /// The part of each time that is not the command itself.
     ssh_overhead: Samples,
     toki_overhead: Samples,
+    /// The times of each of [`PHASES`], from Toki's summaries.
     phases: [Samples; PHASES.len()],
+    /// The most compilation units that one of Toki's runs compiled.
     most_compiled: u64,
 }
 
@@ -44,15 +47,15 @@ impl<'a> EditLoop<'a> {
         let project = self.project;
         println!("cargo {}: medians, with quartiles\n", project.args.join(" "));
         let cold = self.cold()?;
-        self.race("No change", 4 * rounds, || Ok(()))?;
-        self.race("One edit", rounds, || project.edit(&project.checkout))?;
-        self.race("An edit that no build reads", rounds, || project.edit_unread())?;
-        self.race("A commit", rounds, || project.commit())?;
+        self.measure_case("No change", 4 * rounds, || Ok(()))?;
+        self.measure_case("One edit", rounds, || project.edit(&project.checkout))?;
+        self.measure_case("An edit that no build reads", rounds, || project.edit_unread())?;
+        self.measure_case("A commit", rounds, || project.commit())?;
         self.slow_link(rounds)?;
         self.new_worktree(cold, with_sccache)
     }
 
-    /// Gives local Cargo's time.
+    /// Times the first build with each tool, and returns local Cargo's time in milliseconds.
     fn cold(&self) -> Result<f64> {
         let Project { checkout, args, .. } = self.project;
         let local = Usage::of(&self.project.cargo(checkout))?;
@@ -65,53 +68,56 @@ impl<'a> EditLoop<'a> {
         Ok(local.wall_ms)
     }
 
-    fn race(&self, case: &str, rounds: u32, change: impl Fn() -> Result<()>) -> Result<()> {
+    /// Times each tool `rounds` times, after a call of `change`, and prints the comparison.
+    fn measure_case(&self, case: &str, rounds: u32, change: impl Fn() -> Result<()>) -> Result<()> {
         let Project { checkout, args, .. } = self.project;
-        let mut race = Race::default();
+        let mut times = CaseTimes::default();
         for round in 0..rounds {
             change()?;
-            // Each goes first in turn, so that none always finds the caches as another left them.
+            // The order rotates, so that no tool always follows the same other one.
             for turn in 0..3 {
                 match (round + turn) % 3 {
-                    0 => race.local.0.push(time(&mut self.project.cargo(checkout))?),
+                    0 => times.local.0.push(time(&mut self.project.cargo(checkout))?),
                     1 => {
                         let sync = self.ssh.sync(checkout)?;
-                        race.ssh.0.push(sync + self.ssh.run("cargo", args)?);
-                        race.ssh_overhead.0.push(sync + self.ssh.run("true", &[])?);
+                        times.ssh.0.push(sync + self.ssh.run("cargo", args)?);
+                        times.ssh_overhead.0.push(sync + self.ssh.run("true", &[])?);
                     }
-                    _ => self.toki_in(&mut race)?,
+                    _ => self.time_toki(&mut times)?,
                 }
             }
         }
-        let others = [("local Cargo", &race.local), ("rsync and ssh", &race.ssh)];
-        compare(case, "ms", &race.toki, &others);
-        let phases = PHASES.iter().zip(&race.phases);
+        let others = [("local Cargo", &times.local), ("rsync and ssh", &times.ssh)];
+        compare(case, "ms", &times.toki, &others);
+        let phases = PHASES.iter().zip(&times.phases);
         let phases: Vec<_> = phases.map(|(name, ms)| format!("{name} {}", ms.median())).collect();
-        println!("  phases: {}; compiled at most {}", phases.join(", "), race.most_compiled);
-        let (toki, ssh) = (&race.toki_overhead, &race.ssh_overhead);
+        println!("  phases: {}; compiled at most {}", phases.join(", "), times.most_compiled);
+        let (toki, ssh) = (&times.toki_overhead, &times.ssh_overhead);
         let ratio = toki.median() / ssh.median();
         println!("  all that is not Cargo: Toki {toki}, rsync and ssh {ssh} ms: {ratio:.3}x");
         Ok(())
     }
 
-    fn toki_in(&self, race: &mut Race) -> Result<()> {
+    /// Times one run of Toki, and adds its figures to `times`.
+    fn time_toki(&self, times: &mut CaseTimes) -> Result<()> {
         let Project { checkout, args, .. } = self.project;
         let took = time(&mut self.fleet.cargo(checkout, args))?;
-        let summary = self.fleet.last(checkout)?;
+        let summary = self.fleet.last_summary(checkout)?;
         let phase = |name| summary["timingsMs"][name].as_f64().context("a summary lacks a phase");
-        race.toki.0.push(took);
-        race.toki_overhead.0.push(took - phase("command")?);
-        for (name, samples) in PHASES.into_iter().zip(&mut race.phases) {
+        times.toki.0.push(took);
+        times.toki_overhead.0.push(took - phase("command")?);
+        for (name, samples) in PHASES.into_iter().zip(&mut times.phases) {
             samples.0.push(phase(name)?);
         }
         let compiled = summary["compiled"].as_u64().context("a summary lacks `compiled`")?;
-        race.most_compiled = race.most_compiled.max(compiled);
+        times.most_compiled = times.most_compiled.max(compiled);
         Ok(())
     }
 
+    /// Compares a run on loopback with one through the delaying proxy.
     fn slow_link(&self, rounds: u32) -> Result<()> {
         let toki = || self.fleet.cargo(&self.project.checkout, self.project.args);
-        let home = self.fleet.home_through(&delay::relay(self.fleet.address.clone())?)?;
+        let home = self.fleet.home_through(&delay::start_proxy(self.fleet.address.clone())?)?;
         let (mut near, mut far) = (Samples::default(), Samples::default());
         for _ in 0..2 * rounds {
             near.0.push(time(&mut toki())?);
@@ -123,7 +129,8 @@ impl<'a> EditLoop<'a> {
         Ok(())
     }
 
-    /// Local Cargo starts as `cold` there as it did in the first checkout.
+    /// Times the first run in a new worktree. Local Cargo builds everything there, so its time is
+    /// `cold`, that of the first build.
     fn new_worktree(&self, cold: f64, with_sccache: bool) -> Result<()> {
         let worktree = self.project.worktree("new")?;
         self.project.edit(&worktree)?;
@@ -137,7 +144,7 @@ impl<'a> EditLoop<'a> {
         Ok(())
     }
 
-    /// With a server and a cache of its own, which a build in another worktree has filled.
+    /// Times a build with a private sccache, whose cache a build in another worktree has filled.
     fn sccache(&self, worktree: &Path) -> Result<f64> {
         let sccache = require("sccache", "sccache")?;
         let variables = [
@@ -147,7 +154,7 @@ impl<'a> EditLoop<'a> {
         ];
         let build = |checkout: &Path| time(self.project.cargo(checkout).envs(variables.clone()));
         let took = build(&self.project.worktree("earlier")?).and_then(|_| build(worktree));
-        time(plain(sccache).arg("--stop-server").envs(variables))?;
+        time(clean_command(sccache).arg("--stop-server").envs(variables))?;
         took
     }
 }

@@ -9,9 +9,10 @@ use std::{
 use anyhow::Result;
 use serde_json::Value;
 
-use super::process::{Daemon, free_port, plain, time};
-use crate::tools::output;
+use super::process::{Daemon, clean_command, time};
+use crate::{process::free_port, tools::output};
 
+/// A running fleet with one client. Dropping it kills the coordinator and the worker.
 pub(crate) struct Fleet {
     homes: Homes,
     pub(super) address: String,
@@ -19,6 +20,7 @@ pub(crate) struct Fleet {
     pub(super) coordinator: Daemon,
 }
 
+/// The executable, and the folder that holds each role's home.
 struct Homes {
     toki: PathBuf,
     folder: PathBuf,
@@ -39,30 +41,33 @@ impl Fleet {
         Ok(Self { homes, address, worker, coordinator })
     }
 
+    /// Returns a `toki` command that is logged in as the client.
     pub(crate) fn client(&self) -> Command {
         self.homes.toki("client")
     }
 
+    /// Returns the client's command `toki cargo ARGS`, in `checkout`.
     pub(super) fn cargo(&self, checkout: &Path, args: &[String]) -> Command {
         let mut command = self.homes.toki("client");
         command.arg("cargo").args(args).current_dir(checkout);
         command
     }
 
-    /// The summary of the checkout's latest run.
-    pub(super) fn last(&self, checkout: &Path) -> Result<Value> {
+    /// Returns the summary of the checkout's latest run.
+    pub(super) fn last_summary(&self, checkout: &Path) -> Result<Value> {
         let mut show = self.homes.toki("client");
         let summary = output(show.args(["--json", "show", "last"]).current_dir(checkout))?;
         Ok(serde_json::from_str(&summary)?)
     }
 
-    /// A home whose login reaches the coordinator by way of `address`.
+    /// Creates a home with the client's login, changed to reach the coordinator at `address`.
     pub(super) fn home_through(&self, address: &str) -> Result<PathBuf> {
-        let (near, far) = (self.homes.folder.join("client"), self.homes.folder.join("far"));
-        let login = fs::read_to_string(near.join("login.json"))?;
-        fs::create_dir(&far)?;
-        fs::write(far.join("login.json"), login.replace(&self.address, address))?;
-        Ok(far)
+        let (client, proxied) =
+            (self.homes.folder.join("client"), self.homes.folder.join("proxied"));
+        let login = fs::read_to_string(client.join("login.json"))?;
+        fs::create_dir(&proxied)?;
+        fs::write(proxied.join("login.json"), login.replace(&self.address, address))?;
+        Ok(proxied)
     }
 
     pub(super) fn worker_home(&self) -> PathBuf {
@@ -72,7 +77,7 @@ impl Fleet {
 
 impl Homes {
     fn toki(&self, home: &str) -> Command {
-        let mut command = plain(&self.toki);
+        let mut command = clean_command(&self.toki);
         command.env("TOKI_HOME", self.folder.join(home));
         command
     }

@@ -7,7 +7,7 @@ const MODULES: usize = 8;
 const FOLDERS: usize = 10;
 const FIXTURES_PER_FOLDER: usize = 49;
 
-/// The package at the root depends on the last crate, and each crate on the one of half its number.
+/// Writes the workspace. The root package depends on the last crate, and crate N on crate N / 2.
 pub(super) fn write(root: &Path) -> io::Result<()> {
     package(root, "top", Some(("crates", CRATES - 1)))?;
     let manifest = fs::read_to_string(root.join("Cargo.toml"))?;
@@ -28,6 +28,7 @@ pub(super) fn write(root: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Writes one package. `dependency` is the parent folder and the number of a crate that it uses.
 fn package(folder: &Path, name: &str, dependency: Option<(&str, usize)>) -> io::Result<()> {
     fs::create_dir_all(folder.join("src"))?;
     let mut manifest =

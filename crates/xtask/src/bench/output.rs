@@ -1,4 +1,4 @@
-//! How fast a flood of output reaches the client, and in how much memory.
+//! Measures how fast 1 GiB of output reaches the client, and how much memory that takes.
 
 use std::{fs, path::Path};
 
@@ -7,13 +7,13 @@ use anyhow::Result;
 use super::{
     fleet::Fleet,
     process::{Usage, time},
-    project::commit_anew,
+    project::init_repository,
     ssh::Ssh,
     table::{Samples, compare},
 };
 
 const MEGABYTES: f64 = (1 << 30) as f64 / 1e6;
-const MANIFEST: &str = "[package]\nname = \"flood\"\nedition = \"2024\"\n\n[workspace]\n";
+const MANIFEST: &str = "[package]\nname = \"output\"\nedition = \"2024\"\n\n[workspace]\n";
 const TEST: &str = r#"#[test]
 fn prints_a_gibibyte() {
     let lines = format!("{:>127}\n", "a line of a chatty test's log, which names src/lib.rs").repeat(512);
@@ -24,11 +24,11 @@ fn prints_a_gibibyte() {
 "#;
 
 pub(super) fn measure(toki: &Path, scratch: &Path) -> Result<()> {
-    let checkout = scratch.join("flood");
+    let checkout = scratch.join("output");
     fs::create_dir_all(checkout.join("src"))?;
     fs::write(checkout.join("Cargo.toml"), MANIFEST)?;
     fs::write(checkout.join("src/lib.rs"), TEST)?;
-    commit_anew(&checkout)?;
+    init_repository(&checkout)?;
 
     let (fleet, ssh) = (Fleet::start(toki, scratch, &["--max-log", "2GiB"])?, Ssh::start(scratch)?);
     let build = ["test", "--lib", "--no-run"].map(String::from);

@@ -1,11 +1,10 @@
-//! Runs and measures the contenders' processes.
+//! Runs the benchmark's processes, and measures their time and memory.
 
 use std::{
     env,
     ffi::OsStr,
     fs,
     io::{BufRead, BufReader},
-    net::TcpListener,
     process::{Child, Command, Stdio},
     thread,
     time::Instant,
@@ -15,8 +14,8 @@ use anyhow::{Context, Result, ensure};
 
 use crate::tools::require;
 
-/// A command that does not know that Cargo started this one.
-pub(super) fn plain(program: impl AsRef<OsStr>) -> Command {
+/// Returns a command without the variables that `cargo xtask` has set, as if run from a shell.
+pub(super) fn clean_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
@@ -28,18 +27,18 @@ pub(super) fn plain(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-/// In milliseconds. What it prints to stdout is thrown away.
+/// Runs a command that must succeed, and returns its time in milliseconds. Stdout is discarded.
 pub(super) fn time(command: &mut Command) -> Result<f64> {
     let started = Instant::now();
     let output = command.stdin(Stdio::null()).stdout(Stdio::null()).output();
     let took = started.elapsed();
     let output = output.with_context(|| format!("cannot run {command:?}"))?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed:\n{said}");
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed:\n{stderr}");
     Ok(took.as_secs_f64() * 1000.0)
 }
 
-/// What a command and its children used.
+/// The time and memory that a command and its children used.
 pub(super) struct Usage {
     pub(super) wall_ms: f64,
     pub(super) cpu_ms: f64,
@@ -47,6 +46,7 @@ pub(super) struct Usage {
 }
 
 impl Usage {
+    /// Runs `command` under GNU `time`.
     pub(super) fn of(command: &Command) -> Result<Self> {
         let report = tempfile::NamedTempFile::new()?;
         let mut timed = Command::new(require("time", "time")?);
@@ -72,7 +72,7 @@ impl Usage {
 pub(super) struct Daemon(Child);
 
 impl Daemon {
-    /// Returns once its log has said `ready`.
+    /// Starts a server, and waits until a line of its stderr contains `ready`.
     pub(super) fn start(command: &mut Command, ready: &str) -> Result<Self> {
         let spawned = command.stdin(Stdio::null()).stderr(Stdio::piped()).spawn();
         let mut daemon = Self(spawned.with_context(|| format!("cannot run {command:?}"))?);
@@ -80,16 +80,16 @@ impl Daemon {
         let (mut lines, mut last) = (log.lines().map_while(Result::ok), String::new());
         let is_ready =
             lines.by_ref().inspect(|it| last.clone_from(it)).any(|it| it.contains(ready));
-        ensure!(is_ready, "{} ended as it started: {last}", command.get_program().display());
+        ensure!(is_ready, "{} exited before it was ready: {last}", command.get_program().display());
         thread::spawn(|| lines.count());
         Ok(daemon)
     }
 
-    /// Only Linux tells.
+    /// Returns the server's peak resident memory in megabytes. It works only on Linux.
     pub(super) fn peak_mb(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.0.id()))?;
         let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        Ok(peak.context("the system gives no peak of memory")?.trim().parse::<f64>()? * 1.024e-3)
+        Ok(peak.context("/proc reports no peak memory")?.trim().parse::<f64>()? * 1.024e-3)
     }
 }
 
@@ -97,8 +97,4 @@ impl Drop for Daemon {
     fn drop(&mut self) {
         _ = self.0.kill().and_then(|()| self.0.wait());
     }
-}
-
-pub(super) fn free_port() -> Result<u16> {
-    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
 }

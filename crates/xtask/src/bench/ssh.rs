@@ -1,4 +1,5 @@
-//! What users would script: rsync to a kept folder, then ssh, over one shared connection.
+//! The baseline that users would script: rsync to a remote folder and then ssh, over one shared
+//! connection.
 
 use std::{
     env, fs,
@@ -8,20 +9,21 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::process::{Daemon, free_port, plain, time};
-use crate::tools::require;
+use super::process::{Daemon, clean_command, time};
+use crate::{process::free_port, tools::require};
 
+/// A private ssh server, with the folder of its keys, settings and remote checkout.
 pub(super) struct Ssh {
     folder: PathBuf,
     _server: Daemon,
 }
 
 impl Ssh {
-    /// Starts an `sshd` of its own on loopback, which only its own new key opens.
+    /// Starts an `sshd` on loopback that accepts only a newly generated key.
     pub(super) fn start(scratch: &Path) -> Result<Self> {
-        let sshd = require("sshd", "openssh-server").or_else(|missing| {
-            Some(PathBuf::from("/usr/sbin/sshd")).filter(|sshd| sshd.exists()).ok_or(missing)
-        })?;
+        // Debian keeps `sshd` off the `PATH` of ordinary users.
+        let sshd = require("sshd", "openssh-server")
+            .or_else(|_| require("/usr/sbin/sshd", "openssh-server"))?;
         require("rsync", "rsync")?;
         let folder = scratch.join("ssh");
         fs::create_dir_all(folder.join("remote"))?;
@@ -29,23 +31,23 @@ impl Ssh {
             let generate = ["-q", "-t", "ed25519", "-N", "", "-f"];
             time(Command::new("ssh-keygen").args(generate).arg(folder.join(key)))?;
         }
-        let (port, here) = (free_port()?, folder.display());
+        let (port, root) = (free_port()?, folder.display());
         let home = env::home_dir().context("this account has no home")?;
         let setting = |name, usual| env::var_os(name).map_or(home.join(usual), PathBuf::from);
-        // With a home of its own the shell reads no start-up files, which can take longer than Cargo.
+        // With a separate home the shell reads no start-up files, which can take longer than Cargo.
         let server = format!(
-            "ListenAddress 127.0.0.1:{port}\nHostKey \"{here}/host\"\nPidFile none\nStrictModes no\n\
-             AuthorizedKeysFile \"{here}/user.pub\"\nAuthenticationMethods publickey\n\
-             SetEnv \"HOME={here}\" \"PATH={}\" \"CARGO_HOME={}\" \"RUSTUP_HOME={}\"\n",
+            "ListenAddress 127.0.0.1:{port}\nHostKey \"{root}/host\"\nPidFile none\nStrictModes no\n\
+             AuthorizedKeysFile \"{root}/user.pub\"\nAuthenticationMethods publickey\n\
+             SetEnv \"HOME={root}\" \"PATH={}\" \"CARGO_HOME={}\" \"RUSTUP_HOME={}\"\n",
             env::var("PATH")?,
             setting("CARGO_HOME", ".cargo").display(),
             setting("RUSTUP_HOME", ".rustup").display(),
         );
         let client = format!(
-            "HostName 127.0.0.1\nPort {port}\nIdentityFile \"{here}/user\"\nIdentitiesOnly yes\n\
-             IdentityAgent none\nBatchMode yes\nUserKnownHostsFile \"{here}/known\"\n\
+            "HostName 127.0.0.1\nPort {port}\nIdentityFile \"{root}/user\"\nIdentitiesOnly yes\n\
+             IdentityAgent none\nBatchMode yes\nUserKnownHostsFile \"{root}/known\"\n\
              StrictHostKeyChecking accept-new\nLogLevel error\n\
-             ControlMaster auto\nControlPath \"{here}/shared\"\nControlPersist yes\n"
+             ControlMaster auto\nControlPath \"{root}/shared\"\nControlPersist yes\n"
         );
         fs::write(folder.join("sshd_config"), server)?;
         fs::write(folder.join("config"), client)?;
@@ -54,16 +56,16 @@ impl Ssh {
         Ok(Self { _server: Daemon::start(&mut sshd, "Server listening")?, folder })
     }
 
-    /// Milliseconds for rsync.
+    /// Copies `checkout` to the remote folder with rsync, and returns the time in milliseconds.
     pub(super) fn sync(&self, checkout: &Path) -> Result<f64> {
-        let mut rsync = plain("rsync");
+        let mut rsync = clean_command("rsync");
         rsync.args(["-a", "--delete", "--exclude=/target", "--exclude=/.git", "-e"]);
         rsync.arg(format!("ssh -F {}", quoted(&self.folder.join("config").to_string_lossy())));
         let remote = format!("bench:{}/", self.folder.join("remote").display());
         time(rsync.arg("./").arg(remote).current_dir(checkout))
     }
 
-    /// Milliseconds for a command in the kept folder.
+    /// Runs a command in the remote folder, and returns the time in milliseconds.
     pub(super) fn run(&self, program: &str, args: &[String]) -> Result<f64> {
         let remote = quoted(&self.folder.join("remote").to_string_lossy());
         let args: Vec<_> = args.iter().map(|arg| quoted(arg)).collect();
@@ -71,7 +73,7 @@ impl Ssh {
     }
 
     fn ssh(&self) -> Command {
-        let mut ssh = plain("ssh");
+        let mut ssh = clean_command("ssh");
         ssh.arg("-F").arg(self.folder.join("config"));
         ssh
     }
@@ -83,6 +85,7 @@ impl Drop for Ssh {
     }
 }
 
+/// Quotes a word for a POSIX shell.
 fn quoted(word: &str) -> String {
     format!("'{}'", word.replace('\'', r#"'"'"'"#))
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+/// Repeated measurements of one quantity. It displays as the median and the quartiles.
 #[derive(Clone, Default)]
 pub(super) struct Samples(pub(super) Vec<f64>);
 
@@ -33,7 +34,7 @@ impl fmt::Display for Samples {
     }
 }
 
-/// Toki's figure as the median and quartiles, and how it stands to each of the others.
+/// Prints Toki's figure, and each other tool's with Toki's ratio to it and difference from it.
 pub(super) fn compare(case: &str, unit: &str, toki: &Samples, others: &[(&str, &Samples)]) {
     println!("{case}\n  {:<14}{:>24} {unit}", "Toki", toki.to_string());
     for (name, other) in others {

@@ -1,4 +1,4 @@
-//! What a team of agents feels: eight worktrees at once, each editing and running again and again.
+//! Measures a team of agents: eight worktrees at once, each editing and running ten times.
 
 use std::{
     path::{Path, PathBuf},
@@ -15,18 +15,18 @@ use crate::tools::output;
 const WORKTREES: usize = 8;
 const EDITS: usize = 10;
 
-/// Both sides start cold.
+/// Compares Toki with local Cargo in time and disk space. Both start with nothing built.
 pub(super) fn measure(toki: &Path, project: &Project, scratch: &Path) -> Result<()> {
     let worktrees = |side: &str| -> Result<Vec<_>> {
         (0..WORKTREES).map(|number| project.worktree(&format!("{side}{number}"))).collect()
     };
     let fleet = Fleet::start(toki, scratch, &["--count", "2"])?;
-    let toki = work(project, &worktrees("toki")?, |it| fleet.cargo(it, project.args))?;
+    let toki = edit_and_run(project, &worktrees("toki")?, |it| fleet.cargo(it, project.args))?;
     let toki_disk = megabytes([fleet.worker_home()])?;
     drop(fleet);
 
     let worktrees = worktrees("local")?;
-    let local = work(project, &worktrees, |worktree| project.cargo(worktree))?;
+    let local = edit_and_run(project, &worktrees, |worktree| project.cargo(worktree))?;
     let local_disk = megabytes(worktrees.iter().map(|worktree| worktree.join("target")))?;
 
     let case = format!("{WORKTREES} worktrees, {EDITS} times `cargo {}`", project.args.join(" "));
@@ -35,18 +35,19 @@ pub(super) fn measure(toki: &Path, project: &Project, scratch: &Path) -> Result<
     Ok(())
 }
 
-/// Seconds until all are done.
-fn work(
+/// Edits and runs in all worktrees at once, and returns the seconds until the last is done.
+fn edit_and_run(
     project: &Project,
     worktrees: &[PathBuf],
     cargo: impl Fn(&Path) -> Command + Sync,
 ) -> Result<f64> {
     let started = Instant::now();
     let agent = |worktree: &Path| {
-        (0..EDITS).try_for_each(|_| {
+        for _ in 0..EDITS {
             project.edit(worktree)?;
-            time(&mut cargo(worktree)).map(drop)
-        })
+            time(&mut cargo(worktree))?;
+        }
+        anyhow::Ok(())
     };
     thread::scope(|scope| {
         let agents: Vec<_> = worktrees.iter().map(|it| scope.spawn(|| agent(it))).collect();
@@ -55,6 +56,7 @@ fn work(
     Ok(started.elapsed().as_secs_f64())
 }
 
+/// Returns the disk space that the folders take together.
 fn megabytes(folders: impl IntoIterator<Item = PathBuf>) -> Result<f64> {
     let sizes = output(Command::new("du").arg("-skc").args(folders))?;
     let total = sizes.lines().last().and_then(|line| line.split_whitespace().next());

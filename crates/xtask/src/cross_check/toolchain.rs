@@ -28,7 +28,7 @@ pub(super) fn clippy_for(target: &str) -> Result<Command> {
     Ok(clippy)
 }
 
-/// The folder of programs of a toolchain for all targets, installed on first use.
+/// Returns the `bin` folder of a toolchain that has every target, and installs it on first use.
 fn conda_rust() -> Result<PathBuf> {
     let host = ask_rustc(&["--print", "host-tuple"])?;
     let libraries = TARGETS.into_iter().chain([&*host]).map(|target| format!("rust-std-{target}"));

@@ -1,4 +1,4 @@
-//! The kind of cpio archive that Linux unpacks as its first file system.
+//! Writes an initramfs: the cpio archive that Linux unpacks as its first file system.
 
 use std::{
     io::{self, Write},
@@ -8,11 +8,12 @@ use std::{
 const FOLDER: usize = 0o040_755;
 const EXECUTABLE: usize = 0o100_755;
 
+/// A cpio archive in the `newc` format, built in memory.
 #[derive(Default)]
 pub(super) struct Archive(Vec<u8>);
 
 impl Archive {
-    /// Adds an executable file and the folders above it. Naming a folder again does no harm.
+    /// Adds an executable file and its parent folders. Linux accepts a repeated folder.
     pub(super) fn add(&mut self, path: &Path, contents: &[u8]) {
         let folders: Vec<_> = path.ancestors().skip(1).collect();
         for folder in folders.into_iter().rev() {

@@ -32,12 +32,12 @@ make_parent $CGROUPS
 make_parent $CGROUPS/root
 TOKI_GUEST_CGROUP=$CGROUPS/root /tests --color never as_root
 
-make_parent $CGROUPS/lent
-mkdir $CGROUPS/lent/tests
-chown -R $NOBODY:$NOBODY $CGROUPS/lent
+make_parent $CGROUPS/delegated
+mkdir $CGROUPS/delegated/tests
+chown -R $NOBODY:$NOBODY $CGROUPS/delegated
 (
-    echo 0 >$CGROUPS/lent/tests/cgroup.procs
-    export TOKI_GUEST_CGROUP=$CGROUPS/lent
+    echo 0 >$CGROUPS/delegated/tests/cgroup.procs
+    export TOKI_GUEST_CGROUP=$CGROUPS/delegated
     exec setpriv --reuid $NOBODY --regid $NOBODY --clear-groups /tests --color never --skip as_root
 )
 echo "guest: passed"

@@ -1,4 +1,4 @@
-/* Stands in for Gin, so that a source reaches a worker that has no Git. Whichever snapshot it is
+/* A fake Gin, so that a source reaches a worker that has no Git. Whichever snapshot it is
  * asked for, it places the one file that the variable GIN_FILE names. */
 
 #include <stdio.h>

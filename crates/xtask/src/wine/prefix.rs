@@ -1,4 +1,4 @@
-//! A Wine installation of our own, in which Rust's programs and Node start.
+//! A private Wine prefix, set up so that Rust programs and Node start in it.
 
 use std::{
     ffi::OsStr,
@@ -16,7 +16,7 @@ use crate::{
 
 const COMPILER: &str = "x86_64-w64-mingw32-gcc";
 
-/// Dropping it ends every process in it.
+/// The locked prefix, with its server running. Dropping it ends every process in it.
 pub(super) struct Prefix {
     folder: PathBuf,
     _lock: File,
@@ -27,7 +27,7 @@ impl Prefix {
         tools::require("wine", "wine and wine64")?;
         tools::require(COMPILER, "gcc-mingw-w64-x86-64-win32")?;
         let folder = tools::cached("wine", |folder| {
-            // Wine's own services would keep a pipe open.
+            // Stdout is not a pipe, which Wine's services would keep open.
             let quiet = |args: &[&str]| {
                 let mut wine = in_prefix(folder, "wine");
                 let status = wine.args(args).stdout(Stdio::null()).status()?;
@@ -45,7 +45,7 @@ impl Prefix {
         let lock = File::open(&folder).and_then(|file| file.lock().map(|()| file));
         let lock = lock.with_context(|| format!("cannot lock {}", folder.display()))?;
         let prefix = Self { folder, _lock: lock };
-        // Started here, Wine's services inherit no pipe that someone reads to its end.
+        // Start Wine's services now, or they would inherit a later command's pipe and keep it open.
         for (program, args) in [("wineserver", &["--persistent"][..]), ("wine", &["wineboot"])] {
             let mut command = in_prefix(&prefix.folder, program);
             command.args(args).stdout(Stdio::null()).stderr(Stdio::null()).status()?;
@@ -53,6 +53,7 @@ impl Prefix {
         Ok(prefix)
     }
 
+    /// Returns a command that runs a Windows program.
     pub(super) fn command(&self, program: &Path) -> Command {
         let mut wine = in_prefix(&self.folder, "wine");
         wine.arg(program);
@@ -71,16 +72,17 @@ impl Drop for Prefix {
 }
 
 /// Builds one of the C files beside this module.
-pub(super) fn compile(source: &str, flags: &[&str], product: &Path) -> Result<()> {
+pub(super) fn compile(source: &str, flags: &[&str], output_file: &Path) -> Result<()> {
     let mut gcc = Command::new(COMPILER);
     gcc.arg(workspace_root().join("crates/xtask/src/wine").join(source));
-    output(gcc.args(["-Wall", "-Wextra", "-Werror"]).args(flags).arg("-o").arg(product)).map(drop)
+    output(gcc.args(["-Wall", "-Wextra", "-Werror"]).args(flags).arg("-o").arg(output_file))
+        .map(drop)
 }
 
 fn in_prefix(folder: &Path, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env("WINEPREFIX", folder).env("WINEDEBUG", "-all").env("LC_ALL", "C.UTF-8");
-    // Or Wine would offer to download Mono and Gecko, and add to the desktop's menus.
+    // Without this, Wine offers to download Mono and Gecko, and adds to the desktop's menus.
     command.env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe=").stdin(Stdio::null());
     command
 }

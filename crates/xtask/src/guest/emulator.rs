@@ -1,4 +1,4 @@
-//! QEMU and a kernel, from Debian's packages.
+//! Installs QEMU and a kernel from Debian's packages, and boots the guest.
 
 use std::{
     env, fs,
@@ -13,24 +13,25 @@ use crate::tools::{self, output};
 
 const QEMU: [&str; 4] = ["qemu-system-x86", "qemu-system-common", "qemu-system-data", "seabios"];
 
-/// It depends on the current kernel for virtual machines.
+/// The metapackage that depends on the current kernel for virtual machines.
 const KERNEL: &str = "linux-image-cloud-amd64";
 
 const TIME_LIMIT: &str = "10m";
 
-/// The folder that holds the packages' files. Unpacking them needs no privilege, and cannot
-/// conflict with a part of QEMU that the machine has in another version.
-pub(super) struct Machine(PathBuf);
+/// QEMU and a kernel, unpacked into this folder. Unpacking needs no privilege, and cannot conflict
+/// with another version of QEMU on the machine.
+pub(super) struct Emulator(PathBuf);
 
-impl Machine {
+impl Emulator {
     pub(super) fn install() -> Result<Self> {
         tools::cached("guest", |root| {
-            unpack(root).context("this needs Debian's package lists, from `apt-get update`")
+            unpack(root)
+                .context("cannot unpack QEMU; if a package is unknown, run `apt-get update`")
         })
         .map(Self)
     }
 
-    /// Shows what the guest writes to its console until it powers off, and gives those lines.
+    /// Boots from the initramfs `files`, and prints and returns the lines of the guest's console.
     pub(super) fn boot(&self, files: &Path) -> Result<Vec<String>> {
         let within = |path| self.0.join(path);
         let libraries = ["usr/lib/x86_64-linux-gnu", "lib/x86_64-linux-gnu"].map(within);
@@ -67,17 +68,18 @@ impl Machine {
     }
 }
 
+/// Downloads the kernel, QEMU and those of its dependencies that are missing, and unpacks them.
 fn unpack(root: &Path) -> Result<()> {
     let plan = ["install", "--simulate", "--no-install-recommends", QEMU[0]];
     let plan = output(Command::new("apt-get").args(plan).env("LC_ALL", "C"))?;
-    let lacking = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+    let missing = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
     let kernel = output(Command::new("apt-cache").args(["depends", KERNEL]).env("LC_ALL", "C"))?;
     let kernel = kernel.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
 
     let downloads = tempfile::tempdir()?;
     let mut download = Command::new("apt-get");
     download.args(["download", "--quiet"]).current_dir(&downloads);
-    output(download.args(QEMU).args(lacking).args(kernel))?;
+    output(download.args(QEMU).args(missing).args(kernel))?;
     for package in fs::read_dir(&downloads)? {
         output(Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(root))?;
     }
