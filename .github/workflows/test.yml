@@ -41,7 +41,7 @@ jobs:
         run: cargo clippy --workspace --all-targets --locked -- -D warnings
       - name: Test
         run: cargo test --workspace --locked --no-fail-fast
-      - name: Have Toki run tests of its own
+      - name: Run some of Toki's tests through Toki
         if: ${{ !cancelled() }}
         env:
           TOKI_HOME: ${{ runner.temp }}/toki
@@ -49,3 +49,18 @@ jobs:
           cargo build --locked
           trap 'target/debug/toki down' EXIT
           target/debug/toki cargo test --package toki-model --locked
+
+  compat:
+    # This image has PostgreSQL's programs.
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          # The releases are built from history.
+          fetch-depth: 0
+          persist-credentials: false
+      - name: Install Rust
+        run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
+      - name: Check main against every release
+        run: cargo xtask compat

@@ -3,6 +3,8 @@
 mod api_check;
 mod bench;
 mod cargo;
+#[cfg(unix)]
+mod compat;
 mod cross_check;
 mod dist;
 mod guest;
@@ -27,6 +29,9 @@ enum Task {
     ApiCheck(api_check::Options),
     /// Time Toki beside local Cargo, rsync with ssh, and sccache
     Bench(bench::Options),
+    /// Check that main works with the state, peers and programs of every release
+    #[cfg(unix)]
+    Compat(compat::Options),
     /// Type-check and lint for Windows and macOS, from any machine
     CrossCheck(cross_check::Options),
     /// Build and pack a release archive for this machine's platform
@@ -64,6 +69,8 @@ fn run() -> anyhow::Result<()> {
     match Task::parse() {
         Task::ApiCheck(options) => api_check::run(&options),
         Task::Bench(options) => bench::run(&options),
+        #[cfg(unix)]
+        Task::Compat(options) => compat::run(&options),
         Task::CrossCheck(options) => cross_check::run(&options),
         Task::Dist(options) => dist::run(&options),
         Task::Guest => guest::run(),

@@ -1,0 +1,93 @@
+//! The list of checks. Each one's code is in a module below this one.
+
+mod credentials;
+mod example;
+mod home;
+mod idempotency;
+mod interfaces;
+mod journal;
+mod ledger;
+mod receipts;
+mod roles;
+
+use std::fmt;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::sandbox::{
+    Sandbox,
+    Version::{Main, Release},
+};
+
+/// One promise that main keeps to a release.
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum Check {
+    /// The release's no-set-up home keeps its requests, history and CAS, and runs more
+    Home,
+    /// Main lets the release's background process finish its run, and then replaces it
+    RunningHome,
+    /// A toolchain that the release provisioned is still provisioned
+    Toolchain,
+    /// The release's SQLite ledger keeps all its contents, and its queue
+    Sqlite,
+    /// The release's PostgreSQL ledger keeps all its contents, and its queue
+    Postgres,
+    /// The release's backup restores, to SQLite and to PostgreSQL
+    Backup,
+    /// The journal of a killed worker of the release loses nothing and repeats nothing
+    Journal,
+    /// The release's logins, tokens, invites, worker credentials and revocations hold
+    Credentials,
+    /// The release's idempotency keys name the same requests
+    Idempotency,
+    /// Each version verifies the other's receipts, and computes the same digests
+    Receipts,
+    /// The release's client works with main's coordinator and worker
+    Client,
+    /// The release's coordinator works with main's client and worker
+    Coordinator,
+    /// The release's worker works with main's client and coordinator
+    Worker,
+    /// The release's example of `toki-client` compiles against main's crates, and runs
+    Example,
+    /// The OpenAPI document has only grown
+    Openapi,
+    /// The payloads' JSON Schemas have only grown
+    Payloads,
+    /// Every command and flag of the release still exists
+    Commands,
+    /// Every MCP tool and argument of the release still exists
+    Mcp,
+}
+
+impl Check {
+    pub(super) fn run(self, sandbox: &Sandbox) -> Result<()> {
+        match self {
+            Self::Home => home::stopped(sandbox),
+            Self::RunningHome => home::running(sandbox),
+            Self::Toolchain => home::toolchain(sandbox),
+            Self::Sqlite => ledger::sqlite(sandbox),
+            Self::Postgres => ledger::postgres(sandbox),
+            Self::Backup => ledger::backup(sandbox),
+            Self::Journal => journal::check(sandbox),
+            Self::Credentials => credentials::check(sandbox),
+            Self::Idempotency => idempotency::check(sandbox),
+            Self::Receipts => receipts::check(sandbox),
+            Self::Client => roles::check(sandbox, [Release, Main, Main]),
+            Self::Coordinator => roles::check(sandbox, [Main, Release, Main]),
+            Self::Worker => roles::check(sandbox, [Main, Main, Release]),
+            Self::Example => example::check(sandbox),
+            Self::Openapi => interfaces::openapi(sandbox),
+            Self::Payloads => interfaces::payloads(sandbox),
+            Self::Commands => interfaces::commands(sandbox),
+            Self::Mcp => interfaces::mcp(sandbox),
+        }
+    }
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("no check is hidden").get_name())
+    }
+}

@@ -1,0 +1,71 @@
+//! Checks that each version's `toki verify` judges the other's receipts as it does its own.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+
+use crate::compat::{
+    answers::expect_fields,
+    sandbox::{
+        Sandbox, Toki,
+        Version::{Main, Release},
+    },
+    shop::Shop,
+};
+
+/// The exit status of `toki verify` for a receipt that shows no pass of this source.
+const NOT_VERIFIED: i32 = 1;
+
+/// The parts of a receipt that are the same whenever one command runs on one source and machine.
+const REPRODUCIBLE: [&str; 10] = [
+    "/actionKey",
+    "/artifacts",
+    "/changedFiles",
+    "/command",
+    "/evidence/run/configuration",
+    "/inputs/declared",
+    "/platform",
+    "/project",
+    "/source",
+    "/toolchain",
+];
+
+pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
+    let shop = Shop::create(sandbox)?;
+    // Each has its own home, so main computes every digest anew.
+    let toki = |version, home| sandbox.toki(version, home).with_env("RUST_LOG", "info");
+    let (release, main) = (toki(Release, "release"), toki(Main, "main"));
+    let save = |toki: &Toki, request: String, name: &str| -> Result<Value> {
+        let receipt = toki.run(&format!("receipt {request}"))?;
+        fs::write(sandbox.path(name), &receipt)?;
+        Ok(serde_json::from_str(&receipt)?)
+    };
+    let old = save(&release, shop.run_passing(&release)?, "release-passed.json")?;
+    let new = save(&main, shop.run_passing(&main)?, "main-passed.json")?;
+    save(&release, shop.run_failing(&release)?, "release-failed.json")?;
+    save(&main, shop.run_failing(&main)?, "main-failed.json")?;
+
+    // Both versions must exit with `status`, and main must print all that the release does.
+    let verify = |status, arguments: &str| {
+        let line = format!("verify ../{arguments}");
+        let expected = release.json_expecting(status, &line)?;
+        expect_fields(&main.describe(&line), &expected, &main.json_expecting(status, &line)?)
+    };
+    for author in ["release", "main"] {
+        verify(0, &format!("{author}-passed.json"))?;
+        verify(NOT_VERIFIED, &format!("{author}-passed.json --require-fresh"))?;
+        verify(NOT_VERIFIED, &format!("{author}-failed.json"))?;
+    }
+    shop.add_test()?;
+    for author in ["release", "main"] {
+        verify(NOT_VERIFIED, &format!("{author}-passed.json")).context("after an edit")?;
+    }
+
+    for pointer in REPRODUCIBLE {
+        let expected = old.pointer(pointer).with_context(|| format!("no receipt has {pointer}"))?;
+        let what = format!("{pointer} of main's receipt");
+        expect_fields(&what, expected, &json!(new.pointer(pointer)))?;
+    }
+    Ok(())
+}
