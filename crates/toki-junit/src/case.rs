@@ -1,4 +1,4 @@
-//! Makes a record of one `testcase` and its children.
+//! Builds a [`TestRecord`] from one `testcase` element and its children.
 
 use std::borrow::Cow;
 
@@ -9,7 +9,7 @@ use crate::seconds;
 
 const UNNAMED: &str = "(unnamed)";
 
-/// Those that matter. One that is missing is empty.
+/// The attributes of a tag that the parser uses. One that is missing is empty.
 #[derive(Default)]
 pub(crate) struct Attributes<'a> {
     pub(crate) name: Cow<'a, str>,
@@ -20,6 +20,7 @@ pub(crate) struct Attributes<'a> {
 }
 
 impl<'a> Attributes<'a> {
+    /// Reads a tag's attributes. The error says what is wrong with them.
     pub(crate) fn of(tag: &'a BytesStart<'_>) -> Result<Self, String> {
         let mut read = Self::default();
         for attribute in tag.attributes().with_checks(false) {
@@ -40,10 +41,11 @@ impl<'a> Attributes<'a> {
     }
 }
 
+/// A `testcase` element whose end tag has not been read yet.
 pub(crate) struct Case {
     classname: String,
     record: TestRecord,
-    /// Node's `todo`, which neither passes nor fails.
+    /// Whether it is one of Node's `todo` tests, which count as skipped even if they fail.
     is_todo: bool,
 }
 
@@ -56,17 +58,18 @@ impl Case {
         };
         let name = Some(name.trim()).filter(|name| !name.is_empty()).unwrap_or(UNNAMED);
         let record =
-            TestRecord { duration_us: seconds::in_micros(&time), ..TestRecord::new(name, outcome) };
+            TestRecord { duration_us: seconds::to_micros(&time), ..TestRecord::new(name, outcome) };
         Self { classname: classname.trim().to_owned(), record, is_todo: false }
     }
 
-    /// Stands for an error outside any case, such as one in a suite's set-up.
-    pub(crate) fn of_broken_suite() -> Self {
+    /// Returns a failed case that stands for an error outside any case, as in a suite's set-up.
+    pub(crate) fn suite_error() -> Self {
         let record = TestRecord::new("(suite)", TestOutcome::Failed);
         Self { classname: String::new(), record, is_todo: false }
     }
 
-    pub(crate) fn note(&mut self, child: &str, tag: &BytesStart<'_>) -> Result<(), String> {
+    /// Updates the case from a child element, such as `failure` or `skipped`.
+    pub(crate) fn add_child(&mut self, child: &str, tag: &BytesStart<'_>) -> Result<(), String> {
         match child {
             "failure" | "error" => self.record.outcome = TestOutcome::Failed,
             "skipped" => {
@@ -76,7 +79,7 @@ impl Case {
                 }
             }
             "flakyFailure" | "flakyError" | "rerunFailure" | "rerunError" => {
-                let duration_us = seconds::in_micros(&Attributes::of(tag)?.time);
+                let duration_us = seconds::to_micros(&Attributes::of(tag)?.time);
                 self.record.retried.push(FailedTry { duration_us, output: None });
             }
             _ => {}
@@ -84,8 +87,10 @@ impl Case {
         Ok(())
     }
 
-    /// The suite is the class, which for nextest is the binary's id, as in Toki's own runs. Jest
-    /// may name none, and Node calls every class `test`: then it is the enclosing suite.
+    /// Returns the name of the case's suite, and its record.
+    ///
+    /// The suite is the `classname`, which for nextest is the binary's id, as in Toki's own runs.
+    /// Jest may give none, and Node calls every class `test`: then it is the `enclosing` suite.
     pub(crate) fn finish(mut self, enclosing: Option<&str>) -> (String, TestRecord) {
         if self.is_todo {
             self.record.outcome = TestOutcome::Skipped;

@@ -1,11 +1,14 @@
-//! Reads JUnit XML as real tools write it, as a stream. This crate knows no files and no network.
+//! A streaming parser of JUnit XML as real tools write it. It knows no files and no network.
 //!
 //! Only `testcase` elements count, since the totals in headers are often wrong. What tests printed
 //! is skipped unread, and no entity that a document declares is ever expanded or fetched.
+//!
+//! This crate is internal to Toki: its API may change in any release.
 
 mod case;
+mod encoding;
+mod scanner;
 mod seconds;
-mod text;
 
 use std::{fmt::Display, io::Read};
 
@@ -18,16 +21,18 @@ use toki_model::{Code, Problem, Result, TestRecord};
 
 use self::{
     case::{Attributes, Case},
-    text::Text,
+    scanner::Scanner,
 };
 
-/// Gives `each` every case with its suite's name. Those before an error are not to be used.
+/// Parses a report, and calls `each` with the suite's name and the record of every test case.
+///
+/// Elements may be nested `max_depth` deep. If this fails, discard the cases seen so far.
 pub fn read(
     bytes: impl Read,
     max_depth: usize,
     mut each: impl FnMut(&str, &TestRecord) -> Result<()>,
 ) -> Result<()> {
-    let mut xml = Reader::from_reader(Text::new(bytes).map_err(|error| unreadable(&error))?);
+    let mut xml = Reader::from_reader(Scanner::new(bytes).map_err(|error| unreadable(&error))?);
     let (mut open, mut markup, mut has_root) = (Vec::<Element>::new(), Vec::new(), false);
     loop {
         if xml.get_mut().skip_to_markup(open.is_empty()).map_err(|error| unreadable(&error))? {
@@ -64,15 +69,16 @@ pub fn read(
     }
 }
 
+/// An element whose end tag has not been read yet.
 enum Element {
-    /// With its name, which is empty for `testsuites`: that one names the tool.
+    /// A suite and its name. That is empty for `testsuites`, whose name is only the tool's.
     Suite(String),
     Case(Case),
     Other,
 }
 
 impl Element {
-    /// The error says what is wrong with the tag.
+    /// Interprets a start tag inside the `open` elements. The error says what is wrong with it.
     fn open(tag: &BytesStart<'_>, open: &mut [Self]) -> Result<Self, String> {
         let name = tag.local_name();
         Ok(match (name.as_ref(), open.last_mut()) {
@@ -82,9 +88,9 @@ impl Element {
                 return Err(format!("the root is <{root:.80}>, not <testsuites> or <testsuite>"));
             }
             ("testcase", _) => Self::Case(Case::new(Attributes::of(tag)?)),
-            ("error" | "failure", Some(Self::Suite(_))) => Self::Case(Case::of_broken_suite()),
+            ("error" | "failure", Some(Self::Suite(_))) => Self::Case(Case::suite_error()),
             (child, Some(Self::Case(case))) => {
-                case.note(child, tag)?;
+                case.add_child(child, tag)?;
                 Self::Other
             }
             _ => Self::Other,
@@ -115,7 +121,7 @@ fn too_deep(line: u64, max_depth: usize) -> Problem {
     )
 }
 
-/// A source that fails with a [`Problem`] keeps it.
+/// Converts a read error. If the reader failed with a [`Problem`], that is returned unchanged.
 fn unreadable(error: &std::io::Error) -> Problem {
     let own = error.get_ref().and_then(|inner| inner.downcast_ref::<Problem>());
     own.cloned().unwrap_or_else(|| Problem::io("read", "the report".as_ref(), error))

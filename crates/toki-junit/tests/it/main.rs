@@ -1,4 +1,4 @@
-//! Reports as tools write them, as editors save them, and as accidents leave them.
+//! Tests the parser on reports from various tools, in various encodings, and on damaged ones.
 
 use proptest::{
     prelude::*,
@@ -26,6 +26,7 @@ const CASES: [&str; 3] = [
     "shop::cart|adds|failed|None|[None]",
 ];
 
+/// Parses a report into one `suite|name|outcome|duration|retries` line for each case.
 fn cases(bytes: impl AsRef<[u8]>) -> Result<Vec<String>> {
     let mut cases = Vec::new();
     toki_junit::read(bytes.as_ref(), 128, |suite, case| {
@@ -37,7 +38,7 @@ fn cases(bytes: impl AsRef<[u8]>) -> Result<Vec<String>> {
     Ok(cases)
 }
 
-/// `suite|name|outcome` for each case in a suite called `s`.
+/// Wraps `xml` in a suite called `s`, and returns `suite|name|outcome` for each case.
 fn in_suite(xml: &str) -> Vec<String> {
     let cases = cases(format!("<testsuite name='s'>{xml}</testsuite>")).unwrap();
     cases.iter().map(|case| case.split('|').take(3).collect::<Vec<_>>().join("|")).collect()
@@ -48,12 +49,22 @@ fn every_encoding_and_line_ending_reads_as_the_clean_file() {
     let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
     let latin1 = |text: &str| text.chars().map(|c| c as u8).collect();
     let marked = format!("\u{feff}{REPORT}");
+    let (_, undeclared) = REPORT.split_once('\n').unwrap();
     let variants: [Vec<u8>; _] = [
         REPORT.into(),
         marked.replace('\n', "\r\n").into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
         utf16(REPORT, u16::to_le_bytes),
+        utf16(REPORT, u16::to_be_bytes),
+        utf16(undeclared, u16::to_le_bytes),
+        utf16(&format!("\n{undeclared}"), u16::to_be_bytes),
+        latin1(undeclared),
+        REPORT.replace("UTF-8", "no-such-encoding").into(),
+        // A byte order mark overrides the declaration.
+        marked.replace("UTF-8", "koi8-r").into(),
+        utf16(&marked.replace("UTF-8", "koi8-r"), u16::to_le_bytes),
+        REPORT.replace("left", "\0\x1b[31m").into(),
         latin1(REPORT),
         latin1(&REPORT.replace("UTF-8", "ISO-8859-1")),
         REPORT.replace("UTF-8", "ISO-8859-1").into(),
@@ -73,7 +84,38 @@ fn another_declared_encoding_is_honoured() {
 }
 
 #[test]
-fn nothing_is_lost_where_one_piece_of_a_long_file_meets_the_next() {
+fn a_multi_byte_encoding_is_decoded_across_chunks() {
+    let case = b"<testcase name='\x8e\x9e'/>".repeat(10_000);
+    let head = b"<?xml version='1.0' encoding='Shift_JIS'?><testsuite>";
+    let cases = cases([&head[..], &case, b"</testsuite>"].concat()).unwrap();
+    assert_eq!(cases, vec!["(unnamed)|時|passed|None|[]"; 10_000]);
+}
+
+#[test]
+fn invalid_utf8_is_read_as_windows_1252_and_leaves_the_valid_text_alone() {
+    let late = " ".repeat(200_000);
+    for start in ["", "\u{feff}"] {
+        let parts: [&[u8]; _] = [
+            start.as_bytes(),
+            b"<testsuite name='s'>\xff\xe2\x82<!-- \xfe --><testcase name='caf\xc3\xa9'/>",
+            late.as_bytes(),
+            b"<testcase name='\x80 caf\xe9 \xc3\xa9 \x1b'/></testsuite>",
+        ];
+        let expected = ["s|café|passed|None|[]", "s|€ café é \x1b|passed|None|[]"];
+        assert_eq!(cases(parts.concat()).unwrap(), expected);
+    }
+}
+
+#[test]
+fn an_unpaired_utf16_surrogate_becomes_a_replacement_character() {
+    let units = "\u{feff}<testsuite name='s'><testcase name='?'/></testsuite>".encode_utf16();
+    let units = units.map(|unit| if unit == u16::from(b'?') { 0xd800 } else { unit });
+    let report: Vec<u8> = units.flat_map(u16::to_le_bytes).collect();
+    assert_eq!(cases(report).unwrap(), ["s|\u{fffd}|passed|None|[]"]);
+}
+
+#[test]
+fn nothing_is_lost_at_a_chunk_boundary() {
     let (declaration, rest) = REPORT.split_once('\n').unwrap();
     for padding in (128 << 10) - REPORT.len()..128 << 10 {
         let report = format!("{declaration}{}{rest}", " ".repeat(padding));
@@ -120,7 +162,7 @@ fn a_report_cut_anywhere_is_refused() {
 }
 
 #[test]
-fn a_refusal_names_the_line_and_the_cause() {
+fn an_error_names_the_line_and_the_cause() {
     for (report, message) in [
         ("", "line 1: the file holds no XML element"),
         ("\nok 1 - adds", "line 2: this is text, not XML"),
@@ -152,7 +194,7 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn damage_is_read_or_refused_with_a_line(edits: Vec<(prop::sample::Index, u8)>) {
+    fn a_damaged_report_is_read_or_refused_with_a_line_number(edits: Vec<(prop::sample::Index, u8)>) {
         let mut report = REPORT.as_bytes().to_vec();
         for (at, byte) in edits.into_iter().take(4) {
             *at.get_mut(&mut report) = byte;
