@@ -1,4 +1,4 @@
-//! The strongest boundary that this process can put around a command.
+//! Detects the strongest boundary that this process can put around a command, and starts commands.
 
 use std::{
     io,
@@ -8,35 +8,38 @@ use std::{
 
 use crate::{Boundary, Enforceable, Launch, Running, system};
 
+/// The means of containing and limiting commands that this process has on this machine.
 #[derive(Clone, Debug)]
 pub struct Containment {
     pub(crate) boundary: Boundary,
     pub(crate) enforceable: Enforceable,
-    /// Why any limit that is not enforceable is not.
+    /// The reason why the limits missing from `enforceable` cannot be enforced.
     pub(crate) shortfall: String,
-    /// The cgroup under which each command gets one of its own.
-    pub(crate) subtree: Option<PathBuf>,
+    /// The delegated cgroup, under which each command gets a cgroup of its own. Linux only.
+    pub(crate) delegated_cgroup: Option<PathBuf>,
 }
 
 impl Containment {
-    /// Finds out what this system offers. Later calls give the same answer.
+    /// Detects what this system offers. Later calls return the same result.
     ///
-    /// On Linux, a process that is alone in a cgroup delegated to it moves into a leaf of that, so
-    /// call this before starting any child. Anywhere else it changes nothing.
+    /// On Linux, a process that is alone in a cgroup delegated to it moves into a child of that
+    /// cgroup, so call this before starting any child process. Anywhere else it changes nothing.
     pub fn establish() -> Self {
         static ESTABLISHED: OnceLock<Containment> = OnceLock::new();
         ESTABLISHED.get_or_init(system::establish).clone()
     }
 
+    /// Returns the kind of boundary that commands run in.
     pub fn boundary(&self) -> Boundary {
         self.boundary
     }
 
+    /// Returns which kinds of limit can be enforced.
     pub fn enforceable(&self) -> Enforceable {
         self.enforceable
     }
 
-    /// Why some limit cannot be enforced, in words for the operator. `None` if all can.
+    /// Returns why some limit cannot be enforced, worded for the operator, or `None` if all can.
     pub fn shortfall(&self) -> Option<&str> {
         let Enforceable { cpu, memory, tasks } = self.enforceable;
         (!(cpu && memory && tasks)).then_some(&self.shortfall)
@@ -48,7 +51,7 @@ impl Containment {
     /// [`io::ErrorKind::Unsupported`] for a limit that is not [enforceable](Self::enforceable).
     pub fn spawn(&self, supervisor: &Path, launch: Launch) -> io::Result<Running> {
         launch.limits.check(self.enforceable, &self.shortfall)?;
-        let plan = launch.plan(self.subtree.clone())?;
+        let plan = launch.plan(self.delegated_cgroup.clone())?;
         system::Running::start(supervisor, &plan).map(Running)
     }
 }

@@ -1,7 +1,6 @@
-//! What to run, and finding its program.
+//! Describes a command to run, and finds its program.
 
 use std::{
-    env,
     ffi::{OsStr, OsString},
     io,
     path::{self, Path, PathBuf},
@@ -11,22 +10,29 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Limits, failed, system};
+use crate::{Limits, path_error, system};
 
 /// A command to run. Its standard input is empty.
 #[derive(Clone)]
 pub struct Launch {
-    /// A name to look up in the `PATH` of `environment`, or a path from `directory`.
+    /// A name to look up in the `PATH` of `environment`, or a path, which may be relative to
+    /// `directory`.
     pub program: OsString,
+    /// The arguments, without the program's name.
     pub args: Vec<OsString>,
+    /// The working directory, which must exist.
     pub directory: PathBuf,
     /// The complete environment: nothing is inherited. The last value of a name counts.
     pub environment: Vec<(OsString, OsString)>,
+    /// How long the command may run before its process tree is killed.
     pub timeout: Duration,
+    /// The resource limits. Each one that is set must be enforceable.
     pub limits: Limits,
+    /// The pseudo-terminals to give the command. With `None`, both streams are pipes.
     pub terminal: Option<Terminal>,
-    /// Where to keep what [`kill_leftovers`](crate::kill_leftovers) needs. Its folder must exist,
-    /// and no two runs may share it. The file is removed once the tree is gone.
+    /// The path of the process record, which [`kill_leftovers`](crate::kill_leftovers) reads after
+    /// a crash. Its folder must exist, and no two runs may share it. The file is removed once the
+    /// process tree is gone.
     pub record: PathBuf,
 }
 
@@ -35,35 +41,42 @@ pub struct Launch {
 /// Each is a pseudo-terminal of its own that leaves bytes unchanged. Windows always uses pipes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Terminal {
+    /// Whether standard output is a terminal.
     pub stdout: bool,
+    /// Whether standard error is a terminal.
     pub stderr: bool,
+    /// The width in characters.
     pub columns: u16,
+    /// The height in lines.
     pub rows: u16,
 }
 
-/// A checked [`Launch`], as the supervisor gets it. Paths are `OsString`s because serde refuses a
-/// `PathBuf` that is not Unicode.
+/// A validated [`Launch`], in the form that is sent to the supervisor. Paths are `OsString`s
+/// because serde refuses a `PathBuf` that is not Unicode.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Plan {
+pub(crate) struct LaunchPlan {
+    /// The absolute path of the file to run.
     pub(crate) executable: OsString,
+    /// The program as the launch named it, for `argv[0]` and for error messages.
     pub(crate) program: OsString,
     args: Vec<OsString>,
     directory: OsString,
     environment: Vec<(OsString, OsString)>,
     pub(crate) timeout: Duration,
     pub(crate) limits: Limits,
-    /// Where to make the command's cgroup.
-    pub(crate) subtree: Option<OsString>,
+    /// The cgroup under which to create the command's own.
+    pub(crate) delegated_cgroup: Option<OsString>,
     pub(crate) terminal: Option<Terminal>,
     pub(crate) record: OsString,
 }
 
 impl Launch {
-    pub(crate) fn plan(self, subtree: Option<PathBuf>) -> io::Result<Plan> {
+    /// Checks the working directory and finds the program.
+    pub(crate) fn plan(self, delegated_cgroup: Option<PathBuf>) -> io::Result<LaunchPlan> {
         let directory = path::absolute(&self.directory)
             .and_then(|directory| directory.read_dir().map(|_| directory))
-            .map_err(|cause| failed("run a command in", &self.directory, cause))?;
-        Ok(Plan {
+            .map_err(|cause| path_error("run a command in", &self.directory, cause))?;
+        Ok(LaunchPlan {
             executable: self.find_program(&directory)?.into(),
             program: self.program,
             args: self.args,
@@ -71,26 +84,25 @@ impl Launch {
             environment: self.environment,
             timeout: self.timeout,
             limits: self.limits,
-            subtree: subtree.map(Into::into),
+            delegated_cgroup: delegated_cgroup.map(Into::into),
             terminal: self.terminal,
             record: self.record.into(),
         })
     }
 
-    /// The standard library's search would fall back on folders that the launch does not name.
+    /// Returns the absolute path of the program. `Command` is not left to search for it, since it
+    /// would fall back on folders that the launch's `PATH` does not name.
     fn find_program(&self, directory: &Path) -> io::Result<PathBuf> {
         let program = Path::new(&self.program);
         if program.file_name() != Some(&self.program) {
             return Ok(directory.join(program));
         }
         let path = self.environment.iter().rfind(|(name, _)| is_path_variable(name));
-        path.into_iter()
-            .flat_map(|(_, folders)| env::split_paths(folders))
-            .find_map(|folder| system::executable(directory.join(folder).join(program)))
-            .ok_or_else(|| {
-                let message = format!("`{}` is not on the command's PATH", program.display());
-                io::Error::new(io::ErrorKind::NotFound, message)
-            })
+        let folders = path.map(|(_, folders)| folders);
+        which::which_in(system::executable_name(program), folders, directory).map_err(|_| {
+            let message = format!("`{}` is not on the command's PATH", program.display());
+            io::Error::new(io::ErrorKind::NotFound, message)
+        })
     }
 }
 
@@ -98,7 +110,8 @@ fn is_path_variable(name: &OsStr) -> bool {
     if cfg!(windows) { name.eq_ignore_ascii_case("PATH") } else { name == "PATH" }
 }
 
-impl Plan {
+impl LaunchPlan {
+    /// Builds the command, with empty input and only the planned environment.
     pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.executable);
         command.args(&self.args).current_dir(&self.directory).stdin(Stdio::null());
@@ -106,8 +119,8 @@ impl Plan {
         command
     }
 
-    /// Names the program in an error from starting it.
-    pub(crate) fn not_started(&self, cause: io::Error) -> io::Error {
+    /// Adds the program's name to an error from starting it.
+    pub(crate) fn start_error(&self, cause: io::Error) -> io::Error {
         io::Error::new(cause.kind(), format!("cannot start `{}`: {cause}", self.program.display()))
     }
 }

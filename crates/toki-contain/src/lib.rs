@@ -6,16 +6,18 @@
 //!
 //! The supervisor is the worker's own executable, started with [`SUPERVISE`]. It enforces the
 //! time-out, and kills the tree when the command ends or the channel closes. A [`Killer`] and the
-//! worker's death both close the channel, so cancelling and crashing take one path.
+//! worker's death both close the channel, so a cancellation and a crash run the same code.
 //!
 //! | System | Boundary | If worker and supervisor are both killed |
 //! |---|---|---|
 //! | Linux, in a delegated cgroup | a cgroup | [`kill_leftovers`] empties the cgroup |
-//! | Linux otherwise | the supervisor adopts orphans | [`kill_leftovers`] finds an inherited mark |
+//! | Linux otherwise | the supervisor adopts orphans | [`kill_leftovers`] finds an inherited marker |
 //! | Windows | a Job Object | the system kills the job |
 //! | macOS | descendants seen by polling | [`kill_leftovers`] finds those seen |
 //!
 //! This is for trusted, cooperative work. It is not a sandbox.
+//!
+//! This crate is internal to Toki: its API may change in any release.
 
 #![allow(unsafe_code, reason = "the one crate that calls the operating system directly")]
 
@@ -47,7 +49,7 @@ pub use self::{
 /// The first argument of a supervisor. A `main` that sees it must call [`supervise`] at once.
 pub const SUPERVISE: &str = "__supervise";
 
-/// The whole life of a supervisor. Call it before starting any thread.
+/// Runs this process as a supervisor, and returns its exit code. Call it before starting any thread.
 pub fn supervise() -> ExitCode {
     match system::supervise() {
         Ok(()) => ExitCode::SUCCESS,
@@ -63,6 +65,7 @@ pub fn supervise() -> ExitCode {
 pub struct Running(system::Running);
 
 impl Running {
+    /// Returns a handle with which another thread can kill the command.
     pub fn killer(&self) -> Killer {
         Killer(self.0.killer())
     }
@@ -76,33 +79,34 @@ impl Running {
     }
 }
 
-/// Ends a run from any thread.
+/// A handle that kills a running command's process tree from any thread.
 #[derive(Clone, Debug)]
 pub struct Killer(system::Killer);
 
 impl Killer {
-    /// Has the tree killed, without waiting for that. Does nothing once the run has ended.
+    /// Tells the supervisor to kill the tree, without waiting. Does nothing once the run has ended.
     pub fn kill(&self) {
         self.0.kill();
     }
 }
 
-/// Kills what is left of the run that kept `record`, waits until it is gone, and counts it.
+/// Kills the processes that the process record at `record` identifies, waits until they are gone,
+/// and returns how many there were.
 ///
-/// Something is left only if the worker and the supervisor were both killed. A missing or torn
-/// record is no error; one from a newer Toki is [`io::ErrorKind::Unsupported`].
+/// Processes are left only if the worker and the supervisor were both killed. A missing or partly
+/// written record is not an error; one from a newer Toki is [`io::ErrorKind::Unsupported`].
 pub fn kill_leftovers(record: &Path) -> io::Result<u32> {
-    let Some(clues) = record::read(record)? else { return Ok(0) };
-    let killed = system::kill_matching(clues)?;
-    // A record that stays does no harm, since its clues no longer match anything that can be killed.
+    let Some(selectors) = record::read(record)? else { return Ok(0) };
+    let killed = system::kill_matching(selectors)?;
+    // A record that cannot be removed is harmless: it matches nothing more that can be killed.
     _ = fs::remove_file(record);
     Ok(killed)
 }
 
-/// A path by which this process and its descendants can run this program.
+/// Returns a path by which this process and its descendants can run this program.
 ///
-/// On Linux it names this very program for as long as this process lives, even after the file was
-/// replaced or deleted. Other systems have no such path, so there it is the file's.
+/// On Linux the path is valid for as long as this process lives, even after the executable was
+/// replaced or deleted. Other systems have no such path, so there it is the executable's own.
 pub fn own_executable() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") {
         Ok(format!("/proc/{}/exe", std::process::id()).into())
@@ -131,8 +135,9 @@ pub fn spawn_daemon(
     command.spawn()
 }
 
-/// Says what failed, and keeps `NotFound` for a missing program.
-fn failed(doing: &str, path: impl AsRef<Path>, cause: io::Error) -> io::Error {
+/// Adds the failed action and its path to an error. `NotFound` becomes `Other`, because callers
+/// take `NotFound` to mean that the command's program is missing.
+fn path_error(doing: &str, path: impl AsRef<Path>, cause: io::Error) -> io::Error {
     let kind = match cause.kind() {
         io::ErrorKind::NotFound => io::ErrorKind::Other,
         kind => kind,

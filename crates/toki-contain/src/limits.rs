@@ -1,30 +1,34 @@
-//! What a command may use, and which of that a machine can enforce.
+//! Resource limits for a command, and which of them a machine can enforce.
 
 use std::io::{self, ErrorKind};
 
 use serde::{Deserialize, Serialize};
 
-/// Ceilings for a command and its descendants together. None may be zero.
+/// Resource limits for a command and its descendants together. `None` is no limit, and zero is
+/// refused.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
-    /// In thousandths of one processor. A command that wants more is slowed down.
+    /// Processor time, in thousandths of one processor. A command that wants more is slowed down.
     pub cpu_millis: Option<u32>,
-    /// A command that needs more ends [`OutOfMemory`](crate::End::OutOfMemory).
+    /// Memory in bytes. A command that needs more ends [`OutOfMemory`](crate::End::OutOfMemory).
     pub memory_bytes: Option<u64>,
-    /// Processes and threads at one time. Starting another fails.
+    /// The number of processes and threads at one time. Starting one more fails.
     pub tasks: Option<u32>,
 }
 
-/// The limits that the system accepted in a trial, and gave back when asked.
+/// The kinds of limit that this system enforces, found by setting each one and reading it back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Enforceable {
+    /// Whether [`Limits::cpu_millis`] can be set.
     pub cpu: bool,
+    /// Whether [`Limits::memory_bytes`] can be set.
     pub memory: bool,
+    /// Whether [`Limits::tasks`] can be set.
     pub tasks: bool,
 }
 
 impl Limits {
-    /// `shortfall` says why some limits cannot be enforced.
+    /// Fails if a limit is zero or not enforceable. `shortfall` is the reason given for the latter.
     pub(crate) fn check(self, enforceable: Enforceable, shortfall: &str) -> io::Result<()> {
         for (name, value, enforced) in [
             ("CPU", self.cpu_millis.map(u64::from), enforceable.cpu),
@@ -45,9 +49,9 @@ impl Limits {
 }
 
 impl Enforceable {
-    /// Finds out by applying each kind of limit, alone, to an empty boundary.
+    /// Tests each kind of limit on its own with `apply`, which sets it on an empty cgroup or job.
     #[cfg(not(target_os = "macos"))]
-    pub(crate) fn by_trial(apply: impl Fn(Limits) -> io::Result<Limits>) -> Self {
+    pub(crate) fn probe(apply: impl Fn(Limits) -> io::Result<Limits>) -> Self {
         let holds = |limits| apply(limits).is_ok();
         Self {
             cpu: holds(Limits { cpu_millis: Some(500), ..Limits::default() }),

@@ -1,22 +1,24 @@
-//! What a worker and its supervisor say to each other, in length-prefixed frames.
+//! The protocol between a worker and its supervisor, in length-prefixed frames.
 //!
-//! The worker sends its version and a [`Plan`], and then only closes the channel. The supervisor
+//! The worker sends its version and a [`LaunchPlan`], and then only closes the channel. The supervisor
 //! answers `Started` and `Ended`, or `Failed` in place of either.
 
 use std::io::{self, ErrorKind, Read, Write};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Report, launch::Plan};
+use crate::{Report, launch::LaunchPlan};
 
-/// Outside Linux, an upgrade can replace the supervisor's file under a running worker.
+/// The version that both sides must share. Outside Linux, an upgrade can replace the supervisor's
+/// executable under a running worker.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// Far more than any system lets a command line and an environment hold.
-const LARGEST_FRAME: u32 = 64 << 20;
+/// The size limit of a frame in bytes: far more than any system allows a command line and an
+/// environment.
+const MAX_FRAME_BYTES: u32 = 64 << 20;
 
-/// The kinds of error that keep their identity on the way to the worker.
-const KINDS: [ErrorKind; 5] = [
+/// The error kinds that are preserved on the way to the worker. Any other arrives as `Other`.
+const ERROR_KINDS: [ErrorKind; 5] = [
     ErrorKind::NotFound,
     ErrorKind::PermissionDenied,
     ErrorKind::InvalidInput,
@@ -24,25 +26,31 @@ const KINDS: [ErrorKind; 5] = [
     ErrorKind::QuotaExceeded,
 ];
 
+/// A message from the supervisor to the worker. Variants are encoded by position.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Message {
-    // First, so that every version reads another's refusal.
+pub(crate) enum SupervisorMessage {
+    /// The supervisor failed. This is the first variant, so that any version can decode another's
+    /// error about the version.
     Failed {
+        /// An index into [`ERROR_KINDS`].
         kind: Option<usize>,
         text: String,
     },
+    /// The command is running.
     Started,
+    /// The command has ended and its process tree is gone.
     Ended(Report),
+    /// A chunk of output. On Unix, the worker reads the command's pipes directly.
     #[cfg(windows)]
     Output(crate::Stream, Vec<u8>),
 }
 
-impl Message {
-    /// A supervisor's last words.
-    pub(crate) fn last(outcome: io::Result<Report>) -> Self {
+impl SupervisorMessage {
+    /// Returns the supervisor's final message for the outcome of a run.
+    pub(crate) fn from_outcome(outcome: io::Result<Report>) -> Self {
         outcome.map_or_else(
             |error| Self::Failed {
-                kind: KINDS.iter().position(|kind| *kind == error.kind()),
+                kind: ERROR_KINDS.iter().position(|kind| *kind == error.kind()),
                 text: error.to_string(),
             },
             Self::Ended,
@@ -59,32 +67,33 @@ impl Message {
         })
     }
 
-    /// The error for a message that is not the one hoped for.
+    /// Converts a `Failed` or an unexpected message into an error.
     pub(crate) fn into_error(self) -> io::Error {
         match self {
             Self::Failed { kind, text } => {
-                let kind = kind.and_then(|index| KINDS.get(index));
+                let kind = kind.and_then(|index| ERROR_KINDS.get(index));
                 io::Error::new(*kind.unwrap_or(&ErrorKind::Other), text)
             }
-            other => io::Error::other(format!("the supervisor said {other:?} out of turn")),
+            other => io::Error::other(format!("unexpected message from the supervisor: {other:?}")),
         }
     }
 }
 
-/// Hands the plan over, and waits until the command has started.
-pub(crate) fn order(plan: &Plan, mut to: impl Write, from: impl Read) -> io::Result<()> {
-    // A supervisor that stops reading has either said why or died, and the answer shows which.
+/// Sends the plan to the supervisor, and waits until the command has started.
+pub(crate) fn send_plan(plan: &LaunchPlan, mut to: impl Write, from: impl Read) -> io::Result<()> {
+    // A supervisor that stops reading has either sent an error or died. The read below shows which.
     match write_frame(&mut to, &VERSION).and_then(|()| write_frame(&mut to, plan)) {
         Err(error) if error.kind() == ErrorKind::ArgumentListTooLong => return Err(error),
         _ => {}
     }
-    match Message::receive(from)? {
-        Message::Started => Ok(()),
+    match SupervisorMessage::receive(from)? {
+        SupervisorMessage::Started => Ok(()),
         other => Err(other.into_error()),
     }
 }
 
-pub(crate) fn take_order(mut from: impl Read) -> io::Result<Plan> {
+/// Reads the plan in the supervisor. Fails if the worker is another version of Toki.
+pub(crate) fn receive_plan(mut from: impl Read) -> io::Result<LaunchPlan> {
     let version: String = read_frame(&mut from)?;
     if version != VERSION {
         return Err(io::Error::other(format!(
@@ -96,7 +105,7 @@ pub(crate) fn take_order(mut from: impl Read) -> io::Result<Plan> {
 
 fn write_frame(mut channel: impl Write, value: &impl Serialize) -> io::Result<()> {
     let body = postcard::to_stdvec(value).map_err(io::Error::other)?;
-    let length = u32::try_from(body.len()).ok().filter(|length| *length <= LARGEST_FRAME);
+    let length = u32::try_from(body.len()).ok().filter(|length| *length <= MAX_FRAME_BYTES);
     let length = length.ok_or(ErrorKind::ArgumentListTooLong)?;
     channel.write_all(&[&length.to_le_bytes()[..], &body].concat())
 }
@@ -105,7 +114,7 @@ fn read_frame<T: DeserializeOwned>(mut channel: impl Read) -> io::Result<T> {
     let mut length = [0; 4];
     channel.read_exact(&mut length)?;
     let length = u32::from_le_bytes(length);
-    if length > LARGEST_FRAME {
+    if length > MAX_FRAME_BYTES {
         return Err(ErrorKind::InvalidData.into());
     }
     let mut body = vec![0; length as usize];

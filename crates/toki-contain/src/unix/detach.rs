@@ -1,4 +1,4 @@
-//! Starts a process free of its parent's session, signal settings and descriptors.
+//! Starts a process without its parent's session, signal settings and file descriptors.
 
 use std::{
     fs, io,
@@ -10,34 +10,37 @@ use std::{
 
 use super::os;
 
+/// Makes `command` start in a new session, with default signal handling and only the standard
+/// descriptors.
 pub(crate) fn detach(command: &mut Command) -> io::Result<()> {
-    let strays = open_descriptors()?;
-    let start_afresh = move || {
+    let descriptors = open_descriptors()?;
+    let reset_process = move || {
         rustix::process::setsid()?;
         for signal in 1..=os::LAST_SIGNAL {
             // SAFETY: no handler is installed. A signal that cannot be reset only gives an error.
             unsafe { libc::signal(signal, libc::SIG_DFL) };
         }
         set_signal_mask(Blocked::Nothing);
-        for &stray in &strays {
+        for &descriptor in &descriptors {
             // SAFETY: this only sets a flag, and gives an error if the number is no longer open.
-            unsafe { libc::fcntl(stray, libc::F_SETFD, libc::FD_CLOEXEC) };
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
         Ok(())
     };
     // SAFETY: the closure allocates nothing, and makes only async-signal-safe calls.
-    unsafe { command.pre_exec(start_afresh) };
+    unsafe { command.pre_exec(reset_process) };
     Ok(())
 }
 
-/// All but the three standard ones.
+/// Returns this process's open file descriptors, except the three standard ones.
 fn open_descriptors() -> io::Result<Vec<RawFd>> {
     let entries = fs::read_dir(os::DESCRIPTORS)
-        .map_err(|cause| crate::failed("list", os::DESCRIPTORS, cause))?;
+        .map_err(|cause| crate::path_error("list", os::DESCRIPTORS, cause))?;
     let numbers = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     Ok(numbers.filter(|number| *number > libc::STDERR_FILENO).collect())
 }
 
+/// The signals that a signal mask blocks.
 pub(super) enum Blocked {
     Nothing,
     AllButChildExits,

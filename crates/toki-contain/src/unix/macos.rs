@@ -1,4 +1,4 @@
-//! macOS: nothing reports a fork, so the supervisor keeps looking for descendants.
+//! The macOS-specific parts: nothing reports a fork, so the supervisor polls for descendants.
 
 use std::{io, mem::MaybeUninit, process::Command, ptr, thread, time::Duration};
 
@@ -8,45 +8,49 @@ use rustix::{
 };
 
 use super::{
-    Clue,
-    search::{Identity, Process},
+    Selector,
+    process::{ProcessIdentity, ProcessInfo},
 };
 use crate::{Boundary, Containment, Enforceable};
 
 pub(super) const BOUNDARY: Boundary = Boundary::Tracking;
+/// The folder that lists this process's file descriptors.
 pub(super) const DESCRIPTORS: &str = "/dev/fd";
 pub(super) const LAST_SIGNAL: i32 = 31;
+/// The unit of `ru_maxrss`, in bytes.
 pub(super) const RESIDENT_SIZE_UNIT: u64 = 1;
-pub(super) const TRACKING_PERIOD: Option<Duration> = Some(Duration::from_millis(50));
+/// How often to poll for descendants.
+pub(super) const POLL_INTERVAL: Option<Duration> = Some(Duration::from_millis(50));
 
 pub(crate) fn establish() -> Containment {
     Containment {
         boundary: BOUNDARY,
         enforceable: Enforceable::default(),
         shortfall: "macOS cannot limit a tree of processes".into(),
-        subtree: None,
+        delegated_cgroup: None,
     }
 }
 
-/// `getrusage` counts operations here, whatever their size.
+/// Returns `None`: on macOS, `getrusage` counts I/O operations, whatever their size.
 pub(super) fn storage_block_size() -> Option<u64> {
     None
 }
 
-/// There is nothing here to enclose or mark a tree with.
-pub(super) fn enclose(_: &mut Command) -> io::Result<Option<Clue>> {
+/// Does nothing: macOS can neither adopt orphans nor pass a marker to descendants.
+pub(super) fn adopt_and_mark(_: &mut Command) -> io::Result<Option<Selector>> {
     Ok(None)
 }
 
-pub(super) fn has_mark(_: Pid, _: u64) -> bool {
+pub(super) fn has_marker(_: Pid, _: u64) -> bool {
     false
 }
 
-/// Start times are dates, so they can be compared across boots.
-pub(crate) fn boot() -> io::Result<String> {
+/// Returns a constant boot id. Start times are dates here, so they can be compared across boots.
+pub(crate) fn boot_id() -> io::Result<String> {
     Ok("any".into())
 }
 
+/// Lists every process on the machine.
 pub(super) fn pids() -> io::Result<Vec<Pid>> {
     let count = |result: i32| match usize::try_from(result) {
         Ok(count @ 1..) => Ok(count),
@@ -62,7 +66,8 @@ pub(super) fn pids() -> io::Result<Vec<Pid>> {
     Ok(pids.into_iter().take(listed).filter_map(Pid::from_raw).collect())
 }
 
-pub(super) fn process(pid: Pid) -> Option<Process> {
+/// Describes a process, or returns `None` if it has ended.
+pub(super) fn process(pid: Pid) -> Option<ProcessInfo> {
     let mut info = MaybeUninit::<libc::proc_bsdinfo>::uninit();
     let size = size_of_val(&info) as i32;
     let raw = pid.as_raw_nonzero().get();
@@ -72,19 +77,20 @@ pub(super) fn process(pid: Pid) -> Option<Process> {
             .then(|| info.assume_init())
     }?;
     let started = info.pbi_start_tvsec * 1_000_000 + info.pbi_start_tvusec;
-    (info.pbi_status != libc::SZOMB).then(|| Process {
-        identity: Identity { pid, started },
+    (info.pbi_status != libc::SZOMB).then(|| ProcessInfo {
+        identity: ProcessIdentity { pid, started },
         parent: Pid::from_raw(info.pbi_ppid.cast_signed()),
         group: Pid::from_raw(info.pbi_pgid.cast_signed()),
     })
 }
 
-pub(super) fn kill(identity: Identity) -> Result<(), Errno> {
+/// Sends `SIGKILL`. Fails with `SRCH` if the process has ended, even if its pid was reused.
+pub(super) fn kill(identity: ProcessIdentity) -> Result<(), Errno> {
     process(identity.pid).filter(|process| process.identity == identity).ok_or(Errno::SRCH)?;
     kill_process(identity.pid, Signal::KILL)
 }
 
 /// Gives a killed process a moment to end.
-pub(super) fn pause_for(_: Identity) {
+pub(super) fn wait_briefly_for(_: ProcessIdentity) {
     thread::sleep(Duration::from_millis(2));
 }

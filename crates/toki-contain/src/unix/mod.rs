@@ -1,32 +1,31 @@
 //! Containment on Linux and macOS. What differs between the two is in `os`.
 
 mod cgroup;
-mod clue;
 mod detach;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
 mod output;
+mod process;
 mod running;
 mod search;
+mod selector;
 mod supervisor;
 mod tree;
 mod usage;
 
-use std::path::PathBuf;
-
-use rustix::fs::{Access, access};
+use std::path::{Path, PathBuf};
 
 pub(crate) use self::{
-    clue::Clue,
     detach::detach,
-    os::{boot, establish},
+    os::{boot_id, establish},
     running::{Killer, Running},
     search::kill_matching,
+    selector::Selector,
     supervisor::supervise,
 };
 
-/// The program that `candidate` names, if there is one.
-pub(crate) fn executable(candidate: PathBuf) -> Option<PathBuf> {
-    (candidate.is_file() && access(&candidate, Access::EXEC_OK).is_ok()).then_some(candidate)
+/// Returns the name of the file that holds the program called `program`.
+pub(crate) fn executable_name(program: &Path) -> PathBuf {
+    program.into()
 }

@@ -18,22 +18,25 @@ use rustix::{
 use crate::{Stream, Terminal};
 
 const STREAMS: [Stream; 2] = [Stream::Stdout, Stream::Stderr];
-const ALARM: Token = Token(STREAMS.len());
+/// The poll token of the descriptor that ends [`CommandOutput::relay_until`].
+const STOP_TOKEN: Token = Token(STREAMS.len());
 
-/// What a pipe usually holds.
+/// The size of one read in bytes, which is the usual capacity of a pipe.
 const CHUNK: usize = 64 << 10;
 
-/// More than any pipe holds. It bounds the last reads, should an outsider still be writing.
-const LAST_CHUNKS: usize = 256;
+/// The most chunks that are read from a stream after the command has ended. It is more than any pipe
+/// holds, and only matters if a process outside the tree is still writing.
+const MAX_FINAL_CHUNKS: usize = 256;
 
+/// The pipes or pseudo-terminals of a command's standard output and standard error.
 #[derive(Debug)]
-pub(super) struct Output {
+pub(super) struct CommandOutput {
     channels: [Channel; 2],
     /// Unlike `poll`, epoll and kqueue list descriptors in the order in which they became ready.
     poll: Poll,
 }
 
-impl Output {
+impl CommandOutput {
     pub(super) fn open(terminal: Option<Terminal>) -> io::Result<Self> {
         let channels = [
             Channel::open(terminal.filter(|terminal| terminal.stdout))?,
@@ -46,23 +49,24 @@ impl Output {
         Ok(output)
     }
 
+    /// Returns a copy of the stream's write end, to give to the command.
     pub(super) fn writer(&self, stream: Stream) -> io::Result<OwnedFd> {
         self.channel(stream).writer.try_clone()
     }
 
-    /// Passes output to `sink` until `alarm` can be read.
+    /// Passes output to `sink` until `stop` becomes readable.
     pub(super) fn relay_until(
         &mut self,
-        alarm: &impl AsRawFd,
+        stop: &impl AsRawFd,
         sink: &mut impl FnMut(Stream, &[u8]),
     ) -> io::Result<()> {
-        self.watch(alarm, ALARM)?;
+        self.watch(stop, STOP_TOKEN)?;
         let mut buffer = vec![0; CHUNK];
         let mut events = Events::with_capacity(STREAMS.len() + 1);
-        // Readiness is announced only once, so a stream stays here until it has been read dry.
+        // Readiness is reported only once, so a stream stays here until it has been read to empty.
         let mut ready = VecDeque::new();
-        let mut alarmed = false;
-        while !alarmed {
+        let mut stopped = false;
+        while !stopped {
             match self.poll.poll(&mut events, (!ready.is_empty()).then_some(Duration::ZERO)) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 result => result?,
@@ -71,7 +75,7 @@ impl Output {
                 match STREAMS.get(event.token().0) {
                     Some(stream) if ready.contains(stream) => {}
                     Some(stream) => ready.push_back(*stream),
-                    None => alarmed = true,
+                    None => stopped = true,
                 }
             }
             for stream in std::mem::take(&mut ready) {
@@ -83,11 +87,11 @@ impl Output {
         Ok(())
     }
 
-    /// Passes on what has been written and not yet read.
+    /// Passes the output that is still buffered to `sink`.
     pub(super) fn drain(&self, sink: &mut impl FnMut(Stream, &[u8])) -> io::Result<()> {
         let mut buffer = vec![0; CHUNK];
         for stream in STREAMS {
-            for _ in 0..LAST_CHUNKS {
+            for _ in 0..MAX_FINAL_CHUNKS {
                 if !self.relay_chunk(stream, &mut buffer, sink)? {
                     break;
                 }
@@ -96,7 +100,7 @@ impl Output {
         Ok(())
     }
 
-    /// Says whether the stream may hold more.
+    /// Passes up to one buffer of output to `sink`, and returns whether the stream may hold more.
     fn relay_chunk(
         &self,
         stream: Stream,
@@ -154,6 +158,7 @@ impl Channel {
     }
 }
 
+/// Opens a pseudo-terminal that leaves output unchanged, and returns its read and write ends.
 fn pseudo_terminal(terminal: Terminal) -> io::Result<(OwnedFd, OwnedFd)> {
     let reader = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
     rustix::io::fcntl_setfd(&reader, rustix::io::FdFlags::CLOEXEC)?;

@@ -1,4 +1,4 @@
-//! The worker's side of a run.
+//! The worker's side of a run on Unix: starts the supervisor, relays output and reads the report.
 
 use std::{
     io,
@@ -12,24 +12,26 @@ use std::{
     sync::Arc,
 };
 
-use super::output::Output;
+use super::output::CommandOutput;
 use crate::{
-    Report, SUPERVISE, Stream, failed, kill_leftovers,
-    launch::Plan,
-    message::{self, Message},
+    Report, SUPERVISE, Stream, kill_leftovers,
+    launch::LaunchPlan,
+    message::{self, SupervisorMessage},
+    path_error,
 };
 
+/// A running command: its supervisor and its output.
 #[derive(Debug)]
 pub(crate) struct Running {
     supervisor: Supervisor,
-    output: Output,
+    output: CommandOutput,
 }
 
 impl Running {
-    pub(crate) fn start(executable: &Path, plan: &Plan) -> io::Result<Self> {
-        let output = Output::open(plan.terminal)?;
+    pub(crate) fn start(executable: &Path, plan: &LaunchPlan) -> io::Result<Self> {
+        let output = CommandOutput::open(plan.terminal)?;
         let (control, theirs) = UnixStream::pair()?;
-        // With no `pre_exec` here, a large worker is spared the cost of a fork.
+        // Without `pre_exec`, the standard library can avoid `fork`, which is slow in a large worker.
         let process = Command::new(executable)
             .arg(SUPERVISE)
             .stdin(OwnedFd::from(theirs))
@@ -37,10 +39,10 @@ impl Running {
             .stderr(output.writer(Stream::Stderr)?)
             .process_group(0)
             .spawn()
-            .map_err(|cause| failed("start the supervisor", executable, cause))?;
+            .map_err(|cause| path_error("start the supervisor", executable, cause))?;
         let supervisor =
             Supervisor { process, control: control.into(), record: plan.record.clone().into() };
-        message::order(plan, &*supervisor.control, &*supervisor.control)?;
+        message::send_plan(plan, &*supervisor.control, &*supervisor.control)?;
         Ok(Self { supervisor, output })
     }
 
@@ -51,17 +53,18 @@ impl Running {
     pub(crate) fn wait(self, mut sink: impl FnMut(Stream, &[u8])) -> io::Result<Report> {
         let Self { supervisor, mut output } = self;
         output.relay_until(&*supervisor.control, &mut sink)?;
-        let last = Message::receive(&*supervisor.control);
+        let last = SupervisorMessage::receive(&*supervisor.control);
         drop(supervisor);
         output.drain(&mut sink)?;
         match last? {
-            Message::Ended(report) => Ok(report),
+            SupervisorMessage::Ended(report) => Ok(report),
             other => Err(other.into_error()),
         }
     }
 }
 
-/// However a run ends, dropping this leaves nothing of it behind.
+/// The supervisor process. Dropping this kills the command's tree and waits for the supervisor,
+/// however the run ended.
 #[derive(Debug)]
 struct Supervisor {
     process: Child,
@@ -79,12 +82,13 @@ impl Drop for Supervisor {
     fn drop(&mut self) {
         self.killer().kill();
         _ = self.process.wait();
-        // A supervisor that did its job has removed the record. If this fails too, the record stays
-        // for the worker's next start.
+        // The record still exists only if the supervisor died early. If this fails too, the record
+        // stays for the worker's next start.
         _ = kill_leftovers(&self.record);
     }
 }
 
+/// The control socket. Shutting it down tells the supervisor to kill the tree.
 #[derive(Clone, Debug)]
 pub(crate) struct Killer(Arc<UnixStream>);
 

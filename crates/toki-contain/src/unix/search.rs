@@ -10,53 +10,51 @@ use rustix::{
     process::{Pid, getpid},
 };
 
-use super::{Clue, cgroup::Cgroup, os};
+use super::{
+    Selector,
+    cgroup::Cgroup,
+    os,
+    process::{ProcessIdentity, ProcessInfo},
+};
 
-/// Names one process: a later one may get the same pid, but not the same start time too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Identity {
-    pub(super) pid: Pid,
-    pub(super) started: u64,
-}
-
-/// A process that has not ended.
-pub(super) struct Process {
-    pub(super) identity: Identity,
-    pub(super) parent: Option<Pid>,
-    pub(super) group: Option<Pid>,
-}
-
+/// Finds and kills the processes of one run, and remembers which it has seen and killed.
 #[derive(Default)]
-pub(super) struct Search {
-    /// Only a live supervisor has these two: bare pids prove nothing after a crash.
+pub(super) struct ProcessSearch {
+    /// The process whose descendants match. Only a live supervisor sets this and `group`: after a
+    /// crash, a bare pid may belong to another process.
     parent: Option<Pid>,
+    /// The process group whose members match.
     group: Option<Pid>,
-    marks: Vec<u64>,
-    known: HashSet<Identity>,
+    /// The inherited markers whose carriers match.
+    markers: Vec<u64>,
+    /// The processes that are known to belong to the run.
+    known: HashSet<ProcessIdentity>,
     killed: HashSet<Pid>,
-    survivors: HashSet<Identity>,
+    /// The processes that this account may not kill.
+    survivors: HashSet<ProcessIdentity>,
 }
 
-impl Search {
-    /// Looks for the descendants of `parent` and the members of `group`.
+impl ProcessSearch {
+    /// Creates a search for the descendants of `parent` and the members of `group`.
     pub(super) fn below(parent: Pid, group: Pid) -> Self {
         Self { parent: Some(parent), group: Some(group), ..Self::default() }
     }
 
-    /// Gives the processes not seen before, and remembers them for when their parents have gone.
-    pub(super) fn discover(&mut self) -> io::Result<Vec<Identity>> {
+    /// Returns the processes not seen before, and remembers them so that they still match once
+    /// their parents have ended.
+    pub(super) fn discover(&mut self) -> io::Result<Vec<ProcessIdentity>> {
         let mut found = self.find()?;
         found.retain(|identity| self.known.insert(*identity));
         Ok(found)
     }
 
-    /// One stroke kills all in a cgroup, whichever account they have moved to.
-    pub(super) fn empty(&mut self, cgroup: &Cgroup) -> io::Result<()> {
+    /// Kills every process in a cgroup, including those that have changed to another account.
+    pub(super) fn kill_cgroup(&mut self, cgroup: &Cgroup) -> io::Result<()> {
         self.killed.extend(cgroup.kill_all()?);
         Ok(())
     }
 
-    /// Returns once nothing is left that this account may kill.
+    /// Kills matching processes until none is left that this account may kill.
     pub(super) fn kill_all(&mut self) -> io::Result<()> {
         loop {
             let mut found = self.find()?;
@@ -75,7 +73,7 @@ impl Search {
             }
             if let Some(dying) = found.iter().rfind(|identity| self.killed.contains(&identity.pid))
             {
-                os::pause_for(*dying);
+                os::wait_briefly_for(*dying);
             }
         }
     }
@@ -88,12 +86,12 @@ impl Search {
         self.survivors.len() as u32
     }
 
-    /// The matching processes and their descendants, oldest first, so that a parent is killed
-    /// before it can react to the death of its child.
-    fn find(&self) -> io::Result<Vec<Identity>> {
+    /// Returns the matching processes and their descendants, oldest first, so that a parent is
+    /// killed before it can react to the death of its child.
+    fn find(&self) -> io::Result<Vec<ProcessIdentity>> {
         let me = getpid();
         let mut found = Vec::new();
-        let mut others: HashMap<Option<Pid>, Vec<Identity>> = HashMap::new();
+        let mut others: HashMap<Option<Pid>, Vec<ProcessIdentity>> = HashMap::new();
         for process in os::pids()?.into_iter().filter(|pid| *pid != me).filter_map(os::process) {
             if self.matches(&process) {
                 found.push(process.identity);
@@ -111,21 +109,26 @@ impl Search {
         Ok(found)
     }
 
-    fn matches(&self, process: &Process) -> bool {
+    fn matches(&self, process: &ProcessInfo) -> bool {
         self.parent.is_some_and(|parent| process.parent == Some(parent))
             || self.group.is_some_and(|group| process.group == Some(group))
             || self.known.contains(&process.identity)
-            || self.marks.iter().any(|mark| os::has_mark(process.identity.pid, *mark))
+            || self.markers.iter().any(|marker| os::has_marker(process.identity.pid, *marker))
     }
 }
 
-pub(crate) fn kill_matching(clues: Vec<Clue>) -> io::Result<u32> {
-    let mut search = Search::default();
-    for clue in clues {
-        match clue {
-            Clue::Cgroup(cgroup) => search.empty(&cgroup).map(|()| cgroup.remove())?,
-            Clue::Mark(mark) => search.marks.push(mark),
-            Clue::Process(identity) => _ = search.known.insert(identity),
+/// Kills the processes that the selectors match, removes their cgroups, and returns the number
+/// killed.
+pub(crate) fn kill_matching(selectors: Vec<Selector>) -> io::Result<u32> {
+    let mut search = ProcessSearch::default();
+    for selector in selectors {
+        match selector {
+            Selector::Cgroup(cgroup) => {
+                search.kill_cgroup(&cgroup)?;
+                cgroup.remove();
+            }
+            Selector::Marker(marker) => search.markers.push(marker),
+            Selector::Process(identity) => _ = search.known.insert(identity),
         }
     }
     search.kill_all()?;

@@ -1,4 +1,5 @@
-//! The supervisor's life: start the command, wait for a reason to stop, clear the tree, report.
+//! The supervisor process on Unix. It starts the command, waits for an exit, a time-out or a
+//! cancellation, kills what is left of the tree, and reports.
 
 use std::{
     io::{self, Read},
@@ -18,51 +19,52 @@ use super::{
     cgroup::Cgroup,
     detach::{Blocked, set_signal_mask},
     os,
-    tree::Tree,
+    tree::ProcessTree,
     usage::usage,
 };
 use crate::{
     Boundary, End, Report,
-    message::{self, Message},
+    message::{self, SupervisorMessage},
 };
 
-/// Caps one wait, since `poll` refuses a huge time-out on some systems.
+/// The limit on one wait, since `poll` refuses a huge time-out on some systems.
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 pub(crate) fn supervise() -> io::Result<()> {
-    // Only the worker decides when a run stops: it may be draining after the same signal.
+    // Ignore signals meant for the worker: it may respond by letting its runs finish.
     set_signal_mask(Blocked::AllButChildExits);
     let control = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     // Someone who starts a supervisor by hand gets an error, not a wait for input.
     control.local_addr()?;
-    Message::last(run(&control)).send(&control)
+    SupervisorMessage::from_outcome(run(&control)).send(&control)
 }
 
 fn run(control: &UnixStream) -> io::Result<Report> {
-    let plan = message::take_order(control)?;
+    let plan = message::receive_plan(control)?;
     let exits = ChildExits::watch()?;
     let started = Instant::now();
-    let mut tree = Tree::start(&plan)?;
+    let mut tree = ProcessTree::start(&plan)?;
     // If the worker has died, the wait below finds out.
-    _ = Message::Started.send(control);
+    _ = SupervisorMessage::Started.send(control);
 
-    let mut hung_up = false;
+    let mut channel_closed = false;
     let reason = loop {
         let left = plan.timeout.saturating_sub(started.elapsed());
         match tree.observe()? {
             Some(_) => break None,
-            None if hung_up => break Some(End::Killed),
+            None if channel_closed => break Some(End::Killed),
             None if left.is_zero() => break Some(End::TimedOut),
             None => {}
         }
-        hung_up = exits.wait(control, left.min(os::TRACKING_PERIOD.unwrap_or(LONGEST_WAIT)))?;
+        channel_closed =
+            exits.wait(control, left.min(os::POLL_INTERVAL.unwrap_or(LONGEST_WAIT)))?;
     };
     let wall = started.elapsed();
     let out_of_memory = tree.cgroup.as_ref().is_some_and(Cgroup::ran_out_of_memory);
-    let remains = tree.clear()?;
+    let killed = tree.kill_all()?;
 
-    // A command that ended by itself just before the kill keeps its own ending.
-    let own = remains.status.and_then(|status| match status.signal() {
+    // A command that ended by itself just before the kill keeps its own exit status.
+    let own = killed.status.and_then(|status| match status.signal() {
         Some(libc::SIGKILL) if reason.is_some() => None,
         Some(signal) => Some(End::Signalled(signal)),
         None => status.code().map(End::Exited),
@@ -72,10 +74,10 @@ fn run(control: &UnixStream) -> io::Result<Report> {
     let report = Report {
         end: end.ok_or_else(|| io::Error::other("the command left no exit status"))?,
         boundary: if cgroup.is_some() { Boundary::Cgroup } else { os::BOUNDARY },
-        leftovers: remains.leftovers,
-        survivors: remains.survivors,
+        leftovers: killed.leftovers,
+        survivors: killed.survivors,
         limits,
-        task_limit_hit: limits.tasks.and(cgroup).is_some_and(Cgroup::refused_a_task),
+        task_limit_hit: limits.tasks.and(cgroup).is_some_and(Cgroup::hit_task_limit),
         throttled: limits.cpu_millis.and(cgroup).and_then(Cgroup::throttled),
         usage: usage(wall, cgroup),
     };
@@ -83,7 +85,7 @@ fn run(control: &UnixStream) -> io::Result<Report> {
     Ok(report)
 }
 
-/// `SIGCHLD`, as something that can be polled.
+/// A socket that becomes readable on `SIGCHLD`, so that exits can be polled for.
 struct ChildExits(UnixStream);
 
 impl ChildExits {
@@ -93,7 +95,8 @@ impl ChildExits {
         Ok(Self(reader))
     }
 
-    /// Waits for an exit or for the worker to hang up, and says whether it has hung up.
+    /// Waits up to `limit` for a child to exit or for the worker to close the control channel.
+    /// Returns whether the channel is closed.
     fn wait(&self, control: &UnixStream, limit: Duration) -> io::Result<bool> {
         let limit = Timespec::try_from(limit).map_err(io::Error::other)?;
         let mut sources = [&self.0, control].map(|source| PollFd::new(source, PollFlags::IN));
@@ -101,10 +104,10 @@ impl ChildExits {
             Ok(_) | Err(Errno::INTR) => {}
             Err(errno) => return Err(errno.into()),
         }
-        let [exited, hung_up] = sources.map(|source| !source.revents().is_empty());
+        let [exited, channel_closed] = sources.map(|source| !source.revents().is_empty());
         if exited {
             _ = (&self.0).read(&mut [0; 256])?;
         }
-        Ok(hung_up)
+        Ok(channel_closed)
     }
 }

@@ -1,4 +1,4 @@
-//! The command and its descendants, as the supervisor holds them.
+//! Starts, watches and kills a command's process tree, inside the supervisor.
 
 use std::{
     io,
@@ -14,66 +14,73 @@ use rustix::{
     process::{Pid, Signal, WaitOptions, getpid, kill_process_group, wait},
 };
 
-use super::{Clue, cgroup::Cgroup, detach, os, search::Search};
-use crate::{Limits, launch::Plan, record::Record};
+use super::{Selector, cgroup::Cgroup, detach, os, search::ProcessSearch};
+use crate::{Limits, launch::LaunchPlan, record::ProcessRecord};
 
-pub(super) struct Tree {
-    /// It leads the command's session and process group.
+/// A command and its descendants.
+pub(super) struct ProcessTree {
+    /// The command's first process, which leads its session and process group.
     main: Pid,
+    /// The exit status of `main`, once it has been collected.
     status: Option<ExitStatus>,
     pub(super) cgroup: Option<Cgroup>,
+    /// The limits as read back from the cgroup.
     pub(super) limits: Limits,
-    search: Search,
-    record: Record,
+    search: ProcessSearch,
+    record: ProcessRecord,
 }
 
-/// What clearing a tree found.
-pub(super) struct Remains {
-    /// `None` if the main process is among the survivors.
+/// The result of killing a process tree.
+pub(super) struct KillOutcome {
+    /// The exit status of the main process, or `None` if it could not be killed.
     pub(super) status: Option<ExitStatus>,
+    /// The number of other processes that were killed.
     pub(super) leftovers: u32,
+    /// The number of processes that this account may not kill.
     pub(super) survivors: u32,
 }
 
-impl Tree {
-    pub(super) fn start(plan: &Plan) -> io::Result<Self> {
+impl ProcessTree {
+    pub(super) fn start(plan: &LaunchPlan) -> io::Result<Self> {
         let mut command = plan.command();
         command.arg0(&plan.program);
         detach(&mut command)?;
-        // Written first, so that nothing ever runs unrecorded.
-        let mut record = Record::create(Path::new(&plan.record))?;
-        if let Some(clue) = os::enclose(&mut command)? {
-            record.add(clue)?;
+        // The record is written first, so that no process ever runs without one.
+        let mut record = ProcessRecord::create(Path::new(&plan.record))?;
+        if let Some(selector) = os::adopt_and_mark(&mut command)? {
+            record.add(selector)?;
         }
-        let cgroup = plan.subtree.as_ref().map(|it| Cgroup::name_in(it.as_ref())).transpose()?;
+        let cgroup =
+            plan.delegated_cgroup.as_ref().map(|it| Cgroup::random_in(it.as_ref())).transpose()?;
         let mut limits = Limits::default();
         if let Some(cgroup) = &cgroup {
-            record.add(Clue::Cgroup(cgroup.clone()))?;
+            record.add(Selector::Cgroup(cgroup.clone()))?;
             cgroup.create()?;
             limits = cgroup.limit(plan.limits)?;
-            cgroup.admit(&mut command)?;
+            cgroup.join_on_exec(&mut command)?;
         }
 
-        let main = Pid::from_child(&command.spawn().map_err(|cause| plan.not_started(cause))?);
+        let main = Pid::from_child(&command.spawn().map_err(|cause| plan.start_error(cause))?);
         if let Some(process) = os::process(main) {
-            // From here on, a clue that cannot be written is no reason to stop the command.
-            _ = record.add(Clue::Process(process.identity));
+            // The command is running, and a failure to record it is no reason to stop it.
+            _ = record.add(Selector::Process(process.identity));
         }
         Ok(Self {
             main,
             status: None,
             cgroup,
             limits,
-            search: Search::below(getpid(), main),
+            search: ProcessSearch::below(getpid(), main),
             record,
         })
     }
 
-    /// Catches up with the tree, and gives the main process's status once it has ended.
+    /// Records new descendants and collects those that have ended. Returns the main process's
+    /// status once it has ended.
     pub(super) fn observe(&mut self) -> io::Result<Option<ExitStatus>> {
-        if os::TRACKING_PERIOD.is_some() {
+        if os::POLL_INTERVAL.is_some() {
             for identity in self.search.discover()? {
-                _ = self.record.add(Clue::Process(identity));
+                _ = self.record.add(Selector::Process(identity));
             }
         }
         self.reap()?;
@@ -81,15 +88,15 @@ impl Tree {
     }
 
     /// Kills whatever still runs, and waits until it is gone.
-    pub(super) fn clear(&mut self) -> io::Result<Remains> {
+    pub(super) fn kill_all(&mut self) -> io::Result<KillOutcome> {
         if let Some(cgroup) = &self.cgroup {
-            self.search.empty(cgroup)?;
+            self.search.kill_cgroup(cgroup)?;
         } else if self.status.is_none() {
-            // One call halts even a group that forks faster than it could be listed.
+            // One call stops the whole group, even if it forks faster than it could be listed.
             _ = kill_process_group(self.main, Signal::STOP);
         }
-        // Where orphans are adopted, no children means no descendants, and saves the search.
-        if self.reap()? || os::TRACKING_PERIOD.is_some() {
+        // Where orphans are adopted, no children means no descendants, so the search is skipped.
+        if self.reap()? || os::POLL_INTERVAL.is_some() {
             self.search.kill_all()?;
         }
         while self.reap()? && self.search.survivors() == 0 {
@@ -97,14 +104,14 @@ impl Tree {
             thread::sleep(Duration::from_millis(1));
             self.search.kill_all()?;
         }
-        Ok(Remains {
+        Ok(KillOutcome {
             status: self.status,
             leftovers: self.search.killed().filter(|pid| *pid != self.main).count() as u32,
             survivors: self.search.survivors(),
         })
     }
 
-    /// Removes the traces of a tree that has been cleared and measured.
+    /// Removes the cgroup and the process record. Call it after the usage has been read.
     pub(super) fn remove(self) {
         if let Some(cgroup) = self.cgroup {
             cgroup.remove();
@@ -112,7 +119,7 @@ impl Tree {
         self.record.remove();
     }
 
-    /// Collects the children that have ended, and says whether any remain.
+    /// Collects the children that have ended, and returns whether any remain.
     fn reap(&mut self) -> io::Result<bool> {
         loop {
             match wait(WaitOptions::NOHANG) {

@@ -1,11 +1,11 @@
-//! What a tree used: from its cgroup if it had one, and otherwise from its exit statuses.
+//! Measures what a process tree used: from its cgroup if it had one, and otherwise by `getrusage`.
 
 use std::{mem::MaybeUninit, time::Duration};
 
 use super::{cgroup::Cgroup, os};
 use crate::{Figure, Scope, Usage};
 
-/// Call it once the tree is gone.
+/// Returns the resources that the tree used. Call it once the tree is gone.
 pub(super) fn usage(wall: Duration, cgroup: Option<&Cgroup>) -> Usage {
     let collected = collected();
     let cpu = collected.map(|usage| duration(usage.ru_utime) + duration(usage.ru_stime));
@@ -29,7 +29,8 @@ pub(super) fn usage(wall: Duration, cgroup: Option<&Cgroup>) -> Usage {
     }
 }
 
-/// What the children that this process has collected used, with those that they collected.
+/// Returns the usage of the children that this process has waited for, and of those that they
+/// waited for.
 fn collected() -> Option<libc::rusage> {
     let mut usage = MaybeUninit::uninit();
     // SAFETY: a call that succeeds has filled the structure.

@@ -1,4 +1,4 @@
-//! Starts a process free of its parent's console, job and handles.
+//! Starts a process without its parent's console, job and handles.
 
 use std::{io, os::windows::process::CommandExt, process::Command, ptr};
 
@@ -11,14 +11,16 @@ use windows_sys::Win32::{
 
 use super::job;
 
-/// Handles are multiples of four.
+/// The highest handle value to try. Handles are multiples of four.
 const LAST_HANDLE: usize = 4 << 16;
 
-/// Where the search ends if handles cannot be counted, as under Wine, which gives the lowest first.
+/// The highest value to try if handles cannot be counted, as under Wine, which allocates the lowest
+/// values first.
 const LAST_UNCOUNTED_HANDLE: usize = 4 << 10;
 
+/// Makes `command` start with its own console, no inherited handles and, if allowed, no job.
 pub(crate) fn detach(command: &mut Command) -> io::Result<()> {
-    keep_handles_private();
+    make_handles_uninheritable();
     // An SSH session kills its job when it ends.
     let break_away = if job::may_break_away() { CREATE_BREAKAWAY_FROM_JOB } else { 0 };
     // A hidden console, since with none at all each of its children would open a window.
@@ -26,9 +28,11 @@ pub(crate) fn detach(command: &mut Command) -> io::Result<()> {
     Ok(())
 }
 
-/// The standard library passes on every inheritable handle, and those that this process inherited
-/// still are. No documented call lists them, so this tries each value until it has seen them all.
-pub(super) fn keep_handles_private() {
+/// Makes every handle of this process uninheritable.
+///
+/// The standard library passes on every inheritable handle, including those that this process
+/// inherited. No documented call lists them, so this tries each value until it has seen them all.
+pub(super) fn make_handles_uninheritable() {
     let mut count = 0;
     // SAFETY: a call that fails leaves the count alone.
     unsafe { GetProcessHandleCount(GetCurrentProcess(), &mut count) };

@@ -1,4 +1,4 @@
-//! The structures by which a job is set up and questioned, each tied to its class.
+//! Typed access to `QueryInformationJobObject` and `SetInformationJobObject`.
 
 use std::{io, ptr};
 
@@ -16,12 +16,14 @@ use windows_sys::Win32::{
 
 use super::check;
 
-/// Only for structures that are valid whatever their bytes.
-pub(super) trait Information: Default {
+/// A structure of job settings or statistics. Implement it only for structures that are valid
+/// whatever their bytes.
+pub(super) trait JobInformation: Default {
+    /// The information class that selects this structure.
     const CLASS: JOBOBJECTINFOCLASS;
 
-    /// Null stands for the job that this process is in.
-    fn of(job: HANDLE) -> io::Result<Self> {
+    /// Reads the structure from `job`. A null handle means the job that this process is in.
+    fn query(job: HANDLE) -> io::Result<Self> {
         let mut answer = Self::default();
         let (buffer, size) = ((&raw mut answer).cast(), size_of::<Self>() as u32);
         // SAFETY: the buffer holds `size` bytes.
@@ -31,29 +33,30 @@ pub(super) trait Information: Default {
         Ok(answer)
     }
 
-    fn give(&self, job: HANDLE) -> io::Result<()> {
+    /// Applies the structure to `job`.
+    fn apply_to(&self, job: HANDLE) -> io::Result<()> {
         let (buffer, size) = (ptr::from_ref(self).cast(), size_of::<Self>() as u32);
         // SAFETY: the buffer holds `size` bytes.
         check(unsafe { SetInformationJobObject(job, Self::CLASS, buffer, size) })
     }
 }
 
-impl Information for JOBOBJECT_ASSOCIATE_COMPLETION_PORT {
+impl JobInformation for JOBOBJECT_ASSOCIATE_COMPLETION_PORT {
     const CLASS: JOBOBJECTINFOCLASS = JobObjectAssociateCompletionPortInformation;
 }
 
-impl Information for JOBOBJECT_BASIC_ACCOUNTING_INFORMATION {
+impl JobInformation for JOBOBJECT_BASIC_ACCOUNTING_INFORMATION {
     const CLASS: JOBOBJECTINFOCLASS = JobObjectBasicAccountingInformation;
 }
 
-impl Information for JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION {
+impl JobInformation for JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION {
     const CLASS: JOBOBJECTINFOCLASS = JobObjectBasicAndIoAccountingInformation;
 }
 
-impl Information for JOBOBJECT_CPU_RATE_CONTROL_INFORMATION {
+impl JobInformation for JOBOBJECT_CPU_RATE_CONTROL_INFORMATION {
     const CLASS: JOBOBJECTINFOCLASS = JobObjectCpuRateControlInformation;
 }
 
-impl Information for JOBOBJECT_EXTENDED_LIMIT_INFORMATION {
+impl JobInformation for JOBOBJECT_EXTENDED_LIMIT_INFORMATION {
     const CLASS: JOBOBJECTINFOCLASS = JobObjectExtendedLimitInformation;
 }

@@ -1,4 +1,4 @@
-//! Job Objects: no process can leave one of ours, and closing it kills them all.
+//! Job Objects that no process can leave, and that kill their processes when closed.
 
 use std::{
     fmt, io, mem,
@@ -27,17 +27,17 @@ use windows_sys::Win32::{
     },
 };
 
-use super::{check, information::Information, own};
+use super::{check, information::JobInformation, own_handle};
 use crate::{Figure, Scope, Usage};
 
 /// The exit code of a killed process.
 const KILLED: u32 = 1;
 
-/// The random number in a job's name. In a record it is the line `job NUMBER`.
+/// The random number in a job's name. In a process record it is the line `job NUMBER`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Clue(u64);
+pub(crate) struct Selector(u64);
 
-impl Clue {
+impl Selector {
     pub(crate) fn parse(line: &str) -> Option<Self> {
         line.strip_prefix("job ")?.parse().ok().map(Self)
     }
@@ -47,52 +47,59 @@ impl Clue {
     }
 }
 
-impl fmt::Display for Clue {
+impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "job {}", self.0)
     }
 }
 
-/// A job lasts as long as its supervisor, so this finds only one that has yet to act.
-pub(crate) fn kill_matching(clues: Vec<Clue>) -> io::Result<u32> {
-    let jobs = clues.into_iter().filter_map(Job::open);
+/// Kills the processes of the named jobs, and returns their number. A job lasts only as long as its
+/// supervisor, so this finds only one whose supervisor has not yet killed it.
+pub(crate) fn kill_matching(selectors: Vec<Selector>) -> io::Result<u32> {
+    let jobs = selectors.into_iter().filter_map(Job::open);
     jobs.map(|job| Ok(job.kill_all()?.len() as u32)).sum()
 }
 
-/// Whether the job that this process is in, if any, lets a new process leave it.
+/// Returns whether the job that this process is in, if any, lets a new process leave it.
 pub(super) fn may_break_away() -> bool {
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION::of(ptr::null_mut()).is_ok_and(|limits| {
+    JOBOBJECT_EXTENDED_LIMIT_INFORMATION::query(ptr::null_mut()).is_ok_and(|limits| {
         limits.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_BREAKAWAY_OK != 0
     })
 }
 
+/// An open Job Object.
 pub(super) struct Job(OwnedHandle);
 
 impl Job {
-    pub(super) fn create() -> io::Result<(Self, Clue)> {
-        let clue = Clue(getrandom::u64()?);
+    /// Creates a job with a random name, and returns it with the selector that finds it again.
+    pub(super) fn create() -> io::Result<(Self, Selector)> {
+        let selector = Selector(getrandom::u64()?);
         // SAFETY: the name ends with a NUL.
-        let job = Self(unsafe { own(CreateJobObjectW(ptr::null(), clue.name().as_ptr())) }?);
-        Self::basic_limits().give(job.raw())?;
-        Ok((job, clue))
+        let job =
+            Self(unsafe { own_handle(CreateJobObjectW(ptr::null(), selector.name().as_ptr())) }?);
+        Self::basic_limits().apply_to(job.raw())?;
+        Ok((job, selector))
     }
 
-    /// What every job of ours has.
+    /// Returns the settings that every job created here has.
     pub(super) fn basic_limits() -> JOBOBJECT_EXTENDED_LIMIT_INFORMATION {
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-        // The second keeps a crash from waiting on a dialogue box that nobody sees.
+        // The second flag keeps a crashed process from waiting on a dialogue box that nobody sees.
         limits.BasicLimitInformation.LimitFlags =
             JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE | JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION;
         limits
     }
 
-    fn open(clue: Clue) -> Option<Self> {
+    fn open(selector: Selector) -> Option<Self> {
         let access = JOB_OBJECT_QUERY | JOB_OBJECT_TERMINATE;
         // SAFETY: the name ends with a NUL.
-        unsafe { own(OpenJobObjectW(access, FALSE, clue.name().as_ptr())) }.ok().map(Self)
+        unsafe { own_handle(OpenJobObjectW(access, FALSE, selector.name().as_ptr())) }
+            .ok()
+            .map(Self)
     }
 
-    /// Has every process that this one starts created inside the job, and killed when this one ends.
+    /// Moves this process into the job, so that every process that it starts is created inside the
+    /// job and is killed when this one ends.
     pub(super) fn enter(self) -> io::Result<()> {
         // SAFETY: both handles are open.
         check(unsafe { AssignProcessToJobObject(self.raw(), GetCurrentProcess()) })?;
@@ -101,12 +108,13 @@ impl Job {
         Ok(())
     }
 
+    /// Adds a child process to the job.
     pub(super) fn adopt(&self, child: &Child) -> io::Result<()> {
         // SAFETY: both handles are open.
         check(unsafe { AssignProcessToJobObject(self.raw(), child.as_raw_handle()) })
     }
 
-    /// Kills what runs in the job, waits until it is gone, and gives its pids.
+    /// Kills the job's processes, waits until they are gone, and returns their pids.
     pub(super) fn kill_all(&self) -> io::Result<Vec<u32>> {
         let mut killed = Vec::new();
         loop {
@@ -125,12 +133,12 @@ impl Job {
 
     pub(super) fn usage(&self, wall: Duration) -> Usage {
         let job = self.raw();
-        let peak_memory = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::of(job).ok();
+        let peak_memory = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::query(job).ok();
         let peak_memory = peak_memory.map(|limits| limits.PeakJobMemoryUsed as u64);
-        // Every process uses memory, so a zero means that this system keeps no accounts.
+        // Every process uses memory, so a zero means that this system keeps no statistics.
         let peak_memory = peak_memory.filter(|bytes| *bytes > 0);
-        let times = peak_memory.and(JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::of(job).ok());
-        let io = peak_memory.and(JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION::of(job).ok());
+        let times = peak_memory.and(JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::query(job).ok());
+        let io = peak_memory.and(JOBOBJECT_BASIC_AND_IO_ACCOUNTING_INFORMATION::query(job).ok());
 
         let ticks = times.map(|times| (times.TotalUserTime + times.TotalKernelTime) as u64);
         let bytes = |bytes| Figure::complete(bytes, Scope::Tree);
@@ -143,7 +151,7 @@ impl Job {
         }
     }
 
-    /// The processes that have not ended.
+    /// Returns the pid and a handle of each live process in the job.
     fn members(&self) -> io::Result<Vec<(u32, OwnedHandle)>> {
         Ok(self.pids()?.into_iter().filter_map(|pid| Some((pid, self.member(pid)?))).collect())
     }
@@ -151,7 +159,7 @@ impl Job {
     fn member(&self, pid: u32) -> Option<OwnedHandle> {
         let access = PROCESS_QUERY_INFORMATION | PROCESS_SYNCHRONIZE;
         // SAFETY: any pid may be asked for.
-        let process = unsafe { own(OpenProcess(access, FALSE, pid)) }.ok()?;
+        let process = unsafe { own_handle(OpenProcess(access, FALSE, pid)) }.ok()?;
         // The pid may have been reused since it was listed.
         let mut inside = FALSE;
         // SAFETY: both handles are open.
@@ -195,7 +203,7 @@ impl Job {
     }
 }
 
-/// Says whether the process ended in that time.
+/// Waits for a process to end, and returns whether it did so in time.
 fn wait(process: &OwnedHandle, milliseconds: u32) -> bool {
     // SAFETY: the handle is open.
     unsafe { WaitForSingleObject(process.as_raw_handle(), milliseconds) != WAIT_TIMEOUT }

@@ -1,4 +1,4 @@
-//! Sets a job's limits, believes only what the system gives back, and hears when memory runs out.
+//! Sets a job's limits, reads each one back, and detects when the job runs out of memory.
 
 use std::{
     io,
@@ -22,28 +22,28 @@ use windows_sys::Win32::{
     },
 };
 
-use super::{check, information::Information, job::Job, own};
+use super::{check, information::JobInformation, job::Job, own_handle};
 use crate::{Boundary, Containment, Enforceable, Limits};
 
-/// A CPU rate is in ten-thousandths of all the machine's processors together.
+/// The CPU rate that stands for all of the machine's processors together.
 const WHOLE_MACHINE: u64 = 10_000;
 
 pub(crate) fn establish() -> Containment {
-    let enforceable = Enforceable::by_trial(|limits| Job::create()?.0.limit(limits));
+    let enforceable = Enforceable::probe(|limits| Job::create()?.0.limit(limits));
     let shortfall = if enforceable.cpu && enforceable.memory {
         "a Job Object cannot count threads"
     } else {
         "a Job Object cannot count threads, and this system does not keep all its other limits"
     };
     let shortfall = shortfall.into();
-    Containment { boundary: Boundary::JobObject, enforceable, shortfall, subtree: None }
+    Containment { boundary: Boundary::JobObject, enforceable, shortfall, delegated_cgroup: None }
 }
 
 impl Job {
-    /// Gives the limits as the system keeps them, which is rounded.
+    /// Applies the limits, and returns them as read back, which may be rounded.
     pub(super) fn limit(&self, limits: Limits) -> io::Result<Limits> {
         if limits.tasks.is_some() {
-            return Err(not_kept("task"));
+            return Err(not_enforced("task"));
         }
         Ok(Limits {
             cpu_millis: limits.cpu_millis.map(|millis| self.limit_cpu(millis)).transpose()?,
@@ -62,12 +62,13 @@ impl Job {
         let mut control =
             JOBOBJECT_CPU_RATE_CONTROL_INFORMATION { ControlFlags: CAPPED, ..Default::default() };
         control.Anonymous.CpuRate = rate as u32;
-        control.give(self.raw())?;
+        control.apply_to(self.raw())?;
 
-        let kept = JOBOBJECT_CPU_RATE_CONTROL_INFORMATION::of(self.raw())?;
+        let applied = JOBOBJECT_CPU_RATE_CONTROL_INFORMATION::query(self.raw())?;
         // SAFETY: every member of the union is a plain number.
-        if kept.ControlFlags != CAPPED || u64::from(unsafe { kept.Anonymous.CpuRate }) != rate {
-            return Err(not_kept("CPU"));
+        if applied.ControlFlags != CAPPED || u64::from(unsafe { applied.Anonymous.CpuRate }) != rate
+        {
+            return Err(not_enforced("CPU"));
         }
         Ok((rate * machine_millis).div_ceil(WHOLE_MACHINE) as u32)
     }
@@ -76,57 +77,61 @@ impl Job {
         let mut limits = Self::basic_limits();
         limits.BasicLimitInformation.LimitFlags |= JOB_OBJECT_LIMIT_JOB_MEMORY;
         limits.JobMemoryLimit = usize::try_from(bytes).unwrap_or(usize::MAX);
-        limits.give(self.raw())?;
+        limits.apply_to(self.raw())?;
 
-        let kept = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::of(self.raw())?;
-        let in_force = kept.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_JOB_MEMORY != 0;
-        let bytes = kept.JobMemoryLimit as u64;
-        if in_force && bytes > 0 { Ok(bytes) } else { Err(not_kept("memory")) }
+        let applied = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::query(self.raw())?;
+        let in_force = applied.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_JOB_MEMORY != 0;
+        let bytes = applied.JobMemoryLimit as u64;
+        if in_force && bytes > 0 { Ok(bytes) } else { Err(not_enforced("memory")) }
     }
 }
 
-fn not_kept(name: &str) -> io::Error {
+fn not_enforced(name: &str) -> io::Error {
     io::Error::other(format!("the system does not keep a {name} limit for a Job Object"))
 }
 
-/// At its limit a job is only refused memory, which would look like a failure of the command's own.
-pub(super) struct MemoryAlarm {
+/// A thread that waits for a job to reach its memory limit. Windows only fails the allocation,
+/// which would otherwise look like a failure of the command itself.
+pub(super) struct MemoryWatcher {
     port: Arc<OwnedHandle>,
     listener: JoinHandle<bool>,
 }
 
-impl MemoryAlarm {
-    /// No message of a job has this number.
+impl MemoryWatcher {
+    /// The message that stops the thread. No job notification has this number.
     const STOP: u32 = u32::MAX;
 
-    pub(super) fn set(job: &Job, ring: impl FnOnce() + Send + 'static) -> io::Result<Self> {
+    /// Starts watching `job`, and calls `on_limit` if it reaches its limit.
+    pub(super) fn start(job: &Job, on_limit: impl FnOnce() + Send + 'static) -> io::Result<Self> {
         // SAFETY: with no file, the call makes a new port.
-        let port =
-            unsafe { own(CreateIoCompletionPort(INVALID_HANDLE_VALUE, ptr::null_mut(), 0, 1)) }?;
+        let port = unsafe {
+            own_handle(CreateIoCompletionPort(INVALID_HANDLE_VALUE, ptr::null_mut(), 0, 1))
+        }?;
         let association = JOBOBJECT_ASSOCIATE_COMPLETION_PORT {
             CompletionKey: ptr::null_mut(),
             CompletionPort: port.as_raw_handle(),
         };
-        association.give(job.raw())?;
+        association.apply_to(job.raw())?;
 
         let port = Arc::new(port);
-        let heard = Arc::clone(&port);
+        let listener_port = Arc::clone(&port);
         let listener = thread::spawn(move || {
             loop {
-                match next_message(&heard) {
+                match next_message(&listener_port) {
                     Ok(JOB_OBJECT_MSG_JOB_MEMORY_LIMIT) => break,
                     Ok(Self::STOP) | Err(_) => return false,
                     Ok(_) => {}
                 }
             }
-            ring();
+            on_limit();
             true
         });
         Ok(Self { port, listener })
     }
 
-    /// Hears out the messages so far, since a command may end of a refusal before that is read.
-    pub(super) fn has_rung(self) -> io::Result<bool> {
+    /// Stops the thread, and returns whether the limit was reached. Queued notifications are read
+    /// first, since a command may exit on a failed allocation before its notification is seen.
+    pub(super) fn finish(self) -> io::Result<bool> {
         let port = self.port.as_raw_handle();
         // SAFETY: the handle is open, and the listener follows no pointer.
         check(unsafe { PostQueuedCompletionStatus(port, Self::STOP, 0, ptr::null()) })?;

@@ -1,4 +1,5 @@
-//! The worker's side of a run. Orders go to the supervisor's input, and messages come from its output.
+//! The worker's side of a run on Windows. The plan goes to the supervisor's standard input, and
+//! messages come from its standard output.
 
 use std::{
     io,
@@ -11,12 +12,14 @@ use std::{
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use crate::{
-    Report, SUPERVISE, Stream, failed, kill_leftovers,
-    launch::Plan,
-    message::{self, Message},
+    Report, SUPERVISE, Stream, kill_leftovers,
+    launch::LaunchPlan,
+    message::{self, SupervisorMessage},
+    path_error,
 };
 
-/// However a run ends, dropping this leaves nothing of it behind.
+/// A running command. Dropping this kills its tree and waits for the supervisor, however the run
+/// ended.
 #[derive(Debug)]
 pub(crate) struct Running {
     supervisor: Child,
@@ -25,7 +28,7 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    pub(crate) fn start(executable: &Path, plan: &Plan) -> io::Result<Self> {
+    pub(crate) fn start(executable: &Path, plan: &LaunchPlan) -> io::Result<Self> {
         let supervisor = Command::new(executable)
             .arg(SUPERVISE)
             .stdin(Stdio::piped())
@@ -34,12 +37,12 @@ impl Running {
             // A console of its own, which the worker's Ctrl-C does not reach.
             .creation_flags(CREATE_NO_WINDOW)
             .spawn()
-            .map_err(|cause| failed("start the supervisor", executable, cause))?;
+            .map_err(|cause| path_error("start the supervisor", executable, cause))?;
         let record = plan.record.clone().into();
         let mut running = Self { supervisor, killer: Killer(Arc::default()), record };
-        let orders = running.supervisor.stdin.take().expect("it is piped");
-        message::order(plan, &orders, running.messages())?;
-        running.killer = Killer(Arc::new(Mutex::new(Some(orders))));
+        let input = running.supervisor.stdin.take().expect("it is piped");
+        message::send_plan(plan, &input, running.messages())?;
+        running.killer = Killer(Arc::new(Mutex::new(Some(input))));
         Ok(running)
     }
 
@@ -49,9 +52,9 @@ impl Running {
 
     pub(crate) fn wait(mut self, mut sink: impl FnMut(Stream, &[u8])) -> io::Result<Report> {
         loop {
-            match Message::receive(self.messages())? {
-                Message::Output(stream, bytes) => sink(stream, &bytes),
-                Message::Ended(report) => return Ok(report),
+            match SupervisorMessage::receive(self.messages())? {
+                SupervisorMessage::Output(stream, bytes) => sink(stream, &bytes),
+                SupervisorMessage::Ended(report) => return Ok(report),
                 other => return Err(other.into_error()),
             }
         }
@@ -65,7 +68,7 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.killer.kill();
-        // Or the supervisor would wait for its last output to be read.
+        // Close the pipe, or the supervisor would wait for its last output to be read.
         self.supervisor.stdout = None;
         _ = self.supervisor.wait();
         // Only the record can be left, since the job closed with the supervisor.
@@ -73,6 +76,7 @@ impl Drop for Running {
     }
 }
 
+/// The supervisor's standard input. Closing it tells the supervisor to kill the tree.
 #[derive(Clone, Debug)]
 pub(crate) struct Killer(Arc<Mutex<Option<ChildStdin>>>);
 

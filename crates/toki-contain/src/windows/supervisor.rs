@@ -1,6 +1,7 @@
-//! The supervisor's life: start the command, wait for a reason to stop, clear the job, report.
+//! The supervisor process on Windows. It starts the command, waits for an exit, a time-out or a
+//! cancellation, kills what is left in the job, and reports.
 //!
-//! These pipes cannot be polled, so each thing that is waited for has a thread.
+//! Anonymous pipes cannot be polled, so each event that is waited for has its own thread.
 
 use std::{
     fs::File,
@@ -25,12 +26,12 @@ use windows_sys::{
     core::BOOL,
 };
 
-use super::{detach::keep_handles_private, job::Job, limits::MemoryAlarm};
+use super::{detach::make_handles_uninheritable, job::Job, limits::MemoryWatcher};
 use crate::{
     Boundary, End, Report, Stream,
-    launch::Plan,
-    message::{self, Message},
-    record::Record,
+    launch::LaunchPlan,
+    message::{self, SupervisorMessage},
+    record::ProcessRecord,
 };
 
 const CHUNK: usize = 64 << 10;
@@ -41,45 +42,45 @@ pub(crate) fn supervise() -> io::Result<()> {
     if unsafe { GetFileType(io::stdin().as_raw_handle()) } != FILE_TYPE_PIPE {
         return Err(io::Error::other("its input is not a pipe"));
     }
-    outlast_console_events();
-    keep_handles_private();
+    ignore_console_events();
+    make_handles_uninheritable();
     let worker =
-        Worker(Arc::new(Mutex::new(io::stdout().as_handle().try_clone_to_owned()?.into())));
-    worker.tell(&Message::last(run(&worker)))
+        WorkerChannel(Arc::new(Mutex::new(io::stdout().as_handle().try_clone_to_owned()?.into())));
+    worker.send(&SupervisorMessage::from_outcome(run(&worker)))
 }
 
-fn run(worker: &Worker) -> io::Result<Report> {
-    let plan = message::take_order(io::stdin())?;
-    let (job, clue) = Job::create()?;
-    let mut record = Record::create(Path::new(&plan.record))?;
-    record.add(clue)?;
+fn run(worker: &WorkerChannel) -> io::Result<Report> {
+    let plan = message::receive_plan(io::stdin())?;
+    let (job, selector) = Job::create()?;
+    let mut record = ProcessRecord::create(Path::new(&plan.record))?;
+    record.add(selector)?;
     let limits = job.limit(plan.limits)?;
     let (exit, endings) = mpsc::channel();
-    let starve = exit.clone();
-    let ring = move || _ = starve.send(Ok(End::OutOfMemory));
-    let alarm = limits.memory_bytes.map(|_| MemoryAlarm::set(&job, ring)).transpose()?;
+    let on_memory_limit = exit.clone();
+    let on_limit = move || _ = on_memory_limit.send(Ok(End::OutOfMemory));
+    let watcher = limits.memory_bytes.map(|_| MemoryWatcher::start(&job, on_limit)).transpose()?;
     let started = Instant::now();
     let mut main = start(&plan, &job)?;
     let main_pid = main.id();
     // If the worker has died, the wait below finds out.
-    _ = worker.tell(&Message::Started);
+    _ = worker.send(&SupervisorMessage::Started);
 
     let relays = [
         worker.relay(Stream::Stdout, main.stdout.take().expect("it is piped")),
         worker.relay(Stream::Stderr, main.stderr.take().expect("it is piped")),
     ];
-    let hang_up = exit.clone();
+    let on_close = exit.clone();
     thread::spawn(move || {
         exit.send(main.wait().map(|status| End::Exited(status.code().expect("Windows has one"))))
     });
     thread::spawn(move || {
         _ = io::stdin().read(&mut [0]);
-        hang_up.send(Ok(End::Killed))
+        on_close.send(Ok(End::Killed))
     });
     let timeout = plan.timeout.saturating_sub(started.elapsed());
     let end = endings.recv_timeout(timeout).unwrap_or(Ok(End::TimedOut))?;
     let wall = started.elapsed();
-    let out_of_memory = alarm.map_or(Ok(false), MemoryAlarm::has_rung)?;
+    let out_of_memory = watcher.map_or(Ok(false), MemoryWatcher::finish)?;
 
     let killed = job.kill_all()?;
     record.remove();
@@ -98,19 +99,22 @@ fn run(worker: &Worker) -> io::Result<Report> {
     })
 }
 
+/// Starts the command.
+///
 /// The command is created inside the supervisor's own job, so that it never exists outside one.
 /// Before its first instruction it also joins `job`, which is measured and killed on its own.
-fn start(plan: &Plan, job: &Job) -> io::Result<Child> {
+fn start(plan: &LaunchPlan, job: &Job) -> io::Result<Child> {
     Job::create()?.0.enter()?;
     let mut command = plan.command();
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).creation_flags(CREATE_SUSPENDED);
-    let main = command.spawn().map_err(|cause| plan.not_started(cause))?;
+    let main = command.spawn().map_err(|cause| plan.start_error(cause))?;
     job.adopt(&main)?;
     resume(&main)?;
     Ok(main)
 }
 
-/// `ResumeThread` needs a handle that the standard library does not give out.
+/// Resumes a suspended process. `ResumeThread` would need a handle that the standard library does
+/// not give out.
 fn resume(child: &Child) -> io::Result<()> {
     #[link(name = "ntdll")]
     unsafe extern "system" {
@@ -123,8 +127,8 @@ fn resume(child: &Child) -> io::Result<()> {
     }
 }
 
-/// The command shares this console, and may send Ctrl-C to all of it.
-fn outlast_console_events() {
+/// Makes this process ignore Ctrl-C, which the command may send to the console that they share.
+fn ignore_console_events() {
     extern "system" fn ignore(_event: u32) -> BOOL {
         TRUE
     }
@@ -138,14 +142,15 @@ fn outlast_console_events() {
 
 /// The channel to the worker.
 #[derive(Clone)]
-struct Worker(Arc<Mutex<File>>);
+struct WorkerChannel(Arc<Mutex<File>>);
 
-impl Worker {
-    fn tell(&self, message: &Message) -> io::Result<()> {
+impl WorkerChannel {
+    fn send(&self, message: &SupervisorMessage) -> io::Result<()> {
         message.send(&*self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// Passes a stream on until its end, which comes when the job is empty.
+    /// Starts a thread that sends a stream to the worker until it ends, which is when the job is
+    /// empty.
     fn relay(
         &self,
         stream: Stream,
@@ -155,7 +160,7 @@ impl Worker {
         thread::spawn(move || {
             let mut buffer = vec![0; CHUNK];
             while let length @ 1.. = pipe.read(&mut buffer)? {
-                worker.tell(&Message::Output(stream, buffer[..length].to_vec()))?;
+                worker.send(&SupervisorMessage::Output(stream, buffer[..length].to_vec()))?;
             }
             Ok(())
         })

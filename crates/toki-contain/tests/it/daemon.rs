@@ -2,24 +2,24 @@
 
 use std::fs;
 
-use crate::fixture::{Stage, eventually};
+use crate::fixture::{TestDir, eventually};
 
 #[test]
 fn a_daemon_outlives_its_starter_and_writes_to_its_log_not_to_the_starters_pipe() {
-    let stage = Stage::new();
-    let hold = stage.hold();
-    stage.actor(&["daemon", "await-release"]).finish();
-    eventually(|| fs::read(stage.path("log")).unwrap() == b"ready\n");
-    assert!(!stage.is_empty());
+    let dir = TestDir::new();
+    let hold = dir.hold();
+    dir.start(&["daemon", "await-release"]).finish();
+    eventually(|| fs::read(dir.path("log")).unwrap() == b"ready\n");
+    assert!(!dir.all_exited());
     drop(hold);
-    eventually(|| stage.is_empty());
+    eventually(|| dir.all_exited());
 }
 
 // Tracking cannot promise to have seen an orphan.
 #[cfg(not(target_os = "macos"))]
 #[test]
 fn a_daemon_started_by_a_command_ends_with_it() {
-    let stage = Stage::new();
-    let report = crate::fixture::run(stage.launch(&["daemon", "linger"])).report;
-    assert!(report.leftovers > 0 && stage.is_empty(), "{report:?}");
+    let dir = TestDir::new();
+    let report = crate::fixture::run(dir.launch(&["daemon", "linger"])).report;
+    assert!(report.leftovers > 0 && dir.all_exited(), "{report:?}");
 }

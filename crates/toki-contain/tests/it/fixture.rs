@@ -1,4 +1,4 @@
-//! A folder in which puppets play, and ways to watch them.
+//! A temporary folder in which the test child program runs, and ways to watch its processes.
 
 use std::{
     env,
@@ -14,7 +14,8 @@ use std::{
 use tempfile::TempDir;
 use toki_contain::{Containment, Killer, Launch, Limits, Report, Running, Stream};
 
-pub(crate) const PUPPET: &str = match env!("CARGO_BIN_EXE_toki-contain-puppet") {
+/// The path of the program that acts as supervisor, worker and command in these tests.
+pub(crate) const TEST_CHILD: &str = match env!("CARGO_BIN_EXE_toki-contain-puppet") {
     // Built on Linux to run under Wine, which has Linux's files on a drive of their own.
     path if cfg!(windows) && path.as_bytes()[0] == b'/' => {
         concat!("Z:", env!("CARGO_BIN_EXE_toki-contain-puppet"))
@@ -22,34 +23,37 @@ pub(crate) const PUPPET: &str = match env!("CARGO_BIN_EXE_toki-contain-puppet") 
     path => path,
 };
 
-/// Shorter than a puppet's life, so that no test passes by waiting for one to end.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// The limit on any wait. It is shorter than a test child's lifetime, so that no test passes by
+/// waiting for one to end.
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The processes that the puppet's `family` leaves.
-pub(crate) const FAMILY: u32 = 3;
+/// The number of processes that the test child's `family` mode leaves running.
+pub(crate) const FAMILY_SIZE: u32 = 3;
 
-pub(crate) struct Stage(TempDir);
+/// The working directory of one test's processes.
+pub(crate) struct TestDir(TempDir);
 
-impl Stage {
+impl TestDir {
     pub(crate) fn new() -> Self {
-        // Before any test has a child, which would count as a stranger in this process's cgroup.
+        // Call this before any test has a child, which would make this process's cgroup look shared.
         Containment::establish();
-        let stage = Self(TempDir::new().unwrap());
-        File::create(stage.path("alive")).unwrap();
-        stage
+        let dir = Self(TempDir::new().unwrap());
+        File::create(dir.path("alive")).unwrap();
+        dir
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
+    /// Returns a launch of the test child with `args`.
     pub(crate) fn launch(&self, args: &[&str]) -> Launch {
         Launch {
-            program: PUPPET.into(),
+            program: TEST_CHILD.into(),
             args: args.iter().map(Into::into).collect(),
             directory: self.0.path().into(),
             environment: env::vars_os().collect(),
-            timeout: PATIENCE,
+            timeout: TIMEOUT,
             limits: Limits::default(),
             terminal: None,
             record: self.path("record"),
@@ -61,28 +65,28 @@ impl Stage {
         Launch { program: "sh".into(), ..self.launch(&["-c", script]) }
     }
 
-    /// Starts a puppet outside any containment, as the leader of a process group.
-    pub(crate) fn actor(&self, args: &[&str]) -> Actor {
-        self.actor_from(Command::new(PUPPET), args)
+    /// Starts the test child outside any containment, as the leader of a process group.
+    pub(crate) fn start(&self, args: &[&str]) -> TestProcess {
+        self.start_with(Command::new(TEST_CHILD), args)
     }
 
-    pub(crate) fn actor_from(&self, mut command: Command, args: &[&str]) -> Actor {
+    pub(crate) fn start_with(&self, mut command: Command, args: &[&str]) -> TestProcess {
         command.args(args).current_dir(&self.0).stdin(Stdio::null()).stdout(Stdio::piped());
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut process = command.spawn().unwrap();
-        Actor { stdout: BufReader::new(process.stdout.take().unwrap()), process }
+        TestProcess { stdout: BufReader::new(process.stdout.take().unwrap()), process }
     }
 
-    /// Keeps the puppet's `await-release` waiting until the file is dropped.
+    /// Keeps the test child's `await-release` mode waiting until the returned file is dropped.
     pub(crate) fn hold(&self) -> File {
         let release = File::create(self.path("release")).unwrap();
         release.lock().unwrap();
         release
     }
 
-    /// Whether every puppet that said `ready` is gone. Each holds a lock for as long as it lives.
-    pub(crate) fn is_empty(&self) -> bool {
+    /// Returns whether every process that printed `ready` is gone. Each holds a lock while it lives.
+    pub(crate) fn all_exited(&self) -> bool {
         let alive = File::open(self.path("alive")).unwrap();
         let free = alive.try_lock().is_ok();
         // Closing is not enough while another thread's fork holds a copy.
@@ -91,12 +95,14 @@ impl Stage {
     }
 }
 
-pub(crate) struct Actor {
+/// A test child that runs outside any containment. Dropping this kills it.
+pub(crate) struct TestProcess {
     pub(crate) process: Child,
     stdout: BufReader<ChildStdout>,
 }
 
-impl Actor {
+impl TestProcess {
+    /// Waits until the process prints `ready`.
     pub(crate) fn ready(mut self) -> Self {
         let mut line = String::new();
         self.stdout.read_line(&mut line).unwrap();
@@ -104,7 +110,7 @@ impl Actor {
         self
     }
 
-    /// The rest of its output, once nothing holds that open.
+    /// Waits until the output is closed and the process has exited with success. Returns the output.
     pub(crate) fn finish(mut self) -> String {
         let mut text = String::new();
         self.stdout.read_to_string(&mut text).unwrap();
@@ -118,20 +124,21 @@ impl Actor {
     }
 
     #[cfg(unix)]
-    pub(crate) fn await_freeze(&self) {
+    pub(crate) fn wait_until_stopped(&self) {
         use rustix::process::{WaitOptions, waitpid};
         let (_, status) = waitpid(Some(self.pid()), WaitOptions::UNTRACED).unwrap().unwrap();
         assert!(status.stopped());
     }
 }
 
-impl Drop for Actor {
+impl Drop for TestProcess {
     fn drop(&mut self) {
         _ = self.process.kill();
         _ = self.process.wait();
     }
 }
 
+/// The report and the output of a command that has ended.
 pub(crate) struct Finished {
     pub(crate) report: Report,
     pub(crate) stdout: Vec<u8>,
@@ -145,9 +152,10 @@ impl Finished {
 }
 
 pub(crate) fn spawn(launch: Launch) -> std::io::Result<Running> {
-    Containment::establish().spawn(Path::new(PUPPET), launch)
+    Containment::establish().spawn(Path::new(TEST_CHILD), launch)
 }
 
+/// Runs a command to its end.
 pub(crate) fn run(launch: Launch) -> Finished {
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
     let report = spawn(launch).unwrap().wait(|stream, bytes| match stream {
@@ -157,8 +165,8 @@ pub(crate) fn run(launch: Launch) -> Finished {
     Finished { report: report.unwrap(), stdout, stderr }
 }
 
-/// Returns once the command has written something, and follows it on another thread.
-pub(crate) fn follow(launch: Launch) -> (Killer, JoinHandle<std::io::Result<Report>>) {
+/// Starts a command and waits for its end on another thread. Returns once it has written something.
+pub(crate) fn run_in_background(launch: Launch) -> (Killer, JoinHandle<std::io::Result<Report>>) {
     let running = spawn(launch).unwrap();
     let killer = running.killer();
     let (wrote, written) = mpsc::channel();
@@ -167,12 +175,12 @@ pub(crate) fn follow(launch: Launch) -> (Killer, JoinHandle<std::io::Result<Repo
     (killer, waiter)
 }
 
-/// For what happens in processes that are not the test's children.
+/// Polls until `condition` holds, for events in processes that are not the test's children.
 #[track_caller]
 pub(crate) fn eventually(condition: impl Fn() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < PATIENCE, "it never happened");
+        assert!(started.elapsed() < TIMEOUT, "the condition did not hold in time");
         thread::sleep(Duration::from_millis(5));
     }
 }

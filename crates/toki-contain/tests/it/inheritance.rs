@@ -4,14 +4,14 @@ use std::{fs, process::Command};
 
 use rustix::process::{Pid, getsid};
 
-use crate::fixture::{PUPPET, Stage, eventually};
+use crate::fixture::{TEST_CHILD, TestDir, eventually};
 
-/// Runs the puppet from a shell that has first run `setting`.
-fn puppet_after(setting: &str, stage: &Stage, args: &[&str]) -> String {
+/// Runs the test child from a shell that has first run `setting`, and returns its output.
+fn run_child_after(setting: &str, dir: &TestDir, args: &[&str]) -> String {
     let output = Command::new("sh")
-        .args(["-c", &format!("{setting}; exec \"$@\""), "sh", PUPPET])
+        .args(["-c", &format!("{setting}; exec \"$@\""), "sh", TEST_CHILD])
         .args(args)
-        .current_dir(stage.path("."))
+        .current_dir(dir.path("."))
         .output()
         .unwrap();
     String::from_utf8(output.stdout).unwrap()
@@ -20,29 +20,30 @@ fn puppet_after(setting: &str, stage: &Stage, args: &[&str]) -> String {
 #[test]
 fn a_command_has_only_the_three_standard_descriptors() {
     let script = "for fd in 0 1 2 3 4 5 6 7 8 9; do if [ -e /dev/fd/$fd ]; then echo $fd; fi; done";
-    let output = puppet_after("exec 7>stray", &Stage::new(), &["worker", "sh", "-c", script]);
+    let output = run_child_after("exec 7>stray", &TestDir::new(), &["worker", "sh", "-c", script]);
     assert_eq!(output, "0\n1\n2\nExited(0)\n");
 }
 
 #[test]
 fn a_command_dies_of_signals_that_its_worker_ignores_or_its_supervisor_blocks() {
-    let stage = Stage::new();
+    let dir = TestDir::new();
     for (name, number) in [("HUP", 1), ("INT", 2), ("PIPE", 13), ("TERM", 15)] {
         let script = format!("kill -{name} $$");
-        let output = puppet_after("trap '' HUP INT TERM", &stage, &["worker", "sh", "-c", &script]);
+        let output =
+            run_child_after("trap '' HUP INT TERM", &dir, &["worker", "sh", "-c", &script]);
         assert_eq!(output, format!("Signalled({number})\n"));
     }
 }
 
 #[test]
 fn a_daemon_leads_its_own_session_and_holds_no_stray_descriptor() {
-    let stage = Stage::new();
-    let hold = stage.hold();
+    let dir = TestDir::new();
+    let hold = dir.hold();
     // This returns only once nothing holds the copy of standard output.
-    let output = puppet_after("exec 7>&1", &stage, &["daemon", "await-release"]);
+    let output = run_child_after("exec 7>&1", &dir, &["daemon", "await-release"]);
     let daemon = Pid::from_raw(output.trim().parse().unwrap());
     assert_eq!(getsid(daemon).ok(), daemon);
-    eventually(|| fs::read(stage.path("log")).unwrap() == b"ready\n");
+    eventually(|| fs::read(dir.path("log")).unwrap() == b"ready\n");
     drop(hold);
-    eventually(|| stage.is_empty());
+    eventually(|| dir.all_exited());
 }

@@ -1,4 +1,4 @@
-//! Real processes, really killed.
+//! Tests of containment, which start and kill real processes.
 
 #[cfg(all(target_os = "linux", feature = "guest-tests"))]
 mod cgroup;

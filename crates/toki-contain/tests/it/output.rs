@@ -4,23 +4,23 @@ use std::{fs, time::Duration};
 
 use toki_contain::{End, Launch, Terminal};
 
-use crate::fixture::{Stage, eventually, run, spawn};
+use crate::fixture::{TestDir, eventually, run, spawn};
 
 const TERMINAL: Terminal = Terminal { stdout: true, stderr: true, columns: 132, rows: 43 };
 
-/// Every byte value, far more of them than a pipe or a terminal holds.
-fn write_sample(stage: &Stage) -> Vec<u8> {
+/// Writes and returns a file with every byte value, far larger than a pipe or a terminal holds.
+fn write_sample(dir: &TestDir) -> Vec<u8> {
     let sample: Vec<u8> = (0..1 << 20).map(|index: u32| (index % 257) as u8).collect();
-    fs::write(stage.path("sample"), &sample).unwrap();
+    fs::write(dir.path("sample"), &sample).unwrap();
     sample
 }
 
 #[test]
 fn every_byte_arrives_through_pipes_and_terminals_though_children_hold_them_open() {
     for terminal in [None, Some(TERMINAL)] {
-        let stage = Stage::new();
-        let sample = write_sample(&stage);
-        let finished = run(Launch { terminal, ..stage.launch(&["family", "print", "sample"]) });
+        let dir = TestDir::new();
+        let sample = write_sample(&dir);
+        let finished = run(Launch { terminal, ..dir.launch(&["family", "print", "sample"]) });
         assert_eq!(finished.report.end, End::Exited(0));
         assert!(finished.stdout == sample && finished.stderr == sample, "{terminal:?}");
     }
@@ -29,9 +29,9 @@ fn every_byte_arrives_through_pipes_and_terminals_though_children_hold_them_open
 #[test]
 fn output_waits_for_a_reader_that_comes_after_the_end() {
     for terminal in [None, Some(TERMINAL)] {
-        let stage = Stage::new();
-        let running = spawn(Launch { terminal, ..stage.launch(&["args", "late"]) }).unwrap();
-        eventually(|| !stage.path("record").exists());
+        let dir = TestDir::new();
+        let running = spawn(Launch { terminal, ..dir.launch(&["args", "late"]) }).unwrap();
+        eventually(|| !dir.path("record").exists());
         let mut output = Vec::new();
         running.wait(|_, bytes| output.extend_from_slice(bytes)).unwrap();
         assert_eq!(output, b"[\"late\"]\n");
@@ -40,29 +40,29 @@ fn output_waits_for_a_reader_that_comes_after_the_end() {
 
 #[test]
 fn a_stalled_reader_does_not_delay_the_time_out() {
-    let stage = Stage::new();
-    let launch = Launch { timeout: Duration::from_millis(200), ..stage.launch(&["flood"]) };
-    let stall = |_, _: &[u8]| eventually(|| !stage.path("record").exists());
+    let dir = TestDir::new();
+    let launch = Launch { timeout: Duration::from_millis(200), ..dir.launch(&["flood"]) };
+    let stall = |_, _: &[u8]| eventually(|| !dir.path("record").exists());
     assert_eq!(spawn(launch).unwrap().wait(stall).unwrap().end, End::TimedOut);
 }
 
 #[cfg(unix)]
 #[test]
 fn only_the_streams_asked_for_are_terminals() {
-    let stage = Stage::new();
+    let dir = TestDir::new();
     let script = "for fd in 0 1 2; do if [ -t $fd ]; then echo $fd; fi; done";
     for (stdout, stderr, expected) in
         [(false, false, ""), (true, false, "1\n"), (false, true, "2\n"), (true, true, "1\n2\n")]
     {
         let terminal = Some(Terminal { stdout, stderr, ..TERMINAL });
-        assert_eq!(run(Launch { terminal, ..stage.shell(script) }).text(), expected);
+        assert_eq!(run(Launch { terminal, ..dir.shell(script) }).text(), expected);
     }
 }
 
 #[cfg(unix)]
 #[test]
 fn a_terminal_has_the_size_asked_for() {
-    let stage = Stage::new();
-    let launch = Launch { terminal: Some(TERMINAL), ..stage.shell("stty size <&2") };
+    let dir = TestDir::new();
+    let launch = Launch { terminal: Some(TERMINAL), ..dir.shell("stty size <&2") };
     assert_eq!(run(launch).text(), "43 132\n");
 }

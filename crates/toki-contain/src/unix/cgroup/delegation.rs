@@ -1,4 +1,4 @@
-//! Decides whether this process's cgroup is its own to arrange, and arranges it.
+//! Checks that this process's cgroup is delegated to it, and sets it up for running commands.
 //!
 //! ```text
 //! the delegated cgroup
@@ -16,40 +16,42 @@ use std::{
 use rustix::{fs::getxattr, process::geteuid};
 
 use super::Cgroup;
-use crate::{Boundary, Containment, Enforceable, failed};
+use crate::{Boundary, Containment, Enforceable, path_error};
 
-/// A cgroup that gives controllers to its children can hold no process itself.
+/// The child cgroup that the worker moves into, since a cgroup that enables controllers for its
+/// children cannot hold a process itself.
 const LEAF: &str = "toki-worker";
 
-/// What systemd puts on a cgroup that it has promised to leave alone.
-const DELEGATION_MARKS: [&str; 2] = ["trusted.delegate", "user.delegate"];
+/// The extended attributes that systemd sets on a cgroup that it has delegated.
+const DELEGATION_ATTRIBUTES: [&str; 2] = ["trusted.delegate", "user.delegate"];
 
-/// Writes nothing unless the cgroup is delegated. The error says why there is none to use.
+/// Takes over this process's cgroup, or says why it cannot be used. Writes nothing unless the
+/// cgroup is delegated.
 pub(in crate::system) fn claim() -> io::Result<Containment> {
-    let subtree = own_cgroup()?;
+    let cgroup = own_cgroup()?;
     let refuse =
-        |why| Err(io::Error::other(format!("its cgroup {} {why}", subtree.path().display())));
-    if !subtree.is_delegated() {
+        |why| Err(io::Error::other(format!("its cgroup {} {why}", cgroup.path().display())));
+    if !cgroup.is_delegated() {
         return refuse("is not delegated to it");
     }
-    if subtree.is_shared()? {
+    if cgroup.is_shared()? {
         return refuse("holds other processes too");
     }
-    if !subtree.has("cgroup.kill") {
+    if !cgroup.has("cgroup.kill") {
         return refuse("cannot be killed as a whole, which needs Linux 5.14");
     }
-    subtree.move_into_leaf()?;
-    for stale in subtree.children().filter_map(|child| Cgroup::at(child.path())) {
+    cgroup.move_into_leaf()?;
+    for stale in cgroup.children().filter_map(|child| Cgroup::at(child.path())) {
         stale.remove();
     }
     for controller in ["+cpu", "+memory", "+pids"] {
-        // The trial shows which of them took.
-        _ = subtree.write("cgroup.subtree_control", controller);
+        // The trial below shows which controllers were enabled.
+        _ = cgroup.write("cgroup.subtree_control", controller);
     }
 
-    let trial = Cgroup::name_in(subtree.path())?;
+    let trial = Cgroup::random_in(cgroup.path())?;
     trial.create()?;
-    let enforceable = Enforceable::by_trial(|limits| trial.limit(limits));
+    let enforceable = Enforceable::probe(|limits| trial.limit(limits));
     trial.remove();
     Ok(Containment {
         boundary: Boundary::Cgroup,
@@ -57,16 +59,17 @@ pub(in crate::system) fn claim() -> io::Result<Containment> {
         shortfall: format!(
             "its cgroup {} needs the cpu, memory and pids controllers, and swap accounting if the \
              machine swaps",
-            subtree.path().display()
+            cgroup.path().display()
         ),
-        subtree: Some(subtree.0),
+        delegated_cgroup: Some(cgroup.0),
     })
 }
 
 impl Cgroup {
-    /// Root can write to every cgroup, so for root only a mark shows that one was handed over.
+    /// Returns whether this account may manage the cgroup. Root can write to every cgroup, so for
+    /// root only systemd's attribute counts.
     fn is_delegated(&self) -> bool {
-        let marked = DELEGATION_MARKS.iter().any(|name| {
+        let marked = DELEGATION_ATTRIBUTES.iter().any(|name| {
             let mut value = [0];
             getxattr(&self.0, *name, &mut value) == Ok(1) && value == *b"1"
         });
@@ -75,17 +78,19 @@ impl Cgroup {
         marked || (owned && !me.is_root())
     }
 
-    /// What an earlier worker left in the cgroups that it made is not foreign.
+    /// Returns whether another process is in this cgroup or below it. Processes in the cgroups
+    /// that an earlier worker created do not count.
     fn is_shared(&self) -> io::Result<bool> {
         let is_ours = |child: &Self| child.0.ends_with(LEAF) || Self::at(&child.0).is_some();
-        let is_empty = |child: &Self| child.count("cgroup.events", "populated") == Some(0);
+        let is_empty = |child: &Self| child.statistic("cgroup.events", "populated") == Some(0);
         Ok(self.read("cgroup.procs")? != process::id().to_string()
             || self.children().any(|child| !is_ours(&child) && !is_empty(&child)))
     }
 
     fn move_into_leaf(&self) -> io::Result<()> {
         let leaf = Self(self.0.join(LEAF));
-        fs::create_dir_all(&leaf.0).map_err(|cause| failed("create the cgroup", &leaf.0, cause))?;
+        fs::create_dir_all(&leaf.0)
+            .map_err(|cause| path_error("create the cgroup", &leaf.0, cause))?;
         leaf.write("cgroup.procs", "0").inspect_err(|_| leaf.remove())
     }
 }
@@ -93,17 +98,18 @@ impl Cgroup {
 fn own_cgroup() -> io::Result<Cgroup> {
     let read = |path| match fs::read(path) {
         Ok(bytes) => Ok(String::from_utf8_lossy(&bytes).into_owned()),
-        Err(cause) => Err(failed("read", path, cause)),
+        Err(cause) => Err(path_error("read", path, cause)),
     };
     locate(&read("/proc/self/cgroup")?, &read("/proc/self/mountinfo")?)
         .map(Cgroup)
         .ok_or_else(|| io::Error::other("no cgroup v2 hierarchy is mounted where it runs"))
 }
 
-/// The folder of a process's cgroup. In a container, a mount may show only part of the hierarchy.
+/// Returns the folder of a process's cgroup, from the text of its `cgroup` and `mountinfo` files.
+/// In a container, a mount may show only part of the hierarchy.
 fn locate(memberships: &str, mounts: &str) -> Option<PathBuf> {
     let own = Path::new(memberships.lines().find_map(|line| line.strip_prefix("0::"))?);
-    // So looks a cgroup outside this process's namespace.
+    // This is how the kernel shows a cgroup outside this process's namespace.
     if own.starts_with("/..") {
         return None;
     }

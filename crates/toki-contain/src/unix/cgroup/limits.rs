@@ -1,17 +1,17 @@
-//! Sets a cgroup's limits, and believes only what the kernel gives back.
+//! Sets a cgroup's limits, and reads each one back to learn what the kernel applied.
 
 use std::{fs, io, str::FromStr};
 
 use super::Cgroup;
 use crate::Limits;
 
-/// The kernel refuses a higher limit, since it cannot have more tasks than this.
-const MOST_TASKS: u32 = 4 << 20;
+/// The highest task limit that the kernel accepts, since it cannot have more tasks than this.
+const MAX_TASKS: u32 = 4 << 20;
 
 impl Cgroup {
-    /// Gives the limits as the kernel keeps them: it rounds memory down to whole pages.
+    /// Applies the limits, and returns them as read back: the kernel rounds memory down to pages.
     pub(in crate::system) fn limit(&self, limits: Limits) -> io::Result<Limits> {
-        let limit_tasks = |tasks: u32| self.set("pids.max", &tasks.min(MOST_TASKS).to_string());
+        let limit_tasks = |tasks: u32| self.set("pids.max", &tasks.min(MAX_TASKS).to_string());
         Ok(Limits {
             cpu_millis: limits.cpu_millis.map(|millis| self.limit_cpu(millis)).transpose()?,
             memory_bytes: limits.memory_bytes.map(|bytes| self.limit_memory(bytes)).transpose()?,
@@ -23,24 +23,24 @@ impl Cgroup {
         // A quota is at least a millisecond, so the smallest shares need a longer period.
         let period_ms = if millis < 10 { 1000 } else { 100 };
         let quota_us = u64::from(millis) * period_ms;
-        let kept: u64 = self.set("cpu.max", &format!("{quota_us} {}", period_ms * 1000))?;
-        u32::try_from(kept / period_ms).map_err(io::Error::other)
+        let applied: u64 = self.set("cpu.max", &format!("{quota_us} {}", period_ms * 1000))?;
+        u32::try_from(applied / period_ms).map_err(io::Error::other)
     }
 
     fn limit_memory(&self, bytes: u64) -> io::Result<u64> {
-        // With swap to spill into, the ceiling would only make the command slow.
+        // If the command could swap, the limit would only slow it down.
         if self.has("memory.swap.max") || machine_swaps() {
             self.set::<u64>("memory.swap.max", "0")?;
         }
         self.set("memory.max", &bytes.to_string())
     }
 
-    /// Writes a file, and gives the first number that it then holds.
+    /// Writes a control file, reads it back, and returns the first number in it.
     fn set<T: FromStr>(&self, file: &str, value: &str) -> io::Result<T> {
         self.write(file, value)?;
-        let kept = self.read(file)?;
-        kept.split(' ').next().and_then(|number| number.parse().ok()).ok_or_else(|| {
-            let message = format!("the kernel keeps `{kept}` in {file} when given `{value}`");
+        let applied = self.read(file)?;
+        applied.split(' ').next().and_then(|number| number.parse().ok()).ok_or_else(|| {
+            let message = format!("the kernel keeps `{applied}` in {file} when given `{value}`");
             io::Error::new(io::ErrorKind::InvalidInput, message)
         })
     }

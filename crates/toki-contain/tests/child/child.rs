@@ -1,4 +1,5 @@
-//! Plays every process that the tests need: supervisor, worker, command and descendants.
+//! The child program of the tests. Its arguments make it a supervisor, a worker, a command or one of
+//! a command's descendants.
 
 use std::{
     env,
@@ -12,7 +13,7 @@ use std::{
 
 use toki_contain::{Containment, Launch, Limits, Running, SUPERVISE, Stream};
 
-/// Bounds what a failed test leaves behind.
+/// How long a waiting process lives, which limits what a failed test leaves behind.
 const LIFETIME: Duration = Duration::from_secs(120);
 
 fn main() -> io::Result<ExitCode> {
@@ -21,7 +22,11 @@ fn main() -> io::Result<ExitCode> {
         [SUPERVISE] => return Ok(toki_contain::supervise()),
         ["exit", code] => process::exit(code.parse().map_err(io::Error::other)?),
         ["args", ref rest @ ..] => println!("{rest:?}"),
-        ["environment"] => env::vars().for_each(|(name, value)| println!("{name}={value}")),
+        ["environment"] => {
+            for (name, value) in env::vars() {
+                println!("{name}={value}");
+            }
+        }
         ["directory"] => println!("{}", env::current_dir()?.display()),
         ["copy-input"] => _ = io::copy(&mut io::stdin(), &mut io::stdout())?,
         ["print", path] => print(path)?,
@@ -36,17 +41,17 @@ fn main() -> io::Result<ExitCode> {
         }
         ["threads", most] => println!("{}", start_threads(most.parse().map_err(io::Error::other)?)),
         ["write", path] => File::create(path)?.write_all(&vec![1; 1 << 20])?,
-        ["ignoring", ref part @ ..] => _ = puppet(part)?.status()?,
-        ["family", "exit"] => raise_family()?,
-        ["family", "print", path] => raise_family().and_then(|()| print(path))?,
-        ["family", "stay"] => raise_family().and_then(|()| linger(io::stdout()))?,
+        ["ignoring", ref mode @ ..] => _ = test_child(mode)?.status()?,
+        ["family", "exit"] => start_family()?,
+        ["family", "print", path] => start_family().and_then(|()| print(path))?,
+        ["family", "stay"] => start_family().and_then(|()| linger(io::stdout()))?,
         ["linger"] => linger(io::stderr())?,
         ["escape"] => {
             #[cfg(unix)]
             rustix::process::setsid()?;
             linger(io::stderr())?;
         }
-        ["orphan"] => _ = puppet(&["escape"])?.env_clear().spawn()?,
+        ["orphan"] => _ = test_child(&["escape"])?.env_clear().spawn()?,
         ["worker", ref command @ ..] => relay(start(command, LIFETIME)?)?,
         #[cfg(unix)]
         ["frozen-worker", ref command @ ..] => {
@@ -65,7 +70,7 @@ fn main() -> io::Result<ExitCode> {
             let _alive = announce(io::stdout())?;
             File::open("release")?.lock_shared()?;
         }
-        _ => return Err(io::Error::other(format!("no such part: {args:?}"))),
+        _ => return Err(io::Error::other(format!("no such mode: {args:?}"))),
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -81,12 +86,12 @@ fn allocate(mebibytes: usize) {
     black_box((0..mebibytes).map(|_| vec![1_u8; 1 << 20]).collect::<Vec<_>>());
 }
 
-/// Says how many the system allowed.
+/// Starts up to `most` threads, and returns how many the system allowed.
 fn start_threads(most: usize) -> usize {
     (0..most).map_while(|_| thread::Builder::new().spawn(|| thread::sleep(LIFETIME)).ok()).count()
 }
 
-fn puppet(args: &[&str]) -> io::Result<Command> {
+fn test_child(args: &[&str]) -> io::Result<Command> {
     let mut command = Command::new(env::current_exe()?);
     command.args(args);
     Ok(command)
@@ -94,11 +99,11 @@ fn puppet(args: &[&str]) -> io::Result<Command> {
 
 /// Leaves three processes that hold standard output: a child, a child in a session of its own, and
 /// a grandchild in another that has lost its parent and its environment.
-fn raise_family() -> io::Result<()> {
-    for part in ["linger", "escape", "orphan"] {
-        let mut child = puppet(&[part])?.stderr(Stdio::piped()).spawn()?;
+fn start_family() -> io::Result<()> {
+    for mode in ["linger", "escape", "orphan"] {
+        let mut child = test_child(&[mode])?.stderr(Stdio::piped()).spawn()?;
         child.stderr.as_mut().expect("it is piped").read_exact(&mut [0; "ready\n".len()])?;
-        if part == "orphan" {
+        if mode == "orphan" {
             child.wait()?;
         }
     }
@@ -107,13 +112,14 @@ fn raise_family() -> io::Result<()> {
     Ok(())
 }
 
+/// Prints `ready`, and then sleeps for [`LIFETIME`].
 fn linger(to: impl Write) -> io::Result<()> {
     let _alive = announce(to)?;
     thread::sleep(LIFETIME);
     Ok(())
 }
 
-/// Takes the lock by which a test sees that this process lives.
+/// Takes the lock by which a test sees that this process lives, and prints `ready`.
 fn announce(mut to: impl Write) -> io::Result<File> {
     let alive = File::open("alive")?;
     alive.lock_shared()?;
@@ -121,8 +127,9 @@ fn announce(mut to: impl Write) -> io::Result<File> {
     Ok(alive)
 }
 
+/// Starts a contained command, as a worker would.
 fn start(command: &[&str], timeout: Duration) -> io::Result<Running> {
-    // A real worker drains on these.
+    // A real worker catches these signals and lets its runs finish.
     #[cfg(unix)]
     for signal in [libc::SIGINT, libc::SIGTERM] {
         signal_hook::flag::register(signal, std::sync::Arc::default())?;
@@ -141,6 +148,7 @@ fn start(command: &[&str], timeout: Duration) -> io::Result<Running> {
     Containment::establish().spawn(&toki_contain::own_executable()?, launch)
 }
 
+/// Copies the command's output to this process's, and then prints how it ended.
 fn relay(running: Running) -> io::Result<()> {
     let report = running.wait(|stream, bytes| {
         let written = match stream {
