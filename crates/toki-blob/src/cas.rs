@@ -1,12 +1,12 @@
-//! A worker's store of outputs by digest, which believes nothing that it has not just hashed.
+//! A worker's content-addressed store (CAS) of command outputs. Every read verifies the digest.
 //!
-//! Several processes may share it. Whatever adds or judges a blob holds a shared lock and whatever
-//! removes one holds it exclusively, so a verdict is never about a blob that has since been removed.
+//! Several processes may share it. Adding or verifying a blob takes a shared lock and removing one
+//! takes it exclusively, so a blob is never reported corrupt after it has been removed.
 
+mod maintenance;
 mod manifest;
 #[cfg(test)]
 mod tests;
-mod upkeep;
 
 use std::{
     fs::{self, File},
@@ -19,11 +19,15 @@ use tempfile::NamedTempFile;
 use toki_model::{Code, Digest, IoContext, Problem, Result};
 
 pub use self::{
+    maintenance::Report,
     manifest::{Manifest, Output},
-    upkeep::Report,
 };
 use crate::{Blobs, create_private_folder, replace};
 
+/// A handle on a content-addressed store.
+///
+/// Finding a corrupt blob *drains* the store: a marker file is written, and the workers that use
+/// the store refuse work until [`Cas::release`] removes it.
 #[derive(Clone, Debug)]
 pub struct Cas {
     folder: PathBuf,
@@ -31,13 +35,14 @@ pub struct Cas {
 }
 
 impl Cas {
+    /// Opens the store in `folder`, creating it if it does not exist.
     pub fn open(folder: &Path) -> Result<Self> {
         let cas = Self { folder: folder.to_owned(), blobs: Blobs::open(folder)? };
-        create_private_folder(&cas.manifests())?;
+        create_private_folder(&cas.manifest_folder())?;
         Ok(cas)
     }
 
-    /// Stores a private copy of a file, durably, and gives its digest and size.
+    /// Durably stores a copy of a regular file, and returns its digest and size in bytes.
     pub fn put_file(&self, path: &Path) -> Result<(Digest, u64)> {
         // Opening a named pipe would wait for ever.
         if !fs::metadata(path).at("read", path)?.is_file() {
@@ -46,40 +51,45 @@ impl Cas {
         }
         let mut incoming = self.blobs.receive()?;
         let file = File::open(path).at("read", path)?;
-        let size = pour(file, path, |bytes| incoming.write(bytes))?;
+        let size = read_chunks(file, path, |bytes| incoming.write(bytes))?;
         let digest = incoming.digest();
         let _shared = self.lock(File::lock_shared)?;
         incoming.finish(&digest).map(|()| (digest, size))
     }
 
     /// Copies a blob to the file `into`, which appears only once the copy has the right digest.
-    /// A wrong one drains the store.
+    /// A wrong digest drains the store.
     pub fn checkout(&self, digest: &Digest, into: &Path) -> Result<()> {
         let folder = into.parent().unwrap_or(Path::new("."));
         let mut copy = NamedTempFile::new_in(folder).at("write", into)?;
         let _shared = self.lock(File::lock_shared)?;
-        self.read(digest, |bytes| copy.as_file_mut().write_all(bytes).at("write", into))?;
-        // This only orders eviction, so failing at it is no reason to withhold the copy.
+        self.read_verified(digest, |bytes| copy.as_file_mut().write_all(bytes).at("write", into))?;
+        // The modification time only orders eviction, so failing to update it is not an error.
         _ = (File::options().write(true).open(self.blobs.path(digest)))
             .and_then(|blob| blob.set_modified(SystemTime::now()));
         copy.persist(into).map(drop).map_err(|failure| failure.error).at("write", into)
     }
 
-    /// Why this store's workers must turn work away, if they must.
+    /// Returns the error with which workers must refuse work if the store is drained.
     pub fn drained(&self) -> Option<Problem> {
-        let cause = match fs::read_to_string(self.marker()) {
+        let cause = match fs::read_to_string(self.drain_marker()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
-            // That the marker exists is what counts. Its text only explains.
+            // An unreadable marker still drains the store: its text only names the corrupt blob.
             read => read.ok().and_then(|text| text.trim().parse().ok()),
         };
-        Some(self.corrupt(cause))
+        Some(self.corruption_error(cause))
     }
 
-    /// Streams a blob into `sink`, and then judges it. The caller holds the lock.
-    fn read(&self, digest: &Digest, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    /// Streams a blob into `sink`, then checks its digest and drains the store if that is wrong.
+    /// The caller must hold the lock.
+    fn read_verified(
+        &self,
+        digest: &Digest,
+        mut sink: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<()> {
         let blob = self.blobs.open_blob(digest)?;
         let mut hasher = blake3::Hasher::new();
-        pour(blob, &self.blobs.path(digest), |bytes| {
+        read_chunks(blob, &self.blobs.path(digest), |bytes| {
             hasher.update(bytes);
             sink(bytes)
         })?;
@@ -87,13 +97,14 @@ impl Cas {
             return Ok(());
         }
         // A full disk may still have room for an empty marker.
-        let marker = self.marker();
-        replace(&marker, format!("{digest}\n").as_bytes())
-            .or_else(|_| File::create(&marker).map(drop).at("write", &marker))?;
-        Err(self.corrupt(Some(*digest)))
+        let drain_marker = self.drain_marker();
+        replace(&drain_marker, format!("{digest}\n").as_bytes())
+            .or_else(|_| File::create(&drain_marker).map(drop).at("write", &drain_marker))?;
+        Err(self.corruption_error(Some(*digest)))
     }
 
-    fn corrupt(&self, cause: Option<Digest>) -> Problem {
+    /// Returns the error for a corrupt blob. `cause` is its digest, if known.
+    fn corruption_error(&self, cause: Option<Digest>) -> Problem {
         let blob = cause.map_or("a blob".to_owned(), |digest| format!("the blob {digest}"));
         Problem::new(
             Code::CasCorrupt,
@@ -102,24 +113,30 @@ impl Cas {
         )
     }
 
-    /// Held until the file is dropped. Each holder opens its own, so threads exclude each other too.
+    /// Locks the store until the returned file is dropped. Each call opens the lock file anew, so
+    /// threads of one process exclude each other too.
     fn lock(&self, take: fn(&File) -> io::Result<()>) -> Result<File> {
         let path = self.folder.join("lock");
         let file = File::options().create(true).append(true).read(true).open(&path);
         file.and_then(|file| take(&file).map(|()| file)).at("lock", &path)
     }
 
-    fn marker(&self) -> PathBuf {
+    /// Returns the path of the file whose existence means that the store is drained.
+    fn drain_marker(&self) -> PathBuf {
         self.folder.join("drained")
     }
 
-    fn manifests(&self) -> PathBuf {
+    fn manifest_folder(&self) -> PathBuf {
         self.folder.join("manifests")
     }
 }
 
-/// Passes a file to `sink` piece by piece, and gives its size.
-fn pour(mut file: File, path: &Path, mut sink: impl FnMut(&[u8]) -> Result<()>) -> Result<u64> {
+/// Passes a file to `sink` in chunks, and returns its size in bytes.
+fn read_chunks(
+    mut file: File,
+    path: &Path,
+    mut sink: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<u64> {
     let mut buffer = vec![0; 256 << 10];
     let mut size = 0;
     loop {

@@ -1,4 +1,4 @@
-//! Writes that survive a crash whole or not at all.
+//! Atomic, durable file writes: after a crash, a file has either its old or its new content.
 
 use std::{
     fs,
@@ -9,7 +9,7 @@ use std::{
 use tempfile::NamedTempFile;
 use toki_model::{IoContext, Result};
 
-/// Creates a folder and its parents, for this user alone.
+/// Creates a folder and its missing parents. On Unix, only this user can access them.
 pub fn create_private_folder(path: &Path) -> Result<()> {
     let mut builder = fs::DirBuilder::new();
     #[cfg(unix)]
@@ -17,12 +17,12 @@ pub fn create_private_folder(path: &Path) -> Result<()> {
     builder.recursive(true).create(path).at("create", path)
 }
 
-/// Replaces the file at `path` with one that only this user can read.
+/// Atomically and durably replaces the file at `path` with one that only this user can read.
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
     replace_with(path, |file| file.write_all(bytes).at("write", path))
 }
 
-/// As [`replace`], with what `write` puts there.
+/// Like [`replace`], but `write` produces the content.
 pub fn replace_with(path: &Path, write: impl FnOnce(&mut fs::File) -> Result<()>) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     create_private_folder(folder)?;
@@ -31,14 +31,17 @@ pub fn replace_with(path: &Path, write: impl FnOnce(&mut fs::File) -> Result<()>
     persist(file, path)
 }
 
-/// Makes a temporary file durable, under its lasting name on the same disk.
+/// Syncs a temporary file and durably renames it to `path`, which must be on the same file system.
 pub fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
     file.as_file().sync_all().at("write", path)?;
     file.persist(path).map_err(|failure| failure.error).at("write", path)?;
-    path.parent().map_or(Ok(()), sync_folder)
+    if let Some(folder) = path.parent() {
+        sync_folder(folder)?;
+    }
+    Ok(())
 }
 
-/// A file that is gone already is no failure.
+/// Removes a file. It is not an error if the file does not exist.
 pub(crate) fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
@@ -46,7 +49,7 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
     }
 }
 
-/// Makes the folder's list of names durable. Windows does that by itself.
+/// Makes a folder's entries durable. Does nothing on Windows, which does that by itself.
 pub fn sync_folder(folder: &Path) -> Result<()> {
     if cfg!(windows) {
         return Ok(());

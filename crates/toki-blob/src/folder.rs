@@ -14,19 +14,23 @@ use toki_model::{Code, Digest, IoContext, Problem, Result};
 
 use crate::durable::{create_private_folder, persist, sync_folder};
 
-/// The folder's name is the layout's version.
+/// The name of the subfolder that holds the blobs, which is the version of its layout.
 const LAYOUT: &str = "v1";
 
-/// No live upload leaves its file untouched for so long.
+/// The age at which a temporary file is deleted. No live upload is idle for so long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
+/// A folder of blobs. Each is written to a temporary file and renamed into place when complete.
 #[derive(Clone, Debug)]
 pub struct Blobs {
+    /// The folder of complete blobs, grouped by the first two digits of their digests.
     stored: PathBuf,
+    /// The folder of temporary files.
     incoming: PathBuf,
 }
 
 impl Blobs {
+    /// Opens or creates the folder, and deletes the temporary files of abandoned uploads.
     pub fn open(folder: &Path) -> Result<Self> {
         let blobs = Self { stored: folder.join(LAYOUT), incoming: folder.join("incoming") };
         create_private_folder(&blobs.stored)?;
@@ -41,13 +45,13 @@ impl Blobs {
         Ok(blobs)
     }
 
-    /// Starts a blob that arrives in pieces. Dropping it leaves nothing behind.
-    pub fn receive(&self) -> Result<Incoming> {
+    /// Starts writing a blob.
+    pub fn receive(&self) -> Result<BlobWriter> {
         let file = self.scratch_file()?;
-        Ok(Incoming { blobs: self.clone(), file, hasher: blake3::Hasher::new() })
+        Ok(BlobWriter { blobs: self.clone(), file, hasher: blake3::Hasher::new() })
     }
 
-    /// Opens a blob for a reader that checks its digest itself.
+    /// Opens a blob without verifying it: the caller must check the digest.
     pub fn open_blob(&self, digest: &Digest) -> Result<File> {
         let path = self.path(digest);
         File::open(&path).map_err(|error| match error.kind() {
@@ -64,7 +68,8 @@ impl Blobs {
         NamedTempFile::new_in(&self.incoming).at("write in", &self.incoming)
     }
 
-    fn keep(&self, file: NamedTempFile, path: &Path) -> Result<()> {
+    /// Durably moves a finished temporary file to `path`.
+    fn persist_at(&self, file: NamedTempFile, path: &Path) -> Result<()> {
         if let Some(folder) = path.parent().filter(|folder| !folder.is_dir()) {
             create_private_folder(folder)?;
             sync_folder(&self.stored)?;
@@ -72,7 +77,7 @@ impl Blobs {
         persist(file, path)
     }
 
-    /// The folder that holds every blob, one level down.
+    /// Returns the folder whose subfolders hold the blobs.
     pub(crate) fn folder(&self) -> &Path {
         &self.stored
     }
@@ -83,32 +88,35 @@ impl Blobs {
     }
 }
 
+/// A blob that is being written and hashed. Dropping it deletes the temporary file.
 #[derive(Debug)]
-pub struct Incoming {
+pub struct BlobWriter {
     blobs: Blobs,
     file: NamedTempFile,
     hasher: blake3::Hasher,
 }
 
-impl Incoming {
+impl BlobWriter {
+    /// Appends bytes to the blob.
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.hasher.update(bytes);
         self.file.as_file_mut().write_all(bytes).at("write in", &self.blobs.incoming)
     }
 
-    /// The digest of what has arrived so far.
+    /// Returns the digest of the bytes written so far.
     pub fn digest(&self) -> Digest {
         self.hasher.finalize().into()
     }
 
-    /// Makes the blob durable, if it is the `expected` one. It replaces a damaged copy.
+    /// Durably stores the blob, replacing any existing copy, which may be damaged. Fails if its
+    /// digest is not `expected`.
     pub fn finish(self, expected: &Digest) -> Result<()> {
         let found = self.digest();
         if found != *expected {
             let message = format!("the bytes sent as {expected} have the digest {found}");
             return Err(Problem::new(Code::InvalidRequest, message, "send them again"));
         }
-        self.blobs.keep(self.file, &self.blobs.path(expected))
+        self.blobs.persist_at(self.file, &self.blobs.path(expected))
     }
 }
 

@@ -1,5 +1,7 @@
-//! Durable files: bytes by digest, whole-file replacement, and the lock on a state folder.
-//! This crate does not know what any of the bytes mean.
+//! Durable file storage: blobs addressed by digest, atomic file replacement, and the lock on a
+//! state folder. This crate does not know what any of the bytes mean.
+//!
+//! It is internal to Toki: its API may change in any release.
 
 mod cas;
 mod durable;
@@ -10,7 +12,7 @@ mod objects;
 pub use self::{
     cas::{Cas, Manifest, Output, Report},
     durable::{create_private_folder, persist, replace, replace_with, sync_folder},
-    folder::{Blobs, Incoming},
+    folder::{BlobWriter, Blobs},
     lock::StateLock,
     objects::{Draft, Listed, ObjectName, Objects},
 };

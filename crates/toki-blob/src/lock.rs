@@ -1,4 +1,4 @@
-//! One process for each piece of state. The system releases the lock however its holder dies.
+//! File locks that give one process sole use of some state.
 
 use std::{
     fs::{File, TryLockError},
@@ -9,14 +9,15 @@ use std::{
 
 use toki_model::{Code, IoContext, Problem, Result};
 
-/// Held until it is dropped.
+/// An exclusive lock on a file. It is released when dropped, or when its process dies in any way.
 #[derive(Debug)]
 pub struct StateLock {
     _file: File,
 }
 
 impl StateLock {
-    /// Takes the lock at `path`, or says that another `holder` has it.
+    /// Takes the lock at `path`, retrying for half a second. `holder` names the kind of process
+    /// that takes this lock, such as `worker`, for the error message.
     pub fn take(path: &Path, holder: &str) -> Result<Self> {
         let file =
             File::options().create(true).append(true).read(true).open(path).at("open", path)?;
@@ -35,7 +36,7 @@ impl StateLock {
         ))
     }
 
-    /// Whether a live process holds the lock at `path`.
+    /// Returns whether a live process holds the lock at `path`.
     pub fn is_held(path: &Path) -> bool {
         File::open(path)
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))

@@ -1,48 +1,51 @@
-//! Where a coordinator keeps large blobs: a folder or a bucket of objects that never change.
+//! The interface to a coordinator's storage for large blobs: a folder or a bucket of immutable
+//! objects.
 
-use std::{fmt, io::Read, str::FromStr, sync::Arc, time::SystemTime};
+use std::{fmt, io::Read, str::FromStr, time::SystemTime};
 
 use toki_model::{Digest, Malformed, Result};
 
-/// Names one upload of a blob. No name is used twice, so deleting an object, however late that
-/// comes to happen, can never hit a later upload of the same bytes.
+/// The name of one upload of a blob. No name is used twice, so a delayed deletion can never
+/// remove a later upload of the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectName {
+    /// The digest of the blob's content.
     pub digest: Digest,
-    /// The ledger that it was stored for. Another's objects are never deleted.
+    /// The id of the ledger that stored it. A ledger never deletes another ledger's objects.
     pub owner: u64,
+    /// A number that distinguishes uploads of the same blob.
     pub serial: u64,
 }
 
-/// Its methods block.
+/// A store of immutable objects. All its methods block.
 pub trait Objects: Send + Sync {
+    /// Starts writing an object, which is invisible until it is finished.
     fn create(&self, name: &ObjectName) -> Result<Box<dyn Draft>>;
-    /// None only if the object is certainly not there.
+    /// Opens an object for reading. Returns `None` only if it certainly does not exist.
     fn open(&self, name: &ObjectName) -> Result<Option<Box<dyn Read + Send>>>;
-    /// Removing it again is harmless.
+    /// Deletes an object. It is not an error if the object does not exist.
     fn remove(&self, name: &ObjectName) -> Result<()>;
-    /// Passes over whatever is not named as an object.
+    /// Calls `each` for every object. Skips files whose names are not an [`ObjectName`].
     fn list(&self, each: &mut dyn FnMut(Listed) -> Result<()>) -> Result<()>;
 }
 
 /// An object that is being written. Dropping it leaves nothing behind.
 pub trait Draft: Send {
+    /// Appends bytes to the object.
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
-    /// Makes the object appear, whole and durable.
+    /// Makes the object visible, complete and durable.
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
+/// An entry in the listing of an object store.
 #[derive(Clone, Copy, Debug)]
 pub struct Listed {
+    /// The object's name.
     pub name: ObjectName,
+    /// Its size in bytes.
     pub size: u64,
+    /// When it was written, by the store's clock.
     pub written: SystemTime,
-}
-
-impl From<crate::Blobs> for Arc<dyn Objects> {
-    fn from(folder: crate::Blobs) -> Self {
-        Arc::new(folder)
-    }
 }
 
 impl fmt::Display for ObjectName {

@@ -1,57 +1,47 @@
-//! What an action produced. A manifest is provenance, and never permission to skip a run.
+//! Manifests, which list the outputs of an action. They record where outputs came from, and are
+//! never used to skip a run.
 
-use std::{fs, io};
-
-use serde::{Deserialize, Serialize};
-use toki_model::{Code, Digest, IoContext, Problem, Result};
+use serde::Serialize;
+use toki_model::{Digest, Problem, Result};
 
 use super::Cas;
 use crate::replace;
 
 const VERSION: u32 = 1;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The list of files that the latest run of an action produced.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Manifest {
+    /// One entry for each stored file.
     pub outputs: Vec<Output>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// One output file in a [`Manifest`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Output {
+    /// The name under which the file was published.
     pub name: String,
+    /// The digest of its content, which is its key in the store.
     pub digest: Digest,
+    /// Its size in bytes.
     pub size: u64,
+    /// Whether it had permission to be executed.
     pub executable: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Stored<T> {
+/// The JSON form of a manifest on disk: the fields of `body` beside a format version.
+#[derive(Serialize)]
+struct Versioned<'a> {
     version: u32,
     #[serde(flatten)]
-    body: T,
+    body: &'a Manifest,
 }
 
 impl Cas {
     /// Records the outputs of the latest run under this key.
     pub fn record(&self, action_key: &Digest, manifest: &Manifest) -> Result<()> {
-        let stored = Stored { version: VERSION, body: manifest };
+        let stored = Versioned { version: VERSION, body: manifest };
         let bytes = serde_json::to_vec(&stored).map_err(Problem::internal)?;
-        replace(&self.manifests().join(action_key.to_string()), &bytes)
-    }
-
-    pub fn manifest(&self, action_key: &Digest) -> Result<Option<Manifest>> {
-        let path = self.manifests().join(action_key.to_string());
-        let bytes = match fs::read(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-            read => read.at("read", &path)?,
-        };
-        let damaged = |error| {
-            let message = format!("{} is damaged: {error}", path.display());
-            Problem::new(Code::StateCorrupt, message, "delete it")
-        };
-        if serde_json::from_slice::<Stored<()>>(&bytes).map_err(damaged)?.version > VERSION {
-            let message = format!("{} was written by a newer Toki", path.display());
-            return Err(Problem::new(Code::StateTooNew, message, "upgrade Toki"));
-        }
-        serde_json::from_slice(&bytes).map(Some).map_err(damaged)
+        replace(&self.manifest_folder().join(action_key.to_string()), &bytes)
     }
 }

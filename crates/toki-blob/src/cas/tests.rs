@@ -1,19 +1,22 @@
+//! Tests of the content-addressed store on a real folder.
+
 use std::thread;
 
 use tempfile::TempDir;
 
-use super::{upkeep::IN_USE_FOR, *};
+use super::{maintenance::MIN_EVICTION_AGE, *};
 
-struct Store {
+/// A store in a temporary folder.
+struct TestStore {
     folder: TempDir,
 }
 
-impl Store {
+impl TestStore {
     fn new() -> Self {
         Self { folder: tempfile::tempdir().unwrap() }
     }
 
-    /// A handle that shares nothing with the others but the disk, like another process's.
+    /// Opens a handle that shares only the disk with the others, as another process's would.
     fn cas(&self) -> Cas {
         Cas::open(&self.path("cas")).unwrap()
     }
@@ -49,7 +52,7 @@ impl Store {
 
 #[test]
 fn a_blob_is_a_copy_that_neither_its_source_nor_a_checkout_can_change() {
-    let store = Store::new();
+    let store = TestStore::new();
     let bytes = vec![7; 600_000];
     let digest = store.put(&bytes);
     store.cas().checkout(&digest, &store.path("copy")).unwrap();
@@ -61,7 +64,7 @@ fn a_blob_is_a_copy_that_neither_its_source_nor_a_checkout_can_change() {
 
 #[test]
 fn one_flipped_byte_drains_the_store_until_it_is_released() {
-    let store = Store::new();
+    let store = TestStore::new();
     let (good, bad) = (store.put(b"good"), store.put(b"bad"));
     store.flip_a_byte(&bad);
     assert_eq!(store.cas().drained(), None);
@@ -76,21 +79,21 @@ fn one_flipped_byte_drains_the_store_until_it_is_released() {
 }
 
 #[test]
-fn verifying_drains_and_neither_healing_nor_damage_to_the_marker_lifts_it() {
-    let store = Store::new();
+fn a_drain_outlasts_a_repaired_blob_and_a_damaged_marker() {
+    let store = TestStore::new();
     let digest = store.put(b"blob");
     assert!(!store.cas().verify().unwrap().drained);
     store.flip_a_byte(&digest);
     assert_eq!(store.cas().verify().unwrap().corrupt, [digest]);
     store.put(b"blob");
-    fs::write(store.cas().marker(), [0xff]).unwrap();
+    fs::write(store.cas().drain_marker(), [0xff]).unwrap();
     let report = store.cas().verify().unwrap();
     assert!(report.drained && report.corrupt.is_empty());
 }
 
 #[test]
-fn upkeep_beside_a_busy_worker_loses_nothing_and_raises_no_alarm() {
-    let store = Store::new();
+fn maintenance_beside_a_busy_worker_loses_nothing_and_finds_no_corruption() {
+    let store = TestStore::new();
     thread::scope(|scope| {
         let worker = scope.spawn(|| {
             for round in 0..30 {
@@ -108,11 +111,11 @@ fn upkeep_beside_a_busy_worker_loses_nothing_and_raises_no_alarm() {
 
 #[test]
 fn pruning_evicts_the_least_recently_used() {
-    let store = Store::new();
+    let store = TestStore::new();
     let digests = [4, 3, 2].map(|age| {
         let digest = store.put(&[age; 5000]);
         let blob = File::options().write(true).open(store.cas().blobs.path(&digest)).unwrap();
-        blob.set_modified(SystemTime::now() - IN_USE_FOR * age.into()).unwrap();
+        blob.set_modified(SystemTime::now() - MIN_EVICTION_AGE * age.into()).unwrap();
         digest
     });
     store.checkout(&digests[0]).unwrap();
@@ -124,16 +127,12 @@ fn pruning_evicts_the_least_recently_used() {
 }
 
 #[test]
-fn a_manifest_reads_back_unless_it_is_newer_or_damaged() {
-    let store = Store::new();
-    let (cas, key) = (store.cas(), Digest::of(b"key"));
-    assert_eq!(cas.manifest(&key), Ok(None));
-    let output = Output { name: "app".into(), digest: store.put(b"x"), size: 1, executable: true };
-    let manifest = Manifest { outputs: vec![output] };
-    cas.record(&key, &manifest).unwrap();
-    assert_eq!(cas.manifest(&key), Ok(Some(manifest)));
-    for (text, code) in [(r#"{"version":2,"x":1}"#, Code::StateTooNew), ("{", Code::StateCorrupt)] {
-        fs::write(cas.manifests().join(key.to_string()), text).unwrap();
-        assert_eq!(cas.manifest(&key).unwrap_err().code, code);
-    }
+fn a_manifest_is_stored_as_versioned_json_under_its_action_key() {
+    let store = TestStore::new();
+    let (key, digest) = (Digest::of(b"key"), store.put(b"x"));
+    let output = Output { name: "app".into(), digest, size: 1, executable: true };
+    store.cas().record(&key, &Manifest { outputs: vec![output] }).unwrap();
+    let stored = fs::read_to_string(store.path(&format!("cas/manifests/{key}"))).unwrap();
+    let output = format!(r#"{{"name":"app","digest":"{digest}","size":1,"executable":true}}"#);
+    assert_eq!(stored, format!(r#"{{"version":1,"outputs":[{output}]}}"#));
 }

@@ -1,9 +1,10 @@
-//! A folder as a place for objects.
+//! Implements [`Objects`] on a local folder.
 
 use std::{
     fs::{self, File},
     io::{self, Read, Write},
     path::PathBuf,
+    sync::Arc,
 };
 
 use tempfile::NamedTempFile;
@@ -18,10 +19,16 @@ impl Blobs {
     }
 }
 
+impl From<Blobs> for Arc<dyn Objects> {
+    fn from(folder: Blobs) -> Self {
+        Arc::new(folder)
+    }
+}
+
 impl Objects for Blobs {
     fn create(&self, name: &ObjectName) -> Result<Box<dyn Draft>> {
         let (file, path) = (self.scratch_file()?, self.object_path(name));
-        Ok(Box::new(FileDraft { blobs: self.clone(), file, path }))
+        Ok(Box::new(FileObjectWriter { blobs: self.clone(), file, path }))
     }
 
     fn open(&self, name: &ObjectName) -> Result<Option<Box<dyn Read + Send>>> {
@@ -44,25 +51,28 @@ impl Objects for Blobs {
                     let metadata = file.metadata().ok()?;
                     Some(Listed { name, size: metadata.len(), written: metadata.modified().ok()? })
                 };
-                listed().map_or(Ok(()), &mut *each)?;
+                if let Some(object) = listed() {
+                    each(object)?;
+                }
             }
         }
         Ok(())
     }
 }
 
-struct FileDraft {
+/// An object that is being written to a temporary file, to be renamed to `path`.
+struct FileObjectWriter {
     blobs: Blobs,
     file: NamedTempFile,
     path: PathBuf,
 }
 
-impl Draft for FileDraft {
+impl Draft for FileObjectWriter {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.as_file_mut().write_all(bytes).at("write in", &self.blobs.incoming)
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.blobs.keep(self.file, &self.path)
+        self.blobs.persist_at(self.file, &self.path)
     }
 }
