@@ -1,4 +1,4 @@
-// The keyboard: `j` and `k` move between rows, and any other key goes to the element that names it.
+// Keyboard shortcuts: `j` and `k` move between rows, and other keys activate their `data-key`.
 
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;

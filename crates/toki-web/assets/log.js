@@ -1,88 +1,88 @@
-// <toki-log>: a window on a log of any length. It holds only the sheets near what is in view.
+// <toki-log>: a viewer for a log of any length. It loads only the chunks near the visible lines.
 
-import { ask, pause } from "./ask.js";
+import { fetchOk, pause } from "./fetch.js";
 
 /**
- * @typedef {object} Sheet A few hundred lines, and how the whole log stood when they were read.
+ * @typedef {object} Chunk A few hundred lines, and the state of the log when they were read.
  * @property {number} index
  * @property {string} html Escaped by the server.
  * @property {boolean} sealed Whether it can no longer grow.
- * @property {number} sheets
+ * @property {number} sheets The number of chunks in the log.
  * @property {number} bytes
  * @property {boolean} ended
  * @property {string} caption
  *
- * @typedef {Sheet & { element: HTMLElement }} Shown
+ * @typedef {Chunk & { element: HTMLElement }} LoadedChunk
  */
 
 const POLL_MS = 300;
-/** How far beyond the view lines are kept ready. */
+/** How far above and below the visible area lines are loaded. */
 const MARGIN_PX = 1500;
-/** Scroll positions are fractions, and heights are not. */
+/** The tolerance for "scrolled to the end": scroll positions are fractional, and heights are not. */
 const SLACK_PX = 2;
-/** A reader at the end skips ahead when the log has outrun them by more sheets than this. */
-const LAG = 3;
+/** While following, the viewer jumps to the end if it is more than this many chunks behind. */
+const MAX_CHUNKS_BEHIND = 3;
 
 export class Log extends HTMLElement {
   #view = /** @type {HTMLElement} */ (this.querySelector(".lines"));
   #caption = /** @type {HTMLOutputElement} */ (this.querySelector("output"));
   #search = /** @type {HTMLInputElement} */ (this.querySelector("input"));
-  /** @type {Shown[]} */
-  #shown = [];
-  /** @type {Sheet | undefined} */
+  /** @type {LoadedChunk[]} */
+  #loaded = [];
+  /** @type {Chunk | undefined} */
   #latest;
   #isFollowing = true;
   /** The line that was last found or linked to. */
   #marked = 0;
   /** @type {number | undefined} A line to go to once it has arrived. */
-  #awaited;
-  /** Steps change what is shown, so they run one after another. */
-  #steps = Promise.resolve();
+  #pendingLine;
+  /** The queue of steps that change the loaded chunks, which must run one at a time. */
+  #queue = Promise.resolve();
 
   async connectedCallback() {
     const view = this.#view;
     view.addEventListener("scroll", () => {
       this.#isFollowing = this.#below() < SLACK_PX && (this.#isFollowing || !this.#hasMoreBelow());
-      this.#run(async () => {});
+      this.#enqueue(async () => {});
     });
     this.querySelector("[name=start]")?.addEventListener("click", () => this.#go(1));
     this.querySelector("[name=end]")?.addEventListener("click", () => this.#go());
     this.#search.addEventListener("input", () => this.#search.setCustomValidity(""));
     this.#search.form?.addEventListener("submit", (event) => {
       event.preventDefault();
-      this.#run(() => this.#find(this.#search.value));
+      this.#enqueue(() => this.#find(this.#search.value));
     });
     const linked = () => Number(/^#L(\d{1,15})$/.exec(location.hash)?.[1] ?? 0);
     addEventListener("hashchange", () => {
-      if (this.isConnected && linked()) this.#run(() => this.#mark(linked()));
+      if (this.isConnected && linked()) this.#enqueue(() => this.#mark(linked()));
     });
 
-    this.#awaited = this.#marked = linked();
-    // One more poll follows the news that the log has ended, whichever call brought it.
+    this.#pendingLine = this.#marked = linked();
+    // Poll once more after any response says that the log has ended, to get its last lines.
     for (let hadEnded = false; this.isConnected && !hadEnded; await pause(POLL_MS)) {
       hadEnded = this.#latest?.ended ?? false;
-      await this.#run(() => this.#poll());
+      await this.#enqueue(() => this.#poll());
     }
   }
 
   /** @param {() => Promise<void>} step */
-  #run(step) {
-    return (this.#steps = this.#steps
+  #enqueue(step) {
+    return (this.#queue = this.#queue
       .then(step)
       .then(() => this.#fill())
-      .catch(() => void (this.#caption.value = "The log cannot be reached just now")));
+      .catch(() => void (this.#caption.value = "The log cannot be loaded")));
   }
 
-  /** @param {number} [line] Without one, the end. */
+  /** @param {number} [line] The line to show. Without one, the end of the log is shown. */
   #go(line) {
-    this.#run(() => this.#jump(line));
+    this.#enqueue(() => this.#jump(line));
     this.#view.focus();
   }
 
   async #poll() {
-    const last = this.#shown.at(-1);
-    if (!last || this.#isOutrun() || (this.#isFollowing && this.#awaited)) {
-      await this.#jump(this.#awaited);
+    const last = this.#loaded.at(-1);
+    if (!last || this.#isFarBehind() || (this.#isFollowing && this.#pendingLine)) {
+      await this.#jump(this.#pendingLine);
     } else await this.#reload(last);
   }
 
@@ -91,9 +91,9 @@ export class Log extends HTMLElement {
     if (/^:[1-9]\d{0,14}$/.test(text)) return this.#mark(Number(text.slice(1)));
     const query = new URLSearchParams({ text, after: String(this.#marked) });
     /** @type {number | null} */
-    const line = await (await ask(`${this.dataset.address}/find?${query}`)).json();
+    const line = await (await fetchOk(`${this.dataset.address}/find?${query}`)).json();
     if (line) return this.#mark(line);
-    this.#search.setCustomValidity("No line has this.");
+    this.#search.setCustomValidity("No line contains this text.");
     this.#search.reportValidity();
   }
 
@@ -107,18 +107,18 @@ export class Log extends HTMLElement {
 
   /** @param {number} [line] */
   async #jump(line) {
-    const sheet = await this.#load(line ? `line=${line}` : "");
-    this.#shown = [sheet];
-    this.#view.replaceChildren(sheet.element);
-    const row = this.#row(sheet, line);
+    const chunk = await this.#load(line ? `line=${line}` : "");
+    this.#loaded = [chunk];
+    this.#view.replaceChildren(chunk.element);
+    const row = this.#row(chunk, line);
     this.#isFollowing = !row;
-    this.#awaited = row ? undefined : line;
+    this.#pendingLine = row ? undefined : line;
     if (row) await this.#fill(row);
   }
 
   /**
-   * Only the last row can have changed. The others stay, and so does what is selected in them.
-   * @param {Shown} last
+   * Fetches the last chunk again. Only its last row is replaced, so a selection in others stays.
+   * @param {LoadedChunk} last
    */
   async #reload(last) {
     const { element } = last;
@@ -131,7 +131,7 @@ export class Log extends HTMLElement {
   }
 
   /**
-   * Adds sheets until the margins are covered, and drops those far outside them.
+   * Adds chunks until the margins are covered, and drops those far outside them.
    * @param {HTMLElement} [centre] A row to keep in the middle meanwhile.
    */
   async #fill(centre) {
@@ -139,23 +139,23 @@ export class Log extends HTMLElement {
     for (;;) {
       if (centre) view.scrollTop = centre.offsetTop - view.clientHeight / 2;
       else if (this.#isFollowing && this.#below() >= SLACK_PX) view.scrollTop = view.scrollHeight;
-      const [first, last] = [this.#shown[0], this.#shown.at(-1)];
+      const [first, last] = [this.#loaded[0], this.#loaded.at(-1)];
       if (!first || !last) return;
       const [above, below] = [view.scrollTop, this.#below()];
       if (above < MARGIN_PX && first.index > 0) {
-        const sheet = await this.#load(`index=${first.index - 1}`);
-        this.#shown.unshift(sheet);
-        this.#holding(first.element, () => view.prepend(sheet.element));
-      } else if (below < MARGIN_PX && this.#hasMoreBelow() && !this.#isOutrun()) {
+        const chunk = await this.#load(`index=${first.index - 1}`);
+        this.#loaded.unshift(chunk);
+        this.#keepingInPlace(first.element, () => view.prepend(chunk.element));
+      } else if (below < MARGIN_PX && this.#hasMoreBelow() && !this.#isFarBehind()) {
         if (last.sealed) {
-          const sheet = await this.#load(`index=${last.index + 1}`);
-          this.#shown.push(sheet);
-          view.append(sheet.element);
+          const chunk = await this.#load(`index=${last.index + 1}`);
+          this.#loaded.push(chunk);
+          view.append(chunk.element);
         } else await this.#reload(last);
       } else if (above - first.element.offsetHeight > 2 * MARGIN_PX) {
-        this.#holding(last.element, () => this.#shown.shift()?.element.remove());
+        this.#keepingInPlace(last.element, () => this.#loaded.shift()?.element.remove());
       } else if (below - last.element.offsetHeight > 2 * MARGIN_PX) {
-        this.#shown.pop()?.element.remove();
+        this.#loaded.pop()?.element.remove();
       } else return;
     }
   }
@@ -164,13 +164,13 @@ export class Log extends HTMLElement {
     return this.#view.scrollHeight - this.#view.scrollTop - this.#view.clientHeight;
   }
 
-  #isOutrun() {
-    const behind = (this.#latest?.sheets ?? 0) - (this.#shown.at(-1)?.index ?? 0);
-    return this.#isFollowing && behind > LAG;
+  #isFarBehind() {
+    const behind = (this.#latest?.sheets ?? 0) - (this.#loaded.at(-1)?.index ?? 0);
+    return this.#isFollowing && behind > MAX_CHUNKS_BEHIND;
   }
 
   #hasMoreBelow() {
-    const [last, latest] = [this.#shown.at(-1), this.#latest];
+    const [last, latest] = [this.#loaded.at(-1), this.#latest];
     if (!last || !latest) return false;
     return last.sealed ? last.index + 1 < latest.sheets : last.bytes < latest.bytes;
   }
@@ -180,7 +180,7 @@ export class Log extends HTMLElement {
    * @param {HTMLElement} anchor
    * @param {() => void} change
    */
-  #holding(anchor, change) {
+  #keepingInPlace(anchor, change) {
     const distance = anchor.offsetTop - this.#view.scrollTop;
     change();
     this.#view.scrollTop = anchor.offsetTop - distance;
@@ -188,24 +188,24 @@ export class Log extends HTMLElement {
 
   /**
    * @param {string} query
-   * @returns {Promise<Shown>}
+   * @returns {Promise<LoadedChunk>}
    */
   async #load(query) {
-    /** @type {Sheet} */
-    const sheet = await (await ask(`${this.dataset.address}/sheet?${query}`)).json();
-    const shown = { ...sheet, element: document.createElement("div") };
-    shown.element.innerHTML = sheet.html;
-    this.#row(shown, this.#marked)?.classList.add("marked");
-    this.#latest = sheet;
-    this.#caption.value = sheet.caption;
-    return shown;
+    /** @type {Chunk} */
+    const chunk = await (await fetchOk(`${this.dataset.address}/sheet?${query}`)).json();
+    const loaded = { ...chunk, element: document.createElement("div") };
+    loaded.element.innerHTML = chunk.html;
+    this.#row(loaded, this.#marked)?.classList.add("marked");
+    this.#latest = chunk;
+    this.#caption.value = chunk.caption;
+    return loaded;
   }
 
   /**
-   * @param {Shown} sheet
+   * @param {LoadedChunk} chunk
    * @param {number | undefined} line
    */
-  #row(sheet, line) {
-    return sheet.element.querySelector(`[data-line="${line}"]`)?.parentElement;
+  #row(chunk, line) {
+    return chunk.element.querySelector(`[data-line="${line}"]`)?.parentElement;
   }
 }

@@ -1,7 +1,7 @@
-// What every page does: it keeps itself current, and its forms need no button.
+// The script of every page: it refreshes live regions, and submits a form when a menu changes.
 
 import "./keys.js";
-import { ask, pause } from "./ask.js";
+import { fetchOk, pause } from "./fetch.js";
 import { Log } from "./log.js";
 
 const REFRESH_MS = 1000;
@@ -28,13 +28,13 @@ function regions(page) {
   return new Map(all.map((region) => [region.getAttribute("data-region"), region]));
 }
 
-/** Each region as the server last sent it, whatever has been unfolded or filled in since. */
+/** The HTML of each region as the server last sent it, before any change by the user or a script. */
 const sent = new Map([...regions(document)].map(([name, region]) => [name, region.innerHTML]));
 
 /**
- * Replaces the regions that have changed, but for one in which text is selected.
+ * Replaces the regions that have changed, except one in which text is selected.
  * @param {Document} fresh
- * @returns {boolean} Whether the page is now as `fresh` is.
+ * @returns {boolean} Whether every region now matches `fresh`.
  */
 function update(fresh) {
   const [shown, selection] = [regions(document), getSelection()];
@@ -56,7 +56,7 @@ function update(fresh) {
 }
 
 /**
- * Focuses what has taken an element's place.
+ * Moves the focus from a replaced element to its replacement.
  * @param {Element} gone
  */
 function refocus(gone) {
@@ -72,7 +72,7 @@ async function keepCurrent() {
   for (let isLive = Boolean(document.querySelector("[data-live]")); isLive;) {
     await pause(REFRESH_MS);
     try {
-      const text = await (await ask(location.href)).text();
+      const text = await (await fetchOk(location.href)).text();
       const fresh = new DOMParser().parseFromString(text, "text/html");
       isLive = !update(fresh) || Boolean(fresh.querySelector("[data-live]"));
       offline.textContent = "";

@@ -1,5 +1,5 @@
-// Light or dark: the system's choice, until the user makes one. A cookie remembers it, since it
-// holds for every port that `toki ui` may get.
+// The light or dark theme follows the system until the user chooses one. The choice is kept in a
+// cookie, which unlike local storage is shared by every port that `toki ui` may listen on.
 
 {
   const root = document.documentElement;

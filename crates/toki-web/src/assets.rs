@@ -1,4 +1,4 @@
-//! The style sheets and scripts, which are compiled in as they are written.
+//! Serves the style sheets and scripts, which are compiled into the executable unchanged.
 
 use axum::{
     http::header::CONTENT_TYPE,
@@ -11,15 +11,16 @@ const SCRIPT: &str = "text/javascript; charset=utf-8";
 const STYLES: &str = concat!(
     include_str!("../assets/theme.css"),
     include_str!("../assets/page.css"),
-    include_str!("../assets/marks.css"),
+    include_str!("../assets/status.css"),
     include_str!("../assets/log.css"),
 );
 
+/// Responds with the asset called `name`.
 pub(crate) async fn serve(Path(name): Path<String>) -> Response {
     let (kind, text) = match name.as_str() {
         "toki.css" => ("text/css; charset=utf-8", STYLES),
         "icon.svg" => ("image/svg+xml", include_str!("../assets/icon.svg")),
-        "ask.js" => (SCRIPT, include_str!("../assets/ask.js")),
+        "fetch.js" => (SCRIPT, include_str!("../assets/fetch.js")),
         "keys.js" => (SCRIPT, include_str!("../assets/keys.js")),
         "log.js" => (SCRIPT, include_str!("../assets/log.js")),
         "page.js" => (SCRIPT, include_str!("../assets/page.js")),

@@ -1,11 +1,13 @@
-//! The pages of `toki ui`. They are rendered here from what `toki-client` answers, and served on
-//! loopback, so the browser never holds the credential. This crate does not know the ledger.
+//! The web pages of `toki ui`. They are rendered here from what `toki-client` returns, and served
+//! on loopback, so the browser never holds the credential. This crate does not know the ledger.
+//!
+//! It is internal to Toki: its API may change in any release.
 
+mod access;
 mod assets;
-mod coordinator;
+mod connector;
 mod extract;
 mod failure;
-mod gate;
 mod log;
 mod pages;
 mod view;
@@ -17,57 +19,60 @@ use toki_client::Client;
 use toki_model::{Code, Problem, Project, RequestId, Result};
 use tokio::{net::TcpListener, sync::watch};
 
-use self::{coordinator::Coordinator, failure::Failure, gate::Gate, log::Mirrors};
+use self::{access::AccessControl, connector::Connector, failure::Failure, log::LogCache};
 
+/// The options of the web server.
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Zero for any that is free.
+    /// The port to listen on, or zero for any free one.
     pub port: u16,
-    /// The request that a link leads to, instead of the list of all.
+    /// The request that the sign-in link opens. With `None`, it opens the list of requests.
     pub request: Option<RequestId>,
     /// The project whose tests are shown until another is chosen.
     pub project: Option<Project>,
 }
 
-/// A port on loopback, ready to serve the pages.
+/// The web server, bound to a loopback port but not yet serving.
 pub struct Ui {
     listener: TcpListener,
-    gate: Gate,
+    access: AccessControl,
     project: Option<Project>,
 }
 
-struct App {
-    gate: Gate,
-    coordinator: Coordinator,
-    logs: Mirrors,
+/// The state that all handlers share.
+struct AppState {
+    access: AccessControl,
+    connector: Connector,
+    logs: LogCache,
     project: Option<Project>,
 }
 
-type State = axum::extract::State<Arc<App>>;
-type Answer<T> = Result<T, Failure>;
+type State = axum::extract::State<Arc<AppState>>;
+type PageResult<T> = Result<T, Failure>;
 
 impl Ui {
+    /// Listens on 127.0.0.1, and creates the first sign-in link.
     pub async fn bind(Settings { port, request, project }: Settings) -> Result<Self> {
         let refused = |error| {
             let message = format!("cannot listen on 127.0.0.1:{port}: {error}");
             Problem::new(Code::ListenFailed, message, "choose another --port, or leave it out")
         };
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(refused)?;
-        let landing = request.map_or_else(|| "/".to_owned(), |id| view::address::request(&id));
-        let gate = Gate::new(listener.local_addr().map_err(refused)?, landing);
-        Ok(Self { listener, gate, project })
+        let landing_path = request.map_or_else(|| "/".to_owned(), |id| view::url::request(&id));
+        let access = AccessControl::new(listener.local_addr().map_err(refused)?, landing_path);
+        Ok(Self { listener, access, project })
     }
 
-    /// The link that lets one browser in. Each time it is used, another takes its place.
+    /// Returns a watch on the sign-in link. Each link works once, and is then replaced.
     pub fn link(&self) -> watch::Receiver<String> {
-        self.gate.link()
+        self.access.link()
     }
 
-    /// Serves until it is dropped. `connect` is asked for a client each time a page is opened.
+    /// Serves until the future is dropped. Calls `connect` for a client each time a page is opened.
     pub async fn serve(self, connect: impl AsyncFn() -> Result<Client>) -> Result<()> {
-        let Self { listener, gate, project } = self;
-        let (coordinator, connecting) = Coordinator::through(connect);
-        let app = Arc::new(App { gate, coordinator, logs: Mirrors::default(), project });
+        let Self { listener, access, project } = self;
+        let (connector, connecting) = Connector::new(connect);
+        let app = Arc::new(AppState { access, connector, logs: LogCache::default(), project });
         tokio::select! {
             served = axum::serve(listener, router(app)) => served.map_err(Problem::internal),
             () = connecting => Ok(()),
@@ -75,12 +80,12 @@ impl Ui {
     }
 }
 
-fn router(app: Arc<App>) -> Router {
+fn router(app: Arc<AppState>) -> Router {
     (pages::routes().merge(log::routes()))
         .fallback(failure::no_such_page)
-        .layer(middleware::from_fn_with_state(Arc::clone(&app), gate::require_cookie))
-        .route(gate::ENTRANCE, get(gate::enter))
+        .layer(middleware::from_fn_with_state(Arc::clone(&app), access::require_cookie))
+        .route(access::SIGN_IN_PATH, get(access::sign_in))
         .route("/assets/{name}", get(assets::serve))
-        .layer(middleware::from_fn(gate::guard))
+        .layer(middleware::from_fn(access::refuse_other_sites))
         .with_state(app)
 }

@@ -1,8 +1,8 @@
-//! The calls by which a page shows a log of any length: one sheet at a time.
+//! The routes by which a page reads, searches and downloads a log. A log of any length is shown one
+//! chunk at a time.
 
-pub(crate) mod ansi;
-mod mirror;
-mod sheets;
+mod cache;
+mod chunks;
 
 use std::sync::Arc;
 
@@ -16,53 +16,59 @@ use toki_model::{AttemptId, Problem, RequestId};
 use toki_wire::{Cursor, Event, LogFrame, LogReader};
 use tokio::task::spawn_blocking;
 
-pub(crate) use self::mirror::Mirrors;
-use self::mirror::Stop;
+pub(crate) use self::cache::LogCache;
+use self::cache::StopReason;
 use crate::{
-    Answer, App, State,
-    coordinator::Api,
+    AppState, PageResult, State,
+    connector::ApiClient,
     extract::{Path, Query},
-    view::{attachment, words},
+    view::{ansi, attachment, format},
 };
 
-pub(crate) fn routes() -> Router<Arc<App>> {
+pub(crate) fn routes() -> Router<Arc<AppState>> {
     Router::new()
         .route("/requests/{request}/log.txt", get(download))
-        .route("/requests/{request}/logs/{attempt}/sheet", get(sheet))
+        .route("/requests/{request}/logs/{attempt}/sheet", get(chunk))
         .route("/requests/{request}/logs/{attempt}/find", get(find))
 }
 
-/// With neither, the last sheet.
+/// Selects a chunk by its index or by a line in it. With neither, it selects the last chunk.
 #[derive(Deserialize)]
-struct Wanted {
+struct ChunkQuery {
     index: Option<usize>,
     line: Option<u64>,
 }
 
-/// `log.js` declares the same type.
+/// One chunk of a log, and the state of the whole log. `log.js` declares the same type.
 #[derive(Serialize)]
-struct Sheet {
+struct RenderedChunk {
     index: usize,
     html: String,
+    /// Whether this chunk can no longer grow.
     sealed: bool,
-    sheets: usize,
+    /// The number of chunks in the log so far.
+    #[serde(rename = "sheets")]
+    chunks: usize,
+    /// The size of the log so far.
     bytes: u64,
+    /// Whether the log is complete.
     ended: bool,
+    /// The text beside the log's title.
     caption: String,
 }
 
-async fn sheet(
+async fn chunk(
     app: State,
-    Api(client): Api,
-    Path(of): Path<(RequestId, AttemptId)>,
-    Query(wanted): Query<Wanted>,
-) -> Answer<Json<Sheet>> {
-    let mirror = app.logs.open(client, of).await;
-    let copy = mirror.copy.borrow();
-    let sheets = copy.sheets.lock();
-    let index = wanted.index.or(wanted.line.map(|line| sheets.holding(line)));
-    let index = index.unwrap_or(usize::MAX).min(sheets.count() - 1);
-    let (start, bytes) = sheets.read(index)?;
+    ApiClient(client): ApiClient,
+    Path(key): Path<(RequestId, AttemptId)>,
+    Query(query): Query<ChunkQuery>,
+) -> PageResult<Json<RenderedChunk>> {
+    let log = app.logs.open(client, key).await;
+    let copy = log.copy.borrow();
+    let chunks = copy.chunks.lock();
+    let index = query.index.or(query.line.map(|line| chunks.index_of_line(line)));
+    let index = index.unwrap_or(usize::MAX).min(chunks.count() - 1);
+    let (start, bytes) = chunks.read(index)?;
     let lines = html! {
         @for (number, line) in (start.lines + 1..).zip(ansi::lines(start.style, &bytes)) {
             div {
@@ -71,53 +77,56 @@ async fn sheet(
             }
         }
     };
-    let size = format!("{}, {}", words::count(sheets.lines(), "line"), words::size(sheets.bytes()));
-    Ok(Json(Sheet {
+    let size =
+        format!("{}, {}", format::count(chunks.lines(), "line"), format::size(chunks.bytes()));
+    Ok(Json(RenderedChunk {
         index,
         html: lines.into_string(),
-        sealed: sheets.is_sealed(index),
-        sheets: sheets.count(),
-        bytes: sheets.bytes(),
-        ended: copy.stop == Some(Stop::Ended),
+        sealed: chunks.is_sealed(index),
+        chunks: chunks.count(),
+        bytes: chunks.bytes(),
+        ended: copy.stop == Some(StopReason::Ended),
         caption: match &copy.stop {
-            Some(Stop::Ended) => size,
-            Some(Stop::Broken(problem)) => format!("{size} so far; {}", problem.message),
-            Some(Stop::InDoubt) | None => format!("{size} so far"),
+            Some(StopReason::Ended) => size,
+            Some(StopReason::Failed(problem)) => format!("{size} so far; {}", problem.message),
+            Some(StopReason::InDoubt) | None => format!("{size} so far"),
         },
     }))
 }
 
+/// A search for `text` in the lines after the line numbered `after`.
 #[derive(Deserialize)]
-struct Sought {
+struct SearchQuery {
     text: String,
     #[serde(default)]
     after: u64,
 }
 
+/// Responds with the number of the next matching line, or `null`.
 async fn find(
     app: State,
-    Api(client): Api,
-    Path(of): Path<(RequestId, AttemptId)>,
-    Query(Sought { text, after }): Query<Sought>,
-) -> Answer<Json<Option<u64>>> {
-    let mirror = app.logs.open(client, of).await;
-    let found = spawn_blocking(move || mirror.find(&text, after)).await;
+    ApiClient(client): ApiClient,
+    Path(key): Path<(RequestId, AttemptId)>,
+    Query(SearchQuery { text, after }): Query<SearchQuery>,
+) -> PageResult<Json<Option<u64>>> {
+    let log = app.logs.open(client, key).await;
+    let found = spawn_blocking(move || log.find(&text, after)).await;
     Ok(Json(found.map_err(Problem::internal)??))
 }
 
-/// All that there is so far, without colours.
-async fn download(Api(client): Api, Path(id): Path<RequestId>) -> Answer<Response> {
+/// Responds with the log so far as a text file, without colours.
+async fn download(ApiClient(client): ApiClient, Path(id): Path<RequestId>) -> PageResult<Response> {
     let name = format!("{id}.log");
     let mut follower = Follower::new(id, Cursor { snapshot: true, ..Cursor::default() });
-    // The first event holds no output, and shows that there is such a request.
+    // The first event holds no output. Reading it here makes an unknown request an error page.
     follower.next(&client).await?;
     let reading = (client, follower, LogReader::default(), StripBytes::new());
     let text = try_unfold(reading, |(client, mut follower, mut reader, mut colours)| async move {
         let mut text = Vec::new();
         match follower.next(&client).await? {
-            Event::Log(bytes) => reader.read(&bytes, |frame| match frame {
+            Event::Log(bytes) => reader.read(&bytes, |layout| match layout {
                 LogFrame::Output(_, bytes) => {
-                    colours.strip_next(bytes).for_each(|plain| text.extend_from_slice(plain));
+                    text.extend(colours.strip_next(bytes).flatten());
                 }
                 LogFrame::Note(note) => text.extend(format!("\ntoki: {note}\n").bytes()),
                 LogFrame::Place(_) => {}

@@ -1,8 +1,8 @@
-//! The pages, and where each is.
+//! The pages and their routes.
 
+mod history;
 mod request;
 mod requests;
-mod tests;
 mod workers;
 
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use axum::{
 };
 
 use self::request::{actions, artifacts, attempts, output, receipt, results};
-use crate::App;
+use crate::AppState;
 
-pub(crate) fn routes() -> Router<Arc<App>> {
+pub(crate) fn routes() -> Router<Arc<AppState>> {
     Router::new()
         .route("/", get(requests::page))
         .route("/requests/{request}", get(output::page))
@@ -27,10 +27,10 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/requests/{request}/receipt.json", get(receipt::download))
         .route("/requests/{request}/cancel", post(actions::cancel))
         .route("/requests/{request}/retry", post(actions::retry))
-        .route("/tests", get(tests::lists::all))
-        .route("/tests/failing", get(tests::lists::failing))
-        .route("/tests/flaky", get(tests::lists::flaky))
-        .route("/tests/slow", get(tests::lists::slow))
-        .route("/test", get(tests::one::page))
+        .route("/tests", get(history::lists::all))
+        .route("/tests/failing", get(history::lists::failing))
+        .route("/tests/flaky", get(history::lists::flaky))
+        .route("/tests/slow", get(history::lists::slow))
+        .route("/test", get(history::detail::page))
         .route("/workers", get(workers::page))
 }

@@ -1,4 +1,4 @@
-//! The first page: what is running, what waits, and what has ended.
+//! The front page: the running, queued and ended requests.
 
 use std::num::NonZeroU32;
 
@@ -8,51 +8,57 @@ use toki_model::{RequestState, Summary};
 use toki_wire::{ListQuery, WorkerState, WorkerStatus};
 
 use crate::{
-    Answer,
-    coordinator::Api,
+    PageResult,
+    connector::ApiClient,
     extract::Query,
     view::{
-        Page, Pager, Section, Tone, address,
-        blocks::{self, Choice},
-        marks::{self, Status},
-        words,
+        Page, Pager, Section, Tone,
+        blocks::{self, NavLink},
+        format,
+        status::{self, Status},
+        url,
     },
 };
 
 const PAGE_SIZE: u32 = 50;
-/// How many running and how many queued requests are counted, and how many of all those are shown.
-const COUNTED: u32 = 200;
-const SHOWN: usize = 12;
+/// The most running requests, and the most queued ones, that are counted.
+const MAX_COUNTED: u32 = 200;
+/// The most requests in the "Running and queued" table.
+const MAX_ACTIVE_SHOWN: usize = 12;
 
+/// The query of the list of requests.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Filter {
+pub(super) struct RequestFilter {
     state: Option<RequestState>,
     page: Option<NonZeroU32>,
 }
 
-pub(super) async fn page(Api(client): Api, Query(filter): Query<Filter>) -> Answer<Page> {
+pub(super) async fn page(
+    ApiClient(client): ApiClient,
+    Query(filter): Query<RequestFilter>,
+) -> PageResult<Page> {
     let pager = Pager::new(filter.page, PAGE_SIZE);
     let list = async |state, limit| {
         client.list(&ListQuery { state, limit: Some(limit), ..ListQuery::default() }).await
     };
     let (listed, running, queued, workers) = tokio::try_join!(
         list(filter.state, u32::try_from(pager.end()).unwrap_or(u32::MAX).saturating_add(1)),
-        list(Some(RequestState::Running), COUNTED),
-        list(Some(RequestState::Queued), COUNTED),
+        list(Some(RequestState::Running), MAX_COUNTED),
+        list(Some(RequestState::Queued), MAX_COUNTED),
         client.workers(),
     )?;
     let states = [None].into_iter().chain(RequestState::ALL.iter().copied().map(Some));
-    let choice = |state: Option<RequestState>| Choice {
-        name: state.map_or("all", marks::state_name).to_owned(),
-        href: address::with_query("/", &Filter { state, page: None }),
+    let choice = |state: Option<RequestState>| NavLink {
+        name: state.map_or("all", status::state_name).to_owned(),
+        href: url::with_query("/", &RequestFilter { state, page: None }),
         is_current: state == filter.state,
         count: None,
     };
     let is_front = filter.state.is_none() && pager.page == NonZeroU32::MIN;
     let active: Vec<_> =
         running.iter().rev().chain(queued.iter().rev()).filter(|_| is_front).collect();
-    let (active, unshown) = active.split_at(active.len().min(SHOWN));
-    let rows: Vec<_> = (pager.cut(&listed).iter())
+    let (active, hidden) = active.split_at(active.len().min(MAX_ACTIVE_SHOWN));
+    let rows: Vec<_> = (pager.slice(&listed).iter())
         .filter(|it| active.iter().all(|shown| shown.request != it.request))
         .collect();
     let body = html! {
@@ -61,7 +67,7 @@ pub(super) async fn page(Api(client): Api, Query(filter): Query<Filter>) -> Answ
         div data-region="queue" {
             @if !active.is_empty() {
                 @let more = html! {
-                    @if !unshown.is_empty() { a href="/?state=queued" { "See all that wait" } }
+                    @if !hidden.is_empty() { a href="/?state=queued" { "See all queued requests" } }
                 };
                 (blocks::card("Running and queued", more, table(active)))
             }
@@ -78,15 +84,16 @@ pub(super) async fn page(Api(client): Api, Query(filter): Query<Filter>) -> Answ
             } @else {
                 (blocks::empty("No such requests", "Choose another state."))
             }
-            (pager.open_links(
+            (pager.links_without_total(
                 listed.len(),
-                |page| address::with_query("/", &Filter { page: Some(page), ..filter }),
+                |page| url::with_query("/", &RequestFilter { page: Some(page), ..filter }),
             ))
         }
     };
     Ok(Page { title: "Requests".to_owned(), section: Some(Section::Requests), is_live: true, body })
 }
 
+/// Renders the four summary figures at the top of the page.
 fn tiles(
     running: &[Summary],
     queued: &[Summary],
@@ -94,10 +101,10 @@ fn tiles(
     listed: &[Summary],
 ) -> Markup {
     let tile = |name, requests: &[Summary], none| {
-        let is_all = requests.len() < COUNTED as usize;
+        let is_all = requests.len() < MAX_COUNTED as usize;
         let detail = match requests.last() {
             Some(oldest) if is_all => {
-                format!("the oldest came {}", words::ago(oldest.submitted_at))
+                format!("the oldest was submitted {}", format::ago(oldest.submitted_at))
             }
             Some(_) => "more than are counted here".to_owned(),
             None => String::from(none),
@@ -109,10 +116,10 @@ fn tiles(
         listed.iter().filter(|it| it.state == RequestState::Completed).collect();
     let good = completed.iter().filter(|it| Status::of(it).0 == Tone::Good).count();
     let share =
-        (!completed.is_empty()).then(|| words::percent(good as f64 / completed.len() as f64));
+        (!completed.is_empty()).then(|| format::percent(good as f64 / completed.len() as f64));
     html! {
         (tile("Running", running, "nothing is running"))
-        (tile("Queued", queued, "nothing waits"))
+        (tile("Queued", queued, "nothing is queued"))
         (blocks::tile("Workers", workers.len(), html! { (idle.count()) " idle" }))
         (blocks::tile(
             "Succeeded",
@@ -130,21 +137,21 @@ fn table(requests: &[&Summary]) -> Markup {
         html! {
             td.state { (Status::of(summary)) }
             td.wide {
-                a.name data-row href=(address::request(request)) { (summary.command) }
+                a.name data-row href=(url::request(request)) { (summary.command) }
                 span.below {
-                    (words::plain(&summary.project)) " · " (summary.subject) " · "
-                    (words::short(request))
+                    (format::escaped(&summary.project)) " · " (summary.subject) " · "
+                    (format::short(request))
                 }
             }
             td.result {
                 @if let Some(counts) = findings.tests.filter(|counts| counts.selected > 0) {
-                    (marks::tally(counts))
+                    (status::test_counts(counts))
                 } @else if let Some(code) = &summary.code {
                     span.quiet { (code.as_str().replace('_', " ")) }
                 } @else if let Some(first) = findings.diagnostics.first() {
-                    span.quiet { (first.level) ": " (words::plain(&first.message)) }
+                    span.quiet { (first.level) ": " (format::escaped(&first.message)) }
                 } @else if let Some(crates) = result.compiled {
-                    span.quiet { (words::count(crates, "crate")) " built" }
+                    span.quiet { (format::count(crates, "crate")) " built" }
                 }
             }
             td.worker {
@@ -153,10 +160,10 @@ fn table(requests: &[&Summary]) -> Markup {
             }
             td.figure.took {
                 @if let Some(it) = result.timings_ms {
-                    (words::millis(it.prepare + it.command + it.publish))
+                    (format::millis(it.prepare + it.command + it.publish))
                 }
             }
-            td.figure.when.quiet { (words::time(summary.submitted_at)) }
+            td.figure.when.quiet { (format::time(summary.submitted_at)) }
         }
     })
 }

@@ -1,4 +1,4 @@
-//! The connected workers, with what each is doing and what it can do.
+//! The page of connected workers, with what each is running and what it offers.
 
 use std::{collections::BTreeSet, fmt::Display};
 
@@ -8,16 +8,16 @@ use toki_model::Summary;
 use toki_wire::{WorkerState, WorkerStatus};
 
 use crate::{
-    Answer,
-    coordinator::Api,
+    PageResult,
+    connector::ApiClient,
     view::{
-        Page, Section, Tone, address, blocks,
-        marks::{self, Status},
-        words,
+        Page, Section, Tone, blocks, format,
+        status::{self, Status},
+        url,
     },
 };
 
-pub(super) async fn page(Api(client): Api) -> Answer<Page> {
+pub(super) async fn page(ApiClient(client): ApiClient) -> PageResult<Page> {
     let workers = client.workers().await?;
     let leased = workers.iter().filter_map(|worker| worker.request.as_ref());
     let work = try_join_all(leased.map(|id| client.show(id.as_str()))).await?;
@@ -43,6 +43,7 @@ pub(super) async fn page(Api(client): Api) -> Answer<Page> {
     Ok(Page { title: "Workers".to_owned(), section: Some(Section::Workers), is_live: true, body })
 }
 
+/// Renders one worker. `work` is the request that it holds a lease on.
 fn card(
     WorkerStatus { name, state, profile, warm, drained_at, .. }: &WorkerStatus,
     work: Option<&Summary>,
@@ -50,7 +51,7 @@ fn card(
     let (tone, word) = match state {
         WorkerState::Busy => (Tone::Active, "busy"),
         WorkerState::Draining => (Tone::Active, "draining"),
-        _ if profile.drained => (Tone::Bad, "its store is damaged"),
+        _ if profile.drained => (Tone::Bad, "output store corrupt"),
         WorkerState::Drained => (Tone::Neutral, "drained"),
         WorkerState::Idle => (Tone::Good, "idle"),
         WorkerState::Reconnecting => (Tone::Waiting, "reconnecting"),
@@ -58,10 +59,10 @@ fn card(
     };
     let running = work.map(|summary| {
         html! {
-            a.name data-row href=(address::request(&summary.request)) { (summary.command) }
+            a.name data-row href=(url::request(&summary.request)) { (summary.command) }
             span.below {
-                (words::plain(&summary.project)) " · " (summary.subject) " · "
-                (words::time(summary.submitted_at))
+                (format::escaped(&summary.project)) " · " (summary.subject) " · "
+                (format::time(summary.submitted_at))
             }
         }
     });
@@ -75,12 +76,12 @@ fn card(
     };
     let facts = blocks::facts([
         ("Running", running),
-        ("Drained", drained_at.map(words::time)),
+        ("Drained", drained_at.map(format::time)),
         ("Platform", blocks::text(profile.platform)),
         ("Labels", tags(&profile.labels)),
         (
             "Warm for",
-            tags(warm.iter().map(|it| words::plain(&it.project)).collect::<BTreeSet<_>>()),
+            tags(warm.iter().map(|it| format::escaped(&it.project)).collect::<BTreeSet<_>>()),
         ),
         ("Programs", tags(&profile.programs)),
         ("Allows", tags(&profile.capabilities)),
@@ -92,7 +93,8 @@ fn card(
     blocks::card(name.as_str(), Status(tone, word.to_owned()), facts)
 }
 
+/// Renders each name as a tag, or returns `None` if there are no names.
 fn tags(names: impl IntoIterator<Item: Display>) -> Option<Markup> {
-    let tags = html! { @for name in names { (marks::tag(Tone::Neutral, name.to_string())) " " } };
+    let tags = html! { @for name in names { (status::tag(Tone::Neutral, name.to_string())) " " } };
     Some(tags).filter(|tags| !tags.0.is_empty())
 }

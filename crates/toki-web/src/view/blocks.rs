@@ -6,14 +6,14 @@ use anstyle::Style;
 use maud::{Markup, Render, html};
 use toki_model::Problem;
 
-use super::{Tone, marks::Icon, words::prose};
-use crate::log::ansi;
+use super::{Tone, ansi, format, status::Icon};
 
+/// Renders a titled box, with `aside` beside the title.
 pub(crate) fn card(title: &str, aside: impl Render, body: Markup) -> Markup {
     html! { section.card { header { h2 { (title) } span.quiet { (aside) } } (body) } }
 }
 
-/// A column whose name starts with `>` holds figures, and is set to the right.
+/// Renders a table. A column whose name starts with `>` holds numbers, and is right-aligned.
 pub(crate) fn table<T>(columns: &[&str], rows: &[T], cells: impl Fn(&T) -> Markup) -> Markup {
     html! {
         .scroll {
@@ -31,7 +31,7 @@ pub(crate) fn table<T>(columns: &[&str], rows: &[T], cells: impl Fn(&T) -> Marku
     }
 }
 
-/// Names and their values. Those without a value are left out.
+/// Renders a list of names and values. Names without a value are left out.
 pub(crate) fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<Markup>)>) -> Markup {
     html! {
         dl.facts {
@@ -42,40 +42,46 @@ pub(crate) fn facts<'a>(facts: impl IntoIterator<Item = (&'a str, Option<Markup>
     }
 }
 
+/// Returns a value for [`facts`], as plain text.
 pub(crate) fn text(value: impl Display) -> Option<Markup> {
     Some(html! { (value) })
 }
 
+/// Returns a value for [`facts`], in a code font.
 pub(crate) fn code(value: impl Display) -> Option<Markup> {
     Some(html! { code { (value) } })
 }
 
+/// Renders a small card with one large figure.
 pub(crate) fn tile(name: &str, value: impl Render, detail: impl Render) -> Markup {
     html! { .card.tile { span.quiet { (name) } strong { (value) } span.below { (detail) } } }
 }
 
-/// One of several links, of which one leads to the page that is shown.
-pub(crate) struct Choice {
+/// One link in a row of tabs or filters.
+pub(crate) struct NavLink {
     pub(crate) name: String,
     pub(crate) href: String,
+    /// Whether it leads to the page that is shown.
     pub(crate) is_current: bool,
+    /// A number to show after the name.
     pub(crate) count: Option<String>,
 }
 
-pub(crate) fn tabs(choices: impl IntoIterator<Item = Choice>) -> Markup {
+/// Renders a row of tabs, which the number keys select.
+pub(crate) fn tabs(links: impl IntoIterator<Item = NavLink>) -> Markup {
     html! {
         nav.tabs aria-label="Tabs" {
-            @for (key, choice) in (1..).zip(choices) { (choice.link(Some(key))) }
+            @for (key, link) in (1..).zip(links) { (link.render(Some(key))) }
         }
     }
 }
 
-pub(crate) fn filters(choices: impl IntoIterator<Item = Choice>) -> Markup {
-    html! { nav.filters aria-label="Filter" { @for choice in choices { (choice.link(None)) } } }
+pub(crate) fn filters(links: impl IntoIterator<Item = NavLink>) -> Markup {
+    html! { nav.filters aria-label="Filter" { @for link in links { (link.render(None)) } } }
 }
 
-impl Choice {
-    fn link(&self, key: Option<u8>) -> Markup {
+impl NavLink {
+    fn render(&self, key: Option<u8>) -> Markup {
         html! {
             a href=(self.href) data-key=[key] aria-current=[self.is_current.then_some("page")] {
                 (self.name)
@@ -85,6 +91,7 @@ impl Choice {
     }
 }
 
+/// Renders the input that filters a list by name.
 pub(crate) fn search(value: Option<&str>) -> Markup {
     html! {
         input type="search" name="name" value=[value] data-key="/" placeholder="Filter by name"
@@ -92,25 +99,26 @@ pub(crate) fn search(value: Option<&str>) -> Markup {
     }
 }
 
-/// Stands where a list would, and says how to fill it.
+/// Renders the placeholder for an empty list, with a hint on how to fill it.
 pub(crate) fn empty(title: &str, hint: &str) -> Markup {
-    html! { .empty { strong { (title) } p.quiet { (prose(hint)) } } }
+    html! { .empty { strong { (title) } p.quiet { (format::message(hint)) } } }
 }
 
+/// Renders a message box with the icon and colour of `tone`.
 pub(crate) fn notice(tone: Tone, body: Markup) -> Markup {
     html! { div class={ "notice " (tone.class()) } { (Icon::Of(tone)) div { (body) } } }
 }
 
 pub(crate) fn problem(tone: Tone, Problem { code, message, hint }: &Problem) -> Markup {
     let body = html! {
-        p.sentence { (prose(message)) " " code.quiet { (code) } }
-        p.sentence.quiet { (prose(hint)) }
+        p.sentence { (format::message(message)) " " code.quiet { (code) } }
+        p.sentence.quiet { (format::message(hint)) }
     };
     notice(tone, body)
 }
 
-/// What a program printed.
-pub(crate) fn printed(text: &str) -> Markup {
+/// Renders a program's output, with its terminal colours.
+pub(crate) fn terminal_output(text: &str) -> Markup {
     let lines = ansi::lines(Style::new(), text.trim_matches('\n').as_bytes());
     html! { pre.terminal tabindex="0" { @for line in lines { (line) "\n" } } }
 }

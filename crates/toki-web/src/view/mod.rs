@@ -1,12 +1,13 @@
-//! The parts that pages are made of. All markup comes from `maud`, which escapes what it is given.
+//! The components that pages are made of. All markup comes from `maud`, which escapes its input.
 
-pub(crate) mod address;
+pub(crate) mod ansi;
 pub(crate) mod blocks;
-mod frame;
-pub(crate) mod marks;
+pub(crate) mod format;
+mod layout;
 mod pager;
 pub(crate) mod plots;
-pub(crate) mod words;
+pub(crate) mod status;
+pub(crate) mod url;
 
 use axum::{
     body::Body,
@@ -15,16 +16,18 @@ use axum::{
 };
 
 pub(crate) use self::{
-    frame::{Page, Section},
-    marks::Tone,
+    layout::{Page, Section},
     pager::Pager,
+    status::Tone,
 };
 
-/// A file that the browser saves and never shows: a build can put anything into it.
+/// Returns a response that the browser saves and never displays, since a build can put anything
+/// into a file.
 pub(crate) fn attachment(name: &str, body: Body) -> Response {
     let is_safe = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
-    let spell = |byte| if is_safe(byte) { char::from(byte).into() } else { format!("%{byte:02X}") };
-    let name: String = name.bytes().map(spell).collect();
+    let encode =
+        |byte| if is_safe(byte) { char::from(byte).into() } else { format!("%{byte:02X}") };
+    let name: String = name.bytes().map(encode).collect();
     let headers = [
         (CONTENT_TYPE, "application/octet-stream".to_owned()),
         (CONTENT_DISPOSITION, format!("attachment; filename*=UTF-8''{name}")),

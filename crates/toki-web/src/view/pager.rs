@@ -1,14 +1,17 @@
-//! One page of a long list, and the links to its neighbours.
+//! Divides a long list into pages, and links each page to its neighbours.
 
 use std::num::NonZeroU32;
 
 use maud::{Markup, html};
 
-use super::words::number;
+use super::format::number;
 
+/// The position of one page in a list.
 #[derive(Clone, Copy)]
 pub(crate) struct Pager {
+    /// The page's number, counting from 1.
     pub(crate) page: NonZeroU32,
+    /// The number of entries on a full page.
     pub(crate) size: u32,
 }
 
@@ -17,7 +20,7 @@ impl Pager {
         Self { page: page.unwrap_or(NonZeroU32::MIN), size }
     }
 
-    /// How many entries this page and those before it can hold.
+    /// Returns the index just after this page's last entry.
     pub(crate) fn end(self) -> usize {
         (self.page.get() as usize).saturating_mul(self.size as usize)
     }
@@ -26,21 +29,26 @@ impl Pager {
         self.end() - self.size as usize
     }
 
-    pub(crate) fn cut<T>(self, all: &[T]) -> &[T] {
+    /// Returns the entries of `all` that are on this page.
+    pub(crate) fn slice<T>(self, all: &[T]) -> &[T] {
         &all[self.start().min(all.len())..self.end().min(all.len())]
     }
 
-    /// For a list of `total` entries.
+    /// Renders the links for a list of `total` entries.
     pub(crate) fn links(self, total: usize, href: impl Fn(NonZeroU32) -> String) -> Markup {
-        self.links_saying(total, &format!(" of {}", number(total)), href)
+        self.render_links(total, &format!(" of {}", number(total)), href)
     }
 
-    /// For a list of which only the first `seen` entries are known.
-    pub(crate) fn open_links(self, seen: usize, href: impl Fn(NonZeroU32) -> String) -> Markup {
-        self.links_saying(seen, "", href)
+    /// Renders the links for a list of unknown length, of which `seen` entries have been fetched.
+    pub(crate) fn links_without_total(
+        self,
+        seen: usize,
+        href: impl Fn(NonZeroU32) -> String,
+    ) -> Markup {
+        self.render_links(seen, "", href)
     }
 
-    fn links_saying(self, known: usize, more: &str, href: impl Fn(NonZeroU32) -> String) -> Markup {
+    fn render_links(self, known: usize, more: &str, href: impl Fn(NonZeroU32) -> String) -> Markup {
         let last = known.div_ceil(self.size as usize).clamp(1, u32::MAX as usize) as u32;
         let previous = NonZeroU32::new((self.page.get() - 1).min(last));
         let next = self.page.checked_add(1).filter(|_| known > self.end());

@@ -1,15 +1,15 @@
-//! Durations, drawn as SVG. Every axis starts at zero, so that noise looks flat.
+//! Plots of durations, as SVG. Every axis starts at zero, so that noise looks flat.
 
 use maud::{Markup, html};
 use toki_model::{TestOutcome, Timestamp};
 
-use super::words::{ago, micros, millis};
+use super::format::{ago, micros, millis};
 
 /// How many colours the style sheet has for series.
 const SERIES: usize = 4;
 
-/// A trend in a table's row, oldest first.
-pub(crate) fn sparkline(durations_us: &[u64], is_alarming: bool) -> Markup {
+/// Renders a small line chart for a table row, from durations that are oldest first.
+pub(crate) fn sparkline(durations_us: &[u64], has_slowed: bool) -> Markup {
     const SIZE: (f64, f64) = (120.0, 22.0);
     let longest = durations_us.iter().copied().fold(1, u64::max) as f64;
     let step = SIZE.0 / (durations_us.len().max(2) - 1) as f64;
@@ -19,7 +19,7 @@ pub(crate) fn sparkline(durations_us: &[u64], is_alarming: bool) -> Markup {
     let points: String = durations_us.iter().enumerate().map(point).collect();
     html! {
         @if let [first, .., last] = durations_us {
-            svg.sparkline.doubtful[is_alarming] width=(SIZE.0) height=(SIZE.1) role="img"
+            svg.sparkline.doubtful[has_slowed] width=(SIZE.0) height=(SIZE.1) role="img"
                 aria-label={ "from " (micros(*first)) " to " (micros(*last)) } {
                 polygon points={ "0," (SIZE.1) " " (points) (SIZE.0) "," (SIZE.1) } {}
                 polyline points=(points) {}
@@ -28,7 +28,7 @@ pub(crate) fn sparkline(durations_us: &[u64], is_alarming: bool) -> Markup {
     }
 }
 
-/// Where a run's time went: one bar, with a part for each phase.
+/// Renders a run's time as one bar, with a part for each phase. Durations are in milliseconds.
 pub(crate) fn phases(phases: &[(&str, u64)]) -> Markup {
     let total = phases.iter().map(|&(_, ms)| ms as f64).sum::<f64>().max(1.0);
     let parts = phases.iter().scan(0.0, |start, &(name, ms)| {
@@ -39,7 +39,7 @@ pub(crate) fn phases(phases: &[(&str, u64)]) -> Markup {
         .phases {
             svg width="100%" height="8" aria-hidden="true" {
                 @for (name, start, width) in parts {
-                    rect class=(name) x=(share(start)) width=(share(width)) height="8" {}
+                    rect class=(name) x=(percentage(start)) width=(percentage(width)) height="8" {}
                 }
             }
             dl {
@@ -51,12 +51,13 @@ pub(crate) fn phases(phases: &[(&str, u64)]) -> Markup {
     }
 }
 
-/// One try of a test.
-pub(crate) struct Point {
+/// One try of a test, in the plot of its durations.
+pub(crate) struct PlotPoint {
     pub(crate) at: Timestamp,
+    /// The duration in microseconds.
     pub(crate) us: u64,
     pub(crate) outcome: TestOutcome,
-    /// Passes of one series are joined by a line.
+    /// The series that it belongs to. The passes of one series are joined by a line.
     pub(crate) series: usize,
     pub(crate) href: Option<String>,
 }
@@ -65,14 +66,15 @@ pub(crate) fn series_class(series: usize) -> String {
     format!("series{}", series % SERIES)
 }
 
-/// Tries side by side, oldest first. Places are percentages, so text keeps its size at any width.
-pub(crate) fn durations(points: &[Point]) -> Markup {
+/// Plots the duration of each try, oldest first. Coordinates are percentages, so text keeps its
+/// size at any width.
+pub(crate) fn durations(points: &[PlotPoint]) -> Markup {
     let (step, steps) = scale(points.iter().map(|point| point.us).fold(1, u64::max));
-    let x = |at: usize| share((at as f64 + 0.5) / points.len() as f64);
-    let y = |us: u64| share(1.0 - us as f64 / (step as f64 * steps as f64));
+    let x = |at: usize| percentage((at as f64 + 0.5) / points.len() as f64);
+    let y = |us: u64| percentage(1.0 - us as f64 / (step as f64 * steps as f64));
     let next_pass = |from: usize| {
         let is_next =
-            |it: &Point| it.outcome == TestOutcome::Passed && it.series == points[from].series;
+            |it: &PlotPoint| it.outcome == TestOutcome::Passed && it.series == points[from].series;
         (from + 1..points.len()).find(|&to| is_next(&points[to]) && is_next(&points[from]))
     };
     html! {
@@ -108,14 +110,14 @@ pub(crate) fn durations(points: &[Point]) -> Markup {
     }
 }
 
-/// A round step, and how many of it, five at most, reach `longest`.
+/// Returns a round distance between ticks, and how many of them, five at most, reach `longest`.
 fn scale(longest: u64) -> (u64, u64) {
     let steps = (0..19).flat_map(|power| [1, 2, 5].map(|digit| digit * 10_u64.pow(power)));
     let mut scales = steps.map(|step| (step, longest.div_ceil(step)));
     scales.find(|&(_, steps)| steps <= 5).expect("five of the last step pass any u64")
 }
 
-fn share(of_whole: f64) -> String {
+fn percentage(of_whole: f64) -> String {
     format!("{:.2}%", of_whole * 100.0)
 }
 

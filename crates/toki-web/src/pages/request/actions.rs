@@ -1,4 +1,4 @@
-//! Cancelling and retrying.
+//! The button that cancels or retries a request, and its handlers.
 
 use axum::response::Redirect;
 use maud::{Markup, html};
@@ -6,17 +6,18 @@ use toki_model::{RequestId, RequestState, Summary};
 use toki_wire::RetryOptions;
 
 use crate::{
-    Answer,
-    coordinator::Api,
+    PageResult,
+    connector::ApiClient,
     extract::{Path, Query},
-    view::address,
+    view::url,
 };
 
+/// Renders the form for the action that the request's state allows.
 pub(super) fn button(summary: &Summary) -> Markup {
-    let here = address::request(&summary.request);
-    // The order names what the page shows, so a second click starts nothing.
-    let order = RetryOptions { state: summary.state, attempt: summary.attempt.clone() };
-    let retry = address::with_query(&format!("{here}/retry"), &order);
+    let here = url::request(&summary.request);
+    // The URL names the state and attempt that the page shows, so a second click starts nothing.
+    let options = RetryOptions { state: summary.state, attempt: summary.attempt.clone() };
+    let retry = url::with_query(&format!("{here}/retry"), &options);
     let (name, action, question) = match summary.state {
         RequestState::Queued | RequestState::Running => {
             ("Cancel", format!("{here}/cancel"), Some("Cancel this request?"))
@@ -31,14 +32,17 @@ pub(super) fn button(summary: &Summary) -> Markup {
     }
 }
 
-pub(crate) async fn cancel(Api(client): Api, Path(id): Path<RequestId>) -> Answer<Redirect> {
-    Ok(Redirect::to(&address::request(&client.cancel(&id).await?.request)))
+pub(crate) async fn cancel(
+    ApiClient(client): ApiClient,
+    Path(id): Path<RequestId>,
+) -> PageResult<Redirect> {
+    Ok(Redirect::to(&url::request(&client.cancel(&id).await?.request)))
 }
 
 pub(crate) async fn retry(
-    Api(client): Api,
+    ApiClient(client): ApiClient,
     Path(id): Path<RequestId>,
-    Query(order): Query<RetryOptions>,
-) -> Answer<Redirect> {
-    Ok(Redirect::to(&address::request(&client.retry(&id, &order).await?.request)))
+    Query(options): Query<RetryOptions>,
+) -> PageResult<Redirect> {
+    Ok(Redirect::to(&url::request(&client.retry(&id, &options).await?.request)))
 }

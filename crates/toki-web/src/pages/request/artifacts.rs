@@ -1,4 +1,4 @@
-//! The files that a run kept, and those that it changed in the tree.
+//! The Artefacts tab: the files that a run kept, and those that it changed in the source tree.
 
 use std::{env, num::NonZeroU32};
 
@@ -9,41 +9,43 @@ use tempfile::NamedTempFile;
 use toki_model::{ExecutionPayload, IoContext, RequestId};
 use tokio_util::io::ReaderStream;
 
-use super::{Shown, Tab};
+use super::{RequestView, Tab};
 use crate::{
-    Answer,
-    coordinator::Api,
+    PageResult,
+    connector::ApiClient,
     extract::{Path, Query},
     failure::no_such_page,
-    view::{Page, Pager, Tone, address, attachment, blocks, marks, words},
+    view::{Page, Pager, Tone, attachment, blocks, format, status, url},
 };
 
 const PAGE_SIZE: u32 = 100;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct PageQuery {
     page: Option<NonZeroU32>,
 }
 
-pub(crate) async fn page(shown: Shown, Query(place): Query<Place>) -> Answer<Page> {
-    let Some(receipt) = shown.receipt().await? else {
-        return Ok(shown.simple_page(Tab::Artifacts, shown.lacking("No artefacts")));
+pub(crate) async fn page(request: RequestView, Query(query): Query<PageQuery>) -> PageResult<Page> {
+    let Some(receipt) = request.receipt().await? else {
+        return Ok(
+            request.simple_page(Tab::Artifacts, request.no_receipt_placeholder("No artefacts"))
+        );
     };
-    let (id, here) = (words::short(&shown.summary.request), shown.address("/artifacts"));
+    let (id, here) = (format::short(&request.summary.request), request.url_of("/artifacts"));
     let artifacts: Vec<_> = receipt.artifacts.iter().enumerate().collect();
-    let pager = Pager::new(place.page, PAGE_SIZE);
+    let pager = Pager::new(query.page, PAGE_SIZE);
     let kept = html! {
-        (blocks::table(&["File", "Digest", ">Size"], pager.cut(&artifacts), |(index, artifact)| html! {
+        (blocks::table(&["File", "Digest", ">Size"], pager.slice(&artifacts), |(index, artifact)| html! {
             td.wide {
-                a.name data-row href={ (here) "/" (index) } { (words::plain(&artifact.name)) }
-                @if artifact.executable { " " (marks::tag(Tone::Neutral, "executable")) }
+                a.name data-row href={ (here) "/" (index) } { (format::escaped(&artifact.name)) }
+                @if artifact.executable { " " (status::tag(Tone::Neutral, "executable")) }
             }
             td { code.quiet title=(artifact.digest) { (artifact.digest.short()) } }
-            td.figure { (words::size(artifact.size)) }
+            td.figure { (format::size(artifact.size)) }
         }))
         (pager.links(
             artifacts.len(),
-            |page| address::with_query(&here, &Place { page: Some(page) }),
+            |page| url::with_query(&here, &PageQuery { page: Some(page) }),
         ))
     };
     let changed = &receipt.changed_files[..receipt.changed_files.len().min(PAGE_SIZE as usize)];
@@ -64,24 +66,24 @@ pub(crate) async fn page(shown: Shown, Query(place): Query<Place>) -> Answer<Pag
         }
         @if !changed.is_empty() {
             (blocks::card(
-                &words::count(receipt.changed_files.len(), "changed file"),
-                html! { code { "toki apply " (id) } " brings them back" },
+                &format::count(receipt.changed_files.len(), "changed file"),
+                html! { code { "toki apply " (id) } " applies them to your checkout" },
                 blocks::table(
                     &["File"],
                     changed,
-                    |file| html! { td { code { (words::plain(&file.path)) } } },
+                    |file| html! { td { code { (format::escaped(&file.path)) } } },
                 ),
             ))
         }
     };
-    Ok(shown.simple_page(Tab::Artifacts, body))
+    Ok(request.simple_page(Tab::Artifacts, body))
 }
 
-/// The browser gets no byte of it until its digest has been checked.
+/// Responds with an artefact. Its digest is verified before the browser gets any of it.
 pub(crate) async fn download(
-    Api(client): Api,
+    ApiClient(client): ApiClient,
     Path((id, index)): Path<(RequestId, usize)>,
-) -> Answer<Response> {
+) -> PageResult<Response> {
     let receipt = ExecutionPayload::read(&client.receipt(&id).await?)?;
     let Some(artifact) = receipt.artifacts.get(index) else { return Err(no_such_page().await) };
     let copy = NamedTempFile::new().at("write to", env::temp_dir())?;

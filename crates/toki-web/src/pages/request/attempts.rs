@@ -1,34 +1,36 @@
-//! Each time that a request was given to a worker.
+//! The Attempts tab: one row for each time that the request was leased to a worker.
 
 use maud::{Markup, html};
 use toki_model::{Attempt, AttemptState, millis};
 
-use super::{Shown, Tab};
-use crate::view::{Page, Tone, blocks, marks::Status, words};
+use super::{RequestView, Tab};
+use crate::view::{Page, Tone, blocks, format, status::Status};
 
-pub(crate) async fn page(shown: Shown) -> Page {
+pub(crate) async fn page(request: RequestView) -> Page {
     let columns = ["Outcome", "Attempt", "Worker", ">Epoch", ">Ran for", ">Dispatched"];
     let body = html! {
         .card {
-            @if shown.attempts.is_empty() {
+            @if request.attempts.is_empty() {
                 (blocks::empty("No attempts", "No worker has been given the request."))
             } @else {
-                (blocks::table(&columns, &shown.attempts, cells))
+                (blocks::table(&columns, &request.attempts, cells))
             }
         }
     };
-    shown.simple_page(Tab::Attempts, body)
+    request.simple_page(Tab::Attempts, body)
 }
 
 fn cells(attempt: &Attempt) -> Markup {
     let (tone, meaning) = match attempt.state {
-        AttemptState::Leased => (Tone::Waiting, "The worker is getting ready."),
+        AttemptState::Leased => (Tone::Waiting, "The worker is preparing the workspace."),
         AttemptState::Begun => (Tone::Active, "The command is running."),
-        AttemptState::Abandoned => (Tone::Neutral, "It provably never began."),
+        AttemptState::Abandoned => (Tone::Neutral, "The command never started."),
         AttemptState::Lost => {
-            (Tone::Doubtful, "It lost its lease. Its worker may still confirm the outcome.")
+            (Tone::Doubtful, "The lease was lost. The worker may still report the outcome.")
         }
-        AttemptState::Unknown => (Tone::Doubtful, "It began, and nobody will learn its outcome."),
+        AttemptState::Unknown => {
+            (Tone::Doubtful, "The command started, and its outcome is unknown.")
+        }
         AttemptState::Finished => (Tone::Neutral, "The command ran to its end."),
         AttemptState::Failed => {
             (Tone::Bad, "Toki or the machine failed, or the worker refused it.")
@@ -43,7 +45,7 @@ fn cells(attempt: &Attempt) -> Markup {
         td.wide { code { (attempt.id) } span.below { (meaning) } }
         td { (attempt.worker) }
         td.figure title=(attempt.lease) { (attempt.epoch) }
-        td.figure { @if let Some(span) = ran_for { (words::millis(millis(span))) } }
-        td.figure.quiet { (words::time(attempt.dispatched_at)) }
+        td.figure { @if let Some(span) = ran_for { (format::millis(millis(span))) } }
+        td.figure.quiet { (format::time(attempt.dispatched_at)) }
     }
 }

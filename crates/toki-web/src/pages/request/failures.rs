@@ -1,31 +1,32 @@
-//! What went wrong in a run: failed and unreported tests, and the compiler's messages.
+//! Renders what went wrong in a run: failed and unreported tests, and the compiler's messages.
 
 use maud::{Markup, html};
 use toki_model::{
     Diagnostic, ExecutionPayload, FailureHistory, Level, TestId, TestOutcome, TestRecord, TestRun,
 };
 
-use super::Shown;
+use super::RequestView;
 use crate::view::{
-    Tone, address, blocks,
-    marks::{self, Icon},
-    words,
+    Tone, blocks, format,
+    status::{self, Icon},
+    url,
 };
 
-/// How many failures and messages are shown, and how many failures unfolded.
-const SHOWN: usize = 10;
-const UNFOLDED: usize = 3;
+/// The most failed tests, and the most compiler messages, that are shown.
+const MAX_SHOWN: usize = 10;
+/// The number of failed tests whose output is visible without a click.
+const EXPANDED: usize = 3;
 
-pub(super) fn all(shown: &Shown, receipt: Option<&ExecutionPayload>) -> Markup {
-    let result = &shown.summary.result;
+pub(super) fn all(request: &RequestView, receipt: Option<&ExecutionPayload>) -> Markup {
+    let result = &request.summary.result;
     let evidence = receipt.map(|receipt| &receipt.evidence);
     html! {
         @if let Some(problem) = &result.artifacts_problem { (blocks::problem(Tone::Bad, problem)) }
         @if let Some(reason) = &result.findings.reason {
             (blocks::notice(Tone::Doubtful, html! {
-                p.sentence { (words::plain(reason)) }
+                p.sentence { (format::escaped(reason)) }
                 @for test in &result.findings.unreported {
-                    p.quiet { "Never reported: " code { (words::plain(test)) } }
+                    p.quiet { "Never reported: " code { (format::escaped(test)) } }
                 }
             }))
         }
@@ -34,84 +35,85 @@ pub(super) fn all(shown: &Shown, receipt: Option<&ExecutionPayload>) -> Markup {
                 Tone::Neutral,
                 html! {
                     p {
-                        "Earlier build output was thrown away: " (words::prose(&words::plain(why)))
+                        "Earlier build output was discarded: " (format::message(&format::escaped(why)))
                     }
                 },
             ))
         }
-        @if let Some(run) = evidence.and_then(|it| it.run.as_ref()) { (tests(shown, run)) }
+        @if let Some(run) = evidence.and_then(|it| it.run.as_ref()) { (tests(request, run)) }
         @if let Some(it) = evidence { (diagnostics(&it.diagnostics, it.diagnostics_omitted)) }
     }
 }
 
-fn tests(shown: &Shown, run: &TestRun) -> Markup {
+fn tests(request: &RequestView, run: &TestRun) -> Markup {
     let failed: Vec<_> = run.records().filter(|it| it.1.outcome == TestOutcome::Failed).collect();
     let more = html! {
-        @if failed.len() > SHOWN { a href=(shown.address("/tests?outcome=failed")) { "See all" } }
+        @if failed.len() > MAX_SHOWN { a href=(request.url_of("/tests?outcome=failed")) { "See all" } }
     };
     let list = html! {
-        @for (at, (suite, record)) in failed.iter().take(SHOWN).enumerate() {
-            (failure(shown, suite, record, at < UNFOLDED))
+        @for (at, (suite, record)) in failed.iter().take(MAX_SHOWN).enumerate() {
+            (failure(request, suite, record, at < EXPANDED))
         }
     };
-    let title = words::count(failed.len(), "failed test");
+    let title = format::count(failed.len(), "failed test");
     html! { @if !failed.is_empty() { (blocks::card(&title, more, list)) } }
 }
 
-fn failure(shown: &Shown, suite: &str, record: &TestRecord, is_unfolded: bool) -> Markup {
+fn failure(request: &RequestView, suite: &str, record: &TestRecord, is_expanded: bool) -> Markup {
     let test = TestId::new(suite, &record.name);
-    let mut remarked = shown.summary.result.findings.failures.iter();
-    let known = remarked.find(|it| it.suite == test.suite && it.name == test.name);
+    let mut reported = request.summary.result.findings.failures.iter();
+    let known = reported.find(|it| it.suite == test.suite && it.name == test.name);
     html! {
         .failure {
-            details open[is_unfolded] {
+            details open[is_expanded] {
                 summary data-row {
                     (Icon::Of(Tone::Bad))
-                    span.name { (words::plain(&test.name)) }
-                    span.quiet { (words::plain(suite)) }
-                    @if let Some(known) = known { (reputation(&known.reputation)) }
+                    span.name { (format::escaped(&test.name)) }
+                    span.quiet { (format::escaped(suite)) }
+                    @if let Some(known) = known { (history_tag(&known.reputation)) }
                 }
-                (blocks::printed(record.output.as_deref().unwrap_or("It printed nothing.")))
+                (blocks::terminal_output(record.output.as_deref().unwrap_or("It printed nothing.")))
             }
-            a href=(address::test(&shown.summary.project, &test)) { "History" }
+            a href=(url::test(&request.summary.project, &test)) { "History" }
         }
     }
 }
 
-fn reputation(FailureHistory { flaky, already_failing }: &FailureHistory) -> Markup {
+/// Renders a tag if the test is known to have been failing or flaky before this run.
+fn history_tag(FailureHistory { flaky, already_failing }: &FailureHistory) -> Markup {
     html! {
         @if let Some(first) = already_failing {
-            (marks::tag(Tone::Bad, html! {
+            (status::tag(Tone::Bad, html! {
                 "already failing since "
-                (words::revision(first.commit.as_ref(), first.source, first.uncommitted))
+                (format::revision(first.commit.as_ref(), first.source, first.uncommitted))
             }))
         } @else if let Some(rate) = flaky {
-            (marks::tag(
+            (status::tag(
                 Tone::Doubtful,
-                html! { "known to be flaky: " (rate.failures) " in " (rate.tries) },
+                html! { "flaky: failed " (rate.failures) " of " (rate.tries) " tries" },
             ))
         }
     }
 }
 
 fn diagnostics(all: &[Diagnostic], omitted: usize) -> Markup {
-    let more = omitted.saturating_add(all.len().saturating_sub(SHOWN));
+    let more = omitted.saturating_add(all.len().saturating_sub(MAX_SHOWN));
     let list = html! {
         ul.diagnostics {
-            @for Diagnostic { level, file, line, message } in all.iter().take(SHOWN) {
+            @for Diagnostic { level, file, line, message } in all.iter().take(MAX_SHOWN) {
                 li {
-                    (marks::tag(
+                    (status::tag(
                         if *level == Level::Error { Tone::Bad } else { Tone::Doubtful },
                         level.as_str(),
                     ))
-                    span { (words::prose(&words::plain(message))) }
+                    span { (format::message(&format::escaped(message))) }
                     @if let Some(file) = file {
-                        code.quiet { (words::plain(file)) @if let Some(line) = line { ":" (line) } }
+                        code.quiet { (format::escaped(file)) @if let Some(line) = line { ":" (line) } }
                     }
                 }
             }
         }
     };
-    let aside = html! { @if more > 0 { (words::number(more)) " more in the log" } };
+    let aside = html! { @if more > 0 { (format::number(more)) " more in the log" } };
     html! { @if !all.is_empty() { (blocks::card("Compiler messages", aside, list)) } }
 }

@@ -1,4 +1,4 @@
-//! One request: the heading that all its tabs share.
+//! The page of one request: its data, and the heading that all its tabs share.
 
 pub(super) mod actions;
 pub(super) mod artifacts;
@@ -19,22 +19,23 @@ use toki_model::{
 use toki_wire::{Cursor, Event, Progress};
 
 use crate::{
-    Answer, App, Failure,
-    coordinator::Api,
+    AppState, Failure, PageResult,
+    connector::ApiClient,
     extract::Path,
     view::{
-        Page, Section, address,
-        blocks::{self, Choice},
-        marks::Status,
-        plots, words,
+        Page, Section,
+        blocks::{self, NavLink},
+        format, plots,
+        status::Status,
+        url,
     },
 };
 
-/// The request that the address names by its id or a unique prefix, as it stands now.
-pub(super) struct Shown {
+/// An extractor of the current state of the request that the URL names by its id or a unique prefix.
+pub(super) struct RequestView {
     client: Client,
     summary: Summary,
-    /// Known while it is queued.
+    /// Its place in the queue. `Some` only while it is queued.
     progress: Option<Progress>,
     attempts: Vec<Attempt>,
 }
@@ -48,18 +49,18 @@ enum Tab {
     Receipt,
 }
 
-impl FromRequestParts<Arc<App>> for Shown {
+impl FromRequestParts<Arc<AppState>> for RequestView {
     type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Answer<Self> {
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<AppState>) -> PageResult<Self> {
         let Path::<String>(prefix) = Path::from_request_parts(parts, app).await?;
-        let Api(client) = Api::from_request_parts(parts, app).await?;
+        let ApiClient(client) = ApiClient::from_request_parts(parts, app).await?;
         let summary = client.show(&prefix).await?;
         let attempts = client.attempts(&summary.request).await?;
         let mut progress = None;
         if summary.state == RequestState::Queued {
-            let glance = Cursor { silent: true, snapshot: true, ..Cursor::default() };
-            let mut follower = Follower::new(summary.request.clone(), glance);
+            let cursor = Cursor { silent: true, snapshot: true, ..Cursor::default() };
+            let mut follower = Follower::new(summary.request.clone(), cursor);
             if let Event::Progress(seen) = follower.next(&client).await? {
                 progress = Some(seen);
             }
@@ -68,8 +69,8 @@ impl FromRequestParts<Arc<App>> for Shown {
     }
 }
 
-impl Shown {
-    /// None unless it has completed.
+impl RequestView {
+    /// Fetches the receipt, or returns `None` if the request has not completed.
     async fn receipt(&self) -> Result<Option<ExecutionPayload>> {
         if self.summary.result.receipt.is_none() {
             return Ok(None);
@@ -77,26 +78,28 @@ impl Shown {
         ExecutionPayload::read(&self.client.receipt(&self.summary.request).await?).map(Some)
     }
 
-    fn address(&self, rest: &str) -> String {
-        format!("{}{rest}", address::request(&self.summary.request))
+    /// Returns the request's URL with `rest` appended.
+    fn url_of(&self, rest: &str) -> String {
+        format!("{}{rest}", url::request(&self.summary.request))
     }
 
-    /// A page whose tab is replaced as a whole when the request moves on.
+    /// Like [`Self::page`], for a tab that is refreshed as one region when the request changes.
     fn simple_page(&self, tab: Tab, body: Markup) -> Page {
         self.page(tab, html! { div data-region="tab" { (body) } })
     }
 
+    /// Returns the page with `body` under the request's heading and tabs.
     fn page(&self, tab: Tab, body: Markup) -> Page {
         let summary = &self.summary;
-        let status = Status::of(summary);
+        let label = Status::of(summary);
         let body = html! {
             div data-region="heading" {
                 nav.crumbs aria-label="Breadcrumb" {
                     a href="/" { "Requests" } " / " code { (summary.request) }
                 }
                 .heading { h1.command { (summary.command) } (actions::button(summary)) }
-                p.byline { (status) (self.byline()) }
-                @if let Some(problem) = summary.problem() { (blocks::problem(status.0, &problem)) }
+                p.byline { (label) (self.byline()) }
+                @if let Some(problem) = summary.problem() { (blocks::problem(label.0, &problem)) }
             }
             div data-region="phases" {
                 @let phases = self.phases();
@@ -105,19 +108,20 @@ impl Shown {
             div data-region="tabs" { (self.tabs(tab)) }
             (body)
         };
-        let title = format!("{}: {}", status.1, summary.command);
+        let title = format!("{}: {}", label.1, summary.command);
         Page { title, section: Some(Section::Requests), is_live: !summary.state.is_final(), body }
     }
 
+    /// Renders the line under the command: project, submitter, worker and exit status.
     fn byline(&self) -> Markup {
         let Summary { result, .. } = &self.summary;
         let summary = &self.summary;
         html! {
             @if let Some(position) = self.progress.as_ref().and_then(|it| it.position) {
-                span { "number " b { (words::number(position)) } " in the queue" }
+                span { "number " b { (format::number(position)) } " in the queue" }
             }
-            span { b { (words::plain(&summary.project)) } }
-            span { "by " b { (summary.subject) } " " (words::time(summary.submitted_at)) }
+            span { b { (format::escaped(&summary.project)) } }
+            span { "by " b { (summary.subject) } " " (format::time(summary.submitted_at)) }
             @if let Some(worker) = summary.worker.as_ref().filter(|_| self.progress.is_none()) {
                 span {
                     "on " a href="/workers" { b { (worker) } }
@@ -127,7 +131,7 @@ impl Shown {
             span title=[&result.invalidated] {
                 (summary.workspace)
                 @if let Some(crates) = result.compiled {
-                    ", " (words::count(crates, "crate")) " built"
+                    ", " (format::count(crates, "crate")) " built"
                 }
             }
             @if let Some(code) = result.exit_code { span { "exit status " b { (code) } } }
@@ -135,7 +139,8 @@ impl Shown {
         }
     }
 
-    /// As the receipt has them, or else as far as the latest attempt has come.
+    /// Returns the name and milliseconds of each phase: from the receipt, or else as far as the
+    /// latest attempt has come.
     fn phases(&self) -> Vec<(&'static str, u64)> {
         if let Some(Timings { snapshot, queued, prepare, command, publish }) =
             self.summary.result.timings_ms
@@ -145,7 +150,7 @@ impl Shown {
         }
         let attempt = self.attempts.last().filter(|_| self.progress.is_none());
         let is_active = self.summary.state.is_active();
-        let Some(end) = is_active.then(words::now).or_else(|| attempt?.ended_at) else {
+        let Some(end) = is_active.then(format::now).or_else(|| attempt?.ended_at) else {
             return Vec::new();
         };
         let starts = [
@@ -172,16 +177,16 @@ impl Shown {
             (Tab::Artifacts, "Artefacts", "/artifacts", result.artifacts.map(|it| it as usize)),
             (Tab::Receipt, "Receipt", "/receipt", None),
         ];
-        blocks::tabs(tabs.map(|(tab, name, rest, count)| Choice {
+        blocks::tabs(tabs.map(|(tab, name, rest, count)| NavLink {
             name: name.to_owned(),
-            href: self.address(rest),
+            href: self.url_of(rest),
             is_current: tab == current,
-            count: count.filter(|&count| count > 0).map(words::number),
+            count: count.filter(|&count| count > 0).map(format::number),
         }))
     }
 
-    /// Stands for what only a receipt can tell.
-    fn lacking(&self, what: &str) -> Markup {
+    /// Renders a placeholder, titled `what`, for a tab that needs a receipt.
+    fn no_receipt_placeholder(&self, what: &str) -> Markup {
         let why = if self.summary.state.is_active() {
             "This fills in when the command ends."
         } else {

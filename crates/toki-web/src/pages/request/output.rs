@@ -1,26 +1,26 @@
-//! A request's first tab: what went wrong, and its log.
+//! The Output tab: what went wrong, and the log.
 
 use maud::{Markup, html};
 use toki_model::AttemptId;
 
-use super::{Shown, Tab, failures};
+use super::{RequestView, Tab, failures};
 use crate::{
-    Answer,
+    PageResult,
     view::{Page, blocks},
 };
 
-pub(crate) async fn page(shown: Shown) -> Answer<Page> {
-    let findings = &shown.summary.result.findings;
-    let has_more_to_say = !findings.failures.is_empty() || !findings.diagnostics.is_empty();
-    let receipt = if has_more_to_say { shown.receipt().await? } else { None };
-    // A request that is queued again has given up its last attempt's log.
-    let attempt = shown.summary.attempt.as_ref().filter(|_| shown.progress.is_none());
+pub(crate) async fn page(request: RequestView) -> PageResult<Page> {
+    let findings = &request.summary.result.findings;
+    let has_details = !findings.failures.is_empty() || !findings.diagnostics.is_empty();
+    let receipt = if has_details { request.receipt().await? } else { None };
+    // A request that is queued again does not show its last attempt's log.
+    let attempt = request.summary.attempt.as_ref().filter(|_| request.progress.is_none());
     let body = html! {
-        div data-region="failures" { (failures::all(&shown, receipt.as_ref())) }
+        div data-region="failures" { (failures::all(&request, receipt.as_ref())) }
         div data-region="log" {
             @match attempt {
-                Some(attempt) => (log(&shown, attempt)),
-                None if shown.summary.state.is_active() => .card {
+                Some(attempt) => (log(&request, attempt)),
+                None if request.summary.state.is_active() => .card {
                     (blocks::empty(
                         "Waiting for a worker",
                         "The log appears here once one takes the request.",
@@ -30,13 +30,13 @@ pub(crate) async fn page(shown: Shown) -> Answer<Page> {
             }
         }
     };
-    Ok(shown.page(Tab::Output, body))
+    Ok(request.page(Tab::Output, body))
 }
 
-/// `log.js` fills it in.
-fn log(shown: &Shown, attempt: &AttemptId) -> Markup {
+/// Renders the empty log viewer, which `log.js` fills in.
+fn log(request: &RequestView, attempt: &AttemptId) -> Markup {
     html! {
-        toki-log.card data-address=(shown.address(&format!("/logs/{attempt}"))) {
+        toki-log.card data-address=(request.url_of(&format!("/logs/{attempt}"))) {
             header {
                 h2 { "Log" }
                 output.quiet aria-live="off" {}
@@ -47,7 +47,7 @@ fn log(shown: &Shown, attempt: &AttemptId) -> Markup {
                 }
                 button.button name="start" data-key="g" { "Start" }
                 button.button name="end" data-key="G" { "End" }
-                a.button href=(shown.address("/log.txt")) { "Download" }
+                a.button href=(request.url_of("/log.txt")) { "Download" }
             }
             .terminal.lines tabindex="0" role="region" aria-label="Log" {}
         }

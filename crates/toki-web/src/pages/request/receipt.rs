@@ -1,46 +1,49 @@
-//! What a receipt says ran, where, and against which source.
+//! The Receipt tab: what ran, on which machine, and against which source.
 
 use axum::response::Response;
 use maud::{Markup, html};
 use toki_model::{Completeness, Containment, ExecutionPayload, Figure, Input, Limits, RequestId};
 
-use super::{Shown, Tab};
+use super::{RequestView, Tab};
 use crate::{
-    Answer,
-    coordinator::Api,
+    PageResult,
+    connector::ApiClient,
     extract::Path,
     view::{
         Page, Tone, attachment,
         blocks::{card, code, facts, text},
-        marks, words,
+        format, status,
     },
 };
 
-pub(crate) async fn page(shown: Shown) -> Answer<Page> {
-    let Some(receipt) = shown.receipt().await? else {
-        return Ok(shown.simple_page(Tab::Receipt, shown.lacking("No receipt")));
+pub(crate) async fn page(request: RequestView) -> PageResult<Page> {
+    let Some(receipt) = request.receipt().await? else {
+        return Ok(request.simple_page(Tab::Receipt, request.no_receipt_placeholder("No receipt")));
     };
-    let download = html! { a.button href=(shown.address("/receipt.json")) { "Download" } };
+    let download = html! { a.button href=(request.url_of("/receipt.json")) { "Download" } };
     let body = html! {
         .cards.halves {
-            (card("Receipt", download, record(&receipt)))
+            (card("Receipt", download, overview(&receipt)))
             (card("Source and inputs", "", inputs(&receipt)))
             (card("Machine", "", machine(&receipt)))
             (card("Containment and usage", "", containment(&receipt.containment)))
         }
     };
-    Ok(shown.simple_page(Tab::Receipt, body))
+    Ok(request.simple_page(Tab::Receipt, body))
 }
 
-/// The payload's exact bytes, as `toki verify` takes them.
-pub(crate) async fn download(Api(client): Api, Path(id): Path<RequestId>) -> Answer<Response> {
+/// Responds with the receipt's exact bytes, as `toki verify` reads them.
+pub(crate) async fn download(
+    ApiClient(client): ApiClient,
+    Path(id): Path<RequestId>,
+) -> PageResult<Response> {
     Ok(attachment(&format!("{id}.json"), client.receipt(&id).await?.into()))
 }
 
-fn record(receipt: &ExecutionPayload) -> Markup {
+fn overview(receipt: &ExecutionPayload) -> Markup {
     facts([
         ("Id", code(&receipt.receipt)),
-        ("Published", Some(words::time(receipt.published_at))),
+        ("Published", Some(format::time(receipt.published_at))),
         ("Verdict", receipt.evidence.verdict.and_then(text)),
         ("Action", code(&receipt.action)),
         ("Action key", code(receipt.action_key)),
@@ -53,7 +56,7 @@ fn record(receipt: &ExecutionPayload) -> Markup {
 fn inputs(ExecutionPayload { source, asked, workspace, .. }: &ExecutionPayload) -> Markup {
     let names = |inputs: &[Input]| {
         html! {
-            @for input in inputs { (marks::tag(Tone::Neutral, words::plain(&input.name))) " " }
+            @for input in inputs { (status::tag(Tone::Neutral, format::escaped(&input.name))) " " }
             @if inputs.is_empty() { "none" }
         }
     };
@@ -62,7 +65,7 @@ fn inputs(ExecutionPayload { source, asked, workspace, .. }: &ExecutionPayload) 
         ("Identity", code(source.identity)),
         ("Commit", source.commit.as_ref().and_then(code)),
         ("Edits", text(if source.uncommitted { "uncommitted" } else { "none" })),
-        ("Directory", directory.map(words::plain).and_then(code)),
+        ("Directory", directory.map(format::escaped).and_then(code)),
         ("Workspace", text(format_args!("{workspace}, under {}", source.checkout))),
         ("Declared", Some(names(&asked.inputs.declared))),
         ("Observed", Some(names(&asked.inputs.observed))),
@@ -81,7 +84,7 @@ fn machine(receipt: &ExecutionPayload) -> Markup {
         ("System", machine.system.and_then(text)),
         ("Processor", machine.cpu.and_then(text)),
         ("Cores", machine.cores.and_then(text)),
-        ("Memory", machine.memory_bytes.map(words::size).and_then(text)),
+        ("Memory", machine.memory_bytes.map(format::size).and_then(text)),
         ("Toolchain", code(receipt.toolchain.digest)),
     ];
     facts(known.into_iter().chain(tools))
@@ -102,12 +105,12 @@ fn containment(it: &Containment) -> Markup {
     let limits = html! {
         @let Limits { cpu_millis, memory_bytes, tasks } = it.limits;
         @if let Some(cpus) = cpu_millis {
-            (marks::tag(Tone::Neutral, format!("{} CPUs", f64::from(cpus) / 1e3))) " "
+            (status::tag(Tone::Neutral, format!("{} CPUs", f64::from(cpus) / 1e3))) " "
         }
-        @if let Some(bytes) = memory_bytes { (marks::tag(Tone::Neutral, words::size(bytes))) " " }
-        @if let Some(tasks) = tasks { (marks::tag(Tone::Neutral, words::count(tasks, "task"))) " " }
+        @if let Some(bytes) = memory_bytes { (status::tag(Tone::Neutral, format::size(bytes))) " " }
+        @if let Some(tasks) = tasks { (status::tag(Tone::Neutral, format::count(tasks, "task"))) " " }
         @if it.limits == Limits::default() { "none" }
-        @if it.task_limit_hit { (marks::tag(Tone::Doubtful, "the task limit was hit")) }
+        @if it.task_limit_hit { (status::tag(Tone::Doubtful, "the task limit was hit")) }
     };
     facts([
         ("Boundary", text(it.boundary)),
@@ -119,10 +122,10 @@ fn containment(it: &Containment) -> Markup {
             )),
         ),
         ("Limits", Some(limits)),
-        ("Wall time", figure(it.usage.wall_ms, words::millis)),
-        ("CPU time", figure(it.usage.cpu_ms, words::millis)),
-        ("Peak memory", figure(it.usage.peak_memory_bytes, words::size)),
-        ("Read", figure(it.usage.read_bytes, words::size)),
-        ("Written", figure(it.usage.written_bytes, words::size)),
+        ("Wall time", figure(it.usage.wall_ms, format::millis)),
+        ("CPU time", figure(it.usage.cpu_ms, format::millis)),
+        ("Peak memory", figure(it.usage.peak_memory_bytes, format::size)),
+        ("Read", figure(it.usage.read_bytes, format::size)),
+        ("Written", figure(it.usage.written_bytes, format::size)),
     ])
 }

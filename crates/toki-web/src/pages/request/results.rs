@@ -1,4 +1,4 @@
-//! Every test of one run: the worst outcomes first, and within each the slowest.
+//! The Tests tab: every test of one run, with the worst outcomes first and then the slowest.
 
 use std::{cmp::Reverse, num::NonZeroU32};
 
@@ -6,33 +6,39 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use toki_model::{Project, TestId, TestOutcome, TestRecord};
 
-use super::{Shown, Tab};
+use super::{RequestView, Tab};
 use crate::{
-    Answer,
+    PageResult,
     extract::Query,
     view::{
-        Page, Pager, Tone, address,
-        blocks::{self, Choice},
-        marks::{self, Status},
-        words,
+        Page, Pager, Tone,
+        blocks::{self, NavLink},
+        format,
+        status::{self, Status},
+        url,
     },
 };
 
 const PAGE_SIZE: u32 = 100;
 
+/// The query of the Tests tab.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Filter {
+pub(crate) struct ResultFilter {
     outcome: Option<TestOutcome>,
+    /// Text that `SUITE NAME` must contain.
     name: Option<String>,
     page: Option<NonZeroU32>,
 }
 
-pub(crate) async fn page(shown: Shown, Query(filter): Query<Filter>) -> Answer<Page> {
-    let Some(receipt) = shown.receipt().await? else {
-        return Ok(shown.simple_page(Tab::Tests, shown.lacking("No results")));
+pub(crate) async fn page(
+    request: RequestView,
+    Query(filter): Query<ResultFilter>,
+) -> PageResult<Page> {
+    let Some(receipt) = request.receipt().await? else {
+        return Ok(request.simple_page(Tab::Tests, request.no_receipt_placeholder("No results")));
     };
-    let counts = shown.summary.result.findings.tests.unwrap_or_default();
-    let outcomes = marks::by_outcome(counts);
+    let counts = request.summary.result.findings.tests.unwrap_or_default();
+    let outcomes = status::by_outcome(counts);
     let part = filter.name.as_deref().unwrap_or_default();
     let mut tests: Vec<_> = (receipt.evidence.run.iter().flat_map(|run| run.records()))
         .filter(|(_, record)| filter.outcome.is_none_or(|outcome| record.outcome == outcome))
@@ -43,22 +49,25 @@ pub(crate) async fn page(shown: Shown, Query(filter): Query<Filter>) -> Answer<P
     });
 
     let href = |outcome, page| {
-        address::with_query(&shown.address("/tests"), &Filter { outcome, page, ..filter.clone() })
+        url::with_query(
+            &request.url_of("/tests"),
+            &ResultFilter { outcome, page, ..filter.clone() },
+        )
     };
     let present = outcomes.into_iter().filter(|it| it.1 > 0).map(|it| (Some(it.0), it.1));
-    let choices =
-        [(None, counts.selected)].into_iter().chain(present).map(|(outcome, count)| Choice {
+    let links =
+        [(None, counts.selected)].into_iter().chain(present).map(|(outcome, count)| NavLink {
             name: outcome.map_or("all", TestOutcome::as_str).to_owned(),
             href: href(outcome, None),
             is_current: outcome == filter.outcome,
-            count: Some(words::number(count)),
+            count: Some(format::number(count)),
         });
     let pager = Pager::new(filter.page, PAGE_SIZE);
     let longest = tests.iter().filter_map(|it| it.1.duration_us).fold(1, u64::max);
     let body = html! {
         section.card {
             header {
-                (blocks::filters(choices))
+                (blocks::filters(links))
                 form role="search" {
                     input type="hidden" name="outcome" value=[filter.outcome];
                     (blocks::search(filter.name.as_deref()))
@@ -69,17 +78,17 @@ pub(crate) async fn page(shown: Shown, Query(filter): Query<Filter>) -> Answer<P
             } @else if tests.is_empty() {
                 (blocks::empty(
                     "No test matches",
-                    "The filter is part of the suite and the name, in their case.",
+                    "The filter matches part of a suite or test name, and is case-sensitive.",
                 ))
             } @else {
-                (blocks::table(&["Outcome", "Test", ">Took"], pager.cut(&tests), |(suite, record)| {
-                    cells(&shown.summary.project, suite, record, longest)
+                (blocks::table(&["Outcome", "Test", ">Took"], pager.slice(&tests), |(suite, record)| {
+                    cells(&request.summary.project, suite, record, longest)
                 }))
             }
             (pager.links(tests.len(), |page| href(filter.outcome, Some(page))))
         }
     };
-    Ok(shown.simple_page(Tab::Tests, body))
+    Ok(request.simple_page(Tab::Tests, body))
 }
 
 fn cells(project: &Project, suite: &str, record: &TestRecord, longest_us: u64) -> Markup {
@@ -88,20 +97,20 @@ fn cells(project: &Project, suite: &str, record: &TestRecord, longest_us: u64) -
         td.state {
             (Status(record.outcome.into(), record.outcome.to_string()))
             @if !record.retried.is_empty() {
-                div { (marks::tag(Tone::Doubtful, html! { "on try " (record.retried.len() + 1) })) }
+                div { (status::tag(Tone::Doubtful, html! { "on try " (record.retried.len() + 1) })) }
             }
         }
         td.wide {
-            (words::test(&test, &address::test(project, &test)))
+            (format::test(&test, &url::test(project, &test)))
             @if let Some(output) = &record.output {
-                details.output { summary { "Output" } (blocks::printed(output)) }
+                details.output { summary { "Output" } (blocks::terminal_output(output)) }
             }
         }
         td.figure {
             @if let Some(us) = record.duration_us {
                 .gauge {
                     progress value=(us) max=(longest_us) aria-hidden="true" {}
-                    (words::micros(us))
+                    (format::micros(us))
                 }
             }
         }

@@ -1,16 +1,16 @@
-//! Turns what was written for a terminal into lines of markup. Colours and emphasis are kept, a
-//! carriage return starts its line again, and every other control sequence is dropped.
+//! Converts terminal output to lines of HTML. Colours and emphasis are kept, a carriage return
+//! starts its line again, and every other control sequence is dropped.
 
 use anstyle::{Ansi256Color, AnsiColor, Color, Effects, RgbColor, Style};
 use anstyle_lossy::{color_to_ansi, palette::VGA};
 use anstyle_parse::{Params, Parser, Perform};
 use maud::{Markup, Render, html};
 
-use crate::view::words::is_deceptive;
+use super::format::is_control_or_bidi;
 
 const ESCAPE: u8 = 0x1b;
 
-/// The codes that turn an effect on and off, and its class.
+/// For each text effect: the SGR codes that turn it on and off, the effect, and its CSS class.
 const EFFECTS: [(u16, u16, Effects, &str); 6] = [
     (1, 22, Effects::BOLD, "bold"),
     (2, 22, Effects::DIMMED, "dim"),
@@ -20,49 +20,54 @@ const EFFECTS: [(u16, u16, Effects, &str); 6] = [
     (9, 29, Effects::STRIKETHROUGH, "struck"),
 ];
 
+/// One line of output, as runs of text that each have one style.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Line(Vec<(Style, String)>);
+pub(crate) struct StyledLine(Vec<(Style, String)>);
 
-/// The lines of `bytes`, which start in `style`.
-pub(crate) fn lines(style: Style, bytes: &[u8]) -> Vec<Line> {
-    let Screen { mut lines, line, .. } = Screen::showing(style, bytes);
+/// Splits terminal output into styled lines. `style` is the style in force at its start.
+pub(crate) fn lines(style: Style, bytes: &[u8]) -> Vec<StyledLine> {
+    let Emulator { mut lines, line, .. } = Emulator::after(style, bytes);
     lines.extend(Some(line).filter(|line| !line.0.is_empty()));
     lines
 }
 
-/// The style that is left after `bytes`. Only what follows their last reset is read.
-pub(super) fn style_after(style: Style, bytes: &[u8]) -> Style {
+/// Returns the style in force after `bytes`. Only what follows their last reset is parsed.
+pub(crate) fn style_after(style: Style, bytes: &[u8]) -> Style {
     let Some(first) = memchr::memchr(ESCAPE, bytes) else { return style };
     let is_reset =
         |&at: &usize| matches!(bytes[at + 1..], [b'[', b'm', ..] | [b'[', b'0', b'm', ..]);
     let start = memchr::memrchr_iter(ESCAPE, bytes).find(is_reset).unwrap_or(first);
-    Screen::showing(style, &bytes[start..]).style
+    Emulator::after(style, &bytes[start..]).style
 }
 
+/// A minimal terminal emulator, which collects the lines that are written to it.
 #[derive(Default)]
-struct Screen {
+struct Emulator {
     style: Style,
-    lines: Vec<Line>,
-    line: Line,
-    /// The cursor is back at the start of the line, so what comes next replaces it.
+    lines: Vec<StyledLine>,
+    line: StyledLine,
+    /// Whether a carriage return has moved the cursor, so that the next text replaces the line.
     has_returned: bool,
 }
 
-impl Screen {
-    fn showing(style: Style, bytes: &[u8]) -> Self {
-        let mut screen = Self { style, ..Self::default() };
+impl Emulator {
+    fn after(style: Style, bytes: &[u8]) -> Self {
+        let mut emulator = Self { style, ..Self::default() };
         let mut parser = <Parser>::new();
         for line in String::from_utf8_lossy(bytes).split_inclusive('\n') {
-            line.bytes().for_each(|byte| parser.advance(&mut screen, byte));
+            for byte in line.bytes() {
+                parser.advance(&mut emulator, byte);
+            }
             if line.ends_with('\n') {
-                screen.lines.push(std::mem::take(&mut screen.line));
-                // A sequence that never ends swallows no more than its line.
+                emulator.lines.push(std::mem::take(&mut emulator.line));
+                // An unterminated escape sequence must not hide the following lines.
                 parser = <Parser>::new();
             }
         }
-        screen
+        emulator
     }
 
+    /// Clears the line if a carriage return came before.
     fn overwrite(&mut self) {
         if std::mem::take(&mut self.has_returned) {
             self.line.0.clear();
@@ -70,10 +75,10 @@ impl Screen {
     }
 }
 
-impl Perform for Screen {
+impl Perform for Emulator {
     fn print(&mut self, character: char) {
         let character =
-            if character != '\t' && is_deceptive(character) { '�' } else { character };
+            if character != '\t' && is_control_or_bidi(character) { '�' } else { character };
         self.overwrite();
         match self.line.0.last_mut() {
             Some((style, text)) if *style == self.style => text.push(character),
@@ -91,14 +96,15 @@ impl Perform for Screen {
 
     fn csi_dispatch(&mut self, params: &Params, intermediates: &[u8], _: bool, action: u8) {
         match (intermediates, action) {
-            ([], b'm') => self.style = restyle(self.style, params),
+            ([], b'm') => self.style = apply_sgr(self.style, params),
             ([], b'K') => self.overwrite(),
             _ => {}
         }
     }
 }
 
-fn restyle(mut style: Style, params: &Params) -> Style {
+/// Applies the parameters of an SGR ("select graphic rendition") sequence to `style`.
+fn apply_sgr(mut style: Style, params: &Params) -> Style {
     let named = |index: u16| Some(Color::Ansi256(Ansi256Color(index as u8)));
     let mut params = params.iter();
     while let Some([code, details @ ..]) = params.next() {
@@ -129,6 +135,7 @@ fn restyle(mut style: Style, params: &Params) -> Style {
     style
 }
 
+/// Parses a 256-colour (`5;N`) or RGB (`2;R;G;B`) parameter.
 fn extended_colour(mut values: impl Iterator<Item = u16>) -> Option<Color> {
     let mut next = || u8::try_from(values.next()?).ok();
     match next()? {
@@ -138,7 +145,8 @@ fn extended_colour(mut values: impl Iterator<Item = u16>) -> Option<Color> {
     }
 }
 
-/// Every colour becomes the nearest of the eight that each theme keeps readable.
+/// Returns the CSS classes of a style. Every colour becomes the nearest of the eight that each
+/// theme keeps readable.
 fn classes(style: Style) -> String {
     let class = |prefix, colour| {
         let nearest: AnsiColor = color_to_ansi(colour, VGA).bright(false);
@@ -150,7 +158,7 @@ fn classes(style: Style) -> String {
     colours.chain(effects.map(|it| it.3.to_owned())).collect::<Vec<_>>().join(" ")
 }
 
-impl Render for Line {
+impl Render for StyledLine {
     fn render(&self) -> Markup {
         html! {
             @for (style, text) in &self.0 {
@@ -164,7 +172,7 @@ impl Render for Line {
 mod tests {
     use super::*;
 
-    fn shown(bytes: impl AsRef<[u8]>) -> String {
+    fn rendered(bytes: impl AsRef<[u8]>) -> String {
         let lines = lines(Style::new(), bytes.as_ref());
         lines.iter().map(|line| line.render().0).collect::<Vec<_>>().join("|")
     }
@@ -181,20 +189,20 @@ mod tests {
             ("\x1b[48;2;0;160;0ma", r#"<span class="bg2">a</span>"#),
             ("\x1b[38:2::160:0:0;3ma", r#"<span class="fg1 italic">a</span>"#),
         ] {
-            assert_eq!(shown(written), expected, "{written:?}");
+            assert_eq!(rendered(written), expected, "{written:?}");
         }
     }
 
     #[test]
     fn a_progress_bar_leaves_only_its_last_state() {
-        assert_eq!(shown("1/3\r2/3\r\x1b[Kdone\r\n\n3/3\r\x1b[K"), "done|");
+        assert_eq!(rendered("1/3\r2/3\r\x1b[Kdone\r\n\n3/3\r\x1b[K"), "done|");
     }
 
     #[test]
     fn all_else_stays_text_or_is_dropped() {
-        assert_eq!(shown("<b>&\x1b[2J\x07\u{202e}"), "&lt;b&gt;&amp;�");
-        assert_eq!(shown("\x1b]8;;javascript:x\x1b\\link\x1b]8;;\x1b\\"), "link");
-        assert_eq!(shown("\x1b]endless\nnext"), "|next");
-        assert_eq!(shown(b"a\xe2\x82\nb"), "a�|b");
+        assert_eq!(rendered("<b>&\x1b[2J\x07\u{202e}"), "&lt;b&gt;&amp;�");
+        assert_eq!(rendered("\x1b]8;;javascript:x\x1b\\link\x1b]8;;\x1b\\"), "link");
+        assert_eq!(rendered("\x1b]endless\nnext"), "|next");
+        assert_eq!(rendered(b"a\xe2\x82\nb"), "a�|b");
     }
 }

@@ -1,14 +1,17 @@
-//! Outcomes at a glance. Each has a shape and a word as well as a colour.
+//! Status indicators: icons, tags and outcome counts. Each has a shape and a word as well as a
+//! colour.
 
 use maud::{Markup, Render, html};
 use toki_model::{AggregateOutcome, Counts, Ending, RequestState, Summary, TestOutcome, Verdict};
 
-use super::words::{count, number};
+use super::format::{count, number};
 
+/// The category of a status, which decides its colour and icon.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tone {
     Good,
     Bad,
+    /// Neither a pass nor a failure, such as an unknown outcome or a flaky test.
     Doubtful,
     Active,
     Waiting,
@@ -16,6 +19,7 @@ pub(crate) enum Tone {
 }
 
 impl Tone {
+    /// Returns the CSS class.
     pub(crate) fn class(self) -> &'static str {
         match self {
             Self::Good => "good",
@@ -39,6 +43,7 @@ impl From<TestOutcome> for Tone {
     }
 }
 
+/// An inline SVG icon.
 #[derive(Clone, Copy)]
 pub(crate) enum Icon {
     Of(Tone),
@@ -69,11 +74,12 @@ impl Render for Icon {
     }
 }
 
-/// A word or two on how something stands.
+/// A status label: an icon and a word or two.
 pub(crate) struct Status(pub(crate) Tone, pub(crate) String);
 
 impl Status {
-    /// It is good only if the run exits 0 and proved something.
+    /// Returns a request's status. It is good only if the command exited with 0 and its verdict is
+    /// neither "no tests" nor "incomplete".
     pub(crate) fn of(summary: &Summary) -> Self {
         let result = &summary.result;
         let tone = match (summary.state, result.findings.verdict) {
@@ -99,7 +105,8 @@ impl Status {
     }
 }
 
-/// On a page, "failed" would be taken for the code's fault, which that state never is.
+/// Returns a state's name for display. `failed` reads "errored", since it would be taken for a
+/// failure of the user's code, which that state never is.
 pub(crate) fn state_name(state: RequestState) -> &'static str {
     if state == RequestState::Failed { "errored" } else { state.as_str() }
 }
@@ -110,14 +117,15 @@ impl Render for Status {
     }
 }
 
+/// Renders a small coloured label.
 pub(crate) fn tag(tone: Tone, text: impl Render) -> Markup {
     html! { span class={ "tag " (tone.class()) } { (text) } }
 }
 
-/// `2 failed · 40 passed`, the worst first.
-pub(crate) fn tally(counts: Counts) -> Markup {
+/// Renders test counts as `2 failed · 40 passed`, the worst outcome first.
+pub(crate) fn test_counts(counts: Counts) -> Markup {
     html! {
-        span.tally {
+        span.test-counts {
             @for (outcome, tests) in by_outcome(counts) {
                 @if tests > 0 {
                     span class=(Tone::from(outcome).class()) { (number(tests)) " " (outcome) } " "
@@ -127,6 +135,7 @@ pub(crate) fn tally(counts: Counts) -> Markup {
     }
 }
 
+/// Returns the number of tests with each outcome, the worst first.
 pub(crate) fn by_outcome(counts: Counts) -> [(TestOutcome, usize); 4] {
     [
         (TestOutcome::Failed, counts.failed),
@@ -136,25 +145,26 @@ pub(crate) fn by_outcome(counts: Counts) -> [(TestOutcome, usize); 4] {
     ]
 }
 
-/// A test's latest runs, with the newest at the right.
-pub(crate) fn strip(recent: &[AggregateOutcome]) -> Markup {
-    let tallied = AggregateOutcome::ALL.iter().filter_map(|showing| {
-        let runs = recent.iter().filter(|it| *it == showing).count();
-        (runs > 0).then(|| format!("{runs} {showing}"))
+/// Renders a test's latest runs as a row of coloured cells, with the newest at the right.
+pub(crate) fn outcome_strip(recent: &[AggregateOutcome]) -> Markup {
+    let counts = AggregateOutcome::ALL.iter().filter_map(|outcome| {
+        let runs = recent.iter().filter(|it| *it == outcome).count();
+        (runs > 0).then(|| format!("{runs} {outcome}"))
     });
     let label =
-        format!("{}: {}", count(recent.len(), "run"), tallied.collect::<Vec<_>>().join(", "));
+        format!("{}: {}", count(recent.len(), "run"), counts.collect::<Vec<_>>().join(", "));
     html! {
         span.strip role="img" aria-label=(label) title=(label) {
-            @for showing in recent { i class={ "cell " (showing) } {} }
+            @for outcome in recent { i class={ "cell " (outcome) } {} }
         }
     }
 }
 
+/// Renders the key to the colours of [`outcome_strip`].
 pub(crate) fn legend() -> Markup {
     html! {
         span.legend {
-            @for showing in AggregateOutcome::ALL { span { i class={ "cell " (showing) } {} (showing) } }
+            @for outcome in AggregateOutcome::ALL { span { i class={ "cell " (outcome) } {} (outcome) } }
         }
     }
 }

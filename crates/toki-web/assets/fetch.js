@@ -1,17 +1,17 @@
-// How scripts call the server, and how they wait between calls.
+// Background requests to the server, and the wait between them.
 
 /**
- * Fails unless the answer is a success.
+ * Fetches a URL as a background request, and throws unless the response is a success.
  * @param {string} address
  */
-export async function ask(address) {
+export async function fetchOk(address) {
   const response = await fetch(address, { headers: { "toki-unattended": "1" } });
   if (!response.ok) throw new Error(response.statusText);
   return response;
 }
 
 /**
- * Waits so long, and then until the tab is in view: only then are frames drawn.
+ * Waits `ms`, and then until the tab is visible, since only a visible tab gets animation frames.
  * @param {number} ms
  * @returns {Promise<void>}
  */

@@ -1,4 +1,4 @@
-//! Numbers, times and names, as people read them.
+//! Formats numbers, times and names for display.
 
 use std::{
     fmt::Display,
@@ -8,19 +8,20 @@ use std::{
 use maud::{Markup, html};
 use toki_model::{ObjectId, RequestId, SourceId, TestId, Timestamp};
 
-/// Whether it could hide or reorder the text around it.
-pub(crate) fn is_deceptive(character: char) -> bool {
+/// Returns whether a character could hide or reorder the text around it.
+pub(crate) fn is_control_or_bidi(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// A user's text on one line, with all that is deceptive spelt out.
-pub(crate) fn plain(text: impl Display) -> String {
-    let spell =
-        |it: char| if is_deceptive(it) { it.escape_default().collect() } else { String::from(it) };
-    text.to_string().chars().map(spell).collect()
+/// Returns a user's text on one line, with control and direction characters as escape sequences.
+pub(crate) fn escaped(text: impl Display) -> String {
+    let escape = |it: char| {
+        if is_control_or_bidi(it) { it.escape_default().collect() } else { String::from(it) }
+    };
+    text.to_string().chars().map(escape).collect()
 }
 
-/// `12,345`.
+/// Formats a whole number with thousands separators: `12,345`.
 pub(crate) fn number(whole: impl Display) -> String {
     let mut digits = whole.to_string();
     for at in (1..digits.len().saturating_sub(2)).rev().step_by(3) {
@@ -29,7 +30,7 @@ pub(crate) fn number(whole: impl Display) -> String {
     digits
 }
 
-/// `1 line`, `2,000 lines`.
+/// Formats a number with its noun: `1 line`, `2,000 lines`.
 pub(crate) fn count(whole: impl Display, noun: &str) -> String {
     let number = number(whole);
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
@@ -39,6 +40,7 @@ pub(crate) fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).to_string()
 }
 
+/// Formats a duration in microseconds, in the unit that suits it.
 pub(crate) fn micros(us: u64) -> String {
     let seconds = us / 1_000_000;
     match us {
@@ -52,10 +54,12 @@ pub(crate) fn micros(us: u64) -> String {
     }
 }
 
+/// Formats a duration in milliseconds, in the unit that suits it.
 pub(crate) fn millis(ms: u64) -> String {
     if ms < 1000 { format!("{ms} ms") } else { micros(ms.saturating_mul(1000)) }
 }
 
+/// Formats a fraction of 1 as a percentage, with one decimal below 10%.
 pub(crate) fn percent(share: f64) -> String {
     let percent = share * 100.0;
     format!("{percent:.*}%", usize::from((0.05..9.95).contains(&percent)))
@@ -65,7 +69,7 @@ pub(crate) fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
-/// `5 min ago`.
+/// Formats a past time relative to now: `5 min ago`.
 pub(crate) fn ago(then: Timestamp) -> String {
     match now().since(then).as_secs() {
         ..60 => "just now".to_owned(),
@@ -75,19 +79,19 @@ pub(crate) fn ago(then: Timestamp) -> String {
     }
 }
 
-/// As [`ago`], with the instant for whoever points at it.
+/// Like [`ago`], as a `<time>` element that shows the exact time on hover.
 pub(crate) fn time(then: Timestamp) -> Markup {
     const YEAR_10000: Timestamp = Timestamp(253_402_300_799_000);
     let instant = UNIX_EPOCH + then.min(YEAR_10000).since(Timestamp(0));
     html! { time datetime=(humantime::format_rfc3339_seconds(instant)) { (ago(then)) } }
 }
 
-/// Enough of an id for every command to take it.
+/// Returns a prefix of a request's id that is long enough to give to any command.
 pub(crate) fn short(id: &RequestId) -> &str {
     &id.as_str()[..RequestId::PREFIX.len() + 8]
 }
 
-/// A commit, or else the source's own digest.
+/// Renders a short commit id, or the source's digest if there is no commit.
 pub(crate) fn revision(
     commit: Option<&ObjectId>,
     source: Option<SourceId>,
@@ -105,16 +109,16 @@ pub(crate) fn revision(
     }
 }
 
-/// A test's name above its suite's.
+/// Renders a test's name as a link, with its suite below.
 pub(crate) fn test(TestId { suite, name }: &TestId, href: &str) -> Markup {
     html! {
-        a.name data-row href=(href) { (plain(name)) }
-        span.below { (plain(suite)) }
+        a.name data-row href=(href) { (escaped(name)) }
+        span.below { (escaped(suite)) }
     }
 }
 
-/// Toki's own prose, in which backticks mark code.
-pub(crate) fn prose(text: &str) -> Markup {
+/// Renders one of Toki's own messages, in which backticks enclose code.
+pub(crate) fn message(text: &str) -> Markup {
     html! {
         @for (at, part) in text.split('`').enumerate() {
             @if at % 2 == 1 { code { (part) } } @else { (part) }

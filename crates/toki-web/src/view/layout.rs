@@ -1,9 +1,9 @@
-//! What surrounds every page.
+//! The layout that every page shares: the document's head, the navigation bar and the key help.
 
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
-use super::marks::Icon;
+use super::status::Icon;
 
 const KEYS: [(&[&str], &str); 7] = [
     (&["r", "t", "w"], "Requests, tests, workers"),
@@ -15,14 +15,17 @@ const KEYS: [(&[&str], &str); 7] = [
     (&["?"], "This list"),
 ];
 
+/// A page's content, which becomes a whole HTML document as a response.
 pub(crate) struct Page {
     pub(crate) title: String,
+    /// The entry of the navigation bar to highlight.
     pub(crate) section: Option<Section>,
-    /// Whether the browser should keep asking for it, and replace each `data-region` that changed.
+    /// Whether the browser should poll the page, and replace each `data-region` that has changed.
     pub(crate) is_live: bool,
     pub(crate) body: Markup,
 }
 
+/// An entry of the navigation bar.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Section {
     Requests,
@@ -41,15 +44,15 @@ impl IntoResponse for Page {
                     title { (self.title) " · Toki" }
                     link rel="icon" href="/assets/icon.svg";
                     link rel="stylesheet" href="/assets/toki.css";
-                    // It is no module, so that it runs before anything is painted.
+                    // This is not a module script, so that it runs before anything is painted.
                     script src="/assets/theme.js" {}
                     script type="module" src="/assets/page.js" {}
                 }
                 body {
                     a.skip href="#main" { "Skip to the content" }
-                    (top(self.section))
+                    (navigation_bar(self.section))
                     main #main tabindex="-1" data-live[self.is_live] { (self.body) }
-                    (keys())
+                    (key_help())
                 }
             }
         };
@@ -57,7 +60,7 @@ impl IntoResponse for Page {
     }
 }
 
-fn top(current: Option<Section>) -> Markup {
+fn navigation_bar(current: Option<Section>) -> Markup {
     let sections = [
         (Section::Requests, "Requests", "/", "r"),
         (Section::Tests, "Tests", "/tests", "t"),
@@ -84,7 +87,7 @@ fn top(current: Option<Section>) -> Markup {
     }
 }
 
-fn keys() -> Markup {
+fn key_help() -> Markup {
     html! {
         section #keys.card popover aria-label="Keyboard shortcuts" {
             header { h2 { "Keyboard shortcuts" } }

@@ -1,4 +1,4 @@
-//! The addresses by which pages link to each other.
+//! Builds the URLs by which pages link to each other.
 
 use serde::Serialize;
 use toki_model::{Project, RequestId, TestId};

@@ -1,7 +1,7 @@
-//! Test history: the project, platform and branch that its pages are about.
+//! The pages of test history, and the project, platform and branch filter that they share.
 
+pub(super) mod detail;
 pub(super) mod lists;
-pub(super) mod one;
 
 use std::{fmt::Display, num::NonZeroU32, sync::Arc};
 
@@ -17,38 +17,38 @@ use toki_model::{Branch, Project, Rate, RecordedRun};
 use toki_wire::{ProjectOverview, TestQuery};
 
 use crate::{
-    Answer, App,
-    coordinator::Api,
-    extract::{Query, bad_address},
-    view::{Page, Section, address, blocks, words},
+    AppState, PageResult,
+    connector::ApiClient,
+    extract::{Query, invalid_url},
+    view::{Page, Section, blocks, format, url},
 };
 
-/// The query of every page of history.
+/// The query string of every history page.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Filter {
+struct HistoryFilter {
     project: Option<Project>,
     platform: Option<String>,
     branch: Option<Branch>,
-    /// Part of `SUITE NAME`, in lists.
+    /// In lists, text that `SUITE NAME` must contain.
     name: Option<String>,
-    /// With `test`, the test that a page is about.
+    /// With `test`, names the test on the page of one test.
     suite: Option<String>,
     test: Option<String>,
     page: Option<NonZeroU32>,
 }
 
-/// The part of history that the address asks for.
-pub(super) struct Scope {
+/// An extractor of the part of the history that the URL selects.
+pub(super) struct HistoryScope {
     client: Client,
     projects: Vec<ProjectOverview>,
-    filter: Filter,
+    filter: HistoryFilter,
     query: TestQuery,
 }
 
-impl FromRequestParts<Arc<App>> for Scope {
+impl FromRequestParts<Arc<AppState>> for HistoryScope {
     type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<AppState>) -> Result<Self, Response> {
         let scope = Self::read(parts, app).await.map_err(IntoResponse::into_response)?;
         let hint = "Run `toki cargo test`, or add your CI's reports with `toki ingest junit.xml`.";
         scope.ok_or_else(|| {
@@ -58,15 +58,15 @@ impl FromRequestParts<Arc<App>> for Scope {
     }
 }
 
-impl Scope {
-    /// None if there is no project to show.
-    async fn read(parts: &mut Parts, app: &Arc<App>) -> Answer<Option<Self>> {
-        let Query::<Filter>(mut filter) = Query::from_request_parts(parts, app).await?;
-        let Api(client) = Api::from_request_parts(parts, app).await?;
+impl HistoryScope {
+    /// Reads the query and chooses the project. Returns `None` if there is no project to show.
+    async fn read(parts: &mut Parts, app: &Arc<AppState>) -> PageResult<Option<Self>> {
+        let Query::<HistoryFilter>(mut filter) = Query::from_request_parts(parts, app).await?;
+        let ApiClient(client) = ApiClient::from_request_parts(parts, app).await?;
         let projects = client.projects().await?;
         let own = projects.iter().find(|it| Some(&it.project) == app.project.as_ref());
-        let usual = own.or(projects.first()).map(|it| it.project.clone());
-        let Some(project) = filter.project.take().or(usual) else { return Ok(None) };
+        let default = own.or(projects.first()).map(|it| it.project.clone());
+        let Some(project) = filter.project.take().or(default) else { return Ok(None) };
         filter.project = Some(project.clone());
         let query = TestQuery {
             platform: filter
@@ -74,7 +74,7 @@ impl Scope {
                 .as_deref()
                 .map(str::parse)
                 .transpose()
-                .map_err(bad_address)?,
+                .map_err(invalid_url)?,
             branch: filter.branch.clone(),
             name: filter.name.clone(),
             ..TestQuery::all_of(project)
@@ -82,12 +82,13 @@ impl Scope {
         Ok(Some(Self { client, projects, filter, query }))
     }
 
-    fn address(&self, path: &str, page: Option<NonZeroU32>) -> String {
-        address::with_query(path, &Filter { page, ..self.filter.clone() })
+    /// Returns the URL of `path` with the current filter.
+    fn url(&self, path: &str, page: Option<NonZeroU32>) -> String {
+        url::with_query(path, &HistoryFilter { page, ..self.filter.clone() })
     }
 
-    /// The menus for the platform and the branch.
-    fn lanes(&self) -> Markup {
+    /// Renders the menus for the platform and the branch.
+    fn filter_menus(&self) -> Markup {
         let known = self.projects.iter().find(|it| it.project == self.query.project);
         let (platforms, branches) =
             known.map(|it| (&*it.platforms, &*it.branches)).unwrap_or_default();
@@ -102,6 +103,7 @@ fn page(title: &str, body: Markup) -> Page {
     Page { title: title.to_owned(), section: Some(Section::Tests), is_live: false, body }
 }
 
+/// Renders a `<select>`. `any` labels the option that chooses nothing, if there is one.
 fn menu<T: Display + PartialEq>(
     name: &str,
     any: Option<&str>,
@@ -113,29 +115,29 @@ fn menu<T: Display + PartialEq>(
         select name=(name) aria-label=(name) {
             @if let Some(any) = any { option value="" { (any) } }
             @for it in known.iter().chain(unknown) {
-                option value=(it) selected[Some(it) == chosen] { (words::plain(it)) }
+                option value=(it) selected[Some(it) == chosen] { (format::escaped(it)) }
             }
         }
     }
 }
 
 fn revision(run: &RecordedRun) -> Markup {
-    words::revision(run.commit.as_ref(), run.source, run.uncommitted)
+    format::revision(run.commit.as_ref(), run.source, run.uncommitted)
 }
 
-/// The request that a run was, or the report that it came from.
+/// Renders where a run came from: a link to its request, or the id of an ingested report.
 fn origin(run: &RecordedRun) -> Markup {
     html! {
         @match (&run.request, &run.run_id) {
-            (Some(id), _) => a href=(address::request(id)) { code { (words::short(id)) } },
-            (None, Some(id)) => { "report " (words::plain(id)) }
+            (Some(id), _) => a href=(url::request(id)) { code { (format::short(id)) } },
+            (None, Some(id)) => { "report " (format::escaped(id)) }
             (None, None) => "a report",
         }
     }
 }
 
-/// `likely 0.9% to 24%`.
-fn uncertainty(rate: Rate) -> String {
+/// Formats the confidence interval of a failure rate: `likely 0.9% to 24%`.
+fn confidence_interval(rate: Rate) -> String {
     let (low, high) = rate.interval();
-    format!("likely {} to {}", words::percent(low), words::percent(high))
+    format!("likely {} to {}", format::percent(low), format::percent(high))
 }

@@ -1,4 +1,4 @@
-//! One test: how it has done on each platform, and how long it took.
+//! The page of one test: its outcomes on each platform, and its durations.
 
 use maud::{Markup, html};
 use toki_model::{
@@ -6,23 +6,23 @@ use toki_model::{
 };
 use toki_wire::{FailingTest, FlakyTest, TestQuery, TestResult};
 
-use super::{Filter, Scope, origin, revision, uncertainty};
+use super::{HistoryFilter, HistoryScope, confidence_interval, origin, revision};
 use crate::{
-    Answer,
+    PageResult,
     view::{
-        Page, Pager, Tone, address, blocks,
-        marks::{self, Status},
-        plots::{self, Point},
-        words,
+        Page, Pager, Tone, blocks, format,
+        plots::{self, PlotPoint},
+        status::{self, Status},
+        url,
     },
 };
 
-/// How many of the latest tries are looked at.
+/// How many of the latest tries are fetched.
 const TRIES: u32 = 300;
 const PAGE_SIZE: u32 = 25;
 
-pub(crate) async fn page(scope: Scope) -> Answer<Page> {
-    let Filter { suite, test, .. } = scope.filter.clone();
+pub(crate) async fn page(scope: HistoryScope) -> PageResult<Page> {
+    let HistoryFilter { suite, test, .. } = scope.filter.clone();
     let test = TestId::new(suite.unwrap_or_default(), test.unwrap_or_default());
     let query =
         TestQuery { name: Some(test.to_string()), limit: Some(TRIES), ..scope.query.clone() };
@@ -38,65 +38,65 @@ pub(crate) async fn page(scope: Scope) -> Answer<Page> {
     platforms.sort_unstable();
     platforms.dedup();
 
-    let all = Filter { suite: None, test: None, page: None, ..scope.filter.clone() };
+    let all = HistoryFilter { suite: None, test: None, page: None, ..scope.filter.clone() };
     let pager = Pager::new(scope.filter.page, PAGE_SIZE);
     let columns = ["Outcome", ">Took", "Source", "Branch", "Platform", "Run", ">When"];
     let body = html! {
         nav.crumbs aria-label="Breadcrumb" {
-            a href=(address::with_query("/tests", &all)) {
-                "Tests of " (words::plain(&query.project))
+            a href=(url::with_query("/tests", &all)) {
+                "Tests of " (format::escaped(&query.project))
             }
-            " / " code { (words::plain(&test.suite)) }
+            " / " code { (format::escaped(&test.suite)) }
         }
         .heading {
-            h1.command { (words::plain(&test.name)) }
+            h1.command { (format::escaped(&test.name)) }
             form {
                 input type="hidden" name="project" value=(query.project);
                 input type="hidden" name="suite" value=(test.suite);
                 input type="hidden" name="test" value=(test.name);
-                (scope.lanes())
+                (scope.filter_menus())
             }
         }
-        @for it in failing.iter().filter(|it| it.test == test) { (breakage(it)) }
-        @for it in flaky.iter().filter(|it| it.test == test) { (flakiness(it)) }
+        @for it in failing.iter().filter(|it| it.test == test) { (failing_notice(it)) }
+        @for it in flaky.iter().filter(|it| it.test == test) { (flaky_notice(it)) }
         @if let Some(latest) = results.first() {
             .tiles { (tiles(latest, &results)) }
-            (blocks::card("Outcomes", marks::legend(), grid(&oldest_first, &platforms)))
+            (blocks::card("Outcomes", status::legend(), grid(&oldest_first, &platforms)))
             (plot(&oldest_first, &platforms))
             (blocks::card("Tries", "newest first", html! {
-                (blocks::table(&columns, pager.cut(&results), cells))
-                (pager.links(results.len(), |page| scope.address("/test", Some(page))))
+                (blocks::table(&columns, pager.slice(&results), cells))
+                (pager.links(results.len(), |page| scope.url("/test", Some(page))))
             }))
         } @else {
             .card {
                 (blocks::empty(
                     "No results",
-                    "History has none of this test on that platform and branch.",
+                    "This test has no recorded results on that platform and branch.",
                 ))
             }
         }
     };
-    Ok(super::page(&words::plain(&test.name), body))
+    Ok(super::page(&format::escaped(&test.name), body))
 }
 
-fn breakage(FailingTest { first_bad, last_good, latest, .. }: &FailingTest) -> Markup {
+fn failing_notice(FailingTest { first_bad, last_good, latest, .. }: &FailingTest) -> Markup {
     let body = html! {
         p {
             b { "Failing" }
-            @if let Some(branch) = &latest.branch { " on " (words::plain(branch)) }
+            @if let Some(branch) = &latest.branch { " on " (format::escaped(branch)) }
             @if let Some(platform) = latest.platform { " (" (platform) ")" }
-            " since " (revision(first_bad)) ", " (words::time(first_bad.at)) "."
+            " since " (revision(first_bad)) ", " (format::time(first_bad.at)) "."
             @if let Some(good) = last_good { " It last passed on " (revision(good)) "." }
         }
     };
     blocks::notice(Tone::Bad, body)
 }
 
-fn flakiness(FlakyTest { rate, failed_in, passed_in, .. }: &FlakyTest) -> Markup {
+fn flaky_notice(FlakyTest { rate, failed_in, passed_in, .. }: &FlakyTest) -> Markup {
     let body = html! {
         p {
             b { "Flaky" } ": it failed " (rate.failures) " of " (rate.tries) " tries ("
-            (uncertainty(*rate)) "). On "
+            (confidence_interval(*rate)) "). On "
             (revision(failed_in)) " it failed in " (origin(failed_in)) " and passed "
             @if passed_in == failed_in { "when retried." } @else { "in " (origin(passed_in)) "." }
         }
@@ -108,14 +108,14 @@ fn tiles(latest: &TestResult, results: &[TestResult]) -> Markup {
     let with = |outcome| results.iter().filter(move |result| result.outcome == outcome);
     let (passed, failed) = (with(TestOutcome::Passed).count(), with(TestOutcome::Failed).count());
     let share =
-        (passed + failed > 0).then(|| words::percent(passed as f64 / (passed + failed) as f64));
+        (passed + failed > 0).then(|| format::percent(passed as f64 / (passed + failed) as f64));
     let durations: Vec<_> = with(TestOutcome::Passed).filter_map(|it| it.duration_us).collect();
-    let time = |us: Option<u64>| us.map_or_else(|| "–".to_owned(), words::micros);
+    let time = |us: Option<u64>| us.map_or_else(|| "–".to_owned(), format::micros);
     html! {
         (blocks::tile(
             "Latest",
             Status(latest.outcome.into(), latest.outcome.to_string()),
-            words::time(latest.run.at),
+            format::time(latest.run.at),
         ))
         (blocks::tile(
             "Passed",
@@ -127,9 +127,9 @@ fn tiles(latest: &TestResult, results: &[TestResult]) -> Markup {
     }
 }
 
-/// A row for each platform, and in it a cell for each run.
+/// Renders a row for each platform, with a cell for each run.
 fn grid(results: &[&TestResult], platforms: &[Option<Platform>]) -> Markup {
-    let showing = |tries: &[&TestResult]| {
+    let outcome_of = |tries: &[&TestResult]| {
         let as_try =
             |&&TestResult { ref test, outcome, retried, duration_us, .. }: &&TestResult| Try {
                 test: TestKey::from(test),
@@ -140,15 +140,15 @@ fn grid(results: &[&TestResult], platforms: &[Option<Platform>]) -> Markup {
         AggregateOutcome::of(&tries.iter().map(as_try).collect::<Vec<_>>())
     };
     let runs: Vec<_> =
-        results.chunk_by(|a, b| a.run == b.run).map(|it| (&it[0].run, showing(it))).collect();
+        results.chunk_by(|a, b| a.run == b.run).map(|it| (&it[0].run, outcome_of(it))).collect();
     html! {
         dl.facts.grid {
             @for &platform in platforms {
-                dt { (name_of(platform)) }
+                dt { (platform_name(platform)) }
                 dd {
-                    @for (run, showing) in runs.iter().filter(|it| it.0.platform == platform) {
-                        @let label = format!("{showing}, {}", words::ago(run.at));
-                        a class={ "cell " (showing) } href=[href(run)] tabindex="-1"
+                    @for (run, outcome) in runs.iter().filter(|it| it.0.platform == platform) {
+                        @let label = format!("{outcome}, {}", format::ago(run.at));
+                        a class={ "cell " (outcome) } href=[href(run)] tabindex="-1"
                             title=(label) {}
                     }
                 }
@@ -161,13 +161,13 @@ fn plot(results: &[&TestResult], platforms: &[Option<Platform>]) -> Markup {
     let point = |&&TestResult { outcome, duration_us, ref run, .. }: &&TestResult| {
         let series = platforms.iter().position(|&it| it == run.platform)?;
         let us = duration_us.filter(|_| outcome != TestOutcome::Skipped)?;
-        Some(Point { at: run.at, us, outcome, series, href: href(run) })
+        Some(PlotPoint { at: run.at, us, outcome, series, href: href(run) })
     };
     let points: Vec<_> = results.iter().filter_map(point).collect();
     let legend = html! {
         span.legend {
             @for (series, &platform) in platforms.iter().enumerate() {
-                span { i class={ "dot " (plots::series_class(series)) } {} (name_of(platform)) }
+                span { i class={ "dot " (plots::series_class(series)) } {} (platform_name(platform)) }
             }
             span { i.dot.failed {} "failed" }
         }
@@ -181,22 +181,22 @@ fn cells(TestResult { outcome, retried, duration_us, run, .. }: &TestResult) -> 
     html! {
         td {
             (Status((*outcome).into(), outcome.to_string()))
-            @if *retried { " " (marks::tag(Tone::Doubtful, "retried")) }
-            @if run.cut_short { " " (marks::tag(Tone::Neutral, "run cut short")) }
+            @if *retried { " " (status::tag(Tone::Doubtful, "retried")) }
+            @if run.cut_short { " " (status::tag(Tone::Neutral, "run cut short")) }
         }
-        td.figure { @if let Some(us) = duration_us { (words::micros(*us)) } }
+        td.figure { @if let Some(us) = duration_us { (format::micros(*us)) } }
         td { (revision(run)) }
-        td { @if let Some(branch) = &run.branch { (words::plain(branch)) } }
-        td title=[&run.configuration] { (name_of(run.platform)) }
+        td { @if let Some(branch) = &run.branch { (format::escaped(branch)) } }
+        td title=[&run.configuration] { (platform_name(run.platform)) }
         td { (origin(run)) }
-        td.figure.quiet { (words::time(run.at)) }
+        td.figure.quiet { (format::time(run.at)) }
     }
 }
 
 fn href(run: &RecordedRun) -> Option<String> {
-    run.request.as_ref().map(address::request)
+    run.request.as_ref().map(url::request)
 }
 
-fn name_of(platform: Option<Platform>) -> String {
+fn platform_name(platform: Option<Platform>) -> String {
     platform.map_or_else(|| "unknown".to_owned(), |platform| platform.to_string())
 }
