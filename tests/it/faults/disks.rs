@@ -1,4 +1,4 @@
-//! Disks that are really full: small file systems in a mount namespace of the test's own.
+//! Tests on full disks, which are small file systems in a mount namespace of the test's own.
 
 use std::{
     env,
@@ -9,7 +9,7 @@ use std::{
     thread,
 };
 
-use super::scene::{PATIENT, Recital, Scene, WORKER, text};
+use super::setup::{ExpectedOutput, FaultSetup, LONG_LEASE, WORKER, text};
 use crate::fixture::{Lab, Process};
 
 const INSIDE: &str = "TOKI_TEST_IN_NAMESPACE";
@@ -27,6 +27,7 @@ fn in_namespace(test: impl FnOnce(&Lab)) {
     assert!(output.status.success() && said.contains(" 1 passed"), "{said}");
 }
 
+/// A mounted `tmpfs` that a test can fill and free.
 struct Disk(PathBuf);
 
 impl Disk {
@@ -60,25 +61,25 @@ impl Drop for Disk {
 fn a_workers_full_disk_blames_no_test_and_pauses_it_until_there_is_room() {
     in_namespace(|lab| {
         let disk = Disk::mount(lab.home(WORKER).path, "192m");
-        let scene = Scene::new(lab);
-        let (id, mut visit) = scene.running();
+        let setup = FaultSetup::new(lab);
+        let (id, mut visit) = setup.start_run();
         disk.fill();
         visit.order("write snapshot");
 
-        let summary = scene.user.run(&format!("--json wait {id}")).exited(125).json();
-        scene.assert_stands(&id, "failed disk_full", 1);
+        let summary = setup.user.run(&format!("--json wait {id}")).exited(125).json();
+        setup.assert_state(&id, "failed disk_full", 1);
         assert!(
             summary["verdict"].is_null() && !summary.to_string().contains("visits"),
             "{summary}"
         );
-        assert_eq!(scene.payloads(&id).len(), 0);
-        scene.worker().says("paused until there is space");
-        scene.user.run(&format!("retry {id}")).succeeded();
-        scene.assert_stands(&id, "queued", 1);
+        assert_eq!(setup.payloads(&id).len(), 0);
+        setup.worker().says("paused until there is space");
+        setup.user.run(&format!("retry {id}")).succeeded();
+        setup.assert_state(&id, "queued", 1);
 
         disk.free();
-        scene.witness.visit().order("pass");
-        scene.assert_passes(&id, &["failed", "finished"]);
+        setup.witness.visit().order("pass");
+        setup.assert_passes(&id, &["failed", "finished"]);
     });
 }
 
@@ -87,13 +88,13 @@ fn a_workers_full_disk_blames_no_test_and_pauses_it_until_there_is_room() {
 fn tests_that_go_unreported_on_a_full_disk_are_not_blamed_either() {
     in_namespace(|lab| {
         let disk = Disk::mount(lab.home(WORKER).path, "192m");
-        let scene = Scene::new(lab);
-        let (id, mut visit) = scene.running();
+        let setup = FaultSetup::new(lab);
+        let (id, mut visit) = setup.start_run();
         disk.fill();
         visit.order("quit");
 
-        scene.user.run(&format!("wait {id}")).exited(125);
-        scene.assert_stands(&id, "failed disk_full", 1);
+        setup.user.run(&format!("wait {id}")).exited(125);
+        setup.assert_state(&id, "failed disk_full", 1);
     });
 }
 
@@ -102,10 +103,10 @@ fn tests_that_go_unreported_on_a_full_disk_are_not_blamed_either() {
 fn a_linker_that_runs_out_of_room_and_gives_it_back_is_no_failed_build() {
     in_namespace(|lab| {
         let _disk = Disk::mount(lab.home(WORKER).path, "8m");
-        let scene = Scene::new(lab);
-        scene.repo.write("build.rs", "fn main() {}");
-        scene.user.run("cargo test").exited(125);
-        scene.assert_stands("last", "failed disk_full", 1);
+        let setup = FaultSetup::new(lab);
+        setup.repo.write("build.rs", "fn main() {}");
+        setup.user.run("cargo test").exited(125);
+        setup.assert_state("last", "failed disk_full", 1);
     });
 }
 
@@ -114,13 +115,13 @@ fn a_linker_that_runs_out_of_room_and_gives_it_back_is_no_failed_build() {
 fn a_source_that_does_not_fit_on_the_worker_fails_before_it_runs() {
     in_namespace(|lab| {
         let _disk = Disk::mount(lab.home(WORKER).path, "8m");
-        let scene = Scene::new(lab);
-        scene.repo.write("large", vec![1; 16 << 20]);
-        scene.user.run("cargo test").exited(125);
-        scene.assert_stands("last", "failed disk_full", 1);
+        let setup = FaultSetup::new(lab);
+        setup.repo.write("large", vec![1; 16 << 20]);
+        setup.user.run("cargo test").exited(125);
+        setup.assert_state("last", "failed disk_full", 1);
 
-        fs::remove_file(scene.repo.0.join("large")).unwrap();
-        scene.assert_nothing_else_runs();
+        fs::remove_file(setup.repo.0.join("large")).unwrap();
+        setup.assert_nothing_else_runs();
     });
 }
 
@@ -129,22 +130,22 @@ fn a_source_that_does_not_fit_on_the_worker_fails_before_it_runs() {
 fn a_coordinators_full_disk_refuses_work_and_loses_none() {
     in_namespace(|lab| {
         let disk = Disk::mount(lab.home("server").path, "32m");
-        let scene = Scene::new(lab);
-        let client = scene.user.spawn("cargo test");
-        let (mut visit, mut recital) = (scene.witness.visit(), Recital::default());
+        let setup = FaultSetup::new(lab);
+        let client = setup.user.spawn("cargo test");
+        let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
         disk.fill();
-        scene.user.refuses("--key k cargo -vV", "disk_full");
-        recital.more(&mut visit, "all");
+        setup.user.refuses("--key k cargo -vV", "disk_full");
+        output.print_more(&mut visit, "all");
         drop(visit);
-        scene.worker().says("ended");
-        scene.coordinator().says("worker disconnected");
-        scene.assert_stands("last", "running", 1);
+        setup.worker().says("ended");
+        setup.coordinator().says("worker disconnected");
+        setup.assert_state("last", "running", 1);
 
         disk.free();
-        recital.assert_heard_by(&client.finish().succeeded());
-        scene.assert_passes(&text(&scene.user.json("show last"), "request"), &["finished"]);
-        scene.user.run("--key k cargo -vV").succeeded();
-        assert!(scene.witness.waiting().is_none());
+        output.assert_printed_by(&client.finish().succeeded());
+        setup.assert_passes(&text(&setup.user.json("show last"), "request"), &["finished"]);
+        setup.user.run("--key k cargo -vV").succeeded();
+        assert!(setup.witness.waiting().is_none());
     });
 }
 
@@ -153,15 +154,15 @@ fn a_coordinators_full_disk_refuses_work_and_loses_none() {
 fn a_receipt_waits_until_the_coordinator_has_room_for_the_files_that_it_names() {
     in_namespace(|lab| {
         let disk = Disk::mount(lab.path("blobs"), "1m");
-        let scene = Scene::around(lab, lab.fleet(&format!("{PATIENT} --blobs blobs")));
-        let (id, mut visit) = scene.running();
+        let setup = FaultSetup::with_fleet(lab, lab.fleet(&format!("{LONG_LEASE} --blobs blobs")));
+        let (id, mut visit) = setup.start_run();
         disk.fill();
         visit.order("write snapshot").order("pass");
-        scene.worker().says("disk_full");
+        setup.worker().says("disk_full");
 
         disk.free();
-        scene.assert_passes(&id, &["finished"]);
-        scene.user.run(&format!("apply {id}")).succeeded();
-        assert_eq!(scene.repo.read("snapshot"), "written by the run\n");
+        setup.assert_passes(&id, &["finished"]);
+        setup.user.run(&format!("apply {id}")).succeeded();
+        assert_eq!(setup.repo.read("snapshot"), "written by the run\n");
     });
 }

@@ -1,148 +1,148 @@
-//! Leases that run out, and what can and cannot happen to a request afterwards.
+//! Tests of expired leases, and of what can and cannot happen to a request afterwards.
 
 use rusqlite::Connection;
 use rustix::process::Signal;
 
-use super::scene::{Recital, Scene, text};
+use super::setup::{ExpectedOutput, FaultSetup, text};
 use crate::fixture::{Lab, Visit};
 
-/// A request whose worker was frozen while its command ran, until the lease ran out.
-fn frozen(scene: &mut Scene<'_>) -> (String, Visit) {
-    let (id, visit) = scene.running();
-    scene.shorten_lease();
-    scene.worker().freeze();
-    scene.user.await_state(&id, "indeterminate");
-    scene.assert_stands(&id, "indeterminate lease_expired", 1);
+/// Starts a run and freezes its worker until the lease has expired. Returns the request and the run.
+fn frozen(setup: &mut FaultSetup<'_>) -> (String, Visit) {
+    let (id, visit) = setup.start_run();
+    setup.shorten_lease();
+    setup.worker().freeze();
+    setup.user.await_state(&id, "indeterminate");
+    setup.assert_state(&id, "indeterminate lease_expired", 1);
     (id, visit)
 }
 
 #[test]
 fn an_outcome_from_an_outage_longer_than_the_lease_is_confirmed_under_a_new_epoch() {
     let lab = Lab::new();
-    let mut scene = Scene::new(&lab);
-    let client = scene.user.spawn("cargo test");
-    let (mut visit, mut recital) = (scene.witness.visit(), Recital::default());
-    recital.more(&mut visit, "before");
+    let mut setup = FaultSetup::new(&lab);
+    let client = setup.user.spawn("cargo test");
+    let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
+    output.print_more(&mut visit, "before");
     client.prints("before");
-    let id = text(&scene.user.json("show last"), "request");
+    let id = text(&setup.user.json("show last"), "request");
 
-    scene.outlast_lease();
-    recital.more(&mut visit, "meanwhile");
+    setup.outlast_lease();
+    output.print_more(&mut visit, "meanwhile");
     drop(visit);
-    scene.worker().says("ended");
-    scene.restart_coordinator();
+    setup.worker().says("ended");
+    setup.restart_coordinator();
 
-    recital.assert_heard_by(&client.finish().succeeded());
-    scene.assert_passes(&id, &["finished"]);
-    let ledger = Connection::open(scene.ledger()).unwrap();
+    output.assert_printed_by(&client.finish().succeeded());
+    setup.assert_passes(&id, &["finished"]);
+    let ledger = Connection::open(setup.ledger()).unwrap();
     let epoch: i64 = ledger.query_one("SELECT epoch FROM requests", [], |row| row.get(0)).unwrap();
-    assert!(epoch > scene.payloads(&id)[0]["attempts"][0]["epoch"].as_i64().unwrap());
-    scene.assert_nothing_else_runs();
+    assert!(epoch > setup.payloads(&id)[0]["attempts"][0]["epoch"].as_i64().unwrap());
+    setup.assert_nothing_else_runs();
 }
 
 #[test]
 fn after_a_restart_requests_wait_for_a_worker_that_has_yet_to_reconnect() {
     let lab = Lab::new();
-    let mut scene = Scene::new(&lab);
-    let (running, visit) = scene.running();
-    let earlier = scene.user.detach("cargo test -- --skip tag=earlier");
-    scene.outlast_lease();
-    scene.worker().freeze();
+    let mut setup = FaultSetup::new(&lab);
+    let (running, visit) = setup.start_run();
+    let earlier = setup.user.detach("cargo test -- --skip tag=earlier");
+    setup.outlast_lease();
+    setup.worker().freeze();
 
-    scene.restart_coordinator();
-    let later = scene.user.detach("cargo test -- --skip tag=later");
-    scene.assert_stands(&running, "indeterminate lease_expired", 1);
-    scene.assert_stands(&earlier, "queued", 0);
-    scene.assert_stands(&later, "queued", 0);
+    setup.restart_coordinator();
+    let later = setup.user.detach("cargo test -- --skip tag=later");
+    setup.assert_state(&running, "indeterminate lease_expired", 1);
+    setup.assert_state(&earlier, "queued", 0);
+    setup.assert_state(&later, "queued", 0);
 
-    scene.worker().signal(Signal::CONT);
+    setup.worker().signal(Signal::CONT);
     drop(visit);
-    assert_eq!([(); 2].map(|()| scene.witness.visit().tag), ["earlier", "later"]);
+    assert_eq!([(); 2].map(|()| setup.witness.visit().tag), ["earlier", "later"]);
     for id in [running, earlier, later] {
-        scene.assert_passes(&id, &["finished"]);
+        setup.assert_passes(&id, &["finished"]);
     }
-    scene.assert_nothing_else_runs();
+    setup.assert_nothing_else_runs();
 }
 
 #[test]
-fn a_frozen_worker_is_indeterminate_and_completes_when_it_thaws() {
+fn a_frozen_workers_request_is_indeterminate_and_completes_when_it_resumes() {
     let lab = Lab::new();
-    let mut scene = Scene::new(&lab);
-    let (id, mut visit) = frozen(&mut scene);
+    let mut setup = FaultSetup::new(&lab);
+    let (id, mut visit) = frozen(&mut setup);
     visit.order("pass");
     visit.ended();
-    scene.user.refuses(&format!("receipt {id}"), "no_receipt");
+    setup.user.refuses(&format!("receipt {id}"), "no_receipt");
 
-    scene.worker().signal(Signal::CONT);
-    scene.assert_passes(&id, &["finished"]);
-    assert!(scene.witness.waiting().is_none());
+    setup.worker().signal(Signal::CONT);
+    setup.assert_passes(&id, &["finished"]);
+    assert!(setup.witness.waiting().is_none());
 }
 
 #[test]
 fn a_frozen_worker_cannot_publish_once_its_request_is_cancelled() {
     let lab = Lab::new();
-    let mut scene = Scene::new(&lab);
-    let (id, mut visit) = frozen(&mut scene);
+    let mut setup = FaultSetup::new(&lab);
+    let (id, mut visit) = frozen(&mut setup);
     visit.order("pass");
     visit.ended();
-    scene.user.run(&format!("cancel {id}")).succeeded();
+    setup.user.run(&format!("cancel {id}")).succeeded();
 
-    scene.worker().signal(Signal::CONT);
-    scene.worker().says("ended");
-    scene.regain_patience();
-    scene.assert_nothing_else_runs();
-    scene.assert_stands(&id, "cancelled cancelled_by_user", 1);
-    assert_eq!(scene.payloads(&id).len(), 0);
+    setup.worker().signal(Signal::CONT);
+    setup.worker().says("ended");
+    setup.restore_long_lease();
+    setup.assert_nothing_else_runs();
+    setup.assert_state(&id, "cancelled cancelled_by_user", 1);
+    assert_eq!(setup.payloads(&id).len(), 0);
 }
 
 #[test]
 fn a_frozen_worker_cannot_publish_once_its_request_is_retried() {
     let lab = Lab::new();
-    let mut scene = Scene::new(&lab);
-    let (id, mut first) = frozen(&mut scene);
+    let mut setup = FaultSetup::new(&lab);
+    let (id, mut first) = frozen(&mut setup);
     first.order("pass");
     first.ended();
-    scene.restart_coordinator();
-    let _other = scene.fleet.worker("big2", "");
-    scene.user.run(&format!("retry {id}")).succeeded();
-    let mut second = scene.witness.visit();
+    setup.restart_coordinator();
+    let _other = setup.fleet.worker("big2", "");
+    setup.user.run(&format!("retry {id}")).succeeded();
+    let mut second = setup.witness.visit();
 
-    scene.worker().signal(Signal::CONT);
-    scene.coordinator().says("worker connected worker=big1");
-    scene.assert_nothing_else_runs();
-    scene.assert_stands(&id, "running", 2);
+    setup.worker().signal(Signal::CONT);
+    setup.coordinator().says("worker connected worker=big1");
+    setup.assert_nothing_else_runs();
+    setup.assert_state(&id, "running", 2);
 
     second.order("fail");
-    assert_eq!(scene.user.run(&format!("--json wait {id}")).exited(101).json()["worker"], "big2");
-    let [payload] = &scene.payloads(&id)[..] else { panic!("not exactly one payload") };
+    assert_eq!(setup.user.run(&format!("--json wait {id}")).exited(101).json()["worker"], "big2");
+    let [payload] = &setup.payloads(&id)[..] else { panic!("not exactly one payload") };
     assert_eq!(payload["attempts"][0]["outcome"], "unknown");
 }
 
 #[test]
 fn a_client_whose_worker_never_returns_exits_123() {
     let lab = Lab::new();
-    let mut scene = Scene::new(&lab);
-    let client = scene.user.spawn("cargo test");
-    let visit = scene.witness.visit();
-    let _idle = scene.fleet.worker("big2", "");
-    scene.shorten_lease();
-    scene.worker = None;
+    let mut setup = FaultSetup::new(&lab);
+    let client = setup.user.spawn("cargo test");
+    let visit = setup.witness.visit();
+    let _idle = setup.fleet.worker("big2", "");
+    setup.shorten_lease();
+    setup.worker = None;
     visit.ended();
 
     let ran = client.finish().exited(123);
     assert!(ran.stderr.contains("lease_expired") && ran.stderr.contains("toki retry"), "{ran}");
-    scene.assert_stands("last", "indeterminate lease_expired", 1);
-    assert!(scene.witness.waiting().is_none(), "the idle worker ran it again");
+    setup.assert_state("last", "indeterminate lease_expired", 1);
+    assert!(setup.witness.waiting().is_none(), "the idle worker ran it again");
 }
 
 #[test]
 fn a_request_that_waits_too_long_expires_and_never_runs() {
     let lab = Lab::new();
-    let scene = Scene::new(&lab);
-    let (_, visit) = scene.running();
+    let setup = FaultSetup::new(&lab);
+    let (_, visit) = setup.start_run();
     let id =
-        text(&scene.user.run("--json --queue-timeout 1s cargo test").exited(125).json(), "request");
+        text(&setup.user.run("--json --queue-timeout 1s cargo test").exited(125).json(), "request");
     drop(visit);
-    scene.assert_nothing_else_runs();
-    scene.assert_stands(&id, "expired queue_timeout", 0);
+    setup.assert_nothing_else_runs();
+    setup.assert_state(&id, "expired queue_timeout", 0);
 }

@@ -1,4 +1,5 @@
-//! Real processes, really killed: whatever happens, a command runs at most once and its request ends.
+//! Fault injection with real processes: whatever fails, a command runs at most once and its request
+//! ends.
 
 #[cfg(target_os = "linux")]
 mod cluster;
@@ -13,7 +14,7 @@ mod restores;
 mod retention;
 mod retries;
 mod s3;
-mod scene;
+mod setup;
 mod shutdown;
 mod soak;
 mod state;

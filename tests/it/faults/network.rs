@@ -1,20 +1,22 @@
-//! What crosses a connection, and connections that break while every process lives.
+//! Tests of the number of calls that a run makes, and of connections that break while every process
+//! lives.
 
 use super::{
     proxy::Proxy,
-    scene::{PATIENT, Recital, Scene, text},
+    setup::{ExpectedOutput, FaultSetup, LONG_LEASE, text},
 };
 use crate::fixture::Lab;
 
-/// The worker and the user reach the coordinator only through the proxy.
-fn proxied(lab: &Lab) -> (Scene<'_>, Proxy) {
+/// Returns a set-up in which the worker and the user reach the coordinator only through the proxy.
+fn proxied(lab: &Lab) -> (FaultSetup<'_>, Proxy) {
     let proxy = Proxy::new();
-    let fleet = lab.fleet(&format!("{PATIENT} --advertise {}", proxy.address));
-    proxy.lead_to(&fleet.address);
-    (Scene::around(lab, fleet), proxy)
+    let fleet = lab.fleet(&format!("{LONG_LEASE} --advertise {}", proxy.address));
+    proxy.forward_to(&fleet.address);
+    (FaultSetup::with_fleet(lab, fleet), proxy)
 }
 
-/// Counts the encrypted TLS records that are longer than a handshake's end or a goodbye.
+/// Counts the calls in a client's bytes: the encrypted TLS records that are longer than the end of
+/// a handshake or a close alert.
 fn calls(mut sent: &[u8]) -> usize {
     let mut calls = 0;
     while let [kind, _, _, high, low, rest @ ..] = sent {
@@ -25,74 +27,74 @@ fn calls(mut sent: &[u8]) -> usize {
     calls
 }
 
-/// With the handshakes of TCP and TLS, that is three round trips and four.
+/// With the handshakes of TCP and TLS, that makes three round trips, or four after an edit.
 #[test]
 fn a_run_is_one_call_on_one_connection_and_an_edit_adds_one() {
     let lab = Lab::new();
-    let (scene, proxy) = (Scene::new(&lab), Proxy::new());
-    proxy.lead_to(&scene.fleet.address);
-    let login = scene.user.path.join("login.json");
+    let (setup, proxy) = (FaultSetup::new(&lab), Proxy::new());
+    proxy.forward_to(&setup.fleet.address);
+    let login = setup.user.path.join("login.json");
     let direct = std::fs::read_to_string(&login).unwrap();
-    std::fs::write(login, direct.replace(&scene.fleet.address, &proxy.address.to_string()))
+    std::fs::write(login, direct.replace(&setup.fleet.address, &proxy.address.to_string()))
         .unwrap();
     let run = || {
-        scene.user.run("cargo -vV").succeeded();
-        proxy.openings().iter().map(|sent| calls(sent)).collect::<Vec<_>>()
+        setup.user.run("cargo -vV").succeeded();
+        proxy.take_first_bytes().iter().map(|sent| calls(sent)).collect::<Vec<_>>()
     };
     run();
     assert_eq!(run(), [1]);
-    scene.repo.write("notes.txt", "an edit");
+    setup.repo.write("notes.txt", "an edit");
     assert_eq!(run(), [2]);
 }
 
 #[test]
 fn a_run_goes_on_through_cut_connections_with_no_byte_lost_or_doubled() {
     let lab = Lab::new();
-    let (scene, proxy) = proxied(&lab);
-    let client = scene.user.spawn("cargo test");
-    let (mut visit, mut recital) = (scene.witness.visit(), Recital::default());
-    for mark in ["first", "second", "third"] {
-        recital.more(&mut visit, mark);
+    let (setup, proxy) = proxied(&lab);
+    let client = setup.user.spawn("cargo test");
+    let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
+    for last_line in ["first", "second", "third"] {
+        output.print_more(&mut visit, last_line);
         // This output is on its way as the connections are cut.
-        recital.more(&mut visit, "in flight");
-        client.prints(mark);
+        output.print_more(&mut visit, "in flight");
+        client.prints(last_line);
         proxy.cut();
-        proxy.lead_to(&scene.fleet.address);
+        proxy.forward_to(&setup.fleet.address);
     }
     proxy.cut();
-    recital.more(&mut visit, "alone");
+    output.print_more(&mut visit, "alone");
     drop(visit);
-    scene.worker().says("ended");
+    setup.worker().says("ended");
 
-    proxy.lead_to(&scene.fleet.address);
-    recital.assert_heard_by(&client.finish().succeeded());
-    scene.assert_passes(&text(&scene.user.json("show last"), "request"), &["finished"]);
-    scene.assert_nothing_else_runs();
+    proxy.forward_to(&setup.fleet.address);
+    output.assert_printed_by(&client.finish().succeeded());
+    setup.assert_passes(&text(&setup.user.json("show last"), "request"), &["finished"]);
+    setup.assert_nothing_else_runs();
 }
 
 #[test]
 fn a_worker_that_is_cut_off_enforces_the_time_out_itself() {
     let lab = Lab::new();
-    let (scene, proxy) = proxied(&lab);
-    let client = scene.user.spawn("--timeout 2s cargo test");
-    scene.worker().says("running");
+    let (setup, proxy) = proxied(&lab);
+    let client = setup.user.spawn("--timeout 2s cargo test");
+    setup.worker().says("running");
     proxy.cut();
-    scene.worker().says("ended");
+    setup.worker().says("ended");
 
-    proxy.lead_to(&scene.fleet.address);
+    proxy.forward_to(&setup.fleet.address);
     client.finish().exited(124);
-    scene.assert_stands("last", "completed", 1);
+    setup.assert_state("last", "completed", 1);
 }
 
 #[test]
 fn a_worker_gives_up_a_connection_that_has_gone_silent() {
     let lab = Lab::new();
-    let (mut scene, proxy) = proxied(&lab);
-    let (id, visit) = scene.running();
-    scene.shorten_lease();
-    proxy.silence();
+    let (mut setup, proxy) = proxied(&lab);
+    let (id, visit) = setup.start_run();
+    setup.shorten_lease();
+    proxy.stall();
     drop(visit);
 
-    scene.assert_passes(&id, &["finished"]);
-    assert!(scene.witness.waiting().is_none());
+    setup.assert_passes(&id, &["finished"]);
+    assert!(setup.witness.waiting().is_none());
 }

@@ -1,20 +1,20 @@
-//! What a request exports: the outbox that delivers it, and `toki verify`, which reads it.
+//! Tests of a request's payloads: the outbox that delivers them, and `toki verify`, which reads them.
 
 use std::fs;
 
 use serde_json::{Value, json};
 
-use super::scene::{Scene, text};
+use super::setup::{FaultSetup, text};
 use crate::fixture::Lab;
 
 #[test]
 fn an_entry_is_delivered_byte_for_byte_until_it_is_acknowledged() {
     let lab = Lab::new();
-    let mut scene = Scene::new(&lab);
-    let consumer = scene.fleet.login("consumer", "gin");
+    let mut setup = FaultSetup::new(&lab);
+    let consumer = setup.fleet.login("consumer", "gin");
     let receipts = [(); 2].map(|()| {
-        scene.user.run("cargo -vV").succeeded();
-        scene.user.run("receipt last").succeeded().stdout
+        setup.user.run("cargo -vV").succeeded();
+        setup.user.run("receipt last").succeeded().stdout
     });
     let pending = || consumer.run("--json outbox pending").succeeded();
     let delivered = pending();
@@ -22,71 +22,71 @@ fn an_entry_is_delivered_byte_for_byte_until_it_is_acknowledged() {
     let entries = delivered.json();
     assert_eq!(entries[0]["kind"], "toki.execution");
     let [first, second] = [0, 1].map(|index| format!("outbox ack {}", text(&entries[index], "id")));
-    scene.user.refuses("outbox pending", "forbidden");
-    scene.user.refuses(&first, "forbidden");
+    setup.user.refuses("outbox pending", "forbidden");
+    setup.user.refuses(&first, "forbidden");
 
-    scene.doom_coordinator("acknowledged");
+    setup.crash_coordinator_at("acknowledged");
     assert_eq!(pending().stdout, delivered.stdout);
     let acknowledging = consumer.spawn(&first);
-    scene.await_coordinators_death();
+    setup.wait_for_coordinator_crash();
     drop(acknowledging);
 
-    scene.restart_coordinator();
+    setup.restart_coordinator();
     assert_eq!(pending().json(), json!([entries[1]]));
     consumer.run(&first).succeeded();
     consumer.run(&second).succeeded();
-    scene.restart_coordinator();
+    setup.restart_coordinator();
     assert_eq!(pending().json(), json!([]));
-    assert_eq!(scene.user.run("receipt last").stdout, receipts[1]);
+    assert_eq!(setup.user.run("receipt last").stdout, receipts[1]);
 }
 
 #[test]
 fn a_selection_that_ends_without_a_result_exports_a_terminal_payload() {
     let lab = Lab::new();
-    let scene = Scene::new(&lab);
+    let setup = FaultSetup::new(&lab);
     let selection = json!({ "tests": [{ "suite": "shop", "name": "visits" }] });
     fs::write(lab.path("select.json"), selection.to_string()).unwrap();
-    let submit = |options| text(&scene.user.json(&format!("{options} cargo test")), "request");
+    let submit = |options| text(&setup.user.json(&format!("{options} cargo test")), "request");
 
     let cancelled = submit("--select ../select.json --detach");
-    let visit = scene.witness.visit();
+    let visit = setup.witness.visit();
     let expired = submit("--select ../select.json --queue-timeout 1s");
     let refused = submit("--select ../select.json --worker nobody");
     let unselected = submit("--worker nobody");
-    scene.user.run(&format!("cancel {cancelled}")).succeeded();
+    setup.user.run(&format!("cancel {cancelled}")).succeeded();
     visit.ended();
 
-    assert_eq!(scene.payloads(&unselected).len(), 0);
+    assert_eq!(setup.payloads(&unselected).len(), 0);
     for (id, state, code) in [
         (&cancelled, "cancelled", "cancelled_by_user"),
         (&expired, "expired", "queue_timeout"),
         (&refused, "refused", "no_matching_worker"),
     ] {
-        let [payload] = &scene.payloads(id)[..] else { panic!("not exactly one payload") };
+        let [payload] = &setup.payloads(id)[..] else { panic!("not exactly one payload") };
         let said = ["schema", "state", "code"].map(|field| text(payload, field));
         assert_eq!(said, ["toki.terminal", state, code]);
         assert_eq!(payload["selection"], selection);
         assert!(!payload.to_string().contains("verdict"), "{payload}");
         fs::write(lab.path("terminal.json"), payload.to_string()).unwrap();
-        scene.user.refuses("verify ../terminal.json", "invalid_payload");
+        setup.user.refuses("verify ../terminal.json", "invalid_payload");
     }
 
-    let successor = text(&scene.user.json(&format!("retry {cancelled}")), "request");
-    scene.witness.visit().order("pass");
-    scene.assert_passes(&successor, &["finished"]);
-    assert_eq!(scene.payloads(&cancelled)[0]["schema"], "toki.terminal");
+    let successor = text(&setup.user.json(&format!("retry {cancelled}")), "request");
+    setup.witness.visit().order("pass");
+    setup.assert_passes(&successor, &["finished"]);
+    assert_eq!(setup.payloads(&cancelled)[0]["schema"], "toki.terminal");
 }
 
 #[test]
 fn verify_takes_only_a_consistent_pass_for_this_source() {
     let lab = Lab::new();
-    let scene = Scene::new(&lab);
-    let user = &scene.user;
+    let setup = FaultSetup::new(&lab);
+    let user = &setup.user;
     let save =
         |name: &str, payload: &Value| fs::write(lab.path(name), payload.to_string()).unwrap();
     let run = |name, options, order| {
         let client = user.spawn(&format!("{options} cargo test"));
-        scene.witness.visit().order(order);
+        setup.witness.visit().order(order);
         client.finish();
         let payload = user.json("receipt last");
         save(name, &payload);
@@ -116,6 +116,6 @@ fn verify_takes_only_a_consistent_pass_for_this_source() {
     save("later", &passed);
     user.refuses("verify ../later", "version_unsupported");
 
-    scene.repo.write("src/lib.rs", "// edited");
+    setup.repo.write("src/lib.rs", "// edited");
     user.refuses("verify ../passed", "source_mismatch");
 }

@@ -1,4 +1,4 @@
-//! A network that a test can break: a TCP proxy on loopback.
+//! A TCP proxy on loopback, whose connections a test can close or stall.
 
 use std::{
     io::{Read, Write},
@@ -12,67 +12,78 @@ use std::{
 
 use parking_lot::Mutex;
 
+/// A proxy that forwards each connection to its current target.
 pub(super) struct Proxy {
     pub(super) address: SocketAddr,
-    state: Arc<Mutex<State>>,
+    state: Arc<Mutex<ProxyState>>,
 }
 
 #[derive(Default)]
-struct State {
-    /// Without one, connections are closed as they come.
+struct ProxyState {
+    /// The address to forward to. Without one, new connections are closed at once.
     target: Option<String>,
-    lines: Vec<Arc<Line>>,
+    connections: Vec<Arc<ProxiedConnection>>,
     is_over: bool,
 }
 
-struct Line {
+/// One forwarded connection.
+struct ProxiedConnection {
+    /// The sockets to the client and to the target, in that order.
     ends: [TcpStream; 2],
-    is_silent: AtomicBool,
-    /// The start of what the near end has sent.
-    opening: Mutex<Vec<u8>>,
+    is_stalled: AtomicBool,
+    /// The first 64 KiB or so that the client sent.
+    first_bytes: Mutex<Vec<u8>>,
 }
 
 impl Proxy {
-    /// It leads nowhere yet.
+    /// Starts a proxy that has no target yet.
     pub(super) fn new() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let proxy = Self { address: listener.local_addr().unwrap(), state: Arc::default() };
         let state = Arc::clone(&proxy.state);
         thread::spawn(move || {
-            for near in listener.incoming().flatten() {
+            for client in listener.incoming().flatten() {
                 let mut state = state.lock();
                 if state.is_over {
                     return;
                 }
-                if let Some(Ok(far)) = state.target.as_ref().map(TcpStream::connect) {
-                    state.lines.push(Line::join([near, far]));
+                if let Some(Ok(target)) = state.target.as_ref().map(TcpStream::connect) {
+                    state.connections.push(ProxiedConnection::join([client, target]));
                 }
             }
         });
         proxy
     }
 
-    pub(super) fn lead_to(&self, target: &str) {
+    pub(super) fn forward_to(&self, target: &str) {
         self.state.lock().target = Some(target.to_owned());
     }
 
-    /// Closes every connection, and leads nowhere.
+    /// Closes every connection, and refuses new ones until a target is set again.
     pub(super) fn cut(&self) {
         let mut state = self.state.lock();
         state.target = None;
-        state.lines.drain(..).for_each(|line| line.close());
+        for connection in state.connections.drain(..) {
+            connection.close();
+        }
     }
 
-    /// Closes every connection, and gives the start of what each caller sent.
-    pub(super) fn openings(&self) -> Vec<Vec<u8>> {
-        let lines = std::mem::take(&mut self.state.lock().lines);
-        lines.iter().inspect(|line| line.close()).map(|line| line.opening.lock().clone()).collect()
+    /// Closes every connection, and returns the first bytes that each client sent.
+    pub(super) fn take_first_bytes(&self) -> Vec<Vec<u8>> {
+        let connections = std::mem::take(&mut self.state.lock().connections);
+        connections
+            .iter()
+            .inspect(|connection| connection.close())
+            .map(|connection| connection.first_bytes.lock().clone())
+            .collect()
     }
 
-    /// Swallows all that the open connections carry, and tells neither end. New ones work.
-    pub(super) fn silence(&self) {
+    /// Makes the open connections discard all data, without telling either end. New ones work.
+    pub(super) fn stall(&self) {
         let state = self.state.lock();
-        state.lines.iter().for_each(|line| line.is_silent.store(true, Ordering::Relaxed));
+        for connection in &state.connections {
+            connection.is_stalled.store(true, Ordering::Relaxed);
+        }
     }
 }
 
@@ -85,35 +96,41 @@ impl Drop for Proxy {
     }
 }
 
-impl Line {
+impl ProxiedConnection {
     fn join(ends: [TcpStream; 2]) -> Arc<Self> {
-        let line =
-            Arc::new(Self { ends, is_silent: AtomicBool::new(false), opening: Mutex::default() });
+        let connection = Arc::new(Self {
+            ends,
+            is_stalled: AtomicBool::new(false),
+            first_bytes: Mutex::default(),
+        });
         for from in 0..2 {
-            let line = Arc::clone(&line);
-            thread::spawn(move || line.carry(from));
+            let connection = Arc::clone(&connection);
+            thread::spawn(move || connection.forward(from));
         }
-        line
+        connection
     }
 
-    fn carry(&self, end: usize) {
+    /// Copies data from one end to the other until the connection closes.
+    fn forward(&self, end: usize) {
         let (mut from, mut to) = (&self.ends[end], &self.ends[1 - end]);
-        let is_silent = || self.is_silent.load(Ordering::Relaxed);
+        let is_stalled = || self.is_stalled.load(Ordering::Relaxed);
         let mut buffer = vec![0; 64 << 10];
         while let Ok(length @ 1..) = from.read(&mut buffer) {
-            if end == 0 && self.opening.lock().len() < buffer.len() {
-                self.opening.lock().extend(&buffer[..length]);
+            if end == 0 && self.first_bytes.lock().len() < buffer.len() {
+                self.first_bytes.lock().extend(&buffer[..length]);
             }
-            if !is_silent() && to.write_all(&buffer[..length]).is_err() {
+            if !is_stalled() && to.write_all(&buffer[..length]).is_err() {
                 break;
             }
         }
-        if !is_silent() {
+        if !is_stalled() {
             self.close();
         }
     }
 
     fn close(&self) {
-        self.ends.iter().for_each(|end| _ = end.shutdown(Shutdown::Both));
+        for end in &self.ends {
+            _ = end.shutdown(Shutdown::Both);
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Collections beside running builds, and what users are told of what has gone.
+//! Tests of garbage collection beside running builds, and of the errors for data that has expired.
 
 use std::{
     fs::{self, File},
@@ -8,80 +8,81 @@ use std::{
 
 use walkdir::WalkDir;
 
-use super::scene::{PATIENT, Recital, Scene};
+use super::setup::{ExpectedOutput, FaultSetup, LONG_LEASE};
 use crate::fixture::{Lab, noise, until};
 
-fn objects(scene: &Scene) -> Vec<PathBuf> {
-    let all = WalkDir::new(scene.fleet.admin.path.join("coordinator/blobs/v1")).sort_by_file_name();
+/// Returns the files in the coordinator's blob store.
+fn objects(setup: &FaultSetup) -> Vec<PathBuf> {
+    let all = WalkDir::new(setup.fleet.admin.path.join("coordinator/blobs/v1")).sort_by_file_name();
     all.into_iter().flatten().map(|entry| entry.into_path()).filter(|path| path.is_file()).collect()
 }
 
 #[test]
-fn what_has_expired_says_so_and_a_source_is_sent_again() {
+fn expired_data_is_reported_as_expired_and_a_source_is_sent_again() {
     let lab = Lab::new();
-    let brief = format!("{PATIENT} --keep-sources 1ms --keep-logs 1ms --keep-artifacts 1ms");
-    let scene = Scene::around(&lab, lab.fleet(&brief));
-    scene.repo.write("large", noise(100_000));
-    let id = scene.user.detach("--artifact large cargo test");
-    Recital::default().more(&mut scene.witness.visit(), "done");
-    scene.user.await_state(&id, "completed");
+    let brief = format!("{LONG_LEASE} --keep-sources 1ms --keep-logs 1ms --keep-artifacts 1ms");
+    let setup = FaultSetup::with_fleet(&lab, lab.fleet(&brief));
+    setup.repo.write("large", noise(100_000));
+    let id = setup.user.detach("--artifact large cargo test");
+    ExpectedOutput::default().print_more(&mut setup.witness.visit(), "done");
+    setup.user.await_state(&id, "completed");
 
-    let stored = objects(&scene);
-    let mut forecast = scene.fleet.admin.json("gc --dry-run");
-    assert_eq!(objects(&scene), stored);
-    assert_eq!(forecast["artifacts"]["deleted"]["bytes"], 100_000);
-    forecast["dryRun"] = false.into();
-    assert_eq!(scene.fleet.admin.json("gc"), forecast);
-    assert_eq!(objects(&scene), [] as [PathBuf; 0]);
+    let stored = objects(&setup);
+    let mut dry_run = setup.fleet.admin.json("gc --dry-run");
+    assert_eq!(objects(&setup), stored);
+    assert_eq!(dry_run["artifacts"]["deleted"]["bytes"], 100_000);
+    dry_run["dryRun"] = false.into();
+    assert_eq!(setup.fleet.admin.json("gc"), dry_run);
+    assert_eq!(objects(&setup), [] as [PathBuf; 0]);
 
-    scene.user.refuses(&format!("logs {id}"), "log_expired");
-    scene.user.refuses(&format!("artifacts {id}"), "artifact_expired");
-    scene.user.refuses(&format!("retry {id}"), "source_expired");
-    scene.user.run(&format!("wait {id}")).succeeded();
-    scene.assert_passes(&id, &["finished"]);
-    scene.assert_nothing_else_runs();
+    setup.user.refuses(&format!("logs {id}"), "log_expired");
+    setup.user.refuses(&format!("artifacts {id}"), "artifact_expired");
+    setup.user.refuses(&format!("retry {id}"), "source_expired");
+    setup.user.run(&format!("wait {id}")).succeeded();
+    setup.assert_passes(&id, &["finished"]);
+    setup.assert_nothing_else_runs();
 }
 
 #[test]
-fn a_coordinator_collects_by_itself_and_spares_work_in_hand() {
+fn a_coordinator_collects_by_itself_and_spares_active_requests() {
     let lab = Lab::new();
-    let eager = format!("{PATIENT} --keep-sources 1ms --gc-interval 50ms");
-    let scene = Scene::around(&lab, lab.fleet(&eager));
-    let (first, visit) = scene.running();
-    scene.repo.write("large", noise(100_000));
-    let queued = scene.user.detach("cargo test");
+    let eager = format!("{LONG_LEASE} --keep-sources 1ms --gc-interval 50ms");
+    let setup = FaultSetup::with_fleet(&lab, lab.fleet(&eager));
+    let (first, visit) = setup.start_run();
+    setup.repo.write("large", noise(100_000));
+    let queued = setup.user.detach("cargo test");
     until("both sources have expired", || {
-        (scene.fleet.admin.json("gc --dry-run")["sources"]["deleted"]["count"] == 0).then_some(())
+        (setup.fleet.admin.json("gc --dry-run")["sources"]["deleted"]["count"] == 0).then_some(())
     });
     drop(visit);
-    drop(scene.witness.visit());
-    scene.assert_passes(&first, &["finished"]);
-    scene.assert_passes(&queued, &["finished"]);
-    until("their packs are gone", || objects(&scene).is_empty().then_some(()));
+    drop(setup.witness.visit());
+    setup.assert_passes(&first, &["finished"]);
+    setup.assert_passes(&queued, &["finished"]);
+    until("their packs are gone", || objects(&setup).is_empty().then_some(()));
 }
 
 #[test]
-fn what_a_killed_collection_left_goes_later_and_another_ledgers_objects_never() {
+fn objects_left_by_a_killed_collection_are_deleted_later_but_never_another_ledgers() {
     let lab = Lab::new();
-    let mut scene = Scene::new(&lab);
-    scene.repo.write("large", noise(100_000));
-    scene.user.run("cargo -vV").succeeded();
-    scene.fleet.admin = scene.fleet.admin.with("TOKI_KILL_AT", "discarding");
-    scene.fleet.start(&format!("{PATIENT} --keep-sources 1ms"));
-    let collecting = scene.fleet.admin.spawn("gc");
-    scene.await_coordinators_death();
+    let mut setup = FaultSetup::new(&lab);
+    setup.repo.write("large", noise(100_000));
+    setup.user.run("cargo -vV").succeeded();
+    setup.fleet.admin = setup.fleet.admin.with("TOKI_KILL_AT", "discarding");
+    setup.fleet.start(&format!("{LONG_LEASE} --keep-sources 1ms"));
+    let collecting = setup.fleet.admin.spawn("gc");
+    setup.wait_for_coordinator_crash();
     drop(collecting);
-    let [stray] = &objects(&scene)[..] else { panic!("the pack is not all that is stored") };
+    let [stray] = &objects(&setup)[..] else { panic!("the pack is not all that is stored") };
 
-    scene.restart_coordinator();
-    scene.assert_nothing_else_runs();
+    setup.restart_coordinator();
+    setup.assert_nothing_else_runs();
     let foreign = stray.with_extension("").with_extension(format!("{0}.{0}", "0".repeat(16)));
     fs::write(&foreign, "another ledger's").unwrap();
-    assert_eq!(scene.fleet.admin.json("gc")["leftovers"]["count"], 0);
-    let stored = objects(&scene);
+    assert_eq!(setup.fleet.admin.json("gc")["leftovers"]["count"], 0);
+    let stored = objects(&setup);
     for object in &stored {
         File::open(object).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
     }
-    assert_eq!(scene.fleet.admin.json("gc")["leftovers"]["count"], 1);
-    assert_eq!(objects(&scene), Vec::from_iter(stored.into_iter().filter(|path| path != stray)));
+    assert_eq!(setup.fleet.admin.json("gc")["leftovers"]["count"], 1);
+    assert_eq!(objects(&setup), Vec::from_iter(stored.into_iter().filter(|path| path != stray)));
 }

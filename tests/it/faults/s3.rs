@@ -1,4 +1,4 @@
-//! Blobs in a bucket that is a process of its own, and that can go away.
+//! Tests of blobs in an S3 bucket, which coordinators share and which can become unreachable.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use toki_test_postgres::Server;
 
 use super::{
     proxy::Proxy,
-    scene::{PATIENT, Recital, Scene, text},
+    setup::{ExpectedOutput, FaultSetup, LONG_LEASE, text},
 };
 use crate::fixture::{Lab, S3, S3_SECRET, noise};
 
@@ -15,19 +15,19 @@ use crate::fixture::{Lab, S3, S3_SECRET, noise};
 fn coordinators_with_no_shared_disk_serve_each_others_blobs() {
     let (postgres, lab) = (Server::start(), Lab::new());
     let s3 = lab.s3();
-    let options = format!("{PATIENT} --database {} {}", postgres.url(), S3::OPTION);
-    let scene = Scene::around(&lab, lab.fleet_in(s3.admit(&lab.home("first")), &options));
+    let options = format!("{LONG_LEASE} --database {} {}", postgres.url(), S3::OPTION);
+    let setup = FaultSetup::with_fleet(&lab, lab.fleet_in(s3.admit(&lab.home("first")), &options));
     let second = lab.fleet_in(s3.admit(&lab.home("second")), &options);
-    let bob = second.login("client", "bob").within(&scene.repo);
+    let bob = second.login("client", "bob").within(&setup.repo);
 
-    // Of several parts, on its way to the worker and on its way back.
+    // Large enough for a multipart upload, both as part of the source and as an artefact.
     let large = noise(9 << 20);
-    scene.repo.write("large", &large);
+    setup.repo.write("large", &large);
     let id = bob.detach("--artifact large cargo test");
-    let mut recital = Recital::default();
-    recital.more(&mut scene.witness.visit(), "done");
-    scene.assert_passes(&id, &["finished"]);
-    recital.assert_heard_by(&bob.run(&format!("logs {id}")).succeeded());
+    let mut output = ExpectedOutput::default();
+    output.print_more(&mut setup.witness.visit(), "done");
+    setup.assert_passes(&id, &["finished"]);
+    output.assert_printed_by(&bob.run(&format!("logs {id}")).succeeded());
     bob.run(&format!("artifacts {id} --out ../out")).succeeded();
     assert!(fs::read(lab.path("out/large")).unwrap() == large);
     assert!(!second.admin.path.join("coordinator/blobs").exists());
@@ -38,30 +38,31 @@ fn coordinators_with_no_shared_disk_serve_each_others_blobs() {
 fn an_outage_delays_sources_logs_and_receipts_and_loses_none() {
     let (lab, network) = (Lab::new(), Proxy::new());
     let s3 = lab.s3();
-    network.lead_to(&s3.address);
+    network.forward_to(&s3.address);
     let admin = S3::admit_at(&network.address.to_string(), &lab.home("server"));
-    let scene = Scene::around(&lab, lab.fleet_in(admin, &format!("{PATIENT} {}", S3::OPTION)));
+    let setup =
+        FaultSetup::with_fleet(&lab, lab.fleet_in(admin, &format!("{LONG_LEASE} {}", S3::OPTION)));
 
     network.cut();
-    scene.repo.write("large", noise(100_000));
-    let client = scene.user.spawn("--artifact large --out ../out cargo test");
+    setup.repo.write("large", noise(100_000));
+    let client = setup.user.spawn("--artifact large --out ../out cargo test");
     client.says("the blob store fails");
-    network.lead_to(&s3.address);
-    let (mut visit, mut recital) = (scene.witness.visit(), Recital::default());
-    let id = text(&scene.user.json("show last"), "request");
+    network.forward_to(&s3.address);
+    let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
+    let id = text(&setup.user.json("show last"), "request");
 
     network.cut();
-    recital.more(&mut visit, "meanwhile");
+    output.print_more(&mut visit, "meanwhile");
     drop(visit);
-    scene.worker().says("blobs_unavailable");
-    scene.assert_stands(&id, "running", 1);
-    network.lead_to(&s3.address);
+    setup.worker().says("blobs_unavailable");
+    setup.assert_state(&id, "running", 1);
+    network.forward_to(&s3.address);
 
-    recital.assert_heard_by(&client.finish().succeeded());
-    recital.assert_heard_by(&scene.user.run(&format!("logs {id}")).succeeded());
+    output.assert_printed_by(&client.finish().succeeded());
+    output.assert_printed_by(&setup.user.run(&format!("logs {id}")).succeeded());
     assert!(fs::read(lab.path("out/large")).unwrap() == noise(100_000));
-    scene.assert_passes(&id, &["finished"]);
-    scene.assert_nothing_else_runs();
+    setup.assert_passes(&id, &["finished"]);
+    setup.assert_nothing_else_runs();
 }
 
 #[test]

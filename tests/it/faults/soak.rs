@@ -1,7 +1,7 @@
-//! Many requests under random kills.
+//! A soak test: many requests while the coordinator and the workers are killed at random.
 //!
-//! `TOKI_SOAK_REQUESTS` says how many, and `TOKI_SOAK_SEED` chooses the kills. They are dealt out by
-//! request and not by the clock, so a slow machine gets no more of them.
+//! `TOKI_SOAK_REQUESTS` sets the number of requests, and `TOKI_SOAK_SEED` chooses the kills. Kills
+//! are drawn for each request and not by the clock, so a slow machine gets no more of them.
 
 use std::{
     collections::BTreeMap,
@@ -14,14 +14,14 @@ use std::{
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::scene::{PATIENT, text};
+use super::setup::{LONG_LEASE, text};
 use crate::fixture::{Fleet, Home, Lab, PATIENCE, Process, Witness, until};
 
 const WORKERS: [&str; 2] = ["big1", "big2"];
 /// How many requests are kept under way: enough for a queue behind every worker.
 const IN_FLIGHT: usize = 4;
 const LEASE: &str = "--lease 2s";
-/// So that some outages outlast the lease.
+/// The length of a long coordinator outage, which outlasts the lease.
 const LONGEST_OUTAGE_MS: u64 = 2500;
 
 type Counts = BTreeMap<String, usize>;
@@ -42,35 +42,36 @@ fn under_random_kills_no_request_is_lost_doubled_or_stuck() {
         kills: Counts::new(),
     };
 
-    let (soaking, soaked) = mpsc::channel();
-    let witnessing = thread::spawn(move || count_runs(&witness, &soaked));
+    let (stop_counting, stop) = mpsc::channel();
+    let counter = thread::spawn(move || count_runs(&witness, &stop));
     let mut accepted: Vec<String> = Vec::new();
     for number in 0..requests as usize {
         if number >= IN_FLIGHT && !soak.ends(&accepted[number - IN_FLIGHT]) {
             break;
         }
-        accepted.push(soak.submit_under_fire(number));
+        accepted.push(soak.submit_with_kills(number));
         if accepted.len().is_multiple_of(100) {
             println!("{} requests accepted; kills: {:?}", accepted.len(), soak.kills);
         }
     }
-    soak.heal(&accepted);
-    drop(soaking);
+    soak.stop_faults(&accepted);
+    drop(stop_counting);
 
-    let tally = soak.tally(&accepted, &witnessing.join().unwrap());
-    let Tally { lost, doubled, stuck, outcomes } = &tally;
+    let result = soak.check(&accepted, &counter.join().unwrap());
+    let SoakResult { lost, doubled, stuck, outcomes } = &result;
     println!(
         "seed {seed}, {} requests, kills {:?}, outcomes {outcomes:?}",
         accepted.len(),
         soak.kills
     );
     println!("lost {}, doubled {}, stuck {}", lost.len(), doubled.len(), stuck.len());
-    assert!([lost, doubled, stuck].iter().all(|ids| ids.is_empty()), "{tally:#?}");
+    assert!([lost, doubled, stuck].iter().all(|ids| ids.is_empty()), "{result:#?}");
     let verdicts = outcomes.keys().filter(|outcome| outcome.starts_with("completed"));
     assert_eq!(verdicts.collect::<Vec<_>>(), ["completed passed"], "a kill changed a verdict");
     assert!(outcomes["completed passed"] as u64 * 2 > requests, "too few completed to prove much");
 }
 
+/// The processes under test, and how often each kind has been killed.
 struct Soak<'a> {
     lab: &'a Lab,
     rng: Rng,
@@ -80,20 +81,21 @@ struct Soak<'a> {
     kills: Counts,
 }
 
+/// The requests that broke each guarantee, and the number of requests with each outcome.
 #[derive(Debug, Default)]
-struct Tally {
+struct SoakResult {
     /// Accepted and then forgotten, or completed with no run or no payload.
     lost: Vec<String>,
     /// Stored, run or published more than once.
     doubled: Vec<String>,
-    /// Still queued or running after everything has healed.
+    /// Still queued or running after the faults have stopped.
     stuck: Vec<String>,
     outcomes: Counts,
 }
 
 impl Soak<'_> {
     /// Submits until the request is accepted, and may kill something meanwhile.
-    fn submit_under_fire(&mut self, number: usize) -> String {
+    fn submit_with_kills(&mut self, number: usize) -> String {
         let line = format!("--json --detach --key {number} cargo test -- --skip tag={number}");
         let mut first = Some(self.user.spawn(&line));
         thread::sleep(Duration::from_millis(self.rng.u64(..200)));
@@ -128,7 +130,7 @@ impl Soak<'_> {
         })
     }
 
-    /// Whether the request leaves the queue and its worker in time.
+    /// Waits until the request is neither queued nor running. Returns false on a time-out.
     fn ends(&self, request: &str) -> bool {
         let deadline = Instant::now() + PATIENCE;
         while is_active(&self.user.json(&format!("show {request}"))) {
@@ -140,9 +142,10 @@ impl Soak<'_> {
         true
     }
 
-    /// Lets all work end. A worker that takes a new request has nothing left to report.
-    fn heal(&mut self, accepted: &[String]) {
-        self.fleet.start(PATIENT);
+    /// Stops the faults and lets all work end. A worker that completes one more request has
+    /// reported all its earlier ones.
+    fn stop_faults(&mut self, accepted: &[String]) {
+        self.fleet.start(LONG_LEASE);
         if accepted.iter().rev().take(IN_FLIGHT).all(|request| self.ends(request)) {
             for name in WORKERS {
                 self.fleet.coordinator.as_ref().unwrap().says(&format!("connected worker={name}"));
@@ -151,11 +154,12 @@ impl Soak<'_> {
         }
     }
 
-    fn tally(&self, accepted: &[String], runs: &Counts) -> Tally {
+    /// Compares the accepted requests with the ledger, the outbox and the runs that were counted.
+    fn check(&self, accepted: &[String], runs: &Counts) -> SoakResult {
         let admin = &self.fleet.admin;
         let [listed, outbox] = ["list", "outbox pending"]
             .map(|line| admin.json(&format!("{line} --limit {}", accepted.len() * 2 + 10)));
-        let mut tally = Tally::default();
+        let mut result = SoakResult::default();
         for (number, id) in accepted.iter().enumerate() {
             let tag = format!("tag={number}");
             let is_it = |summary: &&Value| summary["command"]["args"][3] == tag;
@@ -165,27 +169,27 @@ impl Soak<'_> {
             let runs = runs.get(&number.to_string()).copied().unwrap_or(0);
             let found = listed.as_array().unwrap().iter().find(|listed| listed["request"] == *id);
             let Some(summary) = found.filter(is_it) else {
-                tally.lost.push(id.clone());
+                result.lost.push(id.clone());
                 continue;
             };
             let is_completed = summary["state"] == "completed";
             if is_completed && runs.min(payloads) == 0 {
-                tally.lost.push(id.clone());
+                result.lost.push(id.clone());
             }
             if stored.max(runs) > 1 || payloads > usize::from(is_completed) {
-                tally.doubled.push(id.clone());
+                result.doubled.push(id.clone());
             }
             if is_active(summary) {
-                tally.stuck.push(id.clone());
+                result.stuck.push(id.clone());
             }
             let words = ["state", "code", "verdict"].map(|field| summary[field].as_str());
             let outcome = words.into_iter().flatten().collect::<Vec<_>>().join(" ");
             if summary["state"] == "failed" || is_completed && summary["verdict"] != "passed" {
                 println!("{summary}");
             }
-            *tally.outcomes.entry(outcome).or_default() += 1;
+            *result.outcomes.entry(outcome).or_default() += 1;
         }
-        tally
+        result
     }
 }
 
@@ -193,14 +197,16 @@ fn is_active(summary: &Value) -> bool {
     summary["state"] == "queued" || summary["state"] == "running"
 }
 
-/// Counts the runs under each tag, until the other end of `soaked` is dropped. Each run is held for
+/// Counts the runs under each tag, until the other end of `stop` is dropped. Each run is held for
 /// a moment, so that kills find commands running.
-fn count_runs(witness: &Witness, soaked: &mpsc::Receiver<()>) -> Counts {
+fn count_runs(witness: &Witness, stop: &mpsc::Receiver<()>) -> Counts {
     let mut runs = Counts::new();
     loop {
         let visits: Vec<_> = std::iter::from_fn(|| witness.waiting()).collect();
-        visits.iter().for_each(|visit| *runs.entry(visit.tag.clone()).or_default() += 1);
-        let pause = soaked.recv_timeout(Duration::from_millis(30));
+        for visit in &visits {
+            *runs.entry(visit.tag.clone()).or_default() += 1;
+        }
+        let pause = stop.recv_timeout(Duration::from_millis(30));
         if pause == Err(RecvTimeoutError::Disconnected) && visits.is_empty() {
             return runs;
         }

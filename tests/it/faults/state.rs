@@ -4,18 +4,18 @@ use std::fs;
 
 use rusqlite::Connection;
 
-use super::scene::{Scene, WORKER, text};
+use super::setup::{FaultSetup, WORKER, text};
 use crate::fixture::Lab;
 
 #[test]
 fn a_second_process_on_the_same_state_or_name_is_refused_and_disturbs_nothing() {
     let lab = Lab::new();
-    let scene = Scene::new(&lab);
-    let (id, visit) = scene.running();
+    let setup = FaultSetup::new(&lab);
+    let (id, visit) = setup.start_run();
 
     let coordinator = "coordinator --listen 127.0.0.1:0";
-    scene.fleet.admin.refuses(coordinator, "state_locked");
-    let same_ledger = lab.home("other").with("TOKI_DATABASE", scene.ledger().to_str().unwrap());
+    setup.fleet.admin.refuses(coordinator, "state_locked");
+    let same_ledger = lab.home("other").with("TOKI_DATABASE", setup.ledger().to_str().unwrap());
     same_ledger.refuses(coordinator, "state_locked");
 
     let (worker, twin) = (lab.home(WORKER), lab.home("twin"));
@@ -25,29 +25,29 @@ fn a_second_process_on_the_same_state_or_name_is_refused_and_disturbs_nothing() 
     fs::copy(worker.path.join(credential), twin.path.join(credential)).unwrap();
     twin.refuses("worker", "worker_already_connected");
 
-    scene.assert_stands(&id, "running", 1);
+    setup.assert_state(&id, "running", 1);
     drop(visit);
-    scene.assert_passes(&id, &["finished"]);
+    setup.assert_passes(&id, &["finished"]);
 }
 
 #[test]
 fn a_torn_outcome_is_unknown_and_the_journal_is_kept() {
     let lab = Lab::new();
-    let mut scene = Scene::new(&lab);
-    scene.doom_worker("recorded");
-    let (id, _) = scene.running();
-    scene.await_workers_death();
-    let journal = scene.desk().join("journal");
+    let mut setup = FaultSetup::new(&lab);
+    setup.crash_worker_at("recorded");
+    let (id, _) = setup.start_run();
+    setup.wait_for_worker_crash();
+    let journal = setup.slot_folder().join("journal");
     let mut torn = fs::read(&journal).unwrap();
     torn.truncate(torn.iter().rposition(|&byte| byte != 0).unwrap() - 100);
     fs::write(&journal, &torn).unwrap();
 
-    scene.restart_worker();
-    let copy = scene.worker().says("torn record, which counts as unwritten; it is kept as ");
+    setup.restart_worker();
+    let copy = setup.worker().says("torn record, which counts as unwritten; it is kept as ");
     assert!(fs::read(copy).unwrap() == torn);
-    scene.user.run(&format!("wait {id}")).exited(123);
-    scene.assert_nothing_else_runs();
-    scene.assert_stands(&id, "indeterminate worker_lost", 1);
+    setup.user.run(&format!("wait {id}")).exited(123);
+    setup.assert_nothing_else_runs();
+    setup.assert_state(&id, "indeterminate worker_lost", 1);
 }
 
 #[test]
@@ -77,29 +77,29 @@ fn a_newer_or_corrupt_database_is_refused_and_left_as_it_is() {
 #[test]
 fn a_pass_stands_though_the_clean_up_after_it_fails() {
     let lab = Lab::new();
-    let scene = Scene::new(&lab);
-    let (id, mut visit) = scene.running();
-    let attempt = text(&scene.user.json("show last"), "attempt");
-    // The files that the run changed cannot be put away now.
-    fs::write(scene.desk().join("attempts").join(attempt).join("changed"), "").unwrap();
+    let setup = FaultSetup::new(&lab);
+    let (id, mut visit) = setup.start_run();
+    let attempt = text(&setup.user.json("show last"), "attempt");
+    // A file in place of this folder keeps the worker from storing the files that the run changed.
+    fs::write(setup.slot_folder().join("attempts").join(attempt).join("changed"), "").unwrap();
     visit.order("write snapshot").order("pass");
 
-    scene.assert_passes(&id, &["finished"]);
-    let logs = scene.user.run(&format!("logs {id}"));
+    setup.assert_passes(&id, &["finished"]);
+    let logs = setup.user.run(&format!("logs {id}"));
     assert!(logs.stderr.contains("files that the run changed are not listed"), "{logs}");
-    scene.assert_nothing_else_runs();
+    setup.assert_nothing_else_runs();
 }
 
 #[test]
 fn a_pass_stands_though_the_worker_cannot_read_its_log() {
     let lab = Lab::new();
-    let scene = Scene::new(&lab);
-    let (id, visit) = scene.running();
-    let attempt = text(&scene.user.json("show last"), "attempt");
-    fs::remove_file(scene.desk().join("attempts").join(attempt).join("log")).unwrap();
+    let setup = FaultSetup::new(&lab);
+    let (id, visit) = setup.start_run();
+    let attempt = text(&setup.user.json("show last"), "attempt");
+    fs::remove_file(setup.slot_folder().join("attempts").join(attempt).join("log")).unwrap();
     drop(visit);
 
-    scene.assert_passes(&id, &["finished"]);
-    scene.worker().says("the log stays cut short");
-    scene.assert_nothing_else_runs();
+    setup.assert_passes(&id, &["finished"]);
+    setup.worker().says("the log stays cut short");
+    setup.assert_nothing_else_runs();
 }

@@ -3,10 +3,10 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::Http;
+use super::HttpClient;
 use crate::fixture::{Lab, Process, sealed, until};
 
-/// They keep it from calling out, and make it end with its driver.
+/// Flags that keep Chromium off the network, and make it exit with its driver.
 const FLAGS: &[&str] = &[
     "--headless",
     "--disable-background-networking",
@@ -21,11 +21,13 @@ const FLAGS: &[&str] = &[
     "--window-size=1280,900",
 ];
 
+/// WebDriver's code for the Enter key.
 pub(super) const ENTER: &str = "\u{e007}";
 
+/// A browser session. Dropping it closes the browser.
 pub(super) struct Chromium {
     session: String,
-    http: Http,
+    http: HttpClient,
     _driver: Process,
 }
 
@@ -36,7 +38,7 @@ impl Chromium {
         let driver = Process::start(command);
         let port = driver.prints("started successfully on port ");
         let session = format!("http://127.0.0.1:{}/session", port.trim_end_matches('.'));
-        let mut browser = Self { session, http: Http::new(), _driver: driver };
+        let mut browser = Self { session, http: HttpClient::new(), _driver: driver };
 
         let profile = format!("--user-data-dir={}", lab.path("chromium/profile").display());
         // Its sandbox refuses to run as root.
@@ -52,6 +54,7 @@ impl Chromium {
         self.post("/url", json!({ "url": url }));
     }
 
+    /// Evaluates JavaScript in the page. `$` and `$$` select one element and all elements.
     #[track_caller]
     pub(super) fn evaluate(&self, expression: &str) -> Value {
         let script = format!(
@@ -63,13 +66,13 @@ impl Chromium {
 
     /// Waits until the expression is true.
     #[track_caller]
-    pub(super) fn sees(&self, expression: &str) {
+    pub(super) fn wait_for(&self, expression: &str) {
         until(expression, || {
             (self.evaluate(&format!("Boolean({expression})")) == true).then_some(())
         });
     }
 
-    pub(super) fn types(&self, keys: &str) {
+    pub(super) fn type_keys(&self, keys: &str) {
         let strokes = keys
             .chars()
             .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({ "type": kind, "value": key })));
@@ -78,22 +81,23 @@ impl Chromium {
         self.post("/actions", json!({ "actions": [keyboard] }));
     }
 
-    pub(super) fn agrees(&self) {
+    /// Accepts the open confirmation dialogue.
+    pub(super) fn accept_dialogue(&self) {
         self.post("/alert/accept", json!({}));
     }
 
-    /// No script has failed, and nothing has gone against the content security policy.
+    /// Asserts that no script has failed, and that nothing has violated the content security policy.
     #[track_caller]
-    pub(super) fn assert_no_complaints(&self) {
+    pub(super) fn assert_no_console_errors(&self) {
         assert_eq!(self.post("/se/log", json!({ "type": "browser" })), json!([]));
     }
 
     #[track_caller]
     fn post(&self, path: &str, body: Value) -> Value {
         let call = self.http.client.post(format!("{}{path}", self.session)).json(&body);
-        let reply = self.http.send(call).unwrap();
-        assert_eq!(reply.status, 200, "{body}\n{}", reply.text);
-        serde_json::from_str::<Value>(&reply.text).unwrap()["value"].take()
+        let response = self.http.send(call).unwrap();
+        assert_eq!(response.status, 200, "{body}\n{}", response.text);
+        serde_json::from_str::<Value>(&response.text).unwrap()["value"].take()
     }
 }
 

@@ -1,8 +1,8 @@
-//! `toki ui`, over plain HTTP and in a browser.
+//! Tests of `toki ui`, over plain HTTP and in a browser.
 
+mod access;
 mod browser;
 mod chromium;
-mod guards;
 mod pages;
 
 use std::fs;
@@ -12,25 +12,25 @@ use rustls::{ClientConfig, RootCertStore};
 
 use crate::fixture::{Home, Lab, Process};
 
-/// Would run, or at least make an element, if it were ever taken for markup.
-const HOSTILE: &str = r#"<img src=x onerror=alert(1)>"'&"#;
+/// Text that would create an element, or run a script, if a page failed to escape it.
+const MARKUP: &str = r#"<img src=x onerror=alert(1)>"'&"#;
 
 /// A blocking client that keeps no cookie and follows no redirect.
-struct Http {
+struct HttpClient {
     client: reqwest::Client,
     runtime: tokio::runtime::Runtime,
 }
 
 #[derive(Debug)]
-struct Reply {
+struct HttpResponse {
     status: u16,
     headers: HeaderMap,
     text: String,
 }
 
-impl Http {
+impl HttpClient {
     fn new() -> Self {
-        // It speaks no TLS, but is not built without a provider.
+        // The client never uses TLS, but reqwest cannot be built without a crypto provider.
         let tls = ClientConfig::builder_with_provider(toki_wire::crypto_provider());
         let tls = tls.with_safe_default_protocol_versions().unwrap();
         let tls = tls.with_root_certificates(RootCertStore::empty()).with_no_client_auth();
@@ -41,49 +41,53 @@ impl Http {
         Self { client: client.build().unwrap(), runtime }
     }
 
-    fn send(&self, request: RequestBuilder) -> reqwest::Result<Reply> {
+    fn send(&self, request: RequestBuilder) -> reqwest::Result<HttpResponse> {
         self.runtime.block_on(async {
             let response = request.send().await?;
             let (status, headers) = (response.status().as_u16(), response.headers().clone());
-            Ok(Reply { status, headers, text: response.text().await? })
+            Ok(HttpResponse { status, headers, text: response.text().await? })
         })
     }
 }
 
-impl Reply {
+impl HttpResponse {
     fn header(&self, name: &str) -> &str {
         self.headers[name].to_str().unwrap()
     }
 
     #[track_caller]
-    fn says(&self, text: &str) -> &Self {
+    fn assert_contains(&self, text: &str) -> &Self {
         assert!(self.text.contains(text), "no {text:?} in {self:?}");
         self
     }
 }
 
-/// A running `toki ui`.
-struct Site {
+/// A running `toki ui`, and an HTTP client for it.
+struct UiServer {
     process: Process,
-    /// The first link, which is unused until [`Site::entered`].
+    /// The first sign-in link. [`UiServer::start`] leaves it unused.
     link: String,
     origin: String,
     cookie: String,
-    http: Http,
+    http: HttpClient,
 }
 
-impl Site {
+impl UiServer {
     fn start(toki: &Home, options: &str) -> Self {
         let process = toki.spawn(&format!("ui {options}"));
         let link = format!("http://{}", process.prints("http://"));
         let origin = link.split_once("/enter").unwrap().0.to_owned();
-        Self { process, link, origin, cookie: String::new(), http: Http::new() }
+        Self { process, link, origin, cookie: String::new(), http: HttpClient::new() }
     }
 
-    fn entered(toki: &Home) -> Self {
-        let site = Self::start(toki, "");
-        let reply = site.send(site.http.client.get(&site.link));
-        Self { cookie: reply.header("set-cookie").split(';').next().unwrap().to_owned(), ..site }
+    /// Starts the server, and exchanges its link for a session cookie.
+    fn signed_in(toki: &Home) -> Self {
+        let server = Self::start(toki, "");
+        let response = server.send(server.http.client.get(&server.link));
+        Self {
+            cookie: response.header("set-cookie").split(';').next().unwrap().to_owned(),
+            ..server
+        }
     }
 
     fn call(&self, method: Method, path: &str) -> RequestBuilder {
@@ -91,11 +95,11 @@ impl Site {
         self.http.client.request(method, url).header("cookie", &self.cookie)
     }
 
-    fn send(&self, request: RequestBuilder) -> Reply {
+    fn send(&self, request: RequestBuilder) -> HttpResponse {
         self.http.send(request).unwrap()
     }
 
-    fn get(&self, path: &str) -> Reply {
+    fn get(&self, path: &str) -> HttpResponse {
         self.send(self.call(Method::GET, path))
     }
 }
@@ -107,11 +111,11 @@ fn ingest(lab: &Lab, toki: &Home, options: &str, cases: &str) {
     toki.run(&format!("ingest --project shop {options} {}", path.display())).succeeded();
 }
 
-/// A flaky case and a failing one, both with [`HOSTILE`] for their suite and in their names.
-fn hostile_cases() -> String {
-    let name = HOSTILE.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
+/// Returns a flaky case and a failing one, with [`MARKUP`] as their suite and in their names.
+fn cases_with_markup() -> String {
+    let name = MARKUP.replace('&', "&amp;").replace('<', "&lt;").replace('"', "&quot;");
     format!(
-        r#"<testcase classname="{name}" name="moody{name}" time="1"><flakyFailure/></testcase>
+        r#"<testcase classname="{name}" name="flaky{name}" time="1"><flakyFailure/></testcase>
            <testcase classname="{name}" name="broken{name}" time="2"><failure/></testcase>"#
     )
 }

@@ -177,7 +177,7 @@ impl LogCopier {
         self.cursor.offset += bytes.len() as u64;
         let copy = self.sender.borrow();
         let (mut chunks, mut stored) = (copy.chunks.lock(), Ok::<_, Problem>(()));
-        self.reader.read(bytes, |layout| match layout {
+        self.reader.read(bytes, |frame| match frame {
             LogFrame::Output(_, bytes) if stored.is_ok() => stored = chunks.push(bytes),
             LogFrame::Note(note) if stored.is_ok() => stored = chunks.push_note(note),
             _ => {}

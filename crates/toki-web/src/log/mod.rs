@@ -124,7 +124,7 @@ async fn download(ApiClient(client): ApiClient, Path(id): Path<RequestId>) -> Pa
     let text = try_unfold(reading, |(client, mut follower, mut reader, mut colours)| async move {
         let mut text = Vec::new();
         match follower.next(&client).await? {
-            Event::Log(bytes) => reader.read(&bytes, |layout| match layout {
+            Event::Log(bytes) => reader.read(&bytes, |frame| match frame {
                 LogFrame::Output(_, bytes) => {
                     text.extend(colours.strip_next(bytes).flatten());
                 }

@@ -5,39 +5,43 @@ use std::fs;
 use rustix::process::Signal;
 use toki_test_postgres::Server;
 
-use super::network::{GATEWAY, Machine};
+use super::network::{GATEWAY, Host};
 use crate::fixture::{Home, Lab, Process, S3, sealed, until};
 
-/// Where this file expects the coordinators.
+/// The balancer's configuration, which fixes the coordinators' addresses.
 const BALANCER: &str = include_str!("../../../../deploy/haproxy.cfg");
+/// The last byte of the first coordinator's address.
 const FIRST_COORDINATOR: usize = 11;
+/// The last byte of the first worker's address.
 const FIRST_WORKER: usize = 21;
 
-/// Its fields end in this order.
-pub(super) struct Layout {
-    pub(super) workers: Vec<(Process, Machine)>,
+/// All the processes of the cluster. The fields are dropped in this order, the servers last.
+pub(super) struct Cluster {
+    pub(super) workers: Vec<(Process, Host)>,
     pub(super) coordinators: [Coordinator; 3],
-    /// Logged in through the balancer.
+    /// An administrator's home, logged in through the balancer.
     pub(super) admin: Home,
     _servers: (Process, S3, Server),
 }
 
+/// A coordinator on a host of its own, which can be stopped and started again.
 pub(super) struct Coordinator {
     process: Option<Process>,
-    pub(super) machine: Machine,
+    pub(super) host: Host,
     home: Home,
+    /// The arguments that start it.
     line: String,
 }
 
-impl Layout {
+impl Cluster {
     pub(super) fn start(lab: &Lab, workers: usize, options: &str) -> Self {
         let (postgres, s3) = (Server::start(), lab.s3());
-        // Both listen on loopback, so the balancer also carries the machines' calls to them.
+        // Both listen on loopback, so HAProxy also forwards the hosts' connections to them.
         let url = postgres.url();
         let database = url.split(['@', '/']).nth(3).unwrap();
         let relays = [(5432, database), (9000, &s3.address)].map(|(port, server)| {
-            let patience = "timeout client 1d\n timeout server 1d";
-            format!("listen {port}\n bind :{port}\n {patience}\n server only {server}\n")
+            let timeouts = "timeout client 1d\n timeout server 1d";
+            format!("listen {port}\n bind :{port}\n {timeouts}\n server only {server}\n")
         });
         fs::write(lab.path("haproxy.cfg"), BALANCER.to_owned() + &relays.concat()).unwrap();
         let mut haproxy = sealed("haproxy");
@@ -55,26 +59,28 @@ impl Layout {
             let home = lab.home(&format!("coordinator{index}"));
             let mut coordinator = Coordinator {
                 process: None,
-                machine: Machine::new(FIRST_COORDINATOR + index),
+                host: Host::new(FIRST_COORDINATOR + index),
                 home: S3::admit_at(&format!("{GATEWAY}:9000"), &home),
                 line: line.clone(),
             };
             coordinator.start();
             coordinator
         });
-        let Coordinator { machine, home, .. } = &coordinators[0];
-        let invite = machine.start(&home.command("invite --role admin --name operator")).finish();
+        let Coordinator { host, home, .. } = &coordinators[0];
+        let invite = host.start(&home.command("invite --role admin --name operator")).finish();
         let (admin, login) = (lab.home("operator"), format!("login {}", invite.succeeded().stdout));
         until("the balancer has found one", || (admin.run(&login).status == Some(0)).then_some(()));
 
         let invite = admin.run("invite --role worker --name pool --reusable").succeeded().stdout;
         let worker = |index| {
-            let machine = Machine::new(FIRST_WORKER + index);
+            let host = Host::new(FIRST_WORKER + index);
             let home = lab.home(&format!("worker{index}")).with("TOKI_JOIN", &invite);
-            (machine.start(&home.command(&format!("worker --replica {index}"))), machine)
+            (host.start(&home.command(&format!("worker --replica {index}"))), host)
         };
         let workers: Vec<_> = (0..workers).map(worker).collect();
-        workers.iter().for_each(|(worker, _)| _ = worker.says("connected to the coordinator"));
+        for (worker, _) in &workers {
+            worker.says("connected to the coordinator");
+        }
         Self { workers, coordinators, admin, _servers: (haproxy, s3, postgres) }
     }
 }
@@ -86,10 +92,10 @@ impl Coordinator {
         process.finish();
     }
 
-    /// With an empty disk, as a new pod has.
+    /// Starts the coordinator with an empty disk, as a new pod has.
     pub(super) fn start(&mut self) {
         _ = fs::remove_dir_all(&self.home.path);
-        let process = self.machine.start(&self.home.command(&self.line));
+        let process = self.host.start(&self.home.command(&self.line));
         self.process.insert(process).says("listening on ");
     }
 }

@@ -1,8 +1,8 @@
-//! A scaled fleet under fire: coordinators are killed in turn, links are cut, and `gc` runs.
+//! A scaled fleet under faults: coordinators are killed in turn, links are cut, and `gc` runs.
 //!
-//! `TOKI_CLUSTER_REQUESTS` and `TOKI_CLUSTER_WORKERS` give its size. However small that is, requests
-//! go on coming until each coordinator has had its turn. `TOKI_CLUSTER_LEASE` is in seconds, and a
-//! machine with few cores for its workers needs more.
+//! `TOKI_CLUSTER_REQUESTS` and `TOKI_CLUSTER_WORKERS` set its size. However small that is, requests
+//! are submitted until each coordinator has been killed once. `TOKI_CLUSTER_LEASE` is in seconds,
+//! and a machine with few cores for its workers needs a longer one.
 
 mod layout;
 mod network;
@@ -19,17 +19,19 @@ use std::{
 use rustix::process::Signal;
 use serde_json::Value;
 
-use self::layout::Layout;
-use super::scene::text;
+use self::layout::Cluster;
+use super::setup::text;
 use crate::fixture::{Home, Lab, Repo, noise, until};
 
-/// Little is kept, so that `gc` has work to do. A request and its log stay while a client may return.
+/// Short retention, so that `gc` has work to do. Requests and logs stay long enough for a client
+/// to reconnect.
 const OPTIONS: &str = "--client-timeout 1h --keep-sources 1ms --keep-logs 3m --keep-requests 10m";
-/// Brief, since it may hold the ledger's locks. A worker's cut outlasts its lease.
+/// How long a coordinator is disconnected. It is brief, since the coordinator may hold the ledger's
+/// locks. A worker is disconnected for longer than its lease.
 const COORDINATOR_CUT: Duration = Duration::from_secs(1);
 const COMMITS: usize = 8;
 
-/// Notes its run, and prints what [`recital`] says in two halves.
+/// The test program. It appends its number to a file, and prints [`expected_output`]'s lines in two halves.
 const PROGRAM: &str = r#"fn main() {
     use std::io::Write;
     let argument = |name| std::env::args().find_map(|arg| arg.strip_prefix(name)?.parse::<usize>().ok());
@@ -51,28 +53,28 @@ fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
         let workers = setting("TOKI_CLUSTER_WORKERS", 3);
         let lease = Duration::from_secs(setting("TOKI_CLUSTER_LEASE", 4) as u64);
         let lab = Lab::new();
-        let mut layout = Layout::start(&lab, workers, &format!("{OPTIONS} --lease {lease:?}"));
-        let users = Users::new(&lab, &layout.admin);
+        let mut cluster = Cluster::start(&lab, workers, &format!("{OPTIONS} --lease {lease:?}"));
+        let users = Users::new(&lab, &cluster.admin);
 
         let (started, mut rounds, mut collected) = (Instant::now(), 0, 0);
         thread::scope(|scope| {
             // More than the workers, so that there is a queue.
             let threads: Vec<_> = (0..workers + 2).map(|_| scope.spawn(|| users.work())).collect();
-            let _however_it_ends = Ending(&users.is_over);
+            let _stop_users = StopOnDrop(&users.is_over);
             while rounds < 3 || users.begun.load(Relaxed) < requests {
                 let finished = users.finished.load(Relaxed);
                 until("work goes on", || {
                     assert!(!threads.iter().any(|thread| thread.is_finished()), "a user failed");
                     (users.finished.load(Relaxed) > finished).then_some(())
                 });
-                collected += strike(&mut layout, rounds, lease);
+                collected += inject_faults(&mut cluster, rounds, lease);
                 rounds += 1;
                 println!("round {rounds}: {} requests have finished", users.finished.load(Relaxed));
             }
         });
 
         let count = users.begun.load(Relaxed);
-        let attempts = assert_each_ran_once(&users, &layout.admin, count);
+        let attempts = assert_each_ran_once(&users, &cluster.admin, count);
         assert!(collected > 0, "gc had nothing to delete, which proves nothing");
         println!(
             "{count} requests on {workers} workers in {:.0?}, with {rounds} rounds of faults, \
@@ -84,12 +86,12 @@ fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
     });
 }
 
-/// One round of faults. Every fourth coordinator is stopped as a rolling upgrade would stop it.
-/// Gives the number of sources and logs that `gc` deleted.
-fn strike(layout: &mut Layout, round: usize, lease: Duration) -> u64 {
-    let Layout { workers, coordinators, admin, .. } = layout;
+/// Injects one round of faults, and returns the number of sources and logs that `gc` deleted.
+/// Every fourth round stops a coordinator with `SIGTERM`, as a rolling upgrade would.
+fn inject_faults(cluster: &mut Cluster, round: usize, lease: Duration) -> u64 {
+    let Cluster { workers, coordinators, admin, .. } = cluster;
     let (_, worker) = &workers[round % workers.len()];
-    worker.cut_off();
+    worker.disconnect();
     let cut_at = Instant::now();
 
     let coordinator = &mut coordinators[round % 3];
@@ -100,19 +102,20 @@ fn strike(layout: &mut Layout, round: usize, lease: Duration) -> u64 {
     });
     coordinator.start();
 
-    let neighbour = &coordinators[(round + 1) % 3].machine;
-    neighbour.cut_off();
+    let neighbour = &coordinators[(round + 1) % 3].host;
+    neighbour.disconnect();
     thread::sleep(COORDINATOR_CUT);
-    neighbour.plug_in();
+    neighbour.connect();
 
     thread::sleep((lease + Duration::from_secs(1)).saturating_sub(cut_at.elapsed()));
-    worker.plug_in();
+    worker.connect();
     collected
 }
 
+/// The state shared by the threads that submit and follow requests.
 struct Users {
     home: Home,
-    /// Where each run notes its number.
+    /// The file to which each run appends its request's number.
     runs: PathBuf,
     commits: [String; COMMITS],
     begun: AtomicUsize,
@@ -125,11 +128,10 @@ struct Users {
 impl Users {
     fn new(lab: &Lab, admin: &Home) -> Self {
         let manifest = "[package]\nname = \"shop\"\nedition = \"2024\"\n\
-                        [[test]]\nname = \"recites\"\nharness = false\n";
+                        [[test]]\nname = \"prints\"\nharness = false\n";
         let program = PROGRAM.replace("RUNS", lab.path("runs").to_str().unwrap());
         let lock = "version = 4\n\n[[package]]\nname = \"shop\"\nversion = \"0.0.0\"\n";
-        let files =
-            [("Cargo.toml", manifest), ("Cargo.lock", lock), ("tests/recites.rs", &program)];
+        let files = [("Cargo.toml", manifest), ("Cargo.lock", lock), ("tests/prints.rs", &program)];
         let repo: Repo = lab.repo("shop", &files);
         // Each is large enough to travel through the bucket, and none makes Cargo build again.
         let mut data = noise(COMMITS * 100_000);
@@ -159,7 +161,7 @@ impl Users {
 
     /// Follows a request to its end. A client that gives up is started again with the same key.
     fn follow(&self, number: usize) {
-        let (lines, expected) = recital(number);
+        let (lines, expected) = expected_output(number);
         let commit = &self.commits[number / 6 % COMMITS];
         let line = format!(
             "--key {number} --commit {commit} --warm cargo test --locked -- --number={number} --lines={lines}"
@@ -178,8 +180,10 @@ impl Users {
         });
     }
 
-    /// A cut may swallow the answer to `begin` and outlast the lease. The ledger must then take the
-    /// command to have begun, and only its user may run it again.
+    /// Retries a request whose worker was lost, after checking that its command never ran.
+    ///
+    /// A disconnection may lose the answer to `begin` and outlast the lease. The ledger must then
+    /// assume that the command began, and only its user may run it again.
     fn retry_if_never_spawned(&self, number: usize, summary: &Value) {
         if summary["code"] != "worker_lost" {
             return;
@@ -195,13 +199,15 @@ impl Users {
     }
 }
 
-/// The number of lines that a request prints, and those lines. Some are too many for the ledger.
-fn recital(number: usize) -> (usize, String) {
+/// Returns the number of lines that a request prints, and their text. Every fifth log is too large
+/// to be stored in the ledger.
+fn expected_output(number: usize) -> (usize, String) {
     let lines = if number.is_multiple_of(5) { 15_000 } else { 20 };
     (lines, (0..lines).map(|line| format!("{number} {line:09}\n")).collect())
 }
 
-/// Each request is stored once, ran once, and has one passing payload. Gives the number of attempts.
+/// Asserts that each request is stored once, ran once, and has one passing payload. Returns the
+/// number of attempts.
 fn assert_each_ran_once(users: &Users, admin: &Home, count: usize) -> usize {
     let fetch = |line: &str| {
         until(line, || admin.json(&format!("{line} --limit {}", count * 2)).as_array().cloned())
@@ -221,17 +227,19 @@ fn assert_each_ran_once(users: &Users, admin: &Home, count: usize) -> usize {
         ("payloads", payloads().map(number_in).collect()),
     ] {
         let mut times: BTreeMap<_, _> = (0..count).map(|number| (Some(number), 0)).collect();
-        numbers.into_iter().for_each(|number| *times.entry(number).or_insert(1) += 1);
+        for number in numbers {
+            *times.entry(number).or_insert(1) += 1;
+        }
         times.retain(|_, times| *times != 1);
         assert!(times.is_empty(), "these have other than one of the {what}: {times:?}");
     }
     payloads().map(|payload| payload["attempts"].as_array().unwrap().len()).sum()
 }
 
-/// Tells the users to stop, even if the test has failed.
-struct Ending<'a>(&'a AtomicBool);
+/// Sets a flag when dropped, which stops the users' threads even if the test panics.
+struct StopOnDrop<'a>(&'a AtomicBool);
 
-impl Drop for Ending<'_> {
+impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, Relaxed);
     }

@@ -1,4 +1,4 @@
-//! Machines on one switch: network namespaces, joined by a bridge in a namespace of the test's own.
+//! Simulated hosts on one switch: network namespaces, joined by a bridge in the test's own namespace.
 
 use std::{env, process::Command, thread};
 
@@ -6,10 +6,10 @@ use crate::fixture::{Process, sealed};
 
 const INSIDE: &str = "TOKI_TEST_IN_NAMESPACE";
 
-/// The test's own address, where the machines find its servers.
+/// The test's own address, at which the hosts reach its servers.
 pub(super) const GATEWAY: &str = "192.0.2.1";
 
-/// Runs the calling test again in a namespace that has no way out, and there runs `test`.
+/// Runs the calling test again in a network namespace with no outside route, and there runs `test`.
 pub(super) fn isolated(test: impl FnOnce()) {
     if env::var_os(INSIDE).is_some() {
         ip("link set lo up");
@@ -28,46 +28,50 @@ pub(super) fn isolated(test: impl FnOnce()) {
     assert!(again.status().unwrap().success());
 }
 
-pub(super) struct Machine {
-    /// Keeps the namespace alive.
+/// A simulated host: a network namespace with one interface.
+pub(super) struct Host {
+    /// The process that keeps the namespace alive.
     holder: Process,
-    /// The switch's end of its cable.
+    /// The name of the bridge's end of the host's veth pair.
     port: String,
 }
 
-impl Machine {
-    /// At `192.0.2.NUMBER`.
+impl Host {
+    /// Creates a host with the address `192.0.2.NUMBER`.
     pub(super) fn new(number: usize) -> Self {
         let mut holder = sealed("unshare");
         holder.args(["--net", "sh", "-c", "echo apart; exec sleep 1d"]);
-        let machine = Self { holder: Process::start(holder), port: format!("port{number}") };
-        machine.holder.prints("apart");
-        let Self { holder, port } = &machine;
+        let host = Self { holder: Process::start(holder), port: format!("port{number}") };
+        host.holder.prints("apart");
+        let Self { holder, port } = &host;
         ip(&format!("link add name {port} type veth peer name eth0 netns {}", holder.id()));
         ip(&format!("link set {port} up"));
         let address = format!("address add 192.0.2.{number}/24 dev eth0");
         for line in ["link set lo up", &address, "link set eth0 up"] {
-            machine.start(sealed("ip").args(line.split(' '))).finish().succeeded();
+            host.start(sealed("ip").args(line.split(' '))).finish().succeeded();
         }
-        machine.plug_in();
-        machine
+        host.connect();
+        host
     }
 
+    /// Starts `command` on this host.
     pub(super) fn start(&self, command: &Command) -> Process {
         let mut entering = sealed("nsenter");
         entering.arg(format!("--net=/proc/{}/ns/net", self.holder.id()));
         entering.arg(command.get_program()).args(command.get_args());
         entering.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        command.get_current_dir().map(|folder| entering.current_dir(folder));
+        if let Some(folder) = command.get_current_dir() {
+            entering.current_dir(folder);
+        }
         Process::start(entering)
     }
 
-    /// Its packets vanish, and neither end is told.
-    pub(super) fn cut_off(&self) {
+    /// Detaches the host from the bridge. Its packets are dropped, and neither end is told.
+    pub(super) fn disconnect(&self) {
         ip(&format!("link set {} nomaster", self.port));
     }
 
-    pub(super) fn plug_in(&self) {
+    pub(super) fn connect(&self) {
         ip(&format!("link set {} master switch", self.port));
     }
 }

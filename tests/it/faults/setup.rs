@@ -1,5 +1,5 @@
-//! What most of these tests start from: a coordinator, one worker, and a user whose test reports
-//! each of its runs.
+//! The set-up of most fault tests: a coordinator, one worker, and a user whose project runs the
+//! controlled command.
 
 use std::{path::PathBuf, thread, time::Duration};
 
@@ -7,29 +7,32 @@ use serde_json::Value;
 
 use crate::fixture::{Fleet, Home, Lab, Process, Ran, Repo, Visit, Witness};
 
-/// No deadline passes, however slow the machine is. Nor does anything get repeated on a timer, so
-/// a message that is lost stays lost.
-pub(super) const PATIENT: &str = "--lease 1h --client-timeout 1h";
-const HASTY: &str = "--lease 1s --client-timeout 1h";
+/// Coordinator options under which no deadline passes, however slow the machine is. Nothing is
+/// repeated on a timer either, so a timer cannot hide a lost message.
+pub(super) const LONG_LEASE: &str = "--lease 1h --client-timeout 1h";
+/// Coordinator options under which a lease soon expires.
+const SHORT_LEASE: &str = "--lease 1s --client-timeout 1h";
 
 pub(super) const WORKER: &str = "big1";
 
-pub(super) struct Scene<'a> {
+/// A coordinator, a worker and a user, with helpers that kill and restart the first two.
+pub(super) struct FaultSetup<'a> {
     lab: &'a Lab,
     pub(super) fleet: Fleet<'a>,
-    /// Dropping it is `kill -9`.
+    /// The worker's process. Setting this to `None` kills it with `SIGKILL`.
     pub(super) worker: Option<Process>,
     pub(super) user: Home,
     pub(super) repo: Repo,
     pub(super) witness: Witness,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> FaultSetup<'a> {
     pub(super) fn new(lab: &'a Lab) -> Self {
-        Self::around(lab, lab.fleet(PATIENT))
+        Self::with_fleet(lab, lab.fleet(LONG_LEASE))
     }
 
-    pub(super) fn around(lab: &'a Lab, fleet: Fleet<'a>) -> Self {
+    /// Adds a worker and a user to a coordinator that is already running.
+    pub(super) fn with_fleet(lab: &'a Lab, fleet: Fleet<'a>) -> Self {
         let (repo, witness) = lab.witnessed();
         let worker = Some(fleet.worker(WORKER, ""));
         let user = fleet.login("client", "ada").within(&repo).with("TOKI_RECONNECT_TIMEOUT", "1h");
@@ -48,67 +51,67 @@ impl<'a> Scene<'a> {
         self.fleet.admin.path.join("coordinator/ledger.sqlite")
     }
 
-    /// Where the worker keeps its journal and the files of its attempt.
-    pub(super) fn desk(&self) -> PathBuf {
+    /// Returns the folder in which the worker keeps its journal and the files of its attempt.
+    pub(super) fn slot_folder(&self) -> PathBuf {
         self.lab.home(WORKER).path.join("worker/desks/1")
     }
 
-    /// Submits the test, and waits until it runs.
-    pub(super) fn running(&self) -> (String, Visit) {
+    /// Submits the test and waits until it runs. Returns the request's id and the run.
+    pub(super) fn start_run(&self) -> (String, Visit) {
         (self.user.detach("cargo test"), self.witness.visit())
     }
 
     pub(super) fn restart_coordinator(&mut self) {
-        self.fleet.start(PATIENT);
+        self.fleet.start(LONG_LEASE);
     }
 
     pub(super) fn restart_worker(&mut self) {
         self.restart_worker_in(&self.lab.home(WORKER));
     }
 
-    /// Restarts the coordinator as one that kills itself at this step.
-    pub(super) fn doom_coordinator(&mut self, step: &str) {
-        self.restart_coordinator_with(("TOKI_KILL_AT", step), PATIENT);
+    /// Restarts the coordinator so that it kills itself at this step of the protocol.
+    pub(super) fn crash_coordinator_at(&mut self, step: &str) {
+        self.restart_coordinator_with(("TOKI_KILL_AT", step), LONG_LEASE);
     }
 
-    /// Restarts the worker as one that kills itself at this step.
-    pub(super) fn doom_worker(&mut self, step: &str) {
+    /// Restarts the worker so that it kills itself at this step of the protocol.
+    pub(super) fn crash_worker_at(&mut self, step: &str) {
         self.restart_worker_in(&self.lab.home(WORKER).with("TOKI_KILL_AT", step));
     }
 
     #[track_caller]
-    pub(super) fn await_coordinators_death(&mut self) {
-        await_death(&mut self.fleet.coordinator);
+    pub(super) fn wait_for_coordinator_crash(&mut self) {
+        wait_for_crash(&mut self.fleet.coordinator);
     }
 
     #[track_caller]
-    pub(super) fn await_workers_death(&mut self) {
-        await_death(&mut self.worker);
+    pub(super) fn wait_for_worker_crash(&mut self) {
+        wait_for_crash(&mut self.worker);
     }
 
     /// Puts the running command under a short lease. It began under a long one, so that a slow
     /// start could not lose it.
     pub(super) fn shorten_lease(&mut self) {
-        self.restart_coordinator_with(("TOKI_LOG", "debug"), HASTY);
+        self.restart_coordinator_with(("TOKI_LOG", "debug"), SHORT_LEASE);
         self.coordinator().says("\"confirmed\"");
     }
 
-    /// Undoes [`Scene::shorten_lease`], once the worker is back.
-    pub(super) fn regain_patience(&mut self) {
+    /// Undoes [`FaultSetup::shorten_lease`], and waits until the worker has reconnected.
+    pub(super) fn restore_long_lease(&mut self) {
         self.restart_coordinator();
         self.coordinator().says("worker connected");
     }
 
     /// Leaves the coordinator dead for longer than the running command's lease.
     pub(super) fn outlast_lease(&mut self) {
-        self.restart_coordinator_with(("TOKI_KILL_AT", "confirmed"), HASTY);
-        self.await_coordinators_death();
+        self.restart_coordinator_with(("TOKI_KILL_AT", "confirmed"), SHORT_LEASE);
+        self.wait_for_coordinator_crash();
         thread::sleep(Duration::from_secs(1));
     }
 
-    /// The state and code of the request, as `state` or `state code`, and its number of attempts.
+    /// Returns the request's state and code, as `state` or `state code`, and its number of attempts.
     #[track_caller]
-    pub(super) fn standing(&self, request: &str) -> (String, u64) {
+    pub(super) fn state_and_attempts(&self, request: &str) -> (String, u64) {
         let summary = self.user.json(&format!("show {request}"));
         let words = ["state", "code"].map(|field| summary[field].as_str());
         let words: Vec<_> = words.into_iter().flatten().collect();
@@ -116,18 +119,18 @@ impl<'a> Scene<'a> {
     }
 
     #[track_caller]
-    pub(super) fn assert_stands(&self, request: &str, state: &str, attempts: u64) {
-        assert_eq!(self.standing(request), (state.to_owned(), attempts));
+    pub(super) fn assert_state(&self, request: &str, state: &str, attempts: u64) {
+        assert_eq!(self.state_and_attempts(request), (state.to_owned(), attempts));
     }
 
-    /// The pending payloads of this request.
+    /// Returns this request's payloads that are pending in the outbox.
     pub(super) fn payloads(&self, request: &str) -> Vec<Value> {
         let outbox = self.fleet.admin.json("outbox pending");
         let payloads = outbox.as_array().unwrap().iter().map(|entry| entry["payload"].clone());
         payloads.filter(|payload| payload["request"] == request).collect()
     }
 
-    /// Waits for a pass with one receipt, whose attempts ended in these ways.
+    /// Waits for the request to pass, and asserts that it has one receipt with these attempt outcomes.
     #[track_caller]
     pub(super) fn assert_passes(&self, request: &str, outcomes: &[&str]) {
         assert_eq!(self.user.await_state(request, "completed")["verdict"], "passed");
@@ -139,8 +142,8 @@ impl<'a> Scene<'a> {
         );
     }
 
-    /// Asserts that the worker is free and that no run is untaken or still to come: the queue is
-    /// in order, so one would have started before this last request ended.
+    /// Asserts that the worker is free and that the command did not run again. It submits one more
+    /// request: the queue is in order, so any other run would start before that one ends.
     #[track_caller]
     pub(super) fn assert_nothing_else_runs(&self) {
         self.user.run(&format!("--worker {WORKER} cargo -vV")).succeeded();
@@ -160,27 +163,29 @@ impl<'a> Scene<'a> {
     }
 }
 
+/// Waits for the process to end, and asserts that a signal ended it.
 #[track_caller]
-fn await_death(process: &mut Option<Process>) {
+fn wait_for_crash(process: &mut Option<Process>) {
     let ran = process.take().unwrap().finish();
     assert_eq!(ran.status, None, "{ran}");
 }
 
-/// Output in which a lost or doubled byte shows.
+/// The numbered lines that the command was told to print, in which a lost or repeated byte shows.
 #[derive(Default)]
-pub(super) struct Recital(String);
+pub(super) struct ExpectedOutput(String);
 
-impl Recital {
-    /// Has the command print enough for a blob of its own, and then a line of `mark`.
-    pub(super) fn more(&mut self, visit: &mut Visit, mark: &str) {
+impl ExpectedOutput {
+    /// Has the command print enough to need a blob of its own, and then `last_line` on a line.
+    pub(super) fn print_more(&mut self, visit: &mut Visit, last_line: &str) {
         const LINES: u32 = 10_000;
-        visit.order(&format!("count {LINES}")).order(&format!("print {mark}"));
+        visit.order(&format!("count {LINES}")).order(&format!("print {last_line}"));
         self.0.extend((0..LINES).map(|number| format!("{number:09}\n")));
-        self.0.extend([mark, "\n"]);
+        self.0.extend([last_line, "\n"]);
     }
 
+    /// Asserts that the client printed all of the output exactly once.
     #[track_caller]
-    pub(super) fn assert_heard_by(&self, client: &Ran) {
+    pub(super) fn assert_printed_by(&self, client: &Ran) {
         let (before, after) = client.stdout.split_once(&self.0).expect("the output is not whole");
         let rest = [before, after].concat();
         assert!(!rest.contains("0000"), "some output is doubled: {rest:.500}");
@@ -189,7 +194,7 @@ impl Recital {
     }
 }
 
-/// The text at a summary's field.
+/// Returns the string in a JSON object's field.
 #[track_caller]
 pub(super) fn text(document: &Value, field: &str) -> String {
     document[field].as_str().unwrap_or_else(|| panic!("no {field} in {document}")).to_owned()
