@@ -28,7 +28,7 @@ const MIN_BYTES_PER_SECOND: u32 = 1024;
 const LINGER: Duration = Duration::from_secs(5);
 
 /// The state that the calls on one connection share. It lives as long as the socket.
-pub(crate) struct ConnectionState {
+pub(crate) struct PeerState {
     /// How long the peer may stall.
     pub(crate) stall_timeout: Duration,
     /// Cancelling this drops the connection.
@@ -37,7 +37,7 @@ pub(crate) struct ConnectionState {
     pub(crate) reservation: Mutex<Option<Reservation>>,
 }
 
-impl ConnectionState {
+impl PeerState {
     pub(crate) fn new(stall_timeout: Duration) -> Arc<Self> {
         Arc::new(Self {
             stall_timeout,
@@ -66,12 +66,12 @@ impl StallTimer {
 /// A socket whose writes time out if the peer stops reading.
 pub(crate) struct TimedSocket {
     stream: TcpStream,
-    peer: Arc<ConnectionState>,
+    peer: Arc<PeerState>,
     timer: StallTimer,
 }
 
 impl TimedSocket {
-    pub(crate) fn new(stream: TcpStream, peer: Arc<ConnectionState>) -> Self {
+    pub(crate) fn new(stream: TcpStream, peer: Arc<PeerState>) -> Self {
         _ = stream.set_nodelay(true);
         Self { stream, peer, timer: StallTimer::default() }
     }
@@ -128,14 +128,14 @@ impl AsyncWrite for TimedSocket {
 pub(crate) struct PacedBody {
     /// The unread part; `None` once the body has ended.
     rest: Option<Incoming>,
-    peer: Arc<ConnectionState>,
+    peer: Arc<PeerState>,
     /// How much longer the sender may stall. Each byte received adds a little.
     credit: Duration,
     timer: StallTimer,
 }
 
 impl PacedBody {
-    pub(crate) fn new(body: Incoming, peer: Arc<ConnectionState>) -> Self {
+    pub(crate) fn new(body: Incoming, peer: Arc<PeerState>) -> Self {
         Self { rest: Some(body), credit: peer.stall_timeout, peer, timer: StallTimer::default() }
     }
 }

@@ -37,7 +37,7 @@ use crate::{
     },
     authority::Authority,
     certificates::Certificates,
-    connection::{ConnectionState, PacedBody, TimedSocket},
+    connection::{PacedBody, PeerState, TimedSocket},
     metrics,
     quota::Quota,
     settings::{self, own_address},
@@ -175,7 +175,7 @@ impl Coordinator {
                 Ok((socket, _)) => {
                     app.tasks.spawn(serve_connection(
                         socket,
-                        ConnectionState::new(app.settings.peer_timeout),
+                        PeerState::new(app.settings.peer_timeout),
                         tls.clone(),
                         router.clone(),
                         app.stopping.clone(),
@@ -197,7 +197,7 @@ impl Coordinator {
 /// Serves HTTP over TLS on one accepted connection.
 async fn serve_connection(
     socket: TcpStream,
-    peer: Arc<ConnectionState>,
+    peer: Arc<PeerState>,
     tls: TlsAcceptor,
     router: Router,
     stopping: CancellationToken,

@@ -79,7 +79,7 @@ impl Ledger {
         let totals = QueueTotals::read(tx, subject)?;
         totals.check_room(&self.policy, subject)?;
         let refusal = self.place(tx, &mut requirements, *submitted_at)?;
-        let position = totals.enter(tx, subject, &requirements, origin.checkout)?;
+        let slot = totals.enter(tx, subject, &requirements, origin.checkout)?;
         let id = RequestId::from_bits(tx.random());
         let inserted = tx.first::<()>(
             "INSERT INTO requests (id, subject, idempotency, digest, checkout, origin, chain, submitted_at,
@@ -98,15 +98,17 @@ impl Ledger {
                 &Json(&requirements),
                 &(*submitted_at + request.queue_timeout()),
                 &Json(request),
-                &position.queue_id,
-                &position.lap,
+                &slot.queue_id,
+                &slot.lap,
                 &client_deadline,
             ],
         )?;
         if inserted.is_none() {
-            queue::leave(tx, &position.queue_id)?;
+            queue::leave(tx, &slot.queue_id)?;
             let winner = find_by_key(tx, subject, key, request)?;
-            return winner.ok_or_else(|| Problem::internal("a key is both taken and free"));
+            return winner.ok_or_else(|| {
+                Problem::internal("an idempotency key is taken, but its request cannot be found")
+            });
         }
         if let Some(why) = refusal {
             lifecycle::refuse(tx, &id, why)?;

@@ -67,9 +67,9 @@ impl Ledger {
         self.read(|tx| {
             let Some(id) = lifecycle::leased_to(tx, &session.worker)? else { return Ok(None) };
             let lifecycle = lifecycle::load(tx, &id)?;
-            let unbegun =
+            let leased =
                 lifecycle.attempt.as_ref().filter(|attempt| attempt.state == AttemptState::Leased);
-            match unbegun.map(|attempt| attempt.grant()) {
+            match leased.map(|attempt| attempt.grant()) {
                 Some(grant) if lifecycle.check(&grant, &session.holder).is_ok() => {
                     let toolchain = requests::requirements(tx, &id)?.toolchain_digest;
                     assignment(StoredRequest::load(tx, &id)?, id, grant, toolchain).map(Some)
@@ -141,7 +141,7 @@ struct NextRequest {
     position: (u64, u64),
     queued_at: Timestamp,
     deadline: Timestamp,
-    stored_request: StoredRequest,
+    stored: StoredRequest,
 }
 
 /// The result of looking for a worker for one request.
@@ -202,10 +202,7 @@ impl<'a> DispatchPass<'a> {
         head: NextRequest,
         requirements: &Requirements,
     ) -> Result<OfferResult> {
-        let sought = WarmWorkspace::sought_by(
-            &head.stored_request.request,
-            head.stored_request.origin.checkout,
-        );
+        let sought = WarmWorkspace::sought_by(&head.stored.request, head.stored.origin.checkout);
         loop {
             let Some(choice) = self.workers.lock().nearest(requirements, sought.as_ref()) else {
                 return Ok(OfferResult::NoWorker);
@@ -233,7 +230,7 @@ impl<'a> DispatchPass<'a> {
         head: &NextRequest,
         requirements: &Requirements,
     ) -> Result<bool> {
-        let project = &head.stored_request.request.project;
+        let project = &head.stored.request.project;
         let costs = self.costs(tx, project)?;
         if costs.rebuild().is_zero() || self.skipped >= MAX_SKIPPED {
             return Ok(false);
@@ -263,7 +260,7 @@ impl<'a> DispatchPass<'a> {
     fn lease(
         &mut self,
         tx: &mut Transaction<'_>,
-        NextRequest { id, stored_request, queued_at, .. }: NextRequest,
+        NextRequest { id, stored, queued_at, .. }: NextRequest,
         requirements: &Requirements,
         sought: Option<&WarmWorkspace>,
         Choice { worker, handle: session, profile, nearness: affinity }: Choice<Session>,
@@ -276,7 +273,7 @@ impl<'a> DispatchPass<'a> {
         let waited = now.since(queued_at);
         tx.events.push(LedgerEvent::Dispatched { waited, affinity: sought.map(|_| affinity) });
 
-        let project = stored_request.request.project.clone();
+        let project = stored.request.project.clone();
         let due_at = now + self.costs(tx, &project)?.run(affinity > Affinity::Cold);
         let toolchain_digest =
             requirements.toolchain_on(&profile).or(requirements.toolchain_digest);
@@ -286,7 +283,7 @@ impl<'a> DispatchPass<'a> {
             &[&id, &pinned, &due_at],
         )?;
 
-        let assignment = assignment(stored_request, id, grant, requirements.toolchain_digest)?;
+        let assignment = assignment(stored, id, grant, requirements.toolchain_digest)?;
         self.dispatches.push(Dispatch { session, assignment });
         let machine = worker.subject();
         let warm = {
@@ -323,12 +320,12 @@ impl QueueCursor {
              ORDER BY lap, seq LIMIT 1",
             &[&self.stored.id, &self.after.0, &self.after.1],
         )?;
-        Ok(found.map(|(id, position, queued_at, deadline, stored_request)| NextRequest {
+        Ok(found.map(|(id, position, queued_at, deadline, stored)| NextRequest {
             id,
             position,
             queued_at,
             deadline,
-            stored_request,
+            stored,
         }))
     }
 
@@ -390,19 +387,18 @@ pub(crate) fn pin_toolchain(
 }
 
 fn assignment(
-    stored_request: StoredRequest,
+    stored: StoredRequest,
     id: RequestId,
     grant: Fence,
     toolchain: Option<Digest>,
 ) -> Result<Assignment> {
-    let request =
-        serde_json::value::to_raw_value(&stored_request.request).map_err(Problem::internal)?;
+    let request = serde_json::value::to_raw_value(&stored.request).map_err(Problem::internal)?;
     Ok(Assignment {
         id,
         grant,
         request,
-        terminal: stored_request.origin.terminal,
+        terminal: stored.origin.terminal,
         toolchain,
-        packs: stored_request.chain,
+        packs: stored.chain,
     })
 }

@@ -21,7 +21,7 @@ impl Ledger {
     pub fn resume(&self, subject: &Subject) -> Result<()> {
         self.write(|tx| {
             check_is_worker(tx, subject)?;
-            lift(tx, subject)
+            remove(tx, subject)
         })
     }
 }
@@ -32,7 +32,7 @@ pub(crate) fn all(tx: &mut Transaction<'_>) -> Result<Vec<Subject>> {
 }
 
 /// Removes the subject's drain, if it has one.
-pub(crate) fn lift(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
+pub(crate) fn remove(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
     tx.run("DELETE FROM drains WHERE subject = $1", &[subject])
 }
 

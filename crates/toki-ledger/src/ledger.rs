@@ -9,8 +9,10 @@ use crate::{
     sql::{Access, Database, Transaction},
 };
 
+/// A callback for each request that a transaction changed.
 type Listener = Box<dyn Fn(&RequestId) + Send + Sync>;
 
+/// A callback for each event that a transaction committed.
 type Observer = Box<dyn Fn(&LedgerEvent) + Send + Sync>;
 
 /// A handle on the ledger's database. Its methods are the ledger's operations.

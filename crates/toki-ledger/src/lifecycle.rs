@@ -110,7 +110,7 @@ fn store(
             &[name, id, worker, lease, epoch, state, dispatched_at, began_at, ended_at],
         )?;
     }
-    if let Some(deadline) = only_deadline_changed(before, after) {
+    if let Some(deadline) = deadline_if_only_change(before, after) {
         if before.lease == after.lease {
             return Ok(());
         }
@@ -157,8 +157,8 @@ fn store(
 }
 
 /// Returns the lease's deadline if no other column of a running request's row changes. That is the
-/// case for a begin and a renewal, which so update no index and wake no follower.
-fn only_deadline_changed(before: &Lifecycle, after: &Lifecycle) -> Option<Timestamp> {
+/// case for a begin and a renewal, which therefore update no index and wake no follower.
+fn deadline_if_only_change(before: &Lifecycle, after: &Lifecycle) -> Option<Timestamp> {
     let deadline = after.lease.as_ref()?.deadline;
     let lease = Some(Lease { deadline, ..before.lease.clone()? });
     let renewed = Lifecycle { lease, attempt: after.attempt.clone(), ..before.clone() };

@@ -160,7 +160,7 @@ fn leave(
 /// Ends all sessions and leases of a subject. The rows stay for the sweep, which refuses the
 /// requests that only these workers could have run.
 pub(crate) fn remove_all_of(tx: &mut Transaction<'_>, subject: &Subject) -> Result<()> {
-    drains::lift(tx, subject)?;
+    drains::remove(tx, subject)?;
     let no_process = ProcessId::from_bits(0);
     let workers: Vec<WorkerName> = tx.all(
         "UPDATE sessions SET holder = $2, link = $2, presence = 'gone', deadline = 0

@@ -106,12 +106,12 @@ pub(crate) fn learn(tx: &mut Transaction<'_>, project: &Project, run: &Execution
         return Ok(());
     };
     let known = costs(tx, project)?;
-    let mut learnt = known;
-    learnt.learn(compiled, Duration::from_millis(run.prepare_ms.saturating_add(command_ms)));
-    if learnt == known {
+    let mut updated = known;
+    updated.learn(compiled, Duration::from_millis(run.prepare_ms.saturating_add(command_ms)));
+    if updated == known {
         return Ok(());
     }
     let sql = "INSERT INTO project_costs (project, costs) VALUES ($1, $2)
                ON CONFLICT (project) DO UPDATE SET costs = $2";
-    tx.run(sql, &[project, &Json(learnt)])
+    tx.run(sql, &[project, &Json(updated)])
 }

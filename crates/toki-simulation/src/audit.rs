@@ -102,8 +102,8 @@ impl Simulation {
 
         let is_wanted = !self.users.cancelled.contains(id) && !self.users.replaced.contains(id);
         if is_wanted && ran.mark.is_some() {
-            let stands = (summary.state, summary.attempt.as_ref());
-            assert_eq!(stands, (RequestState::Completed, Some(id)), "the outcome of {id} was lost");
+            let actual = (summary.state, summary.attempt.as_ref());
+            assert_eq!(actual, (RequestState::Completed, Some(id)), "the outcome of {id} was lost");
         }
     }
 

@@ -123,12 +123,12 @@ impl Follower<'_> {
 
     /// Returns how long to wait for a change notification before polling the ledger.
     fn poll_delay(&self, progress: &Progress) -> Duration {
-        const LONGEST: Duration = Duration::from_secs(2);
+        const MAX_DELAY: Duration = Duration::from_secs(2);
         let interval = self.app.poll_interval();
         match (progress.state, progress.position) {
             // A request far back in the queue will not start soon.
-            (_, Some(position)) => LONGEST.min(interval * (1 + position / 100).min(100) as u32),
-            (RequestState::Running, _) if !self.app.hub.ledger().is_shared() => LONGEST,
+            (_, Some(position)) => MAX_DELAY.min(interval * (1 + position / 100).min(100) as u32),
+            (RequestState::Running, _) if !self.app.hub.ledger().is_shared() => MAX_DELAY,
             _ => interval,
         }
     }

@@ -10,7 +10,7 @@ use super::{
     extract::Caller,
     failure::Failure,
 };
-use crate::connection::ConnectionState;
+use crate::connection::PeerState;
 
 /// The routes that are exempt from limits: a subject at its limit must still be able to keep its
 /// runs alive and cancel them.
@@ -21,7 +21,7 @@ pub(super) const EXEMPT: [&str; 2] =
 pub(super) async fn enforce(
     app: State,
     caller: Caller,
-    peer: axum::Extension<Arc<ConnectionState>>,
+    peer: axum::Extension<Arc<PeerState>>,
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
@@ -38,7 +38,7 @@ pub(super) async fn enforce(
 
 impl App {
     /// Counts the connection against the subject's quota, unless it is counted already.
-    fn count_connection(&self, peer: &ConnectionState, subject: &Subject) -> Result<(), Problem> {
+    fn count_connection(&self, peer: &PeerState, subject: &Subject) -> Result<(), Problem> {
         let mut reservation = peer.reservation.lock();
         if reservation.as_ref().is_none_or(|reservation| reservation.subject != *subject) {
             *reservation = self.connections.take(subject, 1);

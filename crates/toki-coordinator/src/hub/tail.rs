@@ -8,7 +8,7 @@ use std::sync::Arc;
 #[derive(Debug, Default)]
 pub(crate) struct Tail {
     start: u64,
-    /// The bytes are shared while they are being stored, which so needs neither a copy nor a lock.
+    /// The bytes are shared while they are being stored, so that takes neither a copy nor a lock.
     bytes: Arc<Vec<u8>>,
 }
 

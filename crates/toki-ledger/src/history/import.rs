@@ -83,11 +83,12 @@ impl RunImport<'_> {
 
     /// Stores the run under `fingerprint`. Returns `true` if history already had it.
     pub(super) fn store(mut self, run: &RecordedRun, fingerprint: Digest) -> Result<bool> {
-        const KEPT: &str = "SELECT 1 FROM history_runs WHERE fingerprint = $1 AND state = 'kept'";
+        const PUBLISHED: &str =
+            "SELECT 1 FROM history_runs WHERE fingerprint = $1 AND state = 'kept'";
         let ledger = self.ledger;
-        let is_kept = ledger.read(|tx| tx.first::<()>(KEPT, &[&fingerprint]))?.is_some();
-        if is_kept || self.tries.is_empty() {
-            return Ok(is_kept);
+        let is_published = ledger.read(|tx| tx.first::<()>(PUBLISHED, &[&fingerprint]))?.is_some();
+        if is_published || self.tries.is_empty() {
+            return Ok(is_published);
         }
         self.names.save(ledger, &self.project)?;
         self.tries.sort_by_key(|it| it.test);
@@ -97,8 +98,10 @@ impl RunImport<'_> {
         // since.
         loop {
             let cross_check = ledger.read(|tx| self.cross_check(tx, number, run.conditions()))?;
-            if let Some(was_kept) = ledger.write(|tx| self.publish(tx, number, &cross_check))? {
-                return Ok(was_kept);
+            if let Some(was_published) =
+                ledger.write(|tx| self.publish(tx, number, &cross_check))?
+            {
+                return Ok(was_published);
             }
         }
     }
@@ -175,7 +178,7 @@ impl RunImport<'_> {
             &[&conditions, &self.project],
         )?;
         let mut own = FailureRecord::all_in(number, &self.tries);
-        let (mut amended, mut followed) = (Vec::new(), vec![false; own.len()]);
+        let (mut changed, mut followed) = (Vec::new(), vec![false; own.len()]);
         for (peer, theirs) in &peers {
             let Some(Packed(theirs)) = theirs else { continue };
             for (failure, followed) in own.iter_mut().zip(&mut followed) {
@@ -189,7 +192,7 @@ impl RunImport<'_> {
                 failure.hear(number, &self.tries);
             }
             if updated != *theirs {
-                amended.push((*peer, updated));
+                changed.push((*peer, updated));
             }
         }
         // Only a test's first failure under these conditions needs the results of every peer.
@@ -203,9 +206,9 @@ impl RunImport<'_> {
             }
         }
         if !own.is_empty() {
-            amended.push((number, own));
+            changed.push((number, own));
         }
-        Ok(CrossCheck { conditions, peers: peers.iter().map(|(peer, _)| *peer).collect(), amended })
+        Ok(CrossCheck { conditions, peers: peers.iter().map(|(peer, _)| *peer).collect(), changed })
     }
 
     /// Makes the staged run visible. Returns whether it had been published already, or `None` if
@@ -214,7 +217,7 @@ impl RunImport<'_> {
         &self,
         tx: &mut Transaction<'_>,
         number: RunNumber,
-        CrossCheck { conditions, peers, amended }: &CrossCheck,
+        CrossCheck { conditions, peers, changed }: &CrossCheck,
     ) -> Result<Option<bool>> {
         lock(tx, &self.project)?;
         match tx.first::<String>("SELECT state FROM history_runs WHERE run = $1", &[&number])? {
@@ -227,7 +230,7 @@ impl RunImport<'_> {
         if tx.all::<RunNumber>(present, &[conditions, &self.project])? != *peers {
             return Ok(None);
         }
-        for (run, failures) in amended {
+        for (run, failures) in changed {
             tx.run(
                 "INSERT INTO history_setbacks (run, bytes) VALUES ($1, $2)
                  ON CONFLICT (run) DO UPDATE SET bytes = excluded.bytes",
@@ -245,7 +248,7 @@ struct CrossCheck {
     /// The peers that were compared, newest first.
     peers: Vec<RunNumber>,
     /// The failure records to store, for the new run and for each peer whose records changed.
-    amended: Vec<(RunNumber, Vec<FailureRecord>)>,
+    changed: Vec<(RunNumber, Vec<FailureRecord>)>,
 }
 
 /// Locks the project's history. Every change to the state of one of its runs holds this lock.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use toki_model::{Project, Result, TestId, TestKey, Timestamp, abridge, millis};
 
-use super::limits::FEW;
+use super::limits::MAX_LOOKUPS;
 use crate::{
     Ledger,
     sql::{ToValue, Transaction},
@@ -83,7 +83,7 @@ pub(super) fn of(
     tests: impl ExactSizeIterator<Item = TestKey>,
     part: Option<&str>,
 ) -> Result<HashMap<TestKey, TestId>> {
-    if tests.len() > FEW * FEW || part.is_some() {
+    if tests.len() > MAX_LOOKUPS * MAX_LOOKUPS || part.is_some() {
         return matching(tx, project, part.unwrap_or_default());
     }
     let sql = "SELECT test, suite, name FROM history_tests WHERE project = $1 AND test = $2";

@@ -9,7 +9,7 @@ use toki_model::{
 use toki_wire::{TestOverview, TestQuery, TestResult};
 
 use super::{
-    limits::{FEW, RECENT, limited},
+    limits::{MAX_LOOKUPS, RECENT, limited},
     names, pages,
     runs::RunCursor,
 };
@@ -18,7 +18,7 @@ use crate::{Ledger, sql::Transaction};
 /// The number of results after which a listing stops reading older runs, so that its cost does not
 /// grow with history. The runs that it reads are its *window*.
 const WINDOW: u64 = 400_000;
-/// The least and the most that one run counts towards [`WINDOW`], which so holds 12 to 1,000 runs.
+/// The least and the most that one run counts towards [`WINDOW`], which therefore holds 12 to 1,000 runs.
 const RUN_COST: (u64, u64) = (WINDOW / 1000, WINDOW / 12);
 
 const DEFAULT_RESULTS: u32 = 50;
@@ -91,7 +91,7 @@ fn resolve(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<HashMap<TestKe
             format!("the history of {} has no test that matches {name:?}", query.project),
             "see `toki tests list`",
         )),
-        1..=FEW => Ok(named),
+        1..=MAX_LOOKUPS => Ok(named),
         many => Err(Problem::new(
             Code::AmbiguousTest,
             format!("{many} tests match {name:?}"),

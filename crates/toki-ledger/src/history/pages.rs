@@ -2,7 +2,7 @@
 
 use toki_model::{Result, RunNumber, TestKey, Try};
 
-use super::{limits::FEW, packing::Packed};
+use super::{limits::MAX_LOOKUPS, packing::Packed};
 use crate::sql::Transaction;
 
 /// The size of a page, about 4 KiB. One test's history reads one page of each run.
@@ -37,7 +37,7 @@ pub(super) fn of(tx: &mut Transaction<'_>, run: RunNumber, tests: &[TestKey]) ->
     const PAGE: &str = "SELECT bytes FROM history_pages WHERE run = $1 AND last_test >= $2
                         ORDER BY last_test LIMIT 1";
     let mut tries = Vec::new();
-    if tests.len() > FEW {
+    if tests.len() > MAX_LOOKUPS {
         tries = all(tx, run)?;
     } else {
         for test in tests {

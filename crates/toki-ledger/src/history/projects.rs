@@ -13,7 +13,7 @@ const MAX_LISTED: usize = 100;
 impl Ledger {
     /// Returns the projects that have test history, most recently run first.
     pub fn projects(&self) -> Result<Vec<ProjectOverview>> {
-        let lanes: Vec<(Project, String, String, u64, Timestamp)> = self.read_history(|tx| {
+        let groups: Vec<(Project, String, String, u64, Timestamp)> = self.read_history(|tx| {
             tx.all(
                 "SELECT project, platform, branch, count(*), max(at) FROM history_runs
                  WHERE state = 'kept' GROUP BY project, platform, branch ORDER BY max(at) DESC",
@@ -21,7 +21,7 @@ impl Ledger {
             )
         })?;
         let mut projects = HashMap::new();
-        for (project, platform, branch, runs, last_run_at) in lanes {
+        for (project, platform, branch, runs, last_run_at) in groups {
             let known = projects.entry(project.clone()).or_insert_with(|| {
                 let (runs, platforms, branches) = Default::default();
                 ProjectOverview { project, runs, last_run_at, platforms, branches }

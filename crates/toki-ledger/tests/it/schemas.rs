@@ -37,9 +37,15 @@ fn read(kind: Schema, payload: &Value) -> toki_model::Result<()> {
 /// Gives every object, at any depth, a field that no release knows.
 fn add_fields(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(add_fields),
+        Value::Array(items) => {
+            for item in items {
+                add_fields(item);
+            }
+        }
         Value::Object(fields) => {
-            fields.values_mut().for_each(add_fields);
+            for field in fields.values_mut() {
+                add_fields(field);
+            }
             fields.insert("fromTheFuture".into(), json!({ "with": [1] }));
         }
         _ => {}

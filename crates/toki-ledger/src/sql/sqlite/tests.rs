@@ -54,7 +54,7 @@ fn writes_that_arrive_together_commit_together_and_one_that_fails_undoes_only_it
 }
 
 #[test]
-fn when_a_group_cannot_commit_none_of_it_is_told_that_it_did() {
+fn when_a_group_cannot_commit_every_write_in_it_fails() {
     for fatal in ["INSERT INTO t VALUES (1, 99)", "INSERT OR ROLLBACK INTO t (n) VALUES (0)"] {
         assert_eq!(write_concurrently([fatal]), (false, [false], vec![]));
     }
