@@ -1,4 +1,4 @@
-//! Folders of our own: repositories made without Git's templates, and the locks that share them.
+//! Creates the bare repositories and temporary folders that Toki owns, and locks them while in use.
 
 use std::{
     fs::{self, File},
@@ -12,7 +12,7 @@ use toki_model::{IoContext, ObjectFormat, Result};
 /// The `HEAD` of a repository that has no commit.
 pub(crate) const UNBORN_HEAD: &str = "ref: refs/heads/main\n";
 
-/// The least configuration that makes a repository of this format.
+/// Returns the minimal configuration for a repository of this object format.
 pub(crate) fn config(format: ObjectFormat) -> &'static str {
     match format {
         ObjectFormat::Sha1 => "[core]\n\trepositoryformatversion = 0\n",
@@ -22,8 +22,8 @@ pub(crate) fn config(format: ObjectFormat) -> &'static str {
     }
 }
 
-/// Makes an empty repository unless there is one. It appears whole or not at all, by way of a
-/// folder in `temporary`. Its `attributes` outrank those of any tree.
+/// Creates an empty bare repository, or repairs an existing one. Creation is atomic: it renames a
+/// folder made in `temporary`. The repository's `attributes` override those of any tree.
 pub(crate) fn create(
     git_dir: &Path,
     format: ObjectFormat,
@@ -36,7 +36,10 @@ pub(crate) fn create(
         for name in ["info", "objects/pack", "refs"] {
             fs::create_dir_all(folder.join(name))?;
         }
-        files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
+        for (name, text) in files {
+            fs::write(folder.join(name), text)?;
+        }
+        Ok(())
     };
     let holds = |(name, text): &(&str, &str)| {
         fs::read(git_dir.join(name)).is_ok_and(|found| found == text.as_bytes())
@@ -53,24 +56,25 @@ pub(crate) fn create(
     }
 }
 
-/// A new folder that goes when it is dropped.
+/// Creates a temporary folder in `parent`, which is deleted when it is dropped.
 pub(crate) fn folder_in(parent: &Path) -> Result<TempDir> {
     fs::create_dir_all(parent).at("create", parent)?;
     TempDir::new_in(parent).at("create a folder in", parent)
 }
 
-/// Keeps others from tidying a folder that is in use.
+/// A shared lock on a folder, which keeps other processes from cleaning it up while it is in use.
 #[derive(Debug)]
 pub(crate) struct Share(File);
 
 impl Drop for Share {
     fn drop(&mut self) {
-        // Closing is not enough while another thread's child has yet to close its copy.
+        // Closing is not enough: a child that another thread has forked may still hold a copy.
         _ = self.0.unlock();
     }
 }
 
-/// Takes a share of `folder`. If nobody else has one, `tidy` runs first, with the folder to itself.
+/// Takes a shared lock on `folder`. If nobody else holds one, `clean_up` runs first, under an
+/// exclusive lock.
 pub(crate) fn share(folder: &Path, tidy: impl FnOnce()) -> Result<Share> {
     fs::create_dir_all(folder).at("create", folder)?;
     let path = folder.join("lock");

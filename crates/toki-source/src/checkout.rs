@@ -12,6 +12,7 @@ use crate::{
     snapshot,
 };
 
+/// A Git working tree on the client, and the folder within it where Toki was started.
 #[derive(Clone, Debug)]
 pub struct Checkout {
     repository: Repository,
@@ -19,7 +20,7 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    /// The checkout that holds the folder `cwd`.
+    /// Finds the checkout that contains the folder `cwd`.
     pub fn discover(cwd: &Path) -> Result<Self> {
         let cwd = dunce::canonicalize(cwd).at("find", cwd)?;
         let what = format!("{} is not inside a Git checkout that Toki can use", cwd.display());
@@ -31,25 +32,27 @@ impl Checkout {
         Ok(Self { directory: to_relative(&from_native(below))?, repository })
     }
 
-    /// The root of the working tree, with links resolved.
+    /// Returns the root of the working tree, with links resolved.
     pub fn root(&self) -> &Path {
         self.repository.folder()
     }
 
-    /// Where it was discovered from, below the root.
+    /// Returns the folder that it was discovered from, relative to the root.
     pub fn directory(&self) -> &RelativePath {
         &self.directory
     }
 
-    /// A name on which the repository's clones and worktrees agree.
+    /// Returns the project's name, which is the same for all of a repository's clones and
+    /// worktrees.
     pub fn project(&self) -> Result<Project> {
         project::derive(&self.repository)
     }
 
-    /// The branch that is checked out. Reading the file spares every run a process.
+    /// Returns the branch that is checked out, if any. It reads `HEAD` itself, to save starting
+    /// Git.
     pub fn branch(&self) -> Option<Branch> {
         let head = std::fs::read_to_string(self.repository.git_dir.join("HEAD")).ok()?;
-        // Where refs are kept in tables, the file is a dummy that names this.
+        // In a repository that uses reftables, the file is a placeholder that names `.invalid`.
         head.trim_end()
             .strip_prefix("ref: refs/heads/")
             .filter(|it| *it != ".invalid")?
@@ -57,12 +60,13 @@ impl Checkout {
             .ok()
     }
 
-    /// The working tree as `git add -A` would record it, and the extras.
+    /// Records the working tree as `git add -A` would, with lock files and what `options` adds.
     pub fn snapshot(&self, options: &SnapshotOptions) -> Result<Snapshot> {
         Snapshot::of_working_tree(&self.repository, options)
     }
 
-    /// Exactly the commit with the full name `sha`, and [`SnapshotOptions::outside`] as it is now.
+    /// Records exactly the commit whose full id is `sha`, with the folders of
+    /// [`SnapshotOptions::outside`] as they are on disk.
     pub fn commit(&self, sha: &str, options: &SnapshotOptions) -> Result<Snapshot> {
         let id = sha.to_ascii_lowercase().parse::<ObjectId>().ok();
         let id = id.filter(|id| id.format() == self.repository.format).ok_or_else(|| {
@@ -87,6 +91,7 @@ impl Checkout {
         self.repository.head().is_ok_and(|head| head.is_some_and(|head| head.id == *commit))
     }
 
+    /// Whether the repository has this commit.
     pub fn has_commit(&self, commit: &ObjectId) -> bool {
         self.repository.commit(commit.as_str()).is_ok_and(|found| found.is_some())
     }
@@ -101,7 +106,8 @@ impl Checkout {
             .is_ok_and(|answer| answer.is_some())
     }
 
-    /// What a commit holds at `path`, from the root; none unless that is a file.
+    /// Returns the contents of the file at `path`, relative to the root, in a commit. Returns
+    /// `None` if that is not a file.
     pub fn file_at(&self, commit: &ObjectId, path: &Path) -> Result<Option<Vec<u8>>> {
         let name = [commit.as_str().as_bytes(), b":", &from_native(path), b"\n"].concat();
         let printed =
@@ -112,7 +118,8 @@ impl Checkout {
             .map(<[u8]>::to_vec))
     }
 
-    /// The object that the file at `path` would be sent as now; none if nothing is there.
+    /// Returns the id of the blob that a snapshot would send for `path`, or `None` if no file is
+    /// there.
     pub fn object_of(&self, path: &RelativePath) -> Result<Option<ObjectId>> {
         snapshot::object_of(&self.repository, path)
     }

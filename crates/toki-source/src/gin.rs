@@ -1,7 +1,8 @@
-//! Gin's snapshots, through version 1 of its view contract. All that Toki knows of Gin is here.
+//! Sources from the Gin version control system, through version 1 of its `gin view` interface. All
+//! that Toki knows of Gin is here.
 //!
 //! `gin view versions` prints `{"versions":[1]}`. `gin view place --version 1 --snapshot ID --into
-//! DIR` fills the empty folder and prints `{"root":ID}`, the identity of what it really placed.
+//! DIR` fills the empty folder and prints `{"root":ID}`, the identity of what it actually wrote.
 
 use std::{
     ffi::OsString,
@@ -18,36 +19,39 @@ use tempfile::TempDir;
 use toki_model::{Code, Digest, IoContext, PlacedSource, Problem, Provider, Result, SourceId};
 use walkdir::WalkDir;
 
-use crate::{Entry, Kind, Tree, bare, snapshot::kind_of};
+use crate::{Entry, Kind, Tree, bare, file_metadata::kind_of};
 
 const VERSION: u32 = 1;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The name of the source's root folder below the base.
 const ROOT: &str = "checkout";
 
-/// An installed `gin` that speaks our version of the contract.
+/// An installed `gin` program that supports Toki's version of the `gin view` interface.
 #[derive(Clone, Debug)]
 pub struct Gin {
     program: PathBuf,
     env: Vec<(OsString, OsString)>,
 }
 
+/// The output of `gin view versions`.
 #[derive(Deserialize)]
 struct Versions {
     versions: Vec<u32>,
 }
 
+/// The output of `gin view place`.
 #[derive(Deserialize)]
 struct Placed {
     root: SourceId,
 }
 
 impl Gin {
-    /// Asks `program`, usually `gin` on the path, which versions it speaks. `env` is added to its
-    /// environment.
+    /// Runs `program`, usually `gin` on the `PATH`, with `env` added to its environment. Returns
+    /// `None` unless it supports Toki's version of the interface.
     pub fn probe(program: impl Into<PathBuf>, env: &[(OsString, OsString)]) -> Option<Self> {
         let gin = Self { program: program.into(), env: env.to_vec() };
         let mut child = gin.view().arg("versions").stderr(Stdio::null()).spawn().ok()?;
-        // A worker asks this as it starts, so a program that hangs must not hold it up.
+        // A worker probes as it starts, so a program that hangs must not block it.
         let started = Instant::now();
         while child.try_wait().is_ok_and(|status| status.is_none()) {
             if started.elapsed() > PROBE_TIMEOUT {
@@ -60,7 +64,7 @@ impl Gin {
         answer.versions.contains(&VERSION).then_some(gin)
     }
 
-    /// Has Gin place a snapshot in a new folder below `scratch`, which goes with the tree.
+    /// Has Gin write a snapshot to a temporary folder in `parent`, which is deleted with the tree.
     pub fn tree(&self, snapshot: &SourceId, scratch: &Path) -> Result<Box<dyn Tree>> {
         if snapshot.provider != Provider::Gin {
             return Err(Problem::new(
@@ -93,6 +97,7 @@ impl Gin {
     }
 }
 
+/// Parses the JSON output of a `gin view` command, or returns its failure.
 fn answer<T: DeserializeOwned>(output: io::Result<Output>) -> Result<T> {
     let output = output.map_err(|error| failed(format!("cannot run gin: {error}")))?;
     if !output.status.success() {
@@ -108,6 +113,7 @@ fn failed(message: String) -> Problem {
     Problem::new(Code::GinFailed, message, hint)
 }
 
+/// Lists and hashes the files, links and empty folders that Gin wrote below `base`.
 fn list(base: &Path) -> Result<Vec<Entry>> {
     let mut entries = Vec::new();
     for found in WalkDir::new(base).min_depth(2) {
@@ -135,7 +141,7 @@ fn list(base: &Path) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// A placed snapshot, from which a workspace takes what it lacks.
+/// A snapshot that Gin has written to a temporary folder, from which a workspace copies files.
 struct View {
     identity: SourceId,
     entries: Vec<Entry>,
@@ -157,10 +163,11 @@ impl Tree for View {
     }
 
     fn write(&self, base: &Path, entries: &[&Entry]) -> Result<()> {
-        entries.iter().try_for_each(|entry| {
+        for entry in entries {
             let (from, to) = (self.folder.path().join(&entry.path), base.join(&entry.path));
-            copy(entry.kind, &from, &to).at("write", &to)
-        })
+            copy(entry.kind, &from, &to).at("write", &to)?;
+        }
+        Ok(())
     }
 
     fn metadata_paths(&self) -> Vec<PathBuf> {
@@ -175,13 +182,13 @@ impl Tree for View {
         Ok(())
     }
 
-    /// The contract has no ignore rules.
+    /// Returns nothing, because Gin's interface has no ignore rules.
     fn ignored(&self, _: &Path, _: &[PathBuf]) -> Result<Vec<PathBuf>> {
         Ok(Vec::new())
     }
 }
 
-/// Makes a new file, where `fs::copy` would on some systems keep the old one's time.
+/// Copies one entry. `fs::copy` is not used, since on some systems it keeps the modification time.
 fn copy(kind: Kind, from: &Path, to: &Path) -> io::Result<()> {
     #[cfg(unix)]
     use std::os::unix::fs::{OpenOptionsExt, symlink};

@@ -1,4 +1,4 @@
-//! Runs Git, either as its user has configured it or under `git-checkout/v1`.
+//! Runs Git, either with the user's configuration or with the fixed settings of `git-checkout/v1`.
 
 use std::{
     env,
@@ -15,7 +15,8 @@ use sha1::{Digest, Sha1};
 use sha2::Sha256;
 use toki_model::{Code, ObjectFormat, ObjectId, Problem, Result};
 
-/// The settings of `git-checkout/v1`. Changing one changes what workers build: it needs a new name.
+/// The `core.*` settings of `git-checkout/v1`, the configuration under which workers write files.
+/// Changing one changes what workers build, so it needs a new version.
 pub(crate) const PINNED: [(&str, &str); 12] = [
     ("abbrev", "7"),
     ("attributesFile", NOWHERE),
@@ -31,11 +32,11 @@ pub(crate) const PINNED: [(&str, &str); 12] = [
     ("trustctime", "false"),
 ];
 
-/// Git for Windows understands this name too.
+/// The null device. Git for Windows understands this name too.
 const NOWHERE: &str = "/dev/null";
 
-/// Variables that would point Git at another repository, as they do inside a hook, or change the
-/// meaning of our arguments.
+/// The variables that would point Git at another repository, as they do inside a hook, or change
+/// the meaning of path arguments.
 const REDIRECTING: [&str; 13] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_ATTR_SOURCE",
@@ -52,18 +53,21 @@ const REDIRECTING: [&str; 13] = [
     "GIT_WORK_TREE",
 ];
 
-/// A few small trees can name each other so that they list billions of paths.
+/// The most bytes of output that are read. A few small trees that refer to each other can list
+/// billions of paths.
 const MAX_OUTPUT: u64 = 512 << 20;
 
-/// One Git command.
+/// A builder of one Git command.
 pub(crate) struct Git {
     command: Command,
+    /// The subcommand's name, for error messages.
     subcommand: &'static str,
     input: Vec<u8>,
 }
 
 impl Git {
-    /// Git in `folder` with the user's own configuration, which filters and credentials need.
+    /// Starts a command in `folder` with the user's configuration, which filters and credentials
+    /// need.
     pub(crate) fn user(folder: &Path) -> Self {
         let mut git = Self::new();
         for name in REDIRECTING {
@@ -72,7 +76,7 @@ impl Git {
         git.within(folder).sealed().set("core.hooksPath", NOWHERE).set("core.fsmonitor", "false")
     }
 
-    /// Git on a repository of our own, where no setting of the system or the user applies.
+    /// Starts a command on a repository that Toki owns, ignoring the system's and user's settings.
     pub(crate) fn pinned(git_dir: &Path) -> Self {
         let mut git = Self::new();
         for (name, _) in env::vars_os() {
@@ -97,6 +101,7 @@ impl Git {
         Self { command, subcommand: "", input: Vec::new() }
     }
 
+    /// Fixes the locale, and disables replacement objects, optional locks and prompts.
     fn sealed(self) -> Self {
         self.env("LC_ALL", "C")
             .env("GIT_NO_REPLACE_OBJECTS", "1")
@@ -122,14 +127,14 @@ impl Git {
         self
     }
 
-    /// Overrides a setting. This comes before [`Git::call`].
+    /// Overrides a setting with `-c`. Call it before [`Git::call`].
     pub(crate) fn set(self, key: &str, value: impl AsRef<OsStr>) -> Self {
         let mut setting = OsString::from(format!("{key}="));
         setting.push(value);
         self.arg("-c").arg(setting)
     }
 
-    /// Adds the subcommand and its fixed options, which spaces separate.
+    /// Adds the subcommand and its fixed options, separated by spaces.
     pub(crate) fn call(mut self, words: &'static str) -> Self {
         self.subcommand = words.split(' ').next().unwrap_or(words);
         self.command.args(words.split(' '));
@@ -146,7 +151,7 @@ impl Git {
         self
     }
 
-    /// Gives it these records to read, each followed by a zero byte.
+    /// Appends these records to the standard input, each followed by a zero byte.
     pub(crate) fn records(mut self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         for record in records {
             self.input.extend_from_slice(record.as_ref());
@@ -165,13 +170,13 @@ impl Git {
         self
     }
 
-    /// What it prints, if it succeeds.
+    /// Runs the command, and returns its standard output if it succeeds.
     pub(crate) fn run(mut self) -> Result<Vec<u8>> {
         let output = self.output()?;
         if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
     }
 
-    /// For the commands that answer "no" with status 1.
+    /// Runs a command that answers "no" with exit status 1, and returns `None` in that case.
     pub(crate) fn ask(mut self) -> Result<Option<Vec<u8>>> {
         let output = self.output()?;
         match output.status.code() {
@@ -181,7 +186,7 @@ impl Git {
         }
     }
 
-    /// The one object name that it prints.
+    /// Runs a command that prints one object id, and returns that id.
     pub(crate) fn object(self) -> Result<ObjectId> {
         object_id(self.run()?.trim_ascii())
     }
@@ -201,6 +206,7 @@ impl Git {
         Ok(output)
     }
 
+    /// Spawns Git, and writes its input while reading its output, so that neither pipe fills up.
     fn exchange(&mut self) -> io::Result<Output> {
         let mut child = self.command.spawn()?;
         let stdin = child.stdin.take().filter(|_| !self.input.is_empty());
@@ -220,6 +226,7 @@ impl Git {
         })
     }
 
+    /// Returns the problem for a failed command, with the last lines of its stderr.
     fn failure(&self, output: &Output) -> Problem {
         let said = output.stderr.to_str_lossy();
         let mut lines: Vec<_> = said.lines().filter(|line| !line.starts_with("hint:")).collect();
@@ -235,12 +242,13 @@ impl Git {
     }
 }
 
-/// A thread's result. Its panic becomes ours.
+/// Joins a thread and returns its result, propagating its panic.
 pub(crate) fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-/// Gives a failure of Git the meaning that it has in its place. A full disk stays a full disk.
+/// Returns a function that gives a Git failure this `code`, summary and hint, and keeps Git's own
+/// message as the detail. Other problems, such as a full disk, pass through unchanged.
 pub(crate) fn meaning(code: Code, what: &str, hint: &str) -> impl FnOnce(Problem) -> Problem {
     move |problem| match problem.message.split_once('\n') {
         Some((_, details)) if problem.code == Code::GitFailed => {
@@ -250,11 +258,12 @@ pub(crate) fn meaning(code: Code, what: &str, hint: &str) -> impl FnOnce(Problem
     }
 }
 
+/// Parses an object id that Git printed.
 pub(crate) fn object_id(bytes: &[u8]) -> Result<ObjectId> {
     bytes.to_str_lossy().parse().map_err(|_| unexpected(bytes))
 }
 
-/// The digest by which Git names objects, and checks its files.
+/// Hashes `bytes` with the algorithm that Git uses for object ids and file checksums.
 pub(crate) fn hash(format: ObjectFormat, bytes: &[u8]) -> Vec<u8> {
     match format {
         ObjectFormat::Sha1 => Sha1::digest(bytes).to_vec(),
@@ -262,17 +271,18 @@ pub(crate) fn hash(format: ObjectFormat, bytes: &[u8]) -> Vec<u8> {
     }
 }
 
+/// Returns the problem for output of Git's that cannot be parsed.
 pub(crate) fn unexpected(printed: &[u8]) -> Problem {
     let message = format!("Git printed something unexpected: {:?}", printed.as_bstr());
     Problem::new(Code::GitFailed, message, "install Git 2.32 or later")
 }
 
-/// The records of output in which each ends with a zero byte.
+/// Splits output into its records, each of which ends with a zero byte.
 pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split_inclusive(|byte| *byte == 0).map(|record| &record[..record.len() - 1])
 }
 
-/// A path in the quotes that Git accepts wherever a separator could be part of it.
+/// Quotes a path in Git's C style, for lists in which it could contain the separator.
 pub(crate) fn quoted(path: &Path) -> String {
     let escaped = path.as_os_str().as_encoded_bytes().iter().map(|&byte| match byte {
         b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),

@@ -1,4 +1,4 @@
-//! The blob that lists a source's tags, and where its history ends.
+//! The history blob, which lists a source's tags and the commits at which its history is cut off.
 
 use std::{fs, io};
 
@@ -12,15 +12,17 @@ use crate::{
 
 const HEADER: &str = "toki-history/v1";
 
+/// The contents of a history blob.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct History {
     /// The commits whose parents a shallow clone lacks.
     pub(crate) shallow: Vec<ObjectId>,
-    /// Objects, and their full names below `refs/tags/`.
+    /// Each tag's object and full name, which starts with `refs/tags/`.
     pub(crate) tags: Vec<(ObjectId, BString)>,
 }
 
 impl History {
+    /// Reads a repository's shallow commits and tags.
     pub(crate) fn of(repository: &Repository) -> Result<Self> {
         let path = repository.common_dir.join("shallow");
         let shallow = match fs::read(&path) {
@@ -31,6 +33,7 @@ impl History {
         Self::from_lines(shallow.lines().chain(list.arg("refs/tags").run()?.lines()))
     }
 
+    /// Reads and parses a history blob.
     pub(crate) fn read(git: Git, blob: &ObjectId) -> Result<Self> {
         let bytes = git.call("cat-file blob").arg(blob.as_str()).run()?;
         let mut lines = bytes.lines();
@@ -40,6 +43,7 @@ impl History {
         Self::from_lines(lines)
     }
 
+    /// Parses lines that are each a shallow commit's id, or an id and a tag's name.
     fn from_lines<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Result<Self> {
         let mut history = Self::default();
         let object = |bytes| git::object_id(bytes).map_err(|_| unreadable());
@@ -59,10 +63,12 @@ impl History {
         [format!("{HEADER}\n").into(), self.shallow_file(), self.packed_refs()].concat()
     }
 
+    /// Returns the contents of `.git/shallow`.
     pub(crate) fn shallow_file(&self) -> Vec<u8> {
         self.shallow.iter().flat_map(|id| format!("{id}\n").into_bytes()).collect()
     }
 
+    /// Returns the contents of `.git/packed-refs`.
     pub(crate) fn packed_refs(&self) -> Vec<u8> {
         let line =
             |(id, name): &(ObjectId, BString)| [id.as_str().as_bytes(), b" ", name, b"\n"].concat();

@@ -1,4 +1,4 @@
-//! Git's lists of paths. A path there is bytes, with `/` between its parts.
+//! Parses Git's file listings, and works with the paths in them, which are bytes separated by `/`.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use crate::{
     git::{self, Git},
 };
 
-/// One path of a tree. [`Kind::Folder`] stands for a submodule.
+/// One entry of a recursive listing of a Git tree. [`Kind::Folder`] stands for a submodule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Item {
     pub(crate) path: BString,
@@ -19,6 +19,7 @@ pub(crate) struct Item {
 }
 
 impl Kind {
+    /// Returns the file mode that Git stores for this kind.
     pub(crate) fn mode(self) -> u32 {
         match self {
             Self::File => 0o100_644,
@@ -43,7 +44,7 @@ impl Kind {
     }
 }
 
-/// Everything below a tree.
+/// Lists every file, link and submodule in a tree, recursively.
 pub(crate) fn items(git: Git, tree: &ObjectId) -> Result<Vec<Item>> {
     let output = git.call("ls-tree -r -z --full-tree").arg(tree.as_str()).run()?;
     let item = |record| {
@@ -64,6 +65,7 @@ pub(crate) fn fields<const N: usize>(record: &[u8]) -> Result<([&[u8]; N], &[u8]
     Ok((words.try_into().map_err(|_| git::unexpected(record))?, path))
 }
 
+/// Joins two paths, either of which may be empty.
 pub(crate) fn join(folder: impl AsRef<[u8]>, path: impl AsRef<[u8]>) -> BString {
     match (folder.as_ref(), path.as_ref()) {
         (b"", only) | (only, b"") => only.into(),
@@ -71,17 +73,17 @@ pub(crate) fn join(folder: impl AsRef<[u8]>, path: impl AsRef<[u8]>) -> BString 
     }
 }
 
-/// A path's folder, which is empty at the root, and its last part.
+/// Splits a path into its folder, which is empty at the root, and its file name.
 pub(crate) fn split(path: &[u8]) -> (&[u8], &[u8]) {
     path.rsplit_once_str("/").unwrap_or((b"", path))
 }
 
-/// The folders above a path, the outermost first, without the root.
+/// Returns the ancestors of a path, outermost first, without the root.
 pub(crate) fn folders(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.find_iter("/").map(|end| &path[..end])
 }
 
-/// The rest of `path`, if it lies inside `folder`.
+/// Returns `path` relative to `folder`, if it lies inside it.
 pub(crate) fn inside<'a>(folder: &[u8], path: &'a [u8]) -> Option<&'a [u8]> {
     if folder.is_empty() { Some(path) } else { path.strip_prefix(folder)?.strip_prefix(b"/") }
 }
@@ -95,7 +97,7 @@ pub(crate) fn from_native(path: &Path) -> BString {
     if cfg!(windows) { bytes.replace("\\", "/").into() } else { bytes.into_owned().into() }
 }
 
-/// A folder as a request names it.
+/// Converts a folder's path to the UTF-8 form that a request carries.
 pub(crate) fn to_relative(path: &[u8]) -> Result<RelativePath> {
     path.to_str().ok().and_then(|text| text.parse().ok()).ok_or_else(|| {
         let message = format!("a request cannot name the folder {:?}", path.as_bstr());

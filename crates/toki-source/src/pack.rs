@@ -1,4 +1,4 @@
-//! The file that carries a source's objects: one line that names the format, then a Git pack.
+//! Writes and opens packs. A pack carries a source's objects: a header line, then a Git packfile.
 
 use std::{
     collections::HashMap,
@@ -14,15 +14,16 @@ use toki_model::{Code, GitSource, IoContext, ObjectFormat, ObjectId, Problem, Re
 use crate::{
     git::{self, Git},
     history::History,
+    object_cache::Scratch,
     repository::Repository,
-    snapshot::Scratch,
 };
 
-/// Everything that a worker lacks of a source, if it has everything of the base.
+/// The objects of a source that a worker lacks, given that it has all those of the base.
 #[derive(Debug)]
 pub struct Pack {
-    /// Which of the offered bases it builds on; none if it is complete in itself.
+    /// The index of the offered base that the pack builds on. It is absent if the pack is complete.
     pub base: Option<usize>,
+    /// The pack's file, positioned at its start.
     pub file: NamedTempFile,
 }
 
@@ -30,7 +31,7 @@ fn header(format: ObjectFormat) -> String {
     format!("toki-pack/v1 {format}\n")
 }
 
-/// Opens a pack's file at the place where Git's part starts.
+/// Opens a pack, checks its header, and positions the file at the Git packfile.
 pub(crate) fn open(path: &Path) -> Result<(ObjectFormat, File)> {
     let mut file = File::open(path).at("open", path)?;
     let mut start = Vec::new();
@@ -47,6 +48,7 @@ pub(crate) fn open(path: &Path) -> Result<(ObjectFormat, File)> {
     Ok((format, file))
 }
 
+/// Packs `source` against the first of `bases` whose commit or tree is available locally.
 pub(crate) fn write(
     repository: &Repository,
     scratch: &Scratch,
@@ -56,7 +58,7 @@ pub(crate) fn write(
     let history = source.history.as_ref().map(|blob| History::read(scratch.git(), blob));
     let history = history.transpose()?;
     let mut lines = Vec::new();
-    // A commit travels without its ancestors, unless history was asked for.
+    // A commit is sent without its ancestors, unless history was requested.
     let alone =
         commits(source).filter(|id| history.is_none() || source.commit.as_ref() != Some(id));
     lines.extend(alone.map(|id| format!("--shallow {id}")));
@@ -77,10 +79,10 @@ pub(crate) fn write(
 
     let mut file = scratch.file()?;
     file.write_all(header(repository.format).as_bytes()).at("write", file.path())?;
-    // In the user's repository, since only there can a partial clone get what it lacks.
+    // This runs in the user's repository, since only there can a partial clone fetch what it lacks.
     (scratch.user_git(repository))
         .call("pack-objects --revs --stdout --quiet --delta-base-offset --no-use-bitmap-index")
-        // It reuses the deltas that there are. Looking for more costs far more than they save.
+        // Existing deltas are reused. Searching for more costs far more time than it saves.
         .arg("--window=0")
         .input(lines.join("\n") + "\n")
         .writing(file.as_file().try_clone().at("write", file.path())?)
@@ -90,15 +92,16 @@ pub(crate) fn write(
     Ok(Pack { base, file })
 }
 
+/// Turns a Git failure to read objects into `source_unavailable`.
 pub(crate) fn unavailable(problem: Problem) -> Problem {
     let hint = "if this is a partial clone, check that its remote answers; otherwise try again";
     git::meaning(Code::SourceUnavailable, "the source's objects cannot be read", hint)(problem)
 }
 
-/// The tips of the history that a worker has through `base`, as far as we have them too.
+/// Returns the commits and tags whose history the worker has from `base`, and the client has too.
 fn shared_history(scratch: &Scratch, ours: &History, base: &GitSource) -> Result<Vec<ObjectId>> {
     let Some(blob) = &base.history else { return Ok(Vec::new()) };
-    // Another clone's list is not here, and a history that ends elsewhere may lack what ours has.
+    // Another clone's history blob is missing here, and a shallower history may lack what ours has.
     let theirs = History::read(scratch.git(), blob).ok();
     let Some(theirs) = theirs.filter(|it| it.shallow.iter().all(|id| ours.shallow.contains(id)))
     else {
@@ -108,7 +111,7 @@ fn shared_history(scratch: &Scratch, ours: &History, base: &GitSource) -> Result
     Ok(resolve(scratch.git(), tips.map(ObjectId::to_string))?.into_values().collect())
 }
 
-/// The objects that these names stand for, without those that are missing.
+/// Resolves Git revision names to object ids, leaving out those that are missing.
 pub(crate) fn resolve(
     git: Git,
     names: impl Iterator<Item = String>,
@@ -123,25 +126,29 @@ pub(crate) fn resolve(
     Ok(names.into_iter().zip(output.lines()).filter_map(found).collect())
 }
 
-/// Names for every tree and blob of which a worker that has this source has everything.
+/// Returns revision names for the top-level trees and blobs of a source. A worker that has the
+/// source has everything reachable from them.
 pub(crate) fn roots(source: &GitSource) -> impl Iterator<Item = String> {
     contents(source).map(ObjectId::to_string).chain(commits(source).map(tree_of))
 }
 
+/// Returns the revision name of a commit's tree. It does not resolve if `commit` is not a commit.
 pub(crate) fn tree_of(commit: &ObjectId) -> String {
     format!("{commit}^{{commit}}^{{tree}}")
 }
 
-/// Every object that a source names.
+/// Returns every object id in the description of a source.
 pub(crate) fn objects(source: &GitSource) -> impl Iterator<Item = &ObjectId> {
     contents(source).chain(commits(source))
 }
 
+/// Returns a source's trees and its history blob.
 fn contents(source: &GitSource) -> impl Iterator<Item = &ObjectId> {
     let mounts = source.mounts.iter().map(|mount| &mount.tree);
     [&source.tree].into_iter().chain(mounts).chain(&source.overlay).chain(&source.history)
 }
 
+/// Returns the commits of a source and its submodules.
 fn commits(source: &GitSource) -> impl Iterator<Item = &ObjectId> {
     source.commit.iter().chain(source.mounts.iter().filter_map(|mount| mount.commit.as_ref()))
 }

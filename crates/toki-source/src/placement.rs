@@ -1,4 +1,4 @@
-//! Writes a Git source into a workspace under `git-checkout/v1`.
+//! Writes a Git source into a workspace, with the fixed settings of `git-checkout/v1`.
 
 mod advance;
 mod index;
@@ -22,20 +22,18 @@ use toki_model::{
 };
 
 use self::layout::Layer;
-pub(crate) use self::{
-    layout::{Conversion, Layout},
-    names::FileSystem,
-};
+pub(crate) use self::{layout::Layout, names::FileSystem};
 use crate::{
     Entry, Kind, Tree, git,
     listing::{self, Item, from_native, to_native},
-    store::Objects,
+    object_database::Objects,
 };
 
+/// A [`Tree`] whose files are Git objects in the worker's store.
 pub(crate) struct GitTree {
     objects: Objects,
     layout: Arc<Layout>,
-    /// Keeps the store from evicting the packs.
+    /// When the tree was opened. While this is held, the store does not evict the tree's packs.
     _opened: Arc<SystemTime>,
 }
 
@@ -44,7 +42,8 @@ impl GitTree {
         Self { objects, layout, _opened: opened }
     }
 
-    /// Has Git write some of a layer's items, from an index of only those and the attributes.
+    /// Has Git write the `wanted` items of a layer, from an index of only those and the attributes
+    /// files.
     fn check_out(&self, base: &Path, layer: &Layer, wanted: &[&Item]) -> Result<()> {
         let folder = self.objects.temporary()?;
         let (index, empty) = (folder.path().join("index"), folder.path().join("empty"));
@@ -53,7 +52,8 @@ impl GitTree {
             wanted.iter().copied().chain(attributes).map(|item| (&item.path, item)).collect();
         let records = items.into_values().map(index::Record::unwritten);
         fs::write(&index, index::encode(self.objects.format, records)).at("write", &index)?;
-        // In an empty working tree Git reads attributes from the index, never from a leftover.
+        // With an empty working tree, Git reads attributes from the index and not from a stale
+        // file.
         fs::create_dir(&empty).at("create", &empty)?;
         let mut prefix = OsString::from("--prefix=");
         prefix.push(path::absolute(base).at("find", base)?.join(to_native(&layer.folder)));
@@ -69,6 +69,7 @@ impl GitTree {
     }
 }
 
+/// Gives a failure of `git checkout-index` the code for its cause, which it finds from the message.
 fn explain(problem: Problem, base: &Path) -> Problem {
     let says = |signs: &[&str]| signs.iter().any(|sign| problem.message.contains(sign));
     if says(&["File name too long", "Filename too long", "unable to create symlink"]) {
@@ -77,7 +78,7 @@ fn explain(problem: Problem, base: &Path) -> Problem {
     } else if says(&["unable to read", "corrupt", "inflate"]) {
         layout::incomplete(problem)
     } else if says(&["unable to write file"]) {
-        // Git does not say why, so try a write of our own.
+        // Git does not say why, so a test write finds the cause, such as a full disk.
         let tried = tempfile::tempfile_in(base).and_then(|mut file| file.write_all(&[1; 1 << 20]));
         tried.at("write below", base).err().unwrap_or(problem)
     } else {
@@ -122,8 +123,12 @@ impl Tree for GitTree {
                 wanted[layer].push(item);
             }
         }
-        let mut layers = self.layout.layers.iter().zip(wanted).filter(|(_, it)| !it.is_empty());
-        layers.try_for_each(|(layer, wanted)| self.check_out(base, layer, &wanted))
+        for (layer, wanted) in self.layout.layers.iter().zip(wanted) {
+            if !wanted.is_empty() {
+                self.check_out(base, layer, &wanted)?;
+            }
+        }
+        Ok(())
     }
 
     fn metadata_paths(&self) -> Vec<PathBuf> {
@@ -142,21 +147,21 @@ impl Tree for GitTree {
 
     fn write_metadata(&self, base: &Path, written: &[PathBuf]) -> Result<()> {
         let written: Vec<_> = written.iter().map(|path| from_native(path)).collect();
-        let mut layers = self.layout.repositories();
-        layers.try_for_each(|layer| {
-            metadata::write(base, &self.objects, &self.layout, layer, &written)
-        })
+        for layer in self.layout.repositories() {
+            metadata::write(base, &self.objects, &self.layout, layer, &written)?;
+        }
+        Ok(())
     }
 
     fn ignored(&self, base: &Path, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let names: Vec<_> = paths.iter().map(|path| from_native(path)).collect();
-        // The innermost tree that holds a path decides.
+        // A path is subject to the ignore rules of the innermost layer that contains it.
         let mut asked = BTreeMap::<_, Vec<_>>::new();
         for name in &names {
             let holders = (self.layout.layers.iter())
                 .filter_map(|layer| Some((&layer.folder, listing::inside(&layer.folder, name)?)));
             if let Some((folder, rest)) = holders.max_by_key(|(folder, _)| folder.len()) {
-                // The leading dot keeps a colon from being read as a pattern's magic.
+                // The leading dot keeps a colon from being read as pathspec magic.
                 asked.entry(folder).or_default().push(listing::join(".", rest));
             }
         }

@@ -1,6 +1,6 @@
 //! Derives a project's name from where its repository came from.
 //!
-//! The first commit would not do: a shallow clone lacks it, and finding it walks all of history.
+//! The root commit is not used: a shallow clone lacks it, and finding it walks the whole history.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,8 @@ use crate::{
     repository::Repository,
 };
 
-/// Follows local clones back to a remote's address or, failing that, to the first repository.
+/// Returns the project's name. It follows local clones back to a remote's address or, failing that,
+/// to the original repository's folder.
 pub(crate) fn derive(repository: &Repository) -> Result<Project> {
     let mut visited = Vec::new();
     let mut git_dir = repository.common_dir.clone();
@@ -24,7 +25,7 @@ pub(crate) fn derive(repository: &Repository) -> Result<Project> {
         let path = holder(&git_dir).join(url.strip_prefix("file://").unwrap_or(&url));
         let Some(origin) = common_dir(&path) else { break local_name(&path) };
         visited.push(std::mem::replace(&mut git_dir, origin));
-        // Repositories that name each other agree on one of them.
+        // Repositories that are each other's remotes all choose the same one of them.
         if let Some(start) = visited.iter().position(|seen| *seen == git_dir) {
             break local_name(visited[start..].iter().min().unwrap_or(&git_dir));
         }
@@ -33,7 +34,7 @@ pub(crate) fn derive(repository: &Repository) -> Result<Project> {
     name.parse().or_else(|_| digest()).map_err(Problem::internal)
 }
 
-/// The URL of `origin`, or else of the first remote.
+/// Returns the URL of `origin`, or else of the first remote.
 pub(crate) fn remote(git_dir: &Path) -> Result<Option<String>> {
     let git = Git::user(git_dir).call("config -z --file config --get-regexp");
     let output = git.arg(r"^remote\..*\.url$").ask()?.unwrap_or_default();
@@ -42,7 +43,7 @@ pub(crate) fn remote(git_dir: &Path) -> Result<Option<String>> {
     Ok(best.map(|(_, url)| url.to_str_lossy().into_owned()))
 }
 
-/// `host/path`, whatever the scheme, user and port; none if the URL is a local path.
+/// Reduces a URL to `host/path`, without scheme, user or port. Returns `None` for a local path.
 pub(crate) fn address(url: &str) -> Option<String> {
     let (authority, path) = match url.split_once("://") {
         Some(("file", _)) => return None,
@@ -59,6 +60,7 @@ pub(crate) fn address(url: &str) -> Option<String> {
     Some(format!("{host}/{}", path.strip_suffix(".git").unwrap_or(path)).to_lowercase())
 }
 
+/// Finds the Git folder of the local repository at `path`, which may be bare or a linked worktree.
 fn common_dir(path: &Path) -> Option<PathBuf> {
     let dot_git = path.join(".git");
     let git_dir = if dot_git.is_file() {
@@ -70,11 +72,12 @@ fn common_dir(path: &Path) -> Option<PathBuf> {
     dunce::canonicalize(git_dir).ok()
 }
 
-/// The folder by which people know a repository.
+/// Returns the folder that contains `.git`, or the Git folder itself if the repository is bare.
 fn holder(git_dir: &Path) -> &Path {
     git_dir.parent().filter(|_| git_dir.ends_with(".git")).unwrap_or(git_dir)
 }
 
+/// Names a repository that has no remote by its folder's name and a digest of its path.
 fn local_name(git_dir: &Path) -> String {
     let folder = holder(git_dir);
     let digest = Digest::of(folder.as_os_str().as_encoded_bytes());

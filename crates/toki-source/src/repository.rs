@@ -1,4 +1,5 @@
-//! A repository that belongs to someone else, and is only read.
+//! Locates and reads a Git repository that belongs to the user or the operator. It is never
+//! written.
 
 use std::{
     ffi::OsString,
@@ -13,39 +14,44 @@ use crate::{
     listing::to_native,
 };
 
+/// The folders and object format of a Git repository.
 #[derive(Clone, Debug)]
 pub(crate) struct Repository {
-    /// The root of the working tree; none if it is bare, or only its objects matter.
+    /// The root of the working tree. It is absent if the repository is bare, or only its objects
+    /// matter.
     pub(crate) work_tree: Option<PathBuf>,
     pub(crate) git_dir: PathBuf,
-    /// What its linked worktrees share.
+    /// The Git folder that all its linked worktrees share.
     pub(crate) common_dir: PathBuf,
     pub(crate) format: ObjectFormat,
-    /// Variables for its commands, such as the operator's credentials.
+    /// Variables to add to its Git commands, such as the operator's credentials.
     pub(crate) env: Vec<(OsString, OsString)>,
 }
 
+/// A commit and its tree.
 #[derive(Clone, Debug)]
 pub(crate) struct Commit {
     pub(crate) id: ObjectId,
     pub(crate) tree: ObjectId,
 }
 
+/// The Git command whose output [`Repository::parse`] reads.
 const LOCATE: &str =
     "rev-parse --path-format=absolute --show-object-format --git-dir --git-common-dir";
 
 impl Repository {
-    /// The repository whose working tree holds this folder.
+    /// Finds the repository whose working tree contains `folder`.
     pub(crate) fn around(folder: &Path) -> Result<Self> {
         Self::parse(&Git::user(folder).call(LOCATE).arg("--show-toplevel").run()?)
     }
 
-    /// The repository with exactly this Git folder.
+    /// Opens the repository with exactly this Git folder.
     pub(crate) fn at(git_dir: &Path) -> Result<Self> {
         Self::parse(&Self::without_files(git_dir).call(LOCATE).run()?)
     }
 
-    /// A submodule's configuration may name a working tree that is gone, which stops Git.
+    /// Starts a Git command that ignores the configured working tree. A submodule's configuration
+    /// may name one that has been deleted, which would make Git fail.
     fn without_files(git_dir: &Path) -> Git {
         let folder = if git_dir.is_dir() { git_dir } else { git_dir.parent().unwrap_or(git_dir) };
         Git::user(folder).env("GIT_DIR", git_dir).env("GIT_WORK_TREE", folder)
@@ -69,7 +75,7 @@ impl Repository {
         })
     }
 
-    /// Where its commands run.
+    /// Returns the folder in which its commands run: the working tree, or else the Git folder.
     pub(crate) fn folder(&self) -> &Path {
         self.work_tree.as_deref().unwrap_or(&self.git_dir)
     }
@@ -78,12 +84,13 @@ impl Repository {
         self.common_dir.join("objects")
     }
 
-    /// Whether Git may have to fetch objects that it refers to.
+    /// Whether it is a partial clone, in which Git may have to fetch objects on demand.
     pub(crate) fn is_partial(&self) -> bool {
         let mut packs = self.objects().join("pack").read_dir().into_iter().flatten().flatten();
         packs.any(|file| file.file_name().as_encoded_bytes().ends_with(b".promisor"))
     }
 
+    /// Starts a Git command in this repository, with the user's configuration.
     pub(crate) fn git(&self) -> Git {
         let git = match &self.work_tree {
             Some(root) => Git::user(root),
@@ -92,12 +99,12 @@ impl Repository {
         self.env.iter().fold(git, |git, (name, value)| git.env(name, value))
     }
 
-    /// The commit that `HEAD` names; none before the first.
+    /// Returns the commit that `HEAD` names, or `None` before the first commit.
     pub(crate) fn head(&self) -> Result<Option<Commit>> {
         self.commit("HEAD")
     }
 
-    /// The commit with this name. The name of a tag, a tree or a blob gives none.
+    /// Returns the commit with this name, or `None` if it is missing or is a tag, tree or blob.
     pub(crate) fn commit(&self, name: &str) -> Result<Option<Commit>> {
         let output = self.git().call("cat-file --batch").input(format!("{name}\n")).run()?;
         let words: Vec<_> = output.fields_with(|c| c == ' ' || c == '\n').take(5).collect();

@@ -1,4 +1,4 @@
-//! A worker's Git objects, kept as the packs in which they came.
+//! A worker's store of Git objects, which keeps them in the packs that they arrived in.
 
 mod fetch;
 mod packs;
@@ -12,44 +12,42 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use toki_model::{Code, Digest, GitSource, IoContext, ObjectFormat, Problem, Result};
+use toki_model::{Digest, GitSource, IoContext, ObjectFormat, Result};
 
 use self::packs::Packs;
 use crate::{
     Tree, bare,
-    git::Git,
-    placement::{Conversion, FileSystem, GitTree, Layout},
+    object_database::{Conversion, Objects},
+    placement::{FileSystem, GitTree, Layout},
 };
 
-/// How long a pack is safe after it was asked for, so that its tree can be opened.
+/// How long a pack is protected from eviction after it is used, so that its tree can be opened.
 const GRACE: Duration = Duration::from_secs(10 * 60);
-/// How many resolved sources stay in memory.
+/// How many bytes of packs are kept, unless [`Store::with_budget`] says otherwise.
+const DEFAULT_BUDGET: u64 = 20 << 30;
+/// How many layouts are cached in memory.
 const RECENT: usize = 8;
+/// The attributes under which Git writes every blob byte for byte.
 const NO_CONVERSION: &str = "* -text -eol -ident -filter -working-tree-encoding\n";
 
-/// Threads share one. It stays whole when its process is killed or its disk fills.
+/// A worker's store of packs, shared by its threads. It stays consistent if its process is killed
+/// or its disk fills.
 #[derive(Debug)]
 pub struct Store {
     root: PathBuf,
     budget: u64,
     packs: Packs,
     file_system: FileSystem,
+    /// The cached layouts, newest first.
     recent: Mutex<VecDeque<Arc<Layout>>>,
     /// When each tree that is still in use was opened.
     open: Mutex<Vec<Weak<SystemTime>>>,
     _share: bare::Share,
 }
 
-/// The part of a store that holds objects of one format.
-#[derive(Clone, Debug)]
-pub(crate) struct Objects {
-    root: PathBuf,
-    pub(crate) format: ObjectFormat,
-}
-
 impl Store {
-    pub const DEFAULT_BUDGET: u64 = 20 << 30;
-
+    /// Opens or creates a store in `dir`. Unless it is in use, this removes what a killed process
+    /// left.
     pub fn open(dir: &Path) -> Result<Self> {
         fs::create_dir_all(dir).at("create", dir)?;
         let root = dunce::canonicalize(dir).at("find", dir)?.join("v1");
@@ -67,7 +65,7 @@ impl Store {
         Ok(Self {
             file_system: FileSystem::probe(&root)?,
             root,
-            budget: Self::DEFAULT_BUDGET,
+            budget: DEFAULT_BUDGET,
             packs,
             recent: Mutex::default(),
             open: Mutex::default(),
@@ -80,13 +78,13 @@ impl Store {
         Self { budget: bytes, ..self }
     }
 
-    /// Whether the pack is here. Asking counts as using it, so ask for every pack of a source's
-    /// chain before each [`Store::tree`].
+    /// Whether the store has this pack. The check counts as a use, which protects the pack from
+    /// eviction, so check every pack of a source's chain before each [`Store::tree`].
     pub fn has_pack(&self, digest: &Digest) -> bool {
         self.packs.touch(digest)
     }
 
-    /// Checks a pack's file and keeps its objects, then makes room. Repeating it is harmless.
+    /// Evicts packs to make room, then verifies the pack in `file` and stores it. It is idempotent.
     pub fn import(&self, digest: &Digest, file: &Path) -> Result<()> {
         if self.has_pack(digest) {
             return Ok(());
@@ -106,7 +104,7 @@ impl Store {
         freed
     }
 
-    /// Resolves a source whose packs are here. They stay for as long as the tree lives.
+    /// Resolves a source whose packs have been imported. They are not evicted while the tree lives.
     pub fn tree(&self, source: &GitSource) -> Result<Box<dyn Tree>> {
         let opened = Arc::new(SystemTime::now());
         let mut open = self.open.lock();
@@ -118,6 +116,7 @@ impl Store {
         Ok(Box::new(GitTree::new(objects, layout, opened)))
     }
 
+    /// Returns the layout of `source`: a cached one, an updated one, or one resolved in full.
     fn layout(&self, objects: &Objects, source: &GitSource) -> Result<Arc<Layout>> {
         if let Some(layout) = self.recent.lock().iter().find(|layout| layout.source == *source) {
             return Ok(Arc::clone(layout));
@@ -131,7 +130,7 @@ impl Store {
         Ok(layout)
     }
 
-    /// An unused layout, taken to `source` if edits are all that lies between them.
+    /// Updates a cached layout that is not in use to `source`, if only files' contents differ.
     fn advanced(&self, objects: &Objects, source: &GitSource) -> Option<Layout> {
         let mut recent = self.recent.lock();
         let unused = recent.iter().enumerate().filter(|(_, it)| Arc::strong_count(it) == 1);
@@ -145,39 +144,5 @@ impl Store {
         };
         layout.advance(way);
         Some(layout)
-    }
-}
-
-impl Objects {
-    /// Two repositories read the same objects, and differ only in their attributes.
-    fn git_dir(&self, conversion: Conversion) -> PathBuf {
-        self.root.join(match conversion {
-            Conversion::Attributes => format!("{}.git", self.format),
-            Conversion::None => format!("{}-verbatim.git", self.format),
-        })
-    }
-
-    pub(crate) fn folder(&self) -> PathBuf {
-        self.git_dir(Conversion::Attributes).join("objects")
-    }
-
-    pub(crate) fn git(&self) -> Git {
-        self.git_with(Conversion::Attributes)
-    }
-
-    pub(crate) fn git_with(&self, conversion: Conversion) -> Git {
-        Git::pinned(&self.git_dir(conversion)).env("GIT_OBJECT_DIRECTORY", self.folder())
-    }
-
-    pub(crate) fn temporary(&self) -> Result<tempfile::TempDir> {
-        bare::folder_in(&self.root.join("tmp"))
-    }
-
-    /// After a failure that damage could explain, drops the packs that have rotted, so that the
-    /// next run imports them again.
-    pub(crate) fn heal(&self, problem: &Problem) {
-        if problem.code == Code::SourceCorrupt {
-            packs::remove_damaged(self);
-        }
     }
 }

@@ -1,63 +1,72 @@
-//! What a workspace needs from a source, whichever provider it comes from.
+//! The interface through which a workspace reads a source, whether it comes from Git or Gin.
 
 use std::path::{Path, PathBuf};
 
 use toki_model::{Digest, ObjectId, PlacedSource, Result, SourceId};
 
-/// The name of a file beside the base that Git reads, if it is there, whenever it opens a repository
-/// of the source.
+/// The name of a file beside the base folder that each placed repository's configuration includes.
+/// Git reads it whenever it opens one, which lets a workspace detect that a build used Git.
 pub const TRIPWIRE: &str = "tripwire";
 
-/// A resolved source, ready to be written below some *base* folder.
+/// A resolved source, ready to be written below a folder that is called the *base*.
 pub trait Tree: Send + Sync {
+    /// Returns the source's identity and commit, as a receipt records them.
     fn placed(&self) -> PlacedSource;
 
-    /// Where the repository's root lies below the base. It is deeper than one folder when
-    /// dependencies lie outside the repository.
+    /// Returns the path of the repository's root, relative to the base. It is more than one folder
+    /// deep when dependencies lie outside the repository.
     fn root(&self) -> &Path;
 
-    /// Every file, link and empty folder, in any order.
+    /// Lists every file, link and empty folder, in any order.
     fn entries(&self) -> Result<Vec<Entry>>;
 
-    /// The files whose contents differ from that source's, if it is known that nothing else does.
+    /// Returns the files whose contents differ from those of the `earlier` source, if it is known
+    /// that nothing else differs.
     fn edits_since(&self, _earlier: SourceId) -> Option<&[Entry]> {
         None
     }
 
-    /// Creates these entries. Their parent folders exist, and nothing lies at their own paths.
+    /// Creates these entries. Their parent folders must exist, and their own paths must not.
     fn write(&self, base: &Path, entries: &[&Entry]) -> Result<()>;
 
-    /// The folders that [`Tree::write_metadata`] owns, such as `.git`, relative to the base.
+    /// Lists the folders that [`Tree::write_metadata`] owns, such as `.git`, relative to the base.
     fn metadata_paths(&self) -> Vec<PathBuf>;
 
-    /// Changes whenever a build that asks the version control system could get another answer:
-    /// with the commit, with tags, and between clean and dirty.
+    /// Returns a digest that changes whenever a build that queries version control could get a
+    /// different answer: with the commit, with tags, and between clean and dirty.
     fn metadata_key(&self) -> Digest;
 
     /// Makes the metadata folders describe this source, whatever an earlier run did to them.
-    /// Call it after [`Tree::write`], with the paths that were `written` since the last call. What is
-    /// right already keeps its modification time.
+    /// Call it after [`Tree::write`], with the paths that were `written` since the last call. Files
+    /// that are already correct keep their modification times.
     fn write_metadata(&self, base: &Path, written: &[PathBuf]) -> Result<()>;
 
-    /// Those of `paths` that the source's own ignore rules cover.
+    /// Returns those of `paths` that the source's own ignore rules match.
     fn ignored(&self, base: &Path, paths: &[PathBuf]) -> Result<Vec<PathBuf>>;
 }
 
+/// One file, link or empty folder of a [`Tree`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
-    /// Relative to the base.
+    /// Its path, relative to the base.
     pub path: PathBuf,
+    /// Whether it is a file, an executable, a link or a folder.
     pub kind: Kind,
-    /// Changes whenever the bytes that [`Tree::write`] gives it could, by way of attributes too.
+    /// A digest that changes whenever the bytes that [`Tree::write`] writes could, including
+    /// through a change of Git attributes.
     pub content: Digest,
-    /// The Git object that holds it, if one does.
+    /// The Git blob that holds it. It is absent for a folder, and for a source from Gin.
     pub object: Option<ObjectId>,
 }
 
+/// The type of an [`Entry`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// A regular file that is not executable.
     File,
+    /// A regular file that is executable.
     Executable,
+    /// A symbolic link.
     Link,
     /// An empty folder, such as a submodule that is not checked out.
     Folder,

@@ -1,38 +1,35 @@
-//! Takes a layout to a source that differs only in the contents of files, at the cost of the difference.
+//! Updates a layout to a source that differs only in files' contents, in time proportional to the
+//! difference.
 
-use toki_model::{GitSource, ObjectId, SourceId};
+use toki_model::{GitSource, ObjectId};
 
-use super::layout::{Layout, content, holds_attributes};
+use super::layout::{Edits, Layout, content, holds_attributes};
 use crate::{
-    Entry, Kind, git,
+    Kind, git,
     listing::{from_native, join},
+    object_database::Objects,
     pack,
-    store::Objects,
 };
 
-/// How a layout differs from the one that it was.
-#[derive(Debug)]
-pub(super) struct Edits {
-    pub(super) since: SourceId,
-    pub(super) entries: Vec<Entry>,
-}
-
-/// What a layout must change. Each item is one of the outermost layer's, by its number.
+/// The changes that take a layout to another source.
 pub(crate) struct Advance {
     source: GitSource,
+    /// Whether the new tree differs from its commit's.
     dirty: bool,
+    /// The new blobs, each with the index of its item in the outermost layer.
     items: Vec<(usize, ObjectId)>,
 }
 
 impl Layout {
-    /// Whether all but the outermost tree and its commit is the same.
+    /// Whether `source` differs from this layout's only in its outermost tree and commit.
     pub(crate) fn is_framed_like(&self, source: &GitSource) -> bool {
         let GitSource { tree, commit, uncommitted, .. } = source.clone();
         tree.format() == self.source.tree.format()
             && GitSource { tree, commit, uncommitted, ..self.source.clone() } == *source
     }
 
-    /// None if more than contents differ, or anything is amiss, which resolving it whole then names.
+    /// Returns the update that leads to `source`. Returns `None` if more than contents differ, or
+    /// on any error; [`Layout::resolve`] then reports the error.
     pub(crate) fn way_to(&self, objects: &Objects, source: &GitSource) -> Option<Advance> {
         let found = pack::resolve(objects.git(), pack::roots(source)).ok()?;
         let committed = source.commit.as_ref().map(|commit| found.get(&pack::tree_of(commit)));
@@ -63,17 +60,20 @@ impl Layout {
         Some(Advance { source: source.clone(), dirty, items })
     }
 
+    /// Applies an update, and records which entries it changed.
     pub(crate) fn advance(&mut self, Advance { source, dirty, items }: Advance) {
         let layer = &mut self.layers[0];
         (layer.commit, layer.dirty) = (source.commit.clone(), dirty);
-        items.iter().for_each(|(number, object)| layer.items[*number].object = object.clone());
+        for (number, object) in &items {
+            layer.items[*number].object = object.clone();
+        }
 
         let (layer, mut entries) = (&self.layers[0], Vec::new());
         let attributes = layer.attributes();
         for (number, object) in items {
             let item = &layer.items[number];
             let path = join(&layer.folder, &item.path);
-            // The overlay may cover it.
+            // The overlay may replace this path.
             if self.origins.get(&path) == Some(&(0, number))
                 && let Ok(at) = self.entries.binary_search_by(|it| from_native(&it.path).cmp(&path))
             {

@@ -1,6 +1,7 @@
 //! Encodes a Git index, version 2.
 //!
-//! Git itself could learn a file's size and time only by reading all of it, on every run.
+//! Toki writes it directly, because Git would read every file on every run to record its size and
+//! time.
 
 use std::{fs::Metadata, iter, time::UNIX_EPOCH};
 
@@ -14,14 +15,16 @@ const MAX_NAME_LENGTH: usize = 0xfff;
 const HEADER_BYTES: usize = 12;
 const STATUS_BYTES: usize = 40;
 
+/// One entry of an index.
 pub(super) struct Record<'a> {
     pub(super) item: &'a Item,
     pub(super) status: Status,
-    /// Whether Git should take the file for the item's without looking.
+    /// Whether Git should assume that the file matches the item, without checking it.
     pub(super) assume_unchanged: bool,
 }
 
-/// A file as it was written, as far as Git compares under `core.checkStat = minimal`.
+/// A file's modification time and size, which is all that Git compares under
+/// `core.checkStat = minimal`.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Status {
     seconds: u32,
@@ -30,13 +33,14 @@ pub(super) struct Status {
 }
 
 impl<'a> Record<'a> {
+    /// Returns the entry for an item that is not on disk yet.
     pub(super) fn unwritten(item: &'a Item) -> Self {
         Self { item, status: Status::default(), assume_unchanged: false }
     }
 }
 
 impl From<Metadata> for Status {
-    /// Git keeps the low 32 bits.
+    /// Truncates the time and size to the low 32 bits, as Git does.
     fn from(file: Metadata) -> Self {
         let modified = file.modified().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
         let time = modified.unwrap_or_default();
@@ -44,7 +48,7 @@ impl From<Metadata> for Status {
     }
 }
 
-/// The records come sorted by path.
+/// Encodes an index. The entries must be sorted by path.
 pub(super) fn encode<'a>(
     format: ObjectFormat,
     records: impl ExactSizeIterator<Item = Record<'a>>,
@@ -66,7 +70,8 @@ pub(super) fn encode<'a>(
     bytes
 }
 
-/// The paths and statuses in what [`encode`] gave, in order; none if that has been altered.
+/// Decodes the paths and statuses of an index that [`encode`] wrote, in order. Yields nothing if
+/// its checksum is wrong.
 pub(super) fn statuses(
     format: ObjectFormat,
     index: &[u8],

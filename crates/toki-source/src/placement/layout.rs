@@ -1,4 +1,4 @@
-//! Works out where each file of a source lies, and refuses a source that cannot be laid out.
+//! Works out the path of each file of a source, and refuses a source that cannot be written safely.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -6,58 +6,59 @@ use std::{
 };
 
 use bstr::{BString, ByteSlice};
-use toki_model::{Code, Digest, Digester, GitSource, Mount, ObjectId, Problem, Result};
+use toki_model::{Code, Digest, Digester, GitSource, Mount, ObjectId, Problem, Result, SourceId};
 
-use super::{
-    advance::Edits,
-    names::{FileSystem, unsupported},
-};
+use super::names::{FileSystem, unsupported};
 use crate::{
     Entry, Kind, git,
     history::History,
     listing::{self, Item, join, to_native},
+    object_database::{Conversion, Objects},
     pack,
-    store::Objects,
 };
 
 /// The name of the repository's root, and of the folders above it, unless the source names them.
 const FOLDER: &str = "checkout";
 
+/// A source resolved into a list of paths, each with the tree and object that it comes from.
 #[derive(Debug)]
 pub(crate) struct Layout {
     pub(crate) source: GitSource,
+    /// The repository's root, relative to the base.
     pub(super) root: PathBuf,
-    /// The repository, its mounts, and last the overlay.
+    /// The repository, then its mounts, and last the overlay.
     pub(super) layers: Vec<Layer>,
     pub(super) history: Option<History>,
+    /// The entries to write, sorted by path.
     pub(super) entries: Vec<Entry>,
-    /// The layer and the item that each path comes from.
+    /// For each path, the indexes of its layer and of its item in that layer.
     pub(super) origins: BTreeMap<BString, (usize, usize)>,
+    /// What the last update changed, if the layout was updated and not resolved in full.
     pub(super) edits: Option<Edits>,
 }
 
-/// One tree of the source.
+/// One Git tree of a source: the repository's, a mount's, or the overlay.
 #[derive(Debug)]
 pub(super) struct Layer {
-    /// From the base.
+    /// The layer's root, relative to the base.
     pub(super) folder: BString,
     pub(super) conversion: Conversion,
-    /// By path.
+    /// Its items, sorted by path.
     pub(super) items: Vec<Item>,
     pub(super) commit: Option<ObjectId>,
-    /// Whether the tree is not the commit's.
+    /// Whether the tree differs from the commit's, or there is no commit.
     pub(super) dirty: bool,
 }
 
-/// What happens to a blob on its way to a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Conversion {
-    /// What the tree's own attributes say. Such a tree is a repository's.
-    Attributes,
-    None,
+/// The entries that changed when a layout was updated from the source `since`.
+#[derive(Debug)]
+pub(super) struct Edits {
+    pub(super) since: SourceId,
+    pub(super) entries: Vec<Entry>,
 }
 
 impl Layout {
+    /// Lists every tree of `source`, and checks that the file system `fs` can hold the result.
     pub(crate) fn resolve(objects: &Objects, source: &GitSource, fs: FileSystem) -> Result<Self> {
         if pack::objects(source).any(|object| object.format() != objects.format) {
             return Err(corrupt("the source mixes SHA-1 and SHA-256 objects"));
@@ -111,17 +112,19 @@ impl Layout {
         Ok(layout)
     }
 
-    /// The layers that get a `.git`: the outermost, then its submodules.
+    /// Returns the layers that get a `.git`: the outermost, then its submodules.
     pub(super) fn repositories(&self) -> impl Iterator<Item = &Layer> {
         self.layers.iter().filter(|layer| layer.conversion == Conversion::Attributes)
     }
 
-    /// The number of the layer that a path comes from, and its item there.
+    /// Returns the index of the layer that a path comes from, and its item there.
     pub(super) fn find(&self, path: &[u8]) -> Option<(usize, &Item)> {
         let &(layer, item) = self.origins.get(path.as_bstr())?;
         Some((layer, &self.layers[layer].items[item]))
     }
 
+    /// Refuses paths that conflict or that the file system cannot hold. It also drops the empty
+    /// folder of a submodule into which another layer puts files.
     fn check(&mut self, file_system: FileSystem) -> Result<()> {
         let layers = &self.layers;
         let paths = self.origins.keys().chain(layers.iter().map(|layer| &layer.folder));
@@ -137,7 +140,7 @@ impl Layout {
                 }
             }
         }
-        // These get a `.git` or are asked about, so they must be real folders.
+        // Git runs in each layer's folder, so that must be a real folder.
         if let Some(layer) = layers.iter().find(|layer| self.origins.contains_key(&layer.folder)) {
             return Err(unsupported(&layer.folder, "it is both a folder and something else"));
         }
@@ -164,7 +167,7 @@ impl Layout {
 }
 
 impl Layer {
-    /// The attributes files that apply to it, by their folders.
+    /// Returns the blobs of the `.gitattributes` files that apply to the layer, by their folders.
     pub(super) fn attributes(&self) -> HashMap<&[u8], &ObjectId> {
         let files = self.items.iter().filter(|item| holds_attributes(item));
         let files = files.filter(|_| self.conversion == Conversion::Attributes);
@@ -172,7 +175,8 @@ impl Layer {
     }
 }
 
-/// Covers the blob, and every attributes file that could govern it.
+/// Returns an entry's content digest, which covers its blob and every attributes file that could
+/// apply to it.
 pub(super) fn content(item: &Item, attributes: &HashMap<&[u8], &ObjectId>) -> Digest {
     let mut digester = Digester::new("toki.source.content/v1");
     digester.field(if item.kind == Kind::Folder { "" } else { item.object.as_str() });
@@ -189,7 +193,7 @@ pub(super) fn holds_attributes(item: &Item) -> bool {
         && (item.path == ".gitattributes" || item.path.ends_with(b"/.gitattributes"))
 }
 
-/// Gives each path to one layer. A submodule takes the place of its parent's link to it.
+/// Assigns each path to one layer. A submodule's files replace its parent's gitlink entry.
 fn arrange(layers: &[Layer]) -> Result<BTreeMap<BString, (usize, usize)>> {
     let mut origins = BTreeMap::<BString, (usize, usize)>::new();
     for (number, layer) in layers.iter().enumerate() {
@@ -212,7 +216,8 @@ fn arrange(layers: &[Layer]) -> Result<BTreeMap<BString, (usize, usize)>> {
     Ok(origins)
 }
 
-/// The folders from the base to the repository's root: as many as any mount climbs.
+/// Returns the folders from the base down to the repository's root. There are enough of them for
+/// the mount that lies furthest above the root.
 fn place_of(source: &GitSource) -> Result<Vec<String>> {
     let depth = source.mounts.iter().map(|mount| mount.up.into()).fold(1, usize::max);
     if source.place.is_root() {
@@ -240,6 +245,7 @@ fn corrupt(message: &str) -> Problem {
     Problem::new(Code::SourceCorrupt, message, RESEND)
 }
 
+/// Turns a Git failure to read objects into `source_corrupt`.
 pub(super) fn incomplete(problem: Problem) -> Problem {
     let what = "the source's objects on the worker are damaged or incomplete";
     git::meaning(Code::SourceCorrupt, what, RESEND)(problem)

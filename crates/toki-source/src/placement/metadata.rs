@@ -20,16 +20,19 @@ use crate::{
     git::PINNED,
     history::History,
     listing::{from_native, inside, join, to_native},
-    store::Objects,
+    object_database::Objects,
 };
 
+/// The folders that a `.git` must have.
 const FOLDERS: [&str; 6] =
     ["objects", "objects/info", "objects/pack", "refs", "refs/heads", "refs/tags"];
 
-/// The index as we wrote it. `git status` rewrites the real one, which then gets back this one's
-/// time along with its bytes, so that a build script that watches it sees no change.
+/// The name of a copy of the index as Toki wrote it. `git status` rewrites the real index, which is
+/// then restored with this copy's bytes and time, so that a build script that watches it sees no
+/// change.
 const PRISTINE_INDEX: &str = "toki-index";
 
+/// Writes or repairs the `.git` of one layer, and removes everything else from it.
 pub(super) fn write(
     base: &Path,
     objects: &Objects,
@@ -64,7 +67,8 @@ pub(super) fn write(
     restore().at("write", &index)
 }
 
-/// It looks only at the files that were `written`, or are not in the last index.
+/// Encodes a layer's index. It stats only the files that were `written` or that the last index
+/// lacks.
 fn index_of(
     folder: &Path,
     objects: &Objects,
@@ -88,13 +92,15 @@ fn index_of(
         Record {
             item,
             status: status.filter(|_| item.kind != Kind::Folder).unwrap_or_default(),
-            // No filter is here to turn an LFS file's contents back into its pointer.
+            // The worker has no filter that would turn an LFS file's contents back into its
+            // pointer.
             assume_unchanged: cover.is_some_and(|(_, cover)| cover.object != item.object),
         }
     });
     index::encode(objects.format, records)
 }
 
+/// Returns the files of a layer's `.git`, by name, apart from the real index.
 fn files(
     objects: &Objects,
     layout: &Layout,
@@ -128,7 +134,8 @@ fn files(
     files
 }
 
-/// Removes all that is not one of our folders, or a plain file that `is_ours`.
+/// Removes everything from `git_dir` but the [`FOLDERS`] and the regular files that `is_ours`
+/// accepts.
 fn remove_others(git_dir: &Path, is_ours: impl Fn(&str) -> bool) -> Result<()> {
     if git_dir.symlink_metadata().is_err() {
         return Ok(());
@@ -150,7 +157,8 @@ fn remove_others(git_dir: &Path, is_ours: impl Fn(&str) -> bool) -> Result<()> {
     Ok(())
 }
 
-/// Leaves a file that is right alone. A wrong one is replaced, in case it is read-only or linked.
+/// Writes a file unless it already has these bytes. It removes the old file first, in case that is
+/// read-only or hard-linked.
 fn put(path: &Path, bytes: &[u8]) -> io::Result<()> {
     match fs::read(path) {
         Ok(found) if found == bytes => return Ok(()),

@@ -1,4 +1,4 @@
-//! Which paths a file system holds faithfully, and which no source may have.
+//! Checks that a source's paths are safe, and that the worker's file system can represent them.
 
 use std::{collections::HashMap, fs, path::Path};
 
@@ -8,19 +8,25 @@ use unicode_normalization::UnicodeNormalization;
 
 use crate::listing;
 
+/// The longest file name, in bytes, or in characters where names must be Unicode.
 const MAX_NAME: usize = 255;
 
+/// A file system's rules for file names.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct FileSystem {
+    /// Whether names that differ only in case are the same file.
     folds_case: bool,
     /// Whether `é` as one character and as two name the same file.
     folds_accents: bool,
+    /// Whether names must be valid Unicode.
     only_unicode: bool,
+    /// Whether Windows's reserved names and characters apply.
     windows: bool,
 }
 
 impl FileSystem {
-    /// Tries names out in `folder`. The file stays, so that a full disk does not stop this later.
+    /// Finds the rules by testing names in `folder`. The test file is kept, so that a later probe
+    /// works on a full disk.
     pub(crate) fn probe(folder: &Path) -> Result<Self> {
         let probe = folder.join("probe-\u{e9}");
         if !probe.exists() {
@@ -34,6 +40,7 @@ impl FileSystem {
         })
     }
 
+    /// Fails if a path has a name that is not allowed, or if two paths would be the same file.
     pub(super) fn check<'a>(self, paths: impl Iterator<Item = &'a BString>) -> Result<()> {
         let mut spellings = HashMap::new();
         for path in paths {
@@ -54,6 +61,7 @@ impl FileSystem {
         Ok(())
     }
 
+    /// Returns why one component of a path is not allowed, if it is not.
     fn objection(self, name: &[u8]) -> Option<&'static str> {
         let length = if self.only_unicode { name.chars().count() } else { name.len() };
         if matches!(name, b"" | b"." | b"..") {
@@ -74,10 +82,11 @@ impl FileSystem {
         }
     }
 
+    /// Normalises a path, so that two paths are equal if the file system treats them as one.
     fn fold(self, path: &[u8]) -> String {
         let mut text = path.to_str_lossy().into_owned();
         if self.folds_accents {
-            // HFS+ also overlooks these invisible characters.
+            // HFS+ also ignores these invisible characters.
             let invisible = |c: &char| {
                 matches!(c, '\u{200c}'..='\u{200f}' | '\u{202a}'..='\u{202e}')
                     || matches!(c, '\u{206a}'..='\u{206f}' | '\u{feff}')
@@ -98,6 +107,7 @@ fn suits_windows(name: &[u8]) -> bool {
     !device && !name.iter().any(forbidden) && !matches!(name.last(), Some(b'.' | b' '))
 }
 
+/// Returns the `path_unsupported` problem for a path.
 pub(super) fn unsupported(path: &[u8], why: &str) -> Problem {
     Problem::new(
         Code::PathUnsupported,

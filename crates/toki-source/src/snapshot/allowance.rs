@@ -1,16 +1,17 @@
-//! Counts a source's files and bytes, to refuse a large one before any of it is read.
+//! Counts a source's files and bytes, so that one that is too large is refused before it is read.
 
 use std::collections::HashMap;
 
 use bstr::{BString, ByteSlice};
 use toki_model::{Code, Problem, Result};
 
-use crate::SnapshotOptions;
+use super::options::SnapshotOptions;
 
+/// The running totals of a source's files and bytes, and their limits.
 pub(super) struct Allowance {
     limit: Amount,
     total: Amount,
-    /// By a path's first part, to say where the bulk lies.
+    /// The totals by top-level file or folder, so that an error can name the largest.
     parts: HashMap<BString, Amount>,
 }
 
@@ -26,7 +27,8 @@ impl Allowance {
         Self { limit, total: Amount::default(), parts: HashMap::new() }
     }
 
-    /// Counts one file, whose path starts at the repository's root.
+    /// Counts one file, and fails if that passes a limit. `path` is relative to the repository's
+    /// root.
     pub(super) fn spend(&mut self, path: &[u8], bytes: u64) -> Result<()> {
         let climb = path.chunks(3).take_while(|part| part == b"../").count() * 3;
         let end = path[climb..].find_byte(b'/').map_or(path.len(), |end| climb + end + 1);
@@ -38,7 +40,8 @@ impl Allowance {
         self.check("bytes", |amount| amount.bytes)
     }
 
-    /// Counts many files at once if they fit. If not, counting each says where the bulk lies.
+    /// Counts many files at once, and returns true, if they fit. Otherwise it counts nothing, and
+    /// the caller should count them one by one to get the error.
     #[cfg(unix)]
     pub(super) fn try_spend(&mut self, files: u64, bytes: u64) -> bool {
         let total = Amount { files: self.total.files + files, bytes: self.total.bytes + bytes };

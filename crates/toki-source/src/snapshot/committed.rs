@@ -1,4 +1,4 @@
-//! Gathers what a commit needs besides its tree: submodules, and the contents of filtered files.
+//! Records what a commit needs besides its tree: submodules, and the contents of filtered files.
 
 use std::{collections::HashMap, ffi::OsString, process::Stdio};
 
@@ -6,7 +6,7 @@ use bstr::{BString, ByteSlice};
 use toki_model::{Code, Mount, ObjectId, Problem, Result};
 
 use super::{
-    Draft,
+    builder::Draft,
     filters::{self, Filter, MAX_POINTER, Pointer},
 };
 use crate::{
@@ -19,27 +19,30 @@ use crate::{
 
 /// A submodule as a commit records it.
 pub(crate) struct Submodule<'a> {
-    /// From the root of the repository that holds it.
+    /// Its path from the root of the repository that contains it.
     pub(crate) path: &'a BString,
     pub(crate) commit: &'a ObjectId,
-    /// From `.gitmodules`, which need not list it.
+    /// Its name in `.gitmodules`, if it is listed there.
     pub(crate) name: Option<BString>,
-    /// Likewise; none too if it says `update = none`, which a recursive clone would skip.
+    /// Its URL in `.gitmodules`. It is also absent for `update = none`, which a recursive clone
+    /// skips.
     pub(crate) url: Option<String>,
 }
 
-/// Finds what a commit refers to but its repository does not hold.
+/// A way to find what a commit refers to but its repository does not hold: submodules and LFS
+/// files.
 pub(crate) trait Submodules {
-    /// The repository that should have a submodule's commit; none leaves its folder empty.
+    /// Returns the repository that should have a submodule's commit. `None` leaves its folder
+    /// empty.
     fn find(&self, parent: &Repository, submodule: &Submodule<'_>) -> Result<Option<Repository>>;
 
-    /// A chance to get the LFS files of a commit, of which some are missing.
+    /// Downloads a commit's LFS files, if it can. It is called when some are missing.
     fn download_lfs(&self, _: &Repository, _commit: &ObjectId) -> Result<()> {
         Ok(())
     }
 }
 
-/// Only what the user has cloned already.
+/// Finds only the submodules that the user has already cloned.
 pub(crate) struct AsCloned;
 
 impl Submodules for AsCloned {
@@ -47,7 +50,7 @@ impl Submodules for AsCloned {
         let folder = parent.work_tree.as_ref().map(|root| root.join(to_native(submodule.path)));
         match folder {
             Some(folder) if folder.join(".git").exists() => Repository::around(&folder).map(Some),
-            // An empty folder is a submodule that the user chose to do without.
+            // An empty folder is a submodule that the user chose not to check out.
             Some(folder) if folder.read_dir().is_ok_and(|mut it| it.next().is_none()) => Ok(None),
             _ => {
                 let name =
@@ -59,6 +62,7 @@ impl Submodules for AsCloned {
     }
 }
 
+/// Records the submodules and filtered files of a commit whose root is at `prefix`, recursively.
 pub(super) fn record(
     draft: &mut Draft,
     repository: &Repository,
@@ -104,7 +108,7 @@ pub(super) fn record(
     Ok(())
 }
 
-/// Counts the files, and adds the filtered ones to the overlay.
+/// Counts the files against the limits, and adds the filtered ones to the overlay.
 fn record_files(
     draft: &mut Draft,
     repository: &Repository,
@@ -156,6 +160,7 @@ fn record_files(
     Ok(())
 }
 
+/// Returns the items' object ids, one to a line, as input for `git cat-file`.
 fn names<'a>(items: impl IntoIterator<Item = &'a Item>) -> String {
     items.into_iter().map(|item| format!("{}\n", item.object)).collect()
 }
@@ -172,7 +177,7 @@ fn sizes(git: Git, files: &[Item]) -> Result<Vec<u64>> {
     files.iter().zip(output.lines()).map(size).collect()
 }
 
-/// The filters that the commit's own attributes name.
+/// Returns the files to which the commit's own attributes apply a filter, with that filter.
 fn filters_of(draft: &Draft, commit: &Commit, files: &[Item]) -> Result<HashMap<BString, Filter>> {
     if !files.iter().any(|file| listing::split(&file.path).1 == b".gitattributes") {
         return Ok(HashMap::new());
@@ -186,6 +191,7 @@ fn filters_of(draft: &Draft, commit: &Commit, files: &[Item]) -> Result<HashMap<
     Ok(filters::filtered(git().call("check-attr --cached"), paths)?.into_iter().collect())
 }
 
+/// Reads these blobs, and returns those that are LFS pointers, by path.
 fn pointers(git: Git, files: Vec<&Item>) -> Result<HashMap<BString, Pointer>> {
     let mut pointers = HashMap::new();
     if files.is_empty() {
@@ -205,13 +211,14 @@ fn pointers(git: Git, files: Vec<&Item>) -> Result<HashMap<BString, Pointer>> {
     Ok(pointers)
 }
 
-/// The keys and values of a `.gitmodules` file.
+/// Returns the keys and values of a `.gitmodules` blob.
 fn gitmodules(git: Git, blob: &ObjectId) -> Result<Vec<(BString, BString)>> {
     let output = git.call("config -z --no-includes --list --blob").arg(blob.as_str()).run()?;
     let settings = git::records(&output).filter_map(|record| record.split_once_str("\n"));
     Ok(settings.map(|(key, value)| (key.into(), value.into())).collect())
 }
 
+/// Combines a gitlink entry with its `settings` from `.gitmodules`.
 fn describe<'a>(link: &'a Item, settings: &[(BString, BString)]) -> Submodule<'a> {
     let name = (settings.iter().filter(|(_, value)| *value == link.path))
         .find_map(|(key, _)| key.strip_prefix(b"submodule.")?.strip_suffix(b".path"));

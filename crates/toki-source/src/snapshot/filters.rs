@@ -1,4 +1,5 @@
-//! Files that Git stores through a filter. Workers run no filter, so their contents are sent.
+//! Finds the files that Git stores through a filter, such as LFS. Workers run no filters, so these
+//! files' contents are sent in the overlay.
 
 use std::{
     fs::File,
@@ -15,16 +16,17 @@ use crate::{
     repository::Repository,
 };
 
-/// No LFS pointer is longer.
+/// The size limit of an LFS pointer, in bytes.
 pub(super) const MAX_POINTER: u64 = 1024;
 
+/// The kind of a file's `filter` attribute.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Filter {
     Lfs,
     Other,
 }
 
-/// Those of `paths` that have a filter, asked of a `git check-attr` command.
+/// Returns those of `paths` that have a filter, by completing and running the command `check_attr`.
 pub(super) fn filtered<'a>(
     check_attr: Git,
     paths: impl IntoIterator<Item = &'a BString>,
@@ -40,7 +42,7 @@ pub(super) fn filtered<'a>(
 }
 
 impl Filter {
-    /// Refuses a file of the working tree that is only a pointer to its contents.
+    /// Fails if a file of the working tree is an LFS pointer instead of its contents.
     pub(super) fn require_contents(self, file: &Path, path: &[u8]) -> Result<()> {
         if self == Self::Lfs && !file.is_symlink() {
             let mut start = Vec::new();
@@ -54,7 +56,7 @@ impl Filter {
     }
 }
 
-/// What Git holds in the place of an LFS file.
+/// An LFS pointer: the blob that Git stores in place of an LFS file's contents.
 pub(super) struct Pointer {
     sha256: String,
     pub(super) size: u64,
@@ -70,7 +72,8 @@ impl Pointer {
         Some(Self { sha256, size: value("size ")?.parse().ok()? })
     }
 
-    /// The file with its contents, if `storage` has all of them.
+    /// Returns the path of the contents in the LFS `storage`, if they are there and have the right
+    /// size.
     pub(super) fn find(&self, storage: &Path) -> Option<PathBuf> {
         let hash = &self.sha256;
         let file = storage.join("objects").join(&hash[..2]).join(&hash[2..4]).join(hash);
@@ -78,12 +81,13 @@ impl Pointer {
     }
 }
 
-/// Where a repository keeps its LFS files.
+/// Returns the folder in which a repository keeps its LFS files.
 pub(super) fn lfs_storage(repository: &Repository) -> Result<PathBuf> {
     let setting = repository.git().call("config --get lfs.storage").ask()?;
     Ok(repository.common_dir.join(to_native(setting.as_deref().unwrap_or(b"lfs").trim_ascii())))
 }
 
+/// Returns the problem for an LFS file whose contents have not been downloaded.
 pub(super) fn not_downloaded(path: &[u8], hint: &str) -> Problem {
     let message = format!("{} is in Git LFS, and its contents are not here", path.as_bstr());
     Problem::new(Code::SourceUnavailable, message, hint)

@@ -1,4 +1,4 @@
-//! Finds the files that `include` names.
+//! Finds the files that the `include` patterns match.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 
 use crate::listing::from_native;
 
-/// The files and links that a pattern matches, or that lie in a folder which one matches.
+/// Returns the files and links that a pattern matches, or that lie in a folder which one matches.
 pub(super) fn matches(root: &Path, patterns: &[String]) -> Result<BTreeSet<BString>> {
     let mut found = BTreeSet::new();
     for pattern in patterns {
@@ -41,6 +41,7 @@ pub(super) fn matches(root: &Path, patterns: &[String]) -> Result<BTreeSet<BStri
     Ok(found)
 }
 
+/// Splits a pattern into its path components, and refuses one that leads outside the repository.
 fn parse(pattern: &str) -> Result<Vec<&str>> {
     let path = pattern.strip_prefix("./").unwrap_or(pattern).trim_matches('/');
     match path.parse::<RelativePath>() {

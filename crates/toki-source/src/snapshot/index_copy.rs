@@ -9,16 +9,17 @@ use std::{
 
 use toki_model::{IoContext, Result};
 
-use super::verbatim::changed;
-use crate::{git::Git, repository::Repository};
+use crate::{file_metadata::changed, git::Git, repository::Repository};
 
+/// A temporary copy of a repository's index, which Git may modify.
 pub(super) struct IndexCopy {
     path: PathBuf,
-    /// When the original was written; none if there is none. Git reads any file that is no older.
+    /// The original's modification time, if it exists. Git rereads any file that is not older.
     written: Option<SystemTime>,
 }
 
 impl IndexCopy {
+    /// Copies the repository's index into `folder`, keeping its modification time.
     pub(super) fn new(repository: &Repository, folder: &Path) -> Result<Self> {
         let (source, path) = (repository.git_dir.join("index"), folder.join("index"));
         let mut original = match File::open(&source) {
@@ -34,7 +35,7 @@ impl IndexCopy {
         Ok(Self { path, written: Some(written) })
     }
 
-    /// Points Git at the copy, without the shortcuts by which it may overlook an edit.
+    /// Points a Git command at the copy, and disables the optimisations that could hide an edit.
     pub(super) fn used_by(&self, git: Git) -> Git {
         (git.index(&self.path))
             .set("core.ignoreStat", "false")
@@ -46,8 +47,9 @@ impl IndexCopy {
             .set("add.ignoreErrors", "false")
     }
 
-    /// Makes Git read this file if its status could hide an edit. Git compares whole seconds, so
-    /// it misses an edit in the second of the index that restored an older modification time.
+    /// Makes Git reread a file whose metadata could hide an edit, by backdating the copy. Git
+    /// compares whole seconds, so it misses an edit that was made in the same second as the index
+    /// and that restored an older modification time.
     pub(super) fn doubt(&self, status: &Metadata) -> Result<()> {
         let times = (self.written, changed(status), status.modified());
         let (Some(written), Some(changed), Ok(modified)) = times else { return Ok(()) };
@@ -57,7 +59,7 @@ impl IndexCopy {
         }
         let backdate = || {
             let file = File::options().write(true).open(&self.path)?;
-            // To Git a time of zero means that nothing is in doubt.
+            // Git treats an index time of zero as "no file needs rereading".
             let modified = modified.max(UNIX_EPOCH + Duration::from_secs(1));
             file.set_modified(file.metadata()?.modified()?.min(modified))
         };

@@ -1,4 +1,4 @@
-//! Records folders outside the repository, byte for byte, whether or not Git knows them.
+//! Records folders outside the repository byte for byte, whether or not they are in Git.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,13 +10,16 @@ use std::{
 use bstr::BString;
 use toki_model::{Code, IoContext, Mount, Problem, RelativePath, Result};
 
-use super::{Draft, Scratch, verbatim::status_of};
+use super::builder::Draft;
 use crate::{
+    file_metadata::status_of,
     git::{self, Git},
     listing::{from_native, join, to_native, to_relative},
+    object_cache::Scratch,
 };
 
-/// Adds a mount for each outermost folder, and returns the source's `place`.
+/// Adds a mount for each outermost one of `folders`. Returns the source's `place`: the path to give
+/// the repository's root on the worker, or the empty path if its name does not matter.
 pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Result<RelativePath> {
     let mut outermost = BTreeMap::<&Path, BTreeSet<BString>>::new();
     let sorted: BTreeSet<_> = folders.iter().filter(|it| !it.starts_with(root)).collect();
@@ -45,7 +48,7 @@ pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Res
         draft.mounts.push(Mount { up, path: to_relative(&below)?, tree, commit: None });
     }
 
-    // Otherwise the names are left out, so that worktrees share a workspace.
+    // Leave the names out where possible, so that worktrees share a workspace.
     if !folders.iter().any(|folder| root.starts_with(folder)) {
         return Ok(RelativePath::root());
     }
@@ -53,7 +56,8 @@ pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Res
     to_relative(&from_native(root.strip_prefix(top).map_err(Problem::internal)?))
 }
 
-/// Adds the files in `folder` that Git tracks or would add, under `prefix`.
+/// Adds to `paths`, under `prefix`, the files in `folder` that Git tracks or would add. It skips
+/// those below `except`.
 pub(super) fn list(
     scratch: &Scratch,
     folder: &Path,
@@ -66,7 +70,7 @@ pub(super) fn list(
         let git = git.call("ls-files -z --cached --others --exclude-standard");
         caches.iter().fold(git, Git::arg).run()
     };
-    // It may lie in no repository, or in one that ignores all of it, as a home folder's does.
+    // The folder may be in no repository, or in one that ignores all of it, as a home folder's may.
     let output = match files(Git::user(folder)) {
         Ok(output) if git::records(&output).any(|path| path != b"./") => output,
         _ => files(scratch.own_git().work_tree(folder))?,
@@ -86,7 +90,7 @@ pub(super) fn list(
     Ok(())
 }
 
-/// Options that leave out the folders which call themselves caches, as build output does.
+/// Returns pathspecs that exclude the subfolders that have a `CACHEDIR.TAG`, as build output does.
 fn caches_in(folder: &Path) -> Result<Vec<OsString>> {
     let mut options = Vec::new();
     for entry in fs::read_dir(folder).at("read", folder)? {

@@ -1,30 +1,33 @@
-//! Stores files byte for byte, and remembers them so that unchanged ones are not read again.
+//! Stores files as Git objects byte for byte, with a cache so that unchanged ones are not read
+//! again.
 
 use std::{
     collections::HashMap,
     fs::{self, Metadata},
-    io::{self, Write},
+    io::Write,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use bstr::{BString, ByteSlice};
 use tempfile::NamedTempFile;
 use toki_model::{Code, Digest, Digester, IoContext, ObjectId, Result};
 
-use super::Scratch;
 use crate::{
-    Kind, git,
-    listing::{Item, from_native},
+    Kind,
+    file_metadata::{changed, has_settled, kind_of, link_text},
+    git,
+    listing::Item,
+    object_cache::Scratch,
 };
 
-/// A file that changed this recently could change again and keep its times.
-const SETTLING: Duration = Duration::from_secs(2);
-
-/// Objects by the digest of what they were made from: a file's status, or a tree's items.
+/// A writer of unfiltered blobs and trees. It caches each object's id under a digest of its input:
+/// a file's metadata, or a tree's items.
 pub(super) struct Verbatim {
     memo: PathBuf,
+    /// The entries that were loaded from the cache file.
     known: HashMap<Digest, ObjectId>,
+    /// The entries that this snapshot has used or added.
     used: HashMap<Digest, ObjectId>,
 }
 
@@ -39,7 +42,7 @@ impl Verbatim {
         Self { memo, known, used: HashMap::new() }
     }
 
-    /// Keeps what this snapshot used. Without it the next one is only slower.
+    /// Saves the entries that this snapshot used. An error is ignored: it only slows the next one.
     pub(super) fn save(self) {
         if self.used != self.known
             && let Some(Ok(mut file)) = self.memo.parent().map(NamedTempFile::new_in)
@@ -51,7 +54,7 @@ impl Verbatim {
         }
     }
 
-    /// Stores each file or link, and lists it under the path that comes with it.
+    /// Stores each file or link, and returns it as an item under the path that it is paired with.
     pub(super) fn files(
         &mut self,
         scratch: &Scratch,
@@ -91,6 +94,7 @@ impl Verbatim {
         Ok(items)
     }
 
+    /// Stores `items` as a Git tree, and returns its id.
     pub(super) fn tree(&mut self, scratch: &Scratch, mut items: Vec<Item>) -> Result<ObjectId> {
         items.sort_by(|a, b| a.path.cmp(&b.path));
         let record = |Item { path, kind, object }: &Item| {
@@ -111,6 +115,7 @@ impl Verbatim {
         Ok(tree)
     }
 
+    /// Looks `key` up in the cache, and marks the entry as used.
     fn recall(&mut self, key: Digest) -> Option<ObjectId> {
         let object = self.known.get(&key)?.clone();
         self.used.insert(key, object.clone());
@@ -118,52 +123,8 @@ impl Verbatim {
     }
 }
 
-/// The status of a file or link; none if nothing is there, or something that Git would not record.
-pub(super) fn status_of(file: &Path) -> Result<Option<Metadata>> {
-    use io::ErrorKind::{NotADirectory, NotFound};
-    match file.symlink_metadata() {
-        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
-        status => Ok(Some(status.at("read", file)?).filter(|it| it.is_file() || it.is_symlink())),
-    }
-}
-
-/// What Git stores for a link.
-pub(super) fn link_text(link: &Path) -> Result<BString> {
-    Ok(from_native(&fs::read_link(link).at("read", link)?))
-}
-
-pub(crate) fn kind_of(status: &Metadata) -> Kind {
-    #[cfg(unix)]
-    let executable = std::os::unix::fs::MetadataExt::mode(status) & 0o100 != 0;
-    #[cfg(not(unix))]
-    let executable = false;
-    match status {
-        _ if status.is_symlink() => Kind::Link,
-        _ if status.is_dir() => Kind::Folder,
-        _ if executable => Kind::Executable,
-        _ => Kind::File,
-    }
-}
-
-/// When a file last changed in any way, which on Unix no program can set back.
-pub(super) fn changed(status: &Metadata) -> Option<SystemTime> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::MetadataExt;
-        let (seconds, nanos) = (status.ctime().try_into(), status.ctime_nsec().try_into());
-        Some(SystemTime::UNIX_EPOCH + Duration::new(seconds.ok()?, nanos.ok()?))
-    }
-    #[cfg(not(unix))]
-    Some(status.modified().ok()?.max(status.created().ok()?))
-}
-
-/// Whether the file had long been as it is at that time, so that any later change shows in its times.
-pub(super) fn has_settled(status: &Metadata, at: SystemTime) -> bool {
-    changed(status)
-        .is_some_and(|changed| at.duration_since(changed).is_ok_and(|age| age > SETTLING))
-}
-
-/// Changes whenever the file does; none while that cannot be promised.
+/// Returns a cache key that changes whenever the file does, or `None` if the file changed too
+/// recently to guarantee that.
 fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest> {
     let (modified, changed) = (status.modified().ok()?, changed(status)?);
     #[cfg(unix)]
@@ -180,6 +141,7 @@ fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
+    use crate::file_metadata::SETTLING;
 
     #[test]
     fn a_fingerprint_waits_for_a_file_to_settle_and_sees_through_a_restored_time() {
@@ -193,7 +155,7 @@ mod tests {
         write("pass");
         assert_eq!(fingerprint(file.path(), &status(), now), None);
         let first = fingerprint(file.path(), &status(), later).unwrap();
-        // File times move in ticks, so the edit is repeated until one has passed.
+        // File times advance in ticks, so the edit is repeated until a tick has passed.
         while fingerprint(file.path(), &status(), later) == Some(first) {
             assert!(now.elapsed().unwrap() < 30 * SETTLING, "the edit went unnoticed");
             write("fail");

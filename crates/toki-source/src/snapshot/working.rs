@@ -5,45 +5,45 @@ use std::{collections::BTreeSet, fs::File, path::Path, thread};
 use bstr::{BString, ByteSlice};
 use toki_model::{Code, GitSource, IoContext, Mount, ObjectId, Problem, RelativePath, Result};
 
-use super::{
-    Draft, filters, include,
-    index_copy::IndexCopy,
-    outside,
-    verbatim::{link_text, status_of},
-};
+use super::{builder::Draft, filters, include, index_copy::IndexCopy, outside};
 use crate::{
     Kind, bare,
+    file_metadata::{link_text, status_of},
     git::{self, Git, joined},
     listing::{self, join, to_native},
     repository::Repository,
 };
 
-/// Paths from the root of the outermost repository.
+/// The paths found while recording a working tree, relative to the outermost repository's root.
 #[derive(Default)]
 struct Paths {
+    /// Those that Git recorded in a tree.
     recorded: BTreeSet<BString>,
-    /// Those to send as they are on disk.
+    /// Those to send byte for byte, in the overlay.
     verbatim: BTreeSet<BString>,
     /// Those to send although Git would not record them, if they exist.
     extras: BTreeSet<BString>,
-    /// Those that an index has and the disk lacks.
+    /// Those that are in an index but not on disk.
     absent: Vec<BString>,
 }
 
-/// What an index and its working tree hold, by their own paths.
+/// A scan of one repository's index and working tree. Its paths are relative to that repository.
 #[derive(Default)]
 struct Survey {
     /// Files and links on disk, and their sizes.
     present: Vec<(BString, u64)>,
+    /// Entries of the index that are not on disk.
     absent: Vec<BString>,
     has_untracked: bool,
-    /// Entries whose flags would hide an edit.
+    /// Entries whose `assume-unchanged` or `skip-worktree` flag would hide an edit.
     hidden: Vec<BString>,
     submodules: BTreeSet<BString>,
-    /// Submodules whose folders hold files but no repository, which Git overlooks.
+    /// Submodules whose folders hold files but no repository. Git ignores those files.
     copied: BTreeSet<BString>,
 }
 
+/// Records the working tree and its submodules. Filtered files, ignored lock files and the files
+/// that `include` matches go into the overlay.
 pub(super) fn record(
     draft: &mut Draft,
     repository: &Repository,
@@ -68,7 +68,8 @@ pub(super) fn record(
     Ok(source)
 }
 
-/// Only on Unix does a file's status show every change.
+/// Records the outermost repository. The stat cache is not used, because only on Unix does a file's
+/// metadata show every change.
 #[cfg(not(unix))]
 fn record_outermost(
     draft: &mut Draft,
@@ -78,6 +79,8 @@ fn record_outermost(
     record_one(draft, repository, b"", paths)
 }
 
+/// Records the outermost repository from the stat cache if possible. Otherwise it takes a full
+/// snapshot, and rebuilds the cache.
 #[cfg(unix)]
 fn record_outermost(
     draft: &mut Draft,
@@ -104,7 +107,7 @@ fn record_outermost(
         return Ok(GitSource::new(recount.tree, head.map(|head| head.id), uncommitted));
     }
     let source = record_one(draft, repository, b"", paths)?;
-    // A census knows nothing of submodules and filters.
+    // The stat cache does not support submodules or filters.
     let is_plain = draft.mounts.is_empty() && paths.verbatim.is_empty() && paths.extras.is_empty();
     if let Some(office) = office.filter(|_| is_plain) {
         office.take(&draft.scratch, &source.tree, &paths.absent);
@@ -112,6 +115,7 @@ fn record_outermost(
     Ok(source)
 }
 
+/// Records the repository at `prefix` as `git add -A` would, and then its submodules as mounts.
 fn record_one(
     draft: &mut Draft,
     repository: &Repository,
@@ -171,10 +175,11 @@ fn record_one(
     Ok(GitSource::new(tree, head.map(|head| head.id), uncommitted))
 }
 
+/// Stages every change in the index copy that `git` uses, and returns the resulting tree.
 fn add_all(git: impl Fn() -> Git, survey: &Survey) -> Result<ObjectId> {
     let hidden = &survey.hidden;
     if !hidden.is_empty() {
-        // Git heeds only one of these options in a call.
+        // Git applies only one of these options in each call.
         for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
             git().call("update-index -z").arg(flag).arg("--stdin").records(hidden).run()?;
         }
@@ -188,6 +193,7 @@ fn add_all(git: impl Fn() -> Git, survey: &Survey) -> Result<ObjectId> {
 }
 
 impl Survey {
+    /// Lists the tracked and untracked files, and has `index` reread those that could hide an edit.
     fn take(git: Git, root: &Path, index: &IndexCopy) -> Result<Self> {
         let output = git.call("ls-files -z -v --stage --others --exclude-standard").run()?;
         let mut survey = Self::default();
@@ -227,7 +233,7 @@ impl Survey {
     }
 }
 
-/// The object that one file would be sent as, found without storing it.
+/// Returns the id of the blob that a snapshot would send for one file, without storing it.
 pub(crate) fn object_of(outermost: &Repository, path: &RelativePath) -> Result<Option<ObjectId>> {
     let Some(file) = path.below(outermost.folder()) else { return Ok(None) };
     let Some(status) = status_of(&file)? else { return Ok(None) };
@@ -238,7 +244,7 @@ pub(crate) fn object_of(outermost: &Repository, path: &RelativePath) -> Result<O
     }
     let file = dunce::canonicalize(&file).at("find", &file)?;
     let inside = file.strip_prefix(repository.folder()).map_err(Problem::internal)?;
-    // The leading dot keeps a colon from being read as a pattern's magic.
+    // The leading dot keeps a colon from being read as pathspec magic.
     let name = Path::new(".").join(inside);
     let filter = repository.git().call("check-attr");
     if repository.git().call("check-ignore -q").arg(&name).ask()?.is_some()

@@ -1,4 +1,4 @@
-//! Reads a commit from a repository that the operator configured.
+//! Fetches a commit into the store from a repository that the operator configured.
 
 use std::{
     cell::RefCell,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 impl Store {
-    /// Brings a commit, its submodules and its LFS files from a path or URL into the store. `env`
+    /// Fetches a commit, its submodules and its LFS files from a path or URL into the store. `env`
     /// is added to Git's environment. Nothing prompts, and no error shows a credential.
     pub fn fetch(
         &self,
@@ -60,24 +60,25 @@ impl Store {
         let snapshot = Snapshot::of_commit(&repository, &commit, &remotes, &options)?;
         self.import(&key, snapshot.pack(&[])?.file.path())?;
         if let (Some(note), Ok(text)) = (note(), serde_json::to_vec(snapshot.source())) {
-            // Without it, or with half of it, the commit is only fetched again.
+            // If this file is missing or incomplete, the commit is just fetched again.
             _ = fs::write(note, text);
         }
         Ok(snapshot.source().clone())
     }
 }
 
-/// Opens local repositories where they lie, and fetches from the others.
+/// Opens local repositories in place, and fetches remote ones into a temporary folder.
 struct Remotes {
     folder: TempDir,
     env: Vec<(OsString, OsString)>,
-    /// Where each repository came from, by its Git folder.
+    /// The path or URL of each repository, by its Git folder.
     locations: RefCell<HashMap<PathBuf, String>>,
 }
 
 impl Remotes {
-    /// A repository that has the commit if `location` does. The operator's own locations are
-    /// `trusted`; one from `.gitmodules` is held to the protocols that Git allows submodules.
+    /// Returns a repository that has the commit if `location` does. The operator's own locations
+    /// are `trusted`; one from `.gitmodules` may use only the protocols that Git allows for
+    /// submodules.
     fn open(&self, location: &str, commit: &ObjectId, trusted: bool) -> Result<Repository> {
         let repository = match local_path(location) {
             Some(path) => self.open_local(&path::absolute(path).at("find", path)?)?,
@@ -96,6 +97,7 @@ impl Remotes {
         Ok(Repository { env: self.env.clone(), ..opened.map_err(unreachable)? })
     }
 
+    /// Fetches `commit` from `url` into a new temporary repository.
     fn download(&self, url: &str, commit: &ObjectId, trusted: bool) -> Result<Repository> {
         let git_dir = bare::folder_in(self.folder.path())?.keep().join("fetched.git");
         bare::create(&git_dir, commit.format(), "", self.folder.path())?;
@@ -105,7 +107,8 @@ impl Remotes {
                 .env("GIT_PROTOCOL_FROM_USER", if trusted { "1" } else { "0" }))
             .call("fetch --quiet --no-tags --no-recurse-submodules --no-auto-gc")
         };
-        // Some servers give out only what a ref names, and some cannot cut history short.
+        // Some servers serve only commits that a ref names, and some do not support shallow
+        // fetches.
         if fetch().arg("--depth=1").arg("origin").arg(commit.as_str()).run().is_err() {
             fetch().arg("origin").arg("+refs/*:refs/fetched/*").run().map_err(unreachable)?;
         }
@@ -139,7 +142,7 @@ impl Submodules for Remotes {
     }
 
     fn download_lfs(&self, repository: &Repository, commit: &ObjectId) -> Result<()> {
-        // The operator's own repositories are only read.
+        // Fetch only into a temporary repository: the operator's own are never written.
         if repository.git_dir.starts_with(self.folder.path()) {
             let what = "the commit's LFS files cannot be fetched";
             let hint = "install git-lfs on the worker, and check its credentials";
@@ -153,7 +156,8 @@ impl Submodules for Remotes {
     }
 }
 
-/// Git with `url` as its origin. Other users can read a command line, so a URL stays out of it.
+/// Starts a Git command with `url` as its origin. The URL is passed in a variable, because other
+/// users can read a command line.
 fn remote(repository: &Repository, url: &str) -> git::Git {
     let git = repository.git().env("TOKI_ORIGIN", url);
     git.arg("--config-env=remote.origin.url=TOKI_ORIGIN")
@@ -161,12 +165,12 @@ fn remote(repository: &Repository, url: &str) -> git::Git {
         .set("http.lowSpeedTime", "60")
 }
 
-/// The operator's variables, after those that keep Git and SSH from asking anyone.
+/// Returns variables that keep Git and SSH from prompting, followed by the operator's `env`.
 fn unprompted(env: &[(OsString, OsString)]) -> Vec<(OsString, OsString)> {
     let quiet = [
         ("GCM_INTERACTIVE", "never"),
         ("GIT_ASKPASS", ""),
-        // SSH then asks this program, which declines, and never the terminal.
+        // SSH then runs this program, which fails, and never prompts on the terminal.
         ("SSH_ASKPASS", "false"),
         ("SSH_ASKPASS_REQUIRE", "force"),
     ];
@@ -178,7 +182,7 @@ fn local_path(location: &str) -> Option<&Path> {
     project::address(location).is_none().then(|| Path::new(path))
 }
 
-/// A submodule's URL, which may start from its parent's.
+/// Resolves a submodule's URL, which may be relative to its parent's.
 fn resolve(parent: &str, url: &str) -> String {
     if !url.starts_with("./") && !url.starts_with("../") {
         return url.to_owned();
@@ -204,7 +208,7 @@ fn redact(message: &str, location: &str, env: &[(OsString, OsString)]) -> String
     let user = rest.rsplit_once('@').map_or("", |(user, _)| user);
     let query = rest.split_once('?').map_or("", |(_, query)| query);
     let values = env.iter().map(|(_, value)| value.to_string_lossy().into_owned());
-    // Short values such as `1` or `true` are no secret, and hiding them would garble the message.
+    // Short values such as `1` or `true` are not secrets, and hiding them would garble the message.
     let mut secrets: Vec<_> = values.filter(|value| value.len() >= 8).collect();
     secrets.extend(user.split(':').chain([query]).filter(|it| it.len() > 3).map(str::to_owned));
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));

@@ -1,4 +1,4 @@
-//! The store's packs on disk. One exists from the moment that its index does.
+//! The store's pack files. A pack counts as present once its `.idx` file exists.
 
 use std::{
     fs::{self, File},
@@ -9,16 +9,20 @@ use std::{
 use parking_lot::Mutex;
 use toki_model::{Code, Digest, IoContext, ObjectFormat, Result};
 
-use super::Objects;
-use crate::{git, pack};
+use crate::{
+    git,
+    object_database::{Objects, pack_files, remove_pack},
+    pack,
+};
 
-/// Git opens every pack's index on every command.
+/// The most packs that are kept. Git opens every pack's index on every command.
 const MAX_PACKS: usize = 256;
 
+/// The packs of both object formats, each named by its digest.
 #[derive(Debug)]
 pub(super) struct Packs {
     root: PathBuf,
-    /// Keeps a pack from being evicted while it is found or added.
+    /// Keeps a pack from being evicted while it is being looked up or added.
     changing: Mutex<()>,
 }
 
@@ -31,13 +35,14 @@ impl Packs {
         ObjectFormat::ALL.iter().map(|&format| Objects { root: self.root.clone(), format })
     }
 
-    /// The index of the pack with this digest, if it is here.
+    /// Returns the path of the `.idx` file of the pack with this digest, if the pack is present.
     pub(super) fn find(&self, digest: &Digest) -> Option<PathBuf> {
         let mut indexes = self.parts().map(|objects| index_path(&objects, digest));
         indexes.find(|index| index.exists() && index.with_extension("pack").exists())
     }
 
-    /// Notes a use in the time of the pack's index.
+    /// Records a use of a pack in its index's modification time. Returns whether the pack is
+    /// present.
     pub(super) fn touch(&self, digest: &Digest) -> bool {
         let _changing = self.changing.lock();
         let index =
@@ -45,13 +50,14 @@ impl Packs {
         index.is_some_and(|index| index.set_modified(SystemTime::now()).is_ok())
     }
 
+    /// Verifies and indexes the pack in `file`, and moves it into the store.
     pub(super) fn add(&self, digest: &Digest, file: &Path) -> Result<()> {
         let (format, contents) = pack::open(file)?;
         let objects = Objects { root: self.root.clone(), format };
         let folder = objects.temporary()?;
         let draft = folder.path().join("new.pack");
         let (what, hint) = ("the source's pack is damaged", "run the command again");
-        // Git syncs both files before it ends.
+        // Git syncs both files before it exits.
         (objects.git().set("pack.writeReverseIndex", "false"))
             .call("index-pack --stdin")
             .arg(&draft)
@@ -70,7 +76,8 @@ impl Packs {
         Ok(())
     }
 
-    /// Removes packs last used before `spare_from`, the oldest first, until the rest fit.
+    /// Removes packs last used before `spare_from`, oldest first, until the rest fit in `budget`.
+    /// Returns how many bytes that freed.
     pub(super) fn evict(&self, budget: u64, spare_from: SystemTime) -> u64 {
         let _changing = self.changing.lock();
         let describe = |index: PathBuf| {
@@ -78,7 +85,7 @@ impl Packs {
                 (index.metadata().ok()?, index.with_extension("pack").metadata().ok()?);
             Some((own.modified().ok()?, own.len() + pack.len(), index))
         };
-        let indexes = self.parts().flat_map(|objects| files(&objects, "idx"));
+        let indexes = self.parts().flat_map(|objects| pack_files(&objects, "idx"));
         let mut packs: Vec<_> = indexes.filter_map(describe).collect();
         packs.sort();
         let total: u64 = packs.iter().map(|(_, bytes, _)| bytes).sum();
@@ -87,14 +94,14 @@ impl Packs {
             if used >= spare_from || (total - freed <= budget && count <= MAX_PACKS) {
                 break;
             }
-            if remove(&index) {
+            if remove_pack(&index) {
                 (count, freed) = (count - 1, freed + bytes);
             }
         }
         freed
     }
 
-    /// Removes what a killed process left between its two renames, or its two removals.
+    /// Removes half-added and half-removed packs, which a killed process leaves.
     pub(super) fn remove_unfinished(&self) {
         let folders = self.parts().filter_map(|it| fs::read_dir(it.folder().join("pack")).ok());
         for path in folders.flatten().flatten().map(|entry| entry.path()) {
@@ -105,37 +112,11 @@ impl Packs {
     }
 }
 
-pub(super) fn remove_damaged(objects: &Objects) {
-    for pack in files(objects, "pack") {
-        let verified = objects.git().call("index-pack --verify").arg(&pack).run();
-        // A Git that could not even start has found nothing wrong.
-        if verified.is_err_and(|problem| problem.message.contains("fatal:")) {
-            remove(&pack.with_extension("idx"));
-        }
-    }
-}
-
 fn index_path(objects: &Objects, digest: &Digest) -> PathBuf {
     objects.folder().join("pack").join(format!("pack-{digest}.idx"))
 }
 
-fn files(objects: &Objects, extension: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(objects.folder().join("pack")).into_iter().flatten().flatten();
-    let paths = entries.map(|entry| entry.path());
-    paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
-}
-
-fn remove(index: &Path) -> bool {
-    let removed = fs::remove_file(index).is_ok();
-    if removed {
-        for extension in ["pack", "json"] {
-            _ = fs::remove_file(index.with_extension(extension));
-        }
-    }
-    removed
-}
-
-/// Git makes packs read-only, and noting a use needs the file open for writing.
+/// Makes a file writable. Git makes packs read-only, and [`Packs::touch`] opens them for writing.
 fn make_writable(file: &Path) -> std::io::Result<()> {
     let mut permissions = file.metadata()?.permissions();
     #[cfg(unix)]

@@ -1,4 +1,4 @@
-//! `git-checkout/v1`: what a worker writes, and the `.git` beside it.
+//! Tests `git-checkout/v1`: the files that a worker writes, and their `.git`.
 
 use std::{fs, path::PathBuf};
 
@@ -21,7 +21,7 @@ fn the_trees_own_attributes_apply_and_are_part_of_each_entrys_content() {
     let placed = world.send(&app);
     assert_eq!(placed.root.read("sub/id"), format!("$Id: {} $", app.git("rev-parse HEAD:sub/id")));
     assert_eq!(placed.root.read("other/b.bat"), "x\n");
-    // One file alone is written the same, whatever a run left in the place of the attributes.
+    // A file written on its own is converted the same, even if a run changed the attributes file.
     placed.root.write(&[("sub/.gitattributes", "* -text")]);
     placed.root.remove("sub/a.bat");
     let entries = placed.tree.entries().unwrap();
@@ -49,7 +49,7 @@ fn hostile_git_configuration_moves_nothing() {
     let app = world.repository("app", &files);
     #[cfg(unix)]
     app.link("link", "a.txt");
-    // Without its overlay, the file that has a filter is the worker's to convert.
+    // Without the overlay, the worker itself has to convert the file that has a filter.
     let source = toki_model::GitSource { overlay: None, ..world.source(&app) };
     world.send(&app);
     fs::write(world.top.join("source.json"), serde_json::to_vec(&source).unwrap()).unwrap();

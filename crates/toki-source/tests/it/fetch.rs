@@ -1,4 +1,4 @@
-//! Commits from the operator's repositories.
+//! Tests fetching commits from the operator's repositories.
 
 use std::{
     ffi::OsString,
@@ -15,8 +15,8 @@ use crate::{
     mounts::with_nested_submodules,
 };
 
-/// An operator's settings under which `fixture://host/NAME` is the world's folder `NAME`, so that
-/// Git really fetches, with no network.
+/// Returns an operator's environment in which `fixture://host/NAME` is the fixture's folder `NAME`,
+/// so that Git really fetches, with no network.
 fn rewriting(world: &World) -> Vec<(OsString, OsString)> {
     let url = world.folder("").url();
     let config =

@@ -1,4 +1,4 @@
-//! Files that Git stores through a filter.
+//! Tests files that Git stores through a filter.
 
 use toki_model::Code;
 

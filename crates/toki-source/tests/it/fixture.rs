@@ -1,4 +1,4 @@
-//! A folder with repositories, a client's scratch folder and a worker's store.
+//! The test fixture: a temporary folder with repositories, a client's cache and a worker's store.
 
 use std::{
     collections::BTreeMap,
@@ -14,6 +14,7 @@ use toki_model::{Digest, GitSource, Problem, Result};
 use toki_source::{Checkout, Pack, Snapshot, SnapshotOptions, Store, Tree};
 use walkdir::WalkDir;
 
+/// A client and a worker in the folder `top`.
 pub(crate) struct World {
     pub(crate) top: PathBuf,
     pub(crate) store: Store,
@@ -21,15 +22,16 @@ pub(crate) struct World {
     _folder: Option<TempDir>,
 }
 
-/// Any folder that Git runs in, the user's or a workspace's.
+/// A folder that Git runs in: a user's repository, or a workspace.
 #[derive(Clone)]
 pub(crate) struct Folder(pub(crate) PathBuf);
 
-/// Why a source cannot be resolved.
+/// Returns the problem with which a source was refused, and panics if it was accepted.
 pub(crate) fn refusal(tree: Result<Box<dyn Tree>>) -> Problem {
     tree.err().expect("the source was accepted")
 }
 
+/// A source that has been written into a workspace.
 pub(crate) struct Placed {
     pub(crate) base: PathBuf,
     pub(crate) root: Folder,
@@ -42,7 +44,7 @@ impl World {
         Self::at(dunce::canonicalize(folder.path()).unwrap(), Some(folder))
     }
 
-    /// A world that goes with `folder`, if there is one.
+    /// Opens a fixture in `top`. `folder`, if given, is deleted when the fixture is dropped.
     pub(crate) fn at(top: PathBuf, folder: Option<TempDir>) -> Self {
         let store = Store::open(&top.join("store")).unwrap();
         Self { options: SnapshotOptions::new(top.join("scratch")), top, store, _folder: folder }
@@ -53,7 +55,7 @@ impl World {
         Folder(self.top.join(name))
     }
 
-    /// A repository with one commit of these files.
+    /// Creates a repository with one commit of these files.
     pub(crate) fn repository(&self, name: &str, files: &[(&str, &str)]) -> Folder {
         let repository = self.folder(name);
         repository.git("init -b main");
@@ -80,6 +82,7 @@ impl World {
         self.snapshot(folder).source().clone()
     }
 
+    /// Takes a snapshot of the commit that is checked out.
     pub(crate) fn head(&self, folder: &Folder) -> Result<Snapshot> {
         folder.checkout().commit(&folder.git("rev-parse HEAD"), &self.options)
     }
@@ -90,16 +93,18 @@ impl World {
         digest
     }
 
-    /// Sends a snapshot whole, and writes it into a new workspace.
+    /// Imports a complete pack of a snapshot, and writes the source into a new workspace.
     pub(crate) fn deliver(&self, snapshot: &Snapshot) -> Placed {
         self.import(&snapshot.pack(&[]).unwrap());
         self.place(self.store.tree(snapshot.source()).unwrap())
     }
 
+    /// Takes a snapshot of a working tree, and writes it into a new workspace.
     pub(crate) fn send(&self, folder: &Folder) -> Placed {
         self.deliver(&self.snapshot(folder))
     }
 
+    /// Writes a tree and its metadata into a new workspace.
     pub(crate) fn place(&self, tree: Box<dyn Tree>) -> Placed {
         let base = TempDir::new_in(&self.top).unwrap().keep();
         let entries = tree.entries().unwrap();
@@ -177,7 +182,8 @@ impl Folder {
         self.feed(self.command(words).args(args), b"")
     }
 
-    /// Git with a fixed identity and time, and nothing of this machine's configuration.
+    /// Builds a Git command with a fixed identity and time, and none of this machine's
+    /// configuration.
     pub(crate) fn command(&self, words: &str) -> Command {
         let mut git = Command::new("git");
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("GIT_")) {
@@ -194,6 +200,7 @@ impl Folder {
         git
     }
 
+    /// Runs a command with this input, asserts that it succeeds, and returns its output.
     pub(crate) fn feed(&self, git: &mut Command, input: &[u8]) -> String {
         let piped = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = piped.spawn().unwrap();
@@ -203,13 +210,14 @@ impl Folder {
         String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
     }
 
-    /// Every file and link outside `.git`, with what it holds.
+    /// Returns every file and link outside `.git`, with its contents.
     pub(crate) fn contents(&self) -> BTreeMap<PathBuf, String> {
         let mut contents = self.everything();
         contents.retain(|path, _| !path.iter().any(|part| part == ".git"));
         contents
     }
 
+    /// Returns every file and link, those in `.git` included, with its contents.
     pub(crate) fn everything(&self) -> BTreeMap<PathBuf, String> {
         let entries = WalkDir::new(&self.0).into_iter().map(Result::unwrap);
         let files = entries.filter(|entry| !entry.file_type().is_dir());
@@ -227,8 +235,8 @@ impl Folder {
     }
 }
 
-/// Runs another test of this binary in a process of its own, which can have its own environment
-/// or be killed. That test finds its folder through [`given_folder`].
+/// Builds a command that runs a test of this binary in a child process, which can have its own
+/// environment or be killed. That test finds its folder through [`given_folder`].
 pub(crate) fn again(launcher: &[&str], test: &str, folder: &Path) -> Command {
     let binary = std::env::current_exe().unwrap();
     let mut words = launcher.iter().map(Path::new).chain([binary.as_path()]);
@@ -238,6 +246,7 @@ pub(crate) fn again(launcher: &[&str], test: &str, folder: &Path) -> Command {
     command
 }
 
+/// Returns the fixture's folder, if this process is such a child.
 pub(crate) fn given_folder() -> Option<PathBuf> {
     std::env::var_os("TOKI_SOURCE_TEST_FOLDER").map(PathBuf::from)
 }
@@ -248,7 +257,7 @@ pub(crate) fn assert_passes(command: &mut Command) {
     assert!(output.status.success() && said.contains("1 passed"), "{said}");
 }
 
-/// Text that does not compress.
+/// Returns text that compresses to about `bytes` bytes.
 pub(crate) fn noise(seed: u8, bytes: usize) -> String {
     let blocks = (0..bytes / 32).map(|n| Digest::of(format!("{seed} {n}").as_bytes()).to_string());
     blocks.collect()
@@ -258,6 +267,7 @@ pub(crate) fn long_ago() -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000)
 }
 
+/// Describes a file's contents and mode, or a link's target.
 fn describe(path: &Path) -> String {
     if let Ok(target) = path.read_link() {
         return format!("link to {}", target.display());
@@ -270,7 +280,7 @@ fn describe(path: &Path) -> String {
     if executable { format!("executable {text}") } else { text }
 }
 
-/// The paths that a snapshot would send, with `+` before each extra.
+/// Lists the paths that a snapshot would send, with `+` before each extra.
 pub(crate) fn listed(snapshot: &Snapshot) -> Vec<String> {
     let files = snapshot.files().unwrap().into_iter();
     files.map(|file| if file.extra { format!("+{}", file.path) } else { file.path }).collect()

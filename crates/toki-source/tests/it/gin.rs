@@ -1,4 +1,4 @@
-//! The view contract, against a stand-in for Gin.
+//! Tests the `gin view` interface, against a script that stands in for Gin.
 
 use std::path::Path;
 

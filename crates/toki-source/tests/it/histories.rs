@@ -1,4 +1,4 @@
-//! Random work in a checkout, sent step by step against the step before.
+//! A property test: makes random changes to a checkout, and packs each step against the one before.
 
 use std::fs;
 
@@ -13,6 +13,7 @@ use crate::fixture::{Folder, World};
 
 const PATHS: &[&str] = &["a", "b", "a/a", "a/b", "b/a/a", "extra", "extra/a", "lib/a", "lib/b/a"];
 
+/// One random change to the checkout.
 #[derive(Clone, Debug)]
 enum Step {
     Write(&'static str, u8),
@@ -34,7 +35,7 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-/// Leaves nothing at `path`, and only real folders above it.
+/// Removes whatever is at `path`, and makes sure that its ancestors are real folders.
 fn clear(app: &Folder, path: &str) {
     for (end, _) in path.match_indices('/') {
         _ = fs::remove_file(app.0.join(&path[..end]));
@@ -60,7 +61,7 @@ fn apply(app: &Folder, step: &Step) {
         }
         Step::Link(path, target) => app.link(path, target),
         Step::Remove(_) => {}
-        // Git itself refuses some of these in a muddled tree, which changes nothing.
+        // Git refuses some of these when a file and a folder conflict, which is harmless here.
         Step::Git(folder, words) => drop(app.below(folder).command(words).output().unwrap()),
     }
 }

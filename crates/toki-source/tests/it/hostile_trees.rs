@@ -1,4 +1,4 @@
-//! Sources that no honest client would send.
+//! Tests that a worker refuses malformed and malicious sources.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use toki_model::{Code, Digest, GitSource, Mount, ObjectId};
 
 use crate::fixture::{Folder, World, refusal};
 
-/// Makes objects that Git's own checks would refuse.
+/// A builder of objects that Git's own checks would refuse.
 struct Forge {
     world: World,
     repository: Folder,
@@ -39,6 +39,7 @@ impl Forge {
         id.parse().unwrap()
     }
 
+    /// Returns the code with which the store refuses `source`.
     fn code(&self, source: &GitSource) -> Code {
         refusal(self.world.store.tree(source)).code
     }

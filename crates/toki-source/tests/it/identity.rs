@@ -1,4 +1,4 @@
-//! The names of sources and projects.
+//! Tests the identities of sources and the names of projects.
 
 use toki_model::{GitSource, Mount};
 

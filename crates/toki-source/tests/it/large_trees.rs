@@ -1,4 +1,4 @@
-//! A tree that is large enough for a census gives what Git would, whatever changes in it.
+//! Tests that the stat cache and layout updates give the same results as doing the work in full.
 
 use std::{fs, os::unix::fs::MetadataExt};
 
@@ -6,7 +6,7 @@ use walkdir::WalkDir;
 
 use crate::fixture::{Folder, World, long_ago};
 
-/// What `git add -A` records, by an index that hides nothing.
+/// Returns the tree that `git add -A` records, using an index whose stat data is reset.
 fn recorded_by_git(world: &World, app: &Folder) -> String {
     let index = world.top.join("index");
     let git = |words, input: &str| {
@@ -18,7 +18,7 @@ fn recorded_by_git(world: &World, app: &Folder) -> String {
     git("write-tree", "")
 }
 
-/// Which file holds the census. Taking another replaces it.
+/// Returns the inode and change time of the stat cache's file. Rebuilding the cache changes them.
 fn census(world: &World) -> Option<(u64, i64)> {
     let mut files = WalkDir::new(&world.options.scratch).into_iter().flatten();
     let file = files.find(|file| file.path().extension().is_some_and(|it| it == "census"))?;
@@ -73,7 +73,7 @@ fn edits_are_grafted_and_every_other_change_is_left_to_git() {
     ];
     let mut before = None;
     for (what, is_grafted, change) in changes {
-        // There is a census once the files have settled.
+        // The cache is built once the files have been unchanged for long enough.
         while before == census(&world) {
             world.snapshot(&app);
         }

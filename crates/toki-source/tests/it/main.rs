@@ -1,4 +1,4 @@
-//! Takes snapshots of real repositories, sends them to a store, and looks at what a worker gets.
+//! Takes snapshots of real repositories, imports them into a store, and checks what a worker gets.
 
 mod checkout;
 mod fetch;

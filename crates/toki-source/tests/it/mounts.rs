@@ -1,4 +1,4 @@
-//! Submodules, and folders outside the repository.
+//! Tests submodules, and folders outside the repository.
 
 use std::path::Path;
 
@@ -6,7 +6,7 @@ use toki_model::Code;
 
 use crate::fixture::{Folder, World, listed};
 
-/// `app` holds `vendor/lib`, which holds `deep`.
+/// Creates the repository `app`, with the submodule `vendor/lib`, which has the submodule `deep`.
 pub(crate) fn with_nested_submodules(world: &World) -> Folder {
     world.repository("deep", &[("deep.rs", "deep")]);
     world.repository("lib", &[("lib.rs", "lib")]).add_submodule("../deep", "deep");
@@ -134,7 +134,7 @@ fn a_repository_inside_a_larger_workspace_keeps_its_name() {
 fn files_that_are_remembered_from_the_last_snapshot_arrive_as_they_are() {
     let mut world = World::new();
     let app = world.repository("app", &[]);
-    // Only files that have lain unchanged for a while are remembered, as these have.
+    // Only files that have been unchanged for a while are cached, so this uses the crate's own.
     let settled = Folder(dunce::canonicalize(env!("CARGO_MANIFEST_DIR")).unwrap().join("src"));
     world.options.outside = vec![settled.0.clone()];
     let first = world.source(&app);

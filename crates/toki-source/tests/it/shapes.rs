@@ -1,4 +1,4 @@
-//! Repositories that are not a plain, whole clone.
+//! Tests unusual repositories: empty, shallow, sparse, mid-merge, SHA-256 and others.
 
 use toki_model::{Code, ObjectFormat};
 

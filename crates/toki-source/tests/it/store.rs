@@ -1,4 +1,4 @@
-//! The worker's store under damage, a budget, kills and a full disk.
+//! Tests the worker's store under damage, a budget, kills and a full disk.
 
 use std::{fs, path::PathBuf};
 
@@ -7,6 +7,7 @@ use toki_source::Store;
 
 use crate::fixture::{World, long_ago, noise, refusal};
 
+/// Lists the store's files that have this extension.
 fn stored(world: &World, extension: &str) -> Vec<PathBuf> {
     let store = world.folder("store");
     let paths = store.everything().into_keys().map(|path| store.0.join(path));
@@ -99,7 +100,7 @@ fn a_store_that_is_killed_while_importing_holds_only_whole_packs() {
         let mut child = command.stdout(Stdio::piped()).process_group(0).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         assert!(lines.any(|line| line.unwrap() == "open"));
-        // This waits for nothing: it moves the moment of the kill.
+        // The sleep is not a wait: it varies the moment of the kill.
         std::thread::sleep(Duration::from_micros(round * 1700));
         kill_process_group(Pid::from_child(&child), Signal::KILL).unwrap();
         child.wait().unwrap();

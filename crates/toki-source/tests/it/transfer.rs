@@ -1,4 +1,4 @@
-//! Packs bring all that a worker lacks, and no more.
+//! Tests that a pack holds everything that a worker lacks, and no more.
 
 use toki_model::GitSource;
 use toki_source::Snapshot;
@@ -7,7 +7,8 @@ use crate::fixture::{Placed, World, noise};
 
 const BULK: usize = 20_000;
 
-/// Sends a snapshot against these bases. Returns the base taken, and whether any bulk travelled.
+/// Sends a snapshot against these bases. Returns the base that was chosen, whether the pack was
+/// larger than [`BULK`], and the workspace.
 fn send(world: &World, snapshot: &Snapshot, bases: &[GitSource]) -> (Option<usize>, bool, Placed) {
     let pack = snapshot.pack(bases).unwrap();
     world.import(&pack);

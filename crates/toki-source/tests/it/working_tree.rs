@@ -1,4 +1,4 @@
-//! What a snapshot of a plain working tree holds, and what it leaves alone.
+//! Tests what a snapshot of an ordinary working tree holds, and that taking it changes nothing.
 
 use std::{fs, thread};
 

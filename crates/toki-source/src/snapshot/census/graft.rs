@@ -1,4 +1,4 @@
-//! Gives some files of a tree new contents, at a cost that does not grow with the tree.
+//! Replaces the contents of some files in a Git tree, rewriting only the trees on their paths.
 
 use std::{collections::BTreeMap, fs, iter, thread};
 
@@ -8,13 +8,14 @@ use toki_model::ObjectId;
 use crate::{
     git::{self, joined},
     listing::{self, to_native},
+    object_cache::Scratch,
     repository::Repository,
-    snapshot::Scratch,
 };
 
+/// The largest edited file that is patched in. A larger one takes a full snapshot.
 const LARGEST_FILE: u64 = 8 << 20;
 
-/// `tree`, with these of its files as they now are in the working tree.
+/// Returns `tree` with the `edited` files as they are in the working tree.
 pub(super) fn onto(
     scratch: &Scratch,
     repository: &Repository,
@@ -34,7 +35,7 @@ pub(super) fn onto(
         point(trees.get_mut(folder)?, name, &blob)?;
     }
 
-    // A folder sorts after the one that holds it, so the root comes last.
+    // A folder sorts after its parent, so popping from the end reaches the root last.
     let (drafts, mut names) = (scratch.folder().ok()?, String::new());
     while let Some((path, bytes)) = trees.pop_last() {
         let header = format!("tree {}\0", bytes.len());
@@ -51,7 +52,8 @@ pub(super) fn onto(
     git::object_id(store.input(names).run().ok()?.lines().next_back()?).ok()
 }
 
-/// The files' blobs, as `git add` would store them.
+/// Stores the files as `git add` would, and returns their binary object ids. Returns `None` if one
+/// is too large or has a carriage return.
 fn store_files(
     scratch: &Scratch,
     repository: &Repository,
@@ -72,7 +74,7 @@ fn store_files(
     (blobs.len() == paths.len()).then_some(blobs)
 }
 
-/// The bytes of each tree on the way to these files.
+/// Reads the raw tree object of each folder that leads to one of these files.
 fn read_trees<'a>(
     scratch: &Scratch,
     tree: &ObjectId,
@@ -95,7 +97,7 @@ fn read_trees<'a>(
     Some(trees)
 }
 
-/// Points one entry of a tree at `object`. An entry is `MODE NAME`, a zero byte and an object.
+/// Sets the object id of one entry of a raw tree. An entry is `MODE NAME`, a zero byte and an id.
 fn point(mut tree: &mut [u8], name: &[u8], object: &[u8]) -> Option<()> {
     loop {
         let (label, rest) = tree.split_at_mut(tree.find_byte(0)?);

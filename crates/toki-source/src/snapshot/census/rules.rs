@@ -1,14 +1,16 @@
-//! All that lies outside the working tree and has a say in what `git add -A` records.
+//! Digests Git's *rules*: everything outside the working tree that affects what `git add -A`
+//! records.
 
 use std::{env, fs, fs::Metadata, path::PathBuf};
 
 use bstr::ByteSlice;
 use toki_model::{Digest, Digester};
 
-use super::Stamp;
+use super::folders::Stamp;
 use crate::{git, listing::to_native, repository::Repository};
 
-/// None if Git's configuration names a file that only Git can find.
+/// Returns a digest of Git's configuration, its global ignore and attributes files, and the index.
+/// Returns `None` if the configuration names a file by a path that only Git can expand.
 pub(super) fn digest(repository: &Repository, index: &Metadata) -> Option<Digest> {
     let settings = repository.git().call("config -z --list").run().ok()?;
     let home = PathBuf::from(env::var_os("HOME").unwrap_or_default());
@@ -31,7 +33,7 @@ pub(super) fn digest(repository: &Repository, index: &Metadata) -> Option<Digest
         }
     }
 
-    // Collecting garbage may remove objects of the census's tree, and changes the folder of packs.
+    // Garbage collection may remove objects of the cached tree. It also changes the pack folder.
     let packs = repository.objects().join("pack").metadata().ok();
     let stamps = (Stamp::of(index), packs.as_ref().map(Stamp::of));
     let mut digester = Digester::new("toki.source.rules/v1");

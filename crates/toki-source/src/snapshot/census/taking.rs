@@ -1,4 +1,5 @@
-//! Takes a census, and proves it: every name is the tree's, is ignored, or is a folder in the census.
+//! Builds the stat cache's folders, and checks that they are complete: every name is in the tree,
+//! is ignored, or is a folder that is cached too.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -10,15 +11,14 @@ use std::{
 use bstr::BString;
 use toki_model::ObjectId;
 
-use super::{Folder, MOST_EDITS, Resident, Stamp, in_parallel, list};
+use super::folders::{Folder, MOST_EDITS, Resident, Stamp, in_parallel, list};
 use crate::{
-    Kind, git,
+    Kind,
+    file_metadata::{changed, has_settled, kind_of},
+    git,
     listing::{self, join, to_native},
+    object_cache::Scratch,
     repository::Repository,
-    snapshot::{
-        Scratch, kind_of,
-        verbatim::{changed, has_settled},
-    },
 };
 
 const RULE_FILES: [&[u8]; 2] = [b".gitignore", b".gitattributes"];
@@ -26,8 +26,8 @@ const RULE_FILES: [&[u8]; 2] = [b".gitignore", b".gitattributes"];
 /// The files of the tree, by folder and name.
 type Sent<'a> = BTreeMap<&'a [u8], HashMap<&'a [u8], Kind>>;
 
-/// None unless the working tree is still `tree`, but for a few edits. Git read it after `since`, and
-/// looked in vain for the `absent` files of its index.
+/// Lists the folders to cache. Returns `None` unless the working tree still equals `tree`, apart
+/// from a few edits. Git read it after `since`, and did not find the `absent` files of its index.
 pub(super) fn folders(
     scratch: &Scratch,
     repository: &Repository,
@@ -40,11 +40,13 @@ pub(super) fn folders(
     for item in &items {
         let (folder, name) = listing::split(&item.path);
         if !sent.contains_key(folder) {
-            listing::folders(&item.path).for_each(|above| _ = sent.entry(above).or_default());
+            for ancestor in listing::folders(&item.path) {
+                sent.entry(ancestor).or_default();
+            }
         }
         sent.get_mut(folder)?.insert(name, item.kind);
     }
-    // One that comes back is recorded even in an ignored folder.
+    // If an absent file reappears, Git records it even in an ignored folder.
     for folder in absent.iter().flat_map(|path| listing::folders(path)) {
         if repository.folder().join(to_native(folder)).is_dir() {
             sent.entry(folder).or_default();
@@ -69,7 +71,8 @@ pub(super) fn folders(
         unsent.retain(|path, _| path != ".git" && !sent.contains_key(path.as_slice()));
         let ignored = ignored(repository, unsent.keys())?;
         unsent.retain(|path, _| !ignored.contains(path));
-        // What is left holds nothing that Git records, but may come to.
+        // The remaining folders hold nothing that Git records, but a new file in one would be
+        // recorded.
         let folder = |(path, is_folder): (_, bool)| is_folder.then_some(path);
         unlisted = unsent.into_iter().map(folder).collect::<Option<_>>()?;
         census.extend(listed);
@@ -80,7 +83,8 @@ pub(super) fn folders(
     (unsettled.count() <= MOST_EDITS).then_some(census)
 }
 
-/// None if the folder lacks one of its files, or has what may have changed and cannot be grafted.
+/// Lists one folder for the cache. Returns `None` if it lacks one of the tree's files, or if
+/// something in it that cannot be patched may have changed since Git read it.
 fn count(root: &Path, path: &[u8], sent: &Sent<'_>, since: SystemTime) -> Option<Folder> {
     let (files, mut found) = (sent.get(path), 0);
     let mut residents = Vec::new();
@@ -93,7 +97,7 @@ fn count(root: &Path, path: &[u8], sent: &Sent<'_>, since: SystemTime) -> Option
         } else {
             let status = entry.metadata().ok().filter(|it| it.is_file() || it.is_symlink())?;
             let stamp = has_settled(&status, since).then(|| Stamp::of(&status));
-            // A mode that is not the tree's has just changed, or Git has been told to overlook it.
+            // If the mode differs from the tree's, it has just changed or Git is set to ignore it.
             if status.is_file() && !is_rules && kind == Some(kind_of(&status)) {
                 Resident::Editable { mode: kind?.mode(), stamp }
             } else {
@@ -107,8 +111,9 @@ fn count(root: &Path, path: &[u8], sent: &Sent<'_>, since: SystemTime) -> Option
         .then(|| Folder { path: path.to_vec(), residents })
 }
 
-/// A folder that is moved into place brings files whose own times tell nothing of that. The margin
-/// is as small as a tick allows, since many editors change the folder with every save.
+/// Whether a folder is unchanged since `since`. A folder that was moved into place brings files
+/// whose own times do not show that. The margin is one clock tick where possible, because many
+/// editors change the folder on every save.
 fn is_as_git_saw_it(folder: &Path, since: SystemTime) -> Option<bool> {
     const TICK: Duration = Duration::from_millis(20);
     let status = folder.symlink_metadata().ok().filter(|status| status.is_dir())?;
@@ -116,11 +121,12 @@ fn is_as_git_saw_it(folder: &Path, since: SystemTime) -> Option<bool> {
     Some(has_settled(&status, since) || is_fine_grained && changed(&status)? + TICK < since)
 }
 
+/// Returns those of `paths` that Git's ignore rules match.
 fn ignored<'a>(
     repository: &Repository,
     paths: impl Iterator<Item = &'a BString>,
 ) -> Option<HashSet<BString>> {
-    // The leading dot keeps a colon from being read as a pattern's magic.
+    // The leading dot keeps a colon from being read as pathspec magic.
     let ask = repository.git().call("check-ignore --no-index -z --stdin");
     let output = ask.records(paths.map(|path| join(".", path))).ask().ok()?.unwrap_or_default();
     git::records(&output).map(|path| path.strip_prefix(b"./").map(BString::from)).collect()

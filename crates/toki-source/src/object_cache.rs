@@ -1,6 +1,7 @@
-//! Where a snapshot's new objects go, so that the user's repository gets none.
+//! The client's object cache, which receives a snapshot's new Git objects so that the user's
+//! repository is never written.
 //!
-//! They are kept between commands: an untracked file is then compressed once, and sent once.
+//! Objects are kept between commands, so an untracked file is compressed once and sent once.
 
 use std::{
     cmp::Reverse,
@@ -19,25 +20,31 @@ use crate::{
     repository::Repository,
 };
 
+/// The shortest time between two clean-ups.
 const SWEEP_EVERY: Duration = Duration::from_secs(60 * 60);
+/// How long a pack file is kept, in case it is still being uploaded.
 const MAX_UPLOAD: Duration = Duration::from_secs(24 * 60 * 60);
+/// How long a repository's cache is kept after it was created.
 const MAX_AGE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-/// Room for one source at the default limit, so that even it is not stored anew every hour.
+/// The most bytes of all caches. One source at the default size limit fits, so even that is not
+/// stored again after every clean-up.
 const BUDGET: u64 = 12 << 30;
 
+/// One snapshot's handle on the object cache of a repository.
 #[derive(Debug)]
 pub(crate) struct Scratch {
     root: PathBuf,
-    /// A repository of ours, shared by all worktrees of the user's.
+    /// The bare repository that holds the objects. All the user's worktrees share it.
     cache: PathBuf,
-    /// The object folders of the user's repository and its submodules.
+    /// The quoted object folders of the user's repository and its submodules.
     borrowed: Vec<String>,
     temporary: TempDir,
     _share: bare::Share,
 }
 
 impl Scratch {
-    pub(super) fn open(folder: &Path, repository: &Repository) -> Result<Self> {
+    /// Opens the cache for `repository` in `folder`, after cleaning the folder up if that is due.
+    pub(crate) fn open(folder: &Path, repository: &Repository) -> Result<Self> {
         let root = path::absolute(folder).at("find", folder)?.join("v1");
         let share = bare::share(&root, || sweep(&root))?;
         let key = (Digester::new("toki.source.scratch/v1").field(repository.format.as_str()))
@@ -51,25 +58,27 @@ impl Scratch {
         Ok(scratch)
     }
 
-    /// Makes this repository's objects readable through every command from here.
-    pub(super) fn borrow(&mut self, repository: &Repository) {
+    /// Adds a repository's objects as an alternate, which [`Scratch::git`] and
+    /// [`Scratch::user_git`] can read.
+    pub(crate) fn borrow(&mut self, repository: &Repository) {
         let objects = git::quoted(&repository.objects());
         if !self.borrowed.contains(&objects) {
             self.borrowed.push(objects);
         }
     }
 
-    /// Git on our own objects alone. What it writes stays whole when the user collects garbage.
-    pub(super) fn own_git(&self) -> Git {
+    /// Starts a Git command on the cache's objects alone. What it writes is therefore complete, and
+    /// survives garbage collection in the user's repository.
+    pub(crate) fn own_git(&self) -> Git {
         Git::pinned(&self.cache).set("core.looseCompression", "1")
     }
 
-    /// Git on our own objects and the borrowed ones.
+    /// Starts a Git command on the cache's objects and the alternates.
     pub(crate) fn git(&self) -> Git {
         self.reading_borrowed(self.own_git())
     }
 
-    /// Git in the user's repository, with all that it writes led here.
+    /// Starts a Git command in the user's repository, with all its writes redirected to the cache.
     pub(crate) fn user_git(&self, repository: &Repository) -> Git {
         (self.reading_borrowed(repository.git()))
             .env("GIT_OBJECT_DIRECTORY", self.cache.join("objects"))
@@ -87,31 +96,32 @@ impl Scratch {
         git.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", self.borrowed.join(separator))
     }
 
-    pub(super) fn store(&self, bytes: impl Into<Vec<u8>>) -> Result<ObjectId> {
+    /// Stores `bytes` as a blob.
+    pub(crate) fn store(&self, bytes: impl Into<Vec<u8>>) -> Result<ObjectId> {
         self.own_git().call("hash-object -w --no-filters --stdin").input(bytes).object()
     }
 
-    /// A folder that goes with the snapshot at the latest.
-    pub(super) fn folder(&self) -> Result<TempDir> {
+    /// Creates a temporary folder, which is deleted with the snapshot at the latest.
+    pub(crate) fn folder(&self) -> Result<TempDir> {
         bare::folder_in(self.temporary.path())
     }
 
-    /// A file that may outlive the snapshot.
+    /// Creates a temporary file that may outlive the snapshot.
     pub(crate) fn file(&self) -> Result<NamedTempFile> {
         let folder = self.root.join("tmp");
         NamedTempFile::new_in(&folder).at("create a file in", &folder)
     }
 
-    /// A file for notes about our objects, which goes when they do.
-    pub(super) fn memo(&self, checkout: &Path, purpose: &str) -> PathBuf {
+    /// Returns the path for a file that refers to the cache's objects, and so is deleted with them.
+    pub(crate) fn memo(&self, checkout: &Path, purpose: &str) -> PathBuf {
         let mut key = Digester::new("toki.source.memo/v1");
         key.field(checkout.as_os_str().as_encoded_bytes()).field(purpose);
         self.cache.join(format!("memo-{}", key.finish().short()))
     }
 
-    /// Has the next command start afresh if this failure may come from damage to our objects,
-    /// which are never synced.
-    pub(super) fn suspect(&self, problem: &Problem) {
+    /// Marks the cache for deletion by the next command, if `problem` suggests that its objects are
+    /// damaged. They can be, because they are never synced.
+    pub(crate) fn suspect(&self, problem: &Problem) {
         let signs = ["corrupt", "is empty", "bad object", "bad tree", "unable to read", "invalid"];
         if signs.iter().any(|sign| problem.message.contains(sign)) {
             _ = fs::write(self.cache.join("damaged"), "");
@@ -120,8 +130,8 @@ impl Scratch {
     }
 }
 
-/// Removes old caches, those past the budget, and what killed clients left. It is only a cache,
-/// so a failure here stops nothing.
+/// Removes caches that are old, damaged or past the budget, and the files that killed clients left.
+/// Errors are ignored, since it is only a cache.
 fn sweep(root: &Path) {
     let age = |path: &Path| {
         let modified = path.metadata().and_then(|file| file.modified()).ok();
@@ -132,7 +142,7 @@ fn sweep(root: &Path) {
     }
     let temporary = root.join("tmp");
     for entry in fs::read_dir(&temporary).into_iter().flatten().flatten() {
-        // A pack's file may still be on its way to a coordinator.
+        // A pack file may still be being uploaded to a coordinator.
         if fs::remove_dir_all(entry.path()).is_err() && age(&entry.path()) > Some(MAX_UPLOAD) {
             _ = fs::remove_file(entry.path());
         }
@@ -149,14 +159,14 @@ fn sweep(root: &Path) {
         if young && kept + bytes <= BUDGET && !cache.join("damaged").exists() {
             kept += bytes;
         } else if let Ok(bin) = bare::folder_in(&temporary) {
-            // In one step: a memo must never outlive the objects that it names.
+            // Remove it atomically: a metadata file must never outlive the objects that it names.
             _ = fs::rename(&cache, bin.path().join("cache"));
         }
     }
     _ = fs::write(root.join("swept"), "swept\n");
 }
 
-/// When a folder was last written to, and its size.
+/// Returns when a folder was last written to, and its size in bytes.
 fn measure(folder: &Path) -> (Option<SystemTime>, u64) {
     let files = WalkDir::new(folder).into_iter().flatten().filter_map(|file| file.metadata().ok());
     files.fold((None, 0), |(written, bytes), file| {

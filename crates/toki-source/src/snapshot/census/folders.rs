@@ -1,0 +1,131 @@
+//! The stat cache's record of each folder, and its comparison with the disk.
+
+use std::{
+    fs::{self, DirEntry, Metadata},
+    os::unix::{ffi::OsStringExt, fs::MetadataExt},
+    path::Path,
+    thread,
+};
+
+use bstr::BString;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    file_metadata::kind_of,
+    git::joined,
+    listing::{join, to_native},
+};
+
+/// The most edited files that a hit may have. Each is read on every run until the cache is rebuilt.
+pub(super) const MOST_EDITS: usize = 32;
+
+/// One folder of the working tree in the stat cache.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Folder {
+    pub(super) path: Vec<u8>,
+    /// Its entries, sorted by name.
+    pub(super) residents: Vec<(Vec<u8>, Resident)>,
+}
+
+/// What the stat cache knows of one name in a folder.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Resident {
+    /// A regular file of the tree, whose edits can be patched in. It has no stamp if it may have
+    /// changed since Git read it.
+    Editable { mode: u32, stamp: Option<Stamp> },
+    /// A link, a `.gitignore` or a `.gitattributes`, any change to which invalidates the cache.
+    Fixed { is_sent: bool, stamp: Stamp },
+    /// An ignored path, or a folder that has its own record in the cache.
+    Other { is_folder: bool },
+}
+
+/// The file metadata that reveals a change. Its `Debug` form is part of the digest of the rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+/// The files that a check of cached folders found: all their paths, the edited ones, and their
+/// size.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub(super) paths: Vec<BString>,
+    pub(super) edited: Vec<BString>,
+    pub(super) bytes: u64,
+}
+
+impl Folder {
+    /// Compares the folder with the disk. Returns `None` if more than editable files' contents
+    /// changed.
+    pub(super) fn recount(&self, root: &Path) -> Option<Tally> {
+        let found = list(root, &self.path).filter(|found| found.len() == self.residents.len())?;
+        let mut tally = Tally::default();
+        for ((name, entry), (known, resident)) in found.iter().zip(&self.residents) {
+            let status = || entry.metadata().ok();
+            let sent = match *resident {
+                _ if name != known => return None,
+                Resident::Editable { mode, stamp } => {
+                    let status = status().filter(|status| kind_of(status).mode() == mode)?;
+                    if stamp != Some(Stamp::of(&status)) {
+                        tally.edited.push(join(&self.path, name));
+                    }
+                    Some(status)
+                }
+                Resident::Fixed { is_sent, stamp } => {
+                    is_sent.then_some(status().filter(|status| Stamp::of(status) == stamp)?)
+                }
+                Resident::Other { is_folder } if entry.file_type().ok()?.is_dir() == is_folder => {
+                    None
+                }
+                Resident::Other { .. } => return None,
+            };
+            if let Some(status) = sent {
+                tally.paths.push(join(&self.path, name));
+                tally.bytes += status.len();
+            }
+        }
+        Some(tally)
+    }
+}
+
+impl Stamp {
+    pub(super) fn of(status: &Metadata) -> Self {
+        Self {
+            inode: status.ino(),
+            size: status.len(),
+            modified: (status.mtime(), status.mtime_nsec()),
+            changed: (status.ctime(), status.ctime_nsec()),
+        }
+    }
+}
+
+/// Lists a folder's entries, sorted by name.
+pub(super) fn list(root: &Path, folder: &[u8]) -> Option<Vec<(Vec<u8>, DirEntry)>> {
+    let entries = fs::read_dir(root.join(to_native(folder))).ok()?;
+    let named = |entry: DirEntry| (entry.file_name().into_vec(), entry);
+    let mut entries = entries.map(|entry| entry.ok().map(named)).collect::<Option<Vec<_>>>()?;
+    entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    Some(entries)
+}
+
+/// Applies `work` to each item, on several threads if there are many. Returns the results in order,
+/// or `None` if any is `None`.
+pub(super) fn in_parallel<T: Sync, U: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> Option<U> + Sync,
+) -> Option<Vec<U>> {
+    let share = |share: &[T]| share.iter().map(&work).collect::<Option<Vec<_>>>();
+    if items.len() < 128 {
+        return share(items);
+    }
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(8);
+    thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(threads));
+        let threads: Vec<_> = shares.map(|items| scope.spawn(|| share(items))).collect();
+        let shares = threads.into_iter().map(joined).collect::<Option<Vec<_>>>()?;
+        Some(shares.into_iter().flatten().collect())
+    })
+}

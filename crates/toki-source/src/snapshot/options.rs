@@ -1,0 +1,36 @@
+//! The options of a snapshot.
+
+use std::path::PathBuf;
+
+/// What a snapshot includes besides the files that Git records, and its size limits.
+#[derive(Clone, Debug)]
+pub struct SnapshotOptions {
+    /// A private folder in which to cache the Git objects that the repository lacks. Clients may
+    /// share it.
+    pub scratch: PathBuf,
+    /// The ignored files to send, as paths and globs relative to the repository's root.
+    pub include: Vec<String>,
+    /// The absolute paths of folders outside the repository to send. If one is the root or lies
+    /// above it, the worker also keeps the names of the folders that lead to the root.
+    pub outside: Vec<PathBuf>,
+    /// Whether to send the commit's ancestors and the tags.
+    pub history: bool,
+    /// The most files that the source may have.
+    pub max_files: u64,
+    /// The most bytes that its files may total.
+    pub max_bytes: u64,
+}
+
+impl SnapshotOptions {
+    /// Returns options that add nothing, with limits of 500,000 files and 10 GiB.
+    pub fn new(scratch: impl Into<PathBuf>) -> Self {
+        Self {
+            scratch: scratch.into(),
+            include: Vec::new(),
+            outside: Vec::new(),
+            history: false,
+            max_files: 500_000,
+            max_bytes: 10 << 30,
+        }
+    }
+}
