@@ -41,32 +41,36 @@ pub(crate) fn create(
         }
         Ok(())
     };
-    let holds = |(name, text): &(&str, &str)| {
+    let is_intact = |(name, text): &(&str, &str)| {
         fs::read(git_dir.join(name)).is_ok_and(|found| found == text.as_bytes())
     };
     if git_dir.exists() {
         // A power cut may have left these files empty.
-        return if files.iter().all(holds) { Ok(()) } else { fill(git_dir).at("repair", git_dir) };
+        return if files.iter().all(is_intact) {
+            Ok(())
+        } else {
+            fill(git_dir).at("repair", git_dir)
+        };
     }
-    let draft = folder_in(temporary)?;
-    fill(draft.path()).at("create", git_dir)?;
-    match fs::rename(draft.path(), git_dir) {
+    let staged = temporary_folder_in(temporary)?;
+    fill(staged.path()).at("create", git_dir)?;
+    match fs::rename(staged.path(), git_dir) {
         Err(_) if git_dir.exists() => Ok(()),
         renamed => renamed.at("create", git_dir),
     }
 }
 
 /// Creates a temporary folder in `parent`, which is deleted when it is dropped.
-pub(crate) fn folder_in(parent: &Path) -> Result<TempDir> {
+pub(crate) fn temporary_folder_in(parent: &Path) -> Result<TempDir> {
     fs::create_dir_all(parent).at("create", parent)?;
     TempDir::new_in(parent).at("create a folder in", parent)
 }
 
 /// A shared lock on a folder, which keeps other processes from cleaning it up while it is in use.
 #[derive(Debug)]
-pub(crate) struct Share(File);
+pub(crate) struct SharedLock(File);
 
-impl Drop for Share {
+impl Drop for SharedLock {
     fn drop(&mut self) {
         // Closing is not enough: a child that another thread has forked may still hold a copy.
         _ = self.0.unlock();
@@ -75,16 +79,16 @@ impl Drop for Share {
 
 /// Takes a shared lock on `folder`. If nobody else holds one, `clean_up` runs first, under an
 /// exclusive lock.
-pub(crate) fn share(folder: &Path, tidy: impl FnOnce()) -> Result<Share> {
+pub(crate) fn lock_shared(folder: &Path, clean_up: impl FnOnce()) -> Result<SharedLock> {
     fs::create_dir_all(folder).at("create", folder)?;
     let path = folder.join("lock");
     let open = || File::options().read(true).write(true).create(true).truncate(false).open(&path);
-    let alone = Share(open().at("open", &path)?);
-    if alone.0.try_lock().is_ok() {
-        tidy();
+    let exclusive = SharedLock(open().at("open", &path)?);
+    if exclusive.0.try_lock().is_ok() {
+        clean_up();
     }
-    drop(alone);
+    drop(exclusive);
     let lock = open().at("open", &path)?;
     lock.lock_shared().at("lock", &path)?;
-    Ok(Share(lock))
+    Ok(SharedLock(lock))
 }

@@ -25,8 +25,11 @@ impl Checkout {
         let cwd = dunce::canonicalize(cwd).at("find", cwd)?;
         let what = format!("{} is not inside a Git checkout that Toki can use", cwd.display());
         let hint = "run Toki inside a checkout, or make one here with `git init`";
-        let repository =
-            Repository::around(&cwd).map_err(git::meaning(Code::NotARepository, &what, hint))?;
+        let repository = Repository::discover(&cwd).map_err(git::reclassify(
+            Code::NotARepository,
+            &what,
+            hint,
+        ))?;
         let below = (cwd.strip_prefix(repository.folder()))
             .map_err(|_| Problem::new(Code::NotARepository, what, hint))?;
         Ok(Self { directory: to_relative(&from_native(below))?, repository })
@@ -83,7 +86,7 @@ impl Checkout {
                 "check the name, or get the commit with `git fetch`",
             )
         })?;
-        Snapshot::of_commit(&self.repository, &commit, &snapshot::AsCloned, options)
+        Snapshot::of_commit(&self.repository, &commit, &snapshot::ClonedSubmodules, options)
     }
 
     /// Whether `HEAD` names this commit.
@@ -102,7 +105,7 @@ impl Checkout {
             .git()
             .call("check-ignore -q --")
             .arg(path)
-            .ask()
+            .run_query()
             .is_ok_and(|answer| answer.is_some())
     }
 

@@ -13,7 +13,7 @@ use toki_model::{IoContext, Result};
 use crate::{Kind, listing::from_native};
 
 /// A file that changed more recently than this could change again without changing its timestamps.
-pub(crate) const SETTLING: Duration = Duration::from_secs(2);
+pub(crate) const TIMESTAMP_MARGIN: Duration = Duration::from_secs(2);
 
 /// Returns the metadata of a regular file or link, or `None` if anything else, or nothing, is
 /// there.
@@ -59,7 +59,7 @@ pub(crate) fn changed(status: &Metadata) -> Option<SystemTime> {
 
 /// Whether, at the time `at`, the file had been unchanged for so long that any later change must
 /// show in its timestamps.
-pub(crate) fn has_settled(status: &Metadata, at: SystemTime) -> bool {
+pub(crate) fn is_older_than_margin(status: &Metadata, at: SystemTime) -> bool {
     changed(status)
-        .is_some_and(|changed| at.duration_since(changed).is_ok_and(|age| age > SETTLING))
+        .is_some_and(|changed| at.duration_since(changed).is_ok_and(|age| age > TIMESTAMP_MARGIN))
 }

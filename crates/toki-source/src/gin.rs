@@ -35,13 +35,13 @@ pub struct Gin {
 
 /// The output of `gin view versions`.
 #[derive(Deserialize)]
-struct Versions {
+struct VersionsOutput {
     versions: Vec<u32>,
 }
 
 /// The output of `gin view place`.
 #[derive(Deserialize)]
-struct Placed {
+struct PlaceOutput {
     root: SourceId,
 }
 
@@ -60,12 +60,12 @@ impl Gin {
             }
             thread::sleep(Duration::from_millis(2));
         }
-        let answer: Versions = answer(child.wait_with_output()).ok()?;
-        answer.versions.contains(&VERSION).then_some(gin)
+        let output: VersionsOutput = parse_output(child.wait_with_output()).ok()?;
+        output.versions.contains(&VERSION).then_some(gin)
     }
 
     /// Has Gin write a snapshot to a temporary folder in `parent`, which is deleted with the tree.
-    pub fn tree(&self, snapshot: &SourceId, scratch: &Path) -> Result<Box<dyn Tree>> {
+    pub fn tree(&self, snapshot: &SourceId, parent: &Path) -> Result<Box<dyn Tree>> {
         if snapshot.provider != Provider::Gin {
             return Err(Problem::new(
                 Code::InvalidSnapshot,
@@ -73,17 +73,17 @@ impl Gin {
                 format!("publish it with a current Gin, whose names start with {}", Provider::Gin),
             ));
         }
-        let folder = bare::folder_in(&path::absolute(scratch).at("find", scratch)?)?;
+        let folder = bare::temporary_folder_in(&path::absolute(parent).at("find", parent)?)?;
         let root = folder.path().join(ROOT);
         fs::create_dir(&root).at("create", &root)?;
         let mut place = self.view();
         place.args(["place", "--version", &VERSION.to_string()]);
         place.args(["--snapshot", &snapshot.to_string(), "--into"]).arg(&root);
-        let placed: Placed = answer(place.output())?;
+        let placed: PlaceOutput = parse_output(place.output())?;
         if placed.root != *snapshot {
             return Err(failed(format!("Gin placed {} instead of {snapshot}", placed.root)));
         }
-        Ok(Box::new(View { identity: *snapshot, entries: list(folder.path())?, folder }))
+        Ok(Box::new(GinTree { identity: *snapshot, entries: list(folder.path())?, folder }))
     }
 
     fn view(&self) -> Command {
@@ -98,14 +98,14 @@ impl Gin {
 }
 
 /// Parses the JSON output of a `gin view` command, or returns its failure.
-fn answer<T: DeserializeOwned>(output: io::Result<Output>) -> Result<T> {
+fn parse_output<T: DeserializeOwned>(output: io::Result<Output>) -> Result<T> {
     let output = output.map_err(|error| failed(format!("cannot run gin: {error}")))?;
     if !output.status.success() {
-        let said: String = String::from_utf8_lossy(&output.stderr).chars().take(2000).collect();
-        return Err(failed(format!("`gin view` failed ({})\n{}", output.status, said.trim())));
+        let stderr: String = String::from_utf8_lossy(&output.stderr).chars().take(2000).collect();
+        return Err(failed(format!("`gin view` failed ({})\n{}", output.status, stderr.trim())));
     }
     serde_json::from_slice(&output.stdout)
-        .map_err(|error| failed(format!("Gin's answer cannot be read: {error}")))
+        .map_err(|error| failed(format!("Gin's output cannot be parsed: {error}")))
 }
 
 fn failed(message: String) -> Problem {
@@ -142,13 +142,13 @@ fn list(base: &Path) -> Result<Vec<Entry>> {
 }
 
 /// A snapshot that Gin has written to a temporary folder, from which a workspace copies files.
-struct View {
+struct GinTree {
     identity: SourceId,
     entries: Vec<Entry>,
     folder: TempDir,
 }
 
-impl Tree for View {
+impl Tree for GinTree {
     fn placed(&self) -> PlacedSource {
         let checkout = format!("gin-view/v{VERSION}");
         PlacedSource { identity: self.identity, commit: None, uncommitted: false, checkout }

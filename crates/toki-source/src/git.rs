@@ -17,27 +17,27 @@ use toki_model::{Code, ObjectFormat, ObjectId, Problem, Result};
 
 /// The `core.*` settings of `git-checkout/v1`, the configuration under which workers write files.
 /// Changing one changes what workers build, so it needs a new version.
-pub(crate) const PINNED: [(&str, &str); 12] = [
+pub(crate) const CHECKOUT_SETTINGS: [(&str, &str); 12] = [
     ("abbrev", "7"),
-    ("attributesFile", NOWHERE),
+    ("attributesFile", NULL_DEVICE),
     ("autocrlf", "false"),
     ("checkStat", "minimal"),
     ("eol", "lf"),
-    ("excludesFile", NOWHERE),
+    ("excludesFile", NULL_DEVICE),
     ("fileMode", if cfg!(unix) { "true" } else { "false" }),
     ("fsmonitor", "false"),
-    ("hooksPath", NOWHERE),
+    ("hooksPath", NULL_DEVICE),
     ("ignoreCase", "false"),
     ("symlinks", "true"),
     ("trustctime", "false"),
 ];
 
 /// The null device. Git for Windows understands this name too.
-const NOWHERE: &str = "/dev/null";
+const NULL_DEVICE: &str = "/dev/null";
 
 /// The variables that would point Git at another repository, as they do inside a hook, or change
 /// the meaning of path arguments.
-const REDIRECTING: [&str; 13] = [
+const REDIRECTING_VARIABLES: [&str; 13] = [
     "GIT_ALTERNATE_OBJECT_DIRECTORIES",
     "GIT_ATTR_SOURCE",
     "GIT_COMMON_DIR",
@@ -70,25 +70,30 @@ impl Git {
     /// need.
     pub(crate) fn user(folder: &Path) -> Self {
         let mut git = Self::new();
-        for name in REDIRECTING {
+        for name in REDIRECTING_VARIABLES {
             git.command.env_remove(name);
         }
-        git.within(folder).sealed().set("core.hooksPath", NOWHERE).set("core.fsmonitor", "false")
+        git.in_folder(folder)
+            .non_interactive()
+            .set("core.hooksPath", NULL_DEVICE)
+            .set("core.fsmonitor", "false")
     }
 
     /// Starts a command on a repository that Toki owns, ignoring the system's and user's settings.
-    pub(crate) fn pinned(git_dir: &Path) -> Self {
+    pub(crate) fn isolated(git_dir: &Path) -> Self {
         let mut git = Self::new();
         for (name, _) in env::vars_os() {
             if name.as_encoded_bytes().to_ascii_uppercase().starts_with(b"GIT_") {
                 git.command.env_remove(name);
             }
         }
-        let git = (git.within(git_dir).sealed().env("GIT_DIR", git_dir))
+        let git = (git.in_folder(git_dir).non_interactive().env("GIT_DIR", git_dir))
             .env("GIT_CONFIG_NOSYSTEM", "1")
-            .env("GIT_CONFIG_GLOBAL", NOWHERE)
+            .env("GIT_CONFIG_GLOBAL", NULL_DEVICE)
             .env("GIT_ATTR_NOSYSTEM", "1");
-        PINNED.iter().fold(git, |git, (key, value)| git.set(&format!("core.{key}"), value))
+        CHECKOUT_SETTINGS
+            .iter()
+            .fold(git, |git, (key, value)| git.set(&format!("core.{key}"), value))
     }
 
     fn new() -> Self {
@@ -102,20 +107,20 @@ impl Git {
     }
 
     /// Fixes the locale, and disables replacement objects, optional locks and prompts.
-    fn sealed(self) -> Self {
+    fn non_interactive(self) -> Self {
         self.env("LC_ALL", "C")
             .env("GIT_NO_REPLACE_OBJECTS", "1")
             .env("GIT_OPTIONAL_LOCKS", "0")
             .env("GIT_TERMINAL_PROMPT", "0")
     }
 
-    fn within(mut self, folder: &Path) -> Self {
+    fn in_folder(mut self, folder: &Path) -> Self {
         self.command.arg("-C").arg(folder);
         self
     }
 
     pub(crate) fn work_tree(self, folder: &Path) -> Self {
-        self.within(folder).env("GIT_WORK_TREE", folder)
+        self.in_folder(folder).env("GIT_WORK_TREE", folder)
     }
 
     pub(crate) fn index(self, file: &Path) -> Self {
@@ -152,7 +157,7 @@ impl Git {
     }
 
     /// Appends these records to the standard input, each followed by a zero byte.
-    pub(crate) fn records(mut self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
+    pub(crate) fn input_records(mut self, records: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
         for record in records {
             self.input.extend_from_slice(record.as_ref());
             self.input.push(0);
@@ -160,12 +165,12 @@ impl Git {
         self
     }
 
-    pub(crate) fn reading(mut self, file: File) -> Self {
+    pub(crate) fn stdin_from(mut self, file: File) -> Self {
         self.command.stdin(file);
         self
     }
 
-    pub(crate) fn writing(mut self, file: impl Into<Stdio>) -> Self {
+    pub(crate) fn stdout_to(mut self, file: impl Into<Stdio>) -> Self {
         self.command.stdout(file);
         self
     }
@@ -177,7 +182,7 @@ impl Git {
     }
 
     /// Runs a command that answers "no" with exit status 1, and returns `None` in that case.
-    pub(crate) fn ask(mut self) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn run_query(mut self) -> Result<Option<Vec<u8>>> {
         let output = self.output()?;
         match output.status.code() {
             Some(0) => Ok(Some(output.stdout)),
@@ -192,14 +197,14 @@ impl Git {
     }
 
     fn output(&mut self) -> Result<Output> {
-        let output = self.exchange().map_err(|error| {
+        let output = self.communicate().map_err(|error| {
             let message = format!("cannot run git: {error}");
             Problem::new(Code::GitFailed, message, "install Git 2.32 or later, on the PATH")
         })?;
         if output.stdout.len() as u64 >= MAX_OUTPUT {
             return Err(Problem::new(
                 Code::SourceTooLarge,
-                format!("`git {}` lists more than Toki can hold", self.subcommand),
+                format!("`git {}` printed more output than Toki can hold", self.subcommand),
                 "send fewer files",
             ));
         }
@@ -207,7 +212,7 @@ impl Git {
     }
 
     /// Spawns Git, and writes its input while reading its output, so that neither pipe fills up.
-    fn exchange(&mut self) -> io::Result<Output> {
+    fn communicate(&mut self) -> io::Result<Output> {
         let mut child = self.command.spawn()?;
         let stdin = child.stdin.take().filter(|_| !self.input.is_empty());
         let stdout = child.stdout.take();
@@ -222,19 +227,19 @@ impl Git {
             if let Some(stdout) = stdout {
                 stdout.take(MAX_OUTPUT).read_to_end(&mut printed)?;
             }
-            Ok(Output { stdout: printed, ..joined(rest)? })
+            Ok(Output { stdout: printed, ..join_thread(rest)? })
         })
     }
 
     /// Returns the problem for a failed command, with the last lines of its stderr.
     fn failure(&self, output: &Output) -> Problem {
-        let said = output.stderr.to_str_lossy();
-        let mut lines: Vec<_> = said.lines().filter(|line| !line.starts_with("hint:")).collect();
+        let stderr = output.stderr.to_str_lossy();
+        let mut lines: Vec<_> = stderr.lines().filter(|line| !line.starts_with("hint:")).collect();
         lines.drain(..lines.len().saturating_sub(8));
         let details = if lines.is_empty() { output.status.to_string() } else { lines.join("\n") };
         let message = format!("`git {}` failed\n{details}", self.subcommand);
         let full = ["No space left on device", "Disk quota exceeded", "Out of diskspace"];
-        if full.iter().any(|words| said.contains(words)) {
+        if full.iter().any(|words| stderr.contains(words)) {
             Problem::new(Code::DiskFull, message, "free some space on that disk and try again")
         } else {
             Problem::new(Code::GitFailed, message, "correct what Git reports, and try again")
@@ -243,13 +248,13 @@ impl Git {
 }
 
 /// Joins a thread and returns its result, propagating its panic.
-pub(crate) fn joined<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+pub(crate) fn join_thread<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Returns a function that gives a Git failure this `code`, summary and hint, and keeps Git's own
 /// message as the detail. Other problems, such as a full disk, pass through unchanged.
-pub(crate) fn meaning(code: Code, what: &str, hint: &str) -> impl FnOnce(Problem) -> Problem {
+pub(crate) fn reclassify(code: Code, what: &str, hint: &str) -> impl FnOnce(Problem) -> Problem {
     move |problem| match problem.message.split_once('\n') {
         Some((_, details)) if problem.code == Code::GitFailed => {
             Problem::new(code, format!("{what}\n{details}"), hint)

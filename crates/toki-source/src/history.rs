@@ -14,14 +14,14 @@ const HEADER: &str = "toki-history/v1";
 
 /// The contents of a history blob.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct History {
+pub(crate) struct HistoryBlob {
     /// The commits whose parents a shallow clone lacks.
     pub(crate) shallow: Vec<ObjectId>,
     /// Each tag's object and full name, which starts with `refs/tags/`.
     pub(crate) tags: Vec<(ObjectId, BString)>,
 }
 
-impl History {
+impl HistoryBlob {
     /// Reads a repository's shallow commits and tags.
     pub(crate) fn of(repository: &Repository) -> Result<Self> {
         let path = repository.common_dir.join("shallow");

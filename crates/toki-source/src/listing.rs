@@ -12,7 +12,7 @@ use crate::{
 
 /// One entry of a recursive listing of a Git tree. [`Kind::Folder`] stands for a submodule.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Item {
+pub(crate) struct TreeItem {
     pub(crate) path: BString,
     pub(crate) kind: Kind,
     pub(crate) object: ObjectId,
@@ -45,11 +45,11 @@ impl Kind {
 }
 
 /// Lists every file, link and submodule in a tree, recursively.
-pub(crate) fn items(git: Git, tree: &ObjectId) -> Result<Vec<Item>> {
+pub(crate) fn items(git: Git, tree: &ObjectId) -> Result<Vec<TreeItem>> {
     let output = git.call("ls-tree -r -z --full-tree").arg(tree.as_str()).run()?;
     let item = |record| {
         let ([mode, _, object], path) = fields(record)?;
-        Ok(Item {
+        Ok(TreeItem {
             path: path.into(),
             kind: Kind::from_mode(mode)?,
             object: git::object_id(object)?,

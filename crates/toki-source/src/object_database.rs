@@ -11,7 +11,7 @@ use crate::{bare, git::Git};
 
 /// The part of a worker's store that holds the objects of one format, SHA-1 or SHA-256.
 #[derive(Clone, Debug)]
-pub(crate) struct Objects {
+pub(crate) struct ObjectDatabase {
     /// The store's folder.
     pub(crate) root: PathBuf,
     pub(crate) format: ObjectFormat,
@@ -26,7 +26,7 @@ pub(crate) enum Conversion {
     None,
 }
 
-impl Objects {
+impl ObjectDatabase {
     /// Returns the repository to use for `conversion`. The two share their objects, and differ only
     /// in their attributes.
     pub(crate) fn git_dir(&self, conversion: Conversion) -> PathBuf {
@@ -45,16 +45,16 @@ impl Objects {
     }
 
     pub(crate) fn git_with(&self, conversion: Conversion) -> Git {
-        Git::pinned(&self.git_dir(conversion)).env("GIT_OBJECT_DIRECTORY", self.folder())
+        Git::isolated(&self.git_dir(conversion)).env("GIT_OBJECT_DIRECTORY", self.folder())
     }
 
     pub(crate) fn temporary(&self) -> Result<tempfile::TempDir> {
-        bare::folder_in(&self.root.join("tmp"))
+        bare::temporary_folder_in(&self.root.join("tmp"))
     }
 
     /// If `problem` suggests damage, removes the packs that fail verification, so that the next run
     /// imports them again.
-    pub(crate) fn heal(&self, problem: &Problem) {
+    pub(crate) fn remove_packs_if_corrupt(&self, problem: &Problem) {
         if problem.code == Code::SourceCorrupt {
             remove_damaged(self);
         }
@@ -62,7 +62,7 @@ impl Objects {
 }
 
 /// Removes every pack that fails `git index-pack --verify`.
-fn remove_damaged(objects: &Objects) {
+fn remove_damaged(objects: &ObjectDatabase) {
     for pack in pack_files(objects, "pack") {
         let verified = objects.git().call("index-pack --verify").arg(&pack).run();
         // If Git could not be started, that says nothing about the pack.
@@ -73,7 +73,7 @@ fn remove_damaged(objects: &Objects) {
 }
 
 /// Lists the files of the pack folder that have this extension.
-pub(crate) fn pack_files(objects: &Objects, extension: &str) -> Vec<PathBuf> {
+pub(crate) fn pack_files(objects: &ObjectDatabase, extension: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(objects.folder().join("pack")).into_iter().flatten().flatten();
     let paths = entries.map(|entry| entry.path());
     paths.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()

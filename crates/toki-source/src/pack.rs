@@ -13,8 +13,8 @@ use toki_model::{Code, GitSource, IoContext, ObjectFormat, ObjectId, Problem, Re
 
 use crate::{
     git::{self, Git},
-    history::History,
-    object_cache::Scratch,
+    history::HistoryBlob,
+    object_cache::ObjectCache,
     repository::Repository,
 };
 
@@ -51,41 +51,42 @@ pub(crate) fn open(path: &Path) -> Result<(ObjectFormat, File)> {
 /// Packs `source` against the first of `bases` whose commit or tree is available locally.
 pub(crate) fn write(
     repository: &Repository,
-    scratch: &Scratch,
+    cache: &ObjectCache,
     source: &GitSource,
     bases: &[GitSource],
 ) -> Result<Pack> {
-    let history = source.history.as_ref().map(|blob| History::read(scratch.git(), blob));
+    let history = source.history.as_ref().map(|blob| HistoryBlob::read(cache.git(), blob));
     let history = history.transpose()?;
     let mut lines = Vec::new();
     // A commit is sent without its ancestors, unless history was requested.
-    let alone =
+    let shallow =
         commits(source).filter(|id| history.is_none() || source.commit.as_ref() != Some(id));
-    lines.extend(alone.map(|id| format!("--shallow {id}")));
+    lines.extend(shallow.map(|id| format!("--shallow {id}")));
     let tags = history.iter().flat_map(|history| &history.tags).map(|(id, _)| id);
     lines.extend(objects(source).chain(tags).map(ObjectId::to_string));
 
-    let held = resolve(scratch.git(), bases.iter().flat_map(roots))?;
+    let available = resolve(cache.git(), bases.iter().flat_map(roots))?;
     let base = bases.iter().position(|base| {
         let commit = base.commit.as_ref().map(tree_of);
-        commit.into_iter().chain([base.tree.to_string()]).any(|name| held.contains_key(&name))
+        commit.into_iter().chain([base.tree.to_string()]).any(|name| available.contains_key(&name))
     });
     if let Some(base) = base.map(|index| &bases[index]) {
-        lines.extend(roots(base).filter_map(|name| held.get(&name)).map(|id| format!("^{id}")));
+        lines
+            .extend(roots(base).filter_map(|name| available.get(&name)).map(|id| format!("^{id}")));
         if let Some(ours) = &history {
-            lines.extend(shared_history(scratch, ours, base)?.iter().map(|id| format!("^{id}")));
+            lines.extend(shared_history(cache, ours, base)?.iter().map(|id| format!("^{id}")));
         }
     }
 
-    let mut file = scratch.file()?;
+    let mut file = cache.temporary_file()?;
     file.write_all(header(repository.format).as_bytes()).at("write", file.path())?;
     // This runs in the user's repository, since only there can a partial clone fetch what it lacks.
-    (scratch.user_git(repository))
+    (cache.user_git(repository))
         .call("pack-objects --revs --stdout --quiet --delta-base-offset --no-use-bitmap-index")
         // Existing deltas are reused. Searching for more costs far more time than it saves.
         .arg("--window=0")
         .input(lines.join("\n") + "\n")
-        .writing(file.as_file().try_clone().at("write", file.path())?)
+        .stdout_to(file.as_file().try_clone().at("write", file.path())?)
         .run()
         .map_err(unavailable)?;
     file.rewind().at("read", file.path())?;
@@ -94,21 +95,26 @@ pub(crate) fn write(
 
 /// Turns a Git failure to read objects into `source_unavailable`.
 pub(crate) fn unavailable(problem: Problem) -> Problem {
-    let hint = "if this is a partial clone, check that its remote answers; otherwise try again";
-    git::meaning(Code::SourceUnavailable, "the source's objects cannot be read", hint)(problem)
+    let hint =
+        "if this is a partial clone, check that its remote is reachable; otherwise try again";
+    git::reclassify(Code::SourceUnavailable, "the source's objects cannot be read", hint)(problem)
 }
 
 /// Returns the commits and tags whose history the worker has from `base`, and the client has too.
-fn shared_history(scratch: &Scratch, ours: &History, base: &GitSource) -> Result<Vec<ObjectId>> {
+fn shared_history(
+    cache: &ObjectCache,
+    ours: &HistoryBlob,
+    base: &GitSource,
+) -> Result<Vec<ObjectId>> {
     let Some(blob) = &base.history else { return Ok(Vec::new()) };
     // Another clone's history blob is missing here, and a shallower history may lack what ours has.
-    let theirs = History::read(scratch.git(), blob).ok();
+    let theirs = HistoryBlob::read(cache.git(), blob).ok();
     let Some(theirs) = theirs.filter(|it| it.shallow.iter().all(|id| ours.shallow.contains(id)))
     else {
         return Ok(Vec::new());
     };
     let tips = theirs.tags.iter().map(|(id, _)| id).chain(&base.commit);
-    Ok(resolve(scratch.git(), tips.map(ObjectId::to_string))?.into_values().collect())
+    Ok(resolve(cache.git(), tips.map(ObjectId::to_string))?.into_values().collect())
 }
 
 /// Resolves Git revision names to object ids, leaving out those that are missing.

@@ -1,10 +1,10 @@
 //! Writes a Git source into a workspace, with the fixed settings of `git-checkout/v1`.
 
-mod advance;
 mod index;
 mod layout;
 mod metadata;
 mod names;
+mod update;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -25,32 +25,36 @@ use self::layout::Layer;
 pub(crate) use self::{layout::Layout, names::FileSystem};
 use crate::{
     Entry, Kind, Tree, git,
-    listing::{self, Item, from_native, to_native},
-    object_database::Objects,
+    listing::{self, TreeItem, from_native, to_native},
+    object_database::ObjectDatabase,
 };
 
 /// A [`Tree`] whose files are Git objects in the worker's store.
 pub(crate) struct GitTree {
-    objects: Objects,
+    objects: ObjectDatabase,
     layout: Arc<Layout>,
     /// When the tree was opened. While this is held, the store does not evict the tree's packs.
     _opened: Arc<SystemTime>,
 }
 
 impl GitTree {
-    pub(crate) fn new(objects: Objects, layout: Arc<Layout>, opened: Arc<SystemTime>) -> Self {
+    pub(crate) fn new(
+        objects: ObjectDatabase,
+        layout: Arc<Layout>,
+        opened: Arc<SystemTime>,
+    ) -> Self {
         Self { objects, layout, _opened: opened }
     }
 
     /// Has Git write the `wanted` items of a layer, from an index of only those and the attributes
     /// files.
-    fn check_out(&self, base: &Path, layer: &Layer, wanted: &[&Item]) -> Result<()> {
+    fn check_out(&self, base: &Path, layer: &Layer, wanted: &[&TreeItem]) -> Result<()> {
         let folder = self.objects.temporary()?;
         let (index, empty) = (folder.path().join("index"), folder.path().join("empty"));
-        let attributes = layer.items.iter().filter(|item| layout::holds_attributes(item));
+        let attributes = layer.items.iter().filter(|item| layout::is_attributes_file(item));
         let items: BTreeMap<_, _> =
             wanted.iter().copied().chain(attributes).map(|item| (&item.path, item)).collect();
-        let records = items.into_values().map(index::Record::unwritten);
+        let records = items.into_values().map(index::IndexEntry::unwritten);
         fs::write(&index, index::encode(self.objects.format, records)).at("write", &index)?;
         // With an empty working tree, Git reads attributes from the index and not from a stale
         // file.
@@ -61,23 +65,23 @@ impl GitTree {
         (self.objects.git_with(layer.conversion).work_tree(&empty).index(&index))
             .call("checkout-index -z --stdin")
             .arg(prefix)
-            .records(wanted.iter().map(|item| &item.path))
+            .input_records(wanted.iter().map(|item| &item.path))
             .run()
             .map(drop)
-            .map_err(|problem| explain(problem, base))
-            .inspect_err(|problem| self.objects.heal(problem))
+            .map_err(|problem| classify_failure(problem, base))
+            .inspect_err(|problem| self.objects.remove_packs_if_corrupt(problem))
     }
 }
 
 /// Gives a failure of `git checkout-index` the code for its cause, which it finds from the message.
-fn explain(problem: Problem, base: &Path) -> Problem {
-    let says = |signs: &[&str]| signs.iter().any(|sign| problem.message.contains(sign));
-    if says(&["File name too long", "Filename too long", "unable to create symlink"]) {
+fn classify_failure(problem: Problem, base: &Path) -> Problem {
+    let mentions = |texts: &[&str]| texts.iter().any(|text| problem.message.contains(text));
+    if mentions(&["File name too long", "Filename too long", "unable to create symlink"]) {
         let what = "the worker's file system cannot hold one of the source's paths";
-        git::meaning(Code::PathUnsupported, what, "rename it, or use another worker")(problem)
-    } else if says(&["unable to read", "corrupt", "inflate"]) {
+        git::reclassify(Code::PathUnsupported, what, "rename it, or use another worker")(problem)
+    } else if mentions(&["unable to read", "corrupt", "inflate"]) {
         layout::incomplete(problem)
-    } else if says(&["unable to write file"]) {
+    } else if mentions(&["unable to write file"]) {
         // Git does not say why, so a test write finds the cause, such as a full disk.
         let tried = tempfile::tempfile_in(base).and_then(|mut file| file.write_all(&[1; 1 << 20]));
         tried.at("write below", base).err().unwrap_or(problem)
@@ -156,20 +160,21 @@ impl Tree for GitTree {
     fn ignored(&self, base: &Path, paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let names: Vec<_> = paths.iter().map(|path| from_native(path)).collect();
         // A path is subject to the ignore rules of the innermost layer that contains it.
-        let mut asked = BTreeMap::<_, Vec<_>>::new();
+        let mut by_layer = BTreeMap::<_, Vec<_>>::new();
         for name in &names {
             let holders = (self.layout.layers.iter())
                 .filter_map(|layer| Some((&layer.folder, listing::inside(&layer.folder, name)?)));
             if let Some((folder, rest)) = holders.max_by_key(|(folder, _)| folder.len()) {
                 // The leading dot keeps a colon from being read as pathspec magic.
-                asked.entry(folder).or_default().push(listing::join(".", rest));
+                by_layer.entry(folder).or_default().push(listing::join(".", rest));
             }
         }
         let base = path::absolute(base).at("find", base)?;
         let mut ignored = HashSet::new();
-        for (folder, rests) in asked {
+        for (folder, rests) in by_layer {
             let git = self.objects.git().work_tree(&base.join(to_native(folder)));
-            let output = git.call("check-ignore --no-index -z --stdin").records(rests).ask()?;
+            let output =
+                git.call("check-ignore --no-index -z --stdin").input_records(rests).run_query()?;
             let output = output.unwrap_or_default();
             let rests = git::records(&output).filter_map(|path| path.strip_prefix(b"./"));
             ignored.extend(rests.map(|rest| listing::join(folder, rest)));

@@ -22,7 +22,7 @@ pub(crate) fn derive(repository: &Repository) -> Result<Project> {
         if let Some(address) = address(&url) {
             break address;
         }
-        let path = holder(&git_dir).join(url.strip_prefix("file://").unwrap_or(&url));
+        let path = repository_folder(&git_dir).join(url.strip_prefix("file://").unwrap_or(&url));
         let Some(origin) = common_dir(&path) else { break local_name(&path) };
         visited.push(std::mem::replace(&mut git_dir, origin));
         // Repositories that are each other's remotes all choose the same one of them.
@@ -37,7 +37,7 @@ pub(crate) fn derive(repository: &Repository) -> Result<Project> {
 /// Returns the URL of `origin`, or else of the first remote.
 pub(crate) fn remote(git_dir: &Path) -> Result<Option<String>> {
     let git = Git::user(git_dir).call("config -z --file config --get-regexp");
-    let output = git.arg(r"^remote\..*\.url$").ask()?.unwrap_or_default();
+    let output = git.arg(r"^remote\..*\.url$").run_query()?.unwrap_or_default();
     let remotes = git::records(&output).filter_map(|record| record.split_once_str("\n"));
     let best = remotes.min_by_key(|(key, _)| *key != b"remote.origin.url");
     Ok(best.map(|(_, url)| url.to_str_lossy().into_owned()))
@@ -73,13 +73,13 @@ fn common_dir(path: &Path) -> Option<PathBuf> {
 }
 
 /// Returns the folder that contains `.git`, or the Git folder itself if the repository is bare.
-fn holder(git_dir: &Path) -> &Path {
+fn repository_folder(git_dir: &Path) -> &Path {
     git_dir.parent().filter(|_| git_dir.ends_with(".git")).unwrap_or(git_dir)
 }
 
 /// Names a repository that has no remote by its folder's name and a digest of its path.
 fn local_name(git_dir: &Path) -> String {
-    let folder = holder(git_dir);
+    let folder = repository_folder(git_dir);
     let digest = Digest::of(folder.as_os_str().as_encoded_bytes());
     format!("{}-{:.8}", folder.file_stem().unwrap_or_default().display(), digest)
 }

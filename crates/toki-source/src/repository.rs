@@ -41,18 +41,18 @@ const LOCATE: &str =
 
 impl Repository {
     /// Finds the repository whose working tree contains `folder`.
-    pub(crate) fn around(folder: &Path) -> Result<Self> {
+    pub(crate) fn discover(folder: &Path) -> Result<Self> {
         Self::parse(&Git::user(folder).call(LOCATE).arg("--show-toplevel").run()?)
     }
 
     /// Opens the repository with exactly this Git folder.
     pub(crate) fn at(git_dir: &Path) -> Result<Self> {
-        Self::parse(&Self::without_files(git_dir).call(LOCATE).run()?)
+        Self::parse(&Self::git_without_work_tree(git_dir).call(LOCATE).run()?)
     }
 
     /// Starts a Git command that ignores the configured working tree. A submodule's configuration
     /// may name one that has been deleted, which would make Git fail.
-    fn without_files(git_dir: &Path) -> Git {
+    fn git_without_work_tree(git_dir: &Path) -> Git {
         let folder = if git_dir.is_dir() { git_dir } else { git_dir.parent().unwrap_or(git_dir) };
         Git::user(folder).env("GIT_DIR", git_dir).env("GIT_WORK_TREE", folder)
     }
@@ -63,7 +63,7 @@ impl Repository {
             return Err(git::unexpected(output));
         };
         if work_tree.len() > 1 {
-            let message = "the repository's own path holds a line break";
+            let message = "the repository's path contains a line break";
             return Err(Problem::new(Code::PathUnsupported, message, "rename that folder"));
         }
         Ok(Self {
@@ -94,7 +94,7 @@ impl Repository {
     pub(crate) fn git(&self) -> Git {
         let git = match &self.work_tree {
             Some(root) => Git::user(root),
-            None => Self::without_files(&self.git_dir),
+            None => Self::git_without_work_tree(&self.git_dir),
         };
         self.env.iter().fold(git, |git, (name, value)| git.env(name, value))
     }

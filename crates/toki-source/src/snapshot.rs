@@ -1,16 +1,16 @@
 //! A snapshot: a source recorded on the client, which can be identified, listed and packed.
 
-mod allowance;
 mod builder;
-#[cfg(unix)]
-mod census;
 mod committed;
 mod filters;
 mod include;
 mod index_copy;
 mod options;
 mod outside;
-mod verbatim;
+mod raw_files;
+mod size_limits;
+#[cfg(unix)]
+mod stat_cache;
 mod working;
 
 use std::collections::BTreeMap;
@@ -19,17 +19,17 @@ use bstr::BString;
 use serde::Serialize;
 use toki_model::{GitSource, Result};
 
-use self::builder::Draft;
+use self::builder::SnapshotBuilder;
 pub use self::options::SnapshotOptions;
 pub(crate) use self::{
-    committed::{AsCloned, Submodule, Submodules},
+    committed::{ClonedSubmodules, Submodule, SubmoduleFinder},
     working::object_of,
 };
 use crate::{
     Kind, Pack,
-    history::History,
+    history::HistoryBlob,
     listing,
-    object_cache::Scratch,
+    object_cache::ObjectCache,
     pack,
     repository::{Commit, Repository},
 };
@@ -39,7 +39,7 @@ use crate::{
 pub struct Snapshot {
     source: GitSource,
     repository: Repository,
-    scratch: Scratch,
+    cache: ObjectCache,
 }
 
 /// A file or link that a snapshot would send.
@@ -58,22 +58,22 @@ impl Snapshot {
         repository: &Repository,
         options: &SnapshotOptions,
     ) -> Result<Self> {
-        let mut draft = Draft::new(repository, "working tree", options)?;
-        let source = working::record(&mut draft, repository, &options.include)?;
-        Self::finish(draft, source, repository, options)
+        let mut builder = SnapshotBuilder::new(repository, "working tree", options)?;
+        let source = working::record(&mut builder, repository, &options.include)?;
+        Self::finish(builder, source, repository, options)
     }
 
     /// Records a commit, with the submodules that `submodules` finds.
     pub(crate) fn of_commit(
         repository: &Repository,
         commit: &Commit,
-        submodules: &dyn Submodules,
+        submodules: &dyn SubmoduleFinder,
         options: &SnapshotOptions,
     ) -> Result<Self> {
-        let mut draft = Draft::new(repository, "commit", options)?;
-        committed::record(&mut draft, repository, commit, b"", submodules)?;
+        let mut builder = SnapshotBuilder::new(repository, "commit", options)?;
+        committed::record(&mut builder, repository, commit, b"", submodules)?;
         let source = GitSource::new(commit.tree.clone(), Some(commit.id.clone()), false);
-        Self::finish(draft, source, repository, options)
+        Self::finish(builder, source, repository, options)
     }
 
     /// Returns the description of the source that a request carries.
@@ -85,16 +85,16 @@ impl Snapshot {
     pub fn files(&self) -> Result<Vec<SentFile>> {
         let source = &self.source;
         let mounts = source.mounts.iter().map(|mount| {
-            let place = "../".repeat(mount.up.into()) + mount.path.as_str();
-            (place.trim_end_matches('/').to_owned(), &mount.tree, mount.up > 0)
+            let folder = "../".repeat(mount.up.into()) + mount.path.as_str();
+            (folder.trim_end_matches('/').to_owned(), &mount.tree, mount.up > 0)
         });
         let overlay = source.overlay.iter().map(|tree| (String::new(), tree, true));
         let own = [(String::new(), &source.tree, false)];
         let mut files = BTreeMap::new();
-        for (place, tree, extra) in own.into_iter().chain(mounts).chain(overlay) {
-            for item in listing::items(self.scratch.git(), tree)? {
+        for (folder, tree, extra) in own.into_iter().chain(mounts).chain(overlay) {
+            for item in listing::items(self.cache.git(), tree)? {
                 if item.kind != Kind::Folder {
-                    files.entry(listing::join(&place, item.path)).or_insert(extra);
+                    files.entry(listing::join(&folder, item.path)).or_insert(extra);
                 }
             }
         }
@@ -105,29 +105,30 @@ impl Snapshot {
     /// Packs the snapshot's objects, leaving out those of the first of `bases` whose commit or tree
     /// this repository has.
     pub fn pack(&self, bases: &[GitSource]) -> Result<Pack> {
-        (pack::write(&self.repository, &self.scratch, &self.source, bases))
-            .inspect_err(|problem| self.scratch.suspect(problem))
+        (pack::write(&self.repository, &self.cache, &self.source, bases))
+            .inspect_err(|problem| self.cache.mark_if_damaged(problem))
     }
 
     /// Adds the outside folders, the overlay and the history to `source`, and completes the
     /// snapshot.
     fn finish(
-        mut draft: Draft,
+        mut builder: SnapshotBuilder,
         mut source: GitSource,
         repository: &Repository,
         options: &SnapshotOptions,
     ) -> Result<Self> {
-        source.place = outside::record(&mut draft, repository.folder(), &options.outside)?;
-        if !draft.overlay.is_empty() {
-            let items = std::mem::take(&mut draft.overlay);
-            source.overlay = Some(draft.tree(items)?);
+        source.place = outside::record(&mut builder, repository.folder(), &options.outside)?;
+        if !builder.overlay.is_empty() {
+            let items = std::mem::take(&mut builder.overlay);
+            source.overlay = Some(builder.store_tree(items)?);
         }
         if options.history && source.commit.is_some() {
-            source.history = Some(draft.scratch.store(History::of(repository)?.to_blob())?);
+            source.history =
+                Some(builder.cache.store_blob(HistoryBlob::of(repository)?.to_blob())?);
         }
-        draft.mounts.sort();
-        source.mounts = draft.mounts;
-        draft.verbatim.save();
-        Ok(Self { source, repository: repository.clone(), scratch: draft.scratch })
+        builder.mounts.sort();
+        source.mounts = builder.mounts;
+        builder.raw_files.save();
+        Ok(Self { source, repository: repository.clone(), cache: builder.cache })
     }
 }

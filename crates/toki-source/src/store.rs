@@ -14,19 +14,19 @@ use std::{
 use parking_lot::Mutex;
 use toki_model::{Digest, GitSource, IoContext, ObjectFormat, Result};
 
-use self::packs::Packs;
+use self::packs::PackFiles;
 use crate::{
     Tree, bare,
-    object_database::{Conversion, Objects},
+    object_database::{Conversion, ObjectDatabase},
     placement::{FileSystem, GitTree, Layout},
 };
 
 /// How long a pack is protected from eviction after it is used, so that its tree can be opened.
-const GRACE: Duration = Duration::from_secs(10 * 60);
+const EVICTION_GRACE: Duration = Duration::from_secs(10 * 60);
 /// How many bytes of packs are kept, unless [`Store::with_budget`] says otherwise.
 const DEFAULT_BUDGET: u64 = 20 << 30;
 /// How many layouts are cached in memory.
-const RECENT: usize = 8;
+const MAX_CACHED_LAYOUTS: usize = 8;
 /// The attributes under which Git writes every blob byte for byte.
 const NO_CONVERSION: &str = "* -text -eol -ident -filter -working-tree-encoding\n";
 
@@ -36,13 +36,13 @@ const NO_CONVERSION: &str = "* -text -eol -ident -filter -working-tree-encoding\
 pub struct Store {
     root: PathBuf,
     budget: u64,
-    packs: Packs,
+    packs: PackFiles,
     file_system: FileSystem,
     /// The cached layouts, newest first.
     recent: Mutex<VecDeque<Arc<Layout>>>,
     /// When each tree that is still in use was opened.
     open: Mutex<Vec<Weak<SystemTime>>>,
-    _share: bare::Share,
+    _lock: bare::SharedLock,
 }
 
 impl Store {
@@ -52,13 +52,13 @@ impl Store {
         fs::create_dir_all(dir).at("create", dir)?;
         let root = dunce::canonicalize(dir).at("find", dir)?.join("v1");
         let temporary = root.join("tmp");
-        let packs = Packs::new(&root);
-        let share = bare::share(&root, || {
+        let packs = PackFiles::new(&root);
+        let lock = bare::lock_shared(&root, || {
             _ = fs::remove_dir_all(&temporary);
             packs.remove_unfinished();
         })?;
         for &format in ObjectFormat::ALL {
-            let objects = Objects { root: root.clone(), format };
+            let objects = ObjectDatabase { root: root.clone(), format };
             bare::create(&objects.git_dir(Conversion::Attributes), format, "", &temporary)?;
             bare::create(&objects.git_dir(Conversion::None), format, NO_CONVERSION, &temporary)?;
         }
@@ -69,7 +69,7 @@ impl Store {
             packs,
             recent: Mutex::default(),
             open: Mutex::default(),
-            _share: share,
+            _lock: lock,
         })
     }
 
@@ -97,7 +97,8 @@ impl Store {
     /// Returns how many bytes that freed.
     pub fn prune(&self, bytes: u64) -> u64 {
         let oldest = self.open.lock().iter().filter_map(|opened| Some(*opened.upgrade()?)).min();
-        let freed = self.packs.evict(bytes, oldest.unwrap_or_else(SystemTime::now) - GRACE);
+        let freed =
+            self.packs.evict(bytes, oldest.unwrap_or_else(SystemTime::now) - EVICTION_GRACE);
         if freed > 0 {
             self.recent.lock().clear();
         }
@@ -111,38 +112,39 @@ impl Store {
         open.retain(|other| other.strong_count() > 0);
         open.push(Arc::downgrade(&opened));
         drop(open);
-        let objects = Objects { root: self.root.clone(), format: source.tree.format() };
+        let objects = ObjectDatabase { root: self.root.clone(), format: source.tree.format() };
         let layout = self.layout(&objects, source)?;
         Ok(Box::new(GitTree::new(objects, layout, opened)))
     }
 
     /// Returns the layout of `source`: a cached one, an updated one, or one resolved in full.
-    fn layout(&self, objects: &Objects, source: &GitSource) -> Result<Arc<Layout>> {
+    fn layout(&self, objects: &ObjectDatabase, source: &GitSource) -> Result<Arc<Layout>> {
         if let Some(layout) = self.recent.lock().iter().find(|layout| layout.source == *source) {
             return Ok(Arc::clone(layout));
         }
         let resolve = || Layout::resolve(objects, source, self.file_system);
-        let layout = self.advanced(objects, source).map_or_else(resolve, Ok);
-        let layout = Arc::new(layout.inspect_err(|problem| objects.heal(problem))?);
+        let layout = self.updated_layout(objects, source).map_or_else(resolve, Ok);
+        let layout =
+            Arc::new(layout.inspect_err(|problem| objects.remove_packs_if_corrupt(problem))?);
         let mut recent = self.recent.lock();
-        recent.truncate(RECENT - 1);
+        recent.truncate(MAX_CACHED_LAYOUTS - 1);
         recent.push_front(Arc::clone(&layout));
         Ok(layout)
     }
 
     /// Updates a cached layout that is not in use to `source`, if only files' contents differ.
-    fn advanced(&self, objects: &Objects, source: &GitSource) -> Option<Layout> {
+    fn updated_layout(&self, objects: &ObjectDatabase, source: &GitSource) -> Option<Layout> {
         let mut recent = self.recent.lock();
         let unused = recent.iter().enumerate().filter(|(_, it)| Arc::strong_count(it) == 1);
-        let alike = unused.filter(|(_, layout)| layout.is_framed_like(source));
-        let (nearest, _) = alike.min_by_key(|(_, it)| it.source.commit != source.commit)?;
+        let similar = unused.filter(|(_, layout)| layout.differs_only_in_tree(source));
+        let (nearest, _) = similar.min_by_key(|(_, it)| it.source.commit != source.commit)?;
         let mut layout = Arc::into_inner(recent.remove(nearest)?)?;
         drop(recent);
-        let Some(way) = layout.way_to(objects, source) else {
+        let Some(update) = layout.plan_update(objects, source) else {
             self.recent.lock().push_back(layout.into());
             return None;
         };
-        layout.advance(way);
+        layout.apply_update(update);
         Some(layout)
     }
 }

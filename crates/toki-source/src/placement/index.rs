@@ -8,7 +8,7 @@ use std::{fs::Metadata, iter, time::UNIX_EPOCH};
 use bstr::ByteSlice;
 use toki_model::ObjectFormat;
 
-use crate::{git, listing::Item};
+use crate::{git, listing::TreeItem};
 
 const ASSUME_UNCHANGED: u16 = 0x8000;
 const MAX_NAME_LENGTH: usize = 0xfff;
@@ -16,9 +16,9 @@ const HEADER_BYTES: usize = 12;
 const STATUS_BYTES: usize = 40;
 
 /// One entry of an index.
-pub(super) struct Record<'a> {
-    pub(super) item: &'a Item,
-    pub(super) status: Status,
+pub(super) struct IndexEntry<'a> {
+    pub(super) item: &'a TreeItem,
+    pub(super) status: IndexStat,
     /// Whether Git should assume that the file matches the item, without checking it.
     pub(super) assume_unchanged: bool,
 }
@@ -26,20 +26,20 @@ pub(super) struct Record<'a> {
 /// A file's modification time and size, which is all that Git compares under
 /// `core.checkStat = minimal`.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Status {
+pub(super) struct IndexStat {
     seconds: u32,
     nanos: u32,
     size: u32,
 }
 
-impl<'a> Record<'a> {
+impl<'a> IndexEntry<'a> {
     /// Returns the entry for an item that is not on disk yet.
-    pub(super) fn unwritten(item: &'a Item) -> Self {
-        Self { item, status: Status::default(), assume_unchanged: false }
+    pub(super) fn unwritten(item: &'a TreeItem) -> Self {
+        Self { item, status: IndexStat::default(), assume_unchanged: false }
     }
 }
 
-impl From<Metadata> for Status {
+impl From<Metadata> for IndexStat {
     /// Truncates the time and size to the low 32 bits, as Git does.
     fn from(file: Metadata) -> Self {
         let modified = file.modified().ok().and_then(|it| it.duration_since(UNIX_EPOCH).ok());
@@ -51,10 +51,11 @@ impl From<Metadata> for Status {
 /// Encodes an index. The entries must be sorted by path.
 pub(super) fn encode<'a>(
     format: ObjectFormat,
-    records: impl ExactSizeIterator<Item = Record<'a>>,
+    records: impl ExactSizeIterator<Item = IndexEntry<'a>>,
 ) -> Vec<u8> {
     let mut bytes = [*b"DIRC", 2u32.to_be_bytes(), (records.len() as u32).to_be_bytes()].concat();
-    for Record { item, status: Status { seconds, nanos, size }, assume_unchanged } in records {
+    for IndexEntry { item, status: IndexStat { seconds, nanos, size }, assume_unchanged } in records
+    {
         let start = bytes.len();
         let words = [0, 0, seconds, nanos, 0, 0, item.kind.mode(), 0, 0, size];
         bytes.extend_from_slice(words.map(u32::to_be_bytes).as_flattened());
@@ -75,7 +76,7 @@ pub(super) fn encode<'a>(
 pub(super) fn statuses(
     format: ObjectFormat,
     index: &[u8],
-) -> impl Iterator<Item = (&[u8], Status)> {
+) -> impl Iterator<Item = (&[u8], IndexStat)> {
     let hash_bytes = git::hash(format, b"").len();
     let (body, checksum) = index.split_at(index.len().saturating_sub(hash_bytes));
     let mut rest = body.get(HEADER_BYTES..).filter(|_| git::hash(format, body) == checksum);
@@ -84,6 +85,6 @@ pub(super) fn statuses(
         let path = &path[..path.find_byte(0)?];
         rest = rest?.get((head.len() + path.len() + 1).next_multiple_of(8)..);
         let word = |number: usize| u32::from_be_bytes(head.as_chunks().0[number]);
-        Some((path, Status { seconds: word(2), nanos: word(3), size: word(9) }))
+        Some((path, IndexStat { seconds: word(2), nanos: word(3), size: word(9) }))
     })
 }

@@ -11,9 +11,9 @@ use toki_model::{Code, Digest, Digester, GitSource, Mount, ObjectId, Problem, Re
 use super::names::{FileSystem, unsupported};
 use crate::{
     Entry, Kind, git,
-    history::History,
-    listing::{self, Item, join, to_native},
-    object_database::{Conversion, Objects},
+    history::HistoryBlob,
+    listing::{self, TreeItem, join, to_native},
+    object_database::{Conversion, ObjectDatabase},
     pack,
 };
 
@@ -28,7 +28,7 @@ pub(crate) struct Layout {
     pub(super) root: PathBuf,
     /// The repository, then its mounts, and last the overlay.
     pub(super) layers: Vec<Layer>,
-    pub(super) history: Option<History>,
+    pub(super) history: Option<HistoryBlob>,
     /// The entries to write, sorted by path.
     pub(super) entries: Vec<Entry>,
     /// For each path, the indexes of its layer and of its item in that layer.
@@ -44,7 +44,7 @@ pub(super) struct Layer {
     pub(super) folder: BString,
     pub(super) conversion: Conversion,
     /// Its items, sorted by path.
-    pub(super) items: Vec<Item>,
+    pub(super) items: Vec<TreeItem>,
     pub(super) commit: Option<ObjectId>,
     /// Whether the tree differs from the commit's, or there is no commit.
     pub(super) dirty: bool,
@@ -59,7 +59,11 @@ pub(super) struct Edits {
 
 impl Layout {
     /// Lists every tree of `source`, and checks that the file system `fs` can hold the result.
-    pub(crate) fn resolve(objects: &Objects, source: &GitSource, fs: FileSystem) -> Result<Self> {
+    pub(crate) fn resolve(
+        objects: &ObjectDatabase,
+        source: &GitSource,
+        fs: FileSystem,
+    ) -> Result<Self> {
         if pack::objects(source).any(|object| object.format() != objects.format) {
             return Err(corrupt("the source mixes SHA-1 and SHA-256 objects"));
         }
@@ -74,18 +78,18 @@ impl Layout {
             Ok::<_, Problem>(Layer { folder, conversion, items, commit: commit.clone(), dirty })
         };
 
-        let place = place_of(source)?;
-        let root = BString::from(place.join("/"));
+        let folders = root_folders(source)?;
+        let root = BString::from(folders.join("/"));
         let mut layers =
             vec![layer(root.clone(), Conversion::Attributes, &source.tree, &source.commit)?];
         let mut mounts: Vec<_> = source.mounts.iter().collect();
         mounts.sort();
         for Mount { up, path, tree, commit } in mounts {
-            let folder = join(place[..place.len() - usize::from(*up)].join("/"), path.as_str());
+            let folder = join(folders[..folders.len() - usize::from(*up)].join("/"), path.as_str());
             let conversion = if *up == 0 { Conversion::Attributes } else { Conversion::None };
             layers.push(layer(folder, conversion, tree, commit)?);
         }
-        let mut origins = arrange(&layers)?;
+        let mut origins = assign_paths(&layers)?;
         if let Some(overlay) = &source.overlay {
             let overlay = layer(root.clone(), Conversion::None, overlay, &None)?;
             let paths = overlay.items.iter().map(|item| join(&root, &item.path));
@@ -93,7 +97,7 @@ impl Layout {
             layers.push(overlay);
         }
 
-        let history = source.history.as_ref().map(|blob| History::read(objects.git(), blob));
+        let history = source.history.as_ref().map(|blob| HistoryBlob::read(objects.git(), blob));
         let mut layout = Self {
             source: source.clone(),
             root: to_native(&root),
@@ -118,7 +122,7 @@ impl Layout {
     }
 
     /// Returns the index of the layer that a path comes from, and its item there.
-    pub(super) fn find(&self, path: &[u8]) -> Option<(usize, &Item)> {
+    pub(super) fn find(&self, path: &[u8]) -> Option<(usize, &TreeItem)> {
         let &(layer, item) = self.origins.get(path.as_bstr())?;
         Some((layer, &self.layers[layer].items[item]))
     }
@@ -154,7 +158,7 @@ impl Layout {
     fn list(&self) -> Vec<Entry> {
         let attributes: Vec<_> = self.layers.iter().map(Layer::attributes).collect();
         let entry = |(path, &(layer, item)): (&BString, &(usize, usize))| {
-            let item: &Item = &self.layers[layer].items[item];
+            let item: &TreeItem = &self.layers[layer].items[item];
             Entry {
                 path: to_native(path),
                 kind: item.kind,
@@ -169,7 +173,7 @@ impl Layout {
 impl Layer {
     /// Returns the blobs of the `.gitattributes` files that apply to the layer, by their folders.
     pub(super) fn attributes(&self) -> HashMap<&[u8], &ObjectId> {
-        let files = self.items.iter().filter(|item| holds_attributes(item));
+        let files = self.items.iter().filter(|item| is_attributes_file(item));
         let files = files.filter(|_| self.conversion == Conversion::Attributes);
         files.map(|file| (listing::split(&file.path).0, &file.object)).collect()
     }
@@ -177,7 +181,7 @@ impl Layer {
 
 /// Returns an entry's content digest, which covers its blob and every attributes file that could
 /// apply to it.
-pub(super) fn content(item: &Item, attributes: &HashMap<&[u8], &ObjectId>) -> Digest {
+pub(super) fn content(item: &TreeItem, attributes: &HashMap<&[u8], &ObjectId>) -> Digest {
     let mut digester = Digester::new("toki.source.content/v1");
     digester.field(if item.kind == Kind::Folder { "" } else { item.object.as_str() });
     for folder in [&b""[..]].into_iter().chain(listing::folders(&item.path)) {
@@ -188,20 +192,23 @@ pub(super) fn content(item: &Item, attributes: &HashMap<&[u8], &ObjectId>) -> Di
     digester.finish()
 }
 
-pub(super) fn holds_attributes(item: &Item) -> bool {
+pub(super) fn is_attributes_file(item: &TreeItem) -> bool {
     item.kind.is_file()
         && (item.path == ".gitattributes" || item.path.ends_with(b"/.gitattributes"))
 }
 
 /// Assigns each path to one layer. A submodule's files replace its parent's gitlink entry.
-fn arrange(layers: &[Layer]) -> Result<BTreeMap<BString, (usize, usize)>> {
+fn assign_paths(layers: &[Layer]) -> Result<BTreeMap<BString, (usize, usize)>> {
     let mut origins = BTreeMap::<BString, (usize, usize)>::new();
     for (number, layer) in layers.iter().enumerate() {
         if number > 0 && layer.conversion == Conversion::Attributes {
             let link =
                 origins.remove(&layer.folder).map(|(layer, item)| &layers[layer].items[item]);
             if link.is_none_or(|link| link.kind != Kind::Folder) {
-                return Err(unsupported(&layer.folder, "it is sent as a submodule, but is none"));
+                return Err(unsupported(
+                    &layer.folder,
+                    "it was sent as a submodule, but is not one",
+                ));
             }
         }
         for (index, item) in layer.items.iter().enumerate() {
@@ -218,7 +225,7 @@ fn arrange(layers: &[Layer]) -> Result<BTreeMap<BString, (usize, usize)>> {
 
 /// Returns the folders from the base down to the repository's root. There are enough of them for
 /// the mount that lies furthest above the root.
-fn place_of(source: &GitSource) -> Result<Vec<String>> {
+fn root_folders(source: &GitSource) -> Result<Vec<String>> {
     let depth = source.mounts.iter().map(|mount| mount.up.into()).fold(1, usize::max);
     if source.place.is_root() {
         let taken = |name: &str| {
@@ -232,11 +239,14 @@ fn place_of(source: &GitSource) -> Result<Vec<String>> {
         }
         return Ok(vec![name; depth]);
     }
-    let place: Vec<_> = source.place.as_str().split('/').map(str::to_owned).collect();
-    if place.len() < depth {
-        return Err(unsupported(source.place.as_str().as_bytes(), "a mount climbs above it"));
+    let folders: Vec<_> = source.place.as_str().split('/').map(str::to_owned).collect();
+    if folders.len() < depth {
+        return Err(unsupported(
+            source.place.as_str().as_bytes(),
+            "it has too few parent folders to hold an outside folder",
+        ));
     }
-    Ok(place)
+    Ok(folders)
 }
 
 const RESEND: &str = "run the command again; if that fails too, report it as a bug in Toki";
@@ -248,5 +258,5 @@ fn corrupt(message: &str) -> Problem {
 /// Turns a Git failure to read objects into `source_corrupt`.
 pub(super) fn incomplete(problem: Problem) -> Problem {
     let what = "the source's objects on the worker are damaged or incomplete";
-    git::meaning(Code::SourceCorrupt, what, RESEND)(problem)
+    git::reclassify(Code::SourceCorrupt, what, RESEND)(problem)
 }

@@ -12,15 +12,15 @@ use toki_model::{IoContext, Problem, Result};
 use walkdir::WalkDir;
 
 use super::{
-    index::{self, Record},
+    index::{self, IndexEntry},
     layout::{Layer, Layout},
 };
 use crate::{
     Kind, TRIPWIRE, bare,
-    git::PINNED,
-    history::History,
+    git::CHECKOUT_SETTINGS,
+    history::HistoryBlob,
     listing::{from_native, inside, join, to_native},
-    object_database::Objects,
+    object_database::ObjectDatabase,
 };
 
 /// The folders that a `.git` must have.
@@ -35,7 +35,7 @@ const PRISTINE_INDEX: &str = "toki-index";
 /// Writes or repairs the `.git` of one layer, and removes everything else from it.
 pub(super) fn write(
     base: &Path,
-    objects: &Objects,
+    objects: &ObjectDatabase,
     layout: &Layout,
     layer: &Layer,
     written: &[BString],
@@ -53,11 +53,11 @@ pub(super) fn write(
     }
     for (name, bytes) in &files {
         let path = git_dir.join(name);
-        put(&path, bytes).at("write", &path)?;
+        write_if_different(&path, bytes).at("write", &path)?;
     }
     let index = git_dir.join("index");
     let restore = || {
-        put(&index, &files[PRISTINE_INDEX])?;
+        write_if_different(&index, &files[PRISTINE_INDEX])?;
         let modified = git_dir.join(PRISTINE_INDEX).metadata()?.modified()?;
         if index.metadata()?.modified()? != modified {
             File::options().write(true).open(&index)?.set_modified(modified)?;
@@ -71,7 +71,7 @@ pub(super) fn write(
 /// lacks.
 fn index_of(
     folder: &Path,
-    objects: &Objects,
+    objects: &ObjectDatabase,
     layout: &Layout,
     layer: &Layer,
     written: &[BString],
@@ -86,15 +86,15 @@ fn index_of(
         let path = item.path.as_slice();
         while last.next_if(|(earlier, _)| *earlier < path).is_some() {}
         let known = last.next_if(|(same, _)| *same == path && !written.contains(path));
-        let look = || Some(folder.join(to_native(path)).symlink_metadata().ok()?.into());
-        let status = known.map(|(_, status)| status).or_else(look);
-        let cover = has_overlay.then(|| layout.find(&join(&layer.folder, path))).flatten();
-        Record {
+        let stat = || Some(folder.join(to_native(path)).symlink_metadata().ok()?.into());
+        let status = known.map(|(_, status)| status).or_else(stat);
+        let overlaid = has_overlay.then(|| layout.find(&join(&layer.folder, path))).flatten();
+        IndexEntry {
             item,
             status: status.filter(|_| item.kind != Kind::Folder).unwrap_or_default(),
             // The worker has no filter that would turn an LFS file's contents back into its
             // pointer.
-            assume_unchanged: cover.is_some_and(|(_, cover)| cover.object != item.object),
+            assume_unchanged: overlaid.is_some_and(|(_, overlaid)| overlaid.object != item.object),
         }
     });
     index::encode(objects.format, records)
@@ -102,13 +102,13 @@ fn index_of(
 
 /// Returns the files of a layer's `.git`, by name, apart from the real index.
 fn files(
-    objects: &Objects,
+    objects: &ObjectDatabase,
     layout: &Layout,
     layer: &Layer,
     index: Vec<u8>,
 ) -> BTreeMap<&'static str, Vec<u8>> {
     let settings: String =
-        PINNED.iter().map(|(key, value)| format!("\t{key} = {value}\n")).collect();
+        CHECKOUT_SETTINGS.iter().map(|(key, value)| format!("\t{key} = {value}\n")).collect();
     let above_base = "../".repeat(to_native(&layer.folder).components().count() + 2);
     let config = format!(
         "{}\tbare = false\n{settings}[gc]\n\tauto = 0\n[submodule]\n\tactive = .\n\
@@ -123,9 +123,10 @@ fn files(
         (PRISTINE_INDEX, index),
     ]);
 
-    let alone = History { shallow: layer.commit.iter().cloned().collect(), tags: Vec::new() };
+    let commit_only =
+        HistoryBlob { shallow: layer.commit.iter().cloned().collect(), tags: Vec::new() };
     let outermost = layer.folder == layout.layers[0].folder;
-    let history = layout.history.as_ref().filter(|_| outermost).unwrap_or(&alone);
+    let history = layout.history.as_ref().filter(|_| outermost).unwrap_or(&commit_only);
     // Build scripts watch `packed-refs`, and Cargo reruns one whose file is missing every time.
     files.insert("packed-refs", history.packed_refs());
     if !history.shallow.is_empty() {
@@ -159,7 +160,7 @@ fn remove_others(git_dir: &Path, is_ours: impl Fn(&str) -> bool) -> Result<()> {
 
 /// Writes a file unless it already has these bytes. It removes the old file first, in case that is
 /// read-only or hard-linked.
-fn put(path: &Path, bytes: &[u8]) -> io::Result<()> {
+fn write_if_different(path: &Path, bytes: &[u8]) -> io::Result<()> {
     match fs::read(path) {
         Ok(found) if found == bytes => return Ok(()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}

@@ -44,7 +44,7 @@ impl FileSystem {
     pub(super) fn check<'a>(self, paths: impl Iterator<Item = &'a BString>) -> Result<()> {
         let mut spellings = HashMap::new();
         for path in paths {
-            if let Some(why) = path.split_str("/").find_map(|name| self.objection(name)) {
+            if let Some(why) = path.split_str("/").find_map(|name| self.why_not_allowed(name)) {
                 return Err(unsupported(path, why));
             }
             if !self.folds_case && !self.folds_accents {
@@ -53,7 +53,10 @@ impl FileSystem {
             for part in listing::folders(path).chain([path.as_slice()]) {
                 let first = *spellings.entry(self.fold(part)).or_insert(part);
                 if first != part {
-                    let why = format!("this file system takes it for {:?}", first.as_bstr());
+                    let why = format!(
+                        "this file system treats it as the same file as {:?}",
+                        first.as_bstr()
+                    );
                     return Err(unsupported(part, &why));
                 }
             }
@@ -62,7 +65,7 @@ impl FileSystem {
     }
 
     /// Returns why one component of a path is not allowed, if it is not.
-    fn objection(self, name: &[u8]) -> Option<&'static str> {
+    fn why_not_allowed(self, name: &[u8]) -> Option<&'static str> {
         let length = if self.only_unicode { name.chars().count() } else { name.len() };
         if matches!(name, b"" | b"." | b"..") {
             Some("it has an empty part, `.` or `..`")
@@ -70,12 +73,12 @@ impl FileSystem {
             || (self.folds_accents && self.fold(name).eq_ignore_ascii_case(".git"))
             || (self.windows && name.eq_ignore_ascii_case(b"git~1"))
         {
-            Some("it would be taken for Git's own folder")
+            Some("it would be treated as Git's own folder")
         } else if length > MAX_NAME {
             Some("a part of it is too long")
         } else if self.only_unicode && !name.is_utf8() {
             Some("it is not UTF-8")
-        } else if self.windows && !suits_windows(name) {
+        } else if self.windows && !is_valid_on_windows(name) {
             Some("Windows reserves that name, or a character in it")
         } else {
             None
@@ -97,7 +100,7 @@ impl FileSystem {
     }
 }
 
-fn suits_windows(name: &[u8]) -> bool {
+fn is_valid_on_windows(name: &[u8]) -> bool {
     let stem = name.split_str(".").next().unwrap_or(name).trim_ascii_end().to_ascii_uppercase();
     let device = match &stem[..] {
         [b'C', b'O', b'M', digit] | [b'L', b'P', b'T', digit] => (b'1'..=b'9').contains(digit),

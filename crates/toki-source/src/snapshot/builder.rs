@@ -5,47 +5,51 @@ use std::{collections::BTreeSet, path::Path};
 use bstr::BString;
 use toki_model::{Mount, ObjectId, Result};
 
-use super::{allowance::Allowance, options::SnapshotOptions, verbatim::Verbatim};
+use super::{options::SnapshotOptions, raw_files::RawFileWriter, size_limits::SizeLimits};
 use crate::{
-    listing::{self, Item},
-    object_cache::Scratch,
+    listing::{self, TreeItem},
+    object_cache::ObjectCache,
     repository::Repository,
 };
 
 /// The parts of a snapshot that have been recorded so far, from a repository and its submodules.
-pub(super) struct Draft {
-    pub(super) scratch: Scratch,
-    pub(super) allowance: Allowance,
-    pub(super) verbatim: Verbatim,
+pub(super) struct SnapshotBuilder {
+    pub(super) cache: ObjectCache,
+    pub(super) size_limits: SizeLimits,
+    pub(super) raw_files: RawFileWriter,
     pub(super) mounts: Vec<Mount>,
-    pub(super) overlay: Vec<Item>,
+    pub(super) overlay: Vec<TreeItem>,
 }
 
-impl Draft {
+impl SnapshotBuilder {
     /// Starts a snapshot. Each `purpose` has its own cache of raw files.
     pub(super) fn new(
         repository: &Repository,
         purpose: &str,
         options: &SnapshotOptions,
     ) -> Result<Self> {
-        let scratch = Scratch::open(&options.scratch, repository)?;
+        let cache = ObjectCache::open(&options.scratch, repository)?;
         Ok(Self {
-            verbatim: Verbatim::load(scratch.memo(repository.folder(), purpose)),
-            scratch,
-            allowance: Allowance::new(options),
+            raw_files: RawFileWriter::load(cache.metadata_file(repository.folder(), purpose)),
+            cache,
+            size_limits: SizeLimits::new(options),
             mounts: Vec::new(),
             overlay: Vec::new(),
         })
     }
 
     /// Stores the files at `paths` below `folder` byte for byte.
-    pub(super) fn copy(&mut self, folder: &Path, paths: BTreeSet<BString>) -> Result<Vec<Item>> {
+    pub(super) fn store_raw_files(
+        &mut self,
+        folder: &Path,
+        paths: BTreeSet<BString>,
+    ) -> Result<Vec<TreeItem>> {
         let files = paths.into_iter().map(|path| (folder.join(listing::to_native(&path)), path));
-        self.verbatim.files(&self.scratch, files)
+        self.raw_files.files(&self.cache, files)
     }
 
     /// Stores `items` as a Git tree.
-    pub(super) fn tree(&mut self, items: Vec<Item>) -> Result<ObjectId> {
-        self.verbatim.tree(&self.scratch, items)
+    pub(super) fn store_tree(&mut self, items: Vec<TreeItem>) -> Result<ObjectId> {
+        self.raw_files.tree(&self.cache, items)
     }
 }

@@ -6,13 +6,13 @@ use bstr::{BString, ByteSlice};
 use toki_model::{Code, Mount, ObjectId, Problem, Result};
 
 use super::{
-    builder::Draft,
-    filters::{self, Filter, MAX_POINTER, Pointer},
+    builder::SnapshotBuilder,
+    filters::{self, Filter, LfsPointer, MAX_POINTER},
 };
 use crate::{
     Kind,
     git::{self, Git},
-    listing::{self, Item, join, to_native},
+    listing::{self, TreeItem, join, to_native},
     pack,
     repository::{Commit, Repository},
 };
@@ -31,7 +31,7 @@ pub(crate) struct Submodule<'a> {
 
 /// A way to find what a commit refers to but its repository does not hold: submodules and LFS
 /// files.
-pub(crate) trait Submodules {
+pub(crate) trait SubmoduleFinder {
     /// Returns the repository that should have a submodule's commit. `None` leaves its folder
     /// empty.
     fn find(&self, parent: &Repository, submodule: &Submodule<'_>) -> Result<Option<Repository>>;
@@ -43,13 +43,13 @@ pub(crate) trait Submodules {
 }
 
 /// Finds only the submodules that the user has already cloned.
-pub(crate) struct AsCloned;
+pub(crate) struct ClonedSubmodules;
 
-impl Submodules for AsCloned {
+impl SubmoduleFinder for ClonedSubmodules {
     fn find(&self, parent: &Repository, submodule: &Submodule<'_>) -> Result<Option<Repository>> {
         let folder = parent.work_tree.as_ref().map(|root| root.join(to_native(submodule.path)));
         match folder {
-            Some(folder) if folder.join(".git").exists() => Repository::around(&folder).map(Some),
+            Some(folder) if folder.join(".git").exists() => Repository::discover(&folder).map(Some),
             // An empty folder is a submodule that the user chose not to check out.
             Some(folder) if folder.read_dir().is_ok_and(|mut it| it.next().is_none()) => Ok(None),
             _ => {
@@ -64,29 +64,29 @@ impl Submodules for AsCloned {
 
 /// Records the submodules and filtered files of a commit whose root is at `prefix`, recursively.
 pub(super) fn record(
-    draft: &mut Draft,
+    builder: &mut SnapshotBuilder,
     repository: &Repository,
     commit: &Commit,
     prefix: &[u8],
-    submodules: &dyn Submodules,
+    submodules: &dyn SubmoduleFinder,
 ) -> Result<()> {
-    draft.scratch.borrow(repository);
+    builder.cache.add_alternate(repository);
     if repository.is_partial() {
         // Packing makes Git fetch what is missing at once, and not object by object.
-        let pack = draft.scratch.user_git(repository).set("pack.compression", "0");
+        let pack = builder.cache.user_git(repository).set("pack.compression", "0");
         (pack.call("pack-objects --revs --stdout --quiet --window=0"))
             .input(format!("{}\n", commit.tree))
-            .writing(Stdio::null())
+            .stdout_to(Stdio::null())
             .run()
             .map_err(pack::unavailable)?;
     }
-    let items = listing::items(draft.scratch.user_git(repository), &commit.tree)?;
+    let items = listing::items(builder.cache.user_git(repository), &commit.tree)?;
     let (links, files): (Vec<_>, Vec<_>) =
         items.into_iter().partition(|it| it.kind == Kind::Folder);
-    record_files(draft, repository, commit, prefix, &files, submodules)?;
+    record_files(builder, repository, commit, prefix, &files, submodules)?;
 
     let settings = match files.iter().find(|file| file.path == ".gitmodules") {
-        Some(file) if !links.is_empty() => gitmodules(draft.scratch.git(), &file.object)?,
+        Some(file) if !links.is_empty() => gitmodules(builder.cache.git(), &file.object)?,
         _ => Vec::new(),
     };
     for link in &links {
@@ -101,30 +101,30 @@ pub(super) fn record(
                 "run `git fetch` in the submodule",
             )
         })?;
-        record(draft, &inner, &commit, &path, submodules)?;
+        record(builder, &inner, &commit, &path, submodules)?;
         let path = listing::to_relative(&path)?;
-        draft.mounts.push(Mount { up: 0, path, tree: commit.tree, commit: Some(commit.id) });
+        builder.mounts.push(Mount { up: 0, path, tree: commit.tree, commit: Some(commit.id) });
     }
     Ok(())
 }
 
 /// Counts the files against the limits, and adds the filtered ones to the overlay.
 fn record_files(
-    draft: &mut Draft,
+    builder: &mut SnapshotBuilder,
     repository: &Repository,
     commit: &Commit,
     prefix: &[u8],
-    files: &[Item],
-    submodules: &dyn Submodules,
+    files: &[TreeItem],
+    submodules: &dyn SubmoduleFinder,
 ) -> Result<()> {
-    let sizes = sizes(draft.scratch.user_git(repository), files)?;
-    let filters = filters_of(draft, commit, files)?;
-    let is_lfs = |file: &Item| filters.get(&file.path) == Some(&Filter::Lfs);
+    let sizes = sizes(builder.cache.user_git(repository), files)?;
+    let filters = filters_of(builder, commit, files)?;
+    let is_lfs = |file: &TreeItem| filters.get(&file.path) == Some(&Filter::Lfs);
     let small = files.iter().zip(&sizes).filter(|(it, size)| is_lfs(it) && **size < MAX_POINTER);
-    let pointers = pointers(draft.scratch.git(), small.map(|(file, _)| file).collect())?;
+    let pointers = pointers(builder.cache.git(), small.map(|(file, _)| file).collect())?;
     for (file, size) in files.iter().zip(sizes) {
         let size = pointers.get(&file.path).map_or(size, |pointer| pointer.size);
-        draft.allowance.spend(&join(prefix, &file.path), size)?;
+        builder.size_limits.count_file(&join(prefix, &file.path), size)?;
     }
     if filters.is_empty() {
         return Ok(());
@@ -146,29 +146,31 @@ fn record_files(
             ));
             kinds.insert(path, file.kind);
         } else if is_lfs(file) || !file.kind.is_file() {
-            draft.overlay.push(Item { path, ..file.clone() });
+            builder.overlay.push(TreeItem { path, ..file.clone() });
         } else {
             let mut option = OsString::from("--path=");
             option.push(file.path.to_os_str_lossy());
-            let smudge = draft.scratch.user_git(repository).call("cat-file --filters").arg(option);
-            let object = draft.scratch.store(smudge.arg(file.object.as_str()).run()?)?;
-            draft.overlay.push(Item { path, kind: file.kind, object });
+            let smudge = builder.cache.user_git(repository).call("cat-file --filters").arg(option);
+            let object = builder.cache.store_blob(smudge.arg(file.object.as_str()).run()?)?;
+            builder.overlay.push(TreeItem { path, kind: file.kind, object });
         }
     }
-    let stored = draft.verbatim.files(&draft.scratch, stored.into_iter())?;
-    draft.overlay.extend(stored.into_iter().map(|item| Item { kind: kinds[&item.path], ..item }));
+    let stored = builder.raw_files.files(&builder.cache, stored.into_iter())?;
+    builder
+        .overlay
+        .extend(stored.into_iter().map(|item| TreeItem { kind: kinds[&item.path], ..item }));
     Ok(())
 }
 
 /// Returns the items' object ids, one to a line, as input for `git cat-file`.
-fn names<'a>(items: impl IntoIterator<Item = &'a Item>) -> String {
+fn names<'a>(items: impl IntoIterator<Item = &'a TreeItem>) -> String {
     items.into_iter().map(|item| format!("{}\n", item.object)).collect()
 }
 
-fn sizes(git: Git, files: &[Item]) -> Result<Vec<u64>> {
+fn sizes(git: Git, files: &[TreeItem]) -> Result<Vec<u64>> {
     let output =
         git.call("cat-file --buffer --batch-check=%(objectsize)").input(names(files)).run()?;
-    let size = |(file, line): (&Item, &[u8])| {
+    let size = |(file, line): (&TreeItem, &[u8])| {
         line.to_str_lossy().parse().map_err(|_| {
             let message = format!("the repository lacks the contents of {}", file.path);
             Problem::new(Code::SourceUnavailable, message, "check it with `git fsck`")
@@ -178,21 +180,25 @@ fn sizes(git: Git, files: &[Item]) -> Result<Vec<u64>> {
 }
 
 /// Returns the files to which the commit's own attributes apply a filter, with that filter.
-fn filters_of(draft: &Draft, commit: &Commit, files: &[Item]) -> Result<HashMap<BString, Filter>> {
+fn filters_of(
+    builder: &SnapshotBuilder,
+    commit: &Commit,
+    files: &[TreeItem],
+) -> Result<HashMap<BString, Filter>> {
     if !files.iter().any(|file| listing::split(&file.path).1 == b".gitattributes") {
         return Ok(HashMap::new());
     }
-    let folder = draft.scratch.folder()?;
-    let git = || draft.scratch.git().work_tree(folder.path()).index(&folder.path().join("index"));
+    let folder = builder.cache.temporary_folder()?;
+    let git = || builder.cache.git().work_tree(folder.path()).index(&folder.path().join("index"));
     let (what, hint) = ("the commit holds a path that Git refuses", "remove it in a new commit");
     let read = git().call("read-tree").arg(commit.tree.as_str()).run();
-    read.map_err(git::meaning(Code::PathUnsupported, what, hint))?;
+    read.map_err(git::reclassify(Code::PathUnsupported, what, hint))?;
     let paths = files.iter().map(|file| &file.path);
     Ok(filters::filtered(git().call("check-attr --cached"), paths)?.into_iter().collect())
 }
 
 /// Reads these blobs, and returns those that are LFS pointers, by path.
-fn pointers(git: Git, files: Vec<&Item>) -> Result<HashMap<BString, Pointer>> {
+fn pointers(git: Git, files: Vec<&TreeItem>) -> Result<HashMap<BString, LfsPointer>> {
     let mut pointers = HashMap::new();
     if files.is_empty() {
         return Ok(pointers);
@@ -205,7 +211,7 @@ fn pointers(git: Git, files: Vec<&Item>) -> Result<HashMap<BString, Pointer>> {
             Some((blob, rest.get(1..)?))
         });
         let (blob, after) = parts.ok_or_else(|| git::unexpected(rest))?;
-        pointers.extend(Pointer::parse(blob).map(|pointer| (file.path.clone(), pointer)));
+        pointers.extend(LfsPointer::parse(blob).map(|pointer| (file.path.clone(), pointer)));
         rest = after;
     }
     Ok(pointers)
@@ -219,7 +225,7 @@ fn gitmodules(git: Git, blob: &ObjectId) -> Result<Vec<(BString, BString)>> {
 }
 
 /// Combines a gitlink entry with its `settings` from `.gitmodules`.
-fn describe<'a>(link: &'a Item, settings: &[(BString, BString)]) -> Submodule<'a> {
+fn describe<'a>(link: &'a TreeItem, settings: &[(BString, BString)]) -> Submodule<'a> {
     let name = (settings.iter().filter(|(_, value)| *value == link.path))
         .find_map(|(key, _)| key.strip_prefix(b"submodule.")?.strip_suffix(b".path"));
     let setting = |key: &[u8]| {

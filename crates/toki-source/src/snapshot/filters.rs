@@ -31,7 +31,7 @@ pub(super) fn filtered<'a>(
     check_attr: Git,
     paths: impl IntoIterator<Item = &'a BString>,
 ) -> Result<Vec<(BString, Filter)>> {
-    let output = check_attr.arg("-z").arg("--stdin").arg("filter").records(paths).run()?;
+    let output = check_attr.arg("-z").arg("--stdin").arg("filter").input_records(paths).run()?;
     let records: Vec<_> = git::records(&output).collect();
     let filter = |[path, _, value]: &[&[u8]; 3]| match *value {
         b"unspecified" | b"unset" | b"set" | b"" => None,
@@ -48,7 +48,7 @@ impl Filter {
             let mut start = Vec::new();
             let read = File::open(file).and_then(|it| it.take(MAX_POINTER).read_to_end(&mut start));
             read.at("read", file)?;
-            if Pointer::parse(&start).is_some() {
+            if LfsPointer::parse(&start).is_some() {
                 return Err(not_downloaded(path, "run `git lfs pull`"));
             }
         }
@@ -57,12 +57,12 @@ impl Filter {
 }
 
 /// An LFS pointer: the blob that Git stores in place of an LFS file's contents.
-pub(super) struct Pointer {
+pub(super) struct LfsPointer {
     sha256: String,
     pub(super) size: u64,
 }
 
-impl Pointer {
+impl LfsPointer {
     pub(super) fn parse(bytes: &[u8]) -> Option<Self> {
         let text = bytes.to_str().ok().filter(|text| (text.len() as u64) < MAX_POINTER)?;
         text.strip_prefix("version https://git-lfs.github.com/spec/")?;
@@ -83,12 +83,13 @@ impl Pointer {
 
 /// Returns the folder in which a repository keeps its LFS files.
 pub(super) fn lfs_storage(repository: &Repository) -> Result<PathBuf> {
-    let setting = repository.git().call("config --get lfs.storage").ask()?;
+    let setting = repository.git().call("config --get lfs.storage").run_query()?;
     Ok(repository.common_dir.join(to_native(setting.as_deref().unwrap_or(b"lfs").trim_ascii())))
 }
 
 /// Returns the problem for an LFS file whose contents have not been downloaded.
 pub(super) fn not_downloaded(path: &[u8], hint: &str) -> Problem {
-    let message = format!("{} is in Git LFS, and its contents are not here", path.as_bstr());
+    let message =
+        format!("{} is in Git LFS, and its contents have not been downloaded", path.as_bstr());
     Problem::new(Code::SourceUnavailable, message, hint)
 }

@@ -36,7 +36,7 @@ impl IndexCopy {
     }
 
     /// Points a Git command at the copy, and disables the optimisations that could hide an edit.
-    pub(super) fn used_by(&self, git: Git) -> Git {
+    pub(super) fn apply_to(&self, git: Git) -> Git {
         (git.index(&self.path))
             .set("core.ignoreStat", "false")
             .set("core.checkStat", "default")
@@ -50,7 +50,7 @@ impl IndexCopy {
     /// Makes Git reread a file whose metadata could hide an edit, by backdating the copy. Git
     /// compares whole seconds, so it misses an edit that was made in the same second as the index
     /// and that restored an older modification time.
-    pub(super) fn doubt(&self, status: &Metadata) -> Result<()> {
+    pub(super) fn recheck_if_racy(&self, status: &Metadata) -> Result<()> {
         let times = (self.written, changed(status), status.modified());
         let (Some(written), Some(changed), Ok(modified)) = times else { return Ok(()) };
         let second = |time: SystemTime| time.duration_since(UNIX_EPOCH).map(|it| it.as_secs()).ok();

@@ -10,17 +10,21 @@ use std::{
 use bstr::BString;
 use toki_model::{Code, IoContext, Mount, Problem, RelativePath, Result};
 
-use super::builder::Draft;
+use super::builder::SnapshotBuilder;
 use crate::{
     file_metadata::status_of,
     git::{self, Git},
     listing::{from_native, join, to_native, to_relative},
-    object_cache::Scratch,
+    object_cache::ObjectCache,
 };
 
 /// Adds a mount for each outermost one of `folders`. Returns the source's `place`: the path to give
 /// the repository's root on the worker, or the empty path if its name does not matter.
-pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Result<RelativePath> {
+pub(super) fn record(
+    builder: &mut SnapshotBuilder,
+    root: &Path,
+    folders: &[PathBuf],
+) -> Result<RelativePath> {
     let mut outermost = BTreeMap::<&Path, BTreeSet<BString>>::new();
     let sorted: BTreeSet<_> = folders.iter().filter(|it| !it.starts_with(root)).collect();
     for folder in sorted {
@@ -30,7 +34,7 @@ pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Res
         let outer = outermost.keys().copied().find(|outer| folder.starts_with(outer));
         let outer = outer.unwrap_or(folder);
         let prefix = from_native(folder.strip_prefix(outer).map_err(Problem::internal)?);
-        list(&draft.scratch, folder, &prefix, Some(root), outermost.entry(outer).or_default())?;
+        list(&builder.cache, folder, &prefix, Some(root), outermost.entry(outer).or_default())?;
     }
 
     for (folder, paths) in outermost {
@@ -41,11 +45,11 @@ pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Res
         let shown = join(vec![".."; up.into()].join("/"), &below);
         for path in &paths {
             let size = status_of(&folder.join(to_native(path)))?.map_or(0, |status| status.len());
-            draft.allowance.spend(&join(&shown, path), size)?;
+            builder.size_limits.count_file(&join(&shown, path), size)?;
         }
-        let items = draft.copy(folder, paths)?;
-        let tree = draft.tree(items)?;
-        draft.mounts.push(Mount { up, path: to_relative(&below)?, tree, commit: None });
+        let items = builder.store_raw_files(folder, paths)?;
+        let tree = builder.store_tree(items)?;
+        builder.mounts.push(Mount { up, path: to_relative(&below)?, tree, commit: None });
     }
 
     // Leave the names out where possible, so that worktrees share a workspace.
@@ -59,7 +63,7 @@ pub(super) fn record(draft: &mut Draft, root: &Path, folders: &[PathBuf]) -> Res
 /// Adds to `paths`, under `prefix`, the files in `folder` that Git tracks or would add. It skips
 /// those below `except`.
 pub(super) fn list(
-    scratch: &Scratch,
+    cache: &ObjectCache,
     folder: &Path,
     prefix: &[u8],
     except: Option<&Path>,
@@ -73,7 +77,7 @@ pub(super) fn list(
     // The folder may be in no repository, or in one that ignores all of it, as a home folder's may.
     let output = match files(Git::user(folder)) {
         Ok(output) if git::records(&output).any(|path| path != b"./") => output,
-        _ => files(scratch.own_git().work_tree(folder))?,
+        _ => files(cache.own_git().work_tree(folder))?,
     };
     for path in git::records(&output) {
         let path = path.strip_suffix(b"/").unwrap_or(path);
@@ -84,7 +88,7 @@ pub(super) fn list(
         if status_of(&file)?.is_some() {
             paths.insert(join(prefix, path));
         } else if file.join(".git").exists() {
-            list(scratch, &file, &join(prefix, path), except, paths)?;
+            list(cache, &file, &join(prefix, path), except, paths)?;
         }
     }
     Ok(())

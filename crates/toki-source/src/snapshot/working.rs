@@ -5,22 +5,22 @@ use std::{collections::BTreeSet, fs::File, path::Path, thread};
 use bstr::{BString, ByteSlice};
 use toki_model::{Code, GitSource, IoContext, Mount, ObjectId, Problem, RelativePath, Result};
 
-use super::{builder::Draft, filters, include, index_copy::IndexCopy, outside};
+use super::{builder::SnapshotBuilder, filters, include, index_copy::IndexCopy, outside};
 use crate::{
     Kind, bare,
     file_metadata::{link_text, status_of},
-    git::{self, Git, joined},
+    git::{self, Git, join_thread},
     listing::{self, join, to_native},
     repository::Repository,
 };
 
 /// The paths found while recording a working tree, relative to the outermost repository's root.
 #[derive(Default)]
-struct Paths {
+struct RecordedPaths {
     /// Those that Git recorded in a tree.
     recorded: BTreeSet<BString>,
     /// Those to send byte for byte, in the overlay.
-    verbatim: BTreeSet<BString>,
+    raw: BTreeSet<BString>,
     /// Those to send although Git would not record them, if they exist.
     extras: BTreeSet<BString>,
     /// Those that are in an index but not on disk.
@@ -29,7 +29,7 @@ struct Paths {
 
 /// A scan of one repository's index and working tree. Its paths are relative to that repository.
 #[derive(Default)]
-struct Survey {
+struct WorkingTreeScan {
     /// Files and links on disk, and their sizes.
     present: Vec<(BString, u64)>,
     /// Entries of the index that are not on disk.
@@ -45,14 +45,14 @@ struct Survey {
 /// Records the working tree and its submodules. Filtered files, ignored lock files and the files
 /// that `include` matches go into the overlay.
 pub(super) fn record(
-    draft: &mut Draft,
+    builder: &mut SnapshotBuilder,
     repository: &Repository,
     include: &[String],
 ) -> Result<GitSource> {
     let root = repository.folder();
-    let mut paths = Paths::default();
-    let source = record_outermost(draft, repository, &mut paths)
-        .inspect_err(|problem| draft.scratch.suspect(problem))?;
+    let mut paths = RecordedPaths::default();
+    let source = record_outermost(builder, repository, &mut paths)
+        .inspect_err(|problem| builder.cache.mark_if_damaged(problem))?;
 
     paths.extras.extend(include::matches(root, include)?);
     let manifests = paths.recorded.iter().map(|path| listing::split(path));
@@ -60,11 +60,11 @@ pub(super) fn record(
     paths.extras.extend(manifests.map(|(folder, _)| join(folder, "Cargo.lock")));
     for path in paths.extras.difference(&paths.recorded) {
         if let Some(status) = status_of(&root.join(to_native(path)))? {
-            draft.allowance.spend(path, status.len())?;
-            paths.verbatim.insert(path.clone());
+            builder.size_limits.count_file(path, status.len())?;
+            paths.raw.insert(path.clone());
         }
     }
-    draft.overlay = draft.copy(root, paths.verbatim)?;
+    builder.overlay = builder.store_raw_files(root, paths.raw)?;
     Ok(source)
 }
 
@@ -72,131 +72,132 @@ pub(super) fn record(
 /// metadata show every change.
 #[cfg(not(unix))]
 fn record_outermost(
-    draft: &mut Draft,
+    builder: &mut SnapshotBuilder,
     repository: &Repository,
-    paths: &mut Paths,
+    paths: &mut RecordedPaths,
 ) -> Result<GitSource> {
-    record_one(draft, repository, b"", paths)
+    record_repository(builder, repository, b"", paths)
 }
 
 /// Records the outermost repository from the stat cache if possible. Otherwise it takes a full
 /// snapshot, and rebuilds the cache.
 #[cfg(unix)]
 fn record_outermost(
-    draft: &mut Draft,
+    builder: &mut SnapshotBuilder,
     repository: &Repository,
-    paths: &mut Paths,
+    paths: &mut RecordedPaths,
 ) -> Result<GitSource> {
-    use super::census::{self, Office};
+    use super::stat_cache::{self, StatCacheBuilder};
 
-    let Some(index) = census::index_worth_one(repository) else {
-        return record_one(draft, repository, b"", paths);
+    let Some(index) = stat_cache::index_if_large_enough(repository) else {
+        return record_repository(builder, repository, b"", paths);
     };
-    let (office, head, found) = thread::scope(|scope| {
-        let office = scope.spawn(|| Office::open(repository, &index));
+    let (cache_builder, head, found) = thread::scope(|scope| {
+        let cache_builder = scope.spawn(|| StatCacheBuilder::new(repository, &index));
         let head = scope.spawn(|| repository.head());
-        let found = census::recount(&draft.scratch, repository);
-        (joined(office), joined(head), found)
+        let found = stat_cache::look_up(&builder.cache, repository);
+        (join_thread(cache_builder), join_thread(head), found)
     });
-    if let Some(recount) = found.filter(|found| office.as_ref().is_some_and(|it| it.accepts(found)))
-        && draft.allowance.try_spend(recount.paths.len() as u64, recount.bytes)
+    if let Some(hit) =
+        found.filter(|found| cache_builder.as_ref().is_some_and(|it| it.accepts(found)))
+        && builder.size_limits.try_count_files(hit.paths.len() as u64, hit.bytes)
     {
-        paths.recorded = recount.paths.into_iter().collect();
+        paths.recorded = hit.paths.into_iter().collect();
         let head = head?;
-        let uncommitted = head.as_ref().is_none_or(|head| head.tree != recount.tree);
-        return Ok(GitSource::new(recount.tree, head.map(|head| head.id), uncommitted));
+        let uncommitted = head.as_ref().is_none_or(|head| head.tree != hit.tree);
+        return Ok(GitSource::new(hit.tree, head.map(|head| head.id), uncommitted));
     }
-    let source = record_one(draft, repository, b"", paths)?;
+    let source = record_repository(builder, repository, b"", paths)?;
     // The stat cache does not support submodules or filters.
-    let is_plain = draft.mounts.is_empty() && paths.verbatim.is_empty() && paths.extras.is_empty();
-    if let Some(office) = office.filter(|_| is_plain) {
-        office.take(&draft.scratch, &source.tree, &paths.absent);
+    let is_plain = builder.mounts.is_empty() && paths.raw.is_empty() && paths.extras.is_empty();
+    if let Some(cache_builder) = cache_builder.filter(|_| is_plain) {
+        cache_builder.build(&builder.cache, &source.tree, &paths.absent);
     }
     Ok(source)
 }
 
 /// Records the repository at `prefix` as `git add -A` would, and then its submodules as mounts.
-fn record_one(
-    draft: &mut Draft,
+fn record_repository(
+    builder: &mut SnapshotBuilder,
     repository: &Repository,
     prefix: &[u8],
-    paths: &mut Paths,
+    paths: &mut RecordedPaths,
 ) -> Result<GitSource> {
-    draft.scratch.borrow(repository);
-    let folder = draft.scratch.folder()?;
+    builder.cache.add_alternate(repository);
+    let folder = builder.cache.temporary_folder()?;
     let index = IndexCopy::new(repository, folder.path())?;
-    let git = || index.used_by(draft.scratch.user_git(repository));
+    let git = || index.apply_to(builder.cache.user_git(repository));
 
-    let (head, survey) = thread::scope(|scope| {
+    let (head, scan) = thread::scope(|scope| {
         let head = scope.spawn(|| repository.head());
-        let survey = Survey::take(git(), repository.folder(), &index);
-        (joined(head), survey)
+        let scan = WorkingTreeScan::run(git(), repository.folder(), &index);
+        (join_thread(head), scan)
     });
-    let (head, survey) = (head?, survey?);
-    for (path, size) in &survey.present {
+    let (head, scan) = (head?, scan?);
+    for (path, size) in &scan.present {
         let path = join(prefix, path);
-        draft.allowance.spend(&path, *size)?;
+        builder.size_limits.count_file(&path, *size)?;
         paths.recorded.insert(path);
     }
-    paths.absent.extend(survey.absent.iter().map(|path| join(prefix, path)));
+    paths.absent.extend(scan.absent.iter().map(|path| join(prefix, path)));
     let (filtered, tree) = thread::scope(|scope| {
-        let present = survey.present.iter().map(|(path, _)| path);
+        let present = scan.present.iter().map(|(path, _)| path);
         let filtered = scope.spawn(|| filters::filtered(git().call("check-attr"), present));
-        let tree = add_all(git, &survey);
-        (joined(filtered), tree)
+        let tree = add_all(git, &scan);
+        (join_thread(filtered), tree)
     });
     let tree = tree?;
     for (path, filter) in filtered? {
-        let whole = join(prefix, &path);
-        filter.require_contents(&repository.folder().join(to_native(&path)), &whole)?;
-        paths.verbatim.insert(whole);
+        let full_path = join(prefix, &path);
+        filter.require_contents(&repository.folder().join(to_native(&path)), &full_path)?;
+        paths.raw.insert(full_path);
     }
 
-    for path in &survey.copied {
+    for path in &scan.copied {
         let folder = repository.folder().join(to_native(path));
-        outside::list(&draft.scratch, &folder, &join(prefix, path), None, &mut paths.extras)?;
+        outside::list(&builder.cache, &folder, &join(prefix, path), None, &mut paths.extras)?;
     }
 
     let mut uncommitted = head.as_ref().is_none_or(|head| head.tree != tree);
-    for path in &survey.submodules {
+    for path in &scan.submodules {
         let folder = repository.folder().join(to_native(path));
-        let inner = Repository::around(&folder)?;
+        let inner = Repository::discover(&folder)?;
         if inner.folder() != folder {
             let message = format!("{} has a .git that is not a repository", folder.display());
             let hint = "repair it with `git submodule update --init`, or remove that .git";
             return Err(Problem::new(Code::SourceUnavailable, message, hint));
         }
         let path = join(prefix, path);
-        let inner = record_one(draft, &inner, &path, paths)?;
+        let inner = record_repository(builder, &inner, &path, paths)?;
         uncommitted |= inner.uncommitted;
         let path = listing::to_relative(&path)?;
-        draft.mounts.push(Mount { up: 0, path, tree: inner.tree, commit: inner.commit });
+        builder.mounts.push(Mount { up: 0, path, tree: inner.tree, commit: inner.commit });
     }
     Ok(GitSource::new(tree, head.map(|head| head.id), uncommitted))
 }
 
 /// Stages every change in the index copy that `git` uses, and returns the resulting tree.
-fn add_all(git: impl Fn() -> Git, survey: &Survey) -> Result<ObjectId> {
-    let hidden = &survey.hidden;
+fn add_all(git: impl Fn() -> Git, scan: &WorkingTreeScan) -> Result<ObjectId> {
+    let hidden = &scan.hidden;
     if !hidden.is_empty() {
         // Git applies only one of these options in each call.
         for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
-            git().call("update-index -z").arg(flag).arg("--stdin").records(hidden).run()?;
+            git().call("update-index -z").arg(flag).arg("--stdin").input_records(hidden).run()?;
         }
     }
     let what = "the working tree holds something that Git cannot record";
     let hint = "correct it, or list it in .gitignore";
     // With nothing untracked the two do the same, and the second saves a walk through every folder.
-    let add = if survey.has_untracked { "add --all" } else { "add --update" };
-    git().call(add).run().map_err(git::meaning(Code::SourceUnavailable, what, hint))?;
+    let add = if scan.has_untracked { "add --all" } else { "add --update" };
+    git().call(add).run().map_err(git::reclassify(Code::SourceUnavailable, what, hint))?;
     git().call("write-tree --missing-ok").object()
 }
 
-impl Survey {
+impl WorkingTreeScan {
     /// Lists the tracked and untracked files, and has `index` reread those that could hide an edit.
-    fn take(git: Git, root: &Path, index: &IndexCopy) -> Result<Self> {
+    fn run(git: Git, root: &Path, index: &IndexCopy) -> Result<Self> {
         let output = git.call("ls-files -z -v --stage --others --exclude-standard").run()?;
-        let mut survey = Self::default();
+        let mut scan = Self::default();
         for record in git::records(&output) {
             let (path, nested, tag) = match record.strip_prefix(b"? ") {
                 Some(path) => (path.strip_suffix(b"/").unwrap_or(path), path.ends_with(b"/"), b'?'),
@@ -205,31 +206,31 @@ impl Survey {
                     (path, Kind::from_mode(mode)? == Kind::Folder, record[0])
                 }
             };
-            survey.has_untracked |= tag == b'?';
+            scan.has_untracked |= tag == b'?';
             let file = root.join(to_native(path));
             let status = status_of(&file)?;
             // A sparse checkout's absent files are not deletions.
             let skipped = tag.eq_ignore_ascii_case(&b'S');
             if tag == b'h' || (skipped && status.is_some()) {
-                survey.hidden.push(path.into());
+                scan.hidden.push(path.into());
             }
             match status {
                 Some(status) => {
-                    index.doubt(&status)?;
-                    survey.present.push((path.into(), status.len()));
+                    index.recheck_if_racy(&status)?;
+                    scan.present.push((path.into(), status.len()));
                 }
                 None if (nested || !skipped) && file.join(".git").exists() => {
-                    survey.submodules.insert(path.into());
+                    scan.submodules.insert(path.into());
                 }
                 None if nested && file.read_dir().is_ok_and(|mut it| it.next().is_some()) => {
-                    survey.copied.insert(path.into());
+                    scan.copied.insert(path.into());
                 }
-                None => survey.absent.push(path.into()),
+                None => scan.absent.push(path.into()),
             }
         }
         // A path in conflict is listed once for each side.
-        survey.present.dedup();
-        Ok(survey)
+        scan.present.dedup();
+        Ok(scan)
     }
 }
 
@@ -237,7 +238,7 @@ impl Survey {
 pub(crate) fn object_of(outermost: &Repository, path: &RelativePath) -> Result<Option<ObjectId>> {
     let Some(file) = path.below(outermost.folder()) else { return Ok(None) };
     let Some(status) = status_of(&file)? else { return Ok(None) };
-    let repository = Repository::around(file.parent().unwrap_or(&file))?;
+    let repository = Repository::discover(file.parent().unwrap_or(&file))?;
     let hash = || repository.git().call("hash-object --no-filters --stdin");
     if status.is_symlink() {
         return hash().input(link_text(&file)?).object().map(Some);
@@ -247,16 +248,16 @@ pub(crate) fn object_of(outermost: &Repository, path: &RelativePath) -> Result<O
     // The leading dot keeps a colon from being read as pathspec magic.
     let name = Path::new(".").join(inside);
     let filter = repository.git().call("check-attr");
-    if repository.git().call("check-ignore -q").arg(&name).ask()?.is_some()
+    if repository.git().call("check-ignore -q").arg(&name).run_query()?.is_some()
         || !filters::filtered(filter, [&listing::from_native(inside)])?.is_empty()
     {
-        return hash().reading(File::open(&file).at("read", &file)?).object().map(Some);
+        return hash().stdin_from(File::open(&file).at("read", &file)?).object().map(Some);
     }
     // How line endings are stored depends on what the index holds already.
-    let folder = bare::folder_in(&std::env::temp_dir())?;
+    let folder = bare::temporary_folder_in(&std::env::temp_dir())?;
     let index = IndexCopy::new(&repository, folder.path())?;
-    index.doubt(&status)?;
-    let git = || index.used_by(repository.git()).env("GIT_LITERAL_PATHSPECS", "1");
+    index.recheck_if_racy(&status)?;
+    let git = || index.apply_to(repository.git()).env("GIT_LITERAL_PATHSPECS", "1");
     for flag in ["--no-assume-unchanged", "--no-skip-worktree"] {
         // This fails for an untracked file, which has no flags to clear.
         _ = git().call("update-index").arg(flag).arg(&name).run();

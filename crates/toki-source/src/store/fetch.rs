@@ -14,7 +14,7 @@ use toki_model::{Code, Digester, GitSource, IoContext, ObjectId, Problem, Result
 use crate::{
     Snapshot, SnapshotOptions, Store, bare, git, project,
     repository::Repository,
-    snapshot::{AsCloned, Submodule, Submodules},
+    snapshot::{ClonedSubmodules, Submodule, SubmoduleFinder},
 };
 
 impl Store {
@@ -40,15 +40,16 @@ impl Store {
     ) -> Result<GitSource> {
         let key =
             Digester::new("toki.source.fetched/v1").field(location).field(id.as_str()).finish();
-        let note = || self.packs.find(&key).map(|index| index.with_extension("json"));
-        let noted = || serde_json::from_slice(&fs::read(note()?).ok()?).ok();
-        if let Some(source) = noted().filter(|_| self.has_pack(&key)) {
+        let source_file = || self.packs.find(&key).map(|index| index.with_extension("json"));
+        let stored_source = || serde_json::from_slice(&fs::read(source_file()?).ok()?).ok();
+        if let Some(source) = stored_source().filter(|_| self.has_pack(&key)) {
             return Ok(source);
         }
 
-        let folder = bare::folder_in(&self.root.join("tmp"))?;
-        let remotes = Remotes { folder, env: unprompted(env), locations: RefCell::default() };
-        let repository = remotes.open(location, id, true)?;
+        let folder = bare::temporary_folder_in(&self.root.join("tmp"))?;
+        let fetcher =
+            RemoteFetcher { folder, env: without_prompts(env), locations: RefCell::default() };
+        let repository = fetcher.open(location, id, true)?;
         let commit = repository.commit(id.as_str())?.ok_or_else(|| {
             Problem::new(
                 Code::UnknownCommit,
@@ -56,26 +57,28 @@ impl Store {
                 "check the name, and push the commit or update the mirror",
             )
         })?;
-        let options = SnapshotOptions::new(remotes.folder.path().join("scratch"));
-        let snapshot = Snapshot::of_commit(&repository, &commit, &remotes, &options)?;
+        let options = SnapshotOptions::new(fetcher.folder.path().join("scratch"));
+        let snapshot = Snapshot::of_commit(&repository, &commit, &fetcher, &options)?;
         self.import(&key, snapshot.pack(&[])?.file.path())?;
-        if let (Some(note), Ok(text)) = (note(), serde_json::to_vec(snapshot.source())) {
+        if let (Some(source_file), Ok(text)) =
+            (source_file(), serde_json::to_vec(snapshot.source()))
+        {
             // If this file is missing or incomplete, the commit is just fetched again.
-            _ = fs::write(note, text);
+            _ = fs::write(source_file, text);
         }
         Ok(snapshot.source().clone())
     }
 }
 
 /// Opens local repositories in place, and fetches remote ones into a temporary folder.
-struct Remotes {
+struct RemoteFetcher {
     folder: TempDir,
     env: Vec<(OsString, OsString)>,
     /// The path or URL of each repository, by its Git folder.
     locations: RefCell<HashMap<PathBuf, String>>,
 }
 
-impl Remotes {
+impl RemoteFetcher {
     /// Returns a repository that has the commit if `location` does. The operator's own locations
     /// are `trusted`; one from `.gitmodules` may use only the protocols that Git allows for
     /// submodules.
@@ -90,16 +93,16 @@ impl Remotes {
 
     fn open_local(&self, path: &Path) -> Result<Repository> {
         let opened = if path.join(".git").exists() {
-            Repository::around(path)
+            Repository::discover(path)
         } else {
             Repository::at(path)
         };
-        Ok(Repository { env: self.env.clone(), ..opened.map_err(unreachable)? })
+        Ok(Repository { env: self.env.clone(), ..opened.map_err(unreadable)? })
     }
 
     /// Fetches `commit` from `url` into a new temporary repository.
     fn download(&self, url: &str, commit: &ObjectId, trusted: bool) -> Result<Repository> {
-        let git_dir = bare::folder_in(self.folder.path())?.keep().join("fetched.git");
+        let git_dir = bare::temporary_folder_in(self.folder.path())?.keep().join("fetched.git");
         bare::create(&git_dir, commit.format(), "", self.folder.path())?;
         let repository = self.open_local(&git_dir)?;
         let fetch = || {
@@ -110,7 +113,7 @@ impl Remotes {
         // Some servers serve only commits that a ref names, and some do not support shallow
         // fetches.
         if fetch().arg("--depth=1").arg("origin").arg(commit.as_str()).run().is_err() {
-            fetch().arg("origin").arg("+refs/*:refs/fetched/*").run().map_err(unreachable)?;
+            fetch().arg("origin").arg("+refs/*:refs/fetched/*").run().map_err(unreadable)?;
         }
         Ok(repository)
     }
@@ -120,12 +123,12 @@ impl Remotes {
     }
 }
 
-impl Submodules for Remotes {
+impl SubmoduleFinder for RemoteFetcher {
     fn find(&self, parent: &Repository, submodule: &Submodule<'_>) -> Result<Option<Repository>> {
-        let cloned = AsCloned.find(parent, submodule)?;
+        let cloned = ClonedSubmodules.find(parent, submodule)?;
         let Some(url) = &submodule.url else { return Ok(cloned) };
-        let above = self.location_of(parent);
-        let url = resolve(&above, url);
+        let parent_url = self.location_of(parent);
+        let url = resolve(&parent_url, url);
         if let Some(cloned) = cloned
             && cloned.commit(submodule.commit.as_str())?.is_some()
         {
@@ -133,7 +136,7 @@ impl Submodules for Remotes {
             return Ok(Some(cloned));
         }
         let what = format!("the submodule {} cannot be fetched", submodule.path);
-        if local_path(&url).is_some() && local_path(&above).is_none() {
+        if local_path(&url).is_some() && local_path(&parent_url).is_none() {
             let message = format!("{what}: a remote repository may not name a path on the worker");
             return Err(Problem::new(Code::SourceUnavailable, message, "give it a URL"));
         }
@@ -150,7 +153,7 @@ impl Submodules for Remotes {
                 .call("lfs fetch origin")
                 .arg(commit.as_str())
                 .run()
-                .map_err(git::meaning(Code::SourceUnavailable, what, hint))?;
+                .map_err(git::reclassify(Code::SourceUnavailable, what, hint))?;
         }
         Ok(())
     }
@@ -166,7 +169,7 @@ fn remote(repository: &Repository, url: &str) -> git::Git {
 }
 
 /// Returns variables that keep Git and SSH from prompting, followed by the operator's `env`.
-fn unprompted(env: &[(OsString, OsString)]) -> Vec<(OsString, OsString)> {
+fn without_prompts(env: &[(OsString, OsString)]) -> Vec<(OsString, OsString)> {
     let quiet = [
         ("GCM_INTERACTIVE", "never"),
         ("GIT_ASKPASS", ""),
@@ -197,9 +200,9 @@ fn resolve(parent: &str, url: &str) -> String {
     format!("{base}{separator}{}", parts.collect::<Vec<_>>().join("/"))
 }
 
-fn unreachable(problem: Problem) -> Problem {
+fn unreadable(problem: Problem) -> Problem {
     let hint = "ask the worker's operator to check the repository's location and credentials";
-    git::meaning(Code::SourceUnavailable, "the worker cannot read the repository", hint)(problem)
+    git::reclassify(Code::SourceUnavailable, "the worker cannot read the repository", hint)(problem)
 }
 
 /// Hides the credentials in `location`, and the operator's values, wherever Git repeated them.
@@ -241,9 +244,9 @@ mod tests {
     #[test]
     fn credentials_are_hidden_wherever_they_are_repeated() {
         let env = [("TOKEN".into(), "from-the-operator".into()), ("ON".into(), "1".into())];
-        let said = "1: s3cret from-the-operator 'https://x:other@host/lib' ?key=abcd";
+        let message = "1: s3cret from-the-operator 'https://x:other@host/lib' ?key=abcd";
         assert_eq!(
-            redact(said, "https://me:s3cret@host/app?key=abcd", &env),
+            redact(message, "https://me:s3cret@host/app?key=abcd", &env),
             "1: *** *** 'https://***@host/lib' ?***"
         );
     }

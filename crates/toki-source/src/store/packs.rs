@@ -11,7 +11,7 @@ use toki_model::{Code, Digest, IoContext, ObjectFormat, Result};
 
 use crate::{
     git,
-    object_database::{Objects, pack_files, remove_pack},
+    object_database::{ObjectDatabase, pack_files, remove_pack},
     pack,
 };
 
@@ -20,24 +20,24 @@ const MAX_PACKS: usize = 256;
 
 /// The packs of both object formats, each named by its digest.
 #[derive(Debug)]
-pub(super) struct Packs {
+pub(super) struct PackFiles {
     root: PathBuf,
     /// Keeps a pack from being evicted while it is being looked up or added.
     changing: Mutex<()>,
 }
 
-impl Packs {
+impl PackFiles {
     pub(super) fn new(root: &Path) -> Self {
         Self { root: root.to_owned(), changing: Mutex::new(()) }
     }
 
-    fn parts(&self) -> impl Iterator<Item = Objects> {
-        ObjectFormat::ALL.iter().map(|&format| Objects { root: self.root.clone(), format })
+    fn databases(&self) -> impl Iterator<Item = ObjectDatabase> {
+        ObjectFormat::ALL.iter().map(|&format| ObjectDatabase { root: self.root.clone(), format })
     }
 
     /// Returns the path of the `.idx` file of the pack with this digest, if the pack is present.
     pub(super) fn find(&self, digest: &Digest) -> Option<PathBuf> {
-        let mut indexes = self.parts().map(|objects| index_path(&objects, digest));
+        let mut indexes = self.databases().map(|objects| index_path(&objects, digest));
         indexes.find(|index| index.exists() && index.with_extension("pack").exists())
     }
 
@@ -53,23 +53,24 @@ impl Packs {
     /// Verifies and indexes the pack in `file`, and moves it into the store.
     pub(super) fn add(&self, digest: &Digest, file: &Path) -> Result<()> {
         let (format, contents) = pack::open(file)?;
-        let objects = Objects { root: self.root.clone(), format };
+        let objects = ObjectDatabase { root: self.root.clone(), format };
         let folder = objects.temporary()?;
-        let draft = folder.path().join("new.pack");
+        let staged = folder.path().join("new.pack");
         let (what, hint) = ("the source's pack is damaged", "run the command again");
         // Git syncs both files before it exits.
         (objects.git().set("pack.writeReverseIndex", "false"))
             .call("index-pack --stdin")
-            .arg(&draft)
-            .reading(contents)
+            .arg(&staged)
+            .stdin_from(contents)
             .run()
-            .map_err(git::meaning(Code::SourceCorrupt, what, hint))?;
+            .map_err(git::reclassify(Code::SourceCorrupt, what, hint))?;
 
         let index = index_path(&objects, digest);
         let _changing = self.changing.lock();
         if self.find(digest).is_none() {
             for extension in ["pack", "idx"] {
-                let (from, to) = (draft.with_extension(extension), index.with_extension(extension));
+                let (from, to) =
+                    (staged.with_extension(extension), index.with_extension(extension));
                 make_writable(&from).and_then(|()| fs::rename(&from, &to)).at("write", &to)?;
             }
         }
@@ -85,7 +86,7 @@ impl Packs {
                 (index.metadata().ok()?, index.with_extension("pack").metadata().ok()?);
             Some((own.modified().ok()?, own.len() + pack.len(), index))
         };
-        let indexes = self.parts().flat_map(|objects| pack_files(&objects, "idx"));
+        let indexes = self.databases().flat_map(|objects| pack_files(&objects, "idx"));
         let mut packs: Vec<_> = indexes.filter_map(describe).collect();
         packs.sort();
         let total: u64 = packs.iter().map(|(_, bytes, _)| bytes).sum();
@@ -103,7 +104,7 @@ impl Packs {
 
     /// Removes half-added and half-removed packs, which a killed process leaves.
     pub(super) fn remove_unfinished(&self) {
-        let folders = self.parts().filter_map(|it| fs::read_dir(it.folder().join("pack")).ok());
+        let folders = self.databases().filter_map(|it| fs::read_dir(it.folder().join("pack")).ok());
         for path in folders.flatten().flatten().map(|entry| entry.path()) {
             if !["idx", "pack"].iter().all(|extension| path.with_extension(extension).exists()) {
                 _ = fs::remove_file(path);
@@ -112,11 +113,12 @@ impl Packs {
     }
 }
 
-fn index_path(objects: &Objects, digest: &Digest) -> PathBuf {
+fn index_path(objects: &ObjectDatabase, digest: &Digest) -> PathBuf {
     objects.folder().join("pack").join(format!("pack-{digest}.idx"))
 }
 
-/// Makes a file writable. Git makes packs read-only, and [`Packs::touch`] opens them for writing.
+/// Makes a file writable. Git makes packs read-only, and [`PackFiles::touch`] opens them for
+/// writing.
 fn make_writable(file: &Path) -> std::io::Result<()> {
     let mut permissions = file.metadata()?.permissions();
     #[cfg(unix)]

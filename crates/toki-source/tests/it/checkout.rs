@@ -2,15 +2,17 @@
 
 use std::{fs, path::PathBuf};
 
-use crate::fixture::{Folder, World, again, assert_passes, given_folder, long_ago};
+use crate::fixture::{
+    Fixture, GitFolder, assert_passes, child_process_folder, in_child_process, long_ago,
+};
 
 #[test]
 fn the_trees_own_attributes_apply_and_are_part_of_each_entrys_content() {
-    let world = World::new();
+    let fixture = Fixture::new();
     let files = [("sub/a.bat", "x\n"), ("sub/id", "$Id$"), ("other/b.bat", "x\n")];
-    let app = world.repository("app", &files);
+    let app = fixture.repository("app", &files);
     let content = |path: &str| {
-        let entries = world.send(&app).tree.entries().unwrap();
+        let entries = fixture.send(&app).tree.entries().unwrap();
         entries.iter().find(|entry| entry.path.ends_with(path)).unwrap().content
     };
     let before = (content("a.bat"), content("b.bat"));
@@ -18,7 +20,7 @@ fn the_trees_own_attributes_apply_and_are_part_of_each_entrys_content() {
     assert_ne!(content("a.bat"), before.0);
     assert_eq!(content("b.bat"), before.1);
 
-    let placed = world.send(&app);
+    let placed = fixture.send(&app);
     assert_eq!(placed.root.read("sub/id"), format!("$Id: {} $", app.git("rev-parse HEAD:sub/id")));
     assert_eq!(placed.root.read("other/b.bat"), "x\n");
     // A file written on its own is converted the same, even if a run changed the attributes file.
@@ -31,13 +33,13 @@ fn the_trees_own_attributes_apply_and_are_part_of_each_entrys_content() {
 }
 
 #[test]
-fn hostile_git_configuration_moves_nothing() {
+fn the_workers_git_configuration_does_not_affect_written_files() {
     let files = [("a.txt", "$Id$\n"), ("b.f", "plain\n"), (".gitattributes", "*.f filter=f text")];
-    if let Some(top) = given_folder() {
+    if let Some(top) = child_process_folder() {
         let source = serde_json::from_slice(&fs::read(top.join("source.json")).unwrap()).unwrap();
-        let world = World::at(top, None);
-        let placed = world.place(world.store.tree(&source).unwrap());
-        assert_eq!(placed.root.contents(), world.folder("app").contents());
+        let fixture = Fixture::at(top, None);
+        let placed = fixture.place(fixture.store.tree(&source).unwrap());
+        assert_eq!(placed.root.contents(), fixture.folder("app").contents());
         let stray = [placed.tree.root().join("stray.txt")];
         return assert_eq!(
             placed.tree.ignored(&placed.base, &stray).unwrap(),
@@ -45,22 +47,22 @@ fn hostile_git_configuration_moves_nothing() {
         );
     }
 
-    let world = World::new();
-    let app = world.repository("app", &files);
+    let fixture = Fixture::new();
+    let app = fixture.repository("app", &files);
     #[cfg(unix)]
     app.link("link", "a.txt");
     // Without the overlay, the worker itself has to convert the file that has a filter.
-    let source = toki_model::GitSource { overlay: None, ..world.source(&app) };
-    world.send(&app);
-    fs::write(world.top.join("source.json"), serde_json::to_vec(&source).unwrap()).unwrap();
+    let source = toki_model::GitSource { overlay: None, ..fixture.source(&app) };
+    fixture.send(&app);
+    fs::write(fixture.top.join("source.json"), serde_json::to_vec(&source).unwrap()).unwrap();
 
-    let home = world.folder("home");
+    let home = fixture.folder("home");
     let config = "[core]\nautocrlf = true\neol = crlf\nsymlinks = false\n\
                   [filter \"f\"]\nsmudge = echo changed\nrequired = true\n";
     home.write(&[(".gitconfig", config), ("git/config", config), ("git/ignore", "*.txt")]);
     home.write(&[("git/attributes", "* ident eol=crlf")]);
-    let test = "checkout::hostile_git_configuration_moves_nothing";
-    let mut worker = again(&[], test, &world.top);
+    let test = "checkout::the_workers_git_configuration_does_not_affect_written_files";
+    let mut worker = in_child_process(&[], test, &fixture.top);
     worker.env("HOME", &home.0).env("XDG_CONFIG_HOME", &home.0);
     worker.env("GIT_CONFIG_SYSTEM", home.0.join(".gitconfig"));
     worker.env("GIT_CONFIG_PARAMETERS", "'filter.f.smudge=echo changed'");
@@ -71,30 +73,30 @@ fn hostile_git_configuration_moves_nothing() {
 }
 
 #[test]
-fn a_snapshot_from_inside_a_hook_of_another_repository_is_of_this_one() {
-    if let Some(top) = given_folder() {
-        let world = World::at(top, None);
-        let app = world.folder("app");
-        return assert_eq!(world.send(&app).root.contents(), app.contents());
+fn a_snapshot_ignores_the_git_variables_of_another_repositorys_hook() {
+    if let Some(top) = child_process_folder() {
+        let fixture = Fixture::at(top, None);
+        let app = fixture.folder("app");
+        return assert_eq!(fixture.send(&app).root.contents(), app.contents());
     }
-    let world = World::new();
-    world.repository("app", &[("a", "1")]).write(&[("b", "2")]);
-    let other = world.repository("other", &[("c", "3")]);
-    let test = "checkout::a_snapshot_from_inside_a_hook_of_another_repository_is_of_this_one";
-    let mut client = again(&[], test, &world.top);
+    let fixture = Fixture::new();
+    fixture.repository("app", &[("a", "1")]).write(&[("b", "2")]);
+    let other = fixture.repository("other", &[("c", "3")]);
+    let test = "checkout::a_snapshot_ignores_the_git_variables_of_another_repositorys_hook";
+    let mut client = in_child_process(&[], test, &fixture.top);
     client.env("GIT_DIR", other.0.join(".git")).env("GIT_WORK_TREE", &other.0);
     assert_passes(client.env("GIT_INDEX_FILE", other.0.join(".git/index")));
 }
 
 #[test]
 fn metadata_is_restored_whatever_a_run_did_to_it() {
-    let world = World::new();
-    let placed = world.send(&world.repository("app", &[("a", "1")]));
+    let fixture = Fixture::new();
+    let placed = fixture.send(&fixture.repository("app", &[("a", "1")]));
     let git_dir = placed.root.below(".git");
-    let before = git_dir.everything();
+    let before = git_dir.contents_with_git();
     let restore = || {
         placed.tree.write_metadata(&placed.base, &[]).unwrap();
-        assert_eq!(git_dir.everything(), before);
+        assert_eq!(git_dir.contents_with_git(), before);
     };
 
     for words in
@@ -111,27 +113,29 @@ fn metadata_is_restored_whatever_a_run_did_to_it() {
     restore();
     #[cfg(unix)]
     {
-        let victim = world.repository("victim", &[]);
-        let untouched = victim.everything();
+        let victim = fixture.repository("victim", &[]);
+        let untouched = victim.contents_with_git();
         fs::remove_dir_all(&git_dir.0).unwrap();
         placed.root.link(".git", victim.0.join(".git").to_str().unwrap());
         restore();
-        assert_eq!(victim.everything(), untouched);
+        assert_eq!(victim.contents_with_git(), untouched);
     }
     assert_eq!(placed.root.git("diff-index HEAD"), "");
 }
 
 #[test]
 fn metadata_that_is_right_keeps_its_time_even_after_git_rewrote_the_index() {
-    let world = World::new();
-    let placed = world.send(&world.repository("app", &[("a", "1")]));
+    let fixture = Fixture::new();
+    let placed = fixture.send(&fixture.repository("app", &[("a", "1")]));
     let git_dir = placed.root.below(".git");
-    let files = git_dir.everything();
-    files.keys().for_each(|path| git_dir.date(path, long_ago()));
+    let files = git_dir.contents_with_git();
+    for path in files.keys() {
+        git_dir.set_modified(path, long_ago());
+    }
     placed.root.git("update-index --index-version 4");
 
     placed.tree.write_metadata(&placed.base, &[]).unwrap();
-    assert_eq!(git_dir.everything(), files);
+    assert_eq!(git_dir.contents_with_git(), files);
     for path in files.keys() {
         assert_eq!(git_dir.modified(path.to_str().unwrap()), long_ago(), "{path:?}");
     }
@@ -139,13 +143,13 @@ fn metadata_that_is_right_keeps_its_time_even_after_git_rewrote_the_index() {
 
 #[test]
 fn the_metadata_key_follows_commits_tags_and_dirtiness_but_not_each_edit() {
-    let mut world = World::new();
-    world.options.history = true;
-    let app = world.repository("app", &[("a", "1")]);
-    let mut last = world.send(&app).tree.metadata_key();
-    let mut changes = |change: &dyn Fn(&Folder)| {
+    let mut fixture = Fixture::new();
+    fixture.options.history = true;
+    let app = fixture.repository("app", &[("a", "1")]);
+    let mut last = fixture.send(&app).tree.metadata_key();
+    let mut changes = |change: &dyn Fn(&GitFolder)| {
         change(&app);
-        std::mem::replace(&mut last, world.send(&app).tree.metadata_key()) != last
+        std::mem::replace(&mut last, fixture.send(&app).tree.metadata_key()) != last
     };
     assert!(!changes(&|_| ()));
     assert!(changes(&|app| drop(app.commit(&[]))));
@@ -156,11 +160,11 @@ fn the_metadata_key_follows_commits_tags_and_dirtiness_but_not_each_edit() {
 
 #[test]
 fn each_path_is_judged_by_the_ignore_rules_of_its_own_repository() {
-    let world = World::new();
-    world.repository("lib", &[(".gitignore", "*.tmp")]);
-    let app = world.repository("app", &[(".gitignore", "*.log\n!kept.log\ntarget/")]);
+    let fixture = Fixture::new();
+    fixture.repository("lib", &[(".gitignore", "*.tmp")]);
+    let app = fixture.repository("app", &[(".gitignore", "*.log\n!kept.log\ntarget/")]);
     app.add_submodule("../lib", "lib");
-    let placed = world.send(&app);
+    let placed = fixture.send(&app);
     placed.root.write(&[("target/x", "")]);
     let paths = |names: &[&str]| -> Vec<_> {
         names.iter().map(|name| placed.tree.root().join(name)).collect()

@@ -15,7 +15,7 @@ use toki_source::{Checkout, Pack, Snapshot, SnapshotOptions, Store, Tree};
 use walkdir::WalkDir;
 
 /// A client and a worker in the folder `top`.
-pub(crate) struct World {
+pub(crate) struct Fixture {
     pub(crate) top: PathBuf,
     pub(crate) store: Store,
     pub(crate) options: SnapshotOptions,
@@ -24,7 +24,7 @@ pub(crate) struct World {
 
 /// A folder that Git runs in: a user's repository, or a workspace.
 #[derive(Clone)]
-pub(crate) struct Folder(pub(crate) PathBuf);
+pub(crate) struct GitFolder(pub(crate) PathBuf);
 
 /// Returns the problem with which a source was refused, and panics if it was accepted.
 pub(crate) fn refusal(tree: Result<Box<dyn Tree>>) -> Problem {
@@ -32,13 +32,13 @@ pub(crate) fn refusal(tree: Result<Box<dyn Tree>>) -> Problem {
 }
 
 /// A source that has been written into a workspace.
-pub(crate) struct Placed {
+pub(crate) struct PlacedTree {
     pub(crate) base: PathBuf,
-    pub(crate) root: Folder,
+    pub(crate) root: GitFolder,
     pub(crate) tree: Box<dyn Tree>,
 }
 
-impl World {
+impl Fixture {
     pub(crate) fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         Self::at(dunce::canonicalize(folder.path()).unwrap(), Some(folder))
@@ -50,13 +50,13 @@ impl World {
         Self { options: SnapshotOptions::new(top.join("scratch")), top, store, _folder: folder }
     }
 
-    pub(crate) fn folder(&self, name: &str) -> Folder {
+    pub(crate) fn folder(&self, name: &str) -> GitFolder {
         fs::create_dir_all(self.top.join(name)).unwrap();
-        Folder(self.top.join(name))
+        GitFolder(self.top.join(name))
     }
 
     /// Creates a repository with one commit of these files.
-    pub(crate) fn repository(&self, name: &str, files: &[(&str, &str)]) -> Folder {
+    pub(crate) fn repository(&self, name: &str, files: &[(&str, &str)]) -> GitFolder {
         let repository = self.folder(name);
         repository.git("init -b main");
         repository.commit(files);
@@ -64,26 +64,26 @@ impl World {
     }
 
     /// Runs `git clone` with these options.
-    pub(crate) fn clone(&self, options: &str, origin: &Folder, name: &str) -> Folder {
+    pub(crate) fn clone(&self, options: &str, origin: &GitFolder, name: &str) -> GitFolder {
         let clone = self.folder(name);
         clone.git_with(&format!("clone {options}"), &[&origin.url(), "."]);
         clone
     }
 
-    pub(crate) fn try_snapshot(&self, folder: &Folder) -> Result<Snapshot> {
+    pub(crate) fn try_snapshot(&self, folder: &GitFolder) -> Result<Snapshot> {
         folder.checkout().snapshot(&self.options)
     }
 
-    pub(crate) fn snapshot(&self, folder: &Folder) -> Snapshot {
+    pub(crate) fn snapshot(&self, folder: &GitFolder) -> Snapshot {
         self.try_snapshot(folder).unwrap()
     }
 
-    pub(crate) fn source(&self, folder: &Folder) -> GitSource {
+    pub(crate) fn source(&self, folder: &GitFolder) -> GitSource {
         self.snapshot(folder).source().clone()
     }
 
     /// Takes a snapshot of the commit that is checked out.
-    pub(crate) fn head(&self, folder: &Folder) -> Result<Snapshot> {
+    pub(crate) fn snapshot_head(&self, folder: &GitFolder) -> Result<Snapshot> {
         folder.checkout().commit(&folder.git("rev-parse HEAD"), &self.options)
     }
 
@@ -94,18 +94,18 @@ impl World {
     }
 
     /// Imports a complete pack of a snapshot, and writes the source into a new workspace.
-    pub(crate) fn deliver(&self, snapshot: &Snapshot) -> Placed {
+    pub(crate) fn send_snapshot(&self, snapshot: &Snapshot) -> PlacedTree {
         self.import(&snapshot.pack(&[]).unwrap());
         self.place(self.store.tree(snapshot.source()).unwrap())
     }
 
     /// Takes a snapshot of a working tree, and writes it into a new workspace.
-    pub(crate) fn send(&self, folder: &Folder) -> Placed {
-        self.deliver(&self.snapshot(folder))
+    pub(crate) fn send(&self, folder: &GitFolder) -> PlacedTree {
+        self.send_snapshot(&self.snapshot(folder))
     }
 
     /// Writes a tree and its metadata into a new workspace.
-    pub(crate) fn place(&self, tree: Box<dyn Tree>) -> Placed {
+    pub(crate) fn place(&self, tree: Box<dyn Tree>) -> PlacedTree {
         let base = TempDir::new_in(&self.top).unwrap().keep();
         let entries = tree.entries().unwrap();
         for entry in &entries {
@@ -113,11 +113,11 @@ impl World {
         }
         tree.write(&base, &entries.iter().collect::<Vec<_>>()).unwrap();
         tree.write_metadata(&base, &[]).unwrap();
-        Placed { root: Folder(base.join(tree.root())), base, tree }
+        PlacedTree { root: GitFolder(base.join(tree.root())), base, tree }
     }
 }
 
-impl Folder {
+impl GitFolder {
     pub(crate) fn checkout(&self) -> Checkout {
         Checkout::discover(&self.0).unwrap()
     }
@@ -179,7 +179,7 @@ impl Folder {
     }
 
     pub(crate) fn git_with(&self, words: &str, args: &[&str]) -> String {
-        self.feed(self.command(words).args(args), b"")
+        self.run_with_input(self.command(words).args(args), b"")
     }
 
     /// Builds a Git command with a fixed identity and time, and none of this machine's
@@ -201,7 +201,7 @@ impl Folder {
     }
 
     /// Runs a command with this input, asserts that it succeeds, and returns its output.
-    pub(crate) fn feed(&self, git: &mut Command, input: &[u8]) -> String {
+    pub(crate) fn run_with_input(&self, git: &mut Command, input: &[u8]) -> String {
         let piped = git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = piped.spawn().unwrap();
         child.stdin.take().unwrap().write_all(input).unwrap();
@@ -212,13 +212,13 @@ impl Folder {
 
     /// Returns every file and link outside `.git`, with its contents.
     pub(crate) fn contents(&self) -> BTreeMap<PathBuf, String> {
-        let mut contents = self.everything();
+        let mut contents = self.contents_with_git();
         contents.retain(|path, _| !path.iter().any(|part| part == ".git"));
         contents
     }
 
     /// Returns every file and link, those in `.git` included, with its contents.
-    pub(crate) fn everything(&self) -> BTreeMap<PathBuf, String> {
+    pub(crate) fn contents_with_git(&self) -> BTreeMap<PathBuf, String> {
         let entries = WalkDir::new(&self.0).into_iter().map(Result::unwrap);
         let files = entries.filter(|entry| !entry.file_type().is_dir());
         let name = |path: &Path| path.strip_prefix(&self.0).unwrap().to_owned();
@@ -229,15 +229,15 @@ impl Folder {
         self.0.join(path).metadata().unwrap().modified().unwrap()
     }
 
-    pub(crate) fn date(&self, path: impl AsRef<Path>, time: SystemTime) {
+    pub(crate) fn set_modified(&self, path: impl AsRef<Path>, time: SystemTime) {
         let file = fs::File::options().write(true).open(self.0.join(path)).unwrap();
         file.set_modified(time).unwrap();
     }
 }
 
 /// Builds a command that runs a test of this binary in a child process, which can have its own
-/// environment or be killed. That test finds its folder through [`given_folder`].
-pub(crate) fn again(launcher: &[&str], test: &str, folder: &Path) -> Command {
+/// environment or be killed. That test finds its folder through [`child_process_folder`].
+pub(crate) fn in_child_process(launcher: &[&str], test: &str, folder: &Path) -> Command {
     let binary = std::env::current_exe().unwrap();
     let mut words = launcher.iter().map(Path::new).chain([binary.as_path()]);
     let mut command = Command::new(words.next().unwrap());
@@ -247,14 +247,14 @@ pub(crate) fn again(launcher: &[&str], test: &str, folder: &Path) -> Command {
 }
 
 /// Returns the fixture's folder, if this process is such a child.
-pub(crate) fn given_folder() -> Option<PathBuf> {
+pub(crate) fn child_process_folder() -> Option<PathBuf> {
     std::env::var_os("TOKI_SOURCE_TEST_FOLDER").map(PathBuf::from)
 }
 
 pub(crate) fn assert_passes(command: &mut Command) {
     let output = command.output().unwrap();
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && said.contains("1 passed"), "{said}");
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains("1 passed"), "{text}");
 }
 
 /// Returns text that compresses to about `bytes` bytes.

@@ -9,7 +9,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use crate::fixture::{Folder, World};
+use crate::fixture::{Fixture, GitFolder};
 
 const PATHS: &[&str] = &["a", "b", "a/a", "a/b", "b/a/a", "extra", "extra/a", "lib/a", "lib/b/a"];
 
@@ -36,7 +36,7 @@ fn step() -> impl Strategy<Value = Step> {
 }
 
 /// Removes whatever is at `path`, and makes sure that its ancestors are real folders.
-fn clear(app: &Folder, path: &str) {
+fn clear(app: &GitFolder, path: &str) {
     for (end, _) in path.match_indices('/') {
         _ = fs::remove_file(app.0.join(&path[..end]));
     }
@@ -45,7 +45,7 @@ fn clear(app: &Folder, path: &str) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
 }
 
-fn apply(app: &Folder, step: &Step) {
+fn apply(app: &GitFolder, step: &Step) {
     if let Step::Write(path, _)
     | Step::Executable(path)
     | Step::Link(path, _)
@@ -77,17 +77,17 @@ proptest! {
 
     #[test]
     fn a_chain_of_packs_always_gives_the_clients_tree(steps in vec(step(), 1..24)) {
-        let mut world = World::new();
-        world.options.include = vec!["extra".into()];
-        world.repository("lib", &[("a", "0")]);
-        let app = world.repository("app", &[(".gitignore", "extra")]);
+        let mut fixture = Fixture::new();
+        fixture.options.include = vec!["extra".into()];
+        fixture.repository("lib", &[("a", "0")]);
+        let app = fixture.repository("app", &[(".gitignore", "extra")]);
         app.add_submodule("../lib", "lib");
         let mut bases = Vec::new();
         for step in &steps {
             apply(&app, step);
-            let snapshot = world.snapshot(&app);
-            world.import(&snapshot.pack(&bases).unwrap());
-            let placed = world.place(world.store.tree(snapshot.source()).unwrap());
+            let snapshot = fixture.snapshot(&app);
+            fixture.import(&snapshot.pack(&bases).unwrap());
+            let placed = fixture.place(fixture.store.tree(snapshot.source()).unwrap());
             prop_assert_eq!(placed.root.contents(), app.contents());
             let dirty = !placed.root.git("status --porcelain").is_empty();
             prop_assert_eq!(dirty, snapshot.source().uncommitted);

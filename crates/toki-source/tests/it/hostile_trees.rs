@@ -4,22 +4,22 @@ use std::fs;
 
 use toki_model::{Code, Digest, GitSource, Mount, ObjectId};
 
-use crate::fixture::{Folder, World, refusal};
+use crate::fixture::{Fixture, GitFolder, refusal};
 
 /// A builder of objects that Git's own checks would refuse.
-struct Forge {
-    world: World,
-    repository: Folder,
+struct ObjectForger {
+    fixture: Fixture,
+    repository: GitFolder,
     blob: ObjectId,
 }
 
-impl Forge {
+impl ObjectForger {
     fn new() -> Self {
-        let world = World::new();
-        let repository = world.repository("forge", &[("target", "../escape")]);
+        let fixture = Fixture::new();
+        let repository = fixture.repository("forge", &[("target", "../escape")]);
         let blob = repository.git("rev-parse HEAD:target").parse().unwrap();
-        world.send(&repository);
-        Self { world, repository, blob }
+        fixture.send(&repository);
+        Self { fixture, repository, blob }
     }
 
     /// Stores a tree of these modes, names and objects on the worker.
@@ -29,27 +29,30 @@ impl Forge {
         };
         let bytes: Vec<_> = entries.iter().flat_map(entry).collect();
         let git = &self.repository;
-        let id = git.feed(&mut git.command("hash-object -w -t tree --literally --stdin"), &bytes);
-        let name =
-            git.feed(&mut git.command("pack-objects -q .git/p"), format!("{id}\n").as_bytes());
+        let id = git
+            .run_with_input(&mut git.command("hash-object -w -t tree --literally --stdin"), &bytes);
+        let name = git.run_with_input(
+            &mut git.command("pack-objects -q .git/p"),
+            format!("{id}\n").as_bytes(),
+        );
         let pack = fs::read(git.0.join(format!(".git/p-{name}.pack"))).unwrap();
-        let file = self.world.top.join("forged");
+        let file = self.fixture.top.join("forged");
         fs::write(&file, [&b"toki-pack/v1 sha1\n"[..], &pack].concat()).unwrap();
-        self.world.store.import(&Digest::of(&pack), &file).unwrap();
+        self.fixture.store.import(&Digest::of(&pack), &file).unwrap();
         id.parse().unwrap()
     }
 
     /// Returns the code with which the store refuses `source`.
     fn code(&self, source: &GitSource) -> Code {
-        refusal(self.world.store.tree(source)).code
+        refusal(self.fixture.store.tree(source)).code
     }
 }
 
 #[test]
 fn a_path_that_could_leave_the_workspace_or_enter_git_is_refused() {
-    let forge = Forge::new();
-    let blob = &forge.blob;
-    let folder = &forge.tree(&[("100644", "config", blob)]);
+    let forger = ObjectForger::new();
+    let blob = &forger.blob;
+    let folder = &forger.tree(&[("100644", "config", blob)]);
     let long = "x".repeat(256);
     for entries in [
         &[("40000", ".git", folder)][..],
@@ -63,23 +66,23 @@ fn a_path_that_could_leave_the_workspace_or_enter_git_is_refused() {
         &[("120000", "a", blob), ("40000", "a", folder)],
         &[("120000", "a", blob), ("100644", "a", blob)],
     ] {
-        let source = GitSource::new(forge.tree(entries), None, true);
-        assert_eq!(forge.code(&source), Code::PathUnsupported, "{entries:?}");
+        let source = GitSource::new(forger.tree(entries), None, true);
+        assert_eq!(forger.code(&source), Code::PathUnsupported, "{entries:?}");
     }
 }
 
 #[test]
 fn a_mount_or_an_overlay_cannot_lead_through_a_link_or_into_git() {
-    let forge = Forge::new();
-    let folder = forge.tree(&[("100644", "config", &forge.blob)]);
-    let linked = GitSource::new(forge.tree(&[("120000", "a", &forge.blob)]), None, true);
+    let forger = ObjectForger::new();
+    let folder = forger.tree(&[("100644", "config", &forger.blob)]);
+    let linked = GitSource::new(forger.tree(&[("120000", "a", &forger.blob)]), None, true);
     let mounted = |up, path: &str, place: &str| GitSource {
         mounts: vec![Mount { up, path: path.parse().unwrap(), tree: folder.clone(), commit: None }],
         place: place.parse().unwrap(),
         ..linked.clone()
     };
     let overlaid = |name| GitSource {
-        overlay: Some(forge.tree(&[("40000", name, &folder)])),
+        overlay: Some(forger.tree(&[("40000", name, &folder)])),
         ..linked.clone()
     };
     for source in [
@@ -93,33 +96,33 @@ fn a_mount_or_an_overlay_cannot_lead_through_a_link_or_into_git() {
         overlaid("a"),
         overlaid(".git"),
     ] {
-        assert_eq!(forge.code(&source), Code::PathUnsupported, "{source:?}");
+        assert_eq!(forger.code(&source), Code::PathUnsupported, "{source:?}");
     }
 }
 
 #[test]
 fn a_false_claim_about_the_commit_is_refused() {
-    let forge = Forge::new();
-    let honest = forge.world.source(&forge.repository);
-    let other = forge.tree(&[("100644", "other", &forge.blob)]);
+    let forger = ObjectForger::new();
+    let honest = forger.fixture.source(&forger.repository);
+    let other = forger.tree(&[("100644", "other", &forger.blob)]);
     for source in [
         GitSource { tree: other, ..honest.clone() },
         GitSource { commit: None, ..honest.clone() },
         GitSource { commit: Some(honest.tree.clone()), ..honest.clone() },
         GitSource { commit: Some("a".repeat(40).parse().unwrap()), ..honest.clone() },
         GitSource { commit: Some("a".repeat(64).parse().unwrap()), ..honest.clone() },
-        GitSource { history: Some(forge.blob.clone()), ..honest.clone() },
+        GitSource { history: Some(forger.blob.clone()), ..honest.clone() },
     ] {
-        assert_eq!(forge.code(&source), Code::SourceCorrupt, "{source:?}");
+        assert_eq!(forger.code(&source), Code::SourceCorrupt, "{source:?}");
     }
 }
 
 #[test]
 fn a_missing_blob_fails_the_write() {
-    let forge = Forge::new();
-    let tree = forge.tree(&[("100644", "a", &"a".repeat(40).parse().unwrap())]);
-    let tree = forge.world.store.tree(&GitSource::new(tree, None, true)).unwrap();
-    let base = forge.world.folder("base");
+    let forger = ObjectForger::new();
+    let tree = forger.tree(&[("100644", "a", &"a".repeat(40).parse().unwrap())]);
+    let tree = forger.fixture.store.tree(&GitSource::new(tree, None, true)).unwrap();
+    let base = forger.fixture.folder("base");
     fs::create_dir(base.0.join(tree.root())).unwrap();
     let problem = tree.write(&base.0, &[&tree.entries().unwrap()[0]]).unwrap_err();
     assert_eq!(problem.code, Code::SourceCorrupt);

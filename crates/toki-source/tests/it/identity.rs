@@ -2,7 +2,7 @@
 
 use toki_model::{GitSource, Mount};
 
-use crate::fixture::World;
+use crate::fixture::Fixture;
 
 /// Receipts hold these identities. If one changes, that is a new scheme and needs a new name.
 #[test]
@@ -34,8 +34,8 @@ fn git_v1_identities_are_frozen() {
         assert_eq!(source.identity().to_string(), format!("git/v1:{digest}"));
     }
 
-    let world = World::new();
-    let source = world.source(&world.repository("app", &[("hello.txt", "hello\n")]));
+    let fixture = Fixture::new();
+    let source = fixture.source(&fixture.repository("app", &[("hello.txt", "hello\n")]));
     assert_eq!(source.tree.as_str(), "aaa96ced2d9a1c8e72c56b253a0e2fe78393feb7");
     assert_eq!(
         source.identity().digest.to_string(),
@@ -44,14 +44,14 @@ fn git_v1_identities_are_frozen() {
 }
 
 #[test]
-fn the_key_of_the_objects_covers_what_the_identity_leaves_out() {
-    let mut world = World::new();
-    let app = world.repository("app", &[("a", "1")]);
-    let plain = world.source(&app);
-    world.options.history = true;
-    let with_history = world.source(&app);
+fn the_objects_key_covers_what_the_identity_leaves_out() {
+    let mut fixture = Fixture::new();
+    let app = fixture.repository("app", &[("a", "1")]);
+    let plain = fixture.source(&app);
+    fixture.options.history = true;
+    let with_history = fixture.source(&app);
     app.git("tag v1");
-    let tagged = world.source(&app);
+    let tagged = fixture.source(&app);
     for (one, other) in [(&plain, &with_history), (&with_history, &tagged)] {
         assert_eq!(one.identity(), other.identity());
         assert_ne!(one.objects_key(), other.objects_key());
@@ -60,8 +60,8 @@ fn the_key_of_the_objects_covers_what_the_identity_leaves_out() {
 
 #[test]
 fn clones_and_worktrees_agree_on_the_project() {
-    let world = World::new();
-    let app = world.folder("app");
+    let fixture = Fixture::new();
+    let app = fixture.folder("app");
     app.git("init -b main");
     let project = app.checkout().project().unwrap();
     assert!(project.as_str().starts_with("app-"), "{project}");
@@ -69,14 +69,14 @@ fn clones_and_worktrees_agree_on_the_project() {
     app.commit(&[("a", "1")]);
     app.commit(&[("a", "2")]);
     app.git("worktree add ../linked");
-    let shallow = world.clone("--depth=1", &app, "shallow");
-    let bare = world.clone("--bare", &app, "hub.git");
-    let indirect = world.clone("--origin=hub", &bare, "indirect");
-    let all = [&app, &world.folder("linked"), &shallow, &indirect];
+    let shallow = fixture.clone("--depth=1", &app, "shallow");
+    let bare = fixture.clone("--bare", &app, "hub.git");
+    let indirect = fixture.clone("--origin=hub", &bare, "indirect");
+    let all = [&app, &fixture.folder("linked"), &shallow, &indirect];
     for folder in all {
         assert_eq!(folder.checkout().project().unwrap(), project);
     }
-    assert_ne!(world.repository("other/app", &[]).checkout().project().unwrap(), project);
+    assert_ne!(fixture.repository("other/app", &[]).checkout().project().unwrap(), project);
 
     app.git("remote add origin ../hub.git");
     let in_a_circle = app.checkout().project().unwrap();

@@ -4,13 +4,13 @@ use std::{fs, os::unix::fs::MetadataExt};
 
 use walkdir::WalkDir;
 
-use crate::fixture::{Folder, World, long_ago};
+use crate::fixture::{Fixture, GitFolder, long_ago};
 
 /// Returns the tree that `git add -A` records, using an index whose stat data is reset.
-fn recorded_by_git(world: &World, app: &Folder) -> String {
-    let index = world.top.join("index");
+fn recorded_by_git(fixture: &Fixture, app: &GitFolder) -> String {
+    let index = fixture.top.join("index");
     let git = |words, input: &str| {
-        app.feed(app.command(words).env("GIT_INDEX_FILE", &index), input.as_bytes())
+        app.run_with_input(app.command(words).env("GIT_INDEX_FILE", &index), input.as_bytes())
     };
     fs::copy(app.0.join(".git/index"), &index).unwrap();
     git("update-index --index-info", &(app.git("ls-files --stage -- :!bulk") + "\n"));
@@ -19,17 +19,19 @@ fn recorded_by_git(world: &World, app: &Folder) -> String {
 }
 
 /// Returns the inode and change time of the stat cache's file. Rebuilding the cache changes them.
-fn census(world: &World) -> Option<(u64, i64)> {
-    let mut files = WalkDir::new(&world.options.scratch).into_iter().flatten();
+fn stat_cache_version(fixture: &Fixture) -> Option<(u64, i64)> {
+    let mut files = WalkDir::new(&fixture.options.scratch).into_iter().flatten();
     let file = files.find(|file| file.path().extension().is_some_and(|it| it == "census"))?;
     file.metadata().ok().map(|status| (status.ino(), status.ctime_nsec()))
 }
 
 #[test]
-fn edits_are_grafted_and_every_other_change_is_left_to_git() {
-    let world = World::new();
-    let app = world.repository("app", &[("dos.txt", "a\r\n"), ("run.sh", ""), ("a/b/c.rs", "1")]);
-    (0..140).for_each(|n| app.write(&[(&format!("bulk/{}/{n:0>240}", n % 130), "")]));
+fn edits_hit_the_stat_cache_and_every_other_change_takes_a_full_snapshot() {
+    let fixture = Fixture::new();
+    let app = fixture.repository("app", &[("dos.txt", "a\r\n"), ("run.sh", ""), ("a/b/c.rs", "1")]);
+    for n in 0..140 {
+        app.write(&[(&format!("bulk/{}/{n:0>240}", n % 130), "")]);
+    }
     app.link("link", "run.sh");
     app.write(&[
         (".gitignore", "*.log\nmade/\n"),
@@ -47,7 +49,7 @@ fn edits_are_grafted_and_every_other_change_is_left_to_git() {
     };
     let backdate = |text| {
         app.write(&[("a/b/c.rs", text)]);
-        app.date("a/b/c.rs", long_ago());
+        app.set_modified("a/b/c.rs", long_ago());
     };
     let changes: [(&str, bool, &dyn Fn()); _] = [
         ("nothing", true, &|| ()),
@@ -72,27 +74,27 @@ fn edits_are_grafted_and_every_other_change_is_left_to_git() {
         ("a link", false, &|| (app.remove("link"), app.link("link", "x.id")).1),
     ];
     let mut before = None;
-    for (what, is_grafted, change) in changes {
+    for (what, is_cache_hit, change) in changes {
         // The cache is built once the files have been unchanged for long enough.
-        while before == census(&world) {
-            world.snapshot(&app);
+        while before == stat_cache_version(&fixture) {
+            fixture.snapshot(&app);
         }
-        before = census(&world);
+        before = stat_cache_version(&fixture);
         change();
-        assert_eq!(world.source(&app).tree.as_str(), recorded_by_git(&world, &app), "{what}");
-        if is_grafted {
-            assert_eq!(census(&world), before.take(), "{what} took a whole snapshot");
+        assert_eq!(fixture.source(&app).tree.as_str(), recorded_by_git(&fixture, &app), "{what}");
+        if is_cache_hit {
+            assert_eq!(stat_cache_version(&fixture), before.take(), "{what} took a full snapshot");
         }
     }
-    assert_eq!(world.send(&app).root.read("a/d.rs"), "replaced");
+    assert_eq!(fixture.send(&app).root.read("a/d.rs"), "replaced");
 }
 
 #[test]
-fn a_layout_that_is_advanced_equals_one_that_is_resolved_whole() {
-    let world = World::new();
+fn an_updated_layout_equals_one_that_is_resolved_in_full() {
+    let fixture = Fixture::new();
     let files = [(".gitattributes", "*.txt eol=crlf"), ("a/b.txt", "1\n"), ("a-b", ""), ("c", "")];
-    let app = world.repository("app", &files);
-    let mut earlier = world.send(&app).tree.placed().identity;
+    let app = fixture.repository("app", &files);
+    let mut earlier = fixture.send(&app).tree.placed().identity;
     let changes: [(Option<usize>, &dyn Fn()); _] = [
         (Some(2), &|| app.write(&[("a/b.txt", "2\n"), ("a-b", "new")])),
         (Some(0), &|| _ = app.commit(&[])),
@@ -102,12 +104,13 @@ fn a_layout_that_is_advanced_equals_one_that_is_resolved_whole() {
     ];
     for (edits, change) in changes {
         change();
-        let (snapshot, other) = (world.snapshot(&app), World::new());
-        let (advanced, whole) = (world.deliver(&snapshot), other.deliver(&snapshot));
-        assert_eq!(advanced.tree.edits_since(earlier).map(<[_]>::len), edits);
-        assert_eq!(advanced.tree.entries(), whole.tree.entries());
-        assert_eq!(advanced.tree.placed(), whole.tree.placed());
-        assert_eq!(advanced.root.git("status --porcelain"), whole.root.git("status --porcelain"));
-        earlier = advanced.tree.placed().identity;
+        let (snapshot, other) = (fixture.snapshot(&app), Fixture::new());
+        let (updated, resolved) =
+            (fixture.send_snapshot(&snapshot), other.send_snapshot(&snapshot));
+        assert_eq!(updated.tree.edits_since(earlier).map(<[_]>::len), edits);
+        assert_eq!(updated.tree.entries(), resolved.tree.entries());
+        assert_eq!(updated.tree.placed(), resolved.tree.placed());
+        assert_eq!(updated.root.git("status --porcelain"), resolved.root.git("status --porcelain"));
+        earlier = updated.tree.placed().identity;
     }
 }

@@ -13,7 +13,7 @@ mod identity;
 #[cfg(unix)]
 mod large_trees;
 mod mounts;
-mod shapes;
 mod store;
 mod transfer;
+mod unusual_repositories;
 mod working_tree;

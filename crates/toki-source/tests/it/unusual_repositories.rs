@@ -2,17 +2,17 @@
 
 use toki_model::{Code, ObjectFormat};
 
-use crate::fixture::World;
+use crate::fixture::Fixture;
 
 #[test]
 fn a_repository_with_no_commit_arrives() {
-    let world = World::new();
-    let app = world.folder("app");
+    let fixture = Fixture::new();
+    let app = fixture.folder("app");
     app.git("init");
-    assert_eq!(world.send(&app).root.contents(), app.contents());
+    assert_eq!(fixture.send(&app).root.contents(), app.contents());
 
     app.write(&[("src/lib.rs", "")]);
-    let placed = world.send(&app);
+    let placed = fixture.send(&app);
     assert_eq!(placed.root.contents(), app.contents());
     assert_eq!(placed.root.git("status --porcelain"), "A  src/lib.rs");
     assert_eq!(placed.tree.placed().commit, None);
@@ -20,52 +20,55 @@ fn a_repository_with_no_commit_arrives() {
 
 #[test]
 fn a_linked_worktree_has_its_own_head_and_edits() {
-    let world = World::new();
-    world.repository("app", &[("a", "main")]).git("worktree add ../linked");
-    let linked = world.folder("linked");
+    let fixture = Fixture::new();
+    fixture.repository("app", &[("a", "main")]).git("worktree add ../linked");
+    let linked = fixture.folder("linked");
     let commit = linked.commit(&[("a", "branch")]);
     linked.write(&[("b", "untracked")]);
-    let placed = world.send(&linked);
+    let placed = fixture.send(&linked);
     assert_eq!(placed.root.contents(), linked.contents());
     assert_eq!(placed.root.git("rev-parse HEAD"), commit);
 }
 
 #[test]
 fn a_shallow_clone_arrives_with_as_much_history_as_it_has() {
-    let mut world = World::new();
-    let app = world.repository("app", &[("a", "1")]);
+    let mut fixture = Fixture::new();
+    let app = fixture.repository("app", &[("a", "1")]);
     app.commit(&[("a", "2")]);
     app.commit(&[("a", "3")]);
-    let shallow = world.clone("--depth=2", &app, "shallow");
-    assert_eq!(world.source(&shallow), world.source(&app));
-    assert_eq!(world.send(&shallow).root.git("rev-list --count HEAD"), "1");
-    world.options.history = true;
-    assert_eq!(world.send(&shallow).root.git("rev-list --count HEAD"), "2");
+    let shallow = fixture.clone("--depth=2", &app, "shallow");
+    assert_eq!(fixture.source(&shallow), fixture.source(&app));
+    assert_eq!(fixture.send(&shallow).root.git("rev-list --count HEAD"), "1");
+    fixture.options.history = true;
+    assert_eq!(fixture.send(&shallow).root.git("rev-list --count HEAD"), "2");
 }
 
 #[test]
 fn a_sparse_checkouts_absent_files_are_not_deletions() {
     for (clone, sparse) in [("", ""), ("", "--sparse-index"), ("--filter=blob:none", "")] {
-        let world = World::new();
-        let app = world.repository("app", &[("in/a", "1"), ("out/b", "2"), ("out/c", "3")]);
+        let fixture = Fixture::new();
+        let app = fixture.repository("app", &[("in/a", "1"), ("out/b", "2"), ("out/c", "3")]);
         app.git("config uploadpack.allowFilter true");
-        let part = world.clone(&format!("--sparse {clone}"), &app, "part");
+        let part = fixture.clone(&format!("--sparse {clone}"), &app, "part");
         part.git(&format!("sparse-checkout set {sparse} in"));
         let edits = [("in/a", "edited"), ("out/b", "put back"), ("elsewhere/new", "")];
         part.write(&edits);
-        let (before, committed) = (part.everything(), app.contents());
+        let (before, committed) = (part.contents_with_git(), app.contents());
         app.write(&edits);
 
-        assert_eq!(world.send(&part).root.contents(), app.contents(), "{clone} {sparse}");
-        assert_eq!(world.deliver(&world.head(&part).unwrap()).root.contents(), committed);
-        assert_eq!(part.everything(), before);
+        assert_eq!(fixture.send(&part).root.contents(), app.contents(), "{clone} {sparse}");
+        assert_eq!(
+            fixture.send_snapshot(&fixture.snapshot_head(&part).unwrap()).root.contents(),
+            committed
+        );
+        assert_eq!(part.contents_with_git(), before);
     }
 }
 
 #[test]
 fn a_merge_in_progress_arrives_with_its_markers() {
-    let world = World::new();
-    let app = world.repository("app", &[("a", "base\n"), ("b", "base\n")]);
+    let fixture = Fixture::new();
+    let app = fixture.repository("app", &[("a", "base\n"), ("b", "base\n")]);
     app.git("checkout -b side");
     app.commit(&[("a", "side\n"), ("b", "side\n")]);
     app.git("checkout main");
@@ -73,28 +76,28 @@ fn a_merge_in_progress_arrives_with_its_markers() {
     app.commit(&[("a", "main\n")]);
     assert!(!app.command("merge side").output().unwrap().status.success());
 
-    let before = app.everything();
-    let placed = world.send(&app);
+    let before = app.contents_with_git();
+    let placed = fixture.send(&app);
     assert!(placed.root.read("a").starts_with("<<<<<<<"));
     assert_eq!(placed.root.contents(), app.contents());
-    assert_eq!(app.everything(), before);
+    assert_eq!(app.contents_with_git(), before);
 }
 
 #[test]
 fn a_sha256_repository_arrives_under_another_identity() {
-    let mut world = World::new();
-    let old = world.source(&world.repository("old", &[("a", "1")]));
-    let app = world.folder("app");
+    let mut fixture = Fixture::new();
+    let old = fixture.source(&fixture.repository("old", &[("a", "1")]));
+    let app = fixture.folder("app");
     app.git("init --object-format=sha256");
     let commit = app.commit(&[("a", "1")]);
-    let clean = world.source(&app);
+    let clean = fixture.source(&app);
     assert_eq!(clean.tree.format(), ObjectFormat::Sha256);
     assert_ne!(clean.identity(), old.identity());
-    assert_eq!(world.head(&app).unwrap().source(), &clean);
+    assert_eq!(fixture.snapshot_head(&app).unwrap().source(), &clean);
 
     app.write(&[("b", "2")]);
-    world.options.outside = vec![world.top.join("old")];
-    let placed = world.send(&app);
+    fixture.options.outside = vec![fixture.top.join("old")];
+    let placed = fixture.send(&app);
     assert_eq!(placed.root.git("status --porcelain"), "A  b");
     assert_eq!(placed.root.git("rev-parse HEAD"), commit);
     assert_eq!(placed.root.read("../old/a"), "1");
@@ -102,21 +105,21 @@ fn a_sha256_repository_arrives_under_another_identity() {
 
 #[test]
 fn replaced_objects_are_sent_as_they_really_are() {
-    let world = World::new();
-    let app = world.repository("app", &[("a", "real")]);
+    let fixture = Fixture::new();
+    let app = fixture.repository("app", &[("a", "real")]);
     let real = app.git("rev-parse HEAD");
     let other = app.commit(&[("a", "replacement")]);
     app.git_with("replace", &[&real, &other]);
-    let snapshot = app.checkout().commit(&real, &world.options).unwrap();
-    assert_eq!(world.deliver(&snapshot).root.read("a"), "real");
+    let snapshot = app.checkout().commit(&real, &fixture.options).unwrap();
+    assert_eq!(fixture.send_snapshot(&snapshot).root.read("a"), "real");
 }
 
 #[test]
 fn an_inner_repository_with_no_commit_is_refused_by_name() {
-    let world = World::new();
-    let app = world.repository("app", &[]);
-    world.folder("app/inner").git("init");
-    let problem = world.try_snapshot(&app).unwrap_err();
+    let fixture = Fixture::new();
+    let app = fixture.repository("app", &[]);
+    fixture.folder("app/inner").git("init");
+    let problem = fixture.try_snapshot(&app).unwrap_err();
     assert_eq!(problem.code, Code::SourceUnavailable);
     assert!(problem.message.contains("inner"), "{problem}");
 }
@@ -126,9 +129,9 @@ fn an_inner_repository_with_no_commit_is_refused_by_name() {
 fn links_modes_and_odd_names_arrive_from_an_odd_folder() {
     use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
 
-    let mut world = World::new();
-    let app = world.repository("a: \"b\" \u{e9}", &[(".gitignore", "ignored/")]);
-    world.options.include = vec!["ignored".into()];
+    let mut fixture = Fixture::new();
+    let app = fixture.repository("a: \"b\" \u{e9}", &[(".gitignore", "ignored/")]);
+    fixture.options.include = vec!["ignored".into()];
     for folder in ["", "ignored/"] {
         for name in
             ["a b", "-rf", "new\nline", "tab\t\"quote\\", ":(top)*", "\u{1f980}", "aux", "A"]
@@ -141,7 +144,7 @@ fn links_modes_and_odd_names_arrive_from_an_odd_folder() {
             app.link(&format!("{folder}{link}"), target);
         }
     }
-    assert_eq!(world.send(&app).root.contents(), app.contents());
+    assert_eq!(fixture.send(&app).root.contents(), app.contents());
     app.commit(&[]);
-    assert_eq!(world.send(&app).root.git("status --porcelain"), "");
+    assert_eq!(fixture.send(&app).root.git("status --porcelain"), "");
 }

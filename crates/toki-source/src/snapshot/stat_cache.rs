@@ -6,10 +6,10 @@
 //! snapshot's tree with the edited files patched in. Any other change, and any failure here, falls
 //! back to a full snapshot.
 
+mod build;
 mod folders;
-mod graft;
+mod patch;
 mod rules;
-mod taking;
 
 use std::{
     fs::{self, Metadata},
@@ -23,14 +23,14 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use toki_model::{Digest, ObjectId};
 
-use self::folders::{Folder, MOST_EDITS, Tally, in_parallel};
-use crate::{object_cache::Scratch, repository::Repository};
+use self::folders::{CachedFolder, FolderScan, MAX_EDITS, in_parallel};
+use crate::{object_cache::ObjectCache, repository::Repository};
 
 /// The smallest index, about 100 files, for which the cache saves more time than building it costs.
-const LEAST_INDEX_BYTES: u64 = 8 << 10;
+const MIN_INDEX_BYTES: u64 = 8 << 10;
 
 /// The builder of a checkout's next stat cache. It also validates a hit against the current rules.
-pub(super) struct Office<'a> {
+pub(super) struct StatCacheBuilder<'a> {
     repository: &'a Repository,
     /// The digest of Git's current rules.
     rules: Digest,
@@ -39,7 +39,7 @@ pub(super) struct Office<'a> {
 }
 
 /// The working tree as found from the stat cache.
-pub(super) struct Recount {
+pub(super) struct StatCacheHit {
     /// The digest of the rules under which the cache was built.
     rules: Digest,
     pub(super) tree: ObjectId,
@@ -51,73 +51,74 @@ pub(super) struct Recount {
 
 /// The stored cache: a snapshot's tree, and the state of the working tree that gave it.
 #[derive(Serialize, Deserialize)]
-struct Census {
+struct StatCache {
     rules: Digest,
     tree: ObjectId,
-    folders: Vec<Folder>,
+    folders: Vec<CachedFolder>,
 }
 
 /// Returns the metadata of the repository's index, unless it is too small for the cache to help.
-pub(super) fn index_worth_one(repository: &Repository) -> Option<Metadata> {
+pub(super) fn index_if_large_enough(repository: &Repository) -> Option<Metadata> {
     let index = repository.git_dir.join("index").metadata().ok();
-    index.filter(|index| index.len() >= LEAST_INDEX_BYTES)
+    index.filter(|index| index.len() >= MIN_INDEX_BYTES)
 }
 
-/// Finds the working tree from the cache. The hit is valid only if [`Office::accepts`] it.
-pub(super) fn recount(scratch: &Scratch, repository: &Repository) -> Option<Recount> {
-    let Census { rules, tree, folders } = load(&file(scratch, repository))?;
-    let mut all = Tally::default();
-    for tally in in_parallel(&folders, |folder| folder.recount(repository.folder()))? {
-        all.paths.extend(tally.paths);
-        all.edited.extend(tally.edited);
-        all.bytes += tally.bytes;
+/// Finds the working tree from the cache. The hit is valid only if [`StatCacheBuilder::accepts`]
+/// it.
+pub(super) fn look_up(object_cache: &ObjectCache, repository: &Repository) -> Option<StatCacheHit> {
+    let StatCache { rules, tree, folders } = load(&cache_file(object_cache, repository))?;
+    let mut all = FolderScan::default();
+    for scan in in_parallel(&folders, |folder| folder.compare(repository.folder()))? {
+        all.paths.extend(scan.paths);
+        all.edited.extend(scan.edited);
+        all.bytes += scan.bytes;
     }
-    let edited = Some(all.edited).filter(|edited| edited.len() <= MOST_EDITS)?;
-    let tree = graft::onto(scratch, repository, tree, &edited)?;
-    Some(Recount { rules, tree, paths: all.paths, bytes: all.bytes })
+    let edited = Some(all.edited).filter(|edited| edited.len() <= MAX_EDITS)?;
+    let tree = patch::apply(object_cache, repository, tree, &edited)?;
+    Some(StatCacheHit { rules, tree, paths: all.paths, bytes: all.bytes })
 }
 
-/// Returns the path of a checkout's cache file.
-fn file(scratch: &Scratch, repository: &Repository) -> PathBuf {
-    scratch.memo(repository.folder(), "census/v1").with_extension("census")
+/// Returns the path of a checkout's stat cache. On disk it is called a `census`.
+fn cache_file(object_cache: &ObjectCache, repository: &Repository) -> PathBuf {
+    object_cache.metadata_file(repository.folder(), "census/v1").with_extension("census")
 }
 
 /// Reads a cache file. It has a checksum, because it is never synced.
-fn load(file: &Path) -> Option<Census> {
+fn load(file: &Path) -> Option<StatCache> {
     let bytes = fs::read(file).ok()?;
     let (checksum, body) = bytes.split_first_chunk()?;
     (Digest::of(body).as_bytes() == checksum).then(|| postcard::from_bytes(body).ok())?
 }
 
-impl<'a> Office<'a> {
+impl<'a> StatCacheBuilder<'a> {
     /// Digests the current rules. Call it before Git reads the working tree.
-    pub(super) fn open(repository: &'a Repository, index: &Metadata) -> Option<Self> {
+    pub(super) fn new(repository: &'a Repository, index: &Metadata) -> Option<Self> {
         let opened = SystemTime::now();
         Some(Self { repository, rules: rules::digest(repository, index)?, opened })
     }
 
     /// Whether the hit's cache was built under the current rules.
-    pub(super) fn accepts(&self, recount: &Recount) -> bool {
-        recount.rules == self.rules
+    pub(super) fn accepts(&self, hit: &StatCacheHit) -> bool {
+        hit.rules == self.rules
     }
 
     /// Builds and saves the cache for a `tree` that Git has just recorded. `absent` lists the files
     /// that are in the index but not on disk.
-    pub(super) fn take(
+    pub(super) fn build(
         &self,
-        scratch: &Scratch,
+        object_cache: &ObjectCache,
         tree: &ObjectId,
         absent: &[BString],
     ) -> Option<()> {
-        let folders = taking::folders(scratch, self.repository, tree, absent, self.opened)?;
-        let census = Census { rules: self.rules, tree: tree.clone(), folders };
-        let bytes = postcard::to_stdvec(&census).ok()?;
-        let file = file(scratch, self.repository);
-        let mut draft = NamedTempFile::new_in(file.parent()?).ok()?;
-        draft
+        let folders = build::folders(object_cache, self.repository, tree, absent, self.opened)?;
+        let stored = StatCache { rules: self.rules, tree: tree.clone(), folders };
+        let bytes = postcard::to_stdvec(&stored).ok()?;
+        let file = cache_file(object_cache, self.repository);
+        let mut temporary = NamedTempFile::new_in(file.parent()?).ok()?;
+        temporary
             .write_all(Digest::of(&bytes).as_bytes())
-            .and_then(|()| draft.write_all(&bytes))
+            .and_then(|()| temporary.write_all(&bytes))
             .ok()?;
-        draft.persist(file).ok().map(drop)
+        temporary.persist(file).ok().map(drop)
     }
 }

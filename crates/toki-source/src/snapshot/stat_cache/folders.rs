@@ -12,24 +12,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     file_metadata::kind_of,
-    git::joined,
+    git::join_thread,
     listing::{join, to_native},
 };
 
 /// The most edited files that a hit may have. Each is read on every run until the cache is rebuilt.
-pub(super) const MOST_EDITS: usize = 32;
+pub(super) const MAX_EDITS: usize = 32;
 
 /// One folder of the working tree in the stat cache.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Folder {
+pub(super) struct CachedFolder {
     pub(super) path: Vec<u8>,
     /// Its entries, sorted by name.
-    pub(super) residents: Vec<(Vec<u8>, Resident)>,
+    pub(super) entries: Vec<(Vec<u8>, StatCacheEntry)>,
 }
 
 /// What the stat cache knows of one name in a folder.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Resident {
+pub(super) enum StatCacheEntry {
     /// A regular file of the tree, whose edits can be patched in. It has no stamp if it may have
     /// changed since Git read it.
     Editable { mode: u32, stamp: Option<Stamp> },
@@ -51,43 +51,45 @@ pub(super) struct Stamp {
 /// The files that a check of cached folders found: all their paths, the edited ones, and their
 /// size.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct FolderScan {
     pub(super) paths: Vec<BString>,
     pub(super) edited: Vec<BString>,
     pub(super) bytes: u64,
 }
 
-impl Folder {
+impl CachedFolder {
     /// Compares the folder with the disk. Returns `None` if more than editable files' contents
     /// changed.
-    pub(super) fn recount(&self, root: &Path) -> Option<Tally> {
-        let found = list(root, &self.path).filter(|found| found.len() == self.residents.len())?;
-        let mut tally = Tally::default();
-        for ((name, entry), (known, resident)) in found.iter().zip(&self.residents) {
+    pub(super) fn compare(&self, root: &Path) -> Option<FolderScan> {
+        let found = list(root, &self.path).filter(|found| found.len() == self.entries.len())?;
+        let mut scan = FolderScan::default();
+        for ((name, entry), (known, cached)) in found.iter().zip(&self.entries) {
             let status = || entry.metadata().ok();
-            let sent = match *resident {
+            let sent = match *cached {
                 _ if name != known => return None,
-                Resident::Editable { mode, stamp } => {
+                StatCacheEntry::Editable { mode, stamp } => {
                     let status = status().filter(|status| kind_of(status).mode() == mode)?;
                     if stamp != Some(Stamp::of(&status)) {
-                        tally.edited.push(join(&self.path, name));
+                        scan.edited.push(join(&self.path, name));
                     }
                     Some(status)
                 }
-                Resident::Fixed { is_sent, stamp } => {
+                StatCacheEntry::Fixed { is_sent, stamp } => {
                     is_sent.then_some(status().filter(|status| Stamp::of(status) == stamp)?)
                 }
-                Resident::Other { is_folder } if entry.file_type().ok()?.is_dir() == is_folder => {
+                StatCacheEntry::Other { is_folder }
+                    if entry.file_type().ok()?.is_dir() == is_folder =>
+                {
                     None
                 }
-                Resident::Other { .. } => return None,
+                StatCacheEntry::Other { .. } => return None,
             };
             if let Some(status) = sent {
-                tally.paths.push(join(&self.path, name));
-                tally.bytes += status.len();
+                scan.paths.push(join(&self.path, name));
+                scan.bytes += status.len();
             }
         }
-        Some(tally)
+        Some(scan)
     }
 }
 
@@ -117,15 +119,15 @@ pub(super) fn in_parallel<T: Sync, U: Send>(
     items: &[T],
     work: impl Fn(&T) -> Option<U> + Sync,
 ) -> Option<Vec<U>> {
-    let share = |share: &[T]| share.iter().map(&work).collect::<Option<Vec<_>>>();
+    let run_chunk = |chunk: &[T]| chunk.iter().map(&work).collect::<Option<Vec<_>>>();
     if items.len() < 128 {
-        return share(items);
+        return run_chunk(items);
     }
     let threads = thread::available_parallelism().map_or(1, usize::from).min(8);
     thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(threads));
-        let threads: Vec<_> = shares.map(|items| scope.spawn(|| share(items))).collect();
-        let shares = threads.into_iter().map(joined).collect::<Option<Vec<_>>>()?;
-        Some(shares.into_iter().flatten().collect())
+        let chunks = items.chunks(items.len().div_ceil(threads));
+        let threads: Vec<_> = chunks.map(|items| scope.spawn(|| run_chunk(items))).collect();
+        let chunks = threads.into_iter().map(join_thread).collect::<Option<Vec<_>>>()?;
+        Some(chunks.into_iter().flatten().collect())
     })
 }

@@ -6,18 +6,18 @@ use bstr::{BString, ByteSlice};
 use toki_model::ObjectId;
 
 use crate::{
-    git::{self, joined},
+    git::{self, join_thread},
     listing::{self, to_native},
-    object_cache::Scratch,
+    object_cache::ObjectCache,
     repository::Repository,
 };
 
 /// The largest edited file that is patched in. A larger one takes a full snapshot.
-const LARGEST_FILE: u64 = 8 << 20;
+const MAX_FILE_BYTES: u64 = 8 << 20;
 
 /// Returns `tree` with the `edited` files as they are in the working tree.
-pub(super) fn onto(
-    scratch: &Scratch,
+pub(super) fn apply(
+    object_cache: &ObjectCache,
     repository: &Repository,
     tree: ObjectId,
     edited: &[BString],
@@ -26,36 +26,36 @@ pub(super) fn onto(
         return Some(tree);
     }
     let (blobs, trees) = thread::scope(|scope| {
-        let trees = scope.spawn(|| read_trees(scratch, &tree, edited));
-        (store_files(scratch, repository, edited), joined(trees))
+        let trees = scope.spawn(|| read_trees(object_cache, &tree, edited));
+        (store_files(object_cache, repository, edited), join_thread(trees))
     });
     let mut trees = trees?;
     for (path, blob) in edited.iter().zip(blobs?) {
         let (folder, name) = listing::split(path);
-        point(trees.get_mut(folder)?, name, &blob)?;
+        set_entry_object(trees.get_mut(folder)?, name, &blob)?;
     }
 
     // A folder sorts after its parent, so popping from the end reaches the root last.
-    let (drafts, mut names) = (scratch.folder().ok()?, String::new());
+    let (temporaries, mut names) = (object_cache.temporary_folder().ok()?, String::new());
     while let Some((path, bytes)) = trees.pop_last() {
         let header = format!("tree {}\0", bytes.len());
         let object = git::hash(repository.format, &[header.as_bytes(), &bytes].concat());
         let (folder, name) = listing::split(path);
         if !path.is_empty() {
-            point(trees.get_mut(folder)?, name, &object)?;
+            set_entry_object(trees.get_mut(folder)?, name, &object)?;
         }
-        let draft = drafts.path().join(trees.len().to_string());
-        fs::write(&draft, bytes).ok()?;
-        names += &(git::quoted(&draft) + "\n");
+        let temporary = temporaries.path().join(trees.len().to_string());
+        fs::write(&temporary, bytes).ok()?;
+        names += &(git::quoted(&temporary) + "\n");
     }
-    let store = scratch.git().call("hash-object -w -t tree --no-filters --stdin-paths");
+    let store = object_cache.git().call("hash-object -w -t tree --no-filters --stdin-paths");
     git::object_id(store.input(names).run().ok()?.lines().next_back()?).ok()
 }
 
 /// Stores the files as `git add` would, and returns their binary object ids. Returns `None` if one
 /// is too large or has a carriage return.
 fn store_files(
-    scratch: &Scratch,
+    object_cache: &ObjectCache,
     repository: &Repository,
     paths: &[BString],
 ) -> Option<Vec<Vec<u8>>> {
@@ -63,12 +63,12 @@ fn store_files(
     for path in paths.iter().map(|path| to_native(path)) {
         let file = repository.folder().join(&path);
         // How carriage returns are stored depends on what the index holds already.
-        if file.metadata().ok()?.len() > LARGEST_FILE || fs::read(file).ok()?.contains(&b'\r') {
+        if file.metadata().ok()?.len() > MAX_FILE_BYTES || fs::read(file).ok()?.contains(&b'\r') {
             return None;
         }
         names += &(git::quoted(&path) + "\n");
     }
-    let git = scratch.user_git(repository).set("core.safecrlf", "false");
+    let git = object_cache.user_git(repository).set("core.safecrlf", "false");
     let output = git.call("hash-object -w --stdin-paths").input(names).run().ok()?;
     let blobs: Vec<_> = output.lines().flat_map(hex::decode).collect();
     (blobs.len() == paths.len()).then_some(blobs)
@@ -76,7 +76,7 @@ fn store_files(
 
 /// Reads the raw tree object of each folder that leads to one of these files.
 fn read_trees<'a>(
-    scratch: &Scratch,
+    object_cache: &ObjectCache,
     tree: &ObjectId,
     files: &'a [BString],
 ) -> Option<BTreeMap<&'a [u8], Vec<u8>>> {
@@ -87,7 +87,8 @@ fn read_trees<'a>(
     }
     let line = |folder: &&[u8]| [tree.as_str().as_bytes(), b":", folder, b"\n"].concat();
     let names: Vec<_> = trees.keys().flat_map(line).collect();
-    let output = scratch.git().call("cat-file --batch=%(objectsize)").input(names).run().ok()?;
+    let output =
+        object_cache.git().call("cat-file --batch=%(objectsize)").input(names).run().ok()?;
     let mut rest = output.as_slice();
     for bytes in trees.values_mut() {
         let (size, after) = rest.split_once_str("\n")?;
@@ -98,7 +99,7 @@ fn read_trees<'a>(
 }
 
 /// Sets the object id of one entry of a raw tree. An entry is `MODE NAME`, a zero byte and an id.
-fn point(mut tree: &mut [u8], name: &[u8], object: &[u8]) -> Option<()> {
+fn set_entry_object(mut tree: &mut [u8], name: &[u8], object: &[u8]) -> Option<()> {
     loop {
         let (label, rest) = tree.split_at_mut(tree.find_byte(0)?);
         let (slot, rest) = rest[1..].split_at_mut_checked(object.len())?;

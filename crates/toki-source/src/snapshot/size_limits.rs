@@ -8,7 +8,7 @@ use toki_model::{Code, Problem, Result};
 use super::options::SnapshotOptions;
 
 /// The running totals of a source's files and bytes, and their limits.
-pub(super) struct Allowance {
+pub(super) struct SizeLimits {
     limit: Amount,
     total: Amount,
     /// The totals by top-level file or folder, so that an error can name the largest.
@@ -21,7 +21,7 @@ struct Amount {
     bytes: u64,
 }
 
-impl Allowance {
+impl SizeLimits {
     pub(super) fn new(options: &SnapshotOptions) -> Self {
         let limit = Amount { files: options.max_files, bytes: options.max_bytes };
         Self { limit, total: Amount::default(), parts: HashMap::new() }
@@ -29,9 +29,10 @@ impl Allowance {
 
     /// Counts one file, and fails if that passes a limit. `path` is relative to the repository's
     /// root.
-    pub(super) fn spend(&mut self, path: &[u8], bytes: u64) -> Result<()> {
-        let climb = path.chunks(3).take_while(|part| part == b"../").count() * 3;
-        let end = path[climb..].find_byte(b'/').map_or(path.len(), |end| climb + end + 1);
+    pub(super) fn count_file(&mut self, path: &[u8], bytes: u64) -> Result<()> {
+        let prefix_length = path.chunks(3).take_while(|part| part == b"../").count() * 3;
+        let end =
+            path[prefix_length..].find_byte(b'/').map_or(path.len(), |end| prefix_length + end + 1);
         for amount in [&mut self.total, self.parts.entry(path[..end].into()).or_default()] {
             amount.files += 1;
             amount.bytes = amount.bytes.saturating_add(bytes);
@@ -43,7 +44,7 @@ impl Allowance {
     /// Counts many files at once, and returns true, if they fit. Otherwise it counts nothing, and
     /// the caller should count them one by one to get the error.
     #[cfg(unix)]
-    pub(super) fn try_spend(&mut self, files: u64, bytes: u64) -> bool {
+    pub(super) fn try_count_files(&mut self, files: u64, bytes: u64) -> bool {
         let total = Amount { files: self.total.files + files, bytes: self.total.bytes + bytes };
         let fits = total.files <= self.limit.files && total.bytes <= self.limit.bytes;
         if fits {
@@ -58,10 +59,10 @@ impl Allowance {
             return Ok(());
         }
         let largest = self.parts.iter().map(|(part, amount)| (measure(amount), part)).max();
-        let bulk = largest.map(|(amount, part)| format!("\n{part} holds at least {amount}"));
+        let detail = largest.map(|(amount, part)| format!("\n{part} holds at least {amount}"));
         Err(Problem::new(
             Code::SourceTooLarge,
-            format!("the source has more than {limit} {unit}{}", bulk.unwrap_or_default()),
+            format!("the source has more than {limit} {unit}{}", detail.unwrap_or_default()),
             "list what the build does not need in .gitignore, or raise the limit",
         ))
     }

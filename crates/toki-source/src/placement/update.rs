@@ -3,16 +3,16 @@
 
 use toki_model::{GitSource, ObjectId};
 
-use super::layout::{Edits, Layout, content, holds_attributes};
+use super::layout::{Edits, Layout, content, is_attributes_file};
 use crate::{
     Kind, git,
     listing::{from_native, join},
-    object_database::Objects,
+    object_database::ObjectDatabase,
     pack,
 };
 
 /// The changes that take a layout to another source.
-pub(crate) struct Advance {
+pub(crate) struct LayoutUpdate {
     source: GitSource,
     /// Whether the new tree differs from its commit's.
     dirty: bool,
@@ -22,7 +22,7 @@ pub(crate) struct Advance {
 
 impl Layout {
     /// Whether `source` differs from this layout's only in its outermost tree and commit.
-    pub(crate) fn is_framed_like(&self, source: &GitSource) -> bool {
+    pub(crate) fn differs_only_in_tree(&self, source: &GitSource) -> bool {
         let GitSource { tree, commit, uncommitted, .. } = source.clone();
         tree.format() == self.source.tree.format()
             && GitSource { tree, commit, uncommitted, ..self.source.clone() } == *source
@@ -30,7 +30,11 @@ impl Layout {
 
     /// Returns the update that leads to `source`. Returns `None` if more than contents differ, or
     /// on any error; [`Layout::resolve`] then reports the error.
-    pub(crate) fn way_to(&self, objects: &Objects, source: &GitSource) -> Option<Advance> {
+    pub(crate) fn plan_update(
+        &self,
+        objects: &ObjectDatabase,
+        source: &GitSource,
+    ) -> Option<LayoutUpdate> {
         let found = pack::resolve(objects.git(), pack::roots(source)).ok()?;
         let committed = source.commit.as_ref().map(|commit| found.get(&pack::tree_of(commit)));
         let dirty = committed.flatten() != Some(&source.tree);
@@ -53,15 +57,15 @@ impl Layout {
             let item = &known[number];
             (item.kind.is_file()
                 && Kind::from_mode(mode) == Ok(item.kind)
-                && !holds_attributes(item))
+                && !is_attributes_file(item))
             .then_some((number, git::object_id(object).ok()?))
         };
         let items = records.as_chunks().0.iter().map(item).collect::<Option<_>>()?;
-        Some(Advance { source: source.clone(), dirty, items })
+        Some(LayoutUpdate { source: source.clone(), dirty, items })
     }
 
     /// Applies an update, and records which entries it changed.
-    pub(crate) fn advance(&mut self, Advance { source, dirty, items }: Advance) {
+    pub(crate) fn apply_update(&mut self, LayoutUpdate { source, dirty, items }: LayoutUpdate) {
         let layer = &mut self.layers[0];
         (layer.commit, layer.dirty) = (source.commit.clone(), dirty);
         for (number, object) in &items {

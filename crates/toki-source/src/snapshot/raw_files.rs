@@ -15,41 +15,41 @@ use toki_model::{Code, Digest, Digester, IoContext, ObjectId, Result};
 
 use crate::{
     Kind,
-    file_metadata::{changed, has_settled, kind_of, link_text},
+    file_metadata::{changed, is_older_than_margin, kind_of, link_text},
     git,
-    listing::Item,
-    object_cache::Scratch,
+    listing::TreeItem,
+    object_cache::ObjectCache,
 };
 
 /// A writer of unfiltered blobs and trees. It caches each object's id under a digest of its input:
 /// a file's metadata, or a tree's items.
-pub(super) struct Verbatim {
-    memo: PathBuf,
+pub(super) struct RawFileWriter {
+    cache_file: PathBuf,
     /// The entries that were loaded from the cache file.
     known: HashMap<Digest, ObjectId>,
     /// The entries that this snapshot has used or added.
     used: HashMap<Digest, ObjectId>,
 }
 
-impl Verbatim {
-    pub(super) fn load(memo: PathBuf) -> Self {
+impl RawFileWriter {
+    pub(super) fn load(cache_file: PathBuf) -> Self {
         let entry = |line: &str| {
             let (key, object) = line.strip_suffix(';')?.split_once(' ')?;
             Some((key.parse().ok()?, object.parse().ok()?))
         };
         let known =
-            fs::read_to_string(&memo).unwrap_or_default().lines().filter_map(entry).collect();
-        Self { memo, known, used: HashMap::new() }
+            fs::read_to_string(&cache_file).unwrap_or_default().lines().filter_map(entry).collect();
+        Self { cache_file, known, used: HashMap::new() }
     }
 
     /// Saves the entries that this snapshot used. An error is ignored: it only slows the next one.
     pub(super) fn save(self) {
         if self.used != self.known
-            && let Some(Ok(mut file)) = self.memo.parent().map(NamedTempFile::new_in)
+            && let Some(Ok(mut file)) = self.cache_file.parent().map(NamedTempFile::new_in)
         {
             let text: String = self.used.iter().map(|(key, id)| format!("{key} {id};\n")).collect();
             if file.write_all(text.as_bytes()).is_ok() {
-                _ = file.persist(&self.memo);
+                _ = file.persist(&self.cache_file);
             }
         }
     }
@@ -57,29 +57,30 @@ impl Verbatim {
     /// Stores each file or link, and returns it as an item under the path that it is paired with.
     pub(super) fn files(
         &mut self,
-        scratch: &Scratch,
+        cache: &ObjectCache,
         files: impl Iterator<Item = (PathBuf, BString)>,
-    ) -> Result<Vec<Item>> {
+    ) -> Result<Vec<TreeItem>> {
         let (mut items, mut unread, mut names) = (Vec::new(), Vec::new(), String::new());
         let started = SystemTime::now();
         for (file, path) in files {
             let status = file.symlink_metadata().at("read", &file)?;
             let (kind, key) = (kind_of(&status), fingerprint(&file, &status, started));
-            if let Some(object) = key.and_then(|key| self.recall(key)) {
-                items.push(Item { path, kind, object });
+            if let Some(object) = key.and_then(|key| self.cached(key)) {
+                items.push(TreeItem { path, kind, object });
             } else if kind == Kind::Link {
-                let object = scratch.store(link_text(&file)?)?;
+                let object = cache.store_blob(link_text(&file)?)?;
                 self.used.extend(key.map(|key| (key, object.clone())));
-                items.push(Item { path, kind, object });
+                items.push(TreeItem { path, kind, object });
             } else {
                 names += &(git::quoted(&file) + "\n");
                 unread.push((path, kind, key));
             }
         }
         if !unread.is_empty() {
-            let git = scratch.own_git().call("hash-object -w --no-filters --stdin-paths");
-            let (what, hint) = ("a file cannot be sent", "let this user read it, or remove it");
-            let output = git.input(names).run().map_err(git::meaning(
+            let git = cache.own_git().call("hash-object -w --no-filters --stdin-paths");
+            let (what, hint) =
+                ("a file cannot be sent", "make it readable by this user, or remove it");
+            let output = git.input(names).run().map_err(git::reclassify(
                 Code::SourceUnavailable,
                 what,
                 hint,
@@ -88,25 +89,29 @@ impl Verbatim {
             for (path, kind, key) in unread {
                 let object = git::object_id(lines.next().unwrap_or_default())?;
                 self.used.extend(key.map(|key| (key, object.clone())));
-                items.push(Item { path, kind, object });
+                items.push(TreeItem { path, kind, object });
             }
         }
         Ok(items)
     }
 
     /// Stores `items` as a Git tree, and returns its id.
-    pub(super) fn tree(&mut self, scratch: &Scratch, mut items: Vec<Item>) -> Result<ObjectId> {
+    pub(super) fn tree(
+        &mut self,
+        cache: &ObjectCache,
+        mut items: Vec<TreeItem>,
+    ) -> Result<ObjectId> {
         items.sort_by(|a, b| a.path.cmp(&b.path));
-        let record = |Item { path, kind, object }: &Item| {
+        let record = |TreeItem { path, kind, object }: &TreeItem| {
             [format!("{:o} {object}\t", kind.mode()).as_bytes(), path, b"\0"].concat()
         };
         let records: Vec<_> = items.iter().flat_map(record).collect();
         let key = Digester::new("tree").field(&records).finish();
-        if let Some(tree) = self.recall(key) {
+        if let Some(tree) = self.cached(key) {
             return Ok(tree);
         }
-        let folder = scratch.folder()?;
-        let git = || scratch.own_git().index(&folder.path().join("index"));
+        let folder = cache.temporary_folder()?;
+        let git = || cache.own_git().index(&folder.path().join("index"));
         // Otherwise Git silently leaves out the names that Windows cannot hold.
         let update = git().set("core.protectNTFS", "false").call("update-index -z --index-info");
         update.input(records).run()?;
@@ -116,7 +121,7 @@ impl Verbatim {
     }
 
     /// Looks `key` up in the cache, and marks the entry as used.
-    fn recall(&mut self, key: Digest) -> Option<ObjectId> {
+    fn cached(&mut self, key: Digest) -> Option<ObjectId> {
         let object = self.known.get(&key)?.clone();
         self.used.insert(key, object.clone());
         Some(object)
@@ -131,7 +136,7 @@ fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest
     let inode = std::os::unix::fs::MetadataExt::ino(status);
     #[cfg(not(unix))]
     let inode = 0;
-    has_settled(status, now).then(|| {
+    is_older_than_margin(status, now).then(|| {
         (Digester::new("file").field(file.as_os_str().as_encoded_bytes()))
             .field(format!("{modified:?} {changed:?} {inode} {}", status.len()))
             .finish()
@@ -141,23 +146,23 @@ fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest
 #[cfg(all(test, unix))]
 mod tests {
     use super::*;
-    use crate::file_metadata::SETTLING;
+    use crate::file_metadata::TIMESTAMP_MARGIN;
 
     #[test]
-    fn a_fingerprint_waits_for_a_file_to_settle_and_sees_through_a_restored_time() {
+    fn a_fresh_file_has_no_fingerprint_and_a_restored_time_hides_no_edit() {
         let file = NamedTempFile::new().unwrap();
         let status = || file.path().metadata().unwrap();
         let write = |text| {
             fs::write(file.path(), text).unwrap();
             file.as_file().set_modified(SystemTime::UNIX_EPOCH).unwrap();
         };
-        let (now, later) = (SystemTime::now(), SystemTime::now() + 1000 * SETTLING);
+        let (now, later) = (SystemTime::now(), SystemTime::now() + 1000 * TIMESTAMP_MARGIN);
         write("pass");
         assert_eq!(fingerprint(file.path(), &status(), now), None);
         let first = fingerprint(file.path(), &status(), later).unwrap();
         // File times advance in ticks, so the edit is repeated until a tick has passed.
         while fingerprint(file.path(), &status(), later) == Some(first) {
-            assert!(now.elapsed().unwrap() < 30 * SETTLING, "the edit went unnoticed");
+            assert!(now.elapsed().unwrap() < 30 * TIMESTAMP_MARGIN, "the edit went unnoticed");
             write("fail");
         }
     }
