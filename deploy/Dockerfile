@@ -18,14 +18,14 @@ EXPOSE 7420
 ENTRYPOINT ["toki", "coordinator"]
 CMD ["--listen", "0.0.0.0:7420"]
 
-# It has rustup, Git and a C compiler. Build on it to add what your projects need.
+# This image has rustup, Git and a C compiler. Extend it to add what your projects need.
 FROM rust:1.95-bookworm AS worker
 RUN rustup component add clippy rustfmt \
     && useradd --uid 10001 --create-home --home-dir /var/lib/toki toki \
     && chown --recursive toki /usr/local/rustup
 COPY --from=build /source/target/release/toki /usr/local/bin/
 USER 10001
-# Downloaded crates lie beside the workspaces that were built from them.
+# Keep downloaded crates on the same volume as the workspaces that are built from them.
 ENV TOKI_HOME=/var/lib/toki/home CARGO_HOME=/var/lib/toki/cargo
 VOLUME /var/lib/toki
 ENTRYPOINT ["toki", "worker"]

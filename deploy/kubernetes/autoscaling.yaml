@@ -6,7 +6,7 @@ metadata:
   name: toki-worker
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: StatefulSet, name: toki-worker}
-  # Never 0: a request that no connected worker could take is refused, and so joins no queue.
+  # Never 0: a request that no connected worker can run is refused, so no queue would trigger a scale-up.
   minReplicaCount: 1
   maxReplicaCount: 20
   advanced:

@@ -31,7 +31,7 @@ spec:
           image: toki-coordinator
           args: [--config, /etc/toki/coordinator.toml]
           env:
-            # Named, so that no pod starts without it and keeps a ledger of its own.
+            # Required by name, so that no pod can start without it and fall back to SQLite.
             - name: TOKI_DATABASE
               valueFrom:
                 secretKeyRef: {name: toki-coordinator, key: TOKI_DATABASE}
@@ -40,7 +40,7 @@ spec:
           ports:
             - {name: api, containerPort: 7420}
             - {name: monitor, containerPort: 7421}
-          # A migration comes before the first answer.
+          # Allows time for a migration, which runs before the coordinator is healthy.
           startupProbe:
             httpGet: {path: /healthz, port: monitor}
             periodSeconds: 2

@@ -5,7 +5,7 @@ resources:
   - coordinator.yaml
   - workers.yaml
   - autoscaling.yaml
-# A changed file gets a new name, which rolls its pods.
+# Changing a file changes its ConfigMap's name, which restarts the pods that use it.
 configMapGenerator:
   - name: toki-coordinator
     files: [coordinator.toml]

@@ -1,5 +1,5 @@
 # The Secret `toki-worker` holds TOKI_JOIN, a reusable invite. Each pod joins under its own name.
-# A StatefulSet, so that a pod which comes back finds its journal and its warm workspaces.
+# A StatefulSet, so that a restarted pod keeps its journal and its warm workspaces.
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -16,9 +16,9 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # The pod's first process then reaps orphans.
+      # This makes the pod's first process reap orphaned processes.
       shareProcessNamespace: true
-      # After SIGTERM it lets its command finish: an hour at most, by default.
+      # After SIGTERM the worker finishes its command, which by default can take an hour.
       terminationGracePeriodSeconds: 3900
       nodeSelector: {kubernetes.io/os: linux, kubernetes.io/arch: amd64}
       securityContext:
@@ -35,7 +35,7 @@ spec:
             - secretRef: {name: toki-worker}
           ports:
             - {name: monitor, containerPort: 7421}
-          # No liveness probe: a build that starves the worker is no reason to kill both.
+          # No liveness probe: a heavy build can slow the worker, and must not get the pod killed.
           readinessProbe:
             httpGet: {path: /readyz, port: monitor}
             timeoutSeconds: 5
