@@ -1,7 +1,9 @@
-//! The command line.
+//! Defines and parses the command line. The doc comments on commands and options are the text of
+//! `--help`.
 
 mod daemons;
 mod examples;
+mod groups;
 mod history;
 mod run;
 mod shim;
@@ -14,18 +16,21 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind}
 use toki_model::{AttemptId, Code, EntryId, Problem, Program, RequestState, Role, Subject, status};
 
 pub(crate) use self::{
-    daemons::{CoordinatorOptions, LogFormat, Supervision, WorkerOptions},
-    history::{IngestOptions, Scope, StressOptions, Tests},
+    daemons::{CoordinatorOptions, LogFormat, SupervisionOptions, WorkerOptions},
+    history::{HistoryFilter, IngestOptions, StressOptions, TestsCommand},
     run::RunOptions,
     shim::Shim,
-    storage::{BackupOptions, BlobOptions, Restore, StateOptions},
-    values::{Cpus, Size, Span},
+    storage::{BackupCommand, BackupOptions, BlobOptions, StateOptions},
+    values::{Cpus, Size, Span, nearest},
 };
-use crate::console::Console;
 #[cfg(test)]
-pub(crate) use examples::examples;
+pub(crate) use self::{examples::examples, groups::GROUPS};
+use crate::console::Console;
 
-/// Runs `cargo test` on a worker, against exactly your source, and leaves a truthful receipt.
+/// The name of the hidden command that runs the background process.
+pub(crate) const BACKGROUND: &str = "__background";
+
+/// Runs `cargo test` on a worker, against exactly your source, and records what ran in a receipt.
 #[derive(Debug, Parser)]
 #[command(
     name = "toki",
@@ -37,10 +42,10 @@ pub(crate) struct Cli {
     /// Print one JSON document on stdout, and nothing else
     #[arg(long, global = true)]
     pub(crate) json: bool,
-    /// Print none of Toki's own lines, errors aside
+    /// Suppress Toki's own messages, except errors
     #[arg(long, short, global = true)]
     pub(crate) quiet: bool,
-    /// Use this machine despite a login
+    /// Run on this machine even if logged in to a fleet
     #[arg(long, global = true)]
     pub(crate) local: bool,
     #[arg(long = crate::tether::OPTION, hide = true)]
@@ -51,9 +56,10 @@ pub(crate) struct Cli {
     pub(crate) command: Command,
 }
 
+/// The commands of `toki`. Each visible one also needs a place in `groups.rs` and an example.
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Run a command and follow it
+    /// Run cargo, rustc or node on a worker, and stream its output
     Run {
         #[command(flatten)]
         options: Box<RunOptions>,
@@ -63,26 +69,26 @@ pub(crate) enum Command {
     },
     /// List requests, newest first
     List {
-        /// The most to list
+        /// Maximum number of requests to list
         #[arg(long, default_value_t = 100, value_name = "N")]
         limit: u32,
-        /// Only those in this state
+        /// List only requests in this state
         #[arg(long)]
         state: Option<RequestState>,
     },
-    /// Show a request's summary
+    /// Show a request's state, test failures and compiler errors
     Show {
         #[command(flatten)]
         request: Reference,
-        /// Print its tests as JUnit XML
+        /// Print the test results as JUnit XML
         #[arg(long, conflicts_with = "json")]
         junit: bool,
     },
-    /// Wait for a request, and end as its run would have
+    /// Wait for a request, and exit with its status
     Wait {
         #[command(flatten)]
         request: Reference,
-        /// Exit 0 on the verdict no-tests
+        /// Exit 0 instead of 4 if no test ran
         #[arg(long)]
         allow_no_tests: bool,
     },
@@ -90,7 +96,7 @@ pub(crate) enum Command {
     Logs {
         #[command(flatten)]
         request: Reference,
-        /// Go on until the request ends
+        /// Keep printing output until the request ends
         #[arg(long, short)]
         follow: bool,
     },
@@ -100,58 +106,58 @@ pub(crate) enum Command {
     Retry {
         #[command(flatten)]
         request: Reference,
-        /// The attempt to replace; if it is not the latest, nothing starts
+        /// Retry only if this is still the request's latest attempt
         #[arg(long)]
         attempt: Option<AttemptId>,
-        /// Follow the new attempt, and end as a run does
+        /// Stream the new attempt's output, and exit with its status
         #[arg(long)]
         wait: bool,
     },
-    /// Print the exact bytes of a request's payload
+    /// Print a request's receipt, exactly as it was published
     Receipt(Reference),
     /// Check that a saved receipt shows a pass for the source in this checkout
     Verify {
-        /// The receipt, or - for stdin
+        /// The receipt file, or - for stdin
         file: PathBuf,
-        /// Refuse a run in a warm workspace
+        /// Accept only a run in a fresh workspace
         #[arg(long)]
         require_fresh: bool,
     },
-    /// Fetch the artefacts that a run kept
+    /// Download a request's artefacts
     Artifacts {
         #[command(flatten)]
         request: Reference,
-        /// Where they go [default: target/toki/OS-ARCH]
+        /// Folder to download to [default: target/toki/OS-ARCH]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
-    /// Bring back the files that a run changed
+    /// Copy the files that a run changed into this checkout
     Apply(Reference),
-    /// Print the identity of the source
+    /// Print the digest that identifies this checkout's source
     Source {
-        /// Of this commit, not the working tree
+        /// Use this commit instead of the working tree
         #[arg(long, value_name = "SHA")]
         commit: Option<String>,
         /// List the files that would be sent
         #[arg(long)]
         files: bool,
     },
-    /// Read and acknowledge published payloads
+    /// Read and acknowledge published results
     #[command(subcommand)]
-    Outbox(Outbox),
-    /// See which tests are flaky, failing or slow
+    Outbox(OutboxCommand),
+    /// List flaky, failing or slow tests, or one test's history
     Tests {
         #[command(subcommand)]
-        question: Tests,
+        question: TestsCommand,
         #[command(flatten)]
-        scope: Scope,
+        scope: HistoryFilter,
     },
-    /// Serve pages for requests, workers and test history to a browser on this machine
+    /// Browse requests, workers and test history in a local web UI
     Ui {
         /// The request to open: an id, a unique prefix, or `last`
         #[arg(value_name = "REQ", value_parser = clap::builder::NonEmptyStringValueParser::new())]
         request: Option<String>,
-        /// The port on 127.0.0.1 [default: any that is free]
+        /// Port to listen on, at 127.0.0.1 [default: any free port]
         #[arg(long, value_name = "N")]
         port: Option<u16>,
     },
@@ -159,94 +165,94 @@ pub(crate) enum Command {
     Ingest(Box<IngestOptions>),
     /// Repeat a test run on one snapshot, and report each test's failure rate
     Stress(Box<StressOptions>),
-    /// Serve a fleet
+    /// Start a coordinator, which queues requests and assigns them to workers
     Coordinator(Box<CoordinatorOptions>),
-    /// Run commands for a coordinator
+    /// Start a worker, which runs commands for a coordinator
     Worker(Box<WorkerOptions>),
     /// List the connected workers, or drain or resume one
     Workers {
         #[command(subcommand)]
         change: Option<crate::commands::Service>,
     },
-    /// Install and measure the tools of this machine's workers
+    /// Install or show the toolchains of this machine's workers
     #[command(subcommand)]
-    Toolchain(Toolchain),
-    /// Check the stored outputs of this machine's workers
+    Toolchain(ToolchainCommand),
+    /// Check or repair the artefact store of this machine's workers
     #[command(subcommand)]
-    Cas(Cas),
-    /// Delete the sources, logs, artefacts and requests that the coordinator's budgets no longer cover
+    Cas(CasCommand),
+    /// Delete the sources, logs, artefacts and requests that exceed the retention limits
     Gc {
-        /// Only say what would be deleted
+        /// Report what would be deleted, and delete nothing
         #[arg(long)]
         dry_run: bool,
     },
-    /// Write a coordinator's ledger and blobs to a file, or restore them
+    /// Back up or restore a coordinator's ledger and blobs
     Backup(Box<BackupOptions>),
-    /// Print a single-use invite
+    /// Create an invite for a user or a worker
     Invite {
-        /// admin, client, worker, consumer or ingest
+        /// The role to grant: admin, client, worker, consumer or ingest
         #[arg(long)]
         role: Role,
-        /// Who it is for
+        /// The name of the user or worker
         #[arg(long)]
         name: Subject,
-        /// How long it can be redeemed; 10y if it is reusable
+        /// How long the invite is valid; with --reusable the default is 10y
         #[arg(long, default_value = "24h", value_name = "D")]
         #[arg(default_value_if("reusable", "true", "10y"))]
         expires: Span,
-        /// Let any number of workers join with it, each under a name of its own
+        /// Let any number of workers join with this invite, each under its own name
         #[arg(long)]
         reusable: bool,
     },
-    /// Print a reusable token, which stands in for a login as TOKI_TOKEN
+    /// Create a token to set as TOKI_TOKEN in CI, instead of logging in
     Token {
-        /// ingest or client
+        /// The role to grant: ingest or client
         #[arg(long)]
         role: Role,
-        /// Who it is for, and what `toki revoke` takes
+        /// The name of the token's holder, which `toki revoke` takes
         #[arg(long)]
         name: Subject,
     },
-    /// End a subject's credentials, invites and connections
+    /// Revoke the credentials and invites of a name, and close its connections
     Revoke {
-        /// The name that its invite or token was given
+        /// The name given to `toki invite` or `toki token`
         name: Subject,
     },
-    /// List invites, tokens, revocations, cancellations and releases, newest first
+    /// List the audit trail: invites, revocations, cancellations and so on
     Audit {
-        /// How many to list
+        /// Maximum number of entries to list, newest first
         #[arg(long, default_value_t = 100, value_name = "N")]
         limit: u32,
-        /// Only entries with a lower number
+        /// List only entries with a lower number
         #[arg(long, value_name = "NUMBER")]
         before: Option<u64>,
-        /// Only those by or about this subject, or about this request
+        /// List only entries by or about this name, or about this request
         #[arg(long)]
         name: Option<Subject>,
     },
-    /// Run commands on the coordinator that issued an invite
+    /// Log in to a fleet with an invite, so that commands run there
     Login {
         /// The line that `toki invite` printed
         invite: String,
     },
-    /// Give up the login, and run commands on this machine again
+    /// Log out of the fleet, so that commands run on this machine
     Logout,
-    /// Stop this home's background coordinator and worker
+    /// Stop the background coordinator and worker on this machine
     Down,
-    /// Write a commented toki.toml, and offer a few lines for AGENTS.md
+    /// Create a commented toki.toml, and print instructions for AGENTS.md
     Init {
-        /// Add those lines to AGENTS.md
+        /// Add the instructions to AGENTS.md
         #[arg(long)]
         agents: bool,
     },
-    /// Check that commands would run, say on which worker, and what to fix
+    /// Check the set-up, and say how to fix any problem
     Doctor,
-    /// Serve Toki's tools to an agent, over MCP on stdin and stdout
+    /// Start an MCP server for coding agents, on stdin and stdout
     Mcp,
-    /// Put a `cargo` on the PATH that sends builds and tests to Toki
+    /// Install or remove a `cargo` wrapper that sends builds and tests to Toki
     #[command(subcommand)]
     Shim(Shim),
-    /// Print a script that completes Toki's commands in a shell
+    /// Print a shell completion script
     Completions {
         /// bash, elvish, fish, powershell or zsh
         #[arg(hide_possible_values = true)]
@@ -254,59 +260,71 @@ pub(crate) enum Command {
     },
     /// Print the OpenAPI document of the coordinator's HTTP API
     Openapi,
-    /// Print this release, and the protocols that it speaks
+    /// Print Toki's version; with --json, also its protocol versions
     Version,
-    #[command(name = crate::daemon::BACKGROUND, hide = true)]
+    /// Run the background coordinator and worker of a home; Toki starts this by itself
+    #[command(name = BACKGROUND, hide = true)]
     Background { home: PathBuf },
+    /// A program and its arguments, as in `toki cargo test`. Any unknown command parses as this.
     #[command(external_subcommand)]
     Program(Vec<String>),
 }
 
+/// The argument that names a request.
 #[derive(Debug, clap::Args)]
 pub(crate) struct Reference {
-    /// An id, a unique prefix, or `last` for this checkout's latest
+    /// A request id, a unique prefix of one, or `last` for this checkout's latest request
     #[arg(value_name = "REQ", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(crate) request: String,
 }
 
+/// The subcommands of `toki outbox`.
 #[derive(Debug, Subcommand)]
-pub(crate) enum Outbox {
+pub(crate) enum OutboxCommand {
     /// List the entries that have not been acknowledged, oldest first
     Pending {
-        /// The most to list
+        /// Maximum number of entries to list
         #[arg(long, value_name = "N")]
         limit: Option<u32>,
     },
     /// Acknowledge entries, so that they are not delivered again
     Ack {
-        /// The entries' ids
+        /// The ids of the entries
         #[arg(required = true, value_name = "ID")]
         ids: Vec<EntryId>,
     },
 }
 
+/// The subcommands of `toki toolchain`.
 #[derive(Debug, Subcommand)]
-pub(crate) enum Toolchain {
-    /// Install what this checkout's manifests name, and pin its digest
+pub(crate) enum ToolchainCommand {
+    /// Install the toolchain that this checkout pins, and record its fingerprints
     Provision,
-    /// Print the tools that this checkout would run with here, and their digest
+    /// Print the tools that this checkout would use on this machine, and their digests
     Show,
 }
 
+/// The subcommands of `toki cas`.
 #[derive(Debug, Subcommand)]
-pub(crate) enum Cas {
-    /// Hash every stored output; a bad one drains the store's workers
+pub(crate) enum CasCommand {
+    /// Check the hash of every stored artefact; if one is corrupt, the workers stop taking work
     Verify,
-    /// Remove the bad outputs, and let the workers work again
+    /// Delete corrupt artefacts, and let the workers take work again
     Release,
 }
 
 impl Cli {
-    /// Ends the process if the command line is wrong or asks for help.
+    /// Parses this process's arguments. Exits if they are invalid, or ask for help or the version.
     pub(crate) fn read() -> Self {
-        let matches = examples::with_examples(Self::command(), &[]).try_get_matches();
+        let matches = Self::command().try_get_matches().or_else(|error| match error.kind() {
+            // The full help is built only when it is shown, so that other commands start sooner.
+            ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+                groups::with_groups(examples::with_examples(Self::command(), &[])).try_get_matches()
+            }
+            _ => Err(error),
+        });
         let read = matches.and_then(|matches| Self::from_arg_matches(&matches));
-        read.and_then(Self::checked).unwrap_or_else(|error| {
+        read.and_then(Self::validated).unwrap_or_else(|error| {
             let is_program = |word: &std::ffi::OsString| {
                 Program::ALL.iter().any(|program| word == program.as_str())
             };
@@ -329,7 +347,9 @@ impl Cli {
         })
     }
 
-    fn checked(self) -> Result<Self, clap::Error> {
+    /// Applies the checks that clap cannot: the program must be known, and run options need a
+    /// command that runs something.
+    fn validated(self) -> Result<Self, clap::Error> {
         let refuse = |kind, message: String| Err(Self::command().error(kind, message));
         match &self.command {
             Command::Program(line) if line[0].parse::<Program>().is_err() => {
@@ -338,35 +358,34 @@ impl Cli {
                 let known = commands
                     .map(clap::Command::get_name)
                     .chain(Program::ALL.iter().map(|program| program.as_str()));
-                let is_cargos = ["bench", "build", "check", "clippy", "test"].contains(&&*line[0]);
-                let advice = match values::nearest(&line[0], known) {
-                    _ if is_cargos => format!("did you mean `toki cargo {}`?", line[0]),
+                let is_cargo_command =
+                    ["bench", "build", "check", "clippy", "test"].contains(&&*line[0]);
+                let advice = match nearest(&line[0], known) {
+                    _ if is_cargo_command => format!("did you mean `toki cargo {}`?", line[0]),
                     (nearest, true) => format!("did you mean `{nearest}`?"),
                     _ => "the programs that Toki runs are cargo, rustc and node".to_owned(),
                 };
                 refuse(
                     ErrorKind::InvalidSubcommand,
-                    format!("{:?} is not a command of Toki's; {advice}", line[0]),
+                    format!("{:?} is not a Toki command; {advice}", line[0]),
                 )
             }
             Command::Program(_) | Command::Run { .. } | Command::Stress(_) => Ok(self),
             _ if self.run != RunOptions::default() => refuse(
                 ErrorKind::ArgumentConflict,
-                "run options go only with cargo, rustc, node, run or stress".to_owned(),
+                "run options can be used only with cargo, rustc, node, run or stress".to_owned(),
             ),
             _ => Ok(self),
         }
     }
 }
 
-pub(crate) use values::nearest;
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
-    fn everything_after_the_program_is_the_programs() {
+    fn arguments_after_the_program_are_passed_to_it() {
         let line = ["cargo", "test", "--json", "--", "--help", "", "--"];
         for before in
             [&["toki", "--fresh"][..], &["toki", "run", "--fresh", "--"], &["toki", "run"]]

@@ -1,4 +1,4 @@
-//! Writes the pages of `docs/reference` from the code, and holds them current.
+//! Generates the pages of `docs/reference` from the code, and tests that the files are up to date.
 
 use std::{env, fs, path::Path};
 
@@ -6,7 +6,7 @@ use clap::{Arg, Command, CommandFactory};
 use toki_model::Code;
 
 use crate::{
-    cli::{Cli, examples},
+    cli::{Cli, GROUPS, examples},
     config::KEYS,
 };
 
@@ -29,16 +29,34 @@ fn the_references_are_current() {
     }
 }
 
+/// Renders `commands.md`, with the commands in the groups of `toki --help`.
 fn commands() -> String {
     let mut text = "# Commands\n".to_owned();
-    describe(&Cli::command(), &[], &mut text);
+    let toki = Cli::command();
+    describe(&toki, &[], &mut text);
+    for group in GROUPS {
+        text += &format!("\n## {}\n", group.heading);
+        for command in group.commands(&toki) {
+            describe_all(command, &[command.get_name()], &mut text);
+        }
+    }
     text
 }
 
+/// Appends the sections of the command at `path` and of its subcommands to `text`.
+fn describe_all(command: &Command, path: &[&str], text: &mut String) {
+    describe(command, path, text);
+    for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
+        describe_all(inner, &[path, &[inner.get_name()]].concat(), text);
+    }
+}
+
+/// Appends the section of the command at `path` to `text`, without its subcommands.
 fn describe(command: &Command, path: &[&str], text: &mut String) {
     let name = [&["toki"], path].concat().join(" ");
     let about = command.get_about().map(ToString::to_string).unwrap_or_default();
-    *text += &format!("\n## `{name}`\n\n{}.\n", about.trim_end_matches('.'));
+    let level = if path.is_empty() { "##" } else { "###" };
+    *text += &format!("\n{level} `{name}`\n\n{}.\n", about.trim_end_matches('.'));
     *text += &format!("\n```\n{}\n```\n", examples(path).join("\n"));
 
     // The options of a run are listed once, with `toki` itself.
@@ -53,11 +71,9 @@ fn describe(command: &Command, path: &[&str], text: &mut String) {
     if !repeated.is_empty() {
         *text += "\nIt also takes the run options of [`toki`](#toki).\n";
     }
-    for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
-        describe(inner, &[path, &[inner.get_name()]].concat(), text);
-    }
 }
 
+/// Returns an argument's table row: its syntax and its help.
 fn argument(it: &Arg) -> [String; 2] {
     let value = it.get_action().takes_values().then(|| {
         it.get_value_names().map_or(it.get_id().as_str().to_uppercase(), |names| names.join(" "))
@@ -72,18 +88,19 @@ fn argument(it: &Arg) -> [String; 2] {
     [format!("`{}`", words.join(" ")), meaning]
 }
 
+/// Renders `configuration.md`.
 fn configuration() -> String {
     let keys =
         KEYS.iter().map(|it| [format!("`{} = {}`", it.name, it.example), it.meaning.to_owned()]);
     format!(
-        "# Configuration\n\n## `toki.toml`\n\nAt the repository's root. The command line wins over it, \
-         and `toki init` writes one.\n{}\n## Variables\n\nAn empty one counts as unset.\n{}",
+        "# Configuration\n\n## `toki.toml`\n\nThis file is at the repository's root. The command line overrides it, \
+         and `toki init` writes one.\n{}\n## Variables\n\nAn empty variable counts as unset.\n{}",
         table(["Key, with an example", "Meaning"], keys),
         table(["Variable", "Meaning"], variables()),
     )
 }
 
-/// Each constant of the one file that declares them, with its comment.
+/// Returns a table row for each constant in `variables.rs`: the variable's name and doc comment.
 fn variables() -> Vec<[String; 2]> {
     let (mut rows, mut comment) = (Vec::new(), Vec::new());
     for line in include_str!("variables.rs").lines() {
@@ -99,6 +116,7 @@ fn variables() -> Vec<[String; 2]> {
     rows
 }
 
+/// Renders `errors.md`.
 fn errors() -> String {
     let mut codes = Code::KNOWN.to_vec();
     codes.sort_unstable();
@@ -110,6 +128,7 @@ fn errors() -> String {
     )
 }
 
+/// Renders a Markdown table of two columns.
 fn table(header: [&str; 2], rows: impl IntoIterator<Item = [String; 2]>) -> String {
     let row = |cells: [String; 2]| {
         format!("| {} |\n", cells.map(|it| it.replace('|', r"\|")).join(" | "))

@@ -2,7 +2,8 @@
 
 use clap::Command;
 
-/// Each shows in the help of the command that it runs, and of those above that.
+/// Example command lines. Each appears in the help of its command and of that command's parents,
+/// except `toki` itself.
 const EXAMPLES: &[&str] = &[
     "run --fresh -- cargo test --workspace",
     "list --state running",
@@ -60,16 +61,17 @@ const EXAMPLES: &[&str] = &[
     "version --json",
 ];
 
-/// Those of `toki` itself.
-const FIRST: &[&str] = &["cargo test", "--json --timeout 10m cargo test -p shop", "logs last"];
+/// The examples in `toki --help`.
+const TOP_LEVEL: &[&str] = &["cargo test", "--json --timeout 10m cargo test -p shop", "logs last"];
 
-/// The examples of the command that these words name.
+/// Returns the examples of the command at `path`, such as `["shim", "install"]`.
 pub(crate) fn examples(path: &[&str]) -> Vec<String> {
-    let is_of_it = |line: &&&str| line.split(' ').take(path.len()).eq(path.iter().copied());
-    let lines = if path.is_empty() { FIRST } else { EXAMPLES };
-    lines.iter().filter(is_of_it).map(|line| format!("toki {line}")).collect()
+    let matches_path = |line: &&&str| line.split(' ').take(path.len()).eq(path.iter().copied());
+    let lines = if path.is_empty() { TOP_LEVEL } else { EXAMPLES };
+    lines.iter().filter(matches_path).map(|line| format!("toki {line}")).collect()
 }
 
+/// Adds examples to the help of `command`, which is at `path`, and of all its subcommands.
 pub(super) fn with_examples(command: Command, path: &[&str]) -> Command {
     let heading = command.get_styles().get_header();
     let text = examples(path)
@@ -101,9 +103,9 @@ mod tests {
 
     #[test]
     fn every_example_is_a_valid_command_line() {
-        for line in FIRST.iter().chain(EXAMPLES) {
+        for line in TOP_LEVEL.iter().chain(EXAMPLES) {
             let parsed = Cli::try_parse_from(["toki"].into_iter().chain(line.split(' ')));
-            if let Err(error) = parsed.and_then(Cli::checked) {
+            if let Err(error) = parsed.and_then(Cli::validated) {
                 panic!("toki {line}\n{error}");
             }
         }

@@ -6,57 +6,61 @@ use toki_model::{Branch, CiRunId, ConfigurationName, Malformed, Platform, Projec
 
 use super::{RunOptions, Span};
 
+/// The subcommands of `toki tests`.
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Tests {
+pub(crate) enum TestsCommand {
     /// List the tests of the latest runs
-    List(Named),
+    List(NameFilter),
     /// Show a test's results, newest first
     History {
-        /// A test's name, or part of `SUITE NAME`
+        /// A test's exact name, or a substring of `SUITE NAME`
         name: String,
     },
-    /// List the tests that both passed and failed on one source, with the proof
-    Flaky(Named),
-    /// List the tests that fail on a branch's latest source, and where that began
-    Failing(Named),
+    /// List the tests that both passed and failed on the same source, with the runs that show it
+    Flaky(NameFilter),
+    /// List the tests that fail on a branch's latest source, and the source where each first failed
+    Failing(NameFilter),
     /// List the slowest tests, and those that have become slower
-    Slow(Named),
+    Slow(NameFilter),
 }
 
+/// The optional argument that selects tests by name.
 #[derive(Debug, clap::Args)]
-pub(crate) struct Named {
-    /// Only the tests whose `SUITE NAME` holds this
+pub(crate) struct NameFilter {
+    /// Show only tests whose `SUITE NAME` contains this text
     pub(crate) name: Option<String>,
 }
 
-// A global option with the id of a run option would set that too.
+/// The options that every subcommand of `toki tests` takes.
+// Some have an explicit id, since a global option with the id of a run option would set both.
 #[derive(Debug, clap::Args)]
-pub(crate) struct Scope {
-    /// The project [default: this checkout's]
+pub(crate) struct HistoryFilter {
+    /// The project to query [default: this checkout's]
     #[arg(id = "of_project", long = "project", global = true, value_name = "NAME")]
     pub(crate) project: Option<Project>,
-    /// Only runs on this platform
+    /// Include only runs on this platform
     #[arg(id = "on_platform", long = "platform", global = true, value_name = "OS-ARCH")]
     pub(crate) platform: Option<Platform>,
-    /// Only runs on this branch
+    /// Include only runs on this branch
     #[arg(long, global = true, value_name = "NAME")]
     pub(crate) branch: Option<Branch>,
-    /// Only runs since then: 30d, 2026-03-01 [default for flaky and failing: 14d]
+    /// Include only runs since this time, such as 30d or 2026-03-01 [default for flaky and
+    /// failing: 14d]
     #[arg(long, global = true, value_name = "WHEN")]
-    pub(crate) since: Option<Moment>,
-    /// Only runs until then
+    pub(crate) since: Option<PointInTime>,
+    /// Include only runs until this time
     #[arg(long, global = true, value_name = "WHEN")]
-    pub(crate) until: Option<Moment>,
-    /// The most to show [default: 50 for history, 20 for slow, else all]
+    pub(crate) until: Option<PointInTime>,
+    /// Maximum number of rows [default: 50 for history, 20 for slow, otherwise all]
     #[arg(long, global = true, value_name = "N")]
     pub(crate) limit: Option<u32>,
 }
 
-/// A length of time ago, or a date or time in UTC.
+/// A time, parsed from a duration before now (`30d`) or from a date or time in UTC.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Moment(pub(crate) Timestamp);
+pub(crate) struct PointInTime(pub(crate) Timestamp);
 
-impl FromStr for Moment {
+impl FromStr for PointInTime {
     type Err = Malformed;
 
     fn from_str(text: &str) -> Result<Self, Malformed> {
@@ -70,40 +74,44 @@ impl FromStr for Moment {
     }
 }
 
+/// The options of `toki ingest`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct IngestOptions {
-    /// Reports, folders to search for *.xml, or - for stdin
+    /// JUnit XML files, folders to search for *.xml, or - for stdin
     #[arg(required = true, value_name = "FILE")]
     pub(crate) paths: Vec<PathBuf>,
-    /// The commit that was tested, by its full name [default: CI's, or the checkout's source]
+    /// Full hash of the commit that was tested [default: from CI, or the checkout's source]
     #[arg(long, value_name = "SHA")]
     pub(crate) commit: Option<String>,
-    /// Where the tests ran [default: CI's, or unknown]
+    /// Platform that the tests ran on [default: from CI, or unknown]
     #[arg(long, value_name = "OS-ARCH")]
     pub(crate) platform: Option<Platform>,
-    /// A name that only runs with the same toolchain, features and variables share
+    /// A name for the toolchain, features and variables used; only runs with the same name are
+    /// compared
     #[arg(long, value_name = "NAME")]
     pub(crate) configuration: Option<ConfigurationName>,
-    /// Tells this run from others whose reports are the same [default: CI's]
+    /// An id for this CI run, so that identical reports from different runs all count [default:
+    /// from CI]
     #[arg(long, value_name = "ID")]
     pub(crate) run_id: Option<CiRunId>,
-    /// The branch that was tested [default: CI's, or the checkout's]
+    /// Branch that was tested [default: from CI, or the checkout's]
     #[arg(long, value_name = "NAME")]
     pub(crate) branch: Option<Branch>,
-    /// The project [default: this checkout's]
+    /// Project to add the results to [default: this checkout's]
     #[arg(long, value_name = "NAME")]
     pub(crate) project: Option<Project>,
 }
 
+/// The options of `toki stress`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct StressOptions {
-    /// How often to run it
+    /// Number of times to run the command
     #[arg(long, default_value = "20", value_name = "N")]
     pub(crate) runs: NonZeroU32,
-    /// Start no more runs once one has not passed
+    /// Start no more runs after the first one that does not pass
     #[arg(long)]
     pub(crate) until_failure: bool,
-    /// How many runs to have under way [default: one for each worker of the platform]
+    /// Number of runs to submit at a time [default: one for each worker of the platform]
     #[arg(long, value_name = "N")]
     pub(crate) jobs: Option<NonZeroU32>,
     /// The test command, and its arguments

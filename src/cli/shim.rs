@@ -1,9 +1,10 @@
 //! The options of `toki shim`.
 
+/// The subcommands of `toki shim`.
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Shim {
-    /// Install it in the home, and print the line that puts it on the PATH
+    /// Install the wrapper in Toki's home, and print the shell line that adds it to the PATH
     Install,
-    /// Remove it
+    /// Remove the wrapper
     Uninstall,
 }

@@ -1,4 +1,4 @@
-//! The options that say where a coordinator keeps things, and for how long.
+//! The options for a coordinator's storage, retention and backups.
 
 use std::path::PathBuf;
 
@@ -9,18 +9,20 @@ use toki_model::Result;
 use super::{Size, Span};
 use crate::home::CoordinatorFolder;
 
+/// The options that locate the blob store.
 #[derive(Debug, clap::Args)]
 pub(crate) struct BlobOptions {
-    /// A folder or s3://BUCKET/PREFIX for sources, logs and artefacts, which coordinators on one
-    /// database share [default: in the home]
+    /// A folder or s3://BUCKET/PREFIX for sources, logs and artefacts; coordinators that share a
+    /// database must share this too [default: in Toki's home]
     #[arg(long, value_name = "LOCATION", value_hint = clap::ValueHint::DirPath)]
     pub(crate) blobs: Option<String>,
-    /// With no AWS keys set, ask the cloud for the role of this machine or pod
+    /// If no AWS keys are set, use the cloud role of this machine or pod
     #[arg(long)]
     pub(crate) s3_instance_credentials: bool,
 }
 
 impl BlobOptions {
+    /// Returns the blob store that the options name, or else the default one in `folder`.
     pub(crate) fn location(&self, folder: &CoordinatorFolder) -> Result<BlobLocation> {
         let Some(text) = &self.blobs else { return Ok(BlobLocation::Folder(folder.blobs())) };
         let mut location = text.parse()?;
@@ -31,33 +33,34 @@ impl BlobOptions {
     }
 }
 
+/// The age and size limits for each kind of data that a coordinator stores.
 #[derive(Debug, clap::Args)]
 pub(crate) struct RetentionOptions {
-    /// How long a source is kept after its last use
+    /// How long to keep a source after its last use
     #[arg(long, default_value = "14d", value_name = "D")]
     pub(crate) keep_sources: Span,
-    /// How much space sources may take
+    /// Maximum total size of sources
     #[arg(long, default_value = "20GiB", value_name = "SIZE")]
     pub(crate) sources_budget: Size,
-    /// How long logs are kept
+    /// How long to keep logs
     #[arg(long, default_value = "30d", value_name = "D")]
     pub(crate) keep_logs: Span,
-    /// How much space logs may take
+    /// Maximum total size of logs
     #[arg(long, default_value = "10GiB", value_name = "SIZE")]
     pub(crate) logs_budget: Size,
-    /// How long artefacts and changed files are kept
+    /// How long to keep artefacts and changed files
     #[arg(long, default_value = "7d", value_name = "D")]
     pub(crate) keep_artifacts: Span,
-    /// How much space artefacts and changed files may take
+    /// Maximum total size of artefacts and changed files
     #[arg(long, default_value = "20GiB", value_name = "SIZE")]
     pub(crate) artifacts_budget: Size,
-    /// How long a request, its receipt and its idempotency key are kept
+    /// How long to keep a request, its receipt and its idempotency key
     #[arg(long, default_value = "90d", value_name = "D")]
     pub(crate) keep_requests: Span,
-    /// How much space requests and receipts may take
+    /// Maximum total size of requests and receipts
     #[arg(long, default_value = "10GiB", value_name = "SIZE")]
     pub(crate) requests_budget: Size,
-    /// How often what has expired is deleted
+    /// How often to delete data that exceeds these limits
     #[arg(long, default_value = "1h", value_name = "D")]
     pub(crate) gc_interval: Span,
 }
@@ -75,27 +78,30 @@ impl RetentionOptions {
     }
 }
 
+/// The options of `toki backup`.
 #[derive(Debug, clap::Args)]
 pub(crate) struct BackupOptions {
     #[command(subcommand)]
-    pub(crate) restore: Option<Restore>,
-    /// Where it goes [default: a new file in the home]
+    pub(crate) restore: Option<BackupCommand>,
+    /// File or folder to write the backup to [default: a new file in Toki's home]
     pub(crate) file: Option<PathBuf>,
-    /// Leave out what the folder or bucket of blobs holds
+    /// Back up only the ledger, without the blob folder or bucket
     #[arg(long)]
     pub(crate) without_blobs: bool,
     #[command(flatten)]
     pub(crate) state: StateOptions,
 }
 
+/// The subcommands of `toki backup`.
 #[derive(Debug, clap::Subcommand)]
-pub(crate) enum Restore {
+pub(crate) enum BackupCommand {
     /// Restore a stopped coordinator; every unfinished request becomes indeterminate
     Restore {
-        /// What `toki backup` wrote
+        /// The file that `toki backup` wrote
         #[arg(required_unless_present = "in_place")]
         file: Option<PathBuf>,
-        /// The database was restored by other means, or is a replica that may have lagged
+        /// Instead of reading a file, make safe a database that was restored by other means, or a
+        /// replica that may have lagged
         #[arg(long, conflicts_with = "file")]
         in_place: bool,
         #[command(flatten)]
@@ -103,14 +109,14 @@ pub(crate) enum Restore {
     },
 }
 
-// Where the state of a coordinator that is not running lies.
+/// The options that locate a coordinator's ledger and blobs, for direct access to them.
 #[derive(Debug, clap::Args)]
 pub(crate) struct StateOptions {
-    /// Take the database and the blobs from the coordinator's configuration file
+    /// Read the database and blob locations from this coordinator configuration file
     #[arg(long, value_name = "FILE", conflicts_with_all = ["database", "blobs", "s3_instance_credentials"])]
     pub(crate) config: Option<PathBuf>,
-    /// A SQLite file or a postgres:// address [default: TOKI_DATABASE, or what the home's coordinator
-    /// last used]
+    /// The ledger: a SQLite file or a postgres:// URL [default: TOKI_DATABASE, or the one that
+    /// this home's coordinator last used]
     #[arg(long, value_name = "DATABASE")]
     pub(crate) database: Option<String>,
     #[command(flatten)]
@@ -118,6 +124,7 @@ pub(crate) struct StateOptions {
 }
 
 impl StateOptions {
+    /// Whether any of `--config`, `--database` and `--blobs` was given.
     pub(crate) fn are_given(&self) -> bool {
         self.config.is_some() || self.database.is_some() || self.blobs.blobs.is_some()
     }

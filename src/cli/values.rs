@@ -1,10 +1,10 @@
-//! Values that both the command line and `toki.toml` take.
+//! Parsers for the values that both the command line and `toki.toml` take.
 
 use std::{str::FromStr, time::Duration};
 
 use toki_model::Malformed;
 
-/// A length of time above zero, such as `90s` or `10m`.
+/// A positive duration, such as `90s` or `10m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Span(pub(crate) Duration);
 
@@ -20,7 +20,7 @@ impl FromStr for Span {
     }
 }
 
-/// A number of bytes above zero, such as `512MiB` or `2G`.
+/// A positive number of bytes, such as `512MiB` or `2G`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Size(pub(crate) u64);
 
@@ -35,7 +35,7 @@ impl FromStr for Size {
     }
 }
 
-/// A share of processors, in thousandths.
+/// A number of processors, in thousandths: `0.5` parses to 500.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cpus(pub(crate) u32);
 
@@ -50,7 +50,7 @@ impl FromStr for Cpus {
     }
 }
 
-/// The known word most like `typed`, and whether it is close enough to be a slip.
+/// Returns the known word most similar to `typed`, and whether `typed` is likely a typo of it.
 pub(crate) fn nearest<'a>(
     typed: &str,
     known: impl IntoIterator<Item = &'a str>,

@@ -1,4 +1,4 @@
-//! `toki audit`.
+//! `toki audit`: lists the coordinator's audit trail.
 
 use std::time::UNIX_EPOCH;
 
@@ -12,7 +12,7 @@ impl Context {
     pub(super) async fn audit(&self, query: AuditQuery) -> Result<()> {
         let entries = self.connection.call(async |client| client.audit(&query).await).await?;
         if entries.is_empty() {
-            self.console.done(&entries, "the audit trail has no such entry");
+            self.console.done(&entries, "no audit entry matches");
             return Ok(());
         }
         let header = ["NUMBER", "TIME", "BY", "ACTION", "TARGET", "DETAIL"].map(String::from);

@@ -1,4 +1,4 @@
-//! Backs a coordinator up, and restores one.
+//! `toki backup`: backs up or restores a coordinator's ledger and blobs.
 
 use std::{
     io::{BufWriter, Write},
@@ -16,7 +16,7 @@ use toki_wire::BackupQuery;
 
 use super::Context;
 use crate::{
-    cli::{BackupOptions, Restore, StateOptions},
+    cli::{BackupCommand, BackupOptions, StateOptions},
     connection::Route,
     console::{count, plain},
     daemon,
@@ -31,60 +31,67 @@ impl Context {
             None => self.back_up(file, BackupQuery { without_blobs }, &own, local).await,
             Some(_) if file.is_some() || without_blobs || own.are_given() => Err(Problem::new(
                 Code::Usage,
-                "what comes before `restore` is for taking a backup",
+                "arguments before `restore` apply only to taking a backup",
                 "write `toki backup restore FILE`, and then its options",
             )),
-            Some(Restore::Restore { file, state, .. }) => self.restore(file, &state, local).await,
+            Some(BackupCommand::Restore { file, state, .. }) => {
+                self.restore(file, &state, local).await
+            }
         }
     }
 
-    /// The file appears only once it has been read through.
+    /// Writes a backup, through the coordinator's API or straight from its storage. The file gets
+    /// its final name only after it has been read back and verified.
     async fn back_up(
         &self,
         file: Option<PathBuf>,
-        order: BackupQuery,
+        query: BackupQuery,
         state: &StateOptions,
         local: bool,
     ) -> Result<()> {
-        // A home with no background coordinator would start an empty one, and back that up.
-        let is_alone = self.connection.route() == Route::Background;
+        // Connecting from an unused home would start an empty background coordinator and back that
+        // up, so that case is refused below.
+        let has_no_fleet = self.connection.route() == Route::Background;
         let is_direct =
-            state.are_given() || is_alone && !local && self.home.coordinator().0.exists();
-        if is_alone && !is_direct && !self.home.background().database().exists() {
+            state.are_given() || has_no_fleet && !local && self.home.coordinator().0.exists();
+        if has_no_fleet && !is_direct && !self.home.background().database().exists() {
             let message = format!("the home {} has nothing to back up", self.home.0.display());
             let hint = "set TOKI_HOME to the coordinator's home, or log in as an administrator";
             return Err(Problem::new(Code::NotFound, message, hint));
         }
         let path = self.destination(file)?;
         let folder = path.parent().unwrap_or(&path);
-        let draft = NamedTempFile::with_prefix_in(".toki", folder).at("write in", folder)?;
+        let temporary = NamedTempFile::with_prefix_in(".toki", folder).at("write in", folder)?;
 
         if is_direct {
             let storage = self.storage(state, local)?;
-            let out = BufWriter::new(draft.reopen().at("write", &path)?);
+            let out = BufWriter::new(temporary.reopen().at("write", &path)?);
             let path = path.clone();
             blocking(move || {
                 let mut archive = ArchiveWriter::new(out, &path)?;
-                storage.back_up(order, &mut archive)?;
+                storage.back_up(query, &mut archive)?;
                 archive.finish(Ok(()))?.flush().at("write", &path)
             })
             .await?;
         } else {
-            self.connection.call(async |client| client.back_up(order, draft.path()).await).await?;
+            self.connection
+                .call(async |client| client.back_up(query, temporary.path()).await)
+                .await?;
         }
-        let contents = ArchiveReader::open(draft.path())?.verify()?;
+        let contents = ArchiveReader::open(temporary.path())?.verify()?;
         check_replacement(&path, &contents)?;
         let Contents { about, requests, rows, blobs, missing_blobs } = contents;
-        let bytes = draft.as_file().metadata().at("read", &path)?.len();
-        toki_blob::persist(draft, &path)?;
+        let bytes = temporary.as_file().metadata().at("read", &path)?.len();
+        toki_blob::persist(temporary, &path)?;
 
         if missing_blobs > 0 {
             let missing = count(missing_blobs as usize, "blob");
-            self.console
-                .warn(format_args!("left out {missing}: expired meanwhile, lost or damaged"));
+            self.console.warn(format_args!(
+                "left out {missing}: lost, damaged, or expired during the backup"
+            ));
         }
         self.console.note(format_args!(
-            "backed up {} and {} in {}; the file holds the authority's key",
+            "backed up {} and {} in {}; the file contains the certificate authority's private key",
             count(requests as usize, "request"),
             count(blobs.count as usize, "blob"),
             ByteSize(bytes)
@@ -98,7 +105,8 @@ impl Context {
         Ok(())
     }
 
-    /// An earlier backup may be replaced, and nothing else.
+    /// Returns the absolute path to write to. An existing file is refused unless it is a backup or
+    /// is empty.
     fn destination(&self, file: Option<PathBuf>) -> Result<PathBuf> {
         let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let name = format!("toki-{}.backup", now.replace(':', ""));
@@ -116,13 +124,14 @@ impl Context {
                     || ArchiveReader::open(path).is_ok())
         };
         if path.exists() && !is_replaceable(&path) {
-            let message = format!("{} exists, and is no backup", path.display());
+            let message = format!("{} exists and is not a backup", path.display());
             return Err(Problem::new(Code::InvalidBackup, message, "name another file"));
         }
         path::absolute(&path).at("find", &path)
     }
 
-    /// Without a file, the database has been restored already.
+    /// Restores from `file`. With no file (`--in-place`), the database was restored by other means,
+    /// and is only made safe to use.
     async fn restore(
         &self,
         file: Option<PathBuf>,
@@ -153,7 +162,7 @@ impl Context {
 
         let set_aside = set_aside.map(|path| path.display().to_string());
         if let Some(path) = &set_aside {
-            self.console.note(format_args!("the ledger that was there is now {path}"));
+            self.console.note(format_args!("moved the previous ledger to {path}"));
         }
         if missing_blobs > 0 {
             let missing = count(missing_blobs as usize, "blob");
@@ -177,8 +186,9 @@ impl Context {
         Ok(())
     }
 
+    /// Locates the ledger and blobs, which are the background coordinator's if `local` is set.
     fn storage(&self, state: &StateOptions, local: bool) -> Result<Storage> {
-        // The background coordinator does not heed it.
+        // The background coordinator ignores `TOKI_DATABASE`.
         let variable = if local { None } else { variables::read(variables::DATABASE)? };
         daemon::find_storage(&self.folder(local), state, variable)
     }
@@ -188,21 +198,21 @@ impl Context {
     }
 }
 
-/// Refuses to put `new` in the place of a backup that it cannot stand in for.
+/// Refuses to overwrite the backup at `path` if `new` is of another ledger, or lacks all its blobs.
 fn check_replacement(path: &Path, new: &Contents) -> Result<()> {
     let Ok(earlier) = ArchiveReader::open(path) else { return Ok(()) };
     let (why, hint) = if earlier.about.owner != new.about.owner {
-        ("it is of another ledger", "check TOKI_HOME and the login, or name another file")
+        ("it is a backup of another ledger", "check TOKI_HOME and the login, or name another file")
     } else if new.missing_blobs > 0 && new.blobs.count == 0 {
         ("none of the ledger's blobs was found", "check --blobs, or name another file")
     } else {
         return Ok(());
     };
-    let message = format!("the backup {} stays as it is: {why}", path.display());
+    let message = format!("the backup {} was not replaced: {why}", path.display());
     Err(Problem::new(Code::InvalidBackup, message, hint))
 }
 
-/// This thread goes on driving the runtime, which a bucket's calls need.
+/// Runs `work` on another thread, so that this one keeps driving the runtime, which S3 calls need.
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {

@@ -1,4 +1,4 @@
-//! `toki completions`: a script that teaches a shell Toki's commands and options.
+//! `toki completions`: prints a shell completion script.
 
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;
@@ -11,7 +11,8 @@ use crate::cli::Cli;
 impl Context {
     pub(super) fn completions(&self, shell: Shell) -> Result<()> {
         let all = Cli::command();
-        // The generators would offer hidden commands too, and do not know the programs.
+        // Clap's generators would offer hidden commands and omit `cargo`, `rustc` and `node`, so
+        // they get a copy of the command line that corrects both.
         let programs = Program::ALL.iter().map(|program| {
             Command::new(program.as_str()).about(format!("Run {program} on a worker"))
         });
@@ -20,7 +21,7 @@ impl Context {
             .args(all.get_arguments().filter(|option| !option.is_hide_set()))
             .subcommands(programs)
             .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()));
-        // The generators panic at a closed pipe.
+        // Generate into a buffer, because the generators panic if they write to a closed pipe.
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut offered, "toki", &mut script);
         let script = String::from_utf8_lossy(&script);

@@ -1,20 +1,21 @@
-//! Commands that take a machine out of service, and put it back.
+//! `toki workers drain` and `resume`: take a machine out of service, and put it back.
 
 use serde_json::json;
 use toki_model::{Result, Subject};
 
 use super::Context;
 
+/// The subcommands of `toki workers`.
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Service {
-    /// Let a machine finish what it is running, and give it no more
+    /// Let a machine finish its running commands, and assign it no more
     Drain {
-        /// The name that it was invited under, which covers all workers of its --count
+        /// The machine's name, as in its invite; this covers all its workers if it has a --count
         name: Subject,
     },
-    /// Give a drained machine work again
+    /// Assign work to a drained machine again
     Resume {
-        /// The name that it was drained under
+        /// The name given to `toki workers drain`
         name: Subject,
     },
 }
@@ -24,15 +25,15 @@ impl Context {
         match change {
             Service::Drain { name } => {
                 self.connection.call(async |client| client.drain(&name).await).await?;
-                let remark = format_args!(
+                let message = format_args!(
                     "{name} takes no more work; `toki workers` shows it as drained once it is idle"
                 );
-                self.console.done(&json!({ "drained": name }), remark);
+                self.console.done(&json!({ "drained": name }), message);
             }
             Service::Resume { name } => {
                 self.connection.call(async |client| client.resume(&name).await).await?;
-                let remark = format_args!("{name} takes work again");
-                self.console.done(&json!({ "resumed": name }), remark);
+                let message = format_args!("{name} takes work again");
+                self.console.done(&json!({ "resumed": name }), message);
             }
         }
         Ok(())

@@ -1,4 +1,5 @@
-//! Commands for joining, seeing and leaving a fleet.
+//! The commands for membership of a fleet (`invite`, `token`, `revoke`, `login`, `logout`), and
+//! `workers`, `down` and `version`.
 
 use std::{fs, time::Duration};
 
@@ -43,15 +44,15 @@ impl Context {
         Span(valid): Span,
         reusable: bool,
     ) -> Result<()> {
-        let order = InviteOptions { name, role, valid_ms: millis(valid), reusable };
-        let issued = self.fleet().await?.call(async |client| client.invite(&order).await).await?;
+        let options = InviteOptions { name, role, valid_ms: millis(valid), reusable };
+        let issued = self.fleet().await?.call(async |client| client.invite(&options).await).await?;
         self.console.report(&issued, || issued.invite.clone());
         Ok(())
     }
 
     pub(super) async fn token(&self, role: Role, name: Subject) -> Result<()> {
-        let order = TokenOptions { name, role };
-        let issued = self.fleet().await?.call(async |client| client.token(&order).await).await?;
+        let options = TokenOptions { name, role };
+        let issued = self.fleet().await?.call(async |client| client.token(&options).await).await?;
         self.console.report(&issued, || issued.token.clone());
         Ok(())
     }
@@ -83,7 +84,7 @@ impl Context {
     pub(super) async fn logout(&self) -> Result<()> {
         let path = self.home.login();
         if !path.exists() {
-            self.console.done(&json!({ "loggedOut": false }), "there is no login");
+            self.console.done(&json!({ "loggedOut": false }), "not logged in");
             return Ok(());
         }
         if let Ok(Some(credential)) = Credential::load(&path)
@@ -103,18 +104,18 @@ impl Context {
 
     pub(super) async fn down(&self) -> Result<()> {
         let stopped = daemon::stop_background(&self.home).await?;
-        let remark = if stopped {
+        let message = if stopped {
             "stopped the background process"
         } else {
             "no background process is running"
         };
-        self.console.done(&json!({ "stopped": stopped }), remark);
+        self.console.done(&json!({ "stopped": stopped }), message);
         Ok(())
     }
 
-    /// A coordinator that others can join, which the background one is not.
+    /// Connects to a fleet's coordinator. The background one will not do, as nobody can join it.
     async fn fleet(&self) -> Result<Connection> {
-        // A script may have started one a moment ago.
+        // Wait up to 2 s, in case a script has only just started the coordinator.
         for _ in 0..100 {
             match Route::choose(&self.home, false) {
                 Route::Background => sleep(Duration::from_millis(20)).await,
@@ -123,7 +124,7 @@ impl Context {
         }
         Err(Problem::new(
             Code::CoordinatorUnreachable,
-            "no coordinator is running in this home, and there is no login",
+            "no coordinator is running in this home, and you are not logged in",
             "start one with `toki coordinator`, or log in with an admin's invite",
         ))
     }

@@ -1,4 +1,4 @@
-//! Applies the coordinator's budgets now.
+//! `toki gc`: has the coordinator delete what exceeds its retention limits.
 
 use bytesize::ByteSize;
 use toki_model::Result;
@@ -9,12 +9,12 @@ use crate::console::{count, table};
 
 impl Context {
     pub(super) async fn gc(&self, dry_run: bool) -> Result<()> {
-        let order = CollectionOptions { dry_run };
-        let collection = self.connection.call(async |client| client.collect(order).await).await?;
+        let options = CollectionOptions { dry_run };
+        let collection = self.connection.call(async |client| client.collect(options).await).await?;
         self.console.report(&collection, || describe(&collection));
         if collection.held_by_outbox > 0 {
             self.console.note(format_args!(
-                "{} would go if `toki outbox ack` had acknowledged their entries",
+                "kept {} with an unacknowledged outbox entry; see `toki outbox ack`",
                 count(collection.held_by_outbox as usize, "old request")
             ));
         }
@@ -22,6 +22,7 @@ impl Context {
     }
 }
 
+/// Formats a table of how much of each kind was kept and deleted.
 fn describe(collection: &Collection) -> String {
     let leftovers = StorageUsage { kept: BlobTotal::default(), deleted: collection.leftovers };
     let rows = [

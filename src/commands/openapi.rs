@@ -1,4 +1,4 @@
-//! `toki openapi`: the description of this release's HTTP API.
+//! `toki openapi`: prints the OpenAPI document of this release's HTTP API.
 
 use toki_model::Result;
 

@@ -1,17 +1,17 @@
-//! Commands for the outbox's consumers.
+//! `toki outbox`: lists and acknowledges published payloads.
 
 use toki_model::Result;
 
 use super::Context;
 use crate::{
-    cli::Outbox,
+    cli::OutboxCommand,
     console::{count, table},
 };
 
 impl Context {
-    pub(super) async fn outbox(&self, command: Outbox) -> Result<()> {
+    pub(super) async fn outbox(&self, command: OutboxCommand) -> Result<()> {
         match command {
-            Outbox::Pending { limit } => {
+            OutboxCommand::Pending { limit } => {
                 let entries =
                     self.connection.call(async |client| client.pending(limit).await).await?;
                 self.console.report(&entries, || {
@@ -24,7 +24,7 @@ impl Context {
                     }))
                 });
             }
-            Outbox::Ack { ids } => {
+            OutboxCommand::Ack { ids } => {
                 let done = self
                     .connection
                     .call(async |client| client.acknowledge(ids.clone()).await)

@@ -1,4 +1,4 @@
-//! `toki tests`: which tests are flaky, failing or slow.
+//! `toki tests`: queries test history for flaky, failing or slow tests.
 
 use serde::Serialize;
 use toki_model::{Code, Problem, Project, Result};
@@ -6,57 +6,59 @@ use toki_wire::TestQuery;
 
 use super::Context;
 use crate::{
-    cli::{Scope, Tests},
+    cli::{HistoryFilter, TestsCommand},
     console::history,
     project::Here,
 };
 
 impl Context {
-    pub(super) async fn tests(&self, question: Tests, scope: Scope) -> Result<()> {
+    pub(super) async fn tests(&self, command: TestsCommand, filter: HistoryFilter) -> Result<()> {
         let query = TestQuery {
-            project: scope.project.map_or_else(|| project_of(&Here::find()), Ok)?,
-            platform: scope.platform,
-            branch: scope.branch,
-            since: scope.since.map(|since| since.0),
-            until: scope.until.map(|until| until.0),
-            name: match &question {
-                Tests::History { name } => Some(name.clone()),
-                Tests::List(it) | Tests::Flaky(it) | Tests::Failing(it) | Tests::Slow(it) => {
-                    it.name.clone()
-                }
+            project: filter.project.map_or_else(|| project_of(&Here::find()), Ok)?,
+            platform: filter.platform,
+            branch: filter.branch,
+            since: filter.since.map(|since| since.0),
+            until: filter.until.map(|until| until.0),
+            name: match &command {
+                TestsCommand::History { name } => Some(name.clone()),
+                TestsCommand::List(it)
+                | TestsCommand::Flaky(it)
+                | TestsCommand::Failing(it)
+                | TestsCommand::Slow(it) => it.name.clone(),
             },
-            limit: scope.limit,
+            limit: filter.limit,
         };
         let connection = &self.connection;
-        match question {
-            Tests::List(_) => {
+        match command {
+            TestsCommand::List(_) => {
                 let tests = connection.call(async |client| client.list_tests(&query).await).await?;
-                self.answer(&query, "tests", &tests, history::overviews);
+                self.print_found(&query, "tests", &tests, history::overviews);
             }
-            Tests::History { .. } => {
+            TestsCommand::History { .. } => {
                 let results =
                     connection.call(async |client| client.test_results(&query).await).await?;
-                self.answer(&query, "results", &results, history::results);
+                self.print_found(&query, "results", &results, history::results);
             }
-            Tests::Flaky(_) => {
+            TestsCommand::Flaky(_) => {
                 let tests =
                     connection.call(async |client| client.flaky_tests(&query).await).await?;
-                self.answer(&query, "flaky tests", &tests, history::flaky);
+                self.print_found(&query, "flaky tests", &tests, history::flaky);
             }
-            Tests::Failing(_) => {
+            TestsCommand::Failing(_) => {
                 let tests =
                     connection.call(async |client| client.failing_tests(&query).await).await?;
-                self.answer(&query, "failing tests", &tests, history::failing);
+                self.print_found(&query, "failing tests", &tests, history::failing);
             }
-            Tests::Slow(_) => {
+            TestsCommand::Slow(_) => {
                 let tests = connection.call(async |client| client.slow_tests(&query).await).await?;
-                self.answer(&query, "timed tests", &tests, history::overviews);
+                self.print_found(&query, "timed tests", &tests, history::overviews);
             }
         }
         Ok(())
     }
 
-    fn answer<T: Serialize>(
+    /// Prints the rows that a query found, or a message that it found no `what`.
+    fn print_found<T: Serialize>(
         &self,
         query: &TestQuery,
         what: &str,
@@ -72,7 +74,7 @@ impl Context {
     }
 }
 
-/// For a command that needs no checkout once it is told the project.
+/// Returns the checkout's project. Outside a checkout, the error suggests `--project`.
 pub(super) fn project_of(here: &Result<Here>) -> Result<Project> {
     match here {
         Ok(here) => here.project(),

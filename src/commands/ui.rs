@@ -1,4 +1,4 @@
-//! `toki ui`: pages for requests, workers and test history.
+//! `toki ui`: serves the web UI for requests, workers and test history.
 
 use serde_json::json;
 use toki_model::Result;
@@ -12,7 +12,7 @@ impl Context {
         let connect = async || {
             self.connection.call(async |client| client.caller().await.map(|_| client.clone())).await
         };
-        // What would keep every page from working is better said here.
+        // Report a connection or permission error here, once, instead of on every page.
         connect().await?.workers().await?;
         let request = match request {
             Some(reference) => Some(self.connection.resolve(reference).await?),
@@ -25,11 +25,12 @@ impl Context {
         let mut link = ui.link();
         let url = link.borrow_and_update().clone();
         self.console.report(&json!({ "url": url }), || url.clone());
-        self.console.note("open this link, which works once; Ctrl-C stops the pages");
+        self.console.note("open this link, which works once; Ctrl-C stops the server");
         let announce = async {
             while link.changed().await.is_ok() {
                 let next = link.borrow_and_update().clone();
-                self.console.note(format_args!("a browser is in; for another, open {next}"));
+                self.console
+                    .note(format_args!("the link was used; for another browser, open {next}"));
             }
         };
         tokio::select! {

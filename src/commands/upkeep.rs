@@ -1,4 +1,4 @@
-//! Commands that an operator runs on a worker's machine.
+//! `toki toolchain` and `toki cas`: maintenance that an operator runs on a worker's machine.
 
 use std::{env, thread};
 
@@ -10,19 +10,19 @@ use super::{CHECK_FAILED, Context};
 use crate::{cli, console::plain_lines, daemon, project};
 
 impl Context {
-    pub(super) fn toolchain(&self, command: &cli::Toolchain) -> Result<()> {
+    pub(super) fn toolchain(&self, command: &cli::ToolchainCommand) -> Result<()> {
         let root = match project::discover() {
             Ok(checkout) => checkout.root().to_owned(),
             Err(_) => env::current_dir().at("find", "the current folder")?,
         };
         let state = self.home.toolchains();
         match command {
-            cli::Toolchain::Provision => {
+            cli::ToolchainCommand::Provision => {
                 let provisioned = toki_toolchain::provision(&root, &state, &base_environment())?;
-                let_workers_notice();
+                wait_for_workers_to_notice();
                 self.console.report(&provisioned, || plain_lines(&provisioned.to_string()));
             }
-            cli::Toolchain::Show => {
+            cli::ToolchainCommand::Show => {
                 let shown = toki_toolchain::show(&root, &state, &base_environment())?;
                 self.console.report(&shown, || plain_lines(&shown.to_string()));
             }
@@ -30,22 +30,23 @@ impl Context {
         Ok(())
     }
 
-    /// Covers the stores of both `toki worker` and the background worker.
-    pub(super) async fn cas(&self, command: &cli::Cas) -> Result<i32> {
+    /// Verifies or releases the stores of both `toki worker` and the background worker. Returns the
+    /// exit status.
+    pub(super) async fn cas(&self, command: &cli::CasCommand) -> Result<i32> {
         let states = [self.home.worker(), self.home.background().worker()];
         let mut total = toki_blob::Report::default();
         for state in states.iter().filter(|state| cas_folder(state).exists()) {
             let cas = Cas::open(&cas_folder(state))?;
             let was_drained = cas.drained().is_some();
             let report = match command {
-                cli::Cas::Verify => cas.verify()?,
-                cli::Cas::Release => cas.release()?,
+                cli::CasCommand::Verify => cas.verify()?,
+                cli::CasCommand::Release => cas.release()?,
             };
             if !report.drained && (was_drained || !report.corrupt.is_empty()) {
                 daemon::report_release(state, &report.corrupt).await?;
             }
             if report.drained != was_drained {
-                let_workers_notice();
+                wait_for_workers_to_notice();
             }
             total.blobs += report.blobs;
             total.bytes += report.bytes;
@@ -57,7 +58,8 @@ impl Context {
     }
 }
 
-/// So that a script's next request is placed by what has just changed.
-fn let_workers_notice() {
+/// Waits long enough for running workers to notice a change, so that it applies to a script's next
+/// request.
+fn wait_for_workers_to_notice() {
     thread::sleep(LOOK_INTERVAL * 2);
 }

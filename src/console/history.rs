@@ -1,4 +1,4 @@
-//! Test history, for people.
+//! Formats test history for the terminal.
 
 use toki_model::{AggregateOutcome, Failure, FailureHistory, FirstBad, Rate, RecordedRun};
 use toki_wire::{FailingTest, FlakyTest, TestOverview, TestResult};
@@ -7,18 +7,25 @@ use super::{age, table};
 
 const UNKNOWN: &str = "-";
 
+/// Formats the table of `toki tests list` and `toki tests slow`.
 pub(crate) fn overviews(tests: &[TestOverview]) -> String {
     let row = |it: &TestOverview| {
         let time = match it.slower {
             Some(it) => format!("{}, was {}", duration(it.after_us), duration(it.before_us)),
-            None => known(it.median_us.map(duration)),
+            None => or_dash(it.median_us.map(duration)),
         };
-        [strip(&it.recent), age(it.last_run_at), time, trend(&it.durations_us), it.test.to_string()]
+        [
+            outcome_marks(&it.recent),
+            age(it.last_run_at),
+            time,
+            sparkline(&it.durations_us),
+            it.test.to_string(),
+        ]
     };
-    headed(["RECENT", "AGE", "TIME", "TREND", "TEST"], tests.iter().map(row))
+    table_with_header(["RECENT", "AGE", "TIME", "TREND", "TEST"], tests.iter().map(row))
 }
 
-/// A table for each test.
+/// Formats the output of `toki tests history`: one table for each test.
 pub(crate) fn results(results: &[TestResult]) -> String {
     let mut results: Vec<_> = results.iter().collect();
     results.sort_by_key(|result| &result.test);
@@ -28,70 +35,74 @@ pub(crate) fn results(results: &[TestResult]) -> String {
         [
             age(run.at),
             format!("{outcome}{notes}"),
-            known(duration_us.map(duration)),
+            or_dash(duration_us.map(duration)),
             source(&run.into()),
-            known(run.branch.as_ref()),
-            known(run.platform),
-            known(run.configuration.as_ref()),
-            name(run),
+            or_dash(run.branch.as_ref()),
+            or_dash(run.platform),
+            or_dash(run.configuration.as_ref()),
+            run_name(run),
         ]
     };
     let header = ["AGE", "OUTCOME", "TIME", "SOURCE", "BRANCH", "PLATFORM", "CONFIGURATION", "RUN"];
     let tables = results.chunk_by(|a, b| a.test == b.test).map(|results| {
-        let rows = headed(header, results.iter().copied().map(row));
+        let rows = table_with_header(header, results.iter().copied().map(row));
         format!("{}\n{rows}", super::plain(&results[0].test.to_string()))
     });
     tables.collect::<Vec<_>>().join("\n\n")
 }
 
+/// Formats the table of `toki tests flaky`.
 pub(crate) fn flaky(tests: &[FlakyTest]) -> String {
     let row =
         |FlakyTest { test, rate: how_often, recent, failed_in, passed_in, .. }: &FlakyTest| {
             [
-                strip(recent),
+                outcome_marks(recent),
                 rate(*how_often),
                 source(&failed_in.into()),
-                known(failed_in.platform),
-                name(failed_in),
-                if passed_in == failed_in { "its retry".to_owned() } else { name(passed_in) },
+                or_dash(failed_in.platform),
+                run_name(failed_in),
+                if passed_in == failed_in { "its retry".to_owned() } else { run_name(passed_in) },
                 test.to_string(),
             ]
         };
     let header = ["RECENT", "FAILS", "SOURCE", "PLATFORM", "FAILED IN", "PASSED IN", "TEST"];
-    headed(header, tests.iter().map(row))
+    table_with_header(header, tests.iter().map(row))
 }
 
+/// Formats the table of `toki tests failing`.
 pub(crate) fn failing(tests: &[FailingTest]) -> String {
     let row = |it: &FailingTest| {
         [
-            strip(&it.recent),
+            outcome_marks(&it.recent),
             age(it.first_bad.at),
-            known(it.last_good.as_ref().map(|good| source(&good.into()))),
+            or_dash(it.last_good.as_ref().map(|good| source(&good.into()))),
             source(&(&it.first_bad).into()),
-            known(it.latest.branch.as_ref()),
-            known(it.latest.platform),
+            or_dash(it.latest.branch.as_ref()),
+            or_dash(it.latest.platform),
             it.test.to_string(),
         ]
     };
     let header = ["RECENT", "FOR", "LAST GOOD", "FIRST BAD", "BRANCH", "PLATFORM", "TEST"];
-    headed(header, tests.iter().map(row))
+    table_with_header(header, tests.iter().map(row))
 }
 
-/// What history says of a failure, if anything.
+/// Returns a sentence that says a failed test was already failing or is flaky, if it is either.
 pub(super) fn remark(Failure { suite, name, reputation, .. }: &Failure) -> Option<String> {
-    let known = match reputation {
+    let history = match reputation {
         FailureHistory { already_failing: Some(first), .. } => {
             format!("was already failing, since {} ({} ago)", source(first), age(first.at))
         }
         FailureHistory { flaky: Some(flaky), .. } => {
-            format!("is known to be flaky: {}", rate(*flaky))
+            // The tries include passes on any source, but each failure was on one that also passed.
+            let Rate { failures, tries } = flaky;
+            format!("is flaky: failed {failures} of {tries} tries, on code where it also passed")
         }
         _ => return None,
     };
-    Some(format!("{suite} {name} {known}"))
+    Some(format!("{suite} {name} {history}"))
 }
 
-/// `1 in 20 (0.9–24%)`.
+/// Formats a failure rate with its 95% confidence interval: `1 in 20 (0.9–24%)`.
 pub(crate) fn rate(rate: Rate) -> String {
     let percent = |share: f64| match share * 100.0 {
         percent @ 0.05..9.95 => format!("{percent:.1}"),
@@ -101,35 +112,41 @@ pub(crate) fn rate(rate: Rate) -> String {
     format!("{} in {} ({}–{}%)", rate.failures, rate.tries, percent(low), percent(high))
 }
 
-fn headed<const N: usize>(header: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+fn table_with_header<const N: usize>(
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
     table([header.map(String::from)].into_iter().chain(rows))
 }
 
-fn known(value: Option<impl ToString>) -> String {
+fn or_dash(value: Option<impl ToString>) -> String {
     value.map_or_else(|| UNKNOWN.to_owned(), |value| value.to_string())
 }
 
-fn name(run: &RecordedRun) -> String {
+/// Identifies a run by its request, or else by its report's CI run id or age.
+fn run_name(run: &RecordedRun) -> String {
     match (&run.request, &run.run_id) {
         (Some(request), _) => request.to_string(),
         (None, Some(id)) => format!("report {id}"),
-        (None, None) => format!("report of {} ago", age(run.at)),
+        (None, None) => format!("report from {} ago", age(run.at)),
     }
 }
 
-/// The commit, and for uncommitted edits the start of the source's digest.
+/// Formats a source as its abbreviated commit, followed by `+` and the start of its digest if it has
+/// uncommitted edits. A source with no commit gets only the latter.
 fn source(FirstBad { source, commit, uncommitted, .. }: &FirstBad) -> String {
     match (commit, source) {
         (Some(commit), Some(source)) if *uncommitted => {
             format!("{commit:.10}+{:.6}", source.digest)
         }
         (Some(commit), _) => format!("{commit:.10}"),
-        (None, source) => known(source.map(|source| format!("+{:.6}", source.digest))),
+        (None, source) => or_dash(source.map(|source| format!("+{:.6}", source.digest))),
     }
 }
 
-fn strip(recent: &[AggregateOutcome]) -> String {
-    let mark = |showing: &AggregateOutcome| match showing {
+/// Formats outcomes as one character each, such as `..F.`.
+fn outcome_marks(recent: &[AggregateOutcome]) -> String {
+    let mark = |outcome: &AggregateOutcome| match outcome {
         AggregateOutcome::Passed => '.',
         AggregateOutcome::Flaked => 'f',
         AggregateOutcome::Failed => 'F',
@@ -139,8 +156,8 @@ fn strip(recent: &[AggregateOutcome]) -> String {
     recent.iter().map(mark).collect()
 }
 
-/// Bars from zero, so that noise looks flat.
-fn trend(durations_us: &[u64]) -> String {
+/// Draws durations as a sparkline. Its scale starts at zero, so that small variations look flat.
+fn sparkline(durations_us: &[u64]) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
     let longest = durations_us.iter().copied().fold(1, u64::max) as f64;
     durations_us.iter().map(|&us| BARS[(us as f64 / longest * 7.0).round() as usize]).collect()

@@ -1,4 +1,5 @@
-//! The no-set-up mode: the same coordinator and worker, in one process, on a private port.
+//! The background process: a coordinator and one worker in one process, on a loopback port. Toki
+//! starts it when there is no fleet to use.
 
 use std::{fs, path::PathBuf, time::Duration};
 
@@ -12,7 +13,12 @@ use toki_worker::Worker;
 use tokio::{task::block_in_place, time::sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{coordinator_settings, enrol, logging, releases, worker, worker_settings};
+use super::{
+    cas_releases,
+    credentials::{enrol, worker_credential_file},
+    logging,
+    settings::{coordinator_settings, worker_settings},
+};
 use crate::{
     cli::{CoordinatorOptions, LogFormat, Span, WorkerOptions},
     home::{CoordinatorFolder, Home},
@@ -20,30 +26,32 @@ use crate::{
     variables,
 };
 
-/// The hidden command that runs it.
-pub(crate) const BACKGROUND: &str = "__background";
-
+/// How long the process may be idle before it exits, unless `TOKI_IDLE_TIMEOUT` is set.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
-/// How the process's start went. It is there only while that is worth knowing.
+/// The contents of `process.json`, which tells the launcher whether the process started. A clean
+/// exit removes the file.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "format")]
-pub(super) enum Notice {
+pub(super) enum StartStatus {
+    /// The worker is connected, so requests can be submitted.
     #[serde(rename = "ready/v1")]
-    Ready { pid: u32, build: Build },
+    Ready { pid: u32, build: ExecutableVersion },
+    /// The process exited with this error.
     #[serde(rename = "failed/v1")]
     Failed { problem: Problem },
 }
 
-/// Orders executables: by release, and then by when the file was made.
+/// The version of an executable, ordered by release number and then by modification time.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Build {
+pub(super) struct ExecutableVersion {
     release: Vec<u32>,
     modified: Timestamp,
 }
 
-impl Build {
-    pub(super) fn own() -> Self {
+impl ExecutableVersion {
+    /// Returns the version of the running executable.
+    pub(super) fn current() -> Self {
         let numbers = [
             env!("CARGO_PKG_VERSION_MAJOR"),
             env!("CARGO_PKG_VERSION_MINOR"),
@@ -58,16 +66,17 @@ impl Build {
     }
 }
 
-impl Notice {
+impl StartStatus {
     pub(super) fn path(folder: &CoordinatorFolder) -> PathBuf {
         folder.0.join("process.json")
     }
 
+    /// Returns `None` if the file is missing or cannot be parsed.
     pub(super) fn read(folder: &CoordinatorFolder) -> Option<Self> {
         serde_json::from_slice(&fs::read(Self::path(folder)).ok()?).ok()
     }
 
-    fn post(&self, folder: &CoordinatorFolder) -> Result<()> {
+    fn save(&self, folder: &CoordinatorFolder) -> Result<()> {
         toki_blob::replace(
             &Self::path(folder),
             &serde_json::to_vec(self).map_err(Problem::internal)?,
@@ -75,15 +84,17 @@ impl Notice {
     }
 }
 
+/// Runs the background process until it is idle, stopped or fails.
 pub(crate) async fn background(home: &Home) -> Result<()> {
     let folder = home.background();
     let lock = folder.lock()?;
-    // Only the process's end releases it, so whoever waits for that finds the worker's lock free too.
+    // The lock is held until the process exits, so a launcher that waits for it also finds the
+    // worker's lock free.
     std::mem::forget(lock);
     let served = serve(home, &folder).await;
     match &served {
-        Ok(()) => _ = fs::remove_file(Notice::path(&folder)),
-        Err(problem) => Notice::Failed { problem: problem.clone() }.post(&folder)?,
+        Ok(()) => _ = fs::remove_file(StartStatus::path(&folder)),
+        Err(problem) => StartStatus::Failed { problem: problem.clone() }.save(&folder)?,
     }
     served
 }
@@ -105,17 +116,18 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
         Client::new(&enrol(&coordinator, Coordinator::ADMIN, Role::Admin, &folder.credential())?)?;
     let state = folder.worker();
     let credential =
-        enrol(&coordinator, Coordinator::WORKER, Role::Worker, &worker::credential_file(&state))?;
+        enrol(&coordinator, Coordinator::WORKER, Role::Worker, &worker_credential_file(&state))?;
 
     let announce = async {
-        // A request that came before the worker would be refused.
+        // Wait for the worker to connect: a request submitted earlier would be refused.
         while admin.workers().await?.iter().all(|worker| worker.state == WorkerState::Reconnecting)
         {
             sleep(Duration::from_millis(2)).await;
         }
-        Notice::Ready { pid: std::process::id(), build: Build::own() }.post(folder)?;
-        // Nobody can reach a process whose home was deleted.
-        while Notice::path(folder).exists() {
+        StartStatus::Ready { pid: std::process::id(), build: ExecutableVersion::current() }
+            .save(folder)?;
+        // Exit if the home is deleted, since no client could reach this process without it.
+        while StartStatus::path(folder).exists() {
             sleep(Duration::from_secs(1)).await;
         }
         Ok(())
@@ -123,7 +135,7 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     tokio::select! {
         () = coordinator.serve() => Ok(()),
         worked = worker.run(&credential, CancellationToken::new()) => worked,
-        never = releases::keep_delivering(&state) => match never {},
+        never = cas_releases::keep_delivering(&state) => match never {},
         announced = announce => announced,
         () = signals.first.cancelled() => Ok(()),
     }

@@ -1,12 +1,15 @@
-//! `toki coordinator`.
+//! `toki coordinator`: opens the ledger and the blob store, and serves until it is signalled.
 
 use toki_coordinator::{BlobLocation, Coordinator, Settings};
 use toki_ledger::Location;
 use toki_model::{Result, Role};
 
-use super::{Daemon, coordinator_settings, enrol, monitor::Monitor, storage::Record};
+use super::{
+    Daemon, credentials::enrol, monitor::Monitor, settings::coordinator_settings,
+    storage::LastStorage,
+};
 use crate::{
-    cli::{CoordinatorOptions, Supervision},
+    cli::{CoordinatorOptions, SupervisionOptions},
     home::Home,
     signals::Signals,
     variables,
@@ -15,7 +18,7 @@ use crate::{
 impl Daemon for CoordinatorOptions {
     type Plan = Settings;
 
-    fn supervision(&self) -> &Supervision {
+    fn supervision(&self) -> &SupervisionOptions {
         &self.supervision
     }
 
@@ -39,7 +42,7 @@ impl Daemon for CoordinatorOptions {
             }
         }
 
-        let record = Record::of(&database, &settings.blobs)?;
+        let record = LastStorage::of(&database, &settings.blobs)?;
         let coordinator = Coordinator::open(settings).await?;
         record.save(&folder)?;
         toki_blob::replace(

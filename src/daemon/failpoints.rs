@@ -1,4 +1,4 @@
-//! For tests alone: sends this process SIGKILL when it logs the `step` that `TOKI_KILL_AT` names.
+//! Fault injection for tests: kills this process when it logs the `step` named by `TOKI_KILL_AT`.
 
 use std::fmt::Debug;
 
@@ -9,6 +9,7 @@ use tracing::{
 };
 use tracing_subscriber::{Layer, layer::Context};
 
+/// A tracing layer that sends SIGKILL to this process at the step with this name.
 pub(super) struct Failpoint(String);
 
 impl Failpoint {

@@ -13,20 +13,24 @@ use toki_model::{Code, IoContext, Problem, Result};
 use toki_wire::Shutdown;
 use tokio::time::{Instant, sleep};
 
-use super::background::{BACKGROUND, Build, Notice};
-use crate::home::{CoordinatorFolder, Home};
+use super::background::{ExecutableVersion, StartStatus};
+use crate::{
+    cli::BACKGROUND,
+    home::{CoordinatorFolder, Home},
+};
 
-const PATIENCE: Duration = Duration::from_secs(60);
-const POLL: Duration = Duration::from_millis(2);
-/// A longer log starts anew with the next process.
+/// How long to wait for each step of starting or stopping the process.
+const TIMEOUT: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
+/// The size above which the log is deleted when the next process starts.
 const MAX_LOG: u64 = 4 << 20;
 
-/// The credential of a background process that is ready, and no older than this program unless it
-/// is busy.
+/// Starts the background process if necessary, and returns a credential for it. A process from an
+/// older executable is replaced, unless it is busy.
 pub(crate) async fn ensure_background(home: &Home) -> Result<Credential> {
     let folder = home.background();
     if let Some((credential, build)) = ready(&folder)? {
-        if build >= Build::own()
+        if build >= ExecutableVersion::current()
             || Client::new(&credential)?.shut_down(Shutdown { if_idle: true }).await.is_err()
         {
             return Ok(credential);
@@ -38,17 +42,17 @@ pub(crate) async fn ensure_background(home: &Home) -> Result<Credential> {
         .await?;
     }
 
-    // Simultaneous first commands take turns, and all but one find the process running.
+    // Commands that start at the same time take this lock in turn, so only one spawns the process.
     create_private_folder(&folder.0)?;
     let path = folder.0.join("start.lock");
-    let turn = File::create(&path).at("open", &path)?;
-    wait_for(&folder, || Ok(turn.try_lock().ok())).await?;
+    let start_lock = File::create(&path).at("open", &path)?;
+    wait_for(&folder, || Ok(start_lock.try_lock().ok())).await?;
     let mut child: Option<Child> = None;
     wait_for(&folder, || {
         if child.as_mut().is_some_and(|child| matches!(child.try_wait(), Ok(Some(_)))) {
-            return Err(match Notice::read(&folder) {
-                Some(Notice::Failed { problem }) => problem,
-                _ => stuck(&folder, "ended as it started"),
+            return Err(match StartStatus::read(&folder) {
+                Some(StartStatus::Failed { problem }) => problem,
+                _ => process_error(&folder, "exited during start-up"),
             });
         }
         if child.is_none() && !folder.is_running() {
@@ -59,7 +63,7 @@ pub(crate) async fn ensure_background(home: &Home) -> Result<Credential> {
     .await
 }
 
-/// Cancels whatever is active. False if there was no process.
+/// Stops the background process, which cancels its active requests. Returns whether one was running.
 pub(crate) async fn stop_background(home: &Home) -> Result<bool> {
     let folder = home.background();
     let was_running = folder.is_running();
@@ -75,9 +79,10 @@ pub(crate) async fn stop_background(home: &Home) -> Result<bool> {
     Ok(was_running)
 }
 
-fn ready(folder: &CoordinatorFolder) -> Result<Option<(Credential, Build)>> {
-    match Notice::read(folder) {
-        Some(Notice::Ready { build, .. }) if folder.is_running() => {
+/// Returns the credential and version of the process, if it is running and ready.
+fn ready(folder: &CoordinatorFolder) -> Result<Option<(Credential, ExecutableVersion)>> {
+    match StartStatus::read(folder) {
+        Some(StartStatus::Ready { build, .. }) if folder.is_running() => {
             Ok(Credential::load(&folder.credential())?.map(|credential| (credential, build)))
         }
         _ => Ok(None),
@@ -86,7 +91,7 @@ fn ready(folder: &CoordinatorFolder) -> Result<Option<(Credential, Build)>> {
 
 fn spawn(home: &Home) -> Result<Child> {
     let folder = home.background();
-    _ = fs::remove_file(Notice::path(&folder));
+    _ = fs::remove_file(StartStatus::path(&folder));
     let path = folder.0.join("log");
     if fs::metadata(&path).is_ok_and(|log| log.len() > MAX_LOG) {
         _ = fs::remove_file(&path);
@@ -102,21 +107,23 @@ fn spawn(home: &Home) -> Result<Child> {
     .at("start", &program)
 }
 
+/// Polls `check` until it returns a value or an error, for at most [`TIMEOUT`].
 async fn wait_for<T>(
     folder: &CoordinatorFolder,
-    mut look: impl FnMut() -> Result<Option<T>>,
+    mut check: impl FnMut() -> Result<Option<T>>,
 ) -> Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
-        if let Some(found) = look()? {
+        if let Some(found) = check()? {
             return Ok(found);
         }
-        sleep(POLL).await;
+        sleep(POLL_INTERVAL).await;
     }
-    Err(stuck(folder, "does not respond"))
+    Err(process_error(folder, "does not respond"))
 }
 
-fn stuck(folder: &CoordinatorFolder, how: &str) -> Problem {
+/// Builds an error about the background process, with a hint that names its log.
+fn process_error(folder: &CoordinatorFolder, how: &str) -> Problem {
     let hint = format!("look at {}", folder.0.join("log").display());
     Problem::new(Code::Io, format!("Toki's background process {how}"), hint)
 }

@@ -1,4 +1,4 @@
-//! The daemons' own log, on stderr.
+//! Sets up a daemon's own log, on stderr.
 
 use toki_model::Result;
 use tracing::level_filters::LevelFilter;
@@ -6,8 +6,9 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{cli::LogFormat, variables};
 
+/// Installs the global tracing subscriber. `TOKI_LOG` sets the level.
 pub(super) fn start(format: LogFormat) -> Result<()> {
-    // Other crates' debugging output could hold a credential.
+    // Only Toki's own events are logged: other crates' debug output could contain a credential.
     let ours = Targets::new()
         .with_target("toki", variables::read(variables::LOG)?.unwrap_or(LevelFilter::INFO));
     let lines = tracing_subscriber::fmt::layer()

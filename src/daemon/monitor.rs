@@ -1,4 +1,5 @@
-//! Health, readiness and metrics over plain HTTP, for supervisors, load balancers and Prometheus.
+//! Serves health, readiness and metrics over plain HTTP, for service managers, load balancers and
+//! Prometheus.
 
 use std::{convert::Infallible, fmt, path::PathBuf, sync::Arc, time::Duration};
 
@@ -25,21 +26,25 @@ use tokio_util::sync::CancellationToken;
 
 use crate::home::Home;
 
-/// How long a connection may last. Each carries one call.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a connection may stay open. Each carries one request.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 const PLAIN: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// The server of `--monitor`, bound to its address but not yet serving.
 pub(crate) struct Monitor {
     listener: TcpListener,
+    /// The metrics to serve. A daemon adds its own before it calls [`Self::serve`].
     pub(super) registry: Registry,
-    /// The paths whose disks are measured, each with its label.
+    /// The paths whose disk space is reported, each with the value of its `of` label.
     pub(super) disks: Vec<(&'static str, PathBuf)>,
 }
 
-struct Answers {
-    /// Scrapes take turns, so that callers with no credential cannot crowd the ledger.
+/// The state that answers HTTP requests, shared by all connections.
+struct Handler {
+    /// Locked so that one scrape runs at a time, and unauthenticated callers cannot overload the
+    /// ledger.
     registry: Mutex<Registry>,
     readiness: Box<dyn Fn() -> Result<()> + Send + Sync>,
     stopping: CancellationToken,
@@ -57,7 +62,8 @@ impl Monitor {
         Ok(Self { listener, registry, disks: vec![("home", home.0.clone())] })
     }
 
-    /// Answers until the process ends. Once `stopping` is cancelled it is healthy, but not ready.
+    /// Spawns a task that serves until the process exits. Once `stopping` is cancelled, the daemon
+    /// is reported as healthy but not ready.
     pub(super) fn serve(
         self,
         readiness: impl Fn() -> Result<()> + Send + Sync + 'static,
@@ -69,26 +75,26 @@ impl Monitor {
             tracing::info!("health and metrics are at http://{address}");
         }
         let (registry, readiness) = (Mutex::new(registry), Box::new(readiness));
-        let answers = Arc::new(Answers { registry, readiness, stopping });
+        let handler = Arc::new(Handler { registry, readiness, stopping });
         tokio::spawn(async move {
             loop {
                 let Ok((socket, _)) = listener.accept().await else {
                     sleep(Duration::from_millis(100)).await;
                     continue;
                 };
-                let answers = Arc::clone(&answers);
-                let service = service_fn(move |request| Arc::clone(&answers).to(request));
+                let handler = Arc::clone(&handler);
+                let service = service_fn(move |request| Arc::clone(&handler).respond(request));
                 let mut http = http1::Builder::new();
                 let connection =
                     http.keep_alive(false).serve_connection(TokioIo::new(socket), service);
-                tokio::spawn(timeout(PATIENCE, connection));
+                tokio::spawn(timeout(CONNECTION_TIMEOUT, connection));
             }
         });
     }
 }
 
-impl Answers {
-    async fn to(
+impl Handler {
+    async fn respond(
         self: Arc<Self>,
         request: Request<Incoming>,
     ) -> Result<Response<String>, Infallible> {
@@ -112,7 +118,8 @@ impl Answers {
         Ok(response.expect("the header is valid"))
     }
 
-    /// Only a code: the message may name the database, and the log has it.
+    /// Returns why the daemon is not ready, if it is not. Only the error code is given, because the
+    /// message could reveal the database's address; the log has the message.
     fn why_unready(&self) -> Option<String> {
         if self.stopping.is_cancelled() {
             return Some("stopping".to_owned());
@@ -121,6 +128,7 @@ impl Answers {
     }
 }
 
+/// A metrics collector that reports the free and total space of each labelled path's disk.
 #[derive(Debug)]
 struct Disks(Vec<(&'static str, PathBuf)>);
 
@@ -135,7 +143,7 @@ impl Collector for Disks {
                 ConstGauge::new(bytes(disk)).encode(family.encode_family(label)?)
             })
         };
-        each("disk_available_bytes", "Room left on the disk.", fs4::FsStats::available_space)?;
+        each("disk_available_bytes", "Free space on the disk.", fs4::FsStats::available_space)?;
         each("disk_size_bytes", "The size of the disk.", fs4::FsStats::total_space)
     }
 }

@@ -1,29 +1,31 @@
-//! Where a coordinator's state lies, for the commands that reach it without the coordinator.
+//! Locates a coordinator's ledger and blobs, for the commands that access them directly.
 
 use std::{fs, io, path};
 
+use clap::CommandFactory;
 use serde::{Deserialize, Serialize};
 use toki_coordinator::{BlobLocation, Storage};
 use toki_ledger::Location;
 use toki_model::{Code, IoContext, Problem, Result};
 
-use super::coordinator_file;
+use super::config_file;
 use crate::{
-    cli::{BlobOptions, StateOptions},
+    cli::{BlobOptions, CoordinatorOptions, StateOptions},
     home::CoordinatorFolder,
 };
 
-const NAME_BOTH: &str = "pass the --database and --blobs that the coordinator is started with";
+const HINT: &str = "pass the --database and --blobs that the coordinator is started with";
 
-/// What the coordinator of a folder last started with. It holds no password.
+/// The contents of `storage.json`: the locations that the coordinator last started with. It
+/// contains no password.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "format")]
-pub(super) enum Record {
+pub(super) enum LastStorage {
     #[serde(rename = "storage/v1")]
     V1 { database: String, blobs: String },
 }
 
-impl Record {
+impl LastStorage {
     pub(super) fn of(database: &Location, blobs: &BlobLocation) -> Result<Self> {
         let absolute = |path| path::absolute(path).at("find", path);
         let database = match database {
@@ -50,42 +52,46 @@ impl Record {
         };
         serde_json::from_slice(&bytes).map(Some).map_err(|error| {
             let message = format!("{} is damaged, or from a newer Toki: {error}", path.display());
-            Problem::new(Code::StateCorrupt, message, NAME_BOTH)
+            Problem::new(Code::StateCorrupt, message, HINT)
         })
     }
 }
 
-/// What neither `state` nor the `variable` that names a database says is as the folder's coordinator
-/// last had it. The default would be a guess, and may be a ledger that was left behind by a move.
+/// Returns the locations of the ledger and the blobs, from `state` and then from `variable`, the
+/// value of `TOKI_DATABASE`.
+///
+/// A location that neither gives is the one that the coordinator of `folder` last used. The default
+/// location could be wrong: it may hold an old ledger that was left behind by a move.
 pub(crate) fn find_storage(
     folder: &CoordinatorFolder,
     state: &StateOptions,
     variable: Option<String>,
 ) -> Result<Storage> {
-    let file = state.config.as_deref().map(coordinator_file).transpose()?;
+    let file = state.config.as_deref().map(read_coordinator_file).transpose()?;
     let (database, options) =
         file.as_ref().map_or((&state.database, &state.blobs), |file| (&file.database, &file.blobs));
     let (mut database, mut blobs) = (database.clone().or(variable), options.blobs.clone());
 
     if (database.is_none() || blobs.is_none())
-        && let Some(Record::V1 { database: last_database, blobs: last_blobs }) =
-            Record::load(folder)?
+        && let Some(LastStorage::V1 { database: last_database, blobs: last_blobs }) =
+            LastStorage::load(folder)?
     {
-        let unclear = |last: &str, why: &str| {
+        let ambiguous = |last: &str, why: &str| {
             let message = format!("the coordinator of this home last used {last}, {why}");
-            Err(Problem::new(Code::InvalidConfiguration, message, NAME_BOTH))
+            Err(Problem::new(Code::InvalidConfiguration, message, HINT))
         };
         if database.is_none() && matches!(last_database.parse()?, Location::Postgres(_)) {
-            return unclear(&last_database, "and how to log in there is not recorded");
+            return ambiguous(&last_database, "whose login details are not recorded");
         }
         for (named, last, default) in [
             (&mut database, last_database, folder.database()),
             (&mut blobs, last_blobs, folder.blobs()),
         ] {
             if named.is_none() && last != default.display().to_string() {
-                // Either a flag gave it, or the file now means the default.
+                // Ambiguous: either a flag overrode the file, or the file has since been changed
+                // to use the default.
                 if file.is_some() {
-                    return unclear(&last, "which the configuration file does not name");
+                    return ambiguous(&last, "which the configuration file does not name");
                 }
                 *named = Some(last);
             }
@@ -97,4 +103,10 @@ pub(crate) fn find_storage(
         blobs: BlobOptions { blobs, ..*options }.location(folder)?,
         backups: folder.backups(),
     })
+}
+
+/// Reads a coordinator's configuration file, with no flags to override it.
+fn read_coordinator_file(path: &path::Path) -> Result<CoordinatorOptions> {
+    let no_flags = CoordinatorOptions::command().get_matches_from(["toki"]);
+    config_file::read(path, &no_flags)
 }

@@ -1,9 +1,6 @@
-//! `toki worker`.
+//! `toki worker`: joins a fleet if necessary, and runs commands until it is signalled.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::Path, time::Duration};
 
 use toki_client::{Client, Credential};
 use toki_model::{Code, Problem, Result, Role, Subject};
@@ -11,27 +8,32 @@ use toki_wire::Invite;
 use toki_worker::{Settings, Worker};
 use tokio::{task::block_in_place, time::timeout};
 
-use super::{Daemon, monitor::Monitor, releases, worker_settings};
+use super::{
+    Daemon, cas_releases, credentials::worker_credential_file, monitor::Monitor,
+    settings::worker_settings,
+};
 use crate::{
-    cli::{Supervision, WorkerOptions},
+    cli::{SupervisionOptions, WorkerOptions},
     home::Home,
     signals::Signals,
     variables,
 };
 
-/// How long a start waits to hear whether the coordinator still knows this worker.
+/// How long to wait at start-up for the coordinator to say whether it knows the stored credential.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A worker's validated options.
 pub(crate) struct Plan {
     settings: Settings,
     invite: Option<Invite>,
+    /// The name to join a pool under, if the invite is reusable.
     replica: Option<Subject>,
 }
 
 impl Daemon for WorkerOptions {
     type Plan = Plan;
 
-    fn supervision(&self) -> &Supervision {
+    fn supervision(&self) -> &SupervisionOptions {
         &self.supervision
     }
 
@@ -43,14 +45,14 @@ impl Daemon for WorkerOptions {
             let message = format!("this invite is for the role {role}");
             return Err(Problem::new(Code::WrongRole, message, hint));
         }
-        let replica = self.replica.take().or_else(machine_name);
+        let replica = self.replica.take().or_else(host_name);
         Ok(Plan { settings: worker_settings(home, self)?, invite, replica })
     }
 
     async fn serve(home: &Home, plan: Plan, monitor: Option<Monitor>) -> Result<()> {
         let state = home.worker();
         let worker = block_in_place(|| Worker::open(&state, plan.settings))?;
-        let credential = join(plan.invite, plan.replica, &credential_file(&state)).await?;
+        let credential = join(plan.invite, plan.replica, &worker_credential_file(&state)).await?;
         let signals = Signals::catch()?;
         if let Some(monitor) = monitor {
             let vitals = worker.vitals();
@@ -64,20 +66,18 @@ impl Daemon for WorkerOptions {
         tokio::select! {
             worked = worker.run(&credential, signals.first.clone()) => worked,
             () = signals.second.cancelled() => Ok(()),
-            never = releases::keep_delivering(&state) => match never {},
+            never = cas_releases::keep_delivering(&state) => match never {},
         }
     }
 }
 
-pub(super) fn credential_file(state: &Path) -> PathBuf {
-    state.join("credential.json")
-}
-
-/// An invite may stay in a service's definition: it is traded again only if that was forgotten.
+/// Returns the worker's credential, stored at `path`, and redeems the invite if necessary. An invite
+/// may stay in a service definition: it is redeemed again only if the coordinator does not know the
+/// credential that came from it.
 async fn join(invite: Option<Invite>, replica: Option<Subject>, path: &Path) -> Result<Credential> {
     match (invite, Credential::load(path)) {
         (Some(invite), Ok(Some(credential)))
-            if credential.came_from(&invite) && !is_forgotten(&credential).await? =>
+            if credential.came_from(&invite) && !is_unknown(&credential).await? =>
         {
             Ok(credential)
         }
@@ -93,14 +93,15 @@ async fn join(invite: Option<Invite>, replica: Option<Subject>, path: &Path) -> 
     }
 }
 
-/// As by a ledger that was restored to an earlier time. One that was revoked is still known.
-async fn is_forgotten(credential: &Credential) -> Result<bool> {
+/// Whether the coordinator does not know the credential, as after a restore from an earlier backup.
+/// A revoked credential is still known.
+async fn is_unknown(credential: &Credential) -> Result<bool> {
     let client = Client::new(credential)?;
     let answer = timeout(PROBE_TIMEOUT, client.caller()).await;
     Ok(matches!(answer, Ok(Err(Problem { code: Code::Unauthenticated, .. }))))
 }
 
-/// Without its domain.
-fn machine_name() -> Option<Subject> {
+/// Returns this machine's host name, without its domain.
+fn host_name() -> Option<Subject> {
     gethostname::gethostname().to_str()?.split('.').next()?.parse().ok()
 }

@@ -1,4 +1,4 @@
-//! The HTTP API, as a program other than Toki calls it.
+//! Tests the HTTP API with an ordinary HTTP client, as another program would call it.
 
 use std::fs;
 
@@ -9,6 +9,7 @@ use toki_client::Credential;
 
 use crate::fixture::{Fleet, Lab};
 
+/// A blocking HTTP client for a fleet's coordinator.
 pub(crate) struct Api {
     http: reqwest::Client,
     base: String,
@@ -16,7 +17,7 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    /// Trusts the authority's certificate in the ordinary way, with no pin.
+    /// Creates a client that trusts the coordinator's certificate authority as a root, with no pin.
     pub(crate) fn of(fleet: &Fleet<'_>) -> Self {
         let mut roots = rustls::RootCertStore::empty();
         roots
@@ -40,12 +41,13 @@ impl Api {
         }
     }
 
-    /// `route` is a method and a path.
+    /// Starts a request. `route` is a method and a path, such as `GET /v1/workers`.
     pub(crate) fn request(&self, route: &str) -> reqwest::RequestBuilder {
         let (method, path) = route.split_once(' ').unwrap();
         self.http.request(method.parse::<Method>().unwrap(), format!("{}{path}", self.base))
     }
 
+    /// Sends a request, and returns the response's status and JSON body.
     pub(crate) fn send(&self, request: reqwest::RequestBuilder) -> (u16, Value) {
         self.runtime.block_on(async {
             let response = request.send().await.unwrap();
@@ -54,6 +56,7 @@ impl Api {
     }
 }
 
+/// Reads the bearer token from a credential file.
 pub(crate) fn token(path: std::path::PathBuf) -> String {
     Credential::load(&path).unwrap().unwrap().token.expose().to_owned()
 }

@@ -1,4 +1,4 @@
-//! A coordinator, workers and clients, each in its own home.
+//! Tests a fleet: a coordinator, workers and clients, each with its own home.
 
 use serde_json::json;
 use toki_model::Platform;
@@ -10,7 +10,7 @@ use crate::fixture::Lab;
 fn a_logged_in_client_runs_on_the_worker_that_it_selects() {
     let lab = Lab::new();
     let repo = lab.library("#[test] fn passes() {}");
-    // Too large and too random to travel inside the submission.
+    // Large and incompressible, so that it is uploaded separately from the submission.
     repo.write(
         "data.bin",
         std::iter::repeat_with(toki_client::random::<256>).take(1024).flatten().collect::<Vec<_>>(),
@@ -101,7 +101,7 @@ fn an_invite_works_once_for_its_role_and_its_coordinator() {
     lab.home("thief").refuses(&format!("login {client}"), "invite_used");
     let brief = fleet.admin.json("invite --role client --name late --expires 1ms");
     home.refuses(&format!("login {}", brief["invite"].as_str().unwrap()), "invite_expired");
-    assert_eq!(home.json("list"), json!([]), "a failed login leaves the last one standing");
+    assert_eq!(home.json("list"), json!([]), "a failed login keeps the previous one");
     fleet.admin.refuses("invite --role worker --name laptop", "name_taken");
 }
 
@@ -126,7 +126,7 @@ fn revoking_ends_live_connections() {
 }
 
 #[test]
-fn a_client_cannot_touch_anothers_request_or_the_fleet() {
+fn a_client_cannot_change_another_subjects_request_or_administer_the_fleet() {
     let lab = Lab::new();
     let repo = lab.library("");
     let fleet = lab.fleet("");
@@ -158,7 +158,7 @@ fn with_the_coordinator_gone_a_login_fails_and_builds_nothing_here() {
 #[test]
 #[cfg(target_os = "linux")]
 #[ignore = "needs namespaces and iproute2"]
-fn a_worker_in_its_own_network_namespace_dials_out() {
+fn a_worker_in_its_own_network_namespace_connects_to_the_coordinator() {
     use crate::fixture::{Process, sealed};
 
     const SCRIPT: &str = r#"

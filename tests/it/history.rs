@@ -1,4 +1,4 @@
-//! Test history: from Toki's own runs, from CI's reports, and under stress.
+//! Tests test history, from Toki's own runs, from CI's reports and from `toki stress`.
 
 use std::{fs, process::Stdio};
 
@@ -6,20 +6,22 @@ use serde_json::{Value, json};
 
 use crate::fixture::{Home, Lab, Process, Repo};
 
-const GREEN: &str = r#"<testsuites><testsuite name="shop">
-  <testcase classname="shop" name="sound" time="0.25"/>
-  <testcase classname="shop" name="moody" time="0,5"><flakyFailure time="0.1"/></testcase>
+/// A JUnit report with a pass, a pass on a retry, and a skipped test.
+const PASSING: &str = r#"<testsuites><testsuite name="shop">
+  <testcase classname="shop" name="steady" time="0.25"/>
+  <testcase classname="shop" name="flips" time="0,5"><flakyFailure time="0.1"/></testcase>
   <testcase classname="shop" name="later"><skipped/></testcase>
 </testsuite></testsuites>"#;
 
-const RED: &str =
-    r#"<testsuite><testcase classname="shop" name="sound"><failure/></testcase></testsuite>"#;
+/// A JUnit report with one failure.
+const FAILING: &str =
+    r#"<testsuite><testcase classname="shop" name="steady"><failure/></testcase></testsuite>"#;
 
-/// A library whose test `moody` fails in every third run, starting with the second.
-fn moody(lab: &Lab) -> Repo {
+/// Creates a library whose test `flips` fails in every third run, starting with the second.
+fn flaky_library(lab: &Lab) -> Repo {
     lab.library(&format!(
-        "#[test] fn sound() {{}}
-         #[test] fn moody() {{
+        "#[test] fn steady() {{}}
+         #[test] fn flips() {{
              let runs = std::fs::read({0:?}).unwrap_or_default().len();
              std::fs::write({0:?}, vec![0; runs + 1]).unwrap();
              assert!(runs % 3 != 1);
@@ -28,7 +30,7 @@ fn moody(lab: &Lab) -> Repo {
     ))
 }
 
-/// A report outside the checkout.
+/// Writes a report outside the checkout, and returns its path.
 fn report(lab: &Lab, name: &str, xml: &str) -> String {
     let path = lab.path(name);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -36,6 +38,7 @@ fn report(lab: &Lab, name: &str, xml: &str) -> String {
     path.display().to_string()
 }
 
+/// Returns one field of every object in a JSON array.
 fn column(listing: &Value, field: &str) -> Value {
     listing
         .as_array()
@@ -45,20 +48,23 @@ fn column(listing: &Value, field: &str) -> Value {
         .collect()
 }
 
+/// Runs a command that must succeed, and returns its stdout.
 fn text(toki: &Home, line: &str) -> String {
     toki.run(line).succeeded().stdout
 }
 
 #[test]
-fn a_flake_is_proved_and_remarked_on_and_its_run_still_fails() {
+fn a_flaky_test_is_detected_and_reported_and_its_run_still_fails() {
     let lab = Lab::new();
-    let repo = moody(&lab);
+    let repo = flaky_library(&lab);
     repo.git("checkout -q -b topic");
     let toki = lab.home("user").within(&repo);
     let passed = toki.json("cargo test");
     let failed = toki.run("cargo test").exited(101);
     assert!(
-        failed.stderr.contains("shop moody is known to be flaky: 1 in 2 (9.5–91%)"),
+        failed
+            .stderr
+            .contains("shop flips is flaky: failed 1 of 2 tries, on code where it also passed"),
         "{failed}"
     );
     let failed = toki.json("show last");
@@ -68,7 +74,7 @@ fn a_flake_is_proved_and_remarked_on_and_its_run_still_fails() {
     );
 
     let flaky = toki.json("tests flaky --branch topic");
-    assert_eq!(column(&flaky, "name"), json!(["moody"]));
+    assert_eq!(column(&flaky, "name"), json!(["flips"]));
     assert_eq!(flaky[0]["passedIn"]["request"], passed["request"]);
     assert_eq!(flaky[0]["failedIn"]["request"], failed["request"]);
     assert!(text(&toki, "tests flaky").contains(failed["request"].as_str().unwrap()));
@@ -81,7 +87,7 @@ fn a_flake_is_proved_and_remarked_on_and_its_run_still_fails() {
 }
 
 #[test]
-fn a_breakage_is_traced_to_its_source_and_its_fix_is_no_flake() {
+fn a_failure_is_traced_to_its_first_source_and_a_fix_is_not_flaky() {
     let lab = Lab::new();
     let repo = lab.library("#[test] fn sums() {}");
     let toki = lab.home("user").within(&repo);
@@ -107,15 +113,15 @@ fn a_breakage_is_traced_to_its_source_and_its_fix_is_no_flake() {
 }
 
 #[test]
-fn a_green_report_keeps_both_tries_and_repeating_it_changes_nothing() {
+fn a_report_keeps_both_tries_of_a_retry_and_ingesting_it_again_changes_nothing() {
     let lab = Lab::new();
     let toki = lab.home("user").within(lab.repo("shop", &[]));
-    let green = report(&lab, "green.xml", GREEN);
+    let green = report(&lab, "green.xml", PASSING);
     let first = toki.json(&format!("ingest {green}"));
     let counts =
         ["cases", "passed", "failed", "skipped", "flaky"].map(|field| first[field].clone());
     assert_eq!(counts, [3, 2, 0, 1, 1]);
-    let history = toki.json("tests history moody");
+    let history = toki.json("tests history flips");
     assert_eq!(column(&history, "outcome"), json!(["passed", "failed"]));
     assert_eq!(column(&history, "durationUs"), json!([500_000, 100_000]));
     assert_eq!(
@@ -126,21 +132,21 @@ fn a_green_report_keeps_both_tries_and_repeating_it_changes_nothing() {
     let mut piped = toki.command("ingest -");
     piped.stdin(Stdio::from(fs::File::open(&green).unwrap()));
     let again = Process::start(piped).finish().succeeded();
-    assert!(again.stderr.contains("history had it already"), "{again}");
+    assert!(again.stderr.contains("already ingested"), "{again}");
     assert!(again.stderr.contains("without --platform and --configuration"), "{again}");
-    assert_eq!(toki.json("tests history moody"), history);
-    assert_eq!(column(&toki.json("tests slow"), "name"), json!(["moody", "sound"]));
+    assert_eq!(toki.json("tests history flips"), history);
+    assert_eq!(column(&toki.json("tests slow"), "name"), json!(["flips", "steady"]));
     assert_eq!([toki.json("list"), toki.json("outbox pending")], [json!([]), json!([])]);
 }
 
 #[test]
-fn a_bad_file_stores_nothing_and_stops_no_other() {
+fn a_refused_report_stores_nothing_and_other_reports_are_still_ingested() {
     let lab = Lab::new();
     let fleet = lab.fleet("--max-report 2KB");
     let toki = &fleet.admin;
-    let cut = report(&lab, "reports/a-cut.xml", GREEN.strip_suffix("</testsuites>").unwrap());
-    report(&lab, "reports/b-large.xml", &GREEN.repeat(20_000));
-    report(&lab, "reports/deep/red.xml", RED);
+    let cut = report(&lab, "reports/a-cut.xml", PASSING.strip_suffix("</testsuites>").unwrap());
+    report(&lab, "reports/b-large.xml", &PASSING.repeat(20_000));
+    report(&lab, "reports/deep/red.xml", FAILING);
     report(&lab, "reports/notes.txt", "no report");
 
     let ran = toki.run("--json ingest --project shop reports absent.xml").exited(125).json();
@@ -153,17 +159,17 @@ fn a_bad_file_stores_nothing_and_stops_no_other() {
         problem["message"],
         format!("{cut}: line 5: the file ends in the middle of the report")
     );
-    toki.refuses("tests history moody --project shop", "not_found");
+    toki.refuses("tests history flips --project shop", "not_found");
     toki.refuses("tests list", "not_a_repository");
     toki.refuses("ingest --project shop --commit main reports", "invalid_commit");
 }
 
 #[test]
-fn a_throw_away_runner_sends_with_a_token_until_it_is_revoked() {
+fn a_ci_runner_ingests_with_a_token_until_it_is_revoked() {
     let lab = Lab::new();
     let (fleet, repo) = (lab.fleet(""), lab.repo("shop", &[]));
     let admin = fleet.admin.within(&repo);
-    // The job checks out another commit than the one that CI names.
+    // The job checks out a different commit from the one that CI names.
     let commit = repo.git("rev-parse HEAD");
     repo.write("later.txt", "");
     repo.commit();
@@ -184,16 +190,16 @@ fn a_throw_away_runner_sends_with_a_token_until_it_is_revoked() {
             .iter()
             .fold(lab.home(attempt).within(&repo), |home, (name, value)| home.with(name, value))
     };
-    for (attempt, xml) in [("1", RED), ("2", GREEN)] {
+    for (attempt, xml) in [("1", FAILING), ("2", PASSING)] {
         repo.write("junit.xml", xml);
         runner(attempt).run("ingest --configuration stable junit.xml").succeeded();
     }
-    let flake = &admin.json("tests flaky sound --platform windows-x86_64 --branch trunk")[0];
+    let flake = &admin.json("tests flaky steady --platform windows-x86_64 --branch trunk")[0];
     assert_eq!([&flake["failedIn"]["runId"], &flake["passedIn"]["runId"]], ["7/1", "7/2"]);
     assert_eq!(flake["failedIn"]["source"], source);
 
-    let stranded = runner("4").with("TOKI_TOKEN", "").run("ingest junit.xml");
-    assert!(stranded.stderr.contains("stay on this CI runner"), "{stranded}");
+    let without_token = runner("4").with("TOKI_TOKEN", "").run("ingest junit.xml");
+    assert!(without_token.stderr.contains("stay on this CI runner"), "{without_token}");
     runner("3").refuses("tests flaky", "forbidden");
     admin.refuses("token --role admin --name root", "wrong_role");
     let damaged = runner("3")
@@ -207,17 +213,17 @@ fn a_throw_away_runner_sends_with_a_token_until_it_is_revoked() {
 #[test]
 fn stress_repeats_one_snapshot_and_counts_each_tests_failures() {
     let lab = Lab::new();
-    let toki = lab.home("user").within(moody(&lab));
+    let toki = lab.home("user").within(flaky_library(&lab));
     let stressed = toki.run("--json stress --runs 6 cargo test").exited(101).json();
     assert_eq!([&stressed["runs"], &stressed["passedRuns"]], [6, 4]);
-    assert_eq!(column(&stressed["tests"], "name"), json!(["moody", "sound"]));
+    assert_eq!(column(&stressed["tests"], "name"), json!(["flips", "steady"]));
     assert_eq!(column(&column(&stressed["tests"], "rate"), "failures"), json!([2, 0]));
     assert_eq!(stressed["tests"][0]["firstFailedIn"], stressed["requests"][1]);
     assert_eq!(toki.json("tests flaky")[0]["rate"], stressed["tests"][0]["rate"]);
 
     let until = toki.run("stress --runs 50 --until-failure cargo test").exited(101);
     assert!(until.stdout.ends_with("1 of 2 runs passed\n"), "{until}");
-    toki.run("stress --runs 2 cargo test sound").succeeded();
+    toki.run("stress --runs 2 cargo test steady").succeeded();
     assert_eq!(toki.run("--json stress cargo test absent").exited(4).json()["runs"], 1);
     toki.run("stress cargo check").exited(4);
     toki.refuses("stress --detach cargo test", "usage");
@@ -225,7 +231,7 @@ fn stress_repeats_one_snapshot_and_counts_each_tests_failures() {
 
 #[test]
 #[ignore = "needs nextest"]
-fn nextests_own_report_lands_on_the_tests_of_tokis_runs() {
+fn a_nextest_report_uses_the_same_test_ids_as_tokis_runs() {
     let lab = Lab::new();
     let repo = lab.library("mod cart { #[test] fn sums() {} }");
     repo.write("tests/api.rs", "#[test] fn answers() {}");

@@ -1,4 +1,4 @@
-//! What other programs start from: the OpenAPI document, and the client's example.
+//! Tests what integrators start from: the OpenAPI document, and the example of `toki-client`.
 
 #[expect(dead_code, reason = "its `main` only reads the arguments")]
 #[path = "../../crates/toki-client/examples/test_commit.rs"]
@@ -18,7 +18,7 @@ fn the_published_openapi_document_is_current() {
 }
 
 #[test]
-fn every_route_says_what_it_is_for_and_what_it_answers() {
+fn every_route_documents_its_summary_and_response() {
     let document = toki_coordinator::openapi();
     for route in toki_coordinator::routes() {
         let operation = &document["paths"][route.path][route.method.as_str().to_lowercase()];

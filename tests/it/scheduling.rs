@@ -1,4 +1,4 @@
-//! Draining, the limit on a name's queue, and how a machine's workers share it.
+//! Tests draining, the limit on a subject's queue, and how a machine's workers divide its cores.
 
 use crate::fixture::Lab;
 

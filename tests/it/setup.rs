@@ -1,11 +1,11 @@
-//! `toki init`, completions and help.
+//! Tests `toki init`, shell completions and `--help`.
 
 use std::fs;
 
 use crate::fixture::{Lab, Ran, sealed};
 
 #[test]
-fn init_writes_at_the_root_and_loses_nothing() {
+fn init_writes_at_the_root_and_keeps_existing_files() {
     let lab = Lab::new();
     let repo = lab.library("");
     let toki = lab.home("user").within(repo.0.join("src"));
@@ -55,4 +55,12 @@ fn help_ends_with_examples_at_every_level() {
         let help = lab.home("user").run(line).succeeded().stdout;
         assert!(help.contains(&format!("Examples:\n  {example}\n")), "{help}");
     }
+}
+
+#[test]
+fn help_lists_each_command_once_under_its_group() {
+    let help = Lab::new().home("user").run("--help").succeeded().stdout;
+    assert!(help.contains("\n\nTest history:\n  tests "), "{help}");
+    assert_eq!(help.matches("\n  doctor ").count(), 1, "{help}");
+    assert!(help.contains("\nRun options:\n") && !help.contains("__background"), "{help}");
 }

@@ -1,17 +1,19 @@
-//! Reads what GitHub Actions, GitLab and Buildkite say of the job that is running.
+//! Detects the current CI job from the variables of GitHub Actions, GitLab and Buildkite.
 
 use toki_model::{Arch, Branch, CiRunId, ObjectId, Os, Platform};
 
+/// What a CI service says about the current job. A field is `None` if it is unknown.
 #[derive(Debug, Default)]
-pub(super) struct Job {
+pub(super) struct CiJob {
     pub(super) commit: Option<ObjectId>,
     pub(super) branch: Option<Branch>,
     pub(super) platform: Option<Platform>,
     pub(super) run_id: Option<CiRunId>,
 }
 
-impl Job {
-    /// None outside CI. What cannot be read is unknown, as Buildkite's commit `HEAD` is.
+impl CiJob {
+    /// Returns `None` outside CI. A value that cannot be parsed, such as Buildkite's commit `HEAD`,
+    /// is treated as unknown.
     pub(super) fn detect(variable: impl Fn(&str) -> Option<String>) -> Option<Self> {
         let get = |name: &str| variable(name).filter(|value| !value.is_empty());
         let is_set = |name| get(name).is_some_and(|value| value == "true");
@@ -43,7 +45,7 @@ impl Job {
             commit: commit.and_then(|commit| commit.parse().ok()),
             branch: branch.and_then(|branch| branch.parse().ok()),
             platform: match platform.filter(|named| !named.is_empty()) {
-                Some(named) => read_platform(&named),
+                Some(named) => parse_platform(&named),
                 None => Platform::host().ok(),
             },
             run_id: run_id.and_then(|id| id.parse().ok()),
@@ -51,8 +53,8 @@ impl Job {
     }
 }
 
-/// `Linux/X64` or `darwin/arm64`.
-fn read_platform(named: &str) -> Option<Platform> {
+/// Parses a CI service's name for a platform, such as `Linux/X64` or `darwin/arm64`.
+fn parse_platform(named: &str) -> Option<Platform> {
     let named = named.to_ascii_lowercase();
     let (os, arch) = named.split_once('/')?;
     let os = if os == "darwin" { Os::Macos } else { os.parse().ok()? };
@@ -70,12 +72,12 @@ mod tests {
 
     const SHA: &str = "0123456789012345678901234567890123456789";
 
-    /// The commit, branch, platform and run id, from `NAME=VALUE` words.
+    /// Returns the commit, branch, platform and run id detected from these `NAME=VALUE` words.
     fn detect(variables: &str) -> Option<String> {
         fn text(value: Option<impl ToString>) -> String {
             value.map_or("-".to_owned(), |value| value.to_string())
         }
-        let job = Job::detect(|name| {
+        let job = CiJob::detect(|name| {
             let mut pairs = variables.split_whitespace().filter_map(|pair| pair.split_once('='));
             pairs.find(|(key, _)| *key == name).map(|(_, value)| value.replace("SHA", SHA))
         })?;

@@ -1,4 +1,4 @@
-//! `toki ingest`: sends JUnit reports to history, each on its own.
+//! `toki ingest`: adds JUnit reports to test history. Each file is accepted or refused separately.
 
 mod ci;
 mod context;
@@ -17,19 +17,21 @@ use crate::{cli::IngestOptions, console::count};
 
 const STDIN: &str = "-";
 
-/// The counts are those of the files that were accepted.
+/// The JSON output of `toki ingest`.
 #[derive(Default, Serialize)]
-struct Document {
+struct IngestOutput {
+    /// The totals of the accepted files.
     #[serde(flatten)]
     counts: CaseCounts,
-    files: Vec<Sent>,
-    /// The first refusal.
+    files: Vec<FileResult>,
+    /// The error of the first file that was refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Problem>,
 }
 
+/// The result for one file: its counts if it was accepted, or else its error.
 #[derive(Serialize)]
-struct Sent {
+struct FileResult {
     file: String,
     #[serde(flatten)]
     ingested: Option<Ingested>,
@@ -38,9 +40,10 @@ struct Sent {
 }
 
 impl Context {
+    /// Sends every report, and returns the exit status.
     pub(super) async fn ingest(&self, options: &IngestOptions) -> Result<i32> {
         let context = self.report_context(options)?;
-        let mut document = Document::default();
+        let mut document = IngestOutput::default();
         for path in &options.paths {
             for report in reports_at(path) {
                 let file = report.as_ref().unwrap_or(path).display().to_string();
@@ -49,30 +52,30 @@ impl Context {
                     Err(problem) => Err(problem),
                 };
                 match &sent {
-                    Ok(ingested) => self.tell_of(&file, ingested),
+                    Ok(ingested) => self.print_counts(&file, ingested),
                     Err(problem) if !self.console.json => self.console.error(problem),
                     Err(_) => {}
                 }
                 let (ingested, error) = (sent.as_ref().ok().copied(), sent.err());
                 document.counts += ingested.map(|it| it.counts).unwrap_or_default();
                 document.error = document.error.or_else(|| error.clone());
-                document.files.push(Sent { file, ingested, error });
+                document.files.push(FileResult { file, ingested, error });
             }
         }
         if document.counts.cases > 0
-            && let Some(lack) = context::lack(&context)
+            && let Some(missing) = context::missing_options(&context)
         {
             self.console.warn(format_args!(
-                "without {lack}, results are compared only within their report"
+                "without {missing}, results are compared only within their report"
             ));
         }
         self.console.report(&document, String::new);
         Ok(if document.error.is_some() { status::UNABLE } else { 0 })
     }
 
-    /// The inner error is the file's own, and stops no other.
+    /// Sends one report. An inner error concerns only this file; an outer one ends the command.
     async fn send_report(&self, context: &ReportContext, file: &Path) -> Result<Result<Ingested>> {
-        // A pipe can be read only once, and the call may have to be repeated.
+        // A pipe can be read only once, but the upload may have to be retried.
         let spool = match spool(file) {
             Ok(spool) => spool,
             Err(problem) => return Ok(Err(problem)),
@@ -88,20 +91,20 @@ impl Context {
         }
     }
 
-    fn tell_of(&self, file: &str, Ingested { counts, repeated }: &Ingested) {
+    fn print_counts(&self, file: &str, Ingested { counts, repeated }: &Ingested) {
         let CaseCounts { cases, passed, failed, skipped, flaky } = *counts;
         if cases == 0 {
-            return self.console.warn(format_args!("{file} holds no test cases"));
+            return self.console.warn(format_args!("{file} contains no test cases"));
         }
         self.console.note(format_args!(
             "{file}: {}: {passed} passed ({flaky} on a retry), {failed} failed, {skipped} skipped{}",
             count(cases, "case"),
-            if *repeated { "; history had it already" } else { "" }
+            if *repeated { "; already ingested" } else { "" }
         ));
     }
 }
 
-/// A copy of what is no plain file.
+/// Copies stdin or a pipe to a temporary file. Returns `None` for a regular file.
 fn spool(file: &Path) -> Result<Option<tempfile::NamedTempFile>> {
     let mut from: Box<dyn io::Read> = match file {
         _ if file == STDIN => Box::new(io::stdin()),
@@ -113,7 +116,7 @@ fn spool(file: &Path) -> Result<Option<tempfile::NamedTempFile>> {
     Ok(Some(spool))
 }
 
-/// The path itself, or a folder's `*.xml` at any depth, by name.
+/// Returns the reports at `path`: the file itself, or a folder's `*.xml` at any depth, sorted by name.
 fn reports_at(path: &Path) -> Vec<Result<PathBuf>> {
     if path == STDIN || !path.is_dir() {
         return vec![Ok(path.to_owned())];
@@ -121,7 +124,7 @@ fn reports_at(path: &Path) -> Vec<Result<PathBuf>> {
     let mut found = Vec::new();
     search(path, &mut found);
     if found.is_empty() {
-        let message = format!("{} holds no *.xml file", path.display());
+        let message = format!("{} contains no *.xml file", path.display());
         found.push(Err(Problem::new(
             Code::NotFound,
             message,
@@ -140,7 +143,7 @@ fn search(folder: &Path, found: &mut Vec<Result<PathBuf>>) {
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
         let path = entry.path();
-        // A link to a folder is not followed: it may lead in a circle.
+        // Symbolic links to folders are not followed, because they can form a cycle.
         if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
             search(&path, found);
         } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml")) {

@@ -1,4 +1,4 @@
-//! Who may call what, and which releases work together.
+//! Tests which roles may call each route, and which protocol versions work together.
 
 use serde_json::{Value, json};
 use toki_client::Credential;
@@ -9,7 +9,7 @@ use toki_wire::{Protocols, ToCoordinator, ToWorker};
 use super::peer::Peer;
 use crate::fixture::{Fleet, Lab};
 
-/// The bearer token of a new credential.
+/// Creates a credential, and returns its bearer token.
 pub(super) fn bearer(lab: &Lab, fleet: &Fleet<'_>, role: Role, name: &str) -> String {
     let invite = fleet.invite(role.as_str(), name).parse().unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
@@ -17,7 +17,7 @@ pub(super) fn bearer(lab: &Lab, fleet: &Fleet<'_>, role: Role, name: &str) -> St
     joined.unwrap().0.token.expose().to_owned()
 }
 
-/// The hello of a worker like the fleet's first.
+/// Builds a worker's `hello` message, with the profile of the fleet's first worker.
 fn hello(fleet: &Fleet<'_>, protocols: Protocols) -> Value {
     json!({
         "protocols": protocols,
@@ -29,8 +29,8 @@ fn hello(fleet: &Fleet<'_>, protocols: Protocols) -> Value {
 }
 
 #[test]
-fn every_route_refuses_strangers_and_each_wrong_role() {
-    /// Each of these says why it needs no bearer token.
+fn every_route_refuses_invalid_credentials_and_each_wrong_role() {
+    /// The routes that need no bearer token. Each gives its reason where it is defined.
     const OPEN: [&str; 1] = ["/v1/join"];
     let lab = Lab::new();
     let fleet = lab.fleet("");
@@ -47,7 +47,7 @@ fn every_route_refuses_strangers_and_each_wrong_role() {
         let parts = path.split('/').map(|part| if part.starts_with('{') { "f" } else { part });
         let route = format!("{method} {}", parts.collect::<Vec<_>>().join("/"));
         let mut peer = Peer::of(&fleet);
-        let bare = peer.write(format!("{route} HTTP/1.1\r\nhost: toki\r\n\r\n")).answer();
+        let bare = peer.write(format!("{route} HTTP/1.1\r\nhost: toki\r\n\r\n")).response();
         assert_eq!(bare.refusal(), (401, "unauthenticated"), "{route}");
         assert_eq!(peer.call(&route, "guess", "").refusal(), (401, "unauthenticated"), "{route}");
         assert_eq!(
@@ -56,11 +56,11 @@ fn every_route_refuses_strangers_and_each_wrong_role() {
             "{route}"
         );
         for (role, token) in &mut tokens {
-            let answer = Peer::of(&fleet).call(&route, token, "");
+            let response = Peer::of(&fleet).call(&route, token, "");
             if roles.contains(role) {
-                assert!(![401, 403].contains(&answer.status), "{route} as {role}: {answer:?}");
+                assert!(![401, 403].contains(&response.status), "{route} as {role}: {response:?}");
             } else {
-                assert_eq!(answer.refusal(), (403, "forbidden"), "{route} as {role}");
+                assert_eq!(response.refusal(), (403, "forbidden"), "{route} as {role}");
             }
             if route == "DELETE /v1/credential" {
                 *token = bearer_of(*role);
@@ -84,7 +84,7 @@ fn the_coordinators_own_name_keeps_its_role_and_a_restart_renews_its_credential(
 }
 
 #[test]
-fn nobody_cancels_retries_or_reports_on_anothers_run() {
+fn another_subject_cannot_cancel_retry_or_report_on_a_run() {
     let lab = Lab::new();
     let (repo, witness) = lab.witnessed();
     let fleet = lab.fleet("--lease 1h");
@@ -97,7 +97,7 @@ fn nobody_cancels_retries_or_reports_on_anothers_run() {
     bob.refuses(&format!("cancel {id}"), "forbidden");
     bob.refuses(&format!("retry {id}"), "forbidden");
 
-    // It knows all that the rightful worker does: the attempt, its lease and its epoch.
+    // The other worker knows all that the lease's holder does: the attempt, lease and epoch.
     let ledger = rusqlite::Connection::open(fleet.admin.path.join("coordinator/ledger.sqlite"));
     let fence = ledger.unwrap().query_row("SELECT id, lease, epoch FROM attempts", [], |row| {
         let (attempt, lease) = (row.get::<_, String>(0)?, row.get::<_, String>(1)?);
@@ -107,8 +107,8 @@ fn nobody_cancels_retries_or_reports_on_anothers_run() {
     let fence = fence.unwrap();
     let token = bearer(&lab, &fleet, Role::Worker, "big2");
     let mut other = Peer::of(&fleet).session(&token, &hello(&fleet, Protocols::OURS));
-    assert!(matches!(other.hear(), ToWorker::Welcome { .. }));
-    other.say(&ToCoordinator::Log { fence: fence.clone(), offset: 0, bytes: b"forged".to_vec() });
+    assert!(matches!(other.receive(), ToWorker::Welcome { .. }));
+    other.send(&ToCoordinator::Log { fence: fence.clone(), offset: 0, bytes: b"forged".to_vec() });
     let outcome = Outcome::Failed(Problem::internal("forged"));
     for message in [
         ToCoordinator::Renew { fence: Some(fence.clone()) },
@@ -116,8 +116,11 @@ fn nobody_cancels_retries_or_reports_on_anothers_run() {
         ToCoordinator::Confirm { grant: fence.clone() },
         ToCoordinator::Report { fence, outcome, log_length: 0 },
     ] {
-        let answer = other.say(&message).hear();
-        assert!(matches!(answer, ToWorker::Void { .. } | ToWorker::Settled { .. }), "{answer:?}");
+        let response = other.send(&message).receive();
+        assert!(
+            matches!(response, ToWorker::Void { .. } | ToWorker::Settled { .. }),
+            "{response:?}"
+        );
         assert_eq!(ada.json(&format!("show {id}"))["state"], "running", "{message:?}");
     }
 
@@ -129,7 +132,7 @@ fn nobody_cancels_retries_or_reports_on_anothers_run() {
 }
 
 #[test]
-fn a_peer_of_an_adjacent_release_is_served_and_a_farther_one_is_told_what_to_upgrade() {
+fn a_peer_with_a_shared_protocol_is_served_and_any_other_is_told_what_to_upgrade() {
     let lab = Lab::new();
     let fleet = lab.fleet("");
     let _worker = fleet.worker("big1", "");
@@ -137,7 +140,7 @@ fn a_peer_of_an_adjacent_release_is_served_and_a_farther_one_is_told_what_to_upg
         .map(|(role, name)| bearer(&lab, &fleet, role, name));
     let Protocols { min, max } = Protocols::OURS;
 
-    for (min, max, verdict) in [
+    for (min, max, expected) in [
         (min - 1, min, Ok(min)),
         (max, max + 1, Ok(max)),
         (max + 1, max + 2, Err("upgrade Toki on the coordinator")),
@@ -146,15 +149,18 @@ fn a_peer_of_an_adjacent_release_is_served_and_a_farther_one_is_told_what_to_upg
         let mut hello = hello(&fleet, Protocols { min, max });
         hello["gpus"] = json!(8);
         hello["profile"]["sandbox"] = json!("none");
-        match Peer::of(&fleet).session(&worker, &hello).hear() {
-            ToWorker::Welcome { protocol, .. } => assert_eq!(Ok(protocol), verdict),
+        match Peer::of(&fleet).session(&worker, &hello).receive() {
+            ToWorker::Welcome { protocol, .. } => assert_eq!(Ok(protocol), expected),
             ToWorker::Dismissed(Problem { code: Code::VersionUnsupported, hint, .. }) => {
-                assert_eq!(Err(hint.as_str()), verdict);
+                assert_eq!(Err(hint.as_str()), expected);
             }
             other => panic!("{other:?}"),
         }
         let stated = format!("toki-protocol: {min}-{max}");
-        let answer = Peer::of(&fleet).begin("GET /v1/requests", &client, &[&stated]).answer();
-        assert_eq!(answer.refusal(), verdict.map_or((400, "version_unsupported"), |_| (200, "")));
+        let response = Peer::of(&fleet).begin("GET /v1/requests", &client, &[&stated]).response();
+        assert_eq!(
+            response.refusal(),
+            expected.map_or((400, "version_unsupported"), |_| (200, ""))
+        );
     }
 }

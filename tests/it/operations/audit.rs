@@ -1,4 +1,4 @@
-//! The audit trail.
+//! Tests the audit trail.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use toki_blob::Cas;
 
 use crate::fixture::{Fleet, Lab, until};
 
-/// Oldest first.
+/// Returns the audit trail as `BY ACTION TARGET` lines, oldest first.
 fn trail(fleet: &Fleet<'_>, options: &str) -> Vec<String> {
     let entries = fleet.admin.json(&format!("audit {options}"));
     let line = |entry: &serde_json::Value| {
@@ -16,7 +16,7 @@ fn trail(fleet: &Fleet<'_>, options: &str) -> Vec<String> {
 }
 
 #[test]
-fn the_trail_says_who_did_what_and_holds_no_secret() {
+fn the_audit_trail_records_who_did_what_and_no_secret() {
     let lab = Lab::new();
     let (repo, witness) = lab.witnessed();
     let mut fleet = lab.fleet("");
@@ -42,7 +42,7 @@ fn the_trail_says_who_did_what_and_holds_no_secret() {
 }
 
 #[test]
-fn a_release_reaches_the_trail_even_if_the_coordinator_was_away() {
+fn a_cas_release_is_audited_even_if_the_coordinator_was_down() {
     let lab = Lab::new();
     let mut fleet = lab.fleet("");
     drop(fleet.worker("big1", ""));

@@ -1,4 +1,4 @@
-//! The operator's own certificate.
+//! Tests a coordinator that uses the operator's own TLS certificate.
 
 use std::fs;
 
@@ -13,6 +13,7 @@ const PINNED: &str = "--tls-cert cert.pem --tls-key key.pem --tls-authority root
 
 type Authority = CertifiedIssuer<'static, KeyPair>;
 
+/// Creates a certificate authority, which is self-signed if it has no parent.
 fn authority(name: &str, parent: Option<&Authority>) -> Authority {
     let (mut parameters, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
     parameters.distinguished_name.push(DnType::CommonName, name);
@@ -49,24 +50,24 @@ fn a_private_authority_is_pinned_its_certificates_are_reloaded_and_earlier_login
     let late = fleet.login("client", "late");
     let _worker = fleet.worker("big1", "");
     let coordinator = fleet.coordinator.as_ref().unwrap();
-    let assert_shows = |leaf: &CertificateDer<'_>| {
+    let assert_serves = |leaf: &CertificateDer<'_>| {
         let peer = Peer::trusting(&fleet.address, root.der().clone());
         assert_eq!(peer.0.conn.peer_certificates().unwrap()[0], *leaf);
         for home in [&early, &late] {
             assert_eq!(home.json("workers")[0]["name"], "big1");
         }
     };
-    assert_shows(&first);
+    assert_serves(&first);
 
     issue(&lab, &authority("another", None), "127.0.0.1");
     coordinator.says("from another authority");
-    assert_shows(&first);
+    assert_serves(&first);
 
     let second = issue(&lab, &root, "127.0.0.1");
     coordinator.says("reloaded");
-    assert_shows(&second);
+    assert_serves(&second);
 
-    // The pinned authority vouches for one host only.
+    // A certificate from the pinned authority is refused if it is for another host.
     let elsewhere = fleet.invite("client", "misled");
     issue(&lab, &root, "other.example");
     fleet.start(&format!("{PINNED} --advertise other.example:1"));

@@ -1,4 +1,4 @@
-//! The limits at their defaults, with far more offered than a process may hold.
+//! Tests that oversized input is refused at the default limits, by processes whose memory is capped.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ use toki_model::Role;
 use super::{access::bearer, limits::upload, peer::Peer};
 use crate::fixture::{Lab, PATIENCE, Process, Repo, sealed};
 
-/// Its children inherit the cap.
+/// Limits a process's data memory to 192 MiB. Its children inherit the limit.
 fn cap_memory(process: &Process) {
     let cap = Some(192 << 20);
     let pid = Pid::from_raw(process.id().cast_signed());
@@ -25,7 +25,7 @@ fn each_stated_limit_is_refused_under_a_memory_cap() {
     cap_memory(fleet.coordinator.as_ref().unwrap());
     let token = bearer(&lab, &fleet, Role::Client, "ada");
 
-    // The answer comes with no more than the start of the body sent.
+    // The refusal must arrive after only the first byte of the body is sent.
     let report = "POST /v1/reports?project=shop";
     for (route, length, code) in [
         ("POST /v1/requests", (1_u64 << 20) + 1, "request_too_large"),
@@ -35,16 +35,16 @@ fn each_stated_limit_is_refused_under_a_memory_cap() {
     ] {
         let mut peer = Peer::of(&fleet);
         peer.begin(route, &token, &[&format!("content-length: {length}")]).write("<");
-        assert_eq!(peer.answer().refusal(), (413, code), "{route}");
+        assert_eq!(peer.response().refusal(), (413, code), "{route}");
     }
     let mut unstated = Peer::of(&fleet);
     unstated.begin("POST /v1/requests", &token, &["transfer-encoding: chunked"]);
     unstated.write("ffffffffff\r\n").write(vec![b' '; 2 << 20]);
-    assert_eq!(unstated.answer().refusal(), (413, "request_too_large"));
+    assert_eq!(unstated.response().refusal(), (413, "request_too_large"));
     let deep = format!("<testsuites>{}", "<testsuite>".repeat(128));
     assert_eq!(Peer::of(&fleet).call(report, &token, &deep).refusal(), (413, "report_too_large"));
 
-    // The client gets to read such an answer, though it is still sending.
+    // Toki's client must report such a refusal, although it is still sending.
     let ada = fleet.login("client", "ada").within(&repo);
     fs::File::create(lab.path("huge.xml")).unwrap().set_len(1 << 30).unwrap();
     let capped = |line: &str| {
@@ -60,7 +60,7 @@ fn each_stated_limit_is_refused_under_a_memory_cap() {
     let ledger = rusqlite::Connection::open(fleet.admin.path.join("coordinator/ledger.sqlite"));
     let ledger = ledger.unwrap();
     ledger.busy_timeout(PATIENCE).unwrap();
-    // Admission goes by this count, and reads none of the queued requests.
+    // Admission checks this counter, and does not read the queued requests.
     assert_eq!(ledger.execute("UPDATE shares SET queued = 100000", []).unwrap(), 1);
     let submission = json!({ "key": "k", "request": {
         "project": "shop",
@@ -68,21 +68,21 @@ fn each_stated_limit_is_refused_under_a_memory_cap() {
         "command": { "program": "cargo", "args": ["test"] },
         "workspace": "fresh",
     }});
-    let answer = Peer::of(&fleet).call("POST /v1/requests", &token, &submission.to_string());
-    assert_eq!(answer.refusal(), (429, "queue_full"));
-    assert!(answer.body.to_string().contains("100000 requests are queued"), "{answer:?}");
-    assert!(answer.head.contains("retry-after: 1"), "{answer:?}");
+    let response = Peer::of(&fleet).call("POST /v1/requests", &token, &submission.to_string());
+    assert_eq!(response.refusal(), (429, "queue_full"));
+    assert!(response.body.to_string().contains("100000 requests are queued"), "{response:?}");
+    assert!(response.head.contains("retry-after: 1"), "{response:?}");
 
     assert!(capped("cargo -vV").contains("queue_full"));
-    let commit = crowded_commit(&repo);
+    let commit = commit_with_too_many_files(&repo);
     assert!(capped(&format!("--commit {commit} cargo -vV")).contains("source_too_large"));
     fs::File::create(repo.0.join("huge")).unwrap().set_len((10 << 30) + 1).unwrap();
     assert!(capped("cargo -vV").contains("source_too_large"));
 }
 
-/// A commit of 512,000 files, in three trees.
-fn crowded_commit(repo: &Repo) -> String {
-    // Git would open a loose object once for each of its files.
+/// Creates a commit of 512,000 files, from three nested trees of 80 entries each.
+fn commit_with_too_many_files(repo: &Repo) -> String {
+    // Pack the objects first: Git would open a loose object once for each file that uses it.
     repo.git("repack -adq");
     let mut entry = format!("100644 blob {}", repo.git("rev-parse HEAD:src/lib.rs"));
     for _ in 0..3 {

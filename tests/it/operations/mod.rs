@@ -1,4 +1,4 @@
-//! What an operator relies on: supervision, certificates, limits, access and the audit trail.
+//! Tests what an operator relies on: supervision, certificates, limits, access and the audit trail.
 
 mod access;
 mod audit;

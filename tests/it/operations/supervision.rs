@@ -1,4 +1,5 @@
-//! The daemons as a supervisor sees them: a file, probes, metrics, a log and signals.
+//! Tests the daemons as a service manager uses them: configuration files, probes, metrics, logs and
+//! signals.
 
 use std::{
     fs,
@@ -8,11 +9,12 @@ use std::{
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::peer::dial;
+use super::peer::connect;
 use crate::fixture::{Lab, Process, until};
 
 const MONITOR: &str = "--monitor 127.0.0.1:0";
 
+/// A client for a daemon's `--monitor` address.
 struct Monitor(String);
 
 impl Monitor {
@@ -21,9 +23,9 @@ impl Monitor {
         Self(rest.split('"').next().unwrap().to_owned())
     }
 
-    /// The status and the body.
+    /// Returns the status and the body, separated by a space.
     fn get(&self, path: &str) -> String {
-        let (mut socket, mut answer) = (dial(&self.0), String::new());
+        let (mut socket, mut answer) = (connect(&self.0), String::new());
         socket.write_all(format!("GET {path} HTTP/1.1\r\nhost: toki\r\n\r\n").as_bytes()).unwrap();
         socket.read_to_string(&mut answer).unwrap();
         format!("{} {}", &answer[9..12], answer.split_once("\r\n\r\n").unwrap().1.trim())
@@ -35,7 +37,7 @@ impl Monitor {
         assert_eq!(self.get("/healthz"), "200 alive");
     }
 
-    /// The sum of the series that start like this, if there is any.
+    /// Returns the sum of the series with this name or prefix of labels, or `None` if none matches.
     fn metric(&self, series: &str) -> Option<f64> {
         let text = self.get("/metrics");
         let rests =
@@ -180,17 +182,17 @@ fn replicas_start_unattended_from_one_invite_and_are_revoked_together() {
         worker
     };
     fleet.admin.run("backup saved").succeeded();
-    let forgotten = start("b", "--replica b");
+    let joined_after_backup = start("b", "--replica b");
     fleet.coordinator = None;
     fleet.admin.run("backup restore saved").succeeded();
     fleet.start("");
-    assert!(forgotten.finish().exited(125).stderr.contains("unauthenticated"));
+    assert!(joined_after_backup.finish().exited(125).stderr.contains("unauthenticated"));
 
     let (unnamed, named) = (start("a", ""), start("b", "--replica b"));
     assert_eq!(named.says("joined as "), "pool.b");
     assert!(unnamed.says("joined as ").starts_with("pool."));
 
-    // Its replacement has an empty disk.
+    // The replacement starts with an empty home.
     named.signal(Signal::TERM);
     named.finish().succeeded();
     let replacement = start("c", "--replica b");

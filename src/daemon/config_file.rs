@@ -1,4 +1,5 @@
-//! A daemon's configuration file. Its keys are the daemon's flags, so clap's definition is the only one.
+//! Reads a daemon's TOML configuration file. Each key is converted to the flag of the same name and
+//! parsed by clap, so options are defined only once.
 
 use std::{ffi::OsString, fs, ops::Range, path::Path};
 
@@ -8,10 +9,10 @@ use toml::de::{DeTable, DeValue};
 
 use crate::cli::nearest;
 
-/// Flags that say what to do with a file, and so cannot be in it.
-const NO_KEYS: [&str; 2] = ["config", "check"];
+/// Flags that are about the file itself, and so are not allowed as keys in it.
+const FLAGS_ONLY: [&str; 2] = ["config", "check"];
 
-/// The options in the file at `path`, with the flags that were `given` in place of their keys.
+/// Returns the options in the file at `path`. Flags in `given`, the command line, override keys.
 pub(super) fn read<T: Parser>(path: &Path, given: &ArgMatches) -> Result<T> {
     let invalid = |place: String, why: &str, hint: &str| {
         Problem::new(Code::InvalidConfiguration, format!("{}{place}: {why}", path.display()), hint)
@@ -19,18 +20,18 @@ pub(super) fn read<T: Parser>(path: &Path, given: &ArgMatches) -> Result<T> {
     let text = decode_text(&fs::read(path).at("read", path)?)
         .map_err(|why| invalid(" cannot be read".to_owned(), &why, "save it as UTF-8"))?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let fault = |at: Range<usize>, why: &str, hint: &str| {
+    let error_at = |at: Range<usize>, why: &str, hint: &str| {
         let line = text.bytes().take(at.start).filter(|&byte| byte == b'\n').count() + 1;
         invalid(format!(", line {line}"), why, hint)
     };
     let table = DeTable::parse(&text).map_err(|error| {
         let hint = "correct it; text goes in straight quotes, as in log-format = \"json\"";
-        fault(error.span().unwrap_or_default(), error.message().trim(), hint)
+        error_at(error.span().unwrap_or_default(), error.message().trim(), hint)
     })?;
 
     let command = T::command().no_binary_name(true);
     let flags = || command.get_arguments().filter_map(|arg| Some((arg.get_long()?, arg)));
-    let keys = || flags().filter(|(long, _)| !NO_KEYS.contains(long));
+    let keys = || flags().filter(|(long, _)| !FLAGS_ONLY.contains(long));
     let is_given =
         |arg: &Arg| given.value_source(arg.get_id().as_str()) == Some(ValueSource::CommandLine);
     let (mut line, mut seen) = (Vec::new(), Vec::new());
@@ -42,24 +43,28 @@ pub(super) fn read<T: Parser>(path: &Path, given: &ArgMatches) -> Result<T> {
                 DeValue::Table(_) => "the file has no sections; each daemon has a file of its own",
                 _ => &format!("the nearest known key is `{known}`"),
             };
-            return Err(fault(key.span(), &format!("unknown key {name:?}"), hint));
+            return Err(error_at(key.span(), &format!("unknown key {name:?}"), hint));
         };
         if seen.contains(&long) {
-            return Err(fault(key.span(), &format!("`{long}` is set twice"), "take one line out"));
+            return Err(error_at(key.span(), &format!("`{long}` is set twice"), "remove one line"));
         }
         seen.push(long);
-        let words = words(arg, value.get_ref(), path.parent().unwrap_or(path));
-        let words = words.and_then(|words| match command.clone().try_get_matches_from(&words) {
-            // Another key or a flag may give what this one needs.
-            Err(error) if error.kind() != ErrorKind::MissingRequiredArgument => Err(reason(&error)),
-            _ => Ok(words),
+        let arguments = arguments(arg, value.get_ref(), path.parent().unwrap_or(path));
+        let arguments = arguments.and_then(|arguments| {
+            match command.clone().try_get_matches_from(&arguments) {
+                // Each key is checked alone, so a required argument may still come from elsewhere.
+                Err(error) if error.kind() != ErrorKind::MissingRequiredArgument => {
+                    Err(reason(&error))
+                }
+                _ => Ok(arguments),
+            }
         });
-        let words = words.map_err(|why| {
+        let arguments = arguments.map_err(|why| {
             let why = format!("`{name}` cannot be used: {why}");
-            fault(value.span(), &why, "correct it, or take the line out")
+            error_at(value.span(), &why, "correct it, or remove the line")
         })?;
         if !is_given(arg) {
-            line.extend(words);
+            line.extend(arguments);
         }
     }
     for (_, arg) in flags().filter(|(_, arg)| is_given(arg)) {
@@ -72,8 +77,9 @@ pub(super) fn read<T: Parser>(path: &Path, given: &ArgMatches) -> Result<T> {
         .map_err(|error| invalid(String::new(), &reason(&error), "correct the file or the flags"))
 }
 
-/// A key's value as words of a command line. A table stands for a list of `NAME=VALUE`.
-fn words(arg: &Arg, value: &DeValue<'_>, folder: &Path) -> Result<Vec<OsString>, String> {
+/// Converts a key's value to command-line arguments. A table becomes a list of `NAME=VALUE`, and a
+/// relative path is resolved against `folder`.
+fn arguments(arg: &Arg, value: &DeValue<'_>, folder: &Path) -> Result<Vec<OsString>, String> {
     let texts = match (arg.get_action(), value) {
         (ArgAction::SetTrue, DeValue::Boolean(is_set)) => vec![String::new(); usize::from(*is_set)],
         (ArgAction::SetTrue, _) => return Err("it takes true or false, without quotes".to_owned()),
@@ -89,7 +95,7 @@ fn words(arg: &Arg, value: &DeValue<'_>, folder: &Path) -> Result<Vec<OsString>,
         arg.get_value_hint(),
         ValueHint::AnyPath | ValueHint::FilePath | ValueHint::DirPath
     );
-    // Such a flag may take a URL too, which starts from nowhere.
+    // A path flag may also take a URL or a connection string, which must stay as it is.
     let resolve = |text: String| match takes_path && !text.is_empty() && !text.contains([':', '='])
     {
         true => folder.join(text).into_os_string(),
@@ -98,6 +104,7 @@ fn words(arg: &Arg, value: &DeValue<'_>, folder: &Path) -> Result<Vec<OsString>,
     Ok(texts.into_iter().map(|text| flag(arg, resolve(text))).collect())
 }
 
+/// Converts a single TOML value to text.
 fn scalar(value: &DeValue<'_>) -> Result<String, String> {
     match value {
         DeValue::String(text) => Ok(text.to_string()),
@@ -110,6 +117,7 @@ fn scalar(value: &DeValue<'_>) -> Result<String, String> {
     }
 }
 
+/// Formats `--name=value`, or `--name` for a flag that takes no value.
 fn flag(arg: &Arg, value: OsString) -> OsString {
     let mut word = OsString::from(format!("--{}", arg.get_long().unwrap_or_default()));
     if !matches!(arg.get_action(), ArgAction::SetTrue) {
@@ -118,7 +126,7 @@ fn flag(arg: &Arg, value: OsString) -> OsString {
     word
 }
 
-/// Clap's message on one line, without its advice on usage.
+/// Returns clap's error message on one line, without its usage text.
 fn reason(error: &clap::Error) -> String {
     let text =
         std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
@@ -139,7 +147,7 @@ mod tests {
     }
 
     #[test]
-    fn flags_win_however_an_editor_saved_the_file() {
+    fn flags_override_the_file_in_any_encoding() {
         let text = "count = 4\nlabel = [\"a\", \"b\"]\nallow = \"doc,fmt\"\ndisk_budget = \"1GiB\"\n[env]\nA = \"-é=\"\n";
         let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let marked = format!("\u{feff}{text}").into_bytes();
@@ -152,7 +160,7 @@ mod tests {
     }
 
     #[test]
-    fn a_fault_gets_its_line_and_a_next_step() {
+    fn an_error_names_its_line_and_gives_a_hint() {
         for (text, message, hint) in [
             ("\nlisen = \"a:1\"", "line 2: unknown key \"lisen\"", "`listen`"),
             ("[coordinator]", "line 1: unknown key \"coordinator\"", "no sections"),
@@ -172,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn a_path_starts_at_the_file_and_a_url_stays() {
+    fn a_path_is_relative_to_the_file_and_a_url_is_unchanged() {
         let text = "tls-key = \"key.pem\"\ndatabase = \"postgres://db/toki\"";
         let options: CoordinatorOptions = load(text, "--tls-cert here.pem").unwrap();
         assert!(options.tls_key.unwrap().is_absolute());

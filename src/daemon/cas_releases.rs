@@ -1,5 +1,5 @@
-//! Carries word of `toki cas release` to the audit trail. It waits in the worker's state folder
-//! until a coordinator has it, so that a release needs none to be reachable.
+//! Reports each `toki cas release` to the coordinator's audit trail. The report is kept as a file in
+//! the worker's state folder until it is delivered, so a release works without a coordinator.
 
 use std::{
     convert::Infallible,
@@ -13,24 +13,25 @@ use toki_model::{Digest, IoContext, Problem, Result, Timestamp};
 use toki_wire::Release;
 use tokio::time::sleep;
 
-use super::worker::credential_file;
+use super::credentials::worker_credential_file;
 
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
-/// The folder's name holds the format's version.
+/// Returns the folder of undelivered reports. Its name includes the version of their format.
 fn folder(state: &Path) -> PathBuf {
     state.join("releases-v1")
 }
 
-/// Notes a release in the worker's folder `state`, and delivers it if that can be done at once.
+/// Saves a report in the worker's folder `state`, and tries once to deliver it.
 pub(crate) async fn report_release(state: &Path, removed: &[Digest]) -> Result<()> {
     let release = Release { at: Timestamp::from(SystemTime::now()), removed: removed.to_vec() };
-    let note = serde_json::to_vec(&release).map_err(Problem::internal)?;
-    toki_blob::replace(&folder(state).join(format!("{}.json", release.at.0)), &note)?;
+    let report = serde_json::to_vec(&release).map_err(Problem::internal)?;
+    toki_blob::replace(&folder(state).join(format!("{}.json", release.at.0)), &report)?;
     _ = deliver(state).await;
     Ok(())
 }
 
+/// Retries the delivery of saved reports for as long as the worker runs.
 pub(super) async fn keep_delivering(state: &Path) -> Infallible {
     loop {
         if let Err(problem) = deliver(state).await {
@@ -40,14 +41,15 @@ pub(super) async fn keep_delivering(state: &Path) -> Infallible {
     }
 }
 
+/// Sends each saved report, and deletes it once the coordinator has accepted it.
 async fn deliver(state: &Path) -> Result<()> {
     for path in fs::read_dir(folder(state)).into_iter().flatten().flatten().map(|it| it.path()) {
-        // A note that is still being written has no extension.
-        let note = path.extension().and_then(|_| fs::read(&path).ok());
-        let Some(release) = note.and_then(|note| serde_json::from_slice(&note).ok()) else {
+        // A report that is still being written has no extension.
+        let report = path.extension().and_then(|_| fs::read(&path).ok());
+        let Some(release) = report.and_then(|report| serde_json::from_slice(&report).ok()) else {
             continue;
         };
-        let Some(credential) = Credential::load(&credential_file(state))? else { break };
+        let Some(credential) = Credential::load(&worker_credential_file(state))? else { break };
         Client::new(&credential)?.released(&release).await?;
         fs::remove_file(&path).at("remove", &path)?;
     }
