@@ -48,6 +48,7 @@ pub(crate) struct Cli {
     /// Run on this machine even if logged in to a fleet
     #[arg(long, global = true)]
     pub(crate) local: bool,
+    /// Started by Toki itself: cancel the parent process's requests when stdin closes
     #[arg(long = crate::tether::OPTION, hide = true)]
     pub(crate) tethered: bool,
     #[command(flatten)]
@@ -172,7 +173,7 @@ pub(crate) enum Command {
     /// List the connected workers, or drain or resume one
     Workers {
         #[command(subcommand)]
-        change: Option<crate::commands::Service>,
+        change: Option<WorkersCommand>,
     },
     /// Install or show the toolchains of this machine's workers
     #[command(subcommand)]
@@ -292,6 +293,21 @@ pub(crate) enum OutboxCommand {
         /// The ids of the entries
         #[arg(required = true, value_name = "ID")]
         ids: Vec<EntryId>,
+    },
+}
+
+/// The subcommands of `toki workers`.
+#[derive(Debug, Subcommand)]
+pub(crate) enum WorkersCommand {
+    /// Let a machine finish its running commands, and assign it no more
+    Drain {
+        /// The machine's name, as in its invite; this covers all its workers if it has a --count
+        name: Subject,
+    },
+    /// Assign work to a drained machine again
+    Resume {
+        /// The name given to `toki workers drain`
+        name: Subject,
     },
 }
 
