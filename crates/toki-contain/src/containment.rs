@@ -1,23 +1,12 @@
 //! Detects the strongest boundary that this process can put around a command, and starts commands.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    sync::OnceLock,
-};
+use std::{io, path::Path, sync::OnceLock};
 
-use crate::{Boundary, Enforceable, Launch, Running, system};
+use crate::{Boundary, Enforceable, Launch, Running, support::SystemSupport, system};
 
 /// The means of containing and limiting commands that this process has on this machine.
 #[derive(Clone, Debug)]
-pub struct Containment {
-    pub(crate) boundary: Boundary,
-    pub(crate) enforceable: Enforceable,
-    /// The reason why the limits missing from `enforceable` cannot be enforced.
-    pub(crate) shortfall: String,
-    /// The delegated cgroup, under which each command gets a cgroup of its own. Linux only.
-    pub(crate) delegated_cgroup: Option<PathBuf>,
-}
+pub struct Containment(SystemSupport);
 
 impl Containment {
     /// Detects what this system offers. Later calls return the same result.
@@ -26,23 +15,23 @@ impl Containment {
     /// cgroup, so call this before starting any child process. Anywhere else it changes nothing.
     pub fn establish() -> Self {
         static ESTABLISHED: OnceLock<Containment> = OnceLock::new();
-        ESTABLISHED.get_or_init(system::establish).clone()
+        ESTABLISHED.get_or_init(|| Self(system::establish())).clone()
     }
 
     /// Returns the kind of boundary that commands run in.
     pub fn boundary(&self) -> Boundary {
-        self.boundary
+        self.0.boundary
     }
 
     /// Returns which kinds of limit can be enforced.
     pub fn enforceable(&self) -> Enforceable {
-        self.enforceable
+        self.0.enforceable
     }
 
     /// Returns why some limit cannot be enforced, worded for the operator, or `None` if all can.
     pub fn shortfall(&self) -> Option<&str> {
-        let Enforceable { cpu, memory, tasks } = self.enforceable;
-        (!(cpu && memory && tasks)).then_some(&self.shortfall)
+        let Enforceable { cpu, memory, tasks } = self.0.enforceable;
+        (!(cpu && memory && tasks)).then_some(&self.0.shortfall)
     }
 
     /// Starts a command under the executable `supervisor`, and returns once it is running.
@@ -50,8 +39,8 @@ impl Containment {
     /// The error is [`io::ErrorKind::NotFound`] only if the command's program does not exist, and
     /// [`io::ErrorKind::Unsupported`] for a limit that is not [enforceable](Self::enforceable).
     pub fn spawn(&self, supervisor: &Path, launch: Launch) -> io::Result<Running> {
-        launch.limits.check(self.enforceable, &self.shortfall)?;
-        let plan = launch.plan(self.delegated_cgroup.clone())?;
+        launch.limits.check(self.0.enforceable, &self.0.shortfall)?;
+        let plan = launch.plan(self.0.delegated_cgroup.clone())?;
         system::Running::start(supervisor, &plan).map(Running)
     }
 }

@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Limits, path_error, system};
+use crate::{Limits, error::path_error, system};
 
 /// A command to run. Its standard input is empty.
 #[derive(Clone)]

@@ -22,18 +22,22 @@
 #![allow(unsafe_code, reason = "the one crate that calls the operating system directly")]
 
 mod containment;
+mod error;
 mod launch;
+mod leftovers;
 mod limits;
 mod message;
 mod record;
 mod report;
+mod running;
+mod support;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
 
 use std::{
     ffi::OsString,
-    fs::{self, File},
+    fs::File,
     io,
     path::{Path, PathBuf},
     process::{Child, Command, ExitCode, Stdio},
@@ -42,12 +46,12 @@ use std::{
 pub use self::{
     containment::Containment,
     launch::{Launch, Terminal},
+    leftovers::kill_leftovers,
     limits::{Enforceable, Limits},
+    message::SUPERVISE,
     report::{Boundary, End, Figure, Report, Scope, Stream, Usage},
+    running::{Killer, Running},
 };
-
-/// The first argument of a supervisor. A `main` that sees it must call [`supervise`] at once.
-pub const SUPERVISE: &str = "__supervise";
 
 /// Runs this process as a supervisor, and returns its exit code. Call it before starting any thread.
 pub fn supervise() -> ExitCode {
@@ -58,49 +62,6 @@ pub fn supervise() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-/// A command that has started. Dropping it kills the tree, and waits until that is gone.
-#[derive(Debug)]
-pub struct Running(system::Running);
-
-impl Running {
-    /// Returns a handle with which another thread can kill the command.
-    pub fn killer(&self) -> Killer {
-        Killer(self.0.killer())
-    }
-
-    /// Passes the output to `sink` until the main process has ended and the whole tree is gone.
-    ///
-    /// A slow `sink` slows the command, but delays neither the time-out nor a [`Killer`]. An error
-    /// means that the outcome is unknown; all that could be found of the tree has been killed.
-    pub fn wait(self, sink: impl FnMut(Stream, &[u8])) -> io::Result<Report> {
-        self.0.wait(sink)
-    }
-}
-
-/// A handle that kills a running command's process tree from any thread.
-#[derive(Clone, Debug)]
-pub struct Killer(system::Killer);
-
-impl Killer {
-    /// Tells the supervisor to kill the tree, without waiting. Does nothing once the run has ended.
-    pub fn kill(&self) {
-        self.0.kill();
-    }
-}
-
-/// Kills the processes that the process record at `record` identifies, waits until they are gone,
-/// and returns how many there were.
-///
-/// Processes are left only if the worker and the supervisor were both killed. A missing or partly
-/// written record is not an error; one from a newer Toki is [`io::ErrorKind::Unsupported`].
-pub fn kill_leftovers(record: &Path) -> io::Result<u32> {
-    let Some(selectors) = record::read(record)? else { return Ok(0) };
-    let killed = system::kill_matching(selectors)?;
-    // A record that cannot be removed is harmless: it matches nothing more that can be killed.
-    _ = fs::remove_file(record);
-    Ok(killed)
 }
 
 /// Returns a path by which this process and its descendants can run this program.
@@ -133,14 +94,4 @@ pub fn spawn_daemon(
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
     system::detach(&mut command)?;
     command.spawn()
-}
-
-/// Adds the failed action and its path to an error. `NotFound` becomes `Other`, because callers
-/// take `NotFound` to mean that the command's program is missing.
-fn path_error(doing: &str, path: impl AsRef<Path>, cause: io::Error) -> io::Error {
-    let kind = match cause.kind() {
-        io::ErrorKind::NotFound => io::ErrorKind::Other,
-        kind => kind,
-    };
-    io::Error::new(kind, format!("cannot {doing} {}: {cause}", path.as_ref().display()))
 }

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Report, launch::LaunchPlan};
 
+/// The first argument of a supervisor. A `main` that sees it must call [`supervise`](crate::supervise) at once.
+pub const SUPERVISE: &str = "__supervise";
+
 /// The version that both sides must share. Outside Linux, an upgrade can replace the supervisor's
 /// executable under a running worker.
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -16,7 +16,7 @@ use std::{
 };
 
 use crate::{
-    path_error,
+    error::path_error,
     system::{self, Selector},
 };
 

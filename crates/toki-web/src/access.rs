@@ -3,10 +3,10 @@
 //! A sign-in link holds a code that works once and is exchanged for a session cookie, so the link
 //! that stays in the terminal and the browser's history gives no access.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
-    extract::Request,
+    extract::{Request, State},
     http::{
         HeaderMap, HeaderName, HeaderValue,
         header::{COOKIE, HOST, ORIGIN, SET_COOKIE},
@@ -19,7 +19,7 @@ use serde::Deserialize;
 use toki_model::{Code, Digest, Problem, Result, Secret};
 use tokio::sync::watch;
 
-use crate::{Failure, PageResult, State, extract::Query};
+use crate::{extract::Query, failure::Failure, result::PageResult};
 
 /// The path of the sign-in link.
 pub(crate) const SIGN_IN_PATH: &str = "/enter";
@@ -88,11 +88,10 @@ pub(crate) struct SignInQuery {
 
 /// Exchanges a link's code for the session cookie, and redirects to the first page.
 pub(crate) async fn sign_in(
-    app: State,
+    State(access): State<Arc<AccessControl>>,
     headers: HeaderMap,
     Query(query): Query<SignInQuery>,
 ) -> PageResult<Response> {
-    let access = &app.access;
     if !access.has_session_cookie(&headers) && !access.redeem(&query.code) {
         return Err(unauthenticated("this link has been used, or is not from this `toki ui`"));
     }
@@ -102,11 +101,11 @@ pub(crate) async fn sign_in(
 
 /// Middleware that refuses a request without the session cookie.
 pub(crate) async fn require_cookie(
-    app: State,
+    State(access): State<Arc<AccessControl>>,
     request: Request,
     next: Next,
 ) -> PageResult<Response> {
-    if !app.access.has_session_cookie(request.headers()) {
+    if !access.has_session_cookie(request.headers()) {
         return Err(unauthenticated("this browser is not signed in"));
     }
     Ok(next.run(request).await)

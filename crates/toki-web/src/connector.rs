@@ -1,18 +1,9 @@
 //! Connects to the coordinator anew for each page, since it may have restarted at another address.
 
-use std::sync::Arc;
-
-use axum::{extract::FromRequestParts, http::request::Parts};
 use parking_lot::Mutex;
 use toki_client::Client;
 use toki_model::{Problem, Result};
 use tokio::sync::{mpsc, oneshot};
-
-use crate::{AppState, Failure, PageResult};
-
-/// The header on the calls that a page's scripts make in the background. These reuse the last
-/// client, so that a forgotten tab does not restart a coordinator that `toki down` has stopped.
-const BACKGROUND_HEADER: &str = "toki-unattended";
 
 /// The source of clients of the coordinator.
 pub(crate) struct Connector {
@@ -39,26 +30,17 @@ impl Connector {
         })
     }
 
-    async fn connect(&self) -> Result<Client> {
+    /// Returns the client that was connected last, if there is one.
+    pub(crate) fn latest(&self) -> Option<Client> {
+        self.latest.lock().clone()
+    }
+
+    /// Connects anew.
+    pub(crate) async fn connect(&self) -> Result<Client> {
         let (answer, answered) = oneshot::channel();
         self.requests.send(answer).map_err(Problem::internal)?;
         let client = answered.await.map_err(Problem::internal)??;
         *self.latest.lock() = Some(client.clone());
         Ok(client)
-    }
-}
-
-/// An extractor of the coordinator's client for one HTTP request.
-pub(crate) struct ApiClient(pub(crate) Client);
-
-impl FromRequestParts<Arc<AppState>> for ApiClient {
-    type Rejection = Failure;
-
-    async fn from_request_parts(parts: &mut Parts, app: &Arc<AppState>) -> PageResult<Self> {
-        let latest = app.connector.latest.lock().clone();
-        match latest.filter(|_| parts.headers.contains_key(BACKGROUND_HEADER)) {
-            Some(client) => Ok(Self(client)),
-            None => Ok(Self(app.connector.connect().await?)),
-        }
     }
 }

@@ -9,7 +9,7 @@ use axum::{
 use serde::de::DeserializeOwned;
 use toki_model::{Code, Problem};
 
-use crate::{Failure, PageResult};
+use crate::{failure::Failure, result::PageResult};
 
 /// The parameters in a URL's path.
 pub(crate) struct Path<T>(pub(crate) T);

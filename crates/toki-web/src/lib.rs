@@ -10,6 +10,8 @@ mod extract;
 mod failure;
 mod log;
 mod pages;
+mod result;
+mod state;
 mod view;
 
 use std::{net::Ipv4Addr, sync::Arc};
@@ -19,7 +21,7 @@ use toki_client::Client;
 use toki_model::{Code, Problem, Project, RequestId, Result};
 use tokio::{net::TcpListener, sync::watch};
 
-use self::{access::AccessControl, connector::Connector, failure::Failure, log::LogCache};
+use self::{access::AccessControl, connector::Connector, log::LogCache, state::AppState};
 
 /// The options of the web server.
 #[derive(Clone, Debug, Default)]
@@ -38,17 +40,6 @@ pub struct Ui {
     access: AccessControl,
     project: Option<Project>,
 }
-
-/// The state that all handlers share.
-struct AppState {
-    access: AccessControl,
-    connector: Connector,
-    logs: LogCache,
-    project: Option<Project>,
-}
-
-type State = axum::extract::State<Arc<AppState>>;
-type PageResult<T> = Result<T, Failure>;
 
 impl Ui {
     /// Listens on 127.0.0.1, and creates the first sign-in link.
@@ -72,19 +63,19 @@ impl Ui {
     pub async fn serve(self, connect: impl AsyncFn() -> Result<Client>) -> Result<()> {
         let Self { listener, access, project } = self;
         let (connector, connecting) = Connector::new(connect);
-        let app = Arc::new(AppState { access, connector, logs: LogCache::default(), project });
+        let app = Arc::new(AppState { connector, logs: LogCache::default(), project });
         tokio::select! {
-            served = axum::serve(listener, router(app)) => served.map_err(Problem::internal),
+            served = axum::serve(listener, router(app, Arc::new(access))) => served.map_err(Problem::internal),
             () = connecting => Ok(()),
         }
     }
 }
 
-fn router(app: Arc<AppState>) -> Router {
+fn router(app: Arc<AppState>, access: Arc<AccessControl>) -> Router {
     (pages::routes().merge(log::routes()))
         .fallback(failure::no_such_page)
-        .layer(middleware::from_fn_with_state(Arc::clone(&app), access::require_cookie))
-        .route(access::SIGN_IN_PATH, get(access::sign_in))
+        .layer(middleware::from_fn_with_state(Arc::clone(&access), access::require_cookie))
+        .route(access::SIGN_IN_PATH, get(access::sign_in).with_state(access))
         .route("/assets/{name}", get(assets::serve))
         .layer(middleware::from_fn(access::refuse_other_sites))
         .with_state(app)

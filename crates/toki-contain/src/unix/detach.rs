@@ -35,7 +35,7 @@ pub(crate) fn detach(command: &mut Command) -> io::Result<()> {
 /// Returns this process's open file descriptors, except the three standard ones.
 fn open_descriptors() -> io::Result<Vec<RawFd>> {
     let entries = fs::read_dir(os::DESCRIPTORS)
-        .map_err(|cause| crate::path_error("list", os::DESCRIPTORS, cause))?;
+        .map_err(|cause| crate::error::path_error("list", os::DESCRIPTORS, cause))?;
     let numbers = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     Ok(numbers.filter(|number| *number > libc::STDERR_FILENO).collect())
 }

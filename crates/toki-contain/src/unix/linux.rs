@@ -22,7 +22,7 @@ use super::{
     cgroup::delegation,
     process::{ProcessIdentity, ProcessInfo},
 };
-use crate::{Boundary, Containment, Enforceable, path_error};
+use crate::{Boundary, Enforceable, error::path_error, support::SystemSupport};
 
 /// The boundary that is used when there is no delegated cgroup.
 pub(super) const BOUNDARY: Boundary = Boundary::ProcessGroup;
@@ -34,8 +34,8 @@ pub(super) const RESIDENT_SIZE_UNIT: u64 = 1024;
 /// How often to poll for descendants: never, since none can escape a subreaper.
 pub(super) const POLL_INTERVAL: Option<Duration> = None;
 
-pub(crate) fn establish() -> Containment {
-    delegation::claim().unwrap_or_else(|reason| Containment {
+pub(crate) fn establish() -> SystemSupport {
+    delegation::claim().unwrap_or_else(|reason| SystemSupport {
         boundary: BOUNDARY,
         enforceable: Enforceable::default(),
         shortfall: format!("{reason}; run it as a systemd service with `Delegate=yes`"),

@@ -11,7 +11,7 @@ use super::{
     Selector,
     process::{ProcessIdentity, ProcessInfo},
 };
-use crate::{Boundary, Containment, Enforceable};
+use crate::{Boundary, Enforceable, support::SystemSupport};
 
 pub(super) const BOUNDARY: Boundary = Boundary::Tracking;
 /// The folder that lists this process's file descriptors.
@@ -22,8 +22,8 @@ pub(super) const RESIDENT_SIZE_UNIT: u64 = 1;
 /// How often to poll for descendants.
 pub(super) const POLL_INTERVAL: Option<Duration> = Some(Duration::from_millis(50));
 
-pub(crate) fn establish() -> Containment {
-    Containment {
+pub(crate) fn establish() -> SystemSupport {
+    SystemSupport {
         boundary: BOUNDARY,
         enforceable: Enforceable::default(),
         shortfall: "macOS cannot limit a tree of processes".into(),

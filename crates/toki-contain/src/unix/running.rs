@@ -14,10 +14,11 @@ use std::{
 
 use super::output::CommandOutput;
 use crate::{
-    Report, SUPERVISE, Stream, kill_leftovers,
+    Report, SUPERVISE, Stream,
+    error::path_error,
+    kill_leftovers,
     launch::LaunchPlan,
     message::{self, SupervisorMessage},
-    path_error,
 };
 
 /// A running command: its supervisor and its output.

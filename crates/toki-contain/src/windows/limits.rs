@@ -23,12 +23,12 @@ use windows_sys::Win32::{
 };
 
 use super::{check, information::JobInformation, job::Job, own_handle};
-use crate::{Boundary, Containment, Enforceable, Limits};
+use crate::{Boundary, Enforceable, Limits, support::SystemSupport};
 
 /// The CPU rate that stands for all of the machine's processors together.
 const WHOLE_MACHINE: u64 = 10_000;
 
-pub(crate) fn establish() -> Containment {
+pub(crate) fn establish() -> SystemSupport {
     let enforceable = Enforceable::probe(|limits| Job::create()?.0.limit(limits));
     let shortfall = if enforceable.cpu && enforceable.memory {
         "a Job Object cannot count threads"
@@ -36,7 +36,7 @@ pub(crate) fn establish() -> Containment {
         "a Job Object cannot count threads, and this system does not keep all its other limits"
     };
     let shortfall = shortfall.into();
-    Containment { boundary: Boundary::JobObject, enforceable, shortfall, delegated_cgroup: None }
+    SystemSupport { boundary: Boundary::JobObject, enforceable, shortfall, delegated_cgroup: None }
 }
 
 impl Job {

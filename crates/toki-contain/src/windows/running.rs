@@ -12,10 +12,11 @@ use std::{
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use crate::{
-    Report, SUPERVISE, Stream, kill_leftovers,
+    Report, SUPERVISE, Stream,
+    error::path_error,
+    kill_leftovers,
     launch::LaunchPlan,
     message::{self, SupervisorMessage},
-    path_error,
 };
 
 /// A running command. Dropping this kills its tree and waits for the supervisor, however the run

@@ -19,9 +19,9 @@ use tokio::task::spawn_blocking;
 pub(crate) use self::cache::LogCache;
 use self::cache::StopReason;
 use crate::{
-    AppState, PageResult, State,
-    connector::ApiClient,
     extract::{Path, Query},
+    result::PageResult,
+    state::{ApiClient, AppState, State},
     view::{ansi, attachment, format},
 };
 

@@ -13,7 +13,7 @@ use axum::{
 };
 
 use self::request::{actions, artifacts, attempts, output, receipt, results};
-use crate::AppState;
+use crate::state::AppState;
 
 pub(crate) fn routes() -> Router<Arc<AppState>> {
     Router::new()

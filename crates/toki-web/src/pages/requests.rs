@@ -8,9 +8,9 @@ use toki_model::{RequestState, Summary};
 use toki_wire::{ListQuery, WorkerState, WorkerStatus};
 
 use crate::{
-    PageResult,
-    connector::ApiClient,
     extract::Query,
+    result::PageResult,
+    state::ApiClient,
     view::{
         Page, Pager, Section, Tone,
         blocks::{self, NavLink},
@@ -139,7 +139,7 @@ fn table(requests: &[&Summary]) -> Markup {
             td.wide {
                 a.name data-row href=(url::request(request)) { (summary.command) }
                 span.below {
-                    (format::escaped(&summary.project)) " · " (summary.subject) " · "
+                    (format::printable(&summary.project)) " · " (summary.subject) " · "
                     (format::short(request))
                 }
             }
@@ -149,7 +149,7 @@ fn table(requests: &[&Summary]) -> Markup {
                 } @else if let Some(code) = &summary.code {
                     span.quiet { (code.as_str().replace('_', " ")) }
                 } @else if let Some(first) = findings.diagnostics.first() {
-                    span.quiet { (first.level) ": " (format::escaped(&first.message)) }
+                    span.quiet { (first.level) ": " (format::printable(&first.message)) }
                 } @else if let Some(crates) = result.compiled {
                     span.quiet { (format::count(crates, "crate")) " built" }
                 }

@@ -8,8 +8,8 @@ use toki_model::Summary;
 use toki_wire::{WorkerState, WorkerStatus};
 
 use crate::{
-    PageResult,
-    connector::ApiClient,
+    result::PageResult,
+    state::ApiClient,
     view::{
         Page, Section, Tone, blocks, format,
         status::{self, Status},
@@ -61,7 +61,7 @@ fn card(
         html! {
             a.name data-row href=(url::request(&summary.request)) { (summary.command) }
             span.below {
-                (format::escaped(&summary.project)) " · " (summary.subject) " · "
+                (format::printable(&summary.project)) " · " (summary.subject) " · "
                 (format::time(summary.submitted_at))
             }
         }
@@ -81,7 +81,7 @@ fn card(
         ("Labels", tags(&profile.labels)),
         (
             "Warm for",
-            tags(warm.iter().map(|it| format::escaped(&it.project)).collect::<BTreeSet<_>>()),
+            tags(warm.iter().map(|it| format::printable(&it.project)).collect::<BTreeSet<_>>()),
         ),
         ("Programs", tags(&profile.programs)),
         ("Allows", tags(&profile.capabilities)),

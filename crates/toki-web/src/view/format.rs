@@ -14,7 +14,7 @@ pub(crate) fn is_control_or_bidi(character: char) -> bool {
 }
 
 /// Returns a user's text on one line, with control and direction characters as escape sequences.
-pub(crate) fn escaped(text: impl Display) -> String {
+pub(crate) fn printable(text: impl Display) -> String {
     let escape = |it: char| {
         if is_control_or_bidi(it) { it.escape_default().collect() } else { String::from(it) }
     };
@@ -112,8 +112,8 @@ pub(crate) fn revision(
 /// Renders a test's name as a link, with its suite below.
 pub(crate) fn test(TestId { suite, name }: &TestId, href: &str) -> Markup {
     html! {
-        a.name data-row href=(href) { (escaped(name)) }
-        span.below { (escaped(suite)) }
+        a.name data-row href=(href) { (printable(name)) }
+        span.below { (printable(suite)) }
     }
 }
 

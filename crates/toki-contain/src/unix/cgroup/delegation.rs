@@ -16,7 +16,7 @@ use std::{
 use rustix::{fs::getxattr, process::geteuid};
 
 use super::Cgroup;
-use crate::{Boundary, Containment, Enforceable, path_error};
+use crate::{Boundary, Enforceable, error::path_error, support::SystemSupport};
 
 /// The child cgroup that the worker moves into, since a cgroup that enables controllers for its
 /// children cannot hold a process itself.
@@ -27,7 +27,7 @@ const DELEGATION_ATTRIBUTES: [&str; 2] = ["trusted.delegate", "user.delegate"];
 
 /// Takes over this process's cgroup, or says why it cannot be used. Writes nothing unless the
 /// cgroup is delegated.
-pub(in crate::system) fn claim() -> io::Result<Containment> {
+pub(in crate::system) fn claim() -> io::Result<SystemSupport> {
     let cgroup = own_cgroup()?;
     let refuse =
         |why| Err(io::Error::other(format!("its cgroup {} {why}", cgroup.path().display())));
@@ -53,7 +53,7 @@ pub(in crate::system) fn claim() -> io::Result<Containment> {
     trial.create()?;
     let enforceable = Enforceable::probe(|limits| trial.limit(limits));
     trial.remove();
-    Ok(Containment {
+    Ok(SystemSupport {
         boundary: Boundary::Cgroup,
         enforceable,
         shortfall: format!(

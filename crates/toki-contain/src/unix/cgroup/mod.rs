@@ -18,7 +18,7 @@ use rustix::{
     process::Pid,
 };
 
-use crate::path_error;
+use crate::error::path_error;
 
 /// The prefix of the name of every command's cgroup. No other cgroup is ever killed or removed.
 const ATTEMPT_PREFIX: &str = "toki-attempt-";

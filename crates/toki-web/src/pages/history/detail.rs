@@ -8,7 +8,7 @@ use toki_wire::{FailingTest, FlakyTest, TestQuery, TestResult};
 
 use super::{HistoryFilter, HistoryScope, confidence_interval, origin, revision};
 use crate::{
-    PageResult,
+    result::PageResult,
     view::{
         Page, Pager, Tone, blocks, format,
         plots::{self, PlotPoint},
@@ -44,12 +44,12 @@ pub(crate) async fn page(scope: HistoryScope) -> PageResult<Page> {
     let body = html! {
         nav.crumbs aria-label="Breadcrumb" {
             a href=(url::with_query("/tests", &all)) {
-                "Tests of " (format::escaped(&query.project))
+                "Tests of " (format::printable(&query.project))
             }
-            " / " code { (format::escaped(&test.suite)) }
+            " / " code { (format::printable(&test.suite)) }
         }
         .heading {
-            h1.command { (format::escaped(&test.name)) }
+            h1.command { (format::printable(&test.name)) }
             form {
                 input type="hidden" name="project" value=(query.project);
                 input type="hidden" name="suite" value=(test.suite);
@@ -76,14 +76,14 @@ pub(crate) async fn page(scope: HistoryScope) -> PageResult<Page> {
             }
         }
     };
-    Ok(super::page(&format::escaped(&test.name), body))
+    Ok(super::page(&format::printable(&test.name), body))
 }
 
 fn failing_notice(FailingTest { first_bad, last_good, latest, .. }: &FailingTest) -> Markup {
     let body = html! {
         p {
             b { "Failing" }
-            @if let Some(branch) = &latest.branch { " on " (format::escaped(branch)) }
+            @if let Some(branch) = &latest.branch { " on " (format::printable(branch)) }
             @if let Some(platform) = latest.platform { " (" (platform) ")" }
             " since " (revision(first_bad)) ", " (format::time(first_bad.at)) "."
             @if let Some(good) = last_good { " It last passed on " (revision(good)) "." }
@@ -186,7 +186,7 @@ fn cells(TestResult { outcome, retried, duration_us, run, .. }: &TestResult) -> 
         }
         td.figure { @if let Some(us) = duration_us { (format::micros(*us)) } }
         td { (revision(run)) }
-        td { @if let Some(branch) = &run.branch { (format::escaped(branch)) } }
+        td { @if let Some(branch) = &run.branch { (format::printable(branch)) } }
         td title=[&run.configuration] { (platform_name(run.platform)) }
         td { (origin(run)) }
         td.figure.quiet { (format::time(run.at)) }

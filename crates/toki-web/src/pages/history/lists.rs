@@ -6,7 +6,7 @@ use toki_wire::{FailingTest, FlakyTest, TestOverview, TestQuery};
 
 use super::{HistoryFilter, HistoryScope, confidence_interval, menu, origin, page, revision};
 use crate::{
-    PageResult,
+    result::PageResult,
     view::{
         Page, Pager, Tone,
         blocks::{self, NavLink},
@@ -156,7 +156,7 @@ fn failing_cells(scope: &HistoryScope, it: &FailingTest) -> Markup {
         }
         td { (dated(&it.first_bad)) }
         td {
-            @if let Some(branch) = &it.latest.branch { (format::escaped(branch)) }
+            @if let Some(branch) = &it.latest.branch { (format::printable(branch)) }
             @if let Some(platform) = it.latest.platform { span.below { (platform) } }
         }
     }

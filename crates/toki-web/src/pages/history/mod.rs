@@ -17,9 +17,9 @@ use toki_model::{Branch, Project, Rate, RecordedRun};
 use toki_wire::{ProjectOverview, TestQuery};
 
 use crate::{
-    AppState, PageResult,
-    connector::ApiClient,
     extract::{Query, invalid_url},
+    result::PageResult,
+    state::{ApiClient, AppState},
     view::{Page, Section, blocks, format, url},
 };
 
@@ -115,7 +115,7 @@ fn menu<T: Display + PartialEq>(
         select name=(name) aria-label=(name) {
             @if let Some(any) = any { option value="" { (any) } }
             @for it in known.iter().chain(unknown) {
-                option value=(it) selected[Some(it) == chosen] { (format::escaped(it)) }
+                option value=(it) selected[Some(it) == chosen] { (format::printable(it)) }
             }
         }
     }
@@ -130,7 +130,7 @@ fn origin(run: &RecordedRun) -> Markup {
     html! {
         @match (&run.request, &run.run_id) {
             (Some(id), _) => a href=(url::request(id)) { code { (format::short(id)) } },
-            (None, Some(id)) => { "report " (format::escaped(id)) }
+            (None, Some(id)) => { "report " (format::printable(id)) }
             (None, None) => "a report",
         }
     }

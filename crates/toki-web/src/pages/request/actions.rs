@@ -6,9 +6,9 @@ use toki_model::{RequestId, RequestState, Summary};
 use toki_wire::RetryOptions;
 
 use crate::{
-    PageResult,
-    connector::ApiClient,
     extract::{Path, Query},
+    result::PageResult,
+    state::ApiClient,
     view::url,
 };
 

@@ -11,10 +11,10 @@ use tokio_util::io::ReaderStream;
 
 use super::{RequestView, Tab};
 use crate::{
-    PageResult,
-    connector::ApiClient,
     extract::{Path, Query},
     failure::no_such_page,
+    result::PageResult,
+    state::ApiClient,
     view::{Page, Pager, Tone, attachment, blocks, format, status, url},
 };
 
@@ -37,7 +37,7 @@ pub(crate) async fn page(request: RequestView, Query(query): Query<PageQuery>) -
     let kept = html! {
         (blocks::table(&["File", "Digest", ">Size"], pager.slice(&artifacts), |(index, artifact)| html! {
             td.wide {
-                a.name data-row href={ (here) "/" (index) } { (format::escaped(&artifact.name)) }
+                a.name data-row href={ (here) "/" (index) } { (format::printable(&artifact.name)) }
                 @if artifact.executable { " " (status::tag(Tone::Neutral, "executable")) }
             }
             td { code.quiet title=(artifact.digest) { (artifact.digest.short()) } }
@@ -71,7 +71,7 @@ pub(crate) async fn page(request: RequestView, Query(query): Query<PageQuery>) -
                 blocks::table(
                     &["File"],
                     changed,
-                    |file| html! { td { code { (format::escaped(&file.path)) } } },
+                    |file| html! { td { code { (format::printable(&file.path)) } } },
                 ),
             ))
         }

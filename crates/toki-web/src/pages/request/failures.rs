@@ -24,9 +24,9 @@ pub(super) fn all(request: &RequestView, receipt: Option<&ExecutionPayload>) -> 
         @if let Some(problem) = &result.artifacts_problem { (blocks::problem(Tone::Bad, problem)) }
         @if let Some(reason) = &result.findings.reason {
             (blocks::notice(Tone::Doubtful, html! {
-                p.sentence { (format::escaped(reason)) }
+                p.sentence { (format::printable(reason)) }
                 @for test in &result.findings.unreported {
-                    p.quiet { "Never reported: " code { (format::escaped(test)) } }
+                    p.quiet { "Never reported: " code { (format::printable(test)) } }
                 }
             }))
         }
@@ -35,7 +35,7 @@ pub(super) fn all(request: &RequestView, receipt: Option<&ExecutionPayload>) -> 
                 Tone::Neutral,
                 html! {
                     p {
-                        "Earlier build output was discarded: " (format::message(&format::escaped(why)))
+                        "Earlier build output was discarded: " (format::message(&format::printable(why)))
                     }
                 },
             ))
@@ -68,8 +68,8 @@ fn failure(request: &RequestView, suite: &str, record: &TestRecord, is_expanded:
             details open[is_expanded] {
                 summary data-row {
                     (Icon::Of(Tone::Bad))
-                    span.name { (format::escaped(&test.name)) }
-                    span.quiet { (format::escaped(suite)) }
+                    span.name { (format::printable(&test.name)) }
+                    span.quiet { (format::printable(suite)) }
                     @if let Some(known) = known { (history_tag(&known.reputation)) }
                 }
                 (blocks::terminal_output(record.output.as_deref().unwrap_or("It printed nothing.")))
@@ -106,9 +106,9 @@ fn diagnostics(all: &[Diagnostic], omitted: usize) -> Markup {
                         if *level == Level::Error { Tone::Bad } else { Tone::Doubtful },
                         level.as_str(),
                     ))
-                    span { (format::message(&format::escaped(message))) }
+                    span { (format::message(&format::printable(message))) }
                     @if let Some(file) = file {
-                        code.quiet { (format::escaped(file)) @if let Some(line) = line { ":" (line) } }
+                        code.quiet { (format::printable(file)) @if let Some(line) = line { ":" (line) } }
                     }
                 }
             }

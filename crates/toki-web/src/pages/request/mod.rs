@@ -19,9 +19,10 @@ use toki_model::{
 use toki_wire::{Cursor, Event, Progress};
 
 use crate::{
-    AppState, Failure, PageResult,
-    connector::ApiClient,
     extract::Path,
+    failure::Failure,
+    result::PageResult,
+    state::{ApiClient, AppState},
     view::{
         Page, Section,
         blocks::{self, NavLink},
@@ -120,7 +121,7 @@ impl RequestView {
             @if let Some(position) = self.progress.as_ref().and_then(|it| it.position) {
                 span { "number " b { (format::number(position)) } " in the queue" }
             }
-            span { b { (format::escaped(&summary.project)) } }
+            span { b { (format::printable(&summary.project)) } }
             span { "by " b { (summary.subject) } " " (format::time(summary.submitted_at)) }
             @if let Some(worker) = summary.worker.as_ref().filter(|_| self.progress.is_none()) {
                 span {

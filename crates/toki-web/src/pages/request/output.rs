@@ -5,7 +5,7 @@ use toki_model::AttemptId;
 
 use super::{RequestView, Tab, failures};
 use crate::{
-    PageResult,
+    result::PageResult,
     view::{Page, blocks},
 };
 

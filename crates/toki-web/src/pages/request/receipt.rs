@@ -6,9 +6,9 @@ use toki_model::{Completeness, Containment, ExecutionPayload, Figure, Input, Lim
 
 use super::{RequestView, Tab};
 use crate::{
-    PageResult,
-    connector::ApiClient,
     extract::Path,
+    result::PageResult,
+    state::ApiClient,
     view::{
         Page, Tone, attachment,
         blocks::{card, code, facts, text},
@@ -56,7 +56,7 @@ fn overview(receipt: &ExecutionPayload) -> Markup {
 fn inputs(ExecutionPayload { source, asked, workspace, .. }: &ExecutionPayload) -> Markup {
     let names = |inputs: &[Input]| {
         html! {
-            @for input in inputs { (status::tag(Tone::Neutral, format::escaped(&input.name))) " " }
+            @for input in inputs { (status::tag(Tone::Neutral, format::printable(&input.name))) " " }
             @if inputs.is_empty() { "none" }
         }
     };
@@ -65,7 +65,7 @@ fn inputs(ExecutionPayload { source, asked, workspace, .. }: &ExecutionPayload) 
         ("Identity", code(source.identity)),
         ("Commit", source.commit.as_ref().and_then(code)),
         ("Edits", text(if source.uncommitted { "uncommitted" } else { "none" })),
-        ("Directory", directory.map(format::escaped).and_then(code)),
+        ("Directory", directory.map(format::printable).and_then(code)),
         ("Workspace", text(format_args!("{workspace}, under {}", source.checkout))),
         ("Declared", Some(names(&asked.inputs.declared))),
         ("Observed", Some(names(&asked.inputs.observed))),

@@ -8,8 +8,8 @@ use toki_model::{Project, TestId, TestOutcome, TestRecord};
 
 use super::{RequestView, Tab};
 use crate::{
-    PageResult,
     extract::Query,
+    result::PageResult,
     view::{
         Page, Pager, Tone,
         blocks::{self, NavLink},
