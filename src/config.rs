@@ -1,4 +1,4 @@
-//! `toki.toml`: a repository's defaults.
+//! Reads `toki.toml`, which holds a repository's defaults for its runs.
 
 mod keys;
 
@@ -14,18 +14,23 @@ use toml::{
 pub(crate) use self::keys::{KEYS, template};
 use crate::cli::{RunOptions, Size, nearest};
 
+/// The name of the file, at the repository's root.
 pub(crate) const FILE: &str = "toki.toml";
 
+/// The contents of `toki.toml`.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Config {
+    /// The run options that apply where the command line gives none. Their paths are absolute.
     pub(crate) defaults: RunOptions,
-    /// Variables to declare when they are set.
+    /// Patterns for the names of variables to send when they are set.
     pub(crate) env: Vec<globset::Glob>,
+    /// The settings for what a snapshot holds.
     pub(crate) source: SourceConfig,
 }
 
-/// What is wrong, and where in the text.
-struct Fault {
+/// A mistake in the file.
+struct ParseError {
+    /// The bytes of the text that it concerns.
     at: Range<usize>,
     message: String,
     hint: String,
@@ -34,6 +39,7 @@ struct Fault {
 type Value<'a> = Spanned<DeValue<'a>>;
 
 impl Config {
+    /// Reads the file in the folder `root`. If there is none, returns the defaults.
     pub(crate) fn load(root: &Path) -> Result<Self> {
         let path = root.join(FILE);
         let bytes = match fs::read(&path) {
@@ -45,7 +51,7 @@ impl Config {
             Problem::new(Code::InvalidConfiguration, message, "save it as UTF-8")
         })?;
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
-        let mut config = Self::parse(&text).map_err(|Fault { at, message, hint }| {
+        let mut config = Self::parse(&text).map_err(|ParseError { at, message, hint }| {
             let line = text.bytes().take(at.start).filter(|&byte| byte == b'\n').count() + 1;
             Problem::new(
                 Code::InvalidConfiguration,
@@ -59,8 +65,8 @@ impl Config {
         Ok(config)
     }
 
-    fn parse(text: &str) -> Result<Self, Fault> {
-        let table = DeTable::parse(text).map_err(|error| Fault {
+    fn parse(text: &str) -> Result<Self, ParseError> {
+        let table = DeTable::parse(text).map_err(|error| ParseError {
             at: error.span().unwrap_or_default(),
             message: error.message().trim().to_owned(),
             hint: "correct it; text goes in straight quotes, as in timeout = \"10m\"".to_owned(),
@@ -72,37 +78,40 @@ impl Config {
         Ok(config)
     }
 
-    fn set(&mut self, key: &Spanned<impl AsRef<str>>, value: &Value<'_>) -> Result<(), Fault> {
+    /// Applies one entry of the file. In a key, `_` is accepted for `-`.
+    fn set(&mut self, key: &Spanned<impl AsRef<str>>, value: &Value<'_>) -> Result<(), ParseError> {
         let name = key.get_ref().as_ref();
         let defaults = &mut self.defaults;
         let set = match name.replace('_', "-").as_str() {
-            "project" => one(value).map(|read| defaults.project = Some(read)),
-            "env" => list(value).map(|read| self.env = read),
-            "include" => list(value).map(|read| self.source.include = read),
-            "history" => flag(value).map(|read| self.source.history = read),
-            "worker" => one(value).map(|read| defaults.worker = Some(read)),
-            "platform" => list(value).map(|read| defaults.platform = read),
-            "timeout" => one(value).map(|read| defaults.timeout = Some(read)),
-            "queue-timeout" => one(value).map(|read| defaults.queue_timeout = Some(read)),
-            "cpus" => one(value).map(|read| defaults.cpus = Some(read)),
-            "memory" => one(value).map(|read| defaults.memory = Some(read)),
-            "tasks" => one(value).map(|read| defaults.tasks = Some(read)),
-            "fresh" => flag(value).map(|read| defaults.fresh = read),
-            "warm" => flag(value).map(|read| defaults.warm = read),
-            "toolchain-digest" => one(value).map(|read| defaults.toolchain_digest = Some(read)),
-            "artifact" => list(value).map(|read| defaults.artifact = read),
-            "pull" => flag(value).map(|read| defaults.pull = read),
-            "out" => one(value).map(|read| defaults.out = Some(read)),
-            "select" => one(value).map(|read| defaults.select = Some(read)),
-            "allow-no-tests" => flag(value).map(|read| defaults.allow_no_tests = read),
-            "max-files" => one(value).map(|read| self.source.max_files = Some(read)),
-            "max-size" => one(value).map(|Size(bytes)| self.source.max_bytes = Some(bytes)),
+            "project" => parse_one(value).map(|read| defaults.project = Some(read)),
+            "env" => parse_list(value).map(|read| self.env = read),
+            "include" => parse_list(value).map(|read| self.source.include = read),
+            "history" => parse_bool(value).map(|read| self.source.history = read),
+            "worker" => parse_one(value).map(|read| defaults.worker = Some(read)),
+            "platform" => parse_list(value).map(|read| defaults.platform = read),
+            "timeout" => parse_one(value).map(|read| defaults.timeout = Some(read)),
+            "queue-timeout" => parse_one(value).map(|read| defaults.queue_timeout = Some(read)),
+            "cpus" => parse_one(value).map(|read| defaults.cpus = Some(read)),
+            "memory" => parse_one(value).map(|read| defaults.memory = Some(read)),
+            "tasks" => parse_one(value).map(|read| defaults.tasks = Some(read)),
+            "fresh" => parse_bool(value).map(|read| defaults.fresh = read),
+            "warm" => parse_bool(value).map(|read| defaults.warm = read),
+            "toolchain-digest" => {
+                parse_one(value).map(|read| defaults.toolchain_digest = Some(read))
+            }
+            "artifact" => parse_list(value).map(|read| defaults.artifact = read),
+            "pull" => parse_bool(value).map(|read| defaults.pull = read),
+            "out" => parse_one(value).map(|read| defaults.out = Some(read)),
+            "select" => parse_one(value).map(|read| defaults.select = Some(read)),
+            "allow-no-tests" => parse_bool(value).map(|read| defaults.allow_no_tests = read),
+            "max-files" => parse_one(value).map(|read| self.source.max_files = Some(read)),
+            "max-size" => parse_one(value).map(|Size(bytes)| self.source.max_bytes = Some(bytes)),
             _ => {
                 let hint = format!(
                     "the nearest known key is `{}`",
                     nearest(name, KEYS.iter().map(|key| key.name)).0
                 );
-                return Err(Fault {
+                return Err(ParseError {
                     at: key.span(),
                     message: format!("unknown key {name:?}"),
                     hint,
@@ -113,7 +122,7 @@ impl Config {
         set.and_then(|()| {
             if both { Err("`fresh` and `warm` exclude each other".to_owned()) } else { Ok(()) }
         })
-        .map_err(|why| Fault {
+        .map_err(|why| ParseError {
             at: value.span(),
             message: format!("`{name}` cannot be used: {why}"),
             hint: "correct it, or take the line out".to_owned(),
@@ -121,7 +130,8 @@ impl Config {
     }
 }
 
-fn one<T: FromStr<Err: Display>>(value: &Value<'_>) -> Result<T, String> {
+/// Parses a string or a number, as the command line would parse its text.
+fn parse_one<T: FromStr<Err: Display>>(value: &Value<'_>) -> Result<T, String> {
     let text = match value.get_ref() {
         DeValue::String(text) => text.to_string(),
         DeValue::Integer(number) => number.to_string(),
@@ -136,15 +146,15 @@ fn one<T: FromStr<Err: Display>>(value: &Value<'_>) -> Result<T, String> {
     text.parse().map_err(|error: T::Err| error.to_string())
 }
 
-/// One value stands for a list of one.
-fn list<T: FromStr<Err: Display>>(value: &Value<'_>) -> Result<Vec<T>, String> {
+/// Parses an array, or a single value as a list of one.
+fn parse_list<T: FromStr<Err: Display>>(value: &Value<'_>) -> Result<Vec<T>, String> {
     match value.get_ref() {
-        DeValue::Array(items) => items.iter().map(one).collect(),
-        _ => one(value).map(|only| vec![only]),
+        DeValue::Array(items) => items.iter().map(parse_one).collect(),
+        _ => parse_one(value).map(|only| vec![only]),
     }
 }
 
-fn flag(value: &Value<'_>) -> Result<bool, String> {
+fn parse_bool(value: &Value<'_>) -> Result<bool, String> {
     value.get_ref().as_bool().ok_or_else(|| "it takes true or false, without quotes".to_owned())
 }
 
@@ -159,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn it_reads_the_same_however_an_editor_saved_it() {
+    fn the_encoding_and_line_endings_make_no_difference() {
         let text =
             "project = \"café\"\nqueue_timeout = \"10m\" # long\ninclude = [\n  \"data/*\",\n]\n";
         let expected = load(text).unwrap();
@@ -184,7 +194,7 @@ mod tests {
     }
 
     #[test]
-    fn the_template_sets_nothing_until_a_line_is_taken_up() {
+    fn the_template_sets_nothing_until_a_line_is_uncommented() {
         assert_eq!(load(template()).unwrap(), Config::default());
         for key in KEYS.iter().map(|key| key.name) {
             let set = load(template().replace(&format!("#{key} ="), &format!("{key} =")));

@@ -1,4 +1,4 @@
-//! Where each role keeps its state.
+//! The layout of Toki's home folder, which holds the state of every role.
 
 use std::{env, path::PathBuf};
 
@@ -7,10 +7,12 @@ use toki_model::{Code, IoContext, Problem, Result};
 
 use crate::variables;
 
+/// The absolute path of Toki's home folder.
 #[derive(Clone, Debug)]
 pub(crate) struct Home(pub(crate) PathBuf);
 
 impl Home {
+    /// Returns `TOKI_HOME`, or else `toki` in the account's data folder. It need not exist.
     pub(crate) fn find() -> Result<Self> {
         let chosen =
             env::var_os(variables::HOME).filter(|home| !home.is_empty()).map(PathBuf::from);
@@ -26,71 +28,81 @@ impl Home {
         std::path::absolute(&path).at("find", &path).map(Self)
     }
 
+    /// Returns the file in which `toki login` saves its credential.
     pub(crate) fn login(&self) -> PathBuf {
         self.0.join("login.json")
     }
 
+    /// Returns the folder for the client's stat caches and temporary Git objects.
     pub(crate) fn snapshots(&self) -> PathBuf {
         self.0.join("snapshots")
     }
 
+    /// Returns the state folder of `toki coordinator`.
     pub(crate) fn coordinator(&self) -> CoordinatorFolder {
         CoordinatorFolder(self.0.join("coordinator"))
     }
 
+    /// Returns the state folder of `toki worker`.
     pub(crate) fn worker(&self) -> PathBuf {
         self.0.join("worker")
     }
 
-    /// Both workers of a home hold to what was provisioned there.
+    /// Returns the folder of provisioned toolchains, which `toki worker` and the background worker
+    /// share.
     pub(crate) fn toolchains(&self) -> PathBuf {
         self.0.join("toolchains")
     }
 
-    /// The background coordinator's, which its worker's lies inside.
+    /// Returns the state folder of the background process, which also holds its worker's.
     pub(crate) fn background(&self) -> CoordinatorFolder {
         CoordinatorFolder(self.0.join("local"))
     }
 }
 
+/// The path of a coordinator's state folder.
 #[derive(Clone, Debug)]
 pub(crate) struct CoordinatorFolder(pub(crate) PathBuf);
 
 impl CoordinatorFolder {
-    /// Held for as long as the coordinator lives.
+    /// Creates the folder and takes its lock, which a coordinator holds for as long as it runs.
     pub(crate) fn lock(&self) -> Result<StateLock> {
         create_private_folder(&self.0)?;
         StateLock::take(&self.0.join("lock"), "coordinator")
     }
 
+    /// Whether some process holds the folder's lock.
     pub(crate) fn is_running(&self) -> bool {
         StateLock::is_held(&self.0.join("lock"))
     }
 
-    /// The administrator's credential, with the address on this machine.
+    /// Returns the file with the administrator's credential and the coordinator's local address.
     pub(crate) fn credential(&self) -> PathBuf {
         self.0.join("admin.json")
     }
 
-    /// The state of a worker in the same process.
+    /// Returns the state folder of a worker that runs in the coordinator's process.
     pub(crate) fn worker(&self) -> PathBuf {
         self.0.join("worker")
     }
 
+    /// Returns the SQLite ledger's file.
     pub(crate) fn database(&self) -> PathBuf {
         self.0.join("ledger.sqlite")
     }
 
-    /// Says which database and blobs it last started with.
+    /// Returns the file that records which database and blob store the coordinator last started
+    /// with.
     pub(crate) fn storage_record(&self) -> PathBuf {
         self.0.join("storage.json")
     }
 
-    /// Of the ledger as it was before each migration.
+    /// Returns the folder for the copies of the ledger that are made before each migration.
     pub(crate) fn backups(&self) -> PathBuf {
         self.0.join("backups")
     }
 
+    /// Returns the default folder of the blob store.
     pub(crate) fn blobs(&self) -> PathBuf {
         self.0.join("blobs")
     }

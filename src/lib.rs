@@ -1,5 +1,5 @@
-//! The `toki` program: its command line, its home, and what it prints. This is no library for
-//! others; that is `toki-client`.
+//! The `toki` program: its command line, its home folder and its output. This crate is internal;
+//! other programs should use `toki-client`.
 
 mod cli;
 mod commands;
@@ -7,6 +7,7 @@ mod config;
 mod connection;
 mod console;
 mod daemon;
+mod executable;
 mod home;
 mod output;
 mod parent_watch;
@@ -24,6 +25,7 @@ use toki_model::{Code, status};
 
 use self::{cli::Cli, console::Console, parent_watch as tether};
 
+/// Runs the program, as `toki`, as the `cargo` shim, or as one of a worker's helper processes.
 pub fn main() -> ExitCode {
     // The same executable supervises commands and gathers their evidence.
     if let Some(code) = toki_evidence::intercept() {
@@ -36,8 +38,8 @@ pub fn main() -> ExitCode {
     let cli = (!shim::is_called()).then(Cli::read);
     let console =
         cli.as_ref().map_or(Console::default(), |cli| Console { json: cli.json, quiet: cli.quiet });
-    let ended = cli.map_or_else(shim::run, |cli| commands::execute(cli, console));
-    let status = ended.unwrap_or_else(|problem| {
+    let result = cli.map_or_else(shim::run, |cli| commands::execute(cli, console));
+    let status = result.unwrap_or_else(|problem| {
         console.error(&problem);
         if problem.code == Code::Usage { status::USAGE } else { status::UNABLE }
     });

@@ -8,7 +8,6 @@
 use std::{
     cell::RefCell,
     collections::HashSet,
-    env,
     io::{self, Write},
     process::{ChildStdin, Command, Stdio},
     thread,
@@ -23,6 +22,7 @@ use tokio::{task::spawn_blocking, time::timeout};
 use crate::{
     connection::{Connection, Route},
     console::Console,
+    executable,
     home::Home,
     signals::Signals,
     variables,
@@ -33,7 +33,7 @@ pub(crate) const OPTION: &str = "tethered";
 
 /// One line of JSON from the server to the child.
 #[derive(Serialize, Deserialize)]
-enum Message {
+enum WatchMessage {
     Add(Route, RequestId),
     Remove(Route, RequestId),
 }
@@ -44,7 +44,7 @@ pub(crate) struct ParentWatch(RefCell<ChildStdin>);
 impl ParentWatch {
     /// Starts the child.
     pub(crate) fn start(home: &Home) -> Result<Self> {
-        let toki = env::current_exe().at("find", "Toki's own executable")?;
+        let toki = executable::path()?;
         let mut child = Command::new(&toki)
             .args([&format!("--{OPTION}"), "mcp"])
             .env(variables::HOME, &home.0)
@@ -60,15 +60,15 @@ impl ParentWatch {
 
     /// Has the request cancelled if this process ends before it calls [`Self::remove`].
     pub(crate) fn add(&self, route: Route, id: RequestId) {
-        self.send(&Message::Add(route, id));
+        self.send(&WatchMessage::Add(route, id));
     }
 
     /// Undoes [`Self::add`].
     pub(crate) fn remove(&self, route: Route, id: RequestId) {
-        self.send(&Message::Remove(route, id));
+        self.send(&WatchMessage::Remove(route, id));
     }
 
-    fn send(&self, message: &Message) {
+    fn send(&self, message: &WatchMessage) {
         let line = serde_json::to_string(message).expect("a message has no maps") + "\n";
         // If the child is gone, the coordinator's client timeout still applies.
         _ = self.0.borrow_mut().write_all(line.as_bytes());
@@ -89,12 +89,13 @@ pub(crate) async fn watch(home: &Home) -> Result<()> {
     Ok(())
 }
 
+/// Reads messages until stdin ends, and returns the requests that were added and not removed.
 fn read_active_requests() -> HashSet<(Route, RequestId)> {
     let mut active = HashSet::new();
     for message in serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter() {
         match message {
-            Ok(Message::Add(route, id)) => _ = active.insert((route, id)),
-            Ok(Message::Remove(route, id)) => _ = active.remove(&(route, id)),
+            Ok(WatchMessage::Add(route, id)) => _ = active.insert((route, id)),
+            Ok(WatchMessage::Remove(route, id)) => _ = active.remove(&(route, id)),
             Err(_) => break,
         }
     }

@@ -66,6 +66,7 @@ fn remote_source(options: &RunOptions) -> Result<Option<SourceSpec>> {
     Ok(Some(SourceSpec::Repo { name: name.clone(), commit }))
 }
 
+/// Converts the command line's options to the library's.
 fn plan_options(options: RunOptions, env_patterns: Vec<Glob>) -> PlanOptions {
     PlanOptions {
         key: options.key,

@@ -64,6 +64,7 @@ pub(crate) fn discover() -> Result<Checkout> {
     Checkout::discover(&current_folder()?)
 }
 
+/// Returns the process's current folder.
 pub(crate) fn current_folder() -> Result<PathBuf> {
     env::current_dir().at("find", "the current folder")
 }

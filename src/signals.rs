@@ -1,16 +1,19 @@
-//! Ctrl-C and SIGTERM: the first asks Toki to wind down, the second to stop now.
+//! Handles Ctrl-C and SIGTERM: the first asks for a graceful stop, the second for an immediate one.
 
 use toki_model::{Problem, Result};
 use tokio_util::sync::CancellationToken;
 
+/// Tokens that are cancelled as signals arrive.
 #[derive(Clone, Default)]
 pub(crate) struct Signals {
+    /// Cancelled by the first signal: stop gracefully.
     pub(crate) first: CancellationToken,
+    /// Cancelled by the second signal: stop at once.
     pub(crate) second: CancellationToken,
 }
 
 impl Signals {
-    /// From now on neither signal ends the process by itself.
+    /// Installs the handlers. Afterwards neither signal ends the process by itself.
     pub(crate) fn catch() -> Result<Self> {
         #[cfg(unix)]
         let (interrupt, terminate) = {

@@ -1,4 +1,4 @@
-//! The options of a run.
+//! The command-line options of a run. The doc comments on fields are their `--help` text.
 
 use std::{num::NonZeroU32, path::PathBuf};
 
@@ -9,76 +9,77 @@ use super::{Cpus, Size, Span};
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Run options")]
 pub(crate) struct RunOptions {
-    /// Build this exact commit, by its full name, and not the working tree
+    /// Run against this commit, given by its full id, instead of the working tree
     #[arg(long, value_name = "SHA")]
     pub(crate) commit: Option<String>,
-    /// Read --commit from the repository that the operator calls NAME
+    /// Have the worker fetch --commit from its repository NAME
     #[arg(long, value_name = "NAME", requires = "commit")]
     pub(crate) repo: Option<RepoName>,
-    /// Build a published Gin snapshot
+    /// Run against a published Gin snapshot
     #[arg(long, value_name = "ID", conflicts_with = "commit")]
     pub(crate) gin_snapshot: Option<String>,
-    /// Idempotency key: the same key and command give the original request
+    /// Set an idempotency key; repeating it with the same command returns the first request
     #[arg(long)]
     pub(crate) key: Option<IdempotencyKey>,
-    /// Which workers may take it
+    /// Run only on this worker, or on workers of this class
     #[arg(long, value_name = "SUBJECT|class:LABEL")]
     pub(crate) worker: Option<Selector>,
-    /// The platform to run on; repeat it for one request each
+    /// Run on this platform; repeat the option to run on several
     #[arg(long, value_name = "OS-ARCH")]
     pub(crate) platform: Vec<Platform>,
-    /// Run only with the toolchain of this digest
+    /// Run only with the toolchain that has this digest
     #[arg(long, value_name = "DIGEST")]
     pub(crate) toolchain_digest: Option<Digest>,
-    /// How long it may run [default: 1h]
+    /// Stop the command after this long [default: 1h]
     #[arg(long, value_name = "D")]
     pub(crate) timeout: Option<Span>,
-    /// How long it may wait for a worker [default: 1h]
+    /// Give up if no worker is free after this long [default: 1h]
     #[arg(long, value_name = "D")]
     pub(crate) queue_timeout: Option<Span>,
-    /// Declare a variable, with this value or the one that it has here
+    /// Set an environment variable for the command; with no value, send this shell's
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(crate) env: Vec<String>,
-    /// Limit the processors that it may use
+    /// Limit the number of CPUs that the command may use
     #[arg(long, value_name = "N")]
     pub(crate) cpus: Option<Cpus>,
-    /// Limit its memory
+    /// Limit the command's memory
     #[arg(long, value_name = "SIZE")]
     pub(crate) memory: Option<Size>,
-    /// Limit its processes and threads
+    /// Limit the number of the command's processes and threads
     #[arg(long, value_name = "N")]
     pub(crate) tasks: Option<NonZeroU32>,
-    /// Run in a new folder that is thrown away [default for a commit or snapshot]
+    /// Run in a new workspace, and delete it afterwards [default for a commit or snapshot]
     #[arg(long, conflicts_with = "warm")]
     pub(crate) fresh: bool,
-    /// Run in a kept workspace [default for the working tree]
+    /// Run in a workspace that keeps its build output between runs [default for the working tree]
     #[arg(long)]
     pub(crate) warm: bool,
-    /// Keep and fetch the files that match
+    /// Download the files that match this pattern after the run
     #[arg(long, value_name = "GLOB")]
     pub(crate) artifact: Vec<globset::Glob>,
-    /// Keep and fetch Cargo's final outputs
+    /// Download Cargo's final outputs, such as executables, after the run
     #[arg(long)]
     pub(crate) pull: bool,
-    /// Where artefacts go [default: target/toki/OS-ARCH]
+    /// Put downloaded artefacts in this folder [default: target/toki/OS-ARCH]
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,
-    /// A manifest of the tests that must run
+    /// Require that the tests listed in this JSON file run
     #[arg(long, value_name = "FILE")]
     pub(crate) select: Option<PathBuf>,
-    /// Return once the request is accepted
+    /// Print the request's id and exit without waiting for it
     #[arg(long)]
     pub(crate) detach: bool,
-    /// Name the project
+    /// Set the project's name, which decides whose workspaces and test history it shares
     #[arg(long, value_name = "NAME")]
     pub(crate) project: Option<Project>,
-    /// Exit 0 on the verdict no-tests
+    /// Exit 0 even if no test ran
     #[arg(long)]
     pub(crate) allow_no_tests: bool,
 }
 
 impl RunOptions {
-    /// These, with `defaults` wherever they say nothing.
+    /// Returns these options, with `defaults` for those that were not given. Lists of variables and
+    /// of artefacts are joined.
     pub(crate) fn or(self, defaults: Self) -> Self {
         let chooses_workspace = self.fresh || self.warm;
         Self {
@@ -86,7 +87,7 @@ impl RunOptions {
             repo: self.repo.or(defaults.repo),
             gin_snapshot: self.gin_snapshot.or(defaults.gin_snapshot),
             key: self.key.or(defaults.key),
-            // Naming a worker names its platform.
+            // A named worker implies its platform, so the default platform must not apply.
             platform: if self.platform.is_empty() && self.worker.is_none() {
                 defaults.platform
             } else {

@@ -1,4 +1,4 @@
-//! `toki init`: a commented `toki.toml`, and a few lines for `AGENTS.md`.
+//! `toki init`: writes a commented `toki.toml`, and offers a few lines for `AGENTS.md`.
 
 use std::{
     fs::{self, File},
@@ -13,6 +13,7 @@ use super::Context;
 use crate::{config, project};
 
 const AGENTS: &str = "AGENTS.md";
+/// The heading of Toki's lines, by which a later `toki init` finds them.
 const HEADING: &str = "## Building and testing with Toki";
 const ADVICE: &str = "\
 - Put `toki` in front of `cargo test`, `check`, `clippy` and `build`. It runs them in a warm workspace
@@ -26,6 +27,8 @@ const ADVICE: &str = "\
 ";
 
 impl Context {
+    /// Writes `toki.toml` unless it exists. With `agents`, also appends Toki's lines to
+    /// `AGENTS.md`.
     pub(super) fn init(&self, agents: bool) -> Result<()> {
         let checkout = project::discover()?;
         let [config, notes] = [config::FILE, AGENTS].map(|name| checkout.root().join(name));
@@ -38,8 +41,8 @@ impl Context {
             Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
             read => read.at("read", &notes)?,
         };
-        let has_them = String::from_utf8_lossy(&before).contains(HEADING);
-        if has_them {
+        let has_lines = String::from_utf8_lossy(&before).contains(HEADING);
+        if has_lines {
             self.console.note(format_args!("{AGENTS} has Toki's lines already"));
         } else if agents {
             append(&notes, &before, &lines)?;
@@ -51,15 +54,15 @@ impl Context {
             "path": config.display().to_string(),
             "created": created,
             "agentsLines": lines,
-            "agentsAdded": agents && !has_them,
+            "agentsAdded": agents && !has_lines,
         });
-        let offered = if agents || has_them { "" } else { lines.trim_end() };
+        let offered = if agents || has_lines { "" } else { lines.trim_end() };
         self.console.report(&document, || offered.to_owned());
         Ok(())
     }
 }
 
-/// False if something is there already.
+/// Writes a new file. Returns false, and writes nothing, if the path exists.
 fn create(path: &Path, text: &str) -> Result<bool> {
     match File::create_new(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
@@ -68,7 +71,7 @@ fn create(path: &Path, text: &str) -> Result<bool> {
     .at("write", path)
 }
 
-/// After a blank line, and with the line ends that the file has.
+/// Appends `lines` after a blank line, with the line endings of the file's contents `before`.
 fn append(path: &Path, before: &[u8], lines: &str) -> Result<()> {
     if before.contains(&0) {
         let message = format!("{} is not UTF-8, so nothing was added to it", path.display());

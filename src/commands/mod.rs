@@ -1,4 +1,4 @@
-//! What each command does.
+//! The implementation of every subcommand, and the dispatch to them.
 
 mod artifacts;
 mod audit;
@@ -35,17 +35,17 @@ use crate::{
     parent_watch,
 };
 
-/// The status of a check that was made and failed, as `grep` and `cmp` have it.
+/// The exit status of a command whose check ran and failed, as with `grep` and `cmp`.
 const CHECK_FAILED: i32 = 1;
 
-/// What every command works with.
+/// The home, console and connection that every subcommand uses. Each is a method of this type.
 struct Context {
     home: Home,
     console: Console,
     connection: Connection,
 }
 
-/// Gives the exit status.
+/// Runs the parsed command line on a new runtime, and returns the exit status.
 pub(crate) fn execute(cli: Cli, console: Console) -> Result<i32> {
     let home = match &cli.command {
         Command::Background { home } => Home(home.clone()),
@@ -60,12 +60,13 @@ pub(crate) fn execute(cli: Cli, console: Console) -> Result<i32> {
     let runtime = builder.enable_all().build().map_err(Problem::internal)?;
     let connection = Connection::new(home.clone(), Route::choose(&home, cli.local), console);
     let status = runtime.block_on(Context { home, console, connection }.dispatch(cli));
-    // A thread may be stuck writing to a reader who has paused.
+    // Do not wait for blocking threads: one may be stuck writing to a full pipe.
     runtime.shutdown_background();
     status
 }
 
 impl Context {
+    /// Runs the subcommand, and returns its exit status.
     async fn dispatch(&self, cli: Cli) -> Result<i32> {
         match cli.command {
             Command::Program(line) => return self.run(cli.run, line).await,

@@ -1,4 +1,5 @@
-//! Commands about requests that have been made.
+//! The commands that act on existing requests: `list`, `show`, `receipt`, `wait`, `logs`, `cancel`
+//! and `retry`.
 
 use serde_json::json;
 use toki_model::{AttemptId, Problem, RequestId, RequestState, Result, Stream, Summary};
@@ -35,6 +36,7 @@ impl Context {
         Ok(())
     }
 
+    /// Prints a request's test results as JUnit XML.
     pub(super) async fn junit(&self, reference: &Reference) -> Result<()> {
         let payload = self.connection.handle(&reference.request).await?.payload().await?;
         let mut xml = Vec::new();
@@ -43,6 +45,7 @@ impl Context {
         Ok(())
     }
 
+    /// Prints the exact bytes of a request's receipt.
     pub(super) async fn receipt(&self, reference: &Reference) -> Result<()> {
         let id = self.connection.resolve(&reference.request).await?;
         let bytes = self.connection.call(async |client| client.receipt(&id).await).await?;
@@ -50,6 +53,7 @@ impl Context {
         Ok(())
     }
 
+    /// Waits for a request to end, and returns the exit status of its run.
     pub(super) async fn wait(&self, reference: &Reference, allow_no_tests: bool) -> Result<i32> {
         let id = self.connection.resolve(&reference.request).await?;
         let mut summary = self.follow(id, LogMode::Omit, self.view(None, true)).await?;
@@ -57,6 +61,7 @@ impl Context {
         Ok(self.conclude(&summary))
     }
 
+    /// Prints a request's output so far or, with `follow`, until it ends.
     pub(super) async fn logs(&self, reference: &Reference, follow: bool) -> Result<()> {
         let summary = self.summary(reference).await?;
         let log = if follow { LogMode::Live } else { LogMode::SoFar };
@@ -83,19 +88,22 @@ impl Context {
         Ok(())
     }
 
+    /// Runs a request again, unless `attempt` is not its latest. With `wait`, follows the new
+    /// attempt and returns its exit status.
     pub(super) async fn retry(
         &self,
         reference: &Reference,
         attempt: Option<AttemptId>,
         wait: bool,
     ) -> Result<i32> {
-        let seen = self.summary(reference).await?;
-        let options = RetryOptions { state: seen.state, attempt: attempt.or(seen.attempt.clone()) };
+        let before = self.summary(reference).await?;
+        let options =
+            RetryOptions { state: before.state, attempt: attempt.or(before.attempt.clone()) };
         let summary = self
             .connection
-            .call(async |client| client.retry(&seen.request, &options).await)
+            .call(async |client| client.retry(&before.request, &options).await)
             .await?;
-        let remark = if seen.state.is_active() || options.attempt != seen.attempt {
+        let remark = if before.state.is_active() || options.attempt != before.attempt {
             format!("{} has been retried already, and is {}", summary.request, summary.state)
         } else {
             format!("retried as {}, which is {}", summary.request, summary.state)
@@ -174,6 +182,7 @@ impl Context {
     }
 }
 
+/// Returns a request's row in `toki list`.
 fn row(summary: &Summary) -> [String; 6] {
     let worker = summary.worker.as_ref().map_or("-".to_owned(), ToString::to_string);
     [

@@ -1,4 +1,4 @@
-//! Commands about the checkout: what would be sent, what came back, and what a receipt is for.
+//! The commands that work on the local checkout: `source`, `verify` and `apply`.
 
 use std::{fs, io::Read, path::Path};
 
@@ -13,9 +13,10 @@ use crate::{
 };
 
 impl Context {
+    /// Prints the identity of the source that a run would send or, with `files`, its files.
     pub(super) fn source(&self, commit: Option<&str>, files: bool) -> Result<()> {
-        let here = LocalProject::find()?;
-        let snapshot = here.snapshot(&self.home, commit, here.checkout.directory(), None)?;
+        let local = LocalProject::find()?;
+        let snapshot = local.snapshot(&self.home, commit, local.checkout.directory(), None)?;
         if files {
             let files = snapshot.files()?;
             let line = |file: &toki_source::SentFile| {
@@ -23,7 +24,7 @@ impl Context {
             };
             self.console.report(&files, || files.iter().map(line).collect::<Vec<_>>().join("\n"));
         } else {
-            let (source, project) = (snapshot.source(), here.project()?);
+            let (source, project) = (snapshot.source(), local.project()?);
             let identity = source.identity();
             let document = json!({ "source": identity, "commit": source.commit, "uncommitted": source.uncommitted, "project": project });
             self.console.report(&document, || identity.to_string());
@@ -31,6 +32,8 @@ impl Context {
         Ok(())
     }
 
+    /// Checks that a saved receipt shows a pass for this checkout's source, and returns the exit
+    /// status. With `fresh`, a run in a warm workspace does not count.
     pub(super) fn verify(&self, file: &Path, fresh: bool) -> Result<i32> {
         let mut bytes = Vec::new();
         if file == Path::new("-") {
@@ -52,7 +55,7 @@ impl Context {
                         .verify(Expectation { source: snapshot.source().identity(), fresh })
                         .map(|()| payload)
                 }
-                unreadable => unreadable,
+                Err(problem) => Err(problem),
             };
         let ExecutionPayload { receipt, asked, source, workspace, worker, .. } = match verified {
             Ok(payload) => payload,
@@ -71,13 +74,14 @@ impl Context {
         Ok(0)
     }
 
+    /// Copies the files that a run changed into this checkout, which must be of the same project.
     pub(super) async fn apply(&self, reference: &Reference) -> Result<()> {
-        let here = LocalProject::find()?;
+        let local = LocalProject::find()?;
         let handle = self.connection.handle(&reference.request).await?;
         let payload = handle.payload().await?;
         let is_related =
-            payload.source.commit.as_ref().is_some_and(|commit| here.checkout.has_commit(commit));
-        if !is_related && here.project()? != payload.asked.project {
+            payload.source.commit.as_ref().is_some_and(|commit| local.checkout.has_commit(commit));
+        if !is_related && local.project()? != payload.asked.project {
             let message = format!(
                 "that request is of the project {}, and this checkout is not",
                 payload.asked.project
@@ -88,7 +92,7 @@ impl Context {
                 "run `toki apply` in the checkout that it came from",
             ));
         }
-        let result = handle.apply_changes(&payload, &here.checkout).await?;
+        let result = handle.apply_changes(&payload, &local.checkout).await?;
         for path in &result.applied {
             self.console.note(format_args!("updated {path}"));
         }

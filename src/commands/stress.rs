@@ -17,29 +17,33 @@ use crate::{
     signals::Signals,
 };
 
+/// The results of the runs that have ended so far.
 #[derive(Default)]
-struct Tally {
+struct StressResults {
     runs: Vec<Summary>,
-    /// How many of them were not cut short.
-    whole_runs: u32,
+    /// How many of the runs were not cut short, and so have test results that count.
+    complete_runs: u32,
+    /// Each test's failure rate, and the first request in which it failed.
     tests: BTreeMap<TestId, (Rate, Option<RequestId>)>,
 }
 
+/// The document that `toki stress` prints.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Document<'a> {
+struct StressReport<'a> {
     source: Option<SourceId>,
     platform: Option<Platform>,
     runs: usize,
     passed_runs: usize,
     requests: Vec<&'a RequestId>,
-    /// Those that fail most come first.
-    tests: Vec<Stressed<'a>>,
+    /// Sorted with the highest failure rate first.
+    tests: Vec<TestFailureRate<'a>>,
 }
 
+/// One test's entry in the report.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Stressed<'a> {
+struct TestFailureRate<'a> {
     #[serde(flatten)]
     test: &'a TestId,
     rate: Rate,
@@ -47,11 +51,13 @@ struct Stressed<'a> {
 }
 
 impl Context {
+    /// Repeats the run, prints the report, and returns the first exit status that is not 0. `outer`
+    /// holds the run options that came before the word `stress`.
     pub(super) async fn stress(&self, options: StressOptions, outer: RunOptions) -> Result<i32> {
         let StressOptions { runs, until_failure, jobs, line, run } = options;
         let run = run.or(outer);
         if run.key.is_some() || run.detach || run.platform.len() > 1 {
-            let message = "a stress test follows runs of its own, on one platform";
+            let message = "`toki stress` makes and follows its own requests, on one platform";
             return Err(Problem::new(
                 Code::Usage,
                 message,
@@ -65,48 +71,48 @@ impl Context {
         plan.submission.origin.terminal = None;
 
         let signals = Signals::catch()?;
-        let (mut tally, mut under_way) = (Tally::default(), FuturesUnordered::new());
+        let (mut results, mut active) = (StressResults::default(), FuturesUnordered::new());
         // The first run goes alone: it sends the source, and fixes the platform.
-        let (mut left, mut width) = (runs.get(), 1);
+        let (mut remaining, mut max_active) = (runs.get(), 1);
         loop {
-            while left > 0 && under_way.len() < width && !signals.first.is_cancelled() {
-                under_way.push(self.stress_once(plan.with_new_key()?, &signals));
-                left -= 1;
+            while remaining > 0 && active.len() < max_active && !signals.first.is_cancelled() {
+                active.push(self.stress_once(plan.with_new_key()?, &signals));
+                remaining -= 1;
             }
-            let Some(Some(ended)) = signals.second.run_until_cancelled(under_way.next()).await
-            else {
+            let Some(Some(ended)) = signals.second.run_until_cancelled(active.next()).await else {
                 break;
             };
             let (summary, tests) = match ended {
                 Err(_) if signals.first.is_cancelled() => continue,
                 ended => ended?,
             };
-            if is_hopeless(&summary, tests.as_ref())
+            if is_pointless_to_repeat(&summary, tests.as_ref())
                 || (until_failure && summary.exit_status() != 0)
             {
-                left = 0;
-            } else if tally.runs.is_empty() {
+                remaining = 0;
+            } else if results.runs.is_empty() {
                 plan.submission.request.required_platform = summary.platform;
-                width = match jobs {
+                max_active = match jobs {
                     Some(jobs) => jobs.get() as usize,
-                    None => self.workers_of(summary.platform).await?.max(1),
+                    None => self.count_workers(summary.platform).await?.max(1),
                 };
             }
-            tally.add(summary, tests);
+            results.add(summary, tests);
         }
-        let document = tally.document();
-        self.console.report(&document, || document.text());
-        let mut statuses = tally.runs.iter().map(Summary::exit_status);
+        let report = results.report();
+        self.console.report(&report, || report.text());
+        let mut statuses = results.runs.iter().map(Summary::exit_status);
         Ok(match statuses.find(|&status| status != 0) {
             _ if signals.first.is_cancelled() => status::CANCELLED,
             Some(status) => status,
-            None if tally.tests.is_empty() && !plan.submission.origin.allow_no_tests => {
+            None if results.tests.is_empty() && !plan.submission.origin.allow_no_tests => {
                 status::NOT_PROVEN
             }
             None => 0,
         })
     }
 
+    /// Runs the plan, and returns its summary and, unless it was cut short, its test results.
     async fn stress_once(
         &self,
         plan: RunPlan,
@@ -117,23 +123,25 @@ impl Context {
             return Ok((summary, None));
         }
         let payload = RunHandle::new(&self.connection, summary.request.clone()).payload().await?;
-        let is_whole = !payload.was_cut_short();
-        Ok((summary, payload.evidence.run.filter(|_| is_whole)))
+        let is_complete = !payload.was_cut_short();
+        Ok((summary, payload.evidence.run.filter(|_| is_complete)))
     }
 
-    async fn workers_of(&self, platform: Option<Platform>) -> Result<usize> {
+    /// Returns how many workers of this platform are connected.
+    async fn count_workers(&self, platform: Option<Platform>) -> Result<usize> {
         let workers = self.connection.call(async |client| client.workers().await).await?;
         Ok(workers.iter().filter(|worker| Some(worker.profile.platform) == platform).count())
     }
 }
 
-/// Whether repeating the run could tell nothing about any test.
-fn is_hopeless(summary: &Summary, tests: Option<&TestRun>) -> bool {
+/// Whether the run had no tests or did not build, so that repeating it would tell nothing.
+fn is_pointless_to_repeat(summary: &Summary, tests: Option<&TestRun>) -> bool {
     matches!(summary.result.findings.verdict, None | Some(Verdict::NoTests))
         || tests.is_some_and(|tests| tests.build_failed)
 }
 
-impl Tally {
+impl StressResults {
+    /// Adds a run. Each retry of a test within the run counts as a failed try.
     fn add(&mut self, summary: Summary, tests: Option<TestRun>) {
         for (suite, record) in tests.iter().flat_map(TestRun::records) {
             if matches!(record.outcome, TestOutcome::Passed | TestOutcome::Failed) {
@@ -146,15 +154,19 @@ impl Tally {
                 }
             }
         }
-        self.whole_runs += u32::from(tests.is_some());
+        self.complete_runs += u32::from(tests.is_some());
+        // A record for a whole suite exists only in runs where it failed, so every complete run
+        // counts as a try.
         let suites = self.tests.iter_mut().filter(|(it, _)| TestRecord::stands_for_suite(&it.name));
-        suites.for_each(|(_, (rate, _))| rate.tries = self.whole_runs.max(rate.failures));
+        for (_, (rate, _)) in suites {
+            rate.tries = self.complete_runs.max(rate.failures);
+        }
         self.runs.push(summary);
     }
 
-    fn document(&self) -> Document<'_> {
+    fn report(&self) -> StressReport<'_> {
         let mut tests: Vec<_> = (self.tests.iter())
-            .map(|(test, (rate, first))| Stressed {
+            .map(|(test, (rate, first))| TestFailureRate {
                 test,
                 rate: *rate,
                 first_failed_in: first.as_ref(),
@@ -162,7 +174,7 @@ impl Tally {
             .collect();
         tests.sort_by(|a, b| b.rate.estimate().total_cmp(&a.rate.estimate()));
         let has_passed = |run: &&Summary| run.result.findings.verdict == Some(Verdict::Passed);
-        Document {
+        StressReport {
             source: self.runs.first().and_then(|first| first.result.source),
             platform: self.runs.first().and_then(|first| first.platform),
             runs: self.runs.len(),
@@ -173,23 +185,24 @@ impl Tally {
     }
 }
 
-impl Document<'_> {
+impl StressReport<'_> {
+    /// Formats the report: a table of the tests that failed, and then totals.
     fn text(&self) -> String {
-        let (failed, sound): (Vec<_>, Vec<_>) =
+        let (failed, never_failed): (Vec<_>, Vec<_>) =
             self.tests.iter().partition(|it| it.rate.failures > 0);
         let mut lines = Vec::new();
         if !failed.is_empty() {
-            let rows = failed.iter().map(|Stressed { test, rate, first_failed_in }| {
+            let rows = failed.iter().map(|TestFailureRate { test, rate, first_failed_in }| {
                 let first = first_failed_in.map(ToString::to_string).unwrap_or_default();
                 [history::rate(*rate), first, test.to_string()]
             });
             let header = ["FAILS", "FIRST IN", "TEST"].map(String::from);
             lines.push(table([header].into_iter().chain(rows)));
         }
-        if let Some(least) = sound.iter().map(|it| it.rate).min_by_key(|rate| rate.tries) {
+        if let Some(least) = never_failed.iter().map(|it| it.rate).min_by_key(|rate| rate.tries) {
             lines.push(format!(
                 "{} never failed: {}",
-                count(sound.len(), "test"),
+                count(never_failed.len(), "test"),
                 history::rate(least)
             ));
         }

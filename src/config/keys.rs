@@ -1,9 +1,11 @@
 //! The keys of `toki.toml`, described once for hints, `toki init` and the reference.
 
+/// The description of one key.
 pub(crate) struct Key {
     pub(crate) name: &'static str,
-    /// A value, as TOML.
+    /// An example value, as TOML.
     pub(crate) example: &'static str,
+    /// What the key does, in sentences for the user.
     pub(crate) meaning: &'static str,
 }
 
@@ -11,6 +13,7 @@ const fn key(name: &'static str, example: &'static str, meaning: &'static str) -
     Key { name, example, meaning }
 }
 
+/// Every key, in the order in which the template and the reference list them.
 #[rustfmt::skip]
 pub(crate) const KEYS: &[Key] = &[
     key("project", r#""shop""#, "Checkouts of one project share workspaces and test history. By default, clones agree on a name."),
@@ -22,11 +25,11 @@ pub(crate) const KEYS: &[Key] = &[
     key("platform", r#""linux-x86_64""#, "The platform to run on. A list makes one request for each."),
     key("worker", r#""class:large""#, "Which workers may take a request: a name, or `class:LABEL`."),
     key("toolchain-digest", r#""0000000000000000000000000000000000000000000000000000000000000000""#, "Run only with the tools of this digest, which `toki toolchain show` prints."),
-    key("cpus", "4", "Limit the processors that a command may use."),
-    key("memory", r#""8GiB""#, "Limit its memory."),
-    key("tasks", "2000", "Limit its processes and threads."),
-    key("fresh", "true", "Always run in a new folder that is thrown away."),
-    key("warm", "true", "Run in a kept workspace, even for a commit. It excludes `fresh`."),
+    key("cpus", "4", "Limit the number of CPUs that a command may use."),
+    key("memory", r#""8GiB""#, "Limit a command's memory."),
+    key("tasks", "2000", "Limit the number of a command's processes and threads."),
+    key("fresh", "true", "Always run in a new workspace, which is deleted afterwards."),
+    key("warm", "true", "Run in a warm workspace, which keeps its build output, even for a commit. It excludes `fresh`."),
     key("artifact", r#"["reports/**/*.xml"]"#, "Files to keep and fetch after a run."),
     key("pull", "true", "Keep and fetch Cargo's final outputs."),
     key("out", r#""dist""#, "Where artefacts go, from the repository's root; `target/toki/OS-ARCH` by default."),
@@ -36,7 +39,7 @@ pub(crate) const KEYS: &[Key] = &[
     key("max-size", r#""20GiB""#, "The most bytes that a source may have; 10GiB by default."),
 ];
 
-/// A `toki.toml` that explains every key and sets none.
+/// Returns a `toki.toml` that explains every key and sets none.
 pub(crate) fn template() -> String {
     let heading = "# Toki's defaults for this repository. The command line wins over them.\n\
                    # Every key is optional: take the # off a line to set it.\n";

@@ -1,4 +1,4 @@
-//! A progress bar that appears only once a transfer has proved long, and only on a terminal.
+//! A progress bar that appears only for a slow transfer, and only on a terminal.
 
 use std::time::Duration;
 
@@ -6,30 +6,32 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 use super::Console;
 
-const LONG: Duration = Duration::from_millis(300);
+const SHOW_AFTER: Duration = Duration::from_millis(300);
 
-#[derive(Clone)]
-pub(crate) struct Progress {
+/// The progress bar of one transfer. Dropping it clears it.
+pub(crate) struct TransferBar {
     bar: ProgressBar,
-    is_wanted: bool,
+    is_enabled: bool,
 }
 
 impl Console {
-    pub(crate) fn progress(self, doing: &'static str, total: u64) -> Progress {
+    /// Returns a bar, hidden at first, for a transfer of `total` bytes.
+    pub(crate) fn progress(self, label: &'static str, total: u64) -> TransferBar {
         let style = ProgressStyle::with_template(
             "toki: {msg} {wide_bar} {bytes}/{total_bytes}, {eta} left",
         );
         let bar = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
             .with_style(style.expect("the template is well formed"))
-            .with_message(doing)
+            .with_message(label)
             .with_finish(ProgressFinish::AndClear);
-        Progress { bar, is_wanted: self.is_chatty() }
+        TransferBar { bar, is_enabled: self.is_chatty() }
     }
 }
 
-impl Progress {
-    pub(crate) fn reach(&self, bytes: u64) {
-        if self.is_wanted && self.bar.is_hidden() && self.bar.elapsed() > LONG {
+impl TransferBar {
+    /// Records how many bytes are done, and shows the bar if the transfer has proved slow.
+    pub(crate) fn set_position(&self, bytes: u64) {
+        if self.is_enabled && self.bar.is_hidden() && self.bar.elapsed() > SHOW_AFTER {
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
         self.bar.set_position(bytes);

@@ -1,4 +1,4 @@
-//! Standard output, where a write that fails must not pass for one that worked.
+//! Writes to stdout and remembers a failed write, so that the program does not exit 0 after one.
 
 use std::{
     io::{self, Write},
@@ -8,20 +8,20 @@ use std::{
 
 use toki_model::Problem;
 
-static LOST: OnceLock<Problem> = OnceLock::new();
+static WRITE_ERROR: OnceLock<Problem> = OnceLock::new();
 
-/// A failure stops nothing, since a run must still be followed to its end. A reader who has seen
-/// enough and closed the pipe is no failure at all.
+/// Writes and flushes `bytes`. An error is only recorded, since a run must still be followed to its
+/// end. A closed pipe, as from `head`, is not an error.
 pub(crate) fn print(bytes: &[u8]) {
     let mut stdout = io::stdout().lock();
     if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush())
         && error.kind() != io::ErrorKind::BrokenPipe
     {
-        _ = LOST.set(Problem::io("write to", Path::new("stdout"), &error));
+        _ = WRITE_ERROR.set(Problem::io("write to", Path::new("stdout"), &error));
     }
 }
 
-/// Why some of what was printed did not arrive.
+/// Returns the error of the first write that failed, if any did.
 pub(crate) fn lost_output() -> Option<&'static Problem> {
-    LOST.get()
+    WRITE_ERROR.get()
 }

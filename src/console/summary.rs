@@ -1,11 +1,11 @@
-//! A request's summary, for people.
+//! Formats a request's summary as text.
 
 use toki_model::{Counts, Ending, RequestState, RunResult, Summary, Timings, Verdict};
 
-use super::{BAD, Console, DOUBTFUL, GOOD, count, history::remark, plain, table};
+use super::{BAD, Console, GOOD, WARNING, count, history::remark, plain, table};
 
 impl Console {
-    /// The end of a run: one line, and what is needed to act on it.
+    /// Prints the end of a run: its errors, its flaky and unreported tests, and one closing line.
     pub(crate) fn closing(self, prefix: &str, summary: &Summary) {
         if let Some(problem) =
             summary.problem().filter(|_| summary.state != RequestState::Cancelled && !self.json)
@@ -29,17 +29,17 @@ impl Console {
             ));
         }
         let style = match (summary.exit_status(), findings.verdict) {
-            (_, Some(Verdict::NoTests | Verdict::Incomplete)) => DOUBTFUL,
+            (_, Some(Verdict::NoTests | Verdict::Incomplete)) => WARNING,
             (0, _) => GOOD,
             _ => BAD,
         };
         let facts = [
-            tests(summary),
+            test_counts(summary),
             findings.reason.clone(),
             (findings.verdict == Some(Verdict::NoTests) && !summary.allow_no_tests)
                 .then(|| "no test ran, which is status 4 without --allow-no-tests".to_owned()),
             summary.message.clone().filter(|_| summary.state == RequestState::Cancelled),
-            work(summary),
+            time_and_worker(summary),
         ];
         let facts: String =
             facts.into_iter().flatten().map(|fact| format!("; {}", plain(&fact))).collect();
@@ -51,7 +51,7 @@ impl Console {
     }
 }
 
-/// A word or two.
+/// Returns the request's outcome in a few words, such as `passed`, `exited 1` or `queued`.
 pub(crate) fn outcome(summary: &Summary) -> String {
     let RunResult { ending, exit_code, signal, findings, .. } = &summary.result;
     match (ending, findings.verdict, exit_code, signal) {
@@ -64,7 +64,8 @@ pub(crate) fn outcome(summary: &Summary) -> String {
     }
 }
 
-fn tests(summary: &Summary) -> Option<String> {
+/// Returns text such as `3 tests: 2 passed, 1 failed`, if any test was counted.
+fn test_counts(summary: &Summary) -> Option<String> {
     let Counts { selected, passed, failed, skipped, missing } = summary.result.findings.tests?;
     let parts =
         [(passed, "passed"), (failed, "failed"), (skipped, "skipped"), (missing, "missing")];
@@ -76,13 +77,14 @@ fn tests(summary: &Summary) -> Option<String> {
     (!parts.is_empty()).then(|| format!("{}: {}", count(selected, "test"), parts.join(", ")))
 }
 
-fn work(summary: &Summary) -> Option<String> {
+/// Returns text such as `1.25s warm on big1`, if the request ran to its end.
+fn time_and_worker(summary: &Summary) -> Option<String> {
     let (worker, timings) = (summary.worker.as_ref()?, summary.result.timings_ms?);
     let seconds = (timings.prepare + timings.command + timings.publish) as f64 / 1000.0;
     Some(format!("{seconds:.2}s {} on {worker}", summary.workspace))
 }
 
-/// All that the summary holds.
+/// Returns the text of `toki show`: a table of the summary's fields, and then its findings.
 pub(crate) fn details(summary: &Summary) -> String {
     fn text(value: Option<impl ToString>) -> Option<String> {
         value.map(|value| value.to_string())
@@ -101,7 +103,7 @@ pub(crate) fn details(summary: &Summary) -> String {
         })),
         ("verdict", text(result.findings.verdict)),
         ("because", result.findings.reason.clone()),
-        ("tests", tests(summary)),
+        ("tests", test_counts(summary)),
         ("source", text(result.source)),
         ("worker", text(summary.worker.as_ref())),
         ("platform", text(summary.platform)),
@@ -117,18 +119,19 @@ pub(crate) fn details(summary: &Summary) -> String {
     ];
     let mut lines =
         vec![table(rows.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])))];
-    lines.extend(findings(summary));
+    lines.extend(finding_lines(summary));
     lines.join("\n")
 }
 
-fn findings(summary: &Summary) -> Vec<String> {
+/// Returns the diagnostics, failures and unreported tests, after a blank line if there are any.
+fn finding_lines(summary: &Summary) -> Vec<String> {
     let findings = &summary.result.findings;
     let mut lines = Vec::new();
     for diagnostic in &findings.diagnostics {
         let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let place =
+        let location =
             diagnostic.file.as_ref().map(|file| format!("{file}{line}: ")).unwrap_or_default();
-        lines.push(plain(&format!("{}: {place}{}", diagnostic.level, diagnostic.message)));
+        lines.push(plain(&format!("{}: {location}{}", diagnostic.level, diagnostic.message)));
     }
     for failure in &findings.failures {
         lines.push(plain(&format!("failed: {} {}", failure.suite, failure.name)));

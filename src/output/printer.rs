@@ -47,7 +47,7 @@ fn print_all(view: &View, mut events: mpsc::Receiver<RunEvent>) {
                     TransferKind::Artifacts => "fetching artefacts",
                 };
                 bar.get_or_insert_with(|| console.progress(label, transfer.total))
-                    .reach(transfer.done);
+                    .set_position(transfer.done);
             }
             // Dropping a bar clears it.
             RunEvent::TransferEnd => bar = None,

@@ -1,4 +1,5 @@
-//! Artefacts: of this run alone, verified, and never where local Cargo would find them.
+//! Artefacts come from the one run, are verified, and are never put where local Cargo would find
+//! them.
 
 use std::{fs, os::unix::fs::symlink, path::PathBuf};
 
@@ -8,6 +9,7 @@ use walkdir::WalkDir;
 
 use crate::fixture::{Lab, Ran, Repo, sealed};
 
+/// Returns a package with a library, a binary and an example.
 fn program(lab: &Lab) -> Repo {
     let repo = lab.library("");
     repo.write("src/bin/till.rs", "fn main() { print!(\"ka-ching\") }");
@@ -15,6 +17,7 @@ fn program(lab: &Lab) -> Repo {
     repo
 }
 
+/// Returns the names of the artefacts that a run fetched.
 fn names(summary: &Value) -> Vec<&str> {
     summary["fetched"]
         .as_array()
@@ -24,6 +27,7 @@ fn names(summary: &Value) -> Vec<&str> {
         .collect()
 }
 
+/// Returns every file below `folder`, at any depth.
 fn files_in(folder: PathBuf) -> Vec<PathBuf> {
     WalkDir::new(folder)
         .into_iter()

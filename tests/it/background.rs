@@ -1,4 +1,4 @@
-//! The no-set-up mode: one background process for each home.
+//! The background process, which serves a home that has no login or coordinator.
 
 use std::{
     fs::{self, File},
@@ -11,6 +11,7 @@ use toki_blob::StateLock;
 
 use crate::fixture::{Home, Lab, Ran, sealed, until};
 
+/// Returns the id of the home's background process.
 fn process_id(home: &Home) -> Value {
     serde_json::from_slice::<Value>(&fs::read(home.path.join("local/process.json")).unwrap())
         .unwrap()["pid"]
@@ -34,7 +35,7 @@ fn eight_simultaneous_first_commands_share_one_process() {
 }
 
 #[test]
-fn homes_share_nothing_and_are_their_owners_alone() {
+fn homes_share_nothing_and_only_their_owner_can_read_them() {
     let lab = Lab::new();
     let repo = lab.library("");
     let (one, other) = (lab.home("one").within(&repo), lab.home("other").within(&repo));
@@ -50,14 +51,14 @@ fn homes_share_nothing_and_are_their_owners_alone() {
 }
 
 #[test]
-fn it_leaves_when_idle_and_the_next_run_is_still_warm() {
+fn it_exits_when_idle_and_the_next_run_is_still_warm() {
     let lab = Lab::new();
     let toki = lab
         .home("user")
         .within(lab.library("#[test] fn passes() {}"))
         .with("TOKI_IDLE_TIMEOUT", "2s");
     assert_eq!(toki.json("cargo test")["compiled"], 1);
-    until("it has left", || (!StateLock::is_held(&toki.path.join("local/lock"))).then_some(()));
+    until("it has exited", || (!StateLock::is_held(&toki.path.join("local/lock"))).then_some(()));
     assert_eq!(toki.json("cargo test")["compiled"], 0);
 }
 
@@ -74,7 +75,7 @@ fn down_cancels_what_is_running() {
 }
 
 #[test]
-fn it_gives_way_to_a_newer_executable_once_idle() {
+fn it_is_replaced_by_a_newer_executable_once_idle() {
     let lab = Lab::new();
     let (repo, witness) = lab.witnessed();
     let toki = lab.home("user").within(&repo);
@@ -101,7 +102,7 @@ fn it_gives_way_to_a_newer_executable_once_idle() {
 }
 
 #[test]
-fn why_it_cannot_start_reaches_the_user() {
+fn a_failure_to_start_is_reported_to_the_user() {
     let lab = Lab::new();
     let problem = lab
         .home("user")

@@ -1,4 +1,4 @@
-//! Files that a run wrote come back, and never over the user's newer edit.
+//! Files that a run changed are copied back, but never over a newer local edit.
 
 use std::fs;
 
@@ -40,10 +40,12 @@ fn an_ignored_lock_file_is_sent_and_kept_up_to_date() {
 }
 
 #[test]
-fn other_files_wait_for_apply() {
+fn other_changed_files_are_copied_back_only_by_apply() {
     let lab = Lab::new();
     let (repo, witness) = lab.witnessed();
-    ["edited.snap", "kept.snap"].iter().for_each(|path| repo.write(path, "old"));
+    for path in ["edited.snap", "kept.snap"] {
+        repo.write(path, "old");
+    }
     let toki = lab.home("user").within(&repo);
     let client = toki.spawn("--json cargo test");
     witness

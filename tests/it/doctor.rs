@@ -1,15 +1,17 @@
-//! `toki doctor` finds what a run would stumble over, and foretells its worker.
+//! `toki doctor` finds what would make a run fail, and predicts its worker.
 
 use serde_json::Value;
 
 use crate::fixture::{Home, Lab};
 
+/// Returns the check called `name` from a report.
 #[track_caller]
 fn check(report: &Value, name: &str) -> Value {
     let checks = report["checks"].as_array().unwrap();
     checks.iter().find(|check| check["name"] == name).unwrap_or_else(|| panic!("{report}")).clone()
 }
 
+/// Asserts that `toki doctor` fails the check `name` with this error code, and offers a fix.
 #[track_caller]
 fn fails(toki: &Home, name: &str, code: &str) {
     let report = toki.run("doctor --json").exited(1).json();
@@ -18,7 +20,7 @@ fn fails(toki: &Home, name: &str, code: &str) {
 }
 
 #[test]
-fn it_names_each_fault_with_its_fix_and_foretells_the_worker() {
+fn it_names_each_fault_with_its_fix_and_predicts_the_worker() {
     let lab = Lab::new();
     let mut fleet = lab.fleet("");
     let repo = lab.library("");

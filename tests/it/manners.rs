@@ -1,10 +1,12 @@
-//! Every command heeds `NO_COLOR`, a narrow terminal and a closed pipe.
+//! Every command respects `NO_COLOR`, a narrow terminal and a closed pipe.
 
 use crate::fixture::{Lab, Ran, on_terminal};
 
-/// Those that print only tables, and so can fit any terminal.
-const FITTING: &[&str] = &["list", "workers", "tests list", "tests history passes", "tests slow"];
-const OTHERS: &[&str] = &[
+/// The commands that print only tables, and so must fit any terminal.
+const TABLE_COMMANDS: &[&str] =
+    &["list", "workers", "tests list", "tests history passes", "tests slow"];
+/// The commands whose lines may be wider than the terminal.
+const OTHER_COMMANDS: &[&str] = &[
     "--help",
     "show last",
     "show last --junit",
@@ -47,11 +49,11 @@ fn commands_behave_without_colour_in_a_narrow_terminal_and_at_a_closed_pipe() {
     }
 
     let colourless = toki.with("NO_COLOR", "1");
-    for line in ["logs last"].iter().chain(FITTING).chain(OTHERS) {
+    for line in ["logs last"].iter().chain(TABLE_COMMANDS).chain(OTHER_COMMANDS) {
         let shown = on_terminal(colourless.command(line), 40);
         assert!(!has_colour(&shown), "{line}: {shown:?}");
         let fits = shown.lines().all(|it| it.chars().count() <= 40);
-        assert!(fits || !FITTING.contains(line), "{line}\n{shown}");
+        assert!(fits || !TABLE_COMMANDS.contains(line), "{line}\n{shown}");
 
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);

@@ -1,4 +1,4 @@
-//! `toki mcp`, spoken to line by line, and through the official client.
+//! `toki mcp`, driven with raw JSON-RPC lines and through the official client.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -11,10 +11,13 @@ use serde_json::{Value, json};
 
 use crate::fixture::{Home, Lab, PATIENCE, Process, sealed};
 
+/// A minimal MCP client, with the server that it started.
 struct Agent {
     server: Child,
     lines: Receiver<String>,
+    /// The id of the latest call.
     calls: u32,
+    /// The messages of the progress notifications so far.
     progress: Vec<String>,
 }
 
@@ -41,7 +44,7 @@ impl Agent {
         writeln!(self.server.stdin.as_mut().unwrap(), "{message}").unwrap();
     }
 
-    /// The answer to the latest call. Every line on the way must be the protocol's.
+    /// Waits for the answer to the latest call, and checks that every line before it is JSON-RPC.
     fn answer(&mut self) -> Value {
         loop {
             let message: Value = self.lines.recv_timeout(PATIENCE).unwrap().parse().unwrap();
@@ -53,6 +56,7 @@ impl Agent {
         }
     }
 
+    /// Calls a tool without waiting for the answer.
     fn begin(&mut self, tool: &str, arguments: Value) {
         self.calls += 1;
         let meta = json!({ "progressToken": self.calls });
@@ -60,6 +64,7 @@ impl Agent {
         self.send(json!({ "id": self.calls, "method": "tools/call", "params": params }));
     }
 
+    /// Calls a tool, checks the size of its answer, and returns the answer's document.
     fn call(&mut self, tool: &str, arguments: Value) -> Value {
         self.begin(tool, arguments);
         let result = self.answer()["result"].take();
@@ -69,7 +74,7 @@ impl Agent {
         document.clone()
     }
 
-    /// Every page of a tool's answer about the last run.
+    /// Returns every page of a tool's answer about the last run.
     fn pages(&mut self, tool: &str) -> Vec<Value> {
         let mut pages = vec![self.call(tool, json!({ "request": "last" }))];
         while let Some(from) = pages.last().unwrap()["next"].as_u64() {
@@ -80,19 +85,20 @@ impl Agent {
 }
 
 impl Drop for Agent {
-    /// As `kill -9`.
+    /// Kills the server, as `kill -9` does.
     fn drop(&mut self) {
         _ = self.server.kill();
         _ = self.server.wait();
     }
 }
 
+/// Returns the `run` tool's arguments for `cargo test`.
 fn cargo_test(wait_seconds: u64) -> Value {
     json!({ "command": ["cargo", "test"], "waitSeconds": wait_seconds })
 }
 
 #[test]
-fn a_disastrous_run_is_read_whole_in_bounded_pages() {
+fn a_run_with_many_failures_is_read_completely_in_bounded_pages() {
     let lab = Lab::new();
     let test = |n| format!("#[test] fn t{n:02}() {{ panic!(\"{{}}\", \"é\".repeat(1500)) }}\n");
     let repo = lab.library(&(0..30).map(test).collect::<String>());
@@ -156,6 +162,43 @@ fn a_run_outlasts_its_call_but_not_a_cancellation_or_its_server() {
     drop(agent);
     visit.ended();
     assert_eq!(toki.json("wait last")["code"], "cancelled_by_user");
+}
+
+#[test]
+fn closing_the_servers_input_cancels_an_attached_run_but_not_a_detached_one() {
+    let lab = Lab::new();
+    let (repo, witness) = lab.witnessed();
+    let toki = lab.home("user").within(&repo);
+    let mut agent = Agent::new(&toki);
+    let attached = agent.call("run", cargo_test(0))["request"].take();
+    let visit = witness.visit();
+    let detached =
+        agent.call("run", json!({ "command": ["cargo", "test"], "options": ["--detach"] }));
+
+    // `wait` closes the server's stdin first.
+    assert!(agent.server.wait().unwrap().success());
+    visit.ended();
+    let wait = |id: &Value| toki.json(&format!("wait {}", id.as_str().unwrap()));
+    assert_eq!(wait(&attached)["code"], "cancelled_by_user");
+    witness.visit().order("pass");
+    assert_eq!(wait(&detached["request"])["verdict"], "passed");
+}
+
+#[test]
+fn paths_in_options_start_from_the_calls_directory() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn passes() {}");
+    repo.write(
+        "must.json",
+        json!({ "tests": [{ "suite": "shop", "name": "passes" }] }).to_string(),
+    );
+    let mut arguments = cargo_test(180);
+    arguments["directory"] = json!(repo.0);
+    arguments["options"] = json!(["--select=must.json", "--artifact=src/lib.rs", "--out=kept"]);
+
+    let summary = Agent::new(&lab.home("user")).call("run", arguments);
+    assert_eq!(summary["exitStatus"], 0, "{summary}");
+    assert_eq!(repo.read("kept/src/lib.rs"), repo.read("src/lib.rs"));
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! It feels like Cargo: live output, colour, local paths, and a reader who cannot stall the run.
+//! Output looks like local Cargo's: it is live, coloured and has local paths. A slow reader cannot
+//! stall the run.
 
 use std::{path::Path, process::Stdio};
 
@@ -24,25 +25,25 @@ fn a_terminal_gets_colour_and_a_pipe_none() {
 }
 
 #[test]
-fn quiet_output_is_local_cargos_own() {
+fn quiet_output_equals_local_cargos() {
     let lab = Lab::new();
     let repo = lab.library("fn unused() {}\n#[test] fn fails() { println!(\"why\"); panic!() }");
     let remote = lab.home("user").within(&repo).run("--quiet cargo test");
     let local = Ran::from(sealed("cargo").arg("test").current_dir(&repo).output().unwrap());
 
-    let timeless = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+    let without_digits = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
     let comparable = |ran: &Ran| {
         let lines = ran
             .stderr
             .lines()
             .filter(|line| !line.contains("Blocking waiting") && !line.contains("Finished"));
-        (ran.status, timeless(&ran.stdout), lines.collect::<Vec<_>>().join("\n"))
+        (ran.status, without_digits(&ran.stdout), lines.collect::<Vec<_>>().join("\n"))
     };
     assert_eq!(comparable(&remote), comparable(&local));
 }
 
 #[test]
-fn json_messages_stay_pure_and_name_paths_that_exist_here() {
+fn json_messages_stay_valid_and_have_local_paths() {
     let lab = Lab::new();
     let repo = lab.library("fn unused() {}");
     let odd = lab.path("a \"quoted\" folder");
@@ -111,7 +112,7 @@ fn a_closed_pipe_changes_neither_the_run_nor_its_status() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn output_that_cannot_be_written_is_no_success() {
+fn output_that_cannot_be_written_is_an_error() {
     let lab = Lab::new();
     let toki = lab.home("user").within(lab.library(""));
     for line in ["cargo -vV", "--json cargo -vV", "receipt last", "source"] {

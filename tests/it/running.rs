@@ -1,4 +1,4 @@
-//! The main job, with no set-up: exactly the user's source, and as local Cargo would run it.
+//! Runs without any set-up use exactly the user's source, and behave as local Cargo would.
 
 use std::{
     fs::{self, File},
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::fixture::{Lab, Repo};
 
+/// Returns a summary's verdict, and how many crates were compiled.
 fn outcome(summary: &Value) -> (&str, u64) {
     (
         summary["verdict"].as_str().unwrap_or_else(|| panic!("{summary}")),
@@ -137,7 +138,7 @@ fn a_commit_is_built_fresh_and_without_the_working_trees_edits() {
 }
 
 #[test]
-fn the_environment_is_built_and_a_secret_reaches_the_command_alone() {
+fn only_chosen_variables_are_sent_and_only_the_command_sees_a_secret() {
     let lab = Lab::new();
     let repo = lab.library(r#"#[test] fn sees() {
         let seen = ["API_TOKEN", "SHOP_MODE", "RUST_LOG", "UNDECLARED"].map(|name| std::env::var(name).ok());
@@ -158,16 +159,16 @@ fn the_environment_is_built_and_a_secret_reaches_the_command_alone() {
     let ran = toki.run("--env API_TOKEN cargo test").succeeded();
     assert!(ran.stderr.contains("PROPTEST_CASES is set here but is not sent"), "{ran}");
     assert_eq!(toki.json("receipt last")["inputs"]["declared"][0], json!({ "name": "API_TOKEN" }));
-    let told =
+    let printed =
         ["receipt last", "--json list", "show last"].map(|line| toki.run(line).stdout).concat();
     assert!(
-        !(told + &fs::read_to_string(toki.path.join("local/log")).unwrap())
+        !(printed + &fs::read_to_string(toki.path.join("local/log")).unwrap())
             .contains("correct-horse")
     );
 }
 
 #[test]
-fn a_key_names_one_request() {
+fn a_repeated_key_returns_the_original_request() {
     let lab = Lab::new();
     let (repo, witness) = lab.witnessed();
     let toki = lab.home("user").within(&repo);
@@ -182,7 +183,7 @@ fn a_key_names_one_request() {
 }
 
 #[test]
-fn rustc_runs_but_never_chooses_its_output() {
+fn rustc_runs_but_may_not_set_its_output_path() {
     let lab = Lab::new();
     let repo = lab.repo(
         "plain",

@@ -1,4 +1,5 @@
-//! Sources from beyond one repository, from the client's disk to the worker's workspace.
+//! Sources that reach beyond one repository: path dependencies, links, submodules and remote
+//! repositories.
 
 use std::{
     fs,
@@ -10,6 +11,7 @@ use std::{
 
 use crate::fixture::{Lab, Repo};
 
+/// Returns a repository with the library `dep`.
 fn dependency(lab: &Lab) -> Repo {
     lab.repo(
         "dep",
@@ -17,6 +19,7 @@ fn dependency(lab: &Lab) -> Repo {
     )
 }
 
+/// Returns a repository whose test needs `dep`, with `requirement` as its manifest entry.
 fn dependent(lab: &Lab, requirement: &str) -> Repo {
     let manifest = Repo::manifest("shop", &format!("[dependencies]\ndep = {{ {requirement} }}"));
     lab.repo(
@@ -45,7 +48,7 @@ fn a_dependency_outside_the_repository_is_part_of_the_source() {
 }
 
 #[test]
-fn code_behind_a_link_that_leaves_the_source_is_refused_and_other_such_links_are_named() {
+fn code_behind_a_link_that_leaves_the_source_is_refused_and_other_such_links_get_a_warning() {
     let lab = Lab::new();
     let (dep, repo) = (dependency(&lab), lab.library(""));
     let toki = lab.home("user").within(&repo);
@@ -61,17 +64,17 @@ fn code_behind_a_link_that_leaves_the_source_is_refused_and_other_such_links_are
 }
 
 #[test]
-fn cargo_configuration_that_stays_behind_is_named() {
+fn cargo_configuration_that_is_not_sent_gets_a_warning() {
     let lab = Lab::new();
     let repo = lab.library("");
     repo.write(".cargo/config.toml", "");
     let toki = lab.home("user").within(&repo);
-    let is_named = || {
+    let is_warned_of = || {
         toki.run("cargo -vV").stderr.contains("shop/.cargo/config.toml here, and it is not sent")
     };
-    assert!(!is_named());
+    assert!(!is_warned_of());
     repo.write(".gitignore", ".cargo\n");
-    assert!(is_named());
+    assert!(is_warned_of());
 }
 
 #[test]
@@ -130,7 +133,7 @@ fn a_source_that_the_coordinator_lost_is_sent_again() {
     toki.run("cargo -vV").succeeded();
 }
 
-/// Serves a folder over HTTP, to those who send `secret`, for as long as the tests run.
+/// Serves a folder over HTTP to clients that send `secret`, until the tests end. Returns its URL.
 fn serve_privately(folder: PathBuf, secret: &'static str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
@@ -187,12 +190,12 @@ fn a_private_dependency_needs_the_workers_credentials_which_reach_no_log() {
     );
     let ran = toki.run("--worker with cargo test").succeeded();
     with.signal(rustix::process::Signal::TERM);
-    let told = [
+    let printed = [
         ran.stdout,
         ran.stderr,
         toki.run("receipt last").stdout,
         toki.run("--json workers").stdout,
         with.finish().stderr,
     ];
-    assert!(!told.concat().contains(SECRET));
+    assert!(!printed.concat().contains(SECRET));
 }

@@ -1,16 +1,18 @@
-//! However a run is stopped, no process is left and the next run is not stuck on Cargo's lock.
+//! However a run is stopped, no process is left behind and the next run does not wait for Cargo's
+//! lock.
 
 use rustix::process::Signal;
 
 use crate::fixture::{Home, Lab, Repo, Witness};
 
-/// A library whose build script calls on the witness.
+/// Returns a library whose build script connects to the witness and waits for its instructions.
 fn sleeping_build(lab: &Lab) -> (Repo, Witness) {
     let (repo, witness) = (lab.library("#[test] fn passes() {}"), Witness::new());
     repo.write("build.rs", format!("fn main() {{ {} }}", witness.code()));
     (repo, witness)
 }
 
+/// Asserts that a new run passes without waiting for the lock on the build directory.
 fn the_next_run_passes(toki: &Home, witness: &Witness) {
     let next = toki.spawn("cargo test");
     witness.visit().order("pass");
@@ -27,7 +29,8 @@ fn ctrl_c_and_sigterm_cancel() {
         let mut visit = witness.visit();
         visit.order("leak");
         client.signal(signal);
-        client.finish().exited(130);
+        let stderr = client.finish().exited(130).stderr;
+        assert!(stderr.contains("toki: cancelled (req-"), "{stderr}");
         visit.ended();
         assert_eq!(toki.json("show last")["code"], "cancelled_by_user");
     }
@@ -35,7 +38,7 @@ fn ctrl_c_and_sigterm_cancel() {
 }
 
 #[test]
-fn a_time_out_ends_it_with_a_receipt_that_is_no_pass() {
+fn a_time_out_gives_a_receipt_with_the_verdict_incomplete() {
     let lab = Lab::new();
     let (repo, witness) = sleeping_build(&lab);
     let toki = lab.home("user").within(&repo);
@@ -75,7 +78,7 @@ fn a_killed_client_has_its_run_cancelled_and_a_detached_run_goes_on() {
 }
 
 #[test]
-fn a_queued_request_shows_its_position_and_can_be_cancelled_unrun() {
+fn a_queued_request_shows_its_position_and_can_be_cancelled_before_it_runs() {
     let lab = Lab::new();
     let (repo, witness) = lab.witnessed();
     let toki = lab.home("user").within(&repo);

@@ -1,4 +1,4 @@
-//! Never a false pass: verdicts as they reach the exit status, the summary and the receipt.
+//! Verdicts reach the exit status and the summary, and a run that proves nothing is never a pass.
 
 use serde_json::json;
 
@@ -18,7 +18,7 @@ fn a_run_in_which_nothing_ran_exits_4_unless_that_is_allowed() {
 }
 
 #[test]
-fn a_test_that_quits_is_named_whatever_it_printed() {
+fn a_test_that_exits_early_is_reported_missing_whatever_it_printed() {
     let lab = Lab::new();
     let (repo, witness) = lab.witnessed();
     let toki = lab.home("user").within(&repo);

@@ -14,12 +14,15 @@ use crate::{
     shim::{Shim, Standing},
 };
 
-/// A source of this size is more often build output that nobody ignored than code.
+/// The source size that gets a warning. A larger source usually holds build output that Git was not
+/// told to ignore.
 const LARGE_SOURCE: ByteSize = ByteSize::mib(200);
+/// The free space below which the disk check warns.
 const LOW_DISK: ByteSize = ByteSize::gib(5);
-/// A worker with less than this, and less than an eighth of its disk, pauses.
-const SHORT_DISK: ByteSize = ByteSize::gib(1);
+/// A worker pauses when its free space is below both this and an eighth of its disk.
+const MIN_DISK: ByteSize = ByteSize::gib(1);
 
+/// Checks that the source can be sent. If it is large, names its largest top-level entry.
 pub(super) fn source(dry_run: &Result<DryRun>) -> Check {
     let (files, checkout) = match (dry_run, &project::discover()) {
         (Ok(dry_run), Ok(checkout)) => (&dry_run.files, checkout.clone()),
@@ -43,18 +46,19 @@ pub(super) fn source(dry_run: &Result<DryRun>) -> Check {
     }
 }
 
+/// Checks that the home is writable and has enough free space.
 pub(super) fn disk(Home(home): &Home) -> Check {
-    room(home).unwrap_or_else(|problem| Check::failed("disk", &problem))
+    check_free_space(home).unwrap_or_else(|problem| Check::failed("disk", &problem))
 }
 
-fn room(home: &Path) -> Result<Check> {
+fn check_free_space(home: &Path) -> Result<Check> {
     toki_blob::create_private_folder(home)?;
     tempfile::tempfile_in(home).at("write in", home)?;
     let space = fs4::statvfs(home).at("measure the disk of", home)?;
     let free = ByteSize(space.available_space());
     let message = format!("{free} free in {}", home.display());
     let fix = "free some space, lower TOKI_DISK_BUDGET, or point TOKI_HOME to a larger disk";
-    if free < SHORT_DISK.min(ByteSize(space.total_space() / 8)) {
+    if free < MIN_DISK.min(ByteSize(space.total_space() / 8)) {
         return Err(Problem::new(Code::DiskFull, message, fix));
     }
     Ok(if free < LOW_DISK {
@@ -64,7 +68,7 @@ fn room(home: &Path) -> Result<Check> {
     })
 }
 
-/// None unless one is installed.
+/// Checks that the shim works and is first on the `PATH`. `None` if none is installed.
 pub(super) fn shim(home: &Home) -> Option<Check> {
     let shim = Shim::of(home);
     Some(match shim.standing() {
@@ -72,7 +76,7 @@ pub(super) fn shim(home: &Home) -> Option<Check> {
         Standing::Active => Check::ok("shim", "`cargo` sends builds and tests to Toki"),
         Standing::Broken => Check::warning(
             "shim",
-            "the toki that it leads to has moved".to_owned(),
+            "the toki executable that it links to has moved".to_owned(),
             "run `toki shim install` again",
         ),
         Standing::Shadowed => Check::warning(

@@ -1,4 +1,5 @@
-//! `toki doctor`: whether `toki cargo test` would work here, where it would run, and what to fix.
+//! `toki doctor`: checks whether `toki cargo test` would work here, says where it would run, and
+//! says what to fix.
 
 mod check;
 mod fleet;
@@ -11,7 +12,7 @@ use toki_run::RunPlan;
 use toki_source::SentFile;
 use toki_wire::Caller;
 
-use self::check::{Check, Status};
+use self::check::{Check, CheckStatus};
 use super::{CHECK_FAILED, Context};
 use crate::{cli::RunOptions, connection::Route, console::table};
 
@@ -42,16 +43,16 @@ impl Context {
                 checks.push(fleet::workers(&workers));
                 checks.push(fleet::containment(&workers));
                 for plan in dry_run.iter().flat_map(|it| &it.plans) {
-                    let forecast = placement::forecast(&plan.submission, caller, &workers)?;
-                    checks.extend([forecast.toolchain, forecast.placement]);
-                    chosen = chosen.or(forecast.worker);
+                    let prediction = placement::predict(&plan.submission, caller, &workers)?;
+                    checks.extend([prediction.toolchain, prediction.placement]);
+                    chosen = chosen.or(prediction.worker);
                 }
             }
             (_, Some(Err(problem))) if problem.code == Code::Forbidden => {
                 checks.push(Check::warning(
                     "workers",
                     problem.message,
-                    "only runs need another role",
+                    "to run commands, log in with the role client or admin",
                 ));
             }
             (_, Some(Err(problem))) => checks.push(Check::failed("workers", &problem)),
@@ -64,7 +65,7 @@ impl Context {
         }
         checks.extend(machine::shim(&self.home));
 
-        let ok = checks.iter().all(|check| check.status != Status::Failed);
+        let ok = checks.iter().all(|check| check.status != CheckStatus::Failed);
         let document = json!({ "ok": ok, "worker": chosen, "checks": checks });
         self.console.report(&document, || table(checks.iter().flat_map(Check::rows)));
         Ok(if ok { 0 } else { CHECK_FAILED })
@@ -76,7 +77,7 @@ impl Context {
         Ok(DryRun { files: plans[0].files()?, plans })
     }
 
-    /// Checks that the coordinator answers, and says who it takes the user for.
+    /// Checks that the coordinator answers, and reports the identity in use.
     fn login_check(&self, caller: &Result<Caller>) -> Check {
         let Caller { identity, .. } = match caller {
             Ok(caller) => caller,
@@ -87,10 +88,14 @@ impl Context {
         };
         let who = format!("{}, with the role {}", identity.subject, identity.role);
         let message = match self.connection.route() {
-            Route::Background => "none is in use, so commands run on this machine".to_owned(),
-            Route::SameHome => "this home's coordinator answers, to its administrator".to_owned(),
+            Route::Background => {
+                "not logged in, or --local was given, so commands run on this machine".to_owned()
+            }
+            Route::SameHome => {
+                "using the coordinator that runs in this home, as its administrator".to_owned()
+            }
             Route::Login => format!("logged in as {who}"),
-            Route::Token => format!("TOKI_TOKEN stands for {who}"),
+            Route::Token => format!("using TOKI_TOKEN, as {who}"),
         };
         Check::ok("login", message)
     }

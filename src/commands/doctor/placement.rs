@@ -1,27 +1,30 @@
-//! Which worker a request would get and with which tools, by the coordinator's own rules.
+//! Predicts which worker and toolchain a request would get, using the coordinator's own rules.
 
 use toki_model::{Affinity, Code, Requirements, Result, WarmWorkspace, WorkerIndex, WorkerName};
 use toki_wire::{Caller, Submission, WorkerState, WorkerStatus};
 
 use super::{Check, fleet::is_in_service};
 
-pub(super) struct Forecast {
+/// The two checks of where a request would run.
+pub(super) struct Prediction {
     pub(super) toolchain: Check,
     pub(super) placement: Check,
-    /// None if the request would be refused or queued.
+    /// The worker that would take the request; `None` if it would be refused or queued.
     pub(super) worker: Option<WorkerName>,
 }
 
-pub(super) fn forecast(
+/// Predicts what the coordinator would do with the submission, given its current workers.
+pub(super) fn predict(
     Submission { request, origin, .. }: &Submission,
     caller: &Caller,
     workers: &[WorkerStatus],
-) -> Result<Forecast> {
-    let mut needs = request.admit()?;
-    needs.platform =
-        needs.platform.or(caller.default_platform.filter(|_| needs.selector.is_none()));
-    match needs.place(workers.iter().map(|it| (&it.name, &it.profile))) {
-        Ok(platform) => needs.platform = Some(platform),
+) -> Result<Prediction> {
+    let mut requirements = request.admit()?;
+    requirements.platform = requirements
+        .platform
+        .or(caller.default_platform.filter(|_| requirements.selector.is_none()));
+    match requirements.place(workers.iter().map(|it| (&it.name, &it.profile))) {
+        Ok(platform) => requirements.platform = Some(platform),
         Err(problem) => {
             let (toolchain, placement) = match problem.code {
                 Code::ToolchainUnavailable => {
@@ -29,29 +32,30 @@ pub(super) fn forecast(
                 }
                 _ => (Check::skipped("toolchain"), Check::failed("placement", &problem)),
             };
-            return Ok(Forecast { toolchain, placement, worker: None });
+            return Ok(Prediction { toolchain, placement, worker: None });
         }
     }
 
-    let fitting: Vec<_> = workers.iter().filter(|it| needs.fits(&it.name, &it.profile)).collect();
-    let sought = WarmWorkspace::sought_by(request, origin.checkout);
-    let choice = roster(workers).nearest(&needs, sought.as_ref());
+    let matching: Vec<_> =
+        workers.iter().filter(|it| requirements.fits(&it.name, &it.profile)).collect();
+    let wanted = WarmWorkspace::sought_by(request, origin.checkout);
+    let choice = worker_index(workers).nearest(&requirements, wanted.as_ref());
     let is_warm_and_busy = |it: &&&WorkerStatus| {
-        let nearness = sought.as_ref().map(|sought| Affinity::of(&it.warm, sought));
-        it.state == WorkerState::Busy && nearness > Some(Affinity::Cold)
+        let affinity = wanted.as_ref().map(|wanted| Affinity::of(&it.warm, wanted));
+        it.state == WorkerState::Busy && affinity > Some(Affinity::Cold)
     };
     let placement = match &choice {
         Some(choice) => {
-            let why = if sought.is_some() { reason(choice.nearness) } else { "the run is fresh" };
+            let why = if wanted.is_some() { reason(choice.nearness) } else { "the run is fresh" };
             let (worker, platform) = (&choice.worker, choice.profile.platform);
             let mut message = format!("{worker} ({platform}): it is idle, and {why}");
-            let busy = fitting.iter().find(is_warm_and_busy);
+            let busy = matching.iter().find(is_warm_and_busy);
             if let Some(busy) = busy.filter(|_| choice.nearness == Affinity::Cold) {
                 message += &format!("\nor {}, which is warm, if it is free soon enough", busy.name);
             }
             Check::ok("placement", message)
         }
-        None if fitting.iter().any(|it| is_in_service(it)) => {
+        None if matching.iter().any(|it| is_in_service(it)) => {
             Check::ok("placement", "it would queue, since every worker that fits is busy")
         }
         None => Check::warning(
@@ -61,23 +65,29 @@ pub(super) fn forecast(
         ),
     };
     let worker = choice.map(|choice| choice.worker);
-    let likely = fitting.iter().find(|it| worker.as_ref().is_none_or(|name| it.name == *name));
-    let toolchain = likely.and_then(|likely| tools(&needs, likely));
-    Ok(Forecast { toolchain: toolchain.unwrap_or(Check::skipped("toolchain")), placement, worker })
+    let likely = matching.iter().find(|it| worker.as_ref().is_none_or(|name| it.name == *name));
+    let toolchain = likely.and_then(|likely| toolchain_check(&requirements, likely));
+    Ok(Prediction {
+        toolchain: toolchain.unwrap_or(Check::skipped("toolchain")),
+        placement,
+        worker,
+    })
 }
 
-fn roster(workers: &[WorkerStatus]) -> WorkerIndex<()> {
-    let mut roster = WorkerIndex::default();
+/// Builds the index in which the coordinator would look for a worker.
+fn worker_index(workers: &[WorkerStatus]) -> WorkerIndex<()> {
+    let mut index = WorkerIndex::default();
     for WorkerStatus { name, state, warm, profile, .. } in workers {
-        roster.join(name, (), profile.clone());
-        roster.set_warm(&name.subject(), warm.clone());
-        roster.set_ready(name, *state == WorkerState::Idle);
+        index.join(name, (), profile.clone());
+        index.set_warm(&name.subject(), warm.clone());
+        index.set_ready(name, *state == WorkerState::Idle);
     }
-    roster
+    index
 }
 
-fn reason(nearness: Affinity) -> &'static str {
-    match nearness {
+/// Returns why a worker with this affinity is chosen, as the end of a sentence.
+fn reason(affinity: Affinity) -> &'static str {
+    match affinity {
         Affinity::SameSource => "has built exactly this source",
         Affinity::SameCheckout => "has the workspace of this checkout's last run",
         Affinity::SameCommit => "has built this commit",
@@ -86,8 +96,9 @@ fn reason(nearness: Affinity) -> &'static str {
     }
 }
 
-fn tools(needs: &Requirements, worker: &WorkerStatus) -> Option<Check> {
-    let offer = needs.toolchain.as_ref()?.resolve(&worker.profile.toolchains).ok()?;
+/// Names the toolchain that the worker would use, if it has one that meets the requirements.
+fn toolchain_check(requirements: &Requirements, worker: &WorkerStatus) -> Option<Check> {
+    let offer = requirements.toolchain.as_ref()?.resolve(&worker.profile.toolchains).ok()?;
     let digest = offer.digest.map(|it| format!(", with the digest {}", it.short()));
     let message = format!("{} on {}{}", offer.name, worker.name, digest.unwrap_or_default());
     Some(Check::ok("toolchain", message))

@@ -92,6 +92,7 @@ impl Session {
         }
     }
 
+    /// The `run` tool: starts a run, and keeps it if it has not ended by the time of the answer.
     async fn run(
         &self,
         connection: &Connection,
@@ -110,6 +111,7 @@ impl Session {
         answer
     }
 
+    /// The `wait` tool: waits up to `limit` for a request, which need not be this session's.
     async fn wait(
         &self,
         connection: &Connection,
