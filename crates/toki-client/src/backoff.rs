@@ -1,12 +1,13 @@
-//! Pauses between attempts to reach a coordinator.
+//! Exponential backoff between attempts to reach a coordinator.
 
 use std::time::Duration;
 
 const FIRST: Duration = Duration::from_millis(50);
-/// Well inside the time for which a restarted coordinator counts absent workers as connected.
+/// The longest pause. It is well below the time for which a restarted coordinator counts absent
+/// workers as connected.
 const LONGEST: Duration = Duration::from_secs(2);
 
-/// Doubles up to a limit, with jitter so that a fleet does not return all at once.
+/// A pause that doubles up to a limit, with jitter so that a fleet does not reconnect all at once.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff(Duration);
 
@@ -17,6 +18,7 @@ impl Default for Backoff {
 }
 
 impl Backoff {
+    /// Returns how long to wait before the next attempt, and lengthens the pause after it.
     pub fn next_pause(&mut self) -> Duration {
         let [jitter] = crate::random();
         let pause = self.0.mul_f32(0.5 + f32::from(jitter) / 512.0);

@@ -1,4 +1,4 @@
-//! Streams blobs to and from files, in flat memory.
+//! Streams blobs to and from files, in constant memory.
 
 use std::{
     io,
@@ -15,10 +15,10 @@ use toki_model::{Code, Digest, IoContext, Problem, Result};
 use tokio::{io::AsyncWriteExt, time::timeout};
 use tokio_util::io::ReaderStream;
 
-use crate::{Client, transport::SILENCE};
+use crate::{Client, transport::SILENCE_TIMEOUT};
 
 impl Client {
-    /// Sends the file as the blob `digest`, and tells `progress` how many bytes have gone.
+    /// Uploads the file as the blob `digest`, calling `progress` with the number of bytes sent so far.
     pub async fn upload(
         &self,
         digest: &Digest,
@@ -29,7 +29,7 @@ impl Client {
         self.send_file(call, path, progress).await.map(drop)
     }
 
-    /// Makes a call whose body is the file, and gives the response if that is a success.
+    /// Sends a call whose body is the file, and returns the response if that is a success.
     pub(crate) async fn send_file(
         &self,
         call: RequestBuilder,
@@ -37,12 +37,12 @@ impl Client {
         progress: impl Fn(u64) + Send + 'static,
     ) -> Result<Response> {
         let file = tokio::fs::File::open(path).await.at("read", path)?;
-        // With its length stated, one that is too large is refused before it is sent.
+        // Stating the length lets the coordinator refuse a file that is too large before it is sent.
         let call = match file.metadata().await.at("read", path)? {
             metadata if metadata.is_file() => call.header(CONTENT_LENGTH, metadata.len()),
             _ => call,
         };
-        self.await_turn().await;
+        self.wait_for_retry_after().await;
         let sent = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&sent);
         let pieces = ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |piece| {
@@ -50,10 +50,10 @@ impl Client {
             progress(counter.fetch_add(length, Ordering::Relaxed) + length);
         });
         let mut response = std::pin::pin!(call.body(Body::wrap_stream(pieces)).send());
-        // It may take any time, as long as it moves.
+        // An upload may take any time, as long as it makes progress.
         let response = loop {
             let before = sent.load(Ordering::Relaxed);
-            match timeout(SILENCE * 2, &mut response).await {
+            match timeout(SILENCE_TIMEOUT * 2, &mut response).await {
                 Ok(response) => break response.map_err(|error| self.unreachable(&error))?,
                 Err(_) if sent.load(Ordering::Relaxed) > before => {}
                 Err(_) => return Err(self.unreachable(&io::Error::other("the upload has stalled"))),
@@ -62,7 +62,8 @@ impl Client {
         self.accept(response).await.map_err(|document| document.error)
     }
 
-    /// Writes the blob to the file at `path`, which is not to be used if this fails.
+    /// Downloads a blob to the file at `path` and checks its digest, calling `progress` with the
+    /// number of bytes received so far. After an error, the file must not be used.
     pub async fn download(
         &self,
         digest: &Digest,
@@ -78,7 +79,7 @@ impl Client {
         Ok(())
     }
 
-    /// Writes the body of the call's answer to the file, and gives its digest.
+    /// Writes the body of the call's answer to the file, and returns its digest.
     pub(crate) async fn receive_file(
         &self,
         call: RequestBuilder,
@@ -88,7 +89,7 @@ impl Client {
         let mut response = self.send(call).await.map_err(|document| document.error)?;
         let mut file = tokio::fs::File::create(path).await.at("write", path)?;
         let mut hasher = blake3::Hasher::new();
-        while let Some(piece) = self.patiently(response.chunk()).await? {
+        while let Some(piece) = self.with_timeout(response.chunk()).await? {
             progress(hasher.update(&piece).count());
             file.write_all(&piece).await.at("write", path)?;
         }

@@ -1,26 +1,28 @@
-//! A credential, its file, and how an invite is traded for one.
+//! Credentials, and the file in which one is stored.
 
 use std::{fs, io, path::Path};
 
-use reqwest::Method;
 use serde::{Deserialize, Serialize};
-use toki_model::{Code, Digest, Identity, IoContext, Problem, Result, Secret, Subject};
-use toki_wire::{Endpoint, Invite, Redemption};
+use toki_model::{Code, Digest, IoContext, Problem, Result, Secret};
+use toki_wire::{Endpoint, Invite};
 
-use crate::Client;
-
+/// The version of the credential file's format.
 const VERSION: u32 = 1;
 
+/// What a client or worker needs to call its coordinator: the address, the pin and a secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credential {
+    /// The coordinator that accepts the credential.
     #[serde(flatten)]
     pub endpoint: Endpoint,
+    /// The bearer secret that is sent with each call.
     pub token: Secret,
-    /// The digest of the invite that it was traded for.
+    /// The digest of the invite that it was exchanged for, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    invite: Option<Digest>,
+    pub(crate) invite: Option<Digest>,
 }
 
+/// A file's contents, with the version of its format.
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     version: u32,
@@ -29,11 +31,12 @@ struct Versioned<T> {
 }
 
 impl Credential {
+    /// Creates a credential from a coordinator's endpoint and a bearer secret.
     pub fn new(endpoint: Endpoint, token: Secret) -> Self {
         Self { endpoint, token, invite: None }
     }
 
-    /// None if there is no such file.
+    /// Reads a credential file. Returns `None` if there is no such file.
     pub fn load(path: &Path) -> Result<Option<Self>> {
         let bytes = match fs::read(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -52,42 +55,20 @@ impl Credential {
         )
     }
 
-    /// Only this user can read the file.
+    /// Writes the credential to a file that only this user can read.
     pub fn save(&self, path: &Path) -> Result<()> {
         let json = serde_json::to_vec_pretty(&Versioned { version: VERSION, contents: self });
         toki_blob::replace(path, &json.map_err(Problem::internal)?)
     }
 
-    pub fn came_from(&self, invite: &Invite) -> bool {
+    /// Returns whether this credential was obtained with `invite`.
+    pub fn is_from_invite(&self, invite: &Invite) -> bool {
         self.invite == Some(invite.secret.digest())
     }
 
-    /// Trades the invite for a credential at `path`. One that is there stays until that succeeds.
-    ///
-    /// The token is saved beside it before the coordinator hears of it, so that joining can be
-    /// repeated if the answer is lost. A worker's `replica` counts only if the invite is reusable.
-    pub async fn join(
-        invite: &Invite,
-        replica: Option<Subject>,
-        path: &Path,
-    ) -> Result<(Self, Identity)> {
-        let pending = path.with_extension("joining");
-        let mut earlier =
-            [&pending, path].into_iter().filter_map(|path| Self::load(path).ok().flatten());
-        let earlier = earlier.find(|earlier| earlier.came_from(invite));
-        let credential = Self {
-            endpoint: invite.endpoint.clone(),
-            token: earlier.map_or_else(|| Secret::from_bytes(crate::random()), |it| it.token),
-            invite: Some(invite.secret.digest()),
-        };
-        credential.save(&pending)?;
-
-        let client = Client::new(&credential)?;
-        let redemption =
-            Redemption { invite: invite.secret.clone(), token: credential.token.digest(), replica };
-        let identity = client.json(client.call(Method::POST, &["join"])?.json(&redemption)).await?;
-        credential.save(path)?;
-        fs::remove_file(&pending).at("remove", &pending)?;
-        Ok((credential, identity))
+    /// The released name of [`Self::is_from_invite`].
+    #[deprecated(note = "renamed to `is_from_invite`")]
+    pub fn came_from(&self, invite: &Invite) -> bool {
+        self.is_from_invite(invite)
     }
 }

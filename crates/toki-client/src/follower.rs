@@ -1,4 +1,4 @@
-//! Follows a request across broken connections, with no byte of its log lost or doubled.
+//! Follows a request's events across broken connections, without losing or repeating any of its log.
 
 use std::io;
 
@@ -8,28 +8,36 @@ use toki_wire::{Cursor, Event, EventReader};
 
 use crate::Client;
 
+/// A reader of one request's events, which reconnects where it left off.
 #[derive(Debug)]
 pub struct Follower {
     id: RequestId,
     cursor: Cursor,
-    stream: Option<Stream>,
-    /// The event that told [`Follower::begin`] the id.
+    stream: Option<EventStream>,
+    /// The first event, which [`Follower::from_response`] read to learn the id, until it is returned.
     first: Option<Event>,
 }
 
+/// One open connection to the stream of events.
 #[derive(Debug)]
-struct Stream {
+struct EventStream {
     response: Response,
     reader: EventReader,
 }
 
 impl Follower {
+    /// Creates a follower that starts at `cursor`. It does not connect until [`Follower::next`].
     pub fn new(id: RequestId, cursor: Cursor) -> Self {
         Self { id, cursor, stream: None, first: None }
     }
 
-    pub(crate) async fn begin(client: &Client, response: Response, cursor: Cursor) -> Result<Self> {
-        let mut stream = Stream { response, reader: EventReader::default() };
+    /// Creates a follower from the response to an attached submission.
+    pub(crate) async fn from_response(
+        client: &Client,
+        response: Response,
+        cursor: Cursor,
+    ) -> Result<Self> {
+        let mut stream = EventStream { response, reader: EventReader::default() };
         let Event::Progress(progress) = stream.next(client).await? else {
             return Err(Problem::internal(
                 "a stream of events did not start by naming its request",
@@ -39,12 +47,15 @@ impl Follower {
         Ok(Self { id, cursor, stream: Some(stream), first: Some(Event::Progress(progress)) })
     }
 
+    /// Returns the id of the request that is followed.
     pub fn id(&self) -> &RequestId {
         &self.id
     }
 
-    /// The next event, never a pulse or a failure. After an error or a cancelled call, calling again goes on
-    /// from the same byte, through any coordinator of the fleet.
+    /// Returns the next event. Heartbeats are skipped, and an [`Event::Failure`] becomes the error.
+    ///
+    /// After an error or a cancelled call, calling again continues from the same byte of the log,
+    /// through any coordinator of the fleet.
     pub async fn next(&mut self, client: &Client) -> Result<Event> {
         let event = match self.first.take() {
             Some(first) => first,
@@ -68,22 +79,22 @@ impl Follower {
         Ok(event)
     }
 
-    async fn reopen(&self, client: &Client) -> Result<Stream> {
+    async fn reopen(&self, client: &Client) -> Result<EventStream> {
         let call = client.call(Method::GET, &["requests", self.id.as_str(), "events"])?;
         let response =
             client.send(call.query(&self.cursor)).await.map_err(|document| document.error)?;
-        Ok(Stream { response, reader: EventReader::default() })
+        Ok(EventStream { response, reader: EventReader::default() })
     }
 }
 
-impl Stream {
+impl EventStream {
     async fn next(&mut self, client: &Client) -> Result<Event> {
         loop {
             match self.reader.pop()? {
                 Some(Event::Pulse) => {}
                 Some(Event::Failure(problem)) => return Err(problem),
                 Some(event) => return Ok(event),
-                None => match client.patiently(self.response.chunk()).await? {
+                None => match client.with_timeout(self.response.chunk()).await? {
                     Some(bytes) => self.reader.push(&bytes),
                     None => {
                         return Err(client.unreachable(&io::Error::other("it closed the stream")));

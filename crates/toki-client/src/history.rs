@@ -3,57 +3,59 @@
 use std::{num::NonZeroU32, path::Path};
 
 use reqwest::Method;
-use serde::de::DeserializeOwned;
-use toki_model::Result;
+use toki_model::{Result, Tolerant};
 use toki_wire::{
     FailingTest, FlakyTest, Ingested, ProjectOverview, ReportContext, TestOverview, TestPage,
-    TestQuery, TestResult,
+    TestQuery, TestResult, read_answer,
 };
 
-use crate::{Client, transport::read};
+use crate::Client;
 
 impl Client {
-    /// The projects that history has runs of, the one that ran last first.
+    /// Returns the projects that have runs in history, most recently run first.
     pub async fn projects(&self) -> Result<Vec<ProjectOverview>> {
         self.json(self.call(Method::GET, &["projects"])?).await
     }
 
-    /// The tests of the latest runs, by name.
+    /// Returns the tests of the latest runs, sorted by name.
     pub async fn list_tests(&self, query: &TestQuery) -> Result<Vec<TestOverview>> {
-        self.consult(&["tests"], query).await
+        self.query_history(&["tests"], query).await
     }
 
-    /// One page of [`Client::list_tests`], from 1. The query's `limit` is the size of a page.
+    /// Returns one page of [`Client::list_tests`], counted from 1. The query's `limit` is the page size.
     pub async fn page_of_tests(&self, query: &TestQuery, page: NonZeroU32) -> Result<TestPage> {
-        self.consult(&["tests", "pages", &page.to_string()], query).await
+        self.query_history(&["tests", "pages", &page.to_string()], query).await
     }
 
-    /// Every try of the tests that the query names, newest first.
+    /// Returns every try of the tests that the query matches, newest first.
     pub async fn test_results(&self, query: &TestQuery) -> Result<Vec<TestResult>> {
-        self.consult(&["tests", "history"], query).await
+        self.query_history(&["tests", "history"], query).await
     }
 
+    /// Returns the tests that have both passed and failed under the same conditions.
     pub async fn flaky_tests(&self, query: &TestQuery) -> Result<Vec<FlakyTest>> {
-        self.consult(&["tests", "flaky"], query).await
+        self.query_history(&["tests", "flaky"], query).await
     }
 
+    /// Returns the tests that fail on the latest source of a branch and platform.
     pub async fn failing_tests(&self, query: &TestQuery) -> Result<Vec<FailingTest>> {
-        self.consult(&["tests", "failing"], query).await
+        self.query_history(&["tests", "failing"], query).await
     }
 
-    /// The slowest tests, and all others that have become slower.
+    /// Returns the slowest tests, and all others that have become slower.
     pub async fn slow_tests(&self, query: &TestQuery) -> Result<Vec<TestOverview>> {
-        self.consult(&["tests", "slow"], query).await
+        self.query_history(&["tests", "slow"], query).await
     }
 
-    /// Adds a file of JUnit XML to history: all of it or none, and once however often it is sent.
+    /// Adds a JUnit XML file to history. It is added whole or not at all, and only once however often
+    /// it is sent.
     pub async fn ingest(&self, context: &ReportContext, report: &Path) -> Result<Ingested> {
         let call = self.call(Method::POST, &["reports"])?.query(context);
         let response = self.send_file(call, report, drop).await?;
-        read(&self.patiently(response.bytes()).await?)
+        read_answer(&self.with_timeout(response.bytes()).await?)
     }
 
-    async fn consult<T: DeserializeOwned>(&self, path: &[&str], query: &TestQuery) -> Result<T> {
+    async fn query_history<T: Tolerant>(&self, path: &[&str], query: &TestQuery) -> Result<T> {
         self.json(self.call(Method::GET, path)?.query(query)).await
     }
 }

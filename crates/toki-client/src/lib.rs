@@ -1,4 +1,4 @@
-//! The typed client of Toki's API. It does not know the terminal.
+//! The typed client of Toki's API. It never prints or reads from a terminal.
 //!
 //! ```no_run
 //! # async fn example() -> toki_model::Result<()> {
@@ -16,6 +16,10 @@
 //!
 //! Every call but [`Client::invite`] and [`Client::token`] is safe to repeat after an error that
 //! [`is_transient`].
+//!
+//! This crate is stable, and so are the documented items of `toki-model` and `toki-wire`. Answers may
+//! hold values from a newer Toki, which are read cautiously and never as a pass. The manual's page on
+//! compatibility has the details.
 
 mod audit;
 mod backoff;
@@ -24,19 +28,20 @@ mod calls;
 mod credential;
 mod follower;
 mod history;
+mod join;
 mod pin;
 mod storage;
 mod transport;
 
 pub use self::{
     backoff::Backoff,
-    calls::Submitted,
+    calls::{Submitted, WorkerList},
     credential::Credential,
     follower::Follower,
     transport::{Client, is_transient},
 };
 
-/// Random bytes from the system.
+/// Returns random bytes from the operating system.
 pub fn random<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     getrandom::fill(&mut bytes).expect("the system gives random numbers");

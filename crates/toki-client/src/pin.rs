@@ -1,4 +1,4 @@
-//! Trusts the coordinator that an invite described, and no other server.
+//! The TLS configuration that trusts only the coordinator which a credential pins.
 
 use std::sync::{
     Arc,
@@ -14,24 +14,26 @@ use rustls::{
 use toki_model::{Problem, Result};
 use toki_wire::{BUILT_IN_ALPN, Pin, crypto_provider};
 
+/// A rustls certificate verifier that checks the server against a [`Pin`].
 #[derive(Debug)]
-pub(crate) struct Verifier {
+pub(crate) struct PinVerifier {
     pin: Pin,
     algorithms: WebPkiSupportedAlgorithms,
-    met: AtomicBool,
+    verified: AtomicBool,
 }
 
-impl Verifier {
+impl PinVerifier {
     pub(crate) fn new(pin: Pin) -> Arc<Self> {
         let algorithms = crypto_provider().signature_verification_algorithms;
-        Arc::new(Self { pin, algorithms, met: AtomicBool::new(false) })
+        Arc::new(Self { pin, algorithms, verified: AtomicBool::new(false) })
     }
 
-    /// Whether a server has ever shown a certificate that passed.
-    pub(crate) fn was_met(&self) -> bool {
-        self.met.load(Ordering::Relaxed)
+    /// Returns whether a server's certificate has ever passed the check.
+    pub(crate) fn has_verified(&self) -> bool {
+        self.verified.load(Ordering::Relaxed)
     }
 
+    /// Returns a TLS 1.3 configuration that uses this verifier.
     pub(crate) fn tls(self: &Arc<Self>) -> Result<ClientConfig> {
         let mut config = ClientConfig::builder_with_provider(crypto_provider())
             .with_protocol_versions(&[&rustls::version::TLS13])
@@ -46,7 +48,7 @@ impl Verifier {
     }
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for PinVerifier {
     fn verify_server_cert(
         &self,
         leaf: &CertificateDer<'_>,
@@ -57,7 +59,7 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, rustls::Error> {
         let system_roots = || rustls_native_certs::load_native_certs().certs;
         self.pin.verify(leaf, chain, dialled, now, system_roots)?;
-        self.met.store(true, Ordering::Relaxed);
+        self.verified.store(true, Ordering::Relaxed);
         Ok(ServerCertVerified::assertion())
     }
 

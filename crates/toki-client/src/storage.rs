@@ -1,28 +1,28 @@
-//! An administrator's calls about what the coordinator keeps.
+//! An administrator's calls for garbage collection and backups.
 
 use std::path::Path;
 
 use reqwest::Method;
 use toki_model::Result;
-use toki_wire::{BackupQuery, Collection, CollectionOptions, ErrorDocument};
+use toki_wire::{BackupQuery, Collection, CollectionOptions, ErrorDocument, read_answer};
 
-use crate::{Client, transport::read};
+use crate::Client;
 
 impl Client {
-    /// Applies the coordinator's budgets now.
-    pub async fn collect(&self, order: CollectionOptions) -> Result<Collection> {
-        let call = self.call(Method::POST, &["gc"])?.json(&order);
+    /// Runs a garbage collection, which deletes what exceeds the coordinator's storage budgets.
+    pub async fn collect(&self, options: CollectionOptions) -> Result<Collection> {
+        let call = self.call(Method::POST, &["gc"])?.json(&options);
         let body = self.bytes(call).await.map_err(|document| document.error)?;
-        // A long collection has sent its status before it fails.
+        // A long collection sends a success status first, so a later failure arrives in the body.
         match serde_json::from_slice::<ErrorDocument>(&body) {
             Ok(document) => Err(document.error),
-            Err(_) => read(&body),
+            Err(_) => read_answer(&body),
         }
     }
 
-    /// Writes a backup to the file at `path`. Only reading it through shows that it is whole.
-    pub async fn back_up(&self, order: BackupQuery, path: &Path) -> Result<()> {
-        let call = self.call(Method::GET, &["backup"])?.query(&order);
+    /// Writes a backup to the file at `path`. This does not check that the backup is complete.
+    pub async fn back_up(&self, options: BackupQuery, path: &Path) -> Result<()> {
+        let call = self.call(Method::GET, &["backup"])?.query(&options);
         self.receive_file(call, path, |_| ()).await.map(drop)
     }
 }

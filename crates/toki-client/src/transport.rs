@@ -1,67 +1,62 @@
-//! Sends calls over pinned TLS, and turns whatever goes wrong into a problem.
+//! Sends calls over pinned TLS, and turns every failure into a [`Problem`].
 
 use std::{error::Error, io, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder, Response, StatusCode, header::RETRY_AFTER};
 use rustls::CertificateError;
-use serde::de::DeserializeOwned;
-use toki_model::{Code, Problem, Result};
-use toki_wire::{ErrorDocument, PROTOCOL_HEADER, Protocols};
+use toki_model::{Code, FaultKind, Problem, Result, Tolerant};
+use toki_wire::{ErrorDocument, PROTOCOL_HEADER, Protocols, read_answer};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::{Backoff, Credential, pin::Verifier};
+use crate::{Backoff, Credential, pin::PinVerifier};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How long a coordinator may say nothing.
-pub(crate) const SILENCE: Duration = Duration::from_secs(30);
-/// How often a call is sent that keeps being turned away before it can have an effect.
+/// How long the client waits for the coordinator to send anything.
+pub(crate) const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
+/// How many times a call is sent if it keeps being rejected before it can have an effect.
 const TRIES: usize = 3;
-/// The longest `Retry-After` that is waited for.
+/// The longest `Retry-After` that the client obeys.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
-/// Cheap to clone; clones share connections.
+/// A client of one coordinator's API. It is cheap to clone, and clones share connections.
 #[derive(Clone, Debug)]
 pub struct Client {
     http: reqwest::Client,
     pub(crate) credential: Credential,
-    verifier: Arc<Verifier>,
-    /// Until when the coordinator has asked not to be called.
+    verifier: Arc<PinVerifier>,
+    /// The time before which no call is sent, as the last `Retry-After` asked.
     not_before: Arc<Mutex<Option<Instant>>>,
 }
 
-/// Whether the same call may succeed later. It may also have succeeded already.
+/// Returns whether the call that failed with `problem` may succeed later. It may also have taken
+/// effect already.
 pub fn is_transient(problem: &Problem) -> bool {
-    matches!(
-        problem.code,
-        Code::CoordinatorUnreachable
-            | Code::LedgerUnavailable
-            | Code::BlobsUnavailable
-            | Code::TooManyConnections
-            | Code::TooManyUploads
-    )
+    problem.code.fault() == FaultKind::Transient
 }
 
 impl Client {
+    /// Creates a client that uses `credential`. It does not connect until the first call.
     pub fn new(credential: &Credential) -> Result<Self> {
-        let verifier = Verifier::new(credential.endpoint.pin);
+        let verifier = PinVerifier::new(credential.endpoint.pin);
         let http = reqwest::Client::builder()
             .tls_backend_preconfigured(verifier.tls()?)
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
-            // Shorter than the coordinator's, so that it never closes what is about to be used.
+            // Shorter than the coordinator's, so that it never closes a connection about to be used.
             .pool_idle_timeout(Duration::from_secs(20))
             .build()
             .map_err(Problem::internal)?;
         Ok(Self { http, credential: credential.clone(), verifier, not_before: Arc::default() })
     }
 
-    /// Whether the coordinator has ever been reached. Until then no call can have had an effect.
+    /// Returns whether the coordinator has ever been reached. Until then no call can have had an effect.
     pub fn has_connected(&self) -> bool {
-        self.verifier.was_met()
+        self.verifier.has_verified()
     }
 
+    /// Starts an authenticated call to the route `/v1/` followed by the segments of `path`.
     pub(crate) fn call(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
         let base = format!("https://{}/v1", self.credential.endpoint.address);
         let mut url = reqwest::Url::parse(&base).map_err(|error| self.unreachable(&error))?;
@@ -70,33 +65,34 @@ impl Client {
         Ok(call.header(PROTOCOL_HEADER, Protocols::OURS.to_string()))
     }
 
-    /// Sends a call with a small body, and gives the response if that is a success.
+    /// Sends a call with a small body, and returns the response if that is a success.
     pub(crate) async fn send(&self, call: RequestBuilder) -> Result<Response, ErrorDocument> {
         let mut backoff = Backoff::default();
         for copy in (1..TRIES).map_while(|_| call.try_clone()) {
-            self.await_turn().await;
-            match self.patiently(async { Ok(copy.send().await) }).await? {
+            self.wait_for_retry_after().await;
+            match self.with_timeout(async { Ok(copy.send().await) }).await? {
                 Ok(refusal) if refusal.status() == StatusCode::TOO_MANY_REQUESTS => {
-                    self.heed(&refusal);
+                    self.note_retry_after(&refusal);
                 }
                 Ok(response) => return self.accept(response).await,
                 Err(error) if is_broken_handshake(&error) => sleep(backoff.next_pause()).await,
                 Err(error) => return Err(self.unreachable(&error).into()),
             }
         }
-        self.await_turn().await;
-        self.accept(self.patiently(call.send()).await?).await
+        self.wait_for_retry_after().await;
+        self.accept(self.with_timeout(call.send()).await?).await
     }
 
     /// Waits for as long as the last `Retry-After` asked.
-    pub(crate) async fn await_turn(&self) {
+    pub(crate) async fn wait_for_retry_after(&self) {
         let not_before = *self.not_before.lock();
         if let Some(time) = not_before.filter(|&time| time > Instant::now()) {
             sleep_until(time).await;
         }
     }
 
-    fn heed(&self, response: &Response) {
+    /// Remembers the response's `Retry-After`, if it has one.
+    fn note_retry_after(&self, response: &Response) {
         let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
         if let Some(seconds) = header.and_then(|text| text.parse().ok()) {
             let wait = Duration::from_secs(seconds).min(LONGEST_WAIT);
@@ -104,39 +100,44 @@ impl Client {
         }
     }
 
+    /// Returns a successful response, and turns any other into its error document.
     pub(crate) async fn accept(&self, response: Response) -> Result<Response, ErrorDocument> {
         let status = response.status();
         if status.is_success() || status.is_informational() {
             return Ok(response);
         }
-        self.heed(&response);
-        let body = self.patiently(response.bytes()).await?;
-        Err(serde_json::from_slice(&body)
+        self.note_retry_after(&response);
+        let body = self.with_timeout(response.bytes()).await?;
+        Err(read_answer(&body)
             .unwrap_or_else(|_| self.unreachable(&io::Error::other(status.to_string())).into()))
     }
 
+    /// Sends a call, and returns the body of its answer.
     pub(crate) async fn bytes(&self, call: RequestBuilder) -> Result<Vec<u8>, ErrorDocument> {
         let (mut response, mut body) = (self.send(call).await?, Vec::new());
-        while let Some(piece) = self.patiently(response.chunk()).await? {
+        while let Some(piece) = self.with_timeout(response.chunk()).await? {
             body.extend(piece);
         }
         Ok(body)
     }
 
-    pub(crate) async fn json<T: DeserializeOwned>(&self, call: RequestBuilder) -> Result<T> {
-        read(&self.bytes(call).await.map_err(|document| document.error)?)
+    /// Sends a call, and parses its answer.
+    pub(crate) async fn json<T: Tolerant>(&self, call: RequestBuilder) -> Result<T> {
+        read_answer(&self.bytes(call).await.map_err(|document| document.error)?)
     }
 
-    pub(crate) async fn patiently<T>(
+    /// Awaits one network operation, and fails if the coordinator stays silent for too long.
+    pub(crate) async fn with_timeout<T>(
         &self,
         step: impl Future<Output = reqwest::Result<T>>,
     ) -> Result<T> {
-        match tokio::time::timeout(SILENCE, step).await {
+        match tokio::time::timeout(SILENCE_TIMEOUT, step).await {
             Ok(result) => result.map_err(|error| self.unreachable(&error)),
             Err(elapsed) => Err(self.unreachable(&elapsed)),
         }
     }
 
+    /// Turns a connection error into `certificate_mismatch` or `coordinator_unreachable`.
     pub(crate) fn unreachable(&self, error: &(dyn Error + 'static)) -> Problem {
         let address = &self.credential.endpoint.address;
         let cause = root_cause(error);
@@ -163,18 +164,8 @@ impl Client {
     }
 }
 
-pub(crate) fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
-    serde_json::from_slice(body).map_err(|error| {
-        let message = format!("the coordinator's answer cannot be read: {error}");
-        Problem::new(
-            Code::VersionUnsupported,
-            message,
-            "run the same or adjacent releases of Toki on both sides",
-        )
-    })
-}
-
-/// What a load balancer does with a connection whose coordinator has just gone.
+/// Returns whether the connection was closed while it was being set up, as a load balancer does when
+/// the coordinator behind it has just stopped.
 fn is_broken_handshake(error: &reqwest::Error) -> bool {
     use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, UnexpectedEof};
     let mut causes = std::iter::successors(Some(error as &(dyn Error + 'static)), |&it| cause(it));

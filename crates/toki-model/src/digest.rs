@@ -1,4 +1,4 @@
-//! BLAKE3 digests, and the one unambiguous way in which Toki hashes structured data.
+//! BLAKE3 digests of bytes and of structured data.
 
 use std::{fmt, str::FromStr};
 
@@ -9,16 +9,17 @@ use crate::{Malformed, serde_as_text};
 pub struct Digest([u8; 32]);
 
 impl Digest {
-    /// The digest of these bytes alone, as `b3sum` prints it.
+    /// Returns the digest of `bytes`, as `b3sum` prints it.
     pub fn of(bytes: &[u8]) -> Self {
         blake3::hash(bytes).into()
     }
 
+    /// Returns the 32 bytes of the digest.
     pub fn as_bytes(&self) -> &[u8; 32] {
         &self.0
     }
 
-    /// The first 16 digits, for folder names and display.
+    /// Returns the first 16 digits, for folder names and display.
     pub fn short(&self) -> String {
         self.to_string()[..16].to_owned()
     }
@@ -54,28 +55,31 @@ impl fmt::Debug for Digest {
 
 serde_as_text!(Digest);
 
-/// Hashes a domain tag and then fields, each behind its length as eight little-endian bytes, so
-/// that no two different sequences give the same input.
+/// A hasher for structured data. It hashes a domain tag and then fields, each preceded by its length
+/// as eight little-endian bytes, so that different sequences never give the same input.
 pub struct Digester(blake3::Hasher);
 
 impl Digester {
+    /// Starts a digest. `domain` names its purpose and version, such as `toki.request/v1`.
     pub fn new(domain: &str) -> Self {
         let mut digester = Self(blake3::Hasher::new());
         digester.field(domain);
         digester
     }
 
+    /// Adds one field.
     pub fn field(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         let bytes = bytes.as_ref();
         self.0.update(&(bytes.len() as u64).to_le_bytes()).update(bytes);
         self
     }
 
-    /// Adds how many items follow, which keeps two neighbouring lists apart.
+    /// Adds the length of the list that follows, which keeps two neighbouring lists apart.
     pub fn count(&mut self, count: usize) -> &mut Self {
         self.field((count as u64).to_le_bytes())
     }
 
+    /// Returns the digest of the fields so far.
     pub fn finish(&self) -> Digest {
         self.0.finalize().into()
     }

@@ -1,171 +1,78 @@
-//! What is known of a run's tests, and the verdict that follows from it.
+//! The evidence of a run: its test results, its compiler messages, and the verdict that follows.
 
 mod conditions;
 mod findings;
+mod records;
 mod verdict;
-
-use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-pub use self::{conditions::*, findings::*, verdict::*};
-use crate::text::words;
+pub use self::{conditions::*, findings::*, records::*, verdict::*};
+use crate::{Exit, Tolerant, UnknownValue, tolerance::entries};
 
-words! {
-    /// One of a command's two output streams.
-    Stream {
-        Stdout = "stdout",
-        Stderr = "stderr",
-    }
-}
-
-/// A test's identity, which stays the same from run to run and from machine to machine.
-#[derive(
-    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
-)]
-pub struct TestId {
-    /// For Cargo, nextest's binary id or `PACKAGE::doc/LIBRARY`. For Node, the file's path.
-    pub suite: String,
-    pub name: String,
-}
-
-impl TestId {
-    pub fn new(suite: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { suite: suite.into(), name: name.into() }
-    }
-}
-
-impl fmt::Display for TestId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.suite, self.name)
-    }
-}
-
-/// A selection manifest: the tests that must run.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Selection {
-    pub tests: Vec<TestId>,
-}
-
-/// All that a receipt says of a run's tests and compiler messages. The default is no test run.
+/// A run's test results and compiler messages, as its receipt records them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Evidence {
-    /// None unless the command runs tests.
+    /// The overall result of the tests. Null unless the command runs tests.
     pub verdict: Option<Verdict>,
+    /// The results from which the verdict follows. Absent unless the command runs tests.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<TestRun>,
-    /// Errors, then warnings.
+    /// The compiler's errors, followed by its warnings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub diagnostics: Vec<Diagnostic>,
-    /// How many more the log holds.
+    /// How many further diagnostics are only in the log.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub diagnostics_omitted: usize,
 }
 
-/// The records of a command that runs tests.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct TestRun {
-    pub configuration: Configuration,
-    pub machine: Machine,
-    /// The request's selection manifest.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub selection: Option<Selection>,
-    #[serde(default)]
-    pub build_failed: bool,
-    /// Why some evidence could not be had. A run with a gap never passes.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub gaps: Vec<String>,
-    /// How many tests the runner selected. Each must have exactly one record.
-    pub selected: usize,
-    pub suites: Vec<Suite>,
-}
-
-impl TestRun {
-    /// Every record, with its suite's name.
-    pub fn records(&self) -> impl Iterator<Item = (&str, &TestRecord)> {
-        (self.suites.iter()).flat_map(|suite| suite.tests.iter().map(|test| (&*suite.name, test)))
+impl Tolerant for Evidence {
+    /// An unknown verdict or test outcome is a gap in the evidence.
+    fn downgrade(json: &mut Value) -> Result<(), UnknownValue> {
+        let tests =
+            entries(&json["run"]["suites"]).iter().flat_map(|suite| entries(&suite["tests"]));
+        let outcomes = tests.filter_map(|test| UnknownValue::of::<TestOutcome>(&test["outcome"]));
+        if let Some(unknown) =
+            UnknownValue::of::<Verdict>(&json["verdict"]).into_iter().chain(outcomes).next()
+        {
+            Self::add_gap(json, &unknown);
+        }
+        TestRun::downgrade_field(json, "run")?;
+        Vec::<Diagnostic>::downgrade_field(json, "diagnostics")
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Suite {
-    pub name: String,
-    pub durations: Durations,
-    pub tests: Vec<TestRecord>,
-}
-
-words! {
-    /// Where a suite's durations come from.
-    Durations {
-        Measured = "measured",
-        /// From when each result arrived, and the order in which the harness starts tests.
-        Inferred = "inferred",
-    }
-}
-
-/// A selected test and its last try.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct TestRecord {
-    pub name: String,
-    pub outcome: TestOutcome,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub duration_us: Option<u64>,
-    /// The start and end of what a failed test printed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<String>,
-    /// Earlier tries, oldest first, which failed and which the runner repeated.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub retried: Vec<FailedTry>,
-}
-
-impl TestRecord {
-    /// Whether this name stands for a whole suite, which is only ever reported when it fails.
-    pub fn stands_for_suite(name: &str) -> bool {
-        ["(file)", "(suite)"].contains(&name)
+impl Evidence {
+    /// Computes the verdict from the records and the command's `exit`, ignoring the stored verdict.
+    /// Returns `None` if the command runs no tests.
+    pub fn judge(&self, exit: Exit) -> Option<Verdict> {
+        Some(Verdict::of(self.run.as_ref()?, exit))
     }
 
-    pub fn new(name: impl Into<String>, outcome: TestOutcome) -> Self {
-        Self { name: name.into(), outcome, duration_us: None, output: None, retried: Vec::new() }
+    /// Records in the JSON of a test run's evidence that it depends on an `unknown` value. The
+    /// verdict becomes `incomplete`, unless it is `failed`.
+    pub(crate) fn add_gap(json: &mut Value, unknown: &UnknownValue) {
+        if !json["verdict"].is_string() {
+            return;
+        }
+        Verdict::withdraw_pass(&mut json["verdict"]);
+        if json["run"].is_null() {
+            json["run"] = serde_json::json!(TestRun::default());
+        }
+        if let Value::Object(run) = &mut json["run"]
+            && let Value::Array(gaps) = run.entry("gaps").or_insert(Value::Array(Vec::new()))
+        {
+            gaps.insert(0, unknown.to_string().into());
+        }
     }
-}
 
-words! {
-    TestOutcome {
-        Passed = "passed",
-        Failed = "failed",
-        Skipped = "skipped",
-        /// It was selected, and did not report exactly once.
-        Missing = "missing",
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct FailedTry {
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub duration_us: Option<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub output: Option<String>,
-}
-
-/// An error or warning from the compiler or from Cargo.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-pub struct Diagnostic {
-    pub level: Level,
-    /// From the repository's root, if the file is inside it.
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub message: String,
-}
-
-words! {
-    Level {
-        Error = "error",
-        Warning = "warning",
+    /// Returns the gap that [`Evidence::add_gap`] recorded, if there is one.
+    pub(crate) fn unknown_value_gap(&self) -> Option<&str> {
+        let mut gaps = self.run.as_ref()?.gaps.iter().map(String::as_str);
+        gaps.find(|gap| gap.starts_with(UnknownValue::MESSAGE_START))
     }
 }
 

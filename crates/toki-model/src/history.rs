@@ -1,8 +1,8 @@
-//! What history keeps of a run, and the rules that call a test flaky, failing or slower.
+//! Test history: what is kept of each run, and the rules that flag a test as flaky, failing or slower.
 
 mod failure_record;
-mod pace;
 mod rate;
+mod slowdown;
 mod timeline;
 
 use std::time::Duration;
@@ -10,15 +10,17 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{failure_record::*, pace::*, rate::*, timeline::*};
+pub use self::{failure_record::*, rate::*, slowdown::*, timeline::*};
 use crate::{
-    AttemptId, Digest, Digester, Ending, ExecutionPayload, Machine, ObjectId, Platform, RequestId,
-    SourceId, TestId, TestOutcome, TestRecord, Timestamp,
+    AttemptId, Digest, Digester, Machine, ObjectId, Platform, RequestId, SourceId, TestId,
+    TestOutcome, TestRecord, Timestamp,
     id::is_line,
     text::{checked_string, words},
+    tolerant,
 };
 
-/// How long a flag outlives the last result that supports it, unless a query names its own period.
+/// How long a test stays flagged after the last result that supports the flag, unless a query gives
+/// its own period.
 pub const FLAGS_LAPSE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 
 checked_string!(
@@ -26,19 +28,22 @@ checked_string!(
     Branch, "a branch name of 1 to 200 bytes on one line", is_line
 );
 checked_string!(
-    /// Equal for runs that are configured alike. Toki derives it, and CI chooses it.
+    /// A name that runs with the same configuration share. Toki derives it for its own runs, and CI
+    /// chooses it for reports.
     ConfigurationName, "a configuration's name of 1 to 200 bytes on one line", is_line
 );
 checked_string!(
-    /// What CI calls one try of one job.
+    /// CI's id for one try of one job.
     CiRunId, "a run id of 1 to 200 bytes on one line", is_line
 );
 
-/// Stands for a test's name in stored results. It has 63 bits, so that any database can hold it.
+/// A hash of a test's suite and name, which identifies it in stored results. It has 63 bits, so that
+/// it fits any database's signed integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct TestKey(pub u64);
 
 impl TestKey {
+    /// Returns the key of the test `name` in `suite`.
     pub fn of(suite: &str, name: &str) -> Self {
         let digest = Digester::new("toki.test/v1").field(suite).field(name).finish();
         Self(u64::from_le_bytes(*digest.as_bytes().first_chunk().expect("a digest is longer")) >> 1)
@@ -51,34 +56,47 @@ impl From<&TestId> for TestKey {
     }
 }
 
-/// A run's place in one ledger's history.
+/// The sequence number of a run in one ledger's history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunNumber(pub u64);
 
-/// One of Toki's own runs, or one report from CI.
+/// A run in test history: one of Toki's own, or one report from CI.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RecordedRun {
     /// When its receipt was published, or its report arrived.
     pub at: Timestamp,
-    /// Whether it comes from a report, which no worker of Toki's observed.
+    /// Whether it comes from a report, rather than from a worker of Toki's.
     pub ingested: bool,
+    /// Its request, if Toki ran it.
     pub request: Option<RequestId>,
+    /// Its attempt, if Toki ran it.
     pub attempt: Option<AttemptId>,
+    /// CI's id for the job, if a report gave one.
     pub run_id: Option<CiRunId>,
+    /// The identity of the files that were tested, if it is known.
     pub source: Option<SourceId>,
+    /// The commit that was checked out, if it is known.
     pub commit: Option<ObjectId>,
+    /// Whether the files differed from that commit's.
     pub uncommitted: bool,
+    /// The branch that was checked out, if it is known.
     pub branch: Option<Branch>,
+    /// The platform that it ran on, if it is known.
     pub platform: Option<Platform>,
+    /// The name that runs with the same configuration share, if it is known.
     pub configuration: Option<ConfigurationName>,
+    /// The kind of machine that it ran on, if it is known.
     pub machine: Option<Machine>,
-    /// It was killed or hit a limit, so it proves nothing.
+    /// Whether it was killed or hit a limit. Such a run is never used to flag a test.
     pub cut_short: bool,
 }
 
+tolerant!(RecordedRun { "source": Option<SourceId>, "platform": Option<Platform> });
+
 impl RecordedRun {
-    /// Equal for runs in which a sound test has one outcome. None if it is like no other run.
+    /// Returns a digest of the source, platform and configuration. A deterministic test has the same
+    /// outcome in all runs that share it. Returns `None` if one is unknown or the run was cut short.
     pub fn conditions(&self) -> Option<Digest> {
         let commit = || self.commit.as_ref().map(ToString::to_string);
         let files = self.source.map(|source| source.to_string()).or_else(commit)?;
@@ -88,17 +106,18 @@ impl RecordedRun {
         (!self.cut_short).then(|| digester.finish())
     }
 
-    /// Runs in one lane test one line of changes, so that the latest says how things stand.
+    /// Returns the run's *lane*: its platform and branch. The runs of a lane test one sequence of
+    /// changes, so the latest of them gives each test's current state.
     pub fn lane(&self) -> (Option<Platform>, Option<&Branch>) {
         (self.platform, self.branch.as_ref())
     }
 
-    /// Equal for the reports of one job of CI's.
+    /// Returns a key that all reports of one CI job share.
     fn job(&self) -> (Option<&CiRunId>, Option<Platform>, Option<&ConfigurationName>) {
         (self.run_id.as_ref(), self.platform, self.configuration.as_ref())
     }
 
-    /// Whether both are known to have tested the same files.
+    /// Returns whether both runs are known to have tested the same files.
     pub fn shares_source_with(&self, other: &Self) -> bool {
         match (self.source, other.source) {
             (None, None) => self.commit.is_some() && self.commit == other.commit,
@@ -106,7 +125,8 @@ impl RecordedRun {
         }
     }
 
-    /// Whether the durations of the two can be compared.
+    /// Returns whether both runs have the same platform, configuration and kind of machine, so that
+    /// their durations can be compared.
     pub fn is_paced_like(&self, other: &Self) -> bool {
         let is_known = self.platform.is_some() && self.configuration.is_some();
         is_known
@@ -115,25 +135,21 @@ impl RecordedRun {
     }
 }
 
-impl ExecutionPayload {
-    /// Whether the run was killed or hit a limit, so that its results prove nothing.
-    pub fn was_cut_short(&self) -> bool {
-        self.exit.ending != Ending::Exited || self.containment.task_limit_hit
-    }
-}
-
-/// One result. A run's tries are kept in the order of their tests' keys, and then of time.
+/// The result of running one test once. A run's tries are sorted by test key, and then by time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Try {
+    /// The test that was run.
     pub test: TestKey,
+    /// The outcome of this try.
     pub outcome: TestOutcome,
-    /// It failed, and the runner tried again.
+    /// Whether it failed and the runner tried again.
     pub retried: bool,
+    /// How long it took, in microseconds, if that is known.
     pub duration_us: Option<u64>,
 }
 
 impl Try {
-    /// Every try of a record, oldest first.
+    /// Returns every try of a test's record, oldest first.
     pub fn all_of(test: TestKey, record: &TestRecord) -> impl Iterator<Item = Self> {
         let retry = move |duration_us| Self {
             test,
@@ -146,27 +162,34 @@ impl Try {
         record.retried.iter().map(move |earlier| retry(earlier.duration_us)).chain([last])
     }
 
-    /// Splits a run's tries by test.
+    /// Groups a run's sorted tries by test.
     pub fn by_test(tries: &[Self]) -> impl Iterator<Item = (TestKey, &[Self])> {
         tries.chunk_by(|a, b| a.test == b.test).map(|tries| (tries[0].test, tries))
     }
 }
 
 words! {
-    /// How one test did in one run, all its tries taken together.
+    /// The outcome of one test in one run, over all its tries.
     #[schemars(rename = "Showing")]
     AggregateOutcome {
+        /// It passed at the first try.
         Passed = "passed",
         /// It failed, and passed when the runner tried again.
         Flaked = "flaked",
+        /// Its last try failed.
         Failed = "failed",
+        /// The runner skipped it.
         Skipped = "skipped",
+        /// It was selected, but did not report exactly one result.
         Missing = "missing",
     }
+    unknown = Missing;
+    one_of = ["flaked"];
 }
 
 impl AggregateOutcome {
-    /// Cases that merely share a name are no retries: together they pass only if none fails.
+    /// Combines the tries of one test in one run. Separate cases that share a name do not count as
+    /// retries: together they pass only if none fails.
     pub fn of(tries: &[Try]) -> Self {
         let any_ended = |outcome| tries.iter().any(|it| it.outcome == outcome && !it.retried);
         if any_ended(TestOutcome::Failed) {
@@ -182,34 +205,45 @@ impl AggregateOutcome {
         }
     }
 
+    /// Returns whether the test passed, at the first try or a later one.
     pub fn has_passed(self) -> bool {
         matches!(self, Self::Passed | Self::Flaked)
     }
 
+    /// Returns whether the test passed or failed, as opposed to being skipped or missing.
     pub fn has_run(self) -> bool {
         self.has_passed() || self == Self::Failed
     }
 }
 
-/// What history says of a failure. It never moves a verdict.
+/// What test history knows of a failed test. It never changes a verdict.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FailureHistory {
-    /// How often the test flakes, if it is known to on this platform.
+    /// How often the test flakes. Present if it is known to be flaky.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flaky: Option<Rate>,
-    /// Where it began to fail, if that was before this source.
+    /// The run in which it began to fail. Present if that was on an earlier source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub already_failing: Option<FirstBad>,
 }
 
+tolerant!(FailureHistory { "alreadyFailing": FirstBad });
+
+/// The first run in which a failing test failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FirstBad {
+    /// When the run was recorded.
     pub at: Timestamp,
+    /// The identity of the files that it tested, if it is known.
     pub source: Option<SourceId>,
+    /// The commit that was checked out, if it is known.
     pub commit: Option<ObjectId>,
+    /// Whether the files differed from that commit's.
     pub uncommitted: bool,
 }
+
+tolerant!(FirstBad { "source": Option<SourceId> });
 
 impl From<&RecordedRun> for FirstBad {
     fn from(run: &RecordedRun) -> Self {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::{checked_string, is_lower_hex};
 
+/// Declares an id that is a prefix followed by 24 hexadecimal digits.
 macro_rules! prefixed_id {
     ($(#[$doc:meta])* $type:ident, $prefix:literal) => {
         checked_string!($(#[$doc])* $type, concat!("`", $prefix, "` and 24 hexadecimal digits"), |text| {
@@ -14,9 +15,10 @@ macro_rules! prefixed_id {
         });
 
         impl $type {
+            /// The text with which every id of this type starts.
             pub const PREFIX: &str = $prefix;
 
-            /// The id made of the low 96 of these bits.
+            /// Creates an id from the low 96 bits of `bits`.
             pub fn from_bits(bits: u128) -> Self {
                 Self(format!("{}{:024x}", $prefix, bits & (u128::MAX >> 32)))
             }
@@ -25,50 +27,49 @@ macro_rules! prefixed_id {
 }
 
 prefixed_id!(
-    /// Names a client's ask.
+    /// The id of a request.
     RequestId, "req-"
 );
 prefixed_id!(
-    /// Names the work that a request describes, whoever asks for it and however often.
+    /// The id of the work that a request describes. Requests for the same work share it.
     ActionId, "act-"
 );
 prefixed_id!(
-    /// Names one dispatch of a request to a worker.
+    /// The id of an attempt: one dispatch of a request to a worker.
     AttemptId, "att-"
 );
 prefixed_id!(
-    /// Names one permission to write for an attempt. It is random because a restored backup can
-    /// rewind epochs.
+    /// The id of a lease. It is random because restoring a backup can make epochs repeat.
     LeaseId, "lease-"
 );
 prefixed_id!(
-    /// Names the record of a finished attempt.
+    /// The id of a receipt: the record of a finished attempt.
     ReceiptId, "rcpt-"
 );
 prefixed_id!(
-    /// Names an outbox entry.
+    /// The id of an outbox entry.
     EntryId, "out-"
 );
 prefixed_id!(
-    /// Names one life of a worker or coordinator process.
+    /// The id of a worker or coordinator process. A restarted process has a new one.
     ProcessId, "proc-"
 );
 
 impl From<&AttemptId> for ReceiptId {
-    /// Derived, so that publishing twice cannot make two receipts.
+    /// Derives the id from the attempt's, so that publishing twice cannot make two receipts.
     fn from(attempt: &AttemptId) -> Self {
         Self(attempt.0.replacen(AttemptId::PREFIX, Self::PREFIX, 1))
     }
 }
 
 impl From<&RequestId> for EntryId {
-    /// Derived, because a request exports at most one payload.
+    /// Derives the id from the request's, because a request exports at most one payload.
     fn from(request: &RequestId) -> Self {
         Self(request.0.replacen(RequestId::PREFIX, Self::PREFIX, 1))
     }
 }
 
-/// Counts a request's leases. Whatever an older epoch sends is rejected.
+/// A counter that rises with each lease of a request. Writes under an older epoch are rejected.
 #[derive(
     Clone,
     Copy,
@@ -86,6 +87,7 @@ impl From<&RequestId> for EntryId {
 pub struct Epoch(pub u32);
 
 impl Epoch {
+    /// Returns the epoch after this one.
     pub fn next(self) -> Self {
         Self(self.0 + 1)
     }
@@ -106,32 +108,33 @@ fn is_name(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._@-".contains(&byte))
 }
 
+/// Returns whether `text` is 1 to 200 bytes with no control character.
 pub(crate) fn is_line(text: &str) -> bool {
     (1..=200).contains(&text.len()) && !text.contains(char::is_control)
 }
 
 checked_string!(
-    /// Who holds a credential: a person, a machine or a service.
+    /// The name of a credential's holder: a person, a machine or a service.
     Subject, NAME, is_name
 );
 checked_string!(
-    /// A class of workers, which `--worker class:LABEL` selects.
+    /// A label for a class of workers, which `--worker class:LABEL` selects.
     Label, NAME, is_name
 );
 checked_string!(
-    /// What the operator calls a repository that `--repo` can name.
+    /// The name that a worker's operator gave a repository, by which `--repo` refers to it.
     RepoName, NAME, is_name
 );
 checked_string!(
-    /// What all clones and worktrees of one code base have in common.
+    /// The name of a code base, which all its clones and worktrees share.
     Project, "a project name of 1 to 200 bytes on one line", is_line
 );
 checked_string!(
-    /// Makes submitting repeatable: one subject's key names one request.
+    /// A key that makes a submission safe to repeat: for one subject, one key names one request.
     IdempotencyKey, "a key of 1 to 200 bytes on one line", is_line
 );
 checked_string!(
-    /// One worker: its subject, and `#N` after it for the others that `--count` starts.
+    /// A worker's name: its subject, followed by `#N` for the further workers that `--count` starts.
     WorkerName, "a subject, optionally followed by `#` and a number", |text| match text.split_once('#') {
         Some((subject, number)) => is_name(subject) && number.parse::<u16>().is_ok(),
         None => is_name(text),
@@ -139,18 +142,19 @@ checked_string!(
 );
 
 impl WorkerName {
-    /// The name of the subject's worker number `number`, counted from 1.
+    /// Returns the name of the subject's worker `number`, counted from 1.
     pub fn new(subject: &Subject, number: u16) -> Self {
         Self(if number == 1 { subject.to_string() } else { format!("{subject}#{number}") })
     }
 
+    /// Returns the subject, which is the name without its number.
     pub fn subject(&self) -> Subject {
         Subject(self.0.split_once('#').map_or(self.as_str(), |(subject, _)| subject).to_owned())
     }
 }
 
 checked_string!(
-    /// A path below some root, with `/` between its parts, that cannot leave it. Empty is the root.
+    /// A `/`-separated path that stays below some root folder. The empty path is the root itself.
     RelativePath, "a relative path with `/` between its parts and no `.` or `..`", |text| {
         text.is_empty() || text.split('/').all(|part| !matches!(part, "" | "." | "..") && !part.contains('\0'))
     }
@@ -163,16 +167,18 @@ impl Default for RelativePath {
 }
 
 impl RelativePath {
+    /// Returns the empty path.
     pub fn root() -> Self {
         Self(String::new())
     }
 
+    /// Returns whether the path is empty.
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// This path on this machine, or `None` where it would mean something else here: on Windows
-    /// a part such as `C:` or `..\x` leaves the root.
+    /// Joins this path to `root`. Returns `None` if it would have another meaning on this system: on
+    /// Windows a part such as `C:` or `..\x` would leave the root.
     pub fn below(&self, root: &std::path::Path) -> Option<std::path::PathBuf> {
         if cfg!(windows) && self.0.contains(['\\', ':']) {
             return None;

@@ -3,78 +3,96 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{AttemptId, Epoch, LeaseId, ProcessId, Timestamp, WorkerName, text::words};
+use crate::{AttemptId, Epoch, LeaseId, ProcessId, Timestamp, WorkerName, text::words, tolerant};
 
-/// What a worker presents with each write for an attempt.
+/// The fencing token that a worker presents with each write for an attempt. The write is rejected
+/// unless the token matches the current lease.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fence {
+    /// The attempt that is written to.
     pub attempt: AttemptId,
+    /// The lease that the worker holds.
     pub lease: LeaseId,
+    /// That lease's epoch.
     pub epoch: Epoch,
 }
 
 /// One worker process's permission to write for one attempt, until a deadline.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lease {
+    /// The lease's random id.
     pub id: LeaseId,
+    /// The request's epoch when the lease was issued.
     pub epoch: Epoch,
+    /// The worker process that holds it.
     pub holder: ProcessId,
-    /// On the ledger's clock.
+    /// When it expires, on the ledger's clock.
     pub deadline: Timestamp,
 }
 
 impl Lease {
-    /// A lease is void from the very instant of its deadline.
+    /// Returns whether the deadline has come. A lease is void from the very instant of its deadline.
     pub fn has_expired(&self, now: Timestamp) -> bool {
         now >= self.deadline
     }
 
-    /// The fence: whether a write that presents `fence` comes from this lease's owner.
+    /// Returns whether `writer` holds this lease and `fence` names it.
     pub fn is_owned(&self, fence: &Fence, writer: &ProcessId) -> bool {
         self.id == fence.lease && self.epoch == fence.epoch && self.holder == *writer
     }
 }
 
 words! {
+    /// The state of one attempt.
     AttemptState {
-        /// Dispatched; the command may not start yet.
+        /// It was dispatched, and the command may not start yet.
         Leased = "leased",
-        /// The command may have started.
+        /// The command was permitted to start, and may have.
         Begun = "begun",
-        /// It provably never began.
+        /// It lost its lease before the command was permitted to start.
         Abandoned = "abandoned",
         /// It began and lost its lease. Its worker may still confirm the outcome.
         Lost = "lost",
-        /// It began, and nobody will learn its outcome.
+        /// It may have begun, and its outcome will never be known.
         Unknown = "unknown",
-        /// The command ran to an end.
+        /// The command ran until it ended.
         Finished = "finished",
         /// Toki or the machine failed, or the worker refused the request.
         Failed = "failed",
         /// The worker killed it, because the request was cancelled.
         Stopped = "stopped",
     }
+    unknown = Unknown;
+    one_of = ["leased", "begun", "abandoned", "lost", "unknown", "finished", "failed", "stopped"];
 }
 
-/// One dispatch of a request, as the API and receipts show it.
+/// One dispatch of a request to a worker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Attempt {
+    /// The attempt's id.
     pub id: AttemptId,
+    /// The worker that it was dispatched to.
     pub worker: WorkerName,
-    /// The lease under which it was dispatched: the only one that can let it begin.
+    /// The lease under which it was dispatched. No other lease can permit its command to start.
     pub lease: LeaseId,
+    /// That lease's epoch.
     pub epoch: Epoch,
+    /// Its current or final state.
     #[serde(rename = "outcome")]
     pub state: AttemptState,
+    /// When it was given to the worker.
     pub dispatched_at: Timestamp,
+    /// When its command was permitted to start, if it was.
     pub began_at: Option<Timestamp>,
-    /// When it last lost or gave up a lease.
+    /// When it last lost or gave up a lease, if it has.
     pub ended_at: Option<Timestamp>,
 }
 
+tolerant!(Attempt { "outcome": AttemptState });
+
 impl Attempt {
-    /// The fence of its dispatch, which the worker journals.
+    /// Returns the fence under which the attempt was dispatched, which its worker journals.
     pub fn grant(&self) -> Fence {
         Fence { attempt: self.id.clone(), lease: self.lease.clone(), epoch: self.epoch }
     }

@@ -1,4 +1,7 @@
-//! Toki's vocabulary and rules. This crate does no I/O, reads no clock and draws no random number.
+//! Toki's data types and rules. This crate does no I/O, reads no clock and draws no random number.
+//!
+//! The items that this documentation shows are **stable**: they are those that using `toki-client`
+//! takes. The hidden ones are internal to Toki, and may change in any release.
 
 mod action;
 mod artifact;
@@ -8,6 +11,7 @@ mod containment;
 mod digest;
 mod encoding;
 mod ending;
+mod enum_shape;
 mod environment;
 mod evidence;
 mod history;
@@ -20,23 +24,74 @@ mod payload;
 mod placement;
 mod platform;
 mod problem;
+mod renamed;
 mod request;
+mod request_state;
 mod role;
 mod scheduling;
 mod source;
 mod summary;
 mod text;
 mod time;
+mod tolerance;
 mod toolchain;
 
+// Stable. A type that a stable signature or field mentions belongs here too.
 pub use self::{
-    action::*, artifact::*, code::*, command::*, containment::*, digest::*, encoding::*, ending::*,
-    environment::*, evidence::*, history::*, id::*, lease::*, lifecycle::*, outcome::*, payload::*,
-    placement::*, platform::*, problem::*, request::*, role::*, scheduling::*, source::*,
-    summary::*, text::Malformed, time::*, toolchain::*,
+    artifact::{Artifact, ArtifactFilter},
+    code::Code,
+    command::{Capability, Command, Operation, Program},
+    containment::{Boundary, Cleanup, Completeness, Containment, Figure, Scope, Usage},
+    digest::Digest,
+    ending::{Ending, Exit, WorkspaceMode},
+    environment::Environment,
+    evidence::{
+        Configuration, Counts, Diagnostic, Durations, Evidence, FailedTry, Failure, Findings,
+        Level, Machine, Omitted, Selection, Stream, Suite, TestId, TestOutcome, TestRecord,
+        TestRun, Verdict,
+    },
+    history::{
+        AggregateOutcome, Branch, CiRunId, ConfigurationName, FailureHistory, FirstBad, Rate,
+        RecordedRun, Slowdown, TestKey, Try,
+    },
+    id::{
+        ActionId, AttemptId, EntryId, Epoch, IdempotencyKey, Label, LeaseId, Project, ReceiptId,
+        RelativePath, RepoName, RequestId, Subject, WorkerName,
+    },
+    lease::{Attempt, AttemptState, Fence},
+    payload::{
+        ExecutionPayload, Expectation, Hermeticity, Input, Inputs, LogLink, PAYLOAD_VERSION,
+        PinnedPlatform, RequestDetails, Schema, TerminalPayload, Trust,
+    },
+    placement::{Requirements, WorkerProfile},
+    platform::{Arch, Os, Platform},
+    problem::{Problem, Result},
+    renamed::*,
+    request::{DEFAULT_TIMEOUT, Limit, Limits, Request, Selector, Terminal},
+    request_state::RequestState,
+    role::{Identity, Role, Secret},
+    scheduling::{Affinity, WarmWorkspace},
+    source::{
+        CHECKOUT_CONFIGURATION, ChangedFile, GitSource, Mount, ObjectFormat, ObjectId,
+        PlacedSource, Provider, Source, SourceId,
+    },
+    summary::{RunResult, Summary, Timings, status},
+    text::Malformed,
+    time::{Timestamp, millis},
+    toolchain::{
+        RustRequirement, Tool, Toolchain, ToolchainKind, ToolchainOffer, ToolchainRequirement,
+    },
 };
 
-/// Property tests draw the same cases on every run.
+// Internal: every other public item of these modules.
+#[doc(hidden)]
+pub use self::{
+    action::*, code::*, command::*, digest::*, encoding::*, enum_shape::*, environment::*,
+    evidence::*, history::*, id::*, lease::*, lifecycle::*, outcome::*, problem::*, scheduling::*,
+    tolerance::*,
+};
+
+/// Returns a configuration in which property tests draw the same cases on every run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

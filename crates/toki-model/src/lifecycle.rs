@@ -1,99 +1,84 @@
-//! The life of a request, as pure rules. The ledger locks a row, reads its clock, calls one of
-//! these and writes the result, so "never twice" is decided here and nowhere else.
+//! The state machine of a request, as pure functions. The ledger locks a row, reads its clock,
+//! calls one of them and writes the result, so the rule that a command never starts twice is
+//! enforced here and nowhere else.
 //!
-//! Every rule is safe to repeat, because a commit that timed out may have happened.
+//! Every transition is safe to repeat, because a commit that timed out may have succeeded.
 
 use std::time::Duration;
 
 use crate::{
     Attempt, AttemptId, AttemptState, Code, Epoch, Fence, Lease, LeaseId, Outcome, Problem,
-    ProcessId, Result, Timestamp, WorkerName, text::words,
+    ProcessId, RequestState, Result, Timestamp, WorkerName,
 };
 
-/// How many attempts in a row may be lost before they begin. It stops a request that crashes
-/// workers while they prepare from touring the fleet for ever.
+/// How many attempts in a row may be lost before their command begins. Without a limit, a request
+/// that crashes workers while they prepare would crash one after another for ever.
 pub const MAX_FALSE_STARTS: u32 = 10;
 
-words! {
-    RequestState {
-        Queued = "queued",
-        Running = "running",
-        /// There is a receipt.
-        Completed = "completed",
-        Refused = "refused",
-        Cancelled = "cancelled",
-        /// It never started in time.
-        Expired = "expired",
-        /// Toki's fault or the machine's, never the code's.
-        Failed = "failed",
-        /// It began, and its outcome is unknown.
-        Indeterminate = "indeterminate",
-    }
-}
-
-impl RequestState {
-    pub fn is_active(self) -> bool {
-        matches!(self, Self::Queued | Self::Running)
-    }
-
-    /// Whether only `retry` can still change it.
-    pub fn is_final(self) -> bool {
-        !self.is_active() && self != Self::Indeterminate
-    }
-}
-
-/// All that changes about a request.
+/// The mutable part of a request: its state, its latest attempt and its lease.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Lifecycle {
+    /// The request's current state.
     pub state: RequestState,
     /// Why it is refused, cancelled, expired, failed or indeterminate.
     pub problem: Option<Problem>,
+    /// The latest epoch. It rises with each lease and each retry.
     pub epoch: Epoch,
+    /// When the request expires if it is still queued.
     pub queue_deadline: Timestamp,
+    /// How many attempts were lost before they began, since the submission or the last retry.
     pub false_starts: u32,
+    /// How many times a user has put the request back in the queue.
     pub retries: u32,
     /// The latest attempt. Earlier ones never change again.
     pub attempt: Option<Attempt>,
-    /// The latest attempt's live lease.
+    /// The latest attempt's lease, while it is valid.
     pub lease: Option<Lease>,
 }
 
 /// Why a worker's write was rejected.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rejection {
-    /// The lease is void, but the attempt's outcome is still wanted: confirm it.
+    /// The lease is void, but the attempt's outcome is still wanted. The worker should ask for a
+    /// new lease with [`Lifecycle::confirm`].
     Void,
     /// Nothing more is wanted from this attempt.
     Settled,
 }
 
-/// What a worker that holds a live lease should do.
+/// The instruction for a worker that holds a valid lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LeaseInstruction {
+    /// Start the command, or let it continue.
     Proceed,
-    /// The request was cancelled.
+    /// Do not start the command, or kill it: usually because the request was cancelled.
     Stop,
 }
 
-/// The parts of a new lease that the rules cannot make up.
+/// The caller's inputs for a new lease.
 #[derive(Clone, Debug)]
 pub struct LeaseTerms {
+    /// A new random id.
     pub id: LeaseId,
+    /// The worker process that will hold the lease.
     pub holder: ProcessId,
+    /// How long the lease lasts unless it is renewed.
     pub duration: Duration,
 }
 
-/// What a retry comes to.
+/// The result of [`Lifecycle::retry`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
-    /// The request has moved on since the user looked, so nothing starts.
+    /// The request has changed since the user saw it, so nothing starts.
     Overtaken,
+    /// The request is back in the queue.
     Requeued,
     /// The request has exported its one payload, or may have, so the work needs a new request.
     Exported,
 }
 
 impl Lifecycle {
+    /// Returns the lifecycle of a newly admitted request.
     pub fn queued(queue_deadline: Timestamp) -> Self {
         Self {
             state: RequestState::Queued,
@@ -107,8 +92,10 @@ impl Lifecycle {
         }
     }
 
-    /// Applies the deadlines that have passed. The ledger calls it before every other rule, and
-    /// stores the result, so a lease once seen void stays void even if the clock goes back.
+    /// Expires the lease or the queued request if its deadline has passed.
+    ///
+    /// The ledger calls this before every other transition and stores the result, so an expired
+    /// lease stays void even if the clock goes back.
     pub fn catch_up(&mut self, now: Timestamp) {
         if self.lease.as_ref().is_some_and(|lease| lease.has_expired(now)) {
             self.revoke_lease(Code::LeaseExpired, "stopped renewing its lease", now);
@@ -148,7 +135,7 @@ impl Lifecycle {
         Some(fence)
     }
 
-    /// Checks that `writer` holds the live lease. Every write for an attempt starts here.
+    /// Checks that `writer` holds the current lease. Every write for an attempt starts with this.
     pub fn check(&self, fence: &Fence, writer: &ProcessId) -> Result<LeaseInstruction, Rejection> {
         let attempt = self
             .attempt
@@ -156,45 +143,48 @@ impl Lifecycle {
             .filter(|attempt| attempt.id == fence.attempt)
             .ok_or(Rejection::Settled)?;
         match &self.lease {
-            Some(lease) if lease.is_owned(fence, writer) => Ok(self.order()),
+            Some(lease) if lease.is_owned(fence, writer) => Ok(self.instruction()),
             Some(_) => Err(Rejection::Void),
             None if attempt.state == AttemptState::Lost => Err(Rejection::Void),
             None => Err(Rejection::Settled),
         }
     }
 
+    /// Extends the lease to `deadline`, if `writer` holds it.
     pub fn renew(
         &mut self,
         fence: &Fence,
         writer: &ProcessId,
         deadline: Timestamp,
     ) -> Result<LeaseInstruction, Rejection> {
-        let order = self.check(fence, writer)?;
+        let instruction = self.check(fence, writer)?;
         if let Some(lease) = &mut self.lease {
             lease.deadline = deadline;
         }
-        Ok(order)
+        Ok(instruction)
     }
 
-    /// Lets the command start. Once this has committed, Toki never starts it again by itself.
+    /// Permits the command to start. Once this has committed, only a user's retry starts it again.
     pub fn begin(
         &mut self,
         fence: &Fence,
         writer: &ProcessId,
         now: Timestamp,
     ) -> Result<LeaseInstruction, Rejection> {
-        let order = self.check(fence, writer)?;
+        let instruction = self.check(fence, writer)?;
         let attempt = self.attempt.as_mut().ok_or(Rejection::Settled)?;
-        if order == LeaseInstruction::Proceed && attempt.state == AttemptState::Leased {
+        if instruction == LeaseInstruction::Proceed && attempt.state == AttemptState::Leased {
             attempt.state = AttemptState::Begun;
             attempt.began_at = Some(now);
         }
         // A lease that was issued to confirm an outcome never lets a command start.
-        Ok(if attempt.state == AttemptState::Begun { order } else { LeaseInstruction::Stop })
+        Ok(if attempt.state == AttemptState::Begun { instruction } else { LeaseInstruction::Stop })
     }
 
-    /// Gives a worker that can show an attempt's grant a lease to report under: the live one if
-    /// it is this process's own, else a new one under a new epoch. A void lease is never revived.
+    /// Gives a worker a lease under which to report on the attempt that was dispatched with `grant`.
+    ///
+    /// That is the current lease if this process holds it, and otherwise a new one with a higher
+    /// epoch. A void lease never becomes valid again.
     pub fn confirm(
         &mut self,
         grant: &Fence,
@@ -204,7 +194,7 @@ impl Lifecycle {
         if self.attempt.as_ref().is_none_or(|attempt| attempt.grant() != *grant) {
             return Err(Rejection::Settled);
         }
-        let order = self.order();
+        let instruction = self.instruction();
         if let Some(lease) = self.lease.as_mut().filter(|lease| lease.holder == terms.holder) {
             lease.deadline = now + terms.duration;
             return Ok((
@@ -213,7 +203,7 @@ impl Lifecycle {
                     lease: lease.id.clone(),
                     epoch: lease.epoch,
                 },
-                order,
+                instruction,
             ));
         }
         self.orphan(now);
@@ -221,11 +211,11 @@ impl Lifecycle {
         if !lost {
             return Err(Rejection::Settled);
         }
-        Ok((self.issue(grant.attempt.clone(), terms, now), order))
+        Ok((self.issue(grant.attempt.clone(), terms, now), instruction))
     }
 
-    /// Ends the attempt with what its worker reports. The request is `completed` afterwards
-    /// exactly when a receipt must be published in the same transaction.
+    /// Ends the attempt with the outcome that its worker reports. If the request is `completed`
+    /// afterwards, and only then, the caller must publish a receipt in the same transaction.
     pub fn conclude(
         &mut self,
         fence: &Fence,
@@ -233,7 +223,7 @@ impl Lifecycle {
         outcome: &Outcome,
         now: Timestamp,
     ) -> Result<(), Rejection> {
-        let order = self.check(fence, writer)?;
+        let instruction = self.check(fence, writer)?;
         let began = self.attempt.as_ref().is_some_and(|attempt| attempt.began_at.is_some());
         let (state, ending) = match outcome {
             Outcome::Refused(problem) => {
@@ -244,7 +234,7 @@ impl Lifecycle {
             }
             Outcome::Finished(_) if !began => {
                 let problem = Problem::internal(
-                    "a worker reported the result of a command that was never let begin",
+                    "a worker reported the result of a command that was never permitted to begin",
                 );
                 (AttemptState::Failed, Some((RequestState::Failed, problem)))
             }
@@ -253,7 +243,9 @@ impl Lifecycle {
                 self.orphan(now);
                 return Ok(());
             }
-            Outcome::Stopped if order == LeaseInstruction::Stop => (AttemptState::Stopped, None),
+            Outcome::Stopped if instruction == LeaseInstruction::Stop => {
+                (AttemptState::Stopped, None)
+            }
             Outcome::Stopped | Outcome::Unknown => {
                 let problem = self.indeterminate(Code::WorkerLost, "lost track of the command");
                 (AttemptState::Unknown, Some((RequestState::Indeterminate, problem)))
@@ -261,20 +253,20 @@ impl Lifecycle {
         };
         self.release(state, now);
         match ending {
-            _ if order == LeaseInstruction::Stop => {}
+            _ if instruction == LeaseInstruction::Stop => {}
             Some((state, problem)) => self.end(state, problem),
             None => (self.state, self.problem) = (RequestState::Completed, None),
         }
         Ok(())
     }
 
-    /// Voids the live lease at once, because its holder has gone or was replaced.
+    /// Voids the current lease at once, because its holder has gone or was replaced.
     pub fn orphan(&mut self, now: Timestamp) {
         self.revoke_lease(Code::WorkerLost, "was restarted or removed", now);
     }
 
-    /// Cancels the request unless it has a final state already. A live lease stays, so that the
-    /// worker can send the end of the log and say when the processes are gone.
+    /// Cancels the request unless its state is final. A current lease stays valid, so that the
+    /// worker can send the end of the log and report when the processes are gone.
     pub fn cancel(&mut self, why: Problem) {
         if !self.state.is_final() {
             let code = if self.was_restored() { Code::LedgerRestored } else { why.code };
@@ -283,14 +275,15 @@ impl Lifecycle {
         }
     }
 
-    /// Ends a queued request that no worker could ever take.
+    /// Refuses a queued request that no worker could ever take.
     pub fn refuse(&mut self, why: Problem) {
         if self.state == RequestState::Queued {
             self.end(RequestState::Refused, why);
         }
     }
 
-    /// The user's choice to run again what they saw as `seen`, whose latest attempt was `replaces`.
+    /// Runs the request again at a user's command. `seen` and `replaces` are the state and the latest
+    /// attempt that the user saw, and `exported` is whether the request has a payload.
     pub fn retry(
         &mut self,
         (seen, replaces): (RequestState, Option<&AttemptId>),
@@ -326,8 +319,8 @@ impl Lifecycle {
         Ok(Retry::Requeued)
     }
 
-    /// Whether a follower has seen all that there is to see. A lost attempt's worker gets
-    /// `patience` to come back and confirm.
+    /// Returns whether a follower has nothing more to wait for. After an attempt is lost, that
+    /// includes waiting `patience` for its worker to reconnect and report.
     pub fn is_settled(&self, patience: Duration, now: Timestamp) -> bool {
         let awaited = |attempt: &Attempt| {
             self.state == RequestState::Indeterminate
@@ -339,7 +332,7 @@ impl Lifecycle {
             && !self.attempt.as_ref().is_some_and(awaited)
     }
 
-    fn order(&self) -> LeaseInstruction {
+    fn instruction(&self) -> LeaseInstruction {
         if self.state == RequestState::Cancelled {
             LeaseInstruction::Stop
         } else {
@@ -347,6 +340,7 @@ impl Lifecycle {
         }
     }
 
+    /// Issues a lease with the next epoch.
     fn issue(&mut self, attempt: AttemptId, terms: LeaseTerms, now: Timestamp) -> Fence {
         self.epoch = self.epoch.next();
         let LeaseTerms { id, holder, duration } = terms;
@@ -355,6 +349,7 @@ impl Lifecycle {
         Fence { attempt, lease: id, epoch: self.epoch }
     }
 
+    /// Drops the lease, and ends the attempt in `state`.
     fn release(&mut self, state: AttemptState, now: Timestamp) {
         self.lease = None;
         if let Some(attempt) = &mut self.attempt {
@@ -362,7 +357,8 @@ impl Lifecycle {
         }
     }
 
-    /// The only automatic way back into the queue, open only to an attempt that never began.
+    /// Voids the lease. The request is queued again if its command never began, and is indeterminate
+    /// otherwise. Nothing else requeues a request automatically.
     fn revoke_lease(&mut self, code: Code, what_the_worker_did: &str, now: Timestamp) {
         let (Some(attempt), Some(_)) = (&self.attempt, &self.lease) else { return };
         let began = attempt.began_at.is_some();
@@ -386,7 +382,7 @@ impl Lifecycle {
         }
     }
 
-    /// Takes from a lost attempt that holds no lease the right to confirm its outcome.
+    /// Marks a lost attempt that holds no lease as unknown, so that its worker cannot report on it.
     fn stop_awaiting(&mut self) {
         if let (Some(attempt), None) = (&mut self.attempt, &self.lease)
             && attempt.state == AttemptState::Lost
@@ -395,6 +391,7 @@ impl Lifecycle {
         }
     }
 
+    /// Returns the problem that explains an indeterminate request.
     fn indeterminate(&self, code: Code, what_the_worker_did: &str) -> Problem {
         let worker = self.attempt.as_ref().map_or("", |attempt| attempt.worker.as_str());
         Problem::new(

@@ -1,18 +1,19 @@
-//! What a worker has to say when an attempt is over.
+//! The outcome that a worker reports when an attempt ends.
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Artifact, Boundary, ChangedFile, Cleanup, Code, Containment, Digest, Evidence, Exit, Input,
-    Limits, PlacedSource, Problem, Toolchain, Usage,
+    Artifact, Boundary, ChangedFile, Cleanup, Containment, Digest, Evidence, Exit, FaultKind,
+    Input, Limits, PlacedSource, Problem, Toolchain, Usage,
 };
 
+/// How an attempt ended, as its worker journals and reports it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Outcome {
-    /// The command ran to an end, whatever its status.
+    /// The command ran until it ended, with any exit status.
     Finished(Box<Execution>),
-    /// The request cannot run as it stands.
+    /// The request cannot run as submitted.
     Refused(Problem),
     /// Toki or the machine failed.
     Failed(Problem),
@@ -23,53 +24,49 @@ pub enum Outcome {
 }
 
 impl From<Problem> for Outcome {
-    /// Sorts a problem by whose fault it is.
+    /// Refuses the request if it is at fault, and fails it otherwise.
     fn from(problem: Problem) -> Self {
-        match problem.code {
-            Code::CasCorrupt
-            | Code::CommandNotAllowed
-            | Code::DirectoryMissing
-            | Code::InvalidRequest
-            | Code::InvalidSnapshot
-            | Code::LimitUnsupported
-            | Code::PathUnsupported
-            | Code::SecretsUnsupported
-            | Code::SourceTooLarge
-            | Code::SourceUnavailable
-            | Code::ToolchainUnavailable
-            | Code::TrustedPublicationUnsupported
-            | Code::UnknownCommit
-            | Code::UnknownRepository => Self::Refused(problem),
+        match problem.code.fault() {
+            FaultKind::Request => Self::Refused(problem),
             _ => Self::Failed(problem),
         }
     }
 }
 
-/// What a worker observed of a command that ran to an end.
+/// The worker's observations of a command that ran until it ended. A receipt is made from them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Execution {
+    /// The source that was placed in the workspace.
     pub source: PlacedSource,
+    /// The tools that the command ran with.
     pub toolchain: Toolchain,
+    /// The digest of every input that could alter the result.
     pub action_key: Digest,
-    /// The variables that the worker added to the declared ones.
+    /// The environment variables that the worker added to the request's own.
     pub observed: Vec<Input>,
+    /// How the command ended.
     pub exit: Exit,
-    /// Why earlier build output was thrown away.
+    /// Why earlier build output was discarded, if it was.
     pub invalidated: Option<String>,
-    /// How many crates were built; none if the workspace could not be read afterwards.
+    /// How many crates were compiled. Absent if the workspace could not be read afterwards.
     pub compiled: Option<u32>,
+    /// The test results and compiler messages.
     pub evidence: Evidence,
+    /// How the command's processes were contained, and the resources that they used.
     pub containment: Containment,
+    /// The source files that the command wrote, created or deleted.
     pub changed_files: Vec<ChangedFile>,
+    /// The files that were kept because the request asked for them.
     pub artifacts: Vec<Artifact>,
-    /// Why the artefacts that were asked for could not be kept.
+    /// Why the requested artefacts could not be kept.
     pub artifacts_problem: Option<Problem>,
+    /// How long fetching the source and preparing the workspace took, in milliseconds.
     pub prepare_ms: u64,
 }
 
 impl Execution {
-    /// A successful build, for tests and documentation.
+    /// Returns a successful build, for tests.
     #[doc(hidden)]
     pub fn example() -> Self {
         let identity =

@@ -1,4 +1,4 @@
-//! Which workers can take a request.
+//! Matches a request's requirements against what workers offer.
 
 use std::collections::BTreeSet;
 
@@ -7,29 +7,43 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Capability, Code, Digest, Label, Limit, Platform, Problem, Program, RepoName, Result, Selector,
-    ToolchainOffer, ToolchainRequirement, WorkerName,
+    ToolchainOffer, ToolchainRequirement, WorkerName, tolerant,
 };
 
-/// What a worker says of itself when it connects.
+/// A worker's description of itself, which it sends when it connects.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerProfile {
+    /// Its operating system and architecture.
     pub platform: Platform,
+    /// Its labels, which a selector `class:LABEL` matches.
     pub labels: BTreeSet<Label>,
+    /// The programs that are on its `PATH`.
     pub programs: BTreeSet<Program>,
+    /// The toolchains that it has.
     pub toolchains: Vec<ToolchainOffer>,
+    /// The optional commands and kinds of source that it accepts.
     pub capabilities: BTreeSet<Capability>,
+    /// The repositories from which it can read a commit itself.
     pub repositories: BTreeSet<RepoName>,
     /// The limits that it can enforce.
     pub limits: BTreeSet<Limit>,
-    /// Whether its CAS has had a bad hash, so that it takes no work.
+    /// Whether it takes no work because a blob in its content-addressed store was corrupt.
     pub drained: bool,
     /// Its release of Toki.
     pub version: String,
 }
 
+tolerant!(WorkerProfile {
+    "platform": Platform,
+    "programs": Vec<Program>,
+    "toolchains": Vec<ToolchainOffer>,
+    "capabilities": Vec<Capability>,
+    "limits": Vec<Limit>,
+});
+
 impl WorkerProfile {
-    /// A Linux worker with Cargo, for tests and benchmarks.
+    /// Returns a Linux worker with Cargo, for tests and benchmarks.
     #[doc(hidden)]
     pub fn example() -> Self {
         Self {
@@ -45,34 +59,42 @@ impl WorkerProfile {
         }
     }
 
-    /// The same for all workers that say the same of themselves.
+    /// Returns a digest of the profile, which is equal for workers with equal profiles.
     pub fn kind(&self) -> Digest {
         Digest::of(&serde_json::to_vec(self).expect("a profile has only string keys"))
     }
 }
 
-/// What a request asks of a worker.
+/// What a worker must offer to run a request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Requirements {
+    /// The subject or label that the worker must have.
     pub selector: Option<Selector>,
+    /// The platform that it must be of.
     pub platform: Option<Platform>,
+    /// The program that must be on its `PATH`.
     pub program: Program,
+    /// The toolchain that it must have, as far as the client could tell.
     pub toolchain: Option<ToolchainRequirement>,
-    /// The request's own, or else the one that its first attempt fixed.
+    /// The digest that its toolchain must have: the request's own, or else that of its first attempt.
     pub toolchain_digest: Option<Digest>,
+    /// The capabilities that it must offer.
     pub capabilities: Vec<Capability>,
+    /// The repository that it must be able to read.
     pub repository: Option<RepoName>,
+    /// The limits that it must be able to enforce.
     pub limits: Vec<Limit>,
+    /// Whether the request waits while a worker has any other to take.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub low_priority: bool,
 }
 
-/// Why a worker cannot take a request. A later variant means that the worker came closer.
+/// The reason why a worker cannot take a request. A later variant means a closer match.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Mismatch {
     Selector(String),
-    Platform { has: Platform, needs: Platform },
+    Platform { has: Platform, required: Platform },
     Program(Program),
     Toolchain(String),
     Capability(Capability),
@@ -82,50 +104,61 @@ enum Mismatch {
 }
 
 impl Requirements {
+    /// Returns whether the selector matches this worker and its profile meets the requirements.
     pub fn fits(&self, worker: &WorkerName, profile: &WorkerProfile) -> bool {
-        self.misfit(worker, profile).is_none()
+        self.mismatch(worker, profile).is_none()
     }
 
-    /// Whether the worker has what is needed, whoever is selected.
+    /// Returns whether the profile meets the requirements, ignoring the selector.
+    pub fn is_met_by(&self, profile: &WorkerProfile) -> bool {
+        self.profile_mismatch(profile).is_none()
+    }
+
+    /// The released name of [`Requirements::is_met_by`].
+    #[deprecated(note = "renamed to `is_met_by`")]
     pub fn suit(&self, profile: &WorkerProfile) -> bool {
-        self.lack(profile).is_none()
+        self.is_met_by(profile)
     }
 
-    fn misfit(&self, worker: &WorkerName, profile: &WorkerProfile) -> Option<Mismatch> {
+    /// Returns the first requirement that the worker does not meet, starting with the selector.
+    fn mismatch(&self, worker: &WorkerName, profile: &WorkerProfile) -> Option<Mismatch> {
         let unselected = self.selector.as_ref().filter(|selector| match selector {
             Selector::Subject(subject) => worker.subject() != *subject,
             Selector::Class(label) => !profile.labels.contains(label),
         });
         unselected
             .map(|selector| Mismatch::Selector(selector.to_string()))
-            .or_else(|| self.lack(profile))
+            .or_else(|| self.profile_mismatch(profile))
     }
 
-    fn lack(&self, profile: &WorkerProfile) -> Option<Mismatch> {
-        let other_platform = self.platform.filter(|&needs| needs != profile.platform);
-        (other_platform.map(|needs| Mismatch::Platform { has: profile.platform, needs }))
+    /// Returns the first requirement, other than the selector, that the profile does not meet.
+    fn profile_mismatch(&self, profile: &WorkerProfile) -> Option<Mismatch> {
+        let other_platform = self.platform.filter(|&required| required != profile.platform);
+        (other_platform.map(|required| Mismatch::Platform { has: profile.platform, required }))
             .or((!profile.programs.contains(&self.program))
                 .then_some(Mismatch::Program(self.program)))
-            .or_else(|| self.toolchain_gap(&profile.toolchains).map(Mismatch::Toolchain))
-            .or(first_lacking(&self.capabilities, &profile.capabilities).map(Mismatch::Capability))
-            .or(first_lacking(self.repository.as_slice(), &profile.repositories)
+            .or_else(|| self.toolchain_mismatch(&profile.toolchains).map(Mismatch::Toolchain))
+            .or(first_missing(&self.capabilities, &profile.capabilities).map(Mismatch::Capability))
+            .or(first_missing(self.repository.as_slice(), &profile.repositories)
                 .map(Mismatch::Repository))
-            .or(first_lacking(&self.limits, &profile.limits).map(Mismatch::Limit))
+            .or(first_missing(&self.limits, &profile.limits).map(Mismatch::Limit))
             .or(profile.drained.then_some(Mismatch::Drained))
     }
 
-    /// The digest of the toolchain that this worker would use, if that is known.
+    /// Returns the digest of the toolchain that this worker would use, if that is known.
     pub fn toolchain_on(&self, profile: &WorkerProfile) -> Option<Digest> {
         self.toolchain.as_ref()?.resolve(&profile.toolchains).ok()?.digest
     }
 
-    /// A toolchain that has not been measured yet may fit. The worker checks before it begins.
-    fn toolchain_gap(&self, offers: &[ToolchainOffer]) -> Option<String> {
-        let candidates = match self.toolchain.as_ref().map(|ask| ask.resolve(offers)) {
-            Some(Ok(offer)) => std::slice::from_ref(offer),
-            Some(Err(gap)) => return Some(gap),
-            None => offers,
-        };
+    /// Describes why none of `offers` meets the toolchain requirement, if none does. A toolchain that
+    /// has not been measured yet counts as a match; the worker checks it before it begins.
+    fn toolchain_mismatch(&self, offers: &[ToolchainOffer]) -> Option<String> {
+        let candidates =
+            match self.toolchain.as_ref().map(|requirement| requirement.resolve(offers)) {
+                Some(Ok(offer)) => std::slice::from_ref(offer),
+                Some(Err(reason)) => return Some(reason),
+                None => offers,
+            };
         let needed = self.toolchain_digest?;
         if candidates.iter().any(|offer| offer.digest.is_none_or(|digest| digest == needed)) {
             return None;
@@ -135,22 +168,22 @@ impl Requirements {
         Some(format!("has the toolchain digest {}, not {}", has.join(" and "), needed.short()))
     }
 
-    /// The platform on which the request will run, or why no worker of `fleet` could ever take
-    /// it. How busy the workers are plays no part.
+    /// Returns the platform on which the request will run, or why no worker of `fleet` could ever
+    /// take it. How busy the workers are plays no part.
     pub fn place<'a>(
         &self,
         fleet: impl IntoIterator<Item = (&'a WorkerName, &'a WorkerProfile)>,
     ) -> Result<Platform> {
         let mut platforms = BTreeSet::new();
-        let mut misfits = Vec::new();
+        let mut mismatches = Vec::new();
         for (worker, profile) in fleet {
-            match self.misfit(worker, profile) {
-                Some(misfit) => misfits.push((worker, misfit)),
+            match self.mismatch(worker, profile) {
+                Some(mismatch) => mismatches.push((worker, mismatch)),
                 None => drop(platforms.insert(profile.platform)),
             }
         }
         match Vec::from_iter(platforms)[..] {
-            [] => Err(self.refusal(misfits)),
+            [] => Err(self.refusal(mismatches)),
             [only] => Ok(only),
             ref several => Err(Problem::new(
                 Code::PlatformAmbiguous,
@@ -163,10 +196,11 @@ impl Requirements {
         }
     }
 
-    fn refusal(&self, mut misfits: Vec<(&WorkerName, Mismatch)>) -> Problem {
+    /// Builds the error that lists each worker's mismatch. The closest match decides code and hint.
+    fn refusal(&self, mut mismatches: Vec<(&WorkerName, Mismatch)>) -> Problem {
         const LISTED: usize = 20;
-        misfits.sort_by(|(a_name, a), (b_name, b)| b.cmp(a).then(a_name.cmp(b_name)));
-        let Some((_, closest)) = misfits.first() else {
+        mismatches.sort_by(|(a_name, a), (b_name, b)| b.cmp(a).then(a_name.cmp(b_name)));
+        let Some((_, closest)) = mismatches.first() else {
             let code = if self.platform.is_some() {
                 Code::RequiredPlatformUnavailable
             } else {
@@ -181,44 +215,46 @@ impl Requirements {
         let (code, hint) = closest.advice();
         let mut message = "no connected worker can run this request".to_owned();
         let width =
-            misfits.iter().take(LISTED).map(|(name, _)| name.as_str().len()).max().unwrap_or(0);
-        for (name, misfit) in misfits.iter().take(LISTED) {
-            message += &format!("\n{name:width$}  {}", misfit.reason());
+            mismatches.iter().take(LISTED).map(|(name, _)| name.as_str().len()).max().unwrap_or(0);
+        for (name, mismatch) in mismatches.iter().take(LISTED) {
+            message += &format!("\n{name:width$}  {}", mismatch.reason());
         }
-        if misfits.len() > LISTED {
-            message += &format!("\nand {} more", misfits.len() - LISTED);
+        if mismatches.len() > LISTED {
+            message += &format!("\nand {} more", mismatches.len() - LISTED);
         }
         Problem::new(code, message, hint)
     }
 }
 
-fn first_lacking<T: Ord + Clone>(needed: &[T], offered: &BTreeSet<T>) -> Option<T> {
+fn first_missing<T: Ord + Clone>(needed: &[T], offered: &BTreeSet<T>) -> Option<T> {
     needed.iter().find(|item| !offered.contains(item)).cloned()
 }
 
 impl Mismatch {
+    /// Describes the mismatch, worded to follow a worker's name.
     fn reason(&self) -> String {
         match self {
             Self::Selector(selector) => format!("is not {selector}"),
-            Self::Platform { has, needs } => format!("is {has}, not {needs}"),
+            Self::Platform { has, required } => format!("is {has}, not {required}"),
             Self::Program(program) => format!("has no {program} on its PATH"),
-            Self::Toolchain(gap) => gap.clone(),
-            Self::Drained => "is drained, because its CAS has had a bad hash".to_owned(),
+            Self::Toolchain(reason) => reason.clone(),
+            Self::Drained => "is drained, because a blob in its store (CAS) was corrupt".to_owned(),
             Self::Capability(capability) => format!("does not offer {capability}"),
             Self::Repository(name) => format!("has no repository named {name}"),
             Self::Limit(limit) => format!("cannot enforce --{limit}"),
         }
     }
 
+    /// Returns the error code and the hint for this mismatch.
     fn advice(&self) -> (Code, String) {
         match self {
             Self::Selector(_) => {
                 (Code::NoMatchingWorker, "see `toki workers`, or leave out --worker".to_owned())
             }
-            Self::Platform { needs, .. } => (
+            Self::Platform { required, .. } => (
                 Code::RequiredPlatformUnavailable,
                 format!(
-                    "start a {needs} worker with `toki worker --join INVITE`, or leave out --platform"
+                    "start a {required} worker with `toki worker --join INVITE`, or leave out --platform"
                 ),
             ),
             Self::Program(program) => (
@@ -273,7 +309,7 @@ mod tests {
 
     fn place(adjust: impl FnOnce(&mut Requirements)) -> Result<Platform> {
         let fleet = [worker("big1", "linux-x86_64"), worker("mac", "macos-aarch64")];
-        let mut needs = Requirements {
+        let mut requirements = Requirements {
             selector: None,
             platform: None,
             program: Program::Cargo,
@@ -284,28 +320,30 @@ mod tests {
             limits: vec![],
             low_priority: false,
         };
-        adjust(&mut needs);
-        needs.place(fleet.iter().map(|(name, profile)| (name, profile)))
+        adjust(&mut requirements);
+        requirements.place(fleet.iter().map(|(name, profile)| (name, profile)))
     }
 
     #[test]
-    fn load_never_chooses_the_platform() {
+    fn a_request_that_fits_several_platforms_must_choose_one() {
         assert_eq!(place(|_| ()).unwrap_err().code, Code::PlatformAmbiguous);
         assert_eq!(
-            place(|needs| needs.selector = "class:big".parse().ok()).unwrap_err().code,
+            place(|requirements| requirements.selector = "class:big".parse().ok())
+                .unwrap_err()
+                .code,
             Code::PlatformAmbiguous
         );
         assert_eq!(
-            place(|needs| needs.selector = "mac".parse().ok()),
+            place(|requirements| requirements.selector = "mac".parse().ok()),
             Ok("macos-aarch64".parse().unwrap())
         );
     }
 
     #[test]
     fn a_refusal_gives_each_workers_reason_and_the_closest_ones_code() {
-        let refusal = place(|needs| {
-            needs.platform = "macos-aarch64".parse().ok();
-            needs.program = Program::Node;
+        let refusal = place(|requirements| {
+            requirements.platform = "macos-aarch64".parse().ok();
+            requirements.program = Program::Node;
         })
         .unwrap_err();
         assert_eq!(refusal.code, Code::ToolchainUnavailable);
@@ -320,7 +358,7 @@ mod tests {
     #[test]
     fn a_toolchain_digest_picks_its_worker_or_is_refused() {
         let on = |tools: &str| {
-            place(|needs| needs.toolchain_digest = Some(Digest::of(tools.as_bytes())))
+            place(|requirements| requirements.toolchain_digest = Some(Digest::of(tools.as_bytes())))
         };
         assert_eq!(on("mac"), Ok("macos-aarch64".parse().unwrap()));
         assert_eq!(on("other").unwrap_err().code, Code::ToolchainUnavailable);
@@ -329,7 +367,7 @@ mod tests {
     #[test]
     fn a_limit_that_nobody_enforces_is_refused() {
         assert_eq!(
-            place(|needs| needs.limits = vec![Limit::Memory]).unwrap_err().code,
+            place(|requirements| requirements.limits = vec![Limit::Memory]).unwrap_err().code,
             Code::LimitUnsupported
         );
     }

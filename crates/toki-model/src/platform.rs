@@ -1,38 +1,49 @@
-//! Operating systems and architectures.
+//! Platforms: operating systems and processor architectures.
 
 use std::{fmt, str::FromStr};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Malformed, text::words};
+use crate::{Malformed, text::words, tolerant};
 
 words! {
+    /// An operating system.
     Os {
+        /// Linux.
         Linux = "linux",
+        /// macOS.
         Macos = "macos",
+        /// Windows.
         Windows = "windows",
     }
 }
 
 words! {
+    /// A processor architecture.
     Arch {
+        /// 64-bit x86.
         X86_64 = "x86_64",
+        /// 64-bit Arm.
         Aarch64 = "aarch64",
     }
 }
 
-/// Written `OS-ARCH`, as in `linux-x86_64`.
+/// An operating system and an architecture. As text it is `OS-ARCH`, such as `linux-x86_64`.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 pub struct Platform {
+    /// The operating system.
     pub os: Os,
+    /// The processor architecture.
     pub arch: Arch,
 }
 
+tolerant!(Platform { "os": Os, "arch": Arch });
+
 impl Platform {
-    /// The platform that this program was built for, if Toki runs commands on it.
+    /// Returns the platform that this program was built for, or an error if Toki does not support it.
     pub fn host() -> Result<Self, Malformed> {
         Ok(Self { os: std::env::consts::OS.parse()?, arch: std::env::consts::ARCH.parse()? })
     }

@@ -1,13 +1,14 @@
-//! Who may do what.
+//! Roles, identities and secrets, by which the coordinator authorises calls.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Digest, Digester, Problem, Result, Subject, text::words};
+use crate::{Code, Digest, Digester, Problem, Result, Subject, text::words, tolerant};
 
 words! {
+    /// The role of a credential, which decides the routes that it may call.
     Role {
         /// Manages the fleet, and may do all that a client or a consumer may.
         Admin = "admin",
@@ -20,16 +21,22 @@ words! {
         /// Sends CI's test reports.
         Ingest = "ingest",
     }
+    one_of = ["admin", "client", "worker", "consumer", "ingest"];
 }
 
 /// The holder of a credential.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Identity {
+    /// The name under which the credential was issued.
     pub subject: Subject,
+    /// What the credential may do.
     pub role: Role,
 }
 
+tolerant!(Identity { "role": Role });
+
 impl Identity {
+    /// Fails with `forbidden` unless this identity has one of `roles`.
     pub fn require(&self, roles: &[Role]) -> Result<()> {
         if roles.contains(&self.role) {
             return Ok(());
@@ -42,7 +49,8 @@ impl Identity {
         ))
     }
 
-    /// Only a request's own subject and administrators may cancel or retry it.
+    /// Fails with `forbidden` unless this is `owner` or an administrator, who alone may cancel or
+    /// retry a request.
     pub fn require_owner(&self, owner: &Subject) -> Result<()> {
         if self.role == Role::Admin || self.subject == *owner {
             return Ok(());
@@ -55,25 +63,28 @@ impl Identity {
     }
 }
 
-/// A 256-bit bearer secret. It has no `Display`, and its `Debug` hides it.
+/// A 256-bit bearer secret, as text.
+// It has no `Display`, and its `Debug` hides it, so that it cannot be logged by accident.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Secret(String);
 
 impl Secret {
+    /// Creates a secret from random bytes.
     pub fn from_bytes(random: [u8; 32]) -> Self {
         Self(blake3::Hash::from(random).to_hex().to_string())
     }
 
-    /// Whatever a caller presented.
+    /// Wraps the text that a caller presented as a secret, without validating it.
     pub fn presented(text: &str) -> Self {
         Self(text.to_owned())
     }
 
+    /// Returns the secret's text. Keep it out of logs and messages.
     pub fn expose(&self) -> &str {
         &self.0
     }
 
-    /// What the ledger stores in the secret's place.
+    /// Returns the digest that the ledger stores instead of the secret.
     pub fn digest(&self) -> Digest {
         Digester::new("toki.secret/v1").field(&self.0).finish()
     }

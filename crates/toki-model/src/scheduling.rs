@@ -1,7 +1,7 @@
-//! Which request goes next, and to which of the workers that could take it.
+//! Scheduling: which request runs next, and on which of the workers that could take it.
 //!
-//! [`FairQueue`] orders the queue. [`WorkerIndex`] finds the idle worker of the greatest [`Affinity`], and if
-//! that one is cold, [`DelayQueue`] says whether to wait for a warm one.
+//! [`FairQueue`] orders the requests. [`WorkerIndex`] finds the idle worker with the highest
+//! [`Affinity`]. If that worker is cold, [`DelayQueue`] decides whether to wait for a warm one.
 
 mod affinity;
 mod delay_queue;
@@ -14,7 +14,7 @@ pub use self::{affinity::*, delay_queue::*, fair_queue::*, worker_index::*};
 mod example {
     use crate::{Command, Request, Requirements, Source};
 
-    pub(super) fn needs() -> Requirements {
+    pub(super) fn requirements() -> Requirements {
         let source =
             Source::Git(crate::GitSource::new("a".repeat(40).parse().unwrap(), None, true));
         let command = Command::new("cargo", ["test"]);

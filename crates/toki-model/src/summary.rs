@@ -1,100 +1,158 @@
-//! The summary of a request, small enough for an agent to read whole, and its exit status.
+//! The summary of a request, which is small enough for an agent to read, and its exit status.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
     AttemptId, Code, Command, Ending, Findings, Platform, Problem, Project, ReceiptId,
-    RelativePath, RequestId, RequestState, SourceId, Subject, Timestamp, Verdict, WorkerName,
-    WorkspaceMode,
+    RelativePath, RequestId, RequestState, SourceId, Subject, Timestamp, Tolerant, UnknownValue,
+    Verdict, WorkerName, WorkspaceMode,
 };
 
-/// The exit statuses that are Toki's own.
+/// The exit statuses that Toki uses for its own reasons, as opposed to the command's.
 pub mod status {
     /// Toki's own command line was wrong.
     pub const USAGE: i32 = 2;
-    /// The command exited 0, but the verdict is `no-tests` or `incomplete`.
+    /// The command exited 0, but the verdict is not `passed`.
     pub const NOT_PROVEN: i32 = 4;
+    /// The command began, and its outcome is unknown.
     pub const INDETERMINATE: i32 = 123;
+    /// The command was killed at its time-out.
     pub const TIMED_OUT: i32 = 124;
     /// Toki could not run the command or deliver what was asked.
     pub const UNABLE: i32 = 125;
+    /// The request was cancelled.
     pub const CANCELLED: i32 = 130;
 }
 
+/// A request's current state and, once it has one, its result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
+    /// The request's id.
     pub request: RequestId,
+    /// Its current state.
     pub state: RequestState,
-    /// Why it is refused, cancelled, expired, failed or indeterminate.
+    /// The error code, if it is refused, cancelled, expired, failed or indeterminate.
     pub code: Option<Code>,
+    /// What failed and why. Present with `code`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// What to do next. Present with `code`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The result of its command.
     #[serde(flatten)]
     pub result: RunResult,
+    /// The worker of its latest attempt. Null if it has had none.
     pub worker: Option<WorkerName>,
+    /// The platform on which it runs, once that is known.
     pub platform: Option<Platform>,
+    /// Whether it asked for a reused or a new workspace.
     pub workspace: WorkspaceMode,
+    /// How many times it has been dispatched to a worker.
     pub attempts: u32,
-    /// The latest attempt.
+    /// The id of its latest attempt. Null if it has had none.
     pub attempt: Option<AttemptId>,
+    /// The command that it asked for.
     pub command: Command,
+    /// The project that it belongs to.
     pub project: Project,
+    /// Who submitted it.
     pub subject: Subject,
+    /// When the coordinator admitted it.
     pub submitted_at: Timestamp,
-    /// Whether `no-tests` exits 0.
+    /// Whether the verdict `no-tests` gives exit status 0.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_no_tests: bool,
 }
 
-/// The part of a summary that publishing a receipt fills in.
+impl Tolerant for Summary {
+    /// After an unknown state or ending, the summary says to upgrade and holds nothing that suggests
+    /// a success.
+    fn downgrade(json: &mut Value) -> Result<(), UnknownValue> {
+        let state = UnknownValue::of::<RequestState>(&json["state"]);
+        if let Some(unknown) = state.or_else(|| UnknownValue::of::<Ending>(&json["ending"])) {
+            let Problem { code, mut message, hint } = Problem::unknown_value(&unknown);
+            if let Some(original) = json["message"].as_str() {
+                message = format!("{message}\n{original}");
+            }
+            json["code"] = code.as_str().into();
+            json["message"] = message.into();
+            json["hint"] = hint.into();
+            json["ending"] = Value::Null;
+            if json["exitCode"] == 0 {
+                json["exitCode"] = Value::Null;
+            }
+            Verdict::withdraw_pass(&mut json["verdict"]);
+        }
+        RequestState::downgrade_field(json, "state")?;
+        Option::<Platform>::downgrade_field(json, "platform")?;
+        WorkspaceMode::downgrade_field(json, "workspace")?;
+        Option::<SourceId>::downgrade_field(json, "source")?;
+        Findings::downgrade(json)
+    }
+}
+
+/// The part of a summary that is filled in when the receipt is published.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunResult {
+    /// How the command ended. Null until there is a receipt.
     pub ending: Option<Ending>,
+    /// The command's exit code, if it `exited`.
     pub exit_code: Option<i32>,
+    /// The signal that ended it, if it was `signalled` or `out-of-memory`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signal: Option<i32>,
+    /// The verdict and the first few failures.
     #[serde(flatten)]
     pub findings: Findings,
+    /// The identity of the source, once it is known.
     pub source: Option<SourceId>,
+    /// Why earlier build output was discarded, if it was.
     pub invalidated: Option<String>,
+    /// How many crates were compiled, if that is known.
     pub compiled: Option<u32>,
+    /// The receipt's id. Null until there is one.
     pub receipt: Option<ReceiptId>,
+    /// The source files that the command wrote, created or deleted.
     pub changed_files: Vec<RelativePath>,
     /// How many artefacts were kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub artifacts: Option<u32>,
-    /// Why the artefacts that were asked for could not be kept.
+    /// Why the requested artefacts could not be kept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub artifacts_problem: Option<Problem>,
+    /// How long each stage took, in milliseconds. Null until there is a receipt.
     pub timings_ms: Option<Timings>,
 }
 
-/// Where a run's time went, in milliseconds.
+/// How long each stage of a run took, in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Timings {
-    /// The client naming its source.
+    /// The client computing the identity of its source.
     pub snapshot: u64,
-    /// From admission to the dispatch of the attempt that finished.
+    /// Waiting, from admission to the dispatch of the attempt that finished.
     pub queued: u64,
-    /// The worker fetching the source and readying a workspace.
+    /// The worker fetching the source and preparing a workspace.
     pub prepare: u64,
+    /// Running the command.
     pub command: u64,
-    /// From the command's end to the receipt.
+    /// From the command's end to the publication of the receipt.
     pub publish: u64,
 }
 
 impl Summary {
+    /// Returns the summary's `code`, `message` and `hint` as a problem, if it has a code.
     pub fn problem(&self) -> Option<Problem> {
         let text = |text: &Option<String>| text.clone().unwrap_or_default();
         Some(Problem::new(self.code.clone()?, text(&self.message), text(&self.hint)))
     }
 
-    /// The status with which a run or `wait` ends.
+    /// Returns the exit status of `toki run` or `toki wait` for this request. It is the command's
+    /// own, or one of [`status`].
     pub fn exit_status(&self) -> i32 {
         match self.state {
             RequestState::Completed => self.result.exit_status(self.allow_no_tests),
@@ -110,6 +168,7 @@ impl Summary {
 }
 
 impl RunResult {
+    /// Returns the exit status of a completed request.
     fn exit_status(&self, allow_no_tests: bool) -> i32 {
         match (self.ending, self.exit_code, self.signal) {
             (Some(Ending::TimedOut), ..) => status::TIMED_OUT,

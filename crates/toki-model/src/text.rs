@@ -1,4 +1,4 @@
-//! Gives a type that parses from text and prints as text the same form in JSON.
+//! Macros for types that parse from text and print as text, and have the same form in JSON.
 
 /// Implements `Serialize`, `Deserialize` and `JsonSchema` through `Display` and `FromStr`.
 #[doc(hidden)]
@@ -29,7 +29,7 @@ macro_rules! serde_as_text {
     };
 }
 
-/// Declares a string that is known to have passed `$valid`.
+/// Declares a string type whose values have all passed the check `$valid`.
 macro_rules! checked_string {
     ($(#[$doc:meta])* $type:ident, $expected:expr, $valid:expr) => {
         $(#[$doc])*
@@ -37,6 +37,7 @@ macro_rules! checked_string {
         pub struct $type(String);
 
         impl $type {
+            /// Returns the text.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -62,18 +63,29 @@ macro_rules! checked_string {
 }
 
 /// Declares an enum whose variants are each spelt as one fixed word, in JSON and in text.
+///
+/// Two optional clauses follow the variants. `unknown = Variant;` names the variant that a word from a
+/// newer Toki is read as (see `Tolerant`). `one_of = ["word", …];` lists the words that have their own
+/// branch in the JSON Schema (see `EnumShape`).
 macro_rules! words {
-    ($(#[$doc:meta])* $type:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
+    (
+        $(#[$doc:meta])* $type:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }
+        $(unknown = $substitute:ident;)?
+        $(one_of = [$($own_branch:literal),+];)?
+    ) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[schemars(transform = crate::EnumShape(&[$($($own_branch),+)?]))]
         $(#[$doc])*
         pub enum $type {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
         }
 
         impl $type {
+            /// Every variant, in the order of declaration.
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
+            /// Returns the variant's word.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)+
@@ -97,12 +109,22 @@ macro_rules! words {
                 f.pad(self.as_str())
             }
         }
+
+        impl $crate::Tolerant for $type {
+            fn downgrade(json: &mut serde_json::Value) -> Result<(), $crate::UnknownValue> {
+                if let Some(unknown) = $crate::UnknownValue::of::<Self>(json) {
+                    let substitute: Option<Self> = None$(.or(Some(Self::$substitute)))?;
+                    *json = substitute.ok_or(unknown)?.as_str().into();
+                }
+                Ok(())
+            }
+        }
     };
 }
 
 pub(crate) use {checked_string, words};
 
-/// Text that is not what its place asks for.
+/// The error for text that does not parse as the expected kind of value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Malformed {
     found: String,
@@ -110,6 +132,7 @@ pub struct Malformed {
 }
 
 impl Malformed {
+    /// Creates the error "`found` is not `expected`". Only the first 80 characters of `found` are kept.
     pub fn new(found: &str, expected: impl Into<String>) -> Self {
         Self { found: found.chars().take(80).collect(), expected: expected.into() }
     }

@@ -1,11 +1,11 @@
-//! Instants as data. Nothing in this crate reads a clock.
+//! Timestamps and durations as data. Nothing in this crate reads a clock.
 
 use std::{ops::Add, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Milliseconds since the Unix epoch.
+/// A point in time, in milliseconds since the Unix epoch.
 #[derive(
     Clone,
     Copy,
@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
-    /// How long after `earlier` this is; zero if it is not.
+    /// Returns the time since `earlier`, or zero if `earlier` is later.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
@@ -43,7 +43,7 @@ impl From<std::time::SystemTime> for Timestamp {
     }
 }
 
-/// A duration in the unit of Toki's JSON.
+/// Converts a duration to milliseconds, the unit of Toki's JSON, saturating at `u64::MAX`.
 pub fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }

@@ -1,30 +1,35 @@
-//! The tools that a request asks for, that a worker offers, and that a command really ran with.
+//! Toolchains: the one that a request requires, those that a worker offers, and the one that ran.
 
 use std::{collections::BTreeSet, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{Digest, Digester};
+use crate::{Digest, Digester, EnumShape, Tolerant, UnknownValue};
 
 /// A compiler, linker, library or SDK.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Tool {
+    /// The tool's name, such as `rustc`.
     pub name: String,
-    /// For people to read, and empty if the tool does not say. Only the digest identifies it.
+    /// Its version, for display only. Empty if the tool reports none.
     pub version: String,
-    /// Of the contents of its files, wherever they are installed.
+    /// The digest of its files' contents, which identifies it wherever it is installed.
     pub digest: Digest,
 }
 
-/// The tools of a run, as measured.
+/// The tools that a command ran with, as the worker measured them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Toolchain {
+    /// The digest of the tools' names and digests.
     pub digest: Digest,
+    /// The tools, sorted by name.
     pub tools: Vec<Tool>,
 }
 
 impl Toolchain {
+    /// Sorts `tools` and computes their digest.
     pub fn new(mut tools: Vec<Tool>) -> Self {
         tools.sort_by(|a, b| (&a.name, a.digest).cmp(&(&b.name, b.digest)));
         let mut digester = Digester::new("toki.toolchain/v1");
@@ -34,7 +39,7 @@ impl Toolchain {
         Self { digest: digester.finish(), tools }
     }
 
-    /// The names of the tools that only one side has, or that differ.
+    /// Returns the names of the tools that differ, or that only one of the two has.
     pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
         let identities = |side: &'a Self| -> BTreeSet<_> {
             side.tools.iter().map(|tool| (tool.name.as_str(), tool.digest)).collect()
@@ -43,54 +48,75 @@ impl Toolchain {
     }
 }
 
-/// What a command needs installed.
+/// The toolchain that a command requires.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(rename = "ToolchainAsk")]
+#[schemars(rename = "ToolchainAsk", transform = EnumShape(&[]))]
 pub enum ToolchainRequirement {
+    /// A Rust toolchain.
     Rust(RustRequirement),
+    /// Node, in any version.
     Node,
 }
 
+/// The Rust toolchain that a command requires.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 #[schemars(rename = "RustAsk")]
 pub struct RustRequirement {
-    /// As rustup spells it. None is the worker's default.
+    /// The channel or version, as rustup spells it. If absent, the worker's default.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub channel: Option<String>,
+    /// The rustup components that must be installed, such as `clippy`.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub components: BTreeSet<String>,
+    /// The target triples that must be installed.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub targets: BTreeSet<String>,
 }
 
+/// The language of a toolchain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(transform = EnumShape(&[]))]
 pub enum ToolchainKind {
+    /// Rust and Cargo.
     Rust,
+    /// Node.
     Node,
 }
 
 /// A toolchain that a worker has.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ToolchainOffer {
+    /// Its language.
     pub kind: ToolchainKind,
-    /// In full: `stable-x86_64-unknown-linux-gnu`, or `node`.
+    /// Its full name, such as `stable-x86_64-unknown-linux-gnu` or `node`.
     pub name: String,
-    /// The shorter names that it answers to, such as `stable`.
+    /// The shorter names that select it, such as `stable`.
     pub aliases: BTreeSet<String>,
     /// Whether a request that names no toolchain of this kind gets this one.
     pub default: bool,
-    /// Without `-preview` and without the host's triple.
+    /// Its installed components, without the suffix `-preview` or the host's triple.
     pub components: BTreeSet<String>,
+    /// Its installed target triples.
     pub targets: BTreeSet<String>,
-    /// None until the worker has measured it.
+    /// The digest of its tools. Null until the worker has measured them.
     pub digest: Option<Digest>,
 }
 
+impl Tolerant for ToolchainOffer {
+    /// A toolchain of an unknown kind is left out of its worker's list.
+    fn downgrade(json: &mut Value) -> Result<(), UnknownValue> {
+        match UnknownValue::of::<ToolchainKind>(&json["kind"]) {
+            Some(unknown) => Err(unknown),
+            None => Ok(()),
+        }
+    }
+}
+
 impl ToolchainOffer {
-    /// A default Rust toolchain, for tests.
+    /// Returns a default Rust toolchain, for tests.
     #[doc(hidden)]
     pub fn example(digest: Digest) -> Self {
         let (kind, name) = (ToolchainKind::Rust, "stable".to_owned());
@@ -100,11 +126,14 @@ impl ToolchainOffer {
 }
 
 impl ToolchainRequirement {
-    /// The offer that serves this ask, or else the gap, worded to follow a worker's name.
+    /// Returns the offer that meets this requirement. The error says what is missing, worded to
+    /// follow a worker's name.
     pub fn resolve<'a>(&self, offers: &'a [ToolchainOffer]) -> Result<&'a ToolchainOffer, String> {
         let of = |kind| offers.iter().filter(move |offer| offer.kind == kind);
         match self {
-            Self::Rust(ask) => ask.resolve(&of(ToolchainKind::Rust).collect::<Vec<_>>()),
+            Self::Rust(requirement) => {
+                requirement.resolve(&of(ToolchainKind::Rust).collect::<Vec<_>>())
+            }
             Self::Node => of(ToolchainKind::Node).next().ok_or_else(|| "has no node".to_owned()),
         }
     }
@@ -142,14 +171,15 @@ impl RustRequirement {
 }
 
 impl fmt::Display for Toolchain {
-    /// The digest, and then a line for each tool.
+    /// Writes the digest, and then a line for each tool.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "digest {}", self.digest)?;
         let width = self.tools.iter().map(|tool| tool.name.len()).max().unwrap_or(0);
-        self.tools.iter().try_for_each(|Tool { name, version, digest }| {
+        for Tool { name, version, digest } in &self.tools {
             let line = format!("{name:width$}  {}  {version}", digest.short());
-            write!(f, "\n  {}", line.trim_end())
-        })
+            write!(f, "\n  {}", line.trim_end())?;
+        }
+        Ok(())
     }
 }
 
@@ -172,16 +202,16 @@ mod tests {
             digest: None,
         };
         let offers = [offer("1.80.0", &[]), offer("stable", &["clippy"])];
-        let ask = ToolchainRequirement::Rust(RustRequirement {
+        let requirement = ToolchainRequirement::Rust(RustRequirement {
             channel: channel.map(str::to_owned),
             components: set(components),
             targets: set(targets),
         });
-        ask.resolve(&offers).map_or_else(|gap| gap, |offer| offer.name.clone())
+        requirement.resolve(&offers).map_or_else(|reason| reason, |offer| offer.name.clone())
     }
 
     #[test]
-    fn an_ask_gets_its_own_toolchain_or_the_gap() {
+    fn a_requirement_resolves_to_its_toolchain_or_says_what_is_missing() {
         assert_eq!(resolve(None, &["clippy-preview"], &["host"]), "stable-host");
         assert_eq!(resolve(Some("1.80.0"), &[], &[]), "1.80.0-host");
         assert_eq!(resolve(Some("1.80.0-host"), &[], &[]), "1.80.0-host");

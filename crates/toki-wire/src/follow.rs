@@ -1,10 +1,14 @@
-//! The stream by which a client follows a request.
+//! The stream of events by which a client follows a request.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toki_model::{AttemptId, Problem, RequestId, RequestState, Result, Summary, WorkerName};
+use serde_json::Value;
+use toki_model::{
+    AttemptId, Problem, RequestId, RequestState, Result, Summary, Tolerant, UnknownValue,
+    WorkerName,
+};
 
-use crate::frame;
+use crate::{frame, read_answer};
 
 const PROGRESS: u8 = 0;
 const LOG: u8 = 1;
@@ -12,51 +16,70 @@ const END: u8 = 2;
 const PULSE: u8 = 3;
 const FAILURE: u8 = 4;
 
-/// The longest that a coordinator leaves a stream silent.
+/// The longest time for which a coordinator sends nothing on a stream.
 pub const PULSE_INTERVAL: std::time::Duration = std::time::Duration::from_secs(5);
 
-/// Where to take the stream up.
+/// The query that says where a stream of events starts, and what it includes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cursor {
-    /// The attempt whose log `offset` counts. A later attempt's log comes from its start.
+    /// The attempt whose log `offset` refers to. A later attempt's log is sent from its start.
     pub attempt: Option<AttemptId>,
+    /// How many bytes of that log to skip.
     pub offset: u64,
-    /// Send no log.
+    /// Whether to leave the log out.
     pub silent: bool,
-    /// End with what is there now, even if the request has not ended.
+    /// Whether to end the stream after what is there now, even if the request has not ended.
     pub snapshot: bool,
 }
 
+/// One event in a request's stream.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
-    /// Comes first, and again whenever it changes.
+    /// The request's progress. It is the first event, and is sent again whenever it changes.
     Progress(Progress),
     /// The next bytes of the log of the attempt that the last [`Progress`] named.
     Log(Vec<u8>),
-    /// Comes last.
+    /// The request's summary, which is the last event.
     End(Box<Summary>),
-    /// Comes last instead, if the coordinator cannot go on.
+    /// An error that ends the stream, if the coordinator cannot continue it.
     Failure(Problem),
-    /// Shows that the connection is alive.
+    /// A heartbeat, which shows that the connection is alive.
     Pulse,
 }
 
+/// How far a request has got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Progress {
+    /// The request's id.
     pub request: RequestId,
+    /// Its current state.
     pub state: RequestState,
-    /// Its place in the queue, from 1.
+    /// Its position in the queue, from 1, while it is queued.
     pub position: Option<u64>,
+    /// Its latest attempt, if it has had one.
     pub attempt: Option<AttemptId>,
-    /// The worker that holds its lease.
+    /// The worker that holds its lease, if any.
     pub worker: Option<WorkerName>,
-    /// How often an attached client must say that it is still there.
+    /// How often an attached client must call the `attend` route, in milliseconds.
     pub attend_every_ms: u64,
 }
 
+impl Tolerant for Progress {
+    /// The stream has not ended, so an unknown state reads as an active one.
+    fn downgrade(json: &mut Value) -> Result<(), UnknownValue> {
+        if UnknownValue::of::<RequestState>(&json["state"]).is_some() {
+            let has_worker = json["worker"].is_string();
+            let state = if has_worker { RequestState::Running } else { RequestState::Queued };
+            json["state"] = state.as_str().into();
+        }
+        Ok(())
+    }
+}
+
 impl Event {
+    /// Encodes the event as one frame.
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         match self {
@@ -69,7 +92,7 @@ impl Event {
         out
     }
 
-    /// An [`Event::Log`] of these bytes, encoded without a copy of them being made first.
+    /// Encodes an [`Event::Log`] of `bytes`, without first copying them into an event.
     pub fn encode_log(bytes: &[u8]) -> Vec<u8> {
         let mut out = Vec::new();
         frame::write(LOG, bytes, &mut out);
@@ -77,26 +100,26 @@ impl Event {
     }
 }
 
+/// A decoder for a stream of events whose bytes arrive in pieces of any size.
 #[derive(Debug, Default)]
 pub struct EventReader(frame::Reader);
 
 impl EventReader {
+    /// Adds the next bytes of the stream.
     pub fn push(&mut self, bytes: &[u8]) {
         self.0.push(bytes);
     }
 
-    /// The next event that is complete. One from a newer Toki reads as a pulse.
+    /// Returns the next complete event, if there is one. A kind of event from a newer Toki is returned
+    /// as [`Event::Pulse`].
     pub fn pop(&mut self) -> Result<Option<Event>> {
         let Some((tag, body)) = self.0.next() else { return Ok(None) };
-        let event = match tag {
-            PROGRESS => serde_json::from_slice(body).map(Event::Progress),
-            LOG => Ok(Event::Log(body.to_vec())),
-            END => serde_json::from_slice(body).map(Event::End),
-            FAILURE => serde_json::from_slice(body).map(Event::Failure),
-            _ => Ok(Event::Pulse),
-        };
-        event.map(Some).map_err(|error| {
-            Problem::internal(format!("an event from the coordinator cannot be read: {error}"))
-        })
+        Ok(Some(match tag {
+            PROGRESS => Event::Progress(read_answer(body)?),
+            LOG => Event::Log(body.to_vec()),
+            END => Event::End(Box::new(read_answer(body)?)),
+            FAILURE => Event::Failure(read_answer(body)?),
+            _ => Event::Pulse,
+        }))
     }
 }

@@ -2,6 +2,7 @@
 
 const HEADER: usize = 5;
 
+/// Appends one frame to `out`.
 pub(crate) fn write(tag: u8, body: &[u8], out: &mut Vec<u8>) {
     let length = u32::try_from(body.len()).expect("no frame comes near 4 GiB");
     out.push(tag);
@@ -9,7 +10,7 @@ pub(crate) fn write(tag: u8, body: &[u8], out: &mut Vec<u8>) {
     out.extend(body);
 }
 
-/// Puts frames together from bytes that were cut anywhere.
+/// A decoder for frames whose bytes arrive in pieces of any size.
 #[derive(Debug, Default)]
 pub(crate) struct Reader {
     buffer: Vec<u8>,
@@ -22,6 +23,7 @@ impl Reader {
         self.buffer.extend(bytes);
     }
 
+    /// Returns the tag and body of the next complete frame.
     pub(crate) fn next(&mut self) -> Option<(u8, &[u8])> {
         let (&[tag, length @ ..], rest) =
             self.buffer[self.consumed..].split_first_chunk::<HEADER>()?;
@@ -46,7 +48,9 @@ mod tests {
             cut in 1..12_usize,
         ) {
             let mut bytes = Vec::new();
-            frames.iter().for_each(|(tag, body)| write(*tag, body, &mut bytes));
+            for (tag, body) in &frames {
+                write(*tag, body, &mut bytes);
+            }
             let (mut reader, mut read) = (Reader::default(), Vec::new());
             for piece in bytes.chunks(cut) {
                 reader.push(piece);

@@ -4,138 +4,193 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toki_model::{
     AggregateOutcome, Branch, CiRunId, ConfigurationName, Machine, ObjectId, Platform, Project,
-    Rate, RecordedRun, Slowdown, SourceId, TestId, TestOutcome, TestRecord, Timestamp,
+    Rate, RecordedRun, Slowdown, SourceId, TestId, TestOutcome, TestRecord, Timestamp, tolerant,
 };
 
-/// Which runs a query looks at, and which tests it answers for.
+/// The query that selects runs and tests from a project's history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TestQuery {
+    /// The project whose history is read.
     pub project: Project,
-    /// As `OS-ARCH`.
-    #[serde(default, with = "text", skip_serializing_if = "Option::is_none")]
+    /// Uses only runs on this platform, written `OS-ARCH`.
+    #[serde(default, with = "platform_text", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub platform: Option<Platform>,
+    /// Uses only runs on this branch.
     pub branch: Option<Branch>,
+    /// Uses only runs from this time on.
     pub since: Option<Timestamp>,
+    /// Uses only runs up to this time.
     pub until: Option<Timestamp>,
-    /// Part of `SUITE NAME`.
+    /// Returns only tests whose `SUITE NAME` contains this text.
     pub name: Option<String>,
-    /// The most entries to answer with.
+    /// The most entries to return.
     pub limit: Option<u32>,
 }
 
 impl TestQuery {
+    /// Returns a query for `project` with no filter.
     pub fn all_of(project: Project) -> Self {
         let (platform, branch, since, until, name, limit) = Default::default();
         Self { project, platform, branch, since, until, name, limit }
     }
 }
 
-/// A test's latest runs.
+/// A summary of one test's latest runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TestOverview {
+    /// The test.
     #[serde(flatten)]
     pub test: TestId,
+    /// When it last ran.
     pub last_run_at: Timestamp,
-    /// Oldest first.
+    /// Its outcomes in its latest runs, oldest first.
     pub recent: Vec<AggregateOutcome>,
-    /// Of its latest pass and those on comparable machines, oldest first.
+    /// The durations of its latest pass and of earlier passes on comparable machines, in microseconds,
+    /// oldest first.
     pub durations_us: Vec<u64>,
+    /// Its median duration in microseconds, if any pass was timed.
     pub median_us: Option<u64>,
+    /// How much slower it has become, if it has.
     pub slower: Option<Slowdown>,
 }
 
-/// A stretch of the tests that a query finds, by name.
+tolerant!(TestOverview { "recent": Vec<AggregateOutcome> });
+
+/// One page of the tests that a query finds, sorted by name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TestPage {
-    /// How many there are on all pages together.
+    /// How many tests there are on all pages together.
     pub total: usize,
+    /// The tests on this page.
     pub tests: Vec<TestOverview>,
 }
 
-/// A project that history has runs of.
+tolerant!(TestPage { "tests": Vec<TestOverview> });
+
+/// A project that has runs in test history.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProjectOverview {
+    /// The project's name.
     pub project: Project,
+    /// How many of its runs history holds.
     pub runs: u64,
+    /// When the latest was recorded.
     pub last_run_at: Timestamp,
-    /// Those that its runs name, the one that ran last first.
+    /// The platforms of its runs, most recently used first.
     pub platforms: Vec<Platform>,
-    /// Likewise.
+    /// The branches of its runs, most recently used first.
     pub branches: Vec<Branch>,
 }
+
+tolerant!(ProjectOverview { "platforms": Vec<Platform> });
 
 /// One try of one test.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TestResult {
+    /// The test.
     #[serde(flatten)]
     pub test: TestId,
+    /// The outcome of this try.
     pub outcome: TestOutcome,
-    /// The runner tried again after it.
+    /// Whether the runner tried again after it.
     pub retried: bool,
+    /// How long it took, in microseconds, if that is known.
     pub duration_us: Option<u64>,
+    /// The run that it was part of.
     #[serde(flatten)]
     pub run: RecordedRun,
 }
 
+tolerant!(TestResult { "outcome": TestOutcome } flatten(RecordedRun));
+
+/// A test that has both passed and failed on the same source, platform and configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FlakyTest {
+    /// The test.
     #[serde(flatten)]
     pub test: TestId,
+    /// How often it flakes.
     pub rate: Rate,
-    /// Where it has flaked, as far as that is known.
+    /// The platforms on which it has flaked, where they are known.
     pub platforms: Vec<Platform>,
-    /// Oldest first.
+    /// Its outcomes in its latest runs, oldest first.
     pub recent: Vec<AggregateOutcome>,
-    /// The latest proof. The two are one run if a retry passed.
+    /// The latest run in which it failed although it also passed under the same conditions.
     pub failed_in: RecordedRun,
+    /// The run in which it passed under those conditions. It is `failedIn` if a retry passed.
     pub passed_in: RecordedRun,
 }
 
-/// A test that fails on the latest source of `latest`'s branch and platform.
+tolerant!(FlakyTest {
+    "platforms": Vec<Platform>,
+    "recent": Vec<AggregateOutcome>,
+    "failedIn": RecordedRun,
+    "passedIn": RecordedRun,
+});
+
+/// A test that fails on the latest source of one branch and platform.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FailingTest {
+    /// The test.
     #[serde(flatten)]
     pub test: TestId,
-    /// How many tries have failed since `first_bad`.
+    /// How many tries have failed since `firstBad`.
     pub failures: u32,
-    /// Oldest first.
+    /// Its outcomes in its latest runs, oldest first.
     pub recent: Vec<AggregateOutcome>,
+    /// The latest run before `firstBad` in which it passed, if history has one.
     pub last_good: Option<RecordedRun>,
+    /// The first run of the current series of failures.
     pub first_bad: RecordedRun,
+    /// The latest run in which it failed, which gives the branch and platform.
     pub latest: RecordedRun,
 }
 
-/// What a report does not say of itself. It is the query of the call whose body is the report.
+tolerant!(FailingTest {
+    "recent": Vec<AggregateOutcome>,
+    "lastGood": RecordedRun,
+    "firstBad": RecordedRun,
+    "latest": RecordedRun,
+});
+
+/// The query that accompanies a JUnit report, and says what was tested and where.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ReportContext {
+    /// The project whose history the report is added to.
     pub project: Project,
+    /// The identity of the files that were tested, as `PROVIDER:DIGEST`.
     pub source: Option<SourceId>,
+    /// The commit that was checked out.
     pub commit: Option<ObjectId>,
+    /// Whether the files differed from that commit's.
     #[serde(default)]
     pub uncommitted: bool,
+    /// The branch that was checked out.
     pub branch: Option<Branch>,
-    /// As `OS-ARCH`.
-    #[serde(default, with = "text", skip_serializing_if = "Option::is_none")]
+    /// The platform that the tests ran on, written `OS-ARCH`.
+    #[serde(default, with = "platform_text", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub platform: Option<Platform>,
+    /// A name that runs with the same configuration share.
     pub configuration: Option<ConfigurationName>,
+    /// CI's id for this try of the job.
     pub run_id: Option<CiRunId>,
-    /// As JSON text.
-    #[serde(default, with = "json_text", skip_serializing_if = "Option::is_none")]
+    /// The kind of machine that the tests ran on, as the JSON text of a `Machine`.
+    #[serde(default, with = "machine_text", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub machine: Option<Machine>,
 }
 
 impl ReportContext {
-    /// For a report of which nothing else is known.
+    /// Returns the context of a report of which only the project is known.
     pub fn of(project: Project) -> Self {
         let (source, commit, uncommitted, branch, platform, configuration, run_id, machine) =
             Default::default();
@@ -153,8 +208,8 @@ impl ReportContext {
     }
 }
 
-/// A platform as `OS-ARCH`.
-mod text {
+/// Serialises a platform as `OS-ARCH`, since a query has no nesting.
+mod platform_text {
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
     use toki_model::Platform;
 
@@ -172,8 +227,8 @@ mod text {
     }
 }
 
-/// A machine as JSON text, since a query has no nesting.
-mod json_text {
+/// Serialises a machine as JSON text, since a query has no nesting.
+mod machine_text {
     use serde::{Deserialize, Deserializer, Serializer, de, ser};
     use toki_model::Machine;
 
@@ -188,18 +243,23 @@ mod json_text {
     }
 }
 
-/// A report's cases. `passed`, `failed` and `skipped` add up to `cases`.
+/// The number of test cases in a report. `passed`, `failed` and `skipped` add up to `cases`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CaseCounts {
+    /// All the cases.
     pub cases: usize,
+    /// The cases that passed.
     pub passed: usize,
+    /// The cases that failed or had no result.
     pub failed: usize,
+    /// The cases that were skipped.
     pub skipped: usize,
-    /// Those of `passed` that needed a retry.
+    /// The passed cases that needed a retry.
     pub flaky: usize,
 }
 
 impl CaseCounts {
+    /// Adds one case to the counts.
     pub fn count(&mut self, case: &TestRecord) {
         self.cases += 1;
         match case.outcome {
@@ -223,10 +283,14 @@ impl std::ops::AddAssign for CaseCounts {
     }
 }
 
+/// The result of adding a report to test history.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Ingested {
+    /// The cases in the report.
     #[serde(flatten)]
     pub counts: CaseCounts,
-    /// History had this report already, and is unchanged.
+    /// Whether history already had this report, and so is unchanged.
     pub repeated: bool,
 }
+
+tolerant!(Ingested {});

@@ -1,4 +1,4 @@
-//! Invites: one line that says where a coordinator is, how to know it, and a secret to show it.
+//! Invites and tokens: one line of text with a coordinator's address, its certificate pin and a secret.
 
 use std::{fmt, str::FromStr};
 
@@ -8,25 +8,27 @@ use toki_model::{Code, Digest, Malformed, Problem, Role, Secret};
 
 use crate::Pin;
 
-/// Holds the format's version.
+/// The start of every invite, which includes the format's version.
 const PREFIX: &str = "toki1_";
 const TOKEN_PREFIX: &str = "tokitoken1_";
 const CHECK_BYTES: usize = 4;
 
-/// Where a coordinator is, and how to know it.
+/// A coordinator's address, and the pin by which to authenticate it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Endpoint {
+    /// Where the coordinator listens.
     pub address: Address,
+    /// The authority that must vouch for its certificate.
     pub pin: Pin,
 }
 
-/// `HOST:PORT`.
+/// A network address, written `HOST:PORT`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Address(String);
 
 impl Address {
-    /// Without the brackets of an IPv6 address.
+    /// Returns the host, without the brackets of an IPv6 address.
     pub fn host(&self) -> &str {
         self.0.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']))
     }
@@ -69,15 +71,20 @@ impl fmt::Display for Address {
     }
 }
 
+/// An invite to a fleet, which its holder exchanges for a credential.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Invite {
+    /// The role that the credential will have.
     pub role: Role,
+    /// The coordinator that issued it.
     pub endpoint: Endpoint,
+    /// The secret that proves the invite to that coordinator.
     pub secret: Secret,
 }
 
 impl Invite {
-    /// The line that users paste. It ends in a check sum, so that a damaged copy is called that.
+    /// Returns the line that users paste, which holds the secret. It ends in a checksum, so that a
+    /// damaged copy is recognised.
     pub fn expose(&self) -> String {
         self.write(PREFIX)
     }
@@ -125,18 +132,20 @@ impl FromStr for Invite {
     }
 }
 
-/// A line like an invite's, whose secret is a credential itself, and works until it is revoked.
+/// The value of `TOKI_TOKEN`. It has an invite's fields, but its secret is itself a credential, which
+/// works until it is revoked.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Token(pub Invite);
 
 impl Token {
+    /// Returns the line for `TOKI_TOKEN`, which holds the secret.
     pub fn expose(&self) -> String {
         self.0.write(TOKEN_PREFIX)
     }
 }
 
 impl FromStr for Token {
-    /// It never repeats the line, which may hold most of a secret.
+    /// The error never repeats the line, which may hold most of a secret.
     type Err = String;
 
     fn from_str(line: &str) -> Result<Self, String> {

@@ -1,7 +1,11 @@
-//! What Toki's processes say to each other. This crate does no I/O.
+//! The messages between Toki's processes: API bodies, events, log frames and the worker protocol.
+//! This crate does no I/O.
 //!
-//! Releases work together because of two rules: a field that the receiver does not know is refused
-//! in what asks for work ([`read_strictly`]), and ignored in everything else.
+//! Different releases work together because of two rules. A request with an unknown field or value
+//! is refused. In an answer, an unknown field is ignored, and an unknown value is read cautiously.
+//!
+//! The items that this documentation shows are **stable**: they are those that using `toki-client`
+//! takes. The hidden ones are internal to Toki, and may change in any release.
 
 mod api;
 mod audit;
@@ -12,25 +16,47 @@ mod invite;
 mod log;
 mod pin;
 mod protocol;
+mod renamed;
 mod session;
 mod storage;
 
+// Stable. A type that a stable signature or field mentions belongs here too.
 pub use self::{
-    api::*, audit::*, follow::*, history::*, invite::*, log::*, pin::*, protocol::*, session::*,
-    storage::*,
+    api::{
+        Acknowledgement, Base64, Caller, ErrorDocument, INLINE_LIMIT, InviteOptions, IssuedInvite,
+        IssuedToken, ListQuery, Origin, OutboxEntry, PackOffer, RetryOptions, Shutdown, Submission,
+        TokenOptions, WorkerState, WorkerStatus,
+    },
+    audit::{AuditAction, AuditEntry, AuditQuery, Release},
+    follow::{Cursor, Event, EventReader, Progress},
+    history::{
+        CaseCounts, FailingTest, FlakyTest, Ingested, ProjectOverview, ReportContext, TestOverview,
+        TestPage, TestQuery, TestResult,
+    },
+    invite::{Address, Endpoint, Invite, Token},
+    log::{LogFrame, LogReader, RunLocation},
+    pin::Pin,
+    renamed::*,
+    storage::{BackupQuery, BlobTotal, Collection, CollectionOptions, StorageUsage},
 };
 
-/// The one provider of cryptography for all of Toki's TLS.
+// Internal: every other public item of these modules.
+#[doc(hidden)]
+pub use self::{api::*, follow::*, pin::*, protocol::*, session::*};
+
+/// Returns the cryptography provider for all of Toki's TLS.
+#[doc(hidden)]
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds in seconds")]
 pub fn crypto_provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
+/// Serialises a message.
 fn json(value: &impl serde::Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("messages have only string keys")
 }
 
-/// Property tests draw the same cases on every run.
+/// Returns a configuration in which property tests draw the same cases on every run.
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

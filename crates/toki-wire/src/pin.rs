@@ -1,4 +1,4 @@
-//! How a coordinator is known: what its invites say of its certificate, and the check of that.
+//! Certificate pinning: how a client or worker authenticates its coordinator.
 
 use std::{fmt, str::FromStr};
 
@@ -13,29 +13,30 @@ use toki_model::{Digest, Malformed};
 
 use crate::crypto_provider;
 
-/// The name in every certificate of a built-in authority. That pin alone identifies a fleet, so
-/// its coordinators can be reached under any address.
+/// The server name in every certificate that a built-in authority issues. The pinned authority alone
+/// identifies a fleet, so its coordinators can be reached under any address.
 pub const SERVER_NAME: &str = "coordinator.toki.invalid";
 
-/// Offered through ALPN by a peer that pins the built-in authority, which is then shown that
-/// authority's certificate even if the operator has since brought their own.
+/// The ALPN protocol that a peer offers if it pins the built-in authority. The coordinator then shows
+/// that authority's certificate, even if the operator has since installed their own.
 pub const BUILT_IN_ALPN: &[u8] = b"toki-built-in";
 
-/// It never names the coordinator's own certificate unless told to, so that one can be renewed.
+/// The certificate authority that must vouch for a coordinator. Pinning the authority rather than the
+/// coordinator's own certificate lets that certificate be renewed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum Pin {
-    /// The digest of the certificate of the fleet's own authority.
+    /// The fleet's built-in authority, by the digest of its certificate.
     BuiltIn(Digest),
-    /// The digest of the certificate of the operator's authority, which vouches for the host name.
+    /// The operator's authority, by the digest of its certificate. It must vouch for the host name.
     Authority(Digest),
-    /// Any authority that the system trusts vouches for the host name.
+    /// Any authority that the system trusts. It must vouch for the host name.
     System,
 }
 
 impl Pin {
-    /// Checks the certificates that the server at `host` shows. Peers hold only a digest, so a
-    /// pinned authority's certificate must be in the `chain`.
+    /// Verifies the certificates that the server at `host` presents. A pin holds only a digest, so a
+    /// pinned authority's certificate must be in `chain`.
     pub fn verify(
         self,
         leaf: &CertificateDer<'_>,

@@ -1,24 +1,29 @@
-//! Agreeing on a protocol version, and reading without dropping anything.
+//! Negotiation of the protocol version, and the reading of requests and of answers.
 
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use toki_model::{Code, Malformed, Problem, Result};
+use serde_json::value::RawValue;
+use toki_model::{Code, Malformed, Problem, ReadError, Result, Tolerant, read_tolerantly};
 
 /// The header in which a client states its [`Protocols`].
 pub const PROTOCOL_HEADER: &str = "toki-protocol";
 
-/// The protocol versions that a process speaks, written `MIN-MAX`.
+/// The range of protocol versions that a process speaks, written `MIN-MAX`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Protocols {
+    /// The oldest version.
     pub min: u32,
+    /// The newest version.
     pub max: u32,
 }
 
 impl Protocols {
+    /// The versions that this release speaks.
     pub const OURS: Self = Self { min: 1, max: 1 };
 
-    /// The newest version that the coordinator shares with a `peer` that speaks these.
+    /// Returns the newest version that this coordinator shares with a peer that speaks this range.
+    /// `peer` names the other side in the error, such as "worker".
     pub fn negotiate(self, peer: &str) -> Result<u32> {
         let ours = Self::OURS;
         let newest = self.max.min(ours.max);
@@ -50,7 +55,7 @@ impl FromStr for Protocols {
     }
 }
 
-/// Reads JSON, and refuses an unknown field at any depth.
+/// Reads JSON, and refuses an unknown field or value at any depth.
 pub fn read_strictly<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     let invalid = |why: String| {
         Problem::new(
@@ -66,7 +71,45 @@ pub fn read_strictly<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     })
     .and_then(|value| reader.end().map(|()| value))
     .map_err(|error| invalid(error.to_string()))?;
-    unknown.map_or(Ok(value), |path| Err(invalid(format!("unknown field `{path}`"))))
+    match unknown {
+        Some(path) => Err(invalid(format!("unknown field `{path}`"))),
+        None => Ok(value),
+    }
+}
+
+/// Reads a coordinator's answer, accepting fields and values from a newer Toki.
+pub fn read_answer<T: Tolerant>(json: &[u8]) -> Result<T> {
+    read_tolerantly(json).map_err(unreadable_answer)
+}
+
+/// Reads an answer that is a list. Returns its entries, and how many were left out because they hold
+/// a value from a newer Toki that has no substitute.
+///
+/// Each entry is read from its own bytes, so a raw payload within one stays exactly as it was sent.
+pub fn read_list_answer<T: Tolerant>(json: &[u8]) -> Result<(Vec<T>, usize)> {
+    let all: Vec<&RawValue> = serde_json::from_slice(json)
+        .map_err(|error| unreadable_answer(ReadError::Malformed(error)))?;
+    let mut known = Vec::with_capacity(all.len());
+    for entry in &all {
+        match read_tolerantly(entry.get().as_bytes()) {
+            Ok(entry) => known.push(entry),
+            Err(ReadError::Unknown(_)) => {}
+            Err(malformed) => return Err(unreadable_answer(malformed)),
+        }
+    }
+    let omitted = all.len() - known.len();
+    Ok((known, omitted))
+}
+
+fn unreadable_answer(error: ReadError) -> Problem {
+    match error {
+        ReadError::Unknown(unknown) => Problem::unknown_value(&unknown),
+        ReadError::Malformed(error) => Problem::new(
+            Code::VersionUnsupported,
+            format!("the coordinator's answer cannot be read: {error}"),
+            "run the same or adjacent releases of Toki on both sides",
+        ),
+    }
 }
 
 #[cfg(test)]

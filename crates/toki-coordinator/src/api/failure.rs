@@ -8,8 +8,10 @@ use axum::{
 use toki_model::{Code, Problem};
 use toki_wire::ErrorDocument;
 
+/// How long a caller is asked to wait after a 429.
 const RETRY_AFTER_SECONDS: u32 = 1;
 
+/// A handler's error, which becomes an error document with the status of its code.
 pub(super) struct Failure(pub(super) ErrorDocument);
 
 impl From<Problem> for Failure {
@@ -20,49 +22,19 @@ impl From<Problem> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let status = status_of(&self.0.error.code);
+        let status = StatusCode::from_u16(self.0.error.code.http_status())
+            .expect("the table of codes holds valid statuses");
         if status.is_server_error() {
             tracing::warn!("{}", self.0.error);
         }
-        let is_surplus = self.0.error.code == Code::TooManyConnections;
+        let should_close = self.0.error.code == Code::TooManyConnections;
         let mut response = (status, Json(self.0)).into_response();
         if status == StatusCode::TOO_MANY_REQUESTS {
             response.headers_mut().insert(header::RETRY_AFTER, RETRY_AFTER_SECONDS.into());
         }
-        if is_surplus {
+        if should_close {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response
-    }
-}
-
-fn status_of(code: &Code) -> StatusCode {
-    match code {
-        Code::Unauthenticated
-        | Code::CredentialRevoked
-        | Code::InvalidInvite
-        | Code::InviteUsed
-        | Code::InviteExpired => StatusCode::UNAUTHORIZED,
-        Code::Forbidden => StatusCode::FORBIDDEN,
-        Code::NotFound | Code::NoReceipt => StatusCode::NOT_FOUND,
-        Code::IdempotencyConflict
-        | Code::SourceMissing
-        | Code::StillActive
-        | Code::NameTaken
-        | Code::AmbiguousTest
-        | Code::AmbiguousRequest => StatusCode::CONFLICT,
-        Code::ReportTooLarge | Code::RequestTooLarge | Code::SourceTooLarge => {
-            StatusCode::PAYLOAD_TOO_LARGE
-        }
-        Code::QueueFull | Code::TooManyConnections | Code::TooManyUploads => {
-            StatusCode::TOO_MANY_REQUESTS
-        }
-        Code::ArtifactExpired | Code::LogExpired | Code::SourceExpired => StatusCode::GONE,
-        Code::BlobsUnavailable | Code::LedgerUnavailable => StatusCode::SERVICE_UNAVAILABLE,
-        Code::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
-        Code::Internal | Code::Io | Code::StateCorrupt | Code::InvalidConfiguration => {
-            StatusCode::INTERNAL_SERVER_ERROR
-        }
-        _ => StatusCode::BAD_REQUEST,
     }
 }

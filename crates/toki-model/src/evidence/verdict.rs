@@ -1,74 +1,91 @@
-//! The rule that turns records into a verdict.
+//! The rule that derives a verdict from test records.
 
 use std::collections::{HashMap, HashSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Evidence, TestOutcome, TestRun};
+use super::{TestOutcome, TestRun};
 use crate::{Ending, Exit, text::words};
 
 words! {
+    /// The overall result of a command that runs tests.
     Verdict {
+        /// Every selected test reported, at least one passed, none failed, and the command exited 0.
         Passed = "passed",
+        /// A test or the build failed, or the command exited with another code than 0.
         Failed = "failed",
+        /// No test failed, but results are missing or the command was killed.
         Incomplete = "incomplete",
+        /// The command exited 0 without running any test.
         NoTests = "no-tests",
+    }
+    unknown = Incomplete;
+}
+
+impl Verdict {
+    /// Returns the verdict that the records support, for a command that ended with `exit`.
+    pub(super) fn of(run: &TestRun, exit: Exit) -> Self {
+        let Reconciliation { counts, unreported, surplus } = Reconciliation::of(run);
+        let is_complete =
+            run.gaps.is_empty() && counts.missing == 0 && unreported.is_empty() && surplus == 0;
+        if counts.failed > 0 || run.build_failed {
+            Self::Failed
+        } else if exit.ending != Ending::Exited || !is_complete {
+            Self::Incomplete
+        } else if !exit.is_success() {
+            Self::Failed
+        } else if counts.passed == 0 {
+            Self::NoTests
+        } else {
+            Self::Passed
+        }
+    }
+
+    /// Turns the JSON of any verdict but `failed` into `incomplete`.
+    pub(crate) fn withdraw_pass(json: &mut serde_json::Value) {
+        if json.as_str().is_some_and(|word| word != Self::Failed.as_str()) {
+            *json = Self::Incomplete.as_str().into();
+        }
     }
 }
 
-/// The last four add up to `selected`.
+/// The number of a run's tests with each outcome. The four outcomes add up to `selected`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Counts {
+    /// The tests that the runner or the selection manifest selected.
     pub selected: usize,
+    /// Those that passed.
     pub passed: usize,
+    /// Those that failed.
     pub failed: usize,
+    /// Those that the runner skipped.
     pub skipped: usize,
+    /// Those that did not report exactly one result.
     pub missing: usize,
 }
 
-impl Evidence {
-    /// The verdict that the records support, for a command that ended so. The stored verdict plays
-    /// no part.
-    pub fn judge(&self, exit: Exit) -> Option<Verdict> {
-        let run = self.run.as_ref()?;
-        let Tally { counts, unreported, surplus } = Tally::of(run);
-        let whole =
-            run.gaps.is_empty() && counts.missing == 0 && unreported.is_empty() && surplus == 0;
-        Some(if counts.failed > 0 || run.build_failed {
-            Verdict::Failed
-        } else if exit.ending != Ending::Exited || !whole {
-            Verdict::Incomplete
-        } else if !exit.is_success() {
-            Verdict::Failed
-        } else if counts.passed == 0 {
-            Verdict::NoTests
-        } else {
-            Verdict::Passed
-        })
-    }
-}
-
-/// A run's records, checked against what was selected.
-pub(super) struct Tally<'a> {
+/// The comparison of a run's records with the tests that were selected.
+pub(super) struct Reconciliation<'a> {
     pub(super) counts: Counts,
-    /// Suites and names of the tests that owe a result, a manifest's skipped ones included.
+    /// The suite and name of each test that lacks a result. That includes skipped tests which the
+    /// selection manifest requires.
     pub(super) unreported: Vec<(&'a str, &'a str)>,
     /// How many more records there are than selected tests.
     pub(super) surplus: usize,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Reconciliation<'a> {
     pub(super) fn of(run: &'a TestRun) -> Self {
         use TestOutcome::{Failed, Missing, Passed, Skipped};
 
         let mut outcomes = HashMap::new();
         for (suite, test) in run.records() {
-            // A second record voids the first, except that a failure always stands.
-            let void = |first: &mut _| {
+            // A test with two records counts as missing, unless one of them is a failure.
+            let merge = |first: &mut _| {
                 *first = if *first == Failed || test.outcome == Failed { Failed } else { Missing }
             };
-            outcomes.entry((suite, test.name.as_str())).and_modify(void).or_insert(test.outcome);
+            outcomes.entry((suite, test.name.as_str())).and_modify(merge).or_insert(test.outcome);
         }
         let nameless = run.selected.saturating_sub(outcomes.len());
         let surplus = run.records().count().saturating_sub(run.selected);
@@ -100,9 +117,9 @@ pub(super) mod tests {
     use proptest::{prelude::*, sample::Index};
 
     use super::{TestOutcome::*, *};
-    use crate::{Durations, Selection, Suite, TestId, TestRecord};
+    use crate::{Durations, Evidence, Selection, Suite, TestId, TestRecord};
 
-    /// One suite `s`, whose tests are `t0`, `t1` and so on.
+    /// Returns a run of one suite `s`, whose tests are `t0`, `t1` and so on.
     pub(in crate::evidence) fn run_of(outcomes: &[TestOutcome]) -> TestRun {
         let record = |(index, outcome): (_, &_)| TestRecord::new(format!("t{index}"), *outcome);
         let tests = outcomes.iter().enumerate().map(record).collect();
@@ -148,7 +165,7 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn a_manifests_test_must_have_run() {
+    fn a_test_in_the_selection_manifest_must_have_run() {
         let requiring = |name| {
             let selection = Some(Selection { tests: vec![TestId::new("s", name)] });
             judge(TestRun { selection, ..run_of(&[Passed, Skipped]) }, Exit::exited(0))

@@ -1,24 +1,26 @@
-//! A test's failure in one run, and what other runs under the same conditions have said of it.
+//! Records of test failures, and their comparison with other runs under the same conditions.
 
 use std::ops::AddAssign;
 
 use super::{AggregateOutcome, RunNumber, TestKey, Try};
 
+/// A test's failure in one run, with what other runs under the same conditions show of that test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FailureRecord {
+    /// The test that failed.
     pub test: TestKey,
     /// How many tries failed.
     pub failures: u32,
-    /// A run in which it passed under the same conditions: this very one, if it passed on a retry.
+    /// A run in which it passed under the same conditions. That is this run if a retry passed.
     pub passed_in: Option<RunNumber>,
     /// Whether it has failed more than once under these conditions.
     pub repeated: bool,
 }
 
 impl FailureRecord {
-    /// Those of one run, in the order of their tests.
+    /// Returns a record for each test that failed or flaked in `run`, sorted by test.
     pub fn all_in(run: RunNumber, tries: &[Try]) -> Vec<Self> {
-        let setback = |(test, tries): (_, &[Try])| {
+        let record = |(test, tries): (_, &[Try])| {
             let retries = tries.iter().filter(|it| it.retried).count() as u32;
             let (failures, passed_in) = match AggregateOutcome::of(tries) {
                 AggregateOutcome::Flaked => (retries, Some(run)),
@@ -29,58 +31,61 @@ impl FailureRecord {
             };
             Some(Self { test, failures, passed_in, repeated: failures > 1 })
         };
-        Try::by_test(tries).filter_map(setback).collect()
+        Try::by_test(tries).filter_map(record).collect()
     }
 
-    pub fn find(setbacks: &[Self], test: TestKey) -> Option<&Self> {
-        setbacks.binary_search_by_key(&test, |setback| setback.test).ok().map(|at| &setbacks[at])
+    /// Finds the record of `test` among records that are sorted by test.
+    pub fn find(records: &[Self], test: TestKey) -> Option<&Self> {
+        records.binary_search_by_key(&test, |record| record.test).ok().map(|at| &records[at])
     }
 
-    /// Takes in the tries of another run under the same conditions.
-    pub fn hear(&mut self, witness: RunNumber, tries: &[Try]) {
+    /// Updates the record from the tries of another run under the same conditions.
+    pub fn hear(&mut self, other_run: RunNumber, tries: &[Try]) {
         let from = tries.partition_point(|it| it.test < self.test);
         let own = tries[from..].partition_point(|it| it.test == self.test);
         match AggregateOutcome::of(&tries[from..][..own]) {
             AggregateOutcome::Passed | AggregateOutcome::Flaked => {
-                self.passed_in = self.passed_in.or(Some(witness))
+                self.passed_in = self.passed_in.or(Some(other_run))
             }
             AggregateOutcome::Failed => self.repeated = true,
             AggregateOutcome::Skipped | AggregateOutcome::Missing => {}
         }
     }
 
-    /// Takes over what an earlier failure under the same conditions has heard.
+    /// Updates the record from an earlier failure of the same test under the same conditions.
     pub fn follow(&mut self, earlier: &Self) {
         self.passed_in = self.passed_in.or(earlier.passed_in);
         self.repeated = true;
     }
 }
 
-/// How hard a run was hit.
+/// The counts by which a run is judged to have suffered an outage of its machine.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Toll {
-    /// Failures that were not for good. Those that always repeat are the source's, and must not
-    /// hide a flake among them.
-    passing: u64,
+pub(super) struct FailureCounts {
+    /// The failures that are not known to repeat. Those that always repeat are caused by the source,
+    /// and must not hide a flake among them.
+    unrepeated: u64,
+    /// The tests that passed or failed.
     ran: u64,
 }
 
-impl Toll {
-    pub(super) fn of(setbacks: &[FailureRecord], ran: u64) -> Self {
-        let is_passing =
-            |setback: &&FailureRecord| setback.passed_in.is_some() || !setback.repeated;
-        Self { passing: setbacks.iter().filter(is_passing).count() as u64, ran }
+impl FailureCounts {
+    pub(super) fn of(records: &[FailureRecord], ran: u64) -> Self {
+        let is_unrepeated =
+            |record: &&FailureRecord| record.passed_in.is_some() || !record.repeated;
+        Self { unrepeated: records.iter().filter(is_unrepeated).count() as u64, ran }
     }
 
-    /// Whether so many failed at once that the machine is to blame: 5 of 12, 15 of 100 or 100 of 5,000.
+    /// Returns whether so many tests failed at once that the machine is the likely cause: 5 of 12,
+    /// 15 of 100, or 100 of 5,000.
     pub(super) fn is_outage(&self) -> bool {
-        self.passing >= 5 && self.passing * self.passing >= 2 * self.ran
+        self.unrepeated >= 5 && self.unrepeated * self.unrepeated >= 2 * self.ran
     }
 }
 
-impl AddAssign for Toll {
+impl AddAssign for FailureCounts {
     fn add_assign(&mut self, other: Self) {
-        self.passing += other.passing;
+        self.unrepeated += other.unrepeated;
         self.ran += other.ran;
     }
 }

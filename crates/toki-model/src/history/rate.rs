@@ -1,22 +1,26 @@
-//! A failure rate, with its uncertainty.
+//! A test's failure rate, with its confidence interval.
 
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct};
 
-/// In JSON it also has `estimate`, `low` and `high`.
+/// How often a test fails. In JSON it also has `estimate`, the share of tries that failed, and `low`
+/// and `high`, the bounds of its 95% confidence interval.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[schemars(transform = with_shares)]
 pub struct Rate {
+    /// How many tries failed.
     pub failures: u32,
+    /// How many tries were counted.
     pub tries: u32,
 }
 
 impl Rate {
+    /// Returns the share of tries that failed, from 0 to 1.
     pub fn estimate(self) -> f64 {
         f64::from(self.failures) / f64::from(self.tries.max(1))
     }
 
-    /// Wilson's 95% interval, which stays honest for few tries and for rates near 0 or 1.
+    /// Returns Wilson's 95% interval, which stays accurate for few tries and for rates near 0 or 1.
     pub fn interval(self) -> (f64, f64) {
         const Z: f64 = 1.96;
         let (failures, tries) = (f64::from(self.failures), f64::from(self.tries));
@@ -26,8 +30,8 @@ impl Rate {
         (share(centre - spread), share(centre + spread))
     }
 
-    /// Whether a test that flakes at this rate could well fail so often in a row. It takes the
-    /// lowest likely rate, or one flake in two tries would excuse nine failures.
+    /// Returns whether a test that flakes at this rate could plausibly fail so often in a row. It uses
+    /// the interval's lower bound; otherwise one flake in two tries would explain nine failures.
     pub(super) fn explains(self, failures_in_a_row: u32) -> bool {
         self.interval().0.powf(failures_in_a_row.into()) >= 0.001
     }
@@ -46,6 +50,7 @@ impl Serialize for Rate {
     }
 }
 
+/// Adds the computed fields, which `Serialize` writes, to the schema.
 fn with_shares(rate: &mut Schema) {
     for name in ["estimate", "low", "high"] {
         let share = json_schema!({ "type": "number", "minimum": 0, "maximum": 1 });

@@ -1,4 +1,4 @@
-//! The rules that call a test flaky or failing, over the runs of a period.
+//! Finds flaky and failing tests in the runs of a period.
 
 use std::{
     cmp::Reverse,
@@ -7,32 +7,35 @@ use std::{
 };
 
 use super::{
-    AggregateOutcome, FailureHistory, FailureRecord, Rate, RecordedRun, RunNumber, TestKey, Toll,
+    AggregateOutcome, FailureCounts, FailureHistory, FailureRecord, Rate, RecordedRun, RunNumber,
+    TestKey,
 };
 use crate::Platform;
 
-/// All that the rules need of one run. A test that ran and had no setback passed.
+/// One run in a [`Timeline`]. A test that ran in it and has no failure record passed.
 #[derive(Clone, Debug)]
 pub struct TimelineEntry {
+    /// The run's sequence number in history.
     pub number: RunNumber,
+    /// Its source, platform and other conditions.
     pub run: RecordedRun,
     /// How many tests passed or failed.
     pub ran: u64,
-    /// In order, those of them that the rules will be asked about.
+    /// The tests that ran, sorted by key. It may hold only those that the timeline is asked about.
     pub roster: Arc<[TestKey]>,
+    /// The tests that failed or flaked, sorted by key.
     pub setbacks: Vec<FailureRecord>,
 }
 
 impl TimelineEntry {
-    fn toll(&self) -> Toll {
-        Toll::of(&self.setbacks, self.ran)
+    fn failure_counts(&self) -> FailureCounts {
+        FailureCounts::of(&self.setbacks, self.ran)
     }
 
-    fn showing(&self, test: TestKey) -> Option<AggregateOutcome> {
+    /// Returns the outcome of `test` in this run, or `None` if it did not run.
+    fn outcome(&self, test: TestKey) -> Option<AggregateOutcome> {
         match FailureRecord::find(&self.setbacks, test) {
-            Some(setback) if setback.passed_in == Some(self.number) => {
-                Some(AggregateOutcome::Flaked)
-            }
+            Some(record) if record.passed_in == Some(self.number) => Some(AggregateOutcome::Flaked),
             Some(_) => Some(AggregateOutcome::Failed),
             None => self.roster.binary_search(&test).ok().map(|_| AggregateOutcome::Passed),
         }
@@ -42,108 +45,117 @@ impl TimelineEntry {
 /// A test that both passed and failed under the same conditions.
 #[derive(Clone, Debug)]
 pub struct Flake<'a> {
-    /// Proven failures among those and all passes, on the platforms where it flakes. A failure
-    /// that nothing has contradicted may be the source's, so it counts as neither.
+    /// The proven flakes as a share of those flakes and all passes, on the platforms where the test
+    /// flakes. A failure with no pass under the same conditions may be real, so it is not counted.
     pub rate: Rate,
+    /// The platforms on which it has flaked. `None` stands for runs whose platform is unknown.
     pub platforms: BTreeSet<Option<Platform>>,
-    /// The latest proof.
+    /// The latest run in which it failed although it also passed under the same conditions.
     pub failed_in: &'a TimelineEntry,
+    /// The run in which it passed under those conditions.
     pub passed_in: RunNumber,
 }
 
 /// A test that fails on the latest source of one branch and platform.
 #[derive(Clone, Debug)]
 pub struct Breakage<'a> {
+    /// The failing test.
     pub test: TestKey,
     /// How many tries have failed since `first_bad`.
     pub failures: u32,
+    /// The latest run before `first_bad` in which it passed, if the timeline has one.
     pub last_good: Option<&'a TimelineEntry>,
+    /// The first run of the current series of failures.
     pub first_bad: &'a TimelineEntry,
+    /// The latest run in which it failed.
     pub latest: &'a TimelineEntry,
 }
 
-/// Runs, newest first, none of them cut short.
+/// The runs of a period, newest first, without those that were cut short.
 #[derive(Clone, Debug)]
 pub struct Timeline(pub Vec<TimelineEntry>);
 
 impl Timeline {
+    /// Returns the tests that both passed and failed under the same conditions.
     pub fn flakes(&self) -> BTreeMap<TestKey, Flake<'_>> {
         let mut flakes = BTreeMap::new();
         for (failed_in, is_outage) in self.0.iter().zip(self.outages()) {
-            for setback in &failed_in.setbacks {
+            for record in &failed_in.setbacks {
                 // A pass on a retry shows that the machine was not down.
                 let is_proof = |passed_in: &_| !is_outage || *passed_in == failed_in.number;
-                let Some(passed_in) = setback.passed_in.filter(is_proof) else { continue };
+                let Some(passed_in) = record.passed_in.filter(is_proof) else { continue };
                 let (rate, platforms) = Default::default();
-                let flake = (flakes.entry(setback.test)).or_insert(Flake {
+                let flake = (flakes.entry(record.test)).or_insert(Flake {
                     rate,
                     platforms,
                     failed_in,
                     passed_in,
                 });
-                flake.rate.failures += setback.failures;
+                flake.rate.failures += record.failures;
                 flake.platforms.insert(failed_in.run.platform);
             }
         }
         for (&test, flake) in &mut flakes {
-            let showings = self.showings(test, |run| flake.platforms.contains(&run.platform));
-            let passes = showings.filter(|(_, showing)| showing.has_passed()).count();
+            let outcomes = self.showings(test, |run| flake.platforms.contains(&run.platform));
+            let passes = outcomes.filter(|(_, outcome)| outcome.has_passed()).count();
             flake.rate.tries = flake.rate.failures + passes as u32;
         }
         flakes
     }
 
-    /// For each run, whether its machine was down. The reports of one job are also judged together.
+    /// Returns for each run whether its machine had an outage. The reports of one CI job are judged
+    /// both singly and together.
     fn outages(&self) -> impl Iterator<Item = bool> {
-        let mut jobs = HashMap::<_, Toll>::new();
-        for sheet in self.0.iter().filter(|sheet| sheet.run.run_id.is_some()) {
-            *jobs.entry(sheet.run.job()).or_default() += sheet.toll();
+        let mut jobs = HashMap::<_, FailureCounts>::new();
+        for entry in self.0.iter().filter(|entry| entry.run.run_id.is_some()) {
+            *jobs.entry(entry.run.job()).or_default() += entry.failure_counts();
         }
-        self.0.iter().map(move |sheet| {
-            sheet.toll().is_outage() || jobs.get(&sheet.run.job()).is_some_and(Toll::is_outage)
+        self.0.iter().map(move |entry| {
+            entry.failure_counts().is_outage()
+                || jobs.get(&entry.run.job()).is_some_and(FailureCounts::is_outage)
         })
     }
 
-    /// Leaves out what a test's known flakiness could explain.
+    /// Returns the tests that are failing in each lane, except where known flakiness explains that.
     pub fn breakages(&self) -> Vec<Breakage<'_>> {
         let mut lanes = BTreeMap::<_, Vec<_>>::new();
-        for sheet in &self.0 {
-            lanes.entry(sheet.run.lane()).or_default().push(sheet);
+        for entry in &self.0 {
+            lanes.entry(entry.run.lane()).or_default().push(entry);
         }
         let flakes = self.flakes();
         let mut breakages = Vec::new();
         for lane in lanes.into_values().map(by_change) {
-            let setbacks = lane.iter().flat_map(|sheet| &sheet.setbacks);
-            let unexcused = setbacks.filter(|setback| setback.passed_in.is_none());
-            let suspects: BTreeSet<_> = unexcused.map(|setback| setback.test).collect();
+            let setbacks = lane.iter().flat_map(|entry| &entry.setbacks);
+            let unexplained = setbacks.filter(|record| record.passed_in.is_none());
+            let suspects: BTreeSet<_> = unexplained.map(|record| record.test).collect();
             let broken = suspects.into_iter().filter_map(|test| self.breakage(test, &lane));
             breakages.extend(broken.filter(|breakage| !breakage.is_explained_by(&flakes)));
         }
         breakages
     }
 
-    /// Follows a breakage with no good source back through this longer timeline.
+    /// Looks for the start of a breakage in this longer timeline, if it has no passing run yet.
     pub fn trace<'a>(&'a self, breakage: &mut Breakage<'a>) {
         if breakage.last_good.is_none() {
             let lane = breakage.latest.run.lane();
-            let lane = by_change(self.0.iter().filter(|sheet| sheet.run.lane() == lane).collect());
+            let lane = by_change(self.0.iter().filter(|entry| entry.run.lane() == lane).collect());
             if let Some(traced) = self.breakage(breakage.test, &lane) {
                 *breakage = traced;
             }
         }
     }
 
-    /// What is known of `tests`, which failed in `run`.
+    /// Returns the failure history of each of `tests`, which failed in `run`.
     pub fn reputations(&self, run: &RecordedRun, tests: &[TestKey]) -> Vec<FailureHistory> {
         let flakes = self.flakes();
         let (same_branch, elsewhere): (Vec<_>, Vec<_>) = (self.0.iter())
-            .filter(|sheet| {
-                sheet.run.platform == run.platform && !sheet.run.shares_source_with(run)
+            .filter(|entry| {
+                entry.run.platform == run.platform && !entry.run.shares_source_with(run)
             })
-            .partition(|sheet| sheet.run.branch == run.branch);
+            .partition(|entry| entry.run.branch == run.branch);
         let (same_branch, elsewhere) = (by_change(same_branch), by_change(elsewhere));
-        let reputation = |&test: &TestKey| {
-            let is_known_here = same_branch.iter().any(|sheet| sheet.showing(test).is_some());
+        let history_of = |&test: &TestKey| {
+            let is_known_here = same_branch.iter().any(|entry| entry.outcome(test).is_some());
             let before = self.breakage(test, if is_known_here { &same_branch } else { &elsewhere });
             FailureHistory {
                 flaky: flakes.get(&test).map(|flake| flake.rate),
@@ -151,29 +163,29 @@ impl Timeline {
                     .map(|breakage| (&breakage.first_bad.run).into()),
             }
         };
-        tests.iter().map(reputation).collect()
+        tests.iter().map(history_of).collect()
     }
 
-    /// How the test did in those runs that are `wanted` and ran it, newest first.
+    /// Returns the test's outcome in each run that is `wanted` and ran it, newest first.
     pub fn showings(
         &self,
         test: TestKey,
         wanted: impl Fn(&RecordedRun) -> bool,
     ) -> impl Iterator<Item = (&TimelineEntry, AggregateOutcome)> {
-        let sheets = self.0.iter().filter(move |sheet| wanted(&sheet.run));
-        sheets.filter_map(move |sheet| Some((sheet, sheet.showing(test)?)))
+        let entries = self.0.iter().filter(move |entry| wanted(&entry.run));
+        entries.filter_map(move |entry| Some((entry, entry.outcome(test)?)))
     }
 
-    /// Walks back through the lane's sources while they are bad. A source is bad if the test has
-    /// only failed on it in some configuration, whatever it did in the others.
+    /// Finds the test's current series of failures by walking back through the lane's sources. A source
+    /// is bad if in some configuration the test has only failed on it, whatever it did in the others.
     fn breakage<'a>(&'a self, test: TestKey, lane: &[&'a TimelineEntry]) -> Option<Breakage<'a>> {
         let mut found: Option<Breakage<'_>> = None;
         for source in lane.chunk_by(|a, b| a.run.shares_source_with(&b.run)) {
             let mut is_bad = false;
-            for &sheet in source {
-                let setback = FailureRecord::find(&sheet.setbacks, test);
-                let Some(setback) = setback.filter(|it| it.passed_in.is_none()) else { continue };
-                let (first_bad, latest) = (sheet, sheet);
+            for &entry in source {
+                let record = FailureRecord::find(&entry.setbacks, test);
+                let Some(record) = record.filter(|it| it.passed_in.is_none()) else { continue };
+                let (first_bad, latest) = (entry, entry);
                 let breakage = found.get_or_insert(Breakage {
                     test,
                     failures: 0,
@@ -181,11 +193,11 @@ impl Timeline {
                     first_bad,
                     latest,
                 });
-                breakage.failures += setback.failures;
+                breakage.failures += record.failures;
                 breakage.first_bad = first_bad;
                 is_bad = true;
             }
-            if !is_bad && let Some(good) = source.iter().find(|it| it.showing(test).is_some()) {
+            if !is_bad && let Some(good) = source.iter().find(|it| it.outcome(test).is_some()) {
                 return found.map(|breakage| Breakage { last_good: Some(good), ..breakage });
             }
         }
@@ -195,28 +207,30 @@ impl Timeline {
         let is_before = |run: &RecordedRun| {
             run.platform == bad.platform && run.at <= bad.at && !run.shares_source_with(bad)
         };
-        let good = self.showings(test, is_before).find(|(_, showing)| showing.has_passed());
-        breakage.last_good = good.map(|(sheet, _)| sheet);
+        let good = self.showings(test, is_before).find(|(_, outcome)| outcome.has_passed());
+        breakage.last_good = good.map(|(entry, _)| entry);
         Some(breakage)
     }
 }
 
-/// Puts CI's rerun of an old commit beside that commit's first run. A revert is a new commit, and
-/// a user who goes back to an old one has really gone back.
+/// Sorts runs by the change that they tested, newest first, so that CI's rerun of an old commit is
+/// beside that commit's first run. Other runs keep their order: a revert is a new commit, and a user
+/// who checks out an old commit is working on it again.
 fn by_change(newest_first: Vec<&TimelineEntry>) -> Vec<&TimelineEntry> {
     let mut first_seen = HashMap::new();
-    let mut placed = Vec::new();
-    for (place, sheet) in newest_first.into_iter().rev().enumerate() {
-        let run = &sheet.run;
+    let mut positioned = Vec::new();
+    for (position, entry) in newest_first.into_iter().rev().enumerate() {
+        let run = &entry.run;
         let commit = run.commit.as_ref().filter(|_| run.ingested && !run.uncommitted);
-        let first = commit.map_or(place, |commit| *first_seen.entry(commit).or_insert(place));
-        placed.push((Reverse((first, place)), sheet));
+        let first = commit.map_or(position, |commit| *first_seen.entry(commit).or_insert(position));
+        positioned.push((Reverse((first, position)), entry));
     }
-    placed.sort_by_key(|(place, _)| *place);
-    placed.into_iter().map(|(_, sheet)| sheet).collect()
+    positioned.sort_by_key(|(position, _)| *position);
+    positioned.into_iter().map(|(_, entry)| entry).collect()
 }
 
 impl Breakage<'_> {
+    /// Returns whether the test is flaky enough on this platform to fail so often in a row.
     fn is_explained_by(&self, flakes: &BTreeMap<TestKey, Flake<'_>>) -> bool {
         flakes.get(&self.test).is_some_and(|flake| {
             flake.platforms.contains(&self.latest.run.platform)

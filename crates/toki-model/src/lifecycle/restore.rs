@@ -1,11 +1,13 @@
-//! The rule for a ledger that has gone back in time.
+//! The transition for requests in a ledger that was restored from a backup.
 
-use super::{Lifecycle, RequestState};
-use crate::{AttemptState, Code, Problem, Timestamp};
+use super::Lifecycle;
+use crate::{AttemptState, Code, Problem, RequestState, Timestamp};
 
 impl Lifecycle {
-    /// Anything may have happened since: a queued request may have run, and a running one may have
-    /// exported its one payload. So nothing starts by itself, and no attempt may still report.
+    /// Makes an unfinished request indeterminate, and voids its lease.
+    ///
+    /// Since the backup, a queued request may have run, and a running one may have exported its one
+    /// payload. So nothing starts by itself, and no attempt may still report.
     pub fn restore(&mut self, now: Timestamp) {
         if self.lease.is_some() {
             self.release(AttemptState::Unknown, now);
@@ -21,7 +23,8 @@ impl Lifecycle {
         }
     }
 
-    /// If so, consumers may hold a payload under this request's id, and it must never export another.
+    /// Returns whether a restore ended this request. If so, consumers may hold a payload under its
+    /// id, and it must never export another.
     pub(super) fn was_restored(&self) -> bool {
         self.problem.as_ref().is_some_and(|why| why.code == Code::LedgerRestored)
     }

@@ -14,17 +14,17 @@ fn terms(lease: u128, holder: u128) -> LeaseTerms {
 }
 
 fn dispatched() -> (Lifecycle, Fence, ProcessId) {
-    let mut standing = Lifecycle::queued(Timestamp(10_000));
-    let fence = standing
+    let mut lifecycle = Lifecycle::queued(Timestamp(10_000));
+    let fence = lifecycle
         .dispatch(AttemptId::from_bits(1), "w".parse().unwrap(), terms(1, 1), Timestamp(0))
         .unwrap();
-    (standing, fence, ProcessId::from_bits(1))
+    (lifecycle, fence, ProcessId::from_bits(1))
 }
 
 fn begun() -> (Lifecycle, Fence, ProcessId) {
-    let (mut standing, fence, holder) = dispatched();
-    assert_eq!(standing.begin(&fence, &holder, Timestamp(1)), Ok(LeaseInstruction::Proceed));
-    (standing, fence, holder)
+    let (mut lifecycle, fence, holder) = dispatched();
+    assert_eq!(lifecycle.begin(&fence, &holder, Timestamp(1)), Ok(LeaseInstruction::Proceed));
+    (lifecycle, fence, holder)
 }
 
 fn finished() -> Outcome {
@@ -37,46 +37,46 @@ fn by_user() -> Problem {
 
 #[test]
 fn a_lease_is_void_from_the_instant_of_its_deadline() {
-    let (mut standing, fence, holder) = begun();
-    standing.catch_up(Timestamp(99));
-    assert_eq!(standing.check(&fence, &holder), Ok(LeaseInstruction::Proceed));
-    standing.catch_up(Timestamp(100));
-    assert_eq!(standing.check(&fence, &holder), Err(Rejection::Void));
-    assert_eq!(standing.state, RequestState::Indeterminate);
+    let (mut lifecycle, fence, holder) = begun();
+    lifecycle.catch_up(Timestamp(99));
+    assert_eq!(lifecycle.check(&fence, &holder), Ok(LeaseInstruction::Proceed));
+    lifecycle.catch_up(Timestamp(100));
+    assert_eq!(lifecycle.check(&fence, &holder), Err(Rejection::Void));
+    assert_eq!(lifecycle.state, RequestState::Indeterminate);
 }
 
 #[test]
 fn a_rewound_epoch_does_not_pass_without_its_lease_id() {
-    let (standing, fence, holder) = begun();
+    let (lifecycle, fence, holder) = begun();
     assert_eq!(
-        standing.check(&Fence { lease: LeaseId::from_bits(9), ..fence }, &holder),
+        lifecycle.check(&Fence { lease: LeaseId::from_bits(9), ..fence }, &holder),
         Err(Rejection::Void)
     );
 }
 
 #[test]
 fn a_confirming_lease_reports_but_never_begins() {
-    let (mut standing, grant, holder) = begun();
-    standing.catch_up(Timestamp(100));
-    let (fence, _) = standing.confirm(&grant, terms(2, 1), Timestamp(101)).unwrap();
+    let (mut lifecycle, grant, holder) = begun();
+    lifecycle.catch_up(Timestamp(100));
+    let (fence, _) = lifecycle.confirm(&grant, terms(2, 1), Timestamp(101)).unwrap();
     assert!(fence.epoch > grant.epoch);
-    assert_eq!(standing.begin(&fence, &holder, Timestamp(102)), Ok(LeaseInstruction::Stop));
+    assert_eq!(lifecycle.begin(&fence, &holder, Timestamp(102)), Ok(LeaseInstruction::Stop));
     assert_eq!(
-        standing.conclude(&grant, &holder, &finished(), Timestamp(103)),
+        lifecycle.conclude(&grant, &holder, &finished(), Timestamp(103)),
         Err(Rejection::Void)
     );
-    assert_eq!(standing.conclude(&fence, &holder, &finished(), Timestamp(103)), Ok(()));
-    assert_eq!(standing.state, RequestState::Completed);
+    assert_eq!(lifecycle.conclude(&fence, &holder, &finished(), Timestamp(103)), Ok(()));
+    assert_eq!(lifecycle.state, RequestState::Completed);
 }
 
 #[test]
 fn of_publish_and_cancel_the_first_wins() {
-    let (mut standing, fence, holder) = begun();
-    let mut other_order = standing.clone();
+    let (mut lifecycle, fence, holder) = begun();
+    let mut other_order = lifecycle.clone();
 
-    standing.cancel(by_user());
-    standing.conclude(&fence, &holder, &finished(), Timestamp(2)).unwrap();
-    assert_eq!(standing.state, RequestState::Cancelled);
+    lifecycle.cancel(by_user());
+    lifecycle.conclude(&fence, &holder, &finished(), Timestamp(2)).unwrap();
+    assert_eq!(lifecycle.state, RequestState::Cancelled);
 
     other_order.conclude(&fence, &holder, &finished(), Timestamp(2)).unwrap();
     other_order.cancel(by_user());
@@ -85,20 +85,20 @@ fn of_publish_and_cancel_the_first_wins() {
 
 #[test]
 fn a_retry_that_lost_to_a_publication_starts_nothing() {
-    let (mut standing, grant, holder) = begun();
-    standing.catch_up(Timestamp(100));
-    let (fence, _) = standing.confirm(&grant, terms(2, 1), Timestamp(101)).unwrap();
-    standing.conclude(&fence, &holder, &finished(), Timestamp(102)).unwrap();
+    let (mut lifecycle, grant, holder) = begun();
+    lifecycle.catch_up(Timestamp(100));
+    let (fence, _) = lifecycle.confirm(&grant, terms(2, 1), Timestamp(101)).unwrap();
+    lifecycle.conclude(&fence, &holder, &finished(), Timestamp(102)).unwrap();
     let seen = (RequestState::Indeterminate, Some(&grant.attempt));
-    assert_eq!(standing.retry(seen, true, LEASE, Timestamp(103)), Ok(Retry::Overtaken));
+    assert_eq!(lifecycle.retry(seen, true, LEASE, Timestamp(103)), Ok(Retry::Overtaken));
 }
 
 #[test]
 fn attempts_that_never_begin_are_not_repeated_for_ever() {
-    let (mut standing, ..) = dispatched();
+    let (mut lifecycle, ..) = dispatched();
     for attempt in 2..=MAX_FALSE_STARTS.into() {
-        standing.orphan(Timestamp(0));
-        standing
+        lifecycle.orphan(Timestamp(0));
+        lifecycle
             .dispatch(
                 AttemptId::from_bits(attempt),
                 "w".parse().unwrap(),
@@ -107,8 +107,8 @@ fn attempts_that_never_begin_are_not_repeated_for_ever() {
             )
             .unwrap();
     }
-    standing.orphan(Timestamp(0));
-    assert_eq!(standing.problem.map(|problem| problem.code), Some(Code::AttemptsExhausted));
+    lifecycle.orphan(Timestamp(0));
+    assert_eq!(lifecycle.problem.map(|problem| problem.code), Some(Code::AttemptsExhausted));
 }
 
 proptest! {
@@ -119,33 +119,33 @@ proptest! {
     fn no_order_of_events_starts_a_command_twice_without_a_retry(
         steps in prop::collection::vec((0..9u8, any::<prop::sample::Index>(), 1..3u128, -40..90i64), 0..60),
     ) {
-        let (mut standing, first, _) = dispatched();
+        let (mut lifecycle, first, _) = dispatched();
         let (mut fences, mut started, mut now) = (vec![first], std::collections::BTreeSet::new(), Timestamp(0));
         for (id, (step, pick, holder, elapsed)) in (2..).zip(steps) {
             now.0 += elapsed;
-            standing.catch_up(now);
-            let (before, fence, writer) = (standing.clone(), pick.get(&fences).clone(), ProcessId::from_bits(holder));
+            lifecycle.catch_up(now);
+            let (before, fence, writer) = (lifecycle.clone(), pick.get(&fences).clone(), ProcessId::from_bits(holder));
             match step {
-                0 => fences.extend(standing.dispatch(AttemptId::from_bits(id), "w".parse().unwrap(), terms(id, holder), now)),
-                1 | 2 => if standing.begin(&fence, &writer, now) == Ok(LeaseInstruction::Proceed) {
+                0 => fences.extend(lifecycle.dispatch(AttemptId::from_bits(id), "w".parse().unwrap(), terms(id, holder), now)),
+                1 | 2 => if lifecycle.begin(&fence, &writer, now) == Ok(LeaseInstruction::Proceed) {
                     prop_assert_eq!(fence.epoch, before.epoch);
                     started.insert(fence.attempt);
                 },
-                3 => fences.extend(standing.confirm(&fence, terms(id, holder), now).map(|(fence, _)| fence)),
-                4 => if standing.conclude(&fence, &writer, &finished(), now).is_ok() {
+                3 => fences.extend(lifecycle.confirm(&fence, terms(id, holder), now).map(|(fence, _)| fence)),
+                4 => if lifecycle.conclude(&fence, &writer, &finished(), now).is_ok() {
                     prop_assert_eq!(fence.epoch, before.epoch);
                 },
-                5 => drop(standing.conclude(&fence, &writer, &Outcome::Unknown, now)),
-                6 => standing.cancel(by_user()),
-                7 => standing.orphan(now),
+                5 => drop(lifecycle.conclude(&fence, &writer, &Outcome::Unknown, now)),
+                6 => lifecycle.cancel(by_user()),
+                7 => lifecycle.orphan(now),
                 _ => {
                     let exported = before.state == RequestState::Completed;
-                    let _ = standing.retry((before.state, Some(&fence.attempt)), exported, LEASE * 100, now);
+                    let _ = lifecycle.retry((before.state, Some(&fence.attempt)), exported, LEASE * 100, now);
                 }
             }
-            prop_assert!(started.len() <= 1 + standing.retries as usize);
-            prop_assert!(standing.epoch >= before.epoch);
-            prop_assert!(before.state != RequestState::Completed || standing == before);
+            prop_assert!(started.len() <= 1 + lifecycle.retries as usize);
+            prop_assert!(lifecycle.epoch >= before.epoch);
+            prop_assert!(before.state != RequestState::Completed || lifecycle == before);
         }
     }
 }

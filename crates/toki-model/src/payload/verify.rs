@@ -1,20 +1,26 @@
-//! Whether a saved receipt shows a pass for a given source.
+//! Checks whether a saved receipt shows a pass for a given source.
 
 use crate::{
     AttemptState, Code, ExecutionPayload, Problem, ReceiptId, Result, SourceId, Verdict,
     WorkspaceMode,
 };
 
-/// What a receipt must show.
+/// The conditions that a receipt must meet, besides recording a pass.
 #[derive(Clone, Copy, Debug)]
 pub struct Expectation {
+    /// The source that must have been tested.
     pub source: SourceId,
+    /// Whether the run must have used a fresh workspace.
     pub fresh: bool,
 }
 
 impl ExecutionPayload {
-    /// Checks that the payload agrees with itself, records a pass, and meets `expected`.
+    /// Checks that the payload is consistent, records a pass, and meets `expected`.
     pub fn verify(&self, expected: Expectation) -> Result<()> {
+        if let Some(gap) = self.evidence.unknown_value_gap() {
+            let message = format!("the receipt cannot be verified: {gap}");
+            return Err(Problem::new(Code::VersionUnsupported, message, "upgrade Toki"));
+        }
         self.check_consistency()?;
         let run_again = "run the tests again and save the new receipt";
         match self.evidence.verdict {
@@ -60,6 +66,7 @@ impl ExecutionPayload {
         Ok(())
     }
 
+    /// Checks that the receipt id and the verdict follow from the rest of the payload.
     fn check_consistency(&self) -> Result<()> {
         let finished =
             self.attempts.last().filter(|attempt| attempt.state == AttemptState::Finished);

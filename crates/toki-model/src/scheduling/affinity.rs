@@ -1,47 +1,54 @@
-//! How much of a build a kept workspace spares, judged without seeing a file.
+//! Estimates how much build output a warm workspace can reuse for a request, without reading files.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, ObjectId, Project, Request, Source, SourceId, WorkspaceMode};
+use crate::{Digest, ObjectId, Project, Request, Source, SourceId, WorkspaceMode, tolerant};
 
-/// A workspace, by what it last held. A request is described by the one that it would leave.
+/// A warm workspace, described by the source that it last held.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Warm")]
 pub struct WarmWorkspace {
+    /// The project that it is kept for.
     pub project: Project,
+    /// The identity of the source that it holds, if that is known.
     pub source: Option<SourceId>,
-    /// The commit that `HEAD` named.
+    /// The commit that `HEAD` named, if that is known.
     pub commit: Option<ObjectId>,
-    /// The client's checkout that the source came from.
+    /// The client's checkout that the source came from, if that is known.
     pub checkout: Option<Digest>,
     /// Whether a command is using it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub busy: bool,
 }
 
-/// What a workspace has in common with a request. A later variant spares more.
+tolerant!(WarmWorkspace { "source": Option<SourceId> });
+
+/// What a workspace has in common with a request. A later variant means less to rebuild.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Affinity {
+    /// Nothing: it is for another project.
     Cold,
-    /// The dependencies are built.
+    /// The project, so its dependencies are built.
     SameProject,
-    /// Only uncommitted edits differ.
+    /// The commit, so only uncommitted edits differ.
     SameCommit,
-    /// Only what the user did since their last run differs.
+    /// The checkout, so only the user's edits since their last run differ.
     SameCheckout,
+    /// The very same files.
     SameSource,
 }
 
 impl WarmWorkspace {
-    /// An idle workspace of which no more is known.
+    /// Describes an idle workspace whose commit and checkout are unknown.
     pub fn new(project: Project, source: SourceId) -> Self {
         Self { project, source: Some(source), commit: None, checkout: None, busy: false }
     }
 
-    /// The workspace that would suit the request best; none if it runs in a fresh one.
-    pub fn sought_by(request: &Request, checkout: Option<Digest>) -> Option<Self> {
+    /// Describes the ideal workspace for a request, which is the one that it would leave behind.
+    /// Returns `None` if the request runs in a fresh workspace.
+    pub fn ideal_for(request: &Request, checkout: Option<Digest>) -> Option<Self> {
         let commit = match &request.source {
             Source::Git(source) => source.commit.clone(),
             Source::Repo { commit, .. } => Some(commit.clone()),
@@ -56,45 +63,65 @@ impl WarmWorkspace {
         })
     }
 
-    /// Adds to what a worker reports the commit and checkout that were `known` of each source, and
-    /// says whether it reports anything else than was known.
-    pub fn recall(reported: &mut [Self], known: &[Self]) -> bool {
+    /// Copies the commit and checkout of each `known` workspace to the `reported` one with the same
+    /// project and source. Returns whether the worker reports other workspaces than were known.
+    pub fn merge_known(reported: &mut [Self], known: &[Self]) -> bool {
         let mut unmatched: Vec<_> = known.iter().collect();
-        let mut is_news = reported.len() != known.len();
+        let mut has_changed = reported.len() != known.len();
         for warm in reported {
-            let is_it = |old: &&Self| (&old.project, old.source) == (&warm.project, warm.source);
-            match unmatched.iter().position(is_it).map(|index| unmatched.remove(index)) {
+            let is_same = |old: &&Self| (&old.project, old.source) == (&warm.project, warm.source);
+            match unmatched.iter().position(is_same).map(|index| unmatched.remove(index)) {
                 Some(old) => (warm.commit, warm.checkout) = (old.commit.clone(), old.checkout),
-                None => is_news = true,
+                None => has_changed = true,
             }
         }
-        is_news
+        has_changed
     }
 
-    pub fn nearness(&self, sought: &Self) -> Affinity {
+    /// Returns what this workspace has in common with the `ideal` one for a request.
+    pub fn affinity(&self, ideal: &Self) -> Affinity {
         fn same<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> bool {
             one.is_some() && one == other
         }
-        if self.project != sought.project {
+        if self.project != ideal.project {
             Affinity::Cold
-        } else if same(&self.source, &sought.source) {
+        } else if same(&self.source, &ideal.source) {
             Affinity::SameSource
-        } else if same(&self.checkout, &sought.checkout) {
+        } else if same(&self.checkout, &ideal.checkout) {
             Affinity::SameCheckout
-        } else if same(&self.commit, &sought.commit) {
+        } else if same(&self.commit, &ideal.commit) {
             Affinity::SameCommit
         } else {
             Affinity::SameProject
         }
     }
+
+    /// The released name of [`WarmWorkspace::ideal_for`].
+    #[deprecated(note = "renamed to `ideal_for`")]
+    pub fn sought_by(request: &Request, checkout: Option<Digest>) -> Option<Self> {
+        Self::ideal_for(request, checkout)
+    }
+
+    /// The released name of [`WarmWorkspace::merge_known`].
+    #[deprecated(note = "renamed to `merge_known`")]
+    pub fn recall(reported: &mut [Self], known: &[Self]) -> bool {
+        Self::merge_known(reported, known)
+    }
+
+    /// The released name of [`WarmWorkspace::affinity`].
+    #[deprecated(note = "renamed to `affinity`")]
+    pub fn nearness(&self, ideal: &Self) -> Affinity {
+        self.affinity(ideal)
+    }
 }
 
 impl Affinity {
-    /// That of the nearest of a worker's workspaces. Of idle workers, the nearest gets a request.
+    /// Returns the highest affinity among a worker's workspaces. Of the idle workers, the one with the
+    /// highest gets the request.
     pub fn of<'a>(
         workspaces: impl IntoIterator<Item = &'a WarmWorkspace>,
-        sought: &WarmWorkspace,
+        ideal: &WarmWorkspace,
     ) -> Self {
-        workspaces.into_iter().map(|warm| warm.nearness(sought)).max().unwrap_or(Self::Cold)
+        workspaces.into_iter().map(|warm| warm.affinity(ideal)).max().unwrap_or(Self::Cold)
     }
 }

@@ -1,4 +1,4 @@
-//! Whether a request waits for a busy worker that has its project warm, or goes to a cold one.
+//! Delay scheduling: decides whether a request waits for a busy warm worker or goes to a cold one.
 
 use std::time::Duration;
 
@@ -6,24 +6,26 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Timestamp, millis};
 
-/// The least time that a request has left when it stops waiting, in which a sweep must find it.
+/// How long before its queue time-out a request stops waiting, so that a sweep can still dispatch it.
 const MARGIN: Duration = Duration::from_secs(1);
 
-/// What a project's runs have taken.
+/// Estimates of how long a project's runs take, learnt from finished ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Costs {
     /// How many crates a cold run compiles.
     pub crates: u32,
+    /// How long a cold run takes, in milliseconds, once one has been measured.
     pub cold_ms: Option<u64>,
+    /// How long a warm run takes, in milliseconds, once one has been measured.
     pub warm_ms: Option<u64>,
 }
 
 impl Costs {
-    /// Takes a finished run into account. It was cold if it compiled nearly as much as any has,
-    /// whatever its workspace held: a first `cargo -vV` warms nothing.
+    /// Updates the estimates from a finished run. A run counts as cold if it compiled nearly as many
+    /// crates as the last cold one, whatever its workspace held: a first `cargo -vV` warms nothing.
     ///
-    /// A run that is much like the estimate leaves it alone, so most runs write nothing.
+    /// A run that is close to the estimate leaves it unchanged, so most runs cause no write.
     pub fn learn(&mut self, compiled: u32, took: Duration) {
         let took = millis(took);
         let is_cold = compiled > 0 && compiled >= self.crates - self.crates / 4;
@@ -41,30 +43,31 @@ impl Costs {
         }
     }
 
-    /// How long a run is expected to take.
+    /// Returns how long a run is expected to take, or zero if that is unknown.
     pub fn run(&self, is_warm: bool) -> Duration {
         Duration::from_millis(if is_warm { self.warm_ms } else { self.cold_ms }.unwrap_or(0))
     }
 
-    /// What a warm workspace saves; nothing until a cold run has been measured.
+    /// Returns the time that a warm workspace saves, or zero until a cold run has been measured.
     pub fn rebuild(&self) -> Duration {
         self.run(false).saturating_sub(self.run(true))
     }
 }
 
-/// The requests of one project that are left waiting while a cold worker is idle.
+/// The requests of one project that wait for a warm worker although a cold one is idle.
 #[derive(Clone, Debug)]
 pub struct DelayQueue {
     costs: Costs,
-    /// How soon each warm worker will be free for one more.
+    /// How soon each warm worker will be free for a further request.
     free_in: Vec<Duration>,
-    /// The waits of all who are in the line, added up.
+    /// The sum of the expected waits of all requests in the queue.
     total: Duration,
 }
 
 impl DelayQueue {
-    /// `due` has, for each warm worker that is not idle here, when its run should end, if it has
-    /// one. A run that is overdue is expected to be as late again.
+    /// Creates an empty queue. `due` has an item for each warm worker that is not idle on this
+    /// coordinator: when its run should end, if it has one. An overdue run is expected to go on for as
+    /// long as it is already late.
     pub fn new(
         costs: Costs,
         due: impl IntoIterator<Item = Option<Timestamp>>,
@@ -75,11 +78,12 @@ impl DelayQueue {
         Self { costs, free_in, total: Duration::ZERO }
     }
 
-    /// Whether a request that has `waited` so much of its `timeout` should wait on.
+    /// Decides whether a request that has `waited` so long of its queue `timeout` should keep
+    /// waiting, and if so adds it to the queue.
     ///
-    /// It does while the whole line's waiting costs less than one rebuild. So none waits longer than
-    /// a rebuild takes, and a project that is busy enough warms another worker. Nor does one
-    /// wait for more than half its timeout: a warm worker that looks free may have paused.
+    /// It waits while the sum of all waits is less than one rebuild. So no request waits longer than
+    /// a rebuild takes, and a project that is busy enough warms another worker. Nor does a request
+    /// wait for more than half its time-out, since a warm worker that looks free may have paused.
     pub fn admits(&mut self, waited: Duration, timeout: Duration) -> bool {
         let Some(soonest) = self.free_in.iter_mut().min() else { return false };
         let total = self.total + waited + *soonest;
@@ -104,8 +108,8 @@ mod tests {
         Duration::from_secs(seconds)
     }
 
-    /// With warm workers that are due in so many seconds.
-    fn line(costs: Costs, due_in: &[i64]) -> DelayQueue {
+    /// Returns a queue whose warm workers are due in so many seconds.
+    fn delay_queue(costs: Costs, due_in: &[i64]) -> DelayQueue {
         DelayQueue::new(costs, due_in.iter().map(|due| Some(Timestamp(NOW.0 + due * 1000))), NOW)
     }
 
@@ -122,7 +126,8 @@ mod tests {
 
     #[test]
     fn a_request_waits_only_while_that_beats_a_rebuild() {
-        let admits = |costs, due_in, waited| line(costs, due_in).admits(seconds(waited), HOUR);
+        let admits =
+            |costs, due_in, waited| delay_queue(costs, due_in).admits(seconds(waited), HOUR);
         assert!(admits(MEASURED, &[90, 39], 0));
         assert!(!admits(MEASURED, &[40], 0));
         assert!(!admits(MEASURED, &[1], 39));
@@ -132,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn a_request_never_waits_itself_into_its_queue_timeout() {
+    fn a_request_stops_waiting_well_before_its_queue_timeout() {
         let admits = |waited, timeout| {
             DelayQueue::new(MEASURED, [None], NOW).admits(seconds(waited), seconds(timeout))
         };
@@ -142,10 +147,10 @@ mod tests {
     }
 
     #[test]
-    fn a_long_line_warms_another_worker() {
+    fn a_long_queue_warms_another_worker() {
         let length = |due_in| {
-            let mut line = line(MEASURED, due_in);
-            (0..).take_while(|_| line.admits(Duration::ZERO, HOUR)).count()
+            let mut queue = delay_queue(MEASURED, due_in);
+            (0..).take_while(|_| queue.admits(Duration::ZERO, HOUR)).count()
         };
         assert_eq!((length(&[3]), length(&[3, 3])), (4, 6));
     }

@@ -1,61 +1,66 @@
-//! The order of the queue: subjects take turns, and in a subject's turns its checkouts do.
+//! Fair queueing: subjects take turns, and within a subject's turns its checkouts take turns.
 //!
-//! The queue is divided into *shares*. Within one, requests go by *lap* and then by age, and a
-//! checkout has at most one request in each lap. So the next request is found, and a new one put in
-//! its place, without looking at the others.
+//! There is one queue for each subject and set of requirements. Within a queue, requests are ordered
+//! by *round* and then by age, and a checkout has at most one request in each round. So the next
+//! request is found, and a new one inserted, without reading the others.
 
 use std::cmp::Ordering;
 
 use crate::{Digest, Digester, Requirements, Subject, WorkerName, WorkerProfile};
 
-/// All that one subject has queued with the same needs.
+/// The queue of one subject's requests that have the same requirements.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FairQueue {
+    /// Who submitted the requests.
     pub subject: Subject,
+    /// What each of them requires of a worker.
     pub needs: Requirements,
+    /// How many requests are waiting.
     pub queued: u64,
-    /// When it came, or its subject was last served by a worker that fits it, on a counter that
-    /// all shares have in common.
+    /// When the queue was created, or its subject was last served by a worker that fits this queue.
+    /// It is a value of a counter that all queues share, and orders the subjects.
     pub turn: u64,
-    /// When it came or was itself served, which decides between those of one subject.
+    /// When the queue was created or was itself last served. It orders the queues of one subject.
     pub served: u64,
 }
 
 impl FairQueue {
-    pub fn id(subject: &Subject, needs: &Requirements) -> Digest {
-        let needs = serde_json::to_vec(needs).expect("needs have only string keys");
-        Digester::new("toki.share/v1").field(subject.as_str()).field(needs).finish()
+    /// Returns the key under which the ledger stores the queue.
+    pub fn id(subject: &Subject, requirements: &Requirements) -> Digest {
+        let json = serde_json::to_vec(requirements).expect("requirements have only string keys");
+        Digester::new("toki.share/v1").field(subject.as_str()).field(json).finish()
     }
 
-    /// The lap of a new request, when the share has served up to `current` and the last queued
-    /// request of the same checkout is in `previous`.
+    /// Returns the round of a new request, when the queue has served up to round `current` and the
+    /// last queued request of the same checkout is in round `previous`.
     pub fn lap(current: u64, previous: Option<u64>) -> u64 {
         current.max(previous.unwrap_or(0)) + 1
     }
 
-    /// Which of the shares that an idle worker fits goes next: of the subject whose turn it is, the
-    /// one that has gone unserved for longest.
-    pub fn next<'a, K>(shares: impl Iterator<Item = (K, &'a Self)> + Clone) -> Option<K> {
-        let (_, first) = shares.clone().min_by(|(_, one), (_, other)| one.precedence(other))?;
-        let own = shares.filter(|(_, share)| share.has_turns_with(first));
-        own.min_by_key(|(_, share)| share.served).map(|(key, _)| key)
+    /// Chooses the next queue among those that an idle worker fits: of the subject whose turn it is,
+    /// the queue that was served longest ago.
+    pub fn next<'a, K>(queues: impl Iterator<Item = (K, &'a Self)> + Clone) -> Option<K> {
+        let (_, first) = queues.clone().min_by(|(_, one), (_, other)| one.precedence(other))?;
+        let own = queues.filter(|(_, queue)| queue.shares_turns_with(first));
+        own.min_by_key(|(_, queue)| queue.served).map(|(key, _)| key)
     }
 
-    /// The lesser share has its turn first.
+    /// Orders queues by whose turn comes first.
     fn precedence(&self, other: &Self) -> Ordering {
-        let rank = |share: &Self| (share.needs.low_priority, share.turn, share.served);
+        let rank = |queue: &Self| (queue.needs.low_priority, queue.turn, queue.served);
         rank(self).cmp(&rank(other)).then_with(|| self.subject.cmp(&other.subject))
     }
 
-    /// Work of low priority does not use up its subject's turns for the rest.
-    fn has_turns_with(&self, other: &Self) -> bool {
+    /// Returns whether both queues use the same turns. Low-priority work has its own, so that it does
+    /// not delay its subject's other work.
+    fn shares_turns_with(&self, other: &Self) -> bool {
         self.subject == other.subject && self.needs.low_priority == other.needs.low_priority
     }
 
-    /// Notes that a request of `served` has just gone to `worker`, in the new `turn`. A share that
-    /// could not have had that worker keeps its place, or it might never reach a scarce one.
+    /// Records that a request from the queue `served` has gone to `worker` in the new `turn`. A queue
+    /// that does not fit that worker keeps its turn, or it might never get a scarce worker.
     pub fn pass(&mut self, served: &Self, worker: &WorkerName, profile: &WorkerProfile, turn: u64) {
-        if self.has_turns_with(served) && self.needs.fits(worker, profile) {
+        if self.shares_turns_with(served) && self.needs.fits(worker, profile) {
             self.turn = turn;
         }
         if self.subject == served.subject && self.needs == served.needs {
@@ -63,9 +68,10 @@ impl FairQueue {
         }
     }
 
-    /// The place, from 1, of this share's `nth` request among all that need the same of a worker.
-    pub fn position<'a>(&self, nth: u64, shares: impl IntoIterator<Item = &'a Self>) -> u64 {
-        let is_rival = |other: &&Self| {
+    /// Returns the position, from 1, of this queue's `nth` request among all queued requests with the
+    /// same requirements.
+    pub fn position<'a>(&self, nth: u64, queues: impl IntoIterator<Item = &'a Self>) -> u64 {
+        let competes = |other: &&Self| {
             self.needs
                 == Requirements { low_priority: self.needs.low_priority, ..other.needs.clone() }
         };
@@ -75,7 +81,7 @@ impl FairQueue {
             _ if other.precedence(self).is_le() => other.queued.min(nth),
             _ => other.queued.min(nth.saturating_sub(1)),
         };
-        shares.into_iter().filter(is_rival).map(ahead).sum()
+        queues.into_iter().filter(competes).map(ahead).sum()
     }
 }
 
@@ -89,27 +95,27 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn each_position_is_the_place_in_which_that_request_is_served(
+        fn requests_are_served_in_the_order_of_their_positions(
             drawn in prop::collection::vec((1..6_u64, 0..4_u64, any::<bool>()), 1..6),
         ) {
-            let share = |(number, (queued, turn, low_priority))| FairQueue {
+            let queue = |(number, (queued, turn, low_priority))| FairQueue {
                 subject: format!("user{number}").parse().unwrap(),
-                needs: Requirements { low_priority, ..crate::scheduling::example::needs() },
+                needs: Requirements { low_priority, ..crate::scheduling::example::requirements() },
                 queued,
                 turn,
                 served: turn,
             };
-            let before: Vec<FairQueue> = drawn.into_iter().enumerate().map(share).collect();
-            let mut shares = before.clone();
+            let before: Vec<FairQueue> = drawn.into_iter().enumerate().map(queue).collect();
+            let mut queues = before.clone();
             let (worker, profile) = ("big".parse().unwrap(), WorkerProfile::example());
-            for place in 1..=before.iter().map(|share| share.queued).sum::<u64>() {
-                let waiting = shares.iter().enumerate().filter(|(_, share)| share.queued > 0);
+            for position in 1..=before.iter().map(|queue| queue.queued).sum::<u64>() {
+                let waiting = queues.iter().enumerate().filter(|(_, queue)| queue.queued > 0);
                 let next = FairQueue::next(waiting).unwrap();
-                shares[next].queued -= 1;
-                let nth = before[next].queued - shares[next].queued;
-                prop_assert_eq!(before[next].position(nth, &before), place);
-                for share in &mut shares {
-                    share.pass(&before[next], &worker, &profile, 10 + place);
+                queues[next].queued -= 1;
+                let nth = before[next].queued - queues[next].queued;
+                prop_assert_eq!(before[next].position(nth, &before), position);
+                for queue in &mut queues {
+                    queue.pass(&before[next], &worker, &profile, 10 + position);
                 }
             }
         }

@@ -1,24 +1,28 @@
-//! The rule that says that a test has become slower.
+//! Detects that a test has become slower.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// How many of the latest durations are compared with those before, and the fewest of those.
+/// How many of the latest durations are compared with the earlier ones, and the fewest earlier ones.
 const SAMPLE: usize = 5;
-/// Smaller differences are the scheduler's.
+/// Differences below this many microseconds are scheduling noise.
 const NOISE_US: u64 = 50_000;
 
-/// The median durations before and after.
+/// A lasting increase in a test's duration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Slowdown {
+    /// The median of its earlier durations, in microseconds.
     pub before_us: u64,
+    /// The median of its latest five durations, in microseconds.
     pub after_us: u64,
 }
 
 impl Slowdown {
-    /// `durations` are those of passes on comparable machines, oldest first. The latest must be half
-    /// as long again, and every one of them slow: a busy machine or two is no change.
+    /// Looks for a slowdown in the `durations` of passes on comparable machines, oldest first.
+    ///
+    /// The median of the latest five must have grown by half, and each of the five must be slow, so
+    /// that one or two runs on a busy machine do not count.
     pub fn find(durations: &[u64]) -> Option<Self> {
         let (before, after) = durations.split_last_chunk::<SAMPLE>()?;
         let (before_us, after_us) = (median(before)?, median(after)?);
@@ -28,6 +32,7 @@ impl Slowdown {
     }
 }
 
+/// Returns the median, which is the lower middle value of an even count, or `None` if there are none.
 pub fn median(durations: &[u64]) -> Option<u64> {
     let middle = durations.len().checked_sub(1)? / 2;
     Some(*durations.to_vec().select_nth_unstable(middle).1)
