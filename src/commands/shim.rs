@@ -1,4 +1,4 @@
-//! `toki shim`: puts a `cargo` that leads to Toki in the home, or takes it away.
+//! `toki shim`: installs or removes a `cargo` that starts Toki.
 
 use serde_json::json;
 use toki_model::Result;
@@ -11,6 +11,7 @@ use crate::{
 };
 
 impl Context {
+    /// Runs `toki shim install` or `toki shim uninstall`.
     pub(super) fn shim(&self, command: &cli::Shim) -> Result<()> {
         let shim = Shim::of(&self.home);
         let [folder, cargo] = [&shim.folder, &shim.cargo()].map(|path| path.display().to_string());
@@ -28,19 +29,19 @@ impl Context {
             }
             cli::Shim::Uninstall => {
                 let removed = shim.uninstall()?;
-                let remark = if removed {
+                let message = if removed {
                     format!("removed {cargo}; a shell that has used it may need `hash -r`")
                 } else {
                     "no shim is installed".to_owned()
                 };
-                self.console.done(&json!({ "removed": removed }), remark);
+                self.console.done(&json!({ "removed": removed }), message);
             }
         }
         Ok(())
     }
 }
 
-/// The line of PowerShell or of a POSIX shell that puts `folder` first on the `PATH`.
+/// Returns the PowerShell or POSIX shell command that puts `folder` first on the `PATH`.
 pub(super) fn path_line(folder: &str) -> String {
     if cfg!(windows) {
         format!("$env:Path = '{};' + $env:Path", folder.replace('\'', "''"))

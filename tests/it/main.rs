@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod api;
+mod arguments;
 mod artifacts;
 mod background;
 mod changes;

@@ -1,4 +1,4 @@
-//! What the command line turns down.
+//! The input that the command line refuses, and how it says so.
 
 use crate::fixture::Lab;
 

@@ -1,4 +1,4 @@
-//! The `cargo` that leads to Toki: what it sends, what it leaves, and that it never enters itself.
+//! The `cargo` shim: which commands it sends to Toki, and that it never calls itself.
 
 use std::{env, fs, path::Path};
 
@@ -24,7 +24,7 @@ impl<'a> Shell<'a> {
         Process::start(shell).finish()
     }
 
-    /// The arguments of every request so far, oldest first.
+    /// Returns the arguments of every request so far, oldest first.
     fn sent(&self) -> Vec<String> {
         let line = |summary: &Value| {
             let args = summary["command"]["args"].as_array().unwrap();
@@ -35,7 +35,7 @@ impl<'a> Shell<'a> {
 }
 
 #[test]
-fn a_test_that_calls_cargo_does_not_enter_toki_again() {
+fn a_test_that_calls_cargo_does_not_start_toki_again() {
     let lab = Lab::new();
     let toki = lab.home("a user's home");
     let shell = Shell::new(&toki);
@@ -65,7 +65,7 @@ fn a_test_that_calls_cargo_does_not_enter_toki_again() {
 }
 
 #[test]
-fn a_script_runs_what_it_has_just_built_and_the_rest_is_cargos() {
+fn a_script_runs_what_it_has_just_built_and_other_commands_stay_local() {
     let lab = Lab::new();
     let toki = lab.home("user");
     let shell = Shell::new(&toki);
@@ -79,7 +79,7 @@ fn a_script_runs_what_it_has_just_built_and_the_rest_is_cargos() {
     assert_eq!(shell.run(&repo, "cargo go").stdout, "local");
     let sent = shell.run(&repo, "WORD=sent cargo build -q; target/debug/shop");
     assert_eq!((&*sent.stdout, &*sent.stderr), ("sent", ""));
-    // Local Cargo has nothing to rebuild, and still does not take the fetched program for its own.
+    // Local Cargo has nothing to rebuild, and still replaces the fetched program with its own.
     let again = shell.run(&repo, "cargo run");
     assert!(again.stdout == "local" && !again.stderr.contains("Compiling"), "{again}");
 
@@ -93,7 +93,7 @@ fn a_script_runs_what_it_has_just_built_and_the_rest_is_cargos() {
 }
 
 #[test]
-fn it_touches_no_file_that_is_not_its_own() {
+fn installing_and_removing_change_no_file_of_the_users() {
     let lab = Lab::new();
     let toki = lab.home("user");
     let (folder, cargo) = (toki.path.join("shim"), toki.path.join("shim/cargo"));
@@ -117,7 +117,7 @@ fn it_touches_no_file_that_is_not_its_own() {
 }
 
 #[test]
-fn with_no_real_cargo_it_says_so() {
+fn a_missing_real_cargo_is_reported() {
     let lab = Lab::new();
     let toki = lab.home("user");
     let ran = Shell::new(&toki).run(lab.path(""), r#"PATH="${PATH%%:*}" cargo -V"#).exited(125);

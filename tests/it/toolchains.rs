@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::fixture::{Lab, Witness};
 
-/// A `cc` of its own for a worker, and the option that puts it first on that worker's path.
+/// Makes a distinct `cc` for a worker, and returns its path and a `PATH` that has it first.
 fn linker(lab: &Lab, name: &str) -> (PathBuf, String) {
     let (folder, path) = (lab.path(name), std::env::var("PATH").unwrap());
     fs::create_dir(&folder).unwrap();
@@ -43,7 +43,7 @@ fn a_receipt_has_its_action_its_tools_and_its_accounting() {
 }
 
 #[test]
-fn a_commit_that_pins_a_missing_toolchain_is_refused_with_the_gap() {
+fn a_commit_that_pins_a_missing_toolchain_is_refused_by_that_toolchains_name() {
     let lab = Lab::new();
     let repo = lab.library("");
     let plain = repo.git("rev-parse HEAD");
@@ -52,14 +52,14 @@ fn a_commit_that_pins_a_missing_toolchain_is_refused_with_the_gap() {
     repo.write("rust-toolchain.toml", "[toolchain]\ncomponents = [\"no-such-tool\"]\n");
     let toki = lab.home("user").within(&repo);
 
-    for (line, gap) in [
+    for (line, missing) in [
         (format!("--commit {old} cargo check"), "1.1.0"),
         ("cargo +1.2.0 check".to_owned(), "1.2.0"),
         ("--env RUSTUP_TOOLCHAIN=1.3.0 cargo check".to_owned(), "1.3.0"),
         ("cargo check".to_owned(), "no-such-tool"),
     ] {
         let refusal = toki.refuses(&line, "toolchain_unavailable");
-        assert!(refusal["message"].as_str().unwrap().contains(gap), "{refusal}");
+        assert!(refusal["message"].as_str().unwrap().contains(missing), "{refusal}");
     }
     toki.run(&format!("--commit {plain} cargo check")).succeeded();
 }
@@ -82,7 +82,7 @@ fn a_tool_that_is_swapped_mid_run_gives_drift_and_no_result() {
 }
 
 #[test]
-fn a_digest_chooses_the_worker_and_a_retry_keeps_the_first_attempts() {
+fn a_digest_chooses_the_worker_and_a_retry_keeps_the_first_attempts_digest() {
     let lab = Lab::new();
     let (repo, witness): (_, Witness) = lab.witnessed();
     let fleet = lab.fleet("");

@@ -9,144 +9,213 @@ use toki_model::{Environment, Result};
 use toml::{Table, Value};
 
 use crate::{
-    document::{self, items, lookup, normalize},
-    option_values,
+    document::{self, items, lookup},
+    paths::normalize,
+    variables::USER_HOME,
 };
 
-/// The configuration that a Cargo command would see.
+/// The configuration that a Cargo command will see.
+#[derive(Debug)]
 pub struct Config {
     directory: PathBuf,
     environment: Environment,
-    /// From files, the least important first.
-    found: Vec<Layer>,
-    /// From `--config`, likewise. Variables rank between the two.
-    given: Vec<Layer>,
-    files: Vec<PathBuf>,
+    /// The least important first: the files that Cargo finds, and then the `--config` arguments.
+    layers: Vec<Layer>,
 }
 
+/// The settings of one file or one `--config` argument.
+#[derive(Debug)]
 struct Layer {
     table: Table,
+    /// The folder that relative paths in it start from.
     base: PathBuf,
+    origin: Origin,
 }
 
-/// A value, and the folder that a relative path in it starts from.
+/// Where a setting comes from. An included file has the origin of what includes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The file in Cargo's home, unless that is also one of the `.cargo` folders.
+    CargoHome,
+    /// The file in the `.cargo` folder of this folder.
+    Folder(PathBuf),
+    /// A `CARGO_…` variable.
+    Variable,
+    /// A `--config` argument, or the file that it names.
+    Argument,
+}
+
+impl Origin {
+    /// Whether the setting travels with a command whose source is the folder `root`. Other settings
+    /// belong to the machine.
+    pub(crate) fn travels_with(&self, root: &Path) -> bool {
+        match self {
+            Self::Folder(folder) => folder.starts_with(root),
+            Self::Argument => true,
+            Self::CargoHome | Self::Variable => false,
+        }
+    }
+}
+
+/// One definition of a configuration key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setting {
-    /// A variable's value is always a string.
+    /// The value. A variable's is always a string.
     pub value: Value,
+    /// The folder that a relative path in the value starts from.
     pub base: PathBuf,
+    /// Where it is defined.
+    pub origin: Origin,
 }
 
 impl Setting {
+    /// Returns the value as an absolute path, if it is a string.
     pub fn path(&self) -> Option<PathBuf> {
         Some(normalize(&self.base.join(self.value.as_str()?)))
     }
 }
 
-/// Cargo's home, for a command with this environment that starts in `directory`.
+/// Returns Cargo's home, for a command with this environment that starts in `directory`.
 pub fn cargo_home(directory: &Path, environment: &Environment) -> Option<PathBuf> {
     let variable = |name| environment.get(name).filter(|value| !value.is_empty());
-    let user_home = || variable(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
     (variable("CARGO_HOME").map(|home| directory.join(home)))
-        .or_else(|| Some(Path::new(user_home()?).join(".cargo")))
+        .or_else(|| Some(Path::new(variable(USER_HOME)?).join(".cargo")))
 }
 
-/// The configuration file in a `.cargo` folder or Cargo's home. The older name wins.
+/// Returns the configuration file in a `.cargo` folder or in Cargo's home. The older name wins.
 pub fn config_file_in(folder: &Path) -> Option<PathBuf> {
     ["config", "config.toml"].iter().map(|name| folder.join(name)).find(|path| path.is_file())
 }
 
 impl Config {
-    /// The configuration of a Cargo command with this complete environment and these arguments.
-    pub fn load(directory: &Path, environment: &Environment, args: &[String]) -> Result<Self> {
-        let mut folders: Vec<_> = directory.ancestors().map(|above| above.join(".cargo")).collect();
-        folders.extend(cargo_home(directory, environment).filter(|home| !folders.contains(home)));
-
-        let (mut found, mut given, mut files) = (Vec::new(), Vec::new(), Vec::new());
-        for file in folders.iter().rev().filter_map(|folder| config_file_in(folder)) {
-            add_file(file, &mut found, &mut files, 0)?;
+    /// Reads the files that Cargo finds from `directory`, given its complete environment.
+    pub(crate) fn discover(directory: &Path, environment: Environment) -> Result<Self> {
+        let mut folders: Vec<_> = (directory.ancestors())
+            .map(|above| (above.join(".cargo"), Origin::Folder(above.to_owned())))
+            .collect();
+        if let Some(home) = cargo_home(directory, &environment)
+            && folders.iter().all(|(folder, _)| *folder != home)
+        {
+            folders.push((home, Origin::CargoHome));
         }
-        for argument in option_values(args, "--config") {
-            let file = directory.join(argument);
-            if file.is_file() {
-                add_file(normalize(&file), &mut given, &mut files, 0)?;
-            } else {
-                let table = document::parse(argument, "a `--config` argument")?;
-                given.push(Layer { table, base: directory.to_owned() });
+        let mut config = Self { directory: directory.to_owned(), environment, layers: Vec::new() };
+        for (folder, origin) in folders.iter().rev() {
+            if let Some(file) = config_file_in(folder) {
+                config.add_file(file, origin, &mut Vec::new())?;
             }
         }
-        let (directory, environment) = (directory.to_owned(), environment.clone());
-        Ok(Self { directory, environment, found, given, files })
+        Ok(config)
     }
 
-    /// Every file that was read, included ones too.
-    pub fn files(&self) -> &[PathBuf] {
-        &self.files
+    /// Adds the values of `--config`, each a file or a `KEY=VALUE`, the least important first.
+    pub(crate) fn with_arguments<'a>(
+        mut self,
+        arguments: impl Iterator<Item = &'a str>,
+    ) -> Result<Self> {
+        let (directory, origin) = (self.directory.clone(), Origin::Argument);
+        for argument in arguments {
+            let file = directory.join(argument);
+            if file.is_file() {
+                self.add_file(normalize(&file), &origin, &mut Vec::new())?;
+            } else {
+                let table = document::parse(argument, "a `--config` argument")?;
+                self.add_includes(&table, &directory, &origin, &mut Vec::new())?;
+                self.layers.push(Layer { table, base: directory.clone(), origin: origin.clone() });
+            }
+        }
+        Ok(self)
     }
 
-    /// What each file and `--config` argument sets, the least important first, with the folder
-    /// that its relative paths start from.
+    /// Adds a file behind those that it includes, which it overrides.
+    fn add_file(&mut self, file: PathBuf, origin: &Origin, seen: &mut Vec<PathBuf>) -> Result<()> {
+        // Cargo refuses a cycle of includes; here it only has to end.
+        if seen.contains(&file) {
+            return Ok(());
+        }
+        let table = document::read(&file)?;
+        let folder = file.parent().unwrap_or(&file).to_owned();
+        seen.push(file);
+        self.add_includes(&table, &folder, origin, seen)?;
+        let base = folder.parent().unwrap_or(&folder).to_owned();
+        self.layers.push(Layer { table, base, origin: origin.clone() });
+        Ok(())
+    }
+
+    fn add_includes(
+        &mut self,
+        table: &Table,
+        folder: &Path,
+        origin: &Origin,
+        seen: &mut Vec<PathBuf>,
+    ) -> Result<()> {
+        for include in items(table.get("include")) {
+            let path = include.get("path").unwrap_or(include).as_str().map(|it| folder.join(it));
+            if let Some(path) = path.filter(|path| path.is_file()) {
+                self.add_file(normalize(&path), origin, seen)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the command's complete environment.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    /// Returns what each file and `--config` argument sets, the least important first, with the
+    /// folder that its relative paths start from.
     pub fn layers(&self) -> impl Iterator<Item = (&Path, &Table)> {
-        self.found.iter().chain(&self.given).map(|layer| (layer.base.as_path(), &layer.table))
+        self.layers.iter().map(|layer| (layer.base.as_path(), &layer.table))
     }
 
-    /// The most important definition of a dotted key, such as `["build", "target-dir"]`.
+    /// Returns the most important definition of a dotted key, such as `["build", "target-dir"]`.
     pub fn get(&self, key: &[&str]) -> Option<Setting> {
         self.definitions(key).pop()
     }
 
-    /// The words that `cargo NAME` stands for, if the configuration defines it.
-    pub fn alias(&self, name: &str) -> Option<Vec<String>> {
-        Some(match self.get(&["alias", name])?.value {
-            Value::Array(words) => {
-                words.iter().filter_map(Value::as_str).map(str::to_owned).collect()
+    /// Returns the words that `cargo NAME` stands for, and where they are defined.
+    ///
+    /// A string replaces the definitions below it. Arrays are joined, and a variable's words are
+    /// added to an array.
+    pub(crate) fn alias(&self, name: &str) -> Option<(Vec<String>, Vec<Origin>)> {
+        let (mut words, mut origins, mut is_array) = (Vec::new(), Vec::new(), false);
+        for Setting { value, origin, .. } in self.definitions(&["alias", name]) {
+            is_array &= value.is_array() || origin == Origin::Variable;
+            if !is_array {
+                (words, origins, is_array) = (Vec::new(), Vec::new(), value.is_array());
             }
-            line => line.as_str()?.split_whitespace().map(str::to_owned).collect(),
-        })
+            let split = value.as_str().into_iter().flat_map(str::split_whitespace);
+            let listed = items(Some(&value)).filter_map(Value::as_str);
+            words.extend(split.chain(listed).map(str::to_owned));
+            origins.push(origin);
+        }
+        (!origins.is_empty()).then_some((words, origins))
     }
 
-    /// Every definition of a key, the least important first. Cargo joins most lists, such as
-    /// `rustflags`, in this order.
+    /// Returns every definition of a key, the least important first: files, the variable, and
+    /// `--config`. Cargo joins most lists, such as `rustflags`, in this order.
     pub fn definitions(&self, key: &[&str]) -> Vec<Setting> {
-        let defined = |layer: &Layer| {
-            Some(Setting { value: lookup(&layer.table, key)?.clone(), base: layer.base.clone() })
+        let defined = |Layer { table, base, origin }: &Layer| {
+            let value = lookup(table, key)?.clone();
+            Some(Setting { value, base: base.clone(), origin: origin.clone() })
         };
         let name = format!("CARGO_{}", key.join("_").replace(['-', '.'], "_").to_uppercase());
-        let variable = (self.environment.get(&name))
-            .map(|text| Setting { value: text.into(), base: self.directory.clone() });
-        let given = self.given.iter().filter_map(defined);
-        self.found.iter().filter_map(defined).chain(variable).chain(given).collect()
+        let variable = self.environment.get(&name).map(|text| Setting {
+            value: text.into(),
+            base: self.directory.clone(),
+            origin: Origin::Variable,
+        });
+        let file_count = self.layers.partition_point(|layer| layer.origin != Origin::Argument);
+        let (files, arguments) = self.layers.split_at(file_count);
+        let arguments = arguments.iter().filter_map(defined);
+        files.iter().filter_map(defined).chain(variable).chain(arguments).collect()
     }
 
-    /// The keys of a table, such as the triples and `cfg(…)` expressions under `["target"]`.
+    /// Returns the keys of a table, such as the triples and `cfg(…)` expressions under `["target"]`.
     pub fn keys(&self, key: &[&str]) -> BTreeSet<&str> {
-        (self.found.iter().chain(&self.given))
+        (self.layers.iter())
             .filter_map(|layer| lookup(&layer.table, key)?.as_table())
             .flat_map(|table| table.keys().map(String::as_str))
             .collect()
     }
-}
-
-/// Adds a file behind those that it includes, which it overrides.
-fn add_file(
-    file: PathBuf,
-    layers: &mut Vec<Layer>,
-    files: &mut Vec<PathBuf>,
-    depth: u8,
-) -> Result<()> {
-    // Cargo refuses a cycle of includes; here it only has to end.
-    if depth > 0 && files.contains(&file) {
-        return Ok(());
-    }
-    let table = document::read(&file)?;
-    let folder = file.parent().unwrap_or(&file).to_owned();
-    files.push(file);
-    for include in items(table.get("include")) {
-        let path = include.get("path").unwrap_or(include).as_str().map(|path| folder.join(path));
-        if let Some(path) = path.filter(|path| path.is_file()) {
-            add_file(normalize(&path), layers, files, depth.saturating_add(1))?;
-        }
-    }
-    layers.push(Layer { table, base: folder.parent().unwrap_or(&folder).to_owned() });
-    Ok(())
 }

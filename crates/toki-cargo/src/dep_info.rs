@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-/// The files that a dep-info text names. Relative ones start from the Cargo workspace's root.
+/// Returns the input files that a dep-info file lists. Relative ones start from the Cargo
+/// workspace's root.
 pub fn dep_info_inputs(text: &str) -> impl Iterator<Item = PathBuf> {
     // After the rules for its outputs, rustc gives each input a rule of its own, with nothing in it.
     (text.lines().filter(|line| !line.starts_with("# ")))

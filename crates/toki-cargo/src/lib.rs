@@ -1,24 +1,35 @@
-//! Cargo's arguments, manifests, configuration and output folders, read without starting Cargo.
-//! This crate does not know Toki's protocol.
+//! What a Cargo command will do, read from its arguments, configuration, manifests and output
+//! folders without starting Cargo.
+//!
+//! This crate is internal to Toki, and its API may change in any release. It does not know Toki's
+//! protocol.
+//!
+//! Start with [`Invocation`]. The client makes one for a run and so does the worker, and each hands
+//! it to everything that needs to know about the command.
 
-mod arguments;
 mod config;
 mod dep_info;
 mod document;
+mod invocation;
 mod manifest;
 mod members;
 mod outside;
+mod paths;
 mod target;
 mod unit;
+mod variables;
+
+pub use toki_cargo_args::{CargoArgs, Subcommand};
 
 pub use self::{
-    arguments::option_values,
-    config::{Config, Setting, cargo_home, config_file_in},
+    config::{Config, Origin, Setting, cargo_home, config_file_in},
     dep_info::dep_info_inputs,
-    document::normalize,
+    invocation::{CargoInvocation, Invocation, OutputDirectory, StartingPoint},
     manifest::Manifest,
     members::CargoWorkspace,
-    outside::{outside_paths, outside_paths_of_command},
+    outside::outside_paths,
+    paths::normalize,
     target::{Target, TargetKind},
     unit::{Tool, Trigger, Unit, Work, without_hash},
+    variables::{environment_as_text, tool_home, variable},
 };

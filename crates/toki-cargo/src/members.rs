@@ -8,11 +8,7 @@ use std::{
 use toki_model::Result;
 use toml::Value;
 
-use crate::{
-    Manifest,
-    document::{items, normalize},
-    option_values,
-};
+use crate::{Manifest, document::items, paths::normalize};
 
 /// A Cargo workspace. A package that belongs to none is a workspace of one.
 #[derive(Clone, Debug)]
@@ -21,20 +17,16 @@ pub struct CargoWorkspace {
 }
 
 impl CargoWorkspace {
-    /// The workspace of a Cargo command with these arguments that starts in `directory`; none if
-    /// Cargo would find no manifest.
-    pub fn of_command(directory: &Path, args: &[String]) -> Result<Option<Self>> {
-        let manifest = match option_values(args, "--manifest-path").last() {
-            Some(path) => Some(normalize(&directory.join(path))).filter(|path| path.is_file()),
-            None => (directory.ancestors().map(|folder| folder.join(Manifest::FILE_NAME)))
-                .find(|path| path.is_file()),
-        };
-        let folder = manifest.as_deref().and_then(Path::parent);
-        folder.map(|folder| Self::of_package(Manifest::read(folder)?)).transpose()
+    /// Finds the workspace of the manifest in `file`. A script is a workspace of its own.
+    pub(crate) fn of_file(file: &Path) -> Result<Self> {
+        match file.parent().filter(|_| file.ends_with(Manifest::FILE_NAME)) {
+            Some(folder) => Self::of_package(Manifest::read(folder)?),
+            None => Ok(Self { root: Manifest::read_script(file)? }),
+        }
     }
 
-    /// The workspace that this manifest belongs to.
-    pub fn of_package(manifest: Manifest) -> Result<Self> {
+    /// Finds the workspace that this manifest belongs to.
+    pub(crate) fn of_package(manifest: Manifest) -> Result<Self> {
         if manifest.is_workspace_root() {
             return Ok(Self { root: manifest });
         }
@@ -50,11 +42,13 @@ impl CargoWorkspace {
         Ok(Self { root: manifest })
     }
 
+    /// Returns the workspace's root manifest.
     pub fn root(&self) -> &Manifest {
         &self.root
     }
 
-    /// The member packages, by folder: those listed, and their path dependencies below the root.
+    /// Reads the member packages, sorted by folder: those listed, and their path dependencies below
+    /// the root.
     pub fn members(&self) -> Result<Vec<Manifest>> {
         if !self.root.is_workspace_root() {
             return Ok(vec![self.root.clone()]);
@@ -68,8 +62,10 @@ impl CargoWorkspace {
                 continue;
             }
             let member = Manifest::read(&folder)?;
-            let dependencies = (member.path_dependencies().into_iter())
-                .chain(member.inherited_path_dependencies(&self.root));
+            let own = member.path_dependencies().into_iter().map(|path| folder.join(path));
+            let inherited = (member.inherited_path_dependencies(&self.root).into_iter())
+                .map(|path| self.root.folder().join(path));
+            let dependencies = own.chain(inherited).map(|path| normalize(&path));
             pending.extend(dependencies.filter(|path| path.starts_with(self.root.folder())));
             if member.package_name().is_some() {
                 members.push(member);
@@ -79,17 +75,20 @@ impl CargoWorkspace {
         Ok(members)
     }
 
+    /// Returns the strings of an array under `[workspace]`.
     fn list(&self, key: &str) -> impl Iterator<Item = &str> {
         items(self.root.get(&["workspace", key])).filter_map(Value::as_str)
     }
 
+    /// Returns the folders that a pattern in `members` matches.
     fn expand(&self, pattern: &str) -> Vec<PathBuf> {
         let root = glob::Pattern::escape(&self.root.folder().to_string_lossy());
         let paths = glob::glob(&Path::new(&root).join(pattern).to_string_lossy());
         paths.into_iter().flatten().flatten().map(|path| normalize(&path)).collect()
     }
 
-    /// A member that is listed by its path overrides an exclusion; one matched by a glob does not.
+    /// Whether `exclude` covers a folder. A member that is listed by its path overrides an
+    /// exclusion; one matched by a glob does not.
     fn excludes(&self, folder: &Path) -> bool {
         let covers = |path: &str| folder.starts_with(self.root.folder().join(path));
         self.list("exclude").any(covers) && !self.list("members").any(covers)

@@ -1,118 +1,144 @@
-//! Finds the folders outside a repository that its build reaches.
+//! Finds the folders outside a repository from which its build takes code.
 
 use std::{
     collections::BTreeSet,
-    fs,
     path::{Component, Path, PathBuf},
 };
 
+use toki_cargo_args::CargoArgs;
 use toki_model::{Code, Environment, Problem, Result};
 
 use crate::{
-    CargoWorkspace, Config, Manifest,
-    document::{items, normalize, values},
+    CargoInvocation, CargoWorkspace, Config, Manifest, Origin, Setting, StartingPoint,
+    document::{items, values},
+    paths::normalize,
 };
 
-/// The folders outside the repository at `root` that Cargo reads when it starts in `cwd`: path
-/// dependencies, `[patch]` and `paths` entries, and the workspaces that those belong to. The list
-/// holds `root` itself if some path depends on the names of the folders that lead to it.
+/// Returns the folders outside the repository at `root` that Cargo reads when it starts in `cwd`
+/// with no options: path dependencies, `[patch]` and `paths` entries, and the workspaces that those
+/// belong to. The list holds `root` itself if some path depends on the names of the folders that
+/// lead to it.
 ///
-/// What Cargo cannot read either is passed over, so that Cargo is the one to report it.
+/// What Cargo cannot read either is skipped, so that Cargo is the one to report it.
 pub fn outside_paths(root: &Path, cwd: &Path) -> Result<Vec<PathBuf>> {
-    outside_paths_of_command(root, cwd, &[])
+    let none = &Environment::default();
+    let start = StartingPoint { directory: cwd, environment: none, declared: none };
+    let cargo = CargoInvocation::resolve(CargoArgs::parse([]), start, None);
+    Ok(Vec::from_iter(Reach::of(&cargo, root)?.outside))
 }
 
-/// As [`outside_paths`], heeding `--manifest-path` and `--config` among Cargo's arguments.
-pub fn outside_paths_of_command(root: &Path, cwd: &Path, args: &[String]) -> Result<Vec<PathBuf>> {
-    let Ok(Some(workspace)) = CargoWorkspace::of_command(cwd, args) else { return Ok(Vec::new()) };
-    let mut search = Search { root, outside: BTreeSet::new(), pending: Vec::new() };
-    let top = workspace.root().folder();
-    search.note(top);
-    let members = workspace.members().unwrap_or_default();
-    search.pending.extend(members.iter().map(|member| member.folder().to_owned()));
-    for path in as_written(top).iter().flat_map(Manifest::shared_paths) {
-        search.follow(top, &path, &top.join(Manifest::FILE_NAME))?;
-    }
-    if let Ok(config) = Config::load(cwd, &Environment::default(), args) {
-        search.follow_config(&config)?;
-    }
-    let mut seen = BTreeSet::new();
-    while let Some(folder) = search.pending.pop() {
-        if seen.insert(folder.clone()) {
-            search.visit(&folder)?;
+/// The local folders from which a Cargo command takes code.
+#[derive(Default)]
+pub(crate) struct Reach {
+    /// Those outside the root, as [`outside_paths`] describes them.
+    pub(crate) outside: BTreeSet<PathBuf>,
+    /// The folder of every package, inside the root or not.
+    pub(crate) packages: BTreeSet<PathBuf>,
+}
+
+impl Reach {
+    /// Follows every path in the manifests and in the configuration that travels with `root`. It
+    /// refuses an absolute one.
+    pub(crate) fn of(cargo: &CargoInvocation, root: &Path) -> Result<Self> {
+        let others = cargo.other_possible_workspaces();
+        let workspaces: Vec<_> = cargo.workspace().into_iter().chain(&others).collect();
+        let mut search = Search { root, reach: Self::default(), pending: Vec::new() };
+        for workspace in &workspaces {
+            search.add_workspace(workspace)?;
         }
+        if let Some(config) = cargo.config().ok().filter(|_| !workspaces.is_empty()) {
+            search.follow_config(config)?;
+        }
+        while let Some(manifest) = search.pending.pop() {
+            search.visit(&manifest)?;
+        }
+        Ok(search.reach)
     }
-    Ok(search.outside.into_iter().collect())
 }
 
+/// A walk over path dependencies.
 struct Search<'a> {
     root: &'a Path,
-    outside: BTreeSet<PathBuf>,
-    /// Packages whose dependencies are still to be followed.
-    pending: Vec<PathBuf>,
+    reach: Reach,
+    /// The packages outside the workspace whose dependencies are still to be followed.
+    pending: Vec<Manifest>,
 }
 
 impl Search<'_> {
-    fn note(&mut self, folder: &Path) {
+    fn record_if_outside(&mut self, folder: &Path) {
         if !folder.starts_with(self.root) {
-            self.outside.insert(folder.to_owned());
+            self.reach.outside.insert(folder.to_owned());
         }
     }
 
-    fn visit(&mut self, folder: &Path) -> Result<()> {
-        self.note(folder);
-        let Some(manifest) = as_written(folder) else { return Ok(()) };
-        let file = folder.join(Manifest::FILE_NAME);
-        for path in manifest.path_dependencies() {
-            self.follow(folder, &path, &file)?;
+    /// Records a package's folder, and returns whether it is new.
+    fn record_package(&mut self, folder: &Path) -> bool {
+        self.record_if_outside(folder);
+        self.reach.packages.insert(folder.to_owned())
+    }
+
+    fn add_workspace(&mut self, workspace: &CargoWorkspace) -> Result<()> {
+        self.record_if_outside(workspace.root().folder());
+        let mut members = workspace.members().unwrap_or_default();
+        members.retain(|member| self.record_package(member.folder()));
+        for member in &members {
+            self.follow_all(member, member.path_dependencies())?;
         }
-        // Only outside can a package inherit from a workspace that is not sent already.
-        if !folder.starts_with(self.root)
-            && let Ok(workspace) = Manifest::read(folder).and_then(CargoWorkspace::of_package)
-            && let top = workspace.root().folder()
-            && let Some(shared) = as_written(top)
+        self.follow_all(workspace.root(), workspace.root().shared_paths())
+    }
+
+    fn visit(&mut self, manifest: &Manifest) -> Result<()> {
+        self.follow_all(manifest, manifest.path_dependencies())?;
+        // The root of its own workspace may have to be sent too, and may name further paths.
+        if (!manifest.folder().starts_with(self.root) || manifest.inherits_dependencies())
+            && let Ok(workspace) = CargoWorkspace::of_package(manifest.clone())
         {
-            self.note(top);
-            for path in manifest.inherited_path_dependencies(&shared) {
-                self.follow(top, &path, &top.join(Manifest::FILE_NAME))?;
-            }
+            let shared = workspace.root();
+            self.record_if_outside(shared.folder());
+            self.follow_all(shared, manifest.inherited_path_dependencies(shared))?;
         }
         Ok(())
     }
 
-    /// Configuration above the repository belongs to this machine, and does not travel.
     fn follow_config(&mut self, config: &Config) -> Result<()> {
-        for key in ["patch", "paths"] {
-            for setting in config.definitions(&[key]) {
-                if !setting.base.starts_with(self.root) {
-                    continue;
-                }
-                let patches = values(Some(&setting.value)).flat_map(|source| values(Some(source)));
-                let paths = patches.filter_map(|patch| patch.get("path"));
-                let paths = paths.chain(items(Some(&setting.value))).filter_map(|it| it.as_str());
-                for path in paths {
-                    let origin = setting.base.join(".cargo");
-                    self.follow(&setting.base, Path::new(path), &origin)?;
-                }
+        let settings = ["patch", "paths"].into_iter().flat_map(|key| config.definitions(&[key]));
+        for Setting { value, base, origin } in settings {
+            if !origin.travels_with(self.root) {
+                continue;
+            }
+            let named_by = match origin {
+                Origin::Folder(folder) => folder.join(".cargo").display().to_string(),
+                _ => "a `--config` argument".to_owned(),
+            };
+            let patches = values(Some(&value)).flat_map(|source| values(Some(source)));
+            let paths = patches.filter_map(|patch| patch.get("path")).chain(items(Some(&value)));
+            for path in paths.filter_map(|path| path.as_str()) {
+                self.follow(&base, Path::new(path), &named_by)?;
             }
         }
         Ok(())
     }
 
-    /// Follows a path that `origin` gives from the folder `from`.
-    fn follow(&mut self, from: &Path, path: &Path, origin: &Path) -> Result<()> {
+    /// Follows paths that `manifest` gives.
+    fn follow_all(&mut self, manifest: &Manifest, paths: Vec<&Path>) -> Result<()> {
+        let named_by = manifest.folder().join(Manifest::FILE_NAME).display().to_string();
+        paths.into_iter().try_for_each(|path| self.follow(manifest.folder(), path, &named_by))
+    }
+
+    /// Follows a path that starts from the folder `from`. `named_by` says where it is written.
+    fn follow(&mut self, from: &Path, path: &Path, named_by: &str) -> Result<()> {
         let folder = normalize(&from.join(path));
         if !folder.is_dir() {
             return Ok(());
         }
         if path.has_root() {
-            return Err(absolute(path, origin));
+            return Err(absolute_path_problem(path, named_by));
         }
         let mut step = from.to_owned();
         for part in normalize(path).components() {
             step = normalize(&step.join(part));
             if part != Component::ParentDir && self.root.starts_with(&step) {
-                self.outside.insert(self.root.to_owned());
+                self.reach.outside.insert(self.root.to_owned());
             }
         }
         // A link in the repository is sent as a link, so what it leads to must be sent too.
@@ -121,24 +147,20 @@ impl Search<'_> {
             inside.filter_map(|it| Some((it, it.read_link().ok()?))).last()
             && let (Some(parent), Ok(rest)) = (link.parent(), folder.strip_prefix(link))
         {
-            self.follow(parent, &target.join(rest), link)?;
+            self.follow(parent, &target.join(rest), &link.display().to_string())?;
         }
-        self.pending.push(folder);
+        if self.record_package(&folder) {
+            self.pending.extend(Manifest::read(&folder));
+        }
         Ok(())
     }
 }
 
-/// The manifest in `folder`, with its paths left relative or absolute as it gives them.
-fn as_written(folder: &Path) -> Option<Manifest> {
-    Manifest::parse(Path::new(""), &fs::read_to_string(folder.join(Manifest::FILE_NAME)).ok()?).ok()
-}
-
-fn absolute(path: &Path, origin: &Path) -> Problem {
+fn absolute_path_problem(path: &Path, named_by: &str) -> Problem {
     Problem::new(
         Code::SourceUnavailable,
         format!(
-            "{} names the absolute path {}, which a worker would look for on its own disk",
-            origin.display(),
+            "{named_by} names the absolute path {}, which a worker would look for on its own disk",
             path.display()
         ),
         "make the path relative, and Toki sends that folder too",

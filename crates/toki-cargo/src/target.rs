@@ -1,4 +1,4 @@
-//! A package's targets, declared or found by Cargo's conventions.
+//! Lists a package's targets, declared or found by Cargo's conventions.
 
 use std::{
     fs,
@@ -7,24 +7,29 @@ use std::{
 
 use toml::Value;
 
-use crate::{
-    Manifest,
-    document::{items, normalize},
-};
+use crate::{Manifest, document::items, paths::normalize};
 
+/// The kind of a Cargo target.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum TargetKind {
+    /// The library: `[lib]` or `src/lib.rs`.
     Lib,
+    /// A program: `[[bin]]`, `src/main.rs` or `src/bin`.
     Bin,
+    /// An integration test: `[[test]]` or `tests`.
     Test,
+    /// A benchmark: `[[bench]]` or `benches`.
     Bench,
+    /// An example: `[[example]]` or `examples`.
     Example,
 }
 
+/// One crate that a package builds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Target {
+    /// Its kind. Targets of different kinds may share a name.
     pub kind: TargetKind,
-    /// As Cargo reports it: a library's has `_` for `-`, the others' do not.
+    /// Its name as Cargo reports it: a library's has `_` for `-`, the others' do not.
     pub name: String,
     /// The crate's root file; none if it is declared without a path and missing.
     pub path: Option<PathBuf>,
@@ -32,7 +37,8 @@ pub struct Target {
     pub harness: bool,
 }
 
-/// For each kind but the library: its section, its switch under `[package]` and its folder.
+/// For each kind but the library: its manifest section, the key under `[package]` that turns its
+/// automatic discovery off, and the folder that is searched.
 const CONVENTIONS: [(TargetKind, &str, &str, &str); 4] = [
     (TargetKind::Bin, "bin", "autobins", "src/bin"),
     (TargetKind::Test, "test", "autotests", "tests"),
@@ -40,7 +46,14 @@ const CONVENTIONS: [(TargetKind, &str, &str, &str); 4] = [
     (TargetKind::Example, "example", "autoexamples", "examples"),
 ];
 
-pub(crate) fn discover(manifest: &Manifest) -> Vec<Target> {
+impl Manifest {
+    /// Returns the package's targets: those declared, and those in the usual folders.
+    pub fn targets(&self) -> Vec<Target> {
+        discover(self)
+    }
+}
+
+fn discover(manifest: &Manifest) -> Vec<Target> {
     let Some(package) = manifest.package_name() else { return Vec::new() };
     let folder = manifest.folder();
     let existing = |path: &str| Some(folder.join(path)).filter(|path| path.is_file());
@@ -86,7 +99,7 @@ pub(crate) fn discover(manifest: &Manifest) -> Vec<Target> {
     targets
 }
 
-/// The `NAME.rs` and `NAME/main.rs` in a folder, by name.
+/// Returns each `NAME.rs` and `NAME/main.rs` in a folder with its name, sorted by name.
 fn crates_in(folder: &Path) -> Vec<(String, PathBuf)> {
     let mut crates: Vec<_> = (fs::read_dir(folder).into_iter().flatten().flatten())
         .filter_map(|entry| {

@@ -1,4 +1,4 @@
-//! The units of work that Cargo remembers in a profile's folder, such as `target/debug`.
+//! Reads the units of work that Cargo records in a profile's folder, such as `target/debug`.
 
 use std::{
     env::consts::{DLL_EXTENSION, EXE_EXTENSION},
@@ -7,7 +7,7 @@ use std::{
     time::SystemTime,
 };
 
-/// One run of rustc, rustdoc or a build script that Cargo will not repeat while it seems fresh.
+/// One run of rustc, rustdoc or a build script, which Cargo skips while its fingerprint is fresh.
 #[derive(Clone, Debug)]
 pub struct Unit {
     package: String,
@@ -17,6 +17,7 @@ pub struct Unit {
     layout: Layout,
 }
 
+/// The arrangement of a profile's folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Layout {
     /// `.fingerprint/PACKAGE-HASH` and `build/PACKAGE-HASH`, with all products in `deps`.
@@ -25,35 +26,42 @@ enum Layout {
     PerUnit,
 }
 
+/// The program that does a unit's work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
+    /// The compiler, or Clippy in its place.
     Rustc,
+    /// The documentation generator.
     Rustdoc,
+    /// A package's compiled build script.
     BuildScript,
 }
 
-/// The last time that Cargo worked on a unit, by the file system's clock.
+/// Cargo's most recent work on a unit. Its times come from the file system's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Work {
+    /// The program that did the work.
     pub tool: Tool,
+    /// When Cargo started it.
     pub started: SystemTime,
-    /// None if it failed or was killed.
+    /// When it succeeded; none if it failed or was killed.
     pub finished: Option<SystemTime>,
 }
 
 /// What makes Cargo run a build script again, besides a change to the script itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Trigger {
-    /// It named nothing, so any file of its package does.
+    /// The script printed no `rerun-if` line, so a change to any file of its package does.
     Package,
-    /// These files and folders, from the package's folder.
+    /// A change to one of these files and folders, which are relative to the package's folder.
     Paths(Vec<PathBuf>),
 }
 
+/// The file that Cargo touches when it starts a unit's work.
 const STARTED: &str = "invoked.timestamp";
 
 impl Unit {
-    /// The units in a profile's folder.
+    /// Lists the units in a profile's folder.
     pub fn all_in(profile: &Path) -> Vec<Self> {
         let build = profile.join("build");
         let shared = children(&profile.join(".fingerprint")).filter_map(|fingerprint| {
@@ -76,51 +84,53 @@ impl Unit {
         shared.chain(per_unit.filter(|unit| unit.fingerprint.is_dir())).collect()
     }
 
+    /// Returns the name of the unit's package.
     pub fn package(&self) -> &str {
         &self.package
     }
 
-    /// The folders to remove so that Cargo does the work again, from nothing.
+    /// Returns the folders to remove so that Cargo does the work again, from nothing.
     pub fn folders(&self) -> [&Path; 2] {
         [&self.fingerprint, &self.folder]
     }
 
-    /// The work on this unit, if it started later than `time`.
+    /// Returns the work on this unit, if it started later than `time`.
     pub fn work_after(&self, time: SystemTime) -> Option<Work> {
         let compiled = modified(&self.fingerprint.join(STARTED));
         let started = compiled.or_else(|| modified(&self.run_folder().join(STARTED)))?;
         if started <= time {
             return None;
         }
-        // The fingerprint has a `.json` twin. Cargo empties it first and fills it in last.
-        let twin = children(&self.fingerprint).find(|path| has_extension(path, "json"));
-        let finished = (twin.as_ref())
-            .and_then(|twin| fs::metadata(twin.with_extension("")).ok())
+        // The fingerprint file is named like the `.json` beside it. Cargo empties it when the work
+        // starts, and fills it in when the work succeeds.
+        let json = children(&self.fingerprint).find(|path| has_extension(path, "json"));
+        let finished = (json.as_ref())
+            .and_then(|json| fs::metadata(json.with_extension("")).ok())
             .filter(|fingerprint| fingerprint.len() > 0)
             .and_then(|fingerprint| fingerprint.modified().ok())
             .filter(|finished| *finished >= started);
 
         let tool = match compiled {
             None => Tool::BuildScript,
-            Some(_) if twin.is_some_and(|twin| has_prefix(&twin, "doc-")) => Tool::Rustdoc,
+            Some(_) if json.is_some_and(|json| has_prefix(&json, "doc-")) => Tool::Rustdoc,
             Some(_) => Tool::Rustc,
         };
         Some(Work { tool, started, finished })
     }
 
-    /// The `OUT_DIR`, if this unit is the run of a build script.
+    /// Returns the `OUT_DIR`, if this unit is the run of a build script.
     pub fn out_dir(&self) -> Option<PathBuf> {
         let out = self.folder.join("out");
         (out.is_dir() && self.run_folder().is_dir()).then_some(out)
     }
 
-    /// Where rustc puts this unit's products, if it shares the folder with no other.
+    /// Returns the folder of rustc's output for this unit, if no other unit shares it.
     pub fn products(&self) -> Option<PathBuf> {
         (self.layout == Layout::PerUnit && self.out_dir().is_none())
             .then(|| self.folder.join("out"))
     }
 
-    /// What the build script asked Cargo to watch when it last ran.
+    /// Returns what the build script asked Cargo to watch when it last ran.
     pub fn trigger(&self) -> Trigger {
         let name = if self.layout == Layout::Shared { "output" } else { "stdout" };
         let output = fs::read(self.run_folder().join(name)).unwrap_or_default();
@@ -136,18 +146,18 @@ impl Unit {
         Trigger::Paths(paths.map(PathBuf::from).collect())
     }
 
-    /// The dep-info file, if this unit compiles a build script.
+    /// Returns the dep-info file, if this unit compiles a build script.
     pub fn script_dep_info(&self) -> Option<PathBuf> {
         children(self.products().as_ref().unwrap_or(&self.folder))
             .find(|path| has_extension(path, "d") && has_prefix(path, "build_script_"))
     }
 
-    /// The executable, if this unit compiles a build script.
+    /// Returns the executable, if this unit compiles a build script.
     pub fn script_program(&self) -> Option<PathBuf> {
         Some(self.script_dep_info()?.with_extension(EXE_EXTENSION))
     }
 
-    /// The dynamic library, if this unit compiles a procedural macro.
+    /// Returns the dynamic library, if this unit compiles a procedural macro.
     pub fn macro_library(&self) -> Option<PathBuf> {
         let hash = self.folder.file_name()?.to_str()?.rsplit('-').next()?;
         let ending = format!("-{hash}.{DLL_EXTENSION}");
@@ -156,7 +166,7 @@ impl Unit {
         children(&folder).find(|path| path.to_string_lossy().ends_with(&ending))
     }
 
-    /// Where Cargo keeps its notes on a build script's run.
+    /// Returns the folder in which Cargo records a build script's run.
     fn run_folder(&self) -> PathBuf {
         match self.layout {
             Layout::Shared => self.folder.clone(),
@@ -165,7 +175,7 @@ impl Unit {
     }
 }
 
-/// `NAME`, if this is `NAME-HASH` as Cargo writes it.
+/// Returns `NAME`, if `name` is `NAME-HASH` as Cargo writes it.
 pub fn without_hash(name: &str) -> Option<&str> {
     let (name, hash) = name.rsplit_once('-')?;
     (hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(name)

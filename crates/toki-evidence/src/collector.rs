@@ -5,6 +5,7 @@ use std::{
     path::Path,
 };
 
+use toki_cargo::Invocation;
 use toki_model::{
     Command, Configuration, Environment, Evidence, Exit, Level, Operation, Result, Selection,
     Stream, TestRun,
@@ -15,12 +16,11 @@ use crate::{cargo, diagnostics::Diagnostics, machine, node, output::Scrubber, re
 /// A command that is about to start. Every path is absolute.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
-    pub command: &'a Command,
+    pub invocation: &'a Invocation,
     /// The repository's root.
     pub root: &'a Path,
-    /// Where the command starts.
-    pub directory: &'a Path,
-    /// The command's complete environment.
+    /// The command's complete environment. Where rustup is in use, its `RUSTUP_TOOLCHAIN` or the
+    /// command's `+toolchain` must name the toolchain: `cache` is not keyed by toolchain files.
     pub environment: &'a [(OsString, OsString)],
     /// The part of it that the request declared.
     pub declared: &'a Environment,
@@ -37,10 +37,7 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
-        let named = |other: &OsString| {
-            if cfg!(windows) { other.eq_ignore_ascii_case(name) } else { other == name }
-        };
-        self.environment.iter().rfind(|(other, _)| named(other)).map(|(_, value)| &**value)
+        toki_cargo::variable(self.environment, name)
     }
 }
 
@@ -91,19 +88,19 @@ impl Collector {
     /// The only error is a command that may not run. If evidence cannot be had, the command is left
     /// as it is, and its verdict will say why.
     pub fn start(run: Run<'_>) -> Result<Self> {
-        let operation = run.command.operation()?;
+        let operation = run.invocation.operation()?;
         let scrubber = Scrubber::new(run.root, run.environment.iter().cloned());
         let mut collector = Self {
-            command: run.command.clone(),
+            command: run.invocation.command().clone(),
             environment: run.environment.to_vec(),
             diagnostics: Diagnostics::of(&run, operation, &scrubber),
             records: None,
             harness: None,
         };
-        let prepared = match operation {
-            Operation::CargoTest => cargo::test::prepare(&run, &scrubber),
-            Operation::CargoNextest => cargo::nextest::prepare(&run),
-            Operation::NodeTest => Some(node::prepare(&run, &scrubber)),
+        let prepared = match (operation, run.invocation.cargo()) {
+            (Operation::CargoTest, Some(cargo)) => cargo::test::prepare(&run, cargo, &scrubber),
+            (Operation::CargoNextest, Some(cargo)) => cargo::nextest::prepare(&run, cargo),
+            (Operation::NodeTest, _) => Some(node::prepare(&run, &scrubber)),
             _ => None,
         };
         let Some(Prepared { configuration, hooked }) = prepared else { return Ok(collector) };

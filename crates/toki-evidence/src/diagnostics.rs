@@ -6,7 +6,7 @@ mod rendered;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use toki_cargo::{CargoWorkspace, normalize, option_values};
+use toki_cargo::normalize;
 use toki_model::{Diagnostic, Evidence, Level, Operation, Stream, abridge};
 
 use self::rendered::Rendered;
@@ -52,18 +52,18 @@ struct Compiler {
 impl Diagnostics {
     /// None if the command compiles nothing.
     pub(crate) fn of(run: &Run<'_>, operation: Operation, scrubber: &Scrubber) -> Option<Self> {
-        use Operation::{CargoFmt, CargoVersion, NodeTest, NodeVersion, Rustc};
+        use Operation::{CargoFmt, CargoVersion, NodeTest, NodeVersion};
 
-        let args = &run.command.args;
-        let workspace = match operation {
-            CargoFmt | CargoVersion | NodeTest | NodeVersion => return None,
-            Rustc => None,
-            _ => CargoWorkspace::of_command(run.directory, args).ok().flatten(),
-        };
-        let base = workspace.as_ref().map_or(run.directory, |workspace| workspace.root().folder());
-        let json = (["--message-format", "--cargo-message-format"].iter())
-            .flat_map(|option| option_values(args, option))
-            .any(|format| format.contains("json"));
+        if matches!(operation, CargoFmt | CargoVersion | NodeTest | NodeVersion) {
+            return None;
+        }
+        let cargo = run.invocation.cargo();
+        let base = (cargo.and_then(|cargo| cargo.workspace()))
+            .map_or(run.invocation.start(), |workspace| workspace.root().folder());
+        let json = cargo.map(|cargo| cargo.args()).is_some_and(|args| {
+            (args.values("--message-format").chain(args.values("--cargo-message-format")))
+                .any(|format| format.contains("json"))
+        });
         let found = Found {
             root: run.root.to_owned(),
             base: base.to_owned(),

@@ -7,7 +7,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_cargo::option_values;
 use toki_model::{Configuration, Exit};
 
 use self::files::Files;
@@ -39,7 +38,7 @@ pub(crate) fn prepare(run: &Run<'_>, scrubber: &Scrubber) -> Prepared {
     let toolchain = version.as_ref().ok().map(|version| format!("node {version}"));
     let hooked = version.and_then(|version| hook_up(run, &version, scrubber));
     let is_for_runtime = |arg: &&String| arg.starts_with("--") && !arg.starts_with("--test");
-    let features = run.command.args.iter().filter(is_for_runtime).cloned().collect();
+    let features = run.invocation.command().args.iter().filter(is_for_runtime).cloned().collect();
     Prepared {
         configuration: Configuration { toolchain, features, ..Configuration::default() },
         hooked,
@@ -64,8 +63,8 @@ fn hook_up(run: &Run<'_>, version: &str, scrubber: &Scrubber) -> Result<Hooked, 
 
     let from_variable = run.variable("NODE_OPTIONS").unwrap_or_default().to_string_lossy();
     let from_variable: Vec<_> = from_variable.split_whitespace().map(str::to_owned).collect();
-    let count = |args: &[String], option| option_values(args, option).len();
-    let given = |option| count(&run.command.args, option) + count(&from_variable, option);
+    let args = &run.invocation.command().args;
+    let given = |option| count_option(args, option) + count_option(&from_variable, option);
 
     let mut ours = vec![format!("--require={}", folder.join("preload.cjs").display())];
     let reporter = |name: &str| format!("--test-reporter={name}");
@@ -83,7 +82,13 @@ fn hook_up(run: &Run<'_>, version: &str, scrubber: &Scrubber) -> Result<Hooked, 
     let root = if cfg!(windows) { None } else { run.root.canonicalize().ok() };
     let root = root.unwrap_or_else(|| run.root.to_owned());
     let harness = Box::new(NodeTest { root, scrubber: scrubber.clone(), journal });
-    Ok(Hooked { args: [ours, run.command.args.clone()].concat(), variables: Vec::new(), harness })
+    Ok(Hooked { args: [ours, args.clone()].concat(), variables: Vec::new(), harness })
+}
+
+/// How often one of Node's long options is given before `--`.
+fn count_option(args: &[String], option: &str) -> usize {
+    let own = args.iter().take_while(|arg| *arg != "--");
+    own.filter(|arg| arg.split('=').next() == Some(option)).count()
 }
 
 /// Node imports a reporter, and so takes its name for a URL.

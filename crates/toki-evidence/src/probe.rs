@@ -1,7 +1,6 @@
 //! Asks a tool about itself, as the command would find it.
 
 use std::{
-    env,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -10,17 +9,14 @@ use crate::{Run, collector::Gap};
 
 /// Where the command's `PATH` has this program.
 pub(crate) fn find(run: &Run<'_>, program: &str) -> Result<PathBuf, Gap> {
-    let file = format!("{program}{}", env::consts::EXE_SUFFIX);
-    env::split_paths(run.variable("PATH").unwrap_or_default())
-        .map(|folder| run.directory.join(folder).join(&file))
-        .find(|path| path.is_file())
-        .ok_or_else(|| format!("`{program}` is not on the worker's PATH"))
+    which::which_in(program, run.variable("PATH"), run.invocation.start())
+        .map_err(|_| format!("`{program}` is not on the worker's PATH"))
 }
 
 /// A tool, to be started in the command's folder and environment.
 pub(crate) fn tool(run: &Run<'_>, program: &Path) -> Command {
     let mut command = Command::new(program);
-    command.current_dir(run.directory).stdin(Stdio::null());
+    command.current_dir(run.invocation.start()).stdin(Stdio::null());
     command.env_clear().envs(run.environment.iter().cloned());
     command
 }

@@ -1,34 +1,40 @@
-//! The key of the work that a request describes.
+//! Computes the action key: a digest of everything that determines a run's work.
 //!
-//! A key is provenance. Equal keys never let one run stand in for another: every submitted command
-//! is non-hermetic, and runs every time.
+//! A key only records provenance. It is never used to reuse a result: every submitted command is
+//! non-hermetic, and runs every time.
 
 use crate::{
     ActionId, Command, Digest, Digester, Environment, Input, Inputs, PlacedSource, Platform,
     RelativePath, Toolchain,
 };
 
-/// Changes with the derivation, so that keys of two schemes never meet.
+/// The version of the key's derivation. Change it with the derivation, so that keys never collide.
 const SCHEME: &str = "toki.action/v1";
 
-/// All that could alter a result.
+/// The inputs of an action key: everything that could alter a result.
 #[derive(Clone, Copy, Debug)]
 pub struct Action<'a> {
+    /// The source, as the worker placed it.
     pub source: &'a PlacedSource,
-    /// Of what else a build can ask version control: tags, and the commits of submodules.
+    /// The digest of the version-control data that a build can read: tags and submodule commits.
     pub history: Digest,
-    /// The artefacts of other actions that it reads.
+    /// The digests of other actions' artefacts that this one reads.
     pub upstream: &'a [Digest],
+    /// The command, as the request has it.
     pub command: &'a Command,
+    /// The folder in which the command starts, from the repository's root.
     pub directory: &'a RelativePath,
     /// The declared variables and the operator's.
     pub environment: &'a Environment,
+    /// The worker's platform.
     pub platform: Platform,
+    /// The tools that the worker measured.
     pub toolchain: &'a Toolchain,
 }
 
 impl Action<'_> {
-    /// A variable that looks secret counts by its name alone: a key must not give a value away.
+    /// Returns the action key. A variable that looks secret counts by its name alone, so that its
+    /// value cannot be guessed from the key.
     pub fn key(&self) -> Digest {
         let Self {
             source,
@@ -65,7 +71,7 @@ impl Action<'_> {
 }
 
 impl From<&Digest> for ActionId {
-    /// The start of its key.
+    /// Takes the first 96 bits of an action key.
     fn from(key: &Digest) -> Self {
         let start = key.as_bytes().first_chunk().expect("a digest is longer");
         Self::from_bits(u128::from_be_bytes(*start) >> 32)

@@ -1,56 +1,81 @@
-//! Commands, and the policy of what may run. Admission checks it, and the worker checks it again.
+//! Defines a command, and the policy of which commands may run. The coordinator checks the policy
+//! at admission, and the worker checks it again.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use toki_cargo_args::{CargoArgs, Subcommand, toolchain_argument};
 
-use crate::{Code, Problem, Result, text::words};
+use crate::{Code, Environment, Problem, Result, text::words};
 
-/// A program and its arguments, which no shell ever sees.
+/// A program and its arguments. They are passed as they are, never through a shell.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Command {
+    /// The name of the program: `cargo`, `rustc` or `node`.
     pub program: String,
+    /// Its arguments, without the program's own name.
     pub args: Vec<String>,
 }
 
 words! {
     /// What an accepted command does.
     Operation {
+        /// Builds with `cargo build`.
         CargoBuild = "cargo build",
+        /// Type-checks with `cargo check`.
         CargoCheck = "cargo check",
+        /// Runs tests with `cargo test`, and gets a verdict.
         CargoTest = "cargo test",
+        /// Lints with `cargo clippy`.
         CargoClippy = "cargo clippy",
+        /// Runs benchmarks with `cargo bench`.
         CargoBench = "cargo bench",
+        /// Prints Cargo's version.
         CargoVersion = "cargo -vV",
+        /// Runs tests with nextest, and gets a verdict.
         CargoNextest = "cargo nextest run",
+        /// Builds documentation with `cargo doc`.
         CargoDoc = "cargo doc",
+        /// Checks formatting, and changes no file.
         CargoFmt = "cargo fmt --check",
+        /// Compiles with `rustc` directly.
         Rustc = "rustc",
+        /// Runs tests with Node's test runner, and gets a verdict.
         NodeTest = "node --test",
+        /// Prints Node's version.
         NodeVersion = "node --version",
     }
 }
 
 words! {
-    /// Something that a worker does only if it says so.
+    /// An optional feature of a worker. A request that needs one goes only to a worker that has it.
     Capability {
+        /// It runs `cargo nextest run`.
         Nextest = "nextest",
+        /// It runs `cargo doc`.
         Doc = "doc",
+        /// It runs `cargo fmt --check`.
         Fmt = "fmt",
+        /// It can fetch a source from Gin.
         Gin = "gin",
     }
 }
 
 words! {
+    /// A program that Toki runs.
     Program {
+        /// Rust's build tool.
         Cargo = "cargo",
+        /// The Rust compiler.
         Rustc = "rustc",
+        /// The JavaScript runtime.
         Node = "node",
     }
 }
 
 impl Operation {
+    /// Returns the program that performs this operation.
     pub fn program(self) -> Program {
         match self {
             Self::Rustc => Program::Rustc,
@@ -59,6 +84,7 @@ impl Operation {
         }
     }
 
+    /// Returns the capability that a worker needs for this operation, if it needs one.
     pub fn capability(self) -> Option<Capability> {
         match self {
             Self::CargoNextest => Some(Capability::Nextest),
@@ -70,20 +96,19 @@ impl Operation {
 }
 
 impl Command {
+    /// Makes a command, without checking that it may run.
     pub fn new<S: Into<String>>(program: &str, args: impl IntoIterator<Item = S>) -> Self {
         Self { program: program.to_owned(), args: args.into_iter().map(Into::into).collect() }
     }
 
-    /// What this command does, or why it may not run.
+    /// Returns what this command does, or why it may not run.
     ///
-    /// A `rustc` command's `@file` arguments are in the source, so the worker must also pass their
-    /// lines to [`check_rustc_arguments`].
+    /// It reads no configuration, so of Cargo's aliases it knows only the built-in ones.
+    /// A `rustc` command's `@file` arguments are in the source, so the worker checks those.
     pub fn operation(&self) -> Result<Operation> {
-        if self.args.iter().any(|arg| arg.contains('\0')) {
-            return Err(not_allowed("an argument contains a NUL byte", "remove it"));
-        }
+        check_no_nul(&self.args)?;
         match self.program.as_str() {
-            "cargo" => CargoLine::parse(&self.args).operation(),
+            "cargo" => cargo_operation(&CargoArgs::parse(self.args.clone())),
             "rustc" => check_rustc_arguments(&self.args).map(|()| Operation::Rustc),
             "node" => node_operation(&self.args),
             other => Err(not_allowed(
@@ -95,7 +120,7 @@ impl Command {
 }
 
 impl fmt::Display for Command {
-    /// On one line, with quotes and escapes wherever an argument would be misread without them.
+    /// Prints one line, with quotes and escapes wherever an argument would otherwise be misread.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, word) in [&self.program].into_iter().chain(&self.args).enumerate() {
             let separator = if index == 0 { "" } else { " " };
@@ -111,77 +136,70 @@ impl fmt::Display for Command {
     }
 }
 
-/// Cargo's arguments, split around the subcommand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CargoLine<'a> {
-    /// `nightly` in `cargo +nightly test`.
-    pub toolchain: Option<&'a str>,
-    /// The flags between the toolchain and the subcommand.
-    pub global: &'a [String],
-    /// As typed, so possibly an alias.
-    pub subcommand: Option<&'a str>,
-    /// All that follows the subcommand.
-    pub rest: &'a [String],
+/// Returns the toolchain that a command names, by `+toolchain` or else by a declared
+/// `RUSTUP_TOOLCHAIN`. rustup lets either override a toolchain file.
+pub fn requested_toolchain<'a>(command: &'a Command, declared: &'a Environment) -> Option<&'a str> {
+    (toolchain_argument(&command.args).or_else(|| declared.get("RUSTUP_TOOLCHAIN")))
+        .filter(|_| command.program != "node")
 }
 
-impl<'a> CargoLine<'a> {
-    pub fn parse(args: &'a [String]) -> Self {
-        let toolchain = args.first().and_then(|first| first.strip_prefix('+'));
-        let args = &args[usize::from(toolchain.is_some())..];
-        let mut end = 0;
-        while let Some(flag) = args.get(end).filter(|arg| arg.starts_with('-')) {
-            let value_follows = match flag.strip_prefix("--") {
-                Some(long) => matches!(long, "color" | "config" | "explain"),
-                // In a cluster such as `-vZ`, what follows the first letter with a value is that value.
-                None => flag.find(['Z', 'C']) == Some(flag.len() - 1),
-            };
-            end += 1 + usize::from(value_follows);
-        }
-        let (global, rest) = args.split_at(end.min(args.len()));
-        let subcommand = rest.first().map(String::as_str);
-        Self { toolchain, global, subcommand, rest: rest.get(1..).unwrap_or_default() }
+/// Returns what `cargo` does with these arguments, or why it may not run.
+pub fn cargo_operation(args: &CargoArgs) -> Result<Operation> {
+    const ACCEPTED: &str = "Toki runs cargo build, check, test, clippy, bench and -vV; a worker may also allow \
+                            nextest run, doc and fmt --check. Run anything else with Cargo itself";
+    check_no_nul(args.words())?;
+    if args.toolchain().is_some_and(|name| name.contains(['/', '\\'])) {
+        return Err(not_allowed(
+            "a toolchain cannot be given as a path",
+            "name one that the worker has",
+        ));
     }
-
-    fn operation(&self) -> Result<Operation> {
-        const ACCEPTED: &str = "Toki runs cargo build, check, test, clippy, bench and -vV; a worker may also allow \
-                                nextest run, doc and fmt --check. Run anything else with Cargo itself";
-        if self.toolchain.is_some_and(|name| name.contains(['/', '\\'])) {
-            return Err(not_allowed(
-                "a toolchain cannot be given as a path",
-                "name one that the worker has",
-            ));
+    let has_any =
+        |words: &[String], wanted: &[&str]| words.iter().any(|it| wanted.contains(&&**it));
+    if has_any(args.global_words(), &["--"]) {
+        return Err(not_allowed("`--` cannot come before Cargo's subcommand", ACCEPTED));
+    }
+    if let Some(option) = args.option_hiding_subcommand() {
+        let option = option.spelling.escape_debug();
+        return Err(not_allowed(
+            format!(
+                "Toki does not know whether {option} takes a value, so it cannot tell which word is the subcommand"
+            ),
+            "put the option after the subcommand, or join its value to it with `=`",
+        ));
+    }
+    match (args.subcommand(), args.subcommand_name()) {
+        (Some(Subcommand::Build), _) => Ok(Operation::CargoBuild),
+        (Some(Subcommand::Check), _) => Ok(Operation::CargoCheck),
+        (Some(Subcommand::Test), _) => Ok(Operation::CargoTest),
+        (Some(Subcommand::Clippy), _) => Ok(Operation::CargoClippy),
+        (Some(Subcommand::Bench), _) => Ok(Operation::CargoBench),
+        (Some(Subcommand::Doc), _) => Ok(Operation::CargoDoc),
+        (Some(Subcommand::NextestRun), _) => Ok(Operation::CargoNextest),
+        (Some(Subcommand::Fmt), _)
+            if args.has("--check") || has_any(args.trailing_words(), &["--check"]) =>
+        {
+            Ok(Operation::CargoFmt)
         }
-        if self.global.iter().any(|flag| flag == "--") {
-            return Err(not_allowed("`--` cannot come before Cargo's subcommand", ACCEPTED));
+        (_, Some(name)) => Err(not_allowed(
+            format!("this `cargo {}` is not accepted", name.escape_debug()),
+            ACCEPTED,
+        )),
+        (_, None) if has_any(args.global_words(), &["-vV", "-Vv", "-V", "--version"]) => {
+            Ok(Operation::CargoVersion)
         }
-        let has =
-            |args: &[String], flags: &[&str]| args.iter().any(|arg| flags.contains(&arg.as_str()));
-        match self.subcommand {
-            Some("build" | "b") => Ok(Operation::CargoBuild),
-            Some("check" | "c") => Ok(Operation::CargoCheck),
-            Some("test" | "t") => Ok(Operation::CargoTest),
-            Some("clippy") => Ok(Operation::CargoClippy),
-            Some("bench") => Ok(Operation::CargoBench),
-            Some("doc" | "d") => Ok(Operation::CargoDoc),
-            Some("nextest")
-                if self.rest.first().is_some_and(|verb| verb == "run" || verb == "r") =>
-            {
-                Ok(Operation::CargoNextest)
-            }
-            Some("fmt") if has(self.rest, &["--check"]) => Ok(Operation::CargoFmt),
-            Some(other) => Err(not_allowed(
-                format!("this `cargo {}` is not accepted", other.escape_debug()),
-                ACCEPTED,
-            )),
-            None if has(self.global, &["-vV", "-Vv", "-V", "--version"]) => {
-                Ok(Operation::CargoVersion)
-            }
-            None => Err(not_allowed("cargo was given no subcommand", ACCEPTED)),
-        }
+        (_, None) => Err(not_allowed("cargo was given no subcommand", ACCEPTED)),
     }
 }
 
-/// Refuses `-o` and `--out-dir`, however they are spelt.
+fn check_no_nul(args: &[String]) -> Result<()> {
+    if args.iter().any(|arg| arg.contains('\0')) {
+        return Err(not_allowed("an argument contains a NUL byte", "remove it"));
+    }
+    Ok(())
+}
+
+/// Refuses rustc's `-o` and `--out-dir`, however they are spelt.
 pub fn check_rustc_arguments<S: AsRef<str>>(args: &[S]) -> Result<()> {
     let names_output = |arg: &&str| match arg.strip_prefix("--") {
         // rustc's parser also takes a one-letter option behind two dashes.
@@ -224,8 +242,6 @@ fn not_allowed(message: impl Into<String>, hint: &str) -> Problem {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     fn operation(line: &str) -> Result<Operation, Code> {
@@ -265,6 +281,8 @@ mod tests {
             "cargo --config test run",
             "cargo -vZ test run",
             "cargo -- test",
+            "cargo --unknown test run",
+            "cargo nextest -P ci run",
             "cargo +/tmp/toolchain test",
             "cargo nextest archive",
             "cargo fmt",
@@ -287,20 +305,5 @@ mod tests {
     fn a_command_prints_as_one_line_of_plain_text() {
         let command = Command::new("cargo", ["test", "two words", "\x1b[2J\n", ""]);
         assert_eq!(command.to_string(), r#"cargo test "two words" "\u{1b}[2J\n" """#);
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn splitting_cargos_line_loses_no_argument(args in prop::collection::vec("[-+]{0,2}(Z|C|v|config|test|é)?", 0..6)) {
-            let line = CargoLine::parse(&args);
-            let joined: Vec<_> = (line.toolchain.map(|name| format!("+{name}")).into_iter())
-                .chain(line.global.iter().cloned())
-                .chain(line.subcommand.map(str::to_owned))
-                .chain(line.rest.iter().cloned())
-                .collect();
-            prop_assert_eq!(joined, args);
-        }
     }
 }

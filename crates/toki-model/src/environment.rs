@@ -1,26 +1,28 @@
-//! The variables that a request declares, and what may be said about their values.
+//! The environment variables that a request declares, and the table that classifies variables.
 
 use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Declared variables. Printing one for debugging shows the names alone.
+/// Environment variables, by name. Its `Debug` output shows the names and hides the values.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Environment(pub BTreeMap<String, String>);
 
 impl Environment {
+    /// Returns every name with its value, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
+    /// Returns the value of the variable with exactly this name.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(String::as_str)
     }
 
-    /// The variables that may change what a build produces.
+    /// Returns the variables that may change what a build produces.
     pub fn build_time(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.iter().filter(|(name, _)| !is_run_time(name))
+        self.iter().filter(|(name, _)| !VariableClass::RunTime.includes(name))
     }
 }
 
@@ -36,30 +38,74 @@ impl fmt::Debug for Environment {
     }
 }
 
-/// Whether the variable steers only how tests run or how output looks, so that a workspace's
-/// output stays valid when it changes.
-pub fn is_run_time(name: &str) -> bool {
-    const NAMES: &[&str] = &[
-        "RUST_LOG",
-        "RUST_BACKTRACE",
-        "RUST_LIB_BACKTRACE",
-        "CARGO_BUILD_JOBS",
-        "NO_COLOR",
-        "TERM",
-        "COLORTERM",
-        "SSH_AUTH_SOCK",
-    ];
-    const PREFIXES: &[&str] = &[
-        "RUST_TEST_",
-        "CARGO_TERM_",
-        "CLICOLOR",
-        "NEXTEST_",
-        "PROPTEST_",
-        "INSTA_",
-        "QUICKCHECK_",
-    ];
-    NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+/// A property of well-known variables that decides how Toki treats them. A variable can be in
+/// several classes, and most are in none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VariableClass {
+    /// It does not change what a build produces, so a workspace stays warm when it changes.
+    RunTime,
+    /// It changes only how output looks, so history compares runs that differ in it.
+    Cosmetic,
+    /// The client declares it whenever it is set. No setting that names a program or a folder is in
+    /// this class.
+    Forwarded,
+    /// It changes what tests do, so the client warns if it is set and not declared.
+    AffectsTests,
+    /// Its value may not suit another platform, so the client warns if it went to one.
+    PlatformSpecific,
 }
+
+impl VariableClass {
+    /// Whether any row of the table that matches this name has this class.
+    pub fn includes(self, name: &str) -> bool {
+        let matches = |pattern: &str| match pattern.split_once('*') {
+            Some((start, end)) => name.starts_with(start) && name.ends_with(end),
+            None => name == pattern,
+        };
+        CLASSES.iter().any(|(pattern, classes)| classes.contains(&self) && matches(pattern))
+    }
+}
+
+/// The classes of each well-known variable. A `*` stands for any start or any end of the name.
+const CLASSES: &[(&str, &[VariableClass])] = {
+    use VariableClass::{AffectsTests, Cosmetic, Forwarded, PlatformSpecific, RunTime};
+    &[
+        ("*RUSTFLAGS", &[Forwarded, PlatformSpecific]),
+        ("*RUSTDOCFLAGS", &[Forwarded, PlatformSpecific]),
+        ("CARGO_BUILD_INCREMENTAL", &[Forwarded]),
+        ("CARGO_BUILD_JOBS", &[RunTime, Forwarded]),
+        ("CARGO_BUILD_TARGET", &[Forwarded]),
+        ("CARGO_BUILD_WARNINGS", &[Forwarded]),
+        ("CARGO_INCREMENTAL", &[Forwarded]),
+        ("CARGO_PROFILE_*", &[Forwarded]),
+        ("CARGO_TERM_*", &[RunTime, Cosmetic, Forwarded]),
+        ("CLICOLOR", &[Forwarded]),
+        ("CLICOLOR_FORCE", &[Forwarded]),
+        ("CLICOLOR*", &[RunTime, Cosmetic]),
+        ("COLORTERM", &[RunTime, Cosmetic]),
+        ("INSTA_*", &[RunTime, AffectsTests]),
+        ("NEXTEST_RETRIES", &[AffectsTests]),
+        ("NEXTEST_*", &[RunTime]),
+        ("NODE_ENV", &[AffectsTests]),
+        ("NODE_OPTIONS", &[AffectsTests]),
+        ("NO_COLOR", &[RunTime, Cosmetic, Forwarded]),
+        ("PROPTEST_*", &[RunTime, AffectsTests]),
+        ("QUICKCHECK_*", &[RunTime, AffectsTests]),
+        ("RUSTC_BOOTSTRAP", &[AffectsTests]),
+        ("RUSTUP_TOOLCHAIN", &[AffectsTests]),
+        ("RUST_BACKTRACE", &[RunTime, Forwarded]),
+        ("RUST_LIB_BACKTRACE", &[RunTime, Forwarded]),
+        ("RUST_LOG", &[RunTime, Forwarded]),
+        ("RUST_MIN_STACK", &[AffectsTests]),
+        ("RUST_TEST_THREADS", &[Forwarded]),
+        ("RUST_TEST_*", &[RunTime, AffectsTests]),
+        ("SNAPSHOTS", &[AffectsTests]),
+        ("SSH_AUTH_SOCK", &[RunTime]),
+        ("TERM", &[RunTime, Cosmetic]),
+        ("TRYBUILD", &[AffectsTests]),
+        ("UPDATE_EXPECT", &[AffectsTests]),
+    ]
+};
 
 /// Whether the name suggests a value that must never be recorded, not even as a digest.
 pub fn looks_secret(name: &str) -> bool {
@@ -80,7 +126,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn secrets_are_told_by_their_names() {
+    fn secrets_are_recognised_by_their_names() {
         for name in [
             "GITHUB_TOKEN",
             "aws_secret_access_key",

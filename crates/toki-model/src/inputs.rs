@@ -3,31 +3,33 @@
 //! On a worker that shares the client's disk such a path would work, and the receipt would name a
 //! source that was not the one tested.
 
+use toki_cargo_args::{CargoArgs, GivenOption};
+
 use crate::{Code, Command, Problem, RelativePath, Result};
 
-/// Node's options whose value, in the next argument, is no input.
+/// Node's options whose value, in the next argument, is not an input file.
 const NODE_VALUES: &[&str] =
     &["--test-name-pattern", "--test-skip-pattern", "--test-reporter-destination"];
 /// Node's options that load code.
 const NODE_LOADERS: &[&str] = &["--require=", "--import=", "--test-reporter=", "--env-file="];
 
 impl Command {
+    /// Refuses a path to code that is absolute, or for `rustc` and `node` leaves the repository.
     /// The command starts in `directory`.
+    ///
+    /// Cargo's relative paths may lead to a folder that is sent with the repository, so those are
+    /// checked where the files are.
     pub fn check_inputs(&self, directory: &RelativePath) -> Result<()> {
         let depth = directory.as_str().split('/').filter(|part| !part.is_empty()).count();
         let args = self.args.iter().map(String::as_str);
         let mut pairs = [""].into_iter().chain(args.clone()).zip(args);
+        let cargo;
         let outside = match self.program.as_str() {
-            // What a relative manifest reaches outside the repository is sent with it.
-            "cargo" => (pairs.take_while(|(_, arg)| *arg != "--"))
-                .filter_map(|(before, arg)| {
-                    if before == "--manifest-path" {
-                        Some(arg)
-                    } else {
-                        arg.strip_prefix("--manifest-path=")
-                    }
-                })
-                .find(|path| is_absolute(path)),
+            "cargo" => {
+                cargo = CargoArgs::parse(self.args.clone());
+                let options = cargo.options().iter();
+                options.filter_map(GivenOption::possible_input_path).find(|path| is_absolute(path))
+            }
             "rustc" => pairs.find_map(|(_, arg)| {
                 let is_code = arg.ends_with(".rs") && !arg.starts_with('-');
                 arg.strip_prefix('@').or(is_code.then_some(arg)).filter(|path| leaves(path, depth))
@@ -37,17 +39,18 @@ impl Command {
                 loaded.or((!arg.starts_with('-')).then_some(arg)).filter(|path| leaves(path, depth))
             }),
         };
-        outside.map_or(Ok(()), |path| {
-            Err(Problem::new(
+        match outside {
+            Some(path) => Err(Problem::new(
                 Code::SourceUnavailable,
-                format!("the argument {path:?} names a place on the worker, not in the source"),
+                format!("the argument {path:?} names a path outside the source"),
                 "give a relative path that stays inside the repository",
-            ))
-        })
+            )),
+            None => Ok(()),
+        }
     }
 }
 
-/// On any platform, since the worker's may not be the client's.
+/// Whether a path is absolute on any platform, since the worker's may not be the client's.
 pub(crate) fn is_absolute(path: &str) -> bool {
     path.starts_with(['/', '\\'])
         || path.starts_with("file:")
@@ -84,12 +87,18 @@ mod tests {
             "rustc lib.rs @/tmp/arguments",
             "cargo test --manifest-path /home/ada/shop/Cargo.toml",
             "cargo test --manifest-path=/Cargo.toml",
+            "cargo test -qm/Cargo.toml",
+            "cargo -C /home/ada/shop test",
+            "cargo test --config /etc/patches.toml",
+            "cargo nextest run --archive-file /tmp/tests.tar.zst",
+            "cargo test --unknown /home/ada/shop",
         ] {
             assert!(is_refused(line), "{line}");
         }
         for line in [
             "node --test ../test --test-name-pattern /adds/ --test-name-pattern=/tax/",
             "rustc -L /usr/lib ../lib.rs",
+            "cargo test --config env.A='/a' --lib /filter",
             "cargo test --manifest-path ../../dep/Cargo.toml -- --manifest-path /x",
         ] {
             assert!(!is_refused(line), "{line}");

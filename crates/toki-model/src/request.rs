@@ -1,60 +1,77 @@
-//! What a client asks for, and the checks that admit it.
+//! Defines a request, and the checks that it must pass to be admitted.
 
-use schemars::JsonSchema;
 use std::{fmt, str::FromStr, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use toki_cargo_args::toolchain_argument;
 
 use crate::{
     ArtifactFilter, Capability, Code, Command, Digest, Digester, Environment, Label, Malformed,
     Platform, Problem, Project, Provider, RelativePath, Requirements, Result, Selection, Source,
-    Subject, ToolchainRequirement, WorkspaceMode, serde_as_text, text::words,
+    Subject, ToolchainRequirement, WorkspaceMode, requested_toolchain, serde_as_text, text::words,
 };
 
 /// How long a request may run, and how long it may wait, unless it says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60 * 60);
 
-/// The idempotent body of a request. Unknown fields are refused, so that an older coordinator or
-/// worker never silently drops something that was asked for.
+/// A command to run, its source and its options. A repeated idempotency key must come with an equal
+/// request. Unknown fields are refused, so that an older coordinator or worker never silently drops
+/// something that was asked for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Request {
+    /// The project, which groups warm workspaces and test history.
     pub project: Project,
+    /// The files to run against.
     pub source: Source,
+    /// The command to run.
     pub command: Command,
-    /// Where the command starts, below the repository's root.
+    /// The folder in which the command starts, from the repository's root.
     #[serde(default)]
     pub directory: RelativePath,
+    /// The environment variables to set for the command.
     #[serde(default)]
     pub env: Environment,
+    /// Whether the command may reuse earlier build output.
     pub workspace: WorkspaceMode,
+    /// The workers that may take the request; any if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<Selector>,
+    /// The platform on which it must run; any if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub required_platform: Option<Platform>,
-    /// What the source asks for, as far as the client can tell. It steers placement alone: the
-    /// worker reads the source for itself.
+    /// The toolchain that the source needs, as far as the client can tell. It is used only to
+    /// choose a worker, which then reads the source for itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toolchain: Option<ToolchainRequirement>,
+    /// The digest that the worker's measured tools must have; any if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toolchain_digest: Option<Digest>,
+    /// How long the command may run, in milliseconds.
     #[serde(default = "default_timeout_ms")]
     pub timeout_ms: u64,
+    /// How long the request may wait for a worker, in milliseconds.
     #[serde(default = "default_timeout_ms")]
     pub queue_timeout_ms: u64,
+    /// The tests that must run and pass for the verdict to be `passed`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<Selection>,
+    /// The limits on the command's resources.
     #[serde(default)]
     pub limits: Limits,
+    /// The files to keep when the command has ended.
     #[serde(default, skip_serializing_if = "ArtifactFilter::is_nothing")]
     pub artifacts: ArtifactFilter,
-    /// It waits while a worker has any other request to take.
+    /// Whether the request waits until a worker has no other request to take.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub low_priority: bool,
-    /// Always refused: no platform can keep a secret from the code that it runs.
+    /// The secrets to give the command. A request that names any is refused, since no platform can
+    /// keep a secret from the code that it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secrets: Option<Vec<String>>,
-    /// Always refused: receipts are observational.
+    /// Whether to publish the result as trusted. A request that sets it is refused, since a receipt
+    /// only records what a worker reported.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub trusted_publication: bool,
 }
@@ -64,7 +81,7 @@ fn default_timeout_ms() -> u64 {
 }
 
 impl Request {
-    /// A request to run `command` at the root of a warm workspace, on any worker.
+    /// Makes a request to run `command` at the root of a warm workspace, on any worker.
     pub fn new(project: Project, source: Source, command: Command) -> Self {
         Self {
             project,
@@ -88,7 +105,7 @@ impl Request {
         }
     }
 
-    /// Checks the request against the policy, and says what a worker must offer to run it.
+    /// Checks the request against the policy, and returns what a worker needs to run it.
     pub fn admit(&self) -> Result<Requirements> {
         if self.secrets.as_ref().is_some_and(|secrets| !secrets.is_empty()) {
             return Err(Problem::new(
@@ -120,11 +137,12 @@ impl Request {
                 Source::Repo { name, .. } => Some(name.clone()),
                 Source::Git(_) | Source::Gin { .. } => None,
             },
-            limits: self.limits.asked(),
+            limits: self.limits.kinds(),
             low_priority: self.low_priority,
         })
     }
 
+    /// Refuses variables that cannot be set, zero time-outs and limits, and a mislabelled snapshot.
     fn check_values(&self) -> Result<()> {
         let unusable = |(name, value): &(&str, &str)| {
             name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
@@ -161,29 +179,31 @@ impl Request {
         }
     }
 
-    /// The command as rustup understands it, in which a declared `RUSTUP_TOOLCHAIN` counts as
+    /// Returns the command as rustup understands it, with a declared `RUSTUP_TOOLCHAIN` written as
     /// `+toolchain`.
     pub fn toolchain_command(&self) -> Command {
         let mut command = self.command.clone();
-        let is_chosen = command.args.first().is_some_and(|first| first.starts_with('+'));
-        if let Some(name) =
-            self.env.get("RUSTUP_TOOLCHAIN").filter(|_| command.program != "node" && !is_chosen)
+        if toolchain_argument(&command.args).is_none()
+            && let Some(name) = requested_toolchain(&self.command, &self.env)
         {
             command.args.insert(0, format!("+{name}"));
         }
         command
     }
 
-    /// Tells whether a repeated idempotency key comes with the same body.
+    /// Returns a digest of the request, which shows whether a repeated idempotency key comes with
+    /// the same one.
     pub fn digest(&self) -> Digest {
         let json = serde_json::to_vec(self).expect("a request has only string keys");
         Digester::new("toki.request/v1").field(json).finish()
     }
 
+    /// Returns how long the command may run.
     pub fn timeout(&self) -> Duration {
         Duration::from_millis(self.timeout_ms)
     }
 
+    /// Returns how long the request may wait for a worker.
     pub fn queue_timeout(&self) -> Duration {
         Duration::from_millis(self.queue_timeout_ms)
     }
@@ -192,7 +212,9 @@ impl Request {
 /// Which workers may take a request: `SUBJECT` or `class:LABEL`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Selector {
+    /// The workers that log in under this name.
     Subject(Subject),
+    /// The workers that have this class label.
     Class(Label),
 }
 
@@ -219,27 +241,35 @@ impl fmt::Display for Selector {
 serde_as_text!(Selector);
 
 words! {
+    /// A kind of resource limit.
     Limit {
+        /// The share of the processors.
         Cpus = "cpus",
+        /// The memory in use.
         Memory = "memory",
+        /// The number of processes and threads.
         Tasks = "tasks",
     }
 }
 
-/// Ceilings on a command's resources. One that no worker can enforce refuses the request.
+/// Upper limits on a command's resources. A request is refused if no worker can enforce them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Limits {
+    /// The processor share, in thousandths of a core.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_millis: Option<u32>,
+    /// The memory of all its processes together, in bytes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_bytes: Option<u64>,
+    /// The number of processes and threads at one time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tasks: Option<u32>,
 }
 
 impl Limits {
-    fn asked(&self) -> Vec<Limit> {
+    /// Returns the kinds of limit that are set.
+    fn kinds(&self) -> Vec<Limit> {
         [
             self.cpu_millis.map(|_| Limit::Cpus),
             self.memory_bytes.map(|_| Limit::Memory),
@@ -251,13 +281,16 @@ impl Limits {
     }
 }
 
-/// Which of the client's streams are terminals. It shapes the output's looks, and is no part of
-/// the idempotent body.
+/// The client's terminal. It affects only how output looks, and is not part of the request's digest.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Terminal {
+    /// Whether the client's stdout is a terminal.
     pub stdout: bool,
+    /// Whether the client's stderr is a terminal.
     pub stderr: bool,
+    /// The width, in characters.
     pub columns: u16,
+    /// The height, in lines.
     pub rows: u16,
     /// The client's `TERM`.
     pub kind: String,

@@ -3,8 +3,9 @@
 //!
 //! No other module of this crate looks at a command's arguments or at Cargo's configuration.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use toki_cargo::{Invocation, StartingPoint};
 use toki_model::{
     Command, Environment, GitSource, RelativePath, Request, Result, Source, ToolchainRequirement,
 };
@@ -19,28 +20,41 @@ pub fn check_command(command: &Command) -> Result<()> {
 
 /// An accepted command that is to run against a local source.
 pub(crate) struct LocalCommand<'a> {
-    /// The command as it is submitted.
-    pub(crate) command: Command,
+    invocation: Invocation,
     source: &'a LocalSource,
     /// The user's variables.
     variables: &'a Environment,
 }
 
 impl<'a> LocalCommand<'a> {
-    /// Checks that `command` is accepted, and that its arguments name no file outside the source.
+    /// Resolves `command` against the checkout, and checks that it is accepted and names no file
+    /// outside the source. `declared` holds the variables that its request will have.
     pub(crate) fn new(
-        command: Command,
+        command: &Command,
         source: &'a LocalSource,
         variables: &'a Environment,
+        declared: &Environment,
     ) -> Result<Self> {
-        check_command(&command)?;
-        command.check_inputs(source.checkout.directory())?;
-        Ok(Self { command, source, variables })
+        let (root, directory) = (source.checkout.root(), source.checkout.directory());
+        let start = StartingPoint {
+            directory: &source.folder(directory),
+            environment: variables,
+            declared,
+        };
+        let invocation = Invocation::resolve_for_sending(command, start, root);
+        invocation.operation()?;
+        invocation.command().check_inputs(directory)?;
+        Ok(Self { invocation, source, variables })
+    }
+
+    /// Returns the command to submit, which does not depend on this machine's aliases or paths.
+    pub(crate) fn to_submit(&self) -> Command {
+        self.invocation.requested_command().clone()
     }
 
     /// Takes a snapshot of the source, with the path dependencies that the command reaches.
     pub(crate) fn snapshot(&self) -> Result<Snapshot> {
-        self.source.snapshot(self.source.checkout.directory(), Some(&self.command))
+        self.source.snapshot_with(self.invocation.outside_paths(self.source.checkout.root())?)
     }
 
     /// Returns the configuration files that local Cargo would read and that the source leaves out.
@@ -48,14 +62,13 @@ impl<'a> LocalCommand<'a> {
     /// Those in Cargo's home do not count: they describe this machine, and the worker has its own.
     pub(crate) fn config_files_not_sent(&self) -> Vec<PathBuf> {
         let LocalSource { checkout, config, commit, .. } = self.source;
-        if self.command.program != "cargo" || commit.is_some() {
+        let Some(cargo) = self.invocation.cargo().filter(|_| commit.is_none()) else {
             return Vec::new();
-        }
-        let root = checkout.root();
-        let Some(start) = checkout.directory().below(root) else { return Vec::new() };
+        };
+        let (root, start) = (checkout.root(), cargo.directory());
         let homes =
             self.variables.iter().filter(|(name, _)| ["HOME", "USERPROFILE"].contains(name));
-        let cargo_home = toki_cargo::cargo_home(&start, &homes.collect::<Environment>());
+        let cargo_home = toki_cargo::cargo_home(start, &homes.collect::<Environment>());
         let is_included = config.include.iter().any(|pattern| pattern.contains(".cargo"));
         start
             .ancestors()
@@ -69,14 +82,14 @@ impl<'a> LocalCommand<'a> {
     /// Returns the toolchain that `request` needs, going by the toolchain files in its source.
     pub(crate) fn toolchain(&self, request: &Request) -> Result<ToolchainRequirement> {
         let checkout = &self.source.checkout;
-        let (command, start) = (request.toolchain_command(), Path::new(request.directory.as_str()));
+        let (invocation, root) = (&self.invocation, checkout.root());
         match &request.source {
             Source::Git(GitSource { commit: Some(commit), .. }) if self.source.commit.is_some() => {
-                toki_toolchain::required_toolchain_with(&command, start, |path| {
+                toki_toolchain::required_toolchain_with(invocation, root, |path| {
                     checkout.file_at(commit, path)
                 })
             }
-            _ => toki_toolchain::required_toolchain(&command, start, checkout.root()),
+            _ => toki_toolchain::required_toolchain(invocation, root),
         }
     }
 }
@@ -89,10 +102,18 @@ impl LocalSource {
         directory: &RelativePath,
         command: Option<&Command>,
     ) -> Result<Snapshot> {
+        let (root, folder) = (self.checkout.root(), self.folder(directory));
+        let none = &Environment::default();
+        let start = StartingPoint { directory: &folder, environment: none, declared: none };
+        self.snapshot_with(match command {
+            Some(command) => Invocation::resolve(command, start).outside_paths(root)?,
+            None => toki_cargo::outside_paths(root, &folder)?,
+        })
+    }
+
+    /// Returns the absolute path of a folder of the checkout.
+    fn folder(&self, directory: &RelativePath) -> PathBuf {
         let root = self.checkout.root();
-        let start = directory.below(root).unwrap_or_else(|| root.to_owned());
-        let cargo = command.filter(|command| command.program == "cargo");
-        let args = cargo.map_or(&[][..], |cargo| &cargo.args);
-        self.snapshot_with(toki_cargo::outside_paths_of_command(root, &start, args)?)
+        directory.below(root).unwrap_or_else(|| root.to_owned())
     }
 }

@@ -8,7 +8,8 @@ use std::{
 };
 
 use toki_model::{
-    Digest, IdempotencyKey, Platform, Problem, Request, Result, Source, WorkspaceMode, millis,
+    Digest, Environment, IdempotencyKey, Platform, Problem, Request, Result, Source, WorkspaceMode,
+    millis,
 };
 use toki_source::{Checkout, SentFile, Snapshot};
 use toki_wire::{Origin, Submission};
@@ -128,7 +129,10 @@ fn local_request(
     source: &LocalSource,
     mut warn: impl FnMut(Warning),
 ) -> Result<(Request, Snapshot)> {
-    let command = LocalCommand::new(inputs.command.clone(), source, &inputs.variables)?;
+    // A command that is refused gets no warning about its variables.
+    let mut variable_warnings = Vec::new();
+    let declared = declared_variables(inputs, |warning| variable_warnings.push(warning))?;
+    let command = LocalCommand::new(&inputs.command, source, &inputs.variables, &declared)?;
     // Each of these waits for Git, so the two small ones run beside the snapshot.
     let (snapshot, (project, not_sent)) = thread::scope(|scope| {
         let lookups = scope.spawn(|| {
@@ -139,16 +143,17 @@ fn local_request(
         (command.snapshot(), lookups.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
     });
     let snapshot = snapshot?;
-    for file in not_sent {
-        warn(Warning::CargoConfigNotSent(file));
+    for warning in not_sent.into_iter().map(Warning::CargoConfigNotSent).chain(variable_warnings) {
+        warn(warning);
     }
 
     let git_source = Source::Git(snapshot.source().clone());
-    let mut request = Request::new(project?, git_source, command.command.clone());
+    let mut request = Request::new(project?, git_source, command.to_submit());
+    request.env = declared;
     request.directory = source.checkout.directory().clone();
     let workspace =
         if source.commit.is_none() { WorkspaceMode::Warm } else { WorkspaceMode::Fresh };
-    apply_options(&mut request, inputs, workspace, warn)?;
+    apply_options(&mut request, inputs, workspace)?;
     request.toolchain = Some(command.toolchain(&request)?);
     Ok((request, snapshot))
 }
@@ -167,19 +172,23 @@ fn remote_request(
         None => default_project.parse().map_err(Problem::internal)?,
     };
     let mut request = Request::new(project, source, command);
-    apply_options(&mut request, inputs, WorkspaceMode::Fresh, warn)?;
+    request.env = declared_variables(inputs, warn)?;
+    apply_options(&mut request, inputs, WorkspaceMode::Fresh)?;
     Ok(request)
 }
 
-/// Sets the fields of `request` that come from the user's options and variables.
+/// Returns the variables that the request declares.
+fn declared_variables(inputs: &PlanInputs, warn: impl FnMut(Warning)) -> Result<Environment> {
+    variables::select(&inputs.variables, &inputs.options.env_patterns, &inputs.options.env, warn)
+}
+
+/// Sets the fields of `request` that come from the user's options.
 fn apply_options(
     request: &mut Request,
-    PlanInputs { options, variables, folder, .. }: &PlanInputs,
+    PlanInputs { options, folder, .. }: &PlanInputs,
     default_workspace: WorkspaceMode,
-    warn: impl FnMut(Warning),
 ) -> Result<()> {
-    let PlanOptions { env, env_patterns, timeout, queue_timeout, selection, .. } = options;
-    request.env = variables::select(variables, env_patterns, env, warn)?;
+    let PlanOptions { timeout, queue_timeout, selection, .. } = options;
     request.workspace = options.workspace.unwrap_or(default_workspace);
     request.selector = options.worker.clone();
     request.timeout_ms = timeout.map_or(request.timeout_ms, millis);

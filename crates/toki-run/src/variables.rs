@@ -3,47 +3,9 @@
 use std::path::Path;
 
 use globset::Glob;
-use toki_model::{Code, Environment, Problem, Result};
+use toki_model::{Code, Environment, Problem, Result, VariableClass};
 
 use crate::event::Warning;
-
-/// Variables that are sent whenever they are set. Cargo's settings that name a program or a folder
-/// are left out, since they describe this machine.
-const ALWAYS_SENT: &[&str] = &[
-    "*RUSTFLAGS",
-    "*RUSTDOCFLAGS",
-    "RUST_BACKTRACE",
-    "RUST_LIB_BACKTRACE",
-    "RUST_LOG",
-    "RUST_TEST_THREADS",
-    "CARGO_PROFILE_*",
-    "CARGO_INCREMENTAL",
-    "CARGO_BUILD_INCREMENTAL",
-    "CARGO_BUILD_JOBS",
-    "CARGO_BUILD_TARGET",
-    "CARGO_BUILD_WARNINGS",
-    "CARGO_TERM_*",
-    "NO_COLOR",
-    "CLICOLOR",
-    "CLICOLOR_FORCE",
-];
-
-/// Variables that change what tests do, so that not sending one is worth a warning.
-const AFFECT_TESTS: &[&str] = &[
-    "PROPTEST_*",
-    "INSTA_*",
-    "QUICKCHECK_*",
-    "RUST_TEST_*",
-    "RUST_MIN_STACK",
-    "RUSTC_BOOTSTRAP",
-    "RUSTUP_TOOLCHAIN",
-    "TRYBUILD",
-    "UPDATE_EXPECT",
-    "SNAPSHOTS",
-    "NEXTEST_RETRIES",
-    "NODE_ENV",
-    "NODE_OPTIONS",
-];
 
 /// Returns the variables to send: those of `user` that are always sent or match `patterns`, and
 /// then the `explicit` ones, each `NAME` or `NAME=VALUE`.
@@ -55,7 +17,7 @@ pub(crate) fn select(
 ) -> Result<Environment> {
     let patterns: Vec<_> = patterns.iter().map(Glob::compile_matcher).collect();
     let is_selected = |&(name, value): &(&str, &str)| {
-        (matches_any(name, ALWAYS_SENT) && !Path::new(value).is_absolute())
+        (VariableClass::Forwarded.includes(name) && !Path::new(value).is_absolute())
             || patterns.iter().any(|pattern| pattern.is_match(name))
     };
     let mut sent: Environment = user.iter().filter(is_selected).collect();
@@ -71,7 +33,10 @@ pub(crate) fn select(
     }
     for (name, _) in user.iter() {
         let is_set_by_rustup = name == "RUSTUP_TOOLCHAIN" && user.get("CARGO").is_some();
-        if matches_any(name, AFFECT_TESTS) && sent.get(name).is_none() && !is_set_by_rustup {
+        if VariableClass::AffectsTests.includes(name)
+            && sent.get(name).is_none()
+            && !is_set_by_rustup
+        {
             warn(Warning::VariableNotSent(name.to_owned()));
         }
     }
@@ -80,15 +45,7 @@ pub(crate) fn select(
 
 /// Whether the variable holds compiler flags, which may suit only the platform they were set on.
 pub(crate) fn holds_compiler_flags(name: &str) -> bool {
-    matches_any(name, &["*RUSTFLAGS", "*RUSTDOCFLAGS"])
-}
-
-/// Whether `name` matches one of `patterns`, in each of which one `*` may stand for any text.
-fn matches_any(name: &str, patterns: &[&str]) -> bool {
-    patterns.iter().any(|pattern| match pattern.split_once('*') {
-        Some((start, end)) => name.starts_with(start) && name.ends_with(end),
-        None => name == *pattern,
-    })
+    VariableClass::PlatformSpecific.includes(name)
 }
 
 #[cfg(test)]

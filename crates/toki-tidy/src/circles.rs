@@ -13,7 +13,6 @@ use crate::{
 /// The crates that have circles. A crate that loses its last one must leave the list.
 const WITH_CIRCLES: &[&str] = &[
     "toki",
-    "toki-cargo",
     "toki-client",
     "toki-contain",
     "toki-coordinator",

@@ -30,6 +30,3 @@ pub use self::{
     show::{InstallState, ToolchainReport, ToolchainStatus, show},
     tools::{Measured, Tools},
 };
-
-#[doc(hidden)]
-pub use self::pin::{required_toolchain as ask, required_toolchain_with as ask_with};

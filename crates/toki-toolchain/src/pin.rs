@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, path::Path};
 
 use serde::Deserialize;
+use toki_cargo::Invocation;
 use toki_model::{
-    CargoLine, Code, Command, Operation, Problem, Program, Result, RustRequirement,
-    ToolchainRequirement,
+    Code, Operation, Problem, Program, Result, RustRequirement, ToolchainRequirement,
 };
 
 use crate::document::{TomlFile, read_if_present};
@@ -13,35 +13,28 @@ use crate::document::{TomlFile, read_if_present};
 /// The names of toolchain files. Where a folder has both, rustup reads the first.
 const FILES: [&str; 2] = ["rust-toolchain", "rust-toolchain.toml"];
 
-/// Returns the toolchain that `command` requires when it runs in `directory` of the checkout at
-/// `root`. The directory is relative to the root, or starts with it. Toolchain files above the root
-/// are ignored, because they are not sent to the worker.
-pub fn required_toolchain(
-    command: &Command,
-    directory: &Path,
-    root: &Path,
-) -> Result<ToolchainRequirement> {
-    let directory = directory.strip_prefix(root).unwrap_or(directory);
-    if directory.has_root() {
-        let (directory, root) = (directory.display(), root.display());
-        return Err(Problem::internal(format_args!("{directory} is outside {root}")));
-    }
-    required_toolchain_with(command, directory, |path| read_file(&root.join(path)))
+/// Returns the toolchain that a command requires in the checkout at `root`. Toolchain files above
+/// the root are ignored, because they are not sent to the worker.
+pub fn required_toolchain(invocation: &Invocation, root: &Path) -> Result<ToolchainRequirement> {
+    required_toolchain_with(invocation, root, |path| read_file(&root.join(path)))
 }
 
-/// Like [`required_toolchain`], for a source that is not on disk. `directory`, and the paths that
-/// `read` is given, are relative to the source's root.
+/// Like [`required_toolchain`], for files that are not on disk, such as a commit's. The paths that
+/// `read` is given are relative to `root`.
 pub fn required_toolchain_with(
-    command: &Command,
-    directory: &Path,
+    invocation: &Invocation,
+    root: &Path,
     read: impl FnMut(&Path) -> Result<Option<Vec<u8>>>,
 ) -> Result<ToolchainRequirement> {
-    let operation = command.operation()?;
+    let Ok(directory) = invocation.start().strip_prefix(root) else {
+        let (directory, root) = (invocation.start().display(), root.display());
+        return Err(Problem::internal(format_args!("{directory} is outside {root}")));
+    };
+    let operation = invocation.operation()?;
     if operation.program() == Program::Node {
         return Ok(ToolchainRequirement::Node);
     }
-    // rustup's proxy for rustc takes `+toolchain` in the same place as Cargo's.
-    let mut requirement = match CargoLine::parse(&command.args).toolchain {
+    let mut requirement = match invocation.toolchain() {
         Some(name) if is_name(name) => {
             RustRequirement { channel: Some(name.into()), ..RustRequirement::default() }
         }

@@ -14,9 +14,7 @@ pub(crate) struct Variables<'a>(pub(crate) &'a [(OsString, OsString)]);
 impl<'a> Variables<'a> {
     /// Returns a variable's value. An empty value counts as unset.
     pub(crate) fn get(self, name: &str) -> Option<&'a OsStr> {
-        let is = |key: &OsStr| key == name || cfg!(windows) && key.eq_ignore_ascii_case(name);
-        let (_, value) = self.0.iter().rfind(|(key, _)| is(key))?;
-        Some(value.as_os_str()).filter(|value| !value.is_empty())
+        toki_cargo::variable(self.0, name).filter(|value| !value.is_empty())
     }
 
     /// Returns the absolute folders of the `PATH`. Relative ones would point into the source.
@@ -33,8 +31,7 @@ impl<'a> Variables<'a> {
 
     /// Returns the folder in the variable `name`, or else the folder `default` in the user's home.
     pub(crate) fn home(self, name: &str, default: &str) -> Option<PathBuf> {
-        let user = self.get(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
-        self.get(name).map(PathBuf::from).or_else(|| Some(Path::new(user?).join(default)))
+        toki_cargo::tool_home(self.0, name, default)
     }
 
     /// Returns a command with only these variables. It runs in the file system's root, so that no

@@ -62,15 +62,6 @@ pub fn base_environment() -> Vec<(OsString, OsString)> {
     CommandEnvironment::base(&[]).to_vec()
 }
 
-/// Converts variables to text, lossily. That is enough for a receipt, which holds only digests of
-/// the values.
-pub(crate) fn as_text(variables: &[(OsString, OsString)]) -> Environment {
-    variables
-        .iter()
-        .map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()))
-        .collect()
-}
-
 /// The environment variables of a command, by name.
 #[derive(Clone)]
 pub(crate) struct CommandEnvironment(BTreeMap<OsString, OsString>);

@@ -7,12 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_cargo::{
-    CargoWorkspace, Config, Manifest, cargo_home, config_file_in, normalize, option_values,
-};
-use toki_model::{Code, Digest, Digester, Environment, Problem, Result};
+use toki_cargo::{CargoInvocation, Config, Manifest, OutputDirectory, cargo_home, config_file_in};
+use toki_model::{Code, Digest, Digester, Problem, Result};
 
-use crate::{Plan, record::Record, stored::Place};
+use crate::{record::Record, stored::Place};
 
 /// The tables of Cargo's configuration that cannot alter what a build produces.
 const INERT: [&str; 12] = [
@@ -41,27 +39,21 @@ pub(crate) struct Destination {
 }
 
 impl Destination {
-    /// None if the command is not Cargo's, or Cargo will stop before it builds anything.
+    /// None if Cargo will stop before it builds anything.
     pub(crate) fn of(
-        plan: &Plan,
+        cargo: &CargoInvocation,
         base: &Path,
-        directory: &Path,
         record: &Record,
     ) -> Result<Option<Self>> {
-        if plan.command.program != "cargo" {
-            return Ok(None);
-        }
-        let args = &plan.command.args;
-        let environment: Environment = (plan.environment.iter())
-            .map(|(name, value)| (name.to_string_lossy(), value.to_string_lossy()))
-            .collect();
         // Cargo's own words about a broken file are better than Toki's.
-        let Ok(config) = Config::load(directory, &environment, args) else { return Ok(None) };
-        check_ancestors(base, &config, &environment)?;
-        let Ok(Some(workspace)) = CargoWorkspace::of_command(directory, args) else {
-            return Ok(None);
+        let Ok(config) = cargo.config() else { return Ok(None) };
+        check_ancestors(base, config)?;
+        let root = match cargo.workspace() {
+            Some(workspace) => workspace.root().folder(),
+            // Cargo may find a manifest all the same, and its output must not be shared.
+            None if cargo.uncertainty().is_some() => cargo.directory(),
+            None => return Ok(None),
         };
-        let root = workspace.root().folder();
         let Ok(cargo_root) = root.strip_prefix(base) else {
             let manifest = root.join(Manifest::FILE_NAME);
             return Err(outside(
@@ -80,12 +72,12 @@ impl Destination {
         };
         let usual = root.join("target");
         let mut variables = Vec::new();
-        let mut confine = |wanted: PathBuf, variable: &str, is_on_command_line: bool| {
+        let mut confine = |OutputDirectory { path: wanted, is_fixed }, variable: &str| {
             if let Some(place) = inside(&wanted) {
                 return Ok(place);
             }
             variables.push((variable.into(), usual.clone().into()));
-            inside(&usual).filter(|_| !is_on_command_line).ok_or_else(|| {
+            inside(&usual).filter(|_| !is_fixed).ok_or_else(|| {
                 outside(
                     format!(
                         "Cargo would build in {}, which is not a folder of the workspace",
@@ -96,39 +88,13 @@ impl Destination {
             })
         };
 
-        let named = option_values(args, "--target-dir").pop();
-        let target = (named.or(environment.get("CARGO_TARGET_DIR")))
-            .map(|folder| normalize(&directory.join(folder)))
-            .or_else(|| config.get(&["build", "target-dir"])?.path())
-            .unwrap_or_else(|| usual.clone());
-        let mut folders = vec![confine(target, "CARGO_TARGET_DIR", named.is_some())?];
-        if let Some(build) = build_folder(&config, root) {
-            let is_given = is_given(directory, args, &["build", "build-dir"]);
-            folders.push(confine(build, "CARGO_BUILD_BUILD_DIR", is_given)?);
+        let mut folders = vec![confine(cargo.target_directory(root), "CARGO_TARGET_DIR")?];
+        if let Some(build) = cargo.build_directory(root) {
+            folders.push(confine(build, "CARGO_BUILD_BUILD_DIR")?);
         }
-        let configuration = digest(&config);
+        let configuration = digest(config);
         Ok(Some(Self { cargo_root: cargo_root.into(), folders, configuration, variables }))
     }
-}
-
-fn build_folder(config: &Config, root: &Path) -> Option<PathBuf> {
-    let setting = config.get(&["build", "build-dir"])?;
-    let template = setting.value.as_str()?.replace("{workspace-root}", &root.to_string_lossy());
-    // The other placeholders are for folders that workspaces share.
-    Some(if template.contains('{') {
-        template.into()
-    } else {
-        normalize(&setting.base.join(template))
-    })
-}
-
-/// Whether a `--config` argument sets this key, which no variable can then override.
-fn is_given(directory: &Path, args: &[String], key: &[&str]) -> bool {
-    let count = |args| {
-        Config::load(directory, &Environment::default(), args)
-            .map_or(0, |config| config.definitions(key).len())
-    };
-    count(args) > count(&[])
 }
 
 fn digest(config: &Config) -> Digest {
@@ -146,7 +112,8 @@ fn digest(config: &Config) -> Digest {
 
 /// Cargo obeys a `.cargo` folder anywhere above the workspace. The account's own is the operator's
 /// will; any other is there by chance, and `runner = "true"` in it would pass every test.
-fn check_ancestors(base: &Path, config: &Config, environment: &Environment) -> Result<()> {
+fn check_ancestors(base: &Path, config: &Config) -> Result<()> {
+    let environment = config.environment();
     let homes = [environment.get("HOME").map(PathBuf::from), std::env::home_dir()];
     let own = homes.into_iter().flatten().map(|home| home.join(".cargo"));
     let own: Vec<_> = (own.chain(cargo_home(base, environment)))

@@ -1,17 +1,11 @@
 //! What surrounds a build. Dependencies' build scripts see it too, so output is never shared
 //! between two keys.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    ffi::OsStr,
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, env::consts::EXE_EXTENSION, fs, path::Path};
 
 use serde::{Deserialize, Serialize};
-use toki_cargo::option_values;
-use toki_model::{Digest, Digester, is_run_time};
+use toki_cargo::{CargoArgs, tool_home, variable};
+use toki_model::{Digest, Digester, VariableClass};
 
 use crate::{Plan, record::Stamp, stored::Place};
 
@@ -40,18 +34,21 @@ impl Key {
     pub(crate) fn of(plan: &Plan, folder: &Path) -> Self {
         let variables = (plan.environment.iter())
             .map(|(name, value)| (name.to_string_lossy().into_owned(), value))
-            .filter(|(name, _)| !is_run_time(name))
+            .filter(|(name, _)| !VariableClass::RunTime.includes(name))
             .map(|(name, value)| (name, Digest::of(value.as_encoded_bytes())))
             .collect();
         let mut arguments = Digester::new("toki.workspace.arguments/v1");
-        for argument in option_values(&plan.command.args, "--config") {
+        // The aliases are in the source, which is not placed yet. A `--config` in one is covered by
+        // the digest of the configuration.
+        for argument in CargoArgs::parse(plan.command.args.clone()).config_values() {
             arguments.field(argument);
         }
 
-        let search: Vec<_> = env::split_paths(variable(plan, "PATH").unwrap_or_default()).collect();
-        let named = TOOL_VARIABLES.iter().filter_map(|name| variable(plan, name)?.to_str());
+        let variable = |name| variable(plan.environment, name);
+        let named = TOOL_VARIABLES.into_iter().filter_map(|name| variable(name)?.to_str());
         let programs = TOOLS.into_iter().chain(named).map(|name| {
-            (name.to_owned(), search.iter().find_map(|folder| program(&folder.join(name))))
+            let found = which::which_in(name, variable("PATH"), folder).ok();
+            (name.to_owned(), found.and_then(|program| stamp(&program)))
         });
         let inherited = (folder.ancestors())
             .flat_map(|above| INHERITED.map(|name| above.join(name)))
@@ -95,28 +92,18 @@ fn first_difference<'a, V: PartialEq>(
     one.keys().chain(other.keys()).find(|name| one.get(*name) != other.get(*name))
 }
 
-fn variable<'a>(plan: &Plan<'a>, name: &str) -> Option<&'a OsStr> {
-    let is_it = |found: &OsStr| found == name || cfg!(windows) && found.eq_ignore_ascii_case(name);
-    plan.environment.iter().rfind(|(found, _)| is_it(found)).map(|(_, value)| value.as_os_str())
-}
-
 fn stamp(path: &Path) -> Option<Stamp> {
     fs::metadata(path).ok().map(|metadata| Stamp::of(&metadata))
 }
 
-fn program(path: &Path) -> Option<Stamp> {
-    stamp(path).or_else(|| cfg!(windows).then(|| stamp(&path.with_added_extension("exe")))?)
-}
-
 fn toolchains(plan: &Plan) -> BTreeMap<String, Stamp> {
-    let home = variable(plan, if cfg!(windows) { "USERPROFILE" } else { "HOME" });
-    let rustup = (variable(plan, "RUSTUP_HOME").map(PathBuf::from))
-        .or_else(|| Some(Path::new(home?).join(".rustup")));
+    let rustup = tool_home(plan.environment, "RUSTUP_HOME", ".rustup");
     let installed = rustup.and_then(|rustup| fs::read_dir(rustup.join("toolchains")).ok());
     (installed.into_iter().flatten().flatten())
         .filter_map(|toolchain| {
             let name = toolchain.file_name().to_string_lossy().into_owned();
-            Some((name, program(&toolchain.path().join("bin/rustc"))?))
+            let rustc = toolchain.path().join("bin/rustc").with_extension(EXE_EXTENSION);
+            Some((name, stamp(&rustc)?))
         })
         .collect()
 }

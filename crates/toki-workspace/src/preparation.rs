@@ -7,6 +7,7 @@ use std::{
     time::SystemTime,
 };
 
+use toki_cargo::{Invocation, StartingPoint, environment_as_text};
 use toki_model::{IoContext, Result, WorkspaceMode};
 
 use crate::{
@@ -51,6 +52,7 @@ pub(crate) enum Prepared {
 pub(crate) struct Ready {
     pub(crate) record: Record,
     pub(crate) invalidated: Option<String>,
+    pub(crate) invocation: Invocation,
     /// What the command's environment needs, or why it may not run. The workspace is sound anyway.
     pub(crate) variables: Result<Vec<(OsString, OsString)>>,
 }
@@ -95,7 +97,12 @@ impl<'a> Preparation<'a> {
             self.withdraw()?;
             self.invalidated = invalidation.apply(&mut self.record)?;
         }
-        let variables = match Destination::of(self.plan, &self.base, directory, &self.record) {
+        let environment = &environment_as_text(self.plan.environment);
+        let start = StartingPoint { directory, environment, declared: self.plan.declared };
+        let invocation = Invocation::resolve(self.plan.command, start);
+        let destination = (invocation.cargo())
+            .map_or(Ok(None), |cargo| Destination::of(cargo, &self.base, &self.record));
+        let variables = match destination {
             Ok(Some(destination)) => Ok(self.adopt(destination)?),
             other => other.map(|_| Vec::new()),
         };
@@ -111,7 +118,7 @@ impl<'a> Preparation<'a> {
         let has_new_outputs = self.record.outputs.keys().ne(&outputs);
         self.record.begin_run(has_new_outputs || listing.is_some_and(|it| it.is_whole));
         let Self { record, invalidated, .. } = self;
-        Ok(Prepared::Ready(Box::new(Ready { record, invalidated, variables })))
+        Ok(Prepared::Ready(Box::new(Ready { record, invalidated, invocation, variables })))
     }
 
     fn save(&mut self) -> Result<()> {

@@ -6,8 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use toki_cargo::{CargoInvocation, Invocation};
 use toki_model::{
-    ArtifactFilter, Code, Command, Exit, Problem, Project, RelativePath, Result, WorkspaceMode,
+    ArtifactFilter, Code, Command, Environment, Exit, Problem, Project, RelativePath, Result,
+    WorkspaceMode,
 };
 use toki_source::{Kind, Tree};
 
@@ -38,6 +40,8 @@ pub struct Plan<'a> {
     /// The command's complete environment. Each value of a variable that can affect a build gets a
     /// workspace of its own, so leave out whatever differs for every attempt.
     pub environment: &'a [(OsString, OsString)],
+    /// The part of it that the request declared.
+    pub declared: &'a Environment,
 }
 
 /// A folder that holds exactly the source and sound build output. Dropping it gives it back; every
@@ -46,6 +50,7 @@ pub struct Workspace {
     claim: Claim,
     root: PathBuf,
     directory: PathBuf,
+    invocation: Invocation,
     invalidated: Option<String>,
     variables: Vec<(OsString, OsString)>,
     is_new_source: bool,
@@ -55,7 +60,23 @@ pub struct Workspace {
 impl Workspaces {
     /// Takes the project's idle workspace whose last source is nearest, or makes another, and
     /// readies it for the command.
+    ///
+    /// If it is uncertain where the command builds, earlier output could escape invalidation, so the
+    /// command gets a fresh workspace.
     pub fn prepare(&self, plan: &Plan) -> Result<Workspace> {
+        let workspace = self.prepare_as_planned(plan)?;
+        match workspace.invocation.cargo().and_then(CargoInvocation::uncertainty) {
+            Some(why) if plan.mode == WorkspaceMode::Warm => {
+                drop(workspace);
+                let fresh =
+                    self.prepare_as_planned(&Plan { mode: WorkspaceMode::Fresh, ..*plan })?;
+                Ok(Workspace { invalidated: Some(format!("everything: {why}")), ..fresh })
+            }
+            _ => Ok(workspace),
+        }
+    }
+
+    fn prepare_as_planned(&self, plan: &Plan) -> Result<Workspace> {
         let start =
             plan.directory.below(plan.tree.root()).ok_or_else(|| directory_missing(plan))?;
         let mut listing = None;
@@ -100,12 +121,13 @@ impl Workspaces {
             invalidated = Some(why.to_owned());
         };
 
-        let Ready { record, invalidated: reason, variables } = *ready;
+        let Ready { record, invalidated: reason, invocation, variables } = *ready;
         claim.record = Some(record);
         Ok(Workspace {
             root: base.join(plan.tree.root()).components().collect(),
             directory: base.join(start).components().collect(),
             invalidated: invalidated.map(|why| format!("everything: {why}")).or(reason),
+            invocation,
             variables: variables?,
             is_new_source: listing.is_some(),
             is_disk_suspect: false,
@@ -138,6 +160,16 @@ impl Workspace {
     /// Where the command starts.
     pub fn directory(&self) -> &Path {
         &self.directory
+    }
+
+    /// The folder that holds the repository and all that was sent with it.
+    pub fn source_folder(&self) -> PathBuf {
+        self.claim.slot.base()
+    }
+
+    /// The plan's command, resolved against the source as it lies here.
+    pub fn invocation(&self) -> &Invocation {
+        &self.invocation
     }
 
     /// Which earlier output was thrown away or could not be used, and why.

@@ -1,7 +1,8 @@
-use toki_cargo::Config;
+//! Merging Cargo's configuration.
+
 use toki_model::Environment;
 
-use crate::fixture::folder_with;
+use crate::fixture::{folder_with, resolve_with};
 
 #[test]
 fn definitions_rank_from_cargos_home_up_to_the_command_line() {
@@ -17,8 +18,9 @@ fn definitions_rank_from_cargos_home_up_to_the_command_line() {
         [("CARGO_HOME", home.to_str().unwrap()), ("CARGO_BUILD_TARGET_DIR", "variable")]
             .into_iter()
             .collect();
-    let args = ["--config".to_owned(), "build.target-dir = '../given'".to_owned()];
-    let config = Config::load(&folder.path().join("repo/sub"), &environment, &args).unwrap();
+    let line = "test --config build.target-dir='../given'";
+    let invocation = resolve_with(&folder.path().join("repo/sub"), &environment, line);
+    let config = invocation.cargo().unwrap().config().unwrap();
 
     let paths: Vec<_> = (config.definitions(&["build", "target-dir"]).iter())
         .map(|setting| setting.path().unwrap())

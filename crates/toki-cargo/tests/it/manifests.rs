@@ -1,9 +1,11 @@
+//! Reading manifests, workspaces and targets.
+
 use std::collections::BTreeSet;
 
-use toki_cargo::{CargoWorkspace, Manifest, TargetKind};
+use toki_cargo::{Manifest, TargetKind};
 use toki_model::Code;
 
-use crate::fixture::{cargo_metadata, folder_with};
+use crate::fixture::{cargo_metadata, folder_with, resolve};
 
 const WORKSPACE: &[(&str, &str)] = &[
     (
@@ -38,7 +40,8 @@ const WORKSPACE: &[(&str, &str)] = &[
 fn members_and_targets_are_those_that_cargo_reports() {
     let folder = folder_with(WORKSPACE);
     let directory = folder.path().join("crates/my-app/src");
-    let workspace = CargoWorkspace::of_command(&directory, &[]).unwrap().unwrap();
+    let invocation = resolve(&directory, "test");
+    let workspace = invocation.cargo().unwrap().workspace().unwrap();
     let mut ours = BTreeSet::new();
     for member in workspace.members().unwrap() {
         for target in member.targets() {
@@ -47,18 +50,18 @@ fn members_and_targets_are_those_that_cargo_reports() {
         }
     }
 
-    let mut cargos = BTreeSet::new();
+    let mut reported = BTreeSet::new();
     for package in cargo_metadata(&directory)["packages"].as_array().unwrap() {
         for target in package["targets"].as_array().unwrap() {
             let words = [&package["name"], &target["kind"][0], &target["name"]];
-            cargos.insert(words.map(|word| word.as_str().unwrap()).join(" "));
+            reported.insert(words.map(|word| word.as_str().unwrap()).join(" "));
         }
     }
-    assert_eq!(ours, cargos);
+    assert_eq!(ours, reported);
 }
 
 #[test]
-fn a_target_with_its_own_harness_is_told_apart() {
+fn a_target_with_its_own_harness_is_recognised() {
     let folder = folder_with(WORKSPACE);
     let targets = Manifest::read(&folder.path().join("crates/my-app")).unwrap().targets();
     let own: Vec<_> = targets.iter().filter(|target| !target.harness).collect();
@@ -68,8 +71,8 @@ fn a_target_with_its_own_harness_is_told_apart() {
 #[test]
 fn an_excluded_package_is_its_own_workspace() {
     let folder = folder_with(WORKSPACE);
-    let args = ["--manifest-path=crates/apart/Cargo.toml".to_owned()];
-    let workspace = CargoWorkspace::of_command(folder.path(), &args).unwrap().unwrap();
+    let invocation = resolve(folder.path(), "test --manifest-path=crates/apart/Cargo.toml");
+    let workspace = invocation.cargo().unwrap().workspace().unwrap();
     assert_eq!(workspace.root().folder(), folder.path().join("crates/apart"));
 }
 

@@ -1,9 +1,11 @@
+//! Finding the folders outside a repository that must be sent with it.
+
 use std::path::Path;
 
-use toki_cargo::{outside_paths, outside_paths_of_command};
+use toki_cargo::outside_paths;
 use toki_model::Code;
 
-use crate::fixture::folder_with;
+use crate::fixture::{folder_with, resolve};
 
 fn package(rest: &str) -> String {
     format!("[package]\nname = \"p\"\n{rest}")
@@ -13,7 +15,7 @@ fn depending_on(path: &str) -> String {
     package(&format!("[dependencies]\ndep = {{ path = '{path}' }}"))
 }
 
-/// What the repository `app` reaches, from the folder that holds it.
+/// Returns the outside folders of the repository `app`, relative to the folder `top` that holds it.
 fn reached(top: &Path) -> Vec<String> {
     let found = outside_paths(&top.join("app"), &top.join("app")).unwrap();
     let name = |path: &Path| path.strip_prefix(top).unwrap().to_str().unwrap().replace('\\', "/");
@@ -77,13 +79,31 @@ fn an_absolute_path_is_refused_by_name() {
 }
 
 #[test]
-fn the_manifest_path_option_chooses_the_workspace() {
+fn the_arguments_choose_the_workspace_and_add_patches() {
     let top = folder_with(&[
+        ("app/Cargo.toml", &package("")),
+        ("app/patch.toml", "patch.crates-io.dep.path = 'dep'"),
         ("app/rust/Cargo.toml", &depending_on("../../dep")),
         ("dep/Cargo.toml", &package("")),
+        ("settings.toml", ""),
     ]);
-    let (app, args) = (top.path().join("app"), ["--manifest-path=rust/Cargo.toml".to_owned()]);
-    assert_eq!(outside_paths_of_command(&app, &app, &args).unwrap(), [top.path().join("dep")]);
+    let app = top.path().join("app");
+    for line in [
+        "test --manifest-path=rust/Cargo.toml",
+        "test -qmrust/Cargo.toml",
+        "test -m ../dep/Cargo.toml",
+        "-C rust test",
+        "test --config patch.toml",
+        "test --config paths=['../dep']",
+    ] {
+        assert_eq!(
+            resolve(&app, line).outside_paths(&app),
+            Ok(vec![top.path().join("dep")]),
+            "{line}"
+        );
+    }
+    let problem = resolve(&app, "test --config ../settings.toml").outside_paths(&app).unwrap_err();
+    assert_eq!(problem.code, Code::SourceUnavailable);
 }
 
 #[cfg(unix)]

@@ -15,6 +15,7 @@ use std::{
     thread,
 };
 
+use toki_cargo::{Invocation, StartingPoint, environment_as_text};
 use toki_evidence::{Collector, Run, intercept, read_selection, write_junit};
 use toki_model::{Command, Environment, Exit, Stream};
 
@@ -30,15 +31,18 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let scratch = tempfile::tempdir_in(&folder)?;
     let manifest = folder.join("selection.json");
     let selection = manifest.exists().then(|| read_selection(&manifest)).transpose()?;
+    let (variables, declared) = (Vec::from_iter(env::vars_os()), &Environment::default());
+    let start =
+        StartingPoint { directory: &root, environment: &environment_as_text(&variables), declared };
     let collector = Collector::start(Run {
-        command: &Command::new(&program, args),
+        invocation: &Invocation::resolve(&Command::new(&program, args), start),
         root: &root,
-        directory: &root,
-        environment: &env::vars_os().collect::<Vec<_>>(),
-        declared: &Environment::default(),
+        environment: &variables,
+        declared,
         selection: selection.as_ref(),
         scratch: scratch.path(),
-        cache: &folder.join("cache"),
+        // Nothing holds the next command to this toolchain, so nothing is kept for it.
+        cache: &scratch.path().join("cache"),
         helper: &env::current_exe()?,
         stdout_is_terminal: false,
         stderr_is_terminal: false,

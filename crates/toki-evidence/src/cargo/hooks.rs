@@ -12,8 +12,8 @@ use std::{
 };
 
 use tempfile::TempDir;
-use toki_cargo::Config;
-use toki_model::{CargoLine, Configuration, Environment};
+use toki_cargo::{CargoInvocation, Config};
+use toki_model::Configuration;
 use toml::{Table, Value};
 
 use super::{
@@ -42,34 +42,34 @@ pub(super) struct Hooks {
 /// Installs the hooks for a test run, and lets `hook_up` put them on the command line.
 pub(super) fn prepare(
     run: &Run<'_>,
+    cargo: &CargoInvocation,
     driver: Driver,
     hook_up: impl FnOnce(Hooks) -> Result<Hooked, Gap>,
 ) -> Prepared {
-    let args = &run.command.args;
-    let profile_option = if driver == Driver::Nextest { "--cargo-profile" } else { "--profile" };
-    let mut configuration = arguments::configuration(args, profile_option);
-    let hooked = install(run, driver, &mut configuration).and_then(hook_up);
+    let mut configuration = arguments::configuration(cargo.args());
+    let hooked = install(run, cargo, driver, &mut configuration).and_then(hook_up);
     Prepared { configuration, hooked }
 }
 
 /// Completes `configuration` with what it learns on the way.
-fn install(run: &Run<'_>, driver: Driver, configuration: &mut Configuration) -> Result<Hooks, Gap> {
-    let environment: Environment = (run.environment.iter())
-        .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
-        .collect();
-    let config = Config::load(run.directory, &environment, &run.command.args)
-        .map_err(|problem| problem.message)?;
+fn install(
+    run: &Run<'_>,
+    cargo: &CargoInvocation,
+    driver: Driver,
+    configuration: &mut Configuration,
+) -> Result<Hooks, Gap> {
+    let config = cargo.config().map_err(|problem| problem.message.clone())?;
+    let environment = config.environment();
     if configuration.targets.is_empty() {
-        configuration.targets = default_targets(&config);
+        configuration.targets = default_targets(config);
     }
     let toolchain = Toolchain::of(run)?;
     configuration.toolchain = Some(toolchain.version.clone());
     let log_warning = toolchain.log_warning()?;
-    check_alias(&config, &run.command.args)?;
 
     let named = configuration.targets.iter().filter(|triple| *triple != "host-tuple");
     let triples = named.chain([&toolchain.host]).map(String::as_str).collect();
-    let mut runners = runners::configured(&config, &environment, &triples)?;
+    let mut runners = runners::configured(config, &triples)?;
     let mut by_variable = Vec::new();
     if driver == Driver::Nextest {
         // To nextest, the fallback in Toki's file would win over any variable.
@@ -89,7 +89,7 @@ fn install(run: &Run<'_>, driver: Driver, configuration: &mut Configuration) -> 
             .filter(|(_, runner)| runner.form == Form::Variable)
             .map(|(index, runner)| (Runner::variable(&runner.key), Hook::Runner(index))),
     );
-    let rustdoc = (environment.get("RUSTDOC").map(|program| resolve(program, run.directory)))
+    let rustdoc = (environment.get("RUSTDOC").map(|program| resolve(program, cargo.directory())))
         .or_else(|| {
             let setting = config.get(&["build", "rustdoc"])?;
             Some(resolve(setting.value.as_str()?, &setting.base))
@@ -116,16 +116,6 @@ fn install(run: &Run<'_>, driver: Driver, configuration: &mut Configuration) -> 
         traces: Traces::new(folder.path(), &file, &plan, &runners),
         _folder: folder,
     })
-}
-
-/// A project can redefine `cargo t`, and Toki's options would then reach the wrong program.
-fn check_alias(config: &Config, args: &[String]) -> Result<(), Gap> {
-    let alias = config.alias("t").filter(|_| CargoLine::parse(args).subcommand == Some("t"));
-    let words = alias.unwrap_or_default();
-    if words.first().is_some_and(|first| first != "test") || words.iter().any(|word| word == "--") {
-        return Err("this project redefines `cargo t`; spell the command out".to_owned());
-    }
-    Ok(())
 }
 
 fn default_targets(config: &Config) -> BTreeSet<String> {

@@ -3,6 +3,7 @@
 mod announcement;
 mod tries;
 
+use toki_cargo::CargoInvocation;
 use toki_model::{Exit, Stream};
 
 use self::{
@@ -35,20 +36,20 @@ struct Nextest {
 }
 
 /// None if the command runs no tests.
-pub(crate) fn prepare(run: &Run<'_>) -> Option<Prepared> {
-    let args = &run.command.args;
+pub(crate) fn prepare(run: &Run<'_>, cargo: &CargoInvocation) -> Option<Prepared> {
+    let args = cargo.args();
     if arguments::runs_nothing(args) {
         return None;
     }
-    Some(hooks::prepare(run, Driver::Nextest, |hooks| {
+    Some(hooks::prepare(run, cargo, Driver::Nextest, |hooks| {
         let option = ["--config", &hooks.config_file];
-        let hooked_args = arguments::with_options(args, &option);
+        let hooked_args = args.with_options(&option).words().to_vec();
         let harness = Box::new(Nextest {
             option: Seeker::new(format!(" {}", shell_words::join(option))),
             gate: Gate::new("info: "),
             listener: Listener::new(),
             announced: None,
-            stress: arguments::split(args).0.iter().any(|arg| arg.starts_with("--stress-")),
+            stress: args.has("--stress-count") || args.has("--stress-duration"),
             hooks,
         });
         Ok(Hooked { args: hooked_args, variables: Vec::new(), harness })

@@ -10,7 +10,6 @@ use std::{
 
 use cargo_platform::{Cfg, CfgExpr};
 use toki_cargo::{Config, Setting, config_file_in};
-use toki_model::Environment;
 use toml::Value;
 
 use crate::collector::Gap;
@@ -44,11 +43,7 @@ impl Runner {
 
 /// The runner for targets that the user gave none, and then the user's. `triples` are those that
 /// the command builds for, the host's included.
-pub(super) fn configured(
-    config: &Config,
-    environment: &Environment,
-    triples: &BTreeSet<&str>,
-) -> Result<Vec<Runner>, Gap> {
+pub(super) fn configured(config: &Config, triples: &BTreeSet<&str>) -> Result<Vec<Runner>, Gap> {
     let mut runners = Vec::new();
     for key in config.keys(&["target"]).union(triples) {
         let definitions = config.definitions(&["target", key, "runner"]);
@@ -56,7 +51,7 @@ pub(super) fn configured(
         let words = words(setting).ok_or_else(|| format!("`target.{key}.runner` is malformed"))?;
         let is_array = definitions.iter().any(|setting| setting.value.is_array());
         let variable = Runner::variable(key);
-        let (form, origin) = match environment.get(&variable) {
+        let (form, origin) = match config.environment().get(&variable) {
             Some(value) if setting.value.as_str() == Some(value) && !is_array => {
                 (Form::Variable, Some(format!("environment variable `{variable}`")))
             }

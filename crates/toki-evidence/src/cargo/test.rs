@@ -3,7 +3,7 @@
 mod binaries;
 mod build;
 
-use toki_cargo::option_values;
+use toki_cargo::{CargoArgs, CargoInvocation};
 use toki_model::{Exit, Stream};
 
 use self::{binaries::Binaries, build::Build};
@@ -27,23 +27,27 @@ struct CargoTest {
 }
 
 /// None if the command runs no tests.
-pub(crate) fn prepare(run: &Run<'_>, scrubber: &Scrubber) -> Option<Prepared> {
-    let args = &run.command.args;
-    let for_tests = Arguments::parse(arguments::split(args).1);
+pub(crate) fn prepare(
+    run: &Run<'_>,
+    cargo: &CargoInvocation,
+    scrubber: &Scrubber,
+) -> Option<Prepared> {
+    let args = cargo.args();
+    let for_tests = Arguments::parse(args.trailing_words());
     if arguments::runs_nothing(args) || for_tests.runs_nothing {
         return None;
     }
-    let messages = match &option_values(args, "--message-format")[..] {
+    let messages = match &Vec::from_iter(args.values("--message-format"))[..] {
         [] => Messages::Human,
         [format] if format.eq_ignore_ascii_case("human") => Messages::Human,
         [format] if format.eq_ignore_ascii_case("short") => Messages::Short,
         _ => Messages::Json,
     };
-    Some(hooks::prepare(run, Driver::Cargo { messages }, |hooks| {
+    Some(hooks::prepare(run, cargo, Driver::Cargo { messages }, |hooks| {
         if for_tests.has_logfile {
             return Err("results need `--logfile`, which the command uses itself".to_owned());
         }
-        let args = arguments::with_config(&with_json(args, messages), &hooks.config_file);
+        let args = with_json(args, messages).with_config(&hooks.config_file).words().to_vec();
         let (build, failures) = (Build::new(messages), Failures::new(scrubber));
         let variables = hooks.variables.clone();
         Ok(Hooked { args, variables, harness: Box::new(CargoTest { build, failures, hooks }) })
@@ -51,13 +55,13 @@ pub(crate) fn prepare(run: &Run<'_>, scrubber: &Scrubber) -> Option<Prepared> {
 }
 
 /// Makes Cargo name its test binaries on stdout, while it goes on printing diagnostics as asked.
-fn with_json(args: &[String], messages: Messages) -> Vec<String> {
+fn with_json(args: &CargoArgs, messages: Messages) -> CargoArgs {
     let option = match messages {
         Messages::Human => "--message-format=json-render-diagnostics",
         Messages::Short => "--message-format=json-render-diagnostics,json-diagnostic-short",
-        Messages::Json => return args.to_vec(),
+        Messages::Json => return args.clone(),
     };
-    arguments::with_options(&arguments::without_option(args, "--message-format"), &[option])
+    args.without(|given| given.is("--message-format")).with_options(&[option])
 }
 
 impl Harness for CargoTest {

@@ -1,6 +1,7 @@
 //! Learns which Rust toolchain a command will use and how its libtest logs, once for each toolchain.
 
 use std::{
+    ffi::OsStr,
     fs,
     io::{self, Write},
     path::{Path, PathBuf},
@@ -10,7 +11,8 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
-use toki_model::{CargoLine, Digester};
+use toki_cargo::tool_home;
+use toki_model::Digester;
 
 use crate::{Run, collector::Gap, probe};
 
@@ -102,9 +104,14 @@ impl Toolchain {
 
 fn tool(run: &Run<'_>, program: &Path) -> Command {
     let mut command = probe::tool(run, program);
-    let named = CargoLine::parse(&run.command.args).toolchain;
-    command.envs(named.map(|name| ("RUSTUP_TOOLCHAIN", name)));
+    command.envs(named(run).map(|name| ("RUSTUP_TOOLCHAIN", name)));
     command
+}
+
+/// The toolchain that rustup will take: the command's `+toolchain` outranks the variable.
+fn named<'a>(run: &'a Run<'_>) -> Option<&'a OsStr> {
+    let on_command_line = run.invocation.cargo().and_then(|cargo| cargo.args().toolchain());
+    on_command_line.map(OsStr::new).or(run.variable("RUSTUP_TOOLCHAIN"))
 }
 
 fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
@@ -114,25 +121,7 @@ fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
 
 /// A digest of all that decides which toolchain `rustc` stands for.
 fn choice(run: &Run<'_>, rustc: &Path) -> String {
-    let user_home = run.variable(if cfg!(windows) { "USERPROFILE" } else { "HOME" });
-    let default_home = Path::new(user_home.unwrap_or_default()).join(".rustup");
-    let home = run.variable("RUSTUP_HOME").map_or(default_home, PathBuf::from);
-    let settings = fs::read_to_string(home.join("settings.toml")).unwrap_or_default();
-    let overrides =
-        settings.parse::<toml::Table>().ok().and_then(|mut all| all.remove("overrides"));
-
-    let mut digester = Digester::new("toki.toolchain-choice/v1");
-    let named = (CargoLine::parse(&run.command.args).toolchain, run.variable("RUSTUP_TOOLCHAIN"));
-    digester.field(format!("{:?}", (rustc, stamp(rustc), named, home))).field(settings);
-    for folder in run.directory.ancestors() {
-        if let Some(name) = overrides.as_ref().and_then(|all| all.get(folder.to_str()?)?.as_str()) {
-            digester.field(name);
-        }
-        for file in ["rust-toolchain", "rust-toolchain.toml"] {
-            if let Ok(text) = fs::read(folder.join(file)) {
-                digester.field(text);
-            }
-        }
-    }
-    digester.finish().short()
+    let home = tool_home(run.environment, "RUSTUP_HOME", ".rustup");
+    let choice = format!("{:?}", (rustc, stamp(rustc), named(run), home));
+    Digester::new("toki.toolchain-choice/v2").field(choice).finish().short()
 }

@@ -13,6 +13,7 @@ use std::{
 
 use regex::bytes::Regex;
 use tempfile::TempDir;
+use toki_cargo::{Invocation, StartingPoint, environment_as_text};
 use toki_evidence::{Collector, Run};
 use toki_model::{
     Command, Counts, Environment, Evidence, Exit, Findings, Selection, Stream, TestId, TestRecord,
@@ -83,10 +84,14 @@ impl Project {
     pub(crate) fn run(&self, line: &str) -> Ran {
         // A worker's folder has a space in it on macOS.
         let scratch = TempDir::with_prefix_in("an attempt", self.folder.path()).unwrap();
-        let mut collector = Collector::start(Run {
-            command: &command(line),
-            root: &self.root(),
+        let start = StartingPoint {
             directory: &self.root(),
+            environment: &environment_as_text(&self.environment()),
+            declared: &self.declared,
+        };
+        let mut collector = Collector::start(Run {
+            invocation: &Invocation::resolve(&command(line), start),
+            root: &self.root(),
             environment: &self.environment(),
             declared: &self.declared,
             selection: self.selection.as_ref(),

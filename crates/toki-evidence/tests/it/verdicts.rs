@@ -166,9 +166,6 @@ fn without_evidence_the_command_still_runs_and_the_verdict_says_why() {
     let mut project = Project::library(MIXED);
     let findings = project.compare("cargo test -- --logfile own.log").expect(Incomplete, [0; 4]);
     assert!(findings.reason.unwrap().contains("--logfile"));
-    project = project.file(".cargo/config.toml", "alias.t = 'test -- --nocapture'");
-    let findings = project.compare("cargo t").expect(Incomplete, [0; 4]);
-    assert!(findings.reason.unwrap().contains("redefines `cargo t`"));
     project.helper = project.root().join("absent");
     let findings = project.compare("cargo test").expect(Incomplete, [0; 4]);
     assert!(findings.reason.unwrap().contains("cannot set up"));
@@ -232,6 +229,13 @@ fn no_secret_reaches_the_evidence() {
     assert!(findings.failures[0].output.ends_with("it is [secret]"));
     assert!(findings.diagnostics[0].message.ends_with("[secret]"));
     assert!(!serde_json::to_string(&ran.evidence).unwrap().contains("hunter2"));
+}
+
+#[test]
+fn a_redefined_alias_gets_its_hooks_before_the_tests_arguments() {
+    let alias = "alias.t = 'test -- --nocapture'";
+    let project = Project::library("#[test] fn one() {}").file(".cargo/config.toml", alias);
+    project.compare("cargo t").expect(Passed, [1, 0, 0, 0]);
 }
 
 #[test]

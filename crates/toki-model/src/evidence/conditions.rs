@@ -1,39 +1,35 @@
-//! The conditions under which tests ran, by which history tells what may be compared.
+//! The conditions under which tests ran. History compares only runs whose conditions match.
 
 use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Digester, Environment, looks_secret};
+use crate::{Digest, Digester, Environment, VariableClass, looks_secret};
 
-/// What, besides the source and the platform, can change a test's outcome.
+/// The settings, besides the source and the platform, that can change a test's outcome.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Configuration {
-    /// As `rustc -V` or `node --version` prints it; none if it could not be learnt.
+    /// The toolchain's version, as `rustc -V` or `node --version` prints it; none if it is unknown.
     pub toolchain: Option<String>,
     /// Cargo's profile.
     pub profile: Option<String>,
     /// The features asked for, with `default` unless it was turned off, or `*` for all. For Node,
     /// its options other than the test runner's.
     pub features: BTreeSet<String>,
-    /// The triples asked for; none for the host.
+    /// The target triples asked for; empty for the host.
     pub targets: BTreeSet<String>,
-    /// From [`Configuration::digest_variables`].
+    /// The digest of the declared variables; none if none of them counts.
     pub variables: Option<Digest>,
 }
 
 impl Configuration {
-    /// Covers the names of declared variables, and their values unless the name looks secret.
-    /// Those that only shape how output looks are left out. None if nothing remains.
+    /// Returns a digest of the declared variables' names, and of their values unless the name looks
+    /// secret. Variables that change only how output looks are left out; none if nothing remains.
     pub fn digest_variables(declared: &Environment) -> Option<Digest> {
-        let cosmetic = |name: &str| {
-            matches!(name, "TERM" | "COLORTERM" | "NO_COLOR")
-                || name.starts_with("CARGO_TERM_")
-                || name.starts_with("CLICOLOR")
-        };
-        let mut variables = declared.iter().filter(|(name, _)| !cosmetic(name)).peekable();
+        let mut variables =
+            declared.iter().filter(|(name, _)| !VariableClass::Cosmetic.includes(name)).peekable();
         variables.peek()?;
         let mut digester = Digester::new("toki.variables/v1");
         for (name, value) in variables {
@@ -42,7 +38,7 @@ impl Configuration {
         Some(digester.finish())
     }
 
-    /// Equal for runs that are configured alike. None if the toolchain is unknown.
+    /// Returns a digest that is equal for runs configured alike; none if the toolchain is unknown.
     pub fn id(&self) -> Option<Digest> {
         let mut digester = Digester::new("toki.configuration/v1");
         digester.field(self.toolchain.as_ref()?).field(self.profile.as_deref().unwrap_or_default());
@@ -57,7 +53,7 @@ impl Configuration {
     }
 }
 
-/// The kind of machine, for comparing durations. It names no host.
+/// The hardware and system on which tests ran, for comparing durations. It does not name the host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Machine {
@@ -65,6 +61,7 @@ pub struct Machine {
     pub cpu: Option<String>,
     /// How many threads the worker can run at once.
     pub cores: Option<usize>,
+    /// The total physical memory.
     pub memory_bytes: Option<u64>,
     /// The operating system and its release.
     pub system: Option<String>,

@@ -1,8 +1,9 @@
 //! Tests which toolchain a command requires.
 
-use std::{fs, path::Path};
+use std::fs;
 
-use toki_model::{Command, Problem};
+use toki_cargo::{Invocation, StartingPoint};
+use toki_model::{Command, Environment, Problem};
 
 /// Returns, as JSON, the requirement of a command that runs in `repo/a/b` among these files.
 fn requirement(line: &str, files: &[(&str, &str)]) -> Result<String, Problem> {
@@ -14,8 +15,10 @@ fn requirement(line: &str, files: &[(&str, &str)]) -> Result<String, Problem> {
     }
     let mut words = line.split(' ');
     let command = Command::new(words.next().unwrap(), words);
-    let requirement = toki_toolchain::required_toolchain(&command, Path::new("a/b"), &root);
-    assert_eq!(requirement, toki_toolchain::required_toolchain(&command, &root.join("a/b"), &root));
+    let none = &Environment::default();
+    let start = StartingPoint { directory: &root.join("a/b"), environment: none, declared: none };
+    let requirement =
+        toki_toolchain::required_toolchain(&Invocation::resolve(&command, start), &root);
     Ok(serde_json::to_string(&requirement?).unwrap())
 }
 

@@ -139,9 +139,8 @@ impl Prepared {
         let Limits { cpu_millis, memory_bytes, tasks } = self.request.limits;
         let (mut program, mut environment) =
             (command.program.clone().into(), self.collector.environment().to_vec());
-        let names_toolchain = command.args.first().is_some_and(|first| first.starts_with('+'));
-        if command.program == "cargo"
-            && !names_toolchain
+        if let Some(cargo) = self.workspace.invocation().cargo()
+            && cargo.args().toolchain().is_none()
             && let Some(direct_cargo) = self.tools.direct_cargo(&environment)
         {
             program = direct_cargo.program.into();

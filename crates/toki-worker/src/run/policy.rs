@@ -5,10 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_cargo::Config;
-use toki_model::{
-    CargoLine, Code, Command, Environment, Problem, Program, Request, Result, check_rustc_arguments,
-};
+use toki_model::{Code, Command, Problem, Program, Request, Result, check_rustc_arguments};
+use toki_workspace::Workspace;
 
 use crate::shared::SharedState;
 
@@ -38,42 +36,14 @@ pub(super) fn check_request(shared: &SharedState, request: &Request) -> Result<(
 }
 
 /// Checks the parts of the command that come from the source's files, which admission cannot see.
-pub(super) fn check_in_place(
-    request: &Request,
-    directory: &Path,
-    environment: &Environment,
-) -> Result<()> {
-    match request.command.operation()?.program() {
-        Program::Cargo => check_alias(&request.command, directory, environment),
-        Program::Rustc => check_argument_files(request, directory),
+pub(super) fn check_in_place(request: &Request, workspace: &Workspace) -> Result<()> {
+    let invocation = workspace.invocation();
+    invocation.check_alias()?;
+    match invocation.operation()?.program() {
+        Program::Cargo => invocation.check_confined_to(&workspace.source_folder()),
+        Program::Rustc => check_argument_files(request, workspace.directory()),
         Program::Node => Ok(()),
     }
-}
-
-/// Refuses a command that a Cargo alias redefines. A project's configuration can make `cargo t` or
-/// `cargo clippy` mean anything.
-fn check_alias(command: &Command, directory: &Path, environment: &Environment) -> Result<()> {
-    let is_built_in = |name: &str| ["build", "check", "test", "bench", "doc"].contains(&name);
-    let line = CargoLine::parse(&command.args);
-    let Some(name) = line.subcommand.filter(|name| !is_built_in(name)) else { return Ok(()) };
-    // If the configuration cannot be read, Cargo itself fails and says why.
-    let Some(words) = Config::load(directory, environment, &command.args)
-        .ok()
-        .and_then(|config| config.alias(name))
-    else {
-        return Ok(());
-    };
-    let is_spelt_out = words.first().is_some_and(|first| is_built_in(first));
-    let meant = Command::new("cargo", words);
-    if is_spelt_out && meant.operation() == command.operation() {
-        return Ok(());
-    }
-    let message = format!("this project makes `cargo {name}` mean `{meant}`");
-    Err(Problem::new(
-        Code::CommandNotAllowed,
-        message,
-        "write the full command instead of the alias",
-    ))
 }
 
 /// Checks the arguments that rustc would read from each `@file`, one to a line.

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use toki_blob::create_private_folder;
+use toki_cargo::environment_as_text;
 use toki_evidence::Collector;
 use toki_model::{
     Action, Code, Digest, Input, Inputs, Outcome, Problem, Request, Requirements, Result, millis,
@@ -13,7 +14,7 @@ use toki_wire::read_strictly;
 use toki_workspace::{Plan, Workspace};
 
 use super::{context::AttemptContext, fetch, policy};
-use crate::{environment::as_text, spool::Spool};
+use crate::spool::Spool;
 
 /// An attempt whose command is ready to spawn.
 pub(super) struct Prepared {
@@ -55,21 +56,18 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         command: &request.command,
         directory: &request.directory,
         environment: &variables.to_vec(),
+        declared: &request.env,
     })?;
     let warning = policy::check_links(&workspace.links_outside()?)?;
-    policy::check_in_place(&request, workspace.directory(), &as_text(&variables.to_vec()))?;
+    policy::check_in_place(&request, &workspace)?;
 
-    let requirement = toki_toolchain::required_toolchain(
-        &request.toolchain_command(),
-        workspace.directory(),
-        workspace.root(),
-    )?;
+    let requirement = toki_toolchain::required_toolchain(workspace.invocation(), workspace.root())?;
     let tools = shared.tools.measure(&requirement, &variables.to_vec())?;
     check_digest(tools.toolchain().digest, assignment.toolchain)?;
     let variables = variables.with(workspace.variables()).with(tools.variables()).to_vec();
-    let mut observed = as_text(&variables);
+    let mut observed = environment_as_text(&variables);
     observed.0.retain(|name, value| request.env.get(name) != Some(value));
-    let mut key_environment = as_text(&shared.settings.env);
+    let mut key_environment = environment_as_text(&shared.settings.env);
     key_environment.0.extend(request.env.0.clone());
     let action = Action {
         source: &tree.placed(),
@@ -84,9 +82,8 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let (action_key, observed) = (action.key(), Inputs::of(&observed));
 
     let collector = Collector::start(toki_evidence::Run {
-        command: &request.command,
+        invocation: workspace.invocation(),
         root: workspace.root(),
-        directory: workspace.directory(),
         environment: &variables,
         declared: &request.env,
         selection: request.selection.as_ref(),

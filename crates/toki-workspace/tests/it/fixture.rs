@@ -14,7 +14,7 @@ use std::{
 };
 
 use tempfile::TempDir;
-use toki_model::{Command, Digest, Exit, Result, WorkspaceMode};
+use toki_model::{Command, Digest, Environment, Exit, Result, WorkspaceMode};
 use toki_source::{Checkout, SnapshotOptions, Store, Tree};
 use toki_workspace::{Aftermath, Plan, Workspace, Workspaces};
 
@@ -236,6 +236,7 @@ impl Worker {
             command: &Command::new("cargo", self.args.split(' ')),
             directory: &self.directory.parse().unwrap(),
             environment: &self.environment,
+            declared: &Environment::default(),
         })
     }
 

@@ -1,5 +1,7 @@
 //! Variables, tools and configuration, which even dependencies' build scripts see.
 
+use std::{fs, os::unix::fs::PermissionsExt};
+
 use toki_model::Code;
 
 use crate::fixture::{Repository, Worker, write};
@@ -44,6 +46,7 @@ fn an_updated_compiler_gets_another_workspace_and_one_more_toolchain_does_not() 
     worker.set("PATH", &bin);
     let reason = || worker.prepare(&repository).unwrap().invalidated().map(str::to_owned);
     write(&bin.join("cc"), "1");
+    fs::set_permissions(bin.join("cc"), fs::Permissions::from_mode(0o755)).unwrap();
     assert_eq!(reason(), None);
     write(&toolchains.join("stable/bin/rustc"), "1");
     assert_eq!(reason(), None);
@@ -93,6 +96,24 @@ fn output_never_goes_to_a_folder_that_workspaces_would_share() {
         worker.args = args;
         assert_eq!(worker.prepare(&repository).unwrap_err().code, Code::OutsideConfiguration);
     }
+}
+
+#[test]
+fn an_unknown_option_gets_no_earlier_output_and_no_shared_folder() {
+    let (mut worker, repository) = (Worker::new(), Repository::program("fn main() {}"));
+    write(&worker.folder.join("home/.cargo/config.toml"), "build.target-dir = 'shared'");
+    repository.write(".cargo/config.toml", "alias.b = 'build --unknown'");
+    let warm = worker.run(&repository).root;
+    for args in ["build --unknown", "b", "build -ym elsewhere/Cargo.toml"] {
+        worker.args = args;
+        let workspace = worker.prepare(&repository).unwrap();
+        let target = workspace.root().join("target");
+        assert!(workspace.root() != warm && !target.exists(), "{args}");
+        assert_eq!(workspace.variables(), [("CARGO_TARGET_DIR".into(), target.into())]);
+        assert!(workspace.invalidated().unwrap().contains("does not know the option -"));
+    }
+    worker.args = "build";
+    assert_eq!(worker.run(&repository).summary().1, 0);
 }
 
 #[test]
