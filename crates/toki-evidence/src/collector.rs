@@ -16,6 +16,7 @@ use crate::{cargo, diagnostics::Diagnostics, machine, node, output::Scrubber, re
 /// A command that is about to start. Every path is absolute.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
+    /// The command, resolved against the folder in which it starts.
     pub invocation: &'a Invocation,
     /// The repository's root.
     pub root: &'a Path,
@@ -24,6 +25,7 @@ pub struct Run<'a> {
     pub environment: &'a [(OsString, OsString)],
     /// The part of it that the request declared.
     pub declared: &'a Environment,
+    /// The tests that must run and pass, if the request names any.
     pub selection: Option<&'a Selection>,
     /// An empty folder for this attempt, which the caller removes afterwards.
     pub scratch: &'a Path,
@@ -31,7 +33,9 @@ pub struct Run<'a> {
     pub cache: &'a Path,
     /// An executable whose `main` starts with [`intercept`](crate::intercept).
     pub helper: &'a Path,
+    /// Whether the command's stdout will be a terminal.
     pub stdout_is_terminal: bool,
+    /// Whether the command's stderr will be a terminal.
     pub stderr_is_terminal: bool,
 }
 

@@ -5,6 +5,7 @@ use std::{sync::LazyLock, thread};
 use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 use toki_model::Machine;
 
+/// Returns this machine's processor, memory and operating system.
 pub fn describe() -> Machine {
     static MACHINE: LazyLock<Machine> = LazyLock::new(|| {
         let system = System::new_with_specifics(

@@ -17,6 +17,7 @@ const MOST_FILES: usize = 1000;
 pub(crate) const LARGEST_FILE: u64 = 16 << 20;
 const MOST_BYTES: u64 = 64 << 20;
 
+/// What a command changed in its workspace.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Aftermath {
     /// How many packages Cargo compiled any part of.

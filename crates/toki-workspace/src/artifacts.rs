@@ -16,6 +16,7 @@ use crate::{clock::modified, disk, os};
 
 const MOST_FILES: usize = 10_000;
 
+/// The result of searching a workspace for artefacts.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Found {
     /// Each artefact's name, where it lies, and whether it is executable.

@@ -30,8 +30,11 @@ use crate::{
 /// What a workspace is wanted for.
 #[derive(Clone, Copy)]
 pub struct Plan<'a> {
+    /// The project whose warm workspaces may be reused.
     pub project: &'a Project,
+    /// The source to place.
     pub tree: &'a dyn Tree,
+    /// Whether earlier build output may be reused.
     pub mode: WorkspaceMode,
     /// As its user gave it.
     pub command: &'a Command,

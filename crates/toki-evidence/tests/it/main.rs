@@ -1,3 +1,5 @@
+//! Runs real test commands under a collector.
+
 mod diagnostics;
 mod doctests;
 mod fixture;

@@ -119,7 +119,7 @@ pub(super) fn failed_outcome(
     shared.refresh_profile();
     let is_mismatch = |requirements: Requirements| {
         !Requirements { toolchain_digest: assignment.toolchain, ..requirements }
-            .suit(&shared.profile.borrow())
+            .is_met_by(&shared.profile.borrow())
     };
     let request = read_strictly::<Request>(assignment.request.get().as_bytes());
     if request.and_then(|request| request.admit()).is_ok_and(is_mismatch) {
