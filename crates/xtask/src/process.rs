@@ -76,7 +76,7 @@ impl Process {
         let status = self.wait()?;
         ensure!(
             status.code() == Some(expected),
-            "expected exit status {expected}, and got {status}\n{}",
+            "it should exit with {expected}, but ended ({status})\n{}",
             self.output_excerpt()
         );
         Ok(self.stdout())

@@ -80,7 +80,11 @@ impl<'a> Builds<'a> {
         let marker = format!("toki-release-{}/crates", release.name);
         let wrapper = cache.join("rustc-wrapper");
         let flags = format!("-Cdebuginfo=0 --remap-path-prefix=crates={marker}");
-        fs::write(&wrapper, format!("#!/bin/sh\nexec \"$@\" {flags}\n"))?;
+        let script = format!("#!/bin/sh\nexec \"$@\" {flags}\n");
+        // Another run of this task may be executing the file.
+        if !fs::read_to_string(&wrapper).is_ok_and(|found| found == script) {
+            fs::write(&wrapper, script)?;
+        }
         fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
 
         let mut build = cargo();

@@ -58,6 +58,11 @@ impl<'a> Coordinator<'a> {
         Self::start_at(sandbox, sandbox.toki(Version::Main, COORDINATOR_HOME), address, options)
     }
 
+    /// Returns the last lines of the coordinator's log.
+    pub(super) fn log_excerpt(&self) -> String {
+        self.process.output_excerpt()
+    }
+
     /// Returns a single-use invite.
     pub(super) fn invite(&self, role: &str, name: &str) -> Result<String> {
         Ok(self.admin.run(&format!("invite --role {role} --name {name}"))?.trim().to_owned())
