@@ -191,7 +191,7 @@ impl Installation {
         self.command(&self.programs.join(name))
     }
 
-    /// Returns a command in its own process group, so that Ctrl-C does not stop the clean-up script.
+    /// Returns a command in its own process group, so that Ctrl-C spares the clean-up script.
     fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.folder).process_group(0).stdin(Stdio::null());

@@ -86,7 +86,7 @@ impl Mutation {
         let found = source.matches(original).count();
         ensure!(
             found == 1,
-            "{file} contains `{original}` {found} times, not once; update the mutation of {safeguard}"
+            "{file} contains `{original}` {found} times; update the mutation of {safeguard}"
         );
         Ok(source.replace(original, mutant))
     }

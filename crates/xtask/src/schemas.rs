@@ -7,7 +7,7 @@ use toki_model::Schema;
 
 use crate::{cargo::build_toki, tools::output, workspace_root};
 
-/// The OpenAPI document. A test of `toki` checks that it is current, since that needs the executable.
+/// The OpenAPI document. A test of `toki`, which has the executable, checks that it is current.
 pub(crate) const OPENAPI: &str = "schemas/openapi.json";
 
 pub(crate) fn run() -> Result<()> {

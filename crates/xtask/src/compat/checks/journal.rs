@@ -51,7 +51,7 @@ pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     let expected = json!({ "state": "indeterminate", "code": "worker_lost", "attempts": 1 });
     expect_fields("the summary of the begun attempt", &expected, &summary)?;
 
-    // A worker takes a new request only after the journal's, so any second run has happened by then.
+    // A worker settles its journal before it takes these, so any second run comes first.
     for name in ["begun", "recorded"] {
         main.run(&format!("--worker {name} cargo -vV"))?;
     }
