@@ -49,8 +49,8 @@ pub(crate) struct Cli {
     #[arg(long, global = true)]
     pub(crate) local: bool,
     /// Started by Toki itself: cancel the parent process's requests when stdin closes
-    #[arg(long = crate::tether::OPTION, hide = true)]
-    pub(crate) tethered: bool,
+    #[arg(long = crate::parent_watch::OPTION, hide = true)]
+    pub(crate) parent_watch: bool,
     #[command(flatten)]
     pub(crate) run: RunOptions,
     #[command(subcommand)]
@@ -80,7 +80,7 @@ pub(crate) enum Command {
     /// Show a request's state, test failures and compiler errors
     Show {
         #[command(flatten)]
-        request: Reference,
+        request: RequestArg,
         /// Print the test results as JUnit XML
         #[arg(long, conflicts_with = "json")]
         junit: bool,
@@ -88,7 +88,7 @@ pub(crate) enum Command {
     /// Wait for a request, and exit with its status
     Wait {
         #[command(flatten)]
-        request: Reference,
+        request: RequestArg,
         /// Exit 0 instead of 4 if no test ran
         #[arg(long)]
         allow_no_tests: bool,
@@ -96,17 +96,17 @@ pub(crate) enum Command {
     /// Print a request's output
     Logs {
         #[command(flatten)]
-        request: Reference,
+        request: RequestArg,
         /// Keep printing output until the request ends
         #[arg(long, short)]
         follow: bool,
     },
     /// Cancel a request
-    Cancel(Reference),
+    Cancel(RequestArg),
     /// Run a request again
     Retry {
         #[command(flatten)]
-        request: Reference,
+        request: RequestArg,
         /// Retry only if this is still the request's latest attempt
         #[arg(long)]
         attempt: Option<AttemptId>,
@@ -115,7 +115,7 @@ pub(crate) enum Command {
         wait: bool,
     },
     /// Print a request's receipt, exactly as it was published
-    Receipt(Reference),
+    Receipt(RequestArg),
     /// Check that a saved receipt shows a pass for the source in this checkout
     Verify {
         /// The receipt file, or - for stdin
@@ -127,13 +127,13 @@ pub(crate) enum Command {
     /// Download a request's artefacts
     Artifacts {
         #[command(flatten)]
-        request: Reference,
+        request: RequestArg,
         /// Folder to download to [default: target/toki/OS-ARCH]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
     /// Copy the files that a run changed into this checkout
-    Apply(Reference),
+    Apply(RequestArg),
     /// Print the digest that identifies this checkout's source
     Source {
         /// Use this commit instead of the working tree
@@ -149,7 +149,7 @@ pub(crate) enum Command {
     /// List flaky, failing or slow tests, or one test's history
     Tests {
         #[command(subcommand)]
-        question: TestsCommand,
+        command: TestsCommand,
         #[command(flatten)]
         scope: HistoryFilter,
     },
@@ -273,7 +273,7 @@ pub(crate) enum Command {
 
 /// The argument that names a request.
 #[derive(Debug, clap::Args)]
-pub(crate) struct Reference {
+pub(crate) struct RequestArg {
     /// A request id, a unique prefix of one, or `last` for this checkout's latest request
     #[arg(value_name = "REQ", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub(crate) request: String,

@@ -4,7 +4,7 @@ use std::{ops::Deref, time::Duration};
 
 use futures_util::future::LocalBoxFuture;
 use serde::{Deserialize, Serialize};
-use toki_client::{Client, Credential};
+use toki_client::Credential;
 use toki_model::{Code, Problem, RequestId, Result};
 use toki_run::{Connector, RECONNECT_TIMEOUT, ReconnectingClient, RunHandle, checkout_key};
 use toki_wire::{ListQuery, Token};
@@ -55,11 +55,6 @@ impl Connection {
 
     pub(crate) fn route(&self) -> Route {
         self.route
-    }
-
-    /// The same as [`ReconnectingClient::retry`].
-    pub(crate) async fn insist<T>(&self, call: impl AsyncFnMut(&Client) -> Result<T>) -> Result<T> {
-        self.client.retry(call).await
     }
 
     /// Returns the id of the request that `reference` names: an id, a unique prefix, or `last` for

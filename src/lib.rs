@@ -21,9 +21,9 @@ mod variables;
 
 use std::{env, process::ExitCode};
 
-use toki_model::{Code, status};
+use toki_model::{FaultKind, status};
 
-use self::{cli::Cli, console::Console, parent_watch as tether};
+use self::{cli::Cli, console::Console};
 
 /// Runs the program, as `toki`, as the `cargo` shim, or as one of a worker's helper processes.
 pub fn main() -> ExitCode {
@@ -41,7 +41,7 @@ pub fn main() -> ExitCode {
     let result = cli.map_or_else(shim::run, |cli| commands::execute(cli, console));
     let status = result.unwrap_or_else(|problem| {
         console.error(&problem);
-        if problem.code == Code::Usage { status::USAGE } else { status::UNABLE }
+        if problem.code.fault() == FaultKind::CommandLine { status::USAGE } else { status::UNABLE }
     });
     let status = console::lost_output().map_or(status, |problem| {
         Console { json: false, ..console }.error(problem);

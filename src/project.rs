@@ -17,8 +17,6 @@ pub(crate) struct LocalProject {
     pub(crate) config: Config,
 }
 
-pub(crate) type Here = LocalProject;
-
 impl LocalProject {
     /// Opens the project around the current folder.
     pub(crate) fn find() -> Result<Self> {
@@ -42,7 +40,7 @@ impl LocalProject {
             checkout: self.checkout.clone(),
             commit: commit.map(str::to_owned),
             config: self.config.source.clone(),
-            scratch: home.snapshots(),
+            cache_folder: home.snapshots(),
         }
     }
 

@@ -6,10 +6,10 @@ use toki_model::Result;
 use toki_run::ArtifactFolder;
 
 use super::Context;
-use crate::{cli::Reference, console::plain, output::Printer, project::current_folder};
+use crate::{cli::RequestArg, console::plain, output::Printer, project::current_folder};
 
 impl Context {
-    pub(super) async fn artifacts(&self, reference: &Reference, out: Option<&Path>) -> Result<()> {
+    pub(super) async fn artifacts(&self, reference: &RequestArg, out: Option<&Path>) -> Result<()> {
         let handle = self.connection.handle(&reference.request).await?;
         let folder = match out {
             Some(out) => ArtifactFolder::Exact(current_folder()?.join(out)),

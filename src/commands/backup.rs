@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 use tempfile::NamedTempFile;
 use toki_coordinator::Storage;
-use toki_ledger::{ArchiveReader, ArchiveWriter, Contents, Restored};
+use toki_ledger::{ArchiveReader, ArchiveWriter, BackupContents, RestoreReport};
 use toki_model::{Code, IoContext, Problem, Result};
 use toki_wire::BackupQuery;
 
@@ -80,7 +80,7 @@ impl Context {
         }
         let contents = ArchiveReader::open(temporary.path())?.verify()?;
         check_replacement(&path, &contents)?;
-        let Contents { about, requests, rows, blobs, missing_blobs } = contents;
+        let BackupContents { header, requests, rows, blobs, missing_blobs } = contents;
         let bytes = temporary.as_file().metadata().at("read", &path)?.len();
         toki_blob::persist(temporary, &path)?;
 
@@ -98,7 +98,7 @@ impl Context {
         ));
         let path = path.display().to_string();
         let document = json!({
-            "path": path, "bytes": bytes, "takenAt": about.taken_at, "schema": about.schema,
+            "path": path, "bytes": bytes, "takenAt": header.taken_at, "schema": header.schema,
             "requests": requests, "rows": rows, "blobs": blobs.count, "missingBlobs": missing_blobs,
         });
         self.console.report(&document, || plain(&path));
@@ -139,8 +139,8 @@ impl Context {
         local: bool,
     ) -> Result<()> {
         let verified = |file: PathBuf| Ok((ArchiveReader::open(&file)?.verify()?, file));
-        let backup: Option<(Contents, PathBuf)> = file.map(verified).transpose()?;
-        let was_background = backup.as_ref().is_some_and(|(found, _)| found.about.background);
+        let backup: Option<(BackupContents, PathBuf)> = file.map(verified).transpose()?;
+        let was_background = backup.as_ref().is_some_and(|(found, _)| found.header.background);
         let is_meant_for_server = state.are_given() || self.home.coordinator().0.exists();
         let local = local || was_background && !is_meant_for_server;
 
@@ -154,11 +154,12 @@ impl Context {
             _ => problem,
         })?;
         let (database, blobs) = (storage.database.to_string(), storage.blobs.to_string());
-        let Restored { indeterminate, missing_blobs, set_aside } = blocking(move || match backup {
-            Some((contents, file)) => storage.restore(&file, &contents),
-            None => storage.restore_in_place(),
-        })
-        .await?;
+        let RestoreReport { indeterminate, missing_blobs, set_aside } =
+            blocking(move || match backup {
+                Some((contents, file)) => storage.restore(&file, &contents),
+                None => storage.restore_in_place(),
+            })
+            .await?;
 
         let set_aside = set_aside.map(|path| path.display().to_string());
         if let Some(path) = &set_aside {
@@ -199,9 +200,9 @@ impl Context {
 }
 
 /// Refuses to overwrite the backup at `path` if `new` is of another ledger, or lacks all its blobs.
-fn check_replacement(path: &Path, new: &Contents) -> Result<()> {
+fn check_replacement(path: &Path, new: &BackupContents) -> Result<()> {
     let Ok(earlier) = ArchiveReader::open(path) else { return Ok(()) };
-    let (why, hint) = if earlier.about.owner != new.about.owner {
+    let (why, hint) = if earlier.header.owner != new.header.owner {
         ("it is a backup of another ledger", "check TOKI_HOME and the login, or name another file")
     } else if new.missing_blobs > 0 && new.blobs.count == 0 {
         ("none of the ledger's blobs was found", "check --blobs, or name another file")

@@ -4,19 +4,19 @@ use serde_json::json;
 use toki_model::Result;
 
 use super::Context;
-pub(crate) use crate::cli::WorkersCommand as Service;
+use crate::cli::WorkersCommand;
 
 impl Context {
-    pub(super) async fn change_service(&self, change: super::Service) -> Result<()> {
+    pub(super) async fn drain_or_resume(&self, change: WorkersCommand) -> Result<()> {
         match change {
-            Service::Drain { name } => {
+            WorkersCommand::Drain { name } => {
                 self.connection.call(async |client| client.drain(&name).await).await?;
                 let message = format_args!(
                     "{name} takes no more work; `toki workers` shows it as drained once it is idle"
                 );
                 self.console.done(&json!({ "drained": name }), message);
             }
-            Service::Resume { name } => {
+            WorkersCommand::Resume { name } => {
                 self.connection.call(async |client| client.resume(&name).await).await?;
                 let message = format_args!("{name} takes work again");
                 self.console.done(&json!({ "resumed": name }), message);

@@ -4,7 +4,7 @@
 use std::{fs, time::Duration};
 
 use serde_json::json;
-use toki_client::{Client, Credential};
+use toki_client::{Client, Credential, WorkerList};
 use toki_model::{Code, IoContext, PAYLOAD_VERSION, Problem, Result, Role, Subject, millis};
 use toki_wire::{Invite, InviteOptions, Protocols, TokenOptions, WorkerState, WorkerStatus};
 use tokio::time::sleep;
@@ -13,7 +13,7 @@ use super::Context;
 use crate::{
     cli::Span,
     connection::{Connection, Route},
-    console::table,
+    console::{count, table},
     daemon,
 };
 
@@ -26,8 +26,14 @@ impl Context {
     }
 
     pub(super) async fn workers(&self) -> Result<()> {
-        let workers = self.connection.call(async |client| client.workers().await).await?;
-        if workers.is_empty() {
+        let WorkerList { workers, omitted, .. } =
+            self.connection.call(async |client| client.worker_list().await).await?;
+        if omitted > 0 {
+            self.console.note(format_args!(
+                "not shown: {} of a platform that this Toki does not know; upgrade Toki",
+                count(omitted, "worker")
+            ));
+        } else if workers.is_empty() {
             self.console.done(&workers, "no worker is connected");
             return Ok(());
         }
@@ -88,7 +94,7 @@ impl Context {
             return Ok(());
         }
         if let Ok(Some(credential)) = Credential::load(&path)
-            && let Err(problem) = Client::new(&credential)?.surrender().await
+            && let Err(problem) = Client::new(&credential)?.log_out().await
             && !matches!(problem.code, Code::CredentialRevoked | Code::Unauthenticated)
         {
             self.console.warn(format_args!(

@@ -10,6 +10,7 @@ mod fleet;
 mod gc;
 mod ingest;
 mod init;
+mod maintenance;
 mod mcp;
 mod openapi;
 mod outbox;
@@ -20,12 +21,10 @@ mod sources;
 mod stress;
 mod tests;
 mod ui;
-mod upkeep;
 
 use toki_model::{Problem, Result};
 use tokio::runtime::Builder;
 
-pub(crate) use self::drains::Service;
 use crate::{
     cli::{Cli, Command},
     connection::{Connection, Route},
@@ -81,7 +80,7 @@ impl Context {
             Command::Doctor => return self.doctor().await,
             Command::Stress(options) => return self.stress(*options, cli.run).await,
             Command::Ingest(options) => return self.ingest(&options).await,
-            Command::Tests { question, scope } => self.tests(question, scope).await,
+            Command::Tests { command, scope } => self.tests(command, scope).await,
             Command::List { limit, state } => self.list(limit, state).await,
             Command::Show { request, junit: false } => self.show(&request).await,
             Command::Show { request, junit: true } => self.junit(&request).await,
@@ -98,7 +97,7 @@ impl Context {
             Command::Outbox(command) => self.outbox(command).await,
             Command::Ui { request, port } => self.ui(request.as_deref(), port).await,
             Command::Workers { change: None } => self.workers().await,
-            Command::Workers { change: Some(change) } => self.change_service(change).await,
+            Command::Workers { change: Some(change) } => self.drain_or_resume(change).await,
             Command::Invite { role, name, expires, reusable } => {
                 self.invite(role, name, expires, reusable).await
             }
@@ -111,7 +110,7 @@ impl Context {
             Command::Logout => self.logout().await,
             Command::Down => self.down().await,
             Command::Init { agents } => self.init(agents),
-            Command::Mcp if cli.tethered => parent_watch::watch(&self.home).await,
+            Command::Mcp if cli.parent_watch => parent_watch::watch(&self.home).await,
             Command::Mcp => self.mcp(cli.local).await,
             Command::Shim(command) => self.shim(&command),
             Command::Completions { shell } => self.completions(shell),

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::Context;
 use crate::{
-    cli::Reference,
+    cli::RequestArg,
     console::{age, details, outcome, print, table},
     output::{Printer, View},
     project::LocalProject,
@@ -30,14 +30,14 @@ impl Context {
         Ok(())
     }
 
-    pub(super) async fn show(&self, reference: &Reference) -> Result<()> {
+    pub(super) async fn show(&self, reference: &RequestArg) -> Result<()> {
         let summary = self.summary(reference).await?;
         self.console.report(&summary, || details(&summary));
         Ok(())
     }
 
     /// Prints a request's test results as JUnit XML.
-    pub(super) async fn junit(&self, reference: &Reference) -> Result<()> {
+    pub(super) async fn junit(&self, reference: &RequestArg) -> Result<()> {
         let payload = self.connection.handle(&reference.request).await?.payload().await?;
         let mut xml = Vec::new();
         toki_evidence::write_junit(&payload.evidence, &mut xml).map_err(Problem::internal)?;
@@ -46,7 +46,7 @@ impl Context {
     }
 
     /// Prints the exact bytes of a request's receipt.
-    pub(super) async fn receipt(&self, reference: &Reference) -> Result<()> {
+    pub(super) async fn receipt(&self, reference: &RequestArg) -> Result<()> {
         let id = self.connection.resolve(&reference.request).await?;
         let bytes = self.connection.call(async |client| client.receipt(&id).await).await?;
         print(&bytes);
@@ -54,7 +54,7 @@ impl Context {
     }
 
     /// Waits for a request to end, and returns the exit status of its run.
-    pub(super) async fn wait(&self, reference: &Reference, allow_no_tests: bool) -> Result<i32> {
+    pub(super) async fn wait(&self, reference: &RequestArg, allow_no_tests: bool) -> Result<i32> {
         let id = self.connection.resolve(&reference.request).await?;
         let mut summary = self.follow(id, LogMode::Omit, self.view(None, true)).await?;
         summary.allow_no_tests |= allow_no_tests;
@@ -62,7 +62,7 @@ impl Context {
     }
 
     /// Prints a request's output so far or, with `follow`, until it ends.
-    pub(super) async fn logs(&self, reference: &Reference, follow: bool) -> Result<()> {
+    pub(super) async fn logs(&self, reference: &RequestArg, follow: bool) -> Result<()> {
         let summary = self.summary(reference).await?;
         let log = if follow { LogMode::Live } else { LogMode::SoFar };
         if self.console.json {
@@ -73,7 +73,7 @@ impl Context {
     }
 
     /// Cancels a request, and waits a few seconds for the command's processes to be gone.
-    pub(super) async fn cancel(&self, reference: &Reference) -> Result<()> {
+    pub(super) async fn cancel(&self, reference: &RequestArg) -> Result<()> {
         let handle = self.connection.handle(&reference.request).await?;
         let summary = handle.cancel().await?;
         _ = timeout(CANCEL_GRACE, handle.follow(async |_| ())).await;
@@ -92,7 +92,7 @@ impl Context {
     /// attempt and returns its exit status.
     pub(super) async fn retry(
         &self,
-        reference: &Reference,
+        reference: &RequestArg,
         attempt: Option<AttemptId>,
         wait: bool,
     ) -> Result<i32> {
@@ -119,7 +119,7 @@ impl Context {
     }
 
     /// Returns the current summary of the request that `reference` names.
-    async fn summary(&self, Reference { request }: &Reference) -> Result<Summary> {
+    async fn summary(&self, RequestArg { request }: &RequestArg) -> Result<Summary> {
         let request = if request == "last" {
             self.connection.resolve(request).await?.to_string()
         } else {

@@ -7,7 +7,7 @@ use super::Context;
 use crate::{
     cli,
     console::plain,
-    shim::{Shim, Standing},
+    shim::{Shim, ShimState},
 };
 
 impl Context {
@@ -18,7 +18,7 @@ impl Context {
         match command {
             cli::Shim::Install => {
                 shim.install()?;
-                let is_active = shim.standing() == Standing::Active;
+                let is_active = shim.state() == ShimState::Active;
                 self.console.note(format_args!("installed {cargo}"));
                 if !is_active {
                     self.console

@@ -7,7 +7,7 @@ use toki_model::{Code, ExecutionPayload, Expectation, IoContext, Problem, Result
 
 use super::{CHECK_FAILED, Context};
 use crate::{
-    cli::Reference,
+    cli::RequestArg,
     console::{count, plain},
     project::LocalProject,
 };
@@ -75,7 +75,7 @@ impl Context {
     }
 
     /// Copies the files that a run changed into this checkout, which must be of the same project.
-    pub(super) async fn apply(&self, reference: &Reference) -> Result<()> {
+    pub(super) async fn apply(&self, reference: &RequestArg) -> Result<()> {
         let local = LocalProject::find()?;
         let handle = self.connection.handle(&reference.request).await?;
         let payload = handle.payload().await?;

@@ -8,13 +8,13 @@ use super::Context;
 use crate::{
     cli::{HistoryFilter, TestsCommand},
     console::history,
-    project::Here,
+    project::LocalProject,
 };
 
 impl Context {
     pub(super) async fn tests(&self, command: TestsCommand, filter: HistoryFilter) -> Result<()> {
         let query = TestQuery {
-            project: filter.project.map_or_else(|| project_of(&Here::find()), Ok)?,
+            project: filter.project.map_or_else(|| project_of(&LocalProject::find()), Ok)?,
             platform: filter.platform,
             branch: filter.branch,
             since: filter.since.map(|since| since.0),
@@ -75,7 +75,7 @@ impl Context {
 }
 
 /// Returns the checkout's project. Outside a checkout, the error suggests `--project`.
-pub(super) fn project_of(here: &Result<Here>) -> Result<Project> {
+pub(super) fn project_of(here: &Result<LocalProject>) -> Result<Project> {
     match here {
         Ok(here) => here.project(),
         Err(problem) if problem.code == Code::NotARepository => {

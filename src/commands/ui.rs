@@ -5,7 +5,7 @@ use toki_model::Result;
 use toki_web::{Settings, Ui};
 
 use super::Context;
-use crate::{project::Here, signals::Signals};
+use crate::{project::LocalProject, signals::Signals};
 
 impl Context {
     pub(super) async fn ui(&self, request: Option<&str>, port: Option<u16>) -> Result<()> {
@@ -18,7 +18,7 @@ impl Context {
             Some(reference) => Some(self.connection.resolve(reference).await?),
             None => None,
         };
-        let project = Here::find().and_then(|here| here.project()).ok();
+        let project = LocalProject::find().and_then(|here| here.project()).ok();
         let ui = Ui::bind(Settings { port: port.unwrap_or_default(), request, project }).await?;
         let signals = Signals::catch()?;
 

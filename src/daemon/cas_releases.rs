@@ -50,7 +50,7 @@ async fn deliver(state: &Path) -> Result<()> {
             continue;
         };
         let Some(credential) = Credential::load(&worker_credential_file(state))? else { break };
-        Client::new(&credential)?.released(&release).await?;
+        Client::new(&credential)?.report_release(&release).await?;
         fs::remove_file(&path).at("remove", &path)?;
     }
     Ok(())

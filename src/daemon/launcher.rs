@@ -1,7 +1,6 @@
 //! Starts and stops a home's background process.
 
 use std::{
-    env,
     fs::{self, File},
     process::Child,
     time::Duration,
@@ -97,7 +96,7 @@ fn spawn(home: &Home) -> Result<Child> {
         _ = fs::remove_file(&path);
     }
     let log = File::options().create(true).append(true).open(&path).at("open", &path)?;
-    let program = env::current_exe().at("find", "Toki's own executable")?;
+    let program = crate::executable::path()?;
     toki_contain::spawn_daemon(
         &program,
         &[BACKGROUND.into(), home.0.clone().into()],

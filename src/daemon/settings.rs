@@ -34,7 +34,7 @@ pub(super) fn coordinator_settings(
             .map_or_else(|| Ok(Location::Sqlite(folder.database())), |text| text.parse())?,
         blobs: options.blobs.location(folder)?,
         policy: Policy {
-            client_patience: options.client_timeout.0,
+            client_timeout: options.client_timeout.0,
             max_queued: options.max_queued,
             max_queued_per_subject: options.max_queued_per_subject,
             default_platform: options.default_platform,

@@ -55,8 +55,8 @@ impl Daemon for WorkerOptions {
         let credential = join(plan.invite, plan.replica, &worker_credential_file(&state)).await?;
         let signals = Signals::catch()?;
         if let Some(monitor) = monitor {
-            let vitals = worker.vitals();
-            monitor.serve(move || vitals.readiness(), signals.first.clone());
+            let stats = worker.stats();
+            monitor.serve(move || stats.readiness(), signals.first.clone());
         }
         let draining = signals.first.clone();
         tokio::spawn(async move {
@@ -77,7 +77,7 @@ impl Daemon for WorkerOptions {
 async fn join(invite: Option<Invite>, replica: Option<Subject>, path: &Path) -> Result<Credential> {
     match (invite, Credential::load(path)) {
         (Some(invite), Ok(Some(credential)))
-            if credential.came_from(&invite) && !is_unknown(&credential).await? =>
+            if credential.is_from_invite(&invite) && !is_unknown(&credential).await? =>
         {
             Ok(credential)
         }

@@ -11,7 +11,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use toki_model::{Code, Digest, IoContext, Problem, Result};
-use toki_worker::SHIM_RECORD;
+use toki_worker::SHIM_MARKER_FILE;
 
 use super::search::on_path;
 use crate::home::Home;
@@ -24,7 +24,7 @@ pub(crate) struct Shim {
 
 /// Whether the shim is installed and in use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum ShimState {
     /// It is not installed.
     Absent,
     /// It is installed, but its `cargo` or the `toki` that it starts is gone.
@@ -53,16 +53,16 @@ impl Shim {
         self.folder.join("cargo").with_extension(env::consts::EXE_EXTENSION)
     }
 
-    pub(crate) fn standing(&self) -> Standing {
-        let Some(Marker::Installed { toki, .. }) = self.marker() else { return Standing::Absent };
+    pub(crate) fn state(&self) -> ShimState {
+        let Some(Marker::Installed { toki, .. }) = self.marker() else { return ShimState::Absent };
         let first = on_path("cargo", &env::var_os("PATH").unwrap_or_default()).next();
         let folder = first.and_then(|cargo| cargo.parent()?.canonicalize().ok());
         if !toki.is_file() || !self.cargo().is_file() {
-            Standing::Broken
+            ShimState::Broken
         } else if folder == self.folder.canonicalize().ok() {
-            Standing::Active
+            ShimState::Active
         } else {
-            Standing::Shadowed
+            ShimState::Shadowed
         }
     }
 
@@ -77,7 +77,10 @@ impl Shim {
         };
         // The marker comes first, so that the `cargo` is never there without it.
         let marker = serde_json::to_vec(&Marker::Installed { toki: toki.clone(), fingerprint });
-        toki_blob::replace(&self.folder.join(SHIM_RECORD), &marker.map_err(Problem::internal)?)?;
+        toki_blob::replace(
+            &self.folder.join(SHIM_MARKER_FILE),
+            &marker.map_err(Problem::internal)?,
+        )?;
         let made = cfg_select! {
             unix => std::os::unix::fs::symlink(&toki, &cargo),
             _ => fs::copy(&toki, &cargo).map(drop),
@@ -91,7 +94,7 @@ impl Shim {
         if self.marker().is_none() {
             return Ok(false);
         }
-        let marker = self.folder.join(SHIM_RECORD);
+        let marker = self.folder.join(SHIM_MARKER_FILE);
         fs::remove_file(&marker).at("remove", &marker)?;
         // This fails, and the folder stays, if a user keeps files in it.
         _ = fs::remove_dir(&self.folder);
@@ -119,7 +122,7 @@ impl Shim {
     }
 
     fn marker(&self) -> Option<Marker> {
-        serde_json::from_slice(&fs::read(self.folder.join(SHIM_RECORD)).ok()?).ok()
+        serde_json::from_slice(&fs::read(self.folder.join(SHIM_MARKER_FILE)).ok()?).ok()
     }
 }
 

@@ -18,7 +18,7 @@ use std::{
 use toki_model::{Code, IoContext, Problem, Result};
 use toki_worker::without_shims;
 
-pub(crate) use self::installation::{Shim, Standing};
+pub(crate) use self::installation::{Shim, ShimState};
 use crate::variables;
 
 /// Whether this process was started as `cargo`.

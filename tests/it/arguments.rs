@@ -80,8 +80,8 @@ fn the_client_expands_aliases_and_makes_paths_relative() {
     let ran = toki.run(&format!("--json cargo lint --manifest-path {}", manifest.display()));
     let sent: Command = serde_json::from_value(ran.succeeded().json()["command"].take()).unwrap();
     assert_eq!(sent.to_string(), "cargo check -q --lib --manifest-path Cargo.toml");
-    toki.refuses("cargo go", "command_not_allowed");
-    toki.refuses("cargo loop", "command_not_allowed");
+    toki.assert_fails_with("cargo go", "command_not_allowed");
+    toki.assert_fails_with("cargo loop", "command_not_allowed");
 }
 
 /// Makes a package outside any repository, and returns its folder.
@@ -109,7 +109,7 @@ fn the_client_refuses_code_outside_the_source() {
         "cargo --config patch.toml test".to_owned(),
         "cargo t".to_owned(),
     ] {
-        toki.refuses(&line, "source_unavailable");
+        toki.assert_fails_with(&line, "source_unavailable");
     }
     assert!(!toki.path.join("local").exists());
 }
@@ -135,7 +135,7 @@ fn the_worker_refuses_code_outside_the_source() {
         ("cargo t".to_owned(), "outside_configuration"),
         ("cargo b".to_owned(), "command_not_allowed"),
     ] {
-        fleet.admin.refuses(&format!("{run} {line}"), code);
+        fleet.admin.assert_fails_with(&format!("{run} {line}"), code);
     }
     fleet.admin.run(&format!("{run} cargo check")).succeeded();
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 use toki_model::Platform;
 use walkdir::WalkDir;
 
-use crate::fixture::{Lab, Ran, Repo, sealed};
+use crate::fixture::{Lab, ProcessOutput, Repo, isolated_command};
 
 /// Returns a package with a library, a binary and an example.
 fn program(lab: &Lab) -> Repo {
@@ -50,7 +50,7 @@ fn pulling_brings_this_builds_outputs_and_no_earlier_ones() {
             .stderr
             .contains(till.to_str().unwrap())
     );
-    assert_eq!(Ran::from(sealed(&till).output().unwrap()).stdout, "ka-ching");
+    assert_eq!(ProcessOutput::from(isolated_command(&till).output().unwrap()).stdout, "ka-ching");
     assert!(!repo.0.join("target/debug").exists());
     let again = toki.json("--pull cargo build --examples --bins");
     assert_eq!((names(&again), &again["compiled"]), (vec!["examples/demo", "till"], &0.into()));
@@ -72,10 +72,10 @@ fn pulling_brings_this_builds_outputs_and_no_earlier_ones() {
 #[test]
 fn a_failed_runs_files_can_be_fetched_then_or_later() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     let client = toki.spawn("--artifact *.log --artifact *.none --out logs cargo test");
-    witness.visit().order("write crash.log").order("fail");
+    controlled.next_run().instruct("write crash.log").instruct("fail");
     assert!(client.finish().exited(101).stderr.contains("nothing matches --artifact \"*.none\""));
     assert_eq!(repo.read("logs/crash.log"), "written by the run\n");
 
@@ -104,12 +104,15 @@ fn no_path_or_link_leads_out_of_the_workspace_or_the_chosen_folder() {
         toki.run("wait last").exited(125);
     }
     for glob in ["../*", "/etc/*"] {
-        toki.refuses(&format!("--artifact {glob} --out ../out cargo -vV"), "path_unsupported");
+        toki.assert_fails_with(
+            &format!("--artifact {glob} --out ../out cargo -vV"),
+            "path_unsupported",
+        );
     }
     assert!(!out.exists());
     fs::create_dir(&out).unwrap();
     symlink(lab.path("private"), out.join("src")).unwrap();
-    toki.refuses("--artifact src --out ../out cargo -vV", "path_unsupported");
+    toki.assert_fails_with("--artifact src --out ../out cargo -vV", "path_unsupported");
     assert_eq!(files_in(lab.path("private")), [lab.path("private/key")]);
 }
 
@@ -148,11 +151,11 @@ fn one_flipped_byte_drains_a_stores_workers_until_it_is_released() {
     )
     .unwrap();
     assert_eq!(machine.run("cas verify --json").exited(1).json()["corrupt"][0], digest);
-    toki.refuses("cargo -vV", "cas_corrupt");
+    toki.assert_fails_with("cargo -vV", "cas_corrupt");
     drop(worker);
     let worker = machine.spawn("worker");
-    worker.says("connected to the coordinator");
-    toki.refuses("cargo -vV", "cas_corrupt");
+    worker.wait_for_stderr("connected to the coordinator");
+    toki.assert_fails_with("cargo -vV", "cas_corrupt");
 
     machine.run("cas release").succeeded();
     crate::fixture::until("the worker is released", || {

@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 use toki_blob::StateLock;
 
-use crate::fixture::{Home, Lab, Ran, sealed, until};
+use crate::fixture::{Home, Lab, ProcessOutput, isolated_command, until};
 
 /// Returns the id of the home's background process.
 fn process_id(home: &Home) -> Value {
@@ -65,34 +65,43 @@ fn it_exits_when_idle_and_the_next_run_is_still_warm() {
 #[test]
 fn down_cancels_what_is_running() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     let client = toki.spawn("cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     assert_eq!(toki.json("down")["stopped"], true);
-    visit.ended();
+    controlled_run.ended();
     client.finish().exited(130);
 }
 
 #[test]
 fn it_is_replaced_by_a_newer_executable_once_idle() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     // Copied by another process: a file that this one has open for writing cannot be run.
     let newer = lab.path("toki");
-    assert!(sealed("cp").arg(env!("CARGO_BIN_EXE_toki")).arg(&newer).status().unwrap().success());
+    assert!(
+        isolated_command("cp")
+            .arg(env!("CARGO_BIN_EXE_toki"))
+            .arg(&newer)
+            .status()
+            .unwrap()
+            .success()
+    );
     File::open(&newer).unwrap().set_modified(SystemTime::now() + Duration::from_secs(60)).unwrap();
     let call_newer = || {
-        Ran::from(sealed(&newer).arg("list").env("TOKI_HOME", &toki.path).output().unwrap())
-            .succeeded()
+        ProcessOutput::from(
+            isolated_command(&newer).arg("list").env("TOKI_HOME", &toki.path).output().unwrap(),
+        )
+        .succeeded()
     };
 
     let request = toki.detach("cargo test");
-    let (visit, old) = (witness.visit(), process_id(&toki));
+    let (controlled_run, old) = (controlled.next_run(), process_id(&toki));
     call_newer();
     assert_eq!(process_id(&toki), old);
-    drop(visit);
+    drop(controlled_run);
     toki.run(&format!("wait {request}")).succeeded();
     call_newer();
     let new = process_id(&toki);
@@ -107,6 +116,6 @@ fn a_failure_to_start_is_reported_to_the_user() {
     let problem = lab
         .home("user")
         .with("TOKI_DISK_BUDGET", "plenty")
-        .refuses("list", "invalid_configuration");
+        .assert_fails_with("list", "invalid_configuration");
     assert!(problem["message"].as_str().unwrap().contains("TOKI_DISK_BUDGET"));
 }

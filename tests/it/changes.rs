@@ -9,7 +9,7 @@ use crate::fixture::Lab;
 #[test]
 fn a_lock_file_comes_back_unless_the_user_edits_theirs_meanwhile() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     let lock = repo.read("Cargo.lock");
     fs::remove_file(repo.0.join("Cargo.lock")).unwrap();
@@ -18,9 +18,9 @@ fn a_lock_file_comes_back_unless_the_user_edits_theirs_meanwhile() {
 
     repo.write("Cargo.toml", repo.read("Cargo.toml").replace("0.1.0", "0.2.0"));
     let client = toki.spawn("cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     repo.write("Cargo.lock", "# mine");
-    drop(visit);
+    drop(controlled_run);
     assert!(client.finish().succeeded().stderr.contains("Cargo.lock changed here during the run"));
     assert_eq!(repo.read("Cargo.lock"), "# mine");
 }
@@ -42,18 +42,18 @@ fn an_ignored_lock_file_is_sent_and_kept_up_to_date() {
 #[test]
 fn other_changed_files_are_copied_back_only_by_apply() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     for path in ["edited.snap", "kept.snap"] {
         repo.write(path, "old");
     }
     let toki = lab.home("user").within(&repo);
     let client = toki.spawn("--json cargo test");
-    witness
-        .visit()
-        .order("write edited.snap")
-        .order("write kept.snap")
-        .order("write new.snap")
-        .order("fail");
+    controlled
+        .next_run()
+        .instruct("write edited.snap")
+        .instruct("write kept.snap")
+        .instruct("write new.snap")
+        .instruct("fail");
     assert_eq!(
         client.finish().json()["changedFiles"],
         json!(["edited.snap", "kept.snap", "new.snap"])
@@ -61,10 +61,10 @@ fn other_changed_files_are_copied_back_only_by_apply() {
     assert_eq!(repo.read("kept.snap"), "old");
 
     let elsewhere = format!("apply {}", toki.json("show last")["request"].as_str().unwrap());
-    toki.within(lab.repo("other", &[])).refuses(&elsewhere, "source_mismatch");
+    toki.within(lab.repo("other", &[])).assert_fails_with(&elsewhere, "source_mismatch");
     repo.write("edited.snap", "mine");
     assert!(
-        toki.refuses("apply last", "apply_conflict")["message"]
+        toki.assert_fails_with("apply last", "apply_conflict")["message"]
             .as_str()
             .unwrap()
             .contains("edited.snap")

@@ -40,7 +40,7 @@ fn when_no_worker_fits_each_gives_its_reason_and_nothing_is_built_here() {
     let lab = Lab::new();
     let fleet = lab.fleet("");
     let toki = fleet.login("client", "laptop").within(lab.library(""));
-    toki.refuses("cargo test", "no_matching_worker");
+    toki.assert_fails_with("cargo test", "no_matching_worker");
     let _workers = [fleet.worker("big1", ""), fleet.worker("big2", "")];
 
     let ran = toki.run("--platform windows-aarch64 cargo test").exited(125);
@@ -53,9 +53,12 @@ fn when_no_worker_fits_each_gives_its_reason_and_nothing_is_built_here() {
             "{ran}"
         );
     }
-    toki.refuses("--detach --platform windows-aarch64 cargo test", "required_platform_unavailable");
-    toki.refuses("--worker class:gpu cargo test", "no_matching_worker");
-    toki.refuses("cargo doc", "no_matching_worker");
+    toki.assert_fails_with(
+        "--detach --platform windows-aarch64 cargo test",
+        "required_platform_unavailable",
+    );
+    toki.assert_fails_with("--worker class:gpu cargo test", "no_matching_worker");
+    toki.assert_fails_with("cargo doc", "no_matching_worker");
     assert!(!toki.path.join("local").exists());
 }
 
@@ -83,46 +86,49 @@ fn an_invite_works_once_for_its_role_and_its_coordinator() {
     let (client, worker) = (fleet.invite("client", "laptop"), fleet.invite("worker", "big1"));
     let home = lab.home("laptop");
 
-    home.refuses("login nonsense", "invalid_invite");
-    home.refuses(&format!("login {worker}"), "wrong_role");
-    home.refuses(&format!("worker --join {client}"), "wrong_role");
-    home.refuses("worker", "unauthenticated");
+    home.assert_fails_with("login nonsense", "invalid_invite");
+    home.assert_fails_with(&format!("login {worker}"), "wrong_role");
+    home.assert_fails_with(&format!("worker --join {client}"), "wrong_role");
+    home.assert_fails_with("worker", "unauthenticated");
     let mut altered: Invite = client.parse().unwrap();
     altered.secret = toki_model::Secret::from_bytes([0; 32]);
-    home.refuses(&format!("login {}", altered.expose()), "invalid_invite");
+    home.assert_fails_with(&format!("login {}", altered.expose()), "invalid_invite");
 
     let stranger = lab.home("stranger").spawn("coordinator --listen 127.0.0.1:0");
     let mut misdirected: Invite = client.parse().unwrap();
     misdirected.endpoint.address =
-        stranger.says("listening on ").split(',').next().unwrap().parse().unwrap();
-    home.refuses(&format!("login {}", misdirected.expose()), "certificate_mismatch");
+        stranger.wait_for_stderr("listening on ").split(',').next().unwrap().parse().unwrap();
+    home.assert_fails_with(&format!("login {}", misdirected.expose()), "certificate_mismatch");
 
     assert_eq!(home.json(&format!("login {client}"))["subject"], "laptop");
-    lab.home("thief").refuses(&format!("login {client}"), "invite_used");
+    lab.home("thief").assert_fails_with(&format!("login {client}"), "invite_used");
     let brief = fleet.admin.json("invite --role client --name late --expires 1ms");
-    home.refuses(&format!("login {}", brief["invite"].as_str().unwrap()), "invite_expired");
+    home.assert_fails_with(
+        &format!("login {}", brief["invite"].as_str().unwrap()),
+        "invite_expired",
+    );
     assert_eq!(home.json("list"), json!([]), "a failed login keeps the previous one");
-    fleet.admin.refuses("invite --role worker --name laptop", "name_taken");
+    fleet.admin.assert_fails_with("invite --role worker --name laptop", "name_taken");
 }
 
 #[test]
 fn revoking_ends_live_connections() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let fleet = lab.fleet("");
     let worker = fleet.worker("big1", "");
     let toki = fleet.login("client", "laptop").within(&repo);
     let client = toki.spawn("cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
 
     fleet.admin.run("revoke laptop").succeeded();
     assert!(client.finish().exited(125).stderr.contains("credential_revoked"));
-    toki.refuses("cargo test", "credential_revoked");
+    toki.assert_fails_with("cargo test", "credential_revoked");
     fleet.admin.run("revoke big1").succeeded();
     assert!(worker.finish().exited(125).stderr.contains("credential_revoked"));
-    visit.ended();
-    lab.home("big1").refuses("worker", "credential_revoked");
-    fleet.admin.refuses("revoke nobody", "not_found");
+    controlled_run.ended();
+    lab.home("big1").assert_fails_with("worker", "credential_revoked");
+    fleet.admin.assert_fails_with("revoke nobody", "not_found");
 }
 
 #[test]
@@ -138,10 +144,10 @@ fn a_client_cannot_change_another_subjects_request_or_administer_the_fleet() {
         "invite --role admin --name me",
         "outbox pending",
     ] {
-        other.refuses(line, "forbidden");
+        other.assert_fails_with(line, "forbidden");
     }
     assert_ne!(other.json("--key same cargo test")["request"], request);
-    fleet.login("consumer", "gate").within(&repo).refuses("cargo test", "forbidden");
+    fleet.login("consumer", "gate").within(&repo).assert_fails_with("cargo test", "forbidden");
 }
 
 #[test]
@@ -159,7 +165,7 @@ fn with_the_coordinator_gone_a_login_fails_and_builds_nothing_here() {
 #[cfg(target_os = "linux")]
 #[ignore = "needs namespaces and iproute2"]
 fn a_worker_in_its_own_network_namespace_connects_to_the_coordinator() {
-    use crate::fixture::{Process, sealed};
+    use crate::fixture::{Process, isolated_command};
 
     const SCRIPT: &str = r#"
         set -eu
@@ -188,7 +194,7 @@ fn a_worker_in_its_own_network_namespace_connects_to_the_coordinator() {
     "#;
     let lab = Lab::new();
     let repo = lab.library(r#"#[test] fn looks() { print!("{}", std::fs::read_to_string("/proc/net/dev").unwrap()); }"#);
-    let mut command = sealed("unshare");
+    let mut command = isolated_command("unshare");
     command
         .args("--map-root-user --net --pid --kill-child --mount-proc sh -c".split(' '))
         .arg(SCRIPT);

@@ -154,14 +154,14 @@ fn a_refused_report_stores_nothing_and_other_reports_are_still_ingested() {
         ran["files"].as_array().unwrap().iter().map(|it| it["error"]["code"].clone()).collect();
     assert_eq!(codes, json!(["invalid_report", "report_too_large", null, "io_error"]));
     assert_eq!(column(&toki.json("tests list --project shop"), "recent"), json!([["failed"]]));
-    let problem = toki.refuses(&format!("ingest --project shop {cut}"), "invalid_report");
+    let problem = toki.assert_fails_with(&format!("ingest --project shop {cut}"), "invalid_report");
     assert_eq!(
         problem["message"],
         format!("{cut}: line 5: the file ends in the middle of the report")
     );
-    toki.refuses("tests history flips --project shop", "not_found");
-    toki.refuses("tests list", "not_a_repository");
-    toki.refuses("ingest --project shop --commit main reports", "invalid_commit");
+    toki.assert_fails_with("tests history flips --project shop", "not_found");
+    toki.assert_fails_with("tests list", "not_a_repository");
+    toki.assert_fails_with("ingest --project shop --commit main reports", "invalid_commit");
 }
 
 #[test]
@@ -200,14 +200,14 @@ fn a_ci_runner_ingests_with_a_token_until_it_is_revoked() {
 
     let without_token = runner("4").with("TOKI_TOKEN", "").run("ingest junit.xml");
     assert!(without_token.stderr.contains("stay on this CI runner"), "{without_token}");
-    runner("3").refuses("tests flaky", "forbidden");
-    admin.refuses("token --role admin --name root", "wrong_role");
+    runner("3").assert_fails_with("tests flaky", "forbidden");
+    admin.assert_fails_with("token --role admin --name root", "wrong_role");
     let damaged = runner("3")
         .with("TOKI_TOKEN", &token[..60])
-        .refuses("ingest junit.xml", "invalid_configuration");
+        .assert_fails_with("ingest junit.xml", "invalid_configuration");
     assert!(!damaged.to_string().contains(&token[..60]));
     admin.run("revoke ci").succeeded();
-    runner("3").refuses("ingest junit.xml", "credential_revoked");
+    runner("3").assert_fails_with("ingest junit.xml", "credential_revoked");
 }
 
 #[test]
@@ -226,7 +226,7 @@ fn stress_repeats_one_snapshot_and_counts_each_tests_failures() {
     toki.run("stress --runs 2 cargo test steady").succeeded();
     assert_eq!(toki.run("--json stress cargo test absent").exited(4).json()["runs"], 1);
     toki.run("stress cargo check").exited(4);
-    toki.refuses("stress --detach cargo test", "usage");
+    toki.assert_fails_with("stress --detach cargo test", "usage");
 }
 
 #[test]
@@ -238,7 +238,7 @@ fn a_nextest_report_uses_the_same_test_ids_as_tokis_runs() {
     repo.write(".config/nextest.toml", "[profile.default.junit]\npath = \"junit.xml\"\n");
     let toki = lab.home("user").within(&repo);
     toki.run("cargo test").succeeded();
-    let mut nextest = crate::fixture::sealed("cargo");
+    let mut nextest = crate::fixture::isolated_command("cargo");
     nextest.args(["nextest", "run"]).current_dir(&repo);
     Process::start(nextest).finish().succeeded();
     toki.run("ingest target/nextest").succeeded();

@@ -12,7 +12,7 @@ mod faults;
 mod fixture;
 mod fleet;
 mod history;
-mod integrating;
+mod integration;
 mod manners;
 mod mcp;
 mod operations;

@@ -1,6 +1,6 @@
 //! Every command respects `NO_COLOR`, a narrow terminal and a closed pipe.
 
-use crate::fixture::{Lab, Ran, on_terminal};
+use crate::fixture::{Lab, ProcessOutput, on_terminal};
 
 /// The commands that print only tables, and so must fit any terminal.
 const TABLE_COMMANDS: &[&str] =
@@ -59,6 +59,6 @@ fn commands_behave_without_colour_in_a_narrow_terminal_and_at_a_closed_pipe() {
         drop(reader);
         let mut command = toki.command(line);
         command.stdout(writer.try_clone().unwrap()).stderr(writer);
-        assert_eq!(Ran::from(command.output().unwrap()).status, Some(0), "{line}");
+        assert_eq!(ProcessOutput::from(command.output().unwrap()).status, Some(0), "{line}");
     }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::fixture::{Home, Lab, PATIENCE, Process, sealed};
+use crate::fixture::{Home, Lab, Process, WAIT_TIMEOUT, isolated_command};
 
 /// A minimal MCP client, with the server that it started.
 struct Agent {
@@ -47,7 +47,7 @@ impl Agent {
     /// Waits for the answer to the latest call, and checks that every line before it is JSON-RPC.
     fn answer(&mut self) -> Value {
         loop {
-            let message: Value = self.lines.recv_timeout(PATIENCE).unwrap().parse().unwrap();
+            let message: Value = self.lines.recv_timeout(WAIT_TIMEOUT).unwrap().parse().unwrap();
             assert_eq!(message["jsonrpc"], "2.0");
             self.progress.extend(message["params"]["message"].as_str().map(str::to_owned));
             if message["id"] == self.calls {
@@ -133,54 +133,54 @@ fn a_run_with_many_failures_is_read_completely_in_bounded_pages() {
 #[test]
 fn a_run_outlasts_its_call_but_not_a_cancellation_or_its_server() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     std::fs::remove_file(repo.0.join("Cargo.lock")).unwrap();
     let toki = lab.home("user").within(&repo);
     let mut agent = Agent::new(&toki);
     let last = || json!({ "request": "last" });
 
     assert_eq!(agent.call("run", cargo_test(0))["exitStatus"], Value::Null);
-    let mut visit = witness.visit();
+    let mut controlled_run = controlled.next_run();
     assert_eq!(agent.call("failures", last())["error"]["code"], "no_receipt");
-    visit.order("pass");
+    controlled_run.instruct("pass");
     assert_eq!(agent.call("wait", last())["exitStatus"], 0);
     assert!(repo.read("Cargo.lock").contains("shop"));
 
     agent.call("run", cargo_test(0));
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     assert_eq!(agent.call("cancel", last())["exitStatus"], 130);
-    visit.ended();
+    controlled_run.ended();
 
     agent.begin("run", cargo_test(180));
-    let (visit, call) = (witness.visit(), agent.calls);
+    let (controlled_run, call) = (controlled.next_run(), agent.calls);
     agent.send(json!({ "method": "notifications/cancelled", "params": { "requestId": call } }));
-    visit.ended();
+    controlled_run.ended();
     assert_eq!(toki.json("wait last")["code"], "cancelled_by_user");
 
     agent.call("run", cargo_test(0));
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     drop(agent);
-    visit.ended();
+    controlled_run.ended();
     assert_eq!(toki.json("wait last")["code"], "cancelled_by_user");
 }
 
 #[test]
 fn closing_the_servers_input_cancels_an_attached_run_but_not_a_detached_one() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     let mut agent = Agent::new(&toki);
     let attached = agent.call("run", cargo_test(0))["request"].take();
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     let detached =
         agent.call("run", json!({ "command": ["cargo", "test"], "options": ["--detach"] }));
 
     // `wait` closes the server's stdin first.
     assert!(agent.server.wait().unwrap().success());
-    visit.ended();
+    controlled_run.ended();
     let wait = |id: &Value| toki.json(&format!("wait {}", id.as_str().unwrap()));
     assert_eq!(wait(&attached)["code"], "cancelled_by_user");
-    witness.visit().order("pass");
+    controlled.next_run().instruct("pass");
     assert_eq!(wait(&detached["request"])["verdict"], "passed");
 }
 
@@ -230,7 +230,7 @@ fn the_official_client_uses_every_tool() {
         "#[test] fn fails() { panic!(\"on purpose\") }\n\
          #[test] #[ignore] fn hangs() { loop { std::thread::park() } }",
     );
-    let mut node = sealed("node");
+    let mut node = isolated_command("node");
     node.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp/client.mjs"));
     node.arg(env!("CARGO_BIN_EXE_toki")).env("TOKI_HOME", lab.home("user").path).current_dir(&repo);
     Process::start(node).finish().succeeded();

@@ -5,7 +5,7 @@ use std::{path::Path, process::Stdio};
 
 use serde_json::Value;
 
-use crate::fixture::{Lab, Ran, on_terminal, sealed};
+use crate::fixture::{Lab, ProcessOutput, isolated_command, on_terminal};
 
 #[test]
 fn a_terminal_gets_colour_and_a_pipe_none() {
@@ -29,10 +29,12 @@ fn quiet_output_equals_local_cargos() {
     let lab = Lab::new();
     let repo = lab.library("fn unused() {}\n#[test] fn fails() { println!(\"why\"); panic!() }");
     let remote = lab.home("user").within(&repo).run("--quiet cargo test");
-    let local = Ran::from(sealed("cargo").arg("test").current_dir(&repo).output().unwrap());
+    let local = ProcessOutput::from(
+        isolated_command("cargo").arg("test").current_dir(&repo).output().unwrap(),
+    );
 
     let without_digits = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
-    let comparable = |ran: &Ran| {
+    let comparable = |ran: &ProcessOutput| {
         let lines = ran
             .stderr
             .lines()
@@ -65,31 +67,31 @@ fn json_messages_stay_valid_and_have_local_paths() {
 #[test]
 fn output_is_live_and_a_child_that_holds_it_open_is_killed() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     let client = toki.spawn("cargo test");
 
-    let mut visit = witness.visit();
-    visit.order("print still running");
-    client.prints("still running");
+    let mut controlled_run = controlled.next_run();
+    controlled_run.instruct("print still running");
+    client.wait_for_stdout("still running");
     assert!(toki.run("logs last").stdout.contains("still running"));
-    visit.order("leak").order("pass");
+    controlled_run.instruct("leak").instruct("pass");
     client.finish().succeeded();
-    visit.ended();
+    controlled_run.ended();
     assert_eq!(toki.json("receipt last")["containment"]["leftovers"], 1);
 }
 
 #[test]
 fn a_paused_reader_stalls_nothing_and_loses_nothing() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     let paused =
         toki.command("cargo test").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    witness.visit().order("count 1000000").order("pass");
+    controlled.next_run().instruct("count 1000000").instruct("pass");
     toki.run("wait last").succeeded();
 
-    let ran = Ran::from(paused.wait_with_output().unwrap()).succeeded();
+    let ran = ProcessOutput::from(paused.wait_with_output().unwrap()).succeeded();
     let numbers: String = (0..1_000_000).map(|number| format!("{number:09}\n")).collect();
     assert!(ran.stdout.contains(&numbers) && ran.stdout.len() < numbers.len() + 200);
     assert!(toki.run("logs last").stdout == ran.stdout);
@@ -121,6 +123,9 @@ fn output_that_cannot_be_written_is_an_error() {
             .stdout(std::fs::File::create("/dev/full").unwrap())
             .output()
             .unwrap();
-        assert!(Ran::from(output).exited(125).stderr.contains("cannot write to stdout"), "{line}");
+        assert!(
+            ProcessOutput::from(output).exited(125).stderr.contains("cannot write to stdout"),
+            "{line}"
+        );
     }
 }

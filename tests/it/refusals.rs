@@ -7,7 +7,7 @@ fn bad_input_gets_its_code_its_cause_and_a_next_step() {
     let lab = Lab::new();
     let repo = lab.library("");
     let toki = lab.home("user").within(&repo);
-    lab.home("user").refuses("cargo test", "not_a_repository");
+    lab.home("user").assert_fails_with("cargo test", "not_a_repository");
     for (line, code) in [
         ("cargo publish", "command_not_allowed"),
         ("run -- sh -c true", "command_not_allowed"),
@@ -23,10 +23,10 @@ fn bad_input_gets_its_code_its_cause_and_a_next_step() {
         ),
         ("--select missing.json cargo test", "invalid_selection"),
     ] {
-        toki.refuses(line, code);
+        toki.assert_fails_with(line, code);
     }
     repo.write("toki.toml", "max-files = 2");
-    toki.refuses("cargo test", "source_too_large");
+    toki.assert_fails_with("cargo test", "source_too_large");
     repo.write("toki.toml", "inclde = []");
     assert!(toki.run("cargo test").exited(125).stderr.contains("`include`"));
     assert!(!toki.path.join("local").exists());
@@ -45,7 +45,7 @@ fn a_wrong_command_line_exits_2() {
         "show",
     ] {
         toki.run(line).exited(2);
-        toki.refuses(line, "usage");
+        toki.assert_fails_with(line, "usage");
     }
     assert!(toki.run("lsit").stderr.contains("did you mean `list`?"));
 }
@@ -54,9 +54,9 @@ fn a_wrong_command_line_exits_2() {
 fn a_request_is_named_by_a_unique_prefix_or_not_at_all() {
     let lab = Lab::new();
     let toki = lab.home("user").within(lab.library(""));
-    toki.refuses("show last", "not_found");
+    toki.assert_fails_with("show last", "not_found");
     let [first, _] = [(); 2].map(|()| toki.detach("cargo -vV"));
     assert_eq!(toki.json(&format!("show {}", &first[4..16]))["request"], first);
-    toki.refuses("show req-", "ambiguous_request");
-    toki.refuses("logs ../workers", "not_found");
+    toki.assert_fails_with("show req-", "ambiguous_request");
+    toki.assert_fails_with("logs ../workers", "not_found");
 }

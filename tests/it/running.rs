@@ -170,16 +170,16 @@ fn only_chosen_variables_are_sent_and_only_the_command_sees_a_secret() {
 #[test]
 fn a_repeated_key_returns_the_original_request() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     let id = toki.detach("--key k cargo test");
-    witness.visit().order("print once").order("fail");
+    controlled.next_run().instruct("print once").instruct("fail");
     toki.run(&format!("wait {}", &id[..12])).exited(101);
 
     let again = toki.run("--key k cargo test").exited(101);
     assert!(again.stdout.contains("once") && again.stderr.contains(&id), "{again}");
-    assert!(witness.waiting().is_none());
-    toki.refuses("--key k cargo check", "idempotency_conflict");
+    assert!(controlled.waiting().is_none());
+    toki.assert_fails_with("--key k cargo check", "idempotency_conflict");
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn rustc_runs_but_may_not_set_its_output_path() {
     );
     let toki = lab.home("user").within(&repo);
     assert_eq!(toki.json("run -- rustc main.rs @good")["exitCode"], 0);
-    toki.refuses("rustc main.rs @bad", "command_not_allowed");
+    toki.assert_fails_with("rustc main.rs @bad", "command_not_allowed");
     assert_eq!(toki.json("show last")["state"], "refused");
 }
 
@@ -201,8 +201,8 @@ fn an_alias_cannot_stand_for_a_command_that_is_not_allowed() {
     let repo = lab.library("");
     repo.write(".cargo/config.toml", "[alias]\nb = \"run\"\nc = [\"check\", \"--lib\"]\n");
     let toki = lab.home("user").within(&repo);
-    toki.refuses("cargo b", "command_not_allowed");
-    toki.refuses("--env CARGO_ALIAS_CLIPPY=publish cargo clippy", "command_not_allowed");
+    toki.assert_fails_with("cargo b", "command_not_allowed");
+    toki.assert_fails_with("--env CARGO_ALIAS_CLIPPY=publish cargo clippy", "command_not_allowed");
     toki.run("cargo c").succeeded();
 }
 

@@ -5,24 +5,24 @@ use crate::fixture::Lab;
 #[test]
 fn a_drained_machine_finishes_its_run_and_then_takes_nothing_until_it_is_resumed() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let mut fleet = lab.fleet("");
     let _worker = fleet.worker("big", "--count 2");
     let toki = fleet.login("client", "ada").within(&repo);
     let first = toki.detach("cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
 
-    toki.refuses("workers drain big", "forbidden");
-    fleet.admin.refuses("workers drain bog", "not_found");
+    toki.assert_fails_with("workers drain big", "forbidden");
+    fleet.admin.assert_fails_with("workers drain bog", "not_found");
     assert_eq!(fleet.admin.json("workers drain big")["drained"], "big");
     let listed = toki.run("workers").succeeded().stdout;
     assert!(listed.contains(&format!("draining, busy with {first}")), "{listed}");
     let second = toki.detach("cargo -vV");
-    drop(visit);
+    drop(controlled_run);
     let source = &toki.await_state(&first, "completed")["source"];
 
     fleet.start("--max-queued-per-subject 1");
-    toki.refuses("--detach cargo -vV", "queue_full");
+    toki.assert_fails_with("--detach cargo -vV", "queue_full");
     let big = crate::fixture::until("the worker is back", || {
         Some(toki.json("workers")[0].take()).filter(|big| big["state"] == "drained")
     });

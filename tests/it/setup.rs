@@ -2,14 +2,14 @@
 
 use std::fs;
 
-use crate::fixture::{Lab, Ran, sealed};
+use crate::fixture::{Lab, ProcessOutput, isolated_command};
 
 #[test]
 fn init_writes_at_the_root_and_keeps_existing_files() {
     let lab = Lab::new();
     let repo = lab.library("");
     let toki = lab.home("user").within(repo.0.join("src"));
-    lab.home("user").refuses("init", "not_a_repository");
+    lab.home("user").assert_fails_with("init", "not_a_repository");
 
     let offered = toki.run("init").succeeded().stdout;
     assert!(repo.read("toki.toml").contains("\n#timeout = ") && !repo.0.join("AGENTS.md").exists());
@@ -33,9 +33,9 @@ fn bash_completes_programs_commands_and_options_but_nothing_hidden() {
     let complete = |before: &str, typed: &str| {
         let script = r#"source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
                         _toki toki "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[*]}""#;
-        let mut bash = sealed("bash");
+        let mut bash = isolated_command("bash");
         bash.args(["-c", script]).arg(lab.path("toki.bash")).args(before.split(' ')).arg(typed);
-        Ran::from(bash.output().unwrap()).stdout.trim().to_owned()
+        ProcessOutput::from(bash.output().unwrap()).stdout.trim().to_owned()
     };
     assert_eq!(complete("toki", "car"), "cargo");
     assert_eq!(complete("toki tests", "fl"), "flaky");

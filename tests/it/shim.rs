@@ -4,7 +4,7 @@ use std::{env, fs, path::Path};
 
 use serde_json::Value;
 
-use crate::fixture::{Home, Lab, Process, Ran, Repo, sealed};
+use crate::fixture::{Home, Lab, Process, ProcessOutput, Repo, isolated_command};
 
 /// A shell that has run what `toki shim install` prints.
 struct Shell<'a> {
@@ -17,8 +17,8 @@ impl<'a> Shell<'a> {
         Self { toki, profile: toki.run("shim install").succeeded().stdout }
     }
 
-    fn run(&self, directory: impl AsRef<Path>, script: &str) -> Ran {
-        let mut shell = sealed("sh");
+    fn run(&self, directory: impl AsRef<Path>, script: &str) -> ProcessOutput {
+        let mut shell = isolated_command("sh");
         shell.args(["-ec", &format!("{}{script}", self.profile)]).current_dir(directory);
         shell.env("TOKI_HOME", &self.toki.path);
         Process::start(shell).finish()
@@ -106,8 +106,8 @@ fn installing_and_removing_change_no_file_of_the_users() {
 
     fs::remove_file(&cargo).unwrap();
     fs::write(&cargo, "mine").unwrap();
-    toki.refuses("shim install", "invalid_configuration");
-    toki.refuses("shim uninstall", "invalid_configuration");
+    toki.assert_fails_with("shim install", "invalid_configuration");
+    toki.assert_fails_with("shim uninstall", "invalid_configuration");
     assert_eq!(fs::read_to_string(&cargo).unwrap(), "mine");
 
     fs::remove_file(&cargo).unwrap();

@@ -60,7 +60,7 @@ fn code_behind_a_link_that_leaves_the_source_is_refused_and_other_such_links_get
             .contains("\"data\" links to the worker's own files")
     );
     std::os::unix::fs::symlink(dep.0.join("src/lib.rs"), repo.0.join("src/shared.rs")).unwrap();
-    toki.refuses("cargo test", "source_unavailable");
+    toki.assert_fails_with("cargo test", "source_unavailable");
 }
 
 #[test]
@@ -108,10 +108,11 @@ fn a_worker_reads_a_commit_from_its_operators_repository() {
     let summary = fleet.admin.json(&format!("--repo mirror --commit {commit} cargo test"));
     assert_eq!(summary["verdict"], "passed");
     assert_eq!(summary["source"], fleet.admin.within(&repo).run("source").stdout.trim());
-    fleet
-        .admin
-        .refuses(&format!("--repo other --commit {commit} cargo test"), "unknown_repository");
-    fleet.admin.refuses(
+    fleet.admin.assert_fails_with(
+        &format!("--repo other --commit {commit} cargo test"),
+        "unknown_repository",
+    );
+    fleet.admin.assert_fails_with(
         &format!("--repo mirror --commit {} cargo test", "1".repeat(40)),
         "unknown_commit",
     );
@@ -122,14 +123,14 @@ fn a_source_that_the_coordinator_lost_is_sent_again() {
     let lab = Lab::new();
     let fleet = lab.fleet("");
     let repo = lab.library("");
-    repo.write("too-large-for-the-ledger", crate::fixture::noise(100_000));
+    repo.write("too-large-for-the-ledger", crate::fixture::incompressible_bytes(100_000));
     let toki = fleet.admin.within(repo);
-    toki.refuses("cargo -vV", "no_matching_worker");
+    toki.assert_fails_with("cargo -vV", "no_matching_worker");
     for folder in fs::read_dir(fleet.admin.path.join("coordinator/blobs/v1")).unwrap() {
         fs::remove_dir_all(folder.unwrap().path()).unwrap();
     }
     let _worker = fleet.worker("big1", "");
-    toki.refuses("cargo -vV", "source_corrupt");
+    toki.assert_fails_with("cargo -vV", "source_corrupt");
     toki.run("cargo -vV").succeeded();
 }
 

@@ -3,44 +3,44 @@
 
 use rustix::process::Signal;
 
-use crate::fixture::{Home, Lab, Repo, Witness};
+use crate::fixture::{ControlledCommand, Home, Lab, Repo};
 
 /// Returns a library whose build script connects to the witness and waits for its instructions.
-fn sleeping_build(lab: &Lab) -> (Repo, Witness) {
-    let (repo, witness) = (lab.library("#[test] fn passes() {}"), Witness::new());
-    repo.write("build.rs", format!("fn main() {{ {} }}", witness.code()));
-    (repo, witness)
+fn sleeping_build(lab: &Lab) -> (Repo, ControlledCommand) {
+    let (repo, controlled) = (lab.library("#[test] fn passes() {}"), ControlledCommand::new());
+    repo.write("build.rs", format!("fn main() {{ {} }}", controlled.code()));
+    (repo, controlled)
 }
 
 /// Asserts that a new run passes without waiting for the lock on the build directory.
-fn the_next_run_passes(toki: &Home, witness: &Witness) {
+fn the_next_run_passes(toki: &Home, controlled: &ControlledCommand) {
     let next = toki.spawn("cargo test");
-    witness.visit().order("pass");
+    controlled.next_run().instruct("pass");
     assert!(!next.finish().succeeded().stderr.contains("build directory"));
 }
 
 #[test]
 fn ctrl_c_and_sigterm_cancel() {
     let lab = Lab::new();
-    let (repo, witness) = sleeping_build(&lab);
+    let (repo, controlled) = sleeping_build(&lab);
     let toki = lab.home("user").within(&repo);
     for signal in [Signal::INT, Signal::TERM] {
         let client = toki.spawn("cargo test");
-        let mut visit = witness.visit();
-        visit.order("leak");
+        let mut controlled_run = controlled.next_run();
+        controlled_run.instruct("leak");
         client.signal(signal);
         let stderr = client.finish().exited(130).stderr;
         assert!(stderr.contains("toki: cancelled (req-"), "{stderr}");
-        visit.ended();
+        controlled_run.ended();
         assert_eq!(toki.json("show last")["code"], "cancelled_by_user");
     }
-    the_next_run_passes(&toki, &witness);
+    the_next_run_passes(&toki, &controlled);
 }
 
 #[test]
 fn a_time_out_gives_a_receipt_with_the_verdict_incomplete() {
     let lab = Lab::new();
-    let (repo, witness) = sleeping_build(&lab);
+    let (repo, controlled) = sleeping_build(&lab);
     let toki = lab.home("user").within(&repo);
     // On a slow machine the time may run out before the script is reached.
     for seconds in [2, 10, 60] {
@@ -50,9 +50,9 @@ fn a_time_out_gives_a_receipt_with_the_verdict_incomplete() {
             [&summary["state"], &summary["ending"], &summary["verdict"]],
             ["completed", "timed-out", "incomplete"]
         );
-        if let Some(visit) = witness.waiting() {
-            visit.ended();
-            return the_next_run_passes(&toki, &witness);
+        if let Some(controlled_run) = controlled.waiting() {
+            controlled_run.ended();
+            return the_next_run_passes(&toki, &controlled);
         }
     }
     panic!("the build script never ran");
@@ -61,37 +61,37 @@ fn a_time_out_gives_a_receipt_with_the_verdict_incomplete() {
 #[test]
 fn a_killed_client_has_its_run_cancelled_and_a_detached_run_goes_on() {
     let lab = Lab::new();
-    let (repo, witness) = sleeping_build(&lab);
+    let (repo, controlled) = sleeping_build(&lab);
     let fleet = lab.fleet("--client-timeout 5s");
     let _worker = fleet.worker("big1", "");
     let toki = fleet.admin.within(&repo);
 
     let client = toki.spawn("cargo test");
-    let (first, attached) = (witness.visit(), toki.json("show last")["request"].clone());
+    let (first, attached) = (controlled.next_run(), toki.json("show last")["request"].clone());
     let detached = toki.detach("cargo test");
     drop(client);
     first.ended();
     toki.run(&format!("wait {}", attached.as_str().unwrap())).exited(130);
     assert_eq!(toki.json("list --state cancelled")[0]["code"], "client_gone");
-    witness.visit().order("pass");
+    controlled.next_run().instruct("pass");
     toki.run(&format!("wait {detached}")).succeeded();
 }
 
 #[test]
 fn a_queued_request_shows_its_position_and_can_be_cancelled_before_it_runs() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     let running = toki.detach("cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     let ahead = toki.detach("cargo test -- visits tag=ahead");
     let client = toki.spawn("cargo test -- visits tag=behind");
-    client.says("queued at position 2");
+    client.wait_for_stderr("queued at position 2");
 
     assert_eq!(toki.json(&format!("cancel {ahead}"))["state"], "cancelled");
-    client.says("queued at position 1");
+    client.wait_for_stderr("queued at position 1");
     toki.run(&format!("cancel {running}")).succeeded();
-    visit.ended();
-    assert_eq!(witness.visit().tag, "behind");
+    controlled_run.ended();
+    assert_eq!(controlled.next_run().tag, "behind");
     client.finish().succeeded();
 }

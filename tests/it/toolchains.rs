@@ -5,7 +5,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::fixture::{Lab, Witness};
+use crate::fixture::{ControlledCommand, Lab};
 
 /// Makes a distinct `cc` for a worker, and returns its path and a `PATH` that has it first.
 fn linker(lab: &Lab, name: &str) -> (PathBuf, String) {
@@ -58,7 +58,7 @@ fn a_commit_that_pins_a_missing_toolchain_is_refused_by_that_toolchains_name() {
         ("--env RUSTUP_TOOLCHAIN=1.3.0 cargo check".to_owned(), "1.3.0"),
         ("cargo check".to_owned(), "no-such-tool"),
     ] {
-        let refusal = toki.refuses(&line, "toolchain_unavailable");
+        let refusal = toki.assert_fails_with(&line, "toolchain_unavailable");
         assert!(refusal["message"].as_str().unwrap().contains(missing), "{refusal}");
     }
     toki.run(&format!("--commit {plain} cargo check")).succeeded();
@@ -67,13 +67,13 @@ fn a_commit_that_pins_a_missing_toolchain_is_refused_by_that_toolchains_name() {
 #[test]
 fn a_tool_that_is_swapped_mid_run_gives_drift_and_no_result() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let (cc, path) = linker(&lab, "tools");
     let toki = lab.home("user").within(&repo).with("PATH", &path);
     let client = toki.spawn("--json cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     fs::write(&cc, fs::read_to_string(&cc).unwrap() + "# swapped\n").unwrap();
-    drop(visit);
+    drop(controlled_run);
 
     let summary = client.finish().exited(125).json();
     assert_eq!([&summary["state"], &summary["code"]], ["failed", "toolchain_drift"]);
@@ -84,7 +84,7 @@ fn a_tool_that_is_swapped_mid_run_gives_drift_and_no_result() {
 #[test]
 fn a_digest_chooses_the_worker_and_a_retry_keeps_the_first_attempts_digest() {
     let lab = Lab::new();
-    let (repo, witness): (_, Witness) = lab.witnessed();
+    let (repo, controlled): (_, ControlledCommand) = lab.controlled_library();
     let fleet = lab.fleet("");
     let toki = fleet.admin.within(&repo);
     let [one, two] = ["one", "two"].map(|name| {
@@ -93,7 +93,7 @@ fn a_digest_chooses_the_worker_and_a_retry_keeps_the_first_attempts_digest() {
             .home(name)
             .with("PATH", &linker(&lab, name).1)
             .spawn(&format!("worker --join {invite}"));
-        worker.says("connected to the coordinator");
+        worker.wait_for_stderr("connected to the coordinator");
         worker
     });
     toki.run("--worker two cargo -vV").succeeded();
@@ -103,17 +103,17 @@ fn a_digest_chooses_the_worker_and_a_retry_keeps_the_first_attempts_digest() {
         toki.json(&format!("--project other --toolchain-digest {digest} cargo -vV"))["worker"],
         "two"
     );
-    toki.refuses(
+    toki.assert_fails_with(
         &format!("--toolchain-digest {} cargo -vV", "0".repeat(64)),
         "toolchain_unavailable",
     );
 
     let request = toki.detach("--project third cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     let first = if toki.json("show last")["worker"] == "one" { one } else { two };
     toki.run("cancel last").succeeded();
-    visit.ended();
+    controlled_run.ended();
     first.signal(Signal::TERM);
     first.finish().succeeded();
-    toki.refuses(&format!("retry {request}"), "toolchain_unavailable");
+    toki.assert_fails_with(&format!("retry {request}"), "toolchain_unavailable");
 }

@@ -20,14 +20,14 @@ fn a_run_in_which_nothing_ran_exits_4_unless_that_is_allowed() {
 #[test]
 fn a_test_that_exits_early_is_reported_missing_whatever_it_printed() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
     let client = toki.spawn("--allow-no-tests cargo test");
-    witness
-        .visit()
-        .order("print test visits ... ok")
-        .order("print test result: ok. 1 passed")
-        .order("quit");
+    controlled
+        .next_run()
+        .instruct("print test visits ... ok")
+        .instruct("print test result: ok. 1 passed")
+        .instruct("quit");
     let ran = client.finish().exited(4);
     assert!(
         ran.stderr.contains("never reported: shop visits")

@@ -19,10 +19,10 @@ use tempfile::NamedTempFile;
 use toki_model::{Code, Digest, IoContext, Problem, Result};
 
 pub use self::{
-    maintenance::Report,
-    manifest::{Manifest, Output},
+    maintenance::VerifyReport,
+    manifest::{Manifest, ManifestEntry},
 };
-use crate::{Blobs, create_private_folder, replace};
+use crate::{BlobFolder, create_private_folder, replace};
 
 /// A handle on a content-addressed store.
 ///
@@ -31,13 +31,13 @@ use crate::{Blobs, create_private_folder, replace};
 #[derive(Clone, Debug)]
 pub struct Cas {
     folder: PathBuf,
-    blobs: Blobs,
+    blobs: BlobFolder,
 }
 
 impl Cas {
     /// Opens the store in `folder`, creating it if it does not exist.
     pub fn open(folder: &Path) -> Result<Self> {
-        let cas = Self { folder: folder.to_owned(), blobs: Blobs::open(folder)? };
+        let cas = Self { folder: folder.to_owned(), blobs: BlobFolder::open(folder)? };
         create_private_folder(&cas.manifest_folder())?;
         Ok(cas)
     }

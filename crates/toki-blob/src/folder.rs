@@ -22,14 +22,14 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A folder of blobs. Each is written to a temporary file and renamed into place when complete.
 #[derive(Clone, Debug)]
-pub struct Blobs {
+pub struct BlobFolder {
     /// The folder of complete blobs, grouped by the first two digits of their digests.
     stored: PathBuf,
     /// The folder of temporary files.
     incoming: PathBuf,
 }
 
-impl Blobs {
+impl BlobFolder {
     /// Opens or creates the folder, and deletes the temporary files of abandoned uploads.
     pub fn open(folder: &Path) -> Result<Self> {
         let blobs = Self { stored: folder.join(LAYOUT), incoming: folder.join("incoming") };
@@ -91,7 +91,7 @@ impl Blobs {
 /// A blob that is being written and hashed. Dropping it deletes the temporary file.
 #[derive(Debug)]
 pub struct BlobWriter {
-    blobs: Blobs,
+    blobs: BlobFolder,
     file: NamedTempFile,
     hasher: blake3::Hasher,
 }
@@ -127,7 +127,7 @@ mod tests {
     #[test]
     fn bytes_under_another_digest_leave_nothing_behind() {
         let folder = tempfile::tempdir().unwrap();
-        let blobs = Blobs::open(folder.path()).unwrap();
+        let blobs = BlobFolder::open(folder.path()).unwrap();
         let mut incoming = blobs.receive().unwrap();
         incoming.write(b"one").unwrap();
         assert_eq!(incoming.finish(&Digest::of(b"two")).unwrap_err().code, Code::InvalidRequest);

@@ -10,9 +10,9 @@ mod lock;
 mod objects;
 
 pub use self::{
-    cas::{Cas, Manifest, Output, Report},
+    cas::{Cas, Manifest, ManifestEntry, VerifyReport},
     durable::{create_private_folder, persist, replace, replace_with, sync_folder},
-    folder::{BlobWriter, Blobs},
+    folder::{BlobFolder, BlobWriter},
     lock::StateLock,
-    objects::{Draft, Listed, ObjectName, Objects},
+    objects::{ObjectInfo, ObjectName, ObjectWriter, Objects},
 };

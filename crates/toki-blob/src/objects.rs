@@ -20,17 +20,17 @@ pub struct ObjectName {
 /// A store of immutable objects. All its methods block.
 pub trait Objects: Send + Sync {
     /// Starts writing an object, which is invisible until it is finished.
-    fn create(&self, name: &ObjectName) -> Result<Box<dyn Draft>>;
+    fn create(&self, name: &ObjectName) -> Result<Box<dyn ObjectWriter>>;
     /// Opens an object for reading. Returns `None` only if it certainly does not exist.
     fn open(&self, name: &ObjectName) -> Result<Option<Box<dyn Read + Send>>>;
     /// Deletes an object. It is not an error if the object does not exist.
     fn remove(&self, name: &ObjectName) -> Result<()>;
     /// Calls `each` for every object. Skips files whose names are not an [`ObjectName`].
-    fn list(&self, each: &mut dyn FnMut(Listed) -> Result<()>) -> Result<()>;
+    fn list(&self, each: &mut dyn FnMut(ObjectInfo) -> Result<()>) -> Result<()>;
 }
 
 /// An object that is being written. Dropping it leaves nothing behind.
-pub trait Draft: Send {
+pub trait ObjectWriter: Send {
     /// Appends bytes to the object.
     fn write(&mut self, bytes: &[u8]) -> Result<()>;
     /// Makes the object visible, complete and durable.
@@ -39,7 +39,7 @@ pub trait Draft: Send {
 
 /// An entry in the listing of an object store.
 #[derive(Clone, Copy, Debug)]
-pub struct Listed {
+pub struct ObjectInfo {
     /// The object's name.
     pub name: ObjectName,
     /// Its size in bytes.

@@ -5,7 +5,7 @@
 //! ```
 //!
 //! The supervisor is the worker's own executable, started with [`SUPERVISE`]. It enforces the
-//! time-out, and kills the tree when the command ends or the channel closes. A [`Killer`] and the
+//! time-out, and kills the tree when the command ends or the channel closes. A [`KillHandle`] and the
 //! worker's death both close the channel, so a cancellation and a crash run the same code.
 //!
 //! | System | Boundary | If worker and supervisor are both killed |
@@ -49,8 +49,8 @@ pub use self::{
     leftovers::kill_leftovers,
     limits::{Enforceable, Limits},
     message::SUPERVISE,
-    report::{Boundary, End, Figure, Report, Scope, Stream, Usage},
-    running::{Killer, Running},
+    report::{Boundary, End, ExitReport, Figure, Scope, Stream, Usage},
+    running::{KillHandle, Running},
 };
 
 /// Runs this process as a supervisor, and returns its exit code. Call it before starting any thread.

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, Read, Write};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Report, launch::LaunchPlan};
+use crate::{ExitReport, launch::LaunchPlan};
 
 /// The first argument of a supervisor. A `main` that sees it must call [`supervise`](crate::supervise) at once.
 pub const SUPERVISE: &str = "__supervise";
@@ -42,7 +42,7 @@ pub(crate) enum SupervisorMessage {
     /// The command is running.
     Started,
     /// The command has ended and its process tree is gone.
-    Ended(Report),
+    Ended(ExitReport),
     /// A chunk of output. On Unix, the worker reads the command's pipes directly.
     #[cfg(windows)]
     Output(crate::Stream, Vec<u8>),
@@ -50,7 +50,7 @@ pub(crate) enum SupervisorMessage {
 
 impl SupervisorMessage {
     /// Returns the supervisor's final message for the outcome of a run.
-    pub(crate) fn from_outcome(outcome: io::Result<Report>) -> Self {
+    pub(crate) fn from_outcome(outcome: io::Result<ExitReport>) -> Self {
         outcome.map_or_else(
             |error| Self::Failed {
                 kind: ERROR_KINDS.iter().position(|kind| *kind == error.kind()),

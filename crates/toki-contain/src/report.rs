@@ -17,7 +17,7 @@ pub enum Stream {
 
 /// The supervisor's report on a command that has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Report {
+pub struct ExitReport {
     /// How the main process ended.
     pub end: End,
     /// The mechanism that contained the process tree.
@@ -51,7 +51,7 @@ pub enum End {
     /// The tree reached its memory limit and was killed. In a cgroup, it may also be the machine
     /// that ran out.
     OutOfMemory,
-    /// It was killed through a [`Killer`](crate::Killer).
+    /// It was killed through a [`KillHandle`](crate::Killer).
     Killed,
 }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::{Report, Stream, system};
+use crate::{ExitReport, Stream, system};
 
 /// A command that has started. Dropping it kills the tree, and waits until that is gone.
 #[derive(Debug)]
@@ -10,24 +10,24 @@ pub struct Running(pub(crate) system::Running);
 
 impl Running {
     /// Returns a handle with which another thread can kill the command.
-    pub fn killer(&self) -> Killer {
-        Killer(self.0.killer())
+    pub fn kill_handle(&self) -> KillHandle {
+        KillHandle(self.0.kill_handle())
     }
 
     /// Passes the output to `sink` until the main process has ended and the whole tree is gone.
     ///
-    /// A slow `sink` slows the command, but delays neither the time-out nor a [`Killer`]. An error
+    /// A slow `sink` slows the command, but delays neither the time-out nor a [`KillHandle`]. An error
     /// means that the outcome is unknown; all that could be found of the tree has been killed.
-    pub fn wait(self, sink: impl FnMut(Stream, &[u8])) -> io::Result<Report> {
+    pub fn wait(self, sink: impl FnMut(Stream, &[u8])) -> io::Result<ExitReport> {
         self.0.wait(sink)
     }
 }
 
 /// A handle that kills a running command's process tree from any thread.
 #[derive(Clone, Debug)]
-pub struct Killer(system::Killer);
+pub struct KillHandle(system::KillHandle);
 
-impl Killer {
+impl KillHandle {
     /// Tells the supervisor to kill the tree, without waiting. Does nothing once the run has ended.
     pub fn kill(&self) {
         self.0.kill();

@@ -5,6 +5,8 @@
 //! links to Toki's own executable (see [`intercept`]), and for Node, two scripts. They write a
 //! journal, which the collector reads when the command has ended. Meanwhile it takes the hooks'
 //! traces out of the command's output.
+//!
+//! This crate is internal to Toki and makes no stability promise.
 
 mod cargo;
 mod collector;

@@ -99,7 +99,7 @@ impl Ledger {
                 &(*submitted_at + request.queue_timeout()),
                 &Json(request),
                 &slot.queue_id,
-                &slot.lap,
+                &slot.round,
                 &client_deadline,
             ],
         )?;

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use toki_model::{
-    Affinity, AttemptId, AttemptState, Choice, Costs, DelayQueue, Digest, FairQueue, Fence,
-    LeaseId, LeaseTerms, Problem, Project, RequestId, Requirements, Result, Timestamp,
-    WarmWorkspace, WorkerName, WorkerProfile,
+    Affinity, AttemptId, AttemptState, DelayQueue, Digest, FairQueue, Fence, LeaseId, LeaseTerms,
+    Problem, Project, RequestId, Requirements, Result, RunCosts, Timestamp, WarmWorkspace,
+    WorkerChoice, WorkerName, WorkerProfile,
 };
 use toki_wire::Assignment;
 
@@ -53,7 +53,7 @@ impl Ledger {
             let workers = workers.lock();
             Ok(fair_queues
                 .iter()
-                .any(|stored| workers.nearest(&stored.queue.needs, None).is_some()))
+                .any(|stored| workers.nearest(&stored.queue.requirements, None).is_some()))
         };
         if !workers.lock().may_have_idle() || !self.read(has_work)? {
             return Ok(Vec::new());
@@ -117,7 +117,7 @@ struct DispatchPass<'a> {
     /// The leases granted so far.
     dispatches: Vec<Dispatch>,
     /// A cache of each project's build costs.
-    costs: BTreeMap<Project, Costs>,
+    costs: BTreeMap<Project, RunCosts>,
     /// The requests that wait for a warm worker, by project and requirements.
     delay_queues: Vec<(Project, Requirements, DelayQueue)>,
     /// The number of requests left waiting for a warm worker.
@@ -127,7 +127,7 @@ struct DispatchPass<'a> {
 /// A fair queue, and the pass's position in it.
 struct QueueCursor {
     stored: queue::StoredQueue,
-    /// The lap and sequence number of the last request that the pass considered.
+    /// The round and sequence number of the last request that the pass considered.
     after: (u64, u64),
     /// Whether the queue may still hold a request that an idle worker can take.
     is_open: bool,
@@ -137,7 +137,7 @@ struct QueueCursor {
 /// The next request of a fair queue.
 struct NextRequest {
     id: RequestId,
-    /// Its lap and sequence number.
+    /// Its round and sequence number.
     position: (u64, u64),
     queued_at: Timestamp,
     deadline: Timestamp,
@@ -173,7 +173,7 @@ impl<'a> DispatchPass<'a> {
                 continue;
             };
             cursor.after = head.position;
-            match self.offer(tx, head, &cursor.stored.queue.needs)? {
+            match self.offer(tx, head, &cursor.stored.queue.requirements)? {
                 OfferResult::NoWorker => cursor.is_open = false,
                 OfferResult::Skipped => {}
                 OfferResult::Leased(worker, profile) => {
@@ -190,7 +190,7 @@ impl<'a> DispatchPass<'a> {
     }
 
     fn cursor(&self, stored: queue::StoredQueue) -> QueueCursor {
-        let is_open = self.workers.lock().nearest(&stored.queue.needs, None).is_some();
+        let is_open = self.workers.lock().nearest(&stored.queue.requirements, None).is_some();
         QueueCursor { stored, after: (0, 0), is_open, has_changed: false }
     }
 
@@ -202,12 +202,12 @@ impl<'a> DispatchPass<'a> {
         head: NextRequest,
         requirements: &Requirements,
     ) -> Result<OfferResult> {
-        let sought = WarmWorkspace::sought_by(&head.stored.request, head.stored.origin.checkout);
+        let sought = WarmWorkspace::ideal_for(&head.stored.request, head.stored.origin.checkout);
         loop {
             let Some(choice) = self.workers.lock().nearest(requirements, sought.as_ref()) else {
                 return Ok(OfferResult::NoWorker);
             };
-            if choice.nearness == Affinity::Cold
+            if choice.affinity == Affinity::Cold
                 && sought.is_some()
                 && self.should_wait(tx, &head, requirements)?
             {
@@ -263,7 +263,7 @@ impl<'a> DispatchPass<'a> {
         NextRequest { id, stored, queued_at, .. }: NextRequest,
         requirements: &Requirements,
         sought: Option<&WarmWorkspace>,
-        Choice { worker, handle: session, profile, nearness: affinity }: Choice<Session>,
+        WorkerChoice { worker, handle: session, profile, affinity }: WorkerChoice<Session>,
     ) -> Result<OfferResult> {
         let (random, terms) = (tx.random(), self.ledger.terms(tx, &session));
         let granted = lifecycle::update(tx, &id, |lifecycle, now| {
@@ -297,7 +297,7 @@ impl<'a> DispatchPass<'a> {
         Ok(OfferResult::Leased(worker, Box::new(profile)))
     }
 
-    fn costs(&mut self, tx: &mut Transaction<'_>, project: &Project) -> Result<Costs> {
+    fn costs(&mut self, tx: &mut Transaction<'_>, project: &Project) -> Result<RunCosts> {
         if !self.costs.contains_key(project) {
             self.costs.insert(project.clone(), workspaces::costs(tx, project)?);
         }
@@ -331,19 +331,19 @@ impl QueueCursor {
 
     /// Records that the last request considered was leased, and returns the updated queue.
     fn record_lease(&mut self) -> FairQueue {
-        let queue::StoredQueue { lap, queue, .. } = &mut self.stored;
-        (*lap, queue.queued) = (self.after.0.max(*lap), queue.queued.saturating_sub(1));
+        let queue::StoredQueue { round, queue, .. } = &mut self.stored;
+        (*round, queue.queued) = (self.after.0.max(*round), queue.queued.saturating_sub(1));
         self.is_open = queue.queued > 0;
         queue.clone()
     }
 
     fn save(&self, tx: &mut Transaction<'_>) -> Result<()> {
-        let queue::StoredQueue { id, lap, queue } = &self.stored;
+        let queue::StoredQueue { id, round, queue } = &self.stored;
         if !self.has_changed || queue.queued == 0 {
             return Ok(());
         }
         let sql = "UPDATE shares SET turn = $2, served = $3, lap = $4 WHERE share = $1";
-        tx.run(sql, &[id, &queue.turn, &queue.served, lap])
+        tx.run(sql, &[id, &queue.turn, &queue.served, round])
     }
 }
 

@@ -48,9 +48,9 @@ mod workspaces;
 
 pub use self::{
     admission::Admission,
-    archive::format::{ArchiveReader, ArchiveWriter, BackupHeader, BlobPart, Contents},
+    archive::format::{ArchiveReader, ArchiveWriter, BackupContents, BackupHeader, BlobPart},
     attempts::Fenced,
-    backup::restore::{ObjectInventory, Restored},
+    backup::restore::{ObjectInventory, RestoreReport},
     blobs::BlobAddress,
     dispatch::{DISPATCH_BATCH, Dispatch, SharedWorkerIndex},
     environment::{LedgerEnvironment, SystemEnvironment},

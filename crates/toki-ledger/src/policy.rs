@@ -12,7 +12,7 @@ pub struct Policy {
     /// How long a lease or a worker's session lasts without renewal.
     pub lease: Duration,
     /// How long an attached client may be absent before its request is cancelled.
-    pub client_patience: Duration,
+    pub client_timeout: Duration,
     /// How long a follower waits for the worker of a lost attempt to reconnect and confirm it.
     pub follower_timeout: Duration,
     /// The most requests that may be queued in all.
@@ -34,7 +34,7 @@ impl Policy {
     pub fn with_lease(lease: Duration) -> Self {
         Self {
             lease,
-            client_patience: Duration::from_secs(60),
+            client_timeout: Duration::from_secs(60),
             follower_timeout: (lease * 2).max(Duration::from_secs(10)),
             max_queued: 100_000,
             max_queued_per_subject: 10_000,
@@ -47,12 +47,12 @@ impl Policy {
 
     /// Returns how often an attached client must send a heartbeat.
     pub fn heartbeat_interval(&self) -> Duration {
-        self.client_patience / 12
+        self.client_timeout / 12
     }
 
     /// Returns how long after a client's last heartbeat its request is cancelled.
     pub(crate) fn heartbeat_timeout(&self) -> Duration {
-        self.heartbeat_interval() + self.client_patience
+        self.heartbeat_interval() + self.client_timeout
     }
 
     /// Returns how long workers have to reconnect after their own absence or a coordinator's.

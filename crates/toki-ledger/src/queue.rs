@@ -1,8 +1,8 @@
 //! Keeps each queued request in its [`FairQueue`], so that no operation has to read the whole
 //! queue.
 //!
-//! Each fair queue is a row of the `shares` table. Its requests are served by *lap*, and each
-//! checkout gets one request into each lap.
+//! Each fair queue is a row of the `shares` table. Its requests are served by *round*, and each
+//! checkout gets one request into each round. The SQL column for a round is `lap`.
 
 use toki_model::{Code, Digest, FairQueue, Problem, RequestId, Requirements, Result, Subject};
 
@@ -14,16 +14,16 @@ use crate::{
 /// A fair queue as the ledger stores it.
 pub(crate) struct StoredQueue {
     pub(crate) id: Digest,
-    /// The latest lap from which a request was dispatched.
-    pub(crate) lap: u64,
+    /// The latest round from which a request was dispatched.
+    pub(crate) round: u64,
     pub(crate) queue: FairQueue,
 }
 
-/// A request's fair queue, and its lap there.
+/// A request's fair queue, and its round there.
 #[derive(Clone, Copy)]
 pub(crate) struct QueueSlot {
     pub(crate) queue_id: Digest,
-    pub(crate) lap: u64,
+    pub(crate) round: u64,
 }
 
 /// The queue's totals, as needed to add a request of one subject.
@@ -89,7 +89,7 @@ impl QueueTotals {
              FROM shares WHERE share = $1",
             &[&queue_id, &checkout],
         )?;
-        Ok(QueueSlot { queue_id, lap: FairQueue::lap(current, previous) })
+        Ok(QueueSlot { queue_id, round: FairQueue::round(current, previous) })
     }
 }
 
@@ -98,10 +98,10 @@ impl QueueTotals {
 pub(crate) fn reenter(tx: &mut Transaction<'_>, id: &RequestId, is_first: bool) -> Result<()> {
     let (subject, Json(requirements), checkout) =
         tx.one("SELECT subject, needs, checkout FROM requests WHERE id = $1", &[id])?;
-    let QueueSlot { queue_id, lap } =
+    let QueueSlot { queue_id, round } =
         QueueTotals::read(tx, &subject)?.enter(tx, &subject, &requirements, checkout)?;
     let sql = "UPDATE requests SET share = $2, lap = $3 WHERE id = $1";
-    tx.run(sql, &[id, &queue_id, &if is_first { 0 } else { lap }])
+    tx.run(sql, &[id, &queue_id, &if is_first { 0 } else { round }])
 }
 
 /// Counts one request fewer in the fair queue, and deletes the queue if it is then empty.
@@ -123,33 +123,30 @@ pub(crate) fn position(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Optio
     /// Within this distance of the end, where new requests are, the position is counted from the
     /// end. Otherwise it is counted from the start.
     const NEAR: u64 = 100;
-    let (lap, seq, queue_id): (u64, u64, Option<Digest>) =
+    let (round, seq, queue_id): (u64, u64, Option<Digest>) =
         tx.one("SELECT lap, seq, share FROM requests WHERE id = $1", &[id])?;
     let fair_queues = fair_queues(tx)?;
     let Some(own) = fair_queues.iter().find(|stored| Some(stored.id) == queue_id) else {
         return Ok(None);
     };
-    // The query has two parts because SQLite would otherwise scan the whole lap.
+    // The query has two parts because SQLite would otherwise scan the whole round.
     let behind = "SELECT count(*) FROM (
                       SELECT 1 FROM requests WHERE state = 'queued' AND share = $1 AND lap = $2 AND seq > $3
                       UNION ALL SELECT 1 FROM requests WHERE state = 'queued' AND share = $1 AND lap > $2
                       LIMIT $4) AS behind";
     let up_to = "SELECT count(*) FROM requests
                  WHERE state = 'queued' AND share = $1 AND (lap, seq) <= ($2, $3)";
-    let nth = match tx.one(behind, &[&queue_id, &lap, &seq, &NEAR])? {
+    let nth = match tx.one(behind, &[&queue_id, &round, &seq, &NEAR])? {
         behind @ ..NEAR => own.queue.queued.saturating_sub(behind),
-        _ => tx.one(up_to, &[&queue_id, &lap, &seq])?,
+        _ => tx.one(up_to, &[&queue_id, &round, &seq])?,
     };
     Ok(Some(own.queue.position(nth, fair_queues.iter().map(|stored| &stored.queue))))
 }
 
 impl FromRow for StoredQueue {
     fn from_row(row: &mut Row) -> Result<Self> {
-        let (id, lap, subject, Json(requirements), queued, turn, served) = FromRow::from_row(row)?;
-        Ok(Self {
-            id,
-            lap,
-            queue: FairQueue { subject, needs: requirements, queued, turn, served },
-        })
+        let (id, round, subject, Json(requirements), queued, turn, served) =
+            FromRow::from_row(row)?;
+        Ok(Self { id, round, queue: FairQueue { subject, requirements, queued, turn, served } })
     }
 }

@@ -44,7 +44,7 @@ impl Ledger {
         let sessions = "UPDATE sessions SET deadline = $1 WHERE deadline < $1 AND deadline > 0";
         tx.run(sessions, &[&(now + self.policy.grace())])?;
         let clients = "UPDATE requests SET attended_until = $1 WHERE attended_until < $1";
-        tx.run(clients, &[&(now + self.policy.client_patience)])
+        tx.run(clients, &[&(now + self.policy.client_timeout)])
     }
 
     /// Cancels a request whose client has stopped sending heartbeats.
@@ -60,7 +60,7 @@ impl Ledger {
         }
         let why = Problem::new(
             Code::ClientGone,
-            format!("the attached client stayed away for {:?}", self.policy.client_patience),
+            format!("the attached client stayed away for {:?}", self.policy.client_timeout),
             "pass --detach for a run that should outlive its client",
         );
         audit::cancellation(tx, None, id, |lifecycle| {
@@ -96,7 +96,7 @@ impl Ledger {
 pub(crate) fn refuse_unplaceable(tx: &mut Transaction<'_>) -> Result<()> {
     for queue::StoredQueue {
         id: queue_id,
-        queue: toki_model::FairQueue { needs: requirements, .. },
+        queue: toki_model::FairQueue { requirements, .. },
         ..
     } in queue::fair_queues(tx)?
     {

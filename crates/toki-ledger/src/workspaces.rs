@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use toki_model::{
-    Costs, Ending, Execution, Project, Result, Subject, Timestamp, WarmWorkspace, WorkerName,
+    Ending, Execution, Project, Result, RunCosts, Subject, Timestamp, WarmWorkspace, WorkerName,
     WorkerProfile,
 };
 
@@ -92,7 +92,7 @@ pub(crate) fn warm_workers(tx: &mut Transaction<'_>, project: &Project) -> Resul
 }
 
 /// Returns the project's estimated build costs.
-pub(crate) fn costs(tx: &mut Transaction<'_>, project: &Project) -> Result<Costs> {
+pub(crate) fn costs(tx: &mut Transaction<'_>, project: &Project) -> Result<RunCosts> {
     let stored = tx.first("SELECT costs FROM project_costs WHERE project = $1", &[project])?;
     Ok(stored.map(|Json(costs)| costs).unwrap_or_default())
 }

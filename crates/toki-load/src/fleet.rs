@@ -206,7 +206,7 @@ async fn run_worker(client: Client, welcomed: oneshot::Sender<()>) -> Result<()>
                 outgoing.push(ToCoordinator::Ready { warm: warm.clone() });
             }
             // These answer a `Renew` or a `Ready` that crossed another message in flight.
-            (ToWorker::Heard | ToWorker::Assign(_) | ToWorker::Settled { .. }, _) => {}
+            (ToWorker::Acknowledged | ToWorker::Assign(_) | ToWorker::Settled { .. }, _) => {}
             (other, _) => bail!("a worker was told {other:?}"),
         }
     }

@@ -21,7 +21,7 @@ use crate::{
 
 /// How long a test stays flagged after the last result that supports the flag, unless a query gives
 /// its own period.
-pub const FLAGS_LAPSE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+pub const FLAG_LIFETIME: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 
 checked_string!(
     /// A branch's short name.

@@ -19,6 +19,7 @@ mod id;
 mod inputs;
 mod lease;
 mod lifecycle;
+mod limits;
 mod outcome;
 mod payload;
 mod placement;
@@ -29,6 +30,7 @@ mod request;
 mod request_state;
 mod role;
 mod scheduling;
+mod selector;
 mod source;
 mod summary;
 mod text;
@@ -59,6 +61,7 @@ pub use self::{
         RelativePath, RepoName, RequestId, Subject, WorkerName,
     },
     lease::{Attempt, AttemptState, Fence},
+    limits::{Limit, Limits},
     payload::{
         ExecutionPayload, Expectation, Hermeticity, Input, Inputs, LogLink, PAYLOAD_VERSION,
         PinnedPlatform, RequestDetails, Schema, TerminalPayload, Trust,
@@ -67,10 +70,11 @@ pub use self::{
     platform::{Arch, Os, Platform},
     problem::{Problem, Result},
     renamed::*,
-    request::{DEFAULT_TIMEOUT, Limit, Limits, Request, Selector, Terminal},
+    request::{DEFAULT_TIMEOUT, Request, Terminal},
     request_state::RequestState,
     role::{Identity, Role, Secret},
     scheduling::{Affinity, WarmWorkspace},
+    selector::Selector,
     source::{
         CHECKOUT_CONFIGURATION, ChangedFile, GitSource, Mount, ObjectFormat, ObjectId,
         PlacedSource, Provider, Source, SourceId,

@@ -1,15 +1,15 @@
 //! Defines a request, and the checks that it must pass to be admitted.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toki_cargo_args::toolchain_argument;
 
 use crate::{
-    ArtifactFilter, Capability, Code, Command, Digest, Digester, Environment, Label, Malformed,
-    Platform, Problem, Project, Provider, RelativePath, Requirements, Result, Selection, Source,
-    Subject, ToolchainRequirement, WorkspaceMode, requested_toolchain, serde_as_text, text::words,
+    ArtifactFilter, Capability, Code, Command, Digest, Digester, Environment, Limits, Platform,
+    Problem, Project, Provider, RelativePath, Requirements, Result, Selection, Selector, Source,
+    ToolchainRequirement, WorkspaceMode, requested_toolchain,
 };
 
 /// How long a request may run, and how long it may wait, unless it says otherwise.
@@ -206,78 +206,6 @@ impl Request {
     /// Returns how long the request may wait for a worker.
     pub fn queue_timeout(&self) -> Duration {
         Duration::from_millis(self.queue_timeout_ms)
-    }
-}
-
-/// Which workers may take a request: `SUBJECT` or `class:LABEL`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Selector {
-    /// The workers that log in under this name.
-    Subject(Subject),
-    /// The workers that have this class label.
-    Class(Label),
-}
-
-impl FromStr for Selector {
-    type Err = Malformed;
-
-    fn from_str(text: &str) -> Result<Self, Malformed> {
-        match text.strip_prefix("class:") {
-            Some(label) => label.parse().map(Self::Class),
-            None => text.parse().map(Self::Subject),
-        }
-    }
-}
-
-impl fmt::Display for Selector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Subject(subject) => subject.fmt(f),
-            Self::Class(label) => write!(f, "class:{label}"),
-        }
-    }
-}
-
-serde_as_text!(Selector);
-
-words! {
-    /// A kind of resource limit.
-    Limit {
-        /// The share of the processors.
-        Cpus = "cpus",
-        /// The memory in use.
-        Memory = "memory",
-        /// The number of processes and threads.
-        Tasks = "tasks",
-    }
-}
-
-/// Upper limits on a command's resources. A request is refused if no worker can enforce them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Limits {
-    /// The processor share, in thousandths of a core.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cpu_millis: Option<u32>,
-    /// The memory of all its processes together, in bytes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub memory_bytes: Option<u64>,
-    /// The number of processes and threads at one time.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub tasks: Option<u32>,
-}
-
-impl Limits {
-    /// Returns the kinds of limit that are set.
-    fn kinds(&self) -> Vec<Limit> {
-        [
-            self.cpu_millis.map(|_| Limit::Cpus),
-            self.memory_bytes.map(|_| Limit::Memory),
-            self.tasks.map(|_| Limit::Tasks),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
     }
 }
 

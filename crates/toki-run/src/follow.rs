@@ -55,7 +55,7 @@ async fn heartbeat(
     while let Ok(Some(pause)) = interval.wait_for(Option::is_some).await.map(|pause| *pause) {
         sleep(pause).await;
         // An unreachable coordinator breaks the event stream too, and is reported from there.
-        _ = client.once(async |api| api.attend(id).await).await;
+        _ = client.once(async |api| api.keep_alive(id).await).await;
     }
     future::pending().await
 }

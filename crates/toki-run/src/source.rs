@@ -31,7 +31,7 @@ pub struct LocalSource {
     /// The project's settings for what is sent.
     pub config: SourceConfig,
     /// A private folder for the stat cache and temporary objects. It is created if missing.
-    pub scratch: PathBuf,
+    pub cache_folder: PathBuf,
 }
 
 /// A project's settings for what its snapshots hold.
@@ -49,13 +49,13 @@ pub struct SourceConfig {
 
 impl LocalSource {
     /// Returns the working tree of `checkout`, with default settings.
-    pub fn new(checkout: Checkout, scratch: PathBuf) -> Self {
-        Self { checkout, commit: None, config: SourceConfig::default(), scratch }
+    pub fn new(checkout: Checkout, cache_folder: PathBuf) -> Self {
+        Self { checkout, commit: None, config: SourceConfig::default(), cache_folder }
     }
 
     /// Takes a snapshot that also holds the `outside` paths, which lie beyond the checkout.
     pub(crate) fn snapshot_with(&self, outside: Vec<PathBuf>) -> Result<Snapshot> {
-        let defaults = SnapshotOptions::new(self.scratch.clone());
+        let defaults = SnapshotOptions::new(self.cache_folder.clone());
         let options = SnapshotOptions {
             include: self.config.include.clone(),
             outside,
@@ -64,7 +64,7 @@ impl LocalSource {
             max_bytes: self.config.max_bytes.unwrap_or(defaults.max_bytes),
             ..defaults
         };
-        toki_blob::create_private_folder(&options.scratch)?;
+        toki_blob::create_private_folder(&options.cache_folder)?;
         match &self.commit {
             Some(commit) => self.checkout.commit(commit, &options),
             None => self.checkout.snapshot(&options),

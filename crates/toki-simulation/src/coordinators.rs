@@ -145,7 +145,7 @@ impl Simulation {
             }
             (
                 ToCoordinator::Renew { fence: Some(fence) },
-                Some(ToWorker::Heard | ToWorker::Stop { .. }),
+                Some(ToWorker::Acknowledged | ToWorker::Stop { .. }),
             ) => {
                 self.leases.accepted(fence, incarnation, now);
                 self.leases.maybe_renewed(&fence.attempt, now);
@@ -158,13 +158,13 @@ impl Simulation {
                 | ToCoordinator::Confirm { grant: fence },
                 None,
             ) => self.leases.maybe_renewed(&fence.attempt, now),
-            (ToCoordinator::Confirm { .. }, Some(ToWorker::Holds { fence, .. })) => {
+            (ToCoordinator::Confirm { .. }, Some(ToWorker::Leased { fence, .. })) => {
                 let is_new = self.leases.held(fence, incarnation, now);
                 self.reach_if(is_new, Scenario::ConfirmedUnderNewEpoch);
                 self.connections[id].log_fence = Some(fence.clone());
             }
             (ToCoordinator::Log { .. }, _) => self.connections[id].unflushed = true,
-            (ToCoordinator::Report { .. }, Some(ToWorker::Holds { .. })) => {
+            (ToCoordinator::Report { .. }, Some(ToWorker::Leased { .. })) => {
                 self.reached.insert(Scenario::LogSentAgain);
             }
             (ToCoordinator::Report { fence, .. }, _)

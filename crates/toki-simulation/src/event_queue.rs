@@ -50,7 +50,7 @@ pub(crate) enum WorkerEvent {
     Message(ConnectionId, ToWorker),
     Closed(ConnectionId),
     /// The clean-up after an attempt has finished.
-    Rested,
+    CleanedUp,
     /// The next step of the command, if it is still the one scheduled under this number.
     Command(u64, Step),
     Drain,

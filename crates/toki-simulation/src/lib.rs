@@ -26,7 +26,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use toki_blob::Blobs;
+use toki_blob::BlobFolder;
 use toki_model::Digest;
 
 pub use self::coverage::{Coverage, Scenario};
@@ -43,7 +43,7 @@ pub fn replay(seed: u64, traced: bool) -> Digest {
 pub fn explore(seeds: Range<u64>) -> Result<Coverage, u64> {
     let (seeds, found) = (Mutex::new(seeds), Mutex::new(Ok(Coverage::default())));
     let next = || if found.lock().is_ok() { seeds.lock().next() } else { None };
-    let work = |blobs: &Blobs| {
+    let work = |blobs: &BlobFolder| {
         while let Some(seed) = next() {
             let run = AssertUnwindSafe(|| Simulation::new(seed, blobs.clone()).run(false).1);
             match (catch_unwind(run), &mut *found.lock()) {
@@ -67,7 +67,7 @@ pub fn explore(seeds: Range<u64>) -> Result<Coverage, u64> {
 
 /// Runs `work` with a temporary blob folder. A hub needs one, though logs this short stay in the
 /// ledger.
-fn with_blobs<T>(work: impl FnOnce(&Blobs) -> T) -> T {
+fn with_blobs<T>(work: impl FnOnce(&BlobFolder) -> T) -> T {
     let folder = tempfile::tempdir().expect("a temporary folder can be made");
-    work(&Blobs::open(folder.path()).expect("an empty folder can hold blobs"))
+    work(&BlobFolder::open(folder.path()).expect("an empty folder can hold blobs"))
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use fastrand::Rng;
-use toki_blob::Blobs;
+use toki_blob::BlobFolder;
 use toki_coordinator::Hub;
 use toki_ledger::{Ledger, Location, Policy};
 use toki_model::{Digest, Digester};
@@ -36,7 +36,7 @@ pub(crate) struct Simulation {
     pub(crate) environment: Arc<SimulatedEnvironment>,
     /// The audit's handle on the ledger, from which each coordinator's is made.
     pub(crate) ledger: Ledger,
-    pub(crate) blobs: Blobs,
+    pub(crate) blobs: BlobFolder,
     /// Each coordinator's hub; `None` while it is down.
     pub(crate) hubs: Vec<Option<Arc<Hub>>>,
     pub(crate) connections: Vec<Connection>,
@@ -48,7 +48,7 @@ pub(crate) struct Simulation {
 }
 
 impl Simulation {
-    pub(crate) fn new(seed: u64, blobs: Blobs) -> Self {
+    pub(crate) fn new(seed: u64, blobs: BlobFolder) -> Self {
         let mut rng = Rng::with_seed(seed);
         let environment = Arc::new(SimulatedEnvironment::new(rng.fork()));
         let ledger =

@@ -8,7 +8,7 @@ use toki_model::{
     Secret, WorkerProfile,
 };
 use toki_wire::{Hello, Protocols, ToCoordinator, ToWorker};
-use toki_worker::{Effect, Entry, Input, Journal, StateMachine};
+use toki_worker::{Effect, Input, Journal, JournalEntry, StateMachine};
 
 use crate::{
     Scenario,
@@ -69,14 +69,14 @@ struct MemoryJournal(Rc<RefCell<JournalState>>);
 
 #[derive(Default)]
 struct JournalState {
-    entry: Option<Entry>,
+    entry: Option<JournalEntry>,
     /// Whether the entry was cleared. Clearing is not durable, so a crash may bring the entry back.
     is_cleared: bool,
 }
 
 impl Journal for MemoryJournal {
-    fn intend(&mut self, grant: &Fence) -> Result<()> {
-        let entry = Some(Entry { grant: grant.clone(), outcome: None });
+    fn record_intent(&mut self, grant: &Fence) -> Result<()> {
+        let entry = Some(JournalEntry { grant: grant.clone(), outcome: None });
         self.0.replace(JournalState { entry, is_cleared: false });
         Ok(())
     }
@@ -205,7 +205,7 @@ impl Simulation {
                 }
             }
             WorkerEvent::Closed(id) if process.connection == Some(id) => self.disconnect(worker),
-            WorkerEvent::Rested => self.handle_input(worker, Input::Rested),
+            WorkerEvent::CleanedUp => self.handle_input(worker, Input::CleanedUp),
             WorkerEvent::Command(number, step) => {
                 if process.run.as_ref().is_some_and(|run| run.next == number) {
                     self.step(worker, step);
@@ -297,11 +297,11 @@ impl Simulation {
                 };
                 self.schedule_step(worker, 300, step);
             }
-            Effect::Rest => {
+            Effect::CleanUp => {
                 let process = self.process(worker);
                 (process.has_attempt, process.log_upload) = (false, None);
                 let delay = self.rng.u64(..100);
-                self.schedule_for_worker(worker, delay, WorkerEvent::Rested);
+                self.schedule_for_worker(worker, delay, WorkerEvent::CleanedUp);
             }
             Effect::Exit => self.end_worker(worker),
         }

@@ -11,20 +11,7 @@ use crate::{
 };
 
 /// The crates that have circles. A crate that loses its last one must leave the list.
-const WITH_CIRCLES: &[&str] = &[
-    "toki",
-    "toki-client",
-    "toki-contain",
-    "toki-coordinator",
-    "toki-evidence",
-    "toki-ledger",
-    "toki-model",
-    "toki-source",
-    "toki-toolchain",
-    "toki-web",
-    "toki-worker",
-    "toki-workspace",
-];
+const WITH_CIRCLES: &[&str] = &["toki-evidence", "toki-workspace"];
 
 /// The modules whose items each module uses.
 type Graph = BTreeMap<String, BTreeSet<String>>;

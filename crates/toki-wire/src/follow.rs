@@ -17,7 +17,7 @@ const PULSE: u8 = 3;
 const FAILURE: u8 = 4;
 
 /// The longest time for which a coordinator sends nothing on a stream.
-pub const PULSE_INTERVAL: std::time::Duration = std::time::Duration::from_secs(5);
+pub const HEARTBEAT_INTERVAL: std::time::Duration = std::time::Duration::from_secs(5);
 
 /// The query that says where a stream of events starts, and what it includes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

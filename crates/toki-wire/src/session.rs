@@ -102,7 +102,7 @@ pub enum ToWorker {
     Dismissed(Problem),
     /// Answers a message that needs no other answer, to show that the connection is alive.
     #[serde(rename = "heard")]
-    Heard,
+    Acknowledged,
     /// Gives the worker an attempt to run.
     Assign(Box<Assignment>),
     /// Permits the command to start. The ledger has committed that.
@@ -112,7 +112,7 @@ pub enum ToWorker {
     },
     /// Tells the worker which lease it holds, and how much of the log has arrived.
     #[serde(rename = "holds")]
-    Holds {
+    Leased {
         /// The lease.
         fence: Fence,
         /// The offset from which the worker should send the log.

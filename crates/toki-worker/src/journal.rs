@@ -26,7 +26,7 @@ const RESERVED: usize = 1 << 20;
 /// Durable storage for a slot's current attempt: a file, or a fake disk in the simulation.
 pub trait Journal {
     /// Records that the attempt under `grant` may begin. It is durable when this returns.
-    fn intend(&mut self, grant: &Fence) -> Result<()>;
+    fn record_intent(&mut self, grant: &Fence) -> Result<()>;
     /// Records the attempt's outcome. It is durable when this returns.
     fn record(&mut self, grant: &Fence, outcome: &Outcome) -> Result<()>;
     /// Erases the entry. This need not be durable: an entry that reappears is settled again.
@@ -35,7 +35,7 @@ pub trait Journal {
 
 /// The unsettled attempt that a journal holds.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
+pub struct JournalEntry {
     /// The fence under which the attempt was assigned.
     pub grant: Fence,
     /// How the attempt ended. It is absent if the worker stopped before recording that.
@@ -62,7 +62,7 @@ enum StoredRecord<T> {
 impl JournalFile {
     /// Opens or creates the journal, and returns its entry. A torn record counts as never written,
     /// which at worst leaves an outcome unknown; a copy of the file is saved before it is erased.
-    pub(crate) fn open(path: &Path) -> Result<(Self, Option<Entry>)> {
+    pub(crate) fn open(path: &Path) -> Result<(Self, Option<JournalEntry>)> {
         let mut file = File::options()
             .read(true)
             .write(true)
@@ -109,11 +109,11 @@ impl JournalFile {
             (StoredRecord::Valid(grant), StoredRecord::Valid((outcome_grant, outcome)))
                 if outcome_grant == grant =>
             {
-                Some(Entry { grant, outcome: Some(outcome) })
+                Some(JournalEntry { grant, outcome: Some(outcome) })
             }
-            (StoredRecord::Valid(grant), _) => Some(Entry { grant, outcome: None }),
+            (StoredRecord::Valid(grant), _) => Some(JournalEntry { grant, outcome: None }),
             (StoredRecord::Torn, StoredRecord::Valid((grant, outcome))) => {
-                Some(Entry { grant, outcome: Some(outcome) })
+                Some(JournalEntry { grant, outcome: Some(outcome) })
             }
             _ => None,
         };
@@ -142,7 +142,7 @@ impl JournalFile {
 }
 
 impl Journal for JournalFile {
-    fn intend(&mut self, grant: &Fence) -> Result<()> {
+    fn record_intent(&mut self, grant: &Fence) -> Result<()> {
         self.write_record(INTENT_AT, grant)
     }
 
@@ -203,7 +203,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("journal");
         let (mut journal, _) = JournalFile::open(&path).unwrap();
-        journal.intend(&grant(1)).unwrap();
+        journal.record_intent(&grant(1)).unwrap();
         journal.record(&grant(1), &finished()).unwrap();
         (folder, path)
     }
@@ -212,11 +212,11 @@ mod tests {
     fn an_earlier_outcome_is_never_taken_for_a_later_attempts() {
         let (_folder, path) = journal_with_outcome();
         let (mut journal, entry) = JournalFile::open(&path).unwrap();
-        assert_eq!(entry, Some(Entry { grant: grant(1), outcome: Some(finished()) }));
-        journal.intend(&grant(2)).unwrap();
+        assert_eq!(entry, Some(JournalEntry { grant: grant(1), outcome: Some(finished()) }));
+        journal.record_intent(&grant(2)).unwrap();
         assert_eq!(
             JournalFile::open(&path).unwrap().1,
-            Some(Entry { grant: grant(2), outcome: None })
+            Some(JournalEntry { grant: grant(2), outcome: None })
         );
         journal.clear();
         assert_eq!(JournalFile::open(&path).unwrap().1, None);
@@ -243,7 +243,7 @@ mod tests {
             let mut bytes = fs::read(&path).unwrap();
             if cut { bytes.truncate(OUTCOME_AT + at) } else { bytes[OUTCOME_AT + at] ^= 1 }
             fs::write(&path, &bytes).unwrap();
-            prop_assert_eq!(JournalFile::open(&path).unwrap().1, Some(Entry { grant: grant(1), outcome: None }));
+            prop_assert_eq!(JournalFile::open(&path).unwrap().1, Some(JournalEntry { grant: grant(1), outcome: None }));
             let mut files = fs::read_dir(folder.path()).unwrap();
             prop_assert!(files.any(|file| fs::read(file.unwrap().path()).unwrap() == bytes));
         }

@@ -25,9 +25,9 @@ mod worker;
 
 pub use self::{
     environment::base_environment,
-    journal::{Entry, Journal},
-    shared::{LOOK_INTERVAL, Settings},
-    shim::{SHIM_RECORD, without_shims},
+    journal::{Journal, JournalEntry},
+    shared::{PROFILE_REFRESH_INTERVAL, Settings},
+    shim::{SHIM_MARKER_FILE, without_shims},
     state_machine::{Effect, Input, StateMachine},
     stats::WorkerStats,
     worker::{Worker, cas_folder},

@@ -19,7 +19,7 @@ use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 use crate::environment::CommandEnvironment;
 
 /// How often a worker checks whether its toolchains have changed or its CAS has been drained.
-pub const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+pub const PROFILE_REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How long after starting a worker measures the toolchains that no command has used yet.
 const MEASURE_DELAY: Duration = Duration::from_secs(60);
@@ -84,7 +84,7 @@ impl SharedState {
     pub(crate) async fn keep_profile_current(self: Arc<Self>) {
         let refreshing = async {
             loop {
-                sleep(LOOK_INTERVAL).await;
+                sleep(PROFILE_REFRESH_INTERVAL).await;
                 let shared = Arc::clone(&self);
                 _ = spawn_blocking(move || shared.refresh_profile()).await;
             }

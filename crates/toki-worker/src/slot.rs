@@ -209,7 +209,7 @@ impl Slot {
                     run.kill(outcome);
                 }
             }
-            Effect::Rest => {
+            Effect::CleanUp => {
                 (self.run, self.attempt_folder, self.uploader) = (None, None, None);
                 tokio::spawn(clean_up(
                     Arc::clone(&self.shared),
@@ -252,7 +252,7 @@ fn attempts_folder(folder: &Path) -> PathBuf {
     folder.join("attempts")
 }
 
-/// Deletes the folders of settled attempts and evicts workspaces. Sends [`Input::Rested`] once the
+/// Deletes the folders of settled attempts and evicts workspaces. Sends [`Input::CleanedUp`] once the
 /// disk has room for another run.
 async fn clean_up(
     shared: Arc<SharedState>,
@@ -270,7 +270,7 @@ async fn clean_up(
             has_room.unwrap_or(true)
         });
         if let Ok(true) = cleaned.await {
-            _ = inputs.send(Input::Rested);
+            _ = inputs.send(Input::CleanedUp);
             return;
         }
         if !std::mem::replace(&mut paused, true) {

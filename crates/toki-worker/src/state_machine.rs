@@ -9,7 +9,7 @@ use std::sync::Arc;
 use toki_model::{AttemptId, Digest, Fence, Outcome};
 use toki_wire::{Assignment, ToCoordinator, ToWorker};
 
-use crate::{Entry, Journal};
+use crate::{Journal, JournalEntry};
 
 /// An event that the [`StateMachine`] reacts to.
 #[derive(Debug)]
@@ -22,8 +22,8 @@ pub enum Input {
     Message(ToWorker),
     /// A timer has fired: every third of a lease while connected, and otherwise every second.
     Tick,
-    /// [`Effect::Rest`] has finished, so there is room for another run.
-    Rested,
+    /// [`Effect::CleanUp`] has finished, so there is room for another run.
+    CleanedUp,
     /// The command is ready to spawn, with the toolchain of this digest.
     Prepared(Digest),
     /// The attempt has ended, and none of its processes is left. Exactly one follows each
@@ -57,7 +57,7 @@ pub enum Effect {
     /// Kill the command, or give up preparing it, and end with this outcome.
     Kill(Outcome),
     /// Clean up after the last attempt, and wait until the disk has room for another.
-    Rest,
+    CleanUp,
     /// Stop the slot.
     Exit,
 }
@@ -108,10 +108,10 @@ enum AttemptStage {
 impl<J: Journal> StateMachine<J> {
     /// Creates the state machine from the entry `found` in the journal, and returns its first
     /// effects. It only reports a recovered attempt, and never runs it again.
-    pub fn start(journal: J, found: Option<Entry>) -> (Self, Vec<Effect>) {
+    pub fn start(journal: J, found: Option<JournalEntry>) -> (Self, Vec<Effect>) {
         let (state, effects) = match found {
-            None => (SlotState::CleaningUp, vec![Effect::Rest]),
-            Some(Entry { grant, outcome }) => {
+            None => (SlotState::CleaningUp, vec![Effect::CleanUp]),
+            Some(JournalEntry { grant, outcome }) => {
                 let stage = AttemptStage::Ended(Arc::new(outcome.unwrap_or(Outcome::Unknown)));
                 (
                     SlotState::Busy(CurrentAttempt {
@@ -153,11 +153,11 @@ impl<J: Journal> StateMachine<J> {
             }
             Input::Message(message) => self.on_message(message),
             Input::Tick => self.on_tick(),
-            Input::Rested if matches!(self.state, SlotState::CleaningUp) => {
+            Input::CleanedUp if matches!(self.state, SlotState::CleaningUp) => {
                 self.state = SlotState::Idle;
                 self.announce();
             }
-            Input::Rested => {}
+            Input::CleanedUp => {}
             Input::Prepared(toolchain) => self.on_prepared(toolchain),
             Input::Ended(outcome) => self.on_ended(outcome),
             Input::Drain => {
@@ -225,7 +225,7 @@ impl<J: Journal> StateMachine<J> {
                 current.stage = AttemptStage::Running;
                 self.effects.push(Effect::Spawn);
             }
-            ToWorker::Holds { fence, log_offset } if is_ours(&fence.attempt) => {
+            ToWorker::Leased { fence, log_offset } if is_ours(&fence.attempt) => {
                 current.lease = Some(fence.clone());
                 self.effects.push(Effect::Stream { fence, offset: log_offset });
                 self.announce();
@@ -268,7 +268,7 @@ impl<J: Journal> StateMachine<J> {
         else {
             return;
         };
-        if let Err(problem) = self.journal.intend(&current.grant) {
+        if let Err(problem) = self.journal.record_intent(&current.grant) {
             self.effects.push(Effect::Kill(Outcome::Failed(problem)));
             current.stage = AttemptStage::Stopping;
             return;
@@ -312,7 +312,7 @@ impl<J: Journal> StateMachine<J> {
         tracing::debug!(step = "settled");
         self.journal.clear();
         self.state = SlotState::CleaningUp;
-        if self.draining { self.exit() } else { self.effects.push(Effect::Rest) }
+        if self.draining { self.exit() } else { self.effects.push(Effect::CleanUp) }
     }
 
     fn exit(&mut self) {

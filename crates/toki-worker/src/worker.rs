@@ -123,7 +123,7 @@ impl Worker {
     }
 
     /// Returns a handle for reading the worker's status while it runs.
-    pub fn vitals(&self) -> WorkerStats {
+    pub fn stats(&self) -> WorkerStats {
         WorkerStats(Arc::clone(&self.shared))
     }
 

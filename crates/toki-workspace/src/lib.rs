@@ -4,6 +4,8 @@
 //! [`Workspaces::prepare`] learns from the workspace itself what the last command did there, and
 //! [`Workspace::finish`] only reports. So a run that was killed, or whose worker was, needs no
 //! recovery of its own.
+//!
+//! This crate is internal to Toki and makes no stability promise.
 
 mod activity;
 mod aftermath;

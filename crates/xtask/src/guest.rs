@@ -63,10 +63,12 @@ pub(crate) fn run() -> Result<()> {
 
 /// Builds the guest's file system: `init.sh`, the tests, the programs and their shared libraries.
 fn pack(artifacts: &Artifacts) -> Result<Archive> {
-    let puppet = artifacts.executable("toki-contain-puppet")?;
+    let test_child = artifacts.executable("toki-contain-test-child")?;
     // The tests have this helper's path on the host compiled in, so it keeps that path.
-    let mut programs =
-        vec![("/tests".into(), artifacts.executable("it")?.into()), (puppet.into(), puppet.into())];
+    let mut programs = vec![
+        ("/tests".into(), artifacts.executable("it")?.into()),
+        (test_child.into(), test_child.into()),
+    ];
     for (name, package) in PROGRAMS {
         programs.push((Path::new("/bin").join(name), tools::require(name, package)?));
     }

@@ -11,7 +11,7 @@ use crate::{
     console::count,
     home::Home,
     project,
-    shim::{Shim, Standing},
+    shim::{Shim, ShimState},
 };
 
 /// The source size that gets a warning. A larger source usually holds build output that Git was not
@@ -71,15 +71,15 @@ fn check_free_space(home: &Path) -> Result<Check> {
 /// Checks that the shim works and is first on the `PATH`. `None` if none is installed.
 pub(super) fn shim(home: &Home) -> Option<Check> {
     let shim = Shim::of(home);
-    Some(match shim.standing() {
-        Standing::Absent => return None,
-        Standing::Active => Check::ok("shim", "`cargo` sends builds and tests to Toki"),
-        Standing::Broken => Check::warning(
+    Some(match shim.state() {
+        ShimState::Absent => return None,
+        ShimState::Active => Check::ok("shim", "`cargo` sends builds and tests to Toki"),
+        ShimState::Broken => Check::warning(
             "shim",
             "the toki executable that it links to has moved".to_owned(),
             "run `toki shim install` again",
         ),
-        Standing::Shadowed => Check::warning(
+        ShimState::Shadowed => Check::warning(
             "shim",
             "it is installed, but is not the first cargo on the PATH".to_owned(),
             format!("end your shell's profile with: {}", path_line(&shim.folder.to_string_lossy())),

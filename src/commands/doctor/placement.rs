@@ -38,7 +38,7 @@ pub(super) fn predict(
 
     let matching: Vec<_> =
         workers.iter().filter(|it| requirements.fits(&it.name, &it.profile)).collect();
-    let wanted = WarmWorkspace::sought_by(request, origin.checkout);
+    let wanted = WarmWorkspace::ideal_for(request, origin.checkout);
     let choice = worker_index(workers).nearest(&requirements, wanted.as_ref());
     let is_warm_and_busy = |it: &&&WorkerStatus| {
         let affinity = wanted.as_ref().map(|wanted| Affinity::of(&it.warm, wanted));
@@ -46,11 +46,11 @@ pub(super) fn predict(
     };
     let placement = match &choice {
         Some(choice) => {
-            let why = if wanted.is_some() { reason(choice.nearness) } else { "the run is fresh" };
+            let why = if wanted.is_some() { reason(choice.affinity) } else { "the run is fresh" };
             let (worker, platform) = (&choice.worker, choice.profile.platform);
             let mut message = format!("{worker} ({platform}): it is idle, and {why}");
             let busy = matching.iter().find(is_warm_and_busy);
-            if let Some(busy) = busy.filter(|_| choice.nearness == Affinity::Cold) {
+            if let Some(busy) = busy.filter(|_| choice.affinity == Affinity::Cold) {
                 message += &format!("\nor {}, which is warm, if it is free soon enough", busy.name);
             }
             Check::ok("placement", message)

@@ -4,7 +4,9 @@ use toki_model::{Code, GitSource, ObjectId, Problem, Result};
 use toki_wire::ReportContext;
 
 use super::{Context, ci::CiJob};
-use crate::{cli::IngestOptions, commands::tests::project_of, connection::Route, project::Here};
+use crate::{
+    cli::IngestOptions, commands::tests::project_of, connection::Route, project::LocalProject,
+};
 
 impl Context {
     /// Takes each value from the options, or else from CI's variables, or else from the checkout.
@@ -14,7 +16,7 @@ impl Context {
             self.console.warn("TOKI_TOKEN is not set, so the results stay on this CI runner");
         }
         let machine = job.is_some().then(toki_evidence::describe_machine);
-        let (job, here) = (job.unwrap_or_default(), Here::find());
+        let (job, here) = (job.unwrap_or_default(), LocalProject::find());
         let project = options.project.clone().map_or_else(|| project_of(&here), Ok)?;
         let here = match here {
             Err(problem) if problem.code == Code::NotARepository => None,
@@ -28,7 +30,7 @@ impl Context {
             None => None,
         };
         let is_head =
-            |here: &Here| commit.as_ref().is_some_and(|commit| here.checkout.is_at(commit));
+            |here: &LocalProject| commit.as_ref().is_some_and(|commit| here.checkout.is_at(commit));
         let own_branch = here
             .filter(|here| uses_checkout || is_head(here))
             .and_then(|here| here.checkout.branch());
@@ -49,7 +51,7 @@ impl Context {
     /// a commit's source, because the working tree by now also contains the reports.
     fn tested_source(
         &self,
-        here: &Here,
+        here: &LocalProject,
         commit: Option<&ObjectId>,
         uses_checkout: bool,
     ) -> Result<Option<GitSource>> {

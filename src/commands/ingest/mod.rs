@@ -81,7 +81,7 @@ impl Context {
             Err(problem) => return Ok(Err(problem)),
         };
         let path = spool.as_ref().map_or(file, |spool| spool.path());
-        match self.connection.insist(async |client| client.ingest(context, path).await).await {
+        match self.connection.retry(async |client| client.ingest(context, path).await).await {
             Err(problem) if matches!(problem.code, Code::InvalidReport | Code::ReportTooLarge) => {
                 let name = if file == STDIN { "stdin".as_ref() } else { file }.display();
                 Ok(Err(Problem { message: format!("{name}: {}", problem.message), ..problem }))

@@ -71,7 +71,8 @@ pub(super) fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 #[schemars(crate = "rmcp::schemars")]
 pub(super) struct RunArguments {
     /// The program and its arguments, one to an item: ["cargo", "test", "-p", "shop"]. Accepted are
-    /// cargo build, check, test, clippy, bench, nextest run, doc and fmt --check; rustc; node --test.
+    /// cargo build, check, test, clippy, bench, nextest run, doc and fmt --check, or an alias for one of
+    /// them; rustc; node --test.
     pub(super) command: Vec<String>,
     /// Where it starts, inside a Git checkout. By default, where this server started.
     pub(super) directory: Option<PathBuf>,

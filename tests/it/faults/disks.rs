@@ -62,9 +62,9 @@ fn a_workers_full_disk_blames_no_test_and_pauses_it_until_there_is_room() {
     in_namespace(|lab| {
         let disk = Disk::mount(lab.home(WORKER).path, "192m");
         let setup = FaultSetup::new(lab);
-        let (id, mut visit) = setup.start_run();
+        let (id, mut controlled_run) = setup.start_run();
         disk.fill();
-        visit.order("write snapshot");
+        controlled_run.instruct("write snapshot");
 
         let summary = setup.user.run(&format!("--json wait {id}")).exited(125).json();
         setup.assert_state(&id, "failed disk_full", 1);
@@ -73,12 +73,12 @@ fn a_workers_full_disk_blames_no_test_and_pauses_it_until_there_is_room() {
             "{summary}"
         );
         assert_eq!(setup.payloads(&id).len(), 0);
-        setup.worker().says("paused until there is space");
+        setup.worker().wait_for_stderr("paused until there is space");
         setup.user.run(&format!("retry {id}")).succeeded();
         setup.assert_state(&id, "queued", 1);
 
         disk.free();
-        setup.witness.visit().order("pass");
+        setup.controlled.next_run().instruct("pass");
         setup.assert_passes(&id, &["failed", "finished"]);
     });
 }
@@ -89,9 +89,9 @@ fn tests_that_go_unreported_on_a_full_disk_are_not_blamed_either() {
     in_namespace(|lab| {
         let disk = Disk::mount(lab.home(WORKER).path, "192m");
         let setup = FaultSetup::new(lab);
-        let (id, mut visit) = setup.start_run();
+        let (id, mut controlled_run) = setup.start_run();
         disk.fill();
-        visit.order("quit");
+        controlled_run.instruct("quit");
 
         setup.user.run(&format!("wait {id}")).exited(125);
         setup.assert_state(&id, "failed disk_full", 1);
@@ -132,20 +132,21 @@ fn a_coordinators_full_disk_refuses_work_and_loses_none() {
         let disk = Disk::mount(lab.home("server").path, "32m");
         let setup = FaultSetup::new(lab);
         let client = setup.user.spawn("cargo test");
-        let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
+        let (mut controlled_run, mut output) =
+            (setup.controlled.next_run(), ExpectedOutput::default());
         disk.fill();
-        setup.user.refuses("--key k cargo -vV", "disk_full");
-        output.print_more(&mut visit, "all");
-        drop(visit);
-        setup.worker().says("ended");
-        setup.coordinator().says("worker disconnected");
+        setup.user.assert_fails_with("--key k cargo -vV", "disk_full");
+        output.print_more(&mut controlled_run, "all");
+        drop(controlled_run);
+        setup.worker().wait_for_stderr("ended");
+        setup.coordinator().wait_for_stderr("worker disconnected");
         setup.assert_state("last", "running", 1);
 
         disk.free();
         output.assert_printed_by(&client.finish().succeeded());
         setup.assert_passes(&text(&setup.user.json("show last"), "request"), &["finished"]);
         setup.user.run("--key k cargo -vV").succeeded();
-        assert!(setup.witness.waiting().is_none());
+        assert!(setup.controlled.waiting().is_none());
     });
 }
 
@@ -155,10 +156,10 @@ fn a_receipt_waits_until_the_coordinator_has_room_for_the_files_that_it_names() 
     in_namespace(|lab| {
         let disk = Disk::mount(lab.path("blobs"), "1m");
         let setup = FaultSetup::with_fleet(lab, lab.fleet(&format!("{LONG_LEASE} --blobs blobs")));
-        let (id, mut visit) = setup.start_run();
+        let (id, mut controlled_run) = setup.start_run();
         disk.fill();
-        visit.order("write snapshot").order("pass");
-        setup.worker().says("disk_full");
+        controlled_run.instruct("write snapshot").instruct("pass");
+        setup.worker().wait_for_stderr("disk_full");
 
         disk.free();
         setup.assert_passes(&id, &["finished"]);

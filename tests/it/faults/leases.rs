@@ -4,16 +4,16 @@ use rusqlite::Connection;
 use rustix::process::Signal;
 
 use super::setup::{ExpectedOutput, FaultSetup, text};
-use crate::fixture::{Lab, Visit};
+use crate::fixture::{ControlledRun, Lab};
 
 /// Starts a run and freezes its worker until the lease has expired. Returns the request and the run.
-fn frozen(setup: &mut FaultSetup<'_>) -> (String, Visit) {
-    let (id, visit) = setup.start_run();
+fn frozen(setup: &mut FaultSetup<'_>) -> (String, ControlledRun) {
+    let (id, controlled_run) = setup.start_run();
     setup.shorten_lease();
     setup.worker().freeze();
     setup.user.await_state(&id, "indeterminate");
     setup.assert_state(&id, "indeterminate lease_expired", 1);
-    (id, visit)
+    (id, controlled_run)
 }
 
 #[test]
@@ -21,15 +21,15 @@ fn an_outcome_from_an_outage_longer_than_the_lease_is_confirmed_under_a_new_epoc
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let client = setup.user.spawn("cargo test");
-    let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
-    output.print_more(&mut visit, "before");
-    client.prints("before");
+    let (mut controlled_run, mut output) = (setup.controlled.next_run(), ExpectedOutput::default());
+    output.print_more(&mut controlled_run, "before");
+    client.wait_for_stdout("before");
     let id = text(&setup.user.json("show last"), "request");
 
     setup.outlast_lease();
-    output.print_more(&mut visit, "meanwhile");
-    drop(visit);
-    setup.worker().says("ended");
+    output.print_more(&mut controlled_run, "meanwhile");
+    drop(controlled_run);
+    setup.worker().wait_for_stderr("ended");
     setup.restart_coordinator();
 
     output.assert_printed_by(&client.finish().succeeded());
@@ -44,7 +44,7 @@ fn an_outcome_from_an_outage_longer_than_the_lease_is_confirmed_under_a_new_epoc
 fn after_a_restart_requests_wait_for_a_worker_that_has_yet_to_reconnect() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
-    let (running, visit) = setup.start_run();
+    let (running, controlled_run) = setup.start_run();
     let earlier = setup.user.detach("cargo test -- --skip tag=earlier");
     setup.outlast_lease();
     setup.worker().freeze();
@@ -56,8 +56,8 @@ fn after_a_restart_requests_wait_for_a_worker_that_has_yet_to_reconnect() {
     setup.assert_state(&later, "queued", 0);
 
     setup.worker().signal(Signal::CONT);
-    drop(visit);
-    assert_eq!([(); 2].map(|()| setup.witness.visit().tag), ["earlier", "later"]);
+    drop(controlled_run);
+    assert_eq!([(); 2].map(|()| setup.controlled.next_run().tag), ["earlier", "later"]);
     for id in [running, earlier, later] {
         setup.assert_passes(&id, &["finished"]);
     }
@@ -68,27 +68,27 @@ fn after_a_restart_requests_wait_for_a_worker_that_has_yet_to_reconnect() {
 fn a_frozen_workers_request_is_indeterminate_and_completes_when_it_resumes() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
-    let (id, mut visit) = frozen(&mut setup);
-    visit.order("pass");
-    visit.ended();
-    setup.user.refuses(&format!("receipt {id}"), "no_receipt");
+    let (id, mut controlled_run) = frozen(&mut setup);
+    controlled_run.instruct("pass");
+    controlled_run.ended();
+    setup.user.assert_fails_with(&format!("receipt {id}"), "no_receipt");
 
     setup.worker().signal(Signal::CONT);
     setup.assert_passes(&id, &["finished"]);
-    assert!(setup.witness.waiting().is_none());
+    assert!(setup.controlled.waiting().is_none());
 }
 
 #[test]
 fn a_frozen_worker_cannot_publish_once_its_request_is_cancelled() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
-    let (id, mut visit) = frozen(&mut setup);
-    visit.order("pass");
-    visit.ended();
+    let (id, mut controlled_run) = frozen(&mut setup);
+    controlled_run.instruct("pass");
+    controlled_run.ended();
     setup.user.run(&format!("cancel {id}")).succeeded();
 
     setup.worker().signal(Signal::CONT);
-    setup.worker().says("ended");
+    setup.worker().wait_for_stderr("ended");
     setup.restore_long_lease();
     setup.assert_nothing_else_runs();
     setup.assert_state(&id, "cancelled cancelled_by_user", 1);
@@ -100,19 +100,19 @@ fn a_frozen_worker_cannot_publish_once_its_request_is_retried() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let (id, mut first) = frozen(&mut setup);
-    first.order("pass");
+    first.instruct("pass");
     first.ended();
     setup.restart_coordinator();
     let _other = setup.fleet.worker("big2", "");
     setup.user.run(&format!("retry {id}")).succeeded();
-    let mut second = setup.witness.visit();
+    let mut second = setup.controlled.next_run();
 
     setup.worker().signal(Signal::CONT);
-    setup.coordinator().says("worker connected worker=big1");
+    setup.coordinator().wait_for_stderr("worker connected worker=big1");
     setup.assert_nothing_else_runs();
     setup.assert_state(&id, "running", 2);
 
-    second.order("fail");
+    second.instruct("fail");
     assert_eq!(setup.user.run(&format!("--json wait {id}")).exited(101).json()["worker"], "big2");
     let [payload] = &setup.payloads(&id)[..] else { panic!("not exactly one payload") };
     assert_eq!(payload["attempts"][0]["outcome"], "unknown");
@@ -123,26 +123,26 @@ fn a_client_whose_worker_never_returns_exits_123() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let client = setup.user.spawn("cargo test");
-    let visit = setup.witness.visit();
+    let controlled_run = setup.controlled.next_run();
     let _idle = setup.fleet.worker("big2", "");
     setup.shorten_lease();
     setup.worker = None;
-    visit.ended();
+    controlled_run.ended();
 
     let ran = client.finish().exited(123);
     assert!(ran.stderr.contains("lease_expired") && ran.stderr.contains("toki retry"), "{ran}");
     setup.assert_state("last", "indeterminate lease_expired", 1);
-    assert!(setup.witness.waiting().is_none(), "the idle worker ran it again");
+    assert!(setup.controlled.waiting().is_none(), "the idle worker ran it again");
 }
 
 #[test]
 fn a_request_that_waits_too_long_expires_and_never_runs() {
     let lab = Lab::new();
     let setup = FaultSetup::new(&lab);
-    let (_, visit) = setup.start_run();
+    let (_, controlled_run) = setup.start_run();
     let id =
         text(&setup.user.run("--json --queue-timeout 1s cargo test").exited(125).json(), "request");
-    drop(visit);
+    drop(controlled_run);
     setup.assert_nothing_else_runs();
     setup.assert_state(&id, "expired queue_timeout", 0);
 }

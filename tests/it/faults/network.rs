@@ -52,19 +52,19 @@ fn a_run_goes_on_through_cut_connections_with_no_byte_lost_or_doubled() {
     let lab = Lab::new();
     let (setup, proxy) = proxied(&lab);
     let client = setup.user.spawn("cargo test");
-    let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
+    let (mut controlled_run, mut output) = (setup.controlled.next_run(), ExpectedOutput::default());
     for last_line in ["first", "second", "third"] {
-        output.print_more(&mut visit, last_line);
+        output.print_more(&mut controlled_run, last_line);
         // This output is on its way as the connections are cut.
-        output.print_more(&mut visit, "in flight");
-        client.prints(last_line);
+        output.print_more(&mut controlled_run, "in flight");
+        client.wait_for_stdout(last_line);
         proxy.cut();
         proxy.forward_to(&setup.fleet.address);
     }
     proxy.cut();
-    output.print_more(&mut visit, "alone");
-    drop(visit);
-    setup.worker().says("ended");
+    output.print_more(&mut controlled_run, "alone");
+    drop(controlled_run);
+    setup.worker().wait_for_stderr("ended");
 
     proxy.forward_to(&setup.fleet.address);
     output.assert_printed_by(&client.finish().succeeded());
@@ -77,9 +77,9 @@ fn a_worker_that_is_cut_off_enforces_the_time_out_itself() {
     let lab = Lab::new();
     let (setup, proxy) = proxied(&lab);
     let client = setup.user.spawn("--timeout 2s cargo test");
-    setup.worker().says("running");
+    setup.worker().wait_for_stderr("running");
     proxy.cut();
-    setup.worker().says("ended");
+    setup.worker().wait_for_stderr("ended");
 
     proxy.forward_to(&setup.fleet.address);
     client.finish().exited(124);
@@ -90,11 +90,11 @@ fn a_worker_that_is_cut_off_enforces_the_time_out_itself() {
 fn a_worker_gives_up_a_connection_that_has_gone_silent() {
     let lab = Lab::new();
     let (mut setup, proxy) = proxied(&lab);
-    let (id, visit) = setup.start_run();
+    let (id, controlled_run) = setup.start_run();
     setup.shorten_lease();
     proxy.stall();
-    drop(visit);
+    drop(controlled_run);
 
     setup.assert_passes(&id, &["finished"]);
-    assert!(setup.witness.waiting().is_none());
+    assert!(setup.controlled.waiting().is_none());
 }

@@ -22,8 +22,8 @@ fn an_entry_is_delivered_byte_for_byte_until_it_is_acknowledged() {
     let entries = delivered.json();
     assert_eq!(entries[0]["kind"], "toki.execution");
     let [first, second] = [0, 1].map(|index| format!("outbox ack {}", text(&entries[index], "id")));
-    setup.user.refuses("outbox pending", "forbidden");
-    setup.user.refuses(&first, "forbidden");
+    setup.user.assert_fails_with("outbox pending", "forbidden");
+    setup.user.assert_fails_with(&first, "forbidden");
 
     setup.crash_coordinator_at("acknowledged");
     assert_eq!(pending().stdout, delivered.stdout);
@@ -49,12 +49,12 @@ fn a_selection_that_ends_without_a_result_exports_a_terminal_payload() {
     let submit = |options| text(&setup.user.json(&format!("{options} cargo test")), "request");
 
     let cancelled = submit("--select ../select.json --detach");
-    let visit = setup.witness.visit();
+    let controlled_run = setup.controlled.next_run();
     let expired = submit("--select ../select.json --queue-timeout 1s");
     let refused = submit("--select ../select.json --worker nobody");
     let unselected = submit("--worker nobody");
     setup.user.run(&format!("cancel {cancelled}")).succeeded();
-    visit.ended();
+    controlled_run.ended();
 
     assert_eq!(setup.payloads(&unselected).len(), 0);
     for (id, state, code) in [
@@ -68,11 +68,11 @@ fn a_selection_that_ends_without_a_result_exports_a_terminal_payload() {
         assert_eq!(payload["selection"], selection);
         assert!(!payload.to_string().contains("verdict"), "{payload}");
         fs::write(lab.path("terminal.json"), payload.to_string()).unwrap();
-        setup.user.refuses("verify ../terminal.json", "invalid_payload");
+        setup.user.assert_fails_with("verify ../terminal.json", "invalid_payload");
     }
 
     let successor = text(&setup.user.json(&format!("retry {cancelled}")), "request");
-    setup.witness.visit().order("pass");
+    setup.controlled.next_run().instruct("pass");
     setup.assert_passes(&successor, &["finished"]);
     assert_eq!(setup.payloads(&cancelled)[0]["schema"], "toki.terminal");
 }
@@ -86,7 +86,7 @@ fn verify_takes_only_a_consistent_pass_for_this_source() {
         |name: &str, payload: &Value| fs::write(lab.path(name), payload.to_string()).unwrap();
     let run = |name, options, order| {
         let client = user.spawn(&format!("{options} cargo test"));
-        setup.witness.visit().order(order);
+        setup.controlled.next_run().instruct(order);
         client.finish();
         let payload = user.json("receipt last");
         save(name, &payload);
@@ -99,23 +99,23 @@ fn verify_takes_only_a_consistent_pass_for_this_source() {
 
     user.run("verify ../passed").succeeded();
     user.run("verify --require-fresh ../fresh").succeeded();
-    user.refuses("verify --require-fresh ../passed", "not_fresh");
-    user.refuses("verify ../failed", "not_passing");
-    user.refuses("verify ../incomplete", "not_passing");
+    user.assert_fails_with("verify --require-fresh ../passed", "not_fresh");
+    user.assert_fails_with("verify ../failed", "not_passing");
+    user.assert_fails_with("verify ../incomplete", "not_passing");
 
     failed["evidence"]["verdict"] = json!("passed");
     save("tampered", &failed);
-    user.refuses("verify ../tampered", "invalid_payload");
+    user.assert_fails_with("verify ../tampered", "invalid_payload");
     fs::write(lab.path("cut"), &passed.to_string()[..500]).unwrap();
-    user.refuses("verify ../cut", "invalid_payload");
+    user.assert_fails_with("verify ../cut", "invalid_payload");
 
     (passed["version"], passed["addedLater"]) = (json!("1.7"), json!(true));
     save("later", &passed);
     user.run("verify ../later").succeeded();
     passed["version"] = json!("2.0");
     save("later", &passed);
-    user.refuses("verify ../later", "version_unsupported");
+    user.assert_fails_with("verify ../later", "version_unsupported");
 
     setup.repo.write("src/lib.rs", "// edited");
-    user.refuses("verify ../passed", "source_mismatch");
+    user.assert_fails_with("verify ../passed", "source_mismatch");
 }

@@ -17,26 +17,26 @@ fn a_client_on_one_coordinator_follows_and_cancels_runs_on_another() {
     let mut setup = FaultSetup::with_fleet(&lab, lab.fleet(&options));
     let second = lab.home("second");
     let coordinator = second.spawn(&format!("coordinator --listen 127.0.0.1:0 {options}"));
-    coordinator.says("listening on ");
+    coordinator.wait_for_stderr("listening on ");
     let invite = second.run("invite --role client --name bob").succeeded().stdout;
     let bob = lab.home("bob").within(&setup.repo);
     bob.run(&format!("login {invite}")).succeeded();
 
     let client = bob.spawn("cargo test");
-    let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
-    output.print_more(&mut visit, "live");
-    client.prints("live");
+    let (mut controlled_run, mut output) = (setup.controlled.next_run(), ExpectedOutput::default());
+    output.print_more(&mut controlled_run, "live");
+    client.wait_for_stdout("live");
     // Restart the worker's coordinator, while the client's keeps running.
     setup.fleet.start(&options);
-    output.print_more(&mut visit, "after");
-    drop(visit);
+    output.print_more(&mut controlled_run, "after");
+    drop(controlled_run);
     output.assert_printed_by(&client.finish().succeeded());
     setup.assert_passes(&text(&bob.json("show last"), "request"), &["finished"]);
 
     let id = bob.detach("cargo test");
-    let visit = setup.witness.visit();
+    let controlled_run = setup.controlled.next_run();
     bob.run(&format!("cancel {id}")).succeeded();
-    visit.ended();
+    controlled_run.ended();
     setup.assert_state(&id, "cancelled cancelled_by_user", 1);
     setup.assert_nothing_else_runs();
 }
@@ -47,21 +47,21 @@ fn a_run_goes_on_through_a_crash_of_postgresql() {
     let (mut server, lab) = (Server::start(), Lab::new());
     let setup = FaultSetup::with_fleet(&lab, lab.fleet(&options(&server)));
     let client = setup.user.spawn("cargo test");
-    let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
-    output.print_more(&mut visit, "before");
-    client.prints("before");
+    let (mut controlled_run, mut output) = (setup.controlled.next_run(), ExpectedOutput::default());
+    output.print_more(&mut controlled_run, "before");
+    client.wait_for_stdout("before");
     let running = text(&setup.user.json("show last"), "request");
     let queued = setup.user.detach("cargo test");
 
     server.crash();
-    output.print_more(&mut visit, "meanwhile");
-    drop(visit);
-    setup.worker().says("ended");
-    setup.coordinator().says("ledger_unavailable");
+    output.print_more(&mut controlled_run, "meanwhile");
+    drop(controlled_run);
+    setup.worker().wait_for_stderr("ended");
+    setup.coordinator().wait_for_stderr("ledger_unavailable");
     server.restart();
 
     output.assert_printed_by(&client.finish().succeeded());
-    setup.witness.visit().order("pass");
+    setup.controlled.next_run().instruct("pass");
     setup.assert_passes(&running, &["finished"]);
     setup.assert_passes(&queued, &["finished"]);
     setup.assert_nothing_else_runs();

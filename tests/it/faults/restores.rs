@@ -6,16 +6,16 @@ use toki_test_postgres::Server;
 use walkdir::WalkDir;
 
 use super::setup::{ExpectedOutput, FaultSetup, LONG_LEASE, text};
-use crate::fixture::{Lab, S3, noise};
+use crate::fixture::{Lab, S3, incompressible_bytes};
 
 const RESTORED: &str = "indeterminate ledger_restored";
 
 /// Completes a run whose source, log and artefact are all large enough to be blobs.
 fn finish_a_run(setup: &FaultSetup) -> (String, ExpectedOutput) {
-    setup.repo.write("large", noise(100_000));
+    setup.repo.write("large", incompressible_bytes(100_000));
     let (id, mut output) =
         (setup.user.detach("--artifact large cargo test"), ExpectedOutput::default());
-    output.print_more(&mut setup.witness.visit(), "done");
+    output.print_more(&mut setup.controlled.next_run(), "done");
     setup.user.await_state(&id, "completed");
     (id, output)
 }
@@ -25,7 +25,7 @@ fn assert_run_is_intact(lab: &Lab, setup: &FaultSetup, (id, output): &(String, E
     setup.assert_passes(id, &["finished"]);
     output.assert_printed_by(&setup.user.run(&format!("logs {id}")).succeeded());
     setup.user.run(&format!("artifacts {id} --out ../out")).succeeded();
-    assert!(fs::read(lab.path("out/large")).unwrap() == noise(100_000));
+    assert!(fs::read(lab.path("out/large")).unwrap() == incompressible_bytes(100_000));
 }
 
 #[test]
@@ -33,16 +33,16 @@ fn a_restored_coordinator_runs_nothing_again() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let finished = finish_a_run(&setup);
-    let (running, visit) = setup.start_run();
+    let (running, controlled_run) = setup.start_run();
     let queued = setup.user.detach("--key k cargo test");
-    setup.user.refuses("backup ../stolen", "forbidden");
+    setup.user.assert_fails_with("backup ../stolen", "forbidden");
     assert_eq!(setup.fleet.admin.json("backup saved")["requests"], 3);
     assert_eq!(fs::metadata(lab.path("saved")).unwrap().permissions().mode() & 0o777, 0o600);
-    drop(visit);
+    drop(controlled_run);
     // The request that is queued in the backup is running when the coordinator's disk is lost.
-    let survivor = setup.witness.visit();
+    let survivor = setup.controlled.next_run();
 
-    setup.fleet.admin.refuses("backup restore saved", "state_locked");
+    setup.fleet.admin.assert_fails_with("backup restore saved", "state_locked");
     setup.fleet.coordinator = None;
     fs::remove_dir_all(&setup.fleet.admin.path).unwrap();
     assert_eq!(setup.fleet.admin.json("backup restore saved")["indeterminate"], 2);
@@ -59,7 +59,7 @@ fn a_restored_coordinator_runs_nothing_again() {
     assert_run_is_intact(&lab, &setup, &finished);
     let retry = || text(&setup.user.json(&format!("retry {queued}")), "request");
     let successor = retry();
-    drop(setup.witness.visit());
+    drop(setup.controlled.next_run());
     setup.assert_passes(&successor, &["finished"]);
     assert_eq!(retry(), successor);
     assert!(setup.payloads(&queued).is_empty());
@@ -76,7 +76,7 @@ fn a_stopped_coordinators_state_is_found_where_it_last_was() {
     setup.fleet.coordinator = None;
     admin.run(&format!("backup restore early {state}")).succeeded();
     setup.fleet.start(&format!("{LONG_LEASE} {state}"));
-    setup.repo.write("large", noise(100_000));
+    setup.repo.write("large", incompressible_bytes(100_000));
     setup.user.run("cargo -vV").succeeded();
     setup.fleet.coordinator = None;
 
@@ -85,12 +85,15 @@ fn a_stopped_coordinators_state_is_found_where_it_last_was() {
     let restored = admin.json("backup restore --in-place");
     assert!(text(&restored, "database").ends_with("moved"), "{restored}");
     fs::write(lab.path("silent.toml"), "").unwrap();
-    admin.refuses("backup restore --in-place --config silent.toml", "invalid_configuration");
+    admin.assert_fails_with(
+        "backup restore --in-place --config silent.toml",
+        "invalid_configuration",
+    );
 
     let good = fs::read(lab.path("saved")).unwrap();
-    admin.refuses("backup saved --blobs elsewhere", "invalid_backup");
-    lab.home("cron").refuses("backup saved", "not_found");
-    lab.fleet_in(lab.home("other"), "").admin.refuses("backup saved", "invalid_backup");
+    admin.assert_fails_with("backup saved --blobs elsewhere", "invalid_backup");
+    lab.home("cron").assert_fails_with("backup saved", "not_found");
+    lab.fleet_in(lab.home("other"), "").admin.assert_fails_with("backup saved", "invalid_backup");
     assert!(fs::read(lab.path("saved")).unwrap() == good);
     let in_unused_home = lab.home("root").run("backup restore saved").succeeded();
     assert!(
@@ -111,14 +114,14 @@ fn a_stopped_coordinators_state_is_found_where_it_last_was() {
 fn a_ledger_that_was_copied_back_is_restored_in_place() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
-    let (_, visit) = setup.start_run();
+    let (_, controlled_run) = setup.start_run();
     let queued = setup.user.detach("cargo test");
     let files = ["sqlite", "sqlite-wal"].map(|suffix| setup.ledger().with_extension(suffix));
     setup.fleet.coordinator = None;
     let copies = files.each_ref().map(|file| fs::read(file).unwrap());
     setup.restart_coordinator();
-    drop(visit);
-    drop(setup.witness.visit());
+    drop(controlled_run);
+    drop(setup.controlled.next_run());
     setup.user.await_state(&queued, "completed");
 
     setup.fleet.coordinator = None;
@@ -140,8 +143,8 @@ fn a_bad_backup_changes_nothing_and_a_good_one_destroys_nothing() {
     let earlier = text(&toki.json("cargo -vV"), "request");
     let saved = text(&toki.json("backup"), "path");
     let later = text(&toki.json("cargo -vV"), "request");
-    toki.refuses("backup Cargo.toml", "invalid_backup");
-    toki.refuses(&format!("backup restore {saved}"), "state_locked");
+    toki.assert_fails_with("backup Cargo.toml", "invalid_backup");
+    toki.assert_fails_with(&format!("backup restore {saved}"), "state_locked");
     toki.run("down").succeeded();
 
     let whole = fs::read(&saved).unwrap();
@@ -149,7 +152,7 @@ fn a_bad_backup_changes_nothing_and_a_good_one_destroys_nothing() {
     flipped[whole.len() / 2] ^= 1;
     for bad in [&whole[..whole.len() - 1], &flipped, b""] {
         fs::write(lab.path("bad"), bad).unwrap();
-        toki.refuses("backup restore ../bad", "invalid_backup");
+        toki.assert_fails_with("backup restore ../bad", "invalid_backup");
     }
     assert_eq!(toki.json("show last")["request"], later);
 
@@ -171,7 +174,7 @@ fn a_fleet_moves_from_one_disk_to_postgresql_and_s3() {
     setup.fleet.coordinator = None;
     setup.fleet.admin.run("backup saved").succeeded();
     let state = format!("--database {} {}", postgres.url(), S3::OPTION);
-    setup.fleet.admin = s3.admit(&lab.home("new"));
+    setup.fleet.admin = s3.configure(&lab.home("new"));
     let restored = setup.fleet.admin.json(&format!("backup restore saved {state}"));
     assert_eq!((&restored["indeterminate"], &restored["missingBlobs"]), (&0.into(), &0.into()));
     setup.fleet.start(&format!("{LONG_LEASE} {state}"));
@@ -182,8 +185,10 @@ fn a_fleet_moves_from_one_disk_to_postgresql_and_s3() {
 
     setup.fleet.start(&format!("{LONG_LEASE} {state} --keep-artifacts 1ms"));
     assert_eq!(setup.fleet.admin.json("gc")["artifacts"]["deleted"]["bytes"], 100_000);
-    setup.user.refuses(&format!("artifacts {} --out ../out", finished.0), "artifact_expired");
+    setup
+        .user
+        .assert_fails_with(&format!("artifacts {} --out ../out", finished.0), "artifact_expired");
     assert_eq!(setup.fleet.admin.json("backup saved")["missingBlobs"], 0);
     setup.fleet.coordinator = None;
-    setup.fleet.admin.refuses("backup restore --in-place", "invalid_configuration");
+    setup.fleet.admin.assert_fails_with("backup restore --in-place", "invalid_configuration");
 }

@@ -9,7 +9,7 @@ use std::{
 use walkdir::WalkDir;
 
 use super::setup::{ExpectedOutput, FaultSetup, LONG_LEASE};
-use crate::fixture::{Lab, noise, until};
+use crate::fixture::{Lab, incompressible_bytes, until};
 
 /// Returns the files in the coordinator's blob store.
 fn objects(setup: &FaultSetup) -> Vec<PathBuf> {
@@ -22,9 +22,9 @@ fn expired_data_is_reported_as_expired_and_a_source_is_sent_again() {
     let lab = Lab::new();
     let brief = format!("{LONG_LEASE} --keep-sources 1ms --keep-logs 1ms --keep-artifacts 1ms");
     let setup = FaultSetup::with_fleet(&lab, lab.fleet(&brief));
-    setup.repo.write("large", noise(100_000));
+    setup.repo.write("large", incompressible_bytes(100_000));
     let id = setup.user.detach("--artifact large cargo test");
-    ExpectedOutput::default().print_more(&mut setup.witness.visit(), "done");
+    ExpectedOutput::default().print_more(&mut setup.controlled.next_run(), "done");
     setup.user.await_state(&id, "completed");
 
     let stored = objects(&setup);
@@ -35,9 +35,9 @@ fn expired_data_is_reported_as_expired_and_a_source_is_sent_again() {
     assert_eq!(setup.fleet.admin.json("gc"), dry_run);
     assert_eq!(objects(&setup), [] as [PathBuf; 0]);
 
-    setup.user.refuses(&format!("logs {id}"), "log_expired");
-    setup.user.refuses(&format!("artifacts {id}"), "artifact_expired");
-    setup.user.refuses(&format!("retry {id}"), "source_expired");
+    setup.user.assert_fails_with(&format!("logs {id}"), "log_expired");
+    setup.user.assert_fails_with(&format!("artifacts {id}"), "artifact_expired");
+    setup.user.assert_fails_with(&format!("retry {id}"), "source_expired");
     setup.user.run(&format!("wait {id}")).succeeded();
     setup.assert_passes(&id, &["finished"]);
     setup.assert_nothing_else_runs();
@@ -48,14 +48,14 @@ fn a_coordinator_collects_by_itself_and_spares_active_requests() {
     let lab = Lab::new();
     let eager = format!("{LONG_LEASE} --keep-sources 1ms --gc-interval 50ms");
     let setup = FaultSetup::with_fleet(&lab, lab.fleet(&eager));
-    let (first, visit) = setup.start_run();
-    setup.repo.write("large", noise(100_000));
+    let (first, controlled_run) = setup.start_run();
+    setup.repo.write("large", incompressible_bytes(100_000));
     let queued = setup.user.detach("cargo test");
     until("both sources have expired", || {
         (setup.fleet.admin.json("gc --dry-run")["sources"]["deleted"]["count"] == 0).then_some(())
     });
-    drop(visit);
-    drop(setup.witness.visit());
+    drop(controlled_run);
+    drop(setup.controlled.next_run());
     setup.assert_passes(&first, &["finished"]);
     setup.assert_passes(&queued, &["finished"]);
     until("their packs are gone", || objects(&setup).is_empty().then_some(()));
@@ -65,7 +65,7 @@ fn a_coordinator_collects_by_itself_and_spares_active_requests() {
 fn objects_left_by_a_killed_collection_are_deleted_later_but_never_another_ledgers() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
-    setup.repo.write("large", noise(100_000));
+    setup.repo.write("large", incompressible_bytes(100_000));
     setup.user.run("cargo -vV").succeeded();
     setup.fleet.admin = setup.fleet.admin.with("TOKI_KILL_AT", "discarding");
     setup.fleet.start(&format!("{LONG_LEASE} --keep-sources 1ms"));

@@ -8,7 +8,7 @@ fn repeating_a_retry_starts_nothing_even_if_its_answer_was_lost() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let (id, first) = setup.start_run();
-    setup.user.refuses(&format!("retry {id}"), "still_active");
+    setup.user.assert_fails_with(&format!("retry {id}"), "still_active");
     setup.restart_worker();
     first.ended();
     let lost = text(&setup.user.run(&format!("--json wait {id}")).exited(123).json(), "attempt");
@@ -18,9 +18,9 @@ fn repeating_a_retry_starts_nothing_even_if_its_answer_was_lost() {
     setup.wait_for_coordinator_crash();
     drop(retrying);
     setup.restart_coordinator();
-    let mut second = setup.witness.visit();
+    let mut second = setup.controlled.next_run();
     assert_eq!(setup.user.json(&format!("retry {id}"))["request"], id);
-    second.order("pass");
+    second.instruct("pass");
     setup.assert_passes(&id, &["unknown", "finished"]);
 
     assert_eq!(setup.user.json(&format!("retry {id} --attempt {lost}"))["request"], id);
@@ -32,8 +32,8 @@ fn repeating_a_retry_starts_nothing_even_if_its_answer_was_lost() {
 fn retrying_a_request_that_has_a_payload_makes_one_new_request() {
     let lab = Lab::new();
     let setup = FaultSetup::new(&lab);
-    let (id, mut visit) = setup.start_run();
-    visit.order("fail");
+    let (id, mut controlled_run) = setup.start_run();
+    controlled_run.instruct("fail");
     setup.user.run(&format!("wait {id}")).exited(101);
     let receipt = setup.user.run(&format!("receipt {id}")).succeeded().stdout;
 
@@ -41,7 +41,7 @@ fn retrying_a_request_that_has_a_payload_makes_one_new_request() {
     let successor = retry();
     assert_ne!(successor, id);
     assert_eq!(retry(), successor);
-    setup.witness.visit().order("pass");
+    setup.controlled.next_run().instruct("pass");
     setup.assert_passes(&successor, &["finished"]);
     assert_eq!(retry(), successor);
 

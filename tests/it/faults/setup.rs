@@ -5,7 +5,9 @@ use std::{path::PathBuf, thread, time::Duration};
 
 use serde_json::Value;
 
-use crate::fixture::{Fleet, Home, Lab, Process, Ran, Repo, Visit, Witness};
+use crate::fixture::{
+    ControlledCommand, ControlledRun, Fleet, Home, Lab, Process, ProcessOutput, Repo,
+};
 
 /// Coordinator options under which no deadline passes, however slow the machine is. Nothing is
 /// repeated on a timer either, so a timer cannot hide a lost message.
@@ -23,7 +25,7 @@ pub(super) struct FaultSetup<'a> {
     pub(super) worker: Option<Process>,
     pub(super) user: Home,
     pub(super) repo: Repo,
-    pub(super) witness: Witness,
+    pub(super) controlled: ControlledCommand,
 }
 
 impl<'a> FaultSetup<'a> {
@@ -33,10 +35,10 @@ impl<'a> FaultSetup<'a> {
 
     /// Adds a worker and a user to a coordinator that is already running.
     pub(super) fn with_fleet(lab: &'a Lab, fleet: Fleet<'a>) -> Self {
-        let (repo, witness) = lab.witnessed();
+        let (repo, controlled) = lab.controlled_library();
         let worker = Some(fleet.worker(WORKER, ""));
         let user = fleet.login("client", "ada").within(&repo).with("TOKI_RECONNECT_TIMEOUT", "1h");
-        Self { lab, fleet, worker, user, repo, witness }
+        Self { lab, fleet, worker, user, repo, controlled }
     }
 
     pub(super) fn coordinator(&self) -> &Process {
@@ -57,8 +59,8 @@ impl<'a> FaultSetup<'a> {
     }
 
     /// Submits the test and waits until it runs. Returns the request's id and the run.
-    pub(super) fn start_run(&self) -> (String, Visit) {
-        (self.user.detach("cargo test"), self.witness.visit())
+    pub(super) fn start_run(&self) -> (String, ControlledRun) {
+        (self.user.detach("cargo test"), self.controlled.next_run())
     }
 
     pub(super) fn restart_coordinator(&mut self) {
@@ -93,13 +95,13 @@ impl<'a> FaultSetup<'a> {
     /// start could not lose it.
     pub(super) fn shorten_lease(&mut self) {
         self.restart_coordinator_with(("TOKI_LOG", "debug"), SHORT_LEASE);
-        self.coordinator().says("\"confirmed\"");
+        self.coordinator().wait_for_stderr("\"confirmed\"");
     }
 
     /// Undoes [`FaultSetup::shorten_lease`], and waits until the worker has reconnected.
     pub(super) fn restore_long_lease(&mut self) {
         self.restart_coordinator();
-        self.coordinator().says("worker connected");
+        self.coordinator().wait_for_stderr("worker connected");
     }
 
     /// Leaves the coordinator dead for longer than the running command's lease.
@@ -147,7 +149,7 @@ impl<'a> FaultSetup<'a> {
     #[track_caller]
     pub(super) fn assert_nothing_else_runs(&self) {
         self.user.run(&format!("--worker {WORKER} cargo -vV")).succeeded();
-        assert!(self.witness.waiting().is_none(), "the command ran again");
+        assert!(self.controlled.waiting().is_none(), "the command ran again");
     }
 
     fn restart_coordinator_with(&mut self, (name, value): (&str, &str), options: &str) {
@@ -159,7 +161,7 @@ impl<'a> FaultSetup<'a> {
 
     fn restart_worker_in(&mut self, home: &Home) {
         self.worker = None;
-        self.worker.insert(home.spawn("worker")).says("connected to the coordinator");
+        self.worker.insert(home.spawn("worker")).wait_for_stderr("connected to the coordinator");
     }
 }
 
@@ -176,16 +178,16 @@ pub(super) struct ExpectedOutput(String);
 
 impl ExpectedOutput {
     /// Has the command print enough to need a blob of its own, and then `last_line` on a line.
-    pub(super) fn print_more(&mut self, visit: &mut Visit, last_line: &str) {
+    pub(super) fn print_more(&mut self, controlled_run: &mut ControlledRun, last_line: &str) {
         const LINES: u32 = 10_000;
-        visit.order(&format!("count {LINES}")).order(&format!("print {last_line}"));
+        controlled_run.instruct(&format!("count {LINES}")).instruct(&format!("print {last_line}"));
         self.0.extend((0..LINES).map(|number| format!("{number:09}\n")));
         self.0.extend([last_line, "\n"]);
     }
 
     /// Asserts that the client printed all of the output exactly once.
     #[track_caller]
-    pub(super) fn assert_printed_by(&self, client: &Ran) {
+    pub(super) fn assert_printed_by(&self, client: &ProcessOutput) {
         let (before, after) = client.stdout.split_once(&self.0).expect("the output is not whole");
         let rest = [before, after].concat();
         assert!(!rest.contains("0000"), "some output is doubled: {rest:.500}");

@@ -9,18 +9,18 @@ use crate::fixture::Lab;
 fn a_draining_worker_finishes_its_command_and_takes_no_other() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
-    let (running, visit) = setup.start_run();
+    let (running, controlled_run) = setup.start_run();
     let queued = setup.user.detach("cargo test");
     setup.worker().signal(Signal::TERM);
-    setup.worker().says("draining");
-    drop(visit);
+    setup.worker().wait_for_stderr("draining");
+    drop(controlled_run);
 
     setup.worker.take().unwrap().finish().succeeded();
     setup.assert_state(&running, "completed", 1);
     setup.assert_state(&queued, "queued", 0);
 
     setup.restart_worker();
-    setup.witness.visit().order("pass");
+    setup.controlled.next_run().instruct("pass");
     setup.assert_passes(&queued, &["finished"]);
 }
 
@@ -28,11 +28,11 @@ fn a_draining_worker_finishes_its_command_and_takes_no_other() {
 fn a_worker_that_drains_with_no_coordinator_reports_at_its_next_start() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
-    let (id, visit) = setup.start_run();
+    let (id, controlled_run) = setup.start_run();
     setup.fleet.coordinator = None;
     setup.worker().signal(Signal::TERM);
-    setup.worker().says("draining");
-    drop(visit);
+    setup.worker().wait_for_stderr("draining");
+    drop(controlled_run);
     setup.worker.take().unwrap().finish().succeeded();
 
     setup.restart_coordinator();
@@ -45,12 +45,12 @@ fn a_worker_that_drains_with_no_coordinator_reports_at_its_next_start() {
 fn a_second_signal_stops_a_draining_worker_and_its_command() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
-    let (id, visit) = setup.start_run();
+    let (id, controlled_run) = setup.start_run();
     setup.worker().signal(Signal::TERM);
-    setup.worker().says("draining");
+    setup.worker().wait_for_stderr("draining");
     setup.worker().signal(Signal::TERM);
     setup.worker.take().unwrap().finish().succeeded();
-    visit.ended();
+    controlled_run.ended();
 
     setup.restart_worker();
     setup.user.run(&format!("wait {id}")).exited(123);
@@ -62,15 +62,15 @@ fn a_run_goes_on_while_its_coordinator_is_stopped_and_started() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let client = setup.user.spawn("cargo test");
-    let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
-    output.print_more(&mut visit, "before");
-    client.prints("before");
+    let (mut controlled_run, mut output) = (setup.controlled.next_run(), ExpectedOutput::default());
+    output.print_more(&mut controlled_run, "before");
+    client.wait_for_stdout("before");
     setup.coordinator().signal(Signal::TERM);
     setup.fleet.coordinator.take().unwrap().finish().succeeded();
 
     setup.restart_coordinator();
-    output.print_more(&mut visit, "after");
-    drop(visit);
+    output.print_more(&mut controlled_run, "after");
+    drop(controlled_run);
     output.assert_printed_by(&client.finish().succeeded());
     setup.assert_state("last", "completed", 1);
 }

@@ -15,7 +15,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use super::setup::{LONG_LEASE, text};
-use crate::fixture::{Fleet, Home, Lab, PATIENCE, Process, Witness, until};
+use crate::fixture::{ControlledCommand, Fleet, Home, Lab, Process, WAIT_TIMEOUT, until};
 
 const WORKERS: [&str; 2] = ["big1", "big2"];
 /// How many requests are kept under way: enough for a queue behind every worker.
@@ -31,7 +31,7 @@ fn under_random_kills_no_request_is_lost_doubled_or_stuck() {
     let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
     let (requests, seed) = (setting("TOKI_SOAK_REQUESTS", 20), setting("TOKI_SOAK_SEED", 1));
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let fleet = lab.fleet(LEASE);
     let mut soak = Soak {
         lab: &lab,
@@ -43,7 +43,7 @@ fn under_random_kills_no_request_is_lost_doubled_or_stuck() {
     };
 
     let (stop_counting, stop) = mpsc::channel();
-    let counter = thread::spawn(move || count_runs(&witness, &stop));
+    let counter = thread::spawn(move || count_runs(&controlled, &stop));
     let mut accepted: Vec<String> = Vec::new();
     for number in 0..requests as usize {
         if number >= IN_FLIGHT && !soak.ends(&accepted[number - IN_FLIGHT]) {
@@ -121,7 +121,7 @@ impl Soak<'_> {
         }
         if let Some(index) = worker {
             let restarted = self.lab.home(WORKERS[index]).spawn("worker");
-            self.workers[index].insert(restarted).says("connected to the coordinator");
+            self.workers[index].insert(restarted).wait_for_stderr("connected to the coordinator");
         }
         until("the request is accepted", || {
             let answer = first.take().unwrap_or_else(|| self.user.spawn(&line)).finish().json();
@@ -132,7 +132,7 @@ impl Soak<'_> {
 
     /// Waits until the request is neither queued nor running. Returns false on a time-out.
     fn ends(&self, request: &str) -> bool {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         while is_active(&self.user.json(&format!("show {request}"))) {
             if Instant::now() > deadline {
                 return false;
@@ -148,7 +148,11 @@ impl Soak<'_> {
         self.fleet.start(LONG_LEASE);
         if accepted.iter().rev().take(IN_FLIGHT).all(|request| self.ends(request)) {
             for name in WORKERS {
-                self.fleet.coordinator.as_ref().unwrap().says(&format!("connected worker={name}"));
+                self.fleet
+                    .coordinator
+                    .as_ref()
+                    .unwrap()
+                    .wait_for_stderr(&format!("connected worker={name}"));
                 self.user.run(&format!("--worker {name} cargo -vV")).succeeded();
             }
         }
@@ -199,12 +203,12 @@ fn is_active(summary: &Value) -> bool {
 
 /// Counts the runs under each tag, until the other end of `stop` is dropped. Each run is held for
 /// a moment, so that kills find commands running.
-fn count_runs(witness: &Witness, stop: &mpsc::Receiver<()>) -> Counts {
+fn count_runs(controlled: &ControlledCommand, stop: &mpsc::Receiver<()>) -> Counts {
     let mut runs = Counts::new();
     loop {
-        let visits: Vec<_> = std::iter::from_fn(|| witness.waiting()).collect();
-        for visit in &visits {
-            *runs.entry(visit.tag.clone()).or_default() += 1;
+        let visits: Vec<_> = std::iter::from_fn(|| controlled.waiting()).collect();
+        for controlled_run in &visits {
+            *runs.entry(controlled_run.tag.clone()).or_default() += 1;
         }
         let pause = stop.recv_timeout(Duration::from_millis(30));
         if pause == Err(RecvTimeoutError::Disconnected) && visits.is_empty() {

@@ -11,22 +11,22 @@ use crate::fixture::Lab;
 fn a_second_process_on_the_same_state_or_name_is_refused_and_disturbs_nothing() {
     let lab = Lab::new();
     let setup = FaultSetup::new(&lab);
-    let (id, visit) = setup.start_run();
+    let (id, controlled_run) = setup.start_run();
 
     let coordinator = "coordinator --listen 127.0.0.1:0";
-    setup.fleet.admin.refuses(coordinator, "state_locked");
+    setup.fleet.admin.assert_fails_with(coordinator, "state_locked");
     let same_ledger = lab.home("other").with("TOKI_DATABASE", setup.ledger().to_str().unwrap());
-    same_ledger.refuses(coordinator, "state_locked");
+    same_ledger.assert_fails_with(coordinator, "state_locked");
 
     let (worker, twin) = (lab.home(WORKER), lab.home("twin"));
-    worker.refuses("worker", "worker_already_connected");
+    worker.assert_fails_with("worker", "worker_already_connected");
     fs::create_dir_all(twin.path.join("worker")).unwrap();
     let credential = "worker/credential.json";
     fs::copy(worker.path.join(credential), twin.path.join(credential)).unwrap();
-    twin.refuses("worker", "worker_already_connected");
+    twin.assert_fails_with("worker", "worker_already_connected");
 
     setup.assert_state(&id, "running", 1);
-    drop(visit);
+    drop(controlled_run);
     setup.assert_passes(&id, &["finished"]);
 }
 
@@ -43,7 +43,8 @@ fn a_torn_outcome_is_unknown_and_the_journal_is_kept() {
     fs::write(&journal, &torn).unwrap();
 
     setup.restart_worker();
-    let copy = setup.worker().says("torn record, which counts as unwritten; it is kept as ");
+    let copy =
+        setup.worker().wait_for_stderr("torn record, which counts as unwritten; it is kept as ");
     assert!(fs::read(copy).unwrap() == torn);
     setup.user.run(&format!("wait {id}")).exited(123);
     setup.assert_nothing_else_runs();
@@ -68,7 +69,7 @@ fn a_newer_or_corrupt_database_is_refused_and_left_as_it_is() {
         (b"a file of another kind, long enough to be mistaken for something", "state_corrupt"),
     ] {
         fs::write(&path, bytes).unwrap();
-        let problem = home.refuses("coordinator --listen 127.0.0.1:0", code);
+        let problem = home.assert_fails_with("coordinator --listen 127.0.0.1:0", code);
         assert!(text(&problem, "message").contains("ledger.sqlite"), "{problem}");
         assert!(fs::read(&path).unwrap() == bytes, "{code} changed the file");
     }
@@ -78,11 +79,11 @@ fn a_newer_or_corrupt_database_is_refused_and_left_as_it_is() {
 fn a_pass_stands_though_the_clean_up_after_it_fails() {
     let lab = Lab::new();
     let setup = FaultSetup::new(&lab);
-    let (id, mut visit) = setup.start_run();
+    let (id, mut controlled_run) = setup.start_run();
     let attempt = text(&setup.user.json("show last"), "attempt");
     // A file in place of this folder keeps the worker from storing the files that the run changed.
     fs::write(setup.slot_folder().join("attempts").join(attempt).join("changed"), "").unwrap();
-    visit.order("write snapshot").order("pass");
+    controlled_run.instruct("write snapshot").instruct("pass");
 
     setup.assert_passes(&id, &["finished"]);
     let logs = setup.user.run(&format!("logs {id}"));
@@ -94,12 +95,12 @@ fn a_pass_stands_though_the_clean_up_after_it_fails() {
 fn a_pass_stands_though_the_worker_cannot_read_its_log() {
     let lab = Lab::new();
     let setup = FaultSetup::new(&lab);
-    let (id, visit) = setup.start_run();
+    let (id, controlled_run) = setup.start_run();
     let attempt = text(&setup.user.json("show last"), "attempt");
     fs::remove_file(setup.slot_folder().join("attempts").join(attempt).join("log")).unwrap();
-    drop(visit);
+    drop(controlled_run);
 
     setup.assert_passes(&id, &["finished"]);
-    setup.worker().says("the log stays cut short");
+    setup.worker().wait_for_stderr("the log stays cut short");
     setup.assert_nothing_else_runs();
 }

@@ -13,12 +13,12 @@ fn a_coordinator_killed_before_the_command_starts_leaves_one_attempt_and_one_run
         let client = setup.user.spawn("--json cargo test");
         setup.wait_for_coordinator_crash();
         assert!(
-            setup.witness.waiting().is_none(),
+            setup.controlled.waiting().is_none(),
             "the command started before the coordinator allowed it"
         );
 
         setup.restart_coordinator();
-        setup.witness.visit().order("pass");
+        setup.controlled.next_run().instruct("pass");
         setup.assert_passes(&text(&client.finish().succeeded().json(), "request"), &["finished"]);
     }
     assert_eq!(setup.user.json("list").as_array().unwrap().len(), 4);
@@ -32,17 +32,18 @@ fn a_coordinator_killed_after_the_command_starts_loses_no_byte_and_publishes_onc
     for step in ["confirmed", "relayed", "publishing", "published"] {
         println!("killing the coordinator at {step}");
         let client = setup.user.spawn("cargo test");
-        let (mut visit, mut output) = (setup.witness.visit(), ExpectedOutput::default());
-        output.print_more(&mut visit, "before");
-        client.prints("before");
+        let (mut controlled_run, mut output) =
+            (setup.controlled.next_run(), ExpectedOutput::default());
+        output.print_more(&mut controlled_run, "before");
+        client.wait_for_stdout("before");
 
         setup.crash_coordinator_at(step);
-        output.print_more(&mut visit, "meanwhile");
-        let unfinished = (!step.starts_with("publish")).then_some(visit);
+        output.print_more(&mut controlled_run, "meanwhile");
+        let unfinished = (!step.starts_with("publish")).then_some(controlled_run);
         setup.wait_for_coordinator_crash();
         setup.restart_coordinator();
-        if let Some(mut visit) = unfinished {
-            output.print_more(&mut visit, "after");
+        if let Some(mut controlled_run) = unfinished {
+            output.print_more(&mut controlled_run, "after");
         }
 
         let ran = client.finish().succeeded();
@@ -57,14 +58,14 @@ fn a_coordinator_killed_after_the_command_starts_loses_no_byte_and_publishes_onc
 fn a_cancellation_outlives_the_coordinator_that_took_it() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
-    let (id, visit) = setup.start_run();
+    let (id, controlled_run) = setup.start_run();
     setup.crash_coordinator_at("cancelled");
     let cancelling = setup.user.spawn(&format!("cancel {id}"));
     setup.wait_for_coordinator_crash();
     drop(cancelling);
 
     setup.restart_coordinator();
-    visit.ended();
+    controlled_run.ended();
     setup.user.run(&format!("wait {id}")).exited(130);
     setup.assert_state(&id, "cancelled cancelled_by_user", 1);
     setup.assert_nothing_else_runs();
@@ -80,12 +81,12 @@ fn a_worker_killed_before_begin_is_given_a_second_attempt() {
         let client = setup.user.spawn("--json cargo test");
         setup.wait_for_worker_crash();
         assert!(
-            setup.witness.waiting().is_none(),
+            setup.controlled.waiting().is_none(),
             "the command started before the coordinator allowed it"
         );
 
         setup.restart_worker();
-        setup.witness.visit().order("pass");
+        setup.controlled.next_run().instruct("pass");
         let id = text(&client.finish().succeeded().json(), "request");
         setup.assert_passes(&id, &["abandoned", "finished"]);
     }
@@ -101,7 +102,7 @@ fn a_worker_killed_between_begin_and_its_journalled_outcome_is_indeterminate() {
         setup.crash_worker_at(step);
         let client = setup.user.spawn("--json cargo test");
         if has_run {
-            setup.witness.visit().order("pass");
+            setup.controlled.next_run().instruct("pass");
         }
         setup.wait_for_worker_crash();
 
@@ -109,7 +110,7 @@ fn a_worker_killed_between_begin_and_its_journalled_outcome_is_indeterminate() {
         let id = text(&client.finish().exited(123).json(), "request");
         setup.assert_nothing_else_runs();
         setup.assert_state(&id, "indeterminate worker_lost", 1);
-        setup.user.refuses(&format!("receipt {id}"), "no_receipt");
+        setup.user.assert_fails_with(&format!("receipt {id}"), "no_receipt");
     }
 }
 
@@ -122,7 +123,7 @@ fn a_worker_killed_after_journalling_the_outcome_publishes_it_once() {
         println!("killing the worker at {step}");
         setup.crash_worker_at(step);
         let (client, mut output) = (setup.user.spawn("cargo test"), ExpectedOutput::default());
-        output.print_more(setup.witness.visit().order("write snapshot"), "all");
+        output.print_more(setup.controlled.next_run().instruct("write snapshot"), "all");
         setup.wait_for_worker_crash();
 
         setup.restart_worker();
@@ -140,12 +141,12 @@ fn a_killed_workers_command_dies_with_it() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let client = setup.user.spawn("cargo test");
-    let mut visit = setup.witness.visit();
-    visit.order("leak").order("print leaked");
-    client.prints("leaked");
+    let mut controlled_run = setup.controlled.next_run();
+    controlled_run.instruct("leak").instruct("print leaked");
+    client.wait_for_stdout("leaked");
 
     setup.worker = None;
-    visit.ended();
+    controlled_run.ended();
     setup.restart_worker();
     client.finish().exited(123);
     setup.assert_nothing_else_runs();
@@ -159,9 +160,9 @@ fn a_restarted_worker_first_kills_the_processes_left_by_its_crash() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let client = setup.user.spawn("cargo test");
-    let mut visit = setup.witness.visit();
-    visit.order("leak").order("print leaked");
-    client.prints("leaked");
+    let mut controlled_run = setup.controlled.next_run();
+    controlled_run.instruct("leak").instruct("print leaked");
+    client.wait_for_stdout("leaked");
 
     // The worker and the supervisor each clean up if the other dies, so the worker is frozen first.
     let is_child = format!("\nPPid:\t{}\n", setup.worker().id());
@@ -176,8 +177,8 @@ fn a_restarted_worker_first_kills_the_processes_left_by_its_crash() {
     kill_process(supervisor, Signal::KILL).unwrap();
 
     setup.restart_worker();
-    setup.worker().says("processes that the last worker here left running");
-    visit.ended();
+    setup.worker().wait_for_stderr("processes that the last worker here left running");
+    controlled_run.ended();
     client.finish().exited(123);
     setup.assert_nothing_else_runs();
 }

@@ -75,27 +75,27 @@ fn the_coordinators_own_name_keeps_its_role_and_a_restart_renews_its_credential(
     let mut fleet = lab.fleet("");
     let ada = fleet.login("admin", "ada");
     ada.run("revoke admin").succeeded();
-    fleet.admin.refuses("workers", "credential_revoked");
-    ada.refuses("invite --role worker --name admin", "name_taken");
-    ada.refuses("token --role client --name admin", "name_taken");
+    fleet.admin.assert_fails_with("workers", "credential_revoked");
+    ada.assert_fails_with("invite --role worker --name admin", "name_taken");
+    ada.assert_fails_with("token --role client --name admin", "name_taken");
     fleet.start("");
-    ada.refuses("revoke ada", "forbidden");
+    ada.assert_fails_with("revoke ada", "forbidden");
     fleet.admin.run("revoke ada").succeeded();
 }
 
 #[test]
 fn another_subject_cannot_cancel_retry_or_report_on_a_run() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let fleet = lab.fleet("--lease 1h");
     let _worker = fleet.worker("big1", "");
     let ada = fleet.login("client", "ada").within(&repo);
     let id = ada.detach("cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
 
     let bob = fleet.login("client", "bob");
-    bob.refuses(&format!("cancel {id}"), "forbidden");
-    bob.refuses(&format!("retry {id}"), "forbidden");
+    bob.assert_fails_with(&format!("cancel {id}"), "forbidden");
+    bob.assert_fails_with(&format!("retry {id}"), "forbidden");
 
     // The other worker knows all that the lease's holder does: the attempt, lease and epoch.
     let ledger = rusqlite::Connection::open(fleet.admin.path.join("coordinator/ledger.sqlite"));
@@ -124,11 +124,11 @@ fn another_subject_cannot_cancel_retry_or_report_on_a_run() {
         assert_eq!(ada.json(&format!("show {id}"))["state"], "running", "{message:?}");
     }
 
-    drop(visit);
+    drop(controlled_run);
     let summary = ada.run(&format!("--json wait {id}")).succeeded().json();
     assert_eq!((&summary["worker"], &summary["attempts"]), (&json!("big1"), &json!(1)));
     assert!(!ada.run(&format!("logs {id}")).stdout.contains("forged"));
-    bob.refuses(&format!("retry {id}"), "forbidden");
+    bob.assert_fails_with(&format!("retry {id}"), "forbidden");
 }
 
 #[test]

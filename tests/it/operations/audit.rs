@@ -18,16 +18,16 @@ fn trail(fleet: &Fleet<'_>, options: &str) -> Vec<String> {
 #[test]
 fn the_audit_trail_records_who_did_what_and_no_secret() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let mut fleet = lab.fleet("");
     let _worker = fleet.worker("big1", "");
     let ada = fleet.login("client", "ada").within(&repo);
     let token = fleet.admin.json("token --role ingest --name ci");
     let id = ada.detach("cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     ada.run(&format!("cancel {id}")).succeeded();
-    visit.ended();
-    ada.refuses("audit", "forbidden");
+    controlled_run.ended();
+    ada.assert_fails_with("audit", "forbidden");
     ada.run("logout").succeeded();
     fleet.admin.run("revoke ci").succeeded();
     fleet.start("");

@@ -60,18 +60,18 @@ fn a_private_authority_is_pinned_its_certificates_are_reloaded_and_earlier_login
     assert_serves(&first);
 
     issue(&lab, &authority("another", None), "127.0.0.1");
-    coordinator.says("from another authority");
+    coordinator.wait_for_stderr("from another authority");
     assert_serves(&first);
 
     let second = issue(&lab, &root, "127.0.0.1");
-    coordinator.says("reloaded");
+    coordinator.wait_for_stderr("reloaded");
     assert_serves(&second);
 
     // A certificate from the pinned authority is refused if it is for another host.
     let elsewhere = fleet.invite("client", "misled");
     issue(&lab, &root, "other.example");
     fleet.start(&format!("{PINNED} --advertise other.example:1"));
-    lab.home("misled").refuses(&format!("login {elsewhere}"), "certificate_mismatch");
+    lab.home("misled").assert_fails_with(&format!("login {elsewhere}"), "certificate_mismatch");
 }
 
 #[test]
@@ -81,10 +81,10 @@ fn a_public_certificate_is_checked_against_the_systems_authorities() {
     let root = lab.path("root.pem").display().to_string();
     let server = lab.home("server").with("SSL_CERT_FILE", &root);
     let coordinator = server.spawn(&format!("coordinator --listen 127.0.0.1:0 {OWN}"));
-    coordinator.says("listening on ");
+    coordinator.wait_for_stderr("listening on ");
     let login = format!("login {}", server.run("invite --role client --name ada").stdout);
 
-    lab.home("ada").refuses(&login, "certificate_mismatch");
+    lab.home("ada").assert_fails_with(&login, "certificate_mismatch");
     lab.home("ada").with("SSL_CERT_FILE", &root).run(&login).succeeded();
 }
 
@@ -113,8 +113,10 @@ fn a_certificate_that_peers_would_refuse_is_refused_at_the_start() {
         ("--tls-cert cert.pem".to_owned(), "needs both"),
     ] {
         for check in ["--check", "--listen 127.0.0.1:0"] {
-            let problem =
-                home.refuses(&format!("coordinator {check} {options}"), "invalid_configuration");
+            let problem = home.assert_fails_with(
+                &format!("coordinator {check} {options}"),
+                "invalid_configuration",
+            );
             assert!(problem["message"].as_str().unwrap().contains(cause), "{problem}");
         }
     }

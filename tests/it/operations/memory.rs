@@ -7,7 +7,7 @@ use serde_json::json;
 use toki_model::Role;
 
 use super::{access::bearer, limits::upload, peer::Peer};
-use crate::fixture::{Lab, PATIENCE, Process, Repo, sealed};
+use crate::fixture::{Lab, Process, Repo, WAIT_TIMEOUT, isolated_command};
 
 /// Limits a process's data memory to 192 MiB. Its children inherit the limit.
 fn cap_memory(process: &Process) {
@@ -59,7 +59,7 @@ fn each_stated_limit_is_refused_under_a_memory_cap() {
     ada.detach("cargo -vV");
     let ledger = rusqlite::Connection::open(fleet.admin.path.join("coordinator/ledger.sqlite"));
     let ledger = ledger.unwrap();
-    ledger.busy_timeout(PATIENCE).unwrap();
+    ledger.busy_timeout(WAIT_TIMEOUT).unwrap();
     // Admission checks this counter, and does not read the queued requests.
     assert_eq!(ledger.execute("UPDATE shares SET queued = 100000", []).unwrap(), 1);
     let submission = json!({ "key": "k", "request": {
@@ -89,7 +89,7 @@ fn commit_with_too_many_files(repo: &Repo) -> String {
         let listing = repo.0.join(".git/listing");
         fs::write(&listing, (0..80).map(|name| format!("{entry}\t{name}\n")).collect::<String>())
             .unwrap();
-        let mut git = sealed("git");
+        let mut git = isolated_command("git");
         git.arg("mktree").current_dir(repo).stdin(fs::File::open(listing).unwrap());
         entry = format!(
             "040000 tree {}",

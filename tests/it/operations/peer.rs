@@ -15,7 +15,7 @@ use serde_json::Value;
 use toki_wire::{ToCoordinator, ToWorker};
 use tokio_tungstenite::tungstenite::{Message, WebSocket, protocol::Role};
 
-use crate::fixture::{Fleet, PATIENCE};
+use crate::fixture::{Fleet, WAIT_TIMEOUT};
 
 type Tls = StreamOwned<ClientConnection, TcpStream>;
 
@@ -33,7 +33,7 @@ pub(super) struct Response {
 
 pub(super) fn connect(address: &str) -> TcpStream {
     let socket = TcpStream::connect(address).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     socket.set_nodelay(true).unwrap();
     socket
 }

@@ -19,7 +19,7 @@ struct Monitor(String);
 
 impl Monitor {
     fn of(daemon: &Process) -> Self {
-        let rest = daemon.says("health and metrics are at http://");
+        let rest = daemon.wait_for_stderr("health and metrics are at http://");
         Self(rest.split('"').next().unwrap().to_owned())
     }
 
@@ -50,7 +50,7 @@ impl Monitor {
 #[test]
 fn both_daemons_run_from_files_log_json_and_stop_cleanly() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let shared = "monitor = \"127.0.0.1:0\"\nlog-format = \"json\"\n";
     fs::write(lab.path("c.toml"), format!("{shared}listen = \"127.0.0.1:1\"")).unwrap();
     let mut fleet = lab.fleet("--config c.toml");
@@ -62,15 +62,15 @@ fn both_daemons_run_from_files_log_json_and_stop_cleanly() {
     assert_eq!(home.json("worker --config w.toml --check"), json!({ "valid": true }));
     assert!(!home.path.exists(), "a check changes nothing");
     fleet.admin.run("coordinator --config c.toml --check").succeeded();
-    fleet.admin.refuses("coordinator --config w.toml --check", "invalid_configuration");
-    fleet.admin.refuses("coordinator --config absent.toml", "io_error");
+    fleet.admin.assert_fails_with("coordinator --config w.toml --check", "invalid_configuration");
+    fleet.admin.assert_fails_with("coordinator --config absent.toml", "io_error");
 
     let worker = home.spawn("worker --config w.toml");
     let monitor = Monitor::of(&worker);
     monitor.await_readiness("200 ready");
     assert!(monitor.metric("disk_available_bytes") > Some(0.0));
     let client = fleet.admin.within(&repo).spawn("--worker class:big cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
 
     let coordinator = fleet.coordinator.take().unwrap();
     Monitor::of(&coordinator).await_readiness("200 ready");
@@ -81,7 +81,7 @@ fn both_daemons_run_from_files_log_json_and_stop_cleanly() {
     monitor.await_readiness("200 ready");
     worker.signal(Signal::TERM);
     monitor.await_readiness("503 not ready: stopping");
-    drop(visit);
+    drop(controlled_run);
     client.finish().succeeded();
 
     let refused = fleet.admin.run("coordinator --log-format json").exited(125);
@@ -115,7 +115,7 @@ fn the_files_in_deploy_pass_the_check() {
 #[test]
 fn metrics_follow_the_queue_the_runs_the_leases_and_the_outbox() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let fleet = lab.fleet(MONITOR);
     let monitor = Monitor::of(fleet.coordinator.as_ref().unwrap());
     let assert_reads = |expected: &[(&str, u8)]| {
@@ -128,12 +128,12 @@ fn metrics_follow_the_queue_the_runs_the_leases_and_the_outbox() {
     assert_reads(&[("ledger_up", 1), ("workers", 1), ("queue_length", 0), ("outbox_pending", 0)]);
 
     toki.detach("cargo test");
-    let visit = witness.visit();
+    let controlled_run = controlled.next_run();
     let second = toki.detach("cargo test");
     assert_reads(&[("queue_length", 1), ("workers_busy", 1), ("leases_lost_total", 0)]);
     until("it has waited", || monitor.metric("queue_oldest_seconds").filter(|&age| age > 0.0));
-    drop(visit);
-    let _visit = witness.visit();
+    drop(controlled_run);
+    let _visit = controlled.next_run();
     drop(worker);
     let _worker = lab.home("big1").spawn("worker");
     toki.await_state(&second, "indeterminate");
@@ -174,11 +174,11 @@ fn a_coordinator_is_ready_only_while_its_ledger_answers() {
 fn replicas_start_unattended_from_one_invite_and_are_revoked_together() {
     let lab = Lab::new();
     let mut fleet = lab.fleet("");
-    fleet.admin.refuses("invite --role client --name pool --reusable", "wrong_role");
+    fleet.admin.assert_fails_with("invite --role client --name pool --reusable", "wrong_role");
     let invite = fleet.admin.run("invite --role worker --name pool --reusable").succeeded().stdout;
     let start = |home: &str, options: &str| {
         let worker = lab.home(home).with("TOKI_JOIN", &invite).spawn(&format!("worker {options}"));
-        worker.says("connected to the coordinator");
+        worker.wait_for_stderr("connected to the coordinator");
         worker
     };
     fleet.admin.run("backup saved").succeeded();
@@ -189,8 +189,8 @@ fn replicas_start_unattended_from_one_invite_and_are_revoked_together() {
     assert!(joined_after_backup.finish().exited(125).stderr.contains("unauthenticated"));
 
     let (unnamed, named) = (start("a", ""), start("b", "--replica b"));
-    assert_eq!(named.says("joined as "), "pool.b");
-    assert!(unnamed.says("joined as ").starts_with("pool."));
+    assert_eq!(named.wait_for_stderr("joined as "), "pool.b");
+    assert!(unnamed.wait_for_stderr("joined as ").starts_with("pool."));
 
     // The replacement starts with an empty home.
     named.signal(Signal::TERM);
@@ -198,13 +198,15 @@ fn replicas_start_unattended_from_one_invite_and_are_revoked_together() {
     let replacement = start("c", "--replica b");
     assert_eq!(fleet.admin.json("workers").as_array().unwrap().len(), 2);
 
-    let refusal = fleet.admin.refuses("workers drain pool", "not_found").to_string();
+    let refusal = fleet.admin.assert_fails_with("workers drain pool", "not_found").to_string();
     assert!(refusal.contains("such as pool."), "{refusal}");
     fleet.admin.run("revoke pool.b").succeeded();
     assert!(replacement.finish().exited(125).stderr.contains("credential_revoked"));
-    lab.home("c").with("TOKI_JOIN", &invite).refuses("worker --replica b", "credential_revoked");
+    lab.home("c")
+        .with("TOKI_JOIN", &invite)
+        .assert_fails_with("worker --replica b", "credential_revoked");
 
     fleet.admin.run("revoke pool").succeeded();
     assert!(unnamed.finish().exited(125).stderr.contains("credential_revoked"));
-    lab.home("d").with("TOKI_JOIN", &invite).refuses("worker", "invite_expired");
+    lab.home("d").with("TOKI_JOIN", &invite).assert_fails_with("worker", "invite_expired");
 }

@@ -25,7 +25,7 @@ fn a_link_lets_one_browser_in_and_is_then_replaced() {
     assert_eq!((with(&format!("a=b; {cookie}")), with(&format!("{cookie}0"))), (200, 401));
 
     assert_eq!(open(&server.link).assert_contains("this link has been used").status, 401);
-    assert_eq!(open(&server.process.says("for another, open ")).status, 303);
+    assert_eq!(open(&server.process.wait_for_stderr("for another, open ")).status, 303);
     server.process.signal(Signal::INT);
     server.process.finish().succeeded();
 }
@@ -62,9 +62,9 @@ fn start_up_errors_are_reported_in_the_terminal() {
     let lab = Lab::new();
     let fleet = lab.fleet("");
     let taken = fleet.address.rsplit_once(':').unwrap().1;
-    fleet.admin.refuses(&format!("ui --port {taken}"), "listen_failed");
-    fleet.admin.refuses("ui req-0", "not_found");
-    fleet.login("ingest", "ci").refuses("ui", "forbidden");
+    fleet.admin.assert_fails_with(&format!("ui --port {taken}"), "listen_failed");
+    fleet.admin.assert_fails_with("ui req-0", "not_found");
+    fleet.login("ingest", "ci").assert_fails_with("ui", "forbidden");
 }
 
 #[test]

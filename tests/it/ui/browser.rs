@@ -19,14 +19,14 @@ fn in_view(text: &str) -> String {
 #[ignore = "needs Chromium"]
 fn a_run_is_followed_live_through_a_long_log_to_its_failure() {
     let lab = Lab::new();
-    let (repo, witness) = lab.witnessed();
+    let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("home").within(&repo);
     let (server, browser) = (UiServer::start(&toki, ""), Chromium::start(&lab));
     browser.open(&server.link);
     browser.wait_for("$('.empty')");
 
     let request = toki.detach("cargo test");
-    let mut visit = witness.visit();
+    let mut controlled_run = controlled.next_run();
     browser.wait_for("$('.status.active')");
     browser.type_keys("j");
     let waiting = toki.detach("cargo check");
@@ -35,10 +35,10 @@ fn a_run_is_followed_live_through_a_long_log_to_its_failure() {
     browser.type_keys(ENTER);
     browser.wait_for(&format!("location.pathname === '/requests/{request}'"));
 
-    visit.order("print ").order(&format!("print \x1b[1;32mgreen\x1b[0m {MARKUP}"));
+    controlled_run.instruct("print ").instruct(&format!("print \x1b[1;32mgreen\x1b[0m {MARKUP}"));
     browser.wait_for(&in_view(&format!("green {MARKUP}")));
     browser.wait_for("$('.lines .fg2.bold').textContent === 'green' && !$('main img')");
-    visit.order("count 200000");
+    controlled_run.instruct("count 200000");
     browser.wait_for(&in_view("000199999"));
 
     browser.type_keys(&format!("/000123456{ENTER}"));
@@ -64,7 +64,7 @@ fn a_run_is_followed_live_through_a_long_log_to_its_failure() {
     browser.wait_for("$('[data-line=\"1\"]')");
     browser.type_keys("G");
     browser.wait_for(&in_view("000199999"));
-    visit.order("fail");
+    controlled_run.instruct("fail");
     browser.wait_for("$('.failure pre')?.textContent.includes('told to fail') && $('.status.bad')");
     browser.wait_for("$('.lines').textContent.includes('test result: FAILED')");
     browser.assert_no_console_errors();

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::HttpClient;
-use crate::fixture::{Lab, Process, sealed, until};
+use crate::fixture::{Lab, Process, isolated_command, until};
 
 /// Flags that keep Chromium off the network, and make it exit with its driver.
 const FLAGS: &[&str] = &[
@@ -33,10 +33,10 @@ pub(super) struct Chromium {
 
 impl Chromium {
     pub(super) fn start(lab: &Lab) -> Self {
-        let mut command = sealed("chromedriver");
+        let mut command = isolated_command("chromedriver");
         command.arg("--port=0").env("HOME", lab.path("chromium"));
         let driver = Process::start(command);
-        let port = driver.prints("started successfully on port ");
+        let port = driver.wait_for_stdout("started successfully on port ");
         let session = format!("http://127.0.0.1:{}/session", port.trim_end_matches('.'));
         let mut browser = Self { session, http: HttpClient::new(), _driver: driver };
 

@@ -75,7 +75,7 @@ struct UiServer {
 impl UiServer {
     fn start(toki: &Home, options: &str) -> Self {
         let process = toki.spawn(&format!("ui {options}"));
-        let link = format!("http://{}", process.prints("http://"));
+        let link = format!("http://{}", process.wait_for_stdout("http://"));
         let origin = link.split_once("/enter").unwrap().0.to_owned();
         Self { process, link, origin, cookie: String::new(), http: HttpClient::new() }
     }

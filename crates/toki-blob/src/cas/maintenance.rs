@@ -23,7 +23,7 @@ const BLOCK: u64 = 4096;
 
 /// The result of hashing every blob in a store.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Report {
+pub struct VerifyReport {
     /// The number of blobs that were hashed.
     pub blobs: u64,
     /// Their total size in bytes.
@@ -36,14 +36,14 @@ pub struct Report {
 
 impl Cas {
     /// Hashes every blob. A corrupt one drains the store.
-    pub fn verify(&self) -> Result<Report> {
+    pub fn verify(&self) -> Result<VerifyReport> {
         let _shared = self.lock(File::lock_shared)?;
         let report = self.hash_all()?;
-        Ok(Report { drained: self.drained().is_some(), ..report })
+        Ok(VerifyReport { drained: self.drained().is_some(), ..report })
     }
 
     /// Ends a drain: removes every corrupt blob, and then the drain marker.
-    pub fn release(&self) -> Result<Report> {
+    pub fn release(&self) -> Result<VerifyReport> {
         let _exclusive = self.lock(File::lock)?;
         let report = self.hash_all()?;
         let bad = report.corrupt.iter().map(|digest| self.blobs.path(digest));
@@ -77,8 +77,8 @@ impl Cas {
         Ok(freed)
     }
 
-    fn hash_all(&self) -> Result<Report> {
-        let mut report = Report::default();
+    fn hash_all(&self) -> Result<VerifyReport> {
+        let mut report = VerifyReport::default();
         for (path, metadata) in self.blob_files()? {
             let named = path.file_name().and_then(|name| name.to_str()?.parse().ok());
             // A file that is not at a digest's path can never be requested, so it is skipped.
@@ -107,7 +107,7 @@ impl Cas {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for VerifyReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { blobs, bytes, corrupt, drained } = self;
         write!(f, "blobs checked: {blobs} ({bytes} bytes); corrupt: {}", corrupt.len())?;

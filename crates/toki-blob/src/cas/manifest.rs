@@ -13,12 +13,12 @@ const VERSION: u32 = 1;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Manifest {
     /// One entry for each stored file.
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<ManifestEntry>,
 }
 
 /// One output file in a [`Manifest`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Output {
+pub struct ManifestEntry {
     /// The name under which the file was published.
     pub name: String,
     /// The digest of its content, which is its key in the store.

@@ -72,7 +72,7 @@ fn one_flipped_byte_drains_the_store_until_it_is_released() {
     assert!(store.cas().drained().unwrap().message.contains(&bad.to_string()));
 
     let released = store.cas().release().unwrap();
-    assert_eq!(released, Report { blobs: 2, bytes: 7, corrupt: vec![bad], drained: false });
+    assert_eq!(released, VerifyReport { blobs: 2, bytes: 7, corrupt: vec![bad], drained: false });
     assert_eq!(store.cas().drained(), None);
     assert_eq!(store.checkout(&bad), Err(Code::NotFound));
     assert_eq!(store.checkout(&good), Ok(b"good".to_vec()));
@@ -130,7 +130,7 @@ fn pruning_evicts_the_least_recently_used() {
 fn a_manifest_is_stored_as_versioned_json_under_its_action_key() {
     let store = TestStore::new();
     let (key, digest) = (Digest::of(b"key"), store.put(b"x"));
-    let output = Output { name: "app".into(), digest, size: 1, executable: true };
+    let output = ManifestEntry { name: "app".into(), digest, size: 1, executable: true };
     store.cas().record(&key, &Manifest { outputs: vec![output] }).unwrap();
     let stored = fs::read_to_string(store.path(&format!("cas/manifests/{key}"))).unwrap();
     let output = format!(r#"{{"name":"app","digest":"{digest}","size":1,"executable":true}}"#);

@@ -10,23 +10,23 @@ use std::{
 use tempfile::NamedTempFile;
 use toki_model::{IoContext, Result};
 
-use super::Blobs;
-use crate::{Draft, Listed, ObjectName, Objects};
+use super::BlobFolder;
+use crate::{ObjectInfo, ObjectName, ObjectWriter, Objects};
 
-impl Blobs {
+impl BlobFolder {
     fn object_path(&self, name: &ObjectName) -> PathBuf {
         self.path(&name.digest).with_file_name(name.to_string())
     }
 }
 
-impl From<Blobs> for Arc<dyn Objects> {
-    fn from(folder: Blobs) -> Self {
+impl From<BlobFolder> for Arc<dyn Objects> {
+    fn from(folder: BlobFolder) -> Self {
         Arc::new(folder)
     }
 }
 
-impl Objects for Blobs {
-    fn create(&self, name: &ObjectName) -> Result<Box<dyn Draft>> {
+impl Objects for BlobFolder {
+    fn create(&self, name: &ObjectName) -> Result<Box<dyn ObjectWriter>> {
         let (file, path) = (self.scratch_file()?, self.object_path(name));
         Ok(Box::new(FileObjectWriter { blobs: self.clone(), file, path }))
     }
@@ -43,13 +43,17 @@ impl Objects for Blobs {
         crate::durable::remove(&self.object_path(name))
     }
 
-    fn list(&self, each: &mut dyn FnMut(Listed) -> Result<()>) -> Result<()> {
+    fn list(&self, each: &mut dyn FnMut(ObjectInfo) -> Result<()>) -> Result<()> {
         for folder in fs::read_dir(&self.stored).at("list", &self.stored)?.flatten() {
             for file in fs::read_dir(folder.path()).into_iter().flatten().flatten() {
                 let listed = || {
                     let name = file.file_name().to_str()?.parse().ok()?;
                     let metadata = file.metadata().ok()?;
-                    Some(Listed { name, size: metadata.len(), written: metadata.modified().ok()? })
+                    Some(ObjectInfo {
+                        name,
+                        size: metadata.len(),
+                        written: metadata.modified().ok()?,
+                    })
                 };
                 if let Some(object) = listed() {
                     each(object)?;
@@ -62,12 +66,12 @@ impl Objects for Blobs {
 
 /// An object that is being written to a temporary file, to be renamed to `path`.
 struct FileObjectWriter {
-    blobs: Blobs,
+    blobs: BlobFolder,
     file: NamedTempFile,
     path: PathBuf,
 }
 
-impl Draft for FileObjectWriter {
+impl ObjectWriter for FileObjectWriter {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.file.as_file_mut().write_all(bytes).at("write in", &self.blobs.incoming)
     }

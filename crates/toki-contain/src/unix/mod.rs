@@ -19,7 +19,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use self::{
     detach::detach,
     os::{boot_id, establish},
-    running::{Killer, Running},
+    running::{KillHandle, Running},
     search::kill_matching,
     selector::Selector,
     supervisor::supervise,

@@ -14,7 +14,7 @@ use std::{
 
 use super::output::CommandOutput;
 use crate::{
-    Report, SUPERVISE, Stream,
+    ExitReport, SUPERVISE, Stream,
     error::path_error,
     kill_leftovers,
     launch::LaunchPlan,
@@ -47,11 +47,11 @@ impl Running {
         Ok(Self { supervisor, output })
     }
 
-    pub(crate) fn killer(&self) -> Killer {
-        self.supervisor.killer()
+    pub(crate) fn kill_handle(&self) -> KillHandle {
+        self.supervisor.kill_handle()
     }
 
-    pub(crate) fn wait(self, mut sink: impl FnMut(Stream, &[u8])) -> io::Result<Report> {
+    pub(crate) fn wait(self, mut sink: impl FnMut(Stream, &[u8])) -> io::Result<ExitReport> {
         let Self { supervisor, mut output } = self;
         output.relay_until(&*supervisor.control, &mut sink)?;
         let last = SupervisorMessage::receive(&*supervisor.control);
@@ -74,14 +74,14 @@ struct Supervisor {
 }
 
 impl Supervisor {
-    fn killer(&self) -> Killer {
-        Killer(Arc::clone(&self.control))
+    fn kill_handle(&self) -> KillHandle {
+        KillHandle(Arc::clone(&self.control))
     }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        self.killer().kill();
+        self.kill_handle().kill();
         _ = self.process.wait();
         // The record still exists only if the supervisor died early. If this fails too, the record
         // stays for the worker's next start.
@@ -91,9 +91,9 @@ impl Drop for Supervisor {
 
 /// The control socket. Shutting it down tells the supervisor to kill the tree.
 #[derive(Clone, Debug)]
-pub(crate) struct Killer(Arc<UnixStream>);
+pub(crate) struct KillHandle(Arc<UnixStream>);
 
-impl Killer {
+impl KillHandle {
     pub(crate) fn kill(&self) {
         // It fails only if the supervisor has already gone.
         _ = self.0.shutdown(Shutdown::Write);

@@ -23,7 +23,7 @@ use super::{
     usage::usage,
 };
 use crate::{
-    Boundary, End, Report,
+    Boundary, End, ExitReport,
     message::{self, SupervisorMessage},
 };
 
@@ -39,7 +39,7 @@ pub(crate) fn supervise() -> io::Result<()> {
     SupervisorMessage::from_outcome(run(&control)).send(&control)
 }
 
-fn run(control: &UnixStream) -> io::Result<Report> {
+fn run(control: &UnixStream) -> io::Result<ExitReport> {
     let plan = message::receive_plan(control)?;
     let exits = ChildExits::watch()?;
     let started = Instant::now();
@@ -71,7 +71,7 @@ fn run(control: &UnixStream) -> io::Result<Report> {
     });
     let end = if out_of_memory { Some(End::OutOfMemory) } else { own.or(reason) };
     let (cgroup, limits) = (tree.cgroup.as_ref(), tree.limits);
-    let report = Report {
+    let report = ExitReport {
         end: end.ok_or_else(|| io::Error::other("the command left no exit status"))?,
         boundary: if cgroup.is_some() { Boundary::Cgroup } else { os::BOUNDARY },
         leftovers: killed.leftovers,

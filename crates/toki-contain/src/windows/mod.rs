@@ -19,7 +19,7 @@ pub(crate) use self::{
     detach::detach,
     job::{Selector, kill_matching},
     limits::establish,
-    running::{Killer, Running},
+    running::{KillHandle, Running},
     supervisor::supervise,
 };
 

@@ -12,7 +12,7 @@ use std::{
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use crate::{
-    Report, SUPERVISE, Stream,
+    ExitReport, SUPERVISE, Stream,
     error::path_error,
     kill_leftovers,
     launch::LaunchPlan,
@@ -24,7 +24,7 @@ use crate::{
 #[derive(Debug)]
 pub(crate) struct Running {
     supervisor: Child,
-    killer: Killer,
+    kill_handle: KillHandle,
     record: PathBuf,
 }
 
@@ -40,18 +40,18 @@ impl Running {
             .spawn()
             .map_err(|cause| path_error("start the supervisor", executable, cause))?;
         let record = plan.record.clone().into();
-        let mut running = Self { supervisor, killer: Killer(Arc::default()), record };
+        let mut running = Self { supervisor, kill_handle: KillHandle(Arc::default()), record };
         let input = running.supervisor.stdin.take().expect("it is piped");
         message::send_plan(plan, &input, running.messages())?;
-        running.killer = Killer(Arc::new(Mutex::new(Some(input))));
+        running.kill_handle = KillHandle(Arc::new(Mutex::new(Some(input))));
         Ok(running)
     }
 
-    pub(crate) fn killer(&self) -> Killer {
-        self.killer.clone()
+    pub(crate) fn kill_handle(&self) -> KillHandle {
+        self.kill_handle.clone()
     }
 
-    pub(crate) fn wait(mut self, mut sink: impl FnMut(Stream, &[u8])) -> io::Result<Report> {
+    pub(crate) fn wait(mut self, mut sink: impl FnMut(Stream, &[u8])) -> io::Result<ExitReport> {
         loop {
             match SupervisorMessage::receive(self.messages())? {
                 SupervisorMessage::Output(stream, bytes) => sink(stream, &bytes),
@@ -68,7 +68,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.killer.kill();
+        self.kill_handle.kill();
         // Close the pipe, or the supervisor would wait for its last output to be read.
         self.supervisor.stdout = None;
         _ = self.supervisor.wait();
@@ -79,9 +79,9 @@ impl Drop for Running {
 
 /// The supervisor's standard input. Closing it tells the supervisor to kill the tree.
 #[derive(Clone, Debug)]
-pub(crate) struct Killer(Arc<Mutex<Option<ChildStdin>>>);
+pub(crate) struct KillHandle(Arc<Mutex<Option<ChildStdin>>>);
 
-impl Killer {
+impl KillHandle {
     pub(crate) fn kill(&self) {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }

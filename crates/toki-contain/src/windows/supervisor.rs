@@ -28,7 +28,7 @@ use windows_sys::{
 
 use super::{detach::make_handles_uninheritable, job::Job, limits::MemoryWatcher};
 use crate::{
-    Boundary, End, Report, Stream,
+    Boundary, End, ExitReport, Stream,
     launch::LaunchPlan,
     message::{self, SupervisorMessage},
     record::ProcessRecord,
@@ -49,7 +49,7 @@ pub(crate) fn supervise() -> io::Result<()> {
     worker.send(&SupervisorMessage::from_outcome(run(&worker)))
 }
 
-fn run(worker: &WorkerChannel) -> io::Result<Report> {
+fn run(worker: &WorkerChannel) -> io::Result<ExitReport> {
     let plan = message::receive_plan(io::stdin())?;
     let (job, selector) = Job::create()?;
     let mut record = ProcessRecord::create(Path::new(&plan.record))?;
@@ -87,7 +87,7 @@ fn run(worker: &WorkerChannel) -> io::Result<Report> {
     for relay in relays {
         relay.join().expect("a relay does not panic")?;
     }
-    Ok(Report {
+    Ok(ExitReport {
         end: if out_of_memory { End::OutOfMemory } else { end },
         boundary: Boundary::JobObject,
         leftovers: killed.iter().filter(|pid| **pid != main_pid).count() as u32,

@@ -80,7 +80,7 @@ fn limits_are_reported_as_the_kernel_keeps_them() {
     let limits =
         Limits { cpu_millis: Some(9), memory_bytes: Some((1 << 30) + 1), tasks: Some(u32::MAX) };
     let running = spawn(Launch { limits, ..dir.launch(&["exit", "0"]) }).unwrap();
-    running.killer().kill();
+    running.kill_handle().kill();
     assert_eq!(
         running.wait(|_, _| {}).unwrap().limits,
         Limits { memory_bytes: Some(1 << 30), tasks: Some(4 << 20), ..limits }

@@ -85,11 +85,11 @@ mod unix {
     #[test]
     fn a_supervisor_outlasts_signals_sent_to_everything_named_toki() {
         let dir = TestDir::new();
-        let (killer, waiter) = run_in_background(dir.launch(&["family", "stay"]));
+        let (kill_handle, waiter) = run_in_background(dir.launch(&["family", "stay"]));
         for signal in [Signal::HUP, Signal::INT, Signal::TERM] {
             kill_process(supervisor(&dir), signal).unwrap();
         }
-        killer.kill();
+        kill_handle.kill();
         assert_eq!(waiter.join().unwrap().unwrap().end, toki_contain::End::Killed);
     }
 }

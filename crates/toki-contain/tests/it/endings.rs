@@ -34,13 +34,13 @@ fn an_exit_takes_children_other_sessions_and_orphans_with_it() {
 #[test]
 fn killing_ends_the_whole_tree_and_is_harmless_afterwards() {
     let dir = TestDir::new();
-    let (killer, waiter) = run_in_background(dir.launch(&["family", "stay"]));
+    let (kill_handle, waiter) = run_in_background(dir.launch(&["family", "stay"]));
     assert!(!dir.all_exited());
-    killer.kill();
+    kill_handle.kill();
     let report = waiter.join().unwrap().unwrap();
     assert_eq!((report.end, report.leftovers), (End::Killed, FAMILY_SIZE));
     assert!(dir.all_exited());
-    killer.kill();
+    kill_handle.kill();
 }
 
 #[test]
@@ -73,9 +73,9 @@ fn dropping_a_run_ends_it() {
 fn ending_one_run_spares_its_neighbour() {
     let (dir, neighbour) = (TestDir::new(), TestDir::new());
     let runs = [&dir, &neighbour].map(|dir| run_in_background(dir.launch(&["family", "stay"])));
-    for (killer, waiter) in runs {
+    for (kill_handle, waiter) in runs {
         assert!(!neighbour.all_exited());
-        killer.kill();
+        kill_handle.kill();
         assert_eq!(waiter.join().unwrap().unwrap().leftovers, FAMILY_SIZE);
     }
 }
@@ -103,8 +103,9 @@ fn a_run_inside_a_run_reports_its_own_ending() {
 #[test]
 fn killing_a_run_ends_the_runs_inside_it() {
     let dir = TestDir::new();
-    let (killer, waiter) = run_in_background(dir.launch(&["worker", TEST_CHILD, "family", "stay"]));
-    killer.kill();
+    let (kill_handle, waiter) =
+        run_in_background(dir.launch(&["worker", TEST_CHILD, "family", "stay"]));
+    kill_handle.kill();
     assert_eq!(waiter.join().unwrap().unwrap().end, End::Killed);
     assert!(dir.all_exited());
 }

@@ -12,13 +12,13 @@ use std::{
 };
 
 use tempfile::TempDir;
-use toki_contain::{Containment, Killer, Launch, Limits, Report, Running, Stream};
+use toki_contain::{Containment, ExitReport, KillHandle, Launch, Limits, Running, Stream};
 
 /// The path of the program that acts as supervisor, worker and command in these tests.
-pub(crate) const TEST_CHILD: &str = match env!("CARGO_BIN_EXE_toki-contain-puppet") {
+pub(crate) const TEST_CHILD: &str = match env!("CARGO_BIN_EXE_toki-contain-test-child") {
     // Built on Linux to run under Wine, which has Linux's files on a drive of their own.
     path if cfg!(windows) && path.as_bytes()[0] == b'/' => {
-        concat!("Z:", env!("CARGO_BIN_EXE_toki-contain-puppet"))
+        concat!("Z:", env!("CARGO_BIN_EXE_toki-contain-test-child"))
     }
     path => path,
 };
@@ -140,7 +140,7 @@ impl Drop for TestProcess {
 
 /// The report and the output of a command that has ended.
 pub(crate) struct Finished {
-    pub(crate) report: Report,
+    pub(crate) report: ExitReport,
     pub(crate) stdout: Vec<u8>,
     pub(crate) stderr: Vec<u8>,
 }
@@ -166,13 +166,15 @@ pub(crate) fn run(launch: Launch) -> Finished {
 }
 
 /// Starts a command and waits for its end on another thread. Returns once it has written something.
-pub(crate) fn run_in_background(launch: Launch) -> (Killer, JoinHandle<std::io::Result<Report>>) {
+pub(crate) fn run_in_background(
+    launch: Launch,
+) -> (KillHandle, JoinHandle<std::io::Result<ExitReport>>) {
     let running = spawn(launch).unwrap();
-    let killer = running.killer();
+    let kill_handle = running.kill_handle();
     let (wrote, written) = mpsc::channel();
     let waiter = thread::spawn(move || running.wait(|_, _| _ = wrote.send(())));
     written.recv().unwrap();
-    (killer, waiter)
+    (kill_handle, waiter)
 }
 
 /// Polls until `condition` holds, for events in processes that are not the test's children.

@@ -31,9 +31,9 @@ fn a_reused_pid_another_boot_or_a_torn_line_kills_nothing() {
 #[test]
 fn a_record_cannot_kill_a_cgroup_that_is_not_a_commands() {
     let dir = TestDir::new();
-    let (killer, waiter) = run_in_background(dir.launch(&["linger"]));
+    let (kill_handle, waiter) = run_in_background(dir.launch(&["linger"]));
     let record = fs::read_to_string(dir.path("record")).unwrap();
-    killer.kill();
+    kill_handle.kill();
     waiter.join().unwrap().unwrap();
 
     let header = record.lines().next().unwrap();

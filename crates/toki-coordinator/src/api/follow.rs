@@ -10,7 +10,7 @@ use axum::{
 };
 use toki_ledger::FollowState;
 use toki_model::{AttemptId, Code, RequestId, RequestState, Result, Secret};
-use toki_wire::{Cursor, Event, PULSE_INTERVAL, Progress};
+use toki_wire::{Cursor, Event, HEARTBEAT_INTERVAL, Progress};
 use tokio::{
     sync::{mpsc, watch},
     task::block_in_place,
@@ -61,7 +61,7 @@ pub(super) fn stream(
 /// Sends keep-alive events. It returns only by failing, when the credential is revoked.
 async fn keep_alive(app: &App, token: &Secret, out: &EventSender) -> Result<Infallible> {
     loop {
-        for _ in 0..PULSE_INTERVAL.as_secs() {
+        for _ in 0..HEARTBEAT_INTERVAL.as_secs() {
             sleep(Duration::from_secs(1)).await;
             match app.hub.point_read(|ledger| ledger.authenticate(token)) {
                 Err(problem) if problem.code != Code::LedgerUnavailable => return Err(problem),

@@ -6,7 +6,7 @@ use axum::{
     extract::ws::{Message, WebSocket, WebSocketUpgrade, rejection::WebSocketUpgradeRejection},
     response::Response,
 };
-use toki_model::{Code, Problem, Result, Secret};
+use toki_model::{FaultKind, Problem, Result, Secret};
 use toki_wire::{MESSAGE_LIMIT, ToCoordinator, ToWorker};
 use tokio::{
     sync::mpsc,
@@ -56,13 +56,7 @@ pub(crate) async fn keep_dispatching(app: Arc<App>) {
 
 /// Returns whether reconnecting would fail in the same way.
 fn is_permanent(problem: &Problem) -> bool {
-    matches!(
-        problem.code,
-        Code::VersionUnsupported
-            | Code::WorkerAlreadyConnected
-            | Code::CredentialRevoked
-            | Code::Unauthenticated
-    )
+    problem.code.fault() == FaultKind::Access
 }
 
 /// Serves one worker, from its `Hello` until the connection ends.

@@ -17,7 +17,7 @@ use axum::{
 use futures_util::stream;
 use toki_ledger::ArchiveWriter;
 use toki_model::{Problem, Result};
-use toki_wire::{BackupQuery, Collection, CollectionOptions, ErrorDocument, PULSE_INTERVAL};
+use toki_wire::{BackupQuery, Collection, CollectionOptions, ErrorDocument, HEARTBEAT_INTERVAL};
 use tokio::{
     runtime::Handle,
     sync::mpsc,
@@ -47,12 +47,12 @@ pub(super) async fn collect(
         let mut collection = app.hub.blobs().collect(dry_run)?;
         app.hub.blobs().collect_orphans(dry_run, &mut collection.leftovers).map(|()| collection)
     });
-    if let Ok(joined) = timeout(PULSE_INTERVAL, &mut collecting).await {
+    if let Ok(joined) = timeout(HEARTBEAT_INTERVAL, &mut collecting).await {
         return Ok(Json(flatten(joined)?).into_response());
     }
     let body = stream::unfold(Some(collecting), |collecting| async {
         let mut collecting = collecting?;
-        Some(match timeout(PULSE_INTERVAL, &mut collecting).await.map(flatten) {
+        Some(match timeout(HEARTBEAT_INTERVAL, &mut collecting).await.map(flatten) {
             Err(_) => (Ok(b" ".to_vec()), Some(collecting)),
             Ok(Ok(collection)) => (serde_json::to_vec(&collection), None),
             Ok(Err(problem)) => (serde_json::to_vec(&ErrorDocument::from(problem)), None),

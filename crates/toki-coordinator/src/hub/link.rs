@@ -170,7 +170,8 @@ impl Link {
     /// those recorded.
     fn workspaces_changed(&self, warm: &mut [WarmWorkspace]) -> bool {
         let machine = self.session.worker.subject();
-        self.workers().is_some_and(|workers| WarmWorkspace::recall(warm, workers.warm(&machine)))
+        self.workers()
+            .is_some_and(|workers| WarmWorkspace::merge_known(warm, workers.warm(&machine)))
     }
 
     /// Marks the worker as idle, with these warm workspaces.
@@ -188,7 +189,7 @@ impl Link {
                 self.send(ToWorker::Stop { attempt: fence.attempt })
             }
             (Err(rejection), Some(fence)) => self.reject(fence, rejection),
-            _ => self.send(ToWorker::Heard),
+            _ => self.send(ToWorker::Acknowledged),
         }
         Ok(())
     }
@@ -218,7 +219,7 @@ impl Link {
                 if instruction == LeaseInstruction::Stop {
                     self.send(ToWorker::Stop { attempt: grant.attempt });
                 }
-                self.send(ToWorker::Holds { fence, log_offset });
+                self.send(ToWorker::Leased { fence, log_offset });
             }
             Err(rejection) => self.reject(grant, rejection),
         }
@@ -240,7 +241,7 @@ impl Link {
         let received = tail.as_ref().map_or(0, |tail| tail.borrow().end());
         if received < log_length {
             self.send(match tail {
-                Some(_) => ToWorker::Holds { fence, log_offset: received },
+                Some(_) => ToWorker::Leased { fence, log_offset: received },
                 None => ToWorker::Void { fence },
             });
             return Ok(());

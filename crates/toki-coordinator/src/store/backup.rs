@@ -8,8 +8,8 @@ use std::{
 
 use toki_blob::{ObjectName, Objects};
 use toki_ledger::{
-    ArchiveReader, ArchiveWriter, BlobPart, Contents, Ledger, Location, ObjectInventory, Policy,
-    Restored, SystemEnvironment,
+    ArchiveReader, ArchiveWriter, BackupContents, BlobPart, Ledger, Location, ObjectInventory,
+    Policy, RestoreReport, SystemEnvironment,
 };
 use toki_model::{Code, Digest, Problem, Result};
 use toki_wire::BackupQuery;
@@ -50,10 +50,10 @@ impl Storage {
     /// done.
     ///
     /// The blobs are stored first, so that a restore which fails can simply be repeated.
-    pub fn restore(&self, backup: &Path, contents: &Contents) -> Result<Restored> {
+    pub fn restore(&self, backup: &Path, contents: &BackupContents) -> Result<RestoreReport> {
         self.database.restore(ArchiveReader::open(backup)?, || {
             let objects = self.blobs.open()?;
-            let Some(owner) = contents.about.owner else { return Ok(ObjectInventory::new()) };
+            let Some(owner) = contents.header.owner else { return Ok(ObjectInventory::new()) };
             let (mut inventory, mut upload) = (list_objects(&*objects, owner)?, None);
             ArchiveReader::open(backup)?.each_blob_part(|part| {
                 match (part, upload.take()) {
@@ -76,7 +76,7 @@ impl Storage {
 
     /// Makes the ledger safe to serve after its database was restored by other means, or after a
     /// failover to a replica that lagged.
-    pub fn restore_in_place(&self) -> Result<Restored> {
+    pub fn restore_in_place(&self) -> Result<RestoreReport> {
         let ledger = self.ledger()?;
         ledger.restore_in_place(&list_objects(&*self.blobs.open()?, ledger.object_owner()?)?)
     }

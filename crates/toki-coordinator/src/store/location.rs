@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf, str::FromStr, sync::Arc};
 
-use toki_blob::{Blobs, Objects};
+use toki_blob::{BlobFolder, Objects};
 use toki_model::{Code, Problem, Result};
 
 use super::bucket::Bucket;
@@ -20,7 +20,7 @@ impl BlobLocation {
     /// Opens the object store. It blocks, and needs a Tokio runtime that another thread drives.
     pub(crate) fn open(&self) -> Result<Arc<dyn Objects>> {
         match self {
-            Self::Folder(path) => Ok(Blobs::open(path)?.into()),
+            Self::Folder(path) => Ok(BlobFolder::open(path)?.into()),
             Self::Bucket(bucket) => bucket.connect(),
         }
     }

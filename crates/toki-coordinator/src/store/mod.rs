@@ -11,7 +11,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use toki_blob::{Draft, ObjectName, Objects};
+use toki_blob::{ObjectName, ObjectWriter, Objects};
 use toki_ledger::{BlobAddress, Ledger};
 use toki_model::{Code, Digest, Problem, Result};
 
@@ -95,7 +95,7 @@ impl BlobStore {
 /// An object being uploaded. It appears in the store only if its bytes have the digest in its name.
 pub(crate) struct Upload {
     name: ObjectName,
-    draft: Box<dyn Draft>,
+    draft: Box<dyn ObjectWriter>,
     hasher: blake3::Hasher,
 }
 

@@ -46,9 +46,9 @@ pub struct BackupHeader {
 
 /// A summary of a backup that has been verified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Contents {
+pub struct BackupContents {
     /// The backup's metadata.
-    pub about: BackupHeader,
+    pub header: BackupHeader,
     /// The number of requests.
     pub requests: u64,
     /// The number of rows in all tables.
@@ -104,8 +104,8 @@ impl<W: Write> ArchiveWriter<W> {
         Ok(self.out)
     }
 
-    pub(crate) fn header(&mut self, about: &BackupHeader) -> Result<()> {
-        self.json(HEADER, about)
+    pub(crate) fn header(&mut self, header: &BackupHeader) -> Result<()> {
+        self.json(HEADER, header)
     }
 
     pub(crate) fn table(&mut self, heading: &TableHeading) -> Result<()> {
@@ -146,16 +146,17 @@ pub struct ArchiveReader {
     path: PathBuf,
     hasher: blake3::Hasher,
     /// The backup's metadata. It is not known to be intact until the whole file has been read.
-    pub about: BackupHeader,
+    pub header: BackupHeader,
 }
 
 impl ArchiveReader {
     /// Opens a backup and reads its header. Fails if the format is newer than this program's.
     pub fn open(path: &Path) -> Result<Self> {
         let file = BufReader::new(File::open(path).at("read", path)?);
-        let about =
+        let header =
             BackupHeader { schema: 0, taken_at: Timestamp(0), owner: None, background: false };
-        let mut reader = Self { file, path: path.to_owned(), hasher: blake3::Hasher::new(), about };
+        let mut reader =
+            Self { file, path: path.to_owned(), hasher: blake3::Hasher::new(), header };
         if reader.take(MAGIC.len())? != MAGIC {
             return Err(reader.invalid("it does not start with a backup's header"));
         }
@@ -163,7 +164,7 @@ impl ArchiveReader {
             let message = format!("{} is a backup in a newer format", path.display());
             return Err(Problem::new(Code::StateTooNew, message, "upgrade Toki"));
         }
-        reader.about = match reader.frame()? {
+        reader.header = match reader.frame()? {
             Some((HEADER, body)) => reader.json(&body)?,
             _ => return Err(reader.damaged()),
         };
@@ -171,9 +172,9 @@ impl ArchiveReader {
     }
 
     /// Reads the whole backup, checks its digest and counts what it holds.
-    pub fn verify(self) -> Result<Contents> {
-        let (about, blobs) = (self.about, BlobTotal::default());
-        let mut found = Contents { about, requests: 0, rows: 0, blobs, missing_blobs: 0 };
+    pub fn verify(self) -> Result<BackupContents> {
+        let (header, blobs) = (self.header, BlobTotal::default());
+        let mut found = BackupContents { header, requests: 0, rows: 0, blobs, missing_blobs: 0 };
         let (mut table, mut started, mut size) = (String::new(), 0, 0);
         self.each(|entry| {
             match entry {
@@ -188,7 +189,10 @@ impl ArchiveReader {
             }
             Ok(())
         })?;
-        Ok(Contents { missing_blobs: u64::saturating_sub(started, found.blobs.count), ..found })
+        Ok(BackupContents {
+            missing_blobs: u64::saturating_sub(started, found.blobs.count),
+            ..found
+        })
     }
 
     /// Calls `each` with every part of every blob, in order.

@@ -27,7 +27,7 @@ pub type ObjectInventory = HashMap<Digest, Vec<ObjectName>>;
 
 /// What a restore changed, and what it found missing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Restored {
+pub struct RestoreReport {
     /// The number of unfinished requests that became indeterminate.
     pub indeterminate: u64,
     /// The number of blobs that the ledger lists and the object store lacks.
@@ -53,8 +53,8 @@ impl Location {
         &self,
         archive: ArchiveReader,
         list_objects: impl FnOnce() -> Result<ObjectInventory>,
-    ) -> Result<Restored> {
-        migrate::refuse_newer(archive.about.schema)?;
+    ) -> Result<RestoreReport> {
+        migrate::refuse_newer(archive.header.schema)?;
         let Self::Sqlite(path) = self else {
             if !self.is_empty()? {
                 return Err(self.not_empty());
@@ -68,12 +68,12 @@ impl Location {
         let restored = Self::Sqlite(draft.clone()).load(archive, &list_objects()?)?;
         let set_aside = set_aside(path)?;
         fs::rename(&draft, path).at("write", path)?;
-        sync_folder(folder).map(|()| Restored { set_aside, ..restored })
+        sync_folder(folder).map(|()| RestoreReport { set_aside, ..restored })
     }
 
     /// Creates the backup's schema, inserts its rows and migrates them, in one transaction.
-    fn load(&self, archive: ArchiveReader, inventory: &ObjectInventory) -> Result<Restored> {
-        let (database, schema) = (self.connect()?, archive.about.schema);
+    fn load(&self, archive: ArchiveReader, inventory: &ObjectInventory) -> Result<RestoreReport> {
+        let (database, schema) = (self.connect()?, archive.header.schema);
         let mut tx = Transaction::begin(&*database, Access::Write, &SystemEnvironment)?;
         if migrate::apply(tx.dialect(), schema)? > 0 {
             return Err(self.not_empty());
@@ -117,7 +117,7 @@ impl Location {
 impl Ledger {
     /// Makes the ledger safe to serve after its database was restored by other means, or after a
     /// failover to a replica that lagged.
-    pub fn restore_in_place(&self, inventory: &ObjectInventory) -> Result<Restored> {
+    pub fn restore_in_place(&self, inventory: &ObjectInventory) -> Result<RestoreReport> {
         let tables = if self.is_shared() { tables::of_schema(migrate::LATEST)? } else { vec![] };
         self.write(|tx| {
             tables.iter().try_for_each(|table| table.advance_sequence(tx))?;
@@ -154,7 +154,7 @@ fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
 }
 
 /// Makes unfinished requests indeterminate, records the restore, and repairs references to blobs.
-fn recover(tx: &mut Transaction<'_>, inventory: &ObjectInventory) -> Result<Restored> {
+fn recover(tx: &mut Transaction<'_>, inventory: &ObjectInventory) -> Result<RestoreReport> {
     // Lift the deadlines first. Otherwise one would report "never started" for a request that may
     // have run after the backup.
     let unfinished: Vec<(RequestId, String)> = tx.all(
@@ -176,7 +176,11 @@ fn recover(tx: &mut Transaction<'_>, inventory: &ObjectInventory) -> Result<Rest
          ON CONFLICT (name) DO UPDATE SET value = $1",
         &[&now.0.to_string()],
     )?;
-    Ok(Restored { indeterminate, missing_blobs: repair_blobs(tx, inventory)?, set_aside: None })
+    Ok(RestoreReport {
+        indeterminate,
+        missing_blobs: repair_blobs(tx, inventory)?,
+        set_aside: None,
+    })
 }
 
 /// Points each blob at an object that exists, and forgets the sources that lack a pack so that

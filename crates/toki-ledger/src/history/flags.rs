@@ -10,7 +10,7 @@ use std::{
 };
 
 use toki_model::{
-    AggregateOutcome, Breakage, FLAGS_LAPSE, RecordedRun, Result, Summary, TestKey, Timeline,
+    AggregateOutcome, Breakage, FLAG_LIFETIME, RecordedRun, Result, Summary, TestKey, Timeline,
     TimelineEntry, Timestamp, Try, millis,
 };
 use toki_wire::{FailingTest, FlakyTest, TestQuery};
@@ -100,7 +100,8 @@ impl Ledger {
             let Some(run) = indexing::run_of(tx, &summary.request)? else { return Ok(Vec::new()) };
             let all = TestQuery::all_of(summary.project.clone());
             let query = TestQuery { platform: run.platform, until: Some(run.at), ..all };
-            Ok(timeline(tx, &with_period(&query, run.at), Some(&tests))?.reputations(&run, &tests))
+            Ok(timeline(tx, &with_period(&query, run.at), Some(&tests))?
+                .failure_histories(&run, &tests))
         })?;
         for (failure, history) in failures.iter_mut().zip(histories) {
             failure.reputation = history;
@@ -109,10 +110,10 @@ impl Ledger {
     }
 }
 
-/// Returns the query with a start time: its own, or else [`FLAGS_LAPSE`] before its end.
+/// Returns the query with a start time: its own, or else [`FLAG_LIFETIME`] before its end.
 fn with_period(query: &TestQuery, now: Timestamp) -> TestQuery {
     let end = query.until.map_or(now, |until| until.min(now));
-    let lapsed = Timestamp(end.0.saturating_sub_unsigned(millis(FLAGS_LAPSE)));
+    let lapsed = Timestamp(end.0.saturating_sub_unsigned(millis(FLAG_LIFETIME)));
     TestQuery { since: query.since.or(Some(lapsed)), ..query.clone() }
 }
 
@@ -145,7 +146,7 @@ fn timeline(
                 Arc::clone(new.insert(ran.map(|(test, _)| test).collect()))
             }
         };
-        Ok(TimelineEntry { number, run, ran, roster: test_set, setbacks: failures })
+        Ok(TimelineEntry { number, run, ran, tests_run: test_set, failure_records: failures })
     };
     stored.into_iter().map(entry).collect::<Result<_>>().map(Timeline)
 }
@@ -156,7 +157,7 @@ fn recent(
     test: TestKey,
     wanted: impl Fn(&RecordedRun) -> bool,
 ) -> Vec<AggregateOutcome> {
-    let mut recent: Vec<_> = timeline.showings(test, wanted).take(RECENT).map(|it| it.1).collect();
+    let mut recent: Vec<_> = timeline.outcomes(test, wanted).take(RECENT).map(|it| it.1).collect();
     recent.reverse();
     recent
 }

@@ -189,7 +189,7 @@ impl RunImport<'_> {
             }
             let mut updated = theirs.clone();
             for failure in &mut updated {
-                failure.hear(number, &self.tries);
+                failure.compare_with_run(number, &self.tries);
             }
             if updated != *theirs {
                 changed.push((*peer, updated));
@@ -202,7 +202,7 @@ impl RunImport<'_> {
             let tests: Vec<_> = first.iter().map(|(failure, _)| failure.test).collect();
             let tries = pages::of(tx, *peer, &tests)?;
             for (failure, _) in &mut first {
-                failure.hear(*peer, &tries);
+                failure.compare_with_run(*peer, &tries);
             }
         }
         if !own.is_empty() {

@@ -4,7 +4,7 @@ use std::{fs, path::Path, sync::Arc};
 
 use rusqlite::{Connection, types::Value};
 use toki_ledger::{
-    ArchiveReader, ArchiveWriter, Ledger, Location, ObjectInventory, Policy, Restored,
+    ArchiveReader, ArchiveWriter, Ledger, Location, ObjectInventory, Policy, RestoreReport,
     SystemEnvironment,
 };
 use toki_model::{AttemptState, Code, Digest, Rejection, RequestState::*, Result};
@@ -19,7 +19,7 @@ fn back_up(ledger: &Ledger, path: &Path) {
     fs::write(path, archive.finish(Ok(())).unwrap()).unwrap();
 }
 
-fn restore(backup: &Path, into: &Location) -> Result<Restored> {
+fn restore(backup: &Path, into: &Location) -> Result<RestoreReport> {
     ArchiveReader::open(backup)?.verify()?;
     into.restore(ArchiveReader::open(backup)?, || Ok(ObjectInventory::new()))
 }

@@ -154,7 +154,7 @@ fn a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it(f: &Fixt
     let workers = kept.each_ref().map(|(name, _)| f.worker(name));
     let index = idle(&workers.each_ref());
     for (name, last) in &kept[1..] {
-        let warm = WarmWorkspace::sought_by(&last.request, last.origin.checkout);
+        let warm = WarmWorkspace::ideal_for(&last.request, last.origin.checkout);
         index.lock().set_warm(&name.parse().unwrap(), Vec::from_iter(warm));
     }
     for (name, _) in kept.iter().rev() {
@@ -165,7 +165,7 @@ fn a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it(f: &Fixt
     let shown = f.ledger.workers().unwrap().remove(0).warm;
     assert_eq!(
         shown,
-        Vec::from_iter(WarmWorkspace::sought_by(&kept[0].1.request, kept[0].1.origin.checkout))
+        Vec::from_iter(WarmWorkspace::ideal_for(&kept[0].1.request, kept[0].1.origin.checkout))
     );
 }
 

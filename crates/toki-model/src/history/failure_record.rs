@@ -40,7 +40,7 @@ impl FailureRecord {
     }
 
     /// Updates the record from the tries of another run under the same conditions.
-    pub fn hear(&mut self, other_run: RunNumber, tries: &[Try]) {
+    pub fn compare_with_run(&mut self, other_run: RunNumber, tries: &[Try]) {
         let from = tries.partition_point(|it| it.test < self.test);
         let own = tries[from..].partition_point(|it| it.test == self.test);
         match AggregateOutcome::of(&tries[from..][..own]) {

@@ -22,22 +22,22 @@ pub struct TimelineEntry {
     /// How many tests passed or failed.
     pub ran: u64,
     /// The tests that ran, sorted by key. It may hold only those that the timeline is asked about.
-    pub roster: Arc<[TestKey]>,
+    pub tests_run: Arc<[TestKey]>,
     /// The tests that failed or flaked, sorted by key.
-    pub setbacks: Vec<FailureRecord>,
+    pub failure_records: Vec<FailureRecord>,
 }
 
 impl TimelineEntry {
     fn failure_counts(&self) -> FailureCounts {
-        FailureCounts::of(&self.setbacks, self.ran)
+        FailureCounts::of(&self.failure_records, self.ran)
     }
 
     /// Returns the outcome of `test` in this run, or `None` if it did not run.
     fn outcome(&self, test: TestKey) -> Option<AggregateOutcome> {
-        match FailureRecord::find(&self.setbacks, test) {
+        match FailureRecord::find(&self.failure_records, test) {
             Some(record) if record.passed_in == Some(self.number) => Some(AggregateOutcome::Flaked),
             Some(_) => Some(AggregateOutcome::Failed),
-            None => self.roster.binary_search(&test).ok().map(|_| AggregateOutcome::Passed),
+            None => self.tests_run.binary_search(&test).ok().map(|_| AggregateOutcome::Passed),
         }
     }
 }
@@ -80,7 +80,7 @@ impl Timeline {
     pub fn flakes(&self) -> BTreeMap<TestKey, Flake<'_>> {
         let mut flakes = BTreeMap::new();
         for (failed_in, is_outage) in self.0.iter().zip(self.outages()) {
-            for record in &failed_in.setbacks {
+            for record in &failed_in.failure_records {
                 // A pass on a retry shows that the machine was not down.
                 let is_proof = |passed_in: &_| !is_outage || *passed_in == failed_in.number;
                 let Some(passed_in) = record.passed_in.filter(is_proof) else { continue };
@@ -96,7 +96,7 @@ impl Timeline {
             }
         }
         for (&test, flake) in &mut flakes {
-            let outcomes = self.showings(test, |run| flake.platforms.contains(&run.platform));
+            let outcomes = self.outcomes(test, |run| flake.platforms.contains(&run.platform));
             let passes = outcomes.filter(|(_, outcome)| outcome.has_passed()).count();
             flake.rate.tries = flake.rate.failures + passes as u32;
         }
@@ -125,8 +125,8 @@ impl Timeline {
         let flakes = self.flakes();
         let mut breakages = Vec::new();
         for lane in lanes.into_values().map(by_change) {
-            let setbacks = lane.iter().flat_map(|entry| &entry.setbacks);
-            let unexplained = setbacks.filter(|record| record.passed_in.is_none());
+            let failure_records = lane.iter().flat_map(|entry| &entry.failure_records);
+            let unexplained = failure_records.filter(|record| record.passed_in.is_none());
             let suspects: BTreeSet<_> = unexplained.map(|record| record.test).collect();
             let broken = suspects.into_iter().filter_map(|test| self.breakage(test, &lane));
             breakages.extend(broken.filter(|breakage| !breakage.is_explained_by(&flakes)));
@@ -146,7 +146,7 @@ impl Timeline {
     }
 
     /// Returns the failure history of each of `tests`, which failed in `run`.
-    pub fn reputations(&self, run: &RecordedRun, tests: &[TestKey]) -> Vec<FailureHistory> {
+    pub fn failure_histories(&self, run: &RecordedRun, tests: &[TestKey]) -> Vec<FailureHistory> {
         let flakes = self.flakes();
         let (same_branch, elsewhere): (Vec<_>, Vec<_>) = (self.0.iter())
             .filter(|entry| {
@@ -167,7 +167,7 @@ impl Timeline {
     }
 
     /// Returns the test's outcome in each run that is `wanted` and ran it, newest first.
-    pub fn showings(
+    pub fn outcomes(
         &self,
         test: TestKey,
         wanted: impl Fn(&RecordedRun) -> bool,
@@ -183,7 +183,7 @@ impl Timeline {
         for source in lane.chunk_by(|a, b| a.run.shares_source_with(&b.run)) {
             let mut is_bad = false;
             for &entry in source {
-                let record = FailureRecord::find(&entry.setbacks, test);
+                let record = FailureRecord::find(&entry.failure_records, test);
                 let Some(record) = record.filter(|it| it.passed_in.is_none()) else { continue };
                 let (first_bad, latest) = (entry, entry);
                 let breakage = found.get_or_insert(Breakage {
@@ -207,7 +207,7 @@ impl Timeline {
         let is_before = |run: &RecordedRun| {
             run.platform == bad.platform && run.at <= bad.at && !run.shares_source_with(bad)
         };
-        let good = self.showings(test, is_before).find(|(_, outcome)| outcome.has_passed());
+        let good = self.outcomes(test, is_before).find(|(_, outcome)| outcome.has_passed());
         breakage.last_good = good.map(|(entry, _)| entry);
         Some(breakage)
     }

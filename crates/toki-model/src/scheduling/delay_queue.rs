@@ -12,7 +12,7 @@ const MARGIN: Duration = Duration::from_secs(1);
 /// Estimates of how long a project's runs take, learnt from finished ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Costs {
+pub struct RunCosts {
     /// How many crates a cold run compiles.
     pub crates: u32,
     /// How long a cold run takes, in milliseconds, once one has been measured.
@@ -21,7 +21,7 @@ pub struct Costs {
     pub warm_ms: Option<u64>,
 }
 
-impl Costs {
+impl RunCosts {
     /// Updates the estimates from a finished run. A run counts as cold if it compiled nearly as many
     /// crates as the last cold one, whatever its workspace held: a first `cargo -vV` warms nothing.
     ///
@@ -57,7 +57,7 @@ impl Costs {
 /// The requests of one project that wait for a warm worker although a cold one is idle.
 #[derive(Clone, Debug)]
 pub struct DelayQueue {
-    costs: Costs,
+    costs: RunCosts,
     /// How soon each warm worker will be free for a further request.
     free_in: Vec<Duration>,
     /// The sum of the expected waits of all requests in the queue.
@@ -69,7 +69,7 @@ impl DelayQueue {
     /// coordinator: when its run should end, if it has one. An overdue run is expected to go on for as
     /// long as it is already late.
     pub fn new(
-        costs: Costs,
+        costs: RunCosts,
         due: impl IntoIterator<Item = Option<Timestamp>>,
         now: Timestamp,
     ) -> Self {
@@ -102,24 +102,24 @@ mod tests {
 
     const NOW: Timestamp = Timestamp(1_000_000);
     const HOUR: Duration = Duration::from_secs(3600);
-    const MEASURED: Costs = Costs { crates: 50, cold_ms: Some(43_000), warm_ms: Some(3000) };
+    const MEASURED: RunCosts = RunCosts { crates: 50, cold_ms: Some(43_000), warm_ms: Some(3000) };
 
     fn seconds(seconds: u64) -> Duration {
         Duration::from_secs(seconds)
     }
 
     /// Returns a queue whose warm workers are due in so many seconds.
-    fn delay_queue(costs: Costs, due_in: &[i64]) -> DelayQueue {
+    fn delay_queue(costs: RunCosts, due_in: &[i64]) -> DelayQueue {
         DelayQueue::new(costs, due_in.iter().map(|due| Some(Timestamp(NOW.0 + due * 1000))), NOW)
     }
 
     #[test]
     fn a_run_is_cold_by_what_it_compiled() {
-        let mut costs = Costs::default();
+        let mut costs = RunCosts::default();
         for (compiled, took) in [(1, 1), (50, 43), (1, 3), (0, 3), (48, 45)] {
             costs.learn(compiled, seconds(took));
         }
-        assert_eq!(costs, Costs { crates: 48, ..MEASURED });
+        assert_eq!(costs, RunCosts { crates: 48, ..MEASURED });
         costs.learn(2, seconds(7));
         assert_eq!((costs.run(true), costs.rebuild()), (seconds(4), seconds(39)));
     }
@@ -133,7 +133,7 @@ mod tests {
         assert!(!admits(MEASURED, &[1], 39));
         assert!(!admits(MEASURED, &[-20], 20), "the warm worker's run hangs");
         assert!(!admits(MEASURED, &[], 0));
-        assert!(!admits(Costs::default(), &[0], 0), "nothing is known");
+        assert!(!admits(RunCosts::default(), &[0], 0), "nothing is known");
     }
 
     #[test]

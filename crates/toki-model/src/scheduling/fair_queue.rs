@@ -14,7 +14,7 @@ pub struct FairQueue {
     /// Who submitted the requests.
     pub subject: Subject,
     /// What each of them requires of a worker.
-    pub needs: Requirements,
+    pub requirements: Requirements,
     /// How many requests are waiting.
     pub queued: u64,
     /// When the queue was created, or its subject was last served by a worker that fits this queue.
@@ -33,7 +33,7 @@ impl FairQueue {
 
     /// Returns the round of a new request, when the queue has served up to round `current` and the
     /// last queued request of the same checkout is in round `previous`.
-    pub fn lap(current: u64, previous: Option<u64>) -> u64 {
+    pub fn round(current: u64, previous: Option<u64>) -> u64 {
         current.max(previous.unwrap_or(0)) + 1
     }
 
@@ -47,23 +47,24 @@ impl FairQueue {
 
     /// Orders queues by whose turn comes first.
     fn precedence(&self, other: &Self) -> Ordering {
-        let rank = |queue: &Self| (queue.needs.low_priority, queue.turn, queue.served);
+        let rank = |queue: &Self| (queue.requirements.low_priority, queue.turn, queue.served);
         rank(self).cmp(&rank(other)).then_with(|| self.subject.cmp(&other.subject))
     }
 
     /// Returns whether both queues use the same turns. Low-priority work has its own, so that it does
     /// not delay its subject's other work.
     fn shares_turns_with(&self, other: &Self) -> bool {
-        self.subject == other.subject && self.needs.low_priority == other.needs.low_priority
+        self.subject == other.subject
+            && self.requirements.low_priority == other.requirements.low_priority
     }
 
     /// Records that a request from the queue `served` has gone to `worker` in the new `turn`. A queue
     /// that does not fit that worker keeps its turn, or it might never get a scarce worker.
     pub fn pass(&mut self, served: &Self, worker: &WorkerName, profile: &WorkerProfile, turn: u64) {
-        if self.shares_turns_with(served) && self.needs.fits(worker, profile) {
+        if self.shares_turns_with(served) && self.requirements.fits(worker, profile) {
             self.turn = turn;
         }
-        if self.subject == served.subject && self.needs == served.needs {
+        if self.subject == served.subject && self.requirements == served.requirements {
             self.served = turn;
         }
     }
@@ -72,10 +73,16 @@ impl FairQueue {
     /// same requirements.
     pub fn position<'a>(&self, nth: u64, queues: impl IntoIterator<Item = &'a Self>) -> u64 {
         let competes = |other: &&Self| {
-            self.needs
-                == Requirements { low_priority: self.needs.low_priority, ..other.needs.clone() }
+            self.requirements
+                == Requirements {
+                    low_priority: self.requirements.low_priority,
+                    ..other.requirements.clone()
+                }
         };
-        let ahead = |other: &Self| match (other.needs.low_priority, self.needs.low_priority) {
+        let ahead = |other: &Self| match (
+            other.requirements.low_priority,
+            self.requirements.low_priority,
+        ) {
             (false, true) => other.queued,
             (true, false) => 0,
             _ if other.precedence(self).is_le() => other.queued.min(nth),
@@ -100,7 +107,7 @@ mod tests {
         ) {
             let queue = |(number, (queued, turn, low_priority))| FairQueue {
                 subject: format!("user{number}").parse().unwrap(),
-                needs: Requirements { low_priority, ..crate::scheduling::example::requirements() },
+                requirements: Requirements { low_priority, ..crate::scheduling::example::requirements() },
                 queued,
                 turn,
                 served: turn,

@@ -48,7 +48,7 @@ type IdleEntry = (u64, usize, Option<WorkerName>);
 
 /// The idle worker that was chosen for a request.
 #[derive(Clone, Debug)]
-pub struct Choice<T> {
+pub struct WorkerChoice<T> {
     /// The worker's name.
     pub worker: WorkerName,
     /// The caller's handle for reaching it.
@@ -56,7 +56,7 @@ pub struct Choice<T> {
     /// Its description of itself.
     pub profile: WorkerProfile,
     /// What its best free workspace has in common with the request.
-    pub nearness: Affinity,
+    pub affinity: Affinity,
 }
 
 impl<T> Default for WorkerIndex<T> {
@@ -133,15 +133,15 @@ impl<T: Clone> WorkerIndex<T> {
         &self,
         requirements: &Requirements,
         ideal: Option<&WarmWorkspace>,
-    ) -> Option<Choice<T>> {
-        let (nearness, name) = match &requirements.selector {
+    ) -> Option<WorkerChoice<T>> {
+        let (affinity, name) = match &requirements.selector {
             Some(Selector::Subject(subject)) => {
                 let machine = self.undrained(subject)?;
                 let fits = |(name, worker): &(&WorkerName, &IndexedWorker<T>)| {
                     requirements.fits(name, &worker.profile)
                 };
-                let nearness = ideal.map(|ideal| Affinity::of(machine.free(), ideal));
-                (nearness.unwrap_or(Affinity::Cold), machine.ready().find(fits)?.0)
+                let affinity = ideal.map(|ideal| Affinity::of(machine.free(), ideal));
+                (affinity.unwrap_or(Affinity::Cold), machine.ready().find(fits)?.0)
             }
             _ => {
                 let fitting = |group: &&ProfileGroup| {
@@ -150,17 +150,17 @@ impl<T: Clone> WorkerIndex<T> {
                 };
                 let groups: Vec<_> = self.groups.iter().filter(fitting).collect();
                 ideal.into_iter().flat_map(affinity_keys).chain([ANY_WORKER]).find_map(
-                    |(nearness, key)| {
+                    |(affinity, key)| {
                         let firsts =
                             groups.iter().filter_map(|it| it.idle.range((key, 0, None)..).next());
-                        Some((nearness, firsts.filter(|entry| entry.0 == key).min()?.2.as_ref()?))
+                        Some((affinity, firsts.filter(|entry| entry.0 == key).min()?.2.as_ref()?))
                     },
                 )?
             }
         };
         let IndexedWorker { handle, profile, .. } = self.worker(name)?;
         let (worker, handle, profile) = (name.clone(), handle.clone(), profile.clone());
-        Some(Choice { worker, handle, profile, nearness })
+        Some(WorkerChoice { worker, handle, profile, affinity })
     }
 
     /// Records that the worker was given a request, which will use its best free workspace or a new one.
@@ -252,12 +252,12 @@ const ANY_WORKER: (Affinity, u64) = (Affinity::Cold, 0);
 fn affinity_keys(warm: &WarmWorkspace) -> impl Iterator<Item = (Affinity, u64)> {
     fn key(
         warm: &WarmWorkspace,
-        nearness: Affinity,
+        affinity: Affinity,
         what: Option<impl Hash>,
     ) -> Option<(Affinity, u64)> {
         let mut hasher = DefaultHasher::new();
-        (nearness, &warm.project, what?).hash(&mut hasher);
-        Some((nearness, hasher.finish()))
+        (affinity, &warm.project, what?).hash(&mut hasher);
+        Some((affinity, hasher.finish()))
     }
     [
         key(warm, Affinity::SameSource, warm.source),
@@ -300,7 +300,7 @@ mod tests {
         ready(&mut index, "big#2", &[workspace([0, 1, 1, 1])]);
         ready(&mut index, "small", &[]);
         let taken = [(); 3].map(|()| {
-            let Choice { worker, nearness: found, .. } =
+            let WorkerChoice { worker, affinity: found, .. } =
                 index.nearest(&requirements(), Some(&ideal)).unwrap();
             index.take(&worker, Some(&ideal));
             format!("{worker} {found:?}")
@@ -333,7 +333,7 @@ mod tests {
                     .map(|machine| Affinity::of(machine.free(), &warm))
                     .max();
                 let chosen = index.nearest(&requirements(), Some(&warm));
-                prop_assert_eq!(chosen.as_ref().map(|chosen| chosen.nearness), best);
+                prop_assert_eq!(chosen.as_ref().map(|chosen| chosen.affinity), best);
                 prop_assert!(chosen.is_none_or(|chosen| index.is_ready(&chosen.worker)));
             }
         }

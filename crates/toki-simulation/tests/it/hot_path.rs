@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicU32, Ordering},
 };
 
-use toki_blob::Blobs;
+use toki_blob::BlobFolder;
 use toki_coordinator::{Hub, Link};
 use toki_ledger::{Ledger, LedgerEnvironment, Location, Policy, SystemEnvironment};
 use toki_model::{
@@ -35,7 +35,7 @@ fn a_request_with_a_new_source_and_a_log_costs_three_commits() {
     let ledger = Ledger::open(&Location::Memory, Policy::default(), commits.clone()).unwrap();
     let (token, subject) = (Secret::presented("token"), "big".parse().unwrap());
     ledger.enrol(&token, &Identity { subject, role: Role::Worker }).unwrap();
-    let hub = Arc::new(Hub::new(ledger, Blobs::open(folder.path()).unwrap()));
+    let hub = Arc::new(Hub::new(ledger, BlobFolder::open(folder.path()).unwrap()));
     let hello = Hello {
         protocols: Protocols::OURS,
         number: 1,

@@ -28,7 +28,7 @@ impl SnapshotBuilder {
         purpose: &str,
         options: &SnapshotOptions,
     ) -> Result<Self> {
-        let cache = ObjectCache::open(&options.scratch, repository)?;
+        let cache = ObjectCache::open(&options.cache_folder, repository)?;
         Ok(Self {
             raw_files: RawFileWriter::load(cache.metadata_file(repository.folder(), purpose)),
             cache,

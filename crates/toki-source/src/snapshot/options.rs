@@ -7,7 +7,7 @@ use std::path::PathBuf;
 pub struct SnapshotOptions {
     /// A private folder in which to cache the Git objects that the repository lacks. Clients may
     /// share it.
-    pub scratch: PathBuf,
+    pub cache_folder: PathBuf,
     /// The ignored files to send, as paths and globs relative to the repository's root.
     pub include: Vec<String>,
     /// The absolute paths of folders outside the repository to send. If one is the root or lies
@@ -23,9 +23,9 @@ pub struct SnapshotOptions {
 
 impl SnapshotOptions {
     /// Returns options that add nothing, with limits of 500,000 files and 10 GiB.
-    pub fn new(scratch: impl Into<PathBuf>) -> Self {
+    pub fn new(cache_folder: impl Into<PathBuf>) -> Self {
         Self {
-            scratch: scratch.into(),
+            cache_folder: cache_folder.into(),
             include: Vec::new(),
             outside: Vec::new(),
             history: false,

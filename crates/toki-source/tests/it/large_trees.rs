@@ -20,7 +20,7 @@ fn recorded_by_git(fixture: &Fixture, app: &GitFolder) -> String {
 
 /// Returns the inode and change time of the stat cache's file. Rebuilding the cache changes them.
 fn stat_cache_version(fixture: &Fixture) -> Option<(u64, i64)> {
-    let mut files = WalkDir::new(&fixture.options.scratch).into_iter().flatten();
+    let mut files = WalkDir::new(&fixture.options.cache_folder).into_iter().flatten();
     let file = files.find(|file| file.path().extension().is_some_and(|it| it == "census"))?;
     file.metadata().ok().map(|status| (status.ino(), status.ctime_nsec()))
 }

@@ -1,6 +1,6 @@
 //! Converts `toki-contain`'s report on a command into the types of a receipt.
 
-use toki_contain::{End, Report};
+use toki_contain::{End, ExitReport};
 use toki_model::{
     Boundary, Cleanup, Completeness, Containment, Exit, Figure, Limits, Scope, Usage, millis,
 };
@@ -17,7 +17,7 @@ pub(super) fn exit_of(end: End) -> Option<Exit> {
 }
 
 /// Returns the receipt's account of how the command was contained, and what it used.
-pub(super) fn containment(report: &Report) -> Containment {
+pub(super) fn containment(report: &ExitReport) -> Containment {
     let boundary = match report.boundary {
         toki_contain::Boundary::Cgroup => Boundary::Cgroup,
         toki_contain::Boundary::JobObject => Boundary::JobObject,

@@ -1,7 +1,7 @@
 //! Blocks a prepared command until `begin` has committed, and lets it be killed at any stage.
 
 use parking_lot::{Condvar, Mutex};
-use toki_contain::Killer;
+use toki_contain::KillHandle;
 use toki_model::Outcome;
 
 /// Proof that the command may be spawned, once. Only [`RunControl::wait_for_start`] makes one.
@@ -19,7 +19,7 @@ struct Signals {
     may_start: bool,
     /// The outcome to end with, once the attempt has been told to stop.
     stopped: Option<Outcome>,
-    killer: Option<Killer>,
+    kill_handle: Option<KillHandle>,
 }
 
 impl RunControl {
@@ -33,8 +33,8 @@ impl RunControl {
     pub(super) fn stop(&self, outcome: Outcome) {
         let mut state = self.state.lock();
         state.stopped.get_or_insert(outcome);
-        if let Some(killer) = &state.killer {
-            killer.kill();
+        if let Some(kill_handle) = &state.kill_handle {
+            kill_handle.kill();
         }
         self.changed.notify_all();
     }
@@ -55,11 +55,11 @@ impl RunControl {
     }
 
     /// Registers how to kill the spawned command, and kills it at once if it was already stopped.
-    pub(super) fn set_killer(&self, killer: Killer) {
+    pub(super) fn set_kill_handle(&self, kill_handle: KillHandle) {
         let mut state = self.state.lock();
         if state.stopped.is_some() {
-            killer.kill();
+            kill_handle.kill();
         }
-        state.killer = Some(killer);
+        state.kill_handle = Some(kill_handle);
     }
 }

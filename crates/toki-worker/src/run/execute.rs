@@ -29,7 +29,7 @@ impl Prepared {
             .spawn(&context.shared.executable, self.launch(context))
             .map_err(not_started)?;
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
-        context.control.set_killer(running.killer());
+        context.control.set_kill_handle(running.kill_handle());
         self.workspace.catch_up();
 
         let Self {

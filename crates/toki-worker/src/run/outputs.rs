@@ -1,6 +1,6 @@
 //! Copies a run's artefacts into the CAS, before the workspace goes to another run.
 
-use toki_blob::{Manifest, Output};
+use toki_blob::{Manifest, ManifestEntry};
 use toki_model::{Artifact, ArtifactFilter, Digest, Result};
 use toki_wire::LogFrame;
 use toki_workspace::{Found, Workspace};
@@ -33,7 +33,7 @@ pub(super) fn store_artifacts(
     let (mut artifacts, mut manifest) = (Vec::new(), Manifest::default());
     for (name, (path, executable)) in files {
         let (digest, size) = shared.cas.put_file(&path)?;
-        manifest.outputs.push(Output { name: name.to_string(), digest, size, executable });
+        manifest.outputs.push(ManifestEntry { name: name.to_string(), digest, size, executable });
         artifacts.push(Artifact {
             name,
             digest,

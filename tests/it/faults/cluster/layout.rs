@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use toki_test_postgres::Server;
 
 use super::network::{GATEWAY, Host};
-use crate::fixture::{Home, Lab, Process, S3, sealed, until};
+use crate::fixture::{Home, Lab, Process, S3, isolated_command, until};
 
 /// The balancer's configuration, which fixes the coordinators' addresses.
 const BALANCER: &str = include_str!("../../../../deploy/haproxy.cfg");
@@ -44,7 +44,7 @@ impl Cluster {
             format!("listen {port}\n bind :{port}\n {timeouts}\n server only {server}\n")
         });
         fs::write(lab.path("haproxy.cfg"), BALANCER.to_owned() + &relays.concat()).unwrap();
-        let mut haproxy = sealed("haproxy");
+        let mut haproxy = isolated_command("haproxy");
         haproxy.args(["-db", "-n", "1000", "-f"]).arg(lab.path("haproxy.cfg"));
         let haproxy = Process::start(haproxy);
         until("the balancer listens", || std::net::TcpStream::connect((GATEWAY, 7420)).ok());
@@ -60,7 +60,7 @@ impl Cluster {
             let mut coordinator = Coordinator {
                 process: None,
                 host: Host::new(FIRST_COORDINATOR + index),
-                home: S3::admit_at(&format!("{GATEWAY}:9000"), &home),
+                home: S3::configure_at(&format!("{GATEWAY}:9000"), &home),
                 line: line.clone(),
             };
             coordinator.start();
@@ -79,7 +79,7 @@ impl Cluster {
         };
         let workers: Vec<_> = (0..workers).map(worker).collect();
         for (worker, _) in &workers {
-            worker.says("connected to the coordinator");
+            worker.wait_for_stderr("connected to the coordinator");
         }
         Self { workers, coordinators, admin, _servers: (haproxy, s3, postgres) }
     }
@@ -96,6 +96,6 @@ impl Coordinator {
     pub(super) fn start(&mut self) {
         _ = fs::remove_dir_all(&self.home.path);
         let process = self.host.start(&self.home.command(&self.line));
-        self.process.insert(process).says("listening on ");
+        self.process.insert(process).wait_for_stderr("listening on ");
     }
 }

@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use self::layout::Cluster;
 use super::setup::text;
-use crate::fixture::{Home, Lab, Repo, noise, until};
+use crate::fixture::{Home, Lab, Repo, incompressible_bytes, until};
 
 /// Short retention, so that `gc` has work to do. Requests and logs stay long enough for a client
 /// to reconnect.
@@ -134,7 +134,7 @@ impl Users {
         let files = [("Cargo.toml", manifest), ("Cargo.lock", lock), ("tests/prints.rs", &program)];
         let repo: Repo = lab.repo("shop", &files);
         // Each is large enough to travel through the bucket, and none makes Cargo build again.
-        let mut data = noise(COMMITS * 100_000);
+        let mut data = incompressible_bytes(COMMITS * 100_000);
         let commits = [(); COMMITS].map(|()| {
             repo.write("data", data.split_off(data.len() - 100_000));
             repo.commit()

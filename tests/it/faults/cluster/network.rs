@@ -2,7 +2,7 @@
 
 use std::{env, process::Command, thread};
 
-use crate::fixture::{Process, sealed};
+use crate::fixture::{Process, isolated_command};
 
 const INSIDE: &str = "TOKI_TEST_IN_NAMESPACE";
 
@@ -39,16 +39,16 @@ pub(super) struct Host {
 impl Host {
     /// Creates a host with the address `192.0.2.NUMBER`.
     pub(super) fn new(number: usize) -> Self {
-        let mut holder = sealed("unshare");
+        let mut holder = isolated_command("unshare");
         holder.args(["--net", "sh", "-c", "echo apart; exec sleep 1d"]);
         let host = Self { holder: Process::start(holder), port: format!("port{number}") };
-        host.holder.prints("apart");
+        host.holder.wait_for_stdout("apart");
         let Self { holder, port } = &host;
         ip(&format!("link add name {port} type veth peer name eth0 netns {}", holder.id()));
         ip(&format!("link set {port} up"));
         let address = format!("address add 192.0.2.{number}/24 dev eth0");
         for line in ["link set lo up", &address, "link set eth0 up"] {
-            host.start(sealed("ip").args(line.split(' '))).finish().succeeded();
+            host.start(isolated_command("ip").args(line.split(' '))).finish().succeeded();
         }
         host.connect();
         host
@@ -56,7 +56,7 @@ impl Host {
 
     /// Starts `command` on this host.
     pub(super) fn start(&self, command: &Command) -> Process {
-        let mut entering = sealed("nsenter");
+        let mut entering = isolated_command("nsenter");
         entering.arg(format!("--net=/proc/{}/ns/net", self.holder.id()));
         entering.arg(command.get_program()).args(command.get_args());
         entering.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
@@ -78,7 +78,7 @@ impl Host {
 
 #[track_caller]
 fn ip(line: &str) {
-    let mut ip = sealed("ip");
+    let mut ip = isolated_command("ip");
     ip.args(line.split(' '));
     Process::start(ip).finish().succeeded();
 }

@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use object_store::{
     Error, MultipartUpload, ObjectStore, ObjectStoreExt, aws::AmazonS3, path::Path,
 };
-use toki_blob::{Draft, Listed, ObjectName, Objects};
+use toki_blob::{ObjectInfo, ObjectName, ObjectWriter, Objects};
 use toki_model::{Code, Problem, Result};
 use tokio::runtime::Handle;
 
@@ -74,7 +74,7 @@ impl S3 {
 }
 
 impl Objects for S3 {
-    fn create(&self, name: &ObjectName) -> Result<Box<dyn Draft>> {
+    fn create(&self, name: &ObjectName) -> Result<Box<dyn ObjectWriter>> {
         let (bucket, path) = (self.clone(), self.path(name));
         Ok(Box::new(S3Upload { bucket, path, part: BytesMut::new(), upload: None }))
     }
@@ -99,11 +99,11 @@ impl Objects for S3 {
         }
     }
 
-    fn list(&self, each: &mut dyn FnMut(Listed) -> Result<()>) -> Result<()> {
+    fn list(&self, each: &mut dyn FnMut(ObjectInfo) -> Result<()>) -> Result<()> {
         let mut objects = self.client.list(Some(&self.root));
         while let Some(object) = self.wait(objects.try_next())? {
             if let Some(name) = object.location.filename().and_then(|name| name.parse().ok()) {
-                each(Listed { name, size: object.size, written: object.last_modified.into() })?;
+                each(ObjectInfo { name, size: object.size, written: object.last_modified.into() })?;
             }
         }
         Ok(())
@@ -130,7 +130,7 @@ impl S3Upload {
     }
 }
 
-impl Draft for S3Upload {
+impl ObjectWriter for S3Upload {
     fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
         while !bytes.is_empty() {
             if self.part.len() == PART {

@@ -1,6 +1,6 @@
 //! What makes a test flaky, failing or slower, and what does not.
 
-use toki_model::{AggregateOutcome, FLAGS_LAPSE, Machine, SourceId};
+use toki_model::{AggregateOutcome, FLAG_LIFETIME, Machine, SourceId};
 
 use super::*;
 
@@ -140,7 +140,7 @@ fn flags_follow_the_filters_and_lapse(f: &Fixture) {
     assert_eq!(f.flaky(&TestQuery { branch: "other".parse().ok(), ..everything() }), NONE);
     assert_eq!(f.flaky(&TestQuery { since: reported, ..everything() }), NONE);
     assert_eq!((f.flaky(&named("T")), failing(f).len()), (vec![], 1));
-    f.skip(FLAGS_LAPSE);
+    f.skip(FLAG_LIFETIME);
     assert_eq!((f.flaky(&everything()), failing(f)), (vec![], vec![]));
     assert_eq!(f.flaky(&TestQuery { until: reported, ..everything() }), ["t 1/2"]);
 }
@@ -149,7 +149,7 @@ fn a_failing_test_has_its_last_good_and_first_bad_source(f: &Fixture) {
     for (source, cases) in [("a", "t-"), ("b", "t+"), ("c", "t+"), ("d", "t."), ("e", "t-")] {
         f.report(&on(source), cases);
     }
-    f.skip(2 * FLAGS_LAPSE);
+    f.skip(2 * FLAG_LIFETIME);
     f.report(&on("f"), "t-");
     f.report(&on("g"), "other+");
     assert_eq!(failing(f), [(Some(source("c")), source("e"))]);

@@ -4,7 +4,7 @@ use std::{env, thread};
 
 use toki_blob::Cas;
 use toki_model::{IoContext, Result};
-use toki_worker::{LOOK_INTERVAL, base_environment, cas_folder};
+use toki_worker::{PROFILE_REFRESH_INTERVAL, base_environment, cas_folder};
 
 use super::{CHECK_FAILED, Context};
 use crate::{cli, console::plain_lines, daemon, project};
@@ -34,7 +34,7 @@ impl Context {
     /// exit status.
     pub(super) async fn cas(&self, command: &cli::CasCommand) -> Result<i32> {
         let states = [self.home.worker(), self.home.background().worker()];
-        let mut total = toki_blob::Report::default();
+        let mut total = toki_blob::VerifyReport::default();
         for state in states.iter().filter(|state| cas_folder(state).exists()) {
             let cas = Cas::open(&cas_folder(state))?;
             let was_drained = cas.drained().is_some();
@@ -61,5 +61,5 @@ impl Context {
 /// Waits long enough for running workers to notice a change, so that it applies to a script's next
 /// request.
 fn wait_for_workers_to_notice() {
-    thread::sleep(LOOK_INTERVAL * 2);
+    thread::sleep(PROFILE_REFRESH_INTERVAL * 2);
 }
