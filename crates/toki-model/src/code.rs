@@ -81,167 +81,167 @@ macro_rules! codes {
 }
 
 codes! {
-    /// Toki's own command line was wrong.
+    /// The `toki` command was given an unknown or invalid subcommand, option or argument.
     Usage = "usage", CommandLine, 400;
     /// A configuration file or setting cannot be used.
     InvalidConfiguration = "invalid_configuration", User, 500;
-    /// The body is not valid JSON, lacks a field or has an unknown one.
+    /// The body of an API call is not valid JSON, lacks a field, or has an unknown field or an invalid value.
     InvalidRequest = "invalid_request", Request, 400;
-    /// The body is larger than the coordinator accepts.
+    /// The body of an API call is larger than the coordinator accepts (`--max-body`).
     RequestTooLarge = "request_too_large", User, 413;
-    /// No such request, route or object.
+    /// The request, route or other thing that was named does not exist, or retention has deleted it.
     NotFound = "not_found", User, 404;
-    /// More than one request id starts with that prefix.
+    /// More than one request's id starts with the prefix that was given.
     AmbiguousRequest = "ambiguous_request", User, 409;
-    /// The command policy does not allow the program or its arguments.
+    /// Toki does not run this program, subcommand or argument. It runs only some `cargo`, `rustc` and `node` commands.
     CommandNotAllowed = "command_not_allowed", Request, 400;
-    /// The request asks for secrets.
+    /// The request sets the API field `secrets`. Toki refuses it, because a worker cannot hide a secret from the code that it runs.
     SecretsUnsupported = "secrets_unsupported", Request, 400;
-    /// The request asks for trusted publication.
+    /// The request sets the API field `trustedPublication`. Toki refuses it, because receipts are unsigned and record only what the worker reported.
     TrustedPublicationUnsupported = "trusted_publication_unsupported", Request, 400;
-    /// No eligible worker can enforce a limit that the request asks for.
+    /// The request sets `--cpus`, `--memory` or `--tasks`, and no worker that could run it can enforce that limit.
     LimitUnsupported = "limit_unsupported", Request, 400;
-    /// The idempotency key was already used for a different request.
+    /// The idempotency key (`--key`) was already used for a different request.
     IdempotencyConflict = "idempotency_conflict", User, 409;
-    /// The selection manifest cannot be read.
+    /// The list of required tests (`--select`) cannot be read, or names no test.
     InvalidSelection = "invalid_selection", User, 400;
-    /// The coordinator's queue is at its limit.
+    /// Too many requests are queued, in total (`--max-queued`) or by this user or token (`--max-queued-per-subject`).
     QueueFull = "queue_full", Environment, 429;
 
     /// The folder is not inside a Git checkout.
     NotARepository = "not_a_repository", User, 400;
-    /// `--commit` was not given a full object name.
+    /// The value of `--commit` is not a full commit hash.
     InvalidCommit = "invalid_commit", User, 400;
-    /// The repository has no such commit.
+    /// The commit to build is not in the repository.
     UnknownCommit = "unknown_commit", Request, 400;
-    /// The worker has no repository of that name.
+    /// No worker that could run the request was started with the repository that `--repo` names.
     UnknownRepository = "unknown_repository", Request, 400;
     /// Git is missing, or one of its commands failed.
     GitFailed = "git_failed", Environment, 400;
-    /// Gin is missing, too old or new, or could not place the snapshot.
+    /// Gin, an alternative to Git as a source of files, is missing, has an unsupported version, or could not write the snapshot's files.
     GinFailed = "gin_failed", Environment, 400;
-    /// The snapshot's name is malformed, or of a kind that Toki does not build.
+    /// The id of a Gin snapshot (`--gin-snapshot`) is malformed, or is of a kind that Toki does not build.
     InvalidSnapshot = "invalid_snapshot", Request, 400;
-    /// An input of the build cannot be sent.
+    /// The client cannot read or send a file that the build needs, a path leads outside the source, or a worker cannot read or fetch a repository.
     SourceUnavailable = "source_unavailable", Request, 400;
-    /// The source has more files or bytes than the limit.
+    /// The source has more files or bytes than `max-files` or `max-size` in `toki.toml`, or the coordinator's `--max-upload`, allows.
     SourceTooLarge = "source_too_large", Request, 413;
-    /// The coordinator lacks the source's objects. Clients answer by sending them.
+    /// The coordinator does not have the source's Git objects. The client then submits the request again with them.
     SourceMissing = "source_missing", User, 409;
-    /// The objects that arrived are damaged or incomplete.
+    /// The source's Git objects are damaged or incomplete.
     SourceCorrupt = "source_corrupt", Environment, 400;
-    /// The worker's file system cannot represent one of the source's paths, or an artefact pattern leaves the workspace.
+    /// A path in the source or of an artefact cannot be used: the file system cannot represent it, or it leads outside the folder that it must stay in.
     PathUnsupported = "path_unsupported", Request, 400;
-    /// The command's folder is not part of the source.
+    /// The folder in which the command would run is not part of the source.
     DirectoryMissing = "directory_missing", Request, 400;
-    /// A file above the worker's workspaces would change what Cargo does in them.
+    /// Cargo would use a configuration file, a manifest or a target folder that is on the worker but outside the source.
     OutsideConfiguration = "outside_configuration", Environment, 400;
-    /// A file that the run changed has since been edited in this checkout too.
+    /// A file that the run changed was not copied back, because it has also been edited in this checkout.
     ApplyConflict = "apply_conflict", User, 400;
 
-    /// The coordinator does not answer.
+    /// The connection to the coordinator could not be made, or was lost.
     CoordinatorUnreachable = "coordinator_unreachable", Transient, 400;
-    /// The server's certificate is not from the pinned authority.
+    /// The server's TLS certificate is not valid under the certificate authority that the invite, token or login trusts.
     CertificateMismatch = "certificate_mismatch", Environment, 400;
     /// There is no credential, or the coordinator does not know it.
     Unauthenticated = "unauthenticated", Access, 401;
-    /// The credential was revoked.
+    /// The credential has been withdrawn, for example by `toki revoke` or `toki logout`.
     CredentialRevoked = "credential_revoked", Access, 401;
-    /// The credential's role may not do this, or the request is another subject's.
+    /// The credential's role does not allow this call, or the request belongs to someone else.
     Forbidden = "forbidden", User, 403;
     /// The invite is damaged, or not from this coordinator.
     InvalidInvite = "invalid_invite", User, 401;
-    /// The invite has been redeemed already.
+    /// The invite works only once, and has already been exchanged for a credential.
     InviteUsed = "invite_used", User, 401;
-    /// The invite was not redeemed in time.
+    /// The invite was not used within the time that `toki invite --expires` allowed.
     InviteExpired = "invite_expired", User, 401;
-    /// The invite is for another role.
+    /// The role does not suit this use: the invite is for another role, or this kind of invite or token cannot be issued for the role.
     WrongRole = "wrong_role", User, 400;
-    /// A valid credential already has that name.
+    /// The name for an invite or token is already in use with a different role.
     NameTaken = "name_taken", User, 409;
-    /// The two sides share no protocol version, or a newer Toki wrote something that this one cannot read.
+    /// The two ends of a connection share no protocol version, or a newer Toki wrote something that this one cannot read.
     VersionUnsupported = "version_unsupported", Access, 400;
-    /// The subject has as many connections as the coordinator allows. It is safe to try again later.
+    /// This user, worker or token has as many connections as `--max-connections` allows. It is safe to try again later.
     TooManyConnections = "too_many_connections", Transient, 429;
-    /// The subject is uploading as much at once as the coordinator allows. It is safe to try again later.
+    /// This user, worker or token is uploading as many bytes at once as `--max-uploading` allows. It is safe to try again later.
     TooManyUploads = "too_many_uploads", Transient, 429;
     /// Another live process is connected under this worker's name.
     WorkerAlreadyConnected = "worker_already_connected", Access, 400;
 
-    /// No connected worker matches the selector or has the capability.
+    /// No worker is connected, none matches `--worker`, or none has what the request needs: Gin, or `--allow` for its Cargo subcommand.
     NoMatchingWorker = "no_matching_worker", Request, 400;
-    /// No connected worker is of the required platform.
+    /// No connected worker has the operating system and architecture that the request requires.
     RequiredPlatformUnavailable = "required_platform_unavailable", Request, 400;
-    /// The fleet has several platforms and the request names none.
+    /// The workers have several platforms, and neither the request nor the coordinator's `--default-platform` chooses one.
     PlatformAmbiguous = "platform_ambiguous", Request, 400;
-    /// The worker lacks the program or toolchain.
+    /// The program, Rust toolchain, component or target that the command needs is not installed on the worker.
     ToolchainUnavailable = "toolchain_unavailable", Request, 400;
-    /// A tool changed during the run, or since the worker was provisioned.
+    /// A compiler or other tool changed during the run, or since `toki toolchain provision` recorded it.
     ToolchainDrift = "toolchain_drift", Environment, 400;
-    /// Toki does not provision this system.
+    /// `toki toolchain provision` does not support this system, or supports it only with a toolchain manifest for it.
     PlatformUnsupported = "platform_unsupported", Environment, 400;
-    /// A blob in the worker's store does not match its digest.
+    /// A file in the worker's artefact store (its CAS) does not match its digest. The worker refuses work until `toki cas release`.
     CasCorrupt = "cas_corrupt", Request, 400;
-    /// No worker began the request within its queue time-out.
+    /// No worker began the request within its `--queue-timeout`.
     QueueTimeout = "queue_timeout", Environment, 400;
-    /// A user cancelled the request.
+    /// A user stopped the request, for example with Ctrl-C or `toki cancel`.
     CancelledByUser = "cancelled_by_user", User, 400;
-    /// The attached client disconnected and did not return in time.
+    /// The request was cancelled because the client that submitted it was disconnected for longer than `--client-timeout`.
     ClientGone = "client_gone", Environment, 400;
-    /// The attempt began, and then its lease expired.
+    /// The worker was allowed to start the command, and then did not renew its lease in time. The outcome is unknown.
     LeaseExpired = "lease_expired", Environment, 400;
-    /// The attempt began, and then its worker lost track of it.
+    /// The worker was allowed to start the command, and then was restarted or removed, or lost track of the command. The outcome is unknown.
     WorkerLost = "worker_lost", Environment, 400;
-    /// Too many attempts in a row were lost before they began.
+    /// Toki assigned the request to a worker too many times in a row without the command starting.
     AttemptsExhausted = "attempts_exhausted", Environment, 400;
-    /// The request has not ended, so there is nothing to retry.
+    /// The request is still queued or running, so it cannot be retried yet.
     StillActive = "still_active", User, 409;
-    /// The request exported no payload.
+    /// The request has no receipt, because it has not ended or it ended without a result.
     NoReceipt = "no_receipt", User, 404;
 
-    /// The file is not a well-formed `toki.execution` payload.
+    /// The file given to `toki verify` is not a receipt, or contradicts itself. Rust programs get this code for any malformed payload.
     InvalidPayload = "invalid_payload", User, 400;
-    /// The payload records a run that did not pass.
+    /// The receipt given to `toki verify` has no verdict, or one other than `passed`.
     NotPassing = "not_passing", User, 400;
-    /// The payload is for another source than this checkout's.
+    /// The receipt given to `toki verify` is for different files from those in this checkout.
     SourceMismatch = "source_mismatch", User, 400;
-    /// The payload comes from a warm workspace.
+    /// The receipt given to `toki verify --require-fresh` is from a run in a warm (reused) workspace.
     NotFresh = "not_fresh", User, 400;
 
-    /// The file is not a complete JUnit XML report.
+    /// The file given to `toki ingest` is not a complete JUnit XML report.
     InvalidReport = "invalid_report", User, 400;
-    /// The report is larger or nested deeper than the coordinator accepts.
+    /// The JUnit report is larger than `--max-report`, or nested more deeply than `--max-report-depth`.
     ReportTooLarge = "report_too_large", User, 413;
-    /// Too many tests match that name.
+    /// The name given to `toki tests history` matches too many tests.
     AmbiguousTest = "ambiguous_test", User, 409;
 
-    /// A disk is full.
+    /// There is no space left on a disk of the client, the coordinator or the worker.
     DiskFull = "disk_full", Environment, 507;
-    /// A file or process operation failed.
+    /// The operating system reported an error, for example on reading a file or starting a process.
     Io = "io_error", Environment, 500;
-    /// The address cannot be listened on.
+    /// Toki cannot listen on the address, for example because another program is using the port.
     ListenFailed = "listen_failed", Environment, 400;
-    /// Another process is using the same state.
+    /// Another Toki process is using the same state folder (`TOKI_HOME`) or database file.
     StateLocked = "state_locked", Environment, 400;
-    /// The stored state was written by a newer Toki.
+    /// A newer Toki wrote the ledger or another stored file, and this one cannot read it.
     StateTooNew = "state_too_new", Environment, 400;
-    /// The stored state is damaged.
+    /// The ledger or another file that Toki stored is damaged.
     StateCorrupt = "state_corrupt", Environment, 500;
-    /// The database does not answer. The operation may have happened, and is safe to repeat.
+    /// The coordinator's database does not answer. The operation may have happened, and is safe to repeat.
     LedgerUnavailable = "ledger_unavailable", Transient, 503;
-    /// The bucket or folder of blobs does not answer. It is safe to try again.
+    /// The bucket or folder that stores sources, logs and artefacts (`--blobs`) does not answer. It is safe to try again.
     BlobsUnavailable = "blobs_unavailable", Transient, 503;
-    /// Retention has deleted the log.
+    /// The run's log was deleted under `--keep-logs` or `--logs-budget`.
     LogExpired = "log_expired", Environment, 410;
-    /// Retention has deleted a file that the run kept or changed.
+    /// A file that the run kept or changed was deleted under `--keep-artifacts` or `--artifacts-budget`.
     ArtifactExpired = "artifact_expired", Environment, 410;
-    /// Retention has deleted the request's source, so it cannot be retried.
+    /// The request cannot be retried, because its source was deleted under `--keep-sources` or `--sources-budget`.
     SourceExpired = "source_expired", Environment, 410;
-    /// The file is not a complete backup.
+    /// The backup file is truncated or damaged, or is not a Toki backup.
     InvalidBackup = "invalid_backup", User, 400;
-    /// The ledger to restore into is in use already.
+    /// The database to restore a backup into already holds a ledger.
     LedgerNotEmpty = "ledger_not_empty", User, 400;
-    /// The request was unfinished in a ledger that has since been restored.
+    /// The ledger was restored from a backup or replica in which this request was unfinished, so its outcome is unknown.
     LedgerRestored = "ledger_restored", Environment, 400;
     /// A bug in Toki.
     Internal = "internal", Toki, 500;
