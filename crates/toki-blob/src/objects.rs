@@ -12,7 +12,7 @@ pub struct ObjectName {
     /// The digest of the blob's content.
     pub digest: Digest,
     /// The id of the ledger that stored it. A ledger never deletes another ledger's objects.
-    pub owner: u64,
+    pub ledger_id: u64,
     /// A number that distinguishes uploads of the same blob.
     pub serial: u64,
 }
@@ -50,7 +50,7 @@ pub struct ObjectInfo {
 
 impl fmt::Display for ObjectName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{:016x}.{:016x}", self.digest, self.owner, self.serial)
+        write!(f, "{}.{:016x}.{:016x}", self.digest, self.ledger_id, self.serial)
     }
 }
 
@@ -62,7 +62,7 @@ impl FromStr for ObjectName {
             let mut parts = text.split('.');
             let digest = parts.next()?.parse().ok()?;
             let mut number = || u64::from_str_radix(parts.next()?, 16).ok();
-            Some(Self { digest, owner: number()?, serial: number()? })
+            Some(Self { digest, ledger_id: number()?, serial: number()? })
         };
         (read().filter(|name| name.to_string() == text))
             .ok_or_else(|| Malformed::new(text, "an object's name"))

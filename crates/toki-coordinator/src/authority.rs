@@ -40,7 +40,7 @@ pub(crate) struct Authority {
 
 impl Authority {
     /// Loads the ledger's authority, creating it if there is none.
-    pub(crate) fn of(ledger: &Ledger) -> Result<Self> {
+    pub(crate) fn load_or_create(ledger: &Ledger) -> Result<Self> {
         let stored = ledger.authority(|| {
             let key = KeyPair::generate().map_err(Problem::internal)?;
             let certificate =

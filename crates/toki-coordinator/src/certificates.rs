@@ -240,7 +240,8 @@ mod tests {
         const DAY: Duration = Duration::from_secs(24 * 60 * 60);
         let ledger =
             Ledger::open(&Location::Memory, Policy::default(), Arc::new(SystemEnvironment));
-        let (authority, start) = (Authority::of(&ledger.unwrap()).unwrap(), SystemTime::now());
+        let (authority, start) =
+            (Authority::load_or_create(&ledger.unwrap()).unwrap(), SystemTime::now());
         let certificates = Certificates::open(authority, "build.example", None, start).unwrap();
         let pin = certificates.pin();
         let is_valid_at = |time: SystemTime| {

@@ -26,7 +26,7 @@ use crate::Hub;
 type Label = [(&'static str, &'static str); 1];
 
 /// Returns the `workspace` label for a dispatch with this affinity.
-fn workspace(affinity: Option<Affinity>) -> Label {
+fn workspace_label(affinity: Option<Affinity>) -> Label {
     let value = affinity.map_or("fresh", |it| if it == Affinity::Cold { "cold" } else { "warm" });
     [("workspace", value)]
 }
@@ -45,7 +45,7 @@ pub(crate) fn register(hub: &Arc<Hub>, registry: &mut Registry) {
         _ = endings.get_or_create(&[("state", state.as_str())]);
     }
     for affinity in [None, Some(Affinity::Cold), Some(Affinity::SameProject)] {
-        _ = dispatches.get_or_create(&workspace(affinity));
+        _ = dispatches.get_or_create(&workspace_label(affinity));
     }
 
     registry.register("queue_wait_seconds", "How long requests waited for a worker", waits.clone());
@@ -63,7 +63,7 @@ pub(crate) fn register(hub: &Arc<Hub>, registry: &mut Registry) {
     hub.ledger().on_event(move |event| match *event {
         LedgerEvent::Dispatched { waited, affinity } => {
             waits.observe(waited.as_secs_f64());
-            dispatches.get_or_create(&workspace(affinity)).inc();
+            dispatches.get_or_create(&workspace_label(affinity)).inc();
         }
         LedgerEvent::Published(Timings { snapshot, queued, prepare, command, publish }) => {
             let names = ["snapshot", "queued", "prepare", "command", "publish"];
@@ -111,7 +111,7 @@ impl Collector for Gauges {
             outbox.age.as_secs_f64(),
         )?;
 
-        let loads = loads(queues, workers);
+        let loads = platform_loads(queues, workers);
         let mut each = |name, help, value: fn(&PlatformLoad) -> f64| {
             let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
             loads.iter().try_for_each(|(platform, load)| {
@@ -129,7 +129,7 @@ impl Collector for Gauges {
 }
 
 /// Returns the load of each platform that has queued requests or workers.
-fn loads(
+fn platform_loads(
     queues: Vec<(Option<Platform>, Backlog)>,
     workers: Vec<WorkerStatus>,
 ) -> BTreeMap<String, PlatformLoad> {

@@ -71,7 +71,7 @@ impl Coordinator {
                 settings.policy.clone(),
                 Arc::new(SystemEnvironment),
             )?;
-            let authority = Authority::of(&ledger)?;
+            let authority = Authority::load_or_create(&ledger)?;
             let hub = Hub::new(ledger, settings.blobs.open()?);
             first_sweep(&hub).map(|()| (Arc::new(hub), authority))
         })?;

@@ -1,4 +1,5 @@
-//! A streaming parser of JUnit XML as real tools write it. It knows no files and no network.
+//! A streaming parser of JUnit XML as real tools write it. It opens no file and no connection: the
+//! caller supplies the bytes.
 //!
 //! Only `testcase` elements count, since the totals in headers are often wrong. What tests printed
 //! is skipped unread, and no entity that a document declares is ever expanded or fetched.
@@ -71,7 +72,8 @@ pub fn read(
 
 /// An element whose end tag has not been read yet.
 enum Element {
-    /// A suite and its name. That is empty for `testsuites`, whose name is only the tool's.
+    /// A suite and its name. The name is left empty for `<testsuites>`, because there the attribute
+    /// names the tool, not a suite.
     Suite(String),
     Case(Case),
     Other,

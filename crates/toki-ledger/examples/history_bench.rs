@@ -62,7 +62,7 @@ fn main() -> Result<()> {
 }
 
 /// Generates a run's JUnit report. One test in 250 is flaky, one in 1,000 is broken at any time,
-/// every 20th run replaces a test, and every 200th is an outage.
+/// every 20th run replaces a test, and in every 200th run all tests fail, as on a broken machine.
 fn report(run: u64, tests: u64, random: &mut fastrand::Rng) -> String {
     let mut xml = "<testsuites><testsuite>\n".to_owned();
     for test in run / 20..run / 20 + tests {
@@ -129,6 +129,7 @@ fn large_report(ledger: &Ledger, xml: &str) -> Result<()> {
             let mut longest = Duration::ZERO;
             while !is_done.load(Ordering::Relaxed) {
                 let started = Instant::now();
+                // Logging out an unknown token changes nothing, but needs a write transaction.
                 ledger.log_out(&Secret::presented("nobody's"))?;
                 longest = longest.max(started.elapsed());
                 thread::sleep(Duration::from_millis(5));

@@ -1,4 +1,7 @@
 //! Admits requests to the queue. Submitting the same idempotency key twice gives the same request.
+//!
+//! In SQL, `needs` is a request's requirements, `share` is the id of its fair queue, `lap` is its
+//! round there, and `attended_until` is the deadline for its client's next heartbeat.
 
 use toki_model::{
     GitSource, IdempotencyKey, Problem, RequestId, Requirements, Result, Source, Subject, Timestamp,

@@ -5,8 +5,10 @@ use toki_model::{Code, Digest, Identity, Problem, Result, Role, Secret, Subject,
 use crate::{Ledger, sql::Transaction};
 
 impl Ledger {
-    /// Returns the identity that `token` belongs to, or fails if it is unknown or revoked. This is
-    /// a point read.
+    /// Returns the identity that `token` belongs to, or fails if the token is unknown or revoked.
+    ///
+    /// This is a *point read*: it reads one row and, unless the ledger [is shared](Self::is_shared),
+    /// never waits for a disk sync or a long read.
     pub fn authenticate(&self, token: &Secret) -> Result<Identity> {
         self.point_read(|tx| identify(tx, &token.digest()))
     }

@@ -1,8 +1,13 @@
 //! The index of blobs: which exist, and where their bytes are. A blob exists exactly while it has a
 //! row.
 //!
-//! A transaction that adds a reference to a blob also *claims* it, which changes the row's stamp.
-//! Retention deletes a row only if its stamp has not changed since before it looked for references.
+//! A transaction that adds a reference to a blob also *claims* the blob. Two columns let retention
+//! delete blobs safely:
+//!
+//! - `unclaimed` counts the uploads that no claim has followed yet. While it is above zero a
+//!   reference may be on its way, so retention spares the blob unless the last upload is old.
+//! - `stamp` is the row's version: a random number that every upload and claim replaces. Retention
+//!   deletes a row only if its version has not changed since before it looked for references.
 
 use toki_blob::ObjectName;
 use toki_model::{Digest, Execution, Result, Timestamp};
@@ -25,12 +30,12 @@ pub enum BlobAddress {
 impl Ledger {
     /// Returns the random id that distinguishes this ledger's objects from another ledger's in the
     /// same store. The first call chooses it.
-    pub fn object_owner(&self) -> Result<u64> {
+    pub fn ledger_id(&self) -> Result<u64> {
         self.write(|tx| {
             let insert =
                 "INSERT INTO settings (name, value) VALUES ('owner', $1) ON CONFLICT DO NOTHING";
-            tx.run(insert, &[&random(tx).to_string()])?;
-            tx.one(settings::OWNER, &[])
+            tx.run(insert, &[&random_63_bits(tx).to_string()])?;
+            tx.one(settings::LEDGER_ID, &[])
         })
     }
 
@@ -81,16 +86,16 @@ fn record(
          VALUES ($1, $2, $3, $4, $5, 1, $6)
          ON CONFLICT (digest) DO UPDATE
          SET object = $3, bytes = $4, uploaded_at = $5, unclaimed = blobs.unclaimed + 1, stamp = $6",
-        &[digest, &size, &object, &bytes, &now, &random(tx)],
+        &[digest, &size, &object, &bytes, &now, &random_63_bits(tx)],
     )
 }
 
-/// Claims one upload of the blob, and changes its stamp. Returns `false` if the blob does not
-/// exist.
+/// Claims one upload of the blob, and gives its row a new version. Returns `false` if the blob does
+/// not exist.
 pub(crate) fn claim(tx: &mut Transaction<'_>, digest: &Digest) -> Result<bool> {
     let sql = "UPDATE blobs SET stamp = $2, unclaimed = CASE WHEN unclaimed > 0 THEN unclaimed - 1 ELSE 0 END
                WHERE digest = $1 RETURNING 1";
-    Ok(tx.first::<()>(sql, &[digest, &random(tx)])?.is_some())
+    Ok(tx.first::<()>(sql, &[digest, &random_63_bits(tx)])?.is_some())
 }
 
 /// Claims the artefacts and changed files that a receipt names. A file that was never uploaded is
@@ -114,6 +119,6 @@ pub(crate) fn claim_files(
 }
 
 /// Returns a random number that fits a signed 64-bit column.
-fn random(tx: &Transaction<'_>) -> u64 {
+fn random_63_bits(tx: &Transaction<'_>) -> u64 {
     tx.random() as u64 >> 1
 }

@@ -1,7 +1,11 @@
 //! Leases queued requests to idle workers.
 //!
 //! [`FairQueue`] decides which request is next, [`toki_model::WorkerIndex`] which worker takes it,
-//! and [`DelayQueue`] whether it should wait for a warm worker instead.
+//! and [`DelayQueue`] whether the request should wait for a warm worker instead. A *pass* is one
+//! transaction that leases as many requests as it can. [`queue`] explains turns and rounds.
+//!
+//! In SQL, `shares` has a row for each fair queue, `share` is its id, `needs` is the requirements,
+//! `lap` is a round, and `served` is [`FairQueue::last_dispatch_turn`].
 
 use std::collections::BTreeMap;
 
@@ -70,9 +74,9 @@ impl Ledger {
             let leased =
                 lifecycle.attempt.as_ref().filter(|attempt| attempt.state == AttemptState::Leased);
             match leased.map(|attempt| attempt.grant()) {
-                Some(grant) if lifecycle.check(&grant, &session.holder).is_ok() => {
+                Some(fence) if lifecycle.check(&fence, &session.holder).is_ok() => {
                     let toolchain = requests::requirements(tx, &id)?.toolchain_digest;
-                    assignment(StoredRequest::load(tx, &id)?, id, grant, toolchain).map(Some)
+                    assignment(StoredRequest::load(tx, &id)?, id, fence, toolchain).map(Some)
                 }
                 _ => Ok(None),
             }
@@ -124,13 +128,13 @@ struct DispatchPass<'a> {
     skipped: usize,
 }
 
-/// A fair queue, and the pass's position in it.
+/// A fair queue, and how far the pass has read in it.
 struct QueueCursor {
     stored: queue::StoredQueue,
     /// The round and sequence number of the last request that the pass considered.
     after: (u64, u64),
     /// Whether the queue may still hold a request that an idle worker can take.
-    is_open: bool,
+    may_have_work: bool,
     has_changed: bool,
 }
 
@@ -138,7 +142,7 @@ struct QueueCursor {
 struct NextRequest {
     id: RequestId,
     /// Its round and sequence number.
-    position: (u64, u64),
+    sort_key: (u64, u64),
     queued_at: Timestamp,
     deadline: Timestamp,
     stored: StoredRequest,
@@ -169,18 +173,18 @@ impl<'a> DispatchPass<'a> {
             && let Some(cursor) = QueueCursor::next(&mut cursors)
         {
             let Some(head) = cursor.head(tx)? else {
-                cursor.is_open = false;
+                cursor.may_have_work = false;
                 continue;
             };
-            cursor.after = head.position;
+            cursor.after = head.sort_key;
             match self.offer(tx, head, &cursor.stored.queue.requirements)? {
-                OfferResult::NoWorker => cursor.is_open = false,
+                OfferResult::NoWorker => cursor.may_have_work = false,
                 OfferResult::Skipped => {}
                 OfferResult::Leased(worker, profile) => {
-                    let served = cursor.record_lease();
+                    let dispatched_from = cursor.record_lease();
                     turn += 1;
                     for QueueCursor { stored, has_changed, .. } in &mut cursors {
-                        stored.queue.pass(&served, &worker, &profile, turn);
+                        stored.queue.record_dispatch(&dispatched_from, &worker, &profile, turn);
                         *has_changed |= stored.queue.turn == turn;
                     }
                 }
@@ -190,8 +194,8 @@ impl<'a> DispatchPass<'a> {
     }
 
     fn cursor(&self, stored: queue::StoredQueue) -> QueueCursor {
-        let is_open = self.workers.lock().nearest(&stored.queue.requirements, None).is_some();
-        QueueCursor { stored, after: (0, 0), is_open, has_changed: false }
+        let may_have_work = self.workers.lock().nearest(&stored.queue.requirements, None).is_some();
+        QueueCursor { stored, after: (0, 0), may_have_work, has_changed: false }
     }
 
     /// Leases the request to the idle worker with the best affinity, unless it should wait for a
@@ -202,22 +206,22 @@ impl<'a> DispatchPass<'a> {
         head: NextRequest,
         requirements: &Requirements,
     ) -> Result<OfferResult> {
-        let sought = WarmWorkspace::ideal_for(&head.stored.request, head.stored.origin.checkout);
+        let ideal = WarmWorkspace::ideal_for(&head.stored.request, head.stored.origin.checkout);
         loop {
-            let Some(choice) = self.workers.lock().nearest(requirements, sought.as_ref()) else {
+            let Some(choice) = self.workers.lock().nearest(requirements, ideal.as_ref()) else {
                 return Ok(OfferResult::NoWorker);
             };
             if choice.affinity == Affinity::Cold
-                && sought.is_some()
+                && ideal.is_some()
                 && self.should_wait(tx, &head, requirements)?
             {
                 self.skipped += 1;
                 return Ok(OfferResult::Skipped);
             }
-            if sessions::lock(tx, &choice.handle)?
+            if sessions::lock_if_current(tx, &choice.handle)?
                 && lifecycle::leased_to(tx, &choice.worker)?.is_none()
             {
-                return self.lease(tx, head, requirements, sought.as_ref(), choice);
+                return self.lease(tx, head, requirements, ideal.as_ref(), choice);
             }
             set_ready(self.workers, &choice.handle, false);
         }
@@ -232,7 +236,7 @@ impl<'a> DispatchPass<'a> {
     ) -> Result<bool> {
         let project = &head.stored.request.project;
         let costs = self.costs(tx, project)?;
-        if costs.rebuild().is_zero() || self.skipped >= MAX_SKIPPED {
+        if costs.rebuild_time().is_zero() || self.skipped >= MAX_SKIPPED {
             return Ok(false);
         }
         let now = tx.now()?;
@@ -245,7 +249,7 @@ impl<'a> DispatchPass<'a> {
             let mut warm_workers = workspaces::warm_workers(tx, project)?;
             let workers = self.workers.lock();
             warm_workers.retain(|(name, profile, _)| {
-                requirements.fits(name, &profile.0) && !workers.is_ready(name)
+                requirements.fits(name, &profile.0) && !workers.is_idle(name)
             });
             let delay_queue =
                 DelayQueue::new(costs, warm_workers.into_iter().map(|(.., due)| due), now);
@@ -253,28 +257,28 @@ impl<'a> DispatchPass<'a> {
         }
         Ok(self.delay_queues[at]
             .2
-            .admits(now.since(head.queued_at), head.deadline.since(head.queued_at)))
+            .try_keep_waiting(now.since(head.queued_at), head.deadline.since(head.queued_at)))
     }
 
-    /// Starts an attempt on the chosen worker, and records the workspace that it will leave warm.
+    /// Starts an attempt on the chosen worker, and records the workspace that the attempt will warm.
     fn lease(
         &mut self,
         tx: &mut Transaction<'_>,
         NextRequest { id, stored, queued_at, .. }: NextRequest,
         requirements: &Requirements,
-        sought: Option<&WarmWorkspace>,
+        ideal: Option<&WarmWorkspace>,
         WorkerChoice { worker, handle: session, profile, affinity }: WorkerChoice<Session>,
     ) -> Result<OfferResult> {
         let (random, terms) = (tx.random(), self.ledger.terms(tx, &session));
         let granted = lifecycle::update(tx, &id, |lifecycle, now| {
             Some((lifecycle.dispatch(attempt_id(now, random), worker.clone(), terms, now)?, now))
         })?;
-        let Some((grant, now)) = granted else { return Ok(OfferResult::Skipped) };
+        let Some((fence, now)) = granted else { return Ok(OfferResult::Skipped) };
         let waited = now.since(queued_at);
-        tx.events.push(LedgerEvent::Dispatched { waited, affinity: sought.map(|_| affinity) });
+        tx.events.push(LedgerEvent::Dispatched { waited, affinity: ideal.map(|_| affinity) });
 
         let project = stored.request.project.clone();
-        let due_at = now + self.costs(tx, &project)?.run(affinity > Affinity::Cold);
+        let due_at = now + self.costs(tx, &project)?.run_time(affinity > Affinity::Cold);
         let toolchain_digest =
             requirements.toolchain_on(&profile).or(requirements.toolchain_digest);
         let pinned = Json(Requirements { toolchain_digest, ..requirements.clone() });
@@ -283,13 +287,13 @@ impl<'a> DispatchPass<'a> {
             &[&id, &pinned, &due_at],
         )?;
 
-        let assignment = assignment(stored, id, grant, requirements.toolchain_digest)?;
+        let assignment = assignment(stored, id, fence, requirements.toolchain_digest)?;
         self.dispatches.push(Dispatch { session, assignment });
         let machine = worker.subject();
         let warm = {
             let mut workers = self.workers.lock();
-            workers.take(&worker, sought);
-            sought.map(|_| workers.warm(&machine).to_vec())
+            workers.take(&worker, ideal);
+            ideal.map(|_| workers.warm(&machine).to_vec())
         };
         if let Some(warm) = warm {
             workspaces::store_for_project(tx, &machine, &project, &warm)?;
@@ -308,7 +312,7 @@ impl<'a> DispatchPass<'a> {
 impl QueueCursor {
     /// Returns the open queue whose turn it is.
     fn next(cursors: &mut [Self]) -> Option<&mut Self> {
-        let open = cursors.iter().enumerate().filter(|(_, cursor)| cursor.is_open);
+        let open = cursors.iter().enumerate().filter(|(_, cursor)| cursor.may_have_work);
         let next = FairQueue::next(open.map(|(index, cursor)| (index, &cursor.stored.queue)))?;
         cursors.get_mut(next)
     }
@@ -320,9 +324,9 @@ impl QueueCursor {
              ORDER BY lap, seq LIMIT 1",
             &[&self.stored.id, &self.after.0, &self.after.1],
         )?;
-        Ok(found.map(|(id, position, queued_at, deadline, stored)| NextRequest {
+        Ok(found.map(|(id, sort_key, queued_at, deadline, stored)| NextRequest {
             id,
-            position,
+            sort_key,
             queued_at,
             deadline,
             stored,
@@ -333,7 +337,7 @@ impl QueueCursor {
     fn record_lease(&mut self) -> FairQueue {
         let queue::StoredQueue { round, queue, .. } = &mut self.stored;
         (*round, queue.queued) = (self.after.0.max(*round), queue.queued.saturating_sub(1));
-        self.is_open = queue.queued > 0;
+        self.may_have_work = queue.queued > 0;
         queue.clone()
     }
 
@@ -343,7 +347,7 @@ impl QueueCursor {
             return Ok(());
         }
         let sql = "UPDATE shares SET turn = $2, served = $3, lap = $4 WHERE share = $1";
-        tx.run(sql, &[id, &queue.turn, &queue.served, round])
+        tx.run(sql, &[id, &queue.turn, &queue.last_dispatch_turn, round])
     }
 }
 
@@ -354,11 +358,11 @@ fn load_drains(tx: &mut Transaction<'_>, workers: &SharedWorkerIndex) -> Result<
     Ok(())
 }
 
-/// Marks the worker as ready or not, unless a newer connection has replaced this session.
-fn set_ready(workers: &SharedWorkerIndex, session: &Session, is_ready: bool) {
+/// Marks the worker as idle or busy, unless a newer connection has replaced this session.
+fn set_ready(workers: &SharedWorkerIndex, session: &Session, is_idle: bool) {
     let mut workers = workers.lock();
     if workers.handle(&session.worker) == Some(session) {
-        workers.set_ready(&session.worker, is_ready);
+        workers.set_ready(&session.worker, is_idle);
     }
 }
 
@@ -389,13 +393,13 @@ pub(crate) fn pin_toolchain(
 fn assignment(
     stored: StoredRequest,
     id: RequestId,
-    grant: Fence,
+    fence: Fence,
     toolchain: Option<Digest>,
 ) -> Result<Assignment> {
     let request = serde_json::value::to_raw_value(&stored.request).map_err(Problem::internal)?;
     Ok(Assignment {
         id,
-        grant,
+        grant: fence,
         request,
         terminal: stored.origin.terminal,
         toolchain,

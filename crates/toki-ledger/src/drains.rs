@@ -1,4 +1,5 @@
-//! Drains and resumes machines. A drained machine is given no new work.
+//! Drains and resumes machines. A *machine* is the workers of one subject, and a drained one is given
+//! no new work.
 
 use toki_model::{Code, Problem, Result, Role, Subject};
 

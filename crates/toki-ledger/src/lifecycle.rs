@@ -1,5 +1,7 @@
 //! Loads and stores a request's [`Lifecycle`]. Every change of a request's state passes through
 //! here.
+//!
+//! In SQL, `queue_id` is the id of a request's fair queue.
 
 use toki_model::{
     Attempt, AttemptId, Lease, Lifecycle, Problem, RequestId, RequestState, Result, Timestamp,
@@ -141,8 +143,8 @@ fn store(
     match [before.state, *state].map(|state| state == RequestState::Queued) {
         [false, true] => queue::reenter(tx, id, true)?,
         [true, false] => {
-            let share = tx.one("SELECT share FROM requests WHERE id = $1", &[id])?;
-            queue::leave(tx, &share)?;
+            let queue_id = tx.one("SELECT share FROM requests WHERE id = $1", &[id])?;
+            queue::leave(tx, &queue_id)?;
         }
         _ => {}
     }

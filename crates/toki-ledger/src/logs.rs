@@ -37,8 +37,8 @@ impl Ledger {
                  WHERE attempt = $1 AND end_offset > $2 ORDER BY end_offset LIMIT 1",
                 &[attempt, &offset],
             )?;
-            let kept = "SELECT 1 FROM attempts WHERE id = $1 AND log_expired_at IS NULL";
-            if segment.is_none() && tx.first::<()>(kept, &[attempt])?.is_none() {
+            let not_expired = "SELECT 1 FROM attempts WHERE id = $1 AND log_expired_at IS NULL";
+            if segment.is_none() && tx.first::<()>(not_expired, &[attempt])?.is_none() {
                 return Err(Problem::new(
                     Code::LogExpired,
                     format!("the log of {attempt} has expired and was deleted"),

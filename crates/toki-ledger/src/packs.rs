@@ -50,7 +50,7 @@ impl SourceLookup<'_> {
                 _ => return Ok(None),
             },
         };
-        if !receive(tx, offer)? {
+        if !store_and_claim(tx, offer)? {
             return Ok(None);
         }
         chain.push(offer.digest);
@@ -131,7 +131,10 @@ impl SourceLookup<'_> {
 
 /// Stores the offered pack if its bytes are included, and claims it. Returns `false` if it was
 /// neither included nor uploaded.
-fn receive(tx: &mut Transaction<'_>, PackOffer { digest, bytes, .. }: &PackOffer) -> Result<bool> {
+fn store_and_claim(
+    tx: &mut Transaction<'_>,
+    PackOffer { digest, bytes, .. }: &PackOffer,
+) -> Result<bool> {
     if let Some(Base64(bytes)) = bytes {
         if Digest::of(bytes) != *digest {
             let message = format!("the pack's bytes do not have the digest {digest}");
@@ -143,7 +146,7 @@ fn receive(tx: &mut Transaction<'_>, PackOffer { digest, bytes, .. }: &PackOffer
 }
 
 /// Claims the packs of an earlier request again, for a retry. Fails if one has expired.
-pub(crate) fn reclaim(tx: &mut Transaction<'_>, chain: &[Digest]) -> Result<()> {
+pub(crate) fn claim_again(tx: &mut Transaction<'_>, chain: &[Digest]) -> Result<()> {
     // Every transaction locks blobs in digest order, which prevents deadlocks.
     for pack in std::collections::BTreeSet::from_iter(chain) {
         if !blobs::claim(tx, pack)? {
@@ -158,7 +161,7 @@ pub(crate) fn reclaim(tx: &mut Transaction<'_>, chain: &[Digest]) -> Result<()> 
 }
 
 /// Calls `each` with the sequence number and chain of every stored source, in constant memory.
-pub(crate) fn each(
+pub(crate) fn each_chain(
     tx: &mut Transaction<'_>,
     mut each: impl FnMut(&mut Transaction<'_>, u64, &[Digest]) -> Result<()>,
 ) -> Result<()> {

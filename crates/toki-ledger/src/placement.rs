@@ -19,7 +19,7 @@ pub(crate) fn place(
 ) -> Result<Result<Platform>> {
     let place_among =
         |fleet: &[Worker]| requirements.place(fleet.iter().map(|(name, it)| (name, &it.0)));
-    if let Ok(platform) = place_among(&sample(tx, requirements, queued_at)?) {
+    if let Ok(platform) = place_among(&candidate_workers(tx, requirements, queued_at)?) {
         return Ok(Ok(platform));
     }
     // A refusal lists every worker's reason, so the sample is not enough.
@@ -29,7 +29,7 @@ pub(crate) fn place(
 
 /// Returns the workers that the request selects by name, or else one worker of each distinct
 /// profile.
-fn sample(
+fn candidate_workers(
     tx: &mut Transaction<'_>,
     requirements: &Requirements,
     queued_at: Timestamp,

@@ -1,5 +1,7 @@
 //! Publishes a request's payload and its outbox entry. A request has at most one payload, which is
 //! serialised once, here.
+//!
+//! In SQL, `needs` is a request's requirements.
 
 use serde::Serialize;
 use toki_model::{
@@ -76,7 +78,7 @@ pub(crate) fn export_execution(
     if payload.evidence.run.is_some() {
         history::enqueue(tx, id)?;
     }
-    workspaces::learn(tx, &stored_request.request.project, execution)?;
+    workspaces::update_costs(tx, &stored_request.request.project, execution)?;
     tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result(&payload))])
 }
 

@@ -1,8 +1,12 @@
-//! Keeps each queued request in its [`FairQueue`], so that no operation has to read the whole
-//! queue.
+//! Keeps each queued request in its [`FairQueue`], so that no operation has to read every queued
+//! request.
 //!
-//! Each fair queue is a row of the `shares` table. Its requests are served by *round*, and each
-//! checkout gets one request into each round. The SQL column for a round is `lap`.
+//! A fair queue holds one subject's requests that have the same requirements. *Turns* decide which
+//! fair queue is next: the subject with the lowest turn goes first. *Rounds* order the requests
+//! within one fair queue: each checkout gets one request into each round.
+//!
+//! In SQL, `shares` has a row for each fair queue, `share` is its id, `needs` is the requirements,
+//! `lap` is a round, and `last_dispatch_turn` is [`FairQueue::last_dispatch_turn`].
 
 use toki_model::{Code, Digest, FairQueue, Problem, RequestId, Requirements, Result, Subject};
 
@@ -26,39 +30,41 @@ pub(crate) struct QueueSlot {
     pub(crate) round: u64,
 }
 
-/// The queue's totals, as needed to add a request of one subject.
+/// The totals over all fair queues that are needed to add a request of one subject.
 pub(crate) struct QueueTotals {
     /// The number of queued requests.
     queued: u64,
     /// The number of those that are the subject's.
-    own: u64,
+    subject_queued: u64,
     /// The turn for a new fair queue, after all existing ones.
     turn: u64,
 }
 
 impl QueueTotals {
     pub(crate) fn read(tx: &mut Transaction<'_>, subject: &Subject) -> Result<Self> {
-        let (queued, own, turn) = tx.one(
+        let (queued, subject_queued, turn) = tx.one(
             "SELECT CAST(coalesce(sum(queued), 0) AS BIGINT),
                     CAST(coalesce(sum(queued) FILTER (WHERE subject = $1), 0) AS BIGINT),
                     coalesce(max(turn) + 1, 0)
              FROM shares",
             &[subject],
         )?;
-        Ok(Self { queued, own, turn })
+        Ok(Self { queued, subject_queued, turn })
     }
 
-    /// Fails if the whole queue, or the subject's part of it, is full.
+    /// Fails if the coordinator, or the subject alone, has reached its limit of queued requests.
     pub(crate) fn check_room(&self, policy: &Policy, subject: &Subject) -> Result<()> {
-        let Self { queued, own, .. } = *self;
+        let Self { queued, subject_queued, .. } = *self;
         let (message, hint) = if queued >= policy.max_queued {
             (
                 format!("{queued} requests are queued, which is this coordinator's limit"),
                 "try again later, or raise `toki coordinator --max-queued`",
             )
-        } else if own >= policy.max_queued_per_subject {
+        } else if subject_queued >= policy.max_queued_per_subject {
             (
-                format!("{subject} has {own} requests queued, which is the limit for one name"),
+                format!(
+                    "{subject} has {subject_queued} requests queued, which is the limit for one subject"
+                ),
                 "wait for some or cancel them, or raise `toki coordinator --max-queued-per-subject`",
             )
         } else {
@@ -67,8 +73,8 @@ impl QueueTotals {
         Err(Problem::new(Code::QueueFull, message, hint))
     }
 
-    /// Counts one more request in its fair queue, and returns a position behind the checkout's
-    /// other requests.
+    /// Counts one more request in its fair queue, and returns a slot behind the checkout's other
+    /// requests.
     pub(crate) fn enter(
         &self,
         tx: &mut Transaction<'_>,
@@ -93,18 +99,18 @@ impl QueueTotals {
     }
 }
 
-/// Puts a stored request back in its fair queue. With `is_first` it goes to the front, as after
-/// losing an attempt that never began; otherwise it is queued like a new request.
-pub(crate) fn reenter(tx: &mut Transaction<'_>, id: &RequestId, is_first: bool) -> Result<()> {
+/// Puts a stored request back in its fair queue, like a new request or, with `at_front`, ahead of
+/// the others. A request goes to the front if its worker was lost before the command started.
+pub(crate) fn reenter(tx: &mut Transaction<'_>, id: &RequestId, at_front: bool) -> Result<()> {
     let (subject, Json(requirements), checkout) =
         tx.one("SELECT subject, needs, checkout FROM requests WHERE id = $1", &[id])?;
     let QueueSlot { queue_id, round } =
         QueueTotals::read(tx, &subject)?.enter(tx, &subject, &requirements, checkout)?;
     let sql = "UPDATE requests SET share = $2, lap = $3 WHERE id = $1";
-    tx.run(sql, &[id, &queue_id, &if is_first { 0 } else { round }])
+    tx.run(sql, &[id, &queue_id, &if at_front { 0 } else { round }])
 }
 
-/// Counts one request fewer in the fair queue, and deletes the queue if it is then empty.
+/// Counts one request fewer in the fair queue, and deletes the fair queue if it is then empty.
 pub(crate) fn leave(tx: &mut Transaction<'_>, queue_id: &Digest) -> Result<()> {
     tx.run("UPDATE shares SET queued = queued - 1 WHERE share = $1", &[queue_id])?;
     tx.run("DELETE FROM shares WHERE share = $1 AND queued <= 0", &[queue_id])
@@ -145,8 +151,12 @@ pub(crate) fn position(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Optio
 
 impl FromRow for StoredQueue {
     fn from_row(row: &mut Row) -> Result<Self> {
-        let (id, round, subject, Json(requirements), queued, turn, served) =
+        let (id, round, subject, Json(requirements), queued, turn, last_dispatch_turn) =
             FromRow::from_row(row)?;
-        Ok(Self { id, round, queue: FairQueue { subject, requirements, queued, turn, served } })
+        Ok(Self {
+            id,
+            round,
+            queue: FairQueue { subject, requirements, queued, turn, last_dispatch_turn },
+        })
     }
 }

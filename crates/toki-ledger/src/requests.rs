@@ -1,4 +1,6 @@
 //! Reads what is stored of a request: its submission, its requirements and its attempts.
+//!
+//! In SQL, `needs` is a request's requirements.
 
 use toki_model::{
     Attempt, Code, Digest, IdempotencyKey, Problem, Request, RequestId, Requirements, Result,

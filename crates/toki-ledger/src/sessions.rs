@@ -79,14 +79,16 @@ impl Ledger {
 
     /// Records that the connection closed. The lease stays valid, since the worker may reconnect in
     /// time.
-    pub fn detach(&self, session: &Session) -> Result<()> {
-        self.write(|tx| leave(tx, session, Presence::Reconnecting, RECONNECT_WITHIN).map(drop))
+    pub fn record_disconnect(&self, session: &Session) -> Result<()> {
+        self.write(|tx| {
+            leave_attached_state(tx, session, Presence::Reconnecting, RECONNECT_WITHIN).map(drop)
+        })
     }
 
     /// Records that the worker left on purpose, and voids its lease.
     pub fn close_session(&self, session: &Session) -> Result<()> {
         self.write(|tx| {
-            if leave(tx, session, Presence::Gone, self.policy.grace())? {
+            if leave_attached_state(tx, session, Presence::Gone, self.policy.grace())? {
                 lifecycle::void_lease_of(tx, &session.worker)?;
             }
             Ok(())
@@ -121,7 +123,7 @@ impl Ledger {
 }
 
 /// Locks the session, and returns whether this is still the worker's current connection.
-pub(crate) fn lock(tx: &mut Transaction<'_>, session: &Session) -> Result<bool> {
+pub(crate) fn lock_if_current(tx: &mut Transaction<'_>, session: &Session) -> Result<bool> {
     let sql = "SELECT 1 FROM sessions WHERE worker = $1 AND link = $2 FOR UPDATE";
     Ok(tx.first::<()>(sql, &[&session.worker, &session.link])?.is_some())
 }
@@ -129,7 +131,7 @@ pub(crate) fn lock(tx: &mut Transaction<'_>, session: &Session) -> Result<bool> 
 /// Locks the session and extends its deadline. Fails if the session has ended; the worker must then
 /// reconnect.
 pub(crate) fn extend(tx: &mut Transaction<'_>, session: &Session, by: Duration) -> Result<()> {
-    if !lock(tx, session)? {
+    if !lock_if_current(tx, session)? {
         let message = format!("the session of {} has ended", session.worker);
         return Err(Problem::new(Code::WorkerLost, message, "the worker connects again by itself"));
     }
@@ -142,7 +144,7 @@ pub(crate) fn extend(tx: &mut Transaction<'_>, session: &Session, by: Duration) 
 
 /// Moves an attached session to `presence` for the time `wait`. Returns `false` if it was not
 /// attached, or a newer connection has replaced it.
-fn leave(
+fn leave_attached_state(
     tx: &mut Transaction<'_>,
     session: &Session,
     presence: Presence,

@@ -1,4 +1,6 @@
 //! Statistics of the queue and the outbox, for metrics.
+//!
+//! In SQL, `needs` is a request's requirements.
 
 use std::time::Duration;
 

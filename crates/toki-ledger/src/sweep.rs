@@ -1,5 +1,7 @@
 //! The periodic sweep, which applies the deadlines that no other write has applied. Any coordinator
 //! may run it at any time.
+//!
+//! In SQL, `share` is the id of a request's fair queue.
 
 use toki_model::{Code, Problem, RequestId, Result, Timestamp, WorkerName};
 

@@ -1,4 +1,7 @@
 //! What a user can do to a submitted request: cancel it, retry it, and stay attached to it.
+//!
+//! In SQL, `needs` is a request's requirements, `share` is the id of its fair queue, and
+//! `attended_until` is the deadline for its client's next heartbeat.
 
 use toki_model::{
     Code, Identity, Problem, RequestId, Requirements, Result, Retry, Subject, Timestamp,
@@ -55,7 +58,7 @@ impl Ledger {
             match retry {
                 Retry::Overtaken => Ok(id.clone()),
                 Retry::Requeued => {
-                    packs::reclaim(tx, &stored_request.chain)?;
+                    packs::claim_again(tx, &stored_request.chain)?;
                     self.requeue(tx, id, now).map(|()| id.clone())
                 }
                 Retry::Exported => {
@@ -65,7 +68,7 @@ impl Ledger {
                     {
                         return Ok(successor);
                     }
-                    packs::reclaim(tx, &stored_request.chain)?;
+                    packs::claim_again(tx, &stored_request.chain)?;
                     // The new request keeps the platform, but not the pinned toolchain.
                     let requirements = Requirements {
                         toolchain_digest: stored_request.request.toolchain_digest,

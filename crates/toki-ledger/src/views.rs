@@ -1,4 +1,6 @@
 //! Read-only queries about requests: summaries, listings and progress.
+//!
+//! In SQL, `needs` is a request's requirements.
 
 use toki_model::{
     Attempt, AttemptId, Code, Problem, RequestId, RequestState, Requirements, Result, RunResult,

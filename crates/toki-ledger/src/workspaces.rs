@@ -1,5 +1,8 @@
 //! Records which machines have a warm workspace for each project, and what the project's builds
 //! cost. This affects only which worker is chosen.
+//!
+//! A *machine* is the workers of one subject, which share their workspaces, so the subject identifies
+//! the machine. In SQL, `kept` is a machine's list of [`WarmWorkspace`]s for one project.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -16,11 +19,12 @@ use crate::{
 impl Ledger {
     /// Returns the machine's warm workspaces, as last recorded.
     pub fn workspaces(&self, subject: &Subject) -> Result<Vec<WarmWorkspace>> {
-        self.read(|tx| of(tx, subject))
+        self.read(|tx| load(tx, subject))
     }
 
-    /// Replaces the machine's recorded workspaces. Each dispatch records the workspace that it will
-    /// leave, so this is needed only when the worker reports something else, as after an eviction.
+    /// Replaces the machine's recorded workspaces. Each dispatch already records the workspace that
+    /// its attempt will warm, so this is needed only when the worker reports a different list, for
+    /// example after an eviction.
     pub fn set_workspaces(&self, subject: &Subject, warm: &[WarmWorkspace]) -> Result<()> {
         let mut projects: Vec<_> = warm.iter().map(|warm| &warm.project).collect();
         projects.sort();
@@ -32,7 +36,8 @@ impl Ledger {
     }
 }
 
-pub(crate) fn of(tx: &mut Transaction<'_>, subject: &Subject) -> Result<Vec<WarmWorkspace>> {
+/// Returns the recorded workspaces of the machine `subject`.
+pub(crate) fn load(tx: &mut Transaction<'_>, subject: &Subject) -> Result<Vec<WarmWorkspace>> {
     let sql = "SELECT kept FROM workspaces WHERE subject = $1 ORDER BY project";
     Ok(tx
         .all::<Json<Vec<WarmWorkspace>>>(sql, &[subject])?
@@ -99,7 +104,11 @@ pub(crate) fn costs(tx: &mut Transaction<'_>, project: &Project) -> Result<RunCo
 
 /// Updates the project's cost estimates from a finished run. It takes no lock, so of two runs that
 /// end together, one update may be lost.
-pub(crate) fn learn(tx: &mut Transaction<'_>, project: &Project, run: &Execution) -> Result<()> {
+pub(crate) fn update_costs(
+    tx: &mut Transaction<'_>,
+    project: &Project,
+    run: &Execution,
+) -> Result<()> {
     let (Ending::Exited, Some(compiled), Some(command_ms)) =
         (run.exit.ending, run.compiled, run.containment.usage.wall_ms.value)
     else {
@@ -107,7 +116,10 @@ pub(crate) fn learn(tx: &mut Transaction<'_>, project: &Project, run: &Execution
     };
     let known = costs(tx, project)?;
     let mut updated = known;
-    updated.learn(compiled, Duration::from_millis(run.prepare_ms.saturating_add(command_ms)));
+    updated.update_from_run(
+        compiled,
+        Duration::from_millis(run.prepare_ms.saturating_add(command_ms)),
+    );
     if updated == known {
         return Ok(());
     }

@@ -62,7 +62,7 @@ impl Simulation {
         let reader = Hub::new(self.ledger.new_handle(), self.blobs.clone());
         for summary in &summaries {
             assert!(!summary.state.is_active(), "{} never ended", summary.request);
-            self.reached.insert(Scenario::RequestEnded(summary.state));
+            self.scenarios.insert(Scenario::RequestEnded(summary.state));
             let attempts = self.ledger.attempts(&summary.request).unwrap();
             history.field(format!("{summary:?}{attempts:?}"));
             self.audit_starts(&attempts);
@@ -82,7 +82,7 @@ impl Simulation {
         for Attempt { id, .. } in &started {
             assert!(self.users.replaced.contains(id), "{id} was run again with no retry");
         }
-        self.reach_if(!started.is_empty(), Scenario::RanAgainAfterRetry);
+        self.record_scenario_if(!started.is_empty(), Scenario::RanAgainAfterRetry);
     }
 
     /// Checks an attempt's state and log against what its command really did.
@@ -90,7 +90,7 @@ impl Simulation {
         use AttemptState::{Begun, Finished, Leased, Lost, Stopped};
         let Attempt { id, state, began_at, .. } = attempt;
         assert!(!matches!(state, Leased | Begun | Lost), "{id} stays {state}");
-        self.reached.insert(Scenario::AttemptEnded(*state));
+        self.scenarios.insert(Scenario::AttemptEnded(*state));
         let Some(ran) = self.commands.0.get(id) else {
             return assert_ne!(*state, Finished, "{id} never started");
         };
@@ -124,7 +124,7 @@ impl Simulation {
             }
             (state, Some(payload)) => {
                 assert_eq!(TerminalPayload::read(&payload).unwrap().state, state);
-                self.reached.insert(Scenario::TerminalExported);
+                self.scenarios.insert(Scenario::TerminalExported);
             }
             (_, None) => {}
         }

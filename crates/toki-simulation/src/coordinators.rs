@@ -68,7 +68,7 @@ impl Simulation {
         };
         if problem.code != Code::WorkerLost {
             assert_eq!(problem.code, Code::LedgerUnavailable, "{problem}");
-            self.reached.insert(Scenario::AmbiguousCommit);
+            self.scenarios.insert(Scenario::AmbiguousCommit);
             if self.chance(self.fault_rates.crash) {
                 self.crash_coordinator(hub);
             }
@@ -151,7 +151,7 @@ impl Simulation {
                 self.leases.maybe_renewed(&fence.attempt, now);
             }
             (ToCoordinator::Renew { fence: Some(fence) }, Some(_)) => {
-                self.reached.extend(self.leases.rejection_reason(fence, incarnation, now));
+                self.scenarios.extend(self.leases.rejection_reason(fence, incarnation, now));
             }
             (
                 ToCoordinator::Renew { fence: Some(fence) }
@@ -160,18 +160,18 @@ impl Simulation {
             ) => self.leases.maybe_renewed(&fence.attempt, now),
             (ToCoordinator::Confirm { .. }, Some(ToWorker::Leased { fence, .. })) => {
                 let is_new = self.leases.held(fence, incarnation, now);
-                self.reach_if(is_new, Scenario::ConfirmedUnderNewEpoch);
+                self.record_scenario_if(is_new, Scenario::ConfirmedUnderNewEpoch);
                 self.connections[id].log_fence = Some(fence.clone());
             }
             (ToCoordinator::Log { .. }, _) => self.connections[id].unflushed = true,
             (ToCoordinator::Report { .. }, Some(ToWorker::Leased { .. })) => {
-                self.reached.insert(Scenario::LogSentAgain);
+                self.scenarios.insert(Scenario::LogSentAgain);
             }
             (ToCoordinator::Report { fence, .. }, _)
                 if was_open && self.is_concluded(&fence.attempt) =>
             {
                 self.leases.accepted(fence, incarnation, now);
-                self.reach_if(result.is_err(), Scenario::AmbiguousPublication);
+                self.record_scenario_if(result.is_err(), Scenario::AmbiguousPublication);
             }
             _ => {}
         }

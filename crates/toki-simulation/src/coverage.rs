@@ -1,5 +1,5 @@
 //! Counts the seeds that reach each interesting scenario, since an invariant holds trivially in a
-//! run that never tests it.
+//! simulation that never tests it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -8,12 +8,12 @@ use std::{
 
 use toki_model::{AttemptState, RequestState};
 
-/// A situation that a simulated run may reach.
+/// A situation that may occur in a simulation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scenario {
     /// A commit succeeded and reported a time-out.
     AmbiguousCommit,
-    /// That happened to the commit that published a worker's report.
+    /// The commit that published a worker's report succeeded and reported a time-out.
     AmbiguousPublication,
     /// An attempt ended in this state.
     AttemptEnded(AttemptState),
@@ -39,7 +39,7 @@ pub enum Scenario {
     StaleEpochRejected,
     /// A request published a terminal payload.
     TerminalExported,
-    /// The run had two coordinators.
+    /// The simulation had two coordinators.
     TwoCoordinators,
 }
 
@@ -53,8 +53,8 @@ impl Coverage {
         self.0.get(&scenario).copied().unwrap_or(0)
     }
 
-    pub(crate) fn add(&mut self, reached: BTreeSet<Scenario>) {
-        for scenario in reached {
+    pub(crate) fn add(&mut self, scenarios: BTreeSet<Scenario>) {
+        for scenario in scenarios {
             *self.0.entry(scenario).or_default() += 1;
         }
     }

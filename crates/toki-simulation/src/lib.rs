@@ -47,7 +47,7 @@ pub fn explore(seeds: Range<u64>) -> Result<Coverage, u64> {
         while let Some(seed) = next() {
             let run = AssertUnwindSafe(|| Simulation::new(seed, blobs.clone()).run(false).1);
             match (catch_unwind(run), &mut *found.lock()) {
-                (Ok(reached), Ok(coverage)) => coverage.add(reached),
+                (Ok(scenarios), Ok(coverage)) => coverage.add(scenarios),
                 (Ok(_), Err(_)) => {}
                 (Err(_), Err(first)) => *first = seed.min(*first),
                 (Err(_), found) => *found = Err(seed),

@@ -25,16 +25,17 @@ pub(crate) const FAULT_PERIOD: Millis = 20_000;
 /// How long after that all work must have ended.
 const RECOVERY_PERIOD: Millis = 120_000;
 
-/// The number of events beyond which a run counts as a livelock.
+/// The number of events beyond which a simulation counts as a livelock.
 const MAX_EVENTS: u32 = 100_000;
 
-/// The whole state of one simulated run.
+/// The whole state of the simulation of one seed.
 pub(crate) struct Simulation {
     pub(crate) rng: Rng,
     pub(crate) event_queue: EventQueue,
     pub(crate) fault_rates: FaultRates,
     pub(crate) environment: Arc<SimulatedEnvironment>,
-    /// The audit's handle on the ledger, from which each coordinator's is made.
+    /// The handle through which the simulation's own checks read the ledger. Each coordinator gets
+    /// another handle on the same database.
     pub(crate) ledger: Ledger,
     pub(crate) blobs: BlobFolder,
     /// Each coordinator's hub; `None` while it is down.
@@ -44,7 +45,8 @@ pub(crate) struct Simulation {
     pub(crate) users: Users,
     pub(crate) leases: LeaseChecker,
     pub(crate) commands: CommandHistory,
-    pub(crate) reached: BTreeSet<Scenario>,
+    /// The scenarios that have occurred so far, for the coverage report.
+    pub(crate) scenarios: BTreeSet<Scenario>,
 }
 
 impl Simulation {
@@ -63,7 +65,7 @@ impl Simulation {
             users: Users::default(),
             leases: LeaseChecker::default(),
             commands: CommandHistory::default(),
-            reached: BTreeSet::new(),
+            scenarios: BTreeSet::new(),
             rng,
             environment,
             ledger,
@@ -71,10 +73,10 @@ impl Simulation {
         }
     }
 
-    /// Runs until all work has ended, and audits. Returns a digest of what happened, and the
-    /// scenarios reached.
+    /// Handles events until all work has ended, then compares the ledger with what really happened.
+    /// Returns a digest of what happened, and the scenarios that occurred.
     pub(crate) fn run(mut self, traced: bool) -> (Digest, BTreeSet<Scenario>) {
-        self.reach_if(self.hubs.len() > 1, Scenario::TwoCoordinators);
+        self.record_scenario_if(self.hubs.len() > 1, Scenario::TwoCoordinators);
         for hub in 0..self.hubs.len() {
             self.event_queue.after(0, Event::StartCoordinator(hub));
         }
@@ -97,7 +99,7 @@ impl Simulation {
             self.handle_event(event);
             if may_end && self.is_idle() {
                 self.audit(&mut history);
-                return (history.finish(), self.reached);
+                return (history.finish(), self.scenarios);
             }
             assert!(
                 now < FAULT_PERIOD + RECOVERY_PERIOD,
@@ -134,9 +136,10 @@ impl Simulation {
         self.rng.u8(..100) < percent
     }
 
-    pub(crate) fn reach_if(&mut self, reached: bool, scenario: Scenario) {
-        if reached {
-            self.reached.insert(scenario);
+    /// Records that `scenario` has occurred, if `condition` holds.
+    pub(crate) fn record_scenario_if(&mut self, condition: bool, scenario: Scenario) {
+        if condition {
+            self.scenarios.insert(scenario);
         }
     }
 }

@@ -118,7 +118,7 @@ impl Simulation {
                 self.users.replaced.extend(options.attempt.clone());
                 let successor = hub.retry(&user, id, options)?;
                 if successor != *id {
-                    self.reached.insert(Scenario::RetriedAsNewRequest);
+                    self.scenarios.insert(Scenario::RetriedAsNewRequest);
                     self.users.accept(id.to_string(), successor);
                 }
             }
@@ -154,7 +154,7 @@ impl Simulation {
             assert!(!self.users.acknowledged.contains(&id), "{id} came back once acknowledged");
             if let Some(earlier) = self.users.delivered.insert(id.clone(), bytes.to_owned()) {
                 assert_eq!(earlier, bytes, "the bytes of {id} changed");
-                self.reached.insert(Scenario::OutboxDeliveredAgain);
+                self.scenarios.insert(Scenario::OutboxDeliveredAgain);
             }
             if self.rng.bool() && self.ledger.acknowledge(std::slice::from_ref(&id)).is_ok() {
                 self.users.acknowledged.insert(id);

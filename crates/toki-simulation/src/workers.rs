@@ -135,7 +135,7 @@ impl Simulation {
         let mut written = journal.0.take();
         let found = written.entry.take().filter(|_| !written.is_cleared || self.rng.bool());
         journal.0.replace(JournalState { entry: found.clone(), is_cleared: false });
-        self.reached.extend(found.as_ref().map(|entry| match entry.outcome {
+        self.scenarios.extend(found.as_ref().map(|entry| match entry.outcome {
             None => Scenario::RestartedWithIntent,
             Some(_) => Scenario::RestartedWithOutcome,
         }));

@@ -106,7 +106,7 @@ impl Follower<'_> {
                     self.send_log(attempt, state.log_length, &mut tail, &mut buffer).await?;
                 }
                 if state.settled || self.cursor.snapshot {
-                    if self.end(&state).await? {
+                    if self.finish_if_unchanged(&state).await? {
                         return Ok(());
                     }
                     break;
@@ -182,7 +182,7 @@ impl Follower<'_> {
 
     /// Sends the final summary and returns `true`, unless the request's state or attempt has
     /// changed since it was `seen`.
-    async fn end(&self, seen: &FollowState) -> Result<bool> {
+    async fn finish_if_unchanged(&self, seen: &FollowState) -> Result<bool> {
         let ledger = self.app.hub.ledger();
         let mut summary = self.app.hub.point_read(|ledger| ledger.summary(&self.id))?;
         if !summary.result.findings.failures.is_empty() {

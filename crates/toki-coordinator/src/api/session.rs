@@ -86,7 +86,7 @@ async fn exchange_messages(
         if app.hub.ledger().is_shared() { app.poll_interval() } else { Duration::from_secs(1) };
     let mut flush_at = None;
     loop {
-        flush_at = (link.unstored() > 0)
+        flush_at = (link.unstored_bytes() > 0)
             .then(|| flush_at.unwrap_or_else(|| Instant::now() + flush_interval));
         tokio::select! {
             biased;

@@ -64,9 +64,9 @@ impl Link {
     pub(crate) fn receive_in_memory(&mut self, message: ToCoordinator) -> Option<ToCoordinator> {
         match message {
             ToCoordinator::Log { fence, offset, bytes }
-                if self.unstored() + (bytes.len() as u64) < SEGMENT_BYTES =>
+                if self.unstored_bytes() + (bytes.len() as u64) < SEGMENT_BYTES =>
             {
-                self.relay(&fence, offset, &bytes);
+                self.buffer_log(&fence, offset, &bytes);
             }
             ToCoordinator::Ready { mut warm } if self.just_settled => {
                 if self.workspaces_changed(&mut warm) {
@@ -81,7 +81,7 @@ impl Link {
     }
 
     /// Returns the number of bytes that [`Link::flush`] would store.
-    pub(crate) fn unstored(&self) -> u64 {
+    pub(crate) fn unstored_bytes(&self) -> u64 {
         self.log.as_ref().map_or(0, |(_, tail)| {
             let tail = tail.borrow();
             tail.end() - tail.start()
@@ -92,16 +92,16 @@ impl Link {
     pub fn receive(&mut self, message: ToCoordinator) -> Result<()> {
         match message {
             ToCoordinator::Hello(_) => Ok(()),
-            ToCoordinator::Describe(profile) => self.describe(profile),
-            ToCoordinator::Ready { warm } => self.ready(warm),
+            ToCoordinator::Describe(profile) => self.set_profile(profile),
+            ToCoordinator::Ready { warm } => self.handle_ready(warm),
             ToCoordinator::Renew { fence } => self.renew(fence),
             ToCoordinator::Begin { fence, serial, toolchain } => {
                 self.begin(fence, serial, toolchain)
             }
             ToCoordinator::Confirm { grant } => self.confirm(grant),
             ToCoordinator::Log { fence, offset, bytes } => {
-                self.relay(&fence, offset, &bytes);
-                if self.unstored() >= SEGMENT_BYTES { self.flush() } else { Ok(()) }
+                self.buffer_log(&fence, offset, &bytes);
+                if self.unstored_bytes() >= SEGMENT_BYTES { self.flush() } else { Ok(()) }
             }
             ToCoordinator::Report { fence, outcome, log_length } => {
                 self.conclude(fence, &outcome, log_length)
@@ -116,7 +116,7 @@ impl Link {
     /// Stores the log's tail, for followers on other coordinators and in case the worker dies.
     pub fn flush(&mut self) -> Result<()> {
         let Some((fence, tail)) = self.log.clone() else { return Ok(()) };
-        let Some(segment) = self.segment(&tail)? else { return Ok(()) };
+        let Some(segment) = self.tail_to_segment(&tail)? else { return Ok(()) };
         match self.hub.ledger.append_log(&self.session, &fence, &segment)? {
             Ok(length) => tail.send_modify(|tail| tail.stored_up_to(length)),
             Err(rejection) => self.reject(fence, rejection),
@@ -128,7 +128,7 @@ impl Link {
     pub fn close(mut self) -> Result<()> {
         tracing::info!(worker = %self.session.worker, "worker disconnected");
         let flushed = self.flush();
-        flushed.and(self.hub.ledger.detach(&self.session))
+        flushed.and(self.hub.ledger.record_disconnect(&self.session))
     }
 
     /// Locks the worker index, unless a newer connection has replaced this one in it.
@@ -137,22 +137,22 @@ impl Link {
         (workers.handle(&self.session.worker) == Some(&self.session)).then_some(workers)
     }
 
-    fn set_ready(&self, is_ready: bool) {
+    fn set_ready(&self, is_idle: bool) {
         if let Some(mut workers) = self.workers() {
-            workers.set_ready(&self.session.worker, is_ready);
+            workers.set_ready(&self.session.worker, is_idle);
         }
     }
 
-    fn describe(&mut self, profile: WorkerProfile) -> Result<()> {
+    fn set_profile(&mut self, profile: WorkerProfile) -> Result<()> {
         self.hub.ledger.update_profile(&self.session, &profile)?;
         if let Some(mut workers) = self.workers() {
-            workers.describe(&self.session.worker, profile);
+            workers.set_profile(&self.session.worker, profile);
         }
         self.hub.dispatch()
     }
 
     /// Sends the worker an assignment that it missed, or else marks it idle and dispatches.
-    fn ready(&mut self, mut warm: Vec<WarmWorkspace>) -> Result<()> {
+    fn handle_ready(&mut self, mut warm: Vec<WarmWorkspace>) -> Result<()> {
         if !self.just_settled
             && let Some(assignment) = self.hub.ledger.pending_assignment(&self.session)?
         {
@@ -228,7 +228,7 @@ impl Link {
 
     /// Adds log bytes to the in-memory tail, where followers read them. Bytes under any other fence
     /// are ignored.
-    fn relay(&self, fence: &Fence, offset: u64, bytes: &[u8]) {
+    fn buffer_log(&self, fence: &Fence, offset: u64, bytes: &[u8]) {
         if let Some(tail) = self.tail_for(fence) {
             tail.send_modify(|tail| tail.extend(offset, bytes));
             tracing::trace!(step = "relayed");
@@ -251,7 +251,7 @@ impl Link {
             // A `Ready` message may have crossed the assignment in flight.
             self.set_ready(false);
         }
-        let last = tail.map_or(Ok(None), |tail| self.segment(&tail))?;
+        let last = tail.map_or(Ok(None), |tail| self.tail_to_segment(&tail))?;
         tracing::debug!(step = "publishing", attempt = %fence.attempt);
         let concluded = self.hub.ledger.conclude(&self.session, &fence, outcome, last.as_ref())?;
         tracing::debug!(step = "published", attempt = %fence.attempt);
@@ -270,7 +270,7 @@ impl Link {
 
     /// Turns the tail into a segment for the ledger, storing it as a blob if it is large. Returns
     /// `None` if the tail is empty.
-    fn segment(&self, tail: &Topic<Tail>) -> Result<Option<LogSegment>> {
+    fn tail_to_segment(&self, tail: &Topic<Tail>) -> Result<Option<LogSegment>> {
         let (offsets, bytes) = {
             let tail = tail.borrow();
             (tail.start()..tail.end(), tail.bytes())

@@ -53,12 +53,12 @@ impl Storage {
     pub fn restore(&self, backup: &Path, contents: &BackupContents) -> Result<RestoreReport> {
         self.database.restore(ArchiveReader::open(backup)?, || {
             let objects = self.blobs.open()?;
-            let Some(owner) = contents.header.owner else { return Ok(ObjectInventory::new()) };
-            let (mut inventory, mut upload) = (list_objects(&*objects, owner)?, None);
+            let Some(ledger_id) = contents.header.owner else { return Ok(ObjectInventory::new()) };
+            let (mut inventory, mut upload) = (list_objects(&*objects, ledger_id)?, None);
             ArchiveReader::open(backup)?.each_blob_part(|part| {
                 match (part, upload.take()) {
                     (BlobPart::Start(digest), _) => {
-                        upload = Some(Upload::start(&*objects, digest, owner)?);
+                        upload = Some(Upload::start(&*objects, digest, ledger_id)?);
                     }
                     (BlobPart::Chunk(bytes), Some(open)) => upload.insert(open).write(bytes)?,
                     (BlobPart::Complete, Some(open)) => {
@@ -78,7 +78,7 @@ impl Storage {
     /// failover to a replica that lagged.
     pub fn restore_in_place(&self) -> Result<RestoreReport> {
         let ledger = self.ledger()?;
-        ledger.restore_in_place(&list_objects(&*self.blobs.open()?, ledger.object_owner()?)?)
+        ledger.restore_in_place(&list_objects(&*self.blobs.open()?, ledger.ledger_id()?)?)
     }
 
     /// Opens the ledger, and fails rather than create one.
@@ -93,12 +93,12 @@ impl Storage {
     }
 }
 
-/// Lists the objects in the store that belong to the ledger `owner`.
-fn list_objects(objects: &dyn Objects, owner: u64) -> Result<ObjectInventory> {
+/// Lists the objects in the store that belong to the ledger with this id.
+fn list_objects(objects: &dyn Objects, ledger_id: u64) -> Result<ObjectInventory> {
     let mut inventory = ObjectInventory::new();
     objects.list(&mut |object| {
         let name @ ObjectName { digest, .. } = object.name;
-        if name.owner == owner {
+        if name.ledger_id == ledger_id {
             inventory.entry(digest).or_default().push(name);
         }
         Ok(())

@@ -32,11 +32,11 @@ impl BlobStore {
         if self.ledger.was_restored_within(KEEP_AFTER_RESTORE)? {
             return Ok(());
         }
-        let owner = self.owner()?;
+        let ledger_id = self.ledger_id()?;
         self.objects.list(&mut |object| {
             let is_old = object.written.elapsed().is_ok_and(|age| age > ORPHAN_AFTER);
             let name = object.name;
-            if name.owner != owner
+            if name.ledger_id != ledger_id
                 || !is_old
                 || self.ledger.locate_blob(&name.digest)? == BlobAddress::Object(name)
             {

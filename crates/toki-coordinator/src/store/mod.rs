@@ -19,13 +19,13 @@ use toki_model::{Code, Digest, Problem, Result};
 pub(crate) struct BlobStore {
     ledger: Ledger,
     objects: Arc<dyn Objects>,
-    /// A cache of [`Ledger::object_owner`].
-    owner: OnceLock<u64>,
+    /// A cache of [`Ledger::ledger_id`].
+    ledger_id: OnceLock<u64>,
 }
 
 impl BlobStore {
     pub(crate) fn new(ledger: &Ledger, objects: Arc<dyn Objects>) -> Self {
-        Self { ledger: ledger.new_handle(), objects, owner: OnceLock::new() }
+        Self { ledger: ledger.new_handle(), objects, ledger_id: OnceLock::new() }
     }
 
     /// Stores these bytes durably, and returns their digest.
@@ -38,7 +38,7 @@ impl BlobStore {
 
     /// Starts uploading a blob that arrives in chunks.
     pub(crate) fn receive(&self, digest: Digest) -> Result<Upload> {
-        Upload::start(&*self.objects, digest, self.owner()?)
+        Upload::start(&*self.objects, digest, self.ledger_id()?)
     }
 
     /// Finishes an upload. On success the blob is durable, and the ledger may refer to it.
@@ -84,10 +84,10 @@ impl BlobStore {
         Ok(())
     }
 
-    fn owner(&self) -> Result<u64> {
-        match self.owner.get() {
-            Some(&owner) => Ok(owner),
-            None => self.ledger.object_owner().inspect(|&owner| _ = self.owner.set(owner)),
+    fn ledger_id(&self) -> Result<u64> {
+        match self.ledger_id.get() {
+            Some(&ledger_id) => Ok(ledger_id),
+            None => self.ledger.ledger_id().inspect(|&ledger_id| _ = self.ledger_id.set(ledger_id)),
         }
     }
 }
@@ -100,9 +100,9 @@ pub(crate) struct Upload {
 }
 
 impl Upload {
-    fn start(objects: &dyn Objects, digest: Digest, owner: u64) -> Result<Self> {
+    fn start(objects: &dyn Objects, digest: Digest, ledger_id: u64) -> Result<Self> {
         let serial = getrandom::u64().map_err(Problem::internal)?;
-        let name = ObjectName { digest, owner, serial };
+        let name = ObjectName { digest, ledger_id, serial };
         let draft = objects.create(&name).map_err(as_temporary)?;
         Ok(Self { name, draft, hasher: blake3::Hasher::new() })
     }

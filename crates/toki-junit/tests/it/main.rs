@@ -115,7 +115,7 @@ fn an_unpaired_utf16_surrogate_becomes_a_replacement_character() {
 }
 
 #[test]
-fn nothing_is_lost_at_a_chunk_boundary() {
+fn a_report_reads_the_same_across_chunk_boundaries() {
     let (declaration, rest) = REPORT.split_once('\n').unwrap();
     for padding in (128 << 10) - REPORT.len()..128 << 10 {
         let report = format!("{declaration}{}{rest}", " ".repeat(padding));

@@ -38,7 +38,9 @@ pub struct BackupHeader {
     pub schema: u32,
     /// When the backup was taken, by the ledger's clock.
     pub taken_at: Timestamp,
-    /// The id in the names of the ledger's stored objects. `None` if it had not been chosen yet.
+    /// The ledger's id, which is part of the name of each of its stored objects. `None` if the id had
+    /// not been chosen yet.
+    #[serde(rename = "owner")]
     pub owner: Option<u64>,
     /// Whether the backup is of the background coordinator, which starts with no set-up.
     pub background: bool,
@@ -133,14 +135,14 @@ impl<W: Write> ArchiveWriter<W> {
 }
 
 /// A decoded frame from the body of a backup.
-pub(crate) enum ArchiveEntry<'a> {
+pub(crate) enum BackupEntry<'a> {
     Table(TableHeading),
     Rows(Vec<Vec<Value>>),
     Blob(BlobPart<'a>),
 }
 
-/// A reader of a backup file. Its public methods read to the end, and fail if the file is truncated
-/// or damaged.
+/// A reader of a backup file. [`Self::open`] reads only the header. [`Self::verify`] and
+/// [`Self::each_blob_part`] read to the end, and fail if the file is truncated or damaged.
 pub struct ArchiveReader {
     file: BufReader<File>,
     path: PathBuf,
@@ -178,14 +180,14 @@ impl ArchiveReader {
         let (mut table, mut started, mut size) = (String::new(), 0, 0);
         self.each(|entry| {
             match entry {
-                ArchiveEntry::Table(heading) => table = heading.name,
-                ArchiveEntry::Rows(rows) => {
+                BackupEntry::Table(heading) => table = heading.name,
+                BackupEntry::Rows(rows) => {
                     found.rows += rows.len() as u64;
                     found.requests += if table == "requests" { rows.len() as u64 } else { 0 };
                 }
-                ArchiveEntry::Blob(BlobPart::Start(_)) => (started, size) = (started + 1, 0),
-                ArchiveEntry::Blob(BlobPart::Chunk(bytes)) => size += bytes.len() as u64,
-                ArchiveEntry::Blob(BlobPart::Complete) => found.blobs.add(size),
+                BackupEntry::Blob(BlobPart::Start(_)) => (started, size) = (started + 1, 0),
+                BackupEntry::Blob(BlobPart::Chunk(bytes)) => size += bytes.len() as u64,
+                BackupEntry::Blob(BlobPart::Complete) => found.blobs.add(size),
             }
             Ok(())
         })?;
@@ -197,14 +199,14 @@ impl ArchiveReader {
 
     /// Calls `each` with every part of every blob, in order.
     pub fn each_blob_part(self, mut each: impl FnMut(BlobPart<'_>) -> Result<()>) -> Result<()> {
-        self.each(|entry| if let ArchiveEntry::Blob(part) = entry { each(part) } else { Ok(()) })
+        self.each(|entry| if let BackupEntry::Blob(part) = entry { each(part) } else { Ok(()) })
     }
 
     /// Calls `each` with every table heading and page of rows. It stops at the first blob, before
     /// the digest, so call [`ArchiveReader::verify`] on the file first.
     pub(crate) fn each_table_entry(
         mut self,
-        mut each: impl FnMut(ArchiveEntry<'_>) -> Result<()>,
+        mut each: impl FnMut(BackupEntry<'_>) -> Result<()>,
     ) -> Result<()> {
         while let Some((tag @ (TABLE | ROWS), body)) = self.frame()? {
             each(self.decode(tag, &body)?)?;
@@ -212,20 +214,20 @@ impl ArchiveReader {
         Ok(())
     }
 
-    fn each(mut self, mut each: impl FnMut(ArchiveEntry<'_>) -> Result<()>) -> Result<()> {
+    fn each(mut self, mut each: impl FnMut(BackupEntry<'_>) -> Result<()>) -> Result<()> {
         while let Some((tag, body)) = self.frame()? {
             each(self.decode(tag, &body)?)?;
         }
         Ok(())
     }
 
-    fn decode<'a>(&self, tag: u8, body: &'a [u8]) -> Result<ArchiveEntry<'a>> {
+    fn decode<'a>(&self, tag: u8, body: &'a [u8]) -> Result<BackupEntry<'a>> {
         Ok(match tag {
-            TABLE => ArchiveEntry::Table(self.json(body)?),
-            ROWS => ArchiveEntry::Rows(postcard::from_bytes(body).map_err(|_| self.damaged())?),
-            BLOB => ArchiveEntry::Blob(BlobPart::Start(self.json(body)?)),
-            CHUNK => ArchiveEntry::Blob(BlobPart::Chunk(body)),
-            COMPLETE => ArchiveEntry::Blob(BlobPart::Complete),
+            TABLE => BackupEntry::Table(self.json(body)?),
+            ROWS => BackupEntry::Rows(postcard::from_bytes(body).map_err(|_| self.damaged())?),
+            BLOB => BackupEntry::Blob(BlobPart::Start(self.json(body)?)),
+            CHUNK => BackupEntry::Blob(BlobPart::Chunk(body)),
+            COMPLETE => BackupEntry::Blob(BlobPart::Complete),
             _ => return Err(self.damaged()),
         })
     }

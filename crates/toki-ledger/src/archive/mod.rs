@@ -19,7 +19,7 @@ use crate::{
 pub(crate) fn before_migration(database: &dyn Database, schema: u32, folder: &Path) -> Result<()> {
     let mut tx = Transaction::begin(database, Access::Read, &SystemEnvironment)?;
     let path = folder.join(format!("schema-{schema}-{}.backup", tx.now()?.0 / 1000));
-    let owner = settings::stored_owner(&mut tx)?;
+    let owner = settings::stored_ledger_id(&mut tx)?;
     toki_blob::replace_with(&path, |file| {
         let mut archive = ArchiveWriter::new(std::io::BufWriter::new(file), &path)?;
         dump(&mut tx, owner, false, &mut archive)?;

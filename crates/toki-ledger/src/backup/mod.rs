@@ -22,9 +22,9 @@ impl Ledger {
         background: bool,
         archive: &mut ArchiveWriter<impl Write>,
     ) -> Result<Vec<Digest>> {
-        let owner = Some(self.object_owner()?);
+        let ledger_id = Some(self.ledger_id()?);
         self.read(|tx| {
-            dump(tx, owner, background, archive)?;
+            dump(tx, ledger_id, background, archive)?;
             tx.all("SELECT digest FROM blobs WHERE object IS NOT NULL", &[])
         })
     }

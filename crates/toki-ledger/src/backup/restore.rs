@@ -16,7 +16,7 @@ use toki_wire::AuditAction;
 
 use crate::{
     ArchiveReader, Ledger, Location, SystemEnvironment,
-    archive::{format::ArchiveEntry, tables},
+    archive::{format::BackupEntry, tables},
     audit, lifecycle, packs,
     settings::last_restore,
     sql::{Access, Transaction, migrate},
@@ -85,14 +85,14 @@ impl Location {
         let mismatch = archive.invalid("its tables are not those of its schema");
         let (mut expected, mut current) = (tables.iter(), None);
         archive.each_table_entry(|entry| match entry {
-            ArchiveEntry::Table(heading) => {
+            BackupEntry::Table(heading) => {
                 current = expected.next().filter(|table| table.heading == heading);
                 current.map(drop).ok_or_else(|| mismatch.clone())
             }
-            ArchiveEntry::Rows(rows) => {
+            BackupEntry::Rows(rows) => {
                 current.ok_or_else(|| mismatch.clone())?.insert(&mut tx, &rows)
             }
-            ArchiveEntry::Blob(_) => Ok(()),
+            BackupEntry::Blob(_) => Ok(()),
         })?;
         if expected.next().is_some() {
             return Err(mismatch);
@@ -196,7 +196,7 @@ fn repair_blobs(tx: &mut Transaction<'_>, inventory: &ObjectInventory) -> Result
             _ => _ = missing.insert(name.digest),
         }
     }
-    packs::each(tx, |tx, seq, chain| {
+    packs::each_chain(tx, |tx, seq, chain| {
         if chain.iter().any(|pack| missing.contains(pack)) {
             tx.run("DELETE FROM packs WHERE seq = $1", &[&seq])?;
         }

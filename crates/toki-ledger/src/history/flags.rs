@@ -31,7 +31,7 @@ impl Ledger {
             let timeline = timeline(tx, &query, None)?;
             let flakes = timeline.flakes();
             let mut names =
-                names::of(tx, &query.project, flakes.keys().copied(), query.name.as_deref())?;
+                names::look_up(tx, &query.project, flakes.keys().copied(), query.name.as_deref())?;
             let mut flaky = Vec::new();
             for (key, flake) in flakes {
                 let Some(test) = names.remove(&key) else { continue };
@@ -40,7 +40,9 @@ impl Ledger {
                     test,
                     rate: flake.rate,
                     platforms: flake.platforms.iter().flatten().copied().collect(),
-                    recent: recent(&timeline, key, |run| flake.platforms.contains(&run.platform)),
+                    recent: recent_outcomes(&timeline, key, |run| {
+                        flake.platforms.contains(&run.platform)
+                    }),
                     failed_in: flake.failed_in.run.clone(),
                     passed_in,
                 });
@@ -71,13 +73,15 @@ impl Ledger {
                 }
             }
             let keys = breakages.iter().map(|breakage| breakage.test);
-            let names = names::of(tx, &query.project, keys, query.name.as_deref())?;
+            let names = names::look_up(tx, &query.project, keys, query.name.as_deref())?;
             let describe = |breakage: Breakage<'_>| {
                 let latest = breakage.latest.run.clone();
                 Some(FailingTest {
                     test: names.get(&breakage.test)?.clone(),
                     failures: breakage.failures,
-                    recent: recent(&period, breakage.test, |run| run.lane() == latest.lane()),
+                    recent: recent_outcomes(&period, breakage.test, |run| {
+                        run.lane() == latest.lane()
+                    }),
                     last_good: breakage.last_good.map(|entry| entry.run.clone()),
                     first_bad: breakage.first_bad.run.clone(),
                     latest,
@@ -124,7 +128,7 @@ fn timeline(
     query: &TestQuery,
     tests: Option<&[TestKey]>,
 ) -> Result<Timeline> {
-    let (mut runs, mut stored) = (RunCursor::of(query), Vec::new());
+    let (mut runs, mut stored) = (RunCursor::new(query), Vec::new());
     while let Some(next) = runs.next(tx)? {
         if !next.run.cut_short {
             stored.push(next);
@@ -140,7 +144,7 @@ fn timeline(
         let test_set = match test_sets.entry(test_set) {
             Entry::Occupied(known) => Arc::clone(known.get()),
             Entry::Vacant(new) => {
-                let tries = pages::of(tx, number, &tests)?;
+                let tries = pages::read_tests(tx, number, &tests)?;
                 let ran =
                     Try::by_test(&tries).filter(|(_, tries)| AggregateOutcome::of(tries).has_run());
                 Arc::clone(new.insert(ran.map(|(test, _)| test).collect()))
@@ -152,7 +156,7 @@ fn timeline(
 }
 
 /// Returns the test's latest outcomes in the `wanted` runs, oldest first.
-fn recent(
+fn recent_outcomes(
     timeline: &Timeline,
     test: TestKey,
     wanted: impl Fn(&RecordedRun) -> bool,

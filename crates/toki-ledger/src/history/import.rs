@@ -1,4 +1,12 @@
 //! Stores a run's test results in history, atomically and at most once.
+//!
+//! A run's *conditions* are its source, platform and configuration. Its *peers* are the
+//! project's other visible runs with the same conditions. A test that fails in one of them and passes
+//! in another may be flaky, so each new run is compared with its peers.
+//!
+//! In SQL, a visible run has the state `'kept'`, `about` is the [`RecordedRun`], `ran` is the number
+//! of tests that ran, `roster` is a digest of their keys, and `history_setbacks` holds each run's
+//! [`FailureRecord`]s.
 
 use std::collections::HashSet;
 
@@ -14,8 +22,8 @@ use crate::{
     sql::{Json, Transaction},
 };
 
-/// The size at which buffered test names are saved early, to bound memory. A name without a result
-/// appears in no query.
+/// The size at which buffered test names are saved early, to bound memory. This is safe even if the
+/// import is abandoned, because no query shows a name that has no result.
 const NAME_BUFFER_BYTES: usize = 32 << 20;
 const PAGES_PER_TRANSACTION: usize = 64;
 
@@ -26,15 +34,15 @@ pub struct RunImport<'a> {
     tries: Vec<Try>,
     names: NameBuffer,
     /// The suites in which at least one test passed or failed.
-    loaded: HashSet<TestKey>,
+    suites_that_ran: HashSet<TestKey>,
     counts: CaseCounts,
 }
 
 impl Ledger {
     /// Starts importing the results of one run of `project`.
     pub fn start_import(&self, project: Project) -> RunImport<'_> {
-        let (tries, names, loaded, counts) = Default::default();
-        RunImport { ledger: self, project, tries, names, loaded, counts }
+        let (tries, names, suites_that_ran, counts) = Default::default();
+        RunImport { ledger: self, project, tries, names, suites_that_ran, counts }
     }
 }
 
@@ -46,7 +54,7 @@ impl RunImport<'_> {
         self.tries.extend(Try::all_of(test, case));
         self.names.add(test, suite, &case.name);
         if matches!(case.outcome, TestOutcome::Passed | TestOutcome::Failed) {
-            self.loaded.insert(TestKey::of(suite, ""));
+            self.suites_that_ran.insert(TestKey::of(suite, ""));
         }
         if self.names.bytes > NAME_BUFFER_BYTES {
             self.names.save(self.ledger, &self.project)?;
@@ -60,8 +68,8 @@ impl RunImport<'_> {
         let ReportContext { source, commit, uncommitted, branch, platform, .. } = context;
         let ReportContext { configuration, run_id, machine, .. } = context;
         // The machine and the branch are not part of a report's identity.
-        let files = (source, commit.as_ref().filter(|_| source.is_none()));
-        let identity = (&self.project, contents, files, platform, &configuration, &run_id);
+        let code_version = (source, commit.as_ref().filter(|_| source.is_none()));
+        let identity = (&self.project, contents, code_version, platform, &configuration, &run_id);
         let identity = serde_json::to_vec(&identity).map_err(Problem::internal)?;
         let fingerprint = Digester::new("toki.report/v1").field(identity).finish();
         let run = RecordedRun {
@@ -78,42 +86,50 @@ impl RunImport<'_> {
             ..RecordedRun::default()
         };
         let counts = self.counts;
-        Ok(Ingested { counts, repeated: self.store(&run, fingerprint)? })
+        let repeated = self.store(&run, fingerprint)? == StoreOutcome::AlreadyStored;
+        Ok(Ingested { counts, repeated })
     }
 
-    /// Stores the run under `fingerprint`. Returns `true` if history already had it.
-    pub(super) fn store(mut self, run: &RecordedRun, fingerprint: Digest) -> Result<bool> {
-        const PUBLISHED: &str =
+    /// Stores the run under `fingerprint`, unless history already has it or it has no results.
+    pub(super) fn store(mut self, run: &RecordedRun, fingerprint: Digest) -> Result<StoreOutcome> {
+        const IS_VISIBLE: &str =
             "SELECT 1 FROM history_runs WHERE fingerprint = $1 AND state = 'kept'";
         let ledger = self.ledger;
-        let is_published = ledger.read(|tx| tx.first::<()>(PUBLISHED, &[&fingerprint]))?.is_some();
-        if is_published || self.tries.is_empty() {
-            return Ok(is_published);
+        if ledger.read(|tx| tx.first::<()>(IS_VISIBLE, &[&fingerprint]))?.is_some() {
+            return Ok(StoreOutcome::AlreadyStored);
+        }
+        if self.tries.is_empty() {
+            return Ok(StoreOutcome::NoResults);
         }
         self.names.save(ledger, &self.project)?;
         self.tries.sort_by_key(|it| it.test);
-        self.pass_loaded_suites()?;
+        self.add_suite_passes()?;
         let number = self.stage(run, fingerprint)?;
-        // Compare outside the write, to keep it short. The write checks that no peer has been added
-        // since.
+        // Compare outside the write, to keep the write short. `make_visible` checks that the peers
+        // have not changed since.
         loop {
             let cross_check = ledger.read(|tx| self.cross_check(tx, number, run.conditions()))?;
-            if let Some(was_published) =
-                ledger.write(|tx| self.publish(tx, number, &cross_check))?
-            {
-                return Ok(was_published);
+            match ledger.write(|tx| self.make_visible(tx, number, &cross_check))? {
+                Visibility::MadeVisible => return Ok(StoreOutcome::Stored),
+                Visibility::AlreadyVisible => return Ok(StoreOutcome::AlreadyStored),
+                Visibility::PeersChanged => {}
             }
         }
     }
 
-    /// Adds a pass for each suite that once failed as a whole and whose tests ran this time. No
-    /// report states such a pass.
-    fn pass_loaded_suites(&mut self) -> Result<()> {
+    /// Adds a pass for the placeholder test of each suite whose tests ran this time.
+    ///
+    /// When a whole file or suite fails, its report has a placeholder test named `(file)` or `(suite)`.
+    /// No report lists that test as passed, so without this it would appear to fail for ever.
+    fn add_suite_passes(&mut self) -> Result<()> {
         let sql = "SELECT test, suite FROM history_tests
                    WHERE project = $1 AND name IN ('(file)', '(suite)')";
-        let known: Vec<(TestKey, String)> = self.ledger.read(|tx| tx.all(sql, &[&self.project]))?;
-        let loaded = known.into_iter().filter(|(_, it)| self.loaded.contains(&TestKey::of(it, "")));
-        for (test, _) in loaded {
+        let placeholders: Vec<(TestKey, String)> =
+            self.ledger.read(|tx| tx.all(sql, &[&self.project]))?;
+        let passed = placeholders
+            .into_iter()
+            .filter(|(_, it)| self.suites_that_ran.contains(&TestKey::of(it, "")));
+        for (test, _) in passed {
             if let Err(at) = self.tries.binary_search_by_key(&test, |it| it.test) {
                 let outcome = TestOutcome::Passed;
                 self.tries.insert(at, Try { test, outcome, retried: false, duration_us: None });
@@ -122,8 +138,8 @@ impl RunImport<'_> {
         Ok(())
     }
 
-    /// Writes the run and its pages in short transactions, hidden from queries until it is
-    /// published.
+    /// Writes the run and its pages in short transactions. Queries ignore the run until
+    /// [`Self::make_visible`] succeeds.
     fn stage(&self, run: &RecordedRun, fingerprint: Digest) -> Result<RunNumber> {
         let (mut ran, mut test_set) = (0_u64, Digester::new("toki.roster/v1"));
         for (test, _) in
@@ -164,7 +180,7 @@ impl RunImport<'_> {
         Ok(number)
     }
 
-    /// Checks the run's failures against its peers' results, and their failures against its
+    /// Compares the run's failures with its peers' results, and the peers' failures with the run's
     /// results.
     fn cross_check(
         &self,
@@ -177,58 +193,58 @@ impl RunImport<'_> {
              WHERE conditions = $1 AND project = $2 AND state = 'kept' ORDER BY run DESC",
             &[&conditions, &self.project],
         )?;
-        let mut own = FailureRecord::all_in(number, &self.tries);
-        let (mut changed, mut followed) = (Vec::new(), vec![false; own.len()]);
-        for (peer, theirs) in &peers {
-            let Some(Packed(theirs)) = theirs else { continue };
-            for (failure, followed) in own.iter_mut().zip(&mut followed) {
-                if let Some(earlier) = FailureRecord::find(theirs, failure.test) {
-                    failure.follow(earlier);
-                    *followed = true;
+        let mut failures = FailureRecord::all_in(number, &self.tries);
+        let (mut changed, mut repeats) = (Vec::new(), vec![false; failures.len()]);
+        for (peer, peer_failures) in &peers {
+            let Some(Packed(peer_failures)) = peer_failures else { continue };
+            for (failure, is_repeat) in failures.iter_mut().zip(&mut repeats) {
+                if let Some(earlier) = FailureRecord::find(peer_failures, failure.test) {
+                    failure.mark_as_repeat_of(earlier);
+                    *is_repeat = true;
                 }
             }
-            let mut updated = theirs.clone();
+            let mut updated = peer_failures.clone();
             for failure in &mut updated {
                 failure.compare_with_run(number, &self.tries);
             }
-            if updated != *theirs {
+            if updated != *peer_failures {
                 changed.push((*peer, updated));
             }
         }
         // Only a test's first failure under these conditions needs the results of every peer.
-        let mut first: Vec<_> = own.iter_mut().zip(followed).filter(|(_, it)| !it).collect();
+        let mut first_failures: Vec<_> =
+            failures.iter_mut().zip(repeats).filter(|(_, it)| !it).collect();
         for (peer, _) in &peers {
-            first.retain(|(failure, _)| failure.passed_in.is_none());
-            let tests: Vec<_> = first.iter().map(|(failure, _)| failure.test).collect();
-            let tries = pages::of(tx, *peer, &tests)?;
-            for (failure, _) in &mut first {
+            first_failures.retain(|(failure, _)| failure.passed_in.is_none());
+            let tests: Vec<_> = first_failures.iter().map(|(failure, _)| failure.test).collect();
+            let tries = pages::read_tests(tx, *peer, &tests)?;
+            for (failure, _) in &mut first_failures {
                 failure.compare_with_run(*peer, &tries);
             }
         }
-        if !own.is_empty() {
-            changed.push((number, own));
+        if !failures.is_empty() {
+            changed.push((number, failures));
         }
         Ok(CrossCheck { conditions, peers: peers.iter().map(|(peer, _)| *peer).collect(), changed })
     }
 
-    /// Makes the staged run visible. Returns whether it had been published already, or `None` if
-    /// its peers have changed and the cross-check must be repeated.
-    fn publish(
+    /// Makes the staged run visible to queries, and stores the failure records of the cross-check.
+    fn make_visible(
         &self,
         tx: &mut Transaction<'_>,
         number: RunNumber,
         CrossCheck { conditions, peers, changed }: &CrossCheck,
-    ) -> Result<Option<bool>> {
+    ) -> Result<Visibility> {
         lock(tx, &self.project)?;
         match tx.first::<String>("SELECT state FROM history_runs WHERE run = $1", &[&number])? {
             Some(state) if state == "staged" => {}
-            Some(state) if state == "kept" => return Ok(Some(true)),
+            Some(state) if state == "kept" => return Ok(Visibility::AlreadyVisible),
             _ => return Err(expired_meanwhile()),
         }
-        let present = "SELECT run FROM history_runs
+        let current_peers = "SELECT run FROM history_runs
                        WHERE conditions = $1 AND project = $2 AND state = 'kept' ORDER BY run DESC";
-        if tx.all::<RunNumber>(present, &[conditions, &self.project])? != *peers {
-            return Ok(None);
+        if tx.all::<RunNumber>(current_peers, &[conditions, &self.project])? != *peers {
+            return Ok(Visibility::PeersChanged);
         }
         for (run, failures) in changed {
             tx.run(
@@ -238,11 +254,32 @@ impl RunImport<'_> {
             )?;
         }
         tx.run("UPDATE history_runs SET state = 'kept' WHERE run = $1", &[&number])?;
-        Ok(Some(false))
+        Ok(Visibility::MadeVisible)
     }
 }
 
-/// The result of comparing a new run with its peers: the runs under the same conditions.
+/// What [`RunImport::store`] did.
+#[derive(PartialEq, Eq)]
+pub(super) enum StoreOutcome {
+    /// It added the run to history.
+    Stored,
+    /// History already had a run with this fingerprint.
+    AlreadyStored,
+    /// The run has no results, so nothing was stored.
+    NoResults,
+}
+
+/// The result of trying to make a staged run visible.
+enum Visibility {
+    MadeVisible,
+    /// A concurrent import of the same run was first.
+    AlreadyVisible,
+    /// The run is still staged, because its peers changed after the cross-check, which must be
+    /// repeated.
+    PeersChanged,
+}
+
+/// The result of comparing a new run with its peers.
 struct CrossCheck {
     conditions: Option<Digest>,
     /// The peers that were compared, newest first.

@@ -1,5 +1,7 @@
 //! Indexes the test results of published receipts into history. This happens after publication, in
 //! separate transactions.
+//!
+//! In SQL, `about` is a run's description, a [`RecordedRun`].
 
 use toki_model::{
     Digest, Digester, ExecutionPayload, Problem, RecordedRun, RequestId, Result, TestRun,

@@ -1,7 +1,7 @@
 //! Test history: stores every result of every run, and answers queries about them.
 //!
 //! SQLite has one writer, which leases need too, so no write here is long. A run is staged in many
-//! short transactions, hidden from queries, and one more publishes it. Each step can be repeated.
+//! short transactions, hidden from queries, and one more makes it visible. Each step can be repeated.
 
 mod flags;
 mod import;

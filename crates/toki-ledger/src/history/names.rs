@@ -77,7 +77,7 @@ impl NameBuffer {
 
 /// Returns the names of `tests`, and possibly of others. Given `part`, returns only those whose
 /// `SUITE NAME` contains it.
-pub(super) fn of(
+pub(super) fn look_up(
     tx: &mut Transaction<'_>,
     project: &Project,
     tests: impl ExactSizeIterator<Item = TestKey>,

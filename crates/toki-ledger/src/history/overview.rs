@@ -61,7 +61,7 @@ impl Ledger {
             let named = resolve(tx, query)?;
             let mut keys: Vec<_> = named.keys().copied().collect();
             keys.sort_unstable();
-            let (mut runs, mut results) = (RunCursor::of(query), Vec::new());
+            let (mut runs, mut results) = (RunCursor::new(query), Vec::new());
             while results.len() < limit as usize
                 && let Some(stored) = runs.next(tx)?
             {
@@ -69,7 +69,9 @@ impl Ledger {
                     let (test, run) = (named[&test].clone(), stored.run.clone());
                     TestResult { test, outcome, retried, duration_us, run }
                 };
-                results.extend(pages::of(tx, stored.number, &keys)?.into_iter().rev().map(result));
+                results.extend(
+                    pages::read_tests(tx, stored.number, &keys)?.into_iter().rev().map(result),
+                );
             }
             Ok(limited(results, Some(limit)))
         })
@@ -101,7 +103,7 @@ fn resolve(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<HashMap<TestKe
 }
 
 fn overviews(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<Vec<TestOverview>> {
-    let (mut runs, mut window, mut read) = (RunCursor::of(query), Vec::new(), 0);
+    let (mut runs, mut window, mut read) = (RunCursor::new(query), Vec::new(), 0);
     let mut by_test = HashMap::<TestKey, TestWindow>::new();
     while read < WINDOW
         && let Some(stored) = runs.next(tx)?
@@ -116,7 +118,8 @@ fn overviews(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<Vec<TestOver
             results.add_run(tries, &window, &alike);
         }
     }
-    let mut names = names::of(tx, &query.project, by_test.keys().copied(), query.name.as_deref())?;
+    let mut names =
+        names::look_up(tx, &query.project, by_test.keys().copied(), query.name.as_deref())?;
     let overview = |(test, TestWindow { last_run, mut recent, timed })| {
         let mut durations_us = timed.map(|(_, durations)| durations).unwrap_or_default();
         recent.reverse();

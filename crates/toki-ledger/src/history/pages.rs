@@ -33,7 +33,11 @@ pub(super) fn all(tx: &mut Transaction<'_>, run: RunNumber) -> Result<Vec<Try>> 
 }
 
 /// Returns the run's tries of `tests`, which must be sorted.
-pub(super) fn of(tx: &mut Transaction<'_>, run: RunNumber, tests: &[TestKey]) -> Result<Vec<Try>> {
+pub(super) fn read_tests(
+    tx: &mut Transaction<'_>,
+    run: RunNumber,
+    tests: &[TestKey],
+) -> Result<Vec<Try>> {
     const PAGE: &str = "SELECT bytes FROM history_pages WHERE run = $1 AND last_test >= $2
                         ORDER BY last_test LIMIT 1";
     let mut tries = Vec::new();

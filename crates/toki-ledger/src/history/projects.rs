@@ -1,4 +1,6 @@
 //! Lists the projects that have test history, with their platforms and branches.
+//!
+//! In SQL, a run that queries can see has the state `'kept'`.
 
 use std::{cmp::Reverse, collections::HashMap, str::FromStr};
 

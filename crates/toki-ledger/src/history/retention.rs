@@ -1,4 +1,6 @@
 //! Deletes test history that is older than the retention period, in small steps.
+//!
+//! In SQL, `history_setbacks` holds each run's failure records.
 
 use toki_model::{Project, Result, RunNumber, Timestamp, millis};
 
@@ -13,8 +15,8 @@ impl Ledger {
     /// there may be more to delete.
     pub fn prune_history(&self) -> Result<bool> {
         let (horizon, run, name) = self.read(|tx| {
-            let kept = millis(self.policy.history_retention);
-            let horizon = Timestamp(tx.now()?.0.saturating_sub_unsigned(kept));
+            let retention_ms = millis(self.policy.history_retention);
+            let horizon = Timestamp(tx.now()?.0.saturating_sub_unsigned(retention_ms));
             let run = "SELECT run, project FROM history_runs WHERE at < $1 ORDER BY at LIMIT 1";
             let name = "SELECT 1 FROM history_tests WHERE seen_by < $1 LIMIT 1";
             Ok((horizon, tx.first(run, &[&horizon])?, tx.first::<()>(name, &[&horizon])?))

@@ -1,4 +1,8 @@
 //! Reads the stored runs that match a query.
+//!
+//! In SQL, a visible run has the state `'kept'`, `about` is the run's description, `ran` is the number
+//! of tests that ran, `roster` is a digest of their keys, and `history_setbacks` holds each run's
+//! failure records.
 
 use toki_model::{FailureRecord, RecordedRun, Result, RunNumber, Timestamp};
 use toki_wire::TestQuery;
@@ -36,7 +40,7 @@ pub(super) struct RunCursor<'a> {
 }
 
 impl<'a> RunCursor<'a> {
-    pub(super) fn of(query: &'a TestQuery) -> Self {
+    pub(super) fn new(query: &'a TestQuery) -> Self {
         let before = Some((query.until.unwrap_or(Timestamp(i64::MAX)), RunNumber(u64::MAX >> 1)));
         Self { query, batch: Vec::new().into_iter(), before }
     }

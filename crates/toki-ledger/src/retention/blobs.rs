@@ -1,9 +1,11 @@
 //! Deletes the blobs that nothing refers to.
 //!
-//! The order of steps makes this safe: read each candidate's stamp, *then* read which packs are
-//! needed, then delete if the stamp is unchanged. A concurrent new reference either claimed the
-//! blob, which changed the stamp, or came from a row of `packs`, which its transaction had locked
+//! The order of steps makes this safe: read each candidate's version, *then* read which packs are
+//! needed, then delete if the version is unchanged. A concurrent new reference either claimed the
+//! blob, which changed the version, or came from a row of `packs`, which its transaction had locked
 //! and the second step saw.
+//!
+//! In SQL, `stamp` is the version. [`crate::blobs`] explains it, claims and `unclaimed`.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -17,10 +19,10 @@ use crate::sql::{Json, Transaction};
 /// How long an upload is kept while no request has claimed it.
 const CLAIM_WITHIN: Duration = Duration::from_secs(60 * 60);
 
-/// A blob that may be unreferenced, with the stamp that it had when it was read.
+/// A blob that may be unreferenced, with the version that it had when it was read.
 struct Candidate {
     size: u64,
-    stamp: u64,
+    version: u64,
 }
 
 impl Collector<'_> {
@@ -42,9 +44,9 @@ impl Collector<'_> {
             }
             let mut objects = Vec::new();
             self.ledger.write(|tx| {
-                for (digest, Candidate { size, stamp }) in batch {
+                for (digest, Candidate { size, version }) in batch {
                     let sql = "DELETE FROM blobs WHERE digest = $1 AND stamp = $2 RETURNING object";
-                    if let Some(object) = tx.first::<Option<ObjectName>>(sql, &[digest, stamp])? {
+                    if let Some(object) = tx.first::<Option<ObjectName>>(sql, &[digest, version])? {
                         total.add(*size);
                         objects.extend(object);
                     }
@@ -81,7 +83,8 @@ impl Collector<'_> {
                 return Ok(found);
             }
             found.extend(
-                page.into_iter().map(|(digest, size, stamp)| (digest, Candidate { size, stamp })),
+                page.into_iter()
+                    .map(|(digest, size, version)| (digest, Candidate { size, version })),
             );
         }
     }
@@ -96,7 +99,7 @@ fn each_needed_pack(tx: &mut Transaction<'_>, mut each: impl FnMut(&Digest)) -> 
             each(pack);
         }
     }
-    crate::packs::each(tx, |_, _, chain| {
+    crate::packs::each_chain(tx, |_, _, chain| {
         for pack in chain.iter() {
             each(pack);
         }

@@ -16,7 +16,7 @@ const END_OF_TIME: Timestamp = Timestamp(i64::MAX);
 
 impl Collector<'_> {
     /// Expires sources. A pack counts once, for the most recently used source that is built on it.
-    pub(super) fn sources(&self, budget: Budget) -> Result<StorageUsage> {
+    pub(super) fn expire_sources(&self, budget: Budget) -> Result<StorageUsage> {
         let mut tracker = BudgetTracker::new(budget, Duration::ZERO, self.now);
         let (mut kept, mut deleted) = (HashSet::new(), HashSet::new());
         self.delete_due::<(Timestamp, u64, Vec<Digest>)>(
@@ -54,7 +54,7 @@ impl Collector<'_> {
     }
 
     /// Expires logs. A lost attempt's log may still grow, so it is kept as long as its request.
-    pub(super) fn logs(&self, budget: Budget) -> Result<StorageUsage> {
+    pub(super) fn expire_logs(&self, budget: Budget) -> Result<StorageUsage> {
         let mut tracker = BudgetTracker::new(budget, MIN_AGE, self.now);
         self.delete_due::<(Timestamp, AttemptId, u64)>(
             |tx, last| {
@@ -74,7 +74,7 @@ impl Collector<'_> {
     }
 
     /// Expires artefacts and changed files. A file counts once, for the last receipt that named it.
-    pub(super) fn artifacts(&self, budget: Budget) -> Result<StorageUsage> {
+    pub(super) fn expire_artifacts(&self, budget: Budget) -> Result<StorageUsage> {
         let mut tracker = BudgetTracker::new(budget, MIN_AGE, self.now);
         self.delete_due::<(Timestamp, Digest, u64)>(
             |tx, last| {

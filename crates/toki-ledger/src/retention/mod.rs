@@ -33,10 +33,10 @@ impl Ledger {
     ) -> Result<Collection> {
         let collector = Collector { ledger: self, now: self.read(|tx| tx.now())?, dry_run };
         let leftovers = collector.delete_unreferenced_blobs(discard)?;
-        let sources = collector.sources(retention.sources)?;
-        let logs = collector.logs(retention.logs)?;
-        let artifacts = collector.artifacts(retention.artifacts)?;
-        let (requests, held_by_outbox) = collector.requests(retention.requests)?;
+        let sources = collector.expire_sources(retention.sources)?;
+        let logs = collector.expire_logs(retention.logs)?;
+        let artifacts = collector.expire_artifacts(retention.artifacts)?;
+        let (requests, held_by_outbox) = collector.delete_old_requests(retention.requests)?;
         if !dry_run {
             collector.delete_unreferenced_blobs(discard)?;
         }

@@ -30,7 +30,7 @@ impl Collector<'_> {
     ///
     /// Deleting a request frees its idempotency key, so the size limit spares requests younger than
     /// a day.
-    pub(super) fn requests(&self, budget: Budget) -> Result<(StorageUsage, u64)> {
+    pub(super) fn delete_old_requests(&self, budget: Budget) -> Result<(StorageUsage, u64)> {
         let (mut tracker, mut held) = (BudgetTracker::new(budget, DAY, self.now), 0);
         self.delete_due::<RequestUsage>(
             |tx, last| request_usages(tx, last.map_or(u64::MAX, |last| last.seq), PAGE),

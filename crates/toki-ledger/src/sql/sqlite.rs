@@ -223,7 +223,7 @@ enum GroupRole {
 impl OpenTransaction<'_> {
     /// Returns the connection, or fails if SQLite has rolled back by itself. It does so after some
     /// errors, and would then commit each further statement.
-    fn link(&mut self) -> Result<&mut CachedConnection> {
+    fn usable_connection(&mut self) -> Result<&mut CachedConnection> {
         let link = self.link.as_deref_mut().filter(|link| !link.connection.is_autocommit());
         link.ok_or_else(|| unavailable("a transaction was rolled back"))
     }
@@ -231,7 +231,7 @@ impl OpenTransaction<'_> {
     /// Keeps or undoes this transaction's writes, and waits for its group to commit. Even a failed
     /// write waits, because it may have read data that is not durable yet.
     fn end(&mut self, keep: bool) -> Result<()> {
-        let is_open = self.link().map(drop);
+        let is_open = self.usable_connection().map(drop);
         let Some(mut link) = self.link.take() else { return Ok(()) };
         let status = match (self.role, keep) {
             (GroupRole::Alone | GroupRole::Leader, false) => {
@@ -262,12 +262,12 @@ impl OpenTransaction<'_> {
 
 impl Dialect for OpenTransaction<'_> {
     fn query(&mut self, sql: &'static str, parameters: &[Value]) -> Result<Vec<Row>> {
-        self.link()?.query(sql, parameters)
+        self.usable_connection()?.query(sql, parameters)
     }
 
     fn define(&mut self, script: &str) -> Result<()> {
         let script = script.replace("BIGSERIAL", "INTEGER").replace("BYTEA", "BLOB");
-        self.link()?.connection.execute_batch(&script).map_err(problem)
+        self.usable_connection()?.connection.execute_batch(&script).map_err(problem)
     }
 
     fn lock_dispatch(&mut self) -> Result<()> {

@@ -11,7 +11,7 @@ use toki_wire::{ListQuery, PackOffer, Submission};
 use crate::fixture::*;
 
 on_both!(
-    a_key_names_one_request_of_one_subject,
+    an_idempotency_key_identifies_one_request_of_one_subject,
     a_cancellation_names_its_author_unless_that_is_the_owner,
     a_full_queue_rejects_only_new_requests,
     a_request_expires_at_the_instant_of_its_queue_deadline,
@@ -31,7 +31,7 @@ fn a_cancellation_names_its_author_unless_that_is_the_owner(f: &Fixture) {
     assert_eq!(message(identity("root", Role::Admin)), "cancelled by root");
 }
 
-fn a_key_names_one_request_of_one_subject(f: &Fixture) {
+fn an_idempotency_key_identifies_one_request_of_one_subject(f: &Fixture) {
     f.worker("big");
     let mut submitted = submission(|_| ());
     let id = f.submit(&submitted);

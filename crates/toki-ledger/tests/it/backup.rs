@@ -11,7 +11,7 @@ use toki_model::{AttemptState, Code, Digest, Rejection, RequestState::*, Result}
 
 use crate::{fixture::*, retention::run};
 
-on_both!(nothing_unfinished_starts_or_reports_after_a_restore);
+on_both!(unfinished_requests_cannot_start_or_report_after_a_restore);
 
 fn back_up(ledger: &Ledger, path: &Path) {
     let mut archive = ArchiveWriter::new(Vec::new(), path).unwrap();
@@ -72,7 +72,7 @@ fn assert_round_trip(via: impl FnOnce(&Path) -> Location) {
 }
 
 #[test]
-fn every_row_comes_back_from_sqlite() {
+fn a_restore_from_sqlite_keeps_every_row() {
     assert_round_trip(|folder| Location::Sqlite(folder.join("via")));
 }
 
@@ -89,7 +89,7 @@ fn every_row_comes_back_from_postgresql_which_is_never_overwritten() {
     assert_eq!(Fixture::at(location).pending(), 2);
 }
 
-fn nothing_unfinished_starts_or_reports_after_a_restore(f: &Fixture) {
+fn unfinished_requests_cannot_start_or_report_after_a_restore(f: &Fixture) {
     // Start in the past, so that every deadline has passed by the time of the restore.
     *f.environment.time.lock() = Some(toki_model::Timestamp(1));
     let [one, two, three] = ["one", "two", "three"].map(|name| f.worker(name));
@@ -104,9 +104,9 @@ fn nothing_unfinished_starts_or_reports_after_a_restore(f: &Fixture) {
     let restored = f.ledger.restore_in_place(&ObjectInventory::new()).unwrap();
     assert_eq!((restored.indeterminate, restored.missing_blobs), (3, 2));
     f.sweep();
-    for (worker, grant) in [(&one, first), (&two, second), (&three, third)] {
-        assert_eq!(f.ledger.confirm(worker, &grant), Ok(Err(Rejection::Settled)));
-        assert_eq!(f.ledger.begin(worker, &grant, toolchain_digest()), Ok(Err(Rejection::Settled)));
+    for (worker, fence) in [(&one, first), (&two, second), (&three, third)] {
+        assert_eq!(f.ledger.confirm(worker, &fence), Ok(Err(Rejection::Settled)));
+        assert_eq!(f.ledger.begin(worker, &fence, toolchain_digest()), Ok(Err(Rejection::Settled)));
         assert_eq!(f.dispatch(worker), None);
     }
     for id in [&begun, &leased, &queued] {
@@ -135,7 +135,7 @@ fn nothing_unfinished_starts_or_reports_after_a_restore(f: &Fixture) {
 fn a_blob_is_found_again_under_the_name_of_a_later_upload() {
     let f = Fixture::sqlite();
     let digest = f.upload(b"file");
-    let later = toki_blob::ObjectName { digest, owner: 1, serial: 7 };
+    let later = toki_blob::ObjectName { digest, ledger_id: 1, serial: 7 };
     let restored =
         f.ledger.restore_in_place(&ObjectInventory::from([(digest, vec![later])])).unwrap();
     assert_eq!(restored.missing_blobs, 0);

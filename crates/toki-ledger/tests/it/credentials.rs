@@ -6,7 +6,7 @@ use crate::fixture::*;
 
 on_both!(
     an_invite_works_once_and_until_it_expires,
-    a_name_has_one_role_until_it_is_revoked,
+    a_subject_has_one_role_until_it_is_revoked,
     revoking_ends_invites_credentials_sessions_and_leases,
 );
 
@@ -31,7 +31,7 @@ fn an_invite_works_once_and_until_it_expires(f: &Fixture) {
     assert_eq!(code(redeem("used", "laptop")), Code::CredentialRevoked);
 }
 
-fn a_name_has_one_role_until_it_is_revoked(f: &Fixture) {
+fn a_subject_has_one_role_until_it_is_revoked(f: &Fixture) {
     let admin = identity("ada", Role::Admin);
     assert_eq!(code(f.ledger.revoke(&root(), &admin.subject)), Code::NotFound);
     f.ledger.invite(&root(), &secret("early"), &invitation(&admin)).unwrap();

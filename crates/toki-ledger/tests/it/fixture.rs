@@ -159,7 +159,7 @@ impl Fixture {
     /// Records a new object that holds these bytes.
     pub(crate) fn upload(&self, bytes: &[u8]) -> Digest {
         let (digest, serial) = (Digest::of(bytes), SystemEnvironment.random() as u64);
-        let name = toki_blob::ObjectName { digest, owner: 1, serial };
+        let name = toki_blob::ObjectName { digest, ledger_id: 1, serial };
         self.ledger.record_object(&name, bytes.len() as u64).unwrap();
         digest
     }

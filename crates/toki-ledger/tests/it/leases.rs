@@ -18,7 +18,7 @@ on_both!(
     a_lease_is_void_from_the_instant_of_its_deadline,
     a_lease_that_expires_while_its_writer_waits_for_the_lock_is_void,
     a_fence_that_is_wrong_in_any_part_writes_nothing,
-    only_what_never_began_is_started_again_and_not_for_ever,
+    only_an_attempt_that_never_began_is_requeued_and_only_up_to_a_limit,
     a_restarted_worker_confirms_under_a_new_epoch,
     a_retry_fences_out_the_attempt_that_it_replaces,
     a_cancelled_attempt_keeps_its_lease_until_it_has_stopped,
@@ -110,7 +110,7 @@ fn a_fence_that_is_wrong_in_any_part_writes_nothing(f: &Fixture) {
     assert_eq!(f.state(&id), Completed);
 }
 
-fn only_what_never_began_is_started_again_and_not_for_ever(f: &Fixture) {
+fn only_an_attempt_that_never_began_is_requeued_and_only_up_to_a_limit(f: &Fixture) {
     let worker = f.worker("big");
     let id = f.queue();
     for epoch in 1..=MAX_FALSE_STARTS {

@@ -11,7 +11,7 @@ use crate::fixture::*;
 on_both!(
     an_entry_is_delivered_byte_for_byte_until_it_is_acknowledged,
     a_selection_that_ends_without_a_result_exports_a_terminal,
-    retrying_what_has_exported_makes_one_new_request,
+    retrying_an_exported_request_makes_one_new_request,
 );
 
 fn an_entry_is_delivered_byte_for_byte_until_it_is_acknowledged(f: &Fixture) {
@@ -64,7 +64,7 @@ fn a_selection_that_ends_without_a_result_exports_a_terminal(f: &Fixture) {
     assert_eq!(Vec::from_iter(states), [Refused, Cancelled, Failed, Expired]);
 }
 
-fn retrying_what_has_exported_makes_one_new_request(f: &Fixture) {
+fn retrying_an_exported_request_makes_one_new_request(f: &Fixture) {
     let worker = f.worker("big");
     let (id, fence) = f.begun(&worker);
     f.finish(&worker, &fence);

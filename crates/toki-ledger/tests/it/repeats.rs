@@ -7,12 +7,12 @@ use toki_wire::Submission;
 use crate::fixture::*;
 
 on_both!(
-    a_run_happens_once,
+    repeating_each_step_of_a_run_has_no_further_effect,
     a_repeated_cancel_or_retry_counts_once,
     a_credential_is_made_and_ended_once
 );
 
-fn a_run_happens_once(f: &Fixture) {
+fn repeating_each_step_of_a_run_has_no_further_effect(f: &Fixture) {
     f.worker("big");
     let (hello, submitted) = (hello("big"), submission(|_| ()));
     let worker = f.repeated(|ledger| ledger.open_session(&secret("big"), &hello));
@@ -33,7 +33,7 @@ fn a_run_happens_once(f: &Fixture) {
     let segment = LogSegment { offsets: 0..2, bytes: SegmentBytes::Inline(b"ok".into()) };
     assert_eq!(f.repeated(|ledger| ledger.append_log(&worker, &grant, &segment)), Ok(2));
 
-    f.repeated(|ledger| ledger.detach(&worker));
+    f.repeated(|ledger| ledger.record_disconnect(&worker));
     f.skip(LEASE);
     f.repeated(|ledger| ledger.sweep(None));
     let (fence, _, stored) = f.repeated(|ledger| ledger.confirm(&worker, &grant)).unwrap();

@@ -18,7 +18,7 @@ on_both!(
     a_blob_that_is_claimed_during_a_collection_stays,
     an_upload_waits_for_its_receipt_however_long_the_run,
     the_newest_logs_and_artefacts_that_fit_stay,
-    a_pending_entry_keeps_its_request_and_so_its_key,
+    a_pending_outbox_entry_keeps_its_request_and_idempotency_key,
     two_collections_discard_each_object_once,
     one_coordinator_claims_a_periodic_task_in_each_interval,
 );
@@ -195,7 +195,7 @@ fn the_newest_logs_and_artefacts_that_fit_stay(f: &Fixture) {
     assert_eq!(collect(&f.ledger, &tight).1.len(), 2);
 }
 
-fn a_pending_entry_keeps_its_request_and_so_its_key(f: &Fixture) {
+fn a_pending_outbox_entry_keeps_its_request_and_idempotency_key(f: &Fixture) {
     let (worker, keyed) = (f.worker("big"), submission(|_| ()));
     let id = f.submit(&keyed);
     let fence = f.dispatch(&worker).unwrap();

@@ -17,7 +17,7 @@ on_both!(
     a_request_that_waits_for_one_worker_buys_no_turns_on_another,
     a_request_that_any_worker_fits_is_not_held_back_by_its_subjects_others,
     every_position_is_the_place_in_which_that_request_is_served,
-    a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it,
+    a_request_goes_to_the_best_workspace_in_the_commit_that_admits_it,
     a_request_waits_for_a_warm_worker_until_that_costs_a_rebuild,
     a_request_gives_up_on_a_paused_warm_worker_before_it_expires,
     a_long_delay_queue_warms_another_worker_and_other_work_passes_it,
@@ -143,7 +143,7 @@ fn every_position_is_the_place_in_which_that_request_is_served(f: &Fixture) {
     }
 }
 
-fn a_request_goes_to_the_nearest_workspace_in_the_commit_that_admits_it(f: &Fixture) {
+fn a_request_goes_to_the_best_workspace_in_the_commit_that_admits_it(f: &Fixture) {
     let kept = [
         ("cold", run(1, 1, "here")),
         ("project", run(2, 2, "there")),

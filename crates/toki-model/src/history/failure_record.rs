@@ -52,8 +52,9 @@ impl FailureRecord {
         }
     }
 
-    /// Updates the record from an earlier failure of the same test under the same conditions.
-    pub fn follow(&mut self, earlier: &Self) {
+    /// Marks this failure as a repeat of an `earlier` one of the same test under the same conditions,
+    /// and copies the run in which that test passed, unless this record already has one.
+    pub fn mark_as_repeat_of(&mut self, earlier: &Self) {
         self.passed_in = self.passed_in.or(earlier.passed_in);
         self.repeated = true;
     }

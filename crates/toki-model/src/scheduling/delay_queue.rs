@@ -26,7 +26,7 @@ impl RunCosts {
     /// crates as the last cold one, whatever its workspace held: a first `cargo -vV` warms nothing.
     ///
     /// A run that is close to the estimate leaves it unchanged, so most runs cause no write.
-    pub fn learn(&mut self, compiled: u32, took: Duration) {
+    pub fn update_from_run(&mut self, compiled: u32, took: Duration) {
         let took = millis(took);
         let is_cold = compiled > 0 && compiled >= self.crates - self.crates / 4;
         if is_cold && compiled / 2 > self.crates {
@@ -44,13 +44,13 @@ impl RunCosts {
     }
 
     /// Returns how long a run is expected to take, or zero if that is unknown.
-    pub fn run(&self, is_warm: bool) -> Duration {
+    pub fn run_time(&self, is_warm: bool) -> Duration {
         Duration::from_millis(if is_warm { self.warm_ms } else { self.cold_ms }.unwrap_or(0))
     }
 
     /// Returns the time that a warm workspace saves, or zero until a cold run has been measured.
-    pub fn rebuild(&self) -> Duration {
-        self.run(false).saturating_sub(self.run(true))
+    pub fn rebuild_time(&self) -> Duration {
+        self.run_time(false).saturating_sub(self.run_time(true))
     }
 }
 
@@ -84,14 +84,14 @@ impl DelayQueue {
     /// It waits while the sum of all waits is less than one rebuild. So no request waits longer than
     /// a rebuild takes, and a project that is busy enough warms another worker. Nor does a request
     /// wait for more than half its time-out, since a warm worker that looks free may have paused.
-    pub fn admits(&mut self, waited: Duration, timeout: Duration) -> bool {
+    pub fn try_keep_waiting(&mut self, waited: Duration, timeout: Duration) -> bool {
         let Some(soonest) = self.free_in.iter_mut().min() else { return false };
         let total = self.total + waited + *soonest;
         let longest = (timeout / 2).min(timeout.saturating_sub(MARGIN));
-        if total >= self.costs.rebuild() || waited + *soonest >= longest {
+        if total >= self.costs.rebuild_time() || waited + *soonest >= longest {
             return false;
         }
-        (self.total, *soonest) = (total, *soonest + self.costs.run(true));
+        (self.total, *soonest) = (total, *soonest + self.costs.run_time(true));
         true
     }
 }
@@ -114,43 +114,45 @@ mod tests {
     }
 
     #[test]
-    fn a_run_is_cold_by_what_it_compiled() {
+    fn a_run_counts_as_cold_by_the_number_of_crates_it_compiled() {
         let mut costs = RunCosts::default();
         for (compiled, took) in [(1, 1), (50, 43), (1, 3), (0, 3), (48, 45)] {
-            costs.learn(compiled, seconds(took));
+            costs.update_from_run(compiled, seconds(took));
         }
         assert_eq!(costs, RunCosts { crates: 48, ..MEASURED });
-        costs.learn(2, seconds(7));
-        assert_eq!((costs.run(true), costs.rebuild()), (seconds(4), seconds(39)));
+        costs.update_from_run(2, seconds(7));
+        assert_eq!((costs.run_time(true), costs.rebuild_time()), (seconds(4), seconds(39)));
     }
 
     #[test]
     fn a_request_waits_only_while_that_beats_a_rebuild() {
-        let admits =
-            |costs, due_in, waited| delay_queue(costs, due_in).admits(seconds(waited), HOUR);
-        assert!(admits(MEASURED, &[90, 39], 0));
-        assert!(!admits(MEASURED, &[40], 0));
-        assert!(!admits(MEASURED, &[1], 39));
-        assert!(!admits(MEASURED, &[-20], 20), "the warm worker's run hangs");
-        assert!(!admits(MEASURED, &[], 0));
-        assert!(!admits(RunCosts::default(), &[0], 0), "nothing is known");
+        let try_keep_waiting = |costs, due_in, waited| {
+            delay_queue(costs, due_in).try_keep_waiting(seconds(waited), HOUR)
+        };
+        assert!(try_keep_waiting(MEASURED, &[90, 39], 0));
+        assert!(!try_keep_waiting(MEASURED, &[40], 0));
+        assert!(!try_keep_waiting(MEASURED, &[1], 39));
+        assert!(!try_keep_waiting(MEASURED, &[-20], 20), "the warm worker's run hangs");
+        assert!(!try_keep_waiting(MEASURED, &[], 0));
+        assert!(!try_keep_waiting(RunCosts::default(), &[0], 0), "nothing is known");
     }
 
     #[test]
     fn a_request_stops_waiting_well_before_its_queue_timeout() {
-        let admits = |waited, timeout| {
-            DelayQueue::new(MEASURED, [None], NOW).admits(seconds(waited), seconds(timeout))
+        let try_keep_waiting = |waited, timeout| {
+            DelayQueue::new(MEASURED, [None], NOW)
+                .try_keep_waiting(seconds(waited), seconds(timeout))
         };
-        assert!(admits(4, 10));
-        assert!(!admits(5, 10));
-        assert!(!admits(0, 1), "the next sweep might come too late");
+        assert!(try_keep_waiting(4, 10));
+        assert!(!try_keep_waiting(5, 10));
+        assert!(!try_keep_waiting(0, 1), "the next sweep might come too late");
     }
 
     #[test]
     fn a_long_queue_warms_another_worker() {
         let length = |due_in| {
             let mut queue = delay_queue(MEASURED, due_in);
-            (0..).take_while(|_| queue.admits(Duration::ZERO, HOUR)).count()
+            (0..).take_while(|_| queue.try_keep_waiting(Duration::ZERO, HOUR)).count()
         };
         assert_eq!((length(&[3]), length(&[3, 3])), (4, 6));
     }

@@ -17,11 +17,13 @@ pub struct FairQueue {
     pub requirements: Requirements,
     /// How many requests are waiting.
     pub queued: u64,
-    /// When the queue was created, or its subject was last served by a worker that fits this queue.
-    /// It is a value of a counter that all queues share, and orders the subjects.
+    /// The turn in which the queue was created, or its subject last got a worker that fits this queue.
+    /// A *turn* is a value of a counter that all queues share and each dispatch advances. The subject
+    /// with the lowest turn is next.
     pub turn: u64,
-    /// When the queue was created or was itself last served. It orders the queues of one subject.
-    pub served: u64,
+    /// The turn in which the queue was created or last had a request dispatched. It orders the queues
+    /// of one subject.
+    pub last_dispatch_turn: u64,
 }
 
 impl FairQueue {
@@ -42,12 +44,13 @@ impl FairQueue {
     pub fn next<'a, K>(queues: impl Iterator<Item = (K, &'a Self)> + Clone) -> Option<K> {
         let (_, first) = queues.clone().min_by(|(_, one), (_, other)| one.precedence(other))?;
         let own = queues.filter(|(_, queue)| queue.shares_turns_with(first));
-        own.min_by_key(|(_, queue)| queue.served).map(|(key, _)| key)
+        own.min_by_key(|(_, queue)| queue.last_dispatch_turn).map(|(key, _)| key)
     }
 
     /// Orders queues by whose turn comes first.
     fn precedence(&self, other: &Self) -> Ordering {
-        let rank = |queue: &Self| (queue.requirements.low_priority, queue.turn, queue.served);
+        let rank =
+            |queue: &Self| (queue.requirements.low_priority, queue.turn, queue.last_dispatch_turn);
         rank(self).cmp(&rank(other)).then_with(|| self.subject.cmp(&other.subject))
     }
 
@@ -58,14 +61,22 @@ impl FairQueue {
             && self.requirements.low_priority == other.requirements.low_priority
     }
 
-    /// Records that a request from the queue `served` has gone to `worker` in the new `turn`. A queue
-    /// that does not fit that worker keeps its turn, or it might never get a scarce worker.
-    pub fn pass(&mut self, served: &Self, worker: &WorkerName, profile: &WorkerProfile, turn: u64) {
-        if self.shares_turns_with(served) && self.requirements.fits(worker, profile) {
+    /// Records that a request from the queue `dispatched_from` has gone to `worker` in the new `turn`. A
+    /// queue that does not fit that worker keeps its turn, or it might never get a scarce worker.
+    pub fn record_dispatch(
+        &mut self,
+        dispatched_from: &Self,
+        worker: &WorkerName,
+        profile: &WorkerProfile,
+        turn: u64,
+    ) {
+        if self.shares_turns_with(dispatched_from) && self.requirements.fits(worker, profile) {
             self.turn = turn;
         }
-        if self.subject == served.subject && self.requirements == served.requirements {
-            self.served = turn;
+        if self.subject == dispatched_from.subject
+            && self.requirements == dispatched_from.requirements
+        {
+            self.last_dispatch_turn = turn;
         }
     }
 
@@ -110,7 +121,7 @@ mod tests {
                 requirements: Requirements { low_priority, ..crate::scheduling::example::requirements() },
                 queued,
                 turn,
-                served: turn,
+                last_dispatch_turn: turn,
             };
             let before: Vec<FairQueue> = drawn.into_iter().enumerate().map(queue).collect();
             let mut queues = before.clone();
@@ -122,7 +133,7 @@ mod tests {
                 let nth = before[next].queued - queues[next].queued;
                 prop_assert_eq!(before[next].position(nth, &before), position);
                 for queue in &mut queues {
-                    queue.pass(&before[next], &worker, &profile, 10 + position);
+                    queue.record_dispatch(&before[next], &worker, &profile, 10 + position);
                 }
             }
         }

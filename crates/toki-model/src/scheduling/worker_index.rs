@@ -1,5 +1,7 @@
 //! An index of one coordinator's workers, in which finding the best idle worker for a request does
 //! not need a search through all of them.
+//!
+//! A *machine* is the workers of one subject, which run in one process and share their workspaces.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -31,7 +33,7 @@ struct WorkerHost<T> {
 struct IndexedWorker<T> {
     handle: T,
     profile: WorkerProfile,
-    is_ready: bool,
+    is_idle: bool,
 }
 
 /// The idle workers that have the same profile.
@@ -66,10 +68,10 @@ impl<T> Default for WorkerIndex<T> {
 }
 
 impl<T: Clone> WorkerIndex<T> {
-    /// Adds a worker that is not ready yet, replacing any of the same name.
+    /// Adds a worker that is not idle yet, replacing any of the same name.
     pub fn join(&mut self, name: &WorkerName, handle: T, profile: WorkerProfile) {
         self.change(&name.subject(), |machine| {
-            machine.workers.insert(name.clone(), IndexedWorker { handle, profile, is_ready: false })
+            machine.workers.insert(name.clone(), IndexedWorker { handle, profile, is_idle: false })
         });
     }
 
@@ -79,14 +81,14 @@ impl<T: Clone> WorkerIndex<T> {
     }
 
     /// Replaces a worker's profile.
-    pub fn describe(&mut self, name: &WorkerName, profile: WorkerProfile) {
+    pub fn set_profile(&mut self, name: &WorkerName, profile: WorkerProfile) {
         self.change_worker(name, |worker| worker.profile = profile);
     }
 
     /// Sets whether a worker is idle and can take a request.
-    pub fn set_ready(&mut self, name: &WorkerName, is_ready: bool) {
-        if self.worker(name).is_some_and(|worker| worker.is_ready != is_ready) {
-            self.change_worker(name, |worker| worker.is_ready = is_ready);
+    pub fn set_ready(&mut self, name: &WorkerName, is_idle: bool) {
+        if self.worker(name).is_some_and(|worker| worker.is_idle != is_idle) {
+            self.change_worker(name, |worker| worker.is_idle = is_idle);
         }
     }
 
@@ -118,8 +120,8 @@ impl<T: Clone> WorkerIndex<T> {
     }
 
     /// Returns whether the worker is connected and idle.
-    pub fn is_ready(&self, name: &WorkerName) -> bool {
-        self.worker(name).is_some_and(|worker| worker.is_ready)
+    pub fn is_idle(&self, name: &WorkerName) -> bool {
+        self.worker(name).is_some_and(|worker| worker.is_idle)
     }
 
     /// Returns false if there is certainly no idle worker, whether drained or not.
@@ -140,8 +142,8 @@ impl<T: Clone> WorkerIndex<T> {
                 let fits = |(name, worker): &(&WorkerName, &IndexedWorker<T>)| {
                     requirements.fits(name, &worker.profile)
                 };
-                let affinity = ideal.map(|ideal| Affinity::of(machine.free(), ideal));
-                (affinity.unwrap_or(Affinity::Cold), machine.ready().find(fits)?.0)
+                let affinity = ideal.map(|ideal| Affinity::of(machine.free_workspaces(), ideal));
+                (affinity.unwrap_or(Affinity::Cold), machine.idle_workers().find(fits)?.0)
             }
             _ => {
                 let fitting = |group: &&ProfileGroup| {
@@ -167,11 +169,11 @@ impl<T: Clone> WorkerIndex<T> {
     pub fn take(&mut self, name: &WorkerName, ideal: Option<&WarmWorkspace>) {
         self.change(&name.subject(), |WorkerHost { workers, warm }| {
             if let Some(worker) = workers.get_mut(name) {
-                worker.is_ready = false;
+                worker.is_idle = false;
             }
             let Some(ideal) = ideal else { return };
-            let free = warm.iter().enumerate().rev().filter(|(_, warm)| !warm.busy);
-            let nearest = free.max_by_key(|(_, warm)| warm.affinity(ideal));
+            let free_workspaces = warm.iter().enumerate().rev().filter(|(_, warm)| !warm.busy);
+            let nearest = free_workspaces.max_by_key(|(_, warm)| warm.affinity(ideal));
             if let Some((index, _)) = nearest.filter(|(_, warm)| warm.project == ideal.project) {
                 warm.remove(index);
             }
@@ -210,9 +212,9 @@ impl<T: Clone> WorkerIndex<T> {
         let Some(machine) = machines.get(subject).filter(|_| !drained.contains(subject)) else {
             return;
         };
-        let busy = machine.workers.len() - machine.ready().count();
+        let busy = machine.workers.len() - machine.idle_workers().count();
         let mut listed: Vec<&WorkerProfile> = Vec::new();
-        for (name, IndexedWorker { profile, .. }) in machine.ready() {
+        for (name, IndexedWorker { profile, .. }) in machine.idle_workers() {
             if listed.contains(&profile) {
                 continue;
             }
@@ -223,7 +225,7 @@ impl<T: Clone> WorkerIndex<T> {
                     groups.len() - 1
                 });
             let idle = &mut groups[at].idle;
-            for (_, key) in machine.free().flat_map(affinity_keys).chain([ANY_WORKER]) {
+            for (_, key) in machine.free_workspaces().flat_map(affinity_keys).chain([ANY_WORKER]) {
                 let entry = (key, busy, Some(name.clone()));
                 _ = if is_listed { idle.insert(entry) } else { idle.remove(&entry) };
             }
@@ -235,11 +237,11 @@ impl<T: Clone> WorkerIndex<T> {
 }
 
 impl<T> WorkerHost<T> {
-    fn ready(&self) -> impl Iterator<Item = (&WorkerName, &IndexedWorker<T>)> {
-        self.workers.iter().filter(|(_, worker)| worker.is_ready)
+    fn idle_workers(&self) -> impl Iterator<Item = (&WorkerName, &IndexedWorker<T>)> {
+        self.workers.iter().filter(|(_, worker)| worker.is_idle)
     }
 
-    fn free(&self) -> impl Iterator<Item = &WarmWorkspace> {
+    fn free_workspaces(&self) -> impl Iterator<Item = &WarmWorkspace> {
         self.warm.iter().filter(|warm| !warm.busy)
     }
 }
@@ -286,7 +288,7 @@ mod tests {
         }
     }
 
-    fn ready(index: &mut WorkerIndex<()>, name: &str, warm: &[WarmWorkspace]) {
+    fn idle_workers(index: &mut WorkerIndex<()>, name: &str, warm: &[WarmWorkspace]) {
         let name: WorkerName = name.parse().unwrap();
         index.join(&name, (), WorkerProfile::example());
         index.set_warm(&name.subject(), warm.to_vec());
@@ -296,9 +298,9 @@ mod tests {
     #[test]
     fn a_workspace_that_one_worker_of_a_machine_takes_is_unavailable_to_the_others() {
         let (mut index, ideal) = (WorkerIndex::default(), workspace([0; 4]));
-        ready(&mut index, "big", &[workspace([0, 1, 1, 1])]);
-        ready(&mut index, "big#2", &[workspace([0, 1, 1, 1])]);
-        ready(&mut index, "small", &[]);
+        idle_workers(&mut index, "big", &[workspace([0, 1, 1, 1])]);
+        idle_workers(&mut index, "big#2", &[workspace([0, 1, 1, 1])]);
+        idle_workers(&mut index, "small", &[]);
         let taken = [(); 3].map(|()| {
             let WorkerChoice { worker, affinity: found, .. } =
                 index.nearest(&requirements(), Some(&ideal)).unwrap();
@@ -323,18 +325,18 @@ mod tests {
                 match step {
                     0 => index.leave(&name),
                     1 => index.take(&name, Some(&warm)),
-                    2 => index.describe(&name, WorkerProfile { drained: true, ..WorkerProfile::example() }),
+                    2 => index.set_profile(&name, WorkerProfile { drained: true, ..WorkerProfile::example() }),
                     3 => index.set_drained([subject].into()),
-                    _ => ready(&mut index, name.as_str(), &[workspace(drawn.map(|it| it / 2))]),
+                    _ => idle_workers(&mut index, name.as_str(), &[workspace(drawn.map(|it| it / 2))]),
                 }
                 let able = index.machines.keys().filter_map(|subject| index.undrained(subject));
                 let best = able
-                    .filter(|machine| machine.ready().any(|(_, worker)| !worker.profile.drained))
-                    .map(|machine| Affinity::of(machine.free(), &warm))
+                    .filter(|machine| machine.idle_workers().any(|(_, worker)| !worker.profile.drained))
+                    .map(|machine| Affinity::of(machine.free_workspaces(), &warm))
                     .max();
                 let chosen = index.nearest(&requirements(), Some(&warm));
                 prop_assert_eq!(chosen.as_ref().map(|chosen| chosen.affinity), best);
-                prop_assert!(chosen.is_none_or(|chosen| index.is_ready(&chosen.worker)));
+                prop_assert!(chosen.is_none_or(|chosen| index.is_idle(&chosen.worker)));
             }
         }
     }

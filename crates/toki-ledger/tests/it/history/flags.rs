@@ -6,11 +6,11 @@ use super::*;
 
 on_both!(
     nineteen_passes_and_a_failure_are_one_flake_in_twenty,
-    a_failure_that_anything_else_explains_is_no_flake,
+    a_failure_with_another_explanation_is_not_a_flake,
     a_retry_proves_a_flake_and_a_repeated_name_does_not,
-    an_outage_proves_nothing_and_a_broken_source_hides_nothing,
+    a_machine_outage_is_not_a_flake_and_a_broken_source_does_not_hide_one,
     an_outage_is_seen_across_the_reports_of_one_job,
-    a_suite_that_failed_whole_passes_by_running,
+    a_suite_level_failure_is_cleared_when_the_suites_tests_run,
     a_rerun_of_an_old_commit_hides_no_breakage_and_a_revert_ends_it,
     flags_follow_the_filters_and_lapse,
     a_failing_test_has_its_last_good_and_first_bad_source,
@@ -51,7 +51,7 @@ fn nineteen_passes_and_a_failure_are_one_flake_in_twenty(f: &Fixture) {
     );
 }
 
-fn a_failure_that_anything_else_explains_is_no_flake(f: &Fixture) {
+fn a_failure_with_another_explanation_is_not_a_flake(f: &Fixture) {
     f.report(&on("a"), "t-");
     for other in [
         on("edited"),
@@ -80,7 +80,7 @@ fn a_retry_proves_a_flake_and_a_repeated_name_does_not(f: &Fixture) {
     assert_eq!(f.outcomes(&named("twin")).len(), 4);
 }
 
-fn an_outage_proves_nothing_and_a_broken_source_hides_nothing(f: &Fixture) {
+fn a_machine_outage_is_not_a_flake_and_a_broken_source_does_not_hide_one(f: &Fixture) {
     let all = |mark| (0..30).map(|number| format!("t{number}{mark} ")).collect::<String>();
     f.report(&on("a"), &all('-'));
     f.report(&on("a"), "t0+");
@@ -108,7 +108,7 @@ fn an_outage_is_seen_across_the_reports_of_one_job(f: &Fixture) {
     assert_eq!(f.flaky(&everything()), ["t3 1/2"]);
 }
 
-fn a_suite_that_failed_whole_passes_by_running(f: &Fixture) {
+fn a_suite_level_failure_is_cleared_when_the_suites_tests_run(f: &Fixture) {
     f.report(&on("a"), "(file)-");
     f.report(&on("b"), "t.");
     assert_eq!(failing(f), [(None, source("a"))]);

@@ -22,7 +22,7 @@ on_both!(
     simultaneous_runs_on_two_coordinators_are_cross_checked,
     a_large_run_is_found_by_any_of_its_names,
     a_receipt_is_indexed_once_and_before_any_query,
-    a_run_that_was_cut_short_proves_nothing,
+    a_run_that_was_cut_short_flags_no_test,
     a_failure_has_its_history_as_of_its_run,
     retention_drops_old_runs_and_their_names,
     a_request_of_low_priority_waits_for_later_ones,
@@ -124,7 +124,7 @@ fn a_receipt_is_indexed_once_and_before_any_query(f: &Fixture) {
     );
 }
 
-fn a_run_that_was_cut_short_proves_nothing(f: &Fixture) {
+fn a_run_that_was_cut_short_flags_no_test(f: &Fixture) {
     let worker = f.worker("big1");
     run(f, &worker, "a", "t+ u+", Exit::exited(0));
     run(f, &worker, "a", "t- u~", Exit::TIMED_OUT);
