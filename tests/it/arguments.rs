@@ -84,6 +84,44 @@ fn the_client_expands_aliases_and_makes_paths_relative() {
     toki.assert_fails_with("cargo loop", "command_not_allowed");
 }
 
+#[test]
+fn a_commit_is_run_with_its_own_aliases() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn fails() { panic!() }");
+    repo.write(".cargo/config.toml", "alias.unit = 'test --lib'");
+    let run = format!("--json --commit {} cargo", repo.commit());
+    repo.write(".cargo/config.toml", "alias.t = 'check'");
+    let toki = lab.home("user").within(&repo);
+    for line in ["t --lib", "unit"] {
+        assert_eq!(toki.run(&format!("{run} {line}")).json()["verdict"], "failed", "{line}");
+    }
+}
+
+#[test]
+fn an_alias_from_an_ignored_file_keeps_its_meaning() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn passes() {}\n#[test] #[ignore] fn fails() { panic!() }");
+    repo.write(".gitignore", "target\n.cargo");
+    repo.write(".cargo/config.toml", "alias.t = 'test --lib -- --include-ignored'");
+    assert_eq!(lab.home("user").within(&repo).run("--json cargo t").json()["verdict"], "failed");
+}
+
+#[test]
+fn unreadable_configuration_is_blamed_for_an_unknown_alias() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    repo.write(".cargo/config.toml", "alias.unit = 'test --lib");
+    lab.home("user").within(&repo).assert_fails_with("cargo unit", "invalid_configuration");
+}
+
+#[test]
+fn the_user_is_told_that_an_unknown_option_costs_the_warm_workspace() {
+    let lab = Lab::new();
+    let output = lab.home("user").within(&lab.library("")).run("cargo check --unknown");
+    let warning = "Toki does not know the option --unknown, so this run reuses no build output";
+    assert!(output.stderr.contains(warning), "{output}");
+}
+
 /// Makes a package outside any repository, and returns its folder.
 fn outside_package(lab: &Lab) -> String {
     let package = Repo(lab.path("outside"));
@@ -104,6 +142,8 @@ fn the_client_refuses_code_outside_the_source() {
         format!("cargo test -qm{outside}/Cargo.toml"),
         format!("{CHANGE_FOLDER} {outside} test"),
         format!("cargo test --config paths=['{outside}']"),
+        format!("cargo test --config source.vendored.directory='{outside}'"),
+        format!("cargo test --config include=['{outside}/settings.toml']"),
         format!("cargo test --unknown {outside}"),
         "cargo test --config ../outside/settings.toml".to_owned(),
         "cargo --config patch.toml test".to_owned(),

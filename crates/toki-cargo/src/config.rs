@@ -11,6 +11,7 @@ use toml::{Table, Value};
 use crate::{
     document::{self, items, lookup},
     paths::normalize,
+    sent_source::{SentFiles, SentSource},
     variables::USER_HOME,
 };
 
@@ -21,6 +22,17 @@ pub struct Config {
     environment: Environment,
     /// The least important first: the files that Cargo finds, and then the `--config` arguments.
     layers: Vec<Layer>,
+    includes: Vec<Include>,
+}
+
+/// An entry of `include` whose file exists.
+#[derive(Debug)]
+pub(crate) struct Include {
+    /// The folder that a relative `path` starts from.
+    pub(crate) base: PathBuf,
+    /// The path as it is written.
+    pub(crate) path: PathBuf,
+    pub(crate) origin: Origin,
 }
 
 /// The settings of one file or one `--config` argument.
@@ -55,6 +67,17 @@ impl Origin {
             Self::CargoHome | Self::Variable => false,
         }
     }
+
+    /// Whether a worker that is sent `source` will find the setting too.
+    pub(crate) fn is_sent_with(&self, source: SentSource<'_>) -> bool {
+        let is_left_out = match (self, source.files) {
+            (Self::Folder(folder), SentFiles::WorkingTree(is_left_out)) => {
+                config_file_in(&folder.join(".cargo")).is_some_and(|file| is_left_out(&file))
+            }
+            _ => false,
+        };
+        self.travels_with(source.root) && !is_left_out
+    }
 }
 
 /// One definition of a configuration key.
@@ -82,14 +105,33 @@ pub fn cargo_home(directory: &Path, environment: &Environment) -> Option<PathBuf
         .or_else(|| Some(Path::new(variable(USER_HOME)?).join(".cargo")))
 }
 
-/// Returns the configuration file in a `.cargo` folder or in Cargo's home. The older name wins.
+/// The names of a configuration file, in the order in which Cargo tries them.
+const FILE_NAMES: [&str; 2] = ["config", "config.toml"];
+
+/// Returns the configuration file in a `.cargo` folder or in Cargo's home.
 pub fn config_file_in(folder: &Path) -> Option<PathBuf> {
-    ["config", "config.toml"].iter().map(|name| folder.join(name)).find(|path| path.is_file())
+    FILE_NAMES.iter().map(|name| folder.join(name)).find(|path| path.is_file())
+}
+
+/// Reads a configuration file, if it exists. If `source` is a commit, its files replace those of
+/// the working tree.
+fn read_file(file: &Path, source: Option<SentSource<'_>>) -> Result<Option<Table>> {
+    if let Some(SentSource { root, files: SentFiles::Commit(read) }) = source
+        && let Ok(path) = file.strip_prefix(root)
+    {
+        let parse = |bytes| document::parse(&String::from_utf8_lossy(bytes), file.display());
+        return read(path)?.as_deref().map(parse).transpose();
+    }
+    file.is_file().then(|| document::read(file)).transpose()
 }
 
 impl Config {
     /// Reads the files that Cargo finds from `directory`, given its complete environment.
-    pub(crate) fn discover(directory: &Path, environment: Environment) -> Result<Self> {
+    pub(crate) fn discover(
+        directory: &Path,
+        environment: Environment,
+        source: Option<SentSource<'_>>,
+    ) -> Result<Self> {
         let mut folders: Vec<_> = (directory.ancestors())
             .map(|above| (above.join(".cargo"), Origin::Folder(above.to_owned())))
             .collect();
@@ -98,10 +140,13 @@ impl Config {
         {
             folders.push((home, Origin::CargoHome));
         }
-        let mut config = Self { directory: directory.to_owned(), environment, layers: Vec::new() };
+        let directory = directory.to_owned();
+        let mut config = Self { directory, environment, layers: Vec::new(), includes: Vec::new() };
         for (folder, origin) in folders.iter().rev() {
-            if let Some(file) = config_file_in(folder) {
-                config.add_file(file, origin, &mut Vec::new())?;
+            for name in FILE_NAMES {
+                if config.add_file(&folder.join(name), origin, source, &mut Vec::new())? {
+                    break;
+                }
             }
         }
         Ok(config)
@@ -111,34 +156,39 @@ impl Config {
     pub(crate) fn with_arguments<'a>(
         mut self,
         arguments: impl Iterator<Item = &'a str>,
+        source: Option<SentSource<'_>>,
     ) -> Result<Self> {
         let (directory, origin) = (self.directory.clone(), Origin::Argument);
         for argument in arguments {
-            let file = directory.join(argument);
-            if file.is_file() {
-                self.add_file(normalize(&file), &origin, &mut Vec::new())?;
-            } else {
+            if !self.add_file(&directory.join(argument), &origin, source, &mut Vec::new())? {
                 let table = document::parse(argument, "a `--config` argument")?;
-                self.add_includes(&table, &directory, &origin, &mut Vec::new())?;
+                self.add_includes(&table, &directory, &origin, source, &mut Vec::new())?;
                 self.layers.push(Layer { table, base: directory.clone(), origin: origin.clone() });
             }
         }
         Ok(self)
     }
 
-    /// Adds a file behind those that it includes, which it overrides.
-    fn add_file(&mut self, file: PathBuf, origin: &Origin, seen: &mut Vec<PathBuf>) -> Result<()> {
+    /// Adds a file after those that it includes, which it overrides. Returns whether it exists.
+    fn add_file(
+        &mut self,
+        file: &Path,
+        origin: &Origin,
+        source: Option<SentSource<'_>>,
+        seen: &mut Vec<PathBuf>,
+    ) -> Result<bool> {
+        let file = normalize(file);
         // Cargo refuses a cycle of includes; here it only has to end.
         if seen.contains(&file) {
-            return Ok(());
+            return Ok(true);
         }
-        let table = document::read(&file)?;
+        let Some(table) = read_file(&file, source)? else { return Ok(false) };
         let folder = file.parent().unwrap_or(&file).to_owned();
         seen.push(file);
-        self.add_includes(&table, &folder, origin, seen)?;
+        self.add_includes(&table, &folder, origin, source, seen)?;
         let base = folder.parent().unwrap_or(&folder).to_owned();
         self.layers.push(Layer { table, base, origin: origin.clone() });
-        Ok(())
+        Ok(true)
     }
 
     fn add_includes(
@@ -146,15 +196,23 @@ impl Config {
         table: &Table,
         folder: &Path,
         origin: &Origin,
+        source: Option<SentSource<'_>>,
         seen: &mut Vec<PathBuf>,
     ) -> Result<()> {
-        for include in items(table.get("include")) {
-            let path = include.get("path").unwrap_or(include).as_str().map(|it| folder.join(it));
-            if let Some(path) = path.filter(|path| path.is_file()) {
-                self.add_file(normalize(&path), origin, seen)?;
+        let paths = items(table.get("include"))
+            .filter_map(|include| include.get("path").unwrap_or(include).as_str());
+        for path in paths {
+            if self.add_file(&folder.join(path), origin, source, seen)? {
+                let (base, origin) = (folder.to_owned(), origin.clone());
+                self.includes.push(Include { base, path: path.into(), origin });
             }
         }
         Ok(())
+    }
+
+    /// Returns the files that were read because an `include` names them.
+    pub(crate) fn includes(&self) -> &[Include] {
+        &self.includes
     }
 
     /// Returns the command's complete environment.

@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 use toki_cargo_args::CargoArgs;
 use toki_model::{Code, Command, Operation, Problem, Result, requested_toolchain};
 
+use crate::SentSource;
+
 pub use self::{
     cargo::{CargoInvocation, OutputDirectory},
     start::StartingPoint,
@@ -34,26 +36,30 @@ impl Invocation {
         Self::new(command, start, None)
     }
 
-    /// Resolves a command that a user typed in the checkout at `root`, and rewrites it to mean the
+    /// Resolves a command that a user typed in the checkout of `source`, and rewrites it to mean the
     /// same on a worker. [`Invocation::requested_command`] is then the one to send.
     ///
     /// Absolute paths inside the checkout become relative, and aliases are expanded. An alias that
     /// the worker will find in the source and accept, such as a redefined `t`, stays as typed.
-    pub fn resolve_for_sending(command: &Command, start: StartingPoint<'_>, root: &Path) -> Self {
-        let mut invocation = Self::new(command, start, Some(root));
+    pub fn resolve_for_sending(
+        command: &Command,
+        start: StartingPoint<'_>,
+        source: SentSource<'_>,
+    ) -> Self {
+        let mut invocation = Self::new(command, start, Some(source));
         let is_portable = invocation.check_alias().is_ok()
-            && invocation.cargo.as_ref().is_none_or(|cargo| cargo.is_portable_as_typed(root));
+            && invocation.cargo.as_ref().is_none_or(|cargo| cargo.is_portable_as_typed(source));
         if !is_portable {
             invocation.requested = invocation.command.clone();
         }
         invocation
     }
 
-    /// Absolute paths that lead into `checkout` are made relative.
-    fn new(requested: &Command, start: StartingPoint<'_>, checkout: Option<&Path>) -> Self {
+    /// Absolute paths that lead into `source` are made relative.
+    fn new(requested: &Command, start: StartingPoint<'_>, source: Option<SentSource<'_>>) -> Self {
         let (cargo, command, operation) = if requested.program == "cargo" {
             let args = CargoArgs::parse(requested.args.clone());
-            let cargo = CargoInvocation::resolve(args, start, checkout);
+            let cargo = CargoInvocation::resolve(args, start, source);
             let (command, operation) =
                 (Command::new("cargo", cargo.args().words()), cargo.operation());
             (Some(cargo), command, operation)

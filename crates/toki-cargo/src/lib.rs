@@ -15,6 +15,7 @@ mod manifest;
 mod members;
 mod outside;
 mod paths;
+mod sent_source;
 mod target;
 mod unit;
 mod variables;
@@ -29,6 +30,7 @@ pub use self::{
     members::CargoWorkspace,
     outside::outside_paths,
     paths::normalize,
+    sent_source::{ReadFile, SentFiles, SentSource},
     target::{Target, TargetKind},
     unit::{Tool, Trigger, Unit, Work, without_hash},
     variables::{environment_as_text, tool_home, variable},

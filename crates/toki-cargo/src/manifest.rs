@@ -8,7 +8,7 @@ use std::{
 use toki_model::{IoContext, Result};
 use toml::{Table, Value};
 
-use crate::document::{self, lookup, values};
+use crate::document::{self, items, lookup, values};
 
 /// A manifest as it is written. Whatever has the wrong type reads as absent: Cargo will say so.
 #[derive(Clone, Debug)]
@@ -102,6 +102,14 @@ impl Manifest {
         paths_of(inherited.chain(patches).chain(values(self.get(&["replace"]))))
     }
 
+    /// Returns the root files that it names for its targets and its build script, as they are written.
+    pub(crate) fn declared_files(&self) -> Vec<&Path> {
+        let listed = ["bin", "test", "bench", "example"].map(|kind| items(self.get(&[kind])));
+        let targets = listed.into_iter().flatten().chain(self.get(&["lib"]));
+        let script = self.get(&["package", "build"]).and_then(Value::as_str).map(Path::new);
+        paths_of(targets).into_iter().chain(script).collect()
+    }
+
     /// Whether any dependency has `workspace = true`.
     pub(crate) fn inherits_dependencies(&self) -> bool {
         self.dependencies().any(|(_, dependency)| dependency.get("workspace").is_some())
@@ -149,6 +157,7 @@ impl Manifest {
     }
 }
 
-fn paths_of<'a>(dependencies: impl Iterator<Item = &'a Value>) -> Vec<&'a Path> {
-    dependencies.filter_map(|dependency| dependency.get("path")?.as_str()).map(Path::new).collect()
+/// Returns the `path` of each table that has one.
+fn paths_of<'a>(tables: impl Iterator<Item = &'a Value>) -> Vec<&'a Path> {
+    tables.filter_map(|table| table.get("path")?.as_str()).map(Path::new).collect()
 }

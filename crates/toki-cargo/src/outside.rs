@@ -7,17 +7,19 @@ use std::{
 
 use toki_cargo_args::CargoArgs;
 use toki_model::{Code, Environment, Problem, Result};
+use toml::Value;
 
 use crate::{
     CargoInvocation, CargoWorkspace, Config, Manifest, Origin, Setting, StartingPoint,
+    config::Include,
     document::{items, values},
     paths::normalize,
 };
 
 /// Returns the folders outside the repository at `root` that Cargo reads when it starts in `cwd`
-/// with no options: path dependencies, `[patch]` and `paths` entries, and the workspaces that those
-/// belong to. The list holds `root` itself if some path depends on the names of the folders that
-/// lead to it.
+/// with no options: path dependencies, `[patch]` and `paths` entries, vendored sources, and the
+/// workspaces that those belong to. The list holds `root` itself if some path depends on the names
+/// of the folders that lead to it.
 ///
 /// What Cargo cannot read either is skipped, so that Cargo is the one to report it.
 pub fn outside_paths(root: &Path, cwd: &Path) -> Result<Vec<PathBuf>> {
@@ -27,13 +29,15 @@ pub fn outside_paths(root: &Path, cwd: &Path) -> Result<Vec<PathBuf>> {
     Ok(Vec::from_iter(Reach::of(&cargo, root)?.outside))
 }
 
-/// The local folders from which a Cargo command takes code.
+/// The local folders and files from which a Cargo command takes code.
 #[derive(Default)]
 pub(crate) struct Reach {
     /// Those outside the root, as [`outside_paths`] describes them.
     pub(crate) outside: BTreeSet<PathBuf>,
     /// The folder of every package, inside the root or not.
     pub(crate) packages: BTreeSet<PathBuf>,
+    /// The single files that manifests and configuration name, inside the root or not.
+    pub(crate) files: BTreeSet<PathBuf>,
 }
 
 impl Reach {
@@ -82,13 +86,14 @@ impl Search<'_> {
         let mut members = workspace.members().unwrap_or_default();
         members.retain(|member| self.record_package(member.folder()));
         for member in &members {
-            self.follow_all(member, member.path_dependencies())?;
+            self.follow_link(member.folder())?;
+            self.follow_package(member)?;
         }
         self.follow_all(workspace.root(), workspace.root().shared_paths())
     }
 
     fn visit(&mut self, manifest: &Manifest) -> Result<()> {
-        self.follow_all(manifest, manifest.path_dependencies())?;
+        self.follow_package(manifest)?;
         // The root of its own workspace may have to be sent too, and may name further paths.
         if (!manifest.folder().starts_with(self.root) || manifest.inherits_dependencies())
             && let Ok(workspace) = CargoWorkspace::of_package(manifest.clone())
@@ -100,29 +105,60 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// Follows the paths in the configuration that travels with the root.
     fn follow_config(&mut self, config: &Config) -> Result<()> {
-        let settings = ["patch", "paths"].into_iter().flat_map(|key| config.definitions(&[key]));
-        for Setting { value, base, origin } in settings {
-            if !origin.travels_with(self.root) {
-                continue;
+        let root = self.root;
+        let definitions =
+            |key| config.definitions(&[key]).into_iter().filter(|it| it.origin.travels_with(root));
+        for key in ["patch", "paths", "source"] {
+            for Setting { value, base, origin } in definitions(key) {
+                for path in folders_named_by(key, &value) {
+                    self.follow(&base, Path::new(path), &describe(&origin))?;
+                }
             }
-            let named_by = match origin {
-                Origin::Folder(folder) => folder.join(".cargo").display().to_string(),
-                _ => "a `--config` argument".to_owned(),
-            };
-            let patches = values(Some(&value)).flat_map(|source| values(Some(source)));
-            let paths = patches.filter_map(|patch| patch.get("path")).chain(items(Some(&value)));
-            for path in paths.filter_map(|path| path.as_str()) {
-                self.follow(&base, Path::new(path), &named_by)?;
+        }
+        for Include { base, path, origin } in config.includes() {
+            if origin.travels_with(root) {
+                self.record_file(base, path, &describe(origin))?;
             }
         }
         Ok(())
     }
 
+    /// Follows a package's path dependencies, and records the files that it names.
+    fn follow_package(&mut self, manifest: &Manifest) -> Result<()> {
+        for path in manifest.declared_files() {
+            self.record_file(manifest.folder(), path, &file_of(manifest))?;
+        }
+        self.follow_all(manifest, manifest.path_dependencies())
+    }
+
     /// Follows paths that `manifest` gives.
     fn follow_all(&mut self, manifest: &Manifest, paths: Vec<&Path>) -> Result<()> {
-        let named_by = manifest.folder().join(Manifest::FILE_NAME).display().to_string();
+        let named_by = file_of(manifest);
         paths.into_iter().try_for_each(|path| self.follow(manifest.folder(), path, &named_by))
+    }
+
+    /// Records a file whose path starts from the folder `from`. `named_by` says where it is written.
+    fn record_file(&mut self, from: &Path, path: &Path, named_by: &str) -> Result<()> {
+        if path.has_root() && path.is_file() {
+            return Err(absolute_path_problem(path, named_by));
+        }
+        self.reach.files.insert(from.join(path));
+        Ok(())
+    }
+
+    /// Follows the first symbolic link on the way from the root to `folder`, if there is one. It is
+    /// sent as a link, so what it leads to must be sent too.
+    fn follow_link(&mut self, folder: &Path) -> Result<()> {
+        let inside = folder.ancestors().take_while(|above| above.starts_with(self.root));
+        if let Some((link, target)) =
+            inside.filter_map(|it| Some((it, it.read_link().ok()?))).last()
+            && let (Some(parent), Ok(rest)) = (link.parent(), folder.strip_prefix(link))
+        {
+            self.follow(parent, &target.join(rest), &link.display().to_string())?;
+        }
+        Ok(())
     }
 
     /// Follows a path that starts from the folder `from`. `named_by` says where it is written.
@@ -141,19 +177,39 @@ impl Search<'_> {
                 self.reach.outside.insert(self.root.to_owned());
             }
         }
-        // A link in the repository is sent as a link, so what it leads to must be sent too.
-        let inside = folder.ancestors().take_while(|above| above.starts_with(self.root));
-        if let Some((link, target)) =
-            inside.filter_map(|it| Some((it, it.read_link().ok()?))).last()
-            && let (Some(parent), Ok(rest)) = (link.parent(), folder.strip_prefix(link))
-        {
-            self.follow(parent, &target.join(rest), &link.display().to_string())?;
-        }
+        self.follow_link(&folder)?;
         if self.record_package(&folder) {
             self.pending.extend(Manifest::read(&folder));
         }
         Ok(())
     }
+}
+
+/// Returns the folders that the configuration's top-level `key` names, given its value.
+fn folders_named_by<'a>(key: &str, value: &'a Value) -> Vec<&'a str> {
+    let entries = values(Some(value));
+    let paths: Vec<_> = match key {
+        "patch" => {
+            entries.flat_map(|it| values(Some(it))).filter_map(|it| it.get("path")).collect()
+        }
+        "source" => {
+            entries.filter_map(|it| it.get("directory").or(it.get("local-registry"))).collect()
+        }
+        _ => items(Some(value)).collect(),
+    };
+    paths.into_iter().filter_map(Value::as_str).collect()
+}
+
+/// Says, for an error message, where a setting is written.
+fn describe(origin: &Origin) -> String {
+    match origin {
+        Origin::Folder(folder) => folder.join(".cargo").display().to_string(),
+        _ => "a `--config` argument".to_owned(),
+    }
+}
+
+fn file_of(manifest: &Manifest) -> String {
+    manifest.folder().join(Manifest::FILE_NAME).display().to_string()
 }
 
 fn absolute_path_problem(path: &Path, named_by: &str) -> Problem {
@@ -163,6 +219,10 @@ fn absolute_path_problem(path: &Path, named_by: &str) -> Problem {
             "{named_by} names the absolute path {}, which a worker would look for on its own disk",
             path.display()
         ),
-        "make the path relative, and Toki sends that folder too",
+        if path.is_dir() {
+            "make the path relative, and Toki sends that folder too"
+        } else {
+            "move the file into the repository, and make the path relative"
+        },
     )
 }

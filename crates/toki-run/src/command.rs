@@ -3,11 +3,12 @@
 //!
 //! No other module of this crate looks at a command's arguments or at Cargo's configuration.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use toki_cargo::{Invocation, StartingPoint};
+use toki_cargo::{CargoInvocation, Invocation, SentFiles, SentSource, StartingPoint};
 use toki_model::{
-    Command, Environment, GitSource, RelativePath, Request, Result, Source, ToolchainRequirement,
+    Command, Environment, GitSource, ObjectId, RelativePath, Request, Result, Source,
+    ToolchainRequirement,
 };
 use toki_source::Snapshot;
 
@@ -41,7 +42,15 @@ impl<'a> LocalCommand<'a> {
             environment: variables,
             declared,
         };
-        let invocation = Invocation::resolve_for_sending(command, start, root);
+        // A malformed commit is reported when the snapshot is taken.
+        let commit: Option<ObjectId> =
+            source.commit.as_ref().and_then(|id| id.to_ascii_lowercase().parse().ok());
+        let files = match &commit {
+            Some(id) => SentFiles::Commit(&|path| source.checkout.file_at(id, path)),
+            None => SentFiles::WorkingTree(&|file| source.leaves_out_config(file)),
+        };
+        let invocation =
+            Invocation::resolve_for_sending(command, start, SentSource { root, files });
         invocation.operation()?;
         invocation.command().check_inputs(directory)?;
         Ok(Self { invocation, source, variables })
@@ -57,11 +66,16 @@ impl<'a> LocalCommand<'a> {
         self.source.snapshot_with(self.invocation.outside_paths(self.source.checkout.root())?)
     }
 
+    /// Returns why the worker will reuse no build output for this command, if it will not.
+    pub(crate) fn uncertainty(&self) -> Option<String> {
+        self.invocation.cargo().and_then(CargoInvocation::uncertainty)
+    }
+
     /// Returns the configuration files that local Cargo would read and that the source leaves out.
     ///
     /// Those in Cargo's home do not count: they describe this machine, and the worker has its own.
     pub(crate) fn config_files_not_sent(&self) -> Vec<PathBuf> {
-        let LocalSource { checkout, config, commit, .. } = self.source;
+        let LocalSource { checkout, commit, .. } = self.source;
         let Some(cargo) = self.invocation.cargo().filter(|_| commit.is_none()) else {
             return Vec::new();
         };
@@ -69,13 +83,12 @@ impl<'a> LocalCommand<'a> {
         let homes =
             self.variables.iter().filter(|(name, _)| ["HOME", "USERPROFILE"].contains(name));
         let cargo_home = toki_cargo::cargo_home(start, &homes.collect::<Environment>());
-        let is_included = config.include.iter().any(|pattern| pattern.contains(".cargo"));
         start
             .ancestors()
             .map(|folder| folder.join(".cargo"))
             .filter(|folder| Some(folder) != cargo_home.as_ref())
             .filter_map(|folder| toki_cargo::config_file_in(&folder))
-            .filter(|file| !file.starts_with(root) || (!is_included && checkout.ignores(file)))
+            .filter(|file| !file.starts_with(root) || self.source.leaves_out_config(file))
             .collect()
     }
 
@@ -109,6 +122,12 @@ impl LocalSource {
             Some(command) => Invocation::resolve(command, start).outside_paths(root)?,
             None => toki_cargo::outside_paths(root, &folder)?,
         })
+    }
+
+    /// Whether a snapshot of the working tree leaves out this configuration file of Cargo's.
+    fn leaves_out_config(&self, file: &Path) -> bool {
+        let is_included = self.config.include.iter().any(|pattern| pattern.contains(".cargo"));
+        !is_included && self.checkout.ignores(file)
     }
 
     /// Returns the absolute path of a folder of the checkout.

@@ -105,6 +105,8 @@ pub enum Warning {
     VariableNotSent(String),
     /// Local Cargo would read this configuration file, which is not part of the source.
     CargoConfigNotSent(PathBuf),
+    /// For this reason Toki cannot tell where the command builds, so it builds from nothing.
+    BuildOutputNotReused(String),
     /// The options name an output folder, but ask for no artefacts.
     OutputFolderUnused,
     /// Compiler flags that were set on this platform were used on another.
@@ -137,6 +139,9 @@ impl Display for Warning {
                 "Cargo reads {} here, and it is not sent; commit it, or name it in `include` in toki.toml",
                 file.display()
             ),
+            Self::BuildOutputNotReused(reason) => {
+                write!(f, "{reason}, so this run reuses no build output")
+            }
             Self::OutputFolderUnused => {
                 f.write_str("--out has no effect without --pull or --artifact")
             }

@@ -154,6 +154,10 @@ fn local_request(
     let workspace =
         if source.commit.is_none() { WorkspaceMode::Warm } else { WorkspaceMode::Fresh };
     apply_options(&mut request, inputs, workspace)?;
+    if let Some(reason) = command.uncertainty().filter(|_| request.workspace == WorkspaceMode::Warm)
+    {
+        warn(Warning::BuildOutputNotReused(reason));
+    }
     request.toolchain = Some(command.toolchain(&request)?);
     Ok((request, snapshot))
 }

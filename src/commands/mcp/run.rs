@@ -2,7 +2,7 @@
 
 use std::{
     cell::Cell,
-    path::{self, Path, PathBuf},
+    path::{Path, PathBuf},
     rc::Rc,
 };
 
@@ -121,7 +121,7 @@ impl Invocation {
     fn parse(home: &Home, arguments: &RunArguments) -> Result<Self> {
         let folder = arguments.directory.as_deref().unwrap_or(Path::new("."));
         folder.read_dir().at("enter", folder)?;
-        let folder = path::absolute(folder).at("find", folder)?;
+        let folder = dunce::canonicalize(folder).at("find", folder)?;
 
         let words = (["toki", "run"].into_iter())
             .chain(arguments.options.iter().map(String::as_str))
@@ -148,7 +148,8 @@ impl Invocation {
             inputs.wants_warnings = false;
             RunPlan::build(inputs, drop)
         });
-        let plans = planning.await.map_err(Problem::internal)??;
+        let plans = cancel.run_until_cancelled(planning).await.ok_or_else(interrupted)?;
+        let plans = plans.map_err(Problem::internal)??;
 
         let runs = plans.iter().map(async |plan| {
             let mut attached = None;

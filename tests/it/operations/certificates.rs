@@ -106,7 +106,7 @@ fn a_certificate_that_peers_would_refuse_is_refused_at_the_start() {
     home.run(&format!("coordinator --check {PINNED}")).succeeded();
     for (options, cause) in [
         (OWN.to_owned(), "its authority is unknown"),
-        (format!("{PINNED} --advertise other.example:1"), "dials other.example"),
+        (format!("{PINNED} --advertise other.example:1"), "connects to other.example"),
         (PINNED.replace("key.pem", "stray.pem"), "stray.pem cannot be used"),
         (PINNED.replace("key.pem", "cert.pem"), "no unencrypted private key"),
         (PINNED.replace("cert.pem", "key.pem"), "holds no certificate"),

@@ -7,7 +7,7 @@ use toki_model::{Code, Operation, Problem, Result, cargo_operation};
 
 use super::StartingPoint;
 use crate::{
-    CargoWorkspace, Config, Manifest, Origin,
+    CargoWorkspace, Config, Manifest, Origin, SentSource,
     paths::{normalize, physical, relative_within},
 };
 
@@ -39,14 +39,14 @@ impl CargoInvocation {
     pub(crate) fn resolve(
         typed: CargoArgs,
         start: StartingPoint<'_>,
-        checkout: Option<&Path>,
+        source: Option<SentSource<'_>>,
     ) -> Self {
         let directory = match typed.value("-C").map(|folder| start.directory.join(folder)) {
             Some(folder) => physical(&folder).unwrap_or_else(|| normalize(&folder)),
             None => start.directory.to_owned(),
         };
         let environment = start.environment.iter().chain(start.declared.iter()).collect();
-        let config = Config::discover(&directory, environment);
+        let config = Config::discover(&directory, environment, source);
 
         let mut origins = Vec::new();
         let expansion = typed.expand_aliases(|name| {
@@ -61,7 +61,7 @@ impl CargoInvocation {
         let args = expanded.with_values(|option| {
             let path = Path::new(option.possible_input_path()?);
             let from = base_of(option, start.directory, &directory);
-            relative_within(checkout.filter(|_| path.is_absolute())?, from, path)
+            relative_within(source.filter(|_| path.is_absolute())?.root, from, path)
         });
 
         let manifest = match args.value("--manifest-path") {
@@ -69,7 +69,7 @@ impl CargoInvocation {
             None => Manifest::nearest(&directory),
         };
         Self {
-            config: config.and_then(|config| config.with_arguments(args.config_values())),
+            config: config.and_then(|config| config.with_arguments(args.config_values(), source)),
             workspace: manifest.as_ref().and_then(|file| CargoWorkspace::of_file(file).ok()),
             has_rewritten_paths: args != expanded,
             args,
@@ -84,13 +84,15 @@ impl CargoInvocation {
             let hint = "correct it in Cargo's configuration, or write the full command";
             return Err(Problem::new(Code::CommandNotAllowed, error.to_string(), hint));
         }
+        // The subcommand may be an alias that the unreadable configuration was meant to define.
         cargo_operation(&self.args)
+            .map_err(|refusal| self.config().err().cloned().unwrap_or(refusal))
     }
 
-    /// Whether the words that were typed mean the same in another copy of the checkout at `root`.
-    pub(super) fn is_portable_as_typed(&self, root: &Path) -> bool {
+    /// Whether the words that were typed mean the same on a worker that is sent `source`.
+    pub(super) fn is_portable_as_typed(&self, source: SentSource<'_>) -> bool {
         let mut origins = self.alias_origins.iter().flatten();
-        !self.has_rewritten_paths && origins.all(|origin| origin.travels_with(root))
+        !self.has_rewritten_paths && origins.all(|origin| origin.is_sent_with(source))
     }
 
     /// Returns the arguments, with configured aliases expanded.

@@ -32,13 +32,13 @@ impl Invocation {
         self.command().check_inputs(&RelativePath::root())?;
         let real_source = Vec::from_iter(physical(source));
         self.check_arguments(&real_source)?;
-        let Reach { outside, packages } = Reach::of(cargo, source)?;
-        let mut folders = outside.iter().chain(&packages).filter_map(|folder| physical(folder));
-        match folders.find(|folder| !is_within(folder, &real_source)) {
-            Some(folder) => Err(Problem::new(
+        let Reach { outside, packages, files } = Reach::of(cargo, source)?;
+        let mut paths = outside.iter().chain(&packages).chain(&files).filter_map(|it| physical(it));
+        match paths.find(|path| !is_within(path, &real_source)) {
+            Some(path) => Err(Problem::new(
                 Code::SourceUnavailable,
-                format!("Cargo would build {}, which is not part of the source", folder.display()),
-                "make each dependency's and patch's path relative, and send that folder too",
+                format!("Cargo would read {}, which is not part of the source", path.display()),
+                "make the path that leads there relative, and send what it names too",
             )),
             None => Ok(()),
         }

@@ -21,6 +21,10 @@ fn no_spelling_reaches_code_outside_the_source() {
         ("source/ci/patch.toml", "patch.crates-io.dep.path = '../outside'"),
         ("source/ci/include.toml", "include = ['patch.toml']"),
         ("source/patched/.cargo/config.toml", "paths = ['../../outside']"),
+        ("source/vendored/.cargo/config.toml", "source.vendor.directory = '../../outside'"),
+        ("source/library/Cargo.toml", "package.name = 'p'\nlib.path = '../../outside/lib.rs'"),
+        ("source/built/Cargo.toml", "package = { name = 'p', build = '../../outside/lib.rs' }"),
+        ("outside/lib.rs", ""),
     ]);
     let source = top.path().join("source");
     let check = |line: &str| resolve(&source, line).check_confined_to(&source);
@@ -33,6 +37,11 @@ fn no_spelling_reaches_code_outside_the_source() {
         "t",
         "-C ../outside test",
         "-C patched test",
+        "-C vendored test",
+        "test --config source.local.local-registry='../outside'",
+        "test --config include=['../outside/settings.toml']",
+        "test -m library/Cargo.toml",
+        "test -m built/Cargo.toml",
         "test -m leaky/Cargo.toml",
         "test -m user/Cargo.toml",
         "test -Zscript -m leaky/script.rs",

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use toki_cargo::{Invocation, StartingPoint};
+use toki_cargo::{Invocation, SentFiles, SentSource, StartingPoint};
 use toki_model::{Code, Environment, Operation};
 
 use crate::fixture::{Folder, cargo, folder_with, real_cargo, resolve, resolve_with};
@@ -94,7 +94,8 @@ fn a_request_may_use_an_alias_only_for_what_its_name_says() {
 fn sent(root: &Path, start: &str, variable: Option<(&str, &str)>, line: &str) -> String {
     let (environment, declared) = (&Environment::from_iter(variable), &Environment::default());
     let start = StartingPoint { directory: &root.join(start), environment, declared };
-    Invocation::resolve_for_sending(&cargo(line), start, root).requested_command().args.join(" ")
+    let source = SentSource { root, files: SentFiles::WorkingTree(&|_| false) };
+    Invocation::resolve_for_sending(&cargo(line), start, source).requested_command().args.join(" ")
 }
 
 #[test]

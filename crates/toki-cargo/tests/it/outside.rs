@@ -62,6 +62,27 @@ fn a_path_back_into_the_repository_lists_the_root() {
 }
 
 #[test]
+fn vendored_sources_beside_the_repository_are_reached() {
+    let top = folder_with(&[
+        ("app/Cargo.toml", &package("")),
+        ("app/.cargo/config.toml", "source.vendored.directory = '../vendor'"),
+        ("vendor/dep/Cargo.toml", &package("")),
+    ]);
+    assert_eq!(reached(top.path()), ["vendor"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_member_that_is_a_link_brings_its_target() {
+    let top = folder_with(&[
+        ("app/Cargo.toml", "workspace.members = ['linked']"),
+        ("dep/Cargo.toml", &package("")),
+    ]);
+    std::os::unix::fs::symlink("../dep", top.path().join("app/linked")).unwrap();
+    assert_eq!(reached(top.path()), ["dep"]);
+}
+
+#[test]
 fn what_cargo_cannot_read_is_left_for_cargo_to_report() {
     for manifest in ["not toml", &depending_on("../missing")] {
         assert_eq!(reached(folder_with(&[("app/Cargo.toml", manifest)]).path()), [""; 0]);
