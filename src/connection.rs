@@ -53,6 +53,11 @@ impl Connection {
         Self { route, client: ReconnectingClient::new(RouteConnector { home, route, console }) }
     }
 
+    /// Creates a connection that prints nothing, on the route that applies at this moment.
+    pub(crate) fn quiet(home: &Home, local: bool) -> Self {
+        Self::new(home.clone(), Route::choose(home, local), Console { json: false, quiet: true })
+    }
+
     pub(crate) fn route(&self) -> Route {
         self.route
     }

@@ -34,10 +34,9 @@ pub fn outside_paths(root: &Path, cwd: &Path) -> Result<Vec<PathBuf>> {
 pub(crate) struct Reach {
     /// Those outside the root, as [`outside_paths`] describes them.
     pub(crate) outside: BTreeSet<PathBuf>,
-    /// The folder of every package, inside the root or not.
-    pub(crate) packages: BTreeSet<PathBuf>,
-    /// The single files that manifests and configuration name, inside the root or not.
-    pub(crate) files: BTreeSet<PathBuf>,
+    /// Paths that may lead outside the root although they are written inside it: the folders behind a
+    /// symbolic link, and the single files that manifests and configuration name.
+    pub(crate) unresolved: BTreeSet<PathBuf>,
 }
 
 impl Reach {
@@ -46,7 +45,8 @@ impl Reach {
     pub(crate) fn of(cargo: &CargoInvocation, root: &Path) -> Result<Self> {
         let others = cargo.other_possible_workspaces();
         let workspaces: Vec<_> = cargo.workspace().into_iter().chain(&others).collect();
-        let mut search = Search { root, reach: Self::default(), pending: Vec::new() };
+        let mut search =
+            Search { root, reach: Self::default(), seen: BTreeSet::new(), pending: Vec::new() };
         for workspace in &workspaces {
             search.add_workspace(workspace)?;
         }
@@ -64,6 +64,8 @@ impl Reach {
 struct Search<'a> {
     root: &'a Path,
     reach: Reach,
+    /// The folder of every package found so far.
+    seen: BTreeSet<PathBuf>,
     /// The packages outside the workspace whose dependencies are still to be followed.
     pending: Vec<Manifest>,
 }
@@ -78,7 +80,7 @@ impl Search<'_> {
     /// Records a package's folder, and returns whether it is new.
     fn record_package(&mut self, folder: &Path) -> bool {
         self.record_if_outside(folder);
-        self.reach.packages.insert(folder.to_owned())
+        self.seen.insert(folder.to_owned())
     }
 
     fn add_workspace(&mut self, workspace: &CargoWorkspace) -> Result<()> {
@@ -144,7 +146,7 @@ impl Search<'_> {
         if path.has_root() && path.is_file() {
             return Err(absolute_path_problem(path, named_by));
         }
-        self.reach.files.insert(from.join(path));
+        self.reach.unresolved.insert(from.join(path));
         Ok(())
     }
 
@@ -156,6 +158,7 @@ impl Search<'_> {
             inside.filter_map(|it| Some((it, it.read_link().ok()?))).last()
             && let (Some(parent), Ok(rest)) = (link.parent(), folder.strip_prefix(link))
         {
+            self.reach.unresolved.insert(folder.to_owned());
             self.follow(parent, &target.join(rest), &link.display().to_string())?;
         }
         Ok(())

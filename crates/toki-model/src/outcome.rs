@@ -49,7 +49,7 @@ pub struct Execution {
     pub exit: Exit,
     /// Why earlier build output was discarded, if it was.
     pub invalidated: Option<String>,
-    /// How many crates were compiled. Absent if the workspace could not be read afterwards.
+    /// How many packages were compiled. Absent if the workspace could not be read afterwards.
     pub compiled: Option<u32>,
     /// The test results and compiler messages.
     pub evidence: Evidence,

@@ -74,7 +74,7 @@ pub struct ExecutionPayload {
     pub workspace: WorkspaceMode,
     /// Why earlier build output was discarded, if it was.
     pub invalidated: Option<String>,
-    /// How many crates were compiled. Null if the workspace could not be read afterwards.
+    /// How many packages were compiled. Null if the workspace could not be read afterwards.
     pub compiled: Option<u32>,
     /// The worker that ran the command.
     pub worker: WorkerName,

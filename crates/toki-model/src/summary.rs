@@ -113,7 +113,7 @@ pub struct RunResult {
     pub source: Option<SourceId>,
     /// Why earlier build output was discarded, if it was.
     pub invalidated: Option<String>,
-    /// How many crates were compiled, if that is known.
+    /// How many packages were compiled, if that is known.
     pub compiled: Option<u32>,
     /// The receipt's id. Null until there is one.
     pub receipt: Option<ReceiptId>,

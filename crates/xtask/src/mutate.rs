@@ -24,7 +24,7 @@ const MUTATIONS: [Mutation; 3] = [
     Mutation {
         safeguard: "the intent's journal write",
         file: "crates/toki-worker/src/state_machine.rs",
-        original: "self.journal.intend(&current.grant)",
+        original: "self.journal.record_intent(&current.grant)",
         mutant: "toki_model::Result::<()>::Ok(())",
     },
     Mutation {

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use bytesize::ByteSize;
 use toki_model::{Code, IoContext, Problem, Result};
+use toki_source::SentFile;
 
-use super::{Check, DryRun};
+use super::Check;
 use crate::{
     commands::shim::path_line,
     console::count,
@@ -23,9 +24,9 @@ const LOW_DISK: ByteSize = ByteSize::gib(5);
 const MIN_DISK: ByteSize = ByteSize::gib(1);
 
 /// Checks that the source can be sent. If it is large, names its largest top-level entry.
-pub(super) fn source(dry_run: &Result<DryRun>) -> Check {
-    let (files, checkout) = match (dry_run, &project::discover()) {
-        (Ok(dry_run), Ok(checkout)) => (&dry_run.files, checkout.clone()),
+pub(super) fn source(files: Result<&[SentFile], &Problem>) -> Check {
+    let (files, checkout) = match (files, &project::discover()) {
+        (Ok(files), Ok(checkout)) => (files, checkout.clone()),
         (Err(problem), _) | (_, Err(problem)) => return Check::failed("source", problem),
     };
     let mut parts = BTreeMap::<&str, u64>::new();

@@ -28,7 +28,8 @@ impl Context {
     /// Runs every check, prints the results, and returns 1 if one failed.
     pub(super) async fn doctor(&self) -> Result<i32> {
         let dry_run = self.dry_run();
-        let mut checks = vec![machine::source(&dry_run), machine::disk(&self.home)];
+        let files = dry_run.as_ref().map(|dry_run| &dry_run.files[..]);
+        let mut checks = vec![machine::source(files), machine::disk(&self.home)];
         let caller = self.connection.once(async |client| client.caller().await).await;
         checks.push(self.login_check(&caller));
 

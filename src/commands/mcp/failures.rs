@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use toki_model::{Level, RequestId, Result, TestOutcome, TestRun, abridge};
 use toki_run::RunHandle;
 
-use super::PAGE_BYTES;
+use super::tools::PAGE_BYTES;
 use crate::connection::Connection;
 
 /// The most bytes of one test's output or one compiler message.

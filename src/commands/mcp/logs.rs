@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use toki_model::{RequestId, Result};
 use toki_run::{LogMode, RunEvent, RunHandle};
 
-use super::{PAGE_BYTES, lines::LineReader, tools::LogsArguments};
+use super::{
+    lines::LineReader,
+    tools::{LogsArguments, PAGE_BYTES},
+};
 use crate::connection::Connection;
 
 /// Returns the page of the latest attempt's log that `arguments` select.

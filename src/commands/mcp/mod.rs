@@ -19,14 +19,6 @@ use tokio::{sync::mpsc, task::LocalSet};
 
 use self::{server::Server, session::Session};
 use super::Context;
-use crate::{
-    connection::{Connection, Route},
-    console::Console,
-    home::Home,
-};
-
-/// The most bytes of text in a page of a log or of failures: about 4,000 tokens.
-const PAGE_BYTES: usize = 16_000;
 
 impl Context {
     /// Serves until stdin ends, and then cancels the runs that are still active.
@@ -59,11 +51,4 @@ async fn serve(session: Session) -> Result<()> {
             ended = &mut ended => return ended.map(drop).map_err(Problem::internal),
         }
     }
-}
-
-/// Returns a connection that prints nothing. Each call makes its own, so that a login takes effect
-/// at once, as it does on the command line.
-fn connect(home: &Home, local: bool) -> Connection {
-    let console = Console { json: false, quiet: true };
-    Connection::new(home.clone(), Route::choose(home, local), console)
 }

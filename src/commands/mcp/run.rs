@@ -17,9 +17,10 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{connect, tools::RunArguments};
+use super::tools::RunArguments;
 use crate::{
     cli::{Cli, Command, RunOptions},
+    connection::Connection,
     home::Home,
     parent_watch::ParentWatch,
     plan_inputs,
@@ -142,7 +143,7 @@ impl Invocation {
         state: &watch::Sender<TaskState>,
     ) -> Result<Vec<RunOutcome>> {
         let Self { home, folder, local, options, line } = self;
-        let connection = connect(&home, local);
+        let connection = Connection::quiet(&home, local);
         let planning = spawn_blocking(move || {
             let mut inputs = plan_inputs::gather(&home, folder, options, line)?;
             inputs.wants_warnings = false;

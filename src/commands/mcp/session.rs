@@ -9,7 +9,7 @@ use toki_run::{CANCEL_GRACE, RunHandle, RunOutcome};
 use tokio::time::timeout;
 
 use super::{
-    connect, failures, history, logs, progress,
+    failures, history, logs, progress,
     run::RunTask,
     server::{Call, Caller},
     tools::{self, Reference, parse},
@@ -51,7 +51,8 @@ impl Session {
 
     /// Runs a tool, and returns its JSON document.
     async fn answer(&self, tool: &str, arguments: Value, caller: &Caller) -> Result<Value> {
-        let connection = &connect(&self.home, self.local);
+        // Each call connects anew, so that a login takes effect at once, as on the command line.
+        let connection = &Connection::quiet(&self.home, self.local);
         match tool {
             "run" => self.run(connection, parse(arguments)?, caller).await,
             "wait" => {

@@ -11,6 +11,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use toki_model::{Code, Problem, Result};
 
+/// The most bytes of text in a page of a log or of failures: about 4,000 tokens.
+pub(super) const PAGE_BYTES: usize = 16_000;
+
 /// Returns every tool, as `tools/list` describes it.
 pub(super) fn all() -> Vec<Tool> {
     let reads = || ToolAnnotations::new().read_only(true);

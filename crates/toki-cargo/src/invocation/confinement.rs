@@ -32,8 +32,8 @@ impl Invocation {
         self.command().check_inputs(&RelativePath::root())?;
         let real_source = Vec::from_iter(physical(source));
         self.check_arguments(&real_source)?;
-        let Reach { outside, packages, files } = Reach::of(cargo, source)?;
-        let mut paths = outside.iter().chain(&packages).chain(&files).filter_map(|it| physical(it));
+        let Reach { outside, unresolved } = Reach::of(cargo, source)?;
+        let mut paths = outside.iter().chain(&unresolved).filter_map(|it| physical(it));
         match paths.find(|path| !is_within(path, &real_source)) {
             Some(path) => Err(Problem::new(
                 Code::SourceUnavailable,
