@@ -214,7 +214,7 @@ pub(crate) enum Command {
         #[arg(long)]
         name: Subject,
     },
-    /// Revoke the credentials and invites of a name, and close its connections
+    /// Revoke a user, worker or token: end its credentials, invites and connections
     Revoke {
         /// The name given to `toki invite` or `toki token`
         name: Subject,
@@ -227,7 +227,7 @@ pub(crate) enum Command {
         /// List only entries with a lower number
         #[arg(long, value_name = "NUMBER")]
         before: Option<u64>,
-        /// List only entries by or about this name, or about this request
+        /// List only entries by or about this user, worker or token, or about this request
         #[arg(long)]
         name: Option<Subject>,
     },
@@ -314,7 +314,7 @@ pub(crate) enum WorkersCommand {
 /// The subcommands of `toki toolchain`.
 #[derive(Debug, Subcommand)]
 pub(crate) enum ToolchainCommand {
-    /// Install the toolchain that this checkout pins, and record its fingerprints
+    /// Install the toolchain that this checkout pins, and record its tools' digests
     Provision,
     /// Print the tools that this checkout would use on this machine, and their digests
     Show,
@@ -325,7 +325,7 @@ pub(crate) enum ToolchainCommand {
 pub(crate) enum CasCommand {
     /// Check the hash of every stored artefact; if one is corrupt, the workers stop taking work
     Verify,
-    /// Delete corrupt artefacts, and let the workers take work again
+    /// Repair the store: delete its corrupt artefacts, so that the workers take work again
     Release,
 }
 

@@ -30,8 +30,8 @@ impl Context {
         Ok(())
     }
 
-    /// Verifies or releases the stores of both `toki worker` and the background worker. Returns the
-    /// exit status.
+    /// Checks the artefact stores of both `toki worker` and the background worker (`verify`), or
+    /// deletes their corrupt artefacts (`release`). Returns the exit status.
     pub(super) async fn cas(&self, command: &cli::CasCommand) -> Result<i32> {
         let states = [self.home.worker(), self.home.background().worker()];
         let mut total = toki_blob::VerifyReport::default();

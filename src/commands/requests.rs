@@ -53,12 +53,12 @@ impl Context {
         Ok(())
     }
 
-    /// Waits for a request to end, and returns the exit status of its run.
+    /// Waits for a request to end, and returns its exit status.
     pub(super) async fn wait(&self, reference: &RequestArg, allow_no_tests: bool) -> Result<i32> {
         let id = self.connection.resolve(&reference.request).await?;
         let mut summary = self.follow(id, LogMode::Omit, self.view(None, true)).await?;
         summary.allow_no_tests |= allow_no_tests;
-        Ok(self.conclude(&summary))
+        Ok(self.report_ending(&summary))
     }
 
     /// Prints a request's output so far or, with `follow`, until it ends.
@@ -88,8 +88,12 @@ impl Context {
         Ok(())
     }
 
-    /// Runs a request again, unless `attempt` is not its latest. With `wait`, follows the new
-    /// attempt and returns its exit status.
+    /// Asks the coordinator to run a request again. The retry is a new request if the original may
+    /// have published a payload. If `attempt` is given, the retry happens only while that is the
+    /// request's latest attempt.
+    ///
+    /// With `wait`, or if the retry was refused, follows the request to its end and returns its
+    /// exit status. Otherwise returns 0 at once.
     pub(super) async fn retry(
         &self,
         reference: &RequestArg,
@@ -103,19 +107,19 @@ impl Context {
             .connection
             .call(async |client| client.retry(&before.request, &options).await)
             .await?;
-        let remark = if before.state.is_active() || options.attempt != before.attempt {
+        let note = if before.state.is_active() || options.attempt != before.attempt {
             format!("{} has been retried already, and is {}", summary.request, summary.state)
         } else {
             format!("retried as {}, which is {}", summary.request, summary.state)
         };
         if !wait && summary.state != RequestState::Refused {
-            self.console.done(&summary, remark);
+            self.console.done(&summary, note);
             return Ok(0);
         }
-        self.console.note(remark);
+        self.console.note(note);
         let log = if self.console.json { LogMode::Omit } else { LogMode::Live };
         let view = self.view(Some(&summary), true);
-        Ok(self.conclude(&self.follow(summary.request, log, view).await?))
+        Ok(self.report_ending(&self.follow(summary.request, log, view).await?))
     }
 
     /// Returns the current summary of the request that `reference` names.
@@ -147,10 +151,10 @@ impl Context {
         View { console: self.console, root, prefix: String::new(), shows_status }
     }
 
-    /// Prints how a request ended, as a run does, and returns its exit status.
-    fn conclude(&self, summary: &Summary) -> i32 {
+    /// Prints how a request ended, as `toki run` does, and returns its exit status.
+    fn report_ending(&self, summary: &Summary) -> i32 {
         self.console.report(summary, String::new);
-        self.console.closing("", summary);
+        self.console.print_ending("", summary);
         summary.exit_status()
     }
 

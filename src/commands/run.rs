@@ -20,7 +20,8 @@ use crate::{
 };
 
 impl Context {
-    /// Runs `line` on each chosen platform, and returns the first exit status that is not 0.
+    /// Runs the command `line` on each chosen platform, and returns the first exit status that is
+    /// not 0.
     pub(super) async fn run(&self, options: RunOptions, line: Vec<String>) -> Result<i32> {
         let plans = self.plan(options, line)?;
         let signals = Signals::catch()?;
@@ -69,8 +70,8 @@ impl Context {
         RunPlan::build(inputs, |warning| self.console.warn(warning))
     }
 
-    /// Runs one plan, printing its events and its closing line behind `prefix`. The first signal
-    /// cancels it.
+    /// Runs one plan, and prints its events and then how it ended. Its output and status lines
+    /// start with `prefix`. The first signal cancels the request.
     pub(super) async fn run_and_print(
         &self,
         plan: &RunPlan,
@@ -95,7 +96,7 @@ impl Context {
                 // The message says who cancelled it, which this user knows.
                 summary.message = None;
             }
-            self.console.closing(&prefix, &summary);
+            self.console.print_ending(&prefix, &summary);
         }
         outcome
     }

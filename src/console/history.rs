@@ -86,8 +86,9 @@ pub(crate) fn failing(tests: &[FailingTest]) -> String {
     table_with_header(header, tests.iter().map(row))
 }
 
-/// Returns a sentence that says a failed test was already failing or is flaky, if it is either.
-pub(super) fn remark(Failure { suite, name, reputation, .. }: &Failure) -> Option<String> {
+/// Returns a sentence on a failed test's history: that the test was already failing, or is flaky.
+/// Returns `None` if neither is so.
+pub(super) fn history_note(Failure { suite, name, reputation, .. }: &Failure) -> Option<String> {
     let history = match reputation {
         FailureHistory { already_failing: Some(first), .. } => {
             format!("was already failing, since {} ({} ago)", source(first), age(first.at))
@@ -132,8 +133,8 @@ fn run_name(run: &RecordedRun) -> String {
     }
 }
 
-/// Formats a source as its abbreviated commit, followed by `+` and the start of its digest if it has
-/// uncommitted edits. A source with no commit gets only the latter.
+/// Formats a source as its abbreviated commit, followed by `+` and the start of its digest if it
+/// has uncommitted edits. A source with no commit gets only `+` and the digest.
 fn source(FirstBad { source, commit, uncommitted, .. }: &FirstBad) -> String {
     match (commit, source) {
         (Some(commit), Some(source)) if *uncommitted => {

@@ -52,11 +52,11 @@ impl Console {
         }
     }
 
-    /// Prints `document` under `--json`, and otherwise `remark` as a note. For commands that act
+    /// Prints `document` under `--json`, and otherwise `note` as a note. For commands that act
     /// and have no result to show.
-    pub(crate) fn done(self, document: &impl Serialize, remark: impl Display) {
+    pub(crate) fn done(self, document: &impl Serialize, note: impl Display) {
         self.report(document, String::new);
-        self.note(remark);
+        self.note(note);
     }
 
     /// Prints a line of information on stderr, unless the mode is JSON or quiet.

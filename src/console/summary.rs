@@ -2,11 +2,12 @@
 
 use toki_model::{Counts, Ending, RequestState, RunResult, Summary, Timings, Verdict};
 
-use super::{BAD, Console, GOOD, WARNING, count, history::remark, plain, table};
+use super::{BAD, Console, GOOD, WARNING, count, history::history_note, plain, table};
 
 impl Console {
-    /// Prints the end of a run: its errors, its flaky and unreported tests, and one closing line.
-    pub(crate) fn closing(self, prefix: &str, summary: &Summary) {
+    /// Prints how a request ended: its errors, its flaky and unreported tests, and a last line with
+    /// its outcome. `prefix` names the platform when several run at once.
+    pub(crate) fn print_ending(self, prefix: &str, summary: &Summary) {
         if let Some(problem) =
             summary.problem().filter(|_| summary.state != RequestState::Cancelled && !self.json)
         {
@@ -16,8 +17,8 @@ impl Console {
             self.error(problem);
         }
         let findings = &summary.result.findings;
-        for remark in findings.failures.iter().filter_map(remark) {
-            self.note(format_args!("{prefix}{remark}"));
+        for note in findings.failures.iter().filter_map(history_note) {
+            self.note(format_args!("{prefix}{note}"));
         }
         for test in &findings.unreported {
             self.note(format_args!("{prefix}never reported: {} {}", test.suite, test.name));
@@ -135,7 +136,7 @@ fn finding_lines(summary: &Summary) -> Vec<String> {
     }
     for failure in &findings.failures {
         lines.push(plain(&format!("failed: {} {}", failure.suite, failure.name)));
-        lines.extend(remark(failure).map(|remark| format!("  {}", plain(&remark))));
+        lines.extend(history_note(failure).map(|note| format!("  {}", plain(&note))));
         lines.extend(
             failure
                 .output

@@ -36,7 +36,11 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub(super) enum StartStatus {
     /// The worker is connected, so requests can be submitted.
     #[serde(rename = "ready/v1")]
-    Ready { pid: u32, build: ExecutableVersion },
+    Ready {
+        pid: u32,
+        #[serde(rename = "build")]
+        version: ExecutableVersion,
+    },
     /// The process exited with this error.
     #[serde(rename = "failed/v1")]
     Failed { problem: Problem },
@@ -99,6 +103,8 @@ pub(crate) async fn background(home: &Home) -> Result<()> {
     served
 }
 
+/// Starts the coordinator and the worker, and runs them until one stops, a signal arrives or the
+/// home is deleted.
 async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     logging::start(LogFormat::Text)?;
     let signals = Signals::catch()?;
@@ -118,25 +124,34 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     let credential =
         enrol(&coordinator, Coordinator::WORKER, Role::Worker, &worker_credential_file(&state))?;
 
-    let announce = async {
-        // Wait for the worker to connect: a request submitted earlier would be refused.
-        while admin.workers().await?.iter().all(|worker| worker.state == WorkerState::Reconnecting)
-        {
-            sleep(Duration::from_millis(2)).await;
-        }
-        StartStatus::Ready { pid: std::process::id(), build: ExecutableVersion::current() }
-            .save(folder)?;
-        // Exit if the home is deleted, since no client could reach this process without it.
-        while StartStatus::path(folder).exists() {
-            sleep(Duration::from_secs(1)).await;
-        }
+    let announce_then_watch_home = async {
+        announce_ready(&admin, folder).await?;
+        wait_until_home_is_deleted(folder).await;
         Ok(())
     };
     tokio::select! {
         () = coordinator.serve() => Ok(()),
         worked = worker.run(&credential, CancellationToken::new()) => worked,
         never = cas_releases::keep_delivering(&state) => match never {},
-        announced = announce => announced,
+        result = announce_then_watch_home => result,
         () = signals.first.cancelled() => Ok(()),
+    }
+}
+
+/// Waits for the worker to connect, and then saves [`StartStatus::Ready`]. A request submitted
+/// earlier would be refused.
+async fn announce_ready(admin: &Client, folder: &CoordinatorFolder) -> Result<()> {
+    while admin.workers().await?.iter().all(|worker| worker.state == WorkerState::Reconnecting) {
+        sleep(Duration::from_millis(2)).await;
+    }
+    StartStatus::Ready { pid: std::process::id(), version: ExecutableVersion::current() }
+        .save(folder)
+}
+
+/// Waits until `process.json` is gone, as it is once the home is deleted. No client can reach the
+/// process after that.
+async fn wait_until_home_is_deleted(folder: &CoordinatorFolder) {
+    while StartStatus::path(folder).exists() {
+        sleep(Duration::from_secs(1)).await;
     }
 }

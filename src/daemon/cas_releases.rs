@@ -1,5 +1,6 @@
-//! Reports each `toki cas release` to the coordinator's audit trail. The report is kept as a file in
-//! the worker's state folder until it is delivered, so a release works without a coordinator.
+//! Reports each `toki cas release`, which deletes corrupt artefacts, to the coordinator's audit
+//! trail. The report is kept as a file in the worker's state folder until it is delivered, so the
+//! command works without a coordinator.
 
 use std::{
     convert::Infallible,

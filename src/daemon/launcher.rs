@@ -28,14 +28,14 @@ const MAX_LOG: u64 = 4 << 20;
 /// older executable is replaced, unless it is busy.
 pub(crate) async fn ensure_background(home: &Home) -> Result<Credential> {
     let folder = home.background();
-    if let Some((credential, build)) = ready(&folder)? {
-        if build >= ExecutableVersion::current()
+    if let Some((credential, version)) = ready(&folder)? {
+        if version >= ExecutableVersion::current()
             || Client::new(&credential)?.shut_down(Shutdown { if_idle: true }).await.is_err()
         {
             return Ok(credential);
         }
         wait_for(&folder, || {
-            Ok((!folder.is_running() || ready(&folder)?.is_some_and(|(_, now)| now != build))
+            Ok((!folder.is_running() || ready(&folder)?.is_some_and(|(_, now)| now != version))
                 .then_some(()))
         })
         .await?;
@@ -62,7 +62,8 @@ pub(crate) async fn ensure_background(home: &Home) -> Result<Credential> {
     .await
 }
 
-/// Stops the background process, which cancels its active requests. Returns whether one was running.
+/// Stops the background process, which cancels its active requests. Returns whether one was
+/// running.
 pub(crate) async fn stop_background(home: &Home) -> Result<bool> {
     let folder = home.background();
     let was_running = folder.is_running();
@@ -81,8 +82,8 @@ pub(crate) async fn stop_background(home: &Home) -> Result<bool> {
 /// Returns the credential and version of the process, if it is running and ready.
 fn ready(folder: &CoordinatorFolder) -> Result<Option<(Credential, ExecutableVersion)>> {
     match StartStatus::read(folder) {
-        Some(StartStatus::Ready { build, .. }) if folder.is_running() => {
-            Ok(Credential::load(&folder.credential())?.map(|credential| (credential, build)))
+        Some(StartStatus::Ready { version, .. }) if folder.is_running() => {
+            Ok(Credential::load(&folder.credential())?.map(|credential| (credential, version)))
         }
         _ => Ok(None),
     }

@@ -44,10 +44,12 @@ pub(super) fn coordinator_settings(
             ..Policy::with_lease(options.lease.0)
         },
         max_body: options.max_body.0.try_into().unwrap_or(usize::MAX),
+        // `--max-upload` limits the size of one upload, and each upload is one blob.
         max_blob: options.max_upload.0,
         max_report: options.max_report.0,
         max_report_depth: options.max_report_depth,
         max_connections: options.max_connections.get(),
+        // `--max-uploading` limits the total size of one subject's uploads in progress.
         max_uploading: options.max_uploading.0,
         peer_timeout: options.peer_timeout.0,
         idle_exit: None,

@@ -94,7 +94,7 @@ fn every_route_checks_its_role() {
     let lab = Lab::new();
     let fleet = lab.fleet("");
     let api = Api::of(&fleet);
-    drop(fleet.worker("big1", ""));
+    fleet.worker("big1", "").kill();
     let tokens = ["admin", "client", "consumer", "ingest"]
         .map(|role| (role, token(fleet.login(role, &format!("{role}1")).path.join("login.json"))));
     let worker = ("worker", token(lab.home("big1").path.join("worker/credential.json")));

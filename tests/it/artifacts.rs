@@ -152,7 +152,7 @@ fn one_flipped_byte_drains_a_stores_workers_until_it_is_released() {
     .unwrap();
     assert_eq!(machine.run("cas verify --json").exited(1).json()["corrupt"][0], digest);
     toki.assert_fails_with("cargo -vV", "cas_corrupt");
-    drop(worker);
+    worker.kill();
     let worker = machine.spawn("worker");
     worker.wait_for_stderr("connected to the coordinator");
     toki.assert_fails_with("cargo -vV", "cas_corrupt");

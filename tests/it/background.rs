@@ -51,7 +51,7 @@ fn homes_share_nothing_and_only_their_owner_can_read_them() {
 }
 
 #[test]
-fn it_exits_when_idle_and_the_next_run_is_still_warm() {
+fn the_background_process_exits_when_idle_and_the_next_run_is_still_warm() {
     let lab = Lab::new();
     let toki = lab
         .home("user")
@@ -75,7 +75,7 @@ fn down_cancels_what_is_running() {
 }
 
 #[test]
-fn it_is_replaced_by_a_newer_executable_once_idle() {
+fn an_idle_background_process_is_replaced_by_a_newer_executable() {
     let lab = Lab::new();
     let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("user").within(&repo);
@@ -101,7 +101,7 @@ fn it_is_replaced_by_a_newer_executable_once_idle() {
     let (controlled_run, old) = (controlled.next_run(), process_id(&toki));
     call_newer();
     assert_eq!(process_id(&toki), old);
-    drop(controlled_run);
+    controlled_run.let_pass();
     toki.run(&format!("wait {request}")).succeeded();
     call_newer();
     let new = process_id(&toki);

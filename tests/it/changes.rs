@@ -20,7 +20,7 @@ fn a_lock_file_comes_back_unless_the_user_edits_theirs_meanwhile() {
     let client = toki.spawn("cargo test");
     let controlled_run = controlled.next_run();
     repo.write("Cargo.lock", "# mine");
-    drop(controlled_run);
+    controlled_run.let_pass();
     assert!(client.finish().succeeded().stderr.contains("Cargo.lock changed here during the run"));
     assert_eq!(repo.read("Cargo.lock"), "# mine");
 }

@@ -20,7 +20,7 @@ fn fails(toki: &Home, name: &str, code: &str) {
 }
 
 #[test]
-fn it_names_each_fault_with_its_fix_and_predicts_the_worker() {
+fn doctor_names_each_fault_with_its_fix_and_predicts_the_worker() {
     let lab = Lab::new();
     let mut fleet = lab.fleet("");
     let repo = lab.library("");
@@ -58,7 +58,7 @@ fn it_names_each_fault_with_its_fix_and_predicts_the_worker() {
     fails(&toki, "toolchain", "toolchain_unavailable");
 
     toki.run("shim install").succeeded();
-    fleet.coordinator = None;
+    fleet.kill_coordinator();
     fails(&toki, "login", "coordinator_unreachable");
     let text = toki.run("doctor").stdout;
     assert!(text.contains("FAILED   login") && text.contains("warning  shim"), "{text}");

@@ -155,7 +155,7 @@ fn with_the_coordinator_gone_a_login_fails_and_builds_nothing_here() {
     let lab = Lab::new();
     let mut fleet = lab.fleet("");
     let toki = fleet.login("client", "laptop").within(lab.library(""));
-    fleet.coordinator = None;
+    fleet.kill_coordinator();
     let ran = toki.run("cargo test").exited(125);
     assert!(ran.stderr.contains(&fleet.address) && ran.stderr.contains("--local"), "{ran}");
     assert!(!toki.path.join("local").exists());

@@ -35,7 +35,7 @@ const OTHER_COMMANDS: &[&str] = &[
 ];
 
 #[test]
-fn commands_behave_without_colour_in_a_narrow_terminal_and_at_a_closed_pipe() {
+fn commands_respect_no_color_a_narrow_terminal_and_a_closed_pipe() {
     let lab = Lab::new();
     let toki = lab.home("user").within(lab.library("#[test] fn passes() {}"));
     let has_colour = |shown: &str| {

@@ -1,4 +1,5 @@
-//! Runs without any set-up use exactly the user's source, and behave as local Cargo would.
+//! Tests that a run on the background process uses exactly the user's source, and behaves as local
+//! Cargo would.
 
 use std::{
     fs::{self, File},

@@ -18,7 +18,7 @@ fn a_drained_machine_finishes_its_run_and_then_takes_nothing_until_it_is_resumed
     let listed = toki.run("workers").succeeded().stdout;
     assert!(listed.contains(&format!("draining, busy with {first}")), "{listed}");
     let second = toki.detach("cargo -vV");
-    drop(controlled_run);
+    controlled_run.let_pass();
     let source = &toki.await_state(&first, "completed")["source"];
 
     fleet.start("--max-queued-per-subject 1");

@@ -5,7 +5,7 @@ use rustix::process::Signal;
 
 use crate::fixture::{ControlledCommand, Home, Lab, Repo};
 
-/// Returns a library whose build script connects to the witness and waits for its instructions.
+/// Returns a library whose build script is the controlled command, and so waits for instructions.
 fn sleeping_build(lab: &Lab) -> (Repo, ControlledCommand) {
     let (repo, controlled) = (lab.library("#[test] fn passes() {}"), ControlledCommand::new());
     repo.write("build.rs", format!("fn main() {{ {} }}", controlled.code()));
@@ -69,7 +69,7 @@ fn a_killed_client_has_its_run_cancelled_and_a_detached_run_goes_on() {
     let client = toki.spawn("cargo test");
     let (first, attached) = (controlled.next_run(), toki.json("show last")["request"].clone());
     let detached = toki.detach("cargo test");
-    drop(client);
+    client.kill();
     first.ended();
     toki.run(&format!("wait {}", attached.as_str().unwrap())).exited(130);
     assert_eq!(toki.json("list --state cancelled")[0]["code"], "client_gone");

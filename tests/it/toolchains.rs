@@ -73,7 +73,7 @@ fn a_tool_that_is_swapped_mid_run_gives_drift_and_no_result() {
     let client = toki.spawn("--json cargo test");
     let controlled_run = controlled.next_run();
     fs::write(&cc, fs::read_to_string(&cc).unwrap() + "# swapped\n").unwrap();
-    drop(controlled_run);
+    controlled_run.let_pass();
 
     let summary = client.finish().exited(125).json();
     assert_eq!([&summary["state"], &summary["code"]], ["failed", "toolchain_drift"]);
@@ -98,7 +98,7 @@ fn a_digest_chooses_the_worker_and_a_retry_keeps_the_first_attempts_digest() {
     });
     toki.run("--worker two cargo -vV").succeeded();
     let digest = digest_of(&toki.json("receipt last")).to_owned();
-    // The first has not measured its tools yet, and gives the request back once it has.
+    // The first worker has not measured its tools yet. Once it has, it gives the request back.
     assert_eq!(
         toki.json(&format!("--project other --toolchain-digest {digest} cargo -vV"))["worker"],
         "two"

@@ -12,7 +12,8 @@ use crate::{record, system};
 pub fn kill_leftovers(record: &Path) -> io::Result<u32> {
     let Some(selectors) = record::read(record)? else { return Ok(0) };
     let killed = system::kill_matching(selectors)?;
-    // A record that cannot be removed is harmless: it matches nothing more that can be killed.
+    // A failure to remove the record is harmless: every matching process that could be killed is
+    // already gone.
     _ = fs::remove_file(record);
     Ok(killed)
 }

@@ -2,7 +2,8 @@
 //! knows neither the network nor Cargo. It is internal to Toki and makes no stability promise.
 //!
 //! A client takes a [`Snapshot`] of a [`Checkout`] and makes a [`Pack`] of it. A worker imports the
-//! pack into its [`Store`], and gets a [`Tree`] to write to disk. Trees also come from [`Gin`].
+//! pack into its [`Store`], and gets a [`Tree`] to write to disk. Trees also come from [`Gin`],
+//! which is a version control system other than Git.
 //!
 //! A Git source has up to three kinds of tree: the repository's own; *mounts*, which are its
 //! submodules and the folders outside it that the build needs; and the *overlay*, which holds the

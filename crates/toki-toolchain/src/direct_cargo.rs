@@ -7,8 +7,8 @@ use std::{
 };
 
 use crate::{
+    environment::{Environment, executable},
     installed::{Installation, InstalledToolchain, is_proxy},
-    variables::{Variables, executable},
 };
 
 /// How to start a toolchain's own Cargo without rustup's proxy.
@@ -21,10 +21,10 @@ pub struct DirectCargo {
 
 /// Returns the toolchain's sysroot, if the `cargo` on the `PATH` is rustup's proxy and can be
 /// skipped. That is only so on Linux: on other systems the proxy does more.
-pub(crate) fn sysroot(installed: &InstalledToolchain, variables: Variables) -> Option<PathBuf> {
+pub(crate) fn sysroot(installed: &InstalledToolchain, environment: Environment) -> Option<PathBuf> {
     let Installation::Rustup(sysroot) = &installed.installation else { return None };
     let is_direct = cfg!(target_os = "linux")
-        && is_proxy(&variables.which("cargo")?)
+        && is_proxy(&environment.which("cargo")?)
         && executable(&sysroot.join("bin"), "cargo").is_file();
     is_direct.then(|| sysroot.clone())
 }
@@ -32,12 +32,12 @@ pub(crate) fn sysroot(installed: &InstalledToolchain, variables: Variables) -> O
 impl DirectCargo {
     /// Returns how to start the Cargo in `sysroot`, or `None` if Cargo's or rustup's home is
     /// unknown.
-    pub(crate) fn new(sysroot: &Path, variables: Variables) -> Option<Self> {
-        let home = |name, default| variables.home(name, default).filter(|it| it.is_absolute());
+    pub(crate) fn new(sysroot: &Path, environment: Environment) -> Option<Self> {
+        let home = |name, default| environment.home(name, default).filter(|it| it.is_absolute());
         let (cargo, rustup) = (home("CARGO_HOME", ".cargo")?, home("RUSTUP_HOME", ".rustup")?);
         let with = |name: &str, folder: PathBuf| {
             let listed: Vec<_> =
-                variables.get(name).into_iter().flat_map(env::split_paths).collect();
+                environment.get(name).into_iter().flat_map(env::split_paths).collect();
             let missing = Some(folder).filter(|folder| !listed.contains(folder));
             Some((name.into(), env::join_paths(missing.into_iter().chain(listed)).ok()?))
         };

@@ -1,4 +1,5 @@
-//! Fingerprints tools: hashes their files in parallel, and runs each to get its version.
+//! Computes a toolchain's fingerprint: hashes the tools' files in parallel, and runs each tool to
+//! get its version.
 
 use std::{
     cmp::Reverse,
@@ -11,7 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use toki_model::{Digest, Digester, Result, Tool, Toolchain};
 
-use crate::{probes::ProbeCache, variables::Variables, watch::FileStamp};
+use crate::{environment::Environment, probes::ProbeCache, watch::FileStamp};
 
 const MAX_THREADS: usize = 8;
 
@@ -34,11 +35,11 @@ pub(crate) struct ToolFile {
 /// Returns the toolchain that these tools make up, with each one's digest and version.
 pub(crate) fn fingerprint(
     tools: &[ToolFiles],
-    variables: Variables,
+    environment: Environment,
     probes: &ProbeCache,
 ) -> Result<Toolchain> {
     let digests = hash_all(tools.iter().flat_map(|tool| &tool.files).collect(), probes)?;
-    let describe = |tool| describe(tool, &digests, variables, probes);
+    let describe = |tool| describe(tool, &digests, environment, probes);
     Ok(Toolchain::new(in_parallel(tools.iter().collect(), describe)))
 }
 
@@ -46,7 +47,7 @@ pub(crate) fn fingerprint(
 fn describe(
     tool: &ToolFiles,
     digests: &HashMap<&Path, Digest>,
-    variables: Variables,
+    environment: Environment,
     probes: &ProbeCache,
 ) -> Tool {
     let mut digester = Digester::new("toki.tool/v1");
@@ -56,7 +57,7 @@ fn describe(
     let digest = digester.finish();
     let output = tool.version.as_ref().and_then(|(program, args)| {
         let args: Vec<_> = args.iter().map(String::as_str).collect();
-        probes.output(program, &args, digest, variables)
+        probes.output(program, &args, digest, environment)
     });
     let line = output.as_deref().and_then(|text| text.lines().next()).unwrap_or_default();
     let version = line.chars().filter(|c| !c.is_control()).take(200).collect();

@@ -12,8 +12,8 @@ use serde::Deserialize;
 use toki_model::{ToolchainKind, ToolchainOffer};
 
 use crate::{
+    environment::{Environment, executable},
     probes::{self, ProbeCache},
-    variables::{Variables, executable},
     watch::{WatchedPaths, names_in},
 };
 
@@ -42,18 +42,20 @@ pub(crate) enum Installation {
 
 impl InstalledToolchain {
     /// Lists the toolchains that a command with this environment can use.
-    pub(crate) fn all(variables: Variables, probes: &ProbeCache) -> Vec<Self> {
-        let path = variables.path();
+    pub(crate) fn all(environment: Environment, probes: &ProbeCache) -> Vec<Self> {
+        let path = environment.path();
         let mut watch = WatchedPaths::default();
-        let chosen = variables.get("RUSTUP_TOOLCHAIN").map(Path::new);
+        let chosen = environment.get("RUSTUP_TOOLCHAIN").map(Path::new);
         let mut all = match watch.find("rustc", &path) {
             Some(rustc) if is_proxy(&rustc) && !chosen.is_some_and(Path::is_absolute) => {
-                rustup_toolchains(variables).unwrap_or_default()
+                rustup_toolchains(environment).unwrap_or_default()
             }
-            Some(rustc) => standalone(&rustc, &mut watch, variables, probes).into_iter().collect(),
+            Some(rustc) => {
+                standalone(&rustc, &mut watch, environment, probes).into_iter().collect()
+            }
             None => Vec::new(),
         };
-        if variables.which("node").is_some() {
+        if environment.which("node").is_some() {
             let offer =
                 ToolchainOffer { default: true, ..empty_offer(ToolchainKind::Node, "node") };
             all.push(Self { offer, installation: Installation::Node });
@@ -91,12 +93,13 @@ struct RustupSettings {
 }
 
 /// Lists the toolchains in rustup's home.
-fn rustup_toolchains(variables: Variables) -> Option<Vec<InstalledToolchain>> {
-    let home = variables.home("RUSTUP_HOME", ".rustup")?;
+fn rustup_toolchains(environment: Environment) -> Option<Vec<InstalledToolchain>> {
+    let home = environment.home("RUSTUP_HOME", ".rustup")?;
     let settings = fs::read_to_string(home.join("settings.toml")).unwrap_or_default();
     let settings: RustupSettings = toml::from_str(&settings).unwrap_or_default();
     let host = settings.default_host_triple.unwrap_or_else(|| format!("{ARCH}-{USUAL_SYSTEM}"));
-    let chosen = variables.get("RUSTUP_TOOLCHAIN").map(|name| name.to_string_lossy().into_owned());
+    let chosen =
+        environment.get("RUSTUP_TOOLCHAIN").map(|name| name.to_string_lossy().into_owned());
     let default = chosen.or(settings.default_toolchain).unwrap_or_default();
 
     let folder = home.join("toolchains");
@@ -116,8 +119,8 @@ fn rustup_toolchains(variables: Variables) -> Option<Vec<InstalledToolchain>> {
 /// the `host`.
 fn aliases(name: &str, host: &str) -> BTreeSet<String> {
     let (system, _) = host.rsplit_once('-').unwrap_or_default();
-    let sibling = name.rsplit_once('-').and_then(|(rest, environment)| {
-        Some(format!("{}-{environment}", rest.strip_suffix(system)?.strip_suffix('-')?))
+    let sibling = name.rsplit_once('-').and_then(|(rest, abi)| {
+        Some(format!("{}-{abi}", rest.strip_suffix(system)?.strip_suffix('-')?))
     });
     let channel = name.strip_suffix(host).and_then(|rest| rest.strip_suffix('-'));
     channel.map(str::to_owned).into_iter().chain(sibling).collect()
@@ -128,22 +131,22 @@ fn aliases(name: &str, host: &str) -> BTreeSet<String> {
 fn standalone(
     rustc: &Path,
     watch: &mut WatchedPaths,
-    variables: Variables,
+    environment: Environment,
     probes: &ProbeCache,
 ) -> Option<InstalledToolchain> {
     const PRINT_SYSROOT: &[&str] = &["--print", "sysroot"];
-    let chosen = variables.get("RUSTUP_TOOLCHAIN").map(Path::new);
+    let chosen = environment.get("RUSTUP_TOOLCHAIN").map(Path::new);
     if let Some(path) = chosen
         && path.is_absolute()
     {
         watch.follow(path);
     }
-    let sysroot = (probes.output(rustc, PRINT_SYSROOT, watch.digest(), variables))
+    let sysroot = (probes.output(rustc, PRINT_SYSROOT, watch.digest(), environment))
         .filter(|sysroot| Path::new(sysroot).is_dir())
-        .or_else(|| probes::run(rustc, PRINT_SYSROOT, variables))
+        .or_else(|| probes::run(rustc, PRINT_SYSROOT, environment))
         .map(PathBuf::from)?;
     let compiler = watch.find("rustc", &[sysroot.join("bin")]).unwrap_or_else(|| rustc.into());
-    let about = probes.output(&compiler, &["-vV"], watch.digest(), variables)?;
+    let about = probes.output(&compiler, &["-vV"], watch.digest(), environment)?;
     let field = |name| about.lines().find_map(|line| line.strip_prefix(name));
     let (release, host) = (field("release: ")?, field("host: ")?);
     let channels = match release.split_once('-') {
@@ -156,7 +159,7 @@ fn standalone(
     for (component, program) in
         [("cargo", "cargo"), ("clippy", "cargo-clippy"), ("rustfmt", "cargo-fmt")]
     {
-        if variables.which(program).is_some_and(|found| !is_proxy(&found)) {
+        if environment.which(program).is_some_and(|found| !is_proxy(&found)) {
             offer.components.insert(component.to_owned());
         }
     }

@@ -9,11 +9,11 @@ use std::{
 use toki_model::{Code, Problem, Result, Toolchain};
 
 use crate::{
+    environment::{Environment, executable},
     fingerprint::{ToolFile, ToolFiles, fingerprint},
     installed::{Installation, InstalledToolchain, is_proxy},
     manifest::{ManifestTool, ManifestTools},
     probes::ProbeCache,
-    variables::{Variables, executable},
     watch::{FileStamp, WatchedPaths, drift, names_in},
 };
 
@@ -32,12 +32,12 @@ pub(crate) const OVERRIDES: [(&str, &str); 7] = [
 /// used.
 pub(crate) fn measure(
     installed: &InstalledToolchain,
-    extras: &ManifestTools,
-    variables: Variables,
+    manifest_tools: &ManifestTools,
+    environment: Environment,
     probes: &ProbeCache,
 ) -> Result<(Toolchain, WatchedPaths)> {
-    let (path, watch) = (variables.path(), WatchedPaths::default());
-    let mut inventory = Inventory { variables, probes, path, watch, tools: Vec::new() };
+    let (path, watch) = (environment.path(), WatchedPaths::default());
+    let mut inventory = Inventory { environment, probes, path, watch, tools: Vec::new() };
     match &installed.installation {
         Installation::Node => inventory.add_path_tool("node", "node", &["--version"]),
         Installation::Rustup(sysroot) | Installation::Standalone(sysroot) => {
@@ -46,14 +46,14 @@ pub(crate) fn measure(
             inventory.add_nextest_and_overrides();
         }
     }
-    for (name, extra) in extras {
-        inventory.add_manifest_tool(name, extra)?;
+    for (name, tool) in manifest_tools {
+        inventory.add_manifest_tool(name, tool)?;
     }
 
     let Inventory { watch, mut tools, .. } = inventory;
     tools.retain(|tool| !tool.files.is_empty());
     watch.wait_for_clock_tick();
-    let toolchain = fingerprint(&tools, variables, probes);
+    let toolchain = fingerprint(&tools, environment, probes);
     probes.save();
     match watch.changed() {
         Some(path) => Err(drift(path)),
@@ -63,7 +63,7 @@ pub(crate) fn measure(
 
 /// A builder of the list of tools and their files. It watches every path that it looks at.
 struct Inventory<'a> {
-    variables: Variables<'a>,
+    environment: Environment<'a>,
     probes: &'a ProbeCache,
     /// The folders of the `PATH`.
     path: Vec<PathBuf>,
@@ -145,7 +145,7 @@ impl Inventory<'_> {
         let cc = driver.find("cc", &self.path);
         let compiler = if cfg!(target_os = "macos") {
             driver.follow(Path::new("/var/db/xcode_select_link"));
-            if let Some(folder) = self.variables.get("DEVELOPER_DIR") {
+            if let Some(folder) = self.environment.get("DEVELOPER_DIR") {
                 driver.follow(Path::new(folder));
             }
             "clang"
@@ -154,7 +154,7 @@ impl Inventory<'_> {
         };
         let [compiler, assembler, linker] = [compiler, "as", "ld"].map(|name| {
             let option = format!("-print-prog-name={name}");
-            let output = |cc| self.probes.output(cc, &[&option], driver.digest(), self.variables);
+            let output = |cc| self.probes.output(cc, &[&option], driver.digest(), self.environment);
             let printed = cc.as_deref().and_then(output).filter(|path| !path.is_empty());
             printed.unwrap_or_else(|| name.to_owned())
         });
@@ -171,7 +171,7 @@ impl Inventory<'_> {
     /// Adds nextest, and the programs that the [`OVERRIDES`] name.
     fn add_nextest_and_overrides(&mut self) {
         // Cargo searches `$CARGO_HOME/bin` first, unless that folder is on the `PATH`.
-        let home = self.variables.home("CARGO_HOME", ".cargo").map(|home| home.join("bin"));
+        let home = self.environment.home("CARGO_HOME", ".cargo").map(|home| home.join("bin"));
         let home = home.filter(|home| !self.path.contains(home));
         let folders: Vec<_> = home.into_iter().chain(self.path.iter().cloned()).collect();
         self.begin_tool("nextest");
@@ -180,7 +180,8 @@ impl Inventory<'_> {
         }
 
         for (variable, name) in OVERRIDES {
-            let Some(value) = self.variables.get(variable).and_then(|value| value.to_str()) else {
+            let Some(value) = self.environment.get(variable).and_then(|value| value.to_str())
+            else {
                 continue;
             };
             self.begin_tool(name);
@@ -195,18 +196,18 @@ impl Inventory<'_> {
     }
 
     /// Adds a tool that the manifest lists. It is an error if the tool is missing.
-    fn add_manifest_tool(&mut self, name: &str, extra: &ManifestTool) -> Result<()> {
+    fn add_manifest_tool(&mut self, name: &str, tool: &ManifestTool) -> Result<()> {
         let missing = |what: &dyn std::fmt::Display| {
             let message = format!("the manifest's tool {name} needs {what}, which was not found");
             let hint = "install it or correct the manifest, then run `toki toolchain provision`";
             Problem::new(Code::ToolchainUnavailable, message, hint)
         };
         self.begin_tool(name);
-        if let Some(program) = &extra.program {
+        if let Some(program) = &tool.program {
             let found = self.watch.find(program, &self.path).ok_or_else(|| missing(program))?;
-            self.add_executable("program", &found, &extra.version_args());
+            self.add_executable("program", &found, &tool.version_args());
         }
-        for (index, path) in extra.paths.iter().enumerate() {
+        for (index, path) in tool.paths.iter().enumerate() {
             self.watch.follow(path).ok_or_else(|| missing(&path.display()))?;
             self.add_tree(&index.to_string(), path)?;
         }

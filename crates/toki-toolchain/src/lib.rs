@@ -1,14 +1,18 @@
-//! Finds, provisions and fingerprints a worker's tools, and notices when they change.
+//! Finds, provisions and measures a worker's tools, and notices when they change.
 //!
 //! A client finds what a command needs with [`required_toolchain`]. A worker advertises
 //! [`Tools::offers`], and calls [`Tools::measure`] before a command and [`Measured::recheck`] after
-//! it. To *measure* a toolchain is to hash its files and record their metadata; *drift* is a later
-//! change to them. Everything here blocks, and only [`provision`] installs anything.
+//! it. Everything here blocks, and only [`provision`] installs anything.
+//!
+//! To *measure* a toolchain is to record each tool's version and *digest* (the hash of its files).
+//! The result is the toolchain's *fingerprint*, a [`toki_model::Toolchain`], which has one digest
+//! for all its tools. *Drift* is a change to a tool after it was measured.
 //!
 //! This crate is internal to Toki and makes no stability promise.
 
 mod direct_cargo;
 mod document;
+mod environment;
 mod fingerprint;
 mod installed;
 mod inventory;
@@ -20,7 +24,6 @@ mod record;
 mod show;
 mod system;
 mod tools;
-mod variables;
 mod watch;
 
 pub use self::{

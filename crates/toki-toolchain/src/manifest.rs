@@ -37,7 +37,7 @@ pub(crate) struct ManifestTool {
     version_args: Option<Vec<String>>,
     /// A version that the program must report.
     expect: Option<String>,
-    /// More files and folders to fingerprint, as absolute paths.
+    /// More files and folders to measure, as absolute paths.
     #[serde(default)]
     pub(crate) paths: Vec<PathBuf>,
 }
@@ -87,8 +87,8 @@ impl ToolchainManifest {
             return Err(document.invalid(why, "upgrade Toki, or correct the version"));
         }
         let manifest: Self = document.parse()?;
-        for (name, extra) in &manifest.tools {
-            if let Some((why, hint)) = extra.validation_error(platform) {
+        for (name, tool) in &manifest.tools {
+            if let Some((why, hint)) = tool.validation_error(platform) {
                 return Err(document.invalid(format_args!("the tool {name} {why}"), hint));
             }
         }
@@ -97,8 +97,8 @@ impl ToolchainManifest {
 
     /// Checks the versions that the manifest expects.
     pub(crate) fn check(&self, toolchain: &Toolchain) -> Result<()> {
-        for (name, extra) in &self.tools {
-            let Some(expected) = &extra.expect else { continue };
+        for (name, tool) in &self.tools {
+            let Some(expected) = &tool.expect else { continue };
             // A manifest's tool may share its name with one that Toki finds by itself.
             let named = toolchain.tools.iter().filter(|tool| tool.name == *name);
             let output: Vec<_> = named.map(|tool| tool.version.as_str()).collect();

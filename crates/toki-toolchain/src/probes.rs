@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use toki_model::{Digest, Digester, IoContext, Problem, Result};
 
 use crate::{
-    variables::Variables,
+    environment::Environment,
     watch::{FileStamp, drift},
 };
 
@@ -90,10 +90,11 @@ impl ProbeCache {
         program: &Path,
         args: &[&str],
         inputs: Digest,
-        variables: Variables,
+        environment: Environment,
     ) -> Option<String> {
         let probe = [&["run"], args].concat();
-        self.cached_or_run(program, &probe, inputs, || run(program, args, variables).ok_or(())).ok()
+        self.cached_or_run(program, &probe, inputs, || run(program, args, environment).ok_or(()))
+            .ok()
     }
 
     /// Writes new results to the cache file. An error is ignored, since it only costs probing
@@ -137,11 +138,11 @@ impl ProbeCache {
 
 /// Runs a program, and returns its stdout, or its stderr if stdout is empty. Returns `None` if it
 /// fails or times out.
-pub(crate) fn run(program: &Path, args: &[&str], variables: Variables) -> Option<String> {
+pub(crate) fn run(program: &Path, args: &[&str], environment: Environment) -> Option<String> {
     // Files, unlike pipes, neither fill up nor stay open in a child that the program leaves behind.
     let outputs = [tempfile::tempfile().ok()?, tempfile::tempfile().ok()?];
     let stream = |index: usize| outputs[index].try_clone().ok().map(Stdio::from);
-    let mut command = variables.command(program);
+    let mut command = environment.command(program);
     let mut child = command.args(args).stdout(stream(0)?).stderr(stream(1)?).spawn().ok()?;
     let started = Instant::now();
     while matches!(child.try_wait(), Ok(None)) && started.elapsed() < TIMEOUT {

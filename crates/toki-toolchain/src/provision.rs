@@ -9,13 +9,13 @@ use toki_model::{
 };
 
 use crate::{
+    environment::Environment,
     installed::InstalledToolchain,
     manifest::{ManifestTools, ToolchainManifest},
     pin::ToolchainPin,
     record::{ProvisionRecord, ProvisionedToolchain},
     system::System,
     tools::{Tools, choose},
-    variables::Variables,
 };
 
 /// The result of [`provision`], which `toki toolchain provision` prints.
@@ -65,11 +65,13 @@ pub fn provision(
         Problem::new(Code::ToolchainUnavailable, message, "put rustup's rustc first on the PATH")
     })?;
 
-    let entry =
-        |installed: &InstalledToolchain, extras: ManifestTools| -> Result<ProvisionedToolchain> {
-            let measured = tools.measure_current(installed, &extras, tools.variables())?;
-            Ok(ProvisionedToolchain { toolchain: measured.toolchain().clone(), extras })
-        };
+    let entry = |installed: &InstalledToolchain,
+                 manifest_tools: ManifestTools|
+     -> Result<ProvisionedToolchain> {
+        let measured =
+            tools.measure_current(installed, &manifest_tools, tools.base_environment())?;
+        Ok(ProvisionedToolchain { toolchain: measured.toolchain().clone(), manifest_tools })
+    };
     let measured = entry(&rust, manifest.tools.clone())?;
     let toolchain = measured.toolchain.clone();
     manifest.check(&toolchain)?;
@@ -87,12 +89,12 @@ fn install(pin: &ToolchainPin, gap: &str, tools: &Tools) -> Result<()> {
     let unavailable =
         |hint| Problem::new(Code::ToolchainUnavailable, format!("this machine {gap}"), hint);
     let rustup = tools
-        .variables()
+        .base_environment()
         .which("rustup")
         .ok_or_else(|| unavailable("install rustup, and put it on the PATH"))?;
     let channel_only =
         RustRequirement { channel: pin.requirement.channel.clone(), ..Default::default() };
-    let rustup = |args: &[&str]| run_rustup(&rustup, args, tools.variables());
+    let rustup = |args: &[&str]| run_rustup(&rustup, args, tools.base_environment());
     // Adding to a toolchain, unlike installing it again, does not move `stable` to a new release.
     let name = match (
         choose(&ToolchainRequirement::Rust(channel_only), tools.installed()),
@@ -120,8 +122,8 @@ fn install(pin: &ToolchainPin, gap: &str, tools: &Tools) -> Result<()> {
     Ok(())
 }
 
-fn run_rustup(rustup: &Path, args: &[&str], variables: Variables) -> Result<()> {
-    let mut command = variables.command(rustup);
+fn run_rustup(rustup: &Path, args: &[&str], environment: Environment) -> Result<()> {
+    let mut command = environment.command(rustup);
     command.args(args).env("RUSTUP_TERM_COLOR", "never").env_remove("RUST_BACKTRACE");
     let output = command.output().at("run", rustup)?;
     if output.status.success() {

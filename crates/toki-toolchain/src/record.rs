@@ -26,7 +26,8 @@ pub(crate) struct ProvisionRecord {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ProvisionedToolchain {
     /// The manifest's tools that were measured with it.
-    pub(crate) extras: ManifestTools,
+    #[serde(rename = "extras")]
+    pub(crate) manifest_tools: ManifestTools,
     pub(crate) toolchain: Toolchain,
 }
 
@@ -54,9 +55,9 @@ impl ProvisionRecord {
     }
 
     /// Returns the manifest's tools that were provisioned with this toolchain.
-    pub(crate) fn extras(&self, installed: &InstalledToolchain) -> &ManifestTools {
+    pub(crate) fn manifest_tools(&self, installed: &InstalledToolchain) -> &ManifestTools {
         static NONE: ManifestTools = ManifestTools::new();
-        self.toolchains.get(&installed.offer.name).map_or(&NONE, |entry| &entry.extras)
+        self.toolchains.get(&installed.offer.name).map_or(&NONE, |entry| &entry.manifest_tools)
     }
 
     /// Returns the fingerprint that this toolchain was provisioned with, if it was.

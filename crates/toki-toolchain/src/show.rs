@@ -78,12 +78,13 @@ pub fn show(
 
     let mut toolchains = Vec::new();
     for installed in tools.installed() {
-        let measure =
-            |extras: &ManifestTools| tools.measure_current(&installed, extras, tools.variables());
+        let measure = |manifest_tools: &ManifestTools| {
+            tools.measure_current(&installed, manifest_tools, tools.base_environment())
+        };
         // A manifest's tool that has gone missing is reported as a change, not as an error.
-        let mut extras = record.extras(&installed).clone();
-        extras.retain(|name, extra| measure(&[(name.clone(), extra.clone())].into()).is_ok());
-        let toolchain = measure(&extras)?.toolchain().clone();
+        let mut manifest_tools = record.manifest_tools(&installed).clone();
+        manifest_tools.retain(|name, tool| measure(&[(name.clone(), tool.clone())].into()).is_ok());
+        let toolchain = measure(&manifest_tools)?.toolchain().clone();
         let changed = record.toolchain(&installed).map(|then| then.differences(&toolchain));
         toolchains.push(ToolchainStatus {
             default: installed.offer.default,

@@ -1,4 +1,7 @@
 //! A worker's toolchains: lists those that it offers, and measures the one that a command uses.
+//!
+//! To *measure* a toolchain is to record each tool's version and digest. The result is the
+//! toolchain's *fingerprint*.
 
 use std::{
     collections::HashMap,
@@ -14,12 +17,12 @@ use toki_model::{
 
 use crate::{
     direct_cargo::{self, DirectCargo},
+    environment::Environment,
     installed::InstalledToolchain,
     inventory::{self, OVERRIDES},
     manifest::ManifestTools,
     probes::ProbeCache,
     record::ProvisionRecord,
-    variables::Variables,
     watch::{WatchedPaths, drift},
 };
 
@@ -35,7 +38,8 @@ pub struct Tools {
     measured: Mutex<HashMap<Digest, Measured>>,
 }
 
-/// The measured toolchain of one command. It is cheap to clone.
+/// The toolchain that one command uses: its fingerprint, the variables that select it, and the
+/// files to check for drift. It is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Measured(Arc<Measurement>);
 
@@ -43,7 +47,7 @@ pub struct Measured(Arc<Measurement>);
 #[derive(Debug)]
 struct Measurement {
     toolchain: Toolchain,
-    variables: Vec<(OsString, OsString)>,
+    selecting_variables: Vec<(OsString, OsString)>,
     watch: WatchedPaths,
     /// The sysroot whose Cargo can be started directly, if rustup's proxy can be skipped.
     sysroot: Option<PathBuf>,
@@ -55,15 +59,16 @@ impl Measured {
         &self.0.toolchain
     }
 
-    /// Returns the variables that make a command use the measured tools. Add them last.
+    /// Returns the variables that select the measured tools. Add them last to a command's
+    /// environment.
     pub fn variables(&self) -> &[(OsString, OsString)] {
-        &self.0.variables
+        &self.0.selecting_variables
     }
 
     /// Returns how to start Cargo without rustup's proxy, if that is possible. It applies only to a
     /// command that has this `environment` and names no `+toolchain`.
     pub fn direct_cargo(&self, environment: &[(OsString, OsString)]) -> Option<DirectCargo> {
-        DirectCargo::new(self.0.sysroot.as_ref()?, Variables(environment))
+        DirectCargo::new(self.0.sysroot.as_ref()?, Environment(environment))
     }
 
     /// Fails if a tool was touched since it was measured, even if it was put back.
@@ -93,13 +98,14 @@ impl Tools {
         }
     }
 
-    /// Lists the installed toolchains. One has a digest if it was measured and has not changed
-    /// since.
+    /// Lists the installed toolchains. An offer has its fingerprint's digest only if the toolchain
+    /// was measured and has not changed since.
     pub fn offers(&self) -> Vec<ToolchainOffer> {
         // A damaged record is reported by `measure`.
         let record = ProvisionRecord::read(&self.state).unwrap_or_default();
         let offers = self.installed().into_iter().map(|installed| {
-            let key = key(&installed, record.extras(&installed), self.variables());
+            let key =
+                cache_key(&installed, record.manifest_tools(&installed), self.base_environment());
             let digest = self.cached(&key).map(|measured| measured.toolchain().digest);
             ToolchainOffer { digest, ..installed.offer }
         });
@@ -107,15 +113,15 @@ impl Tools {
     }
 
     /// Measures the tools that a command with this `environment` would get. It installs nothing.
-    /// The digest equals the offer's, unless that environment selects other tools than the
-    /// worker's.
+    /// The fingerprint's digest equals the one in [`Tools::offers`], unless `environment` selects
+    /// other tools than the worker's base environment does.
     pub fn measure(
         &self,
         requirement: &ToolchainRequirement,
         environment: &[(OsString, OsString)],
     ) -> Result<Measured> {
-        let variables = Variables(environment);
-        let installed = choose(requirement, InstalledToolchain::all(variables, &self.probes)).map_err(|gap| {
+        let environment = Environment(environment);
+        let installed = choose(requirement, InstalledToolchain::all(environment, &self.probes)).map_err(|gap| {
             let hint = match requirement {
                 ToolchainRequirement::Rust(_) => {
                     "install it there with rustup, or with `toki toolchain provision` in a checkout"
@@ -124,7 +130,7 @@ impl Tools {
             };
             Problem::new(Code::ToolchainUnavailable, format!("the worker {gap}"), hint)
         })?;
-        self.measure_and_check_drift(&installed, variables)
+        self.measure_and_check_drift(&installed, environment)
     }
 
     /// Measures every toolchain, the default first, so that [`Tools::offers`] has their digests.
@@ -132,28 +138,30 @@ impl Tools {
     pub fn measure_all(&self) -> Vec<Problem> {
         let mut all = self.installed();
         all.sort_by_key(|installed| !installed.offer.default);
-        let measure = |installed| self.measure_and_check_drift(installed, self.variables()).err();
+        let measure =
+            |installed| self.measure_and_check_drift(installed, self.base_environment()).err();
         all.iter().filter_map(measure).collect()
     }
 
     pub(crate) fn installed(&self) -> Vec<InstalledToolchain> {
-        InstalledToolchain::all(self.variables(), &self.probes)
+        InstalledToolchain::all(self.base_environment(), &self.probes)
     }
 
-    pub(crate) fn variables(&self) -> Variables<'_> {
-        Variables(&self.environment)
+    /// Returns the environment of the worker itself, to which a request has added nothing.
+    pub(crate) fn base_environment(&self) -> Environment<'_> {
+        Environment(&self.environment)
     }
 
     /// Measures a toolchain, and fails with drift if it was provisioned and has changed since.
     fn measure_and_check_drift(
         &self,
         installed: &InstalledToolchain,
-        variables: Variables,
+        environment: Environment,
     ) -> Result<Measured> {
         let record = ProvisionRecord::read(&self.state)?;
-        let extras = record.extras(installed);
+        let manifest_tools = record.manifest_tools(installed);
         let Some(provisioned) = record.toolchain(installed) else {
-            return self.measure_current(installed, extras, variables);
+            return self.measure_current(installed, manifest_tools, environment);
         };
         let drifted = |what: String| {
             let name = &installed.offer.name;
@@ -163,9 +171,10 @@ impl Tools {
                 "put it back, or accept the change with `toki toolchain provision` on the worker",
             )
         };
-        // Compare under the worker's variables: tools that a request selects are not drift.
-        let found =
-            self.measure_current(installed, extras, self.variables()).map_err(|problem| {
+        // Compare in the base environment: tools that a request selects are not drift.
+        let found = self
+            .measure_current(installed, manifest_tools, self.base_environment())
+            .map_err(|problem| {
                 if problem.code == Code::ToolchainUnavailable {
                     drifted(problem.message)
                 } else {
@@ -176,34 +185,32 @@ impl Tools {
         if !changed.is_empty() {
             return Err(drifted(format!("{} changed", changed.join(", "))));
         }
-        if key(installed, extras, variables) == key(installed, extras, self.variables()) {
+        if cache_key(installed, manifest_tools, environment)
+            == cache_key(installed, manifest_tools, self.base_environment())
+        {
             return Ok(found);
         }
-        self.measure_current(installed, extras, variables)
+        self.measure_current(installed, manifest_tools, environment)
     }
 
     /// Measures a toolchain without comparing it with what was provisioned.
     pub(crate) fn measure_current(
         &self,
         installed: &InstalledToolchain,
-        extras: &ManifestTools,
-        variables: Variables,
+        manifest_tools: &ManifestTools,
+        environment: Environment,
     ) -> Result<Measured> {
-        let key = key(installed, extras, variables);
+        let key = cache_key(installed, manifest_tools, environment);
         if let Some(measured) = self.cached(&key) {
             return Ok(measured);
         }
         let selecting_variables = installed.selecting_variables();
-        let pinned = [variables.0, &selecting_variables].concat();
+        let pinned = [environment.0, &selecting_variables].concat();
         let (toolchain, watch) =
-            inventory::measure(installed, extras, Variables(&pinned), &self.probes)?;
-        let sysroot = direct_cargo::sysroot(installed, variables);
-        let measured = Measured(Arc::new(Measurement {
-            toolchain,
-            variables: selecting_variables,
-            watch,
-            sysroot,
-        }));
+            inventory::measure(installed, manifest_tools, Environment(&pinned), &self.probes)?;
+        let sysroot = direct_cargo::sysroot(installed, environment);
+        let measured =
+            Measured(Arc::new(Measurement { toolchain, selecting_variables, watch, sysroot }));
         self.measured.lock().insert(key, measured.clone());
         Ok(measured)
     }
@@ -226,16 +233,20 @@ pub(crate) fn choose(
     Ok(all.into_iter().find(|installed| installed.offer == *chosen).expect("it is one of them"))
 }
 
-/// Returns a measurement's cache key: a digest of all that it depends on, but for the watched
-/// files.
-fn key(installed: &InstalledToolchain, extras: &ManifestTools, variables: Variables) -> Digest {
+/// Returns a measurement's cache key: a digest of everything that the measurement depends on,
+/// except the watched files.
+fn cache_key(
+    installed: &InstalledToolchain,
+    manifest_tools: &ManifestTools,
+    environment: Environment,
+) -> Digest {
     let mut digester = Digester::new("toki.measurement/v1");
     digester.field(format!(
         "{:?}",
-        (&installed.offer.targets, installed.selecting_variables(), extras)
+        (&installed.offer.targets, installed.selecting_variables(), manifest_tools)
     ));
     for name in SEARCH_VARIABLES.into_iter().chain(OVERRIDES.map(|(variable, _)| variable)) {
-        digester.field(variables.get(name).unwrap_or_default().as_encoded_bytes());
+        digester.field(environment.get(name).unwrap_or_default().as_encoded_bytes());
     }
     digester.finish()
 }

@@ -11,7 +11,7 @@ use std::{
 
 use toki_model::{Code, Digest, Digester, IoContext, Problem, Result};
 
-use crate::variables::executable;
+use crate::environment::executable;
 
 /// A longer chain of symbolic links is treated as a loop.
 const MAX_LINKS: usize = 40;

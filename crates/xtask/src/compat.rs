@@ -1,6 +1,7 @@
-//! Upgrade tests: builds each release from Git history, and checks it against main.
+//! Upgrade tests: builds each release from Git history, and checks it against the *current build*,
+//! which is the build of the working tree.
 //!
-//! "Main" is the working tree. Each check runs the real executables in a sandbox of its own.
+//! Each check runs the real executables in a sandbox of its own.
 
 mod answers;
 mod build;
@@ -21,7 +22,7 @@ use anyhow::{Result, anyhow, ensure};
 use clap::ValueEnum;
 
 use self::{
-    build::{Builds, MainBuild},
+    build::{Builds, CurrentBuild},
     checks::Check,
     release::RELEASES,
     sandbox::Sandbox,
@@ -40,13 +41,13 @@ pub(crate) struct Options {
 /// Runs every selected check, even after one has failed, and prints a line for each.
 pub(crate) fn run(options: &Options) -> Result<()> {
     let checks = if options.checks.is_empty() { Check::value_variants() } else { &options.checks };
-    let main = MainBuild::build()?;
+    let current = CurrentBuild::build()?;
     let mut failed = Vec::new();
     for release in &RELEASES {
         if options.release.as_ref().is_some_and(|name| name != release.name) {
             continue;
         }
-        let builds = Builds::new(release, &main)?;
+        let builds = Builds::new(release, &current)?;
         for &check in checks {
             let name = format!("{} {check}", release.name);
             let started = Instant::now();

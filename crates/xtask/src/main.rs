@@ -29,7 +29,7 @@ enum Task {
     ApiCheck(api_check::Options),
     /// Time Toki beside local Cargo, rsync with ssh, and sccache
     Bench(bench::Options),
-    /// Check that main works with the state, peers and programs of every release
+    /// Check that the working tree works with the state, peers and programs of every release
     #[cfg(unix)]
     Compat(compat::Options),
     /// Type-check and lint for Windows and macOS, from any machine

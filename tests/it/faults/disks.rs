@@ -85,7 +85,7 @@ fn a_workers_full_disk_blames_no_test_and_pauses_it_until_there_is_room() {
 
 #[test]
 #[ignore = "needs namespaces"]
-fn tests_that_go_unreported_on_a_full_disk_are_not_blamed_either() {
+fn tests_that_go_unreported_on_a_full_disk_are_not_blamed() {
     in_namespace(|lab| {
         let disk = Disk::mount(lab.home(WORKER).path, "192m");
         let setup = FaultSetup::new(lab);
@@ -100,7 +100,7 @@ fn tests_that_go_unreported_on_a_full_disk_are_not_blamed_either() {
 
 #[test]
 #[ignore = "needs namespaces"]
-fn a_linker_that_runs_out_of_room_and_gives_it_back_is_no_failed_build() {
+fn a_linker_that_briefly_fills_the_disk_is_not_reported_as_a_failed_build() {
     in_namespace(|lab| {
         let _disk = Disk::mount(lab.home(WORKER).path, "8m");
         let setup = FaultSetup::new(lab);
@@ -137,7 +137,7 @@ fn a_coordinators_full_disk_refuses_work_and_loses_none() {
         disk.fill();
         setup.user.assert_fails_with("--key k cargo -vV", "disk_full");
         output.print_more(&mut controlled_run, "all");
-        drop(controlled_run);
+        controlled_run.let_pass();
         setup.worker().wait_for_stderr("ended");
         setup.coordinator().wait_for_stderr("worker disconnected");
         setup.assert_state("last", "running", 1);

@@ -6,7 +6,8 @@ use rustix::process::Signal;
 use super::setup::{ExpectedOutput, FaultSetup, text};
 use crate::fixture::{ControlledRun, Lab};
 
-/// Starts a run and freezes its worker until the lease has expired. Returns the request and the run.
+/// Starts a run and freezes its worker until the lease has expired. Returns the request and the
+/// run.
 fn frozen(setup: &mut FaultSetup<'_>) -> (String, ControlledRun) {
     let (id, controlled_run) = setup.start_run();
     setup.shorten_lease();
@@ -26,9 +27,9 @@ fn an_outcome_from_an_outage_longer_than_the_lease_is_confirmed_under_a_new_epoc
     client.wait_for_stdout("before");
     let id = text(&setup.user.json("show last"), "request");
 
-    setup.outlast_lease();
+    setup.kill_coordinator_until_lease_expires();
     output.print_more(&mut controlled_run, "meanwhile");
-    drop(controlled_run);
+    controlled_run.let_pass();
     setup.worker().wait_for_stderr("ended");
     setup.restart_coordinator();
 
@@ -46,7 +47,7 @@ fn after_a_restart_requests_wait_for_a_worker_that_has_yet_to_reconnect() {
     let mut setup = FaultSetup::new(&lab);
     let (running, controlled_run) = setup.start_run();
     let earlier = setup.user.detach("cargo test -- --skip tag=earlier");
-    setup.outlast_lease();
+    setup.kill_coordinator_until_lease_expires();
     setup.worker().freeze();
 
     setup.restart_coordinator();
@@ -56,7 +57,7 @@ fn after_a_restart_requests_wait_for_a_worker_that_has_yet_to_reconnect() {
     setup.assert_state(&later, "queued", 0);
 
     setup.worker().signal(Signal::CONT);
-    drop(controlled_run);
+    controlled_run.let_pass();
     assert_eq!([(); 2].map(|()| setup.controlled.next_run().tag), ["earlier", "later"]);
     for id in [running, earlier, later] {
         setup.assert_passes(&id, &["finished"]);
@@ -126,7 +127,7 @@ fn a_client_whose_worker_never_returns_exits_123() {
     let controlled_run = setup.controlled.next_run();
     let _idle = setup.fleet.worker("big2", "");
     setup.shorten_lease();
-    setup.worker = None;
+    setup.kill_worker();
     controlled_run.ended();
 
     let ran = client.finish().exited(123);
@@ -142,7 +143,7 @@ fn a_request_that_waits_too_long_expires_and_never_runs() {
     let (_, controlled_run) = setup.start_run();
     let id =
         text(&setup.user.run("--json --queue-timeout 1s cargo test").exited(125).json(), "request");
-    drop(controlled_run);
+    controlled_run.let_pass();
     setup.assert_nothing_else_runs();
     setup.assert_state(&id, "expired queue_timeout", 0);
 }

@@ -63,7 +63,7 @@ fn a_run_goes_on_through_cut_connections_with_no_byte_lost_or_doubled() {
     }
     proxy.cut();
     output.print_more(&mut controlled_run, "alone");
-    drop(controlled_run);
+    controlled_run.let_pass();
     setup.worker().wait_for_stderr("ended");
 
     proxy.forward_to(&setup.fleet.address);
@@ -93,7 +93,7 @@ fn a_worker_gives_up_a_connection_that_has_gone_silent() {
     let (id, controlled_run) = setup.start_run();
     setup.shorten_lease();
     proxy.stall();
-    drop(controlled_run);
+    controlled_run.let_pass();
 
     setup.assert_passes(&id, &["finished"]);
     assert!(setup.controlled.waiting().is_none());

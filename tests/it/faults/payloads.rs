@@ -1,4 +1,5 @@
-//! Tests of a request's payloads: the outbox that delivers them, and `toki verify`, which reads them.
+//! Tests of a request's payloads: the outbox that delivers them, and `toki verify`, which reads
+//! them.
 
 use std::fs;
 
@@ -29,7 +30,7 @@ fn an_entry_is_delivered_byte_for_byte_until_it_is_acknowledged() {
     assert_eq!(pending().stdout, delivered.stdout);
     let acknowledging = consumer.spawn(&first);
     setup.wait_for_coordinator_crash();
-    drop(acknowledging);
+    acknowledging.kill();
 
     setup.restart_coordinator();
     assert_eq!(pending().json(), json!([entries[1]]));

@@ -29,7 +29,7 @@ fn a_client_on_one_coordinator_follows_and_cancels_runs_on_another() {
     // Restart the worker's coordinator, while the client's keeps running.
     setup.fleet.start(&options);
     output.print_more(&mut controlled_run, "after");
-    drop(controlled_run);
+    controlled_run.let_pass();
     output.assert_printed_by(&client.finish().succeeded());
     setup.assert_passes(&text(&bob.json("show last"), "request"), &["finished"]);
 
@@ -55,7 +55,7 @@ fn a_run_goes_on_through_a_crash_of_postgresql() {
 
     server.crash();
     output.print_more(&mut controlled_run, "meanwhile");
-    drop(controlled_run);
+    controlled_run.let_pass();
     setup.worker().wait_for_stderr("ended");
     setup.coordinator().wait_for_stderr("ledger_unavailable");
     server.restart();

@@ -38,12 +38,12 @@ fn a_restored_coordinator_runs_nothing_again() {
     setup.user.assert_fails_with("backup ../stolen", "forbidden");
     assert_eq!(setup.fleet.admin.json("backup saved")["requests"], 3);
     assert_eq!(fs::metadata(lab.path("saved")).unwrap().permissions().mode() & 0o777, 0o600);
-    drop(controlled_run);
+    controlled_run.let_pass();
     // The request that is queued in the backup is running when the coordinator's disk is lost.
     let survivor = setup.controlled.next_run();
 
     setup.fleet.admin.assert_fails_with("backup restore saved", "state_locked");
-    setup.fleet.coordinator = None;
+    setup.fleet.kill_coordinator();
     fs::remove_dir_all(&setup.fleet.admin.path).unwrap();
     assert_eq!(setup.fleet.admin.json("backup restore saved")["indeterminate"], 2);
     setup.restart_coordinator();
@@ -59,7 +59,7 @@ fn a_restored_coordinator_runs_nothing_again() {
     assert_run_is_intact(&lab, &setup, &finished);
     let retry = || text(&setup.user.json(&format!("retry {queued}")), "request");
     let successor = retry();
-    drop(setup.controlled.next_run());
+    setup.controlled.next_run().let_pass();
     setup.assert_passes(&successor, &["finished"]);
     assert_eq!(retry(), successor);
     assert!(setup.payloads(&queued).is_empty());
@@ -73,12 +73,12 @@ fn a_stopped_coordinators_state_is_found_where_it_last_was() {
     admin.run("backup early").succeeded();
     // This leaves a ledger behind in the home.
     let state = "--database moved --blobs blobs";
-    setup.fleet.coordinator = None;
+    setup.fleet.kill_coordinator();
     admin.run(&format!("backup restore early {state}")).succeeded();
     setup.fleet.start(&format!("{LONG_LEASE} {state}"));
     setup.repo.write("large", incompressible_bytes(100_000));
     setup.user.run("cargo -vV").succeeded();
-    setup.fleet.coordinator = None;
+    setup.fleet.kill_coordinator();
 
     let saved = admin.within(&setup.repo).json("backup ../saved");
     assert_eq!(["requests", "blobs", "missingBlobs"].map(|field| &saved[field]), [1, 1, 0]);
@@ -117,14 +117,14 @@ fn a_ledger_that_was_copied_back_is_restored_in_place() {
     let (_, controlled_run) = setup.start_run();
     let queued = setup.user.detach("cargo test");
     let files = ["sqlite", "sqlite-wal"].map(|suffix| setup.ledger().with_extension(suffix));
-    setup.fleet.coordinator = None;
+    setup.fleet.kill_coordinator();
     let copies = files.each_ref().map(|file| fs::read(file).unwrap());
     setup.restart_coordinator();
-    drop(controlled_run);
-    drop(setup.controlled.next_run());
+    controlled_run.let_pass();
+    setup.controlled.next_run().let_pass();
     setup.user.await_state(&queued, "completed");
 
-    setup.fleet.coordinator = None;
+    setup.fleet.kill_coordinator();
     for (file, copy) in files.iter().zip(copies) {
         fs::write(file, copy).unwrap();
     }
@@ -171,7 +171,7 @@ fn a_fleet_moves_from_one_disk_to_postgresql_and_s3() {
     let finished = finish_a_run(&setup);
     let history = setup.user.json("tests history visits");
 
-    setup.fleet.coordinator = None;
+    setup.fleet.kill_coordinator();
     setup.fleet.admin.run("backup saved").succeeded();
     let state = format!("--database {} {}", postgres.url(), S3::OPTION);
     setup.fleet.admin = s3.configure(&lab.home("new"));
@@ -189,6 +189,6 @@ fn a_fleet_moves_from_one_disk_to_postgresql_and_s3() {
         .user
         .assert_fails_with(&format!("artifacts {} --out ../out", finished.0), "artifact_expired");
     assert_eq!(setup.fleet.admin.json("backup saved")["missingBlobs"], 0);
-    setup.fleet.coordinator = None;
+    setup.fleet.kill_coordinator();
     setup.fleet.admin.assert_fails_with("backup restore --in-place", "invalid_configuration");
 }

@@ -54,8 +54,8 @@ fn a_coordinator_collects_by_itself_and_spares_active_requests() {
     until("both sources have expired", || {
         (setup.fleet.admin.json("gc --dry-run")["sources"]["deleted"]["count"] == 0).then_some(())
     });
-    drop(controlled_run);
-    drop(setup.controlled.next_run());
+    controlled_run.let_pass();
+    setup.controlled.next_run().let_pass();
     setup.assert_passes(&first, &["finished"]);
     setup.assert_passes(&queued, &["finished"]);
     until("their packs are gone", || objects(&setup).is_empty().then_some(()));
@@ -71,7 +71,7 @@ fn objects_left_by_a_killed_collection_are_deleted_later_but_never_another_ledge
     setup.fleet.start(&format!("{LONG_LEASE} --keep-sources 1ms"));
     let collecting = setup.fleet.admin.spawn("gc");
     setup.wait_for_coordinator_crash();
-    drop(collecting);
+    collecting.kill();
     let [stray] = &objects(&setup)[..] else { panic!("the pack is not all that is stored") };
 
     setup.restart_coordinator();

@@ -16,7 +16,7 @@ fn repeating_a_retry_starts_nothing_even_if_its_answer_was_lost() {
     setup.crash_coordinator_at("retried");
     let retrying = setup.user.spawn(&format!("retry {id}"));
     setup.wait_for_coordinator_crash();
-    drop(retrying);
+    retrying.kill();
     setup.restart_coordinator();
     let mut second = setup.controlled.next_run();
     assert_eq!(setup.user.json(&format!("retry {id}"))["request"], id);

@@ -54,7 +54,7 @@ fn an_outage_delays_sources_logs_and_receipts_and_loses_none() {
 
     network.cut();
     output.print_more(&mut controlled_run, "meanwhile");
-    drop(controlled_run);
+    controlled_run.let_pass();
     setup.worker().wait_for_stderr("blobs_unavailable");
     setup.assert_state(&id, "running", 1);
     network.forward_to(&s3.address);

@@ -21,7 +21,7 @@ pub(super) const WORKER: &str = "big1";
 pub(super) struct FaultSetup<'a> {
     lab: &'a Lab,
     pub(super) fleet: Fleet<'a>,
-    /// The worker's process. Setting this to `None` kills it with `SIGKILL`.
+    /// The worker's process. `None` while it is not running.
     pub(super) worker: Option<Process>,
     pub(super) user: Home,
     pub(super) repo: Repo,
@@ -63,6 +63,11 @@ impl<'a> FaultSetup<'a> {
         (self.user.detach("cargo test"), self.controlled.next_run())
     }
 
+    /// Kills the worker with `SIGKILL`, if it is running.
+    pub(super) fn kill_worker(&mut self) {
+        self.worker = None;
+    }
+
     pub(super) fn restart_coordinator(&mut self) {
         self.fleet.start(LONG_LEASE);
     }
@@ -71,7 +76,8 @@ impl<'a> FaultSetup<'a> {
         self.restart_worker_in(&self.lab.home(WORKER));
     }
 
-    /// Restarts the coordinator so that it kills itself at this step of the protocol.
+    /// Restarts the coordinator so that it kills itself at this step of the protocol. `steps.rs`
+    /// lists the steps.
     pub(super) fn crash_coordinator_at(&mut self, step: &str) {
         self.restart_coordinator_with(("TOKI_KILL_AT", step), LONG_LEASE);
     }
@@ -104,14 +110,16 @@ impl<'a> FaultSetup<'a> {
         self.coordinator().wait_for_stderr("worker connected");
     }
 
-    /// Leaves the coordinator dead for longer than the running command's lease.
-    pub(super) fn outlast_lease(&mut self) {
+    /// Kills the coordinator just after it has given the running command a short lease, and waits
+    /// until that lease has expired.
+    pub(super) fn kill_coordinator_until_lease_expires(&mut self) {
         self.restart_coordinator_with(("TOKI_KILL_AT", "confirmed"), SHORT_LEASE);
         self.wait_for_coordinator_crash();
         thread::sleep(Duration::from_secs(1));
     }
 
-    /// Returns the request's state and code, as `state` or `state code`, and its number of attempts.
+    /// Returns the request's state and code, as `state` or `state code`, and its number of
+    /// attempts.
     #[track_caller]
     pub(super) fn state_and_attempts(&self, request: &str) -> (String, u64) {
         let summary = self.user.json(&format!("show {request}"));
@@ -132,7 +140,8 @@ impl<'a> FaultSetup<'a> {
         payloads.filter(|payload| payload["request"] == request).collect()
     }
 
-    /// Waits for the request to pass, and asserts that it has one receipt with these attempt outcomes.
+    /// Waits for the request to pass, and asserts that it has one receipt with these attempt
+    /// outcomes.
     #[track_caller]
     pub(super) fn assert_passes(&self, request: &str, outcomes: &[&str]) {
         assert_eq!(self.user.await_state(request, "completed")["verdict"], "passed");
@@ -160,7 +169,7 @@ impl<'a> FaultSetup<'a> {
     }
 
     fn restart_worker_in(&mut self, home: &Home) {
-        self.worker = None;
+        self.kill_worker();
         self.worker.insert(home.spawn("worker")).wait_for_stderr("connected to the coordinator");
     }
 }

@@ -13,7 +13,7 @@ fn a_draining_worker_finishes_its_command_and_takes_no_other() {
     let queued = setup.user.detach("cargo test");
     setup.worker().signal(Signal::TERM);
     setup.worker().wait_for_stderr("draining");
-    drop(controlled_run);
+    controlled_run.let_pass();
 
     setup.worker.take().unwrap().finish().succeeded();
     setup.assert_state(&running, "completed", 1);
@@ -29,10 +29,10 @@ fn a_worker_that_drains_with_no_coordinator_reports_at_its_next_start() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let (id, controlled_run) = setup.start_run();
-    setup.fleet.coordinator = None;
+    setup.fleet.kill_coordinator();
     setup.worker().signal(Signal::TERM);
     setup.worker().wait_for_stderr("draining");
-    drop(controlled_run);
+    controlled_run.let_pass();
     setup.worker.take().unwrap().finish().succeeded();
 
     setup.restart_coordinator();
@@ -70,7 +70,7 @@ fn a_run_goes_on_while_its_coordinator_is_stopped_and_started() {
 
     setup.restart_coordinator();
     output.print_more(&mut controlled_run, "after");
-    drop(controlled_run);
+    controlled_run.let_pass();
     output.assert_printed_by(&client.finish().succeeded());
     setup.assert_state("last", "completed", 1);
 }

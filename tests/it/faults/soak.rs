@@ -55,6 +55,7 @@ fn under_random_kills_no_request_is_lost_doubled_or_stuck() {
         }
     }
     soak.stop_faults(&accepted);
+    // Closing this channel ends the thread that counts runs.
     drop(stop_counting);
 
     let result = soak.check(&accepted, &counter.join().unwrap());
@@ -107,7 +108,7 @@ impl Soak<'_> {
             _ => (false, None),
         };
         if coordinator {
-            self.fleet.coordinator = None;
+            self.fleet.kill_coordinator();
             *self.kills.entry("coordinator".to_owned()).or_default() += 1;
         }
         if let Some(index) = worker {

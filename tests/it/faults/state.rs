@@ -26,12 +26,12 @@ fn a_second_process_on_the_same_state_or_name_is_refused_and_disturbs_nothing() 
     twin.assert_fails_with("worker", "worker_already_connected");
 
     setup.assert_state(&id, "running", 1);
-    drop(controlled_run);
+    controlled_run.let_pass();
     setup.assert_passes(&id, &["finished"]);
 }
 
 #[test]
-fn a_torn_outcome_is_unknown_and_the_journal_is_kept() {
+fn a_partly_journalled_outcome_is_unknown_and_the_journal_is_kept() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     setup.crash_worker_at("recorded");
@@ -76,7 +76,7 @@ fn a_newer_or_corrupt_database_is_refused_and_left_as_it_is() {
 }
 
 #[test]
-fn a_pass_stands_though_the_clean_up_after_it_fails() {
+fn a_run_still_passes_if_the_clean_up_after_it_fails() {
     let lab = Lab::new();
     let setup = FaultSetup::new(&lab);
     let (id, mut controlled_run) = setup.start_run();
@@ -92,13 +92,13 @@ fn a_pass_stands_though_the_clean_up_after_it_fails() {
 }
 
 #[test]
-fn a_pass_stands_though_the_worker_cannot_read_its_log() {
+fn a_run_still_passes_if_the_worker_cannot_read_its_log() {
     let lab = Lab::new();
     let setup = FaultSetup::new(&lab);
     let (id, controlled_run) = setup.start_run();
     let attempt = text(&setup.user.json("show last"), "attempt");
     fs::remove_file(setup.slot_folder().join("attempts").join(attempt).join("log")).unwrap();
-    drop(controlled_run);
+    controlled_run.let_pass();
 
     setup.assert_passes(&id, &["finished"]);
     setup.worker().wait_for_stderr("the log stays cut short");

@@ -1,4 +1,30 @@
 //! Tests that kill the coordinator or the worker at each step of the protocol.
+//!
+//! A *step* is a tracing event with a `step` field, such as `tracing::debug!(step = "begun")`. A
+//! daemon kills itself when it logs the step that `TOKI_KILL_AT` names. A request passes these
+//! steps, in order:
+//!
+//! | Step | Process | What has just happened |
+//! |---|---|---|
+//! | `admitted` | coordinator | The request is in the ledger. |
+//! | `dispatched` | coordinator | The ledger has assigned an attempt; the worker is not yet told. |
+//! | `assigned` | worker | The assignment has arrived. |
+//! | `prepared` | worker | The workspace and the toolchain are ready. |
+//! | `intended` | worker | The journal says that the worker will ask to begin the command. |
+//! | `beginning` | coordinator | The worker has asked to begin; the ledger is not yet changed. |
+//! | `begun` | coordinator | The ledger allows the command; the worker is not yet told. |
+//! | `spawning` | worker | The permission has arrived; the command is not yet started. |
+//! | `relayed` | coordinator | Some of the command's output has arrived. |
+//! | `ended` | worker | The command has ended; its outcome is not yet in the journal. |
+//! | `recorded` | worker | The outcome is in the journal. |
+//! | `reported` | worker | The outcome is sent to the coordinator. |
+//! | `publishing` | coordinator | The outcome has arrived; the ledger is not yet changed. |
+//! | `published` | coordinator | The ledger has the outcome; the worker is not yet told. |
+//! | `settled` | worker | The coordinator is done with the attempt; the journal still has it. |
+//!
+//! The coordinator has more steps, each just after a change to the ledger: `confirmed` (the lease
+//! of a worker that has reconnected), `cancelled`, `retried` and `acknowledged` (outbox entries).
+//! At `discarding`, garbage collection is about to delete a stored object.
 
 use super::setup::{ExpectedOutput, FaultSetup, text};
 use crate::fixture::Lab;
@@ -39,11 +65,18 @@ fn a_coordinator_killed_after_the_command_starts_loses_no_byte_and_publishes_onc
 
         setup.crash_coordinator_at(step);
         output.print_more(&mut controlled_run, "meanwhile");
-        let unfinished = (!step.starts_with("publish")).then_some(controlled_run);
+        // The coordinator reaches the last two steps only once the command has ended.
+        let unfinished = if step.starts_with("publish") {
+            controlled_run.let_pass();
+            None
+        } else {
+            Some(controlled_run)
+        };
         setup.wait_for_coordinator_crash();
         setup.restart_coordinator();
         if let Some(mut controlled_run) = unfinished {
             output.print_more(&mut controlled_run, "after");
+            controlled_run.let_pass();
         }
 
         let ran = client.finish().succeeded();
@@ -55,14 +88,14 @@ fn a_coordinator_killed_after_the_command_starts_loses_no_byte_and_publishes_onc
 }
 
 #[test]
-fn a_cancellation_outlives_the_coordinator_that_took_it() {
+fn a_cancellation_survives_a_crash_of_the_coordinator() {
     let lab = Lab::new();
     let mut setup = FaultSetup::new(&lab);
     let (id, controlled_run) = setup.start_run();
     setup.crash_coordinator_at("cancelled");
     let cancelling = setup.user.spawn(&format!("cancel {id}"));
     setup.wait_for_coordinator_crash();
-    drop(cancelling);
+    cancelling.kill();
 
     setup.restart_coordinator();
     controlled_run.ended();
@@ -123,7 +156,9 @@ fn a_worker_killed_after_journalling_the_outcome_publishes_it_once() {
         println!("killing the worker at {step}");
         setup.crash_worker_at(step);
         let (client, mut output) = (setup.user.spawn("cargo test"), ExpectedOutput::default());
-        output.print_more(setup.controlled.next_run().instruct("write snapshot"), "all");
+        let mut controlled_run = setup.controlled.next_run();
+        output.print_more(controlled_run.instruct("write snapshot"), "all");
+        controlled_run.let_pass();
         setup.wait_for_worker_crash();
 
         setup.restart_worker();
@@ -145,7 +180,7 @@ fn a_killed_workers_command_dies_with_it() {
     controlled_run.instruct("leak").instruct("print leaked");
     client.wait_for_stdout("leaked");
 
-    setup.worker = None;
+    setup.kill_worker();
     controlled_run.ended();
     setup.restart_worker();
     client.finish().exited(123);

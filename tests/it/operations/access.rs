@@ -124,7 +124,7 @@ fn another_subject_cannot_cancel_retry_or_report_on_a_run() {
         assert_eq!(ada.json(&format!("show {id}"))["state"], "running", "{message:?}");
     }
 
-    drop(controlled_run);
+    controlled_run.let_pass();
     let summary = ada.run(&format!("--json wait {id}")).succeeded().json();
     assert_eq!((&summary["worker"], &summary["attempts"]), (&json!("big1"), &json!(1)));
     assert!(!ada.run(&format!("logs {id}")).stdout.contains("forged"));

@@ -45,7 +45,7 @@ fn the_audit_trail_records_who_did_what_and_no_secret() {
 fn a_cas_release_is_audited_even_if_the_coordinator_was_down() {
     let lab = Lab::new();
     let mut fleet = lab.fleet("");
-    drop(fleet.worker("big1", ""));
+    fleet.worker("big1", "").kill();
     let home = lab.home("big1");
     let folder = toki_worker::cas_folder(&home.path.join("worker"));
     let corrupt_and_release = || {
@@ -65,7 +65,7 @@ fn a_cas_release_is_audited_even_if_the_coordinator_was_down() {
     home.run("cas release").succeeded();
     assert_eq!(releases(&fleet), 1);
 
-    fleet.coordinator = None;
+    fleet.kill_coordinator();
     corrupt_and_release();
     fleet.start("");
     let _worker = home.spawn("worker");

@@ -50,12 +50,13 @@ fn a_subject_at_its_limit_of_connections_waits_and_others_do_not() {
     assert!(problem.code == Code::TooManyConnections && toki_client::is_transient(&problem));
     // This asserts only a minimum time, so a slow machine cannot fail it.
     assert!(started.elapsed() >= Duration::from_secs(2), "it did not wait before its two retries");
+    // Close the connections that fill the limit.
     drop(held);
     runtime.block_on(client.workers()).unwrap();
 }
 
 #[test]
-fn a_subjects_upload_is_refused_while_its_others_fill_the_limit() {
+fn an_upload_is_refused_while_the_subjects_other_uploads_fill_the_limit() {
     let lab = Lab::new();
     let fleet = lab.fleet("--max-body 1KiB --max-uploading 5000 --peer-timeout 1h");
     let [ada, bob] = ["ada", "bob"].map(|name| bearer(&lab, &fleet, Role::Client, name));

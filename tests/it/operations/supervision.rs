@@ -81,7 +81,7 @@ fn both_daemons_run_from_files_log_json_and_stop_cleanly() {
     monitor.await_readiness("200 ready");
     worker.signal(Signal::TERM);
     monitor.await_readiness("503 not ready: stopping");
-    drop(controlled_run);
+    controlled_run.let_pass();
     client.finish().succeeded();
 
     let refused = fleet.admin.run("coordinator --log-format json").exited(125);
@@ -132,9 +132,9 @@ fn metrics_follow_the_queue_the_runs_the_leases_and_the_outbox() {
     let second = toki.detach("cargo test");
     assert_reads(&[("queue_length", 1), ("workers_busy", 1), ("leases_lost_total", 0)]);
     until("it has waited", || monitor.metric("queue_oldest_seconds").filter(|&age| age > 0.0));
-    drop(controlled_run);
-    let _visit = controlled.next_run();
-    drop(worker);
+    controlled_run.let_pass();
+    let _second_run = controlled.next_run();
+    worker.kill();
     let _worker = lab.home("big1").spawn("worker");
     toki.await_state(&second, "indeterminate");
 
@@ -183,7 +183,7 @@ fn replicas_start_unattended_from_one_invite_and_are_revoked_together() {
     };
     fleet.admin.run("backup saved").succeeded();
     let joined_after_backup = start("b", "--replica b");
-    fleet.coordinator = None;
+    fleet.kill_coordinator();
     fleet.admin.run("backup restore saved").succeeded();
     fleet.start("");
     assert!(joined_after_backup.finish().exited(125).stderr.contains("unauthenticated"));

@@ -7,7 +7,7 @@ use super::UiServer;
 use crate::fixture::Lab;
 
 #[test]
-fn a_link_lets_one_browser_in_and_is_then_replaced() {
+fn a_sign_in_link_works_once_and_is_then_replaced() {
     let lab = Lab::new();
     let fleet = lab.fleet("");
     let server = UiServer::start(&fleet.admin, "");
@@ -68,7 +68,7 @@ fn start_up_errors_are_reported_in_the_terminal() {
 }
 
 #[test]
-fn a_forgotten_tab_does_not_restart_the_background_coordinator_but_a_click_does() {
+fn an_idle_tab_does_not_restart_the_background_process_but_a_click_does() {
     let lab = Lab::new();
     let toki = lab.home("home");
     let server = UiServer::signed_in(&toki);

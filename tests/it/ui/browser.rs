@@ -103,6 +103,7 @@ fn history_is_searched_and_drawn_in_either_theme() {
     assert!(first != second && background() == second, "{first} {second}");
     browser.assert_no_console_errors();
 
+    // This kills `toki ui`.
     drop(server);
     browser.wait_for("$('#offline').textContent.includes('Not connected')");
 }

@@ -41,7 +41,7 @@ impl Chromium {
         let mut browser = Self { session, http: HttpClient::new(), _driver: driver };
 
         let profile = format!("--user-data-dir={}", lab.path("chromium/profile").display());
-        // Its sandbox refuses to run as root.
+        // Chromium's sandbox refuses to run as root.
         let as_root = rustix::process::geteuid().is_root().then_some("--no-sandbox");
         let args: Vec<_> = FLAGS.iter().copied().chain([&*profile]).chain(as_root).collect();
         let wanted = json!({ "goog:chromeOptions": { "args": args }, "goog:loggingPrefs": { "browser": "WARNING" } });
@@ -86,7 +86,8 @@ impl Chromium {
         self.post("/alert/accept", json!({}));
     }
 
-    /// Asserts that no script has failed, and that nothing has violated the content security policy.
+    /// Asserts that no script has failed, and that nothing has violated the content security
+    /// policy.
     #[track_caller]
     pub(super) fn assert_no_console_errors(&self) {
         assert_eq!(self.post("/se/log", json!({ "type": "browser" })), json!([]));

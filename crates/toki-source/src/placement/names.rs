@@ -133,7 +133,7 @@ mod tests {
     }
 
     #[test]
-    fn names_that_a_file_system_confuses_are_refused_only_there() {
+    fn colliding_names_are_refused_only_on_a_file_system_where_they_collide() {
         for (paths, on_mac, on_windows) in [
             (&["README", "readme"][..], false, false),
             (&["Src/a", "src/b"], false, false),

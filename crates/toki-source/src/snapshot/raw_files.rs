@@ -64,7 +64,7 @@ impl RawFileWriter {
         let started = SystemTime::now();
         for (file, path) in files {
             let status = file.symlink_metadata().at("read", &file)?;
-            let (kind, key) = (kind_of(&status), fingerprint(&file, &status, started));
+            let (kind, key) = (kind_of(&status), cache_key(&file, &status, started));
             if let Some(object) = key.and_then(|key| self.cached(key)) {
                 items.push(TreeItem { path, kind, object });
             } else if kind == Kind::Link {
@@ -130,7 +130,7 @@ impl RawFileWriter {
 
 /// Returns a cache key that changes whenever the file does, or `None` if the file changed too
 /// recently to guarantee that.
-fn fingerprint(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest> {
+fn cache_key(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest> {
     let (modified, changed) = (status.modified().ok()?, changed(status)?);
     #[cfg(unix)]
     let inode = std::os::unix::fs::MetadataExt::ino(status);
@@ -149,7 +149,7 @@ mod tests {
     use crate::file_metadata::TIMESTAMP_MARGIN;
 
     #[test]
-    fn a_fresh_file_has_no_fingerprint_and_a_restored_time_hides_no_edit() {
+    fn a_fresh_file_has_no_cache_key_and_a_restored_time_hides_no_edit() {
         let file = NamedTempFile::new().unwrap();
         let status = || file.path().metadata().unwrap();
         let write = |text| {
@@ -158,10 +158,10 @@ mod tests {
         };
         let (now, later) = (SystemTime::now(), SystemTime::now() + 1000 * TIMESTAMP_MARGIN);
         write("pass");
-        assert_eq!(fingerprint(file.path(), &status(), now), None);
-        let first = fingerprint(file.path(), &status(), later).unwrap();
+        assert_eq!(cache_key(file.path(), &status(), now), None);
+        let first = cache_key(file.path(), &status(), later).unwrap();
         // File times advance in ticks, so the edit is repeated until a tick has passed.
-        while fingerprint(file.path(), &status(), later) == Some(first) {
+        while cache_key(file.path(), &status(), later) == Some(first) {
             assert!(now.elapsed().unwrap() < 30 * TIMESTAMP_MARGIN, "the edit went unnoticed");
             write("fail");
         }

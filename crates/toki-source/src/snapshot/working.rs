@@ -17,13 +17,13 @@ use crate::{
 /// The paths found while recording a working tree, relative to the outermost repository's root.
 #[derive(Default)]
 struct RecordedPaths {
-    /// Those that Git recorded in a tree.
+    /// The paths that Git recorded in a tree.
     recorded: BTreeSet<BString>,
-    /// Those to send byte for byte, in the overlay.
+    /// The paths to send byte for byte, in the overlay.
     raw: BTreeSet<BString>,
-    /// Those to send although Git would not record them, if they exist.
-    extras: BTreeSet<BString>,
-    /// Those that are in an index but not on disk.
+    /// The paths to send although Git would not record them, if they exist.
+    forced: BTreeSet<BString>,
+    /// The paths that are in an index but not on disk.
     absent: Vec<BString>,
 }
 
@@ -54,11 +54,11 @@ pub(super) fn record(
     let source = record_outermost(builder, repository, &mut paths)
         .inspect_err(|problem| builder.cache.mark_if_damaged(problem))?;
 
-    paths.extras.extend(include::matches(root, include)?);
+    paths.forced.extend(include::matches(root, include)?);
     let manifests = paths.recorded.iter().map(|path| listing::split(path));
     let manifests = manifests.filter(|(_, name)| *name == b"Cargo.toml");
-    paths.extras.extend(manifests.map(|(folder, _)| join(folder, "Cargo.lock")));
-    for path in paths.extras.difference(&paths.recorded) {
+    paths.forced.extend(manifests.map(|(folder, _)| join(folder, "Cargo.lock")));
+    for path in paths.forced.difference(&paths.recorded) {
         if let Some(status) = status_of(&root.join(to_native(path)))? {
             builder.size_limits.count_file(path, status.len())?;
             paths.raw.insert(path.clone());
@@ -109,7 +109,7 @@ fn record_outermost(
     }
     let source = record_repository(builder, repository, b"", paths)?;
     // The stat cache does not support submodules or filters.
-    let is_plain = builder.mounts.is_empty() && paths.raw.is_empty() && paths.extras.is_empty();
+    let is_plain = builder.mounts.is_empty() && paths.raw.is_empty() && paths.forced.is_empty();
     if let Some(cache_builder) = cache_builder.filter(|_| is_plain) {
         cache_builder.build(&builder.cache, &source.tree, &paths.absent);
     }
@@ -155,7 +155,7 @@ fn record_repository(
 
     for path in &scan.copied {
         let folder = repository.folder().join(to_native(path));
-        outside::list(&builder.cache, &folder, &join(prefix, path), None, &mut paths.extras)?;
+        outside::list(&builder.cache, &folder, &join(prefix, path), None, &mut paths.forced)?;
     }
 
     let mut uncommitted = head.as_ref().is_none_or(|head| head.tree != tree);

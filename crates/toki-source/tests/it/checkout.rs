@@ -124,7 +124,7 @@ fn metadata_is_restored_whatever_a_run_did_to_it() {
 }
 
 #[test]
-fn metadata_that_is_right_keeps_its_time_even_after_git_rewrote_the_index() {
+fn unchanged_metadata_keeps_its_modification_time_even_after_git_rewrote_the_index() {
     let fixture = Fixture::new();
     let placed = fixture.send(&fixture.repository("app", &[("a", "1")]));
     let git_dir = placed.root.below(".git");

@@ -100,6 +100,7 @@ fn a_server_that_wants_other_credentials_fails_without_a_prompt_or_a_leak() {
             let url = format!("http://{user}{address}/app.git");
             fixture.store.fetch(&url, &"a".repeat(40).parse().unwrap(), &env)
         });
+        // One more connection wakes the server's thread, so that it can end.
         drop(TcpStream::connect(address));
         problems
     });

@@ -44,6 +44,7 @@ fn a_snapshot_arrives_under_its_own_identity_and_leaves_nothing_behind() {
     assert_eq!(placed.root.contents(), published.contents());
     assert!(placed.root.0.join("empty").is_dir());
     assert_eq!((placed.tree.placed().identity, placed.tree.placed().commit), (id, None));
+    // Dropping the tree deletes the folder that Gin filled.
     drop(placed);
     assert_eq!(fixture.folder("views").contents_with_git().len(), 0);
 }

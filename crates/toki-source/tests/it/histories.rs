@@ -16,22 +16,27 @@ const PATHS: &[&str] = &["a", "b", "a/a", "a/b", "b/a/a", "extra", "extra/a", "l
 /// One random change to the checkout.
 #[derive(Clone, Debug)]
 enum Step {
-    Write(&'static str, u8),
-    Executable(&'static str),
-    Link(&'static str, &'static str),
-    Remove(&'static str),
-    Git(&'static str, &'static str),
+    /// Writes a file whose contents are the number `contents`.
+    Write { path: &'static str, contents: u8 },
+    /// Writes an executable file.
+    Executable { path: &'static str },
+    /// Creates a symbolic link.
+    Link { path: &'static str, target: &'static str },
+    /// Removes a file, link or folder.
+    Remove { path: &'static str },
+    /// Runs Git in `folder`, which is the root (empty) or the submodule.
+    Git { folder: &'static str, args: &'static str },
 }
 
 fn step() -> impl Strategy<Value = Step> {
     let path = || select(PATHS);
     let git = select(&["add --all", "commit -a --allow-empty -m step", "reset --quiet"][..]);
     prop_oneof![
-        3 => (path(), 0..3u8).prop_map(|(path, text)| Step::Write(path, text)),
-        1 => path().prop_map(Step::Executable),
-        1 => (path(), path()).prop_map(|(path, target)| Step::Link(path, target)),
-        1 => path().prop_map(Step::Remove),
-        2 => (select(&["", "lib"][..]), git).prop_map(|(folder, words)| Step::Git(folder, words)),
+        3 => (path(), 0..3u8).prop_map(|(path, contents)| Step::Write { path, contents }),
+        1 => path().prop_map(|path| Step::Executable { path }),
+        1 => (path(), path()).prop_map(|(path, target)| Step::Link { path, target }),
+        1 => path().prop_map(|path| Step::Remove { path }),
+        2 => (select(&["", "lib"][..]), git).prop_map(|(folder, args)| Step::Git { folder, args }),
     ]
 }
 
@@ -46,23 +51,23 @@ fn clear(app: &GitFolder, path: &str) {
 }
 
 fn apply(app: &GitFolder, step: &Step) {
-    if let Step::Write(path, _)
-    | Step::Executable(path)
-    | Step::Link(path, _)
-    | Step::Remove(path) = step
+    if let Step::Write { path, .. }
+    | Step::Executable { path }
+    | Step::Link { path, .. }
+    | Step::Remove { path } = step
     {
         clear(app, path);
     }
     match *step {
-        Step::Write(path, text) => app.write(&[(path, &text.to_string())]),
-        Step::Executable(path) => {
+        Step::Write { path, contents } => app.write(&[(path, &contents.to_string())]),
+        Step::Executable { path } => {
             app.write(&[(path, "0")]);
             app.make_executable(path);
         }
-        Step::Link(path, target) => app.link(path, target),
-        Step::Remove(_) => {}
+        Step::Link { path, target } => app.link(path, target),
+        Step::Remove { .. } => {}
         // Git refuses some of these when a file and a folder conflict, which is harmless here.
-        Step::Git(folder, words) => drop(app.below(folder).command(words).output().unwrap()),
+        Step::Git { folder, args } => _ = app.below(folder).command(args).output().unwrap(),
     }
 }
 

@@ -44,7 +44,7 @@ fn git_v1_identities_are_frozen() {
 }
 
 #[test]
-fn the_objects_key_covers_what_the_identity_leaves_out() {
+fn the_objects_key_covers_the_inputs_that_the_identity_omits() {
     let mut fixture = Fixture::new();
     let app = fixture.repository("app", &[("a", "1")]);
     let plain = fixture.source(&app);

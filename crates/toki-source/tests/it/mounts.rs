@@ -49,7 +49,7 @@ fn an_edit_in_a_nested_submodule_arrives_and_changes_the_identity() {
 }
 
 #[test]
-fn a_submodule_that_is_not_checked_out_is_what_its_folder_holds() {
+fn a_submodule_that_is_not_checked_out_is_sent_as_its_folders_contents() {
     let fixture = Fixture::new();
     let clone = fixture.clone("", &with_nested_submodules(&fixture), "clone");
     assert_eq!(fixture.snapshot_head(&clone).unwrap().source(), &fixture.source(&clone));

@@ -145,6 +145,7 @@ fn a_full_disk_is_reported_as_such_and_the_store_works_once_there_is_room() {
     let (pack, digest) = (snapshot.pack(&[]).unwrap(), Digest::of(b"pack"));
     let fill = || fs::write(small.0.join("filler"), vec![0; 1 << 20]).unwrap_err();
 
+    // Create the store's folders while there is still room.
     drop(Store::open(&small.0.join("store")).unwrap());
     fill();
     let store = Store::open(&small.0.join("store")).unwrap();

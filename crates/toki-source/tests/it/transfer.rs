@@ -21,7 +21,7 @@ fn send(
 }
 
 #[test]
-fn what_a_base_holds_is_not_sent_again_even_if_it_was_never_committed() {
+fn a_pack_omits_the_objects_of_its_base_even_if_they_were_never_committed() {
     let mut fixture = Fixture::new();
     let app = fixture.repository("app", &[("tracked", &noise(1, BULK)), (".gitignore", "extra")]);
     app.write(&[("untracked", &noise(2, BULK)), ("extra", &noise(3, BULK))]);
@@ -56,7 +56,7 @@ fn the_first_base_that_the_repository_knows_is_taken() {
 }
 
 #[test]
-fn going_back_to_an_older_commit_brings_what_the_newer_one_lacked() {
+fn a_pack_of_an_older_commit_has_the_objects_that_its_newer_base_lacks() {
     let fixture = Fixture::new();
     let app = fixture.repository("app", &[("a", "old")]);
     app.commit(&[("a", "new")]);

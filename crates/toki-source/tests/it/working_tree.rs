@@ -228,6 +228,7 @@ fn a_damaged_object_cache_is_replaced() {
     let fixture = Fixture::new();
     let app = fixture.repository("app", &[("a", "1")]);
     app.write(&[("b", "2")]);
+    // The first snapshot creates the object cache.
     drop(fixture.snapshot(&app));
     let cache = fixture.folder("scratch");
     for path in

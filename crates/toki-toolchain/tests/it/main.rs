@@ -1,9 +1,9 @@
 //! The integration tests of `toki-toolchain`.
 
 #[cfg(unix)]
-mod fixture;
+mod fingerprints;
 #[cfg(unix)]
-mod measuring;
+mod fixture;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod provisioning;
 mod requirements;

@@ -69,7 +69,7 @@ impl FakeMachine {
 
 #[test]
 #[ignore = "needs rustup"]
-fn rustup_installs_the_pin_and_later_what_is_added_to_it() {
+fn provisioning_installs_the_pinned_toolchain_and_later_additions_to_it() {
     let machine = FakeMachine::with_distribution();
     let (plain, clippy) = (rust(Some("1.70.0"), &[]), rust(Some("1.70.0"), &["clippy"]));
     assert_eq!(machine.measure(&plain).unwrap_err().code, Code::ToolchainUnavailable);
@@ -136,7 +136,7 @@ fn a_provisioned_worker_refuses_changed_tools_until_it_is_provisioned_again() {
 }
 
 #[test]
-fn a_requests_own_compiler_is_measured_and_is_no_drift() {
+fn a_compiler_that_a_request_selects_is_measured_and_is_not_drift() {
     let machine = FakeMachine::new();
     machine.manifest("");
     let provisioned = machine.provision().unwrap().toolchain;

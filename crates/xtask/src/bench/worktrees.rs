@@ -23,6 +23,7 @@ pub(super) fn measure(toki: &Path, project: &Project, scratch: &Path) -> Result<
     let fleet = Fleet::start(toki, scratch, &["--count", "2"])?;
     let toki = edit_and_run(project, &worktrees("toki")?, |it| fleet.cargo(it, project.args))?;
     let toki_disk = megabytes([fleet.worker_home()])?;
+    // This kills the fleet's processes.
     drop(fleet);
 
     let worktrees = worktrees("local")?;

@@ -1,4 +1,5 @@
-//! Records what the release's commands answer, and checks that main's answers keep all of it.
+//! Records what the release's commands answer, and checks that the current build's answers keep all
+//! of it.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;

@@ -1,9 +1,11 @@
-//! Builds main and a release, sharing their compiled dependencies but none of their own crates.
+//! Builds the working tree and a release, sharing their compiled dependencies but none of their own
+//! crates.
 //!
-//! Both builds use main's build directory. Cargo would give the release's crates the same file
-//! names there as main's, since their names, versions and relative paths are equal. So the release
-//! is built through a `RUSTC_WORKSPACE_WRAPPER` of its own, whose path Cargo hashes into the file
-//! names of workspace crates only. Its final executable goes to a separate target directory.
+//! Both use the working tree's build directory. Cargo would give the release's crates the same file
+//! names there as the working tree's, since their names, versions and relative paths are equal. So
+//! the release is built through a `RUSTC_WORKSPACE_WRAPPER` of its own, whose path Cargo hashes
+//! into the file names of workspace crates only. Its final executable goes to a separate target
+//! directory.
 
 use std::{
     fs::{self, File},
@@ -30,7 +32,7 @@ const BUILD: &str =
     "build --locked --workspace --bin toki --example test_commit --features toki/failpoints";
 
 /// The debug build of the working tree.
-pub(super) struct MainBuild {
+pub(super) struct CurrentBuild {
     pub(super) artifacts: Artifacts,
     pub(super) toki: PathBuf,
     target_directory: PathBuf,
@@ -38,7 +40,7 @@ pub(super) struct MainBuild {
     build_directory: PathBuf,
 }
 
-impl MainBuild {
+impl CurrentBuild {
     pub(super) fn build() -> Result<Self> {
         let metadata = output(cargo().args(["metadata", "--no-deps", "--format-version=1"]))?;
         let metadata: Value = serde_json::from_str(&metadata)?;
@@ -56,9 +58,9 @@ impl MainBuild {
     }
 }
 
-/// A built release, together with the build of main that it is checked against.
+/// A built release, together with the current build that it is checked against.
 pub(super) struct Builds<'a> {
-    pub(super) main: &'a MainBuild,
+    pub(super) current: &'a CurrentBuild,
     pub(super) release: &'a Release,
     /// The root of the release's source tree.
     pub(super) release_source: PathBuf,
@@ -68,9 +70,9 @@ pub(super) struct Builds<'a> {
 }
 
 impl<'a> Builds<'a> {
-    /// Builds `release`, unless an earlier run has, and checks that it is distinct from `main`.
-    pub(super) fn new(release: &'a Release, main: &'a MainBuild) -> Result<Self> {
-        let cache = main.target_directory.join("compat").join(release.name);
+    /// Builds `release`, unless an earlier run has, and checks that it is distinct from `current`.
+    pub(super) fn new(release: &'a Release, current: &'a CurrentBuild) -> Result<Self> {
+        let cache = current.target_directory.join("compat").join(release.name);
         let source = cache.join("source");
         if !source.exists() {
             extract(release, &cache, &source)?;
@@ -90,7 +92,7 @@ impl<'a> Builds<'a> {
         let mut build = cargo();
         build.current_dir(&source).args(BUILD.split(' '));
         build.arg("--target-dir").arg(cache.join("target"));
-        build.env("CARGO_BUILD_BUILD_DIR", &main.build_directory);
+        build.env("CARGO_BUILD_BUILD_DIR", &current.build_directory);
         build.env("RUSTC_WORKSPACE_WRAPPER", &wrapper).env("CARGO_INCREMENTAL", "0");
         let artifacts = Artifacts::build(&mut build)
             .with_context(|| format!("cannot build the release {}", release.name))?;
@@ -99,16 +101,19 @@ impl<'a> Builds<'a> {
         let folder = tempfile::tempdir_in(&cache)?;
         let release_toki = folder.path().join("toki");
         fs::copy(artifacts.executable("toki")?, &release_toki)?;
-        let earlier = fs::metadata(&main.toki)?.modified()? - Duration::from_secs(24 * 60 * 60);
+        let earlier = fs::metadata(&current.toki)?.modified()? - Duration::from_secs(24 * 60 * 60);
         File::open(&release_toki)?.set_modified(earlier)?;
 
-        let main_files = main.artifacts.workspace_files();
-        if let Some(file) = artifacts.workspace_files().intersection(&main_files).next() {
-            bail!("the builds of main and the release share {}", file.display());
+        let current_files = current.artifacts.workspace_files();
+        if let Some(file) = artifacts.workspace_files().intersection(&current_files).next() {
+            bail!("the current build and the release's share {}", file.display());
         }
         ensure!(contains(&release_toki, &marker)?, "the release's `toki` has none of its crates");
-        ensure!(!contains(&main.toki, &marker)?, "main's `toki` has a crate of the release");
-        Ok(Self { main, release, release_source: source, release_toki, _folder: folder })
+        ensure!(
+            !contains(&current.toki, &marker)?,
+            "the current build's `toki` has a crate of the release"
+        );
+        Ok(Self { current, release, release_source: source, release_toki, _folder: folder })
     }
 }
 

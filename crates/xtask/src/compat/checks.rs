@@ -17,15 +17,15 @@ use clap::ValueEnum;
 
 use super::sandbox::{
     Sandbox,
-    Version::{Main, Release},
+    Version::{Current, Release},
 };
 
-/// One promise that main keeps to a release.
+/// One check that the current build (of the working tree) is compatible with a release.
 #[derive(Clone, Copy, ValueEnum)]
 pub(super) enum Check {
-    /// The release's no-set-up home keeps its requests, history and CAS, and runs more
+    /// A home of the release's background process keeps its data, and can run new requests
     Home,
-    /// Main lets the release's background process finish its run, and then replaces it
+    /// The current build lets the release's background process finish its run, and then replaces it
     RunningHome,
     /// A toolchain that the release provisioned is still provisioned
     Toolchain,
@@ -43,13 +43,13 @@ pub(super) enum Check {
     Idempotency,
     /// Each version verifies the other's receipts, and computes the same digests
     Receipts,
-    /// The release's client works with main's coordinator and worker
+    /// The release's client works with the current coordinator and worker
     Client,
-    /// The release's coordinator works with main's client and worker
+    /// The release's coordinator works with the current client and worker
     Coordinator,
-    /// The release's worker works with main's client and coordinator
+    /// The release's worker works with the current client and coordinator
     Worker,
-    /// The release's example of `toki-client` compiles against main's crates, and runs
+    /// The release's example of `toki-client` compiles against the current crates, and runs
     Example,
     /// The OpenAPI document has only grown
     Openapi,
@@ -74,9 +74,9 @@ impl Check {
             Self::Credentials => credentials::check(sandbox),
             Self::Idempotency => idempotency::check(sandbox),
             Self::Receipts => receipts::check(sandbox),
-            Self::Client => roles::check(sandbox, [Release, Main, Main]),
-            Self::Coordinator => roles::check(sandbox, [Main, Release, Main]),
-            Self::Worker => roles::check(sandbox, [Main, Main, Release]),
+            Self::Client => roles::check(sandbox, [Release, Current, Current]),
+            Self::Coordinator => roles::check(sandbox, [Current, Release, Current]),
+            Self::Worker => roles::check(sandbox, [Current, Current, Release]),
             Self::Example => example::check(sandbox),
             Self::Openapi => interfaces::openapi(sandbox),
             Self::Payloads => interfaces::payloads(sandbox),

@@ -51,11 +51,11 @@ impl<'a> Coordinator<'a> {
         Ok(self.address)
     }
 
-    /// Stops the coordinator, and starts main's in the same home and at the same address.
+    /// Stops the coordinator, and starts the current one in the same home and at the same address.
     pub(super) fn upgrade(self, options: &str) -> Result<Self> {
         let sandbox = self.sandbox;
         let address = self.stop()?;
-        Self::start_at(sandbox, sandbox.toki(Version::Main, COORDINATOR_HOME), address, options)
+        Self::start_at(sandbox, sandbox.toki(Version::Current, COORDINATOR_HOME), address, options)
     }
 
     /// Returns the last lines of the coordinator's log.

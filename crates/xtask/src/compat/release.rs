@@ -1,4 +1,4 @@
-//! The list of releases that main must stay compatible with.
+//! The list of releases that the current build must stay compatible with.
 
 /// A released commit of this repository.
 pub(super) struct Release {

@@ -17,14 +17,14 @@ use crate::process::Process;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Version {
     Release,
-    Main,
+    Current,
 }
 
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Release => "the release",
-            Self::Main => "main",
+            Self::Current => "the current build",
         })
     }
 }
@@ -60,7 +60,7 @@ impl<'a> Sandbox<'a> {
     pub(super) fn toki(&self, version: Version, home: &str) -> Toki {
         let program = match version {
             Version::Release => &self.builds.release_toki,
-            Version::Main => &self.builds.main.toki,
+            Version::Current => &self.builds.current.toki,
         };
         Toki {
             version,
@@ -76,8 +76,8 @@ impl<'a> Sandbox<'a> {
 impl Drop for Sandbox<'_> {
     fn drop(&mut self) {
         for home in fs::read_dir(self.path("homes")).into_iter().flatten().flatten() {
-            // A broken main may be unable to stop the release's process, so both try.
-            for version in [Version::Main, Version::Release] {
+            // A broken current build may be unable to stop the release's process, so both try.
+            for version in [Version::Current, Version::Release] {
                 _ = self.toki(version, &home.file_name().to_string_lossy()).run("down");
             }
         }

@@ -60,7 +60,7 @@ fn fleet(sandbox: &Sandbox) -> Result<()> {
     Ok(())
 }
 
-/// Tests the no-set-up mode.
+/// Tests runs on the background process.
 fn background(sandbox: &Sandbox) -> Result<()> {
     let run = || run_test(sandbox, "alone", "--warm ", "adds", 0);
     for _ in 0..2 {

@@ -31,7 +31,8 @@ const OPTIONS: &str = "--client-timeout 1h --keep-sources 1ms --keep-logs 3m --k
 const COORDINATOR_CUT: Duration = Duration::from_secs(1);
 const COMMITS: usize = 8;
 
-/// The test program. It appends its number to a file, and prints [`expected_output`]'s lines in two halves.
+/// The test program. It appends its number to a file, and prints [`expected_output`]'s lines in two
+/// halves.
 const PROGRAM: &str = r#"fn main() {
     use std::io::Write;
     let argument = |name| std::env::args().find_map(|arg| arg.strip_prefix(name)?.parse::<usize>().ok());
@@ -46,7 +47,7 @@ const PROGRAM: &str = r#"fn main() {
 
 #[test]
 #[ignore = "needs namespaces, HAProxy, PostgreSQL and SeaweedFS"]
-fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
+fn under_cluster_faults_no_request_is_lost_doubled_or_stuck() {
     network::isolated(|| {
         let setting = |name, default| env::var(name).map_or(default, |text| text.parse().unwrap());
         let requests: usize = setting("TOKI_CLUSTER_REQUESTS", 12);
@@ -58,7 +59,7 @@ fn a_cluster_under_fire_loses_doubles_and_strands_nothing() {
 
         let (started, mut rounds, mut collected) = (Instant::now(), 0, 0);
         thread::scope(|scope| {
-            // More than the workers, so that there is a queue.
+            // More users than workers, so that there is a queue.
             let threads: Vec<_> = (0..workers + 2).map(|_| scope.spawn(|| users.work())).collect();
             let _stop_users = StopOnDrop(&users.is_over);
             while rounds < 3 || users.begun.load(Relaxed) < requests {
@@ -133,7 +134,8 @@ impl Users {
         let lock = "version = 4\n\n[[package]]\nname = \"shop\"\nversion = \"0.0.0\"\n";
         let files = [("Cargo.toml", manifest), ("Cargo.lock", lock), ("tests/prints.rs", &program)];
         let repo: Repo = lab.repo("shop", &files);
-        // Each is large enough to travel through the bucket, and none makes Cargo build again.
+        // Each source is large enough to travel through the bucket, and none makes Cargo build
+        // again.
         let mut data = incompressible_bytes(COMMITS * 100_000);
         let commits = [(); COMMITS].map(|()| {
             repo.write("data", data.split_off(data.len() - 100_000));

@@ -1,4 +1,5 @@
-//! Checks that the credentials which the release issued and stored mean the same under main.
+//! Checks that the credentials which the release issued and stored mean the same under the current
+//! build.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -8,7 +9,7 @@ use crate::compat::{
     fleet::{Coordinator, stop},
     sandbox::{
         Sandbox, Toki,
-        Version::{Main, Release},
+        Version::{Current, Release},
     },
     shop::Shop,
 };
@@ -37,20 +38,20 @@ pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     }
 
     let coordinator = coordinator.upgrade("")?;
-    let _worker = coordinator.start_worker(&sandbox.toki(Main, "big"), "big", "")?;
-    expect_subject(&sandbox.toki(Main, "ada"), "ada").context("the stored login")?;
-    expect_subject(&with_token(Main, &client_token), "ci").context("the client's token")?;
-    with_token(Main, &ingest_token).run("ingest ../junit.xml").context("the ingest token")?;
+    let _worker = coordinator.start_worker(&sandbox.toki(Current, "big"), "big", "")?;
+    expect_subject(&sandbox.toki(Current, "ada"), "ada").context("the stored login")?;
+    expect_subject(&with_token(Current, &client_token), "ci").context("the client's token")?;
+    with_token(Current, &ingest_token).run("ingest ../junit.xml").context("the ingest token")?;
 
-    let invited = sandbox.toki(Main, "bob");
+    let invited = sandbox.toki(Current, "bob");
     invited.run(&format!("login {invite}")).context("the unused invite")?;
     expect_subject(&invited, "bob").context("the unused invite")?;
     let join = format!("--replica one --join {pool_invite}");
-    let pool_worker = coordinator.start_worker(&sandbox.toki(Main, "pool"), "pool.one", &join);
+    let pool_worker = coordinator.start_worker(&sandbox.toki(Current, "pool"), "pool.one", &join);
     pool_worker.context("the reusable invite")?;
 
     for ((token, line), expected) in forbidden.into_iter().zip(refusals) {
-        let (status, error) = with_token(Main, token).status_and_json(line)?;
+        let (status, error) = with_token(Current, token).status_and_json(line)?;
         let actual = json!({ "status": status, "document": error });
         expect_fields(&format!("the refusal of `toki {line}`"), &expected, &actual)?;
     }

@@ -1,4 +1,5 @@
-//! Checks that the release's example of `toki-client` compiles against main's crates, and runs.
+//! Checks that the release's example of `toki-client` compiles against the current crates, and
+//! runs.
 
 use std::ffi::OsString;
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     compat::{
         fleet::Coordinator,
-        sandbox::{Sandbox, Version::Main, isolated},
+        sandbox::{Sandbox, Version::Current, isolated},
         shop::{Shop, TEST_FAILED},
     },
     process::Process,
@@ -20,12 +21,12 @@ const EXAMPLE: &str = "crates/toki-client/examples/test_commit.rs";
 const DEPENDENCIES: [&str; 4] = ["toki_client", "toki_model", "toki_wire", "tokio"];
 
 pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
-    compile(sandbox).context("the release's example does not compile against main")?;
+    compile(sandbox).context("the release's example does not compile against the current build")?;
 
     let shop = Shop::create(sandbox)?;
     shop.unblock()?;
-    let coordinator = Coordinator::start(sandbox, Main, "")?;
-    let _worker = coordinator.join_worker(Main, "big", "--repo shop=.")?;
+    let coordinator = Coordinator::start(sandbox, Current, "")?;
+    let _worker = coordinator.join_worker(Current, "big", "--repo shop=.")?;
     let mut example = isolated(sandbox.path("test_commit"));
     example.args(["shop", &shop.commit]).env("TOKI_TOKEN", coordinator.token("client", "ci")?);
     // It runs all three tests. Its idempotency key makes the second call run nothing.
@@ -37,10 +38,10 @@ pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     Ok(())
 }
 
-/// Calls `rustc` with the libraries of main's build. A Cargo package of its own would resolve
+/// Calls `rustc` with the libraries of the current build. A Cargo package of its own would resolve
 /// other features, and compile the dependencies again.
 fn compile(sandbox: &Sandbox) -> Result<()> {
-    let artifacts = &sandbox.builds.main.artifacts;
+    let artifacts = &sandbox.builds.current.artifacts;
     let mut rustc = rustc();
     rustc.args(["--edition=2024", "--error-format=short", "-Cstrip=debuginfo", "--out-dir"]);
     rustc.arg(sandbox.path("")).arg(sandbox.builds.release_source.join(EXAMPLE));

@@ -1,4 +1,4 @@
-//! Checks that main takes over a home which the release used in the no-set-up mode.
+//! Checks that the current build takes over a home from the release's background process.
 
 use std::fs;
 
@@ -10,7 +10,7 @@ use crate::{
         answers::{Answers, expect_fields},
         sandbox::{
             Sandbox, Toki,
-            Version::{Main, Release},
+            Version::{Current, Release},
             text,
         },
         shop::Shop,
@@ -21,7 +21,7 @@ use crate::{
 /// Upgrades a home whose background process has stopped.
 pub(super) fn stopped(sandbox: &Sandbox) -> Result<()> {
     let shop = Shop::create(sandbox)?;
-    let (release, main) = (sandbox.toki(Release, "user"), sandbox.toki(Main, "user"));
+    let (release, current) = (sandbox.toki(Release, "user"), sandbox.toki(Current, "user"));
     let requests = [shop.run_passing(&release)?, shop.run_failing(&release)?];
     release.run("ingest ../junit.xml")?;
     let mut answers = Answers::of_ledger(&release, &requests)?;
@@ -29,53 +29,67 @@ pub(super) fn stopped(sandbox: &Sandbox) -> Result<()> {
     answers.record_json(&release, "source")?;
     release.run("down")?;
 
-    answers.expect_from(&main)?;
-    shop.expect_passed(&main, &requests[0])?;
+    answers.expect_from(&current)?;
+    shop.expect_passed(&current, &requests[0])?;
     shop.expect_runs(2)?;
 
     // The release's warm workspace must not hide an edit.
     shop.add_test()?;
     let expected = json!({ "verdict": "passed", "workspace": "warm", "tests": { "passed": 1 } });
-    expect_fields("main's run of a new test", &expected, &main.json("cargo test added")?)?;
+    expect_fields(
+        "the current build's run of a new test",
+        &expected,
+        &current.json("cargo test added")?,
+    )?;
 
-    let applied = main.json(&format!("apply {}", requests[0]))?;
-    expect_fields("main's `toki apply`", &json!({ "applied": ["report.txt"] }), &applied)
+    let applied = current.json(&format!("apply {}", requests[0]))?;
+    expect_fields(
+        "the current build's `toki apply`",
+        &json!({ "applied": ["report.txt"] }),
+        &applied,
+    )
 }
 
 /// Upgrades a home while the release's background process is in the middle of a run.
 pub(super) fn running(sandbox: &Sandbox) -> Result<()> {
     let shop = Shop::create(sandbox)?;
-    let (release, main) = (sandbox.toki(Release, "user"), sandbox.toki(Main, "user"));
+    let (release, current) = (sandbox.toki(Release, "user"), sandbox.toki(Current, "user"));
     let earlier = shop.run_passing(&release)?;
     let request = shop.start_blocking_run(&release)?;
     let release_pid = background_pid(&release)?;
 
-    let summary = main.json(&format!("show {request}"))?;
+    let summary = current.json(&format!("show {request}"))?;
     expect_fields("the release's active run", &json!({ "state": "running" }), &summary)?;
-    ensure!(background_pid(&main)? == release_pid, "main replaced a busy background process");
+    ensure!(
+        background_pid(&current)? == release_pid,
+        "the current build replaced a busy background process"
+    );
 
     shop.unblock()?;
-    let summary = main.json(&format!("wait {request}"))?;
+    let summary = current.json(&format!("wait {request}"))?;
     let expected = json!({ "verdict": "passed", "attempts": 1 });
     expect_fields("the release's finished run", &expected, &summary)?;
-    wait_until("main replaces the release's idle background process", || {
-        main.run("list")?;
-        Ok((background_pid(&main)? != release_pid).then_some(()))
+    wait_until("the current build replaces the release's idle background process", || {
+        current.run("list")?;
+        Ok((background_pid(&current)? != release_pid).then_some(()))
     })?;
-    shop.expect_passed(&main, &earlier)?;
-    shop.run_failing(&main)?;
+    shop.expect_passed(&current, &earlier)?;
+    shop.run_failing(&current)?;
 
-    // A copy of the release that is still installed uses main's process.
-    let main_pid = background_pid(&main)?;
+    // A copy of the release that is still installed uses the current build's process.
+    let current_pid = background_pid(&current)?;
     shop.run_passing(&release)?;
-    ensure!(background_pid(&release)? == main_pid, "the release replaced main's process");
+    ensure!(
+        background_pid(&release)? == current_pid,
+        "the release replaced the current build's process"
+    );
     shop.expect_runs(4)
 }
 
 /// Upgrades a home in which the release provisioned the default toolchain.
 pub(super) fn toolchain(sandbox: &Sandbox) -> Result<()> {
     let shop = Shop::create(sandbox)?;
-    let (release, main) = (sandbox.toki(Release, "user"), sandbox.toki(Main, "user"));
+    let (release, current) = (sandbox.toki(Release, "user"), sandbox.toki(Current, "user"));
     let machine = release.json("toolchain show")?;
     let (os, arch) = (text(&machine, "/platform/os")?, text(&machine, "/platform/arch")?);
     // Toki provisions most Linux systems only if a manifest names them.
@@ -86,8 +100,12 @@ pub(super) fn toolchain(sandbox: &Sandbox) -> Result<()> {
 
     let provisioned = release.json("toolchain show")?;
     ensure!(provisioned["toolchains"] != machine["toolchains"], "provisioning changed nothing");
-    expect_fields("main's `toki toolchain show`", &provisioned, &main.json("toolchain show")?)?;
-    shop.run_passing(&main).map(drop)
+    expect_fields(
+        "the current build's `toki toolchain show`",
+        &provisioned,
+        &current.json("toolchain show")?,
+    )?;
+    shop.run_passing(&current).map(drop)
 }
 
 /// Returns the process id that the home's background process has recorded.

@@ -1,7 +1,8 @@
-//! Checks that a command which the release ran with `--key` is the same request under main.
+//! Checks that a command which the release ran with `--key` is the same request under the current
+//! build.
 //!
-//! That holds only if main's client builds an equal request, and main's coordinator gives it the
-//! digest that the release stored.
+//! That holds only if the current client builds an equal request, and the current coordinator gives
+//! it the digest that the release stored.
 
 use std::fs;
 
@@ -13,7 +14,7 @@ use crate::compat::{
     fleet::{Coordinator, stop},
     sandbox::{
         Sandbox,
-        Version::{Main, Release},
+        Version::{Current, Release},
         text,
     },
     shop::{FAILING_RUN, Shop},
@@ -25,10 +26,10 @@ pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     let coordinator = Coordinator::start(sandbox, Release, "")?;
     let worker = coordinator.join_worker(Release, "big", worker_options)?;
     let mut release = coordinator.login(Release, "client", "ada")?;
-    let mut main = sandbox.toki(Main, "ada");
+    let mut current = sandbox.toki(Current, "ada");
     // The folder is a part of the request.
     release.directory.push("src");
-    main.directory.push("src");
+    current.directory.push("src");
 
     release.run("cargo -vV")?;
     let receipt = release.json("receipt last")?;
@@ -62,19 +63,19 @@ pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     stop(worker)?;
 
     let coordinator = coordinator.upgrade("")?;
-    let _worker = coordinator.start_worker(&sandbox.toki(Main, "big"), "big", worker_options)?;
+    let _worker = coordinator.start_worker(&sandbox.toki(Current, "big"), "big", worker_options)?;
     for (line, original) in lines.iter().zip(&originals) {
         // The release's client may repeat a key after the coordinator's upgrade, too.
-        for client in [&main, &release] {
+        for client in [&current, &release] {
             let (status, summary) = client.status_and_json(line)?;
             ensure!(summary["request"].is_string(), "{}: {summary}", client.describe(line));
             let repeated = json!({ "status": status, "summary": summary });
             expect_fields(&client.describe(line), original, &repeated)?;
         }
     }
-    let (_, conflict) = main.status_and_json("--key plain cargo test passes")?;
+    let (_, conflict) = current.status_and_json("--key plain cargo test passes")?;
     let expected = json!({ "error": { "code": "idempotency_conflict" } });
     expect_fields("the answer to another command with a used key", &expected, &conflict)?;
-    expect_fields("the list of requests", &requests, &main.json("list")?)?;
+    expect_fields("the list of requests", &requests, &current.json("list")?)?;
     shop.expect_runs(2)
 }

@@ -17,7 +17,7 @@ use crate::{
         openapi,
         sandbox::{
             Sandbox, Toki,
-            Version::{Main, Release},
+            Version::{Current, Release},
             text,
         },
     },
@@ -26,12 +26,12 @@ use crate::{
 
 pub(super) fn openapi(sandbox: &Sandbox) -> Result<()> {
     let old = sandbox.toki(Release, "user").json("openapi")?;
-    let new = sandbox.toki(Main, "user").json("openapi")?;
+    let new = sandbox.toki(Current, "user").json("openapi")?;
     ensure!(old["paths"].as_object().is_some_and(|it| !it.is_empty()), "the release has no routes");
     expect_none(openapi::breaking_changes(&old, &new, sandbox.builds.release.open_enums))
 }
 
-/// Compares the files in the release's `schemas/` with the schemas of main's types.
+/// Compares the files in the release's `schemas/` with the schemas of the current types.
 pub(super) fn payloads(sandbox: &Sandbox) -> Result<()> {
     let mut changes = BTreeSet::new();
     let mut compared = 0;
@@ -54,7 +54,7 @@ pub(super) fn payloads(sandbox: &Sandbox) -> Result<()> {
 
 pub(super) fn commands(sandbox: &Sandbox) -> Result<()> {
     let old = commands_and_flags(&sandbox.toki(Release, "user"))?;
-    let new = commands_and_flags(&sandbox.toki(Main, "user"))?;
+    let new = commands_and_flags(&sandbox.toki(Current, "user"))?;
     ensure!(old.contains("toki tests flaky --since"), "cannot read the release's completions");
     expect_none(old.difference(&new).map(|line| format!("`{line}` is gone")).collect())
 }
@@ -79,7 +79,7 @@ fn commands_and_flags(toki: &Toki) -> Result<BTreeSet<String>> {
 
 pub(super) fn mcp(sandbox: &Sandbox) -> Result<()> {
     let old_tools = mcp_tools(&sandbox.toki(Release, "user"))?;
-    let new_tools = mcp_tools(&sandbox.toki(Main, "user"))?;
+    let new_tools = mcp_tools(&sandbox.toki(Current, "user"))?;
     ensure!(!old_tools.is_empty(), "the release has no MCP tools");
     let mut changes = BTreeSet::new();
     for old in &old_tools {
@@ -123,6 +123,10 @@ fn mcp_tools(toki: &Toki) -> Result<Vec<Value>> {
 
 fn expect_none(changes: BTreeSet<String>) -> Result<()> {
     let changes = Vec::from_iter(changes);
-    ensure!(changes.is_empty(), "main breaks the release's users:\n  {}", changes.join("\n  "));
+    ensure!(
+        changes.is_empty(),
+        "the current build breaks the release's users:\n  {}",
+        changes.join("\n  ")
+    );
     Ok(())
 }

@@ -1,4 +1,5 @@
-//! Checks that main's worker settles the attempts in the journals of the release's killed workers.
+//! Checks that the current worker settles the attempts in the journals of the release's killed
+//! workers.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -10,7 +11,7 @@ use crate::compat::{
     fleet::Coordinator,
     sandbox::{
         Sandbox,
-        Version::{Main, Release},
+        Version::{Current, Release},
     },
     shop::{PASSING_RUN, Shop},
 };
@@ -28,6 +29,7 @@ pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
 
     let worker = coordinator.join_worker(Release, "begun", "")?;
     let begun = shop.start_blocking_run(&release)?;
+    // This kills the worker while its command runs.
     drop(worker);
 
     let toki = sandbox.toki(Release, "recorded").with_env("TOKI_KILL_AT", "recorded");
@@ -38,25 +40,25 @@ pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     ensure!(status.signal() == Some(SIGKILL), "the worker was not killed, but ended: {status}");
 
     let coordinator = coordinator.upgrade("")?;
-    let main = sandbox.toki(Main, "ada");
+    let current = sandbox.toki(Current, "ada");
     let running = json!({ "state": "running" });
-    expect_fields("the list of requests", &json!([running, running]), &main.json("list")?)?;
+    expect_fields("the list of requests", &json!([running, running]), &current.json("list")?)?;
     // A second run of the blocking test would then end, and be counted.
     shop.unblock()?;
-    let restart = |name| coordinator.start_worker(&sandbox.toki(Main, name), name, "");
+    let restart = |name| coordinator.start_worker(&sandbox.toki(Current, name), name, "");
     let _workers = [restart("begun")?, restart("recorded")?];
 
-    shop.expect_passed(&main, &recorded).context("the journalled outcome is lost")?;
-    let summary = main.json_expecting(INDETERMINATE, &format!("wait {begun}"))?;
+    shop.expect_passed(&current, &recorded).context("the journalled outcome is lost")?;
+    let summary = current.json_expecting(INDETERMINATE, &format!("wait {begun}"))?;
     let expected = json!({ "state": "indeterminate", "code": "worker_lost", "attempts": 1 });
     expect_fields("the summary of the begun attempt", &expected, &summary)?;
 
     // A worker settles its journal before it takes these, so any second run comes first.
     for name in ["begun", "recorded"] {
-        main.run(&format!("--worker {name} cargo -vV"))?;
+        current.run(&format!("--worker {name} cargo -vV"))?;
     }
     shop.expect_runs(2)?;
-    let outbox = main.json("outbox pending")?;
+    let outbox = current.json("outbox pending")?;
     let entries = outbox.as_array().into_iter().flatten();
     let receipts = entries.filter(|entry| entry["payload"]["request"] == *recorded).count();
     ensure!(receipts == 1, "the journalled outcome was published {receipts} times");

@@ -1,4 +1,4 @@
-//! Checks that main's coordinator serves all of a ledger, or a backup, that the release wrote.
+//! Checks that the current coordinator serves all of a ledger, or a backup, that the release wrote.
 
 use anyhow::{Context, Result};
 use serde_json::json;
@@ -8,7 +8,7 @@ use crate::compat::{
     fleet::{Coordinator, stop},
     sandbox::{
         Sandbox, Toki,
-        Version::{Main, Release},
+        Version::{Current, Release},
         text,
     },
     shop::{FAILING_RUN, PASSING_RUN, Shop, TEST_FAILED},
@@ -39,17 +39,17 @@ fn upgrade(sandbox: &Sandbox, options: &str) -> Result<()> {
     stop(worker)?;
 
     let coordinator = coordinator.upgrade(options)?;
-    let _old_worker = coordinator.start_worker(&sandbox.toki(Main, "old"), "old", "")?;
-    let main = sandbox.toki(Main, "ada");
-    answers.expect_from(&main)?;
-    shop.expect_passed(&main, &completed[0])?;
+    let _old_worker = coordinator.start_worker(&sandbox.toki(Current, "old"), "old", "")?;
+    let current = sandbox.toki(Current, "ada");
+    answers.expect_from(&current)?;
+    shop.expect_passed(&current, &completed[0])?;
     let expected = json!({ "state": "drained", "drainedAt": drained["drainedAt"] });
     expect_fields("the drained worker", &expected, &json!(coordinator.worker("old")?))?;
 
     // A new worker has no sources, so it needs every pack that the release stored.
-    let _new_worker = coordinator.join_worker(Main, "new", "")?;
-    shop.expect_passed(&main, &queued)?;
-    main.json_expecting(TEST_FAILED, &format!("retry {} --wait", completed[1]))?;
+    let _new_worker = coordinator.join_worker(Current, "new", "")?;
+    shop.expect_passed(&current, &queued)?;
+    current.json_expecting(TEST_FAILED, &format!("retry {} --wait", completed[1]))?;
     shop.expect_runs(4)
 }
 
@@ -66,15 +66,15 @@ pub(super) fn backup(sandbox: &Sandbox) -> Result<()> {
     stop(worker)?;
     let address = coordinator.stop()?;
 
-    let main = sandbox.toki(Main, "ada");
+    let current = sandbox.toki(Current, "ada");
     let restore = |home: &str, options: &str| {
-        let admin = sandbox.toki(Main, home);
+        let admin = sandbox.toki(Current, home);
         admin.run(&format!("backup restore ../toki.backup {options}"))?;
         let coordinator = Coordinator::start_at(sandbox, admin, address.clone(), options)?;
-        answers.expect_from(&main)?;
-        shop.expect_passed(&main, &completed[0])?;
-        let _worker = coordinator.join_worker(Main, &format!("{home}-worker"), "")?;
-        shop.run_failing(&main)?;
+        answers.expect_from(&current)?;
+        shop.expect_passed(&current, &completed[0])?;
+        let _worker = coordinator.join_worker(Current, &format!("{home}-worker"), "")?;
+        shop.run_failing(&current)?;
         coordinator.stop()
     };
     restore("sqlite", "").context("restored to SQLite")?;

@@ -9,7 +9,7 @@ use crate::compat::{
     answers::expect_fields,
     sandbox::{
         Sandbox, Toki,
-        Version::{Main, Release},
+        Version::{Current, Release},
     },
     shop::Shop,
 };
@@ -33,38 +33,39 @@ const REPRODUCIBLE: [&str; 10] = [
 
 pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     let shop = Shop::create(sandbox)?;
-    // Each has its own home, so main computes every digest anew.
+    // Each has its own home, so the current build computes every digest anew.
     let toki = |version, home| sandbox.toki(version, home).with_env("RUST_LOG", "info");
-    let (release, main) = (toki(Release, "release"), toki(Main, "main"));
+    let (release, current) = (toki(Release, "release"), toki(Current, "current"));
     let save = |toki: &Toki, request: String, name: &str| -> Result<Value> {
         let receipt = toki.run(&format!("receipt {request}"))?;
         fs::write(sandbox.path(name), &receipt)?;
         Ok(serde_json::from_str(&receipt)?)
     };
     let old = save(&release, shop.run_passing(&release)?, "release-passed.json")?;
-    let new = save(&main, shop.run_passing(&main)?, "main-passed.json")?;
+    let new = save(&current, shop.run_passing(&current)?, "current-passed.json")?;
     save(&release, shop.run_failing(&release)?, "release-failed.json")?;
-    save(&main, shop.run_failing(&main)?, "main-failed.json")?;
+    save(&current, shop.run_failing(&current)?, "current-failed.json")?;
 
-    // Both versions must exit with `status`, and main must print all that the release does.
+    // Both versions must exit with `status`, and the current build must print all that the release
+    // does.
     let verify = |status, arguments: &str| {
         let line = format!("verify ../{arguments}");
         let expected = release.json_expecting(status, &line)?;
-        expect_fields(&main.describe(&line), &expected, &main.json_expecting(status, &line)?)
+        expect_fields(&current.describe(&line), &expected, &current.json_expecting(status, &line)?)
     };
-    for author in ["release", "main"] {
+    for author in ["release", "current"] {
         verify(0, &format!("{author}-passed.json"))?;
         verify(NOT_VERIFIED, &format!("{author}-passed.json --require-fresh"))?;
         verify(NOT_VERIFIED, &format!("{author}-failed.json"))?;
     }
     shop.add_test()?;
-    for author in ["release", "main"] {
+    for author in ["release", "current"] {
         verify(NOT_VERIFIED, &format!("{author}-passed.json")).context("after an edit")?;
     }
 
     for pointer in REPRODUCIBLE {
         let expected = old.pointer(pointer).with_context(|| format!("no receipt has {pointer}"))?;
-        let what = format!("{pointer} of main's receipt");
+        let what = format!("{pointer} of the current build's receipt");
         expect_fields(&what, expected, &json!(new.pointer(pointer)))?;
     }
     Ok(())

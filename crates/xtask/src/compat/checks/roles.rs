@@ -47,7 +47,8 @@ fn use_fleet(sandbox: &Sandbox, shop: &Shop, client: &Toki) -> Result<()> {
     // Both versions' clients read the same from this coordinator.
     client.run("ingest ../junit.xml")?;
     let release = sandbox.toki(Version::Release, "ada");
-    Answers::of_ledger(&release, &completed)?.expect_from(&sandbox.toki(Version::Main, "ada"))?;
+    Answers::of_ledger(&release, &completed)?
+        .expect_from(&sandbox.toki(Version::Current, "ada"))?;
     expect_fields("the list of workers", &json!([{ "name": "big" }]), &client.json("workers")?)?;
     shop.expect_runs(3)
 }

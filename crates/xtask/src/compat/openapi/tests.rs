@@ -6,6 +6,8 @@ use super::breaking_changes;
 
 const POST: &str = "/paths/~1runs/post";
 const SCHEMAS: &str = "/components/schemas";
+/// The enums of [`document`] that may gain values without breaking a client.
+const OPEN_ENUMS: &[&str] = &["Action"];
 
 /// A document with one route, which takes a `Job` and answers with a `Summary`.
 fn document() -> Value {
@@ -68,7 +70,7 @@ fn changes_after(pointer: &str, value: Value) -> String {
         Value::Null => assert!(parent.remove(&name).is_some(), "there is no {pointer}"),
         value => _ = parent.insert(name, value),
     }
-    Vec::from_iter(breaking_changes(&document(), &new, &["Action"])).join("\n")
+    Vec::from_iter(breaking_changes(&document(), &new, OPEN_ENUMS)).join("\n")
 }
 
 #[test]

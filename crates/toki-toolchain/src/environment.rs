@@ -9,9 +9,9 @@ use std::{
 
 /// A borrowed list of environment variables, in which later entries override earlier ones.
 #[derive(Clone, Copy)]
-pub(crate) struct Variables<'a>(pub(crate) &'a [(OsString, OsString)]);
+pub(crate) struct Environment<'a>(pub(crate) &'a [(OsString, OsString)]);
 
-impl<'a> Variables<'a> {
+impl<'a> Environment<'a> {
     /// Returns a variable's value. An empty value counts as unset.
     pub(crate) fn get(self, name: &str) -> Option<&'a OsStr> {
         toki_cargo::variable(self.0, name).filter(|value| !value.is_empty())
@@ -23,7 +23,7 @@ impl<'a> Variables<'a> {
         folders.filter(|folder| folder.is_absolute()).collect()
     }
 
-    /// Finds `program` in the folders of [`Variables::path`].
+    /// Finds `program` in the folders of [`Environment::path`].
     pub(crate) fn which(self, program: &str) -> Option<PathBuf> {
         let path = env::join_paths(self.path()).ok().filter(|path| !path.is_empty());
         which::which_in(executable(Path::new(""), program), path, ".").ok()

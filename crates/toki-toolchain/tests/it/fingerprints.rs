@@ -87,7 +87,7 @@ fn probes_are_shared_in_flight_reused_after_a_restart_and_redone_after_damage() 
 }
 
 #[test]
-fn offers_run_nothing_and_carry_only_digests_that_are_current() {
+fn listing_offers_runs_no_tool_and_gives_only_current_digests() {
     let machine = FakeMachine::new();
     let tools = machine.tools();
     let known = || Vec::from_iter(tools.offers().iter().map(|offer| offer.digest.is_some()));
