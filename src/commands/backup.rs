@@ -10,7 +10,7 @@ use bytesize::ByteSize;
 use serde_json::json;
 use tempfile::NamedTempFile;
 use toki_coordinator::Storage;
-use toki_ledger::{ArchiveReader, ArchiveWriter, BackupContents, RestoreReport};
+use toki_ledger::{BackupContents, BackupReader, BackupWriter, RestoreReport};
 use toki_model::{Code, IoContext, Problem, Result};
 use toki_wire::BackupQuery;
 
@@ -68,7 +68,7 @@ impl Context {
             let out = BufWriter::new(temporary.reopen().at("write", &path)?);
             let path = path.clone();
             blocking(move || {
-                let mut archive = ArchiveWriter::new(out, &path)?;
+                let mut archive = BackupWriter::new(out, &path)?;
                 storage.back_up(query, &mut archive)?;
                 archive.finish(Ok(()))?.flush().at("write", &path)
             })
@@ -78,7 +78,7 @@ impl Context {
                 .call(async |client| client.back_up(query, temporary.path()).await)
                 .await?;
         }
-        let contents = ArchiveReader::open(temporary.path())?.verify()?;
+        let contents = BackupReader::open(temporary.path())?.verify()?;
         check_replacement(&path, &contents)?;
         let BackupContents { header, requests, rows, blobs, missing_blobs } = contents;
         let bytes = temporary.as_file().metadata().at("read", &path)?.len();
@@ -121,7 +121,7 @@ impl Context {
         let is_replaceable = |path: &Path| {
             path.is_file()
                 && (path.metadata().is_ok_and(|file| file.len() == 0)
-                    || ArchiveReader::open(path).is_ok())
+                    || BackupReader::open(path).is_ok())
         };
         if path.exists() && !is_replaceable(&path) {
             let message = format!("{} exists and is not a backup", path.display());
@@ -138,7 +138,7 @@ impl Context {
         state: &StateOptions,
         local: bool,
     ) -> Result<()> {
-        let verified = |file: PathBuf| Ok((ArchiveReader::open(&file)?.verify()?, file));
+        let verified = |file: PathBuf| Ok((BackupReader::open(&file)?.verify()?, file));
         let backup: Option<(BackupContents, PathBuf)> = file.map(verified).transpose()?;
         let was_background = backup.as_ref().is_some_and(|(found, _)| found.header.background);
         let is_meant_for_server = state.are_given() || self.home.coordinator().0.exists();
@@ -201,8 +201,8 @@ impl Context {
 
 /// Refuses to overwrite the backup at `path` if `new` is of another ledger, or lacks all its blobs.
 fn check_replacement(path: &Path, new: &BackupContents) -> Result<()> {
-    let Ok(earlier) = ArchiveReader::open(path) else { return Ok(()) };
-    let (why, hint) = if earlier.header.owner != new.header.owner {
+    let Ok(earlier) = BackupReader::open(path) else { return Ok(()) };
+    let (why, hint) = if earlier.header.ledger_id != new.header.ledger_id {
         ("it is a backup of another ledger", "check TOKI_HOME and the login, or name another file")
     } else if new.missing_blobs > 0 && new.blobs.count == 0 {
         ("none of the ledger's blobs was found", "check --blobs, or name another file")

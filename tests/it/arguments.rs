@@ -117,7 +117,7 @@ fn unreadable_configuration_is_blamed_for_an_unknown_alias() {
 #[test]
 fn the_user_is_told_that_an_unknown_option_costs_the_warm_workspace() {
     let lab = Lab::new();
-    let output = lab.home("user").within(&lab.library("")).run("cargo check --unknown");
+    let output = lab.home("user").within(lab.library("")).run("cargo check --unknown");
     let warning = "Toki does not know the option --unknown, so this run reuses no build output";
     assert!(output.stderr.contains(warning), "{output}");
 }

@@ -70,7 +70,7 @@ fn down_cancels_what_is_running() {
     let client = toki.spawn("cargo test");
     let controlled_run = controlled.next_run();
     assert_eq!(toki.json("down")["stopped"], true);
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     client.finish().exited(130);
 }
 

@@ -126,7 +126,7 @@ fn revoking_ends_live_connections() {
     toki.assert_fails_with("cargo test", "credential_revoked");
     fleet.admin.run("revoke big1").succeeded();
     assert!(worker.finish().exited(125).stderr.contains("credential_revoked"));
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     lab.home("big1").assert_fails_with("worker", "credential_revoked");
     fleet.admin.assert_fails_with("revoke nobody", "not_found");
 }

@@ -149,18 +149,18 @@ fn a_run_outlasts_its_call_but_not_a_cancellation_or_its_server() {
     agent.call("run", cargo_test(0));
     let controlled_run = controlled.next_run();
     assert_eq!(agent.call("cancel", last())["exitStatus"], 130);
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
 
     agent.begin("run", cargo_test(180));
     let (controlled_run, call) = (controlled.next_run(), agent.calls);
     agent.send(json!({ "method": "notifications/cancelled", "params": { "requestId": call } }));
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     assert_eq!(toki.json("wait last")["code"], "cancelled_by_user");
 
     agent.call("run", cargo_test(0));
     let controlled_run = controlled.next_run();
     drop(agent);
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     assert_eq!(toki.json("wait last")["code"], "cancelled_by_user");
 }
 
@@ -177,7 +177,7 @@ fn closing_the_servers_input_cancels_an_attached_run_but_not_a_detached_one() {
 
     // `wait` closes the server's stdin first.
     assert!(agent.server.wait().unwrap().success());
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     let wait = |id: &Value| toki.json(&format!("wait {}", id.as_str().unwrap()));
     assert_eq!(wait(&attached)["code"], "cancelled_by_user");
     controlled.next_run().instruct("pass");

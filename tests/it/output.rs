@@ -77,7 +77,7 @@ fn output_is_live_and_a_child_that_holds_it_open_is_killed() {
     assert!(toki.run("logs last").stdout.contains("still running"));
     controlled_run.instruct("leak").instruct("pass");
     client.finish().succeeded();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     assert_eq!(toki.json("receipt last")["containment"]["leftovers"], 1);
 }
 

@@ -31,7 +31,7 @@ fn ctrl_c_and_sigterm_cancel() {
         client.signal(signal);
         let stderr = client.finish().exited(130).stderr;
         assert!(stderr.contains("toki: cancelled (req-"), "{stderr}");
-        controlled_run.ended();
+        controlled_run.wait_until_gone();
         assert_eq!(toki.json("show last")["code"], "cancelled_by_user");
     }
     the_next_run_passes(&toki, &controlled);
@@ -51,7 +51,7 @@ fn a_time_out_gives_a_receipt_with_the_verdict_incomplete() {
             ["completed", "timed-out", "incomplete"]
         );
         if let Some(controlled_run) = controlled.waiting() {
-            controlled_run.ended();
+            controlled_run.wait_until_gone();
             return the_next_run_passes(&toki, &controlled);
         }
     }
@@ -70,7 +70,7 @@ fn a_killed_client_has_its_run_cancelled_and_a_detached_run_goes_on() {
     let (first, attached) = (controlled.next_run(), toki.json("show last")["request"].clone());
     let detached = toki.detach("cargo test");
     client.kill();
-    first.ended();
+    first.wait_until_gone();
     toki.run(&format!("wait {}", attached.as_str().unwrap())).exited(130);
     assert_eq!(toki.json("list --state cancelled")[0]["code"], "client_gone");
     controlled.next_run().instruct("pass");
@@ -91,7 +91,7 @@ fn a_queued_request_shows_its_position_and_can_be_cancelled_before_it_runs() {
     assert_eq!(toki.json(&format!("cancel {ahead}"))["state"], "cancelled");
     client.wait_for_stderr("queued at position 1");
     toki.run(&format!("cancel {running}")).succeeded();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     assert_eq!(controlled.next_run().tag, "behind");
     client.finish().succeeded();
 }

@@ -112,7 +112,7 @@ fn a_digest_chooses_the_worker_and_a_retry_keeps_the_first_attempts_digest() {
     let controlled_run = controlled.next_run();
     let first = if toki.json("show last")["worker"] == "one" { one } else { two };
     toki.run("cancel last").succeeded();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     first.signal(Signal::TERM);
     first.finish().succeeded();
     toki.assert_fails_with(&format!("retry {request}"), "toolchain_unavailable");

@@ -57,7 +57,7 @@ impl Ledger {
             let workers = workers.lock();
             Ok(fair_queues
                 .iter()
-                .any(|stored| workers.nearest(&stored.queue.requirements, None).is_some()))
+                .any(|stored| workers.best_idle_worker(&stored.queue.requirements, None).is_some()))
         };
         if !workers.lock().may_have_idle() || !self.read(has_work)? {
             return Ok(Vec::new());
@@ -98,7 +98,7 @@ impl Ledger {
         if written.is_err() {
             // If the commit succeeded after all, the next pass finds these workers leased.
             for dispatch in &pass.dispatches {
-                set_ready(workers, &dispatch.session, true);
+                set_idle(workers, &dispatch.session, true);
             }
         }
         written.map(|value| (value, pass.dispatches))
@@ -194,7 +194,8 @@ impl<'a> DispatchPass<'a> {
     }
 
     fn cursor(&self, stored: queue::StoredQueue) -> QueueCursor {
-        let may_have_work = self.workers.lock().nearest(&stored.queue.requirements, None).is_some();
+        let may_have_work =
+            self.workers.lock().best_idle_worker(&stored.queue.requirements, None).is_some();
         QueueCursor { stored, after: (0, 0), may_have_work, has_changed: false }
     }
 
@@ -208,7 +209,8 @@ impl<'a> DispatchPass<'a> {
     ) -> Result<OfferResult> {
         let ideal = WarmWorkspace::ideal_for(&head.stored.request, head.stored.origin.checkout);
         loop {
-            let Some(choice) = self.workers.lock().nearest(requirements, ideal.as_ref()) else {
+            let Some(choice) = self.workers.lock().best_idle_worker(requirements, ideal.as_ref())
+            else {
                 return Ok(OfferResult::NoWorker);
             };
             if choice.affinity == Affinity::Cold
@@ -223,7 +225,7 @@ impl<'a> DispatchPass<'a> {
             {
                 return self.lease(tx, head, requirements, ideal.as_ref(), choice);
             }
-            set_ready(self.workers, &choice.handle, false);
+            set_idle(self.workers, &choice.handle, false);
         }
     }
 
@@ -359,10 +361,10 @@ fn load_drains(tx: &mut Transaction<'_>, workers: &SharedWorkerIndex) -> Result<
 }
 
 /// Marks the worker as idle or busy, unless a newer connection has replaced this session.
-fn set_ready(workers: &SharedWorkerIndex, session: &Session, is_idle: bool) {
+fn set_idle(workers: &SharedWorkerIndex, session: &Session, is_idle: bool) {
     let mut workers = workers.lock();
     if workers.handle(&session.worker) == Some(session) {
-        workers.set_ready(&session.worker, is_idle);
+        workers.set_idle(&session.worker, is_idle);
     }
 }
 

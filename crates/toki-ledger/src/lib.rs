@@ -48,7 +48,7 @@ mod workspaces;
 
 pub use self::{
     admission::Admission,
-    archive::format::{ArchiveReader, ArchiveWriter, BackupContents, BackupHeader, BlobPart},
+    archive::format::{BackupContents, BackupHeader, BackupReader, BackupWriter, BlobPart},
     attempts::Fenced,
     backup::restore::{ObjectInventory, RestoreReport},
     blobs::BlobAddress,

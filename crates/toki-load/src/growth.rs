@@ -179,7 +179,7 @@ impl MeasuredLedger {
     /// Dispatches the next request and takes it through to its receipt.
     fn serve(&mut self) -> Result<()> {
         let Self { ledger, session, workers, .. } = self;
-        workers.lock().set_ready(&session.worker, true);
+        workers.lock().set_idle(&session.worker, true);
         let Dispatch { assignment, .. } =
             ledger.dispatch(workers)?.pop().context("none is queued")?;
         ledger

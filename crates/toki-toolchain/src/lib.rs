@@ -1,7 +1,7 @@
 //! Finds, provisions and measures a worker's tools, and notices when they change.
 //!
 //! A client finds what a command needs with [`required_toolchain`]. A worker advertises
-//! [`Tools::offers`], and calls [`Tools::measure`] before a command and [`Measured::recheck`] after
+//! [`Tools::offers`], and calls [`Tools::measure`] before a command and [`MeasuredToolchain::recheck`] after
 //! it. Everything here blocks, and only [`provision`] installs anything.
 //!
 //! To *measure* a toolchain is to record each tool's version and *digest* (the hash of its files).
@@ -31,5 +31,5 @@ pub use self::{
     pin::{required_toolchain, required_toolchain_with},
     provision::{Provisioned, provision},
     show::{InstallState, ToolchainReport, ToolchainStatus, show},
-    tools::{Measured, Tools},
+    tools::{MeasuredToolchain, Tools},
 };

@@ -35,15 +35,15 @@ pub struct Tools {
     state: PathBuf,
     environment: Vec<(OsString, OsString)>,
     probes: ProbeCache,
-    measured: Mutex<HashMap<Digest, Measured>>,
+    measured: Mutex<HashMap<Digest, MeasuredToolchain>>,
 }
 
 /// The toolchain that one command uses: its fingerprint, the variables that select it, and the
 /// files to check for drift. It is cheap to clone.
 #[derive(Clone, Debug)]
-pub struct Measured(Arc<Measurement>);
+pub struct MeasuredToolchain(Arc<Measurement>);
 
-/// The contents of a [`Measured`].
+/// The contents of a [`MeasuredToolchain`].
 #[derive(Debug)]
 struct Measurement {
     toolchain: Toolchain,
@@ -53,7 +53,7 @@ struct Measurement {
     sysroot: Option<PathBuf>,
 }
 
-impl Measured {
+impl MeasuredToolchain {
     /// Returns the fingerprint: each tool's name, version and digest.
     pub fn toolchain(&self) -> &Toolchain {
         &self.0.toolchain
@@ -61,7 +61,7 @@ impl Measured {
 
     /// Returns the variables that select the measured tools. Add them last to a command's
     /// environment.
-    pub fn variables(&self) -> &[(OsString, OsString)] {
+    pub fn selecting_variables(&self) -> &[(OsString, OsString)] {
         &self.0.selecting_variables
     }
 
@@ -119,7 +119,7 @@ impl Tools {
         &self,
         requirement: &ToolchainRequirement,
         environment: &[(OsString, OsString)],
-    ) -> Result<Measured> {
+    ) -> Result<MeasuredToolchain> {
         let environment = Environment(environment);
         let installed = choose(requirement, InstalledToolchain::all(environment, &self.probes)).map_err(|gap| {
             let hint = match requirement {
@@ -157,7 +157,7 @@ impl Tools {
         &self,
         installed: &InstalledToolchain,
         environment: Environment,
-    ) -> Result<Measured> {
+    ) -> Result<MeasuredToolchain> {
         let record = ProvisionRecord::read(&self.state)?;
         let manifest_tools = record.manifest_tools(installed);
         let Some(provisioned) = record.toolchain(installed) else {
@@ -199,7 +199,7 @@ impl Tools {
         installed: &InstalledToolchain,
         manifest_tools: &ManifestTools,
         environment: Environment,
-    ) -> Result<Measured> {
+    ) -> Result<MeasuredToolchain> {
         let key = cache_key(installed, manifest_tools, environment);
         if let Some(measured) = self.cached(&key) {
             return Ok(measured);
@@ -209,14 +209,18 @@ impl Tools {
         let (toolchain, watch) =
             inventory::measure(installed, manifest_tools, Environment(&pinned), &self.probes)?;
         let sysroot = direct_cargo::sysroot(installed, environment);
-        let measured =
-            Measured(Arc::new(Measurement { toolchain, selecting_variables, watch, sysroot }));
+        let measured = MeasuredToolchain(Arc::new(Measurement {
+            toolchain,
+            selecting_variables,
+            watch,
+            sysroot,
+        }));
         self.measured.lock().insert(key, measured.clone());
         Ok(measured)
     }
 
     /// Returns the cached measurement under `key`, unless one of its files has changed.
-    fn cached(&self, key: &Digest) -> Option<Measured> {
+    fn cached(&self, key: &Digest) -> Option<MeasuredToolchain> {
         let measured = self.measured.lock().get(key).cloned();
         measured.filter(|measured| measured.recheck().is_ok())
     }

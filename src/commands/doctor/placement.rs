@@ -39,7 +39,7 @@ pub(super) fn predict(
     let matching: Vec<_> =
         workers.iter().filter(|it| requirements.fits(&it.name, &it.profile)).collect();
     let wanted = WarmWorkspace::ideal_for(request, origin.checkout);
-    let choice = worker_index(workers).nearest(&requirements, wanted.as_ref());
+    let choice = worker_index(workers).best_idle_worker(&requirements, wanted.as_ref());
     let is_warm_and_busy = |it: &&&WorkerStatus| {
         let affinity = wanted.as_ref().map(|wanted| Affinity::of(&it.warm, wanted));
         it.state == WorkerState::Busy && affinity > Some(Affinity::Cold)
@@ -80,7 +80,7 @@ fn worker_index(workers: &[WorkerStatus]) -> WorkerIndex<()> {
     for WorkerStatus { name, state, warm, profile, .. } in workers {
         index.join(name, (), profile.clone());
         index.set_warm(&name.subject(), warm.clone());
-        index.set_ready(name, *state == WorkerState::Idle);
+        index.set_idle(name, *state == WorkerState::Idle);
     }
     index
 }

@@ -71,7 +71,7 @@ fn a_frozen_workers_request_is_indeterminate_and_completes_when_it_resumes() {
     let mut setup = FaultSetup::new(&lab);
     let (id, mut controlled_run) = frozen(&mut setup);
     controlled_run.instruct("pass");
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     setup.user.assert_fails_with(&format!("receipt {id}"), "no_receipt");
 
     setup.worker().signal(Signal::CONT);
@@ -85,7 +85,7 @@ fn a_frozen_worker_cannot_publish_once_its_request_is_cancelled() {
     let mut setup = FaultSetup::new(&lab);
     let (id, mut controlled_run) = frozen(&mut setup);
     controlled_run.instruct("pass");
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     setup.user.run(&format!("cancel {id}")).succeeded();
 
     setup.worker().signal(Signal::CONT);
@@ -102,7 +102,7 @@ fn a_frozen_worker_cannot_publish_once_its_request_is_retried() {
     let mut setup = FaultSetup::new(&lab);
     let (id, mut first) = frozen(&mut setup);
     first.instruct("pass");
-    first.ended();
+    first.wait_until_gone();
     setup.restart_coordinator();
     let _other = setup.fleet.worker("big2", "");
     setup.user.run(&format!("retry {id}")).succeeded();
@@ -128,7 +128,7 @@ fn a_client_whose_worker_never_returns_exits_123() {
     let _idle = setup.fleet.worker("big2", "");
     setup.shorten_lease();
     setup.kill_worker();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
 
     let ran = client.finish().exited(123);
     assert!(ran.stderr.contains("lease_expired") && ran.stderr.contains("toki retry"), "{ran}");

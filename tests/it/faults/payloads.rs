@@ -55,7 +55,7 @@ fn a_selection_that_ends_without_a_result_exports_a_terminal_payload() {
     let refused = submit("--select ../select.json --worker nobody");
     let unselected = submit("--worker nobody");
     setup.user.run(&format!("cancel {cancelled}")).succeeded();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
 
     assert_eq!(setup.payloads(&unselected).len(), 0);
     for (id, state, code) in [

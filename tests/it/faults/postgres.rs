@@ -36,7 +36,7 @@ fn a_client_on_one_coordinator_follows_and_cancels_runs_on_another() {
     let id = bob.detach("cargo test");
     let controlled_run = setup.controlled.next_run();
     bob.run(&format!("cancel {id}")).succeeded();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     setup.assert_state(&id, "cancelled cancelled_by_user", 1);
     setup.assert_nothing_else_runs();
 }

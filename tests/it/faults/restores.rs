@@ -47,7 +47,7 @@ fn a_restored_coordinator_runs_nothing_again() {
     fs::remove_dir_all(&setup.fleet.admin.path).unwrap();
     assert_eq!(setup.fleet.admin.json("backup restore saved")["indeterminate"], 2);
     setup.restart_coordinator();
-    survivor.ended();
+    survivor.wait_until_gone();
 
     assert_eq!(setup.user.run("--json --key k cargo test").exited(123).json()["request"], queued);
     setup.assert_nothing_else_runs();

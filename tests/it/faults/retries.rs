@@ -10,7 +10,7 @@ fn repeating_a_retry_starts_nothing_even_if_its_answer_was_lost() {
     let (id, first) = setup.start_run();
     setup.user.assert_fails_with(&format!("retry {id}"), "still_active");
     setup.restart_worker();
-    first.ended();
+    first.wait_until_gone();
     let lost = text(&setup.user.run(&format!("--json wait {id}")).exited(123).json(), "attempt");
 
     setup.crash_coordinator_at("retried");

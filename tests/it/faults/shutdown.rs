@@ -50,7 +50,7 @@ fn a_second_signal_stops_a_draining_worker_and_its_command() {
     setup.worker().wait_for_stderr("draining");
     setup.worker().signal(Signal::TERM);
     setup.worker.take().unwrap().finish().succeeded();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
 
     setup.restart_worker();
     setup.user.run(&format!("wait {id}")).exited(123);

@@ -98,7 +98,7 @@ fn a_cancellation_survives_a_crash_of_the_coordinator() {
     cancelling.kill();
 
     setup.restart_coordinator();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     setup.user.run(&format!("wait {id}")).exited(130);
     setup.assert_state(&id, "cancelled cancelled_by_user", 1);
     setup.assert_nothing_else_runs();
@@ -181,7 +181,7 @@ fn a_killed_workers_command_dies_with_it() {
     client.wait_for_stdout("leaked");
 
     setup.kill_worker();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     setup.restart_worker();
     client.finish().exited(123);
     setup.assert_nothing_else_runs();
@@ -213,7 +213,7 @@ fn a_restarted_worker_first_kills_the_processes_left_by_its_crash() {
 
     setup.restart_worker();
     setup.worker().wait_for_stderr("processes that the last worker here left running");
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     client.finish().exited(123);
     setup.assert_nothing_else_runs();
 }

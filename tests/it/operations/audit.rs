@@ -26,7 +26,7 @@ fn the_audit_trail_records_who_did_what_and_no_secret() {
     let id = ada.detach("cargo test");
     let controlled_run = controlled.next_run();
     ada.run(&format!("cancel {id}")).succeeded();
-    controlled_run.ended();
+    controlled_run.wait_until_gone();
     ada.assert_fails_with("audit", "forbidden");
     ada.run("logout").succeeded();
     fleet.admin.run("revoke ci").succeeded();

@@ -25,7 +25,7 @@ fn a_sign_in_link_works_once_and_is_then_replaced() {
     assert_eq!((with(&format!("a=b; {cookie}")), with(&format!("{cookie}0"))), (200, 401));
 
     assert_eq!(open(&server.link).assert_contains("this link has been used").status, 401);
-    assert_eq!(open(&server.process.wait_for_stderr("for another, open ")).status, 303);
+    assert_eq!(open(&server.process.wait_for_stderr("for another browser, open ")).status, 303);
     server.process.signal(Signal::INT);
     server.process.finish().succeeded();
 }

@@ -15,7 +15,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use futures_util::stream;
-use toki_ledger::ArchiveWriter;
+use toki_ledger::BackupWriter;
 use toki_model::{Problem, Result};
 use toki_wire::{BackupQuery, Collection, CollectionOptions, ErrorDocument, HEARTBEAT_INTERVAL};
 use tokio::{
@@ -71,7 +71,7 @@ pub(super) async fn back_up(
     let (out, mut chunks) = mpsc::channel(2);
     spawn_blocking(move || {
         let out = BufWriter::with_capacity(64 << 10, BodyWriter(out));
-        let mut archive = ArchiveWriter::new(out, Path::new("the backup"))?;
+        let mut archive = BackupWriter::new(out, Path::new("the backup"))?;
         let written =
             app.hub.blobs().back_up(query, app.settings.idle_exit.is_some(), &mut archive);
         let written = written.inspect_err(|problem| tracing::warn!("{problem}"));

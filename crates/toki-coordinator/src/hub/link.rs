@@ -107,7 +107,7 @@ impl Link {
                 self.conclude(fence, &outcome, log_length)
             }
             ToCoordinator::Goodbye => {
-                self.set_ready(false);
+                self.set_idle(false);
                 self.hub.ledger.close_session(&self.session)
             }
         }
@@ -137,9 +137,9 @@ impl Link {
         (workers.handle(&self.session.worker) == Some(&self.session)).then_some(workers)
     }
 
-    fn set_ready(&self, is_idle: bool) {
+    fn set_idle(&self, is_idle: bool) {
         if let Some(mut workers) = self.workers() {
-            workers.set_ready(&self.session.worker, is_idle);
+            workers.set_idle(&self.session.worker, is_idle);
         }
     }
 
@@ -179,7 +179,7 @@ impl Link {
         self.just_settled = false;
         if let Some(mut workers) = self.workers() {
             workers.set_warm(&self.session.worker.subject(), warm);
-            workers.set_ready(&self.session.worker, true);
+            workers.set_idle(&self.session.worker, true);
         }
     }
 
@@ -249,7 +249,7 @@ impl Link {
         let was_running = tail.is_some();
         if was_running {
             // A `Ready` message may have crossed the assignment in flight.
-            self.set_ready(false);
+            self.set_idle(false);
         }
         let last = tail.map_or(Ok(None), |tail| self.tail_to_segment(&tail))?;
         tracing::debug!(step = "publishing", attempt = %fence.attempt);

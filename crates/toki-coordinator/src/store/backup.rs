@@ -8,7 +8,7 @@ use std::{
 
 use toki_blob::{ObjectName, Objects};
 use toki_ledger::{
-    ArchiveReader, ArchiveWriter, BackupContents, BlobPart, Ledger, Location, ObjectInventory,
+    BackupContents, BackupReader, BackupWriter, BlobPart, Ledger, Location, ObjectInventory,
     Policy, RestoreReport, SystemEnvironment,
 };
 use toki_model::{Code, Digest, Problem, Result};
@@ -37,7 +37,7 @@ impl Storage {
     pub fn back_up(
         &self,
         query: BackupQuery,
-        archive: &mut ArchiveWriter<impl Write>,
+        archive: &mut BackupWriter<impl Write>,
     ) -> Result<()> {
         let ledger = self.ledger()?;
         if query.without_blobs {
@@ -51,11 +51,13 @@ impl Storage {
     ///
     /// The blobs are stored first, so that a restore which fails can simply be repeated.
     pub fn restore(&self, backup: &Path, contents: &BackupContents) -> Result<RestoreReport> {
-        self.database.restore(ArchiveReader::open(backup)?, || {
+        self.database.restore(BackupReader::open(backup)?, || {
             let objects = self.blobs.open()?;
-            let Some(ledger_id) = contents.header.owner else { return Ok(ObjectInventory::new()) };
+            let Some(ledger_id) = contents.header.ledger_id else {
+                return Ok(ObjectInventory::new());
+            };
             let (mut inventory, mut upload) = (list_objects(&*objects, ledger_id)?, None);
-            ArchiveReader::open(backup)?.each_blob_part(|part| {
+            BackupReader::open(backup)?.each_blob_part(|part| {
                 match (part, upload.take()) {
                     (BlobPart::Start(digest), _) => {
                         upload = Some(Upload::start(&*objects, digest, ledger_id)?);
@@ -112,7 +114,7 @@ impl BlobStore {
         &self,
         query: BackupQuery,
         background: bool,
-        archive: &mut ArchiveWriter<impl Write>,
+        archive: &mut BackupWriter<impl Write>,
     ) -> Result<()> {
         let blobs = self.ledger.back_up(background, archive)?;
         blobs.iter().filter(|_| !query.without_blobs).try_for_each(|blob| self.copy(blob, archive))
@@ -120,7 +122,7 @@ impl BlobStore {
 
     /// Copies one blob into the backup. A blob that has expired, or is lost or damaged, is left
     /// incomplete and does not fail the backup.
-    fn copy(&self, digest: &Digest, archive: &mut ArchiveWriter<impl Write>) -> Result<()> {
+    fn copy(&self, digest: &Digest, archive: &mut BackupWriter<impl Write>) -> Result<()> {
         archive.blob(BlobPart::Start(*digest))?;
         let mut blob = match self.open(digest) {
             Err(gone) if matches!(gone.code, Code::NotFound | Code::ArtifactExpired) => {

@@ -41,7 +41,7 @@ pub struct BackupHeader {
     /// The ledger's id, which is part of the name of each of its stored objects. `None` if the id had
     /// not been chosen yet.
     #[serde(rename = "owner")]
-    pub owner: Option<u64>,
+    pub ledger_id: Option<u64>,
     /// Whether the backup is of the background coordinator, which starts with no set-up.
     pub background: bool,
 }
@@ -74,13 +74,13 @@ pub enum BlobPart<'a> {
 }
 
 /// A writer of the backup format. It hashes everything that it writes.
-pub struct ArchiveWriter<W> {
+pub struct BackupWriter<W> {
     out: W,
     path: PathBuf,
     hasher: blake3::Hasher,
 }
 
-impl<W: Write> ArchiveWriter<W> {
+impl<W: Write> BackupWriter<W> {
     /// Starts a backup in `out`. `path` is used only in error messages.
     pub fn new(out: W, path: &Path) -> Result<Self> {
         let mut writer = Self { out, path: path.to_owned(), hasher: blake3::Hasher::new() };
@@ -143,7 +143,7 @@ pub(crate) enum BackupEntry<'a> {
 
 /// A reader of a backup file. [`Self::open`] reads only the header. [`Self::verify`] and
 /// [`Self::each_blob_part`] read to the end, and fail if the file is truncated or damaged.
-pub struct ArchiveReader {
+pub struct BackupReader {
     file: BufReader<File>,
     path: PathBuf,
     hasher: blake3::Hasher,
@@ -151,12 +151,12 @@ pub struct ArchiveReader {
     pub header: BackupHeader,
 }
 
-impl ArchiveReader {
+impl BackupReader {
     /// Opens a backup and reads its header. Fails if the format is newer than this program's.
     pub fn open(path: &Path) -> Result<Self> {
         let file = BufReader::new(File::open(path).at("read", path)?);
         let header =
-            BackupHeader { schema: 0, taken_at: Timestamp(0), owner: None, background: false };
+            BackupHeader { schema: 0, taken_at: Timestamp(0), ledger_id: None, background: false };
         let mut reader =
             Self { file, path: path.to_owned(), hasher: blake3::Hasher::new(), header };
         if reader.take(MAGIC.len())? != MAGIC {
@@ -203,7 +203,7 @@ impl ArchiveReader {
     }
 
     /// Calls `each` with every table heading and page of rows. It stops at the first blob, before
-    /// the digest, so call [`ArchiveReader::verify`] on the file first.
+    /// the digest, so call [`BackupReader::verify`] on the file first.
     pub(crate) fn each_table_entry(
         mut self,
         mut each: impl FnMut(BackupEntry<'_>) -> Result<()>,

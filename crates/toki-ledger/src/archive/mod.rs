@@ -8,7 +8,7 @@ use std::{io::Write, path::Path};
 
 use toki_model::{IoContext, Result};
 
-use self::format::{ArchiveWriter, BackupHeader};
+use self::format::{BackupHeader, BackupWriter};
 use crate::{
     SystemEnvironment, settings,
     sql::{Access, Database, Transaction, migrate},
@@ -19,10 +19,10 @@ use crate::{
 pub(crate) fn before_migration(database: &dyn Database, schema: u32, folder: &Path) -> Result<()> {
     let mut tx = Transaction::begin(database, Access::Read, &SystemEnvironment)?;
     let path = folder.join(format!("schema-{schema}-{}.backup", tx.now()?.0 / 1000));
-    let owner = settings::stored_ledger_id(&mut tx)?;
+    let ledger_id = settings::stored_ledger_id(&mut tx)?;
     toki_blob::replace_with(&path, |file| {
-        let mut archive = ArchiveWriter::new(std::io::BufWriter::new(file), &path)?;
-        dump(&mut tx, owner, false, &mut archive)?;
+        let mut archive = BackupWriter::new(std::io::BufWriter::new(file), &path)?;
+        dump(&mut tx, ledger_id, false, &mut archive)?;
         archive.finish(Ok(()))?.flush().at("write", &path)
     })
 }
@@ -30,12 +30,12 @@ pub(crate) fn before_migration(database: &dyn Database, schema: u32, folder: &Pa
 /// Writes the header and every table, as `tx` sees them.
 pub(crate) fn dump(
     tx: &mut Transaction<'_>,
-    owner: Option<u64>,
+    ledger_id: Option<u64>,
     background: bool,
-    archive: &mut ArchiveWriter<impl Write>,
+    archive: &mut BackupWriter<impl Write>,
 ) -> Result<()> {
     let schema = tx.one(migrate::VERSION, &[])?;
-    archive.header(&BackupHeader { schema, taken_at: tx.now()?, owner, background })?;
+    archive.header(&BackupHeader { schema, taken_at: tx.now()?, ledger_id, background })?;
     for table in tables::of_schema(schema)? {
         archive.table(&table.heading)?;
         table.each_page(tx, |rows| archive.rows(rows))?;

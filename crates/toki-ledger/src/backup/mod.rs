@@ -7,7 +7,7 @@ use std::io::Write;
 use toki_model::{Digest, Result, Subject};
 use toki_wire::AuditAction;
 
-use crate::{ArchiveWriter, Ledger, archive::dump, audit};
+use crate::{BackupWriter, Ledger, archive::dump, audit};
 
 impl Ledger {
     /// Adds an audit entry saying that `by` is about to receive a backup.
@@ -20,7 +20,7 @@ impl Ledger {
     pub fn back_up(
         &self,
         background: bool,
-        archive: &mut ArchiveWriter<impl Write>,
+        archive: &mut BackupWriter<impl Write>,
     ) -> Result<Vec<Digest>> {
         let ledger_id = Some(self.ledger_id()?);
         self.read(|tx| {

@@ -15,7 +15,7 @@ use toki_model::{Code, Digest, IoContext, Lifecycle, Problem, RequestId, Result,
 use toki_wire::AuditAction;
 
 use crate::{
-    ArchiveReader, Ledger, Location, SystemEnvironment,
+    BackupReader, Ledger, Location, SystemEnvironment,
     archive::{format::BackupEntry, tables},
     audit, lifecycle, packs,
     settings::last_restore,
@@ -51,7 +51,7 @@ impl Location {
     /// `list_objects` is called only once the location is known to be available.
     pub fn restore(
         &self,
-        archive: ArchiveReader,
+        archive: BackupReader,
         list_objects: impl FnOnce() -> Result<ObjectInventory>,
     ) -> Result<RestoreReport> {
         migrate::refuse_newer(archive.header.schema)?;
@@ -72,7 +72,7 @@ impl Location {
     }
 
     /// Creates the backup's schema, inserts its rows and migrates them, in one transaction.
-    fn load(&self, archive: ArchiveReader, inventory: &ObjectInventory) -> Result<RestoreReport> {
+    fn load(&self, archive: BackupReader, inventory: &ObjectInventory) -> Result<RestoreReport> {
         let (database, schema) = (self.connect()?, archive.header.schema);
         let mut tx = Transaction::begin(&*database, Access::Write, &SystemEnvironment)?;
         if migrate::apply(tx.dialect(), schema)? > 0 {

@@ -4,7 +4,7 @@ use std::{fs, path::Path, sync::Arc};
 
 use rusqlite::{Connection, types::Value};
 use toki_ledger::{
-    ArchiveReader, ArchiveWriter, Ledger, Location, ObjectInventory, Policy, RestoreReport,
+    BackupReader, BackupWriter, Ledger, Location, ObjectInventory, Policy, RestoreReport,
     SystemEnvironment,
 };
 use toki_model::{AttemptState, Code, Digest, Rejection, RequestState::*, Result};
@@ -14,14 +14,14 @@ use crate::{fixture::*, retention::run};
 on_both!(unfinished_requests_cannot_start_or_report_after_a_restore);
 
 fn back_up(ledger: &Ledger, path: &Path) {
-    let mut archive = ArchiveWriter::new(Vec::new(), path).unwrap();
+    let mut archive = BackupWriter::new(Vec::new(), path).unwrap();
     ledger.back_up(false, &mut archive).unwrap();
     fs::write(path, archive.finish(Ok(())).unwrap()).unwrap();
 }
 
 fn restore(backup: &Path, into: &Location) -> Result<RestoreReport> {
-    ArchiveReader::open(backup)?.verify()?;
-    into.restore(ArchiveReader::open(backup)?, || Ok(ObjectInventory::new()))
+    BackupReader::open(backup)?.verify()?;
+    into.restore(BackupReader::open(backup)?, || Ok(ObjectInventory::new()))
 }
 
 /// Returns every row of every table, read directly from SQLite, except those that record a restore.
@@ -151,7 +151,7 @@ fn every_truncation_and_flipped_bit_is_detected() {
     let whole = fs::read(backup.path()).unwrap();
     let verify = |bytes: &[u8]| {
         fs::write(backup.path(), bytes).unwrap();
-        ArchiveReader::open(backup.path()).and_then(ArchiveReader::verify)
+        BackupReader::open(backup.path()).and_then(BackupReader::verify)
     };
     assert_eq!(verify(&whole).unwrap().requests, 1);
     assert_eq!(code(verify(&[&whole[..], b"\n"].concat())), Code::InvalidBackup);

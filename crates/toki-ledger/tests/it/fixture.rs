@@ -227,7 +227,7 @@ pub(crate) fn idle(sessions: &[&Session]) -> SharedWorkerIndex {
     let mut index = toki_model::WorkerIndex::default();
     for &session in sessions {
         index.join(&session.worker, session.clone(), profile());
-        index.set_ready(&session.worker, true);
+        index.set_idle(&session.worker, true);
     }
     index.into()
 }

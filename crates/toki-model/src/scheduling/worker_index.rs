@@ -86,7 +86,7 @@ impl<T: Clone> WorkerIndex<T> {
     }
 
     /// Sets whether a worker is idle and can take a request.
-    pub fn set_ready(&mut self, name: &WorkerName, is_idle: bool) {
+    pub fn set_idle(&mut self, name: &WorkerName, is_idle: bool) {
         if self.worker(name).is_some_and(|worker| worker.is_idle != is_idle) {
             self.change_worker(name, |worker| worker.is_idle = is_idle);
         }
@@ -131,7 +131,7 @@ impl<T: Clone> WorkerIndex<T> {
 
     /// Chooses an idle worker that meets `requirements`: the one whose workspace has the highest
     /// affinity with the `ideal` one, and among equals the one whose machine is least busy.
-    pub fn nearest(
+    pub fn best_idle_worker(
         &self,
         requirements: &Requirements,
         ideal: Option<&WarmWorkspace>,
@@ -173,8 +173,10 @@ impl<T: Clone> WorkerIndex<T> {
             }
             let Some(ideal) = ideal else { return };
             let free_workspaces = warm.iter().enumerate().rev().filter(|(_, warm)| !warm.busy);
-            let nearest = free_workspaces.max_by_key(|(_, warm)| warm.affinity(ideal));
-            if let Some((index, _)) = nearest.filter(|(_, warm)| warm.project == ideal.project) {
+            let best_idle_worker = free_workspaces.max_by_key(|(_, warm)| warm.affinity(ideal));
+            if let Some((index, _)) =
+                best_idle_worker.filter(|(_, warm)| warm.project == ideal.project)
+            {
                 warm.remove(index);
             }
             warm.insert(0, WarmWorkspace { busy: true, ..ideal.clone() });
@@ -292,7 +294,7 @@ mod tests {
         let name: WorkerName = name.parse().unwrap();
         index.join(&name, (), WorkerProfile::example());
         index.set_warm(&name.subject(), warm.to_vec());
-        index.set_ready(&name, true);
+        index.set_idle(&name, true);
     }
 
     #[test]
@@ -303,7 +305,7 @@ mod tests {
         idle_workers(&mut index, "small", &[]);
         let taken = [(); 3].map(|()| {
             let WorkerChoice { worker, affinity: found, .. } =
-                index.nearest(&requirements(), Some(&ideal)).unwrap();
+                index.best_idle_worker(&requirements(), Some(&ideal)).unwrap();
             index.take(&worker, Some(&ideal));
             format!("{worker} {found:?}")
         });
@@ -334,7 +336,7 @@ mod tests {
                     .filter(|machine| machine.idle_workers().any(|(_, worker)| !worker.profile.drained))
                     .map(|machine| Affinity::of(machine.free_workspaces(), &warm))
                     .max();
-                let chosen = index.nearest(&requirements(), Some(&warm));
+                let chosen = index.best_idle_worker(&requirements(), Some(&warm));
                 prop_assert_eq!(chosen.as_ref().map(|chosen| chosen.affinity), best);
                 prop_assert!(chosen.is_none_or(|chosen| index.is_idle(&chosen.worker)));
             }

@@ -13,7 +13,10 @@ fn two_pins_each_get_their_own_toolchain_or_an_error() {
     let stable = machine.measure(&rust(None, &["clippy"])).unwrap();
     let old = machine.measure(&rust(Some("1.80.0"), &[])).unwrap();
     assert_ne!(stable.toolchain().digest, old.toolchain().digest);
-    assert_eq!(old.variables()[0], ("RUSTUP_TOOLCHAIN".into(), format!("1.80.0-{HOST}").into()));
+    assert_eq!(
+        old.selecting_variables()[0],
+        ("RUSTUP_TOOLCHAIN".into(), format!("1.80.0-{HOST}").into())
+    );
     let refusal = machine.measure(&rust(Some("1.80.0"), &["clippy"])).unwrap_err();
     assert_eq!(refusal.code, Code::ToolchainUnavailable);
     assert!(refusal.message.ends_with("without the component clippy"), "{refusal}");
@@ -117,8 +120,11 @@ fn the_real_compiler_runs_under_the_pins_as_it_was_measured() {
     let (state, environment) = (tempfile::tempdir().unwrap(), Vec::from_iter(env::vars_os()));
     let tools = Tools::open(state.path(), &environment).unwrap();
     let measured = tools.measure(&rust(None, &[]), &environment).unwrap();
-    let text =
-        Command::new("rustc").arg("-V").envs(measured.variables().to_vec()).output().unwrap();
+    let text = Command::new("rustc")
+        .arg("-V")
+        .envs(measured.selecting_variables().to_vec())
+        .output()
+        .unwrap();
     let tool = |name| measured.toolchain().tools.iter().find(|tool| tool.name == name).unwrap();
     assert_eq!(tool("rustc").version, String::from_utf8_lossy(&text.stdout).trim());
     assert!(!tool("cc").version.is_empty());

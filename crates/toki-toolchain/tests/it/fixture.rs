@@ -10,7 +10,7 @@ use std::{
 
 use tempfile::TempDir;
 use toki_model::{Result, RustRequirement, ToolchainRequirement};
-use toki_toolchain::{Measured, Tools};
+use toki_toolchain::{MeasuredToolchain, Tools};
 
 pub(crate) const HOST: &str = "x86_64-unknown-linux-gnu";
 
@@ -106,7 +106,7 @@ impl FakeMachine {
     }
 
     /// Measures a toolchain as a worker that has just started would.
-    pub(crate) fn measure(&self, requirement: &ToolchainRequirement) -> Result<Measured> {
+    pub(crate) fn measure(&self, requirement: &ToolchainRequirement) -> Result<MeasuredToolchain> {
         self.tools().measure(requirement, &self.environment)
     }
 }

@@ -9,7 +9,7 @@ use toki_model::{
     Action, Code, Digest, Input, Inputs, Outcome, Problem, Request, Requirements, Result, millis,
 };
 use toki_source::Tree;
-use toki_toolchain::Measured;
+use toki_toolchain::MeasuredToolchain;
 use toki_wire::read_strictly;
 use toki_workspace::{Plan, Workspace};
 
@@ -21,7 +21,7 @@ pub(super) struct Prepared {
     pub(super) request: Request,
     pub(super) tree: Box<dyn Tree>,
     pub(super) workspace: Workspace,
-    pub(super) tools: Measured,
+    pub(super) tools: MeasuredToolchain,
     pub(super) action_key: Digest,
     /// The variables that the worker adds to the declared ones.
     pub(super) observed: Vec<Input>,
@@ -64,7 +64,8 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let requirement = toki_toolchain::required_toolchain(workspace.invocation(), workspace.root())?;
     let tools = shared.tools.measure(&requirement, &variables.to_vec())?;
     check_digest(tools.toolchain().digest, assignment.toolchain)?;
-    let variables = variables.with(workspace.variables()).with(tools.variables()).to_vec();
+    let variables =
+        variables.with(workspace.variables()).with(tools.selecting_variables()).to_vec();
     let mut observed = environment_as_text(&variables);
     observed.0.retain(|name, value| request.env.get(name) != Some(value));
     let mut key_environment = environment_as_text(&shared.settings.env);
