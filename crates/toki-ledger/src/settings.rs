@@ -4,11 +4,12 @@ use toki_model::{Result, Timestamp};
 
 use crate::sql::Transaction;
 
-/// The query for the id in the names of this ledger's objects.
+/// The query for the ledger's id: a random number that is part of the name of each object that it
+/// keeps in the blob store. The setting is named `owner`.
 pub(crate) const LEDGER_ID: &str =
     "SELECT CAST(value AS BIGINT) FROM settings WHERE name = 'owner'";
 
-/// Returns the id that the names of this ledger's objects carry, if one has been chosen.
+/// Returns the ledger's id (see [`LEDGER_ID`]), or `None` if it has not been generated yet.
 pub(crate) fn stored_ledger_id(tx: &mut Transaction<'_>) -> Result<Option<u64>> {
     tx.first(LEDGER_ID, &[])
 }

@@ -1,6 +1,7 @@
 //! Read-only queries about requests: summaries, listings and progress.
 //!
-//! In SQL, `needs` is a request's requirements.
+//! A *point read* reads only a few rows, and on SQLite never waits behind a longer read. The column
+//! `needs` holds a request's [`Requirements`].
 
 use toki_model::{
     Attempt, AttemptId, Code, Problem, RequestId, RequestState, Requirements, Result, RunResult,
@@ -17,7 +18,7 @@ use crate::{
 const DEFAULT_LISTED: u32 = 100;
 const MAX_LISTED: u32 = 10_000;
 
-/// A snapshot of what a follower needs to know about a request.
+/// A request's current state, for a *follower*: a client that streams its progress and log.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FollowState {
     /// The state, queue position and attempt to report to the client.

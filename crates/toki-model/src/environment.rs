@@ -1,4 +1,6 @@
 //! The environment variables that a request declares, and the table that classifies variables.
+//!
+//! A variable is *declared* if the client sends it with the request, to be set for the command.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -46,12 +48,12 @@ pub enum VariableClass {
     RunTime,
     /// It changes only how output looks, so history compares runs that differ in it.
     Cosmetic,
-    /// The client declares it whenever it is set. No setting that names a program or a folder is in
-    /// this class.
+    /// The client sends it automatically when it is set. No setting that names a program or a
+    /// folder is in this class.
     Forwarded,
-    /// It changes what tests do, so the client warns if it is set and not declared.
+    /// It changes what tests do, so the client warns if it is set and not sent.
     AffectsTests,
-    /// Its value may not suit another platform, so the client warns if it went to one.
+    /// Its value may not suit another platform, so the client warns if the run was on one.
     PlatformSpecific,
 }
 

@@ -50,7 +50,8 @@ impl RunPlan {
             hint: format!("{}; `toki wait {id}` then tells how the request ended", problem.hint),
             ..problem
         })?;
-        // A repeated key gives the original request, which may have had another setting.
+        // A repeated idempotency key returns the original request, whose `allow_no_tests` may
+        // differ from this run's.
         summary.allow_no_tests = self.submission.origin.allow_no_tests;
 
         for warning in self.warnings_about(&summary) {

@@ -1,4 +1,6 @@
-//! `toki-simulation FROM SEEDS`, for `cargo xtask simulate`. It exits 1 if an invariant breaks.
+//! `toki-simulation FROM SEEDS`, for `cargo xtask simulate`: runs the fault simulation with `SEEDS`
+//! consecutive random seeds, starting at `FROM`. With one seed, it prints every event. With
+//! several, it exits 1 and names the seed if an invariant breaks.
 
 use std::{env, process::ExitCode};
 

@@ -1,5 +1,7 @@
 //! The worker: it connects to a coordinator and runs commands, one at a time in each of its slots.
-//! It knows nothing of the ledger. This crate is internal to Toki and makes no stability promise.
+//! A *slot* is what the manual calls a worker: `toki worker --count N` has N slots.
+//!
+//! This crate knows nothing of the ledger. It is internal to Toki and makes no stability promise.
 //!
 //! ```text
 //! StateMachine ── effects ──▶ Slot ──▶ connection, Uploader (log, changed files, report)

@@ -40,6 +40,7 @@ const REQUIRED_TESTS: [&str; 5] = [
     "is_not_delegation",
 ];
 
+/// Builds the tests, boots the guest, and fails unless they pass there.
 pub(crate) fn run() -> Result<()> {
     ensure!(
         cfg!(all(target_os = "linux", target_arch = "x86_64")),

@@ -1,5 +1,5 @@
 //! The set-up of most fault tests: a coordinator, one worker, and a user whose project runs the
-//! controlled command.
+//! controlled command: a Rust test that connects back over TCP and follows our instructions.
 
 use std::{path::PathBuf, thread, time::Duration};
 
@@ -25,6 +25,7 @@ pub(super) struct FaultSetup<'a> {
     pub(super) worker: Option<Process>,
     pub(super) user: Home,
     pub(super) repo: Repo,
+    /// The listener that each run of the project's test connects to for its instructions.
     pub(super) controlled: ControlledCommand,
 }
 
@@ -161,6 +162,7 @@ impl<'a> FaultSetup<'a> {
         assert!(self.controlled.waiting().is_none(), "the command ran again");
     }
 
+    /// Restarts the coordinator with these options and one more environment variable.
     fn restart_coordinator_with(&mut self, (name, value): (&str, &str), options: &str) {
         let plain = self.fleet.admin.clone();
         self.fleet.admin = plain.with(name, value);

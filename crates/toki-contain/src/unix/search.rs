@@ -25,7 +25,8 @@ pub(super) struct ProcessSearch {
     parent: Option<Pid>,
     /// The process group whose members match.
     group: Option<Pid>,
-    /// The inherited markers whose carriers match.
+    /// The markers to search for. A marker is a random number that all of a run's processes
+    /// inherit, on Linux, as their soft limit on file locks.
     markers: Vec<u64>,
     /// The processes that are known to belong to the run.
     known: HashSet<ProcessIdentity>,
@@ -82,6 +83,7 @@ impl ProcessSearch {
         self.killed.iter().copied()
     }
 
+    /// Returns the number of processes that this account was not permitted to kill.
     pub(super) fn survivors(&self) -> u32 {
         self.survivors.len() as u32
     }

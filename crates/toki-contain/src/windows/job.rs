@@ -33,7 +33,8 @@ use crate::{Figure, Scope, Usage};
 /// The exit code of a killed process.
 const KILLED: u32 = 1;
 
-/// The random number in a job's name. In a process record it is the line `job NUMBER`.
+/// The random number in a job's name, by which the job can be opened again. It is saved as the line
+/// `job NUMBER` in the process record, the file that lists what to kill after a crash.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Selector(u64);
 
@@ -156,6 +157,7 @@ impl Job {
         Ok(self.pids()?.into_iter().filter_map(|pid| Some((pid, self.member(pid)?))).collect())
     }
 
+    /// Opens the process with this pid, if it is alive and still in the job.
     fn member(&self, pid: u32) -> Option<OwnedHandle> {
         let access = PROCESS_QUERY_INFORMATION | PROCESS_SYNCHRONIZE;
         // SAFETY: any pid may be asked for.

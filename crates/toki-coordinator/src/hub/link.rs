@@ -1,4 +1,7 @@
 //! The coordinator's side of one worker connection.
+//!
+//! A log's *tail* is the part that has arrived but is still only in memory. A *follower* is a
+//! client that streams the log.
 
 use std::sync::Arc;
 
@@ -27,8 +30,9 @@ pub struct Link {
     /// The fence and tail of the log that this connection may write, once the ledger has accepted
     /// that fence.
     log: Option<(Fence, Topic<Tail>)>,
-    /// Whether the worker's last attempt has just been settled, so that it cannot have missed an
-    /// assignment.
+    /// Whether the ledger has accepted the outcome of the worker's attempt, and the worker has not
+    /// been marked idle since. It then cannot have missed an assignment, so its next `Ready` needs
+    /// no ledger query for one.
     just_settled: bool,
 }
 
@@ -166,8 +170,8 @@ impl Link {
         self.hub.dispatch()
     }
 
-    /// Fills in what is already known of these workspaces, and returns whether they differ from
-    /// those recorded.
+    /// Returns whether the reported workspaces differ from those in the worker index. It also
+    /// copies the index's commit and checkout into each one that the index already has.
     fn workspaces_changed(&self, warm: &mut [WarmWorkspace]) -> bool {
         let machine = self.session.worker.subject();
         self.workers()
@@ -183,6 +187,7 @@ impl Link {
         }
     }
 
+    /// Renews the worker's lease, if it has one, and tells it if it must stop.
     fn renew(&mut self, fence: Option<Fence>) -> Result<()> {
         match (self.hub.ledger.renew(&self.session, fence.as_ref())?, fence) {
             (Ok(LeaseInstruction::Stop), Some(fence)) => {
@@ -194,6 +199,7 @@ impl Link {
         Ok(())
     }
 
+    /// Asks the ledger to let the command start, and sends the worker the answer.
     fn begin(&mut self, fence: Fence, serial: u64, toolchain: Digest) -> Result<()> {
         tracing::debug!(step = "beginning", attempt = %fence.attempt);
         match self.hub.ledger.begin(&self.session, &fence, toolchain)? {
@@ -208,6 +214,8 @@ impl Link {
         Ok(())
     }
 
+    /// Resumes an attempt after a reconnection or a void lease: sends the worker a valid lease and
+    /// the offset from which to send its log. `grant` is the fence of the original assignment.
     fn confirm(&mut self, grant: Fence) -> Result<()> {
         match self.hub.ledger.confirm(&self.session, &grant)? {
             Ok((fence, instruction, stored)) => {
@@ -283,7 +291,8 @@ impl Link {
         Ok(Some(LogSegment { offsets, bytes }))
     }
 
-    /// Tells the worker that this fence is no longer valid.
+    /// Tells the worker that this fence is no longer valid: either the lease is void and it must
+    /// ask for another, or the attempt is settled. An accepted report is also answered this way.
     fn reject(&mut self, fence: Fence, rejection: Rejection) {
         self.log.take_if(|(accepted, _)| *accepted == fence);
         self.send(match rejection {

@@ -1,5 +1,5 @@
 //! Garbage collection of the blob store: expired blobs, and orphaned objects that the ledger does
-//! not list.
+//! not list. An *object* is the file or S3 object that holds a blob's bytes.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Invites, credentials and their end.
+//! Tests of invites and credentials: redeeming, expiry, logging out and revoking.
 
 use toki_model::{Code, Rejection, RequestState::*, Role};
 

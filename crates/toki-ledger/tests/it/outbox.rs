@@ -1,4 +1,4 @@
-//! Payloads, and their delivery.
+//! Tests of payloads and their delivery through the outbox.
 
 use std::time::Duration;
 

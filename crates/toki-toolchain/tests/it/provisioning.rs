@@ -8,7 +8,7 @@ use toki_toolchain::{InstallState, Provisioned, ToolchainReport};
 use crate::fixture::{FakeMachine, HOST, in_rustup, rust};
 
 impl FakeMachine {
-    /// Writes a manifest for this system.
+    /// Writes a toolchain manifest for this system, with `tools` as its TOML tables of tools.
     fn manifest(&self, tools: &str) {
         let text = format!("version = 1\nsystems = ['{}']\n{tools}", self.show().system);
         self.write("repo/toki-toolchains-linux-x86_64.toml", &text);
@@ -18,6 +18,7 @@ impl FakeMachine {
         toki_toolchain::provision(&self.path("repo"), &self.path("state"), &self.environment)
     }
 
+    /// Returns the report on the machine's toolchains, without installing anything.
     fn show(&self) -> ToolchainReport {
         toki_toolchain::show(&self.path("repo"), &self.path("state"), &self.environment).unwrap()
     }
