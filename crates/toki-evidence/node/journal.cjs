@@ -1,4 +1,4 @@
-// Appends to the journal that Toki reads when the run has ended. It lies beside this file.
+// Appends to the journals that Toki reads when the run has ended. They lie beside this file.
 "use strict";
 
 // Taken now, before a test can mock them.
@@ -27,24 +27,26 @@ const { stringify } = JSON;
  *   | { kind: "end", entries: number }} Entry
  */
 
-const path = join(__dirname, "journal.jsonl");
-
-/** @type {number | undefined} */
-let descriptor;
-
 /**
+ * Returns a function that appends to the journal of this name.
+ *
  * A failure must not stop the tests, and must not go unnoticed, so it removes the journal.
  *
- * @param {Entry} entry
- * @returns {void}
+ * @param {string} name
+ * @returns {(entry: Entry) => void}
  */
-function append(entry) {
-  try {
-    descriptor ??= openSync(path, constants.O_WRONLY | constants.O_APPEND);
-    writeFileSync(descriptor, `${stringify(entry, wellFormed)}\n`);
-  } catch {
-    rmSync(path, { force: true });
-  }
+function appender(name) {
+  const path = join(__dirname, name);
+  /** @type {number | undefined} */
+  let descriptor;
+  return (entry) => {
+    try {
+      descriptor ??= openSync(path, constants.O_WRONLY | constants.O_APPEND);
+      writeFileSync(descriptor, `${stringify(entry, wellFormed)}\n`);
+    } catch {
+      rmSync(path, { force: true });
+    }
+  };
 }
 
 /**
@@ -72,4 +74,4 @@ function canonical(file) {
   }
 }
 
-module.exports = { append, canonical };
+module.exports = { appender, canonical };

@@ -3,7 +3,9 @@
 "use strict";
 
 const { isMainThread } = require("node:worker_threads");
-const { append, canonical } = require("./journal.cjs");
+const { appender, canonical } = require("./journal.cjs");
+
+const append = appender("finished.jsonl");
 
 const script = process.argv[1];
 

@@ -5,7 +5,9 @@ const { EventEmitter } = require("node:events");
 const { resolve } = require("node:path");
 const { fileURLToPath } = require("node:url");
 const { inspect } = require("node:util");
-const { append, canonical } = require("./journal.cjs");
+const { appender, canonical } = require("./journal.cjs");
+
+const append = appender("results.jsonl");
 
 /** @typedef {import("node:test/reporters").TestEvent} TestEvent */
 /** @typedef {Extract<TestEvent, { type: "test:pass" | "test:fail" }>} Result */

@@ -18,7 +18,11 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub(crate) fn in_folder(folder: &Path) -> Self {
-        Self { path: folder.join("journal.jsonl") }
+        Self::at(folder.join("journal.jsonl"))
+    }
+
+    pub(crate) fn at(path: PathBuf) -> Self {
+        Self { path }
     }
 
     pub(crate) fn create(&self) -> io::Result<()> {

@@ -25,11 +25,15 @@ const SCRIPTS: [(&str, &str); 3] = [
     ("reporter.cjs", include_str!("../node/reporter.cjs")),
 ];
 
+/// The journals of the reporter and of the preload. They are separate files because the two write
+/// at the same moment, and Wine loses one of two simultaneous appends.
+const JOURNALS: [&str; 2] = ["results.jsonl", "finished.jsonl"];
+
 struct NodeTest {
     /// With links resolved, as in the paths that Node gives.
     root: PathBuf,
     scrubber: Scrubber,
-    journal: Journal,
+    journals: [Journal; 2],
 }
 
 pub(crate) fn prepare(run: &Run<'_>, scrubber: &Scrubber) -> Prepared {
@@ -53,12 +57,12 @@ fn hook_up(run: &Run<'_>, version: &str, scrubber: &Scrubber) -> Result<Hooked, 
         .ok_or_else(|| format!("results need Node 20 or later, and this is {version}"))?;
     // Node leaves what is in a folder of this name out of its coverage report.
     let folder = run.scratch.join("node_modules");
-    let journal = Journal::in_folder(&folder);
+    let journals = JOURNALS.map(|name| Journal::at(folder.join(name)));
     fs::create_dir(&folder)
         .and_then(|()| {
             SCRIPTS.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
         })
-        .and_then(|()| journal.create())
+        .and_then(|()| journals.iter().try_for_each(Journal::create))
         .map_err(|error| format!("cannot set up hooks in {}: {error}", run.scratch.display()))?;
 
     let from_variable = run.variable("NODE_OPTIONS").unwrap_or_default().to_string_lossy();
@@ -81,7 +85,7 @@ fn hook_up(run: &Run<'_>, version: &str, scrubber: &Scrubber) -> Result<Hooked, 
     // Windows would give a `\\?\` path, which Node does not use.
     let root = if cfg!(windows) { None } else { run.root.canonicalize().ok() };
     let root = root.unwrap_or_else(|| run.root.to_owned());
-    let harness = Box::new(NodeTest { root, scrubber: scrubber.clone(), journal });
+    let harness = Box::new(NodeTest { root, scrubber: scrubber.clone(), journals });
     Ok(Hooked { args: [ours, args.clone()].concat(), variables: Vec::new(), harness })
 }
 
@@ -102,7 +106,8 @@ fn file_url(path: &Path) -> String {
 impl Harness for NodeTest {
     fn finish(self: Box<Self>, exit: Exit, records: &mut Records, _: Sink<'_>) {
         let mut files = Files::new(&self.root, &self.scrubber, records);
-        let read = self.journal.read(|entry| files.take(entry));
+        let read =
+            self.journals.iter().try_for_each(|journal| journal.read(|entry| files.take(entry)));
         files.finish(exit);
         read.unwrap_or_else(|gap| records.gap(gap));
     }
