@@ -7,6 +7,7 @@ use toki_source::{Checkout, Snapshot, SnapshotOptions};
 
 /// The source that a command is to run against.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "a run has only one")]
 pub enum SourceSpec {
     /// A checkout on this machine, whose files are sent to the coordinator.
     Local(LocalSource),
