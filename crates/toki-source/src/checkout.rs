@@ -63,7 +63,8 @@ impl Checkout {
             .ok()
     }
 
-    /// Records the working tree as `git add -A` would, with lock files and what `options` adds.
+    /// Records the working tree as `git add -A` would, without Cargo's build output, and with lock
+    /// files and what `options` adds.
     pub fn snapshot(&self, options: &SnapshotOptions) -> Result<Snapshot> {
         Snapshot::of_working_tree(&self.repository, options)
     }

@@ -1,5 +1,6 @@
 //! A snapshot: a source recorded on the client, which can be identified, listed and packed.
 
+mod build_output;
 mod builder;
 mod committed;
 mod filters;
@@ -13,7 +14,10 @@ mod size_limits;
 mod stat_cache;
 mod working;
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
 
 use bstr::BString;
 use serde::Serialize;
@@ -40,6 +44,7 @@ pub struct Snapshot {
     source: GitSource,
     repository: Repository,
     cache: ObjectCache,
+    build_output: BTreeSet<PathBuf>,
 }
 
 /// A file or link that a snapshot would send.
@@ -79,6 +84,12 @@ impl Snapshot {
     /// Returns the description of the source that a request carries.
     pub fn source(&self) -> &GitSource {
         &self.source
+    }
+
+    /// Returns the absolute paths of the folders of Cargo's build output that Git does not ignore.
+    /// Their untracked files were left out, which the caller should tell the user.
+    pub fn unignored_build_output(&self) -> impl Iterator<Item = &Path> {
+        self.build_output.iter().map(PathBuf::as_path)
     }
 
     /// Lists every file and link that a worker would write, sorted by path.
@@ -129,6 +140,7 @@ impl Snapshot {
         builder.mounts.sort();
         source.mounts = builder.mounts;
         builder.raw_files.save();
-        Ok(Self { source, repository: repository.clone(), cache: builder.cache })
+        let SnapshotBuilder { cache, build_output, .. } = builder;
+        Ok(Self { source, repository: repository.clone(), cache, build_output })
     }
 }

@@ -1,6 +1,9 @@
 //! The state that the steps of recording a snapshot add to.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use bstr::BString;
 use toki_model::{Mount, ObjectId, Result};
@@ -19,6 +22,8 @@ pub(super) struct SnapshotBuilder {
     pub(super) raw_files: RawFileWriter,
     pub(super) mounts: Vec<Mount>,
     pub(super) overlay: Vec<TreeItem>,
+    /// The folders of build output whose untracked files were left out, as absolute paths.
+    pub(super) build_output: BTreeSet<PathBuf>,
 }
 
 impl SnapshotBuilder {
@@ -35,7 +40,13 @@ impl SnapshotBuilder {
             size_limits: SizeLimits::new(options),
             mounts: Vec::new(),
             overlay: Vec::new(),
+            build_output: BTreeSet::new(),
         })
+    }
+
+    /// Notes that these `folders` below `root` hold build output that was left out.
+    pub(super) fn note_build_output(&mut self, root: &Path, folders: &BTreeSet<BString>) {
+        self.build_output.extend(folders.iter().map(|path| root.join(listing::to_native(path))));
     }
 
     /// Stores the files at `paths` below `folder` byte for byte.

@@ -10,12 +10,11 @@ use std::{
 use bstr::BString;
 use toki_model::{Code, IoContext, Mount, Problem, RelativePath, Result};
 
-use super::builder::SnapshotBuilder;
+use super::{build_output::BuildOutputFinder, builder::SnapshotBuilder};
 use crate::{
     file_metadata::status_of,
     git::{self, Git},
     listing::{from_native, join, to_native, to_relative},
-    object_cache::ObjectCache,
 };
 
 /// Adds a mount for each outermost one of `folders`. Returns the source's `place`: the path to give
@@ -34,7 +33,7 @@ pub(super) fn record(
         let outer = outermost.keys().copied().find(|outer| folder.starts_with(outer));
         let outer = outer.unwrap_or(folder);
         let prefix = from_native(folder.strip_prefix(outer).map_err(Problem::internal)?);
-        list(&builder.cache, folder, &prefix, Some(root), outermost.entry(outer).or_default())?;
+        list(builder, folder, &prefix, Some(root), outermost.entry(outer).or_default())?;
     }
 
     for (folder, paths) in outermost {
@@ -61,9 +60,9 @@ pub(super) fn record(
 }
 
 /// Adds to `paths`, under `prefix`, the files in `folder` that Git tracks or would add. It skips
-/// those below `except`.
+/// untracked build output, and the files below `except`.
 pub(super) fn list(
-    cache: &ObjectCache,
+    builder: &mut SnapshotBuilder,
     folder: &Path,
     prefix: &[u8],
     except: Option<&Path>,
@@ -71,30 +70,35 @@ pub(super) fn list(
 ) -> Result<()> {
     let caches = caches_in(folder)?;
     let files = |git: Git| {
-        let git = git.call("ls-files -z --cached --others --exclude-standard");
+        let git = git.call("ls-files -z -t --cached --others --exclude-standard");
         caches.iter().fold(git, Git::arg).run()
     };
     // The folder may be in no repository, or in one that ignores all of it, as a home folder's may.
     let output = match files(Git::user(folder)) {
-        Ok(output) if git::records(&output).any(|path| path != b"./") => output,
-        _ => files(cache.own_git().work_tree(folder))?,
+        Ok(output) if git::records(&output).any(|record| !record.ends_with(b" ./")) => output,
+        _ => files(builder.cache.own_git().work_tree(folder))?,
     };
-    for path in git::records(&output) {
+    let mut build_output = BuildOutputFinder::new(folder);
+    for record in git::records(&output) {
+        let [tag, b' ', path @ ..] = record else { return Err(git::unexpected(record)) };
         let path = path.strip_suffix(b"/").unwrap_or(path);
         let file = folder.join(to_native(path));
-        if except.is_some_and(|except| file.starts_with(except)) {
+        if except.is_some_and(|except| file.starts_with(except))
+            || (*tag == b'?' && build_output.covers(path))
+        {
             continue;
         }
         if status_of(&file)?.is_some() {
             paths.insert(join(prefix, path));
         } else if file.join(".git").exists() {
-            list(cache, &file, &join(prefix, path), except, paths)?;
+            list(builder, &file, &join(prefix, path), except, paths)?;
         }
     }
+    builder.note_build_output(folder, &build_output.into_folders());
     Ok(())
 }
 
-/// Returns pathspecs that exclude the subfolders that have a `CACHEDIR.TAG`, as build output does.
+/// Returns pathspecs that exclude the subfolders that have a `CACHEDIR.TAG`, whichever tool wrote it.
 fn caches_in(folder: &Path) -> Result<Vec<OsString>> {
     let mut options = Vec::new();
     for entry in fs::read_dir(folder).at("read", folder)? {

@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, fs::File, path::Path, thread};
 use bstr::{BString, ByteSlice};
 use toki_model::{Code, GitSource, IoContext, Mount, ObjectId, Problem, RelativePath, Result};
 
-use super::{builder::SnapshotBuilder, filters, include, index_copy::IndexCopy, outside};
+use super::{
+    build_output::BuildOutputFinder, builder::SnapshotBuilder, filters, include,
+    index_copy::IndexCopy, outside,
+};
 use crate::{
     Kind, bare,
     file_metadata::{link_text, status_of},
@@ -25,6 +28,8 @@ struct RecordedPaths {
     forced: BTreeSet<BString>,
     /// The paths that are in an index but not on disk.
     absent: Vec<BString>,
+    /// The folders of build output whose untracked files are left out.
+    build_output: BTreeSet<BString>,
 }
 
 /// A scan of one repository's index and working tree. Its paths are relative to that repository.
@@ -34,7 +39,10 @@ struct WorkingTreeScan {
     present: Vec<(BString, u64)>,
     /// Entries of the index that are not on disk.
     absent: Vec<BString>,
+    /// Whether there are untracked files to record.
     has_untracked: bool,
+    /// The folders of build output whose untracked files are left out.
+    build_output: BTreeSet<BString>,
     /// Entries whose `assume-unchanged` or `skip-worktree` flag would hide an edit.
     hidden: Vec<BString>,
     submodules: BTreeSet<BString>,
@@ -53,6 +61,7 @@ pub(super) fn record(
     let mut paths = RecordedPaths::default();
     let source = record_outermost(builder, repository, &mut paths)
         .inspect_err(|problem| builder.cache.mark_if_damaged(problem))?;
+    builder.note_build_output(root, &paths.build_output);
 
     paths.forced.extend(include::matches(root, include)?);
     let manifests = paths.recorded.iter().map(|path| listing::split(path));
@@ -103,6 +112,7 @@ fn record_outermost(
         && builder.size_limits.try_count_files(hit.paths.len() as u64, hit.bytes)
     {
         paths.recorded = hit.paths.into_iter().collect();
+        paths.build_output = hit.build_output;
         let head = head?;
         let uncommitted = head.as_ref().is_none_or(|head| head.tree != hit.tree);
         return Ok(GitSource::new(hit.tree, head.map(|head| head.id), uncommitted));
@@ -111,12 +121,13 @@ fn record_outermost(
     // The stat cache does not support submodules or filters.
     let is_plain = builder.mounts.is_empty() && paths.raw.is_empty() && paths.forced.is_empty();
     if let Some(cache_builder) = cache_builder.filter(|_| is_plain) {
-        cache_builder.build(&builder.cache, &source.tree, &paths.absent);
+        cache_builder.build(&builder.cache, &source.tree, &paths.absent, &paths.build_output);
     }
     Ok(source)
 }
 
-/// Records the repository at `prefix` as `git add -A` would, and then its submodules as mounts.
+/// Records the repository at `prefix` as `git add -A` would if its build output were ignored, and
+/// then its submodules as mounts.
 fn record_repository(
     builder: &mut SnapshotBuilder,
     repository: &Repository,
@@ -140,6 +151,7 @@ fn record_repository(
         paths.recorded.insert(path);
     }
     paths.absent.extend(scan.absent.iter().map(|path| join(prefix, path)));
+    paths.build_output.extend(scan.build_output.iter().map(|path| join(prefix, path)));
     let (filtered, tree) = thread::scope(|scope| {
         let present = scan.present.iter().map(|(path, _)| path);
         let filtered = scope.spawn(|| filters::filtered(git().call("check-attr"), present));
@@ -155,7 +167,7 @@ fn record_repository(
 
     for path in &scan.copied {
         let folder = repository.folder().join(to_native(path));
-        outside::list(&builder.cache, &folder, &join(prefix, path), None, &mut paths.forced)?;
+        outside::list(builder, &folder, &join(prefix, path), None, &mut paths.forced)?;
     }
 
     let mut uncommitted = head.as_ref().is_none_or(|head| head.tree != tree);
@@ -187,9 +199,17 @@ fn add_all(git: impl Fn() -> Git, scan: &WorkingTreeScan) -> Result<ObjectId> {
     }
     let what = "the working tree holds something that Git cannot record";
     let hint = "correct it, or list it in .gitignore";
-    // With nothing untracked the two do the same, and the second saves a walk through every folder.
-    let add = if scan.has_untracked { "add --all" } else { "add --update" };
-    git().call(add).run().map_err(git::reclassify(Code::SourceUnavailable, what, hint))?;
+    let run = |add: Git| add.run().map_err(git::reclassify(Code::SourceUnavailable, what, hint));
+    // This saves a walk through every folder if nothing is untracked. It also stages the tracked
+    // files among build output, which the pathspecs below exclude.
+    if !scan.has_untracked || !scan.build_output.is_empty() {
+        run(git().call("add --update"))?;
+    }
+    if scan.has_untracked {
+        let exclude = |folder: &BString| [b":(exclude,literal)", folder.as_slice()].concat();
+        let add = git().call("add --all --pathspec-from-file=- --pathspec-file-nul");
+        run(add.input_records(scan.build_output.iter().map(exclude)))?;
+    }
     git().call("write-tree --missing-ok").object()
 }
 
@@ -197,7 +217,7 @@ impl WorkingTreeScan {
     /// Lists the tracked and untracked files, and has `index` reread those that could hide an edit.
     fn run(git: Git, root: &Path, index: &IndexCopy) -> Result<Self> {
         let output = git.call("ls-files -z -v --stage --others --exclude-standard").run()?;
-        let mut scan = Self::default();
+        let (mut scan, mut build_output) = (Self::default(), BuildOutputFinder::new(root));
         for record in git::records(&output) {
             let (path, nested, tag) = match record.strip_prefix(b"? ") {
                 Some(path) => (path.strip_suffix(b"/").unwrap_or(path), path.ends_with(b"/"), b'?'),
@@ -206,6 +226,9 @@ impl WorkingTreeScan {
                     (path, Kind::from_mode(mode)? == Kind::Folder, record[0])
                 }
             };
+            if tag == b'?' && build_output.covers(path) {
+                continue;
+            }
             scan.has_untracked |= tag == b'?';
             let file = root.join(to_native(path));
             let status = status_of(&file)?;
@@ -230,6 +253,7 @@ impl WorkingTreeScan {
         }
         // A path in conflict is listed once for each side.
         scan.present.dedup();
+        scan.build_output = build_output.into_folders();
         Ok(scan)
     }
 }

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::MetadataExt};
 
 use walkdir::WalkDir;
 
-use crate::fixture::{Fixture, GitFolder, long_ago};
+use crate::fixture::{Fixture, GitFolder, listed, long_ago};
 
 /// Returns the tree that `git add -A` records, using an index whose stat data is reset.
 fn recorded_by_git(fixture: &Fixture, app: &GitFolder) -> String {
@@ -87,6 +87,43 @@ fn edits_hit_the_stat_cache_and_every_other_change_takes_a_full_snapshot() {
         }
     }
     assert_eq!(fixture.send(&app).root.read("a/d.rs"), "replaced");
+}
+
+#[test]
+fn a_build_keeps_the_stat_cache_valid_and_its_folder_is_examined_on_each_hit() {
+    let fixture = Fixture::new();
+    let app = fixture.repository("app", &[]);
+    for n in 0..40 {
+        app.write(&[(&format!("{n:0>240}"), "")]);
+    }
+    app.commit(&[]);
+    let clean = fixture.source(&app);
+    let await_new_cache = || {
+        let before = stat_cache_version(&fixture);
+        while before == stat_cache_version(&fixture) {
+            fixture.snapshot(&app);
+        }
+        stat_cache_version(&fixture)
+    };
+    let take = || {
+        let snapshot = fixture.snapshot(&app);
+        (*snapshot.source() == clean, snapshot.unignored_build_output().count())
+    };
+    app.write(&[("target/.rustc_info.json", ""), ("target/debug/app", "")]);
+    let cache = await_new_cache();
+
+    app.write(&[("target/release/app", "")]);
+    assert_eq!((take(), stat_cache_version(&fixture)), ((true, 1), cache));
+
+    app.remove("target/.rustc_info.json");
+    assert!(listed(&fixture.snapshot(&app)).contains(&"target/debug/app".to_owned()));
+
+    app.write(&[("target/.rustc_info.json", "")]);
+    // Rewriting the index makes the next snapshot rebuild the cache.
+    app.git("read-tree HEAD");
+    await_new_cache();
+    app.write(&[("target/.gitignore", "*")]);
+    assert_eq!(take(), (true, 0));
 }
 
 #[test]

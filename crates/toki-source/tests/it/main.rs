@@ -1,5 +1,6 @@
 //! Takes snapshots of real repositories, imports them into a store, and checks what a worker gets.
 
+mod build_output;
 mod checkout;
 mod fetch;
 mod filters;

@@ -1,8 +1,8 @@
 //! Builds the stat cache's folders, and checks that they are complete: every name is in the tree,
-//! is ignored, or is a folder that is cached too.
+//! is ignored, is build output, or is a folder that is cached too.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     os::unix::fs::MetadataExt,
     path::Path,
     time::{Duration, SystemTime},
@@ -28,11 +28,13 @@ type SentFiles<'a> = BTreeMap<&'a [u8], HashMap<&'a [u8], Kind>>;
 
 /// Lists the folders to cache. Returns `None` unless the working tree still equals `tree`, apart
 /// from a few edits. Git read it after `since`, and did not find the `absent` files of its index.
+/// The `build_output` folders are treated as ignored.
 pub(super) fn folders(
     object_cache: &ObjectCache,
     repository: &Repository,
     tree: &ObjectId,
     absent: &[BString],
+    build_output: &BTreeSet<BString>,
     since: SystemTime,
 ) -> Option<Vec<CachedFolder>> {
     let items = listing::items(object_cache.git(), tree).ok()?;
@@ -71,7 +73,7 @@ pub(super) fn folders(
         }
         unsent.retain(|path, _| path != ".git" && !sent.contains_key(path.as_slice()));
         let ignored = ignored(repository, unsent.keys())?;
-        unsent.retain(|path, _| !ignored.contains(path));
+        unsent.retain(|path, _| !ignored.contains(path) && !build_output.contains(path));
         // The remaining folders hold nothing that Git records, but a new file in one would be
         // recorded.
         let folder = |(path, is_folder): (_, bool)| is_folder.then_some(path);

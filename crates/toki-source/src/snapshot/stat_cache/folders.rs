@@ -35,7 +35,7 @@ pub(super) enum StatCacheEntry {
     Editable { mode: u32, stamp: Option<Stamp> },
     /// A link, a `.gitignore` or a `.gitattributes`, any change to which invalidates the cache.
     Fixed { is_sent: bool, stamp: Stamp },
-    /// An ignored path, or a folder that has its own record in the cache.
+    /// An ignored path, a folder of build output, or a folder that has its own record in the cache.
     Other { is_folder: bool },
 }
 
