@@ -21,7 +21,7 @@ pub(crate) use self::{
     run::RunOptions,
     shim::Shim,
     storage::{BackupCommand, BackupOptions, BlobOptions, StateOptions},
-    values::{Cpus, Size, Span, nearest},
+    values::{Cpus, KeptPath, Size, Span, Switch, nearest},
 };
 #[cfg(test)]
 pub(crate) use self::{examples::examples, groups::GROUPS};

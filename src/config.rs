@@ -24,6 +24,8 @@ pub(crate) struct Config {
     pub(crate) defaults: RunOptions,
     /// Patterns for the names of variables to send when they are set.
     pub(crate) env: Vec<globset::Glob>,
+    /// Patterns for the names of variables to send when they are set, for the tests alone.
+    pub(crate) runtime_env: Vec<globset::Glob>,
     /// The settings for what a snapshot holds.
     pub(crate) source: SourceConfig,
 }
@@ -85,6 +87,8 @@ impl Config {
         let set = match name.replace('_', "-").as_str() {
             "project" => parse_one(value).map(|read| defaults.project = Some(read)),
             "env" => parse_list(value).map(|read| self.env = read),
+            "runtime-env" => parse_list(value).map(|read| self.runtime_env = read),
+            "keep" => parse_list(value).map(|read| defaults.keep = read),
             "include" => parse_list(value).map(|read| self.source.include = read),
             "history" => parse_bool(value).map(|read| self.source.history = read),
             "worker" => parse_one(value).map(|read| defaults.worker = Some(read)),

@@ -6,13 +6,12 @@ use std::{
     time::Instant,
 };
 
-use globset::Glob;
 use toki_model::{
     ArtifactFilter, Code, Command, Limits, Malformed, ObjectId, Problem, Result, WorkspaceMode,
 };
 use toki_run::{PlanInputs, PlanOptions, SourceSpec, check_command};
 
-use crate::{cli::RunOptions, home::Home, project::LocalProject};
+use crate::{cli::RunOptions, config::Config, home::Home, project::LocalProject};
 
 /// Returns the inputs for running `line`, a program and its arguments, as if from `folder`, which
 /// is absolute. They ask for no log and no terminal.
@@ -42,11 +41,11 @@ fn source_and_options(
     options: RunOptions,
 ) -> Result<(SourceSpec, PlanOptions)> {
     if let Some(source) = remote_source(&options)? {
-        return Ok((source, plan_options(options, Vec::new())));
+        return Ok((source, plan_options(options, Config::default())));
     }
     let local = LocalProject::open(folder)?;
     let source = SourceSpec::Local(local.source(home, options.commit.as_deref()));
-    Ok((source, plan_options(options.or(local.config.defaults), local.config.env)))
+    Ok((source, plan_options(options, local.config)))
 }
 
 /// Returns the source that `--gin-snapshot` or `--repo` names, if either is given.
@@ -66,8 +65,9 @@ fn remote_source(options: &RunOptions) -> Result<Option<SourceSpec>> {
     Ok(Some(SourceSpec::Repo { name: name.clone(), commit }))
 }
 
-/// Converts the command line's options to the library's.
-fn plan_options(options: RunOptions, env_patterns: Vec<Glob>) -> PlanOptions {
+/// Converts the command line's options and the project's defaults to the library's options.
+fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
+    let options = options.or(config.defaults);
     PlanOptions {
         key: options.key,
         project: options.project,
@@ -77,7 +77,10 @@ fn plan_options(options: RunOptions, env_patterns: Vec<Glob>) -> PlanOptions {
         timeout: options.timeout.map(|span| span.0),
         queue_timeout: options.queue_timeout.map(|span| span.0),
         env: options.env,
-        env_patterns,
+        env_patterns: config.env,
+        runtime_env: options.runtime_env,
+        runtime_env_patterns: config.runtime_env,
+        keep: options.keep.into_iter().map(|path| path.0).collect(),
         limits: Limits {
             cpu_millis: options.cpus.map(|cpus| cpus.0),
             memory_bytes: options.memory.map(|size| size.0),

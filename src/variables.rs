@@ -20,6 +20,8 @@ pub(crate) const RECONNECT_TIMEOUT: &str = "TOKI_RECONNECT_TIMEOUT";
 pub(crate) const IDLE_TIMEOUT: &str = "TOKI_IDLE_TIMEOUT";
 /// The background worker's `--disk-budget`.
 pub(crate) const DISK_BUDGET: &str = "TOKI_DISK_BUDGET";
+/// If `off`, the background worker runs with `--no-observe`.
+pub(crate) const OBSERVE: &str = "TOKI_OBSERVE";
 /// If `off`, the shim passes every command to the real Cargo.
 pub(crate) const SHIM: &str = "TOKI_SHIM";
 /// Turns Toki's colour off, and is sent with the command.

@@ -137,6 +137,9 @@ pub(crate) struct WorkerOptions {
     /// Disk space that warm workspaces may use
     #[arg(long, default_value = "50GiB", value_name = "SIZE")]
     pub(crate) disk_budget: Size,
+    /// Do not observe what builds read; for build scripts that need sudo, at the cost of more rebuilds
+    #[arg(long)]
+    pub(crate) no_observe: bool,
     /// Maximum size of a command's log; a longer one keeps only its start and end
     #[arg(long, default_value = "1GiB", value_name = "SIZE")]
     pub(crate) max_log: Size,

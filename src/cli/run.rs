@@ -4,7 +4,7 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use toki_model::{Digest, IdempotencyKey, Platform, Project, RepoName, Selector};
 
-use super::{Cpus, Size, Span};
+use super::{Cpus, KeptPath, Size, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Run options")]
@@ -39,6 +39,9 @@ pub(crate) struct RunOptions {
     /// Set an environment variable for the command; with no value, send this shell's
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(crate) env: Vec<String>,
+    /// Set a variable for the tests but not for the build, so that a new value rebuilds nothing
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub(crate) runtime_env: Vec<String>,
     /// Limit the number of CPUs that the command may use
     #[arg(long, value_name = "N")]
     pub(crate) cpus: Option<Cpus>,
@@ -54,6 +57,9 @@ pub(crate) struct RunOptions {
     /// Run in a workspace that keeps its build output between runs [default for the working tree]
     #[arg(long)]
     pub(crate) warm: bool,
+    /// Keep this ignored path, given from the repository's root, between warm runs
+    #[arg(long, value_name = "PATH")]
+    pub(crate) keep: Vec<KeptPath>,
     /// Download the files that match this pattern after the run
     #[arg(long, value_name = "GLOB")]
     pub(crate) artifact: Vec<globset::Glob>,
@@ -78,8 +84,8 @@ pub(crate) struct RunOptions {
 }
 
 impl RunOptions {
-    /// Returns these options, with `defaults` for those that were not given. Lists of variables and
-    /// of artefacts are joined.
+    /// Returns these options, with `defaults` for those that were not given. Lists of variables, of
+    /// kept paths and of artefacts are joined.
     pub(crate) fn or(self, defaults: Self) -> Self {
         let chooses_workspace = self.fresh || self.warm;
         Self {
@@ -97,6 +103,8 @@ impl RunOptions {
             timeout: self.timeout.or(defaults.timeout),
             queue_timeout: self.queue_timeout.or(defaults.queue_timeout),
             env: [defaults.env, self.env].concat(),
+            runtime_env: [defaults.runtime_env, self.runtime_env].concat(),
+            keep: [defaults.keep, self.keep].concat(),
             cpus: self.cpus.or(defaults.cpus),
             memory: self.memory.or(defaults.memory),
             tasks: self.tasks.or(defaults.tasks),

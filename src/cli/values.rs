@@ -2,7 +2,7 @@
 
 use std::{str::FromStr, time::Duration};
 
-use toki_model::Malformed;
+use toki_model::{Malformed, RelativePath, kept_path};
 
 /// A positive duration, such as `90s` or `10m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,37 @@ impl FromStr for Cpus {
             .filter(|cpus| (0.01..=100_000.0).contains(cpus))
             .map(|cpus| Self((cpus * 1000.0).round() as u32))
             .ok_or_else(|| Malformed::new(text, "a number of processors, such as 4 or 0.5"))
+    }
+}
+
+/// A path that a warm workspace keeps, from the repository's root.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct KeptPath(pub(crate) RelativePath);
+
+impl FromStr for KeptPath {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        kept_path(text).map(Self)
+    }
+}
+
+/// A setting that is `on` or `off`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Switch {
+    On,
+    Off,
+}
+
+impl FromStr for Switch {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        match text {
+            "on" => Ok(Self::On),
+            "off" => Ok(Self::Off),
+            _ => Err(Malformed::new(text, "on or off")),
+        }
     }
 }
 

@@ -38,8 +38,9 @@ impl Context {
             return Ok(());
         }
         let header = ["NAME", "PLATFORM", "STATE", "LABELS", "RUNS", "VERSION"].map(String::from);
-        self.console
-            .report(&workers, || table([header].into_iter().chain(workers.iter().map(worker_row))));
+        self.console.report(&workers, || {
+            table([header].into_iter().chain(workers.iter().map(|it| worker_row(it))))
+        });
         Ok(())
     }
 

@@ -2,7 +2,9 @@
 //! and `retry`.
 
 use serde_json::json;
-use toki_model::{AttemptId, Problem, RequestId, RequestState, Result, Stream, Summary};
+use toki_model::{
+    AttemptId, FullSummary, Problem, RequestId, RequestState, Result, Stream, Summary,
+};
 use toki_run::{CANCEL_GRACE, LogEntry, LogMode, RunEvent, RunHandle};
 use toki_wire::{ListQuery, RetryOptions};
 use tokio::time::timeout;
@@ -18,15 +20,16 @@ use crate::{
 impl Context {
     pub(super) async fn list(&self, limit: u32, state: Option<RequestState>) -> Result<()> {
         let query = ListQuery { limit: Some(limit), state, checkout: None };
-        let summaries = self.connection.call(async |client| client.list(&query).await).await?;
+        let summaries = self.connection.call(async |client| client.list_full(&query).await).await?;
         if summaries.is_empty() {
             self.console.done(&summaries, "there are no such requests");
             return Ok(());
         }
         let header =
             ["REQUEST", "AGE", "OUTCOME", "WORKER", "PROJECT", "COMMAND"].map(String::from);
-        self.console
-            .report(&summaries, || table([header].into_iter().chain(summaries.iter().map(row))));
+        self.console.report(&summaries, || {
+            table([header].into_iter().chain(summaries.iter().map(|it| row(it))))
+        });
         Ok(())
     }
 
@@ -66,10 +69,10 @@ impl Context {
         let summary = self.summary(reference).await?;
         let log = if follow { LogMode::Live } else { LogMode::SoFar };
         if self.console.json {
-            return self.logs_as_json(summary.request, log).await;
+            return self.logs_as_json(summary.base.request, log).await;
         }
         let view = self.view(Some(&summary), false);
-        self.follow(summary.request, log, view).await.map(drop)
+        self.follow(summary.base.request, log, view).await.map(drop)
     }
 
     /// Cancels a request, and waits a few seconds for the command's processes to be gone.
@@ -123,17 +126,17 @@ impl Context {
     }
 
     /// Returns the current summary of the request that `reference` names.
-    async fn summary(&self, RequestArg { request }: &RequestArg) -> Result<Summary> {
+    async fn summary(&self, RequestArg { request }: &RequestArg) -> Result<FullSummary> {
         let request = if request == "last" {
             self.connection.resolve(request).await?.to_string()
         } else {
             request.clone()
         };
-        self.connection.call(async |client| client.show(&request).await).await
+        self.connection.call(async |client| client.show_full(&request).await).await
     }
 
     /// Follows a request without attaching to it, and prints its events.
-    async fn follow(&self, id: RequestId, log: LogMode, view: View) -> Result<Summary> {
+    async fn follow(&self, id: RequestId, log: LogMode, view: View) -> Result<FullSummary> {
         let printer = Printer::start(view);
         let handle = RunHandle::with_log(&self.connection, id, log);
         let summary = handle.follow(async |event| printer.print(event).await).await;
@@ -152,7 +155,7 @@ impl Context {
     }
 
     /// Prints how a request ended, as `toki run` does, and returns its exit status.
-    fn report_ending(&self, summary: &Summary) -> i32 {
+    fn report_ending(&self, summary: &FullSummary) -> i32 {
         self.console.report(summary, String::new);
         self.console.print_ending("", summary);
         summary.exit_status()

@@ -48,7 +48,7 @@ impl Context {
             outcomes => outcomes?,
         };
 
-        let summaries = outcomes.iter().map(|outcome| &outcome.summary);
+        let summaries = outcomes.iter().map(|outcome| &outcome.summary.base);
         let detached_ids = || {
             let detached = summaries.clone().zip(&plans).filter(|(_, it)| !it.submission.attach);
             detached.map(|(summary, _)| summary.request.as_str()).collect::<Vec<_>>().join("\n")

@@ -118,7 +118,7 @@ impl Context {
         plan: RunPlan,
         signals: &Signals,
     ) -> Result<(Summary, Option<TestRun>)> {
-        let summary = self.run_and_print(&plan, String::new(), signals).await?.summary;
+        let summary = self.run_and_print(&plan, String::new(), signals).await?.summary.base;
         if summary.result.receipt.is_none() {
             return Ok((summary, None));
         }

@@ -18,6 +18,7 @@ const fn key(name: &'static str, example: &'static str, meaning: &'static str) -
 pub(crate) const KEYS: &[Key] = &[
     key("project", r#""shop""#, "Checkouts of one project share workspaces and test history. By default, clones agree on a name."),
     key("env", r#"["DATABASE_URL", "SHOP_*"]"#, "Variables to send when they are set. A command inherits no others."),
+    key("runtime-env", r#"["SHOP_TEST_SERVER"]"#, "Variables to send when they are set, for the tests but not for the build. A new value rebuilds nothing."),
     key("include", r#"["fixtures/generated"]"#, "Paths to send although Git ignores them."),
     key("history", "true", "Send the commit's ancestors and the tags, for a build that runs `git describe`."),
     key("timeout", r#""20m""#, "How long a command may run; 1h by default."),
@@ -30,6 +31,7 @@ pub(crate) const KEYS: &[Key] = &[
     key("tasks", "2000", "Limit the number of a command's processes and threads."),
     key("fresh", "true", "Always run in a new workspace, which is deleted afterwards."),
     key("warm", "true", "Run in a warm workspace, which keeps its build output, even for a commit. It excludes `fresh`."),
+    key("keep", r#"["target/criterion"]"#, "Ignored paths that a warm workspace keeps between runs, from the repository's root."),
     key("artifact", r#"["reports/**/*.xml"]"#, "Files to keep and fetch after a run."),
     key("pull", "true", "Keep and fetch Cargo's final outputs."),
     key("out", r#""dist""#, "Where artefacts go, from the repository's root; `target/toki/OS-ARCH` by default."),

@@ -1,6 +1,6 @@
 //! Formats a request's summary as text.
 
-use toki_model::{Counts, Ending, RequestState, RunResult, Summary, Timings, Verdict};
+use toki_model::{Counts, Ending, FullSummary, RequestState, RunResult, Summary, Timings, Verdict};
 
 use super::{BAD, Console, GOOD, WARNING, count, history::history_note, plain, table};
 
@@ -86,11 +86,12 @@ fn time_and_worker(summary: &Summary) -> Option<String> {
 }
 
 /// Returns the text of `toki show`: a table of the summary's fields, and then its findings.
-pub(crate) fn details(summary: &Summary) -> String {
+pub(crate) fn details(summary: &FullSummary) -> String {
     fn text(value: Option<impl ToString>) -> Option<String> {
         value.map(|value| value.to_string())
     }
-    let Summary { result, .. } = summary;
+    let (result, details) = (&summary.result, &summary.details);
+    let kept: Vec<_> = details.keep.iter().map(|path| path.as_str()).collect();
     let changed: Vec<_> = result.changed_files.iter().map(|path| path.as_str()).collect();
     let rows = [
         ("request", text(Some(&summary.request))),
@@ -109,6 +110,8 @@ pub(crate) fn details(summary: &Summary) -> String {
         ("worker", text(summary.worker.as_ref())),
         ("platform", text(summary.platform)),
         ("workspace", text(Some(summary.workspace))),
+        ("observation", text(details.observation.as_ref())),
+        ("keep", (!kept.is_empty()).then(|| kept.join(", "))),
         ("invalidated", result.invalidated.clone()),
         ("compiled", result.compiled.map(|crates| count(crates as usize, "crate"))),
         ("attempts", text(Some(summary.attempts))),

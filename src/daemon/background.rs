@@ -20,7 +20,7 @@ use super::{
     settings::{coordinator_settings, worker_settings},
 };
 use crate::{
-    cli::{CoordinatorOptions, LogFormat, Span, WorkerOptions},
+    cli::{CoordinatorOptions, LogFormat, Span, Switch, WorkerOptions},
     home::{CoordinatorFolder, Home},
     signals::Signals,
     variables,
@@ -110,6 +110,7 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     let signals = Signals::catch()?;
     let mut options = WorkerOptions::parse_from(["worker", "--allow", "nextest,doc,fmt"]);
     options.disk_budget = variables::read(variables::DISK_BUDGET)?.unwrap_or(options.disk_budget);
+    options.no_observe = variables::read(variables::OBSERVE)? == Some(Switch::Off);
     let settings = worker_settings(home, options)?;
     let worker = block_in_place(|| Worker::open(&folder.worker(), settings))?;
 

@@ -79,6 +79,7 @@ pub(super) fn worker_settings(
         env: options.env.iter().map(variable).collect::<Result<_>>()?,
         repositories: options.repo.into_iter().collect(),
         disk_budget: options.disk_budget.0,
+        observe: !options.no_observe,
         max_log: options.max_log.0,
     })
 }

@@ -134,6 +134,9 @@ fn a_bad_body_gets_its_code_and_nothing_is_accepted() {
         ("[".repeat(100_000), 400, "invalid_request", "cannot be read"),
         (" ".repeat(3 << 20), 413, "request_too_large", "1048576"),
         (with("", "priority", json!(1)), 400, "invalid_request", "priority"),
+        (with("", "options", json!({ "gpus": 1 })), 400, "invalid_request", "gpus"),
+        (with("", "options", json!({ "keep": [".git"] })), 400, "path_unsupported", ".git"),
+        (with("", "options", json!({ "runtimeEnv": ["A"] })), 400, "invalid_request", "no value"),
         (with("/request", "gpus", json!(1)), 400, "invalid_request", "gpus"),
         (
             with("/request/command", "shell", json!(true)),

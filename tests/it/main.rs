@@ -16,6 +16,7 @@ mod integration;
 mod manners;
 mod mcp;
 mod operations;
+mod options;
 mod output;
 mod refusals;
 mod running;

@@ -98,6 +98,23 @@ fn cargo_test(wait_seconds: u64) -> Value {
 }
 
 #[test]
+fn a_run_takes_run_time_variables_and_kept_paths() {
+    let lab = Lab::new();
+    let repo = lab.library(
+        r#"#[test] fn sees() { assert!(std::env::var("SERVER").is_ok() && option_env!("SERVER").is_none()) }"#,
+    );
+    let mut agent = Agent::new(&lab.home("user").within(&repo));
+    let mut arguments = cargo_test(180);
+    arguments["options"] = json!(["--runtime-env=SERVER=test", "--keep=target/criterion"]);
+    for summary in [agent.call("run", arguments), agent.call("wait", json!({ "request": "last" }))]
+    {
+        assert_eq!(summary["verdict"], "passed", "{summary}");
+        assert_eq!(summary["keep"], json!(["target/criterion"]));
+        assert!(summary["observation"]["mode"].is_string(), "{summary}");
+    }
+}
+
+#[test]
 fn a_run_with_many_failures_is_read_completely_in_bounded_pages() {
     let lab = Lab::new();
     let test = |n| format!("#[test] fn t{n:02}() {{ panic!(\"{{}}\", \"é\".repeat(1500)) }}\n");

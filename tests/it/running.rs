@@ -155,10 +155,10 @@ fn only_chosen_variables_are_sent_and_only_the_command_sees_a_secret() {
         .with("SHOP_MODE", "demo")
         .with("RUST_LOG", "trace")
         .with("UNDECLARED", "x")
-        .with("PROPTEST_CASES", "1");
+        .with("NODE_ENV", "test");
 
     let ran = toki.run("--env API_TOKEN cargo test").succeeded();
-    assert!(ran.stderr.contains("PROPTEST_CASES is set here but is not sent"), "{ran}");
+    assert!(ran.stderr.contains("NODE_ENV is set here but is not sent"), "{ran}");
     assert_eq!(toki.json("receipt last")["inputs"]["declared"][0], json!({ "name": "API_TOKEN" }));
     let printed =
         ["receipt last", "--json list", "show last"].map(|line| toki.run(line).stdout).concat();

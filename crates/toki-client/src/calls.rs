@@ -1,11 +1,14 @@
 //! The calls for requests, the outbox, workers and credentials.
 
 use reqwest::{Method, Upgraded, header};
-use toki_model::{Attempt, Code, EntryId, GitSource, RequestId, Result, Subject, Summary};
+use toki_model::{
+    Attempt, Code, EntryId, FullSummary, GitSource, Problem, RequestId, RequestOptions, Result,
+    Subject, Summary, WithOptions,
+};
 use toki_wire::{
-    Acknowledgement, Caller, ErrorDocument, InviteOptions, IssuedInvite, IssuedToken, ListQuery,
-    OutboxEntry, Page, RetryOptions, Shutdown, Submission, TokenOptions, WorkerStatus, read_answer,
-    read_list_answer,
+    Acknowledgement, Caller, ErrorDocument, FullWorkerStatus, InviteOptions, IssuedInvite,
+    IssuedToken, ListQuery, OutboxEntry, Page, Protocols, RetryOptions, Shutdown, Submission,
+    TokenOptions, WorkerStatus, read_answer, read_list_answer,
 };
 
 use crate::{Client, Follower};
@@ -26,7 +29,7 @@ pub enum Submitted {
 #[non_exhaustive]
 pub struct WorkerList {
     /// The workers that this release can describe.
-    pub workers: Vec<WorkerStatus>,
+    pub workers: Vec<FullWorkerStatus>,
     /// How many more there are, of an operating system or architecture from a newer Toki.
     pub omitted: usize,
 }
@@ -34,7 +37,31 @@ pub struct WorkerList {
 impl Client {
     /// Submits a request. Repeating a submission with the same key returns the same request.
     pub async fn submit(&self, submission: &Submission) -> Result<Submitted> {
-        let call = self.call(Method::POST, &["requests"])?.json(submission);
+        self.submit_with(submission, &RequestOptions::default()).await
+    }
+
+    /// Submits a request with options. A coordinator that is too old for them gives the error
+    /// `version_unsupported`. If only the workers are, the request is refused with that code.
+    pub async fn submit_with(
+        &self,
+        submission: &Submission,
+        options: &RequestOptions,
+    ) -> Result<Submitted> {
+        let essential = options.essential();
+        match self.post(submission, options).await {
+            Err(Problem { code: Code::VersionUnsupported, .. }) if essential != *options => {
+                self.post(submission, &essential).await
+            }
+            answer => answer,
+        }
+    }
+
+    /// Posts a submission, in the protocol versions that can carry its options.
+    async fn post(&self, submission: &Submission, options: &RequestOptions) -> Result<Submitted> {
+        let min = options.protocol().unwrap_or(Protocols::OURS.min);
+        let call =
+            (self.call_in(Protocols { min, ..Protocols::OURS }, Method::POST, &["requests"])?)
+                .json(&WithOptions { base: submission, options: options.clone() });
         match self.send(call).await {
             Ok(stream) if submission.attach => {
                 Follower::from_response(self, stream, submission.cursor())
@@ -48,17 +75,36 @@ impl Client {
             Err(ErrorDocument { error, bases }) if error.code == Code::SourceMissing => {
                 Ok(Submitted::SourceMissing(bases))
             }
+            Err(ErrorDocument { mut error, .. })
+                if error.code == Code::VersionUnsupported && !options.is_empty() =>
+            {
+                error.message = format!(
+                    "the coordinator does not know the request's options: {}",
+                    error.message
+                );
+                Err(error)
+            }
             Err(document) => Err(document.error),
         }
     }
 
     /// Returns the summaries of requests, newest first.
     pub async fn list(&self, query: &ListQuery) -> Result<Vec<Summary>> {
+        Ok(self.list_full(query).await?.into_iter().map(|summary| summary.base).collect())
+    }
+
+    /// Returns what [`Client::list`] does, with the details of each run.
+    pub async fn list_full(&self, query: &ListQuery) -> Result<Vec<FullSummary>> {
         self.json(self.call(Method::GET, &["requests"])?.query(query)).await
     }
 
     /// Returns the current summary of a request. `request` is its id or a unique prefix of that.
     pub async fn show(&self, request: &str) -> Result<Summary> {
+        Ok(self.show_full(request).await?.base)
+    }
+
+    /// Returns what [`Client::show`] does, with the details of the run.
+    pub async fn show_full(&self, request: &str) -> Result<FullSummary> {
         self.json(self.call(Method::GET, &["requests", request])?).await
     }
 
@@ -115,10 +161,11 @@ impl Client {
 
     /// Returns the connected workers, except those whose platform this release does not know.
     pub async fn workers(&self) -> Result<Vec<WorkerStatus>> {
-        Ok(self.worker_list().await?.workers)
+        Ok(self.worker_list().await?.workers.into_iter().map(|worker| worker.base).collect())
     }
 
-    /// Returns what [`Client::workers`] does, and the number of workers that it leaves out.
+    /// Returns what [`Client::workers`] does, with each worker's details, and the number of workers
+    /// that it leaves out.
     pub async fn worker_list(&self) -> Result<WorkerList> {
         let call = self.call(Method::GET, &["workers"])?;
         let body = self.bytes(call).await.map_err(|document| document.error)?;

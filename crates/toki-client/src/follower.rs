@@ -3,7 +3,7 @@
 use std::io;
 
 use reqwest::{Method, Response};
-use toki_model::{Problem, RequestId, Result};
+use toki_model::{Problem, RequestId, Result, RunDetails};
 use toki_wire::{Cursor, Event, EventReader};
 
 use crate::Client;
@@ -16,6 +16,7 @@ pub struct Follower {
     stream: Option<EventStream>,
     /// The first event, which [`Follower::from_response`] read to learn the id, until it is returned.
     first: Option<Event>,
+    details: RunDetails,
 }
 
 /// One open connection to the stream of events.
@@ -28,7 +29,7 @@ struct EventStream {
 impl Follower {
     /// Creates a follower that starts at `cursor`. It does not connect until [`Follower::next`].
     pub fn new(id: RequestId, cursor: Cursor) -> Self {
-        Self { id, cursor, stream: None, first: None }
+        Self { id, cursor, stream: None, first: None, details: RunDetails::default() }
     }
 
     /// Creates a follower from the response to an attached submission.
@@ -44,12 +45,18 @@ impl Follower {
             ));
         };
         let id = progress.request.clone();
-        Ok(Self { id, cursor, stream: Some(stream), first: Some(Event::Progress(progress)) })
+        let first = Some(Event::Progress(progress));
+        Ok(Self { stream: Some(stream), first, ..Self::new(id, cursor) })
     }
 
     /// Returns the id of the request that is followed.
     pub fn id(&self) -> &RequestId {
         &self.id
+    }
+
+    /// Returns the details of the run, which come with [`Event::End`] and are empty before it.
+    pub fn details(&self) -> &RunDetails {
+        &self.details
     }
 
     /// Returns the next event. Heartbeats are skipped, and an [`Event::Failure`] becomes the error.
@@ -65,6 +72,7 @@ impl Follower {
                     None => self.reopen(client).await?,
                 };
                 let event = stream.next(client).await?;
+                self.details.clone_from(stream.reader.details());
                 self.stream = Some(stream);
                 event
             }

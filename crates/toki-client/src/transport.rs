@@ -58,11 +58,21 @@ impl Client {
 
     /// Starts an authenticated call to the route `/v1/` followed by the segments of `path`.
     pub(crate) fn call(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
+        self.call_in(Protocols::OURS, method, path)
+    }
+
+    /// Starts a call that a coordinator refuses unless it speaks one of `protocols`.
+    pub(crate) fn call_in(
+        &self,
+        protocols: Protocols,
+        method: Method,
+        path: &[&str],
+    ) -> Result<RequestBuilder> {
         let base = format!("https://{}/v1", self.credential.endpoint.address);
         let mut url = reqwest::Url::parse(&base).map_err(|error| self.unreachable(&error))?;
         url.path_segments_mut().expect("an HTTPS address has a path").extend(path);
         let call = self.http.request(method, url).bearer_auth(self.credential.token.expose());
-        Ok(call.header(PROTOCOL_HEADER, Protocols::OURS.to_string()))
+        Ok(call.header(PROTOCOL_HEADER, protocols.to_string()))
     }
 
     /// Sends a call with a small body, and returns the response if that is a success.

@@ -19,7 +19,7 @@ use prometheus_client::{
 };
 use toki_ledger::{Backlog, LedgerEvent, LedgerStats};
 use toki_model::{Affinity, Platform, RequestState, Timings};
-use toki_wire::WorkerStatus;
+use toki_wire::FullWorkerStatus;
 
 use crate::Hub;
 
@@ -131,7 +131,7 @@ impl Collector for Gauges {
 /// Returns the load of each platform that has queued requests or workers.
 fn platform_loads(
     queues: Vec<(Option<Platform>, Backlog)>,
-    workers: Vec<WorkerStatus>,
+    workers: Vec<FullWorkerStatus>,
 ) -> BTreeMap<String, PlatformLoad> {
     let mut loads = BTreeMap::<_, PlatformLoad>::new();
     for (platform, Backlog { length, age }) in queues {

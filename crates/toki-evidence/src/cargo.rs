@@ -10,3 +10,5 @@ mod runners;
 pub(crate) mod test;
 mod toolchain;
 mod traces;
+
+pub(crate) use self::arguments::runs_nothing;

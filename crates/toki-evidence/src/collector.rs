@@ -23,8 +23,10 @@ pub struct Run<'a> {
     /// The command's complete environment. Where rustup is in use, its `RUSTUP_TOOLCHAIN` or the
     /// command's `+toolchain` must name the toolchain: `cache` is not keyed by toolchain files.
     pub environment: &'a [(OsString, OsString)],
-    /// The part of it that the request declared.
+    /// The variables that the request declared, `test_variables` among them.
     pub declared: &'a Environment,
+    /// The variables that tests get, and that `environment` lacks so that the build does not see them.
+    pub test_variables: &'a Environment,
     /// The tests that must run and pass, if the request names any.
     pub selection: Option<&'a Selection>,
     /// An empty folder for this attempt, which the caller removes afterwards.
@@ -93,7 +95,10 @@ impl Collector {
     /// as it is, and its verdict will say why.
     pub fn start(run: Run<'_>) -> Result<Self> {
         let operation = run.invocation.operation()?;
-        let scrubber = Scrubber::new(run.root, run.environment.iter().cloned());
+        let test_variables: Vec<(OsString, OsString)> =
+            run.test_variables.iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let scrubber =
+            Scrubber::new(run.root, run.environment.iter().chain(&test_variables).cloned());
         let mut collector = Self {
             command: run.invocation.command().clone(),
             environment: run.environment.to_vec(),
@@ -107,6 +112,17 @@ impl Collector {
             (Operation::NodeTest, _) => Some(node::prepare(&run, &scrubber)),
             _ => None,
         };
+        // Only Cargo's hooks stand between the build and the tests. Without them, both get these.
+        let needs_variables = match (&prepared, run.invocation.cargo()) {
+            (Some(Prepared { hooked, .. }), Some(_)) => hooked.is_err(),
+            (None, Some(cargo)) => {
+                operation == Operation::CargoBench && !cargo::runs_nothing(cargo.args())
+            }
+            (prepared, None) => prepared.is_some(),
+        };
+        if needs_variables {
+            collector.set_variables(test_variables);
+        }
         let Some(Prepared { configuration, hooked }) = prepared else { return Ok(collector) };
 
         let variables = Configuration::digest_variables(run.declared);
@@ -120,15 +136,18 @@ impl Collector {
         match hooked {
             Ok(Hooked { args, variables, harness }) => {
                 collector.command.args = args;
-                collector
-                    .environment
-                    .retain(|(old, _)| variables.iter().all(|(new, _)| new != old));
-                collector.environment.extend(variables);
+                collector.set_variables(variables);
                 collector.harness = Some(harness);
             }
             Err(gap) => records.gap(gap),
         }
         Ok(Self { records: Some(records), ..collector })
+    }
+
+    /// Adds variables to the command's environment, replacing those of the same name.
+    fn set_variables(&mut self, variables: Vec<(OsString, OsString)>) {
+        self.environment.retain(|(old, _)| variables.iter().all(|(new, _)| new != old));
+        self.environment.extend(variables);
     }
 
     /// What to spawn.

@@ -71,6 +71,13 @@ impl Context<'_> {
         command
     }
 
+    /// Returns a command for a program that runs tests, which gets the tests' variables too.
+    fn test_command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = self.command(program);
+        command.envs(self.plan.test_variables.iter());
+        command
+    }
+
     /// A path in the hooks' folder that no other running hook uses.
     fn own_file(&self, extension: &str) -> PathBuf {
         self.folder.join(format!("{}.{extension}", std::process::id()))
@@ -90,7 +97,7 @@ impl TestBinary<'_> {
     /// With Toki's options first, because the user's may include `--`.
     fn command(&self, options: &[&Path]) -> Command {
         let mut words = self.runner.iter().map(Path::new).chain([self.executable]);
-        let mut command = self.context.command(words.next().unwrap_or(self.executable));
+        let mut command = self.context.test_command(words.next().unwrap_or(self.executable));
         command.args(words).args(options).args(self.args);
         command
     }

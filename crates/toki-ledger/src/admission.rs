@@ -4,7 +4,8 @@
 //! round there, and `attended_until` is the deadline for its client's next heartbeat.
 
 use toki_model::{
-    GitSource, IdempotencyKey, Problem, RequestId, Requirements, Result, Source, Subject, Timestamp,
+    FullRequirements, GitSource, IdempotencyKey, Problem, RequestId, RequestOptions, Result,
+    Source, Subject, Timestamp, WithOptions,
 };
 use toki_wire::Submission;
 
@@ -34,12 +35,13 @@ impl Ledger {
         &self,
         subject: &Subject,
         submission: &Submission,
+        options: &RequestOptions,
         workers: Option<&SharedWorkerIndex>,
     ) -> Result<(Admission, Vec<Dispatch>)> {
         let Submission { key, request, origin, pack, attach, silent: _ } = submission;
-        let requirements = request.admit()?;
+        let requirements = request.admit_with(options)?;
         let store = |tx: &mut Transaction<'_>| {
-            if let Some(id) = find_by_key(tx, subject, key, request)? {
+            if let Some(id) = find_by_key(tx, subject, key, request.digest_with(options))? {
                 return Ok(Admission::Accepted(id));
             }
             let mut chain = Vec::new();
@@ -55,8 +57,14 @@ impl Ledger {
                 }
             }
             let (subject, origin, request) = (subject.clone(), origin.clone(), request.clone());
-            let stored_request =
-                StoredRequest { subject, origin, chain, submitted_at: tx.now()?, request };
+            let stored_request = StoredRequest {
+                subject,
+                origin,
+                chain,
+                submitted_at: tx.now()?,
+                request,
+                options: options.clone(),
+            };
             let client_deadline =
                 attach.then(|| stored_request.submitted_at + self.policy.heartbeat_timeout());
             self.enqueue(tx, key, &stored_request, requirements, client_deadline)
@@ -75,10 +83,12 @@ impl Ledger {
         tx: &mut Transaction<'_>,
         key: &IdempotencyKey,
         stored_request: &StoredRequest,
-        mut requirements: Requirements,
+        mut requirements: FullRequirements,
         client_deadline: Option<Timestamp>,
     ) -> Result<RequestId> {
-        let StoredRequest { subject, origin, chain, submitted_at, request } = stored_request;
+        let StoredRequest { subject, origin, chain, submitted_at, request, options } =
+            stored_request;
+        let digest = request.digest_with(options);
         let totals = QueueTotals::read(tx, subject)?;
         totals.check_room(&self.policy, subject)?;
         let refusal = self.place(tx, &mut requirements, *submitted_at)?;
@@ -93,14 +103,14 @@ impl Ledger {
                 &id,
                 subject,
                 key,
-                &request.digest(),
+                &digest,
                 &origin.checkout,
                 &Json(origin),
                 &Json(chain),
                 submitted_at,
                 &Json(&requirements),
                 &(*submitted_at + request.queue_timeout()),
-                &Json(request),
+                &Json(WithOptions { base: request, options: options.clone() }),
                 &slot.queue_id,
                 &slot.round,
                 &client_deadline,
@@ -108,7 +118,7 @@ impl Ledger {
         )?;
         if inserted.is_none() {
             queue::leave(tx, &slot.queue_id)?;
-            let winner = find_by_key(tx, subject, key, request)?;
+            let winner = find_by_key(tx, subject, key, digest)?;
             return winner.ok_or_else(|| {
                 Problem::internal("an idempotency key is taken, but its request cannot be found")
             });
@@ -124,12 +134,12 @@ impl Ledger {
     pub(crate) fn place(
         &self,
         tx: &mut Transaction<'_>,
-        requirements: &mut Requirements,
+        requirements: &mut FullRequirements,
         queued_at: Timestamp,
     ) -> Result<Option<Problem>> {
         let default = self.policy.default_platform.filter(|_| requirements.selector.is_none());
-        let with_default =
-            Requirements { platform: requirements.platform.or(default), ..requirements.clone() };
+        let mut with_default = requirements.clone();
+        with_default.platform = requirements.platform.or(default);
         let placed = placement::place(tx, &with_default, queued_at)?;
         match placed {
             Ok(platform) => {

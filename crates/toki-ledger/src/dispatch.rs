@@ -11,9 +11,9 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use toki_model::{
-    Affinity, AttemptId, AttemptState, DelayQueue, Digest, FairQueue, Fence, LeaseId, LeaseTerms,
-    Problem, Project, RequestId, Requirements, Result, RunCosts, Timestamp, WarmWorkspace,
-    WorkerChoice, WorkerName, WorkerProfile,
+    Affinity, AttemptId, AttemptState, DelayQueue, Digest, FairQueue, Fence, FullProfile,
+    FullRequirements, LeaseId, LeaseTerms, Problem, Project, RequestId, Result, RunCosts,
+    Timestamp, WarmWorkspace, WithOptions, WorkerChoice, WorkerName,
 };
 use toki_wire::Assignment;
 
@@ -76,7 +76,12 @@ impl Ledger {
             match leased.map(|attempt| attempt.grant()) {
                 Some(fence) if lifecycle.check(&fence, &session.holder).is_ok() => {
                     let toolchain = requests::requirements(tx, &id)?.toolchain_digest;
-                    assignment(StoredRequest::load(tx, &id)?, id, fence, toolchain).map(Some)
+                    let sql = "SELECT profile FROM sessions WHERE worker = $1";
+                    let Some(Json(profile)) = tx.first(sql, &[&session.worker])? else {
+                        return Ok(None);
+                    };
+                    assignment(StoredRequest::load(tx, &id)?, id, fence, toolchain, &profile)
+                        .map(Some)
                 }
                 _ => Ok(None),
             }
@@ -123,7 +128,7 @@ struct DispatchPass<'a> {
     /// A cache of each project's build costs.
     costs: BTreeMap<Project, RunCosts>,
     /// The requests that wait for a warm worker, by project and requirements.
-    delay_queues: Vec<(Project, Requirements, DelayQueue)>,
+    delay_queues: Vec<(Project, FullRequirements, DelayQueue)>,
     /// The number of requests left waiting for a warm worker.
     skipped: usize,
 }
@@ -150,7 +155,7 @@ struct NextRequest {
 
 /// The result of looking for a worker for one request.
 enum OfferResult {
-    Leased(WorkerName, Box<WorkerProfile>),
+    Leased(WorkerName, Box<FullProfile>),
     /// The request waits for a warm worker, or has left the queue.
     Skipped,
     /// No idle worker meets the request's requirements.
@@ -205,7 +210,7 @@ impl<'a> DispatchPass<'a> {
         &mut self,
         tx: &mut Transaction<'_>,
         head: NextRequest,
-        requirements: &Requirements,
+        requirements: &FullRequirements,
     ) -> Result<OfferResult> {
         let ideal = WarmWorkspace::ideal_for(&head.stored.request, head.stored.origin.checkout);
         loop {
@@ -234,7 +239,7 @@ impl<'a> DispatchPass<'a> {
         &mut self,
         tx: &mut Transaction<'_>,
         head: &NextRequest,
-        requirements: &Requirements,
+        requirements: &FullRequirements,
     ) -> Result<bool> {
         let project = &head.stored.request.project;
         let costs = self.costs(tx, project)?;
@@ -267,7 +272,7 @@ impl<'a> DispatchPass<'a> {
         &mut self,
         tx: &mut Transaction<'_>,
         NextRequest { id, stored, queued_at, .. }: NextRequest,
-        requirements: &Requirements,
+        requirements: &FullRequirements,
         ideal: Option<&WarmWorkspace>,
         WorkerChoice { worker, handle: session, profile, affinity }: WorkerChoice<Session>,
     ) -> Result<OfferResult> {
@@ -281,15 +286,15 @@ impl<'a> DispatchPass<'a> {
 
         let project = stored.request.project.clone();
         let due_at = now + self.costs(tx, &project)?.run_time(affinity > Affinity::Cold);
-        let toolchain_digest =
+        let mut pinned = requirements.clone();
+        pinned.toolchain_digest =
             requirements.toolchain_on(&profile).or(requirements.toolchain_digest);
-        let pinned = Json(Requirements { toolchain_digest, ..requirements.clone() });
         tx.run(
             "UPDATE requests SET needs = $2, due_at = $3 WHERE id = $1",
-            &[&id, &pinned, &due_at],
+            &[&id, &Json(pinned), &due_at],
         )?;
 
-        let assignment = assignment(stored, id, fence, requirements.toolchain_digest)?;
+        let assignment = assignment(stored, id, fence, requirements.toolchain_digest, &profile)?;
         self.dispatches.push(Dispatch { session, assignment });
         let machine = worker.subject();
         let warm = {
@@ -384,21 +389,26 @@ pub(crate) fn pin_toolchain(
     id: &RequestId,
     digest: Digest,
 ) -> Result<()> {
-    let requirements = requests::requirements(tx, id)?;
+    let mut requirements = requests::requirements(tx, id)?;
     if requirements.toolchain_digest == Some(digest) {
         return Ok(());
     }
-    let requirements = Requirements { toolchain_digest: Some(digest), ..requirements };
+    requirements.toolchain_digest = Some(digest);
     tx.run("UPDATE requests SET needs = $2 WHERE id = $1", &[id, &Json(requirements)])
 }
 
+/// Builds the assignment for a `worker` that meets the request's requirements.
 fn assignment(
     stored: StoredRequest,
     id: RequestId,
     fence: Fence,
     toolchain: Option<Digest>,
+    worker: &FullProfile,
 ) -> Result<Assignment> {
-    let request = serde_json::value::to_raw_value(&stored.request).map_err(Problem::internal)?;
+    let knows_all = worker.details.protocol >= stored.options.protocol();
+    let options = if knows_all { stored.options } else { stored.options.essential() };
+    let request = serde_json::value::to_raw_value(&WithOptions { base: stored.request, options })
+        .map_err(Problem::internal)?;
     Ok(Assignment {
         id,
         grant: fence,

@@ -1,20 +1,22 @@
 //! Decides whether any worker could run a request, at a cost that does not grow with the fleet.
 
-use toki_model::{Platform, Requirements, Result, Selector, Timestamp, WorkerName, WorkerProfile};
+use toki_model::{
+    FullProfile, FullRequirements, Platform, Result, Selector, Timestamp, WorkerName,
+};
 
 use crate::sql::{Json, Transaction};
 
 /// A worker's name and profile.
-type Worker = (WorkerName, Json<WorkerProfile>);
+type Worker = (WorkerName, Json<FullProfile>);
 
 /// Returns the platform on which the request would run, or as the inner error the reason why no
 /// worker can run it.
 ///
-/// It applies [`Requirements::place`] to the workers that are connected, or that were last seen
+/// It applies [`FullRequirements::place`] to the workers that are connected, or that were last seen
 /// after `queued_at`.
 pub(crate) fn place(
     tx: &mut Transaction<'_>,
-    requirements: &Requirements,
+    requirements: &FullRequirements,
     queued_at: Timestamp,
 ) -> Result<Result<Platform>> {
     let place_among =
@@ -31,7 +33,7 @@ pub(crate) fn place(
 /// profile.
 fn candidate_workers(
     tx: &mut Transaction<'_>,
-    requirements: &Requirements,
+    requirements: &FullRequirements,
     queued_at: Timestamp,
 ) -> Result<Vec<Worker>> {
     const NAMED: &str = "SELECT worker, profile FROM sessions

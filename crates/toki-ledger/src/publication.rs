@@ -5,10 +5,10 @@
 
 use serde::Serialize;
 use toki_model::{
-    ActionId, Code, EntryId, Execution, ExecutionPayload, Exit, Hermeticity, Input, Inputs,
-    LogLink, PAYLOAD_VERSION, PinnedPlatform, Problem, ReceiptId, RequestDetails, RequestId,
-    RequestState, Requirements, Result, RunResult, Schema, TerminalPayload, Timestamp, Timings,
-    Trust, millis,
+    ActionId, Code, EntryId, Execution, ExecutionPayload, Exit, Extended, FullReceipt, Hermeticity,
+    Input, Inputs, LogLink, PAYLOAD_VERSION, PinnedPlatform, Problem, ReceiptId, RequestDetails,
+    RequestId, RequestState, Requirements, Result, RunDetails, RunResult, Schema, TerminalPayload,
+    Timestamp, Timings, Trust, millis,
 };
 
 use crate::{
@@ -73,6 +73,7 @@ pub(crate) fn export_execution(
         timings_ms,
         trust: Trust::Observational,
     };
+    let payload = FullReceipt { base: payload, details: execution.details.clone() };
     blobs::claim_files(tx, execution, now)?;
     export(tx, id, Schema::Execution, Some(&payload.receipt), &payload, now)?;
     if payload.evidence.run.is_some() {
@@ -151,9 +152,9 @@ fn request_details(
 }
 
 /// Returns the part of a receipt that a request's summary shows.
-fn result(payload: &ExecutionPayload) -> RunResult {
+fn result(payload: &FullReceipt) -> Extended<RunResult, RunDetails> {
     let Exit { ending, exit_code, signal } = payload.exit;
-    RunResult {
+    let base = RunResult {
         ending: Some(ending),
         exit_code,
         signal,
@@ -166,5 +167,6 @@ fn result(payload: &ExecutionPayload) -> RunResult {
         artifacts: u32::try_from(payload.artifacts.len()).ok().filter(|&count| count > 0),
         artifacts_problem: payload.artifacts_problem.clone(),
         timings_ms: Some(payload.timings_ms),
-    }
+    };
+    Extended { base, details: payload.details.clone() }
 }

@@ -8,7 +8,7 @@
 //! In SQL, `shares` has a row for each fair queue, `share` is its id, `needs` is the requirements,
 //! `lap` is a round, and `last_dispatch_turn` is [`FairQueue::last_dispatch_turn`].
 
-use toki_model::{Code, Digest, FairQueue, Problem, RequestId, Requirements, Result, Subject};
+use toki_model::{Code, Digest, FairQueue, FullRequirements, Problem, RequestId, Result, Subject};
 
 use crate::{
     Policy,
@@ -79,7 +79,7 @@ impl QueueTotals {
         &self,
         tx: &mut Transaction<'_>,
         subject: &Subject,
-        requirements: &Requirements,
+        requirements: &FullRequirements,
         checkout: Option<Digest>,
     ) -> Result<QueueSlot> {
         let queue_id = FairQueue::id(subject, requirements);

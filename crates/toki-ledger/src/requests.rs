@@ -1,10 +1,10 @@
 //! Reads what is stored of a request: its submission, its requirements and its attempts.
 //!
-//! In SQL, `needs` is a request's requirements.
+//! In SQL, `needs` is a request's requirements, and `body` is the request with its options.
 
 use toki_model::{
-    Attempt, Code, Digest, IdempotencyKey, Problem, Request, RequestId, Requirements, Result,
-    Subject, Timestamp,
+    Attempt, Code, Digest, FullRequirements, IdempotencyKey, Problem, Request, RequestId,
+    RequestOptions, Result, Subject, Timestamp, WithOptions,
 };
 use toki_wire::Origin;
 
@@ -19,6 +19,7 @@ pub(crate) struct StoredRequest {
     pub(crate) chain: Vec<Digest>,
     pub(crate) submitted_at: Timestamp,
     pub(crate) request: Request,
+    pub(crate) options: RequestOptions,
 }
 
 impl StoredRequest {
@@ -33,23 +34,28 @@ impl StoredRequest {
 
 impl FromRow for StoredRequest {
     fn from_row(row: &mut Row) -> Result<Self> {
-        let (subject, Json(origin), Json(chain), submitted_at, Json(request)) =
-            FromRow::from_row(row)?;
-        Ok(Self { subject, origin, chain, submitted_at, request })
+        let (
+            subject,
+            Json(origin),
+            Json(chain),
+            submitted_at,
+            Json(WithOptions { base: request, options }),
+        ) = FromRow::from_row(row)?;
+        Ok(Self { subject, origin, chain, submitted_at, request, options })
     }
 }
 
 /// Returns the request that `subject` submitted with `key`, if any. Fails if the key was used for a
-/// different request.
+/// request with another digest.
 pub(crate) fn find_by_key(
     tx: &mut Transaction<'_>,
     subject: &Subject,
     key: &IdempotencyKey,
-    request: &Request,
+    request_digest: Digest,
 ) -> Result<Option<RequestId>> {
     let sql = "SELECT id, digest FROM requests WHERE subject = $1 AND idempotency = $2";
     match tx.first::<(RequestId, Digest)>(sql, &[subject, key])? {
-        Some((id, digest)) if digest != request.digest() => Err(Problem::new(
+        Some((id, digest)) if digest != request_digest => Err(Problem::new(
             Code::IdempotencyConflict,
             format!(
                 "the key {:?} belongs to {id}, which has another command, source or option",
@@ -63,7 +69,7 @@ pub(crate) fn find_by_key(
 
 /// Returns the request's stored requirements, with the platform and toolchain that have been
 /// pinned.
-pub(crate) fn requirements(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Requirements> {
+pub(crate) fn requirements(tx: &mut Transaction<'_>, id: &RequestId) -> Result<FullRequirements> {
     tx.one("SELECT needs FROM requests WHERE id = $1", &[id]).map(|Json(requirements)| requirements)
 }
 

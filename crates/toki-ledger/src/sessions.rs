@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use toki_model::{
-    Code, Digest, Problem, ProcessId, Result, Secret, Subject, Timestamp, WorkerName, WorkerProfile,
+    Code, Digest, FullProfile, Problem, ProcessId, Result, Secret, Subject, Timestamp, WorkerName,
 };
-use toki_wire::{Hello, WorkerState, WorkerStatus};
+use toki_wire::{FullWorkerStatus, Hello, WorkerState, WorkerStatus};
 
 use crate::{
     Ledger, authentication, drains, lifecycle,
@@ -70,7 +70,7 @@ impl Ledger {
     }
 
     /// Replaces the profile that the worker sent when it connected.
-    pub fn update_profile(&self, session: &Session, profile: &WorkerProfile) -> Result<()> {
+    pub fn update_profile(&self, session: &Session, profile: &FullProfile) -> Result<()> {
         let sql = "UPDATE sessions SET profile = $3, kind = $4 WHERE worker = $1 AND link = $2";
         self.write(|tx| {
             tx.run(sql, &[&session.worker, &session.link, &Json(profile), &profile.kind()])
@@ -96,7 +96,7 @@ impl Ledger {
     }
 
     /// Returns the status of every connected or reconnecting worker, sorted by name.
-    pub fn workers(&self) -> Result<Vec<WorkerStatus>> {
+    pub fn workers(&self) -> Result<Vec<FullWorkerStatus>> {
         let (rows, warm) = self.read(|tx| {
             let rows = tx.all(
                 "SELECT worker, presence, id, since, profile FROM sessions
@@ -107,7 +107,13 @@ impl Ledger {
             )?;
             Ok((rows, workspaces::by_machine(tx)?))
         })?;
-        let status = |(name, presence, request, drained_at, Json(profile))| {
+        let status = |(
+            name,
+            presence,
+            request,
+            drained_at,
+            Json(FullProfile { base: profile, details }),
+        )| {
             let state = match (presence, &request, drained_at) {
                 (Presence::Attached, None, None) => WorkerState::Idle,
                 (Presence::Attached, Some(_), None) => WorkerState::Busy,
@@ -116,7 +122,8 @@ impl Ledger {
                 (Presence::Reconnecting | Presence::Gone, ..) => WorkerState::Reconnecting,
             };
             let warm = warm.get(&WorkerName::subject(&name)).cloned().unwrap_or_default();
-            WorkerStatus { name, state, request, drained_at, warm, profile }
+            let base = WorkerStatus { name, state, request, drained_at, warm, profile };
+            FullWorkerStatus { base, details }
         };
         Ok(rows.into_iter().map(status).collect())
     }

@@ -3,9 +3,7 @@
 //! In SQL, `needs` is a request's requirements, `share` is the id of its fair queue, and
 //! `attended_until` is the deadline for its client's next heartbeat.
 
-use toki_model::{
-    Code, Identity, Problem, RequestId, Requirements, Result, Retry, Subject, Timestamp,
-};
+use toki_model::{Code, Identity, Problem, RequestId, Result, Retry, Subject, Timestamp};
 use toki_wire::RetryOptions;
 
 use crate::{
@@ -63,17 +61,15 @@ impl Ledger {
                 }
                 Retry::Exported => {
                     let key = format!("retry of {id}").parse().map_err(Problem::internal)?;
-                    if let Some(successor) =
-                        find_by_key(tx, &stored_request.subject, &key, &stored_request.request)?
+                    let digest = stored_request.request.digest_with(&stored_request.options);
+                    if let Some(successor) = find_by_key(tx, &stored_request.subject, &key, digest)?
                     {
                         return Ok(successor);
                     }
                     packs::claim_again(tx, &stored_request.chain)?;
                     // The new request keeps the platform, but not the pinned toolchain.
-                    let requirements = Requirements {
-                        toolchain_digest: stored_request.request.toolchain_digest,
-                        ..requests::requirements(tx, id)?
-                    };
+                    let mut requirements = requests::requirements(tx, id)?;
+                    requirements.toolchain_digest = stored_request.request.toolchain_digest;
                     self.enqueue(
                         tx,
                         &key,

@@ -4,8 +4,8 @@
 //! `needs` holds a request's [`Requirements`].
 
 use toki_model::{
-    Attempt, AttemptId, Code, Problem, RequestId, RequestState, Requirements, Result, RunResult,
-    Summary, WorkerName, millis,
+    Attempt, AttemptId, Code, Extended, FullSummary, Problem, RequestId, RequestState,
+    Requirements, Result, RunDetails, RunResult, Summary, WorkerName, millis,
 };
 use toki_wire::{ListQuery, Progress};
 
@@ -51,7 +51,7 @@ impl Ledger {
     }
 
     /// Returns the current summary of a request. This is a point read.
-    pub fn summary(&self, id: &RequestId) -> Result<Summary> {
+    pub fn summary(&self, id: &RequestId) -> Result<FullSummary> {
         self.point_read(|tx| summary(tx, id))
     }
 
@@ -61,7 +61,10 @@ impl Ledger {
     }
 
     /// Returns the summaries of the requests that match the query, newest first.
-    pub fn list(&self, ListQuery { limit, state, checkout }: &ListQuery) -> Result<Vec<Summary>> {
+    pub fn list(
+        &self,
+        ListQuery { limit, state, checkout }: &ListQuery,
+    ) -> Result<Vec<FullSummary>> {
         let limit = limit.unwrap_or(DEFAULT_LISTED).min(MAX_LISTED);
         self.read(|tx| {
             let ids: Vec<RequestId> = match (checkout, state) {
@@ -127,12 +130,12 @@ impl Ledger {
     }
 }
 
-fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Summary> {
+fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<FullSummary> {
     let lifecycle = lifecycle::load(tx, id)?;
     let (Json(Requirements { platform, .. }), attempts, result, stored_request): (
         _,
         _,
-        Option<Json<RunResult>>,
+        Option<Json<Extended<RunResult, RunDetails>>>,
         _,
     ) = tx.one(
         "SELECT needs, (SELECT count(*) FROM attempts WHERE request = $1), result,
@@ -142,16 +145,17 @@ fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Summary> {
     )?;
     let StoredRequest { subject, submitted_at, request, origin, .. } = stored_request;
     let problem = lifecycle.problem.as_ref();
-    Ok(Summary {
+    let Extended { base: result, details } = match result {
+        Some(Json(result)) => result,
+        None => RunResult { source: request.source.identity(), ..RunResult::default() }.into(),
+    };
+    let base = Summary {
         request: id.clone(),
         state: lifecycle.state,
         code: problem.map(|problem| problem.code.clone()),
         message: problem.map(|problem| problem.message.clone()),
         hint: problem.map(|problem| problem.hint.clone()),
-        result: match result {
-            Some(Json(result)) => result,
-            None => RunResult { source: request.source.identity(), ..RunResult::default() },
-        },
+        result,
         worker: lifecycle.attempt.as_ref().map(|attempt| attempt.worker.clone()),
         platform,
         workspace: request.workspace,
@@ -162,5 +166,6 @@ fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Summary> {
         subject,
         submitted_at,
         allow_no_tests: origin.allow_no_tests,
-    })
+    };
+    Ok(FullSummary { base, details })
 }

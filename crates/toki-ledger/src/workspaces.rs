@@ -7,8 +7,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use toki_model::{
-    Ending, Execution, Project, Result, RunCosts, Subject, Timestamp, WarmWorkspace, WorkerName,
-    WorkerProfile,
+    Ending, Execution, FullProfile, Project, Result, RunCosts, Subject, Timestamp, WarmWorkspace,
+    WorkerName,
 };
 
 use crate::{
@@ -82,7 +82,7 @@ pub(crate) fn forget_if_gone(tx: &mut Transaction<'_>, subject: &Subject) -> Res
 }
 
 /// A worker with a warm workspace, and when its current run is expected to end, if it has one.
-pub(crate) type WarmWorker = (WorkerName, Json<WorkerProfile>, Option<Timestamp>);
+pub(crate) type WarmWorker = (WorkerName, Json<FullProfile>, Option<Timestamp>);
 
 /// Returns up to 64 connected, undrained workers that have the project warm, on any coordinator.
 pub(crate) fn warm_workers(tx: &mut Transaction<'_>, project: &Project) -> Result<Vec<WarmWorker>> {

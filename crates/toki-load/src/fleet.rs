@@ -163,7 +163,7 @@ async fn run_worker(client: Client, welcomed: oneshot::Sender<()>) -> Result<()>
     let period = toki_ledger::Policy::default().lease / 3;
     let mut renewals = interval_at(Instant::now() + period.mul_f64(fastrand::f64()), period);
     let (mut welcomed, mut lease, mut warm) = (Some(welcomed), None, Vec::<WarmWorkspace>::new());
-    let mut outgoing = vec![ToCoordinator::Hello(workload::hello())];
+    let mut outgoing = vec![ToCoordinator::Hello(Box::new(workload::hello()))];
     loop {
         for message in outgoing.drain(..) {
             socket.send(Message::binary(message.encode())).await?;

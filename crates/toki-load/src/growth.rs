@@ -146,7 +146,12 @@ fn insert_copies(raw: &RawConnection, originals: &[&str], copies: u64) -> Result
 
 fn admit(ledger: &Ledger, checkout: u32) -> Result<RequestId> {
     match ledger
-        .admit(&workload::user(checkout).0.subject, &workload::submission(checkout), None)?
+        .admit(
+            &workload::user(checkout).0.subject,
+            &workload::submission(checkout),
+            &Default::default(),
+            None,
+        )?
         .0
     {
         Admission::Accepted(id) => Ok(id),
@@ -161,7 +166,7 @@ impl MeasuredLedger {
         ledger.enrol(&token, &identity)?;
         let session = ledger.open_session(&token, &workload::hello())?;
         let workers = SharedWorkerIndex::default();
-        workers.lock().join(&session.worker, session.clone(), WorkerProfile::example());
+        workers.lock().join(&session.worker, session.clone(), WorkerProfile::example().into());
         Ok(Self { last: admit(&ledger, 0)?, ledger, session, workers, swept: None })
     }
 
@@ -193,7 +198,13 @@ impl MeasuredLedger {
         let concluded =
             ledger.conclude(session, &assignment.grant, &workload::outcome(), Some(&log))?;
         concluded.ok().context("a lease was lost")?;
-        ledger.summary(&assignment.id)?.result.receipt.context("a request has no receipt").map(drop)
+        ledger
+            .summary(&assignment.id)?
+            .base
+            .result
+            .receipt
+            .context("a request has no receipt")
+            .map(drop)
     }
 
     fn list(&self, state: Option<RequestState>) -> Result<()> {

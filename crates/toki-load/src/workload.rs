@@ -36,7 +36,7 @@ pub(crate) fn hello() -> Hello {
         number: 1,
         holder: ProcessId::from_bits(fastrand::u128(..)),
         seat: Digest::of(b"seat"),
-        profile: WorkerProfile::example(),
+        profile: WorkerProfile::example().into(),
     }
 }
 

@@ -24,7 +24,8 @@ impl Environment {
 
     /// Returns the variables that may change what a build produces.
     pub fn build_time(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.iter().filter(|(name, _)| !VariableClass::RunTime.includes(name))
+        let classes = [VariableClass::RunTime, VariableClass::TestOnly];
+        self.iter().filter(move |(name, _)| !classes.iter().any(|class| class.includes(name)))
     }
 }
 
@@ -44,8 +45,14 @@ impl fmt::Debug for Environment {
 /// several classes, and most are in none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum VariableClass {
-    /// It does not change what a build produces, so a workspace stays warm when it changes.
+    /// The whole command gets it, as Cargo or nextest may read it. It does not change what a build
+    /// produces, so a workspace stays warm when it changes.
     RunTime,
+    /// It is a usual test variable: the client sends it when it is set, and the worker withholds it
+    /// from the build.
+    TestOnly,
+    /// Cargo, rustup or the compiler reads it, so it cannot be withheld from the build.
+    ConfiguresTools,
     /// It changes only how output looks, so history compares runs that differ in it.
     Cosmetic,
     /// The client sends it automatically when it is set. No setting that names a program or a
@@ -70,10 +77,14 @@ impl VariableClass {
 
 /// The classes of each well-known variable. A `*` stands for any start or any end of the name.
 const CLASSES: &[(&str, &[VariableClass])] = {
-    use VariableClass::{AffectsTests, Cosmetic, Forwarded, PlatformSpecific, RunTime};
+    use VariableClass::{
+        AffectsTests, ConfiguresTools, Cosmetic, Forwarded, PlatformSpecific, RunTime, TestOnly,
+    };
     &[
-        ("*RUSTFLAGS", &[Forwarded, PlatformSpecific]),
-        ("*RUSTDOCFLAGS", &[Forwarded, PlatformSpecific]),
+        ("*RUSTFLAGS", &[ConfiguresTools, Forwarded, PlatformSpecific]),
+        ("*RUSTDOCFLAGS", &[ConfiguresTools, Forwarded, PlatformSpecific]),
+        ("BLESS", &[TestOnly]),
+        ("CARGO_*", &[ConfiguresTools]),
         ("CARGO_BUILD_INCREMENTAL", &[Forwarded]),
         ("CARGO_BUILD_JOBS", &[RunTime, Forwarded]),
         ("CARGO_BUILD_TARGET", &[Forwarded]),
@@ -85,15 +96,26 @@ const CLASSES: &[(&str, &[VariableClass])] = {
         ("CLICOLOR_FORCE", &[Forwarded]),
         ("CLICOLOR*", &[RunTime, Cosmetic]),
         ("COLORTERM", &[RunTime, Cosmetic]),
-        ("INSTA_*", &[RunTime, AffectsTests]),
+        ("DYLD_FALLBACK_LIBRARY_PATH", &[ConfiguresTools]),
+        ("EXPECTORATE", &[TestOnly]),
+        ("HOME", &[ConfiguresTools]),
+        ("INSTA_*", &[TestOnly]),
+        ("K9_UPDATE_SNAPSHOTS", &[TestOnly]),
+        ("LD_LIBRARY_PATH", &[ConfiguresTools]),
+        ("MACROTEST", &[TestOnly]),
         ("NEXTEST_RETRIES", &[AffectsTests]),
         ("NEXTEST_*", &[RunTime]),
         ("NODE_ENV", &[AffectsTests]),
         ("NODE_OPTIONS", &[AffectsTests]),
         ("NO_COLOR", &[RunTime, Cosmetic, Forwarded]),
-        ("PROPTEST_*", &[RunTime, AffectsTests]),
-        ("QUICKCHECK_*", &[RunTime, AffectsTests]),
+        ("PATH", &[ConfiguresTools]),
+        ("PROPTEST_*", &[TestOnly]),
+        ("QUICKCHECK_*", &[TestOnly]),
+        ("REGENERATE_GOLDENFILES", &[TestOnly]),
+        ("RUSTC*", &[ConfiguresTools]),
         ("RUSTC_BOOTSTRAP", &[AffectsTests]),
+        ("RUSTDOC", &[ConfiguresTools]),
+        ("RUSTUP_*", &[ConfiguresTools]),
         ("RUSTUP_TOOLCHAIN", &[AffectsTests]),
         ("RUST_BACKTRACE", &[RunTime, Forwarded]),
         ("RUST_LIB_BACKTRACE", &[RunTime, Forwarded]),
@@ -101,11 +123,13 @@ const CLASSES: &[(&str, &[VariableClass])] = {
         ("RUST_MIN_STACK", &[AffectsTests]),
         ("RUST_TEST_THREADS", &[Forwarded]),
         ("RUST_TEST_*", &[RunTime, AffectsTests]),
-        ("SNAPSHOTS", &[AffectsTests]),
+        ("SNAPSHOTS", &[TestOnly]),
         ("SSH_AUTH_SOCK", &[RunTime]),
         ("TERM", &[RunTime, Cosmetic]),
-        ("TRYBUILD", &[AffectsTests]),
-        ("UPDATE_EXPECT", &[AffectsTests]),
+        ("TRYBUILD", &[TestOnly]),
+        ("TRYCMD", &[TestOnly]),
+        ("UPDATE_EXPECT", &[TestOnly]),
+        ("UPDATE_GOLDENFILES", &[TestOnly]),
     ]
 };
 

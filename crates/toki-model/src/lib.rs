@@ -8,18 +8,21 @@ mod artifact;
 mod code;
 mod command;
 mod containment;
+mod details;
 mod digest;
 mod encoding;
 mod ending;
 mod enum_shape;
 mod environment;
 mod evidence;
+mod extended;
 mod history;
 mod id;
 mod inputs;
 mod lease;
 mod lifecycle;
 mod limits;
+mod options;
 mod outcome;
 mod payload;
 mod placement;
@@ -44,6 +47,7 @@ pub use self::{
     code::Code,
     command::{Capability, Command, Operation, Program},
     containment::{Boundary, Cleanup, Completeness, Containment, Figure, Scope, Usage},
+    details::{Observation, ObservationMode, RunDetails, WorkerDetails},
     digest::Digest,
     ending::{Ending, Exit, WorkspaceMode},
     environment::Environment,
@@ -52,6 +56,7 @@ pub use self::{
         Level, Machine, Omitted, Selection, Stream, Suite, TestId, TestOutcome, TestRecord,
         TestRun, Verdict,
     },
+    extended::Extended,
     history::{
         AggregateOutcome, Branch, CiRunId, ConfigurationName, FailureHistory, FirstBad, Rate,
         RecordedRun, Slowdown, TestKey, Try,
@@ -62,9 +67,10 @@ pub use self::{
     },
     lease::{Attempt, AttemptState, Fence},
     limits::{Limit, Limits},
+    options::{RequestOptions, kept_path},
     payload::{
-        ExecutionPayload, Expectation, Hermeticity, Input, Inputs, LogLink, PAYLOAD_VERSION,
-        PinnedPlatform, RequestDetails, Schema, TerminalPayload, Trust,
+        ExecutionPayload, Expectation, FullReceipt, Hermeticity, Input, Inputs, LogLink,
+        PAYLOAD_VERSION, PinnedPlatform, RequestDetails, Schema, TerminalPayload, Trust,
     },
     placement::{Requirements, WorkerProfile},
     platform::{Arch, Os, Platform},
@@ -79,7 +85,7 @@ pub use self::{
         CHECKOUT_CONFIGURATION, ChangedFile, GitSource, Mount, ObjectFormat, ObjectId,
         PlacedSource, Provider, Source, SourceId,
     },
-    summary::{RunResult, Summary, Timings, status},
+    summary::{FullSummary, RunResult, Summary, Timings, status},
     text::Malformed,
     time::{Timestamp, millis},
     toolchain::{
@@ -91,8 +97,8 @@ pub use self::{
 #[doc(hidden)]
 pub use self::{
     action::*, code::*, command::*, digest::*, encoding::*, enum_shape::*, environment::*,
-    evidence::*, history::*, id::*, lease::*, lifecycle::*, outcome::*, problem::*, scheduling::*,
-    tolerance::*,
+    evidence::*, history::*, id::*, lease::*, lifecycle::*, options::*, outcome::*, placement::*,
+    problem::*, scheduling::*, tolerance::*,
 };
 
 /// Returns a configuration in which property tests draw the same cases on every run.

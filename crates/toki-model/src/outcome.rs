@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Artifact, Boundary, ChangedFile, Cleanup, Containment, Digest, Evidence, Exit, FaultKind,
-    Input, Limits, PlacedSource, Problem, Toolchain, Usage,
+    Input, Limits, PlacedSource, Problem, RunDetails, Toolchain, Usage,
 };
 
 /// How an attempt ended, as its worker journals and reports it.
@@ -63,6 +63,9 @@ pub struct Execution {
     pub artifacts_problem: Option<Problem>,
     /// How long fetching the source and preparing the workspace took, in milliseconds.
     pub prepare_ms: u64,
+    /// What the summary and the receipt report besides. An older worker gives none.
+    #[serde(default)]
+    pub details: RunDetails,
 }
 
 impl Execution {
@@ -98,6 +101,7 @@ impl Execution {
             artifacts: Vec::new(),
             artifacts_problem: None,
             prepare_ms: 0,
+            details: RunDetails::default(),
         }
     }
 }

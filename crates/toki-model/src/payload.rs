@@ -11,14 +11,14 @@ use serde_json::Value;
 pub use self::verify::Expectation;
 use crate::{
     ActionId, Artifact, Attempt, AttemptState, ChangedFile, Code, Command, Containment, Digest,
-    Ending, Environment, Evidence, Exit, PlacedSource, Platform, Problem, Project, ReadError,
-    ReceiptId, RelativePath, RequestId, RequestState, Result, Selection, SourceId, Subject,
-    Timestamp, Timings, Tolerant, Toolchain, UnknownValue, WorkerName, WorkspaceMode, looks_secret,
-    read_tolerantly, text::words, tolerance::entries, tolerant,
+    Ending, Environment, Evidence, Exit, Extended, PlacedSource, Platform, Problem, Project,
+    ReadError, ReceiptId, RelativePath, RequestId, RequestState, Result, RunDetails, Selection,
+    SourceId, Subject, Timestamp, Timings, Tolerant, Toolchain, UnknownValue, WorkerName,
+    WorkspaceMode, looks_secret, read_tolerantly, text::words, tolerance::entries, tolerant,
 };
 
 /// The version that this release writes.
-pub const PAYLOAD_VERSION: &str = "1.0";
+pub const PAYLOAD_VERSION: &str = "1.1";
 
 words! {
     /// The kind of an exported payload.
@@ -111,6 +111,9 @@ pub struct ExecutionPayload {
     /// How far this receipt can be trusted.
     pub trust: Trust,
 }
+
+/// A receipt, with the details of its run.
+pub type FullReceipt = Extended<ExecutionPayload, RunDetails>;
 
 impl Tolerant for ExecutionPayload {
     /// An unknown ending, attempt state or trust is a gap in the evidence. An unknown platform or
@@ -260,6 +263,13 @@ impl ExecutionPayload {
     }
 }
 
+impl FullReceipt {
+    /// Reads a receipt as [`ExecutionPayload::read`] does, with the details of its run.
+    pub fn read(bytes: &[u8]) -> Result<Self> {
+        read(bytes, Schema::Execution)
+    }
+}
+
 impl TerminalPayload {
     /// Reads any 1.x `toki.terminal`, accepting values from a newer Toki.
     pub fn read(bytes: &[u8]) -> Result<Self> {
@@ -271,7 +281,7 @@ impl Schema {
     /// Returns the JSON Schema that payloads of this kind satisfy.
     pub fn json_schema(self) -> schemars::Schema {
         match self {
-            Self::Execution => schemars::schema_for!(ExecutionPayload),
+            Self::Execution => schemars::schema_for!(FullReceipt),
             Self::Terminal => schemars::schema_for!(TerminalPayload),
         }
     }

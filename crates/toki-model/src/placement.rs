@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capability, Code, Digest, Label, Limit, Platform, Problem, Program, RepoName, Result, Selector,
-    ToolchainOffer, ToolchainRequirement, WorkerName, tolerant,
+    Capability, Code, Digest, Extended, Label, Limit, Platform, Problem, Program, RepoName, Result,
+    Selector, ToolchainOffer, ToolchainRequirement, WorkerDetails, WorkerName, tolerant,
 };
 
 /// A worker's description of itself, which it sends when it connects.
@@ -41,6 +41,16 @@ tolerant!(WorkerProfile {
     "capabilities": Vec<Capability>,
     "limits": Vec<Limit>,
 });
+
+/// A worker's profile, with its details.
+pub type FullProfile = Extended<WorkerProfile, WorkerDetails>;
+
+impl FullProfile {
+    /// Returns a digest that is equal for workers with equal profiles and details.
+    pub fn kind(&self) -> Digest {
+        Digest::of(&serde_json::to_vec(self).expect("a profile has only string keys"))
+    }
+}
 
 impl WorkerProfile {
     /// Returns a Linux worker with Cargo, for tests and benchmarks.
@@ -90,6 +100,17 @@ pub struct Requirements {
     pub low_priority: bool,
 }
 
+/// What a worker must offer to run a request with its options.
+pub type FullRequirements = Extended<Requirements, RequirementDetails>;
+
+/// What a request's options require of a worker.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RequirementDetails {
+    /// The protocol version that it must speak; any if absent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<u32>,
+}
+
 /// The reason why a worker cannot take a request. A later variant means a closer match.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Mismatch {
@@ -100,6 +121,7 @@ enum Mismatch {
     Capability(Capability),
     Repository(RepoName),
     Limit(Limit),
+    Protocol,
     Drained,
 }
 
@@ -174,12 +196,22 @@ impl Requirements {
         &self,
         fleet: impl IntoIterator<Item = (&'a WorkerName, &'a WorkerProfile)>,
     ) -> Result<Platform> {
+        self.choose_platform(
+            fleet.into_iter().map(|(name, it)| (name, it.platform, self.mismatch(name, it))),
+        )
+    }
+
+    /// Returns the one platform of the workers that have no mismatch.
+    fn choose_platform<'a>(
+        &self,
+        fleet: impl Iterator<Item = (&'a WorkerName, Platform, Option<Mismatch>)>,
+    ) -> Result<Platform> {
         let mut platforms = BTreeSet::new();
         let mut mismatches = Vec::new();
-        for (worker, profile) in fleet {
-            match self.mismatch(worker, profile) {
+        for (worker, platform, mismatch) in fleet {
+            match mismatch {
                 Some(mismatch) => mismatches.push((worker, mismatch)),
-                None => drop(platforms.insert(profile.platform)),
+                None => drop(platforms.insert(platform)),
             }
         }
         match Vec::from_iter(platforms)[..] {
@@ -226,6 +258,28 @@ impl Requirements {
     }
 }
 
+impl FullRequirements {
+    /// Returns whether the worker meets the requirements, and knows the request's options.
+    pub fn fits(&self, worker: &WorkerName, profile: &FullProfile) -> bool {
+        self.mismatch(worker, profile).is_none()
+    }
+
+    /// Does what [`Requirements::place`] does, among the workers that know the request's options.
+    pub fn place<'a>(
+        &self,
+        fleet: impl IntoIterator<Item = (&'a WorkerName, &'a FullProfile)>,
+    ) -> Result<Platform> {
+        self.choose_platform(
+            fleet.into_iter().map(|(name, it)| (name, it.platform, self.mismatch(name, it))),
+        )
+    }
+
+    fn mismatch(&self, worker: &WorkerName, profile: &FullProfile) -> Option<Mismatch> {
+        let is_too_old = profile.details.protocol < self.details.protocol;
+        self.base.mismatch(worker, profile).or(is_too_old.then_some(Mismatch::Protocol))
+    }
+}
+
 fn first_missing<T: Ord + Clone>(needed: &[T], offered: &BTreeSet<T>) -> Option<T> {
     needed.iter().find(|item| !offered.contains(item)).cloned()
 }
@@ -242,6 +296,7 @@ impl Mismatch {
             Self::Capability(capability) => format!("does not offer {capability}"),
             Self::Repository(name) => format!("has no repository named {name}"),
             Self::Limit(limit) => format!("cannot enforce --{limit}"),
+            Self::Protocol => "has a Toki that is too old for the request's options".to_owned(),
         }
     }
 
@@ -284,6 +339,7 @@ impl Mismatch {
                 format!("start a worker with `toki worker --repo {name}=LOCATION`"),
             ),
             Self::Limit(limit) => (Code::LimitUnsupported, format!("leave out --{limit}")),
+            Self::Protocol => (Code::VersionUnsupported, "upgrade Toki on a worker".to_owned()),
         }
     }
 }

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use toki_cargo_args::toolchain_argument;
 
 use crate::{
-    ArtifactFilter, Capability, Code, Command, Digest, Digester, Environment, Limits, Platform,
-    Problem, Project, Provider, RelativePath, Requirements, Result, Selection, Selector, Source,
-    ToolchainRequirement, WorkspaceMode, requested_toolchain,
+    ArtifactFilter, Capability, Code, Command, Digest, Digester, Environment, FullRequirements,
+    Limits, Platform, Problem, Project, Provider, RelativePath, RequestOptions, RequirementDetails,
+    Requirements, Result, Selection, Selector, Source, ToolchainRequirement, WithOptions,
+    WorkspaceMode, requested_toolchain,
 };
 
 /// How long a request may run, and how long it may wait, unless it says otherwise.
@@ -191,10 +192,26 @@ impl Request {
         command
     }
 
+    /// Checks the request and its `options`, and returns what a worker needs to run it.
+    #[doc(hidden)]
+    pub fn admit_with(&self, options: &RequestOptions) -> Result<FullRequirements> {
+        let base = self.admit()?;
+        options.check(&self.env)?;
+        let details = RequirementDetails { protocol: options.essential().protocol() };
+        Ok(FullRequirements { base, details })
+    }
+
     /// Returns a digest of the request, which shows whether a repeated idempotency key comes with
     /// the same one.
     pub fn digest(&self) -> Digest {
-        let json = serde_json::to_vec(self).expect("a request has only string keys");
+        self.digest_with(&RequestOptions::default())
+    }
+
+    /// Returns the digest of the request with these options. An option that is not set, or that asks
+    /// only for what the first release does anyway, does not count.
+    pub fn digest_with(&self, options: &RequestOptions) -> Digest {
+        let counted = WithOptions { base: self, options: options.essential() };
+        let json = serde_json::to_vec(&counted).expect("a request has only string keys");
         Digester::new("toki.request/v1").field(json).finish()
     }
 
@@ -222,4 +239,23 @@ pub struct Terminal {
     pub rows: u16,
     /// The client's `TERM`.
     pub kind: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_count_in_the_digest_only_when_they_are_set() {
+        let source =
+            Source::Repo { name: "shop".parse().unwrap(), commit: "a".repeat(40).parse().unwrap() };
+        let request =
+            Request::new("shop".parse().unwrap(), source, Command::new("cargo", ["test"]));
+        let released =
+            Digester::new("toki.request/v1").field(serde_json::to_vec(&request).unwrap()).finish();
+        let mut options = RequestOptions::default();
+        assert_eq!(request.digest_with(&options), released);
+        options.keep.insert("cache".parse().unwrap());
+        assert_ne!(request.digest_with(&options), released);
+    }
 }

@@ -12,12 +12,12 @@ pub use self::{affinity::*, delay_queue::*, fair_queue::*, worker_index::*};
 
 #[cfg(test)]
 mod example {
-    use crate::{Command, Request, Requirements, Source};
+    use crate::{Command, FullRequirements, Request, Source};
 
-    pub(super) fn requirements() -> Requirements {
+    pub(super) fn requirements() -> FullRequirements {
         let source =
             Source::Git(crate::GitSource::new("a".repeat(40).parse().unwrap(), None, true));
         let command = Command::new("cargo", ["test"]);
-        Request::new("shop".parse().unwrap(), source, command).admit().unwrap()
+        Request::new("shop".parse().unwrap(), source, command).admit().unwrap().into()
     }
 }

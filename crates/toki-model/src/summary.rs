@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AttemptId, Code, Command, Ending, Findings, Platform, Problem, Project, ReceiptId,
-    RelativePath, RequestId, RequestState, SourceId, Subject, Timestamp, Tolerant, UnknownValue,
-    Verdict, WorkerName, WorkspaceMode,
+    AttemptId, Code, Command, Ending, Extended, Findings, Platform, Problem, Project, ReceiptId,
+    RelativePath, RequestId, RequestState, RunDetails, SourceId, Subject, Timestamp, Tolerant,
+    UnknownValue, Verdict, WorkerName, WorkspaceMode,
 };
 
 /// The exit statuses that Toki uses for its own reasons, as opposed to the command's.
@@ -67,6 +67,9 @@ pub struct Summary {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub allow_no_tests: bool,
 }
+
+/// A summary, with the details of its run.
+pub type FullSummary = Extended<Summary, RunDetails>;
 
 impl Tolerant for Summary {
     /// After an unknown state or ending, the summary says to upgrade and holds nothing that suggests

@@ -7,7 +7,7 @@ use std::{
     path::PathBuf,
 };
 
-use toki_model::{AttemptId, Platform, RelativePath, RequestId, Stream, Summary};
+use toki_model::{AttemptId, Platform, RelativePath, RequestId, Stream, Summary, VariableClass};
 use toki_wire::{Progress, RunLocation};
 use tokio::sync::watch;
 
@@ -99,8 +99,13 @@ pub(crate) async fn report_transfer<T>(
 /// A likely mistake that does not stop the run. `Display` gives the message for the user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Warning {
-    /// The options ask to send this variable, which has no value.
-    VariableNotSet(String),
+    /// An option asks to send a variable that has no value.
+    VariableNotSet {
+        /// The option, as it is typed.
+        option: &'static str,
+        /// The variable.
+        name: String,
+    },
     /// This variable is known to change what tests do, and is set but not sent.
     VariableNotSent(String),
     /// Local Cargo would read this configuration file, which is not part of the source.
@@ -129,7 +134,13 @@ pub enum Warning {
 impl Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::VariableNotSet(name) => write!(f, "--env names {name}, which is not set here"),
+            Self::VariableNotSet { option, name } => {
+                write!(f, "{option} names {name}, which is not set here")
+            }
+            Self::VariableNotSent(name) if VariableClass::TestOnly.includes(name) => write!(
+                f,
+                "{name} is set here but is not sent; pass --env {name}, or add it to `runtime-env` in toki.toml"
+            ),
             Self::VariableNotSent(name) => write!(
                 f,
                 "{name} is set here but is not sent; pass --env {name}, or add it to `env` in toki.toml"

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, future, time::Duration};
 
 use toki_client::Follower;
-use toki_model::{RequestId, Result, Summary};
+use toki_model::{FullSummary, RequestId, Result};
 use toki_wire::{Event, LogFrame, LogReader, Progress};
 use tokio::{sync::watch, time::sleep};
 
@@ -18,7 +18,7 @@ pub(crate) async fn follow(
     mut follower: Follower,
     is_attached: bool,
     mut on_event: impl AsyncFnMut(RunEvent),
-) -> Result<Summary> {
+) -> Result<FullSummary> {
     let id = follower.id().clone();
     let (set_interval, interval) = watch::channel(None);
     let relay = async {
@@ -33,7 +33,9 @@ pub(crate) async fn follow(
                     }
                 }
                 Event::Log(bytes) => on_event(decoder.log(&bytes)).await,
-                Event::End(summary) => return Ok(*summary),
+                Event::End(summary) => {
+                    return Ok(FullSummary { base: *summary, details: follower.details().clone() });
+                }
                 // The follower handles both itself.
                 Event::Pulse | Event::Failure(_) => {}
             }

@@ -3,7 +3,7 @@
 use std::{future, time::Duration};
 
 use toki_client::Follower;
-use toki_model::{ExecutionPayload, RequestId, Result, Summary};
+use toki_model::{ExecutionPayload, FullSummary, RequestId, Result, Summary};
 use toki_source::Checkout;
 use toki_wire::Cursor;
 use tokio_util::sync::CancellationToken;
@@ -73,7 +73,7 @@ impl<'a> RunHandle<'a> {
     ///
     /// An attached handle also sends the heartbeat that keeps the request alive. When the token
     /// that it was submitted with is cancelled, it cancels the request and follows it to its end.
-    pub async fn follow(self, mut on_event: impl AsyncFnMut(RunEvent)) -> Result<Summary> {
+    pub async fn follow(self, mut on_event: impl AsyncFnMut(RunEvent)) -> Result<FullSummary> {
         let Self { client, follower, attachment } = self;
         let id = follower.id().clone();
         let cancel_on_demand = async {

@@ -8,7 +8,7 @@ use std::{
 use globset::Glob;
 use toki_model::{
     ArtifactFilter, Command, Digest, Environment, IdempotencyKey, Limits, Platform, Project,
-    Selector, Terminal, WorkspaceMode,
+    RelativePath, Selector, Terminal, WorkspaceMode,
 };
 
 use crate::source::SourceSpec;
@@ -75,6 +75,12 @@ pub struct PlanOptions {
     pub env: Vec<String>,
     /// Patterns for the names of further variables, which are sent if they are set.
     pub env_patterns: Vec<Glob>,
+    /// Variables to send for the tests alone, each as `NAME=VALUE` or `NAME`.
+    pub runtime_env: Vec<String>,
+    /// Patterns for the names of further variables for the tests alone, which are sent if they are set.
+    pub runtime_env_patterns: Vec<Glob>,
+    /// The ignored paths that a warm workspace keeps between runs.
+    pub keep: Vec<RelativePath>,
     /// The resource limits that the worker must enforce.
     pub limits: Limits,
     /// The kind of workspace. If absent: warm for a working tree, and otherwise fresh.

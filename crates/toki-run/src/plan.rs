@@ -8,8 +8,8 @@ use std::{
 };
 
 use toki_model::{
-    Digest, Environment, IdempotencyKey, Platform, Problem, Request, Result, Source, WorkspaceMode,
-    millis,
+    Digest, IdempotencyKey, Platform, Problem, Request, RequestOptions, Result, Source,
+    WorkspaceMode, millis,
 };
 use toki_source::{Checkout, SentFile, Snapshot};
 use toki_wire::{Origin, Submission};
@@ -30,6 +30,8 @@ use crate::{
 pub struct RunPlan {
     /// What is posted to the coordinator. A caller may adjust it, to lower the priority, say.
     pub submission: Submission,
+    /// The request's later options, which are posted with it.
+    pub options: RequestOptions,
     /// Absent if the worker fetches the source itself.
     pub(crate) local: Option<Arc<LocalSnapshot>>,
     pub(crate) artifact_folder: ArtifactFolder,
@@ -70,9 +72,12 @@ impl RunPlan {
                 (remote_request(&inputs, source, "gin", &mut warn)?, None)
             }
         };
-        request.admit()?;
-
         let options = &inputs.options;
+        let mut request_options = RequestOptions::default();
+        variables::classify(&request.env, options, &mut request_options);
+        request_options.keep = options.keep.iter().cloned().collect();
+        request.admit_with(&request_options)?;
+
         if options.out.is_some() && request.artifacts.is_nothing() {
             warn(Warning::OutputFolderUnused);
         }
@@ -94,7 +99,12 @@ impl RunPlan {
             };
             let artifact_folder =
                 artifact_folder(&inputs.folder, options.out.as_deref(), qualifier);
-            Ok(Self { submission, local: local.clone(), artifact_folder })
+            Ok(Self {
+                submission,
+                options: request_options.clone(),
+                local: local.clone(),
+                artifact_folder,
+            })
         };
         platforms.into_iter().map(plan).collect()
     }
@@ -131,7 +141,9 @@ fn local_request(
 ) -> Result<(Request, Snapshot)> {
     // A command that is refused gets no warning about its variables.
     let mut variable_warnings = Vec::new();
-    let declared = declared_variables(inputs, |warning| variable_warnings.push(warning))?;
+    let declared = variables::select(&inputs.variables, &inputs.options, |warning| {
+        variable_warnings.push(warning)
+    })?;
     let command = LocalCommand::new(&inputs.command, source, &inputs.variables, &declared)?;
     // Each of these waits for Git, so the two small ones run beside the snapshot.
     let (snapshot, (project, not_sent)) = thread::scope(|scope| {
@@ -176,14 +188,9 @@ fn remote_request(
         None => default_project.parse().map_err(Problem::internal)?,
     };
     let mut request = Request::new(project, source, command);
-    request.env = declared_variables(inputs, warn)?;
+    request.env = variables::select(&inputs.variables, &inputs.options, warn)?;
     apply_options(&mut request, inputs, WorkspaceMode::Fresh)?;
     Ok(request)
-}
-
-/// Returns the variables that the request declares.
-fn declared_variables(inputs: &PlanInputs, warn: impl FnMut(Warning)) -> Result<Environment> {
-    variables::select(&inputs.variables, &inputs.options.env_patterns, &inputs.options.env, warn)
 }
 
 /// Sets the fields of `request` that come from the user's options.

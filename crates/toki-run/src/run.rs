@@ -1,7 +1,7 @@
 //! A whole run: submit a plan, follow it, and deliver its files.
 
 use serde::Serialize;
-use toki_model::{Platform, Problem, Result, Summary};
+use toki_model::{FullSummary, Platform, Problem, Result, Summary};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
 pub struct RunOutcome {
     /// How the request ended or, if it is detached and still active, where it stands.
     #[serde(flatten)]
-    pub summary: Summary,
+    pub summary: FullSummary,
     /// The artefacts that were downloaded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fetched: Vec<FetchedArtifact>,
@@ -41,7 +41,7 @@ impl RunPlan {
         let handle = match self.submit(client, cancel, &mut on_event).await? {
             Admission::Attached(handle) => *handle,
             Admission::Detached(summary) if summary.state.is_active() => {
-                return Ok(RunOutcome { summary: *summary, fetched: Vec::new() });
+                return Ok(RunOutcome { summary: (*summary).into(), fetched: Vec::new() });
             }
             Admission::Detached(summary) => RunHandle::new(client, summary.request),
         };
@@ -59,7 +59,7 @@ impl RunPlan {
         }
         let updated = self.update_lock_files(client, &summary, &mut on_event).await;
         let fetched = self.fetch_artifacts(client, &summary, &mut on_event).await;
-        on_event(RunEvent::End(Box::new(summary.clone()))).await;
+        on_event(RunEvent::End(Box::new(summary.base.clone()))).await;
         updated?;
         Ok(RunOutcome { summary, fetched: fetched? })
     }

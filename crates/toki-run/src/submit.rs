@@ -45,7 +45,8 @@ impl RunPlan {
             if cancel.is_cancelled() {
                 return Err(interrupted());
             }
-            let bases = match client.retry(async |api| api.submit(&submission).await).await? {
+            let post = async |api: &Client| api.submit_with(&submission, &self.options).await;
+            let bases = match client.retry(post).await? {
                 Submitted::Attached(follower) => {
                     on_event(RunEvent::Accepted(follower.id().clone())).await;
                     let handle = RunHandle::attached(client, *follower, cancel.clone());

@@ -1,46 +1,80 @@
-//! Selects which of the user's environment variables are sent with a request.
+//! Selects which of the user's environment variables are sent with a request, and which of those
+//! are for the tests alone.
 
 use std::path::Path;
 
 use globset::Glob;
-use toki_model::{Code, Environment, Problem, Result, VariableClass};
+use toki_model::{Code, Environment, Problem, RequestOptions, Result, VariableClass, looks_secret};
 
-use crate::event::Warning;
+use crate::{event::Warning, inputs::PlanOptions};
 
-/// Returns the variables to send: those of `user` that are always sent or match `patterns`, and
-/// then the `explicit` ones, each `NAME` or `NAME=VALUE`.
+/// Returns the variables to send: those of `user` that are always sent or match a pattern, and then
+/// those that the options name, each as `NAME` or `NAME=VALUE`.
 pub(crate) fn select(
     user: &Environment,
-    patterns: &[Glob],
-    explicit: &[String],
+    options: &PlanOptions,
     mut warn: impl FnMut(Warning),
 ) -> Result<Environment> {
-    let patterns: Vec<_> = patterns.iter().map(Glob::compile_matcher).collect();
+    let (is_env, is_runtime_env) =
+        (matcher(&options.env_patterns), matcher(&options.runtime_env_patterns));
     let is_selected = |&(name, value): &(&str, &str)| {
-        (VariableClass::Forwarded.includes(name) && !Path::new(value).is_absolute())
-            || patterns.iter().any(|pattern| pattern.is_match(name))
+        let is_automatic = VariableClass::Forwarded.includes(name)
+            || VariableClass::TestOnly.includes(name) && !looks_secret(name);
+        is_automatic && !Path::new(value).is_absolute() || is_env(name) || is_runtime_env(name)
     };
     let mut sent: Environment = user.iter().filter(is_selected).collect();
-    for entry in explicit {
-        match entry.split_once('=').or_else(|| Some((entry, user.get(entry)?))) {
-            Some(("", _)) => {
-                let hint = "write --env NAME=VALUE";
-                return Err(Problem::new(Code::Usage, "--env was given no name", hint));
+    for (option, entries) in [("--env", &options.env), ("--runtime-env", &options.runtime_env)] {
+        for entry in entries {
+            match entry.split_once('=').or_else(|| Some((entry, user.get(entry)?))) {
+                Some(("", _)) => {
+                    let hint = format!("write {option} NAME=VALUE");
+                    return Err(Problem::new(
+                        Code::Usage,
+                        format!("{option} was given no name"),
+                        hint,
+                    ));
+                }
+                Some((name, value)) => _ = sent.0.insert(name.to_owned(), value.to_owned()),
+                None => warn(Warning::VariableNotSet { option, name: entry.clone() }),
             }
-            Some((name, value)) => _ = sent.0.insert(name.to_owned(), value.to_owned()),
-            None => warn(Warning::VariableNotSet(entry.clone())),
         }
     }
     for (name, _) in user.iter() {
         let is_set_by_rustup = name == "RUSTUP_TOOLCHAIN" && user.get("CARGO").is_some();
-        if VariableClass::AffectsTests.includes(name)
-            && sent.get(name).is_none()
-            && !is_set_by_rustup
-        {
+        let affects_tests =
+            VariableClass::AffectsTests.includes(name) || VariableClass::TestOnly.includes(name);
+        if affects_tests && sent.get(name).is_none() && !is_set_by_rustup {
             warn(Warning::VariableNotSent(name.to_owned()));
         }
     }
     Ok(sent)
+}
+
+/// Records in `request` which of the `sent` variables the user wants treated otherwise than a worker
+/// would by itself. Only those are listed, so that an older fleet accepts a request with no others.
+///
+/// The first of these decides: `--runtime-env`, the very name in `env`, a match in `runtime-env`,
+/// and a match in `env`.
+pub(crate) fn classify(sent: &Environment, options: &PlanOptions, request: &mut RequestOptions) {
+    let (is_env, is_runtime_env) =
+        (matcher(&options.env_patterns), matcher(&options.runtime_env_patterns));
+    for (name, _) in sent.iter().filter(|(name, _)| !VariableClass::RunTime.includes(name)) {
+        let has_flag =
+            options.runtime_env.iter().any(|entry| entry.split('=').next() == Some(name));
+        let is_named_in_env = options.env_patterns.iter().any(|pattern| pattern.glob() == name);
+        let is_for_tests = has_flag || !is_named_in_env && is_runtime_env(name);
+        match (is_for_tests, VariableClass::TestOnly.includes(name)) {
+            (true, false) => _ = request.runtime_env.insert(name.to_owned()),
+            (false, true) if is_env(name) => _ = request.build_env.insert(name.to_owned()),
+            _ => {}
+        }
+    }
+}
+
+/// Returns a function that says whether a name matches any of `patterns`.
+fn matcher(patterns: &[Glob]) -> impl Fn(&str) -> bool {
+    let matchers: Vec<_> = patterns.iter().map(Glob::compile_matcher).collect();
+    move |name| matchers.iter().any(|matcher| matcher.is_match(name))
 }
 
 /// Whether the variable holds compiler flags, which may suit only the platform they were set on.
@@ -53,7 +87,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn build_settings_are_sent_local_paths_are_not_and_test_variables_get_a_warning() {
+    fn build_settings_and_test_variables_are_sent_but_local_paths_and_secrets_are_not() {
         let user = Environment::from_iter([
             ("RUSTFLAGS", "-Dwarnings"),
             ("CARGO_PROFILE_DEV_DEBUG", "0"),
@@ -62,17 +96,47 @@ mod tests {
             ("GITHUB_TOKEN", "secret"),
             ("SHOP_MODE", "demo"),
             ("PROPTEST_CASES", "9"),
-            ("INSTA_UPDATE", "always"),
+            ("INSTA_TOKEN", "secret"),
+            ("NODE_ENV", "test"),
+            ("RUST_MIN_STACK", "9"),
         ]);
-        let patterns = ["SHOP_*".parse().unwrap()];
-        let explicit = ["INSTA_UPDATE".to_owned(), "A=b=c".to_owned()];
+        let options = PlanOptions {
+            env_patterns: vec!["SHOP_*".parse().unwrap()],
+            env: vec!["NODE_ENV".to_owned(), "A=b=c".to_owned()],
+            ..PlanOptions::default()
+        };
         let mut warnings = Vec::new();
-        let sent = select(&user, &patterns, &explicit, |it| warnings.push(it)).unwrap();
+        let sent = select(&user, &options, |it| warnings.push(it)).unwrap();
         assert_eq!(
             Vec::from_iter(sent.0.keys()),
-            ["A", "CARGO_PROFILE_DEV_DEBUG", "INSTA_UPDATE", "RUSTFLAGS", "SHOP_MODE"]
+            [
+                "A",
+                "CARGO_PROFILE_DEV_DEBUG",
+                "NODE_ENV",
+                "PROPTEST_CASES",
+                "RUSTFLAGS",
+                "SHOP_MODE"
+            ]
         );
         assert_eq!(sent.get("A"), Some("b=c"));
-        assert_eq!(warnings, [Warning::VariableNotSent("PROPTEST_CASES".to_owned())]);
+        let not_sent = ["INSTA_TOKEN", "RUST_MIN_STACK"];
+        assert_eq!(warnings, not_sent.map(|name| Warning::VariableNotSent(name.to_owned())));
+    }
+
+    #[test]
+    fn only_a_departure_from_the_default_becomes_an_option() {
+        let globs = |list: &[&str]| list.iter().map(|it| it.parse().unwrap()).collect();
+        let options = PlanOptions {
+            env_patterns: globs(&["SHOP_*", "TEST_DATABASE", "FLAGGED", "BLESS", "INSTA_*"]),
+            runtime_env_patterns: globs(&["SHOP_SERVER", "TEST_*", "INSTA_UPDATE", "RUST_LOG"]),
+            runtime_env: vec!["FLAGGED=1".to_owned(), "TRYCMD".to_owned()],
+            ..PlanOptions::default()
+        };
+        let names = "SHOP_MODE SHOP_SERVER TEST_DATABASE TEST_PORT FLAGGED BLESS INSTA_OUTPUT \
+                     INSTA_UPDATE RUST_LOG TRYCMD UPDATE_EXPECT";
+        let mut request = RequestOptions::default();
+        classify(&names.split(' ').map(|name| (name, "1")).collect(), &options, &mut request);
+        assert_eq!(Vec::from_iter(&request.runtime_env), ["FLAGGED", "SHOP_SERVER", "TEST_PORT"]);
+        assert_eq!(Vec::from_iter(&request.build_env), ["BLESS", "INSTA_OUTPUT"]);
     }
 }

@@ -110,7 +110,7 @@ impl Simulation {
             (ConnectionState::Connecting, ToCoordinator::Hello(hello)) => {
                 let (sender, outgoing) = unbounded_channel();
                 let up = self.hubs[hub].clone().expect("a crash closes its connections");
-                let link = Link::open(up, &self.workers[incarnation.worker].token, hello, sender);
+                let link = Link::open(up, &self.workers[incarnation.worker].token, *hello, sender);
                 self.leases.session_opened(incarnation);
                 link.map(|link| {
                     self.connections[id].end = ConnectionState::Open(Box::new(link), outgoing)

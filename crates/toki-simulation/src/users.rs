@@ -105,13 +105,15 @@ impl Simulation {
     fn make_call(&mut self, hub: &Hub, call: &Call) -> Result<()> {
         let user = Identity { subject: "ada".parse().unwrap(), role: Role::Client };
         match call {
-            Call::Submit(submission) => match hub.submit(&user.subject, submission)? {
-                Admission::Accepted(id) => self.users.accept(submission.key.to_string(), id),
-                Admission::SourceMissing(_) => panic!("a named repository needs no pack"),
-            },
+            Call::Submit(submission) => {
+                match hub.submit(&user.subject, submission, &Default::default())? {
+                    Admission::Accepted(id) => self.users.accept(submission.key.to_string(), id),
+                    Admission::SourceMissing(_) => panic!("a named repository needs no pack"),
+                }
+            }
             Call::Inspect => self.inspect(),
             Call::Cancel(id) => {
-                self.users.cancelled.extend(self.ledger.summary(id)?.attempt);
+                self.users.cancelled.extend(self.ledger.summary(id)?.base.attempt);
                 hub.cancel(&user, id)?;
             }
             Call::Retry(id, options) => {
@@ -134,7 +136,7 @@ impl Simulation {
         if self.chance(75) {
             seen.sort_by_key(|summary| (summary.state.is_final(), summary.state.is_active()));
         }
-        let Some(summary) = seen.into_iter().next() else { return };
+        let Some(summary) = seen.into_iter().next().map(|it| it.base) else { return };
         let call = if summary.state.is_active() || self.chance(20) {
             Call::Cancel(summary.request)
         } else {

@@ -125,7 +125,13 @@ impl Worker {
         let holder = ProcessId::from_bits(
             (self.incarnation.worker as u128) << 32 | u128::from(self.incarnation.number),
         );
-        Hello { protocols: Protocols::OURS, number: 1, holder, seat: Digest::of(b"seat"), profile }
+        Hello {
+            protocols: Protocols::OURS,
+            number: 1,
+            holder,
+            seat: Digest::of(b"seat"),
+            profile: profile.into(),
+        }
     }
 }
 
@@ -231,7 +237,10 @@ impl Simulation {
             let connection = self.connect(self.workers[worker].incarnation);
             let process = self.process(worker);
             (process.connection, process.heard_at) = (connection, now);
-            self.send_to_coordinator(worker, ToCoordinator::Hello(self.workers[worker].hello()));
+            self.send_to_coordinator(
+                worker,
+                ToCoordinator::Hello(Box::new(self.workers[worker].hello())),
+            );
         }
         self.handle_input(worker, Input::Tick);
     }

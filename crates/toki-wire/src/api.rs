@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, value::RawValue};
 use toki_model::{
-    AttemptId, Branch, Digest, EntryId, EnumShape, GitSource, IdempotencyKey, Identity, Platform,
-    Problem, Request, RequestId, RequestState, Role, Schema, Secret, Subject, Terminal, Timestamp,
-    Tolerant, UnknownValue, WarmWorkspace, WorkerName, WorkerProfile, tolerant,
+    AttemptId, Branch, Digest, EntryId, EnumShape, Extended, GitSource, IdempotencyKey, Identity,
+    Platform, Problem, Request, RequestId, RequestState, Role, Schema, Secret, Subject, Terminal,
+    Timestamp, Tolerant, UnknownValue, WarmWorkspace, WorkerDetails, WorkerName, WorkerProfile,
+    tolerant,
 };
 
 use crate::Cursor;
@@ -42,7 +43,7 @@ impl From<Problem> for ErrorDocument {
     }
 }
 
-/// The body that submits a request. Only `request` is compared when a key is repeated.
+/// The body that submits a request. Only `request` and `options` are compared when a key is repeated.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Submission {
@@ -163,6 +164,9 @@ pub struct WorkerStatus {
 }
 
 tolerant!(WorkerStatus { "warm": Vec<WarmWorkspace> } flatten(WorkerProfile));
+
+/// A connected worker, with its details.
+pub type FullWorkerStatus = Extended<WorkerStatus, WorkerDetails>;
 
 /// What a worker is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toki_model::{
-    AttemptId, Problem, RequestId, RequestState, Result, Summary, Tolerant, UnknownValue,
-    WorkerName,
+    AttemptId, FullSummary, Problem, RequestId, RequestState, Result, RunDetails, Summary,
+    Tolerant, UnknownValue, WorkerName,
 };
 
 use crate::{frame, read_answer};
@@ -98,28 +98,47 @@ impl Event {
         frame::write(LOG, bytes, &mut out);
         out
     }
+
+    /// Encodes an [`Event::End`] whose summary has the details of its run.
+    pub fn encode_end(summary: &FullSummary) -> Vec<u8> {
+        let mut out = Vec::new();
+        frame::write(END, &crate::json(summary), &mut out);
+        out
+    }
 }
 
 /// A decoder for a stream of events whose bytes arrive in pieces of any size.
 #[derive(Debug, Default)]
-pub struct EventReader(frame::Reader);
+pub struct EventReader {
+    frames: frame::Reader,
+    details: RunDetails,
+}
 
 impl EventReader {
     /// Adds the next bytes of the stream.
     pub fn push(&mut self, bytes: &[u8]) {
-        self.0.push(bytes);
+        self.frames.push(bytes);
     }
 
     /// Returns the next complete event, if there is one. A kind of event from a newer Toki is returned
     /// as [`Event::Pulse`].
     pub fn pop(&mut self) -> Result<Option<Event>> {
-        let Some((tag, body)) = self.0.next() else { return Ok(None) };
+        let Some((tag, body)) = self.frames.next() else { return Ok(None) };
         Ok(Some(match tag {
             PROGRESS => Event::Progress(read_answer(body)?),
             LOG => Event::Log(body.to_vec()),
-            END => Event::End(Box::new(read_answer(body)?)),
+            END => {
+                let FullSummary { base, details } = read_answer(body)?;
+                self.details = details;
+                Event::End(Box::new(base))
+            }
             FAILURE => Event::Failure(read_answer(body)?),
             _ => Event::Pulse,
         }))
+    }
+
+    /// Returns the details that came with [`Event::End`]. They are empty before it.
+    pub fn details(&self) -> &RunDetails {
+        &self.details
     }
 }

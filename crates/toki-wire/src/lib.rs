@@ -23,9 +23,9 @@ mod storage;
 // Stable. A type that a stable signature or field mentions belongs here too.
 pub use self::{
     api::{
-        Acknowledgement, Base64, Caller, ErrorDocument, INLINE_LIMIT, InviteOptions, IssuedInvite,
-        IssuedToken, ListQuery, Origin, OutboxEntry, PackOffer, RetryOptions, Shutdown, Submission,
-        TokenOptions, WorkerState, WorkerStatus,
+        Acknowledgement, Base64, Caller, ErrorDocument, FullWorkerStatus, INLINE_LIMIT,
+        InviteOptions, IssuedInvite, IssuedToken, ListQuery, Origin, OutboxEntry, PackOffer,
+        RetryOptions, Shutdown, Submission, TokenOptions, WorkerState, WorkerStatus,
     },
     audit::{AuditAction, AuditEntry, AuditQuery, Release},
     follow::{Cursor, Event, EventReader, Progress},

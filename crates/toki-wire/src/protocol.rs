@@ -19,8 +19,8 @@ pub struct Protocols {
 }
 
 impl Protocols {
-    /// The versions that this release speaks.
-    pub const OURS: Self = Self { min: 1, max: 1 };
+    /// The versions that this release speaks. Version 2 adds a submission's `options`.
+    pub const OURS: Self = Self { min: 1, max: 2 };
 
     /// Returns the newest version that this coordinator shares with a peer that speaks this range.
     /// `peer` names the other side in the error, such as "worker".
@@ -114,16 +114,17 @@ fn unreadable_answer(error: ReadError) -> Problem {
 
 #[cfg(test)]
 mod tests {
-    use toki_model::Platform;
+    use toki_model::{Platform, WithOptions};
 
     use super::*;
 
     #[test]
     fn a_refusal_names_the_side_to_upgrade() {
-        assert_eq!(Protocols { min: 1, max: 2 }.negotiate("worker"), Ok(1));
+        assert_eq!(Protocols { min: 1, max: 9 }.negotiate("worker"), Ok(Protocols::OURS.max));
+        assert_eq!(Protocols { min: 1, max: 1 }.negotiate("worker"), Ok(1));
         let hint = |min, max| Protocols { min, max }.negotiate("worker").unwrap_err().hint;
         assert_eq!(hint(0, 0), "upgrade Toki on the worker");
-        assert_eq!(hint(2, 3), "upgrade Toki on the coordinator");
+        assert_eq!(hint(8, 9), "upgrade Toki on the coordinator");
     }
 
     #[test]
@@ -131,5 +132,23 @@ mod tests {
         let json = br#"[{"os":"linux","arch":"x86_64","libc":"musl"}]"#;
         let problem = read_strictly::<Vec<Platform>>(json).unwrap_err();
         assert_eq!(problem.message, "the body cannot be read: unknown field `0.libc`");
+    }
+
+    #[test]
+    fn options_are_read_beside_their_struct_and_hide_no_unknown_field() {
+        let read = |fields: &str| {
+            read_strictly::<WithOptions<Platform>>(
+                format!(r#"{{"os":"linux",{fields}}}"#).as_bytes(),
+            )
+        };
+        let kept = read(r#""options":{"keep":["cache"]},"arch":"x86_64""#).unwrap();
+        assert_eq!((kept.base.to_string().as_str(), kept.options.keep.len()), ("linux-x86_64", 1));
+        for (fields, fault) in [
+            (r#""arch":"x86_64","options":{},"libc":"musl""#, "unknown field `libc`"),
+            (r#""arch":"x86_64","options":{"newer":1}"#, "unknown field `newer`"),
+            (r#""arch":"x86_64","options":{},"options":{}"#, "duplicate field `options`"),
+        ] {
+            assert!(read(fields).unwrap_err().message.contains(fault), "{fields}");
+        }
     }
 }

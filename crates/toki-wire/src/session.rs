@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use toki_model::{
-    AttemptId, Digest, Fence, Outcome, Problem, ProcessId, RequestId, Result, Terminal,
-    WarmWorkspace, WorkerProfile,
+    AttemptId, Digest, Fence, FullProfile, Outcome, Problem, ProcessId, RequestId, Result,
+    Terminal, WarmWorkspace,
 };
 
 use crate::Protocols;
@@ -29,7 +29,7 @@ pub struct Hello {
     /// process with the same digest proves that the previous one is dead.
     pub seat: Digest,
     /// The worker's description of itself.
-    pub profile: WorkerProfile,
+    pub profile: FullProfile,
 }
 
 /// A message from a worker to its coordinator.
@@ -37,9 +37,9 @@ pub struct Hello {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum ToCoordinator {
     /// Opens the session.
-    Hello(Hello),
+    Hello(Box<Hello>),
     /// Replaces the profile that the hello gave.
-    Describe(WorkerProfile),
+    Describe(FullProfile),
     /// Says that the worker is idle.
     Ready {
         /// The warm workspaces on its machine.
@@ -143,8 +143,8 @@ pub struct Assignment {
     pub id: RequestId,
     /// The lease under which the attempt is dispatched.
     pub grant: Fence,
-    /// The request's JSON. It is parsed separately, so that a worker can refuse a field that it does
-    /// not know.
+    /// The JSON of the request with its options. It is parsed separately, so that a worker can refuse
+    /// a field that it does not know.
     pub request: Box<RawValue>,
     /// Which of the client's output streams are terminals, if any is.
     pub terminal: Option<Terminal>,

@@ -136,7 +136,7 @@ async fn run_session(
         }
     };
 
-    sink.send(Message::binary(ToCoordinator::Hello(hello.clone()).encode()))
+    sink.send(Message::binary(ToCoordinator::Hello(Box::new(hello.clone())).encode()))
         .await
         .map_err(connection_lost)?;
     let ToWorker::Welcome { lease_ms, .. } = receive(WELCOME_TIMEOUT).await? else {

@@ -10,7 +10,7 @@ use std::{
 
 use toki_blob::Cas;
 use toki_contain::Containment;
-use toki_model::{Capability, Digest, Label, RepoName, WorkerProfile};
+use toki_model::{Capability, Digest, FullProfile, Label, Observation, RepoName};
 use toki_source::{Gin, Store};
 use toki_toolchain::Tools;
 use toki_workspace::Workspaces;
@@ -42,15 +42,28 @@ pub struct Settings {
     /// The most bytes for workspaces. The source store and the CAS each get a quarter as much
     /// again.
     pub disk_budget: u64,
+    /// Whether to observe what builds read, where the system allows it.
+    pub observe: bool,
     /// The most bytes of one attempt's log that are kept.
     pub max_log: u64,
+}
+
+impl Settings {
+    /// Returns why this worker does not observe what builds read.
+    pub(crate) fn observation(&self) -> Observation {
+        Observation::conservative(if self.observe {
+            "this system cannot observe what builds read"
+        } else {
+            "observation is turned off"
+        })
+    }
 }
 
 /// The state that all the slots of a worker process share.
 pub(crate) struct SharedState {
     pub(crate) settings: Settings,
     /// What the worker advertises. Each slot sends changes to the coordinator.
-    pub(crate) profile: watch::Sender<WorkerProfile>,
+    pub(crate) profile: watch::Sender<FullProfile>,
     /// How many slots are connected.
     pub(crate) connections: AtomicUsize,
     pub(crate) containment: Containment,

@@ -11,10 +11,12 @@ use toki_blob::{Cas, StateLock, create_private_folder};
 use toki_client::{Client, Credential};
 use toki_contain::Containment;
 use toki_model::{
-    Capability, Code, Digester, IoContext, Limit, Platform, Problem, Program, Result, WorkerProfile,
+    Capability, Code, Digester, FullProfile, IoContext, Limit, Platform, Problem, Program, Result,
+    WorkerProfile,
 };
 use toki_source::{Gin, Store};
 use toki_toolchain::Tools;
+use toki_wire::Protocols;
 use toki_workspace::Workspaces;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -104,9 +106,13 @@ impl Worker {
             .finish();
         let probes = state.join("probes");
         create_private_folder(&probes)?;
+        let workspaces = Workspaces::open(&state.join("workspaces"), settings.disk_budget)?;
+        let mut profile = FullProfile::from(profile);
+        profile.details.protocol = Some(Protocols::OURS.max);
+        profile.details.observation = Some(settings.observation());
         let shared = SharedState {
             store: Store::open(&state.join("sources"))?.with_budget(settings.disk_budget / 4),
-            workspaces: Workspaces::open(&state.join("workspaces"), settings.disk_budget)?,
+            workspaces,
             executable: toki_contain::own_executable().at("find", "Toki's own executable")?,
             settings,
             profile: watch::Sender::new(profile),

@@ -1,9 +1,9 @@
-//! The checks of the fleet as a whole: versions, workers and containment.
+//! The checks of the fleet as a whole: versions, workers, containment and observation.
 
 use std::collections::BTreeSet;
 
-use toki_model::{Code, Os, Problem};
-use toki_wire::{Caller, WorkerState, WorkerStatus};
+use toki_model::{Code, ObservationMode, Os, Problem};
+use toki_wire::{Caller, FullWorkerStatus, WorkerState};
 
 use super::Check;
 use crate::console::count;
@@ -12,7 +12,7 @@ const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Checks that the coordinator and the workers run this release. A difference is only a warning,
 /// since whatever has answered or connected speaks a common protocol.
-pub(super) fn versions(caller: &Caller, workers: &[WorkerStatus]) -> Check {
+pub(super) fn versions(caller: &Caller, workers: &[FullWorkerStatus]) -> Check {
     let coordinator = ("the coordinator".to_owned(), &caller.version);
     let workers = workers.iter().map(|it| (it.name.subject().to_string(), &it.profile.version));
     let others =
@@ -28,7 +28,7 @@ pub(super) fn versions(caller: &Caller, workers: &[WorkerStatus]) -> Check {
 }
 
 /// Checks that a worker is connected, and warns of any that are out of service.
-pub(super) fn workers(workers: &[WorkerStatus]) -> Check {
+pub(super) fn workers(workers: &[FullWorkerStatus]) -> Check {
     if workers.is_empty() {
         let hint = "start one with `toki worker --join INVITE`, or pass --local";
         let problem = Problem::new(Code::NoMatchingWorker, "no worker is connected", hint);
@@ -48,14 +48,14 @@ pub(super) fn workers(workers: &[WorkerStatus]) -> Check {
 }
 
 /// Whether the worker is taking requests, now or once its current one ends.
-pub(super) fn is_in_service(worker: &WorkerStatus) -> bool {
+pub(super) fn is_in_service(worker: &FullWorkerStatus) -> bool {
     matches!(worker.state, WorkerState::Idle | WorkerState::Busy) && !worker.profile.drained
 }
 
 /// Checks that workers can enforce limits, which takes a cgroup or a Job Object. Only Linux gets a
 /// warning, since the operator can fix it there; macOS has neither.
-pub(super) fn containment(workers: &[WorkerStatus]) -> Check {
-    let uncontained = |it: &WorkerStatus| it.profile.limits.is_empty();
+pub(super) fn containment(workers: &[FullWorkerStatus]) -> Check {
+    let uncontained = |it: &FullWorkerStatus| it.profile.limits.is_empty();
     let describe = |uncontained| {
         format!("no limits, and only best-effort killing of leftover processes, on {uncontained}")
     };
@@ -75,10 +75,36 @@ pub(super) fn containment(workers: &[WorkerStatus]) -> Check {
     }
 }
 
+/// Reports on which machines builds are observed, and why not on the others. Only Linux gets a
+/// warning, since no other system can observe them. `None` if no worker is new enough to say.
+pub(super) fn observation(workers: &[FullWorkerStatus]) -> Option<Check> {
+    let modes: BTreeSet<_> = workers
+        .iter()
+        .filter_map(|it| Some(it.details.observation.as_ref()?.to_string()))
+        .collect();
+    let describe = |mode: &String| {
+        let has_mode = |it: &FullWorkerStatus| {
+            it.details.observation.as_ref().is_some_and(|own| own.to_string() == *mode)
+        };
+        Some(format!("{mode} (on {})", machines_where(workers, has_mode)?))
+    };
+    let message = modes.iter().filter_map(describe).collect::<Vec<_>>().join("\n");
+    let is_fixable = |it: &FullWorkerStatus| {
+        let mode = it.details.observation.as_ref().map(|observation| observation.mode);
+        mode == Some(ObservationMode::Conservative) && it.profile.platform.os == Os::Linux
+    };
+    if workers.iter().any(is_fixable) {
+        let fix = "results are the same, but more is rebuilt; if that matters, let the worker use \
+                   seccomp, and start it without --no-observe or TOKI_OBSERVE=off";
+        return Some(Check::warning("observation", message, fix));
+    }
+    (!modes.is_empty()).then(|| Check::ok("observation", message))
+}
+
 /// Lists the machines that have a worker which meets `condition`.
 fn machines_where(
-    workers: &[WorkerStatus],
-    condition: impl Fn(&WorkerStatus) -> bool,
+    workers: &[FullWorkerStatus],
+    condition: impl Fn(&FullWorkerStatus) -> bool,
 ) -> Option<String> {
     short_list(workers.iter().filter(|it| condition(it)).map(|it| it.name.subject().to_string()))
 }

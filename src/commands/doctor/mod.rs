@@ -7,6 +7,7 @@ mod machine;
 mod placement;
 
 use serde_json::json;
+use toki_client::WorkerList;
 use toki_model::{Code, Problem, Result};
 use toki_run::RunPlan;
 use toki_source::SentFile;
@@ -34,20 +35,21 @@ impl Context {
         checks.push(self.login_check(&caller));
 
         let workers = match &caller {
-            Ok(_) => Some(self.connection.once(async |client| client.workers().await).await),
+            Ok(_) => Some(self.connection.once(async |client| client.worker_list().await).await),
             Err(_) => None,
         };
         let mut chosen = None;
         match (&caller, workers) {
-            (Ok(caller), Some(Ok(workers))) => {
+            (Ok(caller), Some(Ok(WorkerList { workers, .. }))) => {
                 checks.push(fleet::versions(caller, &workers));
                 checks.push(fleet::workers(&workers));
                 checks.push(fleet::containment(&workers));
                 for plan in dry_run.iter().flat_map(|it| &it.plans) {
-                    let prediction = placement::predict(&plan.submission, caller, &workers)?;
+                    let prediction = placement::predict(plan, caller, &workers)?;
                     checks.extend([prediction.toolchain, prediction.placement]);
                     chosen = chosen.or(prediction.worker);
                 }
+                checks.extend(fleet::observation(&workers));
             }
             (_, Some(Err(problem))) if problem.code == Code::Forbidden => {
                 checks.push(Check::warning(

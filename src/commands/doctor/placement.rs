@@ -1,7 +1,10 @@
 //! Predicts which worker and toolchain a request would get, using the coordinator's own rules.
 
-use toki_model::{Affinity, Code, Requirements, Result, WarmWorkspace, WorkerIndex, WorkerName};
-use toki_wire::{Caller, Submission, WorkerState, WorkerStatus};
+use toki_model::{
+    Affinity, Code, FullProfile, Requirements, Result, WarmWorkspace, WorkerIndex, WorkerName,
+};
+use toki_run::RunPlan;
+use toki_wire::{Caller, FullWorkerStatus, Submission, WorkerState};
 
 use super::{Check, fleet::is_in_service};
 
@@ -13,17 +16,19 @@ pub(super) struct Prediction {
     pub(super) worker: Option<WorkerName>,
 }
 
-/// Predicts what the coordinator would do with the submission, given its current workers.
+/// Predicts what the coordinator would do with the plan, given its current workers.
 pub(super) fn predict(
-    Submission { request, origin, .. }: &Submission,
+    plan: &RunPlan,
     caller: &Caller,
-    workers: &[WorkerStatus],
+    workers: &[FullWorkerStatus],
 ) -> Result<Prediction> {
-    let mut requirements = request.admit()?;
+    let Submission { request, origin, .. } = &plan.submission;
+    let mut requirements = request.admit_with(&plan.options)?;
     requirements.platform = requirements
         .platform
         .or(caller.default_platform.filter(|_| requirements.selector.is_none()));
-    match requirements.place(workers.iter().map(|it| (&it.name, &it.profile))) {
+    let profiles: Vec<_> = workers.iter().map(profile).collect();
+    match requirements.place(workers.iter().map(|it| &it.name).zip(&profiles)) {
         Ok(platform) => requirements.platform = Some(platform),
         Err(problem) => {
             let (toolchain, placement) = match problem.code {
@@ -37,10 +42,10 @@ pub(super) fn predict(
     }
 
     let matching: Vec<_> =
-        workers.iter().filter(|it| requirements.fits(&it.name, &it.profile)).collect();
+        workers.iter().filter(|it| requirements.fits(&it.name, &profile(it))).collect();
     let wanted = WarmWorkspace::ideal_for(request, origin.checkout);
     let choice = worker_index(workers).best_idle_worker(&requirements, wanted.as_ref());
-    let is_warm_and_busy = |it: &&&WorkerStatus| {
+    let is_warm_and_busy = |it: &&&FullWorkerStatus| {
         let affinity = wanted.as_ref().map(|wanted| Affinity::of(&it.warm, wanted));
         it.state == WorkerState::Busy && affinity > Some(Affinity::Cold)
     };
@@ -74,13 +79,18 @@ pub(super) fn predict(
     })
 }
 
+/// Returns the worker's description of itself, as the coordinator has it.
+fn profile(worker: &FullWorkerStatus) -> FullProfile {
+    FullProfile { base: worker.profile.clone(), details: worker.details.clone() }
+}
+
 /// Builds the index in which the coordinator would look for a worker.
-fn worker_index(workers: &[WorkerStatus]) -> WorkerIndex<()> {
+fn worker_index(workers: &[FullWorkerStatus]) -> WorkerIndex<()> {
     let mut index = WorkerIndex::default();
-    for WorkerStatus { name, state, warm, profile, .. } in workers {
-        index.join(name, (), profile.clone());
-        index.set_warm(&name.subject(), warm.clone());
-        index.set_idle(name, *state == WorkerState::Idle);
+    for worker in workers {
+        index.join(&worker.name, (), profile(worker));
+        index.set_warm(&worker.name.subject(), worker.warm.clone());
+        index.set_idle(&worker.name, worker.state == WorkerState::Idle);
     }
     index
 }
@@ -97,7 +107,7 @@ fn reason(affinity: Affinity) -> &'static str {
 }
 
 /// Names the toolchain that the worker would use, if it has one that meets the requirements.
-fn toolchain_check(requirements: &Requirements, worker: &WorkerStatus) -> Option<Check> {
+fn toolchain_check(requirements: &Requirements, worker: &FullWorkerStatus) -> Option<Check> {
     let offer = requirements.toolchain.as_ref()?.resolve(&worker.profile.toolchains).ok()?;
     let digest = offer.digest.map(|it| format!(", with the digest {}", it.short()));
     let message = format!("{} on {}{}", offer.name, worker.name, digest.unwrap_or_default());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use rmcp::model::ProgressNotificationParam;
-use toki_model::{RequestId, Result, Summary, abridge};
+use toki_model::{FullSummary, RequestId, Result, abridge};
 use toki_run::{LogMode, RunEvent, RunHandle};
 use toki_wire::Progress;
 use tokio::{
@@ -27,7 +27,7 @@ pub(super) async fn follow(
     connection: &Connection,
     id: RequestId,
     caller: &Caller,
-) -> Result<Summary> {
+) -> Result<FullSummary> {
     let Some(token) = caller.meta.get_progress_token() else {
         return RunHandle::new(connection, id).follow(async |_| ()).await;
     };

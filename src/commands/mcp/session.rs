@@ -4,7 +4,7 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
-use toki_model::{Code, Problem, RequestId, Result, Summary};
+use toki_model::{Code, FullSummary, Problem, RequestId, Result};
 use toki_run::{CANCEL_GRACE, RunHandle, RunOutcome};
 use tokio::time::timeout;
 
@@ -139,7 +139,7 @@ async fn wait_for_outcome(
     limit: Duration,
     caller: &Caller,
 ) -> Result<Value> {
-    let without_files = |summary: Summary| RunOutcome { summary, fetched: Vec::new() };
+    let without_files = |summary: FullSummary| RunOutcome { summary, fetched: Vec::new() };
     let followed = progress::follow(connection, id.clone(), caller);
     let ended = async {
         let Some(run) = run else { return Ok(vec![without_files(followed.await?)]) };
@@ -155,7 +155,8 @@ async fn wait_for_outcome(
         }
     } else {
         for id in run.map_or_else(|| vec![id.clone()], RunTask::requests) {
-            let summary = connection.call(async |client| client.show(id.as_str()).await).await?;
+            let summary =
+                connection.call(async |client| client.show_full(id.as_str()).await).await?;
             documents.push(document(&without_files(summary), run.is_none())?);
         }
     }

@@ -79,7 +79,8 @@ pub(super) struct RunArguments {
     pub(super) command: Vec<String>,
     /// Where it starts, inside a Git checkout. By default, where this server started.
     pub(super) directory: Option<PathBuf>,
-    /// Options of `toki run`, such as ["--timeout=10m", "--env=RUST_LOG=debug", "--fresh", "--pull"].
+    /// Options of `toki run`, such as ["--timeout=10m", "--env=RUST_LOG=debug", "--fresh", "--pull",
+    /// "--runtime-env=SERVER=test", "--keep=target/criterion"].
     #[serde(default)]
     pub(super) options: Vec<String>,
     #[serde(default)]

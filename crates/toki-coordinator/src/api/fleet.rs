@@ -5,8 +5,8 @@ use std::time::Duration;
 use axum::Json;
 use toki_model::{Code, Identity, Problem, Role, Subject};
 use toki_wire::{
-    Invite, InviteOptions, IssuedInvite, IssuedToken, Redemption, Shutdown, Token, TokenOptions,
-    WorkerStatus,
+    FullWorkerStatus, Invite, InviteOptions, IssuedInvite, IssuedToken, Redemption, Shutdown,
+    Token, TokenOptions,
 };
 use tokio::{
     task::block_in_place,
@@ -23,7 +23,7 @@ use crate::settings::ADMIN;
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Returns the status of each connected worker.
-pub(super) async fn workers(app: State) -> JsonResult<Vec<WorkerStatus>> {
+pub(super) async fn workers(app: State) -> JsonResult<Vec<FullWorkerStatus>> {
     Ok(Json(block_in_place(|| app.hub.ledger().workers())?))
 }
 

@@ -197,7 +197,7 @@ impl Follower<'_> {
         if seen.settled && summary.state == RequestState::Indeterminate {
             block_in_place(|| ledger.detach_client(&self.id))?;
         }
-        self.send(Event::End(Box::new(summary))).await;
+        _ = self.out.send(Event::encode_end(&summary)).await;
         Ok(true)
     }
 

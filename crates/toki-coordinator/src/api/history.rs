@@ -11,7 +11,7 @@ use axum::{
     body::{Body, BodyDataStream, Bytes, HttpBody},
 };
 use futures_util::StreamExt;
-use toki_model::{Code, Problem, RequestId, Result, Summary};
+use toki_model::{Code, FullSummary, Problem, RequestId, Result};
 use toki_wire::{
     FailingTest, FlakyTest, Ingested, ReportContext, TestOverview, TestQuery, TestResult,
 };
@@ -146,7 +146,7 @@ impl Read for ReportReader {
 impl App {
     /// Returns a request's summary with its failures' history. If history cannot be read, the
     /// summary is returned without it.
-    pub(super) fn summary(&self, id: &RequestId) -> Result<Summary> {
+    pub(super) fn summary(&self, id: &RequestId) -> Result<FullSummary> {
         let mut summary = self.hub.ledger().summary(id)?;
         if let Err(problem) = self.hub.ledger().add_failure_history(&mut summary) {
             tracing::warn!("{problem}");

@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use toki_ledger::Admission;
-use toki_model::{Code, Problem, Summary};
+use toki_model::{Code, FullSummary, Problem, WithOptions};
 use toki_wire::{Cursor, ErrorDocument, ListQuery, RetryOptions, Submission};
 use tokio::task::block_in_place;
 
@@ -21,9 +21,9 @@ use super::{
 pub(super) async fn submit(
     app: State,
     caller: Caller,
-    Body(submission): Body<Submission>,
+    Body(WithOptions { base: submission, options }): Body<WithOptions<Submission>>,
 ) -> Result<Response, Failure> {
-    match block_in_place(|| app.hub.submit(&caller.identity.subject, &submission))? {
+    match block_in_place(|| app.hub.submit(&caller.identity.subject, &submission, &options))? {
         Admission::Accepted(id) if submission.attach => {
             Ok(follow::stream(app.0, caller.0, id, submission.cursor()))
         }
@@ -41,12 +41,15 @@ pub(super) async fn submit(
 }
 
 /// Returns the summaries of the requests that match the query.
-pub(super) async fn list(app: State, Query(query): Query<ListQuery>) -> JsonResult<Vec<Summary>> {
+pub(super) async fn list(
+    app: State,
+    Query(query): Query<ListQuery>,
+) -> JsonResult<Vec<FullSummary>> {
     Ok(Json(block_in_place(|| app.hub.ledger().list(&query))?))
 }
 
 /// Returns a request's current summary.
-pub(super) async fn show(app: State, RequestPath(id): RequestPath) -> JsonResult<Summary> {
+pub(super) async fn show(app: State, RequestPath(id): RequestPath) -> JsonResult<FullSummary> {
     Ok(Json(block_in_place(|| app.summary(&id))?))
 }
 
@@ -80,7 +83,7 @@ pub(super) async fn cancel(
     app: State,
     caller: Caller,
     RequestPath(id): RequestPath,
-) -> JsonResult<Summary> {
+) -> JsonResult<FullSummary> {
     block_in_place(|| app.hub.cancel(&caller.identity, &id))?;
     tracing::debug!(step = "cancelled", request = %id);
     show(app, RequestPath(id)).await
@@ -92,7 +95,7 @@ pub(super) async fn retry(
     caller: Caller,
     RequestPath(id): RequestPath,
     Body(options): Body<RetryOptions>,
-) -> JsonResult<Summary> {
+) -> JsonResult<FullSummary> {
     let successor = block_in_place(|| app.hub.retry(&caller.identity, &id, &options))?;
     tracing::debug!(step = "retried", request = %id);
     show(app, RequestPath(successor)).await

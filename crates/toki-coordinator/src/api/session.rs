@@ -66,7 +66,7 @@ async fn serve_worker(app: &App, token: &Secret, socket: &mut WebSocket) -> Resu
         return Err(invalid("a worker's first message must be a hello"));
     };
     let (sender, mut outgoing) = mpsc::unbounded_channel();
-    let mut link = block_in_place(|| Link::open(Arc::clone(&app.hub), token, hello, sender))?;
+    let mut link = block_in_place(|| Link::open(Arc::clone(&app.hub), token, *hello, sender))?;
     let exchanged = exchange_messages(app, &mut link, socket, &mut outgoing).await;
     exchanged.and(block_in_place(|| link.close()))
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 use toki_ledger::{LogSegment, SegmentBytes, Session};
 use toki_model::{
-    Digest, Fence, LeaseInstruction, Outcome, Rejection, Result, Secret, WarmWorkspace,
-    WorkerIndex, WorkerProfile, millis,
+    Digest, Fence, FullProfile, LeaseInstruction, Outcome, Rejection, Result, Secret,
+    WarmWorkspace, WorkerIndex, millis,
 };
 use toki_wire::{Hello, INLINE_LIMIT, ToCoordinator, ToWorker};
 use tokio::sync::mpsc::UnboundedSender;
@@ -147,7 +147,7 @@ impl Link {
         }
     }
 
-    fn set_profile(&mut self, profile: WorkerProfile) -> Result<()> {
+    fn set_profile(&mut self, profile: FullProfile) -> Result<()> {
         self.hub.ledger.update_profile(&self.session, &profile)?;
         if let Some(mut workers) = self.workers() {
             workers.set_profile(&self.session.worker, profile);

@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use toki_blob::Objects;
 use toki_ledger::{Admission, Ledger, SegmentBytes, SharedWorkerIndex};
 use toki_model::{
-    AttemptId, Code, Identity, Problem, RequestId, Result, Subject, Timestamp, WorkerName,
+    AttemptId, Code, Identity, Problem, RequestId, RequestOptions, Result, Subject, Timestamp,
+    WorkerName,
 };
 use toki_wire::{RetryOptions, Submission, ToWorker};
 use tokio::{
@@ -88,12 +89,17 @@ impl Hub {
     }
 
     /// Admits a submission and dispatches, in the same commit if a worker may be idle.
-    pub fn submit(&self, subject: &Subject, submission: &Submission) -> Result<Admission> {
-        submission.request.admit()?;
+    pub fn submit(
+        &self,
+        subject: &Subject,
+        submission: &Submission,
+        options: &RequestOptions,
+    ) -> Result<Admission> {
+        submission.request.admit_with(options)?;
         let has_idle = self.workers.lock().may_have_idle();
         let guard = has_idle.then(|| self.dispatching.try_lock()).flatten();
         let workers = guard.as_ref().map(|_| &self.workers);
-        let (admission, dispatches) = self.ledger.admit(subject, submission, workers)?;
+        let (admission, dispatches) = self.ledger.admit(subject, submission, options, workers)?;
         if let Admission::Accepted(id) = &admission {
             tracing::debug!(step = "admitted", request = %id);
         }

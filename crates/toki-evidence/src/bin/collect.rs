@@ -39,6 +39,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         root: &root,
         environment: &variables,
         declared,
+        test_variables: &Environment::default(),
         selection: selection.as_ref(),
         scratch: scratch.path(),
         // Nothing holds the next command to this toolchain, so nothing is kept for it.

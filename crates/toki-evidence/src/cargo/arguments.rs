@@ -4,7 +4,7 @@ use toki_cargo::CargoArgs;
 use toki_model::Configuration;
 
 /// Whether the command stops short of running tests.
-pub(super) fn runs_nothing(args: &CargoArgs) -> bool {
+pub(crate) fn runs_nothing(args: &CargoArgs) -> bool {
     ["--no-run", "--help", "--unit-graph"].iter().any(|option| args.has(option))
 }
 

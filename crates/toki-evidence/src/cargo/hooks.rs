@@ -97,12 +97,17 @@ fn install(
 
     let users_value =
         |(name, _): &(String, _)| (name.clone(), environment.get(name).map(str::to_owned));
+    // Cargo lets a forced `[env]` entry replace the caller's value.
+    let is_forced = |name: &str| {
+        config.get(&["env", name, "force"]).is_some_and(|it| it.value.as_bool() == Some(true))
+    };
     let plan = Plan {
         driver,
         root: run.root.to_owned(),
         runners: runners.iter().map(|runner| runner.words.clone()).collect(),
         rustdoc: rustdoc.unwrap_or(toolchain.rustdoc),
         restored: by_variable.iter().map(users_value).collect(),
+        test_variables: run.test_variables.iter().filter(|(name, _)| !is_forced(name)).collect(),
         log_warning,
     };
     let (folder, file) = lay_out(run, &plan, &runners)

@@ -84,7 +84,9 @@ fn run_try(binary: &TestBinary<'_>, target: &TestTarget, name: &str) -> io::Resu
     _ = fs::remove_file(&log);
 
     journal.append(&TryEntry::Begun { test: test.clone(), process: process::id() });
-    let scrubber = Scrubber::new(&context.plan.root, env::vars_os());
+    let for_tests =
+        context.plan.test_variables.iter().map(|(name, value)| (name.into(), value.into()));
+    let scrubber = Scrubber::new(&context.plan.root, env::vars_os().chain(for_tests));
     let (started, mut excerpt) = (Instant::now(), Excerpt::default());
     let status = match io::stderr().is_terminal() {
         // The test keeps its terminal, and the collector removes libtest's warning.

@@ -7,6 +7,8 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+use toki_model::Environment;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Hook {
@@ -50,6 +52,8 @@ pub(crate) struct Plan {
     pub(crate) rustdoc: PathBuf,
     /// The user's values of the variables that name a hook.
     pub(crate) restored: Vec<(String, Option<String>)>,
+    /// The variables that test binaries and doctests get, and Cargo does not.
+    pub(crate) test_variables: Environment,
     /// What libtest prints on stderr when it gets `--logfile`.
     pub(crate) log_warning: String,
 }
@@ -83,8 +87,12 @@ impl Messages {
 impl Plan {
     const FILE: &str = "plan.json";
 
+    /// Writes the plan to a file that only its owner can read, since a variable may be a secret.
     pub(crate) fn save(&self, folder: &Path) -> io::Result<()> {
-        fs::write(folder.join(Self::FILE), serde_json::to_vec(self)?)
+        let file = NamedTempFile::new_in(folder)?;
+        fs::write(file.path(), serde_json::to_vec(self)?)?;
+        file.persist(folder.join(Self::FILE))?;
+        Ok(())
     }
 
     pub(super) fn load(folder: &Path) -> io::Result<Self> {

@@ -107,14 +107,14 @@ impl<'a> Doctests<'a> {
     }
 
     fn command(&self) -> Command {
-        let mut command = self.context.command(&self.context.plan.rustdoc);
+        let mut command = self.context.test_command(&self.context.plan.rustdoc);
         command.args(&self.args);
         command
     }
 
     /// With Toki's option first, because the user's may include `--`.
     fn logging_to(&self, tap: &Tap) -> Command {
-        let mut command = self.context.command(&self.context.plan.rustdoc);
+        let mut command = self.context.test_command(&self.context.plan.rustdoc);
         command.args(["--test-args", "--logfile", "--test-args"]).arg(tap.path()).args(&self.args);
         command
     }

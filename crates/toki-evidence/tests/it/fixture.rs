@@ -94,6 +94,7 @@ impl Project {
             root: &self.root(),
             environment: &self.environment(),
             declared: &self.declared,
+            test_variables: &Environment::default(),
             selection: self.selection.as_ref(),
             scratch: scratch.path(),
             cache: &self.cache(),

@@ -25,7 +25,7 @@ fn a_cancellation_names_its_author_unless_that_is_the_owner(f: &Fixture) {
     let message = |by| {
         let id = f.queue();
         f.ledger.cancel(&by, &id).unwrap();
-        f.ledger.summary(&id).unwrap().message.unwrap()
+        f.ledger.summary(&id).unwrap().base.message.unwrap()
     };
     assert_eq!(message(ada()), "cancelled");
     assert_eq!(message(identity("root", Role::Admin)), "cancelled by root");
@@ -37,16 +37,27 @@ fn an_idempotency_key_identifies_one_request_of_one_subject(f: &Fixture) {
     let id = f.submit(&submitted);
     submitted.origin.snapshot_ms = 9;
     assert_eq!(f.submit(&submitted), id);
-    assert_ne!(accepted(f.ledger.admit(&"bob".parse().unwrap(), &submitted, None).unwrap()), id);
+    assert_ne!(
+        accepted(
+            f.ledger.admit(&"bob".parse().unwrap(), &submitted, &Default::default(), None).unwrap()
+        ),
+        id
+    );
     submitted.request.command = Command::new("cargo", ["check"]);
-    assert_eq!(code(f.ledger.admit(&ada().subject, &submitted, None)), Code::IdempotencyConflict);
+    assert_eq!(
+        code(f.ledger.admit(&ada().subject, &submitted, &Default::default(), None)),
+        Code::IdempotencyConflict
+    );
 }
 
 fn a_full_queue_rejects_only_new_requests(f: &Fixture) {
     f.worker("big");
     let submitted: Vec<_> = (0..f.ledger.policy().max_queued).map(|_| submission(|_| ())).collect();
     let ids: Vec<_> = submitted.iter().map(|submitted| f.submit(submitted)).collect();
-    assert_eq!(code(f.ledger.admit(&ada().subject, &submission(|_| ()), None)), Code::QueueFull);
+    assert_eq!(
+        code(f.ledger.admit(&ada().subject, &submission(|_| ()), &Default::default(), None)),
+        Code::QueueFull
+    );
     assert_eq!(f.submit(&submitted[7]), ids[7]);
     assert_eq!(f.ledger.follow_state(&ids[7]).unwrap().progress.position, Some(8));
 }
@@ -112,7 +123,7 @@ fn packed(version: u8, base: Option<u8>) -> Submission {
 
 /// Submits a request whose source is missing, and returns the bases that the ledger offers.
 fn bases(f: &Fixture, submission: &Submission) -> Vec<GitSource> {
-    match f.ledger.admit(&ada().subject, submission, None).unwrap().0 {
+    match f.ledger.admit(&ada().subject, submission, &Default::default(), None).unwrap().0 {
         Admission::SourceMissing(bases) => bases,
         Admission::Accepted(_) => panic!("the source is not missing"),
     }

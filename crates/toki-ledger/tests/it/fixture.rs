@@ -153,7 +153,7 @@ impl Fixture {
     }
 
     pub(crate) fn submit(&self, submission: &Submission) -> RequestId {
-        accepted(self.ledger.admit(&ada().subject, submission, None).unwrap())
+        accepted(self.ledger.admit(&ada().subject, submission, &Default::default(), None).unwrap())
     }
 
     /// Records a new object that holds these bytes.
@@ -194,7 +194,7 @@ impl Fixture {
 
     /// Returns the state and error code of a request that ended without a receipt.
     pub(crate) fn ending(&self, id: &RequestId) -> (RequestState, Code) {
-        let summary = self.ledger.summary(id).unwrap();
+        let summary = self.ledger.summary(id).unwrap().base;
         (summary.state, summary.code.expect("the request has ended without a receipt"))
     }
 
@@ -204,7 +204,7 @@ impl Fixture {
 
     /// Returns the options with which a user who looks at the request now would retry it.
     pub(crate) fn retry_options(&self, id: &RequestId) -> RetryOptions {
-        let summary = self.ledger.summary(id).unwrap();
+        let summary = self.ledger.summary(id).unwrap().base;
         RetryOptions { state: summary.state, attempt: summary.attempt }
     }
 
@@ -226,7 +226,7 @@ pub(crate) fn dispatch(ledger: &Ledger, session: &Session) -> Result<Option<Fenc
 pub(crate) fn idle(sessions: &[&Session]) -> SharedWorkerIndex {
     let mut index = toki_model::WorkerIndex::default();
     for &session in sessions {
-        index.join(&session.worker, session.clone(), profile());
+        index.join(&session.worker, session.clone(), profile().into());
         index.set_idle(&session.worker, true);
     }
     index.into()
@@ -288,7 +288,7 @@ pub(crate) fn hello(seat: &str) -> Hello {
         number: 1,
         holder: ProcessId::from_bits(SystemEnvironment.random()),
         seat: Digest::of(seat.as_bytes()),
-        profile: profile(),
+        profile: profile().into(),
     }
 }
 

@@ -27,6 +27,7 @@ mod fixture;
 mod history;
 mod leases;
 mod opening;
+mod options;
 mod outbox;
 #[cfg(unix)]
 mod postgres;

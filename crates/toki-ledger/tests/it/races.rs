@@ -80,7 +80,7 @@ fn simultaneous_submissions_share_their_key(f: &Fixture) {
     for _ in 0..ROUNDS {
         let submitted = submission(|_| ());
         let ids: [_; 4] = race([&f.ledger, &peer], |ledger, _| {
-            accepted(ledger.admit(&ada().subject, &submitted, None).unwrap())
+            accepted(ledger.admit(&ada().subject, &submitted, &Default::default(), None).unwrap())
         });
         assert_eq!(BTreeSet::from(ids).len(), 1);
     }

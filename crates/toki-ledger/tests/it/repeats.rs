@@ -16,7 +16,10 @@ fn repeating_each_step_of_a_run_has_no_further_effect(f: &Fixture) {
     f.worker("big");
     let (hello, submitted) = (hello("big"), submission(|_| ()));
     let worker = f.repeated(|ledger| ledger.open_session(&secret("big"), &hello));
-    let id = accepted(f.repeated(|ledger| ledger.admit(&ada().subject, &submitted, None)));
+    let id =
+        accepted(f.repeated(|ledger| {
+            ledger.admit(&ada().subject, &submitted, &Default::default(), None)
+        }));
     assert_eq!(f.ledger.active(), Ok(vec![id.clone()]));
 
     assert_eq!(f.repeated(|ledger| dispatch(ledger, &worker)), None);

@@ -188,7 +188,7 @@ fn the_newest_logs_and_artefacts_that_fit_stay(f: &Fixture) {
     assert_eq!(collection, Collection { dry_run: false, ..forecast });
     assert_eq!((discarded.len(), has(f, b"new log"), has(f, b"new file")), (2, true, true));
     assert_eq!(f.ledger.locate_blob(&Digest::of(b"old file")), Ok(BlobAddress::Expired));
-    let attempt = f.ledger.summary(&old).unwrap().attempt.unwrap();
+    let attempt = f.ledger.summary(&old).unwrap().base.attempt.unwrap();
     assert_eq!(code(f.ledger.log_segment(&attempt, 0)), Code::LogExpired);
 
     f.skip(HOUR);

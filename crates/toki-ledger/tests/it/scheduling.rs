@@ -41,7 +41,9 @@ fn run(tree: u8, commit: u8, checkout: &str) -> Submission {
 }
 
 fn submit_as(f: &Fixture, subject: &str, submitted: &Submission) -> RequestId {
-    accepted(f.ledger.admit(&subject.parse().unwrap(), submitted, None).unwrap())
+    accepted(
+        f.ledger.admit(&subject.parse().unwrap(), submitted, &Default::default(), None).unwrap(),
+    )
 }
 
 fn complete(f: &Fixture, worker: &Session, fence: &Fence, execution: Execution) {
@@ -158,11 +160,13 @@ fn a_request_goes_to_the_best_workspace_in_the_commit_that_admits_it(f: &Fixture
         index.lock().set_warm(&name.parse().unwrap(), Vec::from_iter(warm));
     }
     for (name, _) in kept.iter().rev() {
-        let (admission, dispatches) =
-            f.ledger.admit(&ada().subject, &run(1, 1, "here"), Some(&index)).unwrap();
+        let (admission, dispatches) = f
+            .ledger
+            .admit(&ada().subject, &run(1, 1, "here"), &Default::default(), Some(&index))
+            .unwrap();
         assert_eq!(pairs(dispatches), [(name.to_string(), accepted((admission, Vec::new())))]);
     }
-    let shown = f.ledger.workers().unwrap().remove(0).warm;
+    let shown = f.ledger.workers().unwrap().remove(0).base.warm;
     assert_eq!(
         shown,
         Vec::from_iter(WarmWorkspace::ideal_for(&kept[0].1.request, kept[0].1.origin.checkout))
@@ -260,7 +264,8 @@ fn one_subjects_full_queue_leaves_room_for_others() {
     f.ledger = Ledger::open(&toki_ledger::Location::Memory, policy, f.environment.clone()).unwrap();
     f.worker("big");
     let ids: Vec<_> = (0..150).map(|_| f.queue()).collect();
-    let refusal = f.ledger.admit(&ada().subject, &submission(|_| ()), None).unwrap_err();
+    let refusal =
+        f.ledger.admit(&ada().subject, &submission(|_| ()), &Default::default(), None).unwrap_err();
     assert_eq!(refusal.code, Code::QueueFull);
     assert!(refusal.hint.contains("--max-queued-per-subject"), "{refusal}");
 

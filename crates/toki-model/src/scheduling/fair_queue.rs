@@ -6,7 +6,7 @@
 
 use std::cmp::Ordering;
 
-use crate::{Digest, Digester, Requirements, Subject, WorkerName, WorkerProfile};
+use crate::{Digest, Digester, FullProfile, FullRequirements, Subject, WorkerName};
 
 /// The queue of one subject's requests that have the same requirements.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,7 +14,7 @@ pub struct FairQueue {
     /// Who submitted the requests.
     pub subject: Subject,
     /// What each of them requires of a worker.
-    pub requirements: Requirements,
+    pub requirements: FullRequirements,
     /// How many requests are waiting.
     pub queued: u64,
     /// The turn in which the queue was created, or its subject last got a worker that fits this queue.
@@ -28,7 +28,7 @@ pub struct FairQueue {
 
 impl FairQueue {
     /// Returns the key under which the ledger stores the queue.
-    pub fn id(subject: &Subject, requirements: &Requirements) -> Digest {
+    pub fn id(subject: &Subject, requirements: &FullRequirements) -> Digest {
         let json = serde_json::to_vec(requirements).expect("requirements have only string keys");
         Digester::new("toki.share/v1").field(subject.as_str()).field(json).finish()
     }
@@ -67,7 +67,7 @@ impl FairQueue {
         &mut self,
         dispatched_from: &Self,
         worker: &WorkerName,
-        profile: &WorkerProfile,
+        profile: &FullProfile,
         turn: u64,
     ) {
         if self.shares_turns_with(dispatched_from) && self.requirements.fits(worker, profile) {
@@ -84,11 +84,9 @@ impl FairQueue {
     /// same requirements.
     pub fn position<'a>(&self, nth: u64, queues: impl IntoIterator<Item = &'a Self>) -> u64 {
         let competes = |other: &&Self| {
-            self.requirements
-                == Requirements {
-                    low_priority: self.requirements.low_priority,
-                    ..other.requirements.clone()
-                }
+            let mut requirements = other.requirements.clone();
+            requirements.low_priority = self.requirements.low_priority;
+            requirements == self.requirements
         };
         let ahead = |other: &Self| match (
             other.requirements.low_priority,
@@ -108,6 +106,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::{Requirements, WorkerProfile};
 
     proptest! {
         #![proptest_config(crate::seeded())]
@@ -118,14 +117,14 @@ mod tests {
         ) {
             let queue = |(number, (queued, turn, low_priority))| FairQueue {
                 subject: format!("user{number}").parse().unwrap(),
-                requirements: Requirements { low_priority, ..crate::scheduling::example::requirements() },
+                requirements: Requirements { low_priority, ..crate::scheduling::example::requirements().base }.into(),
                 queued,
                 turn,
                 last_dispatch_turn: turn,
             };
             let before: Vec<FairQueue> = drawn.into_iter().enumerate().map(queue).collect();
             let mut queues = before.clone();
-            let (worker, profile) = ("big".parse().unwrap(), WorkerProfile::example());
+            let (worker, profile) = ("big".parse().unwrap(), WorkerProfile::example().into());
             for position in 1..=before.iter().map(|queue| queue.queued).sum::<u64>() {
                 let waiting = queues.iter().enumerate().filter(|(_, queue)| queue.queued > 0);
                 let next = FairQueue::next(waiting).unwrap();

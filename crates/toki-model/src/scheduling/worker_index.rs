@@ -8,7 +8,9 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
 };
 
-use crate::{Affinity, Requirements, Selector, Subject, WarmWorkspace, WorkerName, WorkerProfile};
+use crate::{
+    Affinity, FullProfile, FullRequirements, Selector, Subject, WarmWorkspace, WorkerName,
+};
 
 /// The workers that are connected to one coordinator, indexed by profile and by warm workspace.
 /// `T` is the caller's handle for reaching a worker.
@@ -32,14 +34,14 @@ struct WorkerHost<T> {
 #[derive(Debug)]
 struct IndexedWorker<T> {
     handle: T,
-    profile: WorkerProfile,
+    profile: FullProfile,
     is_idle: bool,
 }
 
 /// The idle workers that have the same profile.
 #[derive(Debug)]
 struct ProfileGroup {
-    profile: WorkerProfile,
+    profile: FullProfile,
     /// Each machine that has an idle worker, listed under every affinity key of its free workspaces.
     idle: BTreeSet<IdleEntry>,
 }
@@ -56,7 +58,7 @@ pub struct WorkerChoice<T> {
     /// The caller's handle for reaching it.
     pub handle: T,
     /// Its description of itself.
-    pub profile: WorkerProfile,
+    pub profile: FullProfile,
     /// What its best free workspace has in common with the request.
     pub affinity: Affinity,
 }
@@ -69,7 +71,7 @@ impl<T> Default for WorkerIndex<T> {
 
 impl<T: Clone> WorkerIndex<T> {
     /// Adds a worker that is not idle yet, replacing any of the same name.
-    pub fn join(&mut self, name: &WorkerName, handle: T, profile: WorkerProfile) {
+    pub fn join(&mut self, name: &WorkerName, handle: T, profile: FullProfile) {
         self.change(&name.subject(), |machine| {
             machine.workers.insert(name.clone(), IndexedWorker { handle, profile, is_idle: false })
         });
@@ -81,7 +83,7 @@ impl<T: Clone> WorkerIndex<T> {
     }
 
     /// Replaces a worker's profile.
-    pub fn set_profile(&mut self, name: &WorkerName, profile: WorkerProfile) {
+    pub fn set_profile(&mut self, name: &WorkerName, profile: FullProfile) {
         self.change_worker(name, |worker| worker.profile = profile);
     }
 
@@ -133,7 +135,7 @@ impl<T: Clone> WorkerIndex<T> {
     /// affinity with the `ideal` one, and among equals the one whose machine is least busy.
     pub fn best_idle_worker(
         &self,
-        requirements: &Requirements,
+        requirements: &FullRequirements,
         ideal: Option<&WarmWorkspace>,
     ) -> Option<WorkerChoice<T>> {
         let (affinity, name) = match &requirements.selector {
@@ -215,7 +217,7 @@ impl<T: Clone> WorkerIndex<T> {
             return;
         };
         let busy = machine.workers.len() - machine.idle_workers().count();
-        let mut listed: Vec<&WorkerProfile> = Vec::new();
+        let mut listed: Vec<&FullProfile> = Vec::new();
         for (name, IndexedWorker { profile, .. }) in machine.idle_workers() {
             if listed.contains(&profile) {
                 continue;
@@ -278,7 +280,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Digest, Provider, SourceId, scheduling::example::requirements};
+    use crate::{Digest, Provider, SourceId, WorkerProfile, scheduling::example::requirements};
 
     fn workspace([project, source, commit, checkout]: [u8; 4]) -> WarmWorkspace {
         WarmWorkspace {
@@ -292,7 +294,7 @@ mod tests {
 
     fn idle_workers(index: &mut WorkerIndex<()>, name: &str, warm: &[WarmWorkspace]) {
         let name: WorkerName = name.parse().unwrap();
-        index.join(&name, (), WorkerProfile::example());
+        index.join(&name, (), WorkerProfile::example().into());
         index.set_warm(&name.subject(), warm.to_vec());
         index.set_idle(&name, true);
     }
@@ -327,7 +329,7 @@ mod tests {
                 match step {
                     0 => index.leave(&name),
                     1 => index.take(&name, Some(&warm)),
-                    2 => index.set_profile(&name, WorkerProfile { drained: true, ..WorkerProfile::example() }),
+                    2 => index.set_profile(&name, WorkerProfile { drained: true, ..WorkerProfile::example() }.into()),
                     3 => index.set_drained([subject].into()),
                     _ => idle_workers(&mut index, name.as_str(), &[workspace(drawn.map(|it| it / 2))]),
                 }

@@ -41,7 +41,7 @@ fn a_request_with_a_new_source_and_a_log_costs_three_commits() {
         number: 1,
         holder: ProcessId::from_bits(1),
         seat: Digest::of(b"seat"),
-        profile: WorkerProfile::example(),
+        profile: WorkerProfile::example().into(),
     };
     let (sender, mut received) = tokio::sync::mpsc::unbounded_channel();
     let mut link = Link::open(Arc::clone(&hub), &token, hello, sender).unwrap();
@@ -63,7 +63,7 @@ fn a_request_with_a_new_source_and_a_log_costs_three_commits() {
             attach: true,
             silent: false,
         };
-        hub.submit(&"ada".parse().unwrap(), &submission).unwrap();
+        hub.submit(&"ada".parse().unwrap(), &submission, &Default::default()).unwrap();
         let Some(ToWorker::Assign(assignment)) =
             std::iter::from_fn(|| received.try_recv().ok()).last()
         else {

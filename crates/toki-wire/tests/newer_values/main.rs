@@ -69,6 +69,8 @@ fn frame(tag: u8, body: &[u8]) -> Vec<u8> {
 #[test]
 fn an_answer_is_readable_unless_the_callers_own_role_is_unknown() {
     assert_answer_fails_only_at::<Summary>(&[]);
+    assert_answer_fails_only_at::<FullSummary>(&[]);
+    assert_answer_fails_only_at::<WorkerDetails>(&[]);
     assert_answer_fails_only_at::<Progress>(&[]);
     assert_answer_fails_only_at::<Attempt>(&[]);
     assert_answer_fails_only_at::<AuditEntry>(&[]);

@@ -4,7 +4,8 @@ use std::io;
 
 use toki_contain::Launch;
 use toki_model::{
-    Code, Execution, Exit, Limits, Outcome, Problem, Result, Source, Stream, Verdict, status,
+    Code, Execution, Exit, Limits, Outcome, Problem, Result, RunDetails, Source, Stream, Verdict,
+    WorkspaceMode, status,
 };
 use toki_wire::{LogFrame, RunLocation};
 
@@ -34,6 +35,7 @@ impl Prepared {
 
         let Self {
             request,
+            keep,
             tree,
             mut workspace,
             tools,
@@ -88,6 +90,13 @@ impl Prepared {
         let is_unproven = exit.is_success() && evidence.verdict == Some(Verdict::Incomplete);
         let judged = if is_unproven { Exit::exited(status::NOT_PROVEN) } else { exit };
         let invalidated = workspace.invalidated().map(str::to_owned);
+        let mut details = RunDetails::default();
+        details.observation = (request.workspace == WorkspaceMode::Warm)
+            .then(|| context.shared.settings.observation());
+        // Only a warm workspace has an observation, and a fresh one keeps nothing.
+        if details.observation.is_some() {
+            details.keep = keep;
+        }
         let changes = match workspace.finish(
             &*tree,
             Some(judged),
@@ -130,6 +139,7 @@ impl Prepared {
             artifacts_problem: artifacts.as_ref().err().cloned(),
             artifacts: artifacts.unwrap_or_default(),
             prepare_ms: took_ms,
+            details,
         })))
     }
 

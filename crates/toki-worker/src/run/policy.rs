@@ -5,15 +5,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_model::{Code, Command, Problem, Program, Request, Result, check_rustc_arguments};
+use toki_model::{
+    Code, Command, Problem, Program, Request, RequestOptions, Result, check_rustc_arguments,
+};
 use toki_workspace::Workspace;
 
 use crate::shared::SharedState;
 
 /// Checks that the request is valid, that the CAS is usable, and that the worker offers the
 /// capabilities and limits that the request needs.
-pub(super) fn check_request(shared: &SharedState, request: &Request) -> Result<()> {
-    let (requirements, profile) = (request.admit()?, shared.profile.borrow().clone());
+pub(super) fn check_request(
+    shared: &SharedState,
+    request: &Request,
+    options: &RequestOptions,
+) -> Result<()> {
+    let (requirements, profile) = (request.admit_with(options)?, shared.profile.borrow().clone());
     if let Some(problem) = shared.cas.drained() {
         return Err(problem);
     }

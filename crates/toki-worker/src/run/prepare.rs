@@ -6,7 +6,8 @@ use toki_blob::create_private_folder;
 use toki_cargo::environment_as_text;
 use toki_evidence::Collector;
 use toki_model::{
-    Action, Code, Digest, Input, Inputs, Outcome, Problem, Request, Requirements, Result, millis,
+    Action, Code, Digest, Input, Inputs, Outcome, Problem, RelativePath, Request, Requirements,
+    Result, WithOptions, millis,
 };
 use toki_source::Tree;
 use toki_toolchain::MeasuredToolchain;
@@ -19,6 +20,8 @@ use crate::spool::Spool;
 /// An attempt whose command is ready to spawn.
 pub(super) struct Prepared {
     pub(super) request: Request,
+    /// The ignored paths that a warm workspace keeps.
+    pub(super) keep: Vec<RelativePath>,
     pub(super) tree: Box<dyn Tree>,
     pub(super) workspace: Workspace,
     pub(super) tools: MeasuredToolchain,
@@ -37,8 +40,9 @@ pub(super) struct Prepared {
 pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let AttemptContext { shared, assignment, attempt_folder, .. } = context;
     let started = Instant::now();
-    let request: Request = read_strictly(assignment.request.get().as_bytes())?;
-    policy::check_request(shared, &request)?;
+    let WithOptions::<Request> { base: request, options } =
+        read_strictly(assignment.request.get().as_bytes())?;
+    policy::check_request(shared, &request, &options)?;
     create_private_folder(&attempt_folder.scratch())?;
     let spool = Spool::create(
         &attempt_folder.log(),
@@ -48,7 +52,9 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
 
     let tree = fetch::tree(context, &request.source)?;
     let terminal = assignment.terminal.as_ref();
-    let variables = shared.variables.for_command(&request.env, terminal);
+    let (command_variables, test_variables) = options.split_variables(&request.env);
+    let variables = shared.variables.for_command(&command_variables, terminal);
+    let keep = Vec::from_iter(options.keep);
     let workspace = shared.workspaces.prepare(&Plan {
         project: &request.project,
         tree: &*tree,
@@ -56,7 +62,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         command: &request.command,
         directory: &request.directory,
         environment: &variables.to_vec(),
-        declared: &request.env,
+        declared: &command_variables,
     })?;
     let warning = policy::check_links(&workspace.links_outside()?)?;
     policy::check_in_place(&request, &workspace)?;
@@ -87,6 +93,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         root: workspace.root(),
         environment: &variables,
         declared: &request.env,
+        test_variables: &test_variables,
         selection: request.selection.as_ref(),
         scratch: &attempt_folder.scratch(),
         cache: &shared.probes,
@@ -96,6 +103,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     })?;
     Ok(Prepared {
         request,
+        keep,
         tree,
         workspace,
         tools,
@@ -122,8 +130,8 @@ pub(super) fn failed_outcome(
         !Requirements { toolchain_digest: assignment.toolchain, ..requirements }
             .is_met_by(&shared.profile.borrow())
     };
-    let request = read_strictly::<Request>(assignment.request.get().as_bytes());
-    if request.and_then(|request| request.admit()).is_ok_and(is_mismatch) {
+    let request = read_strictly::<WithOptions<Request>>(assignment.request.get().as_bytes());
+    if request.and_then(|request| request.base.admit()).is_ok_and(is_mismatch) {
         Outcome::Stopped
     } else {
         problem.into()

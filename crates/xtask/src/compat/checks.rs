@@ -7,6 +7,7 @@ mod idempotency;
 mod interfaces;
 mod journal;
 mod ledger;
+mod options;
 mod receipts;
 mod roles;
 
@@ -49,6 +50,8 @@ pub(super) enum Check {
     Coordinator,
     /// The release's worker works with the current client and coordinator
     Worker,
+    /// The release's coordinator and worker refuse the run options that they do not know
+    Options,
     /// The release's example of `toki-client` compiles against the current crates, and runs
     Example,
     /// The OpenAPI document has only grown
@@ -77,6 +80,7 @@ impl Check {
             Self::Client => roles::check(sandbox, [Release, Current, Current]),
             Self::Coordinator => roles::check(sandbox, [Current, Release, Current]),
             Self::Worker => roles::check(sandbox, [Current, Current, Release]),
+            Self::Options => options::check(sandbox),
             Self::Example => example::check(sandbox),
             Self::Openapi => interfaces::openapi(sandbox),
             Self::Payloads => interfaces::payloads(sandbox),

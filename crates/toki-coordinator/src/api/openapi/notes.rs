@@ -3,7 +3,7 @@
 
 use axum::http::Method;
 use serde_json::{Value, json};
-use toki_model::{ExecutionPayload, Summary, TerminalPayload};
+use toki_model::{FullReceipt, FullSummary, TerminalPayload};
 use toki_wire::Collection;
 
 use crate::api::signature::{BYTES, JSON, Operation, bytes};
@@ -60,17 +60,15 @@ pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
     }
     match route.as_str() {
         "POST /v1/requests" => {
-            let summary = operation.schema_of::<Summary>();
+            let summary = operation.schema_of::<FullSummary>();
             operation.add_response(JSON, summary);
             operation.add_response(EVENTS, bytes());
             operation.json["requestBody"]["content"][JSON]["example"] = submission();
         }
         "GET /v1/requests/{request}/events" => operation.add_response(EVENTS, bytes()),
         "GET /v1/requests/{request}/receipt" => {
-            let payloads = [
-                operation.schema_of::<ExecutionPayload>(),
-                operation.schema_of::<TerminalPayload>(),
-            ];
+            let payloads =
+                [operation.schema_of::<FullReceipt>(), operation.schema_of::<TerminalPayload>()];
             operation.add_response(JSON, json!({ "oneOf": payloads }));
         }
         "POST /v1/gc" => {

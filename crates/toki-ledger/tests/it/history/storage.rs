@@ -120,7 +120,7 @@ fn a_receipt_is_indexed_once_and_before_any_query(f: &Fixture) {
     let proof = f.ledger.flaky_tests(&everything()).unwrap().remove(0).failed_in;
     assert_eq!(
         (proof.ingested, proof.attempt),
-        (false, f.ledger.summary(&failed).unwrap().attempt)
+        (false, f.ledger.summary(&failed).unwrap().base.attempt)
     );
 }
 
@@ -140,7 +140,7 @@ fn a_run_that_was_cut_short_flags_no_test(f: &Fixture) {
 fn a_failure_has_its_history_as_of_its_run(f: &Fixture) {
     let worker = f.worker("big1");
     let histories = |id: &RequestId| {
-        let mut summary = f.ledger.summary(id).unwrap();
+        let mut summary = f.ledger.summary(id).unwrap().base;
         f.ledger.add_failure_history(&mut summary).unwrap();
         let brief = |FailureHistory { flaky, already_failing }| {
             (flaky.is_some(), already_failing.and_then(|first| first.source))

@@ -1,0 +1,170 @@
+//! A request's options beyond the fields of the first release. This type can grow.
+
+mod with_options;
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::with_options::WithOptions;
+use crate::{
+    Code, Environment, Malformed, Problem, RelativePath, Result, VariableClass, inputs::is_absolute,
+};
+
+/// The protocol version that introduced `options`.
+const FIRST_PROTOCOL_WITH_OPTIONS: u32 = 2;
+
+/// The later options of a request. A coordinator or worker that is too old for one that is set
+/// refuses the request with `version_unsupported`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RequestOptions {
+    /// The names of the variables in the request's `env` that are for the tests, and are withheld
+    /// from the build. The usual test variables, such as `UPDATE_EXPECT`, need not be listed.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub runtime_env: BTreeSet<String>,
+    /// The names of the usual test variables that the build gets too. An older worker gives the
+    /// build every variable, so this needs no newer one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub build_env: BTreeSet<String>,
+    /// The ignored paths that a warm workspace keeps between runs, from the repository's root.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub keep: BTreeSet<RelativePath>,
+}
+
+impl RequestOptions {
+    /// Returns whether no option is set.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Returns the oldest protocol version that can carry these options; none if any can.
+    ///
+    /// A release that adds an option also adds a protocol version, and returns it here.
+    #[doc(hidden)]
+    pub fn protocol(&self) -> Option<u32> {
+        (!self.is_empty()).then_some(FIRST_PROTOCOL_WITH_OPTIONS)
+    }
+
+    /// Returns these options without those that ask only for what the first release does anyway.
+    #[doc(hidden)]
+    pub fn essential(&self) -> Self {
+        Self { build_env: BTreeSet::new(), ..self.clone() }
+    }
+
+    /// Divides the `declared` variables into those that the whole command gets, and those that only
+    /// its tests get.
+    #[doc(hidden)]
+    pub fn split_variables(&self, declared: &Environment) -> (Environment, Environment) {
+        let is_for_tests = |name: &str| {
+            let is_usual = VariableClass::TestOnly.includes(name) && !self.build_env.contains(name);
+            (is_usual || self.runtime_env.contains(name)) && !VariableClass::RunTime.includes(name)
+        };
+        let (tests, command) =
+            declared.0.clone().into_iter().partition(|(name, _)| is_for_tests(name));
+        (Environment(command), Environment(tests))
+    }
+
+    /// Refuses a variable that cannot be withheld from the build, and a path that cannot be kept.
+    pub(crate) fn check(&self, declared: &Environment) -> Result<()> {
+        let mut named = self.runtime_env.iter().chain(&self.build_env);
+        if let Some(name) = named.find(|name| declared.get(name).is_none()) {
+            let message = format!("the options name the variable {name:?}, which has no value");
+            return Err(Problem::new(
+                Code::InvalidRequest,
+                message,
+                "add it to the request's `env`",
+            ));
+        }
+        if let Some(name) = self.runtime_env.intersection(&self.build_env).next() {
+            let message = format!("the variable {name:?} is in both `runtimeEnv` and `buildEnv`");
+            return Err(Problem::new(Code::InvalidRequest, message, "take it out of one"));
+        }
+        let is_needed_by_build = |name: &&String| {
+            VariableClass::ConfiguresTools.includes(name) && !VariableClass::RunTime.includes(name)
+        };
+        if let Some(name) = self.runtime_env.iter().find(is_needed_by_build) {
+            return Err(Problem::new(
+                Code::InvalidRequest,
+                format!("{name} configures the build's tools, so it cannot be a run-time variable"),
+                "send it with --env or `env`, and take it out of --runtime-env and `runtime-env`",
+            ));
+        }
+        for path in &self.keep {
+            kept_path(path.as_str()).map_err(|error| {
+                let message = format!("a path in `keep` cannot be used: {error}");
+                Problem::new(Code::PathUnsupported, message, "correct it, or leave it out")
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Parses a path for `keep`. It may have `./` at its start and `/` at its end.
+pub fn kept_path(text: &str) -> Result<RelativePath, Malformed> {
+    let parts: Vec<_> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let expected = if is_absolute(text) || parts.contains(&"..") {
+        "a path inside the repository, written from its root without `..`"
+    } else if parts.is_empty() {
+        "a path below the repository's root, such as target/criterion"
+    } else if parts.iter().any(|part| part.eq_ignore_ascii_case(".git")) {
+        "a path outside `.git`"
+    } else if text.contains(['\\', '*']) {
+        "a plain path, with `/` between its parts and no `*`"
+    } else {
+        return parts.join("/").parse();
+    };
+    Err(Malformed::new(text, expected))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(list: &[&str]) -> BTreeSet<String> {
+        list.iter().map(|&name| name.to_owned()).collect()
+    }
+
+    #[test]
+    fn only_tests_get_the_listed_and_the_usual_variables() {
+        let all = ["BLESS", "MODE", "RUST_LOG", "SERVER", "UPDATE_EXPECT"];
+        let options = RequestOptions {
+            runtime_env: names(&["RUST_LOG", "SERVER"]),
+            build_env: names(&["BLESS"]),
+            ..RequestOptions::default()
+        };
+        let (command, tests) =
+            options.split_variables(&all.map(|name| (name, "1")).into_iter().collect());
+        assert_eq!(Vec::from_iter(command.0.keys()), ["BLESS", "MODE", "RUST_LOG"]);
+        assert_eq!(Vec::from_iter(tests.0.keys()), ["SERVER", "UPDATE_EXPECT"]);
+    }
+
+    #[test]
+    fn a_run_time_variable_needs_a_value_and_must_not_configure_the_tools() {
+        let check = |name: &str, declared: &str| {
+            RequestOptions { runtime_env: names(&[name]), ..RequestOptions::default() }
+                .check(&[(declared, "1")].into_iter().collect())
+        };
+        for name in ["SERVER", "CARGO_TERM_COLOR", "RUST_MIN_STACK"] {
+            assert_eq!(check(name, name), Ok(()));
+        }
+        for name in ["RUSTFLAGS", "CARGO_TARGET_DIR", "RUSTUP_TOOLCHAIN", "RUSTC_WRAPPER", "PATH"] {
+            assert_eq!(check(name, name).unwrap_err().code, Code::InvalidRequest);
+        }
+        assert_eq!(check("SERVER", "OTHER").unwrap_err().code, Code::InvalidRequest);
+    }
+
+    #[test]
+    fn a_kept_path_lies_below_the_root_and_outside_git() {
+        for text in ["target/criterion", "./target/criterion/", "target//criterion"] {
+            assert_eq!(kept_path(text).unwrap().as_str(), "target/criterion");
+        }
+        for text in
+            ["", ".", "/", "/a", "C:/a", "../a", "a/../b", ".git", "a/.GIT/b", "a\\b", "a/*"]
+        {
+            assert!(kept_path(text).is_err(), "{text}");
+        }
+    }
+}
