@@ -110,6 +110,8 @@ pub enum Warning {
     VariableNotSent(String),
     /// Local Cargo would read this configuration file, which is not part of the source.
     CargoConfigNotSent(PathBuf),
+    /// Git does not ignore this folder of build output, whose untracked files were left out.
+    BuildOutputNotIgnored(PathBuf),
     /// For this reason Toki cannot tell where the command builds, so it builds from nothing.
     BuildOutputNotReused(String),
     /// The options name an output folder, but ask for no artefacts.
@@ -149,6 +151,11 @@ impl Display for Warning {
                 f,
                 "Cargo reads {} here, and it is not sent; commit it, or name it in `include` in toki.toml",
                 file.display()
+            ),
+            Self::BuildOutputNotIgnored(folder) => write!(
+                f,
+                "{} is Cargo's build output, so its untracked files are not sent; add it to .gitignore",
+                folder.display()
             ),
             Self::BuildOutputNotReused(reason) => {
                 write!(f, "{reason}, so this run reuses no build output")

@@ -155,6 +155,9 @@ fn local_request(
         (command.snapshot(), lookups.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
     });
     let snapshot = snapshot?;
+    for folder in snapshot.unignored_build_output() {
+        warn(Warning::BuildOutputNotIgnored(folder.to_owned()));
+    }
     for warning in not_sent.into_iter().map(Warning::CargoConfigNotSent).chain(variable_warnings) {
         warn(warning);
     }
