@@ -15,6 +15,8 @@
 //! | Windows | a Job Object | the system kills the job |
 //! | macOS | descendants seen by polling | [`kill_leftovers`] finds those seen |
 //!
+//! [`trace`] reports the paths that a process tree uses.
+//!
 //! This is for trusted, cooperative work. It is not a sandbox.
 //!
 //! This crate is internal to Toki: its API may change in any release.
@@ -23,6 +25,7 @@
 
 mod containment;
 mod error;
+mod exit;
 mod launch;
 mod leftovers;
 mod limits;
@@ -34,6 +37,7 @@ mod support;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
+mod trace;
 
 use std::{
     ffi::OsString,
@@ -45,12 +49,14 @@ use std::{
 
 pub use self::{
     containment::Containment,
+    exit::exit_like,
     launch::{Launch, Terminal},
     leftovers::kill_leftovers,
     limits::{Enforceable, Limits},
     message::SUPERVISE,
     report::{Boundary, End, ExitReport, Figure, Scope, Stream, Usage},
     running::{KillHandle, Running},
+    trace::{PathEvent, PathUse, Traced, check_tracing, respond, trace},
 };
 
 /// Runs this process as a supervisor, and returns its exit code. Call it before starting any thread.

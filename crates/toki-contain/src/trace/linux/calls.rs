@@ -1,0 +1,216 @@
+//! The table of system calls that use paths, or that hide such uses from the tracer.
+
+use std::{
+    ffi::OsStr,
+    io,
+    net::{Ipv4Addr, Ipv6Addr},
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, c_long, seccomp_notif};
+
+use super::process::Process;
+use crate::trace::event::{
+    PathEvent,
+    PathUse::{self, Create, List, Lookup, Read, RenameTo, Write},
+};
+
+/// This machine's `AUDIT_ARCH_…`. A program of another architecture numbers its calls differently.
+pub(super) const ARCHITECTURE: u32 =
+    if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
+/// The bit that marks the calls of the x32 ABI, which shares x86-64's architecture.
+pub(super) const X32_CALL: u32 = 0x4000_0000;
+
+/// The number of `renameat`, which `libc` lacks for AArch64.
+const SYS_RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
+/// The folders of the sockets on which the C library looks up users and hosts.
+const NAME_SERVICES: [&str; 4] = ["/run/nscd", "/var/run/nscd", "/run/systemd", "/var/lib/sss"];
+const DNS_PORT: u16 = 53;
+
+const FOLLOW: bool = true;
+const NO_FOLLOW: bool = false;
+
+type Decoder = fn(&mut Call<'_>) -> io::Result<()>;
+
+const CALLS: &[(c_long, Decoder)] = &[
+    (libc::SYS_openat, |c| c.open(c.at(0), c.args[2])),
+    (libc::SYS_openat2, |c| c.open(c.at(0), c.number_at(c.args[2])?)),
+    (libc::SYS_newfstatat, |c| c.report(c.at(0), Read, !c.has(3, AT_SYMLINK_NOFOLLOW))),
+    (libc::SYS_statx, |c| c.report(c.at(0), Read, !c.has(2, AT_SYMLINK_NOFOLLOW))),
+    (libc::SYS_readlinkat, |c| c.report(c.at(0), Lookup, NO_FOLLOW)),
+    (libc::SYS_faccessat, |c| c.report(c.at(0), Lookup, FOLLOW)),
+    (libc::SYS_faccessat2, |c| c.report(c.at(0), Lookup, FOLLOW)),
+    (libc::SYS_chdir, |c| c.report(c.path(0), Lookup, FOLLOW)),
+    (libc::SYS_execve, |c| c.report(c.path(0), Read, FOLLOW)),
+    (libc::SYS_execveat, |c| c.report(c.at(0), Read, FOLLOW)),
+    (libc::SYS_getdents64, |c| c.list()),
+    (libc::SYS_mkdirat, |c| c.report(c.at(0), Create, NO_FOLLOW)),
+    (libc::SYS_mknodat, |c| c.report(c.at(0), Create, NO_FOLLOW)),
+    (libc::SYS_symlinkat, |c| c.report(c.at(1), Create, NO_FOLLOW)),
+    (libc::SYS_linkat, |c| c.link(c.at(0), c.at(2), c.has(4, AT_SYMLINK_FOLLOW))),
+    (SYS_RENAMEAT, |c| c.rename(c.at(0), c.at(2))),
+    (libc::SYS_renameat2, |c| c.rename(c.at(0), c.at(2))),
+    (libc::SYS_unlinkat, |c| c.report(c.at(0), Write, NO_FOLLOW)),
+    (libc::SYS_truncate, |c| c.report(c.path(0), Write, FOLLOW)),
+    (libc::SYS_fchmodat, |c| c.report(c.at(0), Write, FOLLOW)),
+    (libc::SYS_fchmodat2, |c| c.report(c.at(0), Write, FOLLOW)),
+    (libc::SYS_connect, |c| c.connect()),
+    (libc::SYS_io_uring_setup, |c| c.hide("it used io_uring")),
+    (libc::SYS_open_by_handle_at, |c| c.hide("it opened a file by its handle")),
+    (libc::SYS_chroot, |c| c.hide(OTHER_VIEW)),
+    (libc::SYS_pivot_root, |c| c.hide(OTHER_VIEW)),
+    (libc::SYS_mount, |c| c.hide(OTHER_VIEW)),
+    (libc::SYS_move_mount, |c| c.hide(OTHER_VIEW)),
+    (libc::SYS_setns, |c| c.hide(OTHER_VIEW)),
+];
+
+const OTHER_VIEW: &str = "it changed its view of the file system";
+
+/// The calls from before the `…at` family, which newer architectures lack.
+#[cfg(target_arch = "x86_64")]
+const OLDER_CALLS: &[(c_long, Decoder)] = &[
+    (libc::SYS_readlink, |c| c.report(c.path(0), Lookup, NO_FOLLOW)),
+    (libc::SYS_open, |c| c.open(c.path(0), c.args[1])),
+    (libc::SYS_creat, |c| c.report(c.path(0), Write, FOLLOW)),
+    (libc::SYS_stat, |c| c.report(c.path(0), Read, FOLLOW)),
+    (libc::SYS_lstat, |c| c.report(c.path(0), Read, NO_FOLLOW)),
+    (libc::SYS_access, |c| c.report(c.path(0), Lookup, FOLLOW)),
+    (libc::SYS_getdents, |c| c.list()),
+    (libc::SYS_mkdir, |c| c.report(c.path(0), Create, NO_FOLLOW)),
+    (libc::SYS_mknod, |c| c.report(c.path(0), Create, NO_FOLLOW)),
+    (libc::SYS_symlink, |c| c.report(c.path(1), Create, NO_FOLLOW)),
+    (libc::SYS_link, |c| c.link(c.path(0), c.path(1), NO_FOLLOW)),
+    (libc::SYS_rename, |c| c.rename(c.path(0), c.path(1))),
+    (libc::SYS_unlink, |c| c.report(c.path(0), Write, NO_FOLLOW)),
+    (libc::SYS_rmdir, |c| c.report(c.path(0), Write, NO_FOLLOW)),
+    (libc::SYS_chmod, |c| c.report(c.path(0), Write, FOLLOW)),
+];
+#[cfg(not(target_arch = "x86_64"))]
+const OLDER_CALLS: &[(c_long, Decoder)] = &[];
+
+fn table() -> impl Iterator<Item = &'static (c_long, Decoder)> {
+    OLDER_CALLS.iter().chain(CALLS)
+}
+
+/// Returns the numbers of the calls that the filter must stop.
+pub(super) fn numbers() -> impl Iterator<Item = c_long> {
+    table().map(|(number, _)| *number)
+}
+
+/// Reports the paths of a stopped call, or returns why the trace has a gap from here on.
+pub(super) fn decode(
+    stopped: &seccomp_notif,
+    on_event: &mut dyn FnMut(PathEvent),
+) -> Result<(), String> {
+    let known = table().find(|(number, _)| *number == c_long::from(stopped.data.nr));
+    let Some((_, decoder)) = known.filter(|_| stopped.data.arch == ARCHITECTURE) else {
+        return Err("it ran a program of another architecture".to_owned());
+    };
+    let mut call =
+        Call { process: Process(stopped.pid), args: stopped.data.args, on_event, gap: None };
+    match decoder(&mut call).map_err(|error| (error.raw_os_error(), error)) {
+        // With a bad address or descriptor the call itself fails, and a killed process makes none.
+        Ok(()) | Err((Some(libc::EFAULT | libc::ENOENT | libc::ESRCH), _)) => {}
+        Err((_, error)) => return Err(format!("a traced process cannot be read: {error}")),
+    }
+    call.gap.map_or(Ok(()), |gap| Err(gap.to_owned()))
+}
+
+/// A stopped call that is being decoded.
+struct Call<'a> {
+    process: Process,
+    args: [u64; 6],
+    on_event: &'a mut dyn FnMut(PathEvent),
+    gap: Option<&'static str>,
+}
+
+/// The address of a path, and the descriptor of the folder that it starts from.
+#[derive(Clone, Copy)]
+struct PathArgument {
+    folder: i32,
+    address: u64,
+}
+
+impl Call<'_> {
+    /// Returns the path in argument `index`, which starts from the working directory.
+    fn path(&self, index: usize) -> PathArgument {
+        PathArgument { folder: AT_FDCWD, address: self.args[index] }
+    }
+
+    /// Returns the path that follows the folder's descriptor in argument `index`.
+    fn at(&self, index: usize) -> PathArgument {
+        PathArgument { folder: self.args[index] as i32, address: self.args[index + 1] }
+    }
+
+    fn has(&self, index: usize, flag: i32) -> bool {
+        self.args[index] as i32 & flag != 0
+    }
+
+    fn number_at(&self, address: u64) -> io::Result<u64> {
+        let mut bytes = [0; 8];
+        self.process.read(address, &mut bytes)?;
+        Ok(u64::from_ne_bytes(bytes))
+    }
+
+    fn report(&mut self, path: PathArgument, usage: PathUse, follows_link: bool) -> io::Result<()> {
+        let path = self.process.path(path.folder, path.address)?;
+        (self.on_event)(PathEvent { path, usage, follows_link });
+        Ok(())
+    }
+
+    fn open(&mut self, path: PathArgument, flags: u64) -> io::Result<()> {
+        let has = |flag: i32| flags as i32 & flag != 0;
+        // `O_TMPFILE` includes `O_DIRECTORY`, and leaves the folder as it is.
+        let writes = has(libc::O_ACCMODE | libc::O_CREAT) && !has(libc::O_DIRECTORY);
+        self.report(path, if writes { Write } else { Read }, !has(libc::O_NOFOLLOW))
+    }
+
+    fn list(&mut self) -> io::Result<()> {
+        let path = self.process.descriptor(self.args[0] as i32)?;
+        (self.on_event)(PathEvent { path, usage: List, follows_link: FOLLOW });
+        Ok(())
+    }
+
+    fn link(&mut self, from: PathArgument, to: PathArgument, follows: bool) -> io::Result<()> {
+        self.report(from, Read, follows)?;
+        self.report(to, Create, NO_FOLLOW)
+    }
+
+    fn rename(&mut self, from: PathArgument, to: PathArgument) -> io::Result<()> {
+        self.report(from, Write, NO_FOLLOW)?;
+        self.report(to, RenameTo, NO_FOLLOW)
+    }
+
+    /// A server on this machine, such as sccache's or Docker's, may read files for its client.
+    fn connect(&mut self) -> io::Result<()> {
+        let mut address = [0; size_of::<libc::sockaddr_storage>()];
+        let length = address.len().min(self.args[2] as u32 as usize);
+        self.process.read(self.args[1], &mut address[..length])?;
+        let is_dns = u16::from_be_bytes(field(&address, 2)) == DNS_PORT;
+        let is_local_server = match i32::from(u16::from_ne_bytes(field(&address, 0))) {
+            libc::AF_UNIX => {
+                let name = address[2..].split(|byte| *byte == 0).next().unwrap_or_default();
+                let path = Path::new(OsStr::from_bytes(name));
+                !NAME_SERVICES.iter().any(|folder| path.starts_with(folder))
+            }
+            libc::AF_INET => Ipv4Addr::from(field::<4>(&address, 4)).is_loopback() && !is_dns,
+            libc::AF_INET6 => {
+                Ipv6Addr::from(field::<16>(&address, 8)).to_canonical().is_loopback() && !is_dns
+            }
+            _ => false,
+        };
+        if is_local_server { self.hide("it connected to a local server") } else { Ok(()) }
+    }
+
+    /// Notes that this call lets the process use paths unseen.
+    fn hide(&mut self, how: &'static str) -> io::Result<()> {
+        self.gap = Some(how);
+        Ok(())
+    }
+}
+
+/// Returns the `N` bytes at `offset` of a socket address.
+fn field<const N: usize>(address: &[u8], offset: usize) -> [u8; N] {
+    std::array::from_fn(|index| address[offset + index])
+}
