@@ -27,8 +27,8 @@ use self::{cli::Cli, console::Console};
 
 /// Runs the program, as `toki`, as the `cargo` shim, or as one of a worker's helper processes.
 pub fn main() -> ExitCode {
-    // The same executable supervises commands and gathers their evidence.
-    if let Some(code) = toki_evidence::intercept() {
+    // The same executable supervises commands, observes their builds and gathers their evidence.
+    if let Some(code) = toki_evidence::intercept().or_else(toki_workspace::intercept) {
         return code;
     }
     if env::args_os().nth(1).is_some_and(|first| first == toki_contain::SUPERVISE) {

@@ -205,6 +205,26 @@ fn a_warm_run_names_its_kept_paths_and_its_mode_and_a_fresh_one_neither() {
 }
 
 #[test]
+#[ignore = "needs Linux with seccomp"]
+fn a_kept_path_outlasts_its_run_and_builds_are_observed_by_default() {
+    let lab = Lab::new();
+    let repo = lab.library(
+        r#"#[test] fn counts() {
+            let runs = std::fs::read_to_string("target/runs").unwrap_or_default() + "I";
+            std::fs::write("target/runs", &runs).unwrap();
+            println!("runs: {runs}.");
+        }"#,
+    );
+    let toki = lab.home("user").within(&repo);
+    for (option, runs) in [("", "I"), ("--keep target/runs", "II"), ("", "I")] {
+        let ran = toki.run(&format!("{option} cargo test --lib -- --nocapture")).succeeded();
+        assert!(ran.stdout.contains(&format!("runs: {runs}.")), "{ran}");
+    }
+    assert_eq!(toki.json("receipt last")["observation"], json!({ "mode": "observed" }));
+    assert_eq!(toki.json("workers")[0]["observation"]["mode"], "observed");
+}
+
+#[test]
 fn options_survive_a_retry_and_belong_to_their_idempotency_key() {
     let lab = Lab::new();
     let fleet = lab.fleet("");

@@ -5,10 +5,36 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_model::{IoContext, Result};
+use serde::{Deserialize, Serialize};
+use toki_model::{Digest, IoContext, Result};
 use toml::{Table, Value};
 
 use crate::document::{self, items, lookup, values};
+
+/// The fields of `[package]` that builds get as variables. Cargo rebuilds for one only if rustc
+/// reports its use, so not if a script or a macro reads it.
+const VARIABLES: [&str; 9] = [
+    "authors",
+    "description",
+    "homepage",
+    "license",
+    "license-file",
+    "links",
+    "readme",
+    "repository",
+    "rust-version",
+];
+
+/// Digests of the parts of a manifest that matter to a build.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ManifestMeaning {
+    /// The package's version.
+    pub version: Digest,
+    /// The other fields that builds get as `CARGO_PKG_…` and similar variables.
+    pub variables: Digest,
+    /// All that decides which units Cargo builds: dependencies, features, targets and members.
+    pub units: Digest,
+}
 
 /// A manifest as it is written. Whatever has the wrong type reads as absent: Cargo will say so.
 #[derive(Clone, Debug)]
@@ -72,20 +98,36 @@ impl Manifest {
         self.table.contains_key("workspace")
     }
 
-    /// Whether the package's library is a procedural macro.
-    pub fn is_proc_macro(&self) -> bool {
-        let is_set = |key| self.get(&["lib", key]).and_then(Value::as_bool) == Some(true);
-        is_set("proc-macro") || is_set("proc_macro")
-    }
-
-    /// Returns the names of the packages under `[dependencies]`, for every platform.
-    pub fn dependency_names(&self) -> Vec<&str> {
-        self.names_in(&["dependencies"])
-    }
-
-    /// Returns the names of the packages that the build script uses, for every platform.
-    pub fn build_dependency_names(&self) -> Vec<&str> {
-        self.names_in(&["build-dependencies", "build_dependencies"])
+    /// Returns digests of what the manifest means to Cargo, whatever its comments and layout. `root`
+    /// is the manifest that it inherits from.
+    pub fn meaning(&self, root: Option<&Self>) -> ManifestMeaning {
+        let field = |name: &str| {
+            let value = match self.get(&["package", name]) {
+                Some(Value::Table(_)) => {
+                    root.and_then(|it| it.get(&["workspace", "package", name]))
+                }
+                written => written,
+            };
+            value.map(Value::to_string).unwrap_or_default()
+        };
+        let mut rest = self.table.clone();
+        if let Some(Value::Table(package)) = rest.get_mut("package") {
+            package.retain(|key, _| {
+                !VARIABLES.contains(&key) && !["version", "metadata"].contains(&key)
+            });
+        }
+        // What the root offers counts only for the packages that inherit it.
+        if let Some(Value::Table(workspace)) = rest.get_mut("workspace") {
+            workspace.retain(|key, _| !["dependencies", "package", "metadata"].contains(&key));
+        }
+        let inherited = root.into_iter().flat_map(|root| self.inherited_dependencies(root));
+        let units: Vec<_> = inherited.map(Value::to_string).chain([rest.to_string()]).collect();
+        let digest = |texts: &[String]| Digest::of(texts.join("\0").as_bytes());
+        ManifestMeaning {
+            version: digest(&[field("version")]),
+            variables: digest(&VARIABLES.map(field)),
+            units: digest(&units),
+        }
     }
 
     /// Returns the paths of the package's own `path` dependencies as they are written, for every
@@ -118,11 +160,12 @@ impl Manifest {
     /// Returns the paths of the dependencies that the package inherits from its workspace's `root`,
     /// as they are written there.
     pub(crate) fn inherited_path_dependencies<'a>(&self, root: &'a Self) -> Vec<&'a Path> {
-        paths_of(
-            self.dependencies()
-                .filter(|(_, dependency)| dependency.get("workspace").is_some())
-                .filter_map(|(name, _)| root.get(&["workspace", "dependencies", name])),
-        )
+        paths_of(self.inherited_dependencies(root))
+    }
+
+    fn inherited_dependencies<'a>(&self, root: &'a Self) -> impl Iterator<Item = &'a Value> {
+        (self.dependencies().filter(|(_, dependency)| dependency.get("workspace").is_some()))
+            .filter_map(|(name, _)| root.get(&["workspace", "dependencies", name]))
     }
 
     fn dependencies(&self) -> impl Iterator<Item = (&String, &Value)> {
@@ -133,26 +176,11 @@ impl Manifest {
             "build-dependencies",
             "build_dependencies",
         ];
-        self.dependencies_in(&SECTIONS)
-    }
-
-    fn names_in(&self, sections: &'static [&str]) -> Vec<&str> {
-        self.dependencies_in(sections)
-            .map(|(key, dependency)| {
-                dependency.get("package").and_then(Value::as_str).unwrap_or(key)
-            })
-            .collect()
-    }
-
-    fn dependencies_in(
-        &self,
-        sections: &'static [&str],
-    ) -> impl Iterator<Item = (&String, &Value)> {
         let platforms = values(self.get(&["target"])).filter_map(Value::as_table);
         [&self.table]
             .into_iter()
             .chain(platforms)
-            .flat_map(|table| sections.iter().filter_map(|section| table.get(*section)?.as_table()))
+            .flat_map(|table| SECTIONS.iter().filter_map(|section| table.get(*section)?.as_table()))
             .flatten()
     }
 }

@@ -1,7 +1,6 @@
 //! Reads the units of work that Cargo records in a profile's folder, such as `target/debug`.
 
 use std::{
-    env::consts::{DLL_EXTENSION, EXE_EXTENSION},
     fs,
     path::{Path, PathBuf},
     time::SystemTime,
@@ -48,15 +47,6 @@ pub struct Work {
     pub finished: Option<SystemTime>,
 }
 
-/// What makes Cargo run a build script again, besides a change to the script itself.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trigger {
-    /// The script printed no `rerun-if` line, so a change to any file of its package does.
-    Package,
-    /// A change to one of these files and folders, which are relative to the package's folder.
-    Paths(Vec<PathBuf>),
-}
-
 /// The file that Cargo touches when it starts a unit's work.
 const STARTED: &str = "invoked.timestamp";
 
@@ -87,6 +77,27 @@ impl Unit {
     /// Returns the name of the unit's package.
     pub fn package(&self) -> &str {
         &self.package
+    }
+
+    /// Returns the folder of the unit's fingerprint, which no other unit shares.
+    pub fn fingerprint(&self) -> &Path {
+        &self.fingerprint
+    }
+
+    /// Returns the folder of the unit's profile.
+    pub fn profile(&self) -> &Path {
+        let depth = if self.layout == Layout::Shared { 2 } else { 3 };
+        self.folder.ancestors().nth(depth).unwrap_or(&self.folder)
+    }
+
+    /// Whether a program that Cargo told to write to `out_dir` did this unit's work. `hash` is what
+    /// rustc was told to add to its files' names.
+    ///
+    /// In the shared layout this is false for every unit if there is no hash, as for a `cdylib`.
+    pub fn is_made_in(&self, out_dir: &Path, hash: Option<&str>) -> bool {
+        let is_named = |hash| self.folder.ends_with(format!("{}-{hash}", self.package));
+        out_dir.starts_with(&self.folder)
+            || hash.is_some_and(is_named) && out_dir.starts_with(self.profile())
     }
 
     /// Returns the folders to remove so that Cargo does the work again, from nothing.
@@ -130,42 +141,6 @@ impl Unit {
             .then(|| self.folder.join("out"))
     }
 
-    /// Returns what the build script asked Cargo to watch when it last ran.
-    pub fn trigger(&self) -> Trigger {
-        let name = if self.layout == Layout::Shared { "output" } else { "stdout" };
-        let output = fs::read(self.run_folder().join(name)).unwrap_or_default();
-        let output = String::from_utf8_lossy(&output);
-        let conditions: Vec<_> = (output.lines())
-            .filter_map(|line| line.trim().strip_prefix("cargo:"))
-            .filter_map(|line| line.trim_start_matches(':').strip_prefix("rerun-if-"))
-            .collect();
-        if conditions.is_empty() {
-            return Trigger::Package;
-        }
-        let paths = conditions.iter().filter_map(|condition| condition.strip_prefix("changed="));
-        Trigger::Paths(paths.map(PathBuf::from).collect())
-    }
-
-    /// Returns the dep-info file, if this unit compiles a build script.
-    pub fn script_dep_info(&self) -> Option<PathBuf> {
-        children(self.products().as_ref().unwrap_or(&self.folder))
-            .find(|path| has_extension(path, "d") && has_prefix(path, "build_script_"))
-    }
-
-    /// Returns the executable, if this unit compiles a build script.
-    pub fn script_program(&self) -> Option<PathBuf> {
-        Some(self.script_dep_info()?.with_extension(EXE_EXTENSION))
-    }
-
-    /// Returns the dynamic library, if this unit compiles a procedural macro.
-    pub fn macro_library(&self) -> Option<PathBuf> {
-        let hash = self.folder.file_name()?.to_str()?.rsplit('-').next()?;
-        let ending = format!("-{hash}.{DLL_EXTENSION}");
-        let folder =
-            self.products().or_else(|| Some(self.folder.ancestors().nth(2)?.join("deps")))?;
-        children(&folder).find(|path| path.to_string_lossy().ends_with(&ending))
-    }
-
     /// Returns the folder in which Cargo records a build script's run.
     fn run_folder(&self) -> PathBuf {
         match self.layout {
@@ -175,10 +150,31 @@ impl Unit {
     }
 }
 
+/// Whether Cargo has built in this folder, as in `target/debug`. On NFS it makes no lock files.
+pub fn is_profile(folder: &Path) -> bool {
+    let marks = [".cargo-lock", ".cargo-build-lock", ".fingerprint"];
+    marks.iter().any(|name| folder.join(name).exists()) || !Unit::all_in(folder).is_empty()
+}
+
+/// Returns the profile's folder, if `file` is named like a file of a unit's fingerprint.
+pub fn profile_of_fingerprint(file: &Path) -> Option<&Path> {
+    let folders: Vec<_> = file.ancestors().skip(1).take(5).collect();
+    let name = |index: usize| folders.get(index)?.file_name()?.to_str();
+    if name(1)? == ".fingerprint" && without_hash(name(0)?).is_some() {
+        return folders.get(2).copied();
+    }
+    let is_per_unit = name(0)? == "fingerprint" && is_hash(name(1)?) && name(3)? == "build";
+    folders.get(4).copied().filter(|_| is_per_unit)
+}
+
 /// Returns `NAME`, if `name` is `NAME-HASH` as Cargo writes it.
 pub fn without_hash(name: &str) -> Option<&str> {
     let (name, hash) = name.rsplit_once('-')?;
-    (hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(name)
+    is_hash(hash).then_some(name)
+}
+
+fn is_hash(text: &str) -> bool {
+    text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 fn has_prefix(path: &Path, prefix: &str) -> bool {

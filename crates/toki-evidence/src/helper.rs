@@ -29,7 +29,7 @@ pub fn intercept() -> Option<ExitCode> {
     let program = PathBuf::from(args.next()?);
     let hook = Hook::named(program.file_stem()?.to_str()?)?;
     let args: Vec<_> = args.collect();
-    Some(run(hook, program.parent()?, &args).map(end_as).unwrap_or_else(|error| {
+    Some(run(hook, program.parent()?, &args).map(toki_contain::exit_like).unwrap_or_else(|error| {
         eprintln!("error: {error}");
         // As Cargo does when it cannot start a test.
         ExitCode::from(101)
@@ -115,25 +115,4 @@ fn status(mut command: Command) -> io::Result<ExitStatus> {
 fn cannot_start(command: &Command, error: &io::Error) -> io::Error {
     let program = command.get_program().display();
     io::Error::new(error.kind(), format!("could not execute `{program}`: {error}"))
-}
-
-#[cfg(unix)]
-fn end_as(status: ExitStatus) -> ExitCode {
-    use std::os::unix::process::ExitStatusExt;
-
-    use rustix::process::{Resource, Rlimit, setrlimit};
-
-    if let Some(signal) = status.signal() {
-        // A core dump of this process would replace the test's.
-        _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
-        _ = signal_hook::low_level::emulate_default_handler(signal);
-        _ = signal_hook::low_level::raise(signal);
-    }
-    status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
-}
-
-/// An `ExitCode` is too narrow for a status such as an access violation's.
-#[cfg(windows)]
-fn end_as(status: ExitStatus) -> ExitCode {
-    std::process::exit(status.code().unwrap_or(1))
 }

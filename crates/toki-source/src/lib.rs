@@ -32,5 +32,5 @@ pub use self::{
     pack::Pack,
     snapshot::{SentFile, Snapshot, SnapshotOptions},
     store::Store,
-    tree::{Entry, Kind, TRIPWIRE, Tree},
+    tree::{Entry, Kind, Tree},
 };

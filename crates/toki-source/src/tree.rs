@@ -4,10 +4,6 @@ use std::path::{Path, PathBuf};
 
 use toki_model::{Digest, ObjectId, PlacedSource, Result, SourceId};
 
-/// The name of a file beside the base folder that each placed repository's configuration includes.
-/// Git reads it whenever it opens one, which lets a workspace detect that a build used Git.
-pub const TRIPWIRE: &str = "tripwire";
-
 /// A resolved source, ready to be written below a folder that is called the *base*.
 pub trait Tree: Send + Sync {
     /// Returns the source's identity and commit, as a receipt records them.

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The crates that have circles. A crate that loses its last one must leave the list.
-const WITH_CIRCLES: &[&str] = &["toki-evidence", "toki-workspace"];
+const WITH_CIRCLES: &[&str] = &["toki-evidence"];
 
 /// The modules whose items each module uses.
 type Graph = BTreeMap<String, BTreeSet<String>>;

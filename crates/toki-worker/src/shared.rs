@@ -10,7 +10,7 @@ use std::{
 
 use toki_blob::Cas;
 use toki_contain::Containment;
-use toki_model::{Capability, Digest, FullProfile, Label, Observation, RepoName};
+use toki_model::{Capability, Digest, FullProfile, Label, RepoName};
 use toki_source::{Gin, Store};
 use toki_toolchain::Tools;
 use toki_workspace::Workspaces;
@@ -46,17 +46,6 @@ pub struct Settings {
     pub observe: bool,
     /// The most bytes of one attempt's log that are kept.
     pub max_log: u64,
-}
-
-impl Settings {
-    /// Returns why this worker does not observe what builds read.
-    pub(crate) fn observation(&self) -> Observation {
-        Observation::conservative(if self.observe {
-            "this system cannot observe what builds read"
-        } else {
-            "observation is turned off"
-        })
-    }
 }
 
 /// The state that all the slots of a worker process share.

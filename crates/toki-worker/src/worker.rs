@@ -17,7 +17,7 @@ use toki_model::{
 use toki_source::{Gin, Store};
 use toki_toolchain::Tools;
 use toki_wire::Protocols;
-use toki_workspace::Workspaces;
+use toki_workspace::{BuildHooks, Workspaces};
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -106,14 +106,19 @@ impl Worker {
             .finish();
         let probes = state.join("probes");
         create_private_folder(&probes)?;
-        let workspaces = Workspaces::open(&state.join("workspaces"), settings.disk_budget)?;
+        let executable = toki_contain::own_executable().at("find", "Toki's own executable")?;
+        let hooks = match settings.observe {
+            true => BuildHooks::observing(&executable),
+            false => BuildHooks::conservative(&executable, "observation is turned off"),
+        };
+        let workspaces = Workspaces::open(&state.join("workspaces"), settings.disk_budget, hooks)?;
         let mut profile = FullProfile::from(profile);
         profile.details.protocol = Some(Protocols::OURS.max);
-        profile.details.observation = Some(settings.observation());
+        profile.details.observation = Some(workspaces.observation());
         let shared = SharedState {
             store: Store::open(&state.join("sources"))?.with_budget(settings.disk_budget / 4),
             workspaces,
-            executable: toki_contain::own_executable().at("find", "Toki's own executable")?,
+            executable,
             settings,
             profile: watch::Sender::new(profile),
             connections: AtomicUsize::new(0),

@@ -1,44 +1,40 @@
-//! Warm workspaces, in which a command gives what it would in a new folder. This crate does not
-//! know the network.
+//! Warm workspaces, in which a command gives the same result as in a new folder.
+//!
+//! One rule decides what is rebuilt: **a unit of Cargo's work is stale if a path that it used has
+//! changed.** A unit whose paths could not be observed counts as having used all of the source.
+//!
+//! | Folder | Its job |
+//! |---|---|
+//! | `pool` | Chooses a workspace for a command, and evicts workspaces |
+//! | `source` | Makes a workspace's files the source's, and lists what changed |
+//! | `hooks` | Stands between Cargo and each unit, and writes a trace of the paths that it used |
+//! | `staleness` | Keeps each unit's inputs, and applies the rule |
+//! | `output` | Reads Cargo's output folders |
+//! | `results` | Collects the artefacts and changed files of a run |
+//! | `files` | File system primitives |
 //!
 //! [`Workspaces::prepare`] learns from the workspace itself what the last command did there, and
 //! [`Workspace::finish`] only reports. So a run that was killed, or whose worker was, needs no
 //! recovery of its own.
 //!
-//! This crate is internal to Toki and makes no stability promise.
+//! This crate does not know the network. It is internal to Toki and makes no stability promise.
 
-mod activity;
-mod aftermath;
-mod artifacts;
-mod churn;
-mod clock;
-mod destination;
-mod disk;
-mod invalidation;
-mod key;
-mod listing;
-mod os;
+mod files;
+mod hooks;
 mod output;
-mod packages;
-mod placing;
+mod plan;
 mod pool;
 mod preparation;
-mod products;
-mod reads;
 mod record;
-mod reruns;
-#[cfg(target_os = "linux")]
-mod sentry;
-mod shelf;
-mod slot;
-mod stored;
-mod survey;
-mod vigil;
+mod results;
+mod source;
+mod staleness;
 mod workspace;
 
 pub use self::{
-    aftermath::Aftermath,
-    artifacts::Found,
+    hooks::{BuildHooks, intercept},
+    plan::Plan,
     pool::Workspaces,
-    workspace::{Plan, Workspace},
+    results::{FoundArtifacts, RunChanges},
+    workspace::Workspace,
 };

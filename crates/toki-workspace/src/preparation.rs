@@ -1,4 +1,4 @@
-//! Takes one workspace from whatever its last run left to exactly the source and sound output.
+//! Takes one workspace from whatever its last run left to exactly the source and valid output.
 
 use std::{
     ffi::OsString,
@@ -11,274 +11,243 @@ use toki_cargo::{Invocation, StartingPoint, environment_as_text};
 use toki_model::{IoContext, Result, WorkspaceMode};
 
 use crate::{
-    Plan,
-    activity::Activity,
-    clock::CLOCK_WENT_BACK,
-    destination::Destination,
-    disk::{self, Trash},
-    invalidation::{Invalidation, forget},
-    listing::Listing,
-    os,
-    output::{Output, is_tampered_with},
-    packages::{Packages, Role},
-    placing::{self, How, Placed},
-    products::Products,
-    reads::{self, Evidence, Marks},
-    record::{OutputFolder, Record},
-    reruns,
-    slot::Slot,
-    stored::Place,
-    survey::Survey,
+    files::{CLOCK_WENT_BACK, Slot, disk},
+    hooks::{self, HookRequest, Trace},
+    output::{Activity, BuildOutput, Destination, Leftovers, Preserved},
+    plan::Plan,
+    pool::Claim,
+    record::WorkspaceRecord,
+    source::{self, Listing, OutputFolder, Packages, Scan, Update, is_package_file},
+    staleness::{Invalidation, LastRun, SourceChanges},
 };
 
+/// Environment variables, by name.
+type Variables = Vec<(OsString, OsString)>;
+
+/// The work of readying one workspace for one command.
 pub(crate) struct Preparation<'a> {
     plan: &'a Plan<'a>,
+    claim: &'a Claim,
     slot: &'a Slot,
     base: PathBuf,
-    trash: &'a Trash,
-    marks: Marks,
-    record: Record,
-    /// Whether the stored record has been withdrawn, which it is before it becomes untrue.
+    record: WorkspaceRecord,
+    preserved: Preserved,
+    /// Whether the stored record has been removed, which it is before it becomes untrue.
     is_withdrawn: bool,
     invalidated: Option<String>,
 }
 
+/// The result of a [`Preparation`].
 pub(crate) enum Prepared {
     Ready(Box<Ready>),
     /// The workspace cannot be trusted, for this reason.
     Unusable(&'static str),
 }
 
+/// A workspace that holds exactly the source and valid output.
 pub(crate) struct Ready {
-    pub(crate) record: Record,
+    pub(crate) record: WorkspaceRecord,
     pub(crate) invalidated: Option<String>,
     pub(crate) invocation: Invocation,
-    /// What the command's environment needs, or why it may not run. The workspace is sound anyway.
-    pub(crate) variables: Result<Vec<(OsString, OsString)>>,
+    /// What the command's environment needs, or why it may not run. The workspace is valid anyway.
+    pub(crate) variables: Result<Variables>,
 }
 
 impl<'a> Preparation<'a> {
-    pub(crate) fn new(
-        plan: &'a Plan,
-        slot: &'a Slot,
-        trash: &'a Trash,
-        marks: Marks,
-        record: Record,
-    ) -> Self {
-        let base = slot.base();
-        Self { plan, slot, base, trash, marks, record, is_withdrawn: false, invalidated: None }
+    pub(crate) fn new(plan: &'a Plan, claim: &'a Claim, record: WorkspaceRecord) -> Self {
+        let kept = plan.keep.iter().filter_map(|path| path.below(plan.tree.root())).collect();
+        let side_outputs = record.inputs.side_outputs();
+        Self {
+            plan,
+            claim,
+            slot: &claim.slot,
+            base: claim.slot.base(),
+            preserved: Preserved { kept, side_outputs, profiles: Vec::new() },
+            record,
+            is_withdrawn: false,
+            invalidated: None,
+        }
     }
 
-    /// `listing` is given if the source is another than the record's.
+    /// Prepares the workspace for a command that starts in `directory`. `listing` is given if the
+    /// source is another than the record's.
     pub(crate) fn run(mut self, listing: Option<&Listing>, directory: &Path) -> Result<Prepared> {
-        fs::create_dir_all(&self.base).at("create", &self.base)?;
-        let survey = self.record.survey_before_run(&self.base)?;
-        let output = Output::read(&self.base, &self.record)?;
-        let outputs: Vec<_> = self.record.outputs.keys().cloned().collect();
-        let activity = Activity::after(self.record.built_until, &output.units);
-        let clock = self.slot.clock();
-        if !clock.pass(activity.until())? {
+        let (base, clock) = (self.base.clone(), self.slot.clock());
+        fs::create_dir_all(&base).at("create", &base)?;
+        let mut scan = self.record.scan_cache.scan_before_run(&base, &self.record.source)?;
+        let traces = hooks::read_traces(self.slot)?;
+        let written = traces.iter().flat_map(|(trace, _)| trace.written());
+        self.preserved.side_outputs.extend(written.map(Path::to_owned));
+        let output = BuildOutput::read(&base, &self.record.source, &self.preserved)?;
+        let activity = Activity::after(self.record.built_until, &output);
+        if !clock.pass(activity.end)? {
             return Ok(Prepared::Unusable(CLOCK_WENT_BACK));
         }
+        let outputs_before: Vec<_> = self.record.source.outputs.keys().cloned().collect();
 
-        let mut invalidation = Invalidation::new(self.plan.tree.root(), &output.units);
-        self.review(&survey, &output, &activity, &mut invalidation)?;
-        let mut written = Vec::new();
-        if listing.is_some() || !survey.is_undisturbed() {
-            let placed = self.place(&survey, listing, &activity, &mut invalidation)?;
-            let due = reruns::due(&self.base, &self.record, &output.units, &placed.news());
-            due.into_iter().try_for_each(forget)?;
-            written = placed.written;
-        }
-        if self.write_history(listing.is_some(), &written)? {
-            invalidation.commit(&self.record);
-        }
-        if !invalidation.is_empty() {
-            self.withdraw()?;
-            self.invalidated = invalidation.apply(&mut self.record)?;
-        }
-        let environment = &environment_as_text(self.plan.environment);
-        let start = StartingPoint { directory, environment, declared: self.plan.declared };
-        let invocation = Invocation::resolve(self.plan.command, start);
-        let destination = (invocation.cargo())
-            .map_or(Ok(None), |cargo| Destination::of(cargo, &self.base, &self.record));
-        let variables = match destination {
-            Ok(Some(destination)) => Ok(self.adopt(destination)?),
-            other => other.map(|_| Vec::new()),
-        };
+        let mut invalidation = Invalidation::new(&base, self.plan.tree.root(), &output);
+        invalidation.check_out_dirs(&output, &activity);
+        let strays = self.review_last_run(&scan, &output, &activity, &traces)?;
+        scan.strays = self.preserved.removable(&base, mem::take(&mut scan.strays))?;
+        let update = self.update_source(&scan, listing)?;
+        self.invalidate(invalidation, &update, &strays)?;
 
-        if self.plan.mode == WorkspaceMode::Warm {
-            self.arm(survey.read.iter().map(|(path, _)| path).chain(&written))?;
-            self.save()?;
+        let (invocation, variables) = self.resolve_command(directory, &output)?;
+        if self.is_withdrawn && self.plan.mode == WorkspaceMode::Warm {
+            self.record.save_if_small(self.slot)?;
         }
         // An edit within the tick in which a file was written would leave its stamp as it is.
-        if !written.is_empty() {
+        if !update.written.is_empty() {
             clock.tick()?;
         }
-        let has_new_outputs = self.record.outputs.keys().ne(&outputs);
-        self.record.begin_run(has_new_outputs || listing.is_some_and(|it| it.is_whole));
+        let has_new_outputs = self.record.source.outputs.keys().ne(&outputs_before);
+        self.record.scan_cache.begin_run(has_new_outputs || listing.is_some_and(|it| it.is_whole));
         let Self { record, invalidated, .. } = self;
         Ok(Prepared::Ready(Box::new(Ready { record, invalidated, invocation, variables })))
     }
 
-    fn save(&mut self) -> Result<()> {
-        if self.is_withdrawn {
-            self.record.history.stamps = self.record.history.read_stamps(&self.base);
-            self.record.save_soon(self.slot)?;
-        }
-        Ok(())
-    }
-
-    fn withdraw(&mut self) -> Result<()> {
+    /// Removes the stored record, so that a worker that is killed from here on starts empty.
+    fn withdraw_record(&mut self) -> Result<()> {
         if !mem::replace(&mut self.is_withdrawn, true) {
             disk::remove(&self.slot.record())?;
         }
         Ok(())
     }
 
-    /// Learns from the last run's builds, and clears the output folders of all else.
-    fn review(
+    /// Records what the last run's builds used, and clears the output folders of all else. Returns
+    /// the strays there, of which the preserved parts are left.
+    fn review_last_run(
         &mut self,
-        survey: &Survey,
-        output: &Output,
+        scan: &Scan,
+        output: &BuildOutput,
         activity: &Activity,
-        invalidation: &mut Invalidation,
+        traces: &[(Trace, SystemTime)],
+    ) -> Result<Vec<PathBuf>> {
+        let leftovers = Leftovers::of(output, activity)?;
+        let relative = |lists: &[&[PathBuf]]| -> Vec<PathBuf> {
+            let paths = lists.iter().copied().flatten();
+            paths.filter_map(|path| Some(path.strip_prefix(&self.base).ok()?.into())).collect()
+        };
+        let strays = relative(&[&output.strays, &leftovers.strays]);
+        let disposable = relative(&[&output.disposable, &leftovers.disposable]);
+        self.preserved.profiles = relative(&[&output.profiles]);
+        if !activity.jobs.is_empty() || !traces.is_empty() {
+            self.withdraw_record()?;
+            let WorkspaceRecord { source, packages, inputs, .. } = &mut self.record;
+            let (base, output_strays) = (&self.base, &strays);
+            LastRun { base, source, packages, scan, output, output_strays, activity, traces }
+                .update(inputs);
+            self.record.built_until = activity.end;
+            self.preserved.side_outputs = self.record.inputs.side_outputs();
+            hooks::remove_traces(self.slot)?;
+        }
+        self.preserved.remove_others(&self.base, [&strays[..], &disposable].concat())?;
+        Ok(strays)
+    }
+
+    /// Writes the source and its version control metadata.
+    fn update_source(&mut self, scan: &Scan, listing: Option<&Listing>) -> Result<Update> {
+        let (tree, mut update) = (self.plan.tree, Update::default());
+        if listing.is_some() || !scan.is_empty() {
+            self.withdraw_record()?;
+            update = source::update(&self.base, tree, &mut self.record.source, scan, listing)?;
+        }
+        if listing.is_some()
+            || !update.written.is_empty()
+            || !self.record.source.metadata.is_current(&self.base, tree)
+        {
+            self.withdraw_record()?;
+            let source = &mut self.record.source;
+            let mut metadata = mem::take(&mut source.metadata);
+            // A repair changes files, but not what they say.
+            let is_repair = listing.is_none() && metadata.describes(tree);
+            let changes =
+                metadata.write(&self.base, tree, &update.written, |it| source.holds(it))?;
+            update.changes.extend(changes.into_iter().filter(|_| !is_repair));
+            source.metadata = metadata;
+        }
+        Ok(update)
+    }
+
+    /// Makes Cargo rebuild the units that used something which has changed.
+    fn invalidate(
+        &mut self,
+        mut invalidation: Invalidation,
+        update: &Update,
+        strays: &[PathBuf],
     ) -> Result<()> {
-        let built_until = activity.until();
-        let mut products = Products::of(output, self.record.built_until, built_until)?;
-        if !activity.is_empty() {
-            self.withdraw()?;
-            products.dep_info.extend(activity.jobs().filter_map(|job| job.unit.script_dep_info()));
-            let evidence =
-                Evidence { marks: self.marks, activity, survey, dep_info: &products.dep_info };
-            evidence.teach(&self.base, &mut self.record);
-            self.record.built_until = built_until;
+        let WorkspaceRecord { source, packages, inputs, .. } = &mut self.record;
+        let earlier = (update.changes.iter().any(|change| is_package_file(&change.path)))
+            .then(|| mem::replace(packages, Packages::read(&self.base, source)));
+        invalidation.check_others(inputs, &update.changes);
+        if !update.changes.is_empty() {
+            let (root, packages) =
+                (self.plan.tree.root(), [earlier.as_ref().unwrap_or(packages), packages]);
+            let changes = SourceChanges::new(&self.base, root, &update.changes, packages);
+            invalidation.check_source(inputs, &changes);
         }
-        for job in activity.jobs().filter(|job| job.is_script() && job.work.finished.is_none()) {
-            invalidation.package(job.unit.package(), "its build script did not finish");
-        }
-        for unit in &output.units {
-            if unit.out_dir().is_some_and(|out_dir| is_tampered_with(&out_dir, built_until)) {
-                invalidation.package(unit.package(), "its OUT_DIR changed after the build");
-            }
-        }
-        for stray in output.strays.iter().chain(&products.strays) {
-            let place = stray.strip_prefix(&self.base).unwrap_or(stray);
-            invalidation.undone(place, &times_written(stray), activity, &self.record);
-            disk::remove(stray)?;
-        }
-        output.disposable.iter().chain(&products.disposable).try_for_each(|path| disk::remove(path))
-    }
-
-    /// Writes the source, and weighs every difference from what was there.
-    fn place(
-        &mut self,
-        survey: &Survey,
-        listing: Option<&Listing>,
-        activity: &Activity,
-        invalidation: &mut Invalidation,
-    ) -> Result<Placed> {
-        self.withdraw()?;
-        let disturbed: Vec<_> = (survey.touched.iter().chain(&survey.strays))
-            .map(|path| (path, times_written(&self.base.join(path))))
-            .chain(survey.missing.iter().map(|path| (path, Vec::new())))
-            .filter(|(path, _)| Role::of(path) != Role::Lock)
-            .collect();
-        let (tree, now) = (self.plan.tree, self.slot.clock().last_reading());
-        let mut placed = placing::place(&self.base, tree, &mut self.record, survey, listing, now)?;
-        self.record.source = Some(tree.placed().identity);
-        for (path, times) in disturbed {
-            if !placed.already_right.contains(path) {
-                invalidation.undone(path, &times, activity, &self.record);
-            } else if let Some(file) = self.record.files.get_mut(path.as_path()) {
-                // Were the source to have it otherwise, a fresh build would overwrite it.
-                activity
-                    .writers(&times, &self.record.packages)
-                    .for_each(|name| file.readers.add(name));
-            }
-        }
-
-        let is_plain =
-            |path, how| how == How::Edited && matches!(Role::of(path), Role::Rust | Role::Prose);
-        let earlier = (!placed.changes.iter().all(|change| is_plain(&change.path, change.how)))
-            .then(|| {
-                let packages = Packages::read(&self.base, &self.record);
-                mem::replace(&mut self.record.packages, packages)
-            });
-        if self.marks != Marks::None {
-            reads::suspect_listers(&self.record, &mut placed.changes);
-        }
-        let now = &self.record.packages;
-        invalidation.changes(&placed.changes, [earlier.as_ref().unwrap_or(now), now]);
-        Ok(placed)
-    }
-
-    /// Writes `.git` and its like. Returns whether a build could now get another answer from it.
-    fn write_history(&mut self, is_new_source: bool, written: &[PathBuf]) -> Result<bool> {
-        let tree = self.plan.tree;
-        let folders: Vec<_> = tree.metadata_paths().into_iter().map(Place::from).collect();
-        let (key, history) = (Some(tree.metadata_key()), &self.record.history);
-        let is_new = (key, &folders) != (history.key, &history.folders);
-        let files_changed = is_new_source || !written.is_empty();
-        if is_new || files_changed || history.stamps != history.read_stamps(&self.base) {
-            self.withdraw()?;
-            self.record.history.key = key;
-            for old in mem::replace(&mut self.record.history.folders, folders) {
-                if !self.record.history.folders.contains(&old) && !self.record.holds(&old) {
-                    disk::remove(&self.base.join(&*old))?;
-                }
-            }
-            tree.write_metadata(&self.base, written)?;
-        }
-        Ok(is_new)
-    }
-
-    /// Notes where the command will build, and empties a folder that was filled otherwise.
-    fn adopt(&mut self, destination: Destination) -> Result<Vec<(OsString, OsString)>> {
-        let Destination { cargo_root, folders, configuration, variables } = destination;
-        let wanted = OutputFolder { owner: cargo_root.clone(), configuration };
-        for folder in folders {
-            if self.record.outputs.get(&folder) == Some(&wanted)
-                && self.record.cargo_root == cargo_root
-            {
-                continue;
-            }
-            self.withdraw()?;
-            let known = self.record.outputs.insert(folder.clone(), wanted.clone());
-            if known.is_some_and(|known| known != wanted) {
-                for child in disk::children(&self.base.join(&*folder))? {
-                    if !self.record.holds(&folder.join(child.file_name())) {
-                        self.trash.put(&child.path())?;
-                        self.invalidated =
-                            Some("everything: Cargo's configuration changed".to_owned());
-                    }
-                }
-            }
-        }
-        self.record.cargo_root = cargo_root;
-        Ok(variables)
-    }
-
-    fn arm<'p>(&mut self, paths: impl Iterator<Item = &'p PathBuf>) -> Result<()> {
-        if self.marks == Marks::None {
-            return Ok(());
-        }
-        let paths: Vec<_> = paths
-            .map(|path| &**path)
-            .filter(|path| reads::is_watched(&self.record, path))
-            .collect();
-        let heads = reads::heads_read(&self.base, &self.record);
-        if !paths.is_empty() || !heads.is_empty() {
-            self.withdraw()?;
-            reads::arm_all(&self.base, &mut self.record, &paths, &heads)?;
+        if !invalidation.is_empty() {
+            self.withdraw_record()?;
+            self.invalidated =
+                invalidation.apply(&mut self.record.inputs, &mut self.preserved, strays)?;
         }
         Ok(())
     }
-}
 
-/// The moments at which `path`, or anything below it, is known to have been written.
-fn times_written(path: &Path) -> Vec<SystemTime> {
-    let times = disk::all_below(path)
-        .flat_map(|metadata| [metadata.created().ok(), Some(os::changed(&metadata))]);
-    times.flatten().collect()
+    /// Resolves the command, and readies its output folders and hooks. Returns it with the variables
+    /// that it needs, or with why it may not run.
+    fn resolve_command(
+        &mut self,
+        directory: &Path,
+        output: &BuildOutput,
+    ) -> Result<(Invocation, Result<Variables>)> {
+        hooks::hide_from_cargo(self.slot)?;
+        let environment = &environment_as_text(self.plan.environment);
+        let start = StartingPoint { directory, environment, declared: self.plan.declared };
+        let invocation = Invocation::resolve(self.plan.command, start);
+        let destination = (invocation.cargo())
+            .map_or(Ok(None), |cargo| Destination::of(cargo, &self.base, &self.record.source));
+        let mut variables = match destination {
+            Ok(Some(destination)) => self.adopt(destination)?,
+            Ok(None) => Vec::new(),
+            Err(problem) => return Ok((invocation, Err(problem))),
+        };
+        if self.plan.mode == WorkspaceMode::Warm {
+            let WorkspaceRecord { source, inputs, hook_settings, .. } = &mut self.record;
+            let request = HookRequest {
+                cargo: invocation.cargo(),
+                environment: self.plan.environment,
+                outputs: source.outputs.keys().cloned().collect(),
+                assembly_crates: inputs.assembly_crates.clone(),
+                side_outputs: inputs.scripts_side_outputs(&self.base, &output.units),
+            };
+            variables.extend(self.claim.pool.hooks.install(self.slot, request, hook_settings)?);
+        }
+        Ok((invocation, Ok(variables)))
+    }
+
+    /// Records where the command will build, and empties a folder that was filled under another
+    /// configuration.
+    fn adopt(&mut self, destination: Destination) -> Result<Variables> {
+        let Destination { cargo_root, folders, configuration, variables } = destination;
+        let wanted = OutputFolder { owner: cargo_root, configuration };
+        for folder in folders {
+            if self.record.source.outputs.get(&folder) == Some(&wanted) {
+                continue;
+            }
+            self.withdraw_record()?;
+            if self.record.source.outputs.insert(folder.clone(), wanted.clone()).is_none() {
+                continue;
+            }
+            let children = disk::children(&self.base.join(&*folder))?;
+            let built = children.iter().map(|child| folder.join(child.file_name()));
+            let built = built.filter(|path| !self.record.source.holds(path)).collect();
+            self.preserved.side_outputs.clear();
+            for path in self.preserved.removable(&self.base, built)? {
+                self.claim.pool.trash.put(&self.base.join(path))?;
+                self.invalidated = Some("everything: Cargo's configuration changed".to_owned());
+            }
+        }
+        Ok(variables)
+    }
 }

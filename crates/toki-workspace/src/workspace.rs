@@ -7,47 +7,22 @@ use std::{
 };
 
 use toki_cargo::{CargoInvocation, Invocation};
-use toki_model::{
-    ArtifactFilter, Code, Command, Environment, Exit, Problem, Project, RelativePath, Result,
-    WorkspaceMode,
-};
+use toki_model::{ArtifactFilter, Code, Exit, Observation, Problem, Result, WorkspaceMode};
 use toki_source::{Kind, Tree};
 
 use crate::{
-    Aftermath, Found,
-    activity::Activity,
-    artifacts::Search,
-    clock::CLOCK_WENT_BACK,
-    disk,
-    listing::Listing,
-    os,
-    output::Output,
+    files::{CLOCK_WENT_BACK, disk, os, shown},
+    hooks,
+    output::{Activity, BuildOutput, Preserved},
+    plan::Plan,
     pool::{Claim, UNFINISHED, Workspaces},
     preparation::{Preparation, Prepared, Ready},
-    record::Record,
+    record::WorkspaceRecord,
+    results::{ArtifactSearch, FoundArtifacts, RunChanges},
+    source::Listing,
 };
 
-/// What a workspace is wanted for.
-#[derive(Clone, Copy)]
-pub struct Plan<'a> {
-    /// The project whose warm workspaces may be reused.
-    pub project: &'a Project,
-    /// The source to place.
-    pub tree: &'a dyn Tree,
-    /// Whether earlier build output may be reused.
-    pub mode: WorkspaceMode,
-    /// As its user gave it.
-    pub command: &'a Command,
-    /// Where the command starts, from the repository's root.
-    pub directory: &'a RelativePath,
-    /// The command's complete environment. Each value of a variable that can affect a build gets a
-    /// workspace of its own, so leave out whatever differs for every attempt.
-    pub environment: &'a [(OsString, OsString)],
-    /// The part of it that the request declared.
-    pub declared: &'a Environment,
-}
-
-/// A folder that holds exactly the source and sound build output. Dropping it gives it back; every
+/// A folder that holds exactly the source and valid build output. Dropping it gives it back; every
 /// process of the command must have ended by then.
 pub struct Workspace {
     claim: Claim,
@@ -56,6 +31,7 @@ pub struct Workspace {
     invocation: Invocation,
     invalidated: Option<String>,
     variables: Vec<(OsString, OsString)>,
+    mode: WorkspaceMode,
     is_new_source: bool,
     is_disk_suspect: bool,
 }
@@ -87,14 +63,14 @@ impl Workspaces {
         let mut invalidated = claim.why_empty.take();
         let (base, source) = (claim.slot.base(), Some(plan.tree.placed().identity));
         let ready = loop {
-            let is_new_source = claim.record.as_ref().is_none_or(|record| record.source != source);
+            let placed = claim.record.as_ref().map(|record| &record.source);
+            let is_new_source = placed.is_none_or(|placed| placed.identity != source);
             if is_new_source && listing.as_ref().is_none_or(|it: &Listing| !it.is_whole) {
-                let edits = claim.record.as_ref().and_then(|it| Listing::of_edits(plan.tree, it));
+                let edits = placed.and_then(|it| Listing::of_edits(plan.tree, it));
                 listing = Some(edits.map_or_else(|| Listing::of(plan.tree), Ok)?);
             }
             let listing = listing.as_ref().filter(|_| is_new_source);
-            let folders =
-                listing.map(|new| &new.folders).or(claim.record.as_ref().map(|old| &old.folders));
+            let folders = listing.map(|new| &new.folders).or(placed.map(|old| &old.folders));
             if !folders.is_some_and(|folders| folders.contains(start.as_path())) {
                 return Err(directory_missing(plan));
             }
@@ -105,8 +81,7 @@ impl Workspaces {
                 claim.empty()?;
             }
             claim.save_label()?;
-            let (pool, record) = (&claim.pool, record.unwrap_or_default());
-            let preparation = Preparation::new(plan, &claim.slot, &pool.trash, pool.marks, record);
+            let preparation = Preparation::new(plan, &claim, record.unwrap_or_default());
             let why = match preparation.run(listing, &base.join(&start)) {
                 Ok(Prepared::Ready(ready)) => break ready,
                 Ok(Prepared::Unusable(why)) => why,
@@ -132,6 +107,7 @@ impl Workspaces {
             invalidated: invalidated.map(|why| format!("everything: {why}")).or(reason),
             invocation,
             variables: variables?,
+            mode: plan.mode,
             is_new_source: listing.is_some(),
             is_disk_suspect: false,
             claim,
@@ -155,38 +131,38 @@ fn directory_missing(plan: &Plan) -> Problem {
 }
 
 impl Workspace {
-    /// The repository's root.
+    /// Returns the repository's root.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// Where the command starts.
+    /// Returns the folder in which the command starts.
     pub fn directory(&self) -> &Path {
         &self.directory
     }
 
-    /// The folder that holds the repository and all that was sent with it.
+    /// Returns the folder that holds the repository and all that was sent with it.
     pub fn source_folder(&self) -> PathBuf {
         self.claim.slot.base()
     }
 
-    /// The plan's command, resolved against the source as it lies here.
+    /// Returns the plan's command, resolved against the source as it lies here.
     pub fn invocation(&self) -> &Invocation {
         &self.invocation
     }
 
-    /// Which earlier output was thrown away or could not be used, and why.
+    /// Returns which earlier output was thrown away or could not be used, and why.
     pub fn invalidated(&self) -> Option<&str> {
         self.invalidated.as_deref()
     }
 
-    /// Variables that the command **must** get on top of the plan's. They keep Cargo's output in the
-    /// workspace when a setting such as `build.target-dir` points elsewhere; usually there are none.
+    /// Returns the variables that the command **must** get on top of the plan's; usually none. They
+    /// override a `build.target-dir` outside the workspace, and put the hooks before a user's wrapper.
     pub fn variables(&self) -> &[(OsString, OsString)] {
         &self.variables
     }
 
-    /// Call it once the command has started: a large workspace saves its record meanwhile.
+    /// Saves a large workspace's record. Call it once the command has started.
     pub fn catch_up(&mut self) {
         if let Some(Err(problem)) = self.claim.record.as_mut().map(|it| it.save(&self.claim.slot)) {
             tracing::warn!("a workspace will not outlast this worker: {problem}");
@@ -198,11 +174,35 @@ impl Workspace {
         self.is_disk_suspect = true;
     }
 
-    /// The source's links that lead to something on this machine outside it, from the root.
+    /// Returns whether the builds of the source's packages were observed, so far; none for a fresh
+    /// workspace, which has no use for that.
+    pub fn observation(&self) -> Option<Observation> {
+        let record = self.claim.record.as_ref().filter(|_| self.mode == WorkspaceMode::Warm)?;
+        let of_worker = self.claim.pool.hooks.observation();
+        if of_worker != Observation::observed() {
+            return Some(of_worker);
+        }
+        let traces = hooks::read_traces(&self.claim.slot).unwrap_or_default();
+        let latest = traces.iter().filter_map(|(it, _)| Some((&*it.package, it.gap.as_deref()?)));
+        let gaps = latest.chain(record.inputs.gaps());
+        Some(match gaps.filter(|(package, _)| record.packages.is_local(package)).min() {
+            Some((package, gap)) => Observation::conservative(format!("{package}: {gap}")),
+            None => of_worker,
+        })
+    }
+
+    /// Lists the folders of Cargo's output that the source has and that were not placed, as a user
+    /// knows them.
+    pub fn left_out(&self) -> Result<Vec<String>> {
+        let root = self.root.strip_prefix(self.claim.slot.base()).unwrap_or(&self.root);
+        Ok(self.record()?.source.left_out.iter().map(|folder| shown(folder, root)).collect())
+    }
+
+    /// Lists the source's links that lead to something on this machine outside it, from the root.
     pub fn links_outside(&self) -> Result<Vec<PathBuf>> {
         let base = self.claim.slot.base();
-        let links = self.record()?.files.iter().filter(|(_, file)| file.kind == Kind::Link);
-        let outside = (links.map(|(place, _)| base.join(&**place)))
+        let links = self.record()?.source.files.iter().filter(|(_, file)| file.kind == Kind::Link);
+        let outside = (links.map(|(path, _)| base.join(&**path)))
             .filter(|link| os::physical(link).is_ok_and(|target| !target.starts_with(&base)));
         let mut outside: Vec<_> =
             outside.map(|link| link.strip_prefix(&self.root).unwrap_or(&link).to_owned()).collect();
@@ -210,45 +210,52 @@ impl Workspace {
         Ok(outside)
     }
 
-    /// The files that were asked for, once the command has ended.
-    pub fn artifacts(&self, wanted: &ArtifactFilter) -> Result<Found> {
+    /// Finds the files that were asked for, once the command has ended.
+    pub fn artifacts(&self, wanted: &ArtifactFilter) -> Result<FoundArtifacts> {
         let (base, record) = (self.claim.slot.base(), self.record()?);
-        let profiles = Output::read(&base, record)?.profiles;
+        let output = &BuildOutput::read(&base, &record.source, &Preserved::default())?;
         let (root, directory) = (self.root(), self.directory());
-        Search { base: &base, root, directory, profiles: &profiles, since: record.built_until }
+        ArtifactSearch { base: &base, root, directory, output, since: record.built_until }
             .find(wanted)
     }
 
-    fn record(&self) -> Result<&Record> {
+    fn record(&self) -> Result<&WorkspaceRecord> {
         self.claim.record.as_ref().ok_or_else(no_record)
     }
 
     /// Reports what the command did, and gives the workspace back. `exit` is none if the command was
-    /// killed or never started. The contents of changed files are copied to `keep/<digest>`.
-    pub fn finish(mut self, tree: &dyn Tree, exit: Option<Exit>, keep: &Path) -> Result<Aftermath> {
+    /// killed or never started. The contents of changed files are copied to `copies/<digest>`.
+    pub fn finish(
+        mut self,
+        tree: &dyn Tree,
+        exit: Option<Exit>,
+        copies: &Path,
+    ) -> Result<RunChanges> {
         self.catch_up();
         let (slot, record) = (&self.claim.slot, self.claim.record.as_mut().ok_or_else(no_record)?);
         let has_failed = exit.is_some_and(|exit| !exit.is_success());
         let is_full = exit.is_none_or(|exit| !exit.is_success())
             && disk::is_full(slot.folder(), self.is_disk_suspect);
-        let output = Output::read(&slot.base(), record)?;
-        let compiled = Activity::after(record.built_until, &output.units).packages().len() as u32;
-        let mut aftermath =
-            Aftermath { compiled, disk_full: has_failed && is_full, ..Aftermath::default() };
+        let output = BuildOutput::read(&slot.base(), &record.source, &Preserved::default())?;
+        let activity = Activity::after(record.built_until, &output);
+        let compiled = activity.package_count() as u32;
+        let mut changes =
+            RunChanges { compiled, disk_full: has_failed && is_full, ..RunChanges::default() };
         if is_full {
             // Any file in it may have been cut short.
             self.claim.give_up("the disk was full");
-            return Ok(aftermath);
+            return Ok(changes);
         }
-        let survey = record.survey_after_run(&slot.base())?;
-        let is_as_prepared = compiled == 0 && survey.is_undisturbed() && output.strays.is_empty();
-        aftermath.collect(slot, record, &survey, tree, keep)?;
+        let scan = record.scan_cache.scan_after_run(&slot.base(), &record.source)?;
+        let is_as_prepared =
+            activity.jobs.is_empty() && scan.is_empty() && output.strays.is_empty();
+        changes.collect(slot, &record.source, &scan, tree, copies)?;
 
         if slot.clock().pass(record.built_until) == Ok(false) {
             self.claim.give_up(CLOCK_WENT_BACK);
         }
         self.claim.may_have_grown = self.is_new_source || !is_as_prepared;
-        Ok(aftermath)
+        Ok(changes)
     }
 }
 

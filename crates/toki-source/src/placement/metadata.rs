@@ -16,7 +16,7 @@ use super::{
     layout::{Layer, Layout},
 };
 use crate::{
-    Kind, TRIPWIRE, bare,
+    Kind, bare,
     git::CHECKOUT_SETTINGS,
     history::HistoryBlob,
     listing::{from_native, inside, join, to_native},
@@ -109,10 +109,8 @@ fn files(
 ) -> BTreeMap<&'static str, Vec<u8>> {
     let settings: String =
         CHECKOUT_SETTINGS.iter().map(|(key, value)| format!("\t{key} = {value}\n")).collect();
-    let above_base = "../".repeat(to_native(&layer.folder).components().count() + 2);
     let config = format!(
-        "{}\tbare = false\n{settings}[gc]\n\tauto = 0\n[submodule]\n\tactive = .\n\
-         [include]\n\tpath = {above_base}{TRIPWIRE}\n",
+        "{}\tbare = false\n{settings}[gc]\n\tauto = 0\n[submodule]\n\tactive = .\n",
         bare::config(objects.format)
     );
     let head = layer.commit.as_ref().map_or(bare::UNBORN_HEAD.to_owned(), |id| format!("{id}\n"));

@@ -5,7 +5,7 @@ use std::io;
 use toki_contain::Launch;
 use toki_model::{
     Code, Execution, Exit, Limits, Outcome, Problem, Result, RunDetails, Source, Stream, Verdict,
-    WorkspaceMode, status,
+    status,
 };
 use toki_wire::{LogFrame, RunLocation};
 
@@ -22,7 +22,7 @@ impl Prepared {
     /// Spawns the command, writes its output to the log, and returns its outcome.
     pub(super) fn execute(mut self, context: &AttemptContext, _: Permit) -> Result<Outcome> {
         self.spool.push(&LogFrame::Place(self.location(context)));
-        if let Some(warning) = &self.warning {
+        for warning in &self.warnings {
             self.spool.push(&LogFrame::Note(warning));
         }
         tracing::debug!(step = "spawning", attempt = %context.assignment.grant.attempt);
@@ -44,7 +44,7 @@ impl Prepared {
             mut collector,
             mut spool,
             took_ms,
-            warning: _,
+            warnings: _,
         } = self;
         let mut write_log = |stream, bytes: &[u8]| spool.push(&LogFrame::Output(stream, bytes));
         let mut detector = DiskFullDetector::default();
@@ -91,8 +91,7 @@ impl Prepared {
         let judged = if is_unproven { Exit::exited(status::NOT_PROVEN) } else { exit };
         let invalidated = workspace.invalidated().map(str::to_owned);
         let mut details = RunDetails::default();
-        details.observation = (request.workspace == WorkspaceMode::Warm)
-            .then(|| context.shared.settings.observation());
+        details.observation = workspace.observation();
         // Only a warm workspace has an observation, and a fresh one keeps nothing.
         if details.observation.is_some() {
             details.keep = keep;

@@ -3,7 +3,7 @@
 use toki_blob::{Manifest, ManifestEntry};
 use toki_model::{Artifact, ArtifactFilter, Digest, Result};
 use toki_wire::LogFrame;
-use toki_workspace::{Found, Workspace};
+use toki_workspace::{FoundArtifacts, Workspace};
 
 use crate::{shared::SharedState, spool::Spool};
 
@@ -19,7 +19,7 @@ pub(super) fn store_artifacts(
     if filter.is_nothing() {
         return Ok(Vec::new());
     }
-    let Found { files, withheld, unmatched } = workspace.artifacts(filter)?;
+    let FoundArtifacts { files, withheld, unmatched } = workspace.artifacts(filter)?;
     for glob in unmatched {
         spool.push(&LogFrame::Note(&format!("nothing matches --artifact {glob:?}")));
     }

@@ -30,8 +30,8 @@ pub(super) struct Prepared {
     pub(super) observed: Vec<Input>,
     pub(super) collector: Collector,
     pub(super) spool: Spool,
-    /// A warning to write at the start of the log.
-    pub(super) warning: Option<String>,
+    /// The warnings to write at the start of the log.
+    pub(super) warnings: Vec<String>,
     /// How long the preparation took.
     pub(super) took_ms: u64,
 }
@@ -63,8 +63,12 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         directory: &request.directory,
         environment: &variables.to_vec(),
         declared: &command_variables,
+        keep: &keep,
     })?;
-    let warning = policy::check_links(&workspace.links_outside()?)?;
+    let mut warnings = Vec::from_iter(policy::check_links(&workspace.links_outside()?)?);
+    warnings.extend(workspace.left_out()?.iter().map(|folder| {
+        format!("{folder:?} is Cargo's build output, so the worker left it out; remove it from Git")
+    }));
     policy::check_in_place(&request, &workspace)?;
 
     let requirement = toki_toolchain::required_toolchain(workspace.invocation(), workspace.root())?;
@@ -111,7 +115,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         observed,
         collector,
         spool,
-        warning,
+        warnings,
         took_ms: millis(started.elapsed()),
     })
 }

@@ -83,7 +83,7 @@ fn what_a_run_leaves_counts_towards_the_budget() {
 fn on_a_full_disk_a_worker_blames_no_test_evicts_and_then_pauses() {
     use std::{env, fs, process::Command};
 
-    use crate::fixture::rerun_test;
+    use crate::fixture::{observing_hooks, rerun_test};
 
     const DISK: &str = "TOKI_TEST_SMALL_DISK";
     let Some(disk) = env::var_os(DISK) else {
@@ -95,12 +95,13 @@ fn on_a_full_disk_a_worker_blames_no_test_evicts_and_then_pauses() {
         Command::new("mount").args(["-t", "tmpfs", "-o", "size=32m", "tmpfs"]).arg(&disk).status();
     assert!(mount.unwrap().success());
     let mut worker = Worker::new();
-    worker.workspaces = toki_workspace::Workspaces::open(disk.as_ref(), u64::MAX).unwrap();
+    worker.workspaces =
+        toki_workspace::Workspaces::open(disk.as_ref(), u64::MAX, observing_hooks()).unwrap();
 
     let failing = worker.run(&Repository::program("fn ("));
-    assert!(!failing.succeeded && !failing.aftermath.disk_full);
+    assert!(!failing.succeeded && !failing.changes.disk_full);
     let greedy = Repository::scripted(r#""x".repeat(66 << 20)"#);
-    assert!(worker.run(&greedy).aftermath.disk_full);
+    assert!(worker.run(&greedy).changes.disk_full);
     assert!(worker.workspaces.make_room().unwrap());
     let small = Repository::program("fn main() {}");
     small.write("ballast", &"x".repeat(6 << 20));

@@ -1,120 +1,137 @@
-//! After any history, a warm run gives what a fresh one does.
+//! After any history, a warm run gives what a fresh one does, and compiles nothing without a reason.
+//!
+//! One random history drives several workers. What each run must give is worked out from the
+//! checkout, and a real fresh build checks that model now and then.
 //!
 //! `TOKI_DIFFERENTIAL_STEPS` and `TOKI_DIFFERENTIAL_SEED` choose the history.
+//! `TOKI_DIFFERENTIAL_FOLDERS` lists folders as `PATH` does. Each gets a worker that observes builds
+//! if it can, and the first gets a conservative one too.
 
-mod shop;
+mod changes;
+mod coverage;
+mod expectation;
+mod project;
+mod reader;
+mod reasons;
+mod subject;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    env,
-    io::{BufRead, BufReader},
-    process::Stdio,
-    thread,
-    time::Duration,
-};
+use std::{env, fs, time::Duration};
 
 use fastrand::Rng;
-use rustix::process::{Pid, Signal, kill_process_group};
 use toki_model::WorkspaceMode;
-use toki_source::Tree;
 
-use crate::{
-    fixture::{Worker, write},
-    placing::inventory,
+use self::{
+    changes::{Mess, User},
+    coverage::Coverage,
+    subject::{Interruption, Request, Subject},
 };
+use crate::fixture::Worker;
 
-/// All that a user could tell about a run.
-#[derive(Debug, PartialEq)]
-struct Observed {
-    succeeded: bool,
-    printed: String,
-    files: BTreeMap<String, String>,
-}
+/// A fresh build is made after this many steps, and after the last.
+const FRESH_EVERY: u64 = 100;
+/// Each step adds a pack to the store, and each pack slows Git down.
+const EMPTY_STORE_EVERY: u64 = 40;
+/// A history of this length must change every value that the project reads.
+const LONG: u64 = 1000;
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name)
         .map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
 }
 
+fn subjects() -> Vec<Subject> {
+    let folders = env::var_os("TOKI_DIFFERENTIAL_FOLDERS").unwrap_or(env::temp_dir().into());
+    let folders = Vec::from_iter(env::split_paths(&folders));
+    let observing = folders.iter().map(|folder| Subject::new(folder, |worker| worker));
+    observing.chain([Subject::new(&folders[0], Worker::conservative)]).collect()
+}
+
 #[test]
-fn warm_equals_fresh_after_every_step_of_a_random_history() {
+fn warm_equals_fresh_and_compiles_nothing_needless_at_every_step_of_a_random_history() {
     let (seed, steps) =
-        (setting("TOKI_DIFFERENTIAL_SEED", 1), setting("TOKI_DIFFERENTIAL_STEPS", 12));
+        (setting("TOKI_DIFFERENTIAL_SEED", 1), setting("TOKI_DIFFERENTIAL_STEPS", 16));
     let mut random = Rng::with_seed(seed);
-    let (repository, mut worker) = (shop::repository(), Worker::new());
-    let sees_reads = worker.sees_first_reads();
-    let (mut flavour, mut fresh_results, mut passes) = (0, HashMap::new(), 0);
+    let (repository, inbox) = (project::repository(), tempfile::tempdir().unwrap());
+    // All workers take the source from the store of this one.
+    let mut receiver = Worker::at(inbox.path());
+    let mut user = User::new(&repository, random.fork());
+    let mut subjects = subjects();
+    println!("seed {seed}: {:?}", Vec::from_iter(subjects.iter().map(|subject| &subject.name)));
+    let (mut flavour, mut log, mut coverage) = ("plain", 0, Coverage::default());
+
     for step in 1..=steps {
-        let mut story = vec![shop::change(&repository, &mut random, sees_reads)];
-        match random.u8(..16) {
-            0 => flavour = 1 - flavour,
-            1 => worker = worker.restarted(u64::MAX),
-            2..=4 => story.push(shop::change(&repository, &mut random, sees_reads)),
+        if step % EMPTY_STORE_EVERY == 0 {
+            drop(receiver);
+            fs::remove_dir_all(inbox.path().join("store")).unwrap();
+            receiver = Worker::at(inbox.path());
+        }
+        let mut story = vec![user.work(step)];
+        match random.u8(..48) {
+            0 => {
+                flavour = if flavour == "plain" { "spicy" } else { "plain" };
+                story.push(format!("set FLAVOUR to {flavour}"));
+            }
+            1..=3 => {
+                log = step;
+                story.push("change RUST_LOG".into());
+            }
+            4..=6 => {
+                subjects = subjects.into_iter().map(Subject::restarted).collect();
+                story.push("restart".into());
+            }
             _ => {}
         }
-        worker.set("FLAVOUR", flavour.to_string());
-        let tree = worker.receive(&repository);
-        worker.mode = WorkspaceMode::Warm;
-        if random.u8(..6) == 0 {
-            story.push(interrupt(&mut worker, &*tree, &mut random));
+        let mut request = Request::new(&repository, &receiver, flavour, log);
+        if random.u8(..10) == 0 {
+            let how = match random.u8(..6) {
+                0 => Interruption::Check,
+                1 | 2 => Interruption::KilledByScript,
+                _ => Interruption::KilledAfter(Duration::from_millis(random.u64(..120))),
+            };
+            story.push(format!("{how:?}"));
+            for subject in &mut subjects {
+                subject.interrupt(&request, how);
+            }
             // Half of the time the source moves on before any run has finished.
             if random.bool() {
-                story.push(shop::change(&repository, &mut random, sees_reads));
+                story.push(user.work(step));
+                request = Request::new(&repository, &receiver, flavour, log);
             }
         }
 
-        let tree = worker.receive(&repository);
-        let mischief = random.u8(..4 * shop::MISCHIEFS);
-        let (warm, remark) = observe(&worker, &*tree, mischief);
-        println!(
-            "{step}: {}; flavour {flavour}, mischief {mischief} -> {remark}",
-            story.join(", ")
-        );
-        worker.mode = WorkspaceMode::Fresh;
-        let fresh = (fresh_results.entry((tree.placed().identity, tree.metadata_key(), flavour)))
-            .or_insert_with(|| observe(&worker, &*tree, u8::MAX).0);
-        assert_eq!(&warm, fresh, "at step {step} of seed {seed}");
-        passes += u64::from(warm.succeeded);
+        let mess = Mess::ALL.get(random.usize(..8 * Mess::ALL.len())).copied();
+        let story = story.join(", ");
+        println!("{step}: {story}{}", mess.map_or(String::new(), |it| format!("; then {it:?}")));
+        let check = |who: &str, faults: &[String]| {
+            let faults = faults.join("\n");
+            assert!(faults.is_empty(), "seed {seed}, step {step} ({story}), {who}:\n{faults}");
+        };
+        let fresh_lock = (step % FRESH_EVERY == 0 || step == steps).then(|| {
+            let report = Subject::new(&env::temp_dir(), fresh).run(&request, None);
+            check("a fresh build, so the test's model may be at fault", &report.faults);
+            report.lock
+        });
+        for subject in &mut subjects {
+            let mut report = subject.run(&request, mess);
+            println!("    compiled {:?}", report.compiled);
+            if fresh_lock.as_ref().is_some_and(|lock| *lock != report.lock) {
+                report.faults.push(format!("Cargo.lock is {:?}, not {fresh_lock:?}", report.lock));
+            }
+            check(&subject.name, &report.faults);
+        }
+        if request.expectation.succeeds {
+            coverage.add(request.expectation.outcome.values);
+        }
     }
-    assert!(
-        passes * 2 > steps,
-        "only {passes} of {steps} builds succeeded, so little was compared"
-    );
-    println!("{steps} steps agreed, with {} fresh builds", fresh_results.len());
+
+    let Coverage { passes, changes, .. } = coverage;
+    println!("{steps} steps agreed, and {passes} builds passed. Values changed: {changes:#?}");
+    assert!(passes * 2 > steps, "only {passes} of {steps} builds passed, so little was compared");
+    let idle = Vec::from_iter(changes.iter().filter(|(_, times)| **times < 2));
+    assert!(steps < LONG || idle.is_empty(), "seed {seed} hardly changed {idle:?}");
 }
 
-fn observe(worker: &Worker, tree: &dyn Tree, mischief: u8) -> (Observed, String) {
-    let mut files = BTreeMap::new();
-    let run = worker.run_tree("shop", tree, |root| {
-        files = inventory(root);
-        shop::make_mischief(root, mischief);
-    });
-    let remark = format!("{} compiled, {:?}", run.aftermath.compiled, run.invalidated);
-    // How far a failing build gets with its other crates is a matter of timing.
-    files.retain(|path, _| run.succeeded || !path.contains("generated"));
-    (Observed { succeeded: run.succeeded, printed: run.printed, files }, remark)
-}
-
-/// Runs a command that does not end as the observed one will.
-fn interrupt(worker: &mut Worker, tree: &dyn Tree, random: &mut Rng) -> String {
-    let (how, delay) = (random.u8(..4), Duration::from_millis(random.u64(..250)));
-    worker.args = if how == 0 { "check" } else { "build" };
-    let workspace = worker.prepare_tree("shop", tree).unwrap();
-    let trap = worker.folder.join("home/kill");
-    if how == 1 {
-        write(&trap, "");
-    }
-    let mut cargo = worker.cargo(&workspace).stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(cargo.stderr.take().unwrap()).lines();
-    if how > 1 && lines.any(|line| line.unwrap().contains("Compiling")) {
-        // The delay only picks the moment. Cargo may have ended by then, and is not yet reaped.
-        thread::sleep(delay);
-        _ = kill_process_group(Pid::from_child(&cargo), Signal::KILL);
-    }
-    lines.for_each(drop);
-    let status = cargo.wait().unwrap();
-    _ = std::fs::remove_file(trap);
-    let story = format!("cargo {} first ({status})", worker.args);
-    worker.args = "build";
-    story
+fn fresh(mut worker: Worker) -> Worker {
+    worker.mode = WorkspaceMode::Fresh;
+    worker
 }

@@ -3,20 +3,30 @@
 use std::{
     env,
     ffi::OsString,
-    fs::{self, File, FileTimes},
+    fs,
     os::unix::{
         fs::{PermissionsExt, symlink},
         process::CommandExt,
     },
     path::{Path, PathBuf},
     process::{self, Stdio},
-    time::SystemTime,
 };
 
 use tempfile::TempDir;
-use toki_model::{Command, Digest, Environment, Exit, Result, WorkspaceMode};
+use toki_model::{Command, Digest, Environment, Exit, Observation, Result, WorkspaceMode};
 use toki_source::{Checkout, SnapshotOptions, Store, Tree};
-use toki_workspace::{Aftermath, Plan, Workspace, Workspaces};
+use toki_workspace::{BuildHooks, Plan, RunChanges, Workspace, Workspaces};
+
+const HOOK: &str = env!("CARGO_BIN_EXE_toki-workspace-test-hook");
+
+/// A script's or macro's expression that asks Git for the commit.
+pub(crate) const HEAD: &str = r#"
+    let head = Command::new("git").args(["rev-parse", "HEAD"]).output().unwrap().stdout;
+    String::from_utf8(head).unwrap().trim().into()"#;
+
+pub(crate) fn observing_hooks() -> BuildHooks {
+    BuildHooks::observing(HOOK.as_ref())
+}
 
 /// A program that prints what its build script wrote to `OUT_DIR/value`.
 pub(crate) const PRINTS_VALUE: &str =
@@ -68,6 +78,24 @@ impl Repository {
     pub(crate) fn scripted(expression: &str) -> Self {
         let repository = Self::program(PRINTS_VALUE);
         repository.write("build.rs", &script(expression));
+        repository
+    }
+
+    /// A workspace in which `app` prints what `expression` gave in the macro of `embed`. It gets the
+    /// macro through `facade`, as users of a derive macro do.
+    pub(crate) fn with_macro(expression: &str) -> Self {
+        let code = format!(
+            r#"#![allow(unused)] use std::{{env, fs, path::*, process::Command}};
+            #[proc_macro] pub fn value(_: proc_macro::TokenStream) -> proc_macro::TokenStream {{
+                let value: String = {{ {expression} }};
+                format!("{{value:?}}").parse().unwrap()
+            }}"#
+        );
+        let main = r#"fn main() { print!("{}", facade::value!()) }"#;
+        let repository = Self::workspace();
+        repository.member("embed", ("lib.rs", &code), &[]);
+        repository.member("facade", ("lib.rs", "pub use embed::value;"), &["embed"]);
+        repository.member("app", ("main.rs", main), &["facade"]);
         repository
     }
 
@@ -147,6 +175,9 @@ pub(crate) struct Worker {
     pub(crate) directory: &'static str,
     /// Cargo's arguments, with spaces between them.
     pub(crate) args: &'static str,
+    /// The paths of the `keep` option.
+    pub(crate) keep: &'static [&'static str],
+    hooks: BuildHooks,
     pub(crate) folder: PathBuf,
     _owned: Option<TempDir>,
 }
@@ -159,7 +190,8 @@ pub(crate) struct Run {
     pub(crate) printed: String,
     pub(crate) stderr: String,
     pub(crate) invalidated: Option<String>,
-    pub(crate) aftermath: Aftermath,
+    pub(crate) observation: Option<Observation>,
+    pub(crate) changes: RunChanges,
     pub(crate) root: PathBuf,
 }
 
@@ -168,7 +200,7 @@ impl Run {
     #[track_caller]
     pub(crate) fn summary(&self) -> (&str, u32, &str) {
         assert!(self.succeeded, "{:?}\n{}", self.invalidated, self.stderr);
-        (&self.printed, self.aftermath.compiled, self.invalidated.as_deref().unwrap_or_default())
+        (&self.printed, self.changes.compiled, self.invalidated.as_deref().unwrap_or_default())
     }
 
     #[track_caller]
@@ -194,13 +226,16 @@ impl Worker {
             ("HOME".into(), folder.join("home").into()),
             ("CARGO_PROFILE_DEV_DEBUG".into(), "false".into()),
         ];
+        let (pool, hooks) = (folder.join("home/toki/workspaces"), observing_hooks());
         Self {
-            workspaces: Workspaces::open(&folder.join("home/toki/workspaces"), u64::MAX).unwrap(),
+            workspaces: Workspaces::open(&pool, u64::MAX, hooks.clone()).unwrap(),
             store: Store::open(&folder.join("store")).unwrap(),
             environment,
             mode: WorkspaceMode::Warm,
             directory: "",
             args: "build",
+            keep: &[],
+            hooks,
             folder,
             _owned: None,
         }
@@ -209,8 +244,30 @@ impl Worker {
     /// The same worker in its next life.
     pub(crate) fn restarted(self, budget: u64) -> Self {
         drop(self.workspaces);
-        let workspaces = Workspaces::open(&self.folder.join("home/toki/workspaces"), budget);
-        Self { workspaces: workspaces.unwrap(), ..self }
+        let pool = self.folder.join("home/toki/workspaces");
+        Self { workspaces: Workspaces::open(&pool, budget, self.hooks.clone()).unwrap(), ..self }
+    }
+
+    /// The same worker, on a system that cannot observe builds.
+    pub(crate) fn conservative(self) -> Self {
+        let hooks = BuildHooks::conservative(HOOK.as_ref(), "it is off");
+        Self { hooks, ..self }.restarted(u64::MAX)
+    }
+
+    /// A worker that observes builds if this system can, and one that does not.
+    pub(crate) fn of_both_modes() -> [Self; 2] {
+        [Self::new(), Self::new().conservative()]
+    }
+
+    /// A worker that observes builds. It fails the test if this system cannot.
+    pub(crate) fn observing() -> Self {
+        let worker = Self::new();
+        assert_eq!(worker.workspaces.observation(), Observation::observed());
+        worker
+    }
+
+    pub(crate) fn observes(&self) -> bool {
+        self.workspaces.observation() == Observation::observed()
     }
 
     pub(crate) fn set(&mut self, name: &str, value: impl Into<OsString>) {
@@ -237,6 +294,7 @@ impl Worker {
             directory: &self.directory.parse().unwrap(),
             environment: &self.environment,
             declared: &Environment::default(),
+            keep: &Vec::from_iter(self.keep.iter().map(|path| path.parse().unwrap())),
         })
     }
 
@@ -287,26 +345,11 @@ impl Worker {
             succeeded: output.status.success(),
             printed: String::from_utf8(printed.unwrap_or_default()).unwrap(),
             stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
-            aftermath: workspace.finish(tree, exit, &self.folder.join("keep")).unwrap(),
+            observation: workspace.observation(),
+            changes: workspace.finish(tree, exit, &self.folder.join("keep")).unwrap(),
             invalidated,
             root,
         }
-    }
-
-    /// Whether the file system tells when a file was first read. Without that, Toki invalidates more.
-    pub(crate) fn sees_first_reads(&self) -> bool {
-        let path = self.folder.join("read");
-        write(&path, "text");
-        File::open(&path)
-            .unwrap()
-            .set_times(FileTimes::new().set_accessed(SystemTime::UNIX_EPOCH))
-            .unwrap();
-        let read = || {
-            wait_for_tick(&self.folder);
-            fs::read(&path).and_then(|_| path.metadata()?.accessed()).unwrap()
-        };
-        let first = read();
-        first != SystemTime::UNIX_EPOCH && first == read()
     }
 }
 

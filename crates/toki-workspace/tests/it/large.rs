@@ -16,7 +16,7 @@ fn run(worker: &Worker, repository: &Repository, test: impl FnOnce(&Path)) -> Ve
     worker.workspaces.make_room().unwrap();
     let run = worker.run_then(repository, test);
     assert_eq!(run.output(), fs::read_to_string(repository.path("data/value")).unwrap());
-    let changed = run.aftermath.changed.iter().map(|file| file.path.to_string());
+    let changed = run.changes.changed.iter().map(|file| file.path.to_string());
     changed.filter(|path| path != "Cargo.lock").collect()
 }
 

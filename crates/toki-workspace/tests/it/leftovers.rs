@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink, path::Path};
 
 use crate::{
     fixture::{Repository, Worker, manifest, script, set_mode, write},
-    placing::inventory,
+    source::inventory,
 };
 
 const HELLO: &str = r#"fn main() { print!("hello") }"#;
@@ -140,11 +140,15 @@ pub(crate) fn spoil_out_dirs(root: &Path) {
     }
 }
 
+fn with_both_modes(path: &str) -> [(&str, Worker); 2] {
+    Worker::of_both_modes().map(|worker| (path, worker))
+}
+
 #[test]
-fn a_script_that_writes_outside_out_dir_writes_there_again() {
-    for path in ["made.txt", "target/made.txt", "target/debug/app.txt", "committed.txt"] {
+fn a_script_that_writes_among_the_source_writes_there_again() {
+    for (path, worker) in ["made.txt", "committed.txt"].into_iter().flat_map(with_both_modes) {
         let expression = format!(r#"fs::write("{path}", "made").unwrap(); String::new()"#);
-        let (worker, repository) = (Worker::new(), Repository::scripted(&expression));
+        let repository = Repository::scripted(&expression);
         let main = format!(
             r#"fn main() {{ print!("{{}}", std::fs::read_to_string("{path}").unwrap()) }}"#
         );
@@ -161,7 +165,7 @@ fn a_script_that_rewrites_a_committed_file_as_it_was_costs_nothing() {
     let (worker, repository) = (Worker::new(), Repository::scripted(expression));
     repository.write("api.h", "same");
     let first = worker.run(&repository);
-    assert!(first.aftermath.changed.iter().all(|file| file.path.as_str() != "api.h"));
+    assert!(first.changes.changed.iter().all(|file| file.path.as_str() != "api.h"));
     assert_eq!(worker.run(&repository).summary(), ("built", 0, ""));
 
     repository.write("api.h", "other");

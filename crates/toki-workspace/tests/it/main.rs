@@ -1,15 +1,18 @@
 //! Workspaces, driven as a worker drives them, with real Git and real Cargo.
 #![cfg(unix)]
 
-mod aftermath;
 mod branches;
 mod budget;
+mod changed_files;
 mod differential;
 mod everyday;
 mod fixture;
+mod hidden_inputs;
+mod hooks;
 mod interruptions;
 mod large;
 mod leftovers;
-mod placing;
-mod surroundings;
-mod tiers;
+mod outputs;
+mod settings;
+mod source;
+mod sparing;

@@ -1,0 +1,111 @@
+//! Puts the hooks in a workspace, and makes Cargo use them.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env::consts::EXE_SUFFIX,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use toki_cargo::{CargoInvocation, variable};
+use toki_model::{IoContext, Observation, Result};
+
+use super::settings::{
+    HookFolder, HookSettings, RESPONDER, RUSTC_HOOK, SCRIPT_HOOK, WRAPPER_VARIABLE,
+};
+use crate::files::{Slot, StoredPath, disk, os, storage};
+
+/// The program that serves as every hook, and whether it can trace builds on this machine.
+#[derive(Clone)]
+pub struct BuildHooks {
+    helper: PathBuf,
+    cannot_trace: Option<String>,
+}
+
+/// What the hooks of one run depend on.
+pub(crate) struct HookRequest<'a> {
+    pub(crate) cargo: Option<&'a CargoInvocation>,
+    pub(crate) environment: &'a [(OsString, OsString)],
+    pub(crate) outputs: Vec<StoredPath>,
+    pub(crate) assembly_crates: BTreeSet<StoredPath>,
+    /// The side outputs to remove if a script runs again, by its `OUT_DIR`. All are absolute.
+    pub(crate) side_outputs: BTreeMap<StoredPath, Vec<StoredPath>>,
+}
+
+impl BuildHooks {
+    /// Returns hooks that observe builds, if one traced run of `helper` shows that they can. The
+    /// `main` of `helper` must start with [`intercept`](crate::intercept).
+    pub fn observing(helper: &Path) -> Self {
+        let cannot_trace = toki_contain::check_tracing(helper, RESPONDER).err();
+        Self { helper: helper.to_owned(), cannot_trace }
+    }
+
+    /// Returns hooks that trace nothing, for this reason.
+    pub fn conservative(helper: &Path, reason: &str) -> Self {
+        Self { helper: helper.to_owned(), cannot_trace: Some(reason.to_owned()) }
+    }
+
+    pub(crate) fn observation(&self) -> Observation {
+        self.cannot_trace.as_deref().map_or_else(Observation::observed, Observation::conservative)
+    }
+
+    /// Readies a workspace's hooks, whose settings are `installed` if this process has done so
+    /// before. Returns the variables that the command needs.
+    pub(crate) fn install(
+        &self,
+        slot: &Slot,
+        request: HookRequest,
+        installed: &mut Option<HookSettings>,
+    ) -> Result<Vec<(OsString, OsString)>> {
+        let folder = HookFolder(slot.hooks());
+        let wrapper = users_wrapper(&request);
+        let settings = HookSettings {
+            base: slot.base().into(),
+            wrapper: wrapper.clone().filter(|it| !it.as_os_str().is_empty()).map(Into::into),
+            wrapper_variable: variable(request.environment, WRAPPER_VARIABLE).map(Into::into),
+            outputs: request.outputs,
+            cannot_trace: self.cannot_trace.clone(),
+            assembly_crates: request.assembly_crates,
+            side_outputs: request.side_outputs,
+        };
+        let config = slot.cargo_config();
+        if installed.is_none() {
+            for folder in [&folder.traces(), &folder.marks(), config.parent().unwrap_or(&config)] {
+                fs::create_dir_all(folder).at("create", folder)?;
+            }
+            // The helper's path may be valid only while this process lives.
+            for hook in [RUSTC_HOOK, SCRIPT_HOOK, RESPONDER].map(|name| folder.program(name)) {
+                disk::remove(&hook)?;
+                os::link_program(&self.helper, &hook).at("create", &hook)?;
+            }
+        }
+        if installed.as_ref() != Some(&settings) {
+            storage::save(&folder.settings(), &settings)?;
+            *installed = Some(settings);
+        }
+        let text = format!("build.rustc-wrapper = 'hooks/{RUSTC_HOOK}{EXE_SUFFIX}'\n");
+        fs::write(&config, text).at("write", &config)?;
+        // The user's own setting may outrank the file.
+        let override_it = |_| (WRAPPER_VARIABLE.into(), folder.program(RUSTC_HOOK).into());
+        Ok(wrapper.map(override_it).into_iter().collect())
+    }
+}
+
+/// Removes the hooks' configuration file, so that only the user's configuration is found.
+pub(crate) fn hide_from_cargo(slot: &Slot) -> Result<()> {
+    disk::remove(&slot.cargo_config())
+}
+
+/// Returns the wrapper that plain Cargo would use. An empty path turns wrapping off.
+fn users_wrapper(request: &HookRequest) -> Option<PathBuf> {
+    let resolve = |program: &str, base: &Path| {
+        if program.contains(['/', '\\']) { base.join(program) } else { program.into() }
+    };
+    let cargo = request.cargo?;
+    if let Some(program) = variable(request.environment, WRAPPER_VARIABLE) {
+        return Some(resolve(program.to_str()?, cargo.directory()));
+    }
+    let setting = cargo.config().ok()?.get(&["build", "rustc-wrapper"])?;
+    Some(resolve(setting.value.as_str()?, &setting.base))
+}

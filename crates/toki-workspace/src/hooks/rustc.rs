@@ -1,0 +1,134 @@
+//! The hook that wraps rustc.
+//!
+//! Tracing costs about ten microseconds for each of a compilation's thousands of calls. So a
+//! compilation is traced only if it has a way to read files that rustc's dep-info leaves out: a
+//! procedural macro, another wrapper, an argument such as a linker script, or assembly.
+
+use std::{
+    env::{self, consts::EXE_SUFFIX},
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
+};
+
+use memchr::memmem;
+use toki_cargo::dep_info_inputs;
+use toki_model::{IoContext, Problem, Result};
+
+use super::{
+    launcher,
+    recorder::Recorder,
+    rustc_args::RustcArgs,
+    settings::{HookFolder, HookSettings, set_wrapper_variable},
+    trace::{Access, Compilation},
+};
+use crate::files::disk;
+
+/// Runs `[WORKSPACE_WRAPPER] RUSTC ARGS…`, and saves its trace.
+pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus> {
+    let settings = HookSettings::load(hooks)?;
+    let users_wrapper = settings.wrapper.iter().map(|wrapper| wrapper.as_os_str().to_owned());
+    let words: Vec<_> = users_wrapper.chain(words).collect();
+    let is_program = |word: &&OsString| !matches!(word.as_encoded_bytes(), [b'-' | b'@', ..]);
+    let (programs, args) = words.split_at(words.iter().take_while(is_program).count());
+    let (Some(first), Some(rustc)) = (programs.first(), programs.last()) else {
+        return Err(Problem::internal("only Cargo may start Toki's wrapper of rustc"));
+    };
+    let mut command = Command::new(first);
+    set_wrapper_variable(command.args(&words[1..]), settings.wrapper_variable.as_deref());
+    let Some(args) =
+        RustcArgs::parse(args).filter(|it| settings.below_output(&it.out_dir).is_some())
+    else {
+        return command.status().at("run", Path::new(first));
+    };
+
+    let id = args.crate_id();
+    let may_have_assembly = (args.externs.iter().chain([&id]))
+        .any(|crate_id| settings.assembly_crates.contains(crate_id.as_path()));
+    let is_wrapped = programs.len() > 1 || Path::new(rustc).starts_with(&*settings.base);
+    let is_plain =
+        check_macro_free(hooks, &args)? && !(args.may_read_more || may_have_assembly || is_wrapped);
+    let mut recorder = Recorder::new(&settings, product_folders(&args));
+    let status = match is_plain {
+        true => command.status().at("run", Path::new(first))?,
+        false => recorder.run(command, hooks)?,
+    };
+    if !status.success() {
+        return Ok(status);
+    }
+    if is_build_script(&args) {
+        launcher::put_in_place_of(&args.output("", EXE_SUFFIX), hooks, rustc, &args.linker)?;
+    }
+    let Some(inputs) = add_dep_info(&mut recorder, &args) else { return Ok(status) };
+    let compilation = Compilation {
+        crate_name: args.crate_name,
+        hash: args.extra_filename.strip_prefix('-').map(str::to_owned),
+        id: id.into(),
+        dependencies: args.externs.into_iter().map(Into::into).collect(),
+        is_plain,
+        has_assembly_includes: has_assembly_includes(&inputs),
+    };
+    recorder.into_trace(args.out_dir, Some(compilation)).save(hooks);
+    Ok(status)
+}
+
+/// Returns whether no procedural macro is within the crate's reach; any dependency may re-export
+/// one. It leaves the answer for its dependents, which may start before this compilation has ended.
+fn check_macro_free(hooks: &HookFolder, args: &RustcArgs) -> Result<bool> {
+    let is_macro_free = args.externs.iter().all(|id| hooks.macro_free_mark(id).exists());
+    if ["lib", "rlib", "dylib"].iter().any(|kind| args.has_crate_type(kind)) {
+        let mark = hooks.macro_free_mark(&args.crate_id());
+        if is_macro_free { fs::write(&mark, "").at("write", &mark)? } else { disk::remove(&mark)? }
+    }
+    Ok(is_macro_free)
+}
+
+/// Returns the folders in which rustc writes what Cargo asked for.
+fn product_folders(args: &RustcArgs) -> Vec<PathBuf> {
+    // A macro may write to its package's `OUT_DIR`, which is emptied when the script runs again.
+    let out_dir = env::var_os("OUT_DIR").map(PathBuf::from);
+    [args.out_dir.clone()].into_iter().chain(args.incremental.clone()).chain(out_dir).collect()
+}
+
+fn is_build_script(args: &RustcArgs) -> bool {
+    // Cargo names the program in this variable for every other executable.
+    args.crate_name.starts_with("build_script_")
+        && args.has_crate_type("bin")
+        && env::var_os("CARGO_BIN_NAME").is_none()
+}
+
+/// Adds the files that rustc's dep-info lists, and returns them; none if there is no such list.
+fn add_dep_info(recorder: &mut Recorder, args: &RustcArgs) -> Option<Vec<PathBuf>> {
+    let directory = env::current_dir().ok()?;
+    let text = fs::read_to_string(args.output("", ".d")).ok()?;
+    let inputs: Vec<_> = dep_info_inputs(&text).map(|input| directory.join(input)).collect();
+    // Cargo takes a vendored package to be immutable, and never looks at its files.
+    let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR")?);
+    let is_vendored = package.join(".cargo-checksum.json").exists();
+    let root_file = directory.join(&args.root_file);
+    for input in &inputs {
+        recorder.add(input, if is_vendored { Access::Read } else { Access::Compile });
+        if let Some(other) = other_module_file(input).filter(|_| *input != root_file) {
+            recorder.add(&other, Access::Lookup);
+        }
+    }
+    Some(inputs)
+}
+
+/// Returns `x/mod.rs` for `x.rs`, and the reverse. rustc refuses a module that has both.
+fn other_module_file(file: &Path) -> Option<PathBuf> {
+    if file.ends_with("mod.rs") {
+        return Some(file.parent()?.with_added_extension("rs"));
+    }
+    (file.extension()? == "rs").then(|| file.with_extension("").join("mod.rs"))
+}
+
+/// Whether these sources have inline assembly, and a directive that makes the assembler read a file.
+fn has_assembly_includes(inputs: &[PathBuf]) -> bool {
+    let any_has = |words: &[&str]| {
+        let mut texts = inputs.iter().filter_map(|input| fs::read(input).ok());
+        texts.any(|text| words.iter().any(|word| memmem::find(&text, word.as_bytes()).is_some()))
+    };
+    any_has(&[".incbin", ".include \"", ".include \\\""]) && any_has(&["asm!"])
+}

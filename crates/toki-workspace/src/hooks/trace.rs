@@ -1,0 +1,95 @@
+//! The file that a hook writes about one unit.
+
+use std::{path::Path, time::SystemTime};
+
+use serde::{Deserialize, Serialize};
+use toki_model::Result;
+
+use super::settings::HookFolder;
+use crate::files::{FileState, Slot, StoredPath, disk, modified, storage};
+
+/// The gap in the trace of a crate that was taken for plain, and turned out not to be.
+pub(crate) const ASSEMBLY_GAP: &str = "its assembly may include files";
+
+/// The paths in a workspace that one successful run of rustc or of a build script used.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Trace {
+    pub(crate) package: String,
+    /// The script's `OUT_DIR` or rustc's `--out-dir`, as an absolute path.
+    pub(crate) out_dir: StoredPath,
+    /// None for a build script.
+    pub(crate) compilation: Option<Compilation>,
+    pub(crate) paths: Vec<UsedPath>,
+    /// Why the unit may have used other paths too; none if it cannot have.
+    pub(crate) gap: Option<String>,
+}
+
+/// The part of a trace that only rustc's has.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Compilation {
+    pub(crate) crate_name: String,
+    /// The hash that rustc added to the names of its files.
+    pub(crate) hash: Option<String>,
+    /// The crate's id: the path that it has or would have as a library, with no extension.
+    pub(crate) id: StoredPath,
+    /// The ids of its direct dependencies.
+    pub(crate) dependencies: Vec<StoredPath>,
+    /// Whether it had no known way to read files that its dep-info leaves out, and was not traced.
+    pub(crate) is_plain: bool,
+    /// Whether its own source turned out to have assembly that includes files.
+    pub(crate) has_assembly_includes: bool,
+}
+
+/// A path that a unit used.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct UsedPath {
+    /// The path, relative to the base. Only its last component can be a link.
+    pub(crate) path: StoredPath,
+    pub(crate) access: Access,
+    pub(crate) is_written: bool,
+    /// What was there when the unit ended.
+    pub(crate) state: FileState,
+}
+
+/// What a unit learnt about a path. Of two kinds of access to one path, the later here counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Access {
+    /// Whether it exists, its mode, or a link's target.
+    Lookup,
+    /// A file's contents or size too.
+    Read,
+    /// The same, and Cargo knows: it rebuilds the unit when the file is edited or removed.
+    Compile,
+    /// The names in a folder.
+    List,
+}
+
+impl Trace {
+    /// Saves the trace. If that fails the unit has none, and so counts as not observed.
+    pub(super) fn save(&self, folder: &HookFolder) {
+        _ = storage::save(&folder.traces().join(format!("{:x}", fastrand::u128(..))), self);
+    }
+
+    /// Returns the hash that rustc added to the names of its files.
+    pub(crate) fn hash(&self) -> Option<&str> {
+        self.compilation.as_ref()?.hash.as_deref()
+    }
+
+    /// Returns the paths that the unit wrote.
+    pub(crate) fn written(&self) -> impl Iterator<Item = &Path> {
+        self.paths.iter().filter(|used| used.is_written).map(|used| &*used.path)
+    }
+}
+
+/// Reads the traces that a workspace's hooks have left, each with the time at which it was written.
+pub(crate) fn read_traces(slot: &Slot) -> Result<Vec<(Trace, SystemTime)>> {
+    let files = disk::children(&HookFolder(slot.hooks()).traces())?;
+    Ok((files.iter())
+        .filter_map(|file| Some((storage::load(&file.path())?, modified(&file.metadata().ok()?))))
+        .collect())
+}
+
+pub(crate) fn remove_traces(slot: &Slot) -> Result<()> {
+    let files = disk::children(&HookFolder(slot.hooks()).traces())?;
+    files.iter().try_for_each(|file| disk::remove(&file.path()))
+}

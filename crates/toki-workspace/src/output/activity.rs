@@ -1,0 +1,73 @@
+//! The work that Cargo did in the last run, and when.
+
+use std::{collections::BTreeSet, time::SystemTime};
+
+use toki_cargo::{Tool, Unit, Work};
+
+use super::contents::BuildOutput;
+
+/// The units that Cargo started after some time.
+pub(crate) struct Activity<'a> {
+    pub(crate) jobs: Vec<Job<'a>>,
+    /// The latest time that the command's own Cargo noted, in this run or before.
+    own_end: SystemTime,
+    /// The same for any Cargo, nested ones included.
+    pub(crate) end: SystemTime,
+}
+
+impl<'a> Activity<'a> {
+    pub(crate) fn after(time: SystemTime, output: &'a BuildOutput) -> Self {
+        let job = |unit: &'a Unit| {
+            let work = unit.work_after(time)?;
+            Some(Job { unit, work, is_nested: output.is_nested(unit.profile()) })
+        };
+        let jobs: Vec<_> = output.units.iter().filter_map(job).collect();
+        let end_of = |job: &Job| job.work.finished.unwrap_or(job.work.started);
+        let own = jobs.iter().filter(|job| !job.is_nested);
+        let own_end = own.map(end_of).fold(time, SystemTime::max);
+        let end = jobs.iter().map(end_of).fold(time, SystemTime::max);
+        Self { jobs, own_end, end }
+    }
+
+    /// Returns the time after which no build wrote to a nested profile, or to one that is not.
+    pub(crate) fn end_for(&self, is_nested: bool) -> SystemTime {
+        if is_nested { self.end } else { self.own_end }
+    }
+
+    /// Counts the packages that the command's own Cargo worked on.
+    pub(crate) fn package_count(&self) -> usize {
+        let own = self.jobs.iter().filter(|job| !job.is_nested);
+        own.map(|job| job.unit.package()).collect::<BTreeSet<_>>().len()
+    }
+}
+
+/// Cargo's work on one unit.
+pub(crate) struct Job<'a> {
+    pub(crate) unit: &'a Unit,
+    pub(crate) work: Work,
+    /// Whether the unit is in a nested target folder.
+    pub(crate) is_nested: bool,
+}
+
+impl Job<'_> {
+    pub(crate) fn is_script(&self) -> bool {
+        self.work.tool == Tool::BuildScript
+    }
+
+    /// Whether the job was running at this time of the file system's clock.
+    pub(crate) fn covers(&self, time: SystemTime) -> bool {
+        self.work.started <= time && self.lasted_until(time)
+    }
+
+    /// Whether the job had yet to end at this time of the file system's clock.
+    pub(crate) fn lasted_until(&self, time: SystemTime) -> bool {
+        // A script may use a file in its last tick. A compiler is long done with its inputs by
+        // then, whereas a test may have started, unless ticks are whole seconds.
+        (self.work.finished)
+            .is_none_or(|end| time < end || time == end && (self.is_script() || is_coarse(time)))
+    }
+}
+
+fn is_coarse(time: SystemTime) -> bool {
+    time.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0)
+}

@@ -1,0 +1,15 @@
+//! Reads Cargo's output folders: where they are, what was built in them, and what does not belong.
+
+mod activity;
+mod contents;
+mod destination;
+mod leftovers;
+mod preserved;
+
+pub(crate) use self::{
+    activity::{Activity, Job},
+    contents::{BuildOutput, is_cargo_state},
+    destination::Destination,
+    leftovers::{Leftovers, PROFILE_FOLDERS},
+    preserved::Preserved,
+};

@@ -1,0 +1,105 @@
+//! The Cargo packages in a source.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+use toki_cargo::{Manifest, ManifestMeaning, normalize};
+
+use super::record::SourceRecord;
+use crate::files::StoredPath;
+
+/// The file that every vendored package has.
+const CHECKSUMS: &str = ".cargo-checksum.json";
+
+/// Whether this is the path of a lock file, which Cargo may write before it builds.
+pub(crate) fn is_lock(path: &Path) -> bool {
+    path.ends_with("Cargo.lock")
+}
+
+/// Whether [`Packages`] depends on the file at this path.
+pub(crate) fn is_package_file(path: &Path) -> bool {
+    path.ends_with(Manifest::FILE_NAME) || path.ends_with(CHECKSUMS)
+}
+
+/// What a source's manifests say.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Packages {
+    /// Every manifest, by its folder.
+    manifests: BTreeMap<StoredPath, ManifestEntry>,
+    /// The names of the packages that are not vendored.
+    local: BTreeSet<String>,
+}
+
+/// One manifest of a source.
+#[derive(PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ManifestEntry {
+    /// The package's name; none for a virtual manifest.
+    pub(crate) package: Option<String>,
+    pub(crate) is_vendored: bool,
+    pub(crate) meaning: ManifestMeaning,
+}
+
+/// A manifest that means something else than before.
+pub(crate) struct ManifestChange<'a> {
+    pub(crate) folder: &'a Path,
+    pub(crate) before: Option<&'a ManifestEntry>,
+    pub(crate) after: Option<&'a ManifestEntry>,
+}
+
+impl ManifestChange<'_> {
+    /// Whether this part of the manifest differs, or the manifest is new or gone.
+    pub(crate) fn affects<T: PartialEq>(&self, part: impl Fn(&ManifestEntry) -> T) -> bool {
+        self.before.map(&part) != self.after.map(&part)
+    }
+}
+
+impl Packages {
+    /// Reads the placed manifests. One that cannot be read makes no package: Cargo builds nothing
+    /// from it either.
+    pub(crate) fn read(base: &Path, source: &SourceRecord) -> Self {
+        let manifests: BTreeMap<_, _> = (source.files.keys())
+            .filter(|path| path.ends_with(Manifest::FILE_NAME))
+            .filter_map(|path| path.parent())
+            .filter_map(|folder| Some((folder, Manifest::read(&base.join(folder)).ok()?)))
+            .collect();
+        let mut packages = Self::default();
+        for (&folder, manifest) in &manifests {
+            let named_root = manifest.get(&["package", "workspace"]).and_then(|it| it.as_str());
+            let root = (normalize(&folder.join(named_root.unwrap_or_default())).ancestors())
+                .find_map(|above| manifests.get(above).filter(|it| it.is_workspace_root()));
+            let entry = ManifestEntry {
+                package: manifest.package_name().map(str::to_owned),
+                is_vendored: source.holds(&folder.join(CHECKSUMS)),
+                meaning: manifest.meaning(root),
+            };
+            packages.local.extend(entry.package.clone().filter(|_| !entry.is_vendored));
+            packages.manifests.insert(folder.into(), entry);
+        }
+        packages
+    }
+
+    /// Whether the source has a package of this name that is not vendored.
+    pub(crate) fn is_local(&self, name: &str) -> bool {
+        self.local.contains(name)
+    }
+
+    /// Whether this path is in the folder of a vendored package of this name.
+    pub(crate) fn is_in_vendored(&self, name: &str, path: &Path) -> bool {
+        let mut around = path.ancestors().filter_map(|folder| self.manifests.get(folder));
+        around.any(|entry| entry.is_vendored && entry.package.as_deref() == Some(name))
+    }
+
+    /// Lists the manifests that differ from the `earlier` ones.
+    pub(crate) fn changes_since<'a>(&'a self, earlier: &'a Self) -> Vec<ManifestChange<'a>> {
+        let folders: BTreeSet<_> = self.manifests.keys().chain(earlier.manifests.keys()).collect();
+        let change = |folder: &'a StoredPath| ManifestChange {
+            folder,
+            before: earlier.manifests.get(folder),
+            after: self.manifests.get(folder),
+        };
+        folders.into_iter().map(change).filter(|change| change.before != change.after).collect()
+    }
+}

@@ -1,0 +1,33 @@
+//! Tracks the crates whose assembly may include files, as `.incbin` does.
+//!
+//! rustc's dep-info does not list those files, and its incremental state does not cover them.
+
+use std::{collections::BTreeSet, path::Path};
+
+use toki_model::Result;
+
+use crate::{
+    files::{StoredPath, disk},
+    hooks::Compilation,
+};
+
+/// Adds to `crates` the compilations that have such assembly, and all that depend on one of
+/// `crates`: a dependency's macro can put its assembly in any of them.
+pub(super) fn add_crates(crates: &mut BTreeSet<StoredPath>, compilations: &[&Compilation]) {
+    while let Some(new) = compilations.iter().find(|it| {
+        !crates.contains(&it.id)
+            && (it.has_assembly_includes || it.dependencies.iter().any(|id| crates.contains(id)))
+    }) {
+        crates.insert(new.id.clone());
+    }
+}
+
+/// Removes a crate's incremental state from a profile.
+pub(super) fn remove_incremental_state(profile: &Path, crate_name: &str) -> Result<()> {
+    for folder in disk::children(&profile.join("incremental"))? {
+        if folder.file_name().to_string_lossy().starts_with(&format!("{crate_name}-")) {
+            disk::remove(&folder.path())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,130 @@
+//! The paths that each built unit depends on.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use toki_cargo::Unit;
+use toki_model::Digest;
+
+use crate::{
+    files::{FileState, StoredPath, content_digest},
+    hooks::Access,
+};
+
+/// The inputs of all the units in a workspace.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct BuildInputs {
+    /// Each unit's, by the path of its fingerprint relative to the base.
+    pub(super) units: HashMap<StoredPath, UnitInputs>,
+    /// The ids of the crates whose assembly may include files.
+    pub(crate) assembly_crates: BTreeSet<StoredPath>,
+}
+
+impl BuildInputs {
+    /// Returns the side outputs of all units.
+    pub(crate) fn side_outputs(&self) -> BTreeSet<PathBuf> {
+        self.units.values().flat_map(UnitInputs::side_outputs).map(Path::to_owned).collect()
+    }
+
+    /// Returns the side outputs that only one build script wrote, by its `OUT_DIR`.
+    pub(crate) fn scripts_side_outputs(
+        &self,
+        base: &Path,
+        units: &[Unit],
+    ) -> BTreeMap<StoredPath, Vec<StoredPath>> {
+        let mut writers = BTreeMap::new();
+        for path in self.units.values().flat_map(UnitInputs::side_outputs) {
+            *writers.entry(path).or_insert(0) += 1;
+        }
+        if writers.is_empty() {
+            return BTreeMap::new();
+        }
+        let own_files = |unit: &Unit| {
+            let own = self.units.get(key_of(unit, base))?.side_outputs();
+            let files: Vec<_> =
+                own.filter(|path| writers[path] == 1).map(|path| base.join(path).into()).collect();
+            Some((unit.out_dir().filter(|_| !files.is_empty())?.into(), files))
+        };
+        units.iter().filter_map(own_files).collect()
+    }
+
+    /// Returns the package of each unit that was not observed, with the reason.
+    pub(crate) fn gaps(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.units.values().filter_map(|unit| Some((&*unit.package, unit.gap.as_deref()?)))
+    }
+}
+
+/// Returns the key of a unit in [`BuildInputs`].
+pub(super) fn key_of<'a>(unit: &'a Unit, base: &Path) -> &'a Path {
+    unit.fingerprint().strip_prefix(base).unwrap_or(unit.fingerprint())
+}
+
+/// What one unit used when it was last built. Paths are relative to the base.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct UnitInputs {
+    pub(super) package: String,
+    /// The paths at which it found what the source has there, which may be nothing.
+    pub(super) source: BTreeMap<StoredPath, Access>,
+    /// The paths at which it found or left something else, such as a generated file.
+    pub(super) others: BTreeMap<StoredPath, OtherFile>,
+    /// Why it may have used other paths too; none if it cannot have.
+    pub(super) gap: Option<String>,
+    /// The crate's name, if its assembly may include files.
+    pub(super) assembly_crate: Option<String>,
+}
+
+impl UnitInputs {
+    /// Returns the inputs with which a unit starts when it is built again. They are none, unless rustc
+    /// may reuse its assembly without reading the files that it includes.
+    pub(super) fn new(package: &str, earlier: Option<Self>) -> Self {
+        let carried = earlier.filter(|it| it.assembly_crate.is_some()).unwrap_or_default();
+        Self { package: package.to_owned(), others: BTreeMap::new(), ..carried }
+    }
+
+    /// Returns the first path outside the source that is not as the unit saw it.
+    pub(super) fn changed_other(&mut self, base: &Path) -> Option<&Path> {
+        let mut others = self.others.iter_mut();
+        others.find_map(|(path, other)| (!other.is_at(&base.join(&**path))).then_some(&**path))
+    }
+
+    pub(super) fn side_outputs(&self) -> impl Iterator<Item = &Path> {
+        self.others.iter().filter(|(_, other)| other.is_side_output).map(|(path, _)| &**path)
+    }
+}
+
+/// Something that a unit found or left at a path, in place of what the source has there.
+#[derive(Serialize, Deserialize)]
+pub(super) struct OtherFile {
+    state: FileState,
+    /// The digest of a file's contents or of a listed folder's names, if it could still be taken.
+    contents: Option<Digest>,
+    /// Whether the unit wrote it in an output folder. It then stays for as long as the unit is valid.
+    is_side_output: bool,
+}
+
+impl OtherFile {
+    /// Describes the thing at an absolute path, which was in this `state` when the unit ended.
+    pub(super) fn new(path: &Path, state: FileState, access: Access, is_side_output: bool) -> Self {
+        let has_contents = access == Access::List || matches!(state, FileState::File(_));
+        let is_unchanged = has_contents && FileState::at(path) == state;
+        Self {
+            state,
+            contents: is_unchanged.then(|| content_digest(path)).flatten(),
+            is_side_output,
+        }
+    }
+
+    /// Whether the same thing is at this absolute path, even if it was written again.
+    fn is_at(&mut self, path: &Path) -> bool {
+        let state = FileState::at(path);
+        if state == self.state && (state != FileState::Folder || self.contents.is_none()) {
+            return true;
+        }
+        self.state = state;
+        self.contents.is_some() && content_digest(path) == self.contents
+    }
+}
