@@ -4,6 +4,7 @@ mod delay;
 mod edit_loop;
 pub(crate) mod fleet;
 mod generated;
+mod observation;
 mod output;
 mod process;
 mod project;
@@ -54,6 +55,8 @@ enum Case {
     Loop,
     /// With `loop`: also time sccache in the new worktree
     Sccache,
+    /// Cargo's own time in a workspace whose builds are observed: cold, with no change, and one edit
+    Observation,
     /// Eight worktrees that each edit and run ten times, on two workers
     Worktrees,
     /// A command that prints 1 GiB
@@ -79,6 +82,10 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         let project = Project::new(options, &folder)?;
         EditLoop::start(&toki, &project, &folder)?
             .measure(options.rounds, is_selected(Case::Sccache))?;
+    }
+    if is_selected(Case::Observation) {
+        let folder = folder("observation")?;
+        observation::measure(&toki, &Project::new(options, &folder)?, &folder, options.rounds)?;
     }
     if is_selected(Case::Worktrees) {
         let folder = folder("worktrees")?;
