@@ -66,6 +66,15 @@ fn main() -> io::Result<ExitCode> {
                 toki_contain::spawn_daemon(&env::current_exe()?, &args, ".".as_ref(), log)?;
             println!("{}", daemon.id());
         }
+        #[cfg(target_os = "linux")]
+        ["raw-calls"] => {
+            use rustix::fs::{Mode, OFlags, open, openat};
+            let folder = open("folder", OFlags::PATH, Mode::empty())?;
+            _ = openat(folder, "x".repeat(200) + &"/x".repeat(400), OFlags::RDONLY, Mode::empty());
+            _ = open("/proc/self/cwd/own", OFlags::RDONLY, Mode::empty());
+            // This fails with no privilege, and changes nothing with it.
+            _ = rustix::process::chroot("/");
+        }
         ["await-release"] => {
             let _alive = announce(io::stdout())?;
             File::open("release")?.lock_shared()?;

@@ -13,4 +13,6 @@ mod limits;
 mod output;
 #[cfg(unix)]
 mod records;
+#[cfg(target_os = "linux")]
+mod tracing;
 mod usage;

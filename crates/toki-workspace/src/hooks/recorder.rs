@@ -24,8 +24,10 @@ use crate::{
 /// The paths that one unit has used so far.
 pub(super) struct Recorder<'a> {
     settings: &'a HookSettings,
-    /// The folders that only hold the unit's own products, as absolute paths.
-    own_folders: Vec<PathBuf>,
+    /// The folders in which rustc writes what Cargo asked for, as absolute paths.
+    product_folders: Vec<PathBuf>,
+    /// The package's `OUT_DIR`, to which its script and its macros may write.
+    out_dir: Option<PathBuf>,
     resolver: Resolver,
     /// The access to each resolved path, and whether it was written.
     used: HashMap<PathBuf, (Access, bool)>,
@@ -36,9 +38,10 @@ pub(super) struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub(super) fn new(settings: &'a HookSettings, own_folders: Vec<PathBuf>) -> Self {
-        let (resolver, used) = Default::default();
-        Self { settings, own_folders, resolver, used, renamed_to: Vec::new(), gap: None }
+    pub(super) fn new(settings: &'a HookSettings, product_folders: Vec<PathBuf>) -> Self {
+        let (resolver, used, renamed_to) = Default::default();
+        let out_dir = env::var_os("OUT_DIR").map(PathBuf::from);
+        Self { settings, product_folders, out_dir, resolver, used, renamed_to, gap: None }
     }
 
     /// Runs a program that may use any path, and traces it where that is possible.
@@ -104,7 +107,22 @@ impl<'a> Recorder<'a> {
         .collect()
     }
 
+    /// Whether an event is about one of rustc's products, or a folder above them. Most of a
+    /// compilation's are, so this compares bytes and resolves nothing.
+    fn is_routine(&self, event: &PathEvent) -> bool {
+        let path = event.path.as_os_str().as_encoded_bytes();
+        let is_child =
+            |rest: &[u8]| rest.starts_with(b"/") && !rest.windows(3).any(|it| it == b"/..");
+        self.product_folders.iter().map(|it| it.as_os_str().as_encoded_bytes()).any(|folder| {
+            path.strip_prefix(folder).is_some_and(is_child)
+                || event.usage == PathUse::Lookup && folder.strip_prefix(path).is_some_and(is_child)
+        })
+    }
+
     fn note(&mut self, event: &PathEvent) {
+        if self.is_routine(event) {
+            return;
+        }
         let path = self.resolver.resolve(&event.path, event.follows_link);
         let (access, is_written) = match event.usage {
             PathUse::Lookup => (Access::Lookup, false),
@@ -139,7 +157,11 @@ impl<'a> Recorder<'a> {
             return false;
         }
         if is_written {
-            return !self.own_folders.iter().any(|own| path.starts_with(own));
+            return !self
+                .product_folders
+                .iter()
+                .chain(&self.out_dir)
+                .any(|own| path.starts_with(own));
         }
         !below.iter().skip(1).any(|name| PROFILE_FOLDERS.iter().any(|folder| name == *folder))
     }

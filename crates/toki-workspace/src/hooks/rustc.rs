@@ -49,7 +49,8 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     let is_wrapped = programs.len() > 1 || Path::new(rustc).starts_with(&*settings.base);
     let is_plain =
         check_macro_free(hooks, &args)? && !(args.may_read_more || may_have_assembly || is_wrapped);
-    let mut recorder = Recorder::new(&settings, product_folders(&args));
+    let product_folders = args.incremental.iter().chain([&args.out_dir]).cloned().collect();
+    let mut recorder = Recorder::new(&settings, product_folders);
     let status = match is_plain {
         true => command.status().at("run", Path::new(first))?,
         false => recorder.run(command, hooks)?,
@@ -82,13 +83,6 @@ fn check_macro_free(hooks: &HookFolder, args: &RustcArgs) -> Result<bool> {
         if is_macro_free { fs::write(&mark, "").at("write", &mark)? } else { disk::remove(&mark)? }
     }
     Ok(is_macro_free)
-}
-
-/// Returns the folders in which rustc writes what Cargo asked for.
-fn product_folders(args: &RustcArgs) -> Vec<PathBuf> {
-    // A macro may write to its package's `OUT_DIR`, which is emptied when the script runs again.
-    let out_dir = env::var_os("OUT_DIR").map(PathBuf::from);
-    [args.out_dir.clone()].into_iter().chain(args.incremental.clone()).chain(out_dir).collect()
 }
 
 fn is_build_script(args: &RustcArgs) -> bool {

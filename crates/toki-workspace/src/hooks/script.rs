@@ -42,7 +42,7 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
         _ = fs::remove_file(&**path).or_else(|_| fs::remove_dir(&**path));
     }
 
-    let mut recorder = Recorder::new(&settings, vec![out_dir.clone()]);
+    let mut recorder = Recorder::new(&settings, Vec::new());
     let (output, writer) = io::pipe().at("run", script)?;
     command.stdout(writer);
     let status = thread::scope(|scope| {

@@ -88,6 +88,12 @@ pub(crate) fn update(
     let mut written = Vec::new();
     for Entry { path, kind, content, object } in wanted {
         let absolute = base.join(&path);
+        // A restored file is no edit to Cargo. A unit that saw it otherwise is stale for that reason.
+        let restored =
+            record.files.get(&*path).filter(|it| it.content == content && it.kind == kind);
+        if let Some(file) = restored.filter(|_| kind != Kind::Link) {
+            set_modified(&absolute, file.stamp.modified)?;
+        }
         let stamp = Stamp::of(&fs::symlink_metadata(&absolute).at("inspect", &absolute)?);
         record.files.insert((&path).into(), SourceFile { kind, content, object, stamp });
         written.push(path);
@@ -200,9 +206,13 @@ impl FileVersion {
     fn restore_time_if_same(&self, path: &Path) -> Result<bool> {
         let is_same = Self::at(path).is_some_and(|now| now.contents == self.contents);
         if is_same {
-            let file = fs::File::options().write(true).open(path);
-            file.and_then(|file| file.set_modified(self.modified)).at("set the time of", path)?;
+            set_modified(path, self.modified)?;
         }
         Ok(is_same)
     }
+}
+
+fn set_modified(path: &Path, time: SystemTime) -> Result<()> {
+    let file = fs::File::options().write(true).open(path);
+    file.and_then(|file| file.set_modified(time)).at("set the time of", path)
 }

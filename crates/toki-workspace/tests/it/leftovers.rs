@@ -98,6 +98,23 @@ fn what_a_build_read_is_not_forgotten_when_a_test_deletes_or_replaces_it() {
 }
 
 #[test]
+fn code_that_a_test_overwrites_is_compiled_again_only_if_a_build_saw_it_so() {
+    let (worker, repository) = (Worker::new(), Repository::program(HELLO));
+    let spoil = |root: &Path| write(&root.join("src/main.rs"), "fn main() {}");
+    worker.run_then(&repository, spoil);
+    assert_eq!(worker.run(&repository).summary(), ("hello", 0, ""));
+
+    for wrapper in [None, Some(("RUSTC_WRAPPER", ""))] {
+        let workspace = worker.prepare(&repository).unwrap();
+        spoil(workspace.root());
+        assert!(worker.cargo(&workspace).envs(wrapper).output().unwrap().status.success());
+        drop(workspace);
+        let reason = "app: the last run wrote src/main.rs";
+        assert_eq!(worker.run(&repository).summary(), ("hello", 1, reason));
+    }
+}
+
+#[test]
 fn a_tree_of_many_folders_is_restored_in_all_of_them() {
     let (worker, repository) = (Worker::new(), Repository::new());
     (0..200).for_each(|n| _ = repository.write(&format!("{n}/file"), "source"));
