@@ -17,7 +17,7 @@ use crate::{
     plan::Plan,
     pool::Claim,
     record::WorkspaceRecord,
-    source::{self, Listing, OutputFolder, Packages, Scan, Update, is_package_file},
+    source::{self, Listing, OutputFolder, Packages, Scan, Update},
     staleness::{Invalidation, LastRun, SourceChanges},
 };
 
@@ -86,13 +86,13 @@ impl<'a> Preparation<'a> {
         let outputs_before: Vec<_> = self.record.source.outputs.keys().cloned().collect();
 
         let mut invalidation = Invalidation::new(&base, self.plan.tree.root(), &output);
-        invalidation.check_out_dirs(&output, &activity);
+        invalidation.check_out_dirs(&activity);
         let strays = self.review_last_run(&scan, &output, &activity, &traces)?;
         scan.strays = self.preserved.removable(&base, mem::take(&mut scan.strays))?;
         let update = self.update_source(&scan, listing)?;
         self.invalidate(invalidation, &update, &strays)?;
 
-        let (invocation, variables) = self.resolve_command(directory, &output)?;
+        let (invocation, variables) = self.resolve_command(directory)?;
         if self.is_withdrawn && self.plan.mode == WorkspaceMode::Warm {
             self.record.save_if_small(self.slot)?;
         }
@@ -177,9 +177,10 @@ impl<'a> Preparation<'a> {
         strays: &[PathBuf],
     ) -> Result<()> {
         let WorkspaceRecord { source, packages, inputs, .. } = &mut self.record;
-        let earlier = (update.changes.iter().any(|change| is_package_file(&change.path)))
+        let earlier = (update.changes.iter().any(|change| packages.may_depend_on(&change.path)))
             .then(|| mem::replace(packages, Packages::read(&self.base, source)));
         invalidation.check_others(inputs, &update.changes);
+        invalidation.check_nested(packages, &update.changes);
         if !update.changes.is_empty() {
             let (root, packages) =
                 (self.plan.tree.root(), [earlier.as_ref().unwrap_or(packages), packages]);
@@ -196,11 +197,7 @@ impl<'a> Preparation<'a> {
 
     /// Resolves the command, and readies its output folders and hooks. Returns it with the variables
     /// that it needs, or with why it may not run.
-    fn resolve_command(
-        &mut self,
-        directory: &Path,
-        output: &BuildOutput,
-    ) -> Result<(Invocation, Result<Variables>)> {
+    fn resolve_command(&mut self, directory: &Path) -> Result<(Invocation, Result<Variables>)> {
         hooks::hide_from_cargo(self.slot)?;
         let environment = &environment_as_text(self.plan.environment);
         let start = StartingPoint { directory, environment, declared: self.plan.declared };
@@ -219,7 +216,7 @@ impl<'a> Preparation<'a> {
                 environment: self.plan.environment,
                 outputs: source.outputs.keys().cloned().collect(),
                 assembly_crates: inputs.assembly_crates.clone(),
-                side_outputs: inputs.scripts_side_outputs(&self.base, &output.units),
+                side_outputs: inputs.side_outputs_by_unit(&self.base),
             };
             variables.extend(self.claim.pool.hooks.install(self.slot, request, hook_settings)?);
         }

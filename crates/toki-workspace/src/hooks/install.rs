@@ -1,7 +1,7 @@
 //! Puts the hooks in a workspace, and makes Cargo use them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     env::consts::EXE_SUFFIX,
     ffi::OsString,
     fs,
@@ -11,8 +11,9 @@ use std::{
 use toki_cargo::{CargoInvocation, variable};
 use toki_model::{IoContext, Observation, Result};
 
-use super::settings::{
-    HookFolder, HookSettings, RESPONDER, RUSTC_HOOK, SCRIPT_HOOK, WRAPPER_VARIABLE,
+use super::{
+    settings::{HookFolder, HookSettings, RESPONDER, RUSTC_HOOK, SCRIPT_HOOK, WRAPPER_VARIABLE},
+    side_outputs::SideOutputs,
 };
 use crate::files::{Slot, StoredPath, disk, os, storage};
 
@@ -29,8 +30,7 @@ pub(crate) struct HookRequest<'a> {
     pub(crate) environment: &'a [(OsString, OsString)],
     pub(crate) outputs: Vec<StoredPath>,
     pub(crate) assembly_crates: BTreeSet<StoredPath>,
-    /// The side outputs to remove if a script runs again, by its `OUT_DIR`. All are absolute.
-    pub(crate) side_outputs: BTreeMap<StoredPath, Vec<StoredPath>>,
+    pub(crate) side_outputs: Vec<SideOutputs>,
 }
 
 impl BuildHooks {

@@ -12,6 +12,7 @@
 //! Cargo finds the wrapper in a configuration file above the source. So a test's environment is as
 //! under plain Cargo, and a Cargo that a test starts in the workspace uses the hooks too.
 
+mod hidden_reads;
 mod install;
 mod launcher;
 mod recorder;
@@ -20,6 +21,7 @@ mod rustc;
 mod rustc_args;
 mod script;
 mod settings;
+mod side_outputs;
 mod trace;
 
 use std::{env, path::PathBuf, process::ExitCode};
@@ -29,6 +31,7 @@ use self::settings::{HookFolder, RESPONDER, RUSTC_HOOK, SCRIPT_HOOK};
 pub(crate) use self::{
     install::{HookRequest, hide_from_cargo},
     settings::HookSettings,
+    side_outputs::{SideOutputs, UnitName},
     trace::{ASSEMBLY_GAP, Access, Compilation, Trace, UsedPath, read_traces, remove_traces},
 };
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use foldhash::HashMap;
+use toki_cargo::is_profile;
 use toki_contain::{PathEvent, PathUse};
 use toki_model::{IoContext, Result};
 use walkdir::WalkDir;
@@ -14,6 +15,7 @@ use walkdir::WalkDir;
 use super::{
     resolver::Resolver,
     settings::{HookFolder, HookSettings, RESPONDER},
+    side_outputs::UnitName,
     trace::{ASSEMBLY_GAP, Access, Compilation, Trace, UsedPath},
 };
 use crate::{
@@ -24,10 +26,9 @@ use crate::{
 /// The paths that one unit has used so far.
 pub(super) struct Recorder<'a> {
     settings: &'a HookSettings,
+    unit: &'a UnitName,
     /// The folders in which rustc writes what Cargo asked for, as absolute paths.
     product_folders: Vec<PathBuf>,
-    /// The package's `OUT_DIR`, to which its script and its macros may write.
-    out_dir: Option<PathBuf>,
     resolver: Resolver,
     /// The access to each resolved path, and whether it was written.
     used: HashMap<PathBuf, (Access, bool)>,
@@ -38,10 +39,13 @@ pub(super) struct Recorder<'a> {
 }
 
 impl<'a> Recorder<'a> {
-    pub(super) fn new(settings: &'a HookSettings, product_folders: Vec<PathBuf>) -> Self {
+    pub(super) fn new(
+        settings: &'a HookSettings,
+        unit: &'a UnitName,
+        product_folders: Vec<PathBuf>,
+    ) -> Self {
         let (resolver, used, renamed_to) = Default::default();
-        let out_dir = env::var_os("OUT_DIR").map(PathBuf::from);
-        Self { settings, product_folders, out_dir, resolver, used, renamed_to, gap: None }
+        Self { settings, unit, product_folders, resolver, used, renamed_to, gap: None }
     }
 
     /// Runs a program that may use any path, and traces it where that is possible.
@@ -65,17 +69,13 @@ impl<'a> Recorder<'a> {
     }
 
     /// Returns the trace of a unit that has ended.
-    pub(super) fn into_trace(
-        mut self,
-        out_dir: PathBuf,
-        compilation: Option<Compilation>,
-    ) -> Trace {
+    pub(super) fn into_trace(mut self, compilation: Option<Compilation>) -> Trace {
         let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
         let paths = self.used_paths();
         let is_untraced_assembly =
             compilation.as_ref().is_some_and(|it| it.is_plain && it.has_assembly_includes);
         let gap = self.gap.or_else(|| is_untraced_assembly.then(|| ASSEMBLY_GAP.to_owned()));
-        Trace { package, out_dir: out_dir.into(), compilation, paths, gap }
+        Trace { package, unit: self.unit.clone(), compilation, paths, gap }
     }
 
     /// Returns the used paths, each with what is there now.
@@ -87,7 +87,7 @@ impl<'a> Recorder<'a> {
         let listed = self.used.iter().filter(|(_, (access, _))| *access == Access::List);
         let entries = listed.flat_map(|(folder, _)| fs::read_dir(folder)).flatten().flatten();
         for path in entries.map(|entry| entry.path()).collect::<Vec<_>>() {
-            self.insert(path, Access::Lookup, false);
+            self.insert(path, Access::Entry, false);
         }
         for path in mem::take(&mut self.renamed_to) {
             for entry in WalkDir::new(path).follow_root_links(false).into_iter().flatten() {
@@ -98,9 +98,13 @@ impl<'a> Recorder<'a> {
         used.filter_map(|(path, (access, is_written))| {
             let state = FileState::at(&path);
             // Cargo's folders come and go with what is built.
-            let is_relevant = self.settings.below_output(&path).is_none()
-                || matches!(state, FileState::File(_))
-                || is_written && state == FileState::Folder;
+            let is_cargos = || self.unit.out_dir.starts_with(&path) || is_profile(&path);
+            let is_relevant = match state {
+                _ if self.settings.below_output(&path).is_none() => true,
+                FileState::Absent => false,
+                FileState::Folder => is_written || !is_cargos(),
+                FileState::File(_) => true,
+            };
             let path = path.strip_prefix(&*self.settings.base).ok()?.into();
             is_relevant.then_some(UsedPath { path, access, is_written, state })
         })
@@ -157,11 +161,9 @@ impl<'a> Recorder<'a> {
             return false;
         }
         if is_written {
-            return !self
-                .product_folders
-                .iter()
-                .chain(&self.out_dir)
-                .any(|own| path.starts_with(own));
+            let mut own =
+                self.product_folders.iter().map(PathBuf::as_path).chain([&*self.unit.out_dir]);
+            return !own.any(|folder| path.starts_with(folder));
         }
         !below.iter().skip(1).any(|name| PROFILE_FOLDERS.iter().any(|folder| name == *folder))
     }

@@ -12,18 +12,17 @@ use std::{
     process::{Command, ExitStatus},
 };
 
-use memchr::memmem;
 use toki_cargo::dep_info_inputs;
 use toki_model::{IoContext, Problem, Result};
 
 use super::{
-    launcher,
+    hidden_reads, launcher,
     recorder::Recorder,
     rustc_args::RustcArgs,
     settings::{HookFolder, HookSettings, set_wrapper_variable},
+    side_outputs::{self, UnitName},
     trace::{Access, Compilation},
 };
-use crate::files::disk;
 
 /// Runs `[WORKSPACE_WRAPPER] RUSTC ARGS…`, and saves its trace.
 pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus> {
@@ -43,14 +42,15 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
         return command.status().at("run", Path::new(first));
     };
 
-    let id = args.crate_id();
-    let may_have_assembly = (args.externs.iter().chain([&id]))
-        .any(|crate_id| settings.assembly_crates.contains(crate_id.as_path()));
-    let is_wrapped = programs.len() > 1 || Path::new(rustc).starts_with(&*settings.base);
-    let is_plain =
-        check_macro_free(hooks, &args)? && !(args.may_read_more || may_have_assembly || is_wrapped);
+    let name = UnitName {
+        out_dir: args.out_dir.clone().into(),
+        crate_name: Some(args.crate_name.clone()),
+        hash: args.extra_filename.strip_prefix('-').map(str::to_owned),
+    };
+    side_outputs::remove_earlier(&settings.side_outputs, &name);
+    let is_plain = hidden_reads::check_plain(hooks, &settings, programs, &args)?;
     let product_folders = args.incremental.iter().chain([&args.out_dir]).cloned().collect();
-    let mut recorder = Recorder::new(&settings, product_folders);
+    let mut recorder = Recorder::new(&settings, &name, product_folders);
     let status = match is_plain {
         true => command.status().at("run", Path::new(first))?,
         false => recorder.run(command, hooks)?,
@@ -63,26 +63,13 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     }
     let Some(inputs) = add_dep_info(&mut recorder, &args) else { return Ok(status) };
     let compilation = Compilation {
-        crate_name: args.crate_name,
-        hash: args.extra_filename.strip_prefix('-').map(str::to_owned),
-        id: id.into(),
+        id: args.crate_id().into(),
         dependencies: args.externs.into_iter().map(Into::into).collect(),
         is_plain,
-        has_assembly_includes: has_assembly_includes(&inputs),
+        has_assembly_includes: hidden_reads::has_assembly_includes(&inputs),
     };
-    recorder.into_trace(args.out_dir, Some(compilation)).save(hooks);
+    recorder.into_trace(Some(compilation)).save(hooks);
     Ok(status)
-}
-
-/// Returns whether no procedural macro is within the crate's reach; any dependency may re-export
-/// one. It leaves the answer for its dependents, which may start before this compilation has ended.
-fn check_macro_free(hooks: &HookFolder, args: &RustcArgs) -> Result<bool> {
-    let is_macro_free = args.externs.iter().all(|id| hooks.macro_free_mark(id).exists());
-    if ["lib", "rlib", "dylib"].iter().any(|kind| args.has_crate_type(kind)) {
-        let mark = hooks.macro_free_mark(&args.crate_id());
-        if is_macro_free { fs::write(&mark, "").at("write", &mark)? } else { disk::remove(&mark)? }
-    }
-    Ok(is_macro_free)
 }
 
 fn is_build_script(args: &RustcArgs) -> bool {
@@ -116,13 +103,4 @@ fn other_module_file(file: &Path) -> Option<PathBuf> {
         return Some(file.parent()?.with_added_extension("rs"));
     }
     (file.extension()? == "rs").then(|| file.with_extension("").join("mod.rs"))
-}
-
-/// Whether these sources have inline assembly, and a directive that makes the assembler read a file.
-fn has_assembly_includes(inputs: &[PathBuf]) -> bool {
-    let any_has = |words: &[&str]| {
-        let mut texts = inputs.iter().filter_map(|input| fs::read(input).ok());
-        texts.any(|text| words.iter().any(|word| memmem::find(&text, word.as_bytes()).is_some()))
-    };
-    any_has(&[".incbin", ".include \"", ".include \\\""]) && any_has(&["asm!"])
 }

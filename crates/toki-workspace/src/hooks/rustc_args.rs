@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use toki_cargo::normalize;
+
 /// The options that take a value and name no file that rustc's dep-info leaves out.
 const HARMLESS_OPTIONS: [&str; 20] = [
     "--allow",
@@ -92,10 +94,10 @@ impl RustcArgs {
                 "--print" => return None,
                 "--crate-name" => parsed.crate_name = value()?.into(),
                 "--crate-type" => parsed.crate_types.push(value()?.into()),
-                "--out-dir" => parsed.out_dir = value()?.into(),
+                "--out-dir" => parsed.out_dir = normalize(value()?.as_ref()),
                 "--extern" => {
                     let file = value()?.split_once('=').map(|(_, file)| Path::new(file));
-                    parsed.externs.extend(file.map(|file| file.with_extension("")));
+                    parsed.externs.extend(file.map(|file| normalize(file).with_extension("")));
                 }
                 "--target" => parsed.may_read_more |= value()?.ends_with(".json"),
                 "-L" => parsed.may_read_more |= !value()?.starts_with("dependency="),
@@ -129,7 +131,7 @@ impl RustcArgs {
         let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
         match name {
             "extra-filename" => self.extra_filename = value.into(),
-            "incremental" => self.incremental = Some(value.into()),
+            "incremental" => self.incremental = Some(normalize(value.as_ref())),
             _ => self.may_read_more |= !HARMLESS_SETTINGS.contains(&name),
         }
         if matches!(name, "linker" | "linker-flavor") {

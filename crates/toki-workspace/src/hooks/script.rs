@@ -3,9 +3,8 @@
 use std::{
     env,
     ffi::OsString,
-    fs,
     io::{self, BufRead, BufReader, PipeReader, Write},
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, ExitStatus},
     thread,
 };
@@ -16,6 +15,7 @@ use toki_model::{IoContext, Problem, Result};
 use super::{
     recorder::Recorder,
     settings::{HookFolder, HookSettings, set_wrapper_variable},
+    side_outputs::{self, UnitName},
 };
 use crate::files::disk;
 
@@ -26,7 +26,7 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     else {
         return Err(Problem::internal("only Cargo may start Toki's hook for build scripts"));
     };
-    let (script, out_dir) = (Path::new(script), PathBuf::from(out_dir));
+    let (script, out_dir) = (Path::new(script), normalize(out_dir.as_ref()));
     let mut command = Command::new(script);
     let wrapper = settings.wrapper.as_ref().map(|wrapper| wrapper.as_os_str());
     set_wrapper_variable(command.args(args), wrapper);
@@ -37,12 +37,10 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     for child in disk::children(&out_dir)? {
         disk::remove(&child.path())?;
     }
-    // A folder stays if it holds another's files.
-    for path in settings.side_outputs.get(&*out_dir).into_iter().flatten().rev() {
-        _ = fs::remove_file(&**path).or_else(|_| fs::remove_dir(&**path));
-    }
+    let name = UnitName { out_dir: out_dir.into(), crate_name: None, hash: None };
+    side_outputs::remove_earlier(&settings.side_outputs, &name);
 
-    let mut recorder = Recorder::new(&settings, Vec::new());
+    let mut recorder = Recorder::new(&settings, &name, Vec::new());
     let (output, writer) = io::pipe().at("run", script)?;
     command.stdout(writer);
     let status = thread::scope(|scope| {
@@ -52,7 +50,7 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
         relayed.at("relay the output of", script).and(status)
     })?;
     if status.success() {
-        recorder.into_trace(out_dir, None).save(hooks);
+        recorder.into_trace(None).save(hooks);
     }
     Ok(status)
 }

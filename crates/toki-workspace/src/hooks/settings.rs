@@ -1,7 +1,7 @@
 //! The hooks' folder, and the settings that the worker leaves there for them.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeSet,
     env::consts::EXE_SUFFIX,
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
@@ -11,6 +11,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use toki_model::{Digest, Problem, Result};
 
+use super::side_outputs::SideOutputs;
 use crate::files::{StoredPath, storage};
 
 // The launcher knows the first two names too.
@@ -64,8 +65,7 @@ pub(crate) struct HookSettings {
     pub(super) wrapper: Option<StoredPath>,
     /// The user's own value of `RUSTC_WRAPPER`.
     pub(super) wrapper_variable: Option<OsString>,
-    /// The side outputs of each build script's last run, by its `OUT_DIR`. All are absolute.
-    pub(super) side_outputs: BTreeMap<StoredPath, Vec<StoredPath>>,
+    pub(super) side_outputs: Vec<SideOutputs>,
 }
 
 impl HookSettings {

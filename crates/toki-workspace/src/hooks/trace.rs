@@ -5,7 +5,7 @@ use std::{path::Path, time::SystemTime};
 use serde::{Deserialize, Serialize};
 use toki_model::Result;
 
-use super::settings::HookFolder;
+use super::{settings::HookFolder, side_outputs::UnitName};
 use crate::files::{FileState, Slot, StoredPath, disk, modified, storage};
 
 /// The gap in the trace of a crate that was taken for plain, and turned out not to be.
@@ -15,8 +15,7 @@ pub(crate) const ASSEMBLY_GAP: &str = "its assembly may include files";
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Trace {
     pub(crate) package: String,
-    /// The script's `OUT_DIR` or rustc's `--out-dir`, as an absolute path.
-    pub(crate) out_dir: StoredPath,
+    pub(crate) unit: UnitName,
     /// None for a build script.
     pub(crate) compilation: Option<Compilation>,
     pub(crate) paths: Vec<UsedPath>,
@@ -27,9 +26,6 @@ pub(crate) struct Trace {
 /// The part of a trace that only rustc's has.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Compilation {
-    pub(crate) crate_name: String,
-    /// The hash that rustc added to the names of its files.
-    pub(crate) hash: Option<String>,
     /// The crate's id: the path that it has or would have as a library, with no extension.
     pub(crate) id: StoredPath,
     /// The ids of its direct dependencies.
@@ -54,6 +50,8 @@ pub(crate) struct UsedPath {
 /// What a unit learnt about a path. Of two kinds of access to one path, the later here counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Access {
+    /// Only that it is in a folder that was listed.
+    Entry,
     /// Whether it exists, its mode, or a link's target.
     Lookup,
     /// A file's contents or size too.
@@ -68,11 +66,6 @@ impl Trace {
     /// Saves the trace. If that fails the unit has none, and so counts as not observed.
     pub(super) fn save(&self, folder: &HookFolder) {
         _ = storage::save(&folder.traces().join(format!("{:x}", fastrand::u128(..))), self);
-    }
-
-    /// Returns the hash that rustc added to the names of its files.
-    pub(crate) fn hash(&self) -> Option<&str> {
-        self.compilation.as_ref()?.hash.as_deref()
     }
 
     /// Returns the paths that the unit wrote.

@@ -9,9 +9,9 @@ use super::contents::BuildOutput;
 /// The units that Cargo started after some time.
 pub(crate) struct Activity<'a> {
     pub(crate) jobs: Vec<Job<'a>>,
-    /// The latest time that the command's own Cargo noted, in this run or before.
-    own_end: SystemTime,
-    /// The same for any Cargo, nested ones included.
+    /// The end of the builds before this run.
+    since: SystemTime,
+    /// The latest time that Cargo noted, in this run or before.
     pub(crate) end: SystemTime,
 }
 
@@ -23,15 +23,18 @@ impl<'a> Activity<'a> {
         };
         let jobs: Vec<_> = output.units.iter().filter_map(job).collect();
         let end_of = |job: &Job| job.work.finished.unwrap_or(job.work.started);
-        let own = jobs.iter().filter(|job| !job.is_nested);
-        let own_end = own.map(end_of).fold(time, SystemTime::max);
         let end = jobs.iter().map(end_of).fold(time, SystemTime::max);
-        Self { jobs, own_end, end }
+        Self { jobs, since: time, end }
     }
 
-    /// Returns the time after which no build wrote to a nested profile, or to one that is not.
-    pub(crate) fn end_for(&self, is_nested: bool) -> SystemTime {
-        if is_nested { self.end } else { self.own_end }
+    /// Whether a build may have written a file at this time. An earlier run's was checked then.
+    pub(crate) fn accounts_for(&self, time: SystemTime) -> bool {
+        time <= self.since || self.jobs.iter().any(|job| job.covers(time))
+    }
+
+    /// Whether a job ended in this tick of the file system's clock.
+    pub(crate) fn has_job_ending_at(&self, time: SystemTime) -> bool {
+        self.jobs.iter().any(|job| job.work.finished == Some(time))
     }
 
     /// Counts the packages that the command's own Cargo worked on.

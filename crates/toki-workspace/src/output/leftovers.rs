@@ -70,7 +70,7 @@ impl Leftovers {
         for Listed { entry, name } in made {
             let path = entry.path();
             let metadata = entry.metadata().at("inspect", &path)?;
-            if is_written_after(activity.end_for(output.is_nested(&path)), &name, &metadata) {
+            if !is_written_by_build(activity, &name, &metadata) {
                 leftovers.disposable.push(path);
             }
         }
@@ -124,11 +124,11 @@ fn is_permanent(file: &Listed) -> bool {
         || is_cargo_state(&file.entry.file_name())
 }
 
-/// Whether a file was written after the builds' `end`. Its ctime cannot tell, since Cargo's links
-/// change that.
-fn is_written_after(end: SystemTime, name: &Name, metadata: &Metadata) -> bool {
+/// Whether a file was last written while something was being built. Its ctime cannot tell, since
+/// Cargo's links change that.
+fn is_written_by_build(activity: &Activity, name: &Name, metadata: &Metadata) -> bool {
     let written = metadata.created().unwrap_or(SystemTime::UNIX_EPOCH).max(modified(metadata));
     // A quick test starts within the build's last tick.
     let may_be_rustcs = name.is_hashed || UNHASHED.contains(&name.extension());
-    written > end || written == end && !may_be_rustcs
+    activity.accounts_for(written) || may_be_rustcs && activity.has_job_ending_at(written)
 }

@@ -14,7 +14,7 @@ mod watcher;
 pub(crate) use self::{
     change::{Change, ChangeKind},
     listing::Listing,
-    packages::{ManifestChange, Packages, is_lock, is_package_file},
+    packages::{ManifestChange, Packages, is_lock},
     record::{OutputFolder, SourceRecord},
     scan::Scan,
     scan_cache::ScanCache,

@@ -7,6 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use toki_cargo::{Manifest, ManifestMeaning, normalize};
+use toki_source::Kind;
 
 use super::record::SourceRecord;
 use crate::files::StoredPath;
@@ -19,11 +20,6 @@ pub(crate) fn is_lock(path: &Path) -> bool {
     path.ends_with("Cargo.lock")
 }
 
-/// Whether [`Packages`] depends on the file at this path.
-pub(crate) fn is_package_file(path: &Path) -> bool {
-    path.ends_with(Manifest::FILE_NAME) || path.ends_with(CHECKSUMS)
-}
-
 /// What a source's manifests say.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Packages {
@@ -31,6 +27,10 @@ pub(crate) struct Packages {
     manifests: BTreeMap<StoredPath, ManifestEntry>,
     /// The names of the packages that are not vendored.
     local: BTreeSet<String>,
+    /// The names that several of those have.
+    ambiguous: BTreeSet<String>,
+    /// Whether a manifest is a link, and so may change with any file.
+    has_linked_manifest: bool,
 }
 
 /// One manifest of a source.
@@ -65,7 +65,9 @@ impl Packages {
             .filter_map(|path| path.parent())
             .filter_map(|folder| Some((folder, Manifest::read(&base.join(folder)).ok()?)))
             .collect();
-        let mut packages = Self::default();
+        let has_linked_manifest = (source.files.iter())
+            .any(|(path, file)| file.kind == Kind::Link && path.ends_with(Manifest::FILE_NAME));
+        let mut packages = Self { has_linked_manifest, ..Self::default() };
         for (&folder, manifest) in &manifests {
             let named_root = manifest.get(&["package", "workspace"]).and_then(|it| it.as_str());
             let root = (normalize(&folder.join(named_root.unwrap_or_default())).ancestors())
@@ -75,10 +77,24 @@ impl Packages {
                 is_vendored: source.holds(&folder.join(CHECKSUMS)),
                 meaning: manifest.meaning(root),
             };
-            packages.local.extend(entry.package.clone().filter(|_| !entry.is_vendored));
+            if let Some(name) = entry.package.as_ref().filter(|_| !entry.is_vendored)
+                && !packages.local.insert(name.clone())
+            {
+                packages.ambiguous.insert(name.clone());
+            }
             packages.manifests.insert(folder.into(), entry);
         }
         packages
+    }
+
+    /// Whether a change of the file at this path may change what the manifests say.
+    pub(crate) fn may_depend_on(&self, path: &Path) -> bool {
+        self.has_linked_manifest || path.ends_with(Manifest::FILE_NAME) || path.ends_with(CHECKSUMS)
+    }
+
+    /// Whether the source has several packages of this name that are not vendored.
+    pub(crate) fn is_ambiguous(&self, name: &str) -> bool {
+        self.ambiguous.contains(name)
     }
 
     /// Whether the source has a package of this name that is not vendored.

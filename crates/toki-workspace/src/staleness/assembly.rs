@@ -2,14 +2,9 @@
 //!
 //! rustc's dep-info does not list those files, and its incremental state does not cover them.
 
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
 
-use toki_model::Result;
-
-use crate::{
-    files::{StoredPath, disk},
-    hooks::Compilation,
-};
+use crate::{files::StoredPath, hooks::Compilation};
 
 /// Adds to `crates` the compilations that have such assembly, and all that depend on one of
 /// `crates`: a dependency's macro can put its assembly in any of them.
@@ -20,14 +15,4 @@ pub(super) fn add_crates(crates: &mut BTreeSet<StoredPath>, compilations: &[&Com
     }) {
         crates.insert(new.id.clone());
     }
-}
-
-/// Removes a crate's incremental state from a profile.
-pub(super) fn remove_incremental_state(profile: &Path, crate_name: &str) -> Result<()> {
-    for folder in disk::children(&profile.join("incremental"))? {
-        if folder.file_name().to_string_lossy().starts_with(&format!("{crate_name}-")) {
-            disk::remove(&folder.path())?;
-        }
-    }
-    Ok(())
 }

@@ -12,7 +12,7 @@ use toki_model::Digest;
 
 use crate::{
     files::{FileState, StoredPath, content_digest},
-    hooks::Access,
+    hooks::{Access, SideOutputs, UnitName},
 };
 
 /// The inputs of all the units in a workspace.
@@ -30,26 +30,20 @@ impl BuildInputs {
         self.units.values().flat_map(UnitInputs::side_outputs).map(Path::to_owned).collect()
     }
 
-    /// Returns the side outputs that only one build script wrote, by its `OUT_DIR`.
-    pub(crate) fn scripts_side_outputs(
-        &self,
-        base: &Path,
-        units: &[Unit],
-    ) -> BTreeMap<StoredPath, Vec<StoredPath>> {
-        let mut writers = BTreeMap::new();
-        for path in self.units.values().flat_map(UnitInputs::side_outputs) {
-            *writers.entry(path).or_insert(0) += 1;
-        }
-        if writers.is_empty() {
-            return BTreeMap::new();
-        }
-        let own_files = |unit: &Unit| {
-            let own = self.units.get(key_of(unit, base))?.side_outputs();
-            let files: Vec<_> =
-                own.filter(|path| writers[path] == 1).map(|path| base.join(path).into()).collect();
-            Some((unit.out_dir().filter(|_| !files.is_empty())?.into(), files))
+    /// Returns what the hooks must remove if Cargo builds a unit again.
+    pub(crate) fn side_outputs_by_unit(&self, base: &Path) -> Vec<SideOutputs> {
+        let writers: Vec<_> =
+            self.units.values().filter(|unit| unit.side_outputs().next().is_some()).collect();
+        let of_unit = |unit: &&UnitInputs| {
+            let is_shared = |path: &StoredPath| {
+                let others = writers.iter().filter(|it| it.package != unit.package);
+                others.filter_map(|it| it.others.get(path)).any(|file| file.is_side_output)
+            };
+            let own = unit.others.iter().filter(|(path, it)| it.is_side_output && !is_shared(path));
+            let paths = own.map(|(path, other)| (base.join(&**path).into(), other.state)).collect();
+            Some(SideOutputs { unit: unit.name.clone()?, paths })
         };
-        units.iter().filter_map(own_files).collect()
+        writers.iter().filter_map(of_unit).collect()
     }
 
     /// Returns the package of each unit that was not observed, with the reason.
@@ -67,21 +61,23 @@ pub(super) fn key_of<'a>(unit: &'a Unit, base: &Path) -> &'a Path {
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct UnitInputs {
     pub(super) package: String,
+    /// None if it left no trace.
+    pub(super) name: Option<UnitName>,
     /// The paths at which it found what the source has there, which may be nothing.
     pub(super) source: BTreeMap<StoredPath, Access>,
     /// The paths at which it found or left something else, such as a generated file.
     pub(super) others: BTreeMap<StoredPath, OtherFile>,
     /// Why it may have used other paths too; none if it cannot have.
     pub(super) gap: Option<String>,
-    /// The crate's name, if its assembly may include files.
-    pub(super) assembly_crate: Option<String>,
+    /// Whether its assembly may include files.
+    pub(super) has_assembly_includes: bool,
 }
 
 impl UnitInputs {
     /// Returns the inputs with which a unit starts when it is built again. They are none, unless rustc
     /// may reuse its assembly without reading the files that it includes.
     pub(super) fn new(package: &str, earlier: Option<Self>) -> Self {
-        let carried = earlier.filter(|it| it.assembly_crate.is_some()).unwrap_or_default();
+        let carried = earlier.filter(|it| it.has_assembly_includes).unwrap_or_default();
         Self { package: package.to_owned(), others: BTreeMap::new(), ..carried }
     }
 
@@ -89,6 +85,17 @@ impl UnitInputs {
     pub(super) fn changed_other(&mut self, base: &Path) -> Option<&Path> {
         let mut others = self.others.iter_mut();
         others.find_map(|(path, other)| (!other.is_at(&base.join(&**path))).then_some(&**path))
+    }
+
+    /// Returns the crate's name; none for a build script's run, and if that is unknown.
+    pub(super) fn crate_name(&self) -> Option<&str> {
+        self.name.as_ref()?.crate_name.as_deref()
+    }
+
+    /// Whether it compiled files with no hash in their names, by which a test could open them.
+    pub(super) fn has_plain_file_names(&self) -> bool {
+        let is_in_deps = |name: &UnitName| name.hash.is_none() && name.out_dir.ends_with("deps");
+        self.name.as_ref().is_some_and(is_in_deps)
     }
 
     pub(super) fn side_outputs(&self) -> impl Iterator<Item = &Path> {

@@ -10,14 +10,13 @@ use toki_cargo::Unit;
 use toki_model::Result;
 
 use super::{
-    assembly,
     inputs::{BuildInputs, UnitInputs, key_of},
     rule::SourceChanges,
 };
 use crate::{
     files::{disk, os, shown},
     output::{Activity, BuildOutput, Preserved},
-    source::Change,
+    source::{Change, Packages},
 };
 
 /// The search for one preparation's stale units.
@@ -25,6 +24,7 @@ pub(crate) struct Invalidation<'a> {
     base: &'a Path,
     /// The repository's root, relative to the base.
     root: &'a Path,
+    output: &'a BuildOutput,
     /// The units that are not yet known to be stale.
     valid: Vec<&'a Unit>,
     /// The stale units whose output is still there.
@@ -36,21 +36,37 @@ pub(crate) struct Invalidation<'a> {
 impl<'a> Invalidation<'a> {
     pub(crate) fn new(base: &'a Path, root: &'a Path, output: &'a BuildOutput) -> Self {
         let valid = output.units.iter().collect();
-        Self { base, root, valid, stale: Vec::new(), causes: BTreeMap::new() }
+        Self { base, root, output, valid, stale: Vec::new(), causes: BTreeMap::new() }
     }
 
-    /// Finds the build scripts that did not finish, or whose `OUT_DIR` was written to once all
-    /// building was over.
-    pub(crate) fn check_out_dirs(&mut self, output: &BuildOutput, activity: &Activity) {
+    /// Finds the build scripts that did not finish, or whose `OUT_DIR` was written to while nothing
+    /// was being built.
+    pub(crate) fn check_out_dirs(&mut self, activity: &Activity) {
         self.find(|unit| {
             let out_dir = unit.out_dir()?;
-            let mut unfinished = activity.jobs.iter().filter(|job| job.work.finished.is_none());
-            if unfinished.any(|job| job.unit.fingerprint() == unit.fingerprint()) {
+            let job = activity.jobs.iter().find(|it| it.unit.fingerprint() == unit.fingerprint());
+            if job.is_some_and(|job| job.work.finished.is_none()) {
                 return Some("its build script did not finish".to_owned());
             }
-            let end = activity.end_for(output.is_nested(&out_dir));
-            (disk::all_below(&out_dir).any(|metadata| os::changed(&metadata) >= end))
+            let is_by_build =
+                |time| job.is_some_and(|job| job.lasted_until(time)) || activity.accounts_for(time);
+            (!disk::all_below(&out_dir).all(|metadata| is_by_build(os::changed(&metadata))))
                 .then(|| "its OUT_DIR changed after the build".to_owned())
+        });
+    }
+
+    /// Finds the units of nested target folders that may have been built from another package of
+    /// the same name, or under another configuration. Cargo compares neither.
+    pub(crate) fn check_nested(&mut self, packages: &Packages, changes: &[Change]) {
+        let (output, root) = (self.output, self.root);
+        let is_configuration = |it: &&Change| it.path.iter().any(|name| name == ".cargo");
+        let configuration = changes.iter().find(is_configuration);
+        self.find(|unit| match output.is_nested(unit.profile()) {
+            true if packages.is_ambiguous(unit.package()) => {
+                Some("several packages of this name may share a nested target folder".to_owned())
+            }
+            true => configuration.map(|change| change.describe(root)),
+            false => None,
         });
     }
 
@@ -93,9 +109,7 @@ impl<'a> Invalidation<'a> {
                 unit.folders().into_iter().try_for_each(disk::remove)?;
                 let old = inputs.units.remove(key_of(unit, self.base)).unwrap_or_default();
                 side_outputs.extend(old.side_outputs().map(Path::to_owned));
-                if let Some(name) = &old.assembly_crate {
-                    assembly::remove_incremental_state(unit.profile(), name)?;
-                }
+                remove_crate_files(unit, &old)?;
             }
             if !side_outputs.is_empty() {
                 // A file goes even if another unit wrote it too; that unit is then stale as well.
@@ -122,4 +136,23 @@ impl<'a> Invalidation<'a> {
             false
         });
     }
+}
+
+/// Removes those of a stale unit's files that would otherwise outlast its fingerprint and matter.
+fn remove_crate_files(unit: &Unit, inputs: &UnitInputs) -> Result<()> {
+    let Some(name) = inputs.crate_name() else { return Ok(()) };
+    let remove_where = |folder: &str, is_own: &dyn Fn(&str) -> bool| {
+        let files = disk::children(&unit.profile().join(folder))?;
+        let mut own = files.iter().filter(|file| is_own(&file.file_name().to_string_lossy()));
+        own.try_for_each(|file| disk::remove(&file.path()))
+    };
+    // rustc checks its incremental state by content, except for the files that assembly includes.
+    if inputs.has_assembly_includes {
+        remove_where("incremental", &|folder| folder.starts_with(&format!("{name}-")))?;
+    }
+    if inputs.has_plain_file_names() {
+        let stems = [format!("{name}."), format!("lib{name}.")];
+        remove_where("deps", &|file| stems.iter().any(|stem| file.starts_with(stem)))?;
+    }
+    Ok(())
 }

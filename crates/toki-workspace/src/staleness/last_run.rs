@@ -72,11 +72,12 @@ impl LastRun<'_> {
             unit.gap = Some(NO_TRACE.to_owned());
         }
         for trace in traces {
+            unit.name = Some(trace.unit.clone());
             unit.gap = unit.gap.take().or_else(|| trace.gap.clone());
             if let Some(compiled) = &trace.compilation
                 && assembly_crates.contains(&compiled.id)
             {
-                unit.assembly_crate = Some(compiled.crate_name.clone());
+                unit.has_assembly_includes = true;
                 if compiled.is_plain {
                     unit.gap = Some(ASSEMBLY_GAP.to_owned());
                 }
@@ -102,13 +103,14 @@ impl LastRun<'_> {
                 trace.package == job.unit.package() && *time >= job.work.started
             })
             .map(|(trace, _)| trace);
-        let is_own = |trace: &&Trace| job.unit.is_made_in(&trace.out_dir, trace.hash());
+        let is_own =
+            |trace: &&Trace| job.unit.is_made_in(&trace.unit.out_dir, trace.unit.hash.as_deref());
         let own: Vec<_> = recent.clone().filter(is_own).collect();
         if !own.is_empty() || job.is_script() {
             return own;
         }
         let is_unnamed = |trace: &&Trace| {
-            trace.hash().is_none() && trace.out_dir.parent() == Some(job.unit.profile())
+            trace.unit.hash.is_none() && trace.unit.out_dir.parent() == Some(job.unit.profile())
         };
         recent.filter(is_unnamed).collect()
     }
@@ -118,14 +120,17 @@ impl LastRun<'_> {
         let placed = self.source.state_of(path);
         let is_file = |state: &FileState| matches!(state, FileState::File(_));
         let is_as_placed = *state == placed
-            || *access == Access::Lookup && is_file(state) && is_file(&placed)
+            || *access <= Access::Lookup && is_file(state) && is_file(&placed)
             // Git and Cargo write these again in the same way, as long as the source is the same.
             || self.source.metadata.holds(path)
             || is_lock(path) && !is_written && !self.source.is_in_output(path)
             || self.source.leads_to_output(path);
         if is_as_placed {
-            let known = unit.source.entry(path.clone()).or_insert(*access);
-            *known = (*known).max(*access);
+            // The folder's listing covers its entries.
+            if *access != Access::Entry {
+                let known = unit.source.entry(path.clone()).or_insert(*access);
+                *known = (*known).max(*access);
+            }
             return;
         }
         let is_side_output = *is_written && self.is_beside_output(path);

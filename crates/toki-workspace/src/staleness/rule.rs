@@ -48,7 +48,8 @@ impl<'a> SourceChanges<'a> {
         (paths.find(|change| self.is_used(change, unit)).map(|change| change.describe(self.root)))
             .or_else(|| Some(self.describe_manifest(self.outdated.get(package)?)))
             .or_else(|| self.lock_cause(unit))
-            .or_else(|| self.side_output_cause(package, unit))
+            .or_else(|| self.side_output_cause(unit))
+            .or_else(|| self.file_name_cause(package, unit))
             .or_else(|| self.unobserved_cause(package, unit))
     }
 
@@ -74,25 +75,38 @@ impl<'a> SourceChanges<'a> {
 
     /// A unit that read a lock file is stale if Cargo may rewrite that to match a manifest.
     fn lock_cause(&self, unit: &UnitInputs) -> Option<String> {
-        let mut manifests = self.manifests.iter();
-        let change =
-            manifests.find(|it| it.affects(|it| (it.meaning.units, it.meaning.version)))?;
+        let change = self.resolution_change()?;
         (unit.source.iter().any(|(path, access)| *access != Access::Lookup && is_lock(path)))
             .then(|| self.describe_manifest(change.folder))
     }
 
-    /// A unit with side outputs is stale if Cargo may have no more use for it, since a fresh build
-    /// would then lack them.
-    fn side_output_cause(&self, package: &str, unit: &UnitInputs) -> Option<String> {
+    /// A unit with side outputs is stale if Cargo may build it again or replace it with another,
+    /// since a fresh build might then lack them.
+    fn side_output_cause(&self, unit: &UnitInputs) -> Option<String> {
         unit.side_outputs().next()?;
-        if let Some(change) = self.manifests.iter().find(|it| it.affects(|it| it.meaning.units)) {
+        if let Some(change) = self.resolution_change() {
             return Some(self.describe_manifest(change.folder));
         }
-        let decides_units = |change: &&Change| match self.packages.is_local(package) {
-            true => change.kind == ChangeKind::Removed && change.path.ends_with("build.rs"),
-            false => is_lock(&change.path),
+        let may_replace = |change: &&Change| {
+            is_lock(&change.path)
+                || change.kind == ChangeKind::Removed && change.path.ends_with("build.rs")
+                || unit.source.get(&*change.path) == Some(&Access::Compile)
         };
-        self.paths.iter().find(decides_units).map(|change| change.describe(self.root))
+        self.paths.iter().find(may_replace).map(|change| change.describe(self.root))
+    }
+
+    /// A unit whose files a test can open by name is stale if its package may no longer make them.
+    fn file_name_cause(&self, package: &str, unit: &UnitInputs) -> Option<String> {
+        let is_own = |it: &&ManifestChange| {
+            it.before.is_some_and(|before| before.package.as_deref() == Some(package))
+        };
+        let mut own = self.manifests.iter().filter(|_| unit.has_plain_file_names()).filter(is_own);
+        Some(self.describe_manifest(own.find(|it| it.affects(|it| it.meaning.units))?.folder))
+    }
+
+    /// Returns a manifest that changed in a way that may make Cargo choose other units.
+    fn resolution_change(&self) -> Option<&ManifestChange<'_>> {
+        self.manifests.iter().find(|it| it.affects(|it| (it.meaning.units, it.meaning.version)))
     }
 
     /// A local unit that was not observed may have used all of the source, and a vendored one all of
@@ -103,7 +117,7 @@ impl<'a> SourceChanges<'a> {
             change.kind == ChangeKind::Edited
                 && unit.source.get(&*change.path) == Some(&Access::Compile)
         };
-        if unit.assembly_crate.is_none() && self.paths.iter().any(is_compiled_edit) {
+        if !unit.has_assembly_includes && self.paths.iter().any(is_compiled_edit) {
             return None;
         }
         let change = self.paths.iter().find(|change| {

@@ -129,6 +129,8 @@ fn a_field_of_the_manifest_reaches_a_script_through_its_variable() {
     let steps: &[Step] = &[
         (|it| _ = it.write("Cargo.toml", &root("MIT")), "MIT"),
         (|it| _ = it.write("Cargo.toml", &root("ISC")), "ISC"),
+        (|it| _ = it.write("real.toml", &root("ISC")).link("Cargo.toml", "real.toml"), "ISC"),
+        (|it| _ = it.write("real.toml", &root("Zlib")), "Zlib"),
     ];
     check(&Repository::scripted(r#"env::var("CARGO_PKG_LICENSE").unwrap()"#), steps);
 }
@@ -204,6 +206,19 @@ fn the_assembler_and_the_linker_read_files_of_their_own() {
     let steps: &[Step] = &[
         (|it| _ = it.write("n.ld", "N = BYTES;"), "4"),
         (|it| _ = it.write("n.ld", "N = BYTES + 1;"), "5"),
+        (
+            |it| {
+                let main = std::fs::read_to_string(it.path("src/main.rs")).unwrap();
+                it.write("src/main.rs", &format!("#[link(name = \"n\")] extern \"C\" {{}} {main}"));
+                it.write(
+                    ".cargo/config.toml",
+                    "env.LIBRARY_PATH = { value = 'lib', relative = true }",
+                );
+                it.write("lib/libn.so", "N = BYTES;");
+            },
+            "4",
+        ),
+        (|it| _ = it.write("lib/libn.so", "N = BYTES + 1;"), "5"),
     ];
     check(&repository, steps);
 }

@@ -148,7 +148,18 @@ fn a_test_that_writes_to_out_dir_gets_its_package_rebuilt() {
     assert_eq!(worker.run(&repository).summary(), ("built", 1, reason));
 }
 
-pub(crate) fn spoil_out_dirs(root: &Path) {
+#[test]
+fn a_later_build_in_the_same_run_does_not_hide_a_tests_write_to_out_dir() {
+    let (worker, repository) = (Worker::new(), Repository::scripted(r#""built".into()"#));
+    worker.run(&repository);
+    let workspace = worker.prepare(&repository).unwrap();
+    spoil_out_dirs(workspace.root());
+    assert!(worker.cargo(&workspace).arg("--tests").output().unwrap().status.success());
+    drop(workspace);
+    assert_eq!(worker.run(&repository).output(), "built");
+}
+
+fn spoil_out_dirs(root: &Path) {
     for unit in fs::read_dir(root.join("target/debug/build")).into_iter().flatten() {
         let value = unit.unwrap().path().join("out/value");
         if value.exists() {

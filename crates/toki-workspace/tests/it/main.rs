@@ -14,5 +14,6 @@ mod large;
 mod leftovers;
 mod outputs;
 mod settings;
+mod side_outputs;
 mod source;
 mod sparing;

@@ -1,53 +1,12 @@
 //! What stays in the output folders from run to run, and what is never trusted.
 
-use std::{fs, path::Path, process::Command};
+use std::{env::consts::DLL_EXTENSION, fs, path::Path, process::Command};
 
 use toki_model::WorkspaceMode;
 
 use crate::fixture::{PRINTS_VALUE, Repository, Worker, manifest, script, write};
 
 const READS_DATA: &str = r#"fs::read_to_string("data").unwrap()"#;
-
-#[test]
-fn what_a_script_writes_beside_its_outputs_stays_for_as_long_as_it_would_be_written() {
-    let expression = r#"
-        println!("cargo:rerun-if-env-changed=RUST_LOG");
-        let name = fs::read_to_string("name").unwrap() + &env::var("RUST_LOG").unwrap();
-        let folder = out.ancestors().nth(3).unwrap().join("made");
-        fs::create_dir_all(&folder).unwrap();
-        fs::write(folder.join(name), "made").unwrap();
-        String::new()"#;
-    let main = r#"fn main() {
-        for file in std::fs::read_dir("target/debug/made").unwrap().map(Result::unwrap) {
-            print!("{:?} {}", file.file_name(), std::fs::read_to_string(file.path()).unwrap());
-        }
-    }"#;
-    for mut worker in Worker::of_both_modes() {
-        let repository = Repository::scripted(expression);
-        repository.write("src/main.rs", main).write("name", "a");
-        worker.set("RUST_LOG", "1");
-        worker.run_then(&repository, |root| write(&root.join("target/debug/made/stray"), ""));
-        assert_eq!(worker.run(&repository).summary(), (r#""a1" made"#, 0, ""));
-        assert_eq!(worker.run(repository.write("name", "b")).output(), r#""b1" made"#);
-        worker.set("RUST_LOG", "2");
-        let run =
-            worker.run_then(&repository, |root| write(&root.join("target/debug/made/b2"), ""));
-        assert_eq!(run.summary(), (r#""b2" made"#, 1, ""));
-        assert_eq!(worker.run(&repository).output(), r#""b2" made"#);
-
-        repository.remove("build.rs").write("Cargo.toml", &manifest("app", "build = false"));
-        assert!(!worker.prepare(&repository).unwrap().root().join("target/debug/made").exists());
-    }
-}
-
-#[test]
-fn a_side_output_goes_with_the_script_that_wrote_it() {
-    let writes = r#"fs::write("target/made", "").unwrap(); String::new()"#;
-    let (worker, repository) = (Worker::new(), Repository::scripted(writes));
-    assert!(worker.run(&repository).root.join("target/made").exists());
-    repository.remove("build.rs").write("src/main.rs", "fn main() {}");
-    assert!(!worker.run(&repository).root.join("target/made").exists());
-}
 
 #[test]
 fn a_nested_target_folder_stays_warm_and_is_invalidated() {
@@ -67,6 +26,42 @@ fn a_nested_target_folder_stays_warm_and_is_invalidated() {
         };
         assert_eq!(["1", "1", "2", "2"].map(nested_build), [true, false, true, false]);
     }
+}
+
+#[test]
+fn a_nested_target_folder_never_gives_a_fixture_the_output_of_another_or_of_other_settings() {
+    let (worker, repository) = (Worker::new(), Repository::program("fn main() {}"));
+    let fixture = |folder: &str, name: &str| {
+        let prints = format!(r#"env::var("WORD").unwrap_or("{folder}".into())"#);
+        repository
+            .write(&format!("{folder}/Cargo.toml"), &manifest(name, "[workspace]"))
+            .write(&format!("{folder}/src/main.rs"), PRINTS_VALUE)
+            .write(&format!("{folder}/build.rs"), &script(&prints));
+    };
+    let printed = |folder: &str| {
+        let workspace = worker.prepare(&repository).unwrap();
+        let mut cargo = worker.command("cargo", &workspace);
+        cargo.args(["run", "--target-dir", "../target/nested"]);
+        let output = cargo.current_dir(workspace.root().join(folder)).output().unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    fixture("one", "same");
+    fixture("two", "same");
+    fixture("three", "other");
+    assert_eq!(["one", "two", "three"].map(printed), ["one", "two", "three"]);
+    repository.write("three/.cargo/config.toml", "env.WORD = 'set'");
+    assert_eq!(printed("three"), "set");
+}
+
+#[test]
+fn a_library_that_its_package_no_longer_makes_is_removed() {
+    let (worker, repository) = (Worker::new(), Repository::new());
+    let has_library = |kinds: &str| {
+        let manifest = manifest("shop", &format!("[lib]\ncrate-type = [{kinds}]"));
+        let run = worker.run(repository.write("Cargo.toml", &manifest).write("src/lib.rs", ""));
+        run.root.join("target/debug/deps/libshop").with_extension(DLL_EXTENSION).exists()
+    };
+    assert_eq!(["'cdylib', 'rlib'", "'rlib'"].map(has_library), [true, false]);
 }
 
 #[test]

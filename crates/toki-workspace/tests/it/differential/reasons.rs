@@ -27,7 +27,12 @@ pub(super) fn inputs(expectation: &Expectation, root: &Path, commit: &str) -> In
             }
             Lookup::Commit => commit.to_owned(),
         });
-        (package.name, meaning.map(str::to_owned).chain(states).collect())
+        // A new version may replace any unit, and `base` has a side output that must go with its own.
+        let versions = PACKAGES.iter().filter(|_| package.name == "base").map(|other| {
+            let manifest = fs::read_to_string(root.join(other.folder).join("Cargo.toml")).unwrap();
+            manifest.lines().filter(|line| line.starts_with("version")).collect()
+        });
+        (package.name, meaning.map(str::to_owned).chain(states).chain(versions).collect())
     });
     states.collect()
 }

@@ -1,0 +1,83 @@
+//! Finds the ways in which a compilation can read files that rustc's dep-info leaves out.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use memchr::memmem;
+use toki_model::{IoContext, Result};
+
+use super::{
+    rustc_args::RustcArgs,
+    settings::{HookFolder, HookSettings},
+};
+use crate::files::disk;
+
+/// The variables that tell the linker where to find programs and libraries.
+const SEARCH_PATHS: [&str; 4] = ["PATH", "COMPILER_PATH", "LIBRARY_PATH", "LIB"];
+
+/// Returns whether a compilation is *plain*: nothing that is known before it starts lets it read
+/// more than its dep-info lists. `programs` are its wrappers and rustc.
+pub(super) fn check_plain(
+    hooks: &HookFolder,
+    settings: &HookSettings,
+    programs: &[OsString],
+    args: &RustcArgs,
+) -> Result<bool> {
+    let is_wrapped = programs.len() > 1 || Path::new(&programs[0]).starts_with(&*settings.base);
+    let may_have_assembly = (args.externs.iter().chain([&args.crate_id()]))
+        .any(|id| settings.assembly_crates.contains(id.as_path()));
+    let is_in_source = |folder: PathBuf| {
+        folder.is_relative()
+            || folder.starts_with(&*settings.base) && settings.below_output(&folder).is_none()
+    };
+    let searches_source = (SEARCH_PATHS.into_iter().filter_map(env::var_os))
+        .any(|folders| env::split_paths(&folders).any(is_in_source));
+    Ok(check_macro_free(hooks, args)?
+        && !(args.may_read_more || is_wrapped || may_have_assembly || searches_source))
+}
+
+/// Returns whether no procedural macro is within the crate's reach; any dependency may re-export
+/// one. It leaves the answer for its dependents, which may start before this compilation has ended.
+fn check_macro_free(hooks: &HookFolder, args: &RustcArgs) -> Result<bool> {
+    let is_macro_free = args.externs.iter().all(|id| hooks.macro_free_mark(id).exists());
+    if ["lib", "rlib", "dylib"].iter().any(|kind| args.has_crate_type(kind)) {
+        let mark = hooks.macro_free_mark(&args.crate_id());
+        if is_macro_free { fs::write(&mark, "").at("write", &mark)? } else { disk::remove(&mark)? }
+    }
+    Ok(is_macro_free)
+}
+
+/// Whether these sources have inline assembly, and a directive that makes the assembler read a file.
+pub(super) fn has_assembly_includes(inputs: &[PathBuf]) -> bool {
+    let texts = || inputs.iter().filter_map(|input| fs::read(input).ok());
+    texts().any(|text| memmem::find(&text, b"asm!").is_some())
+        && texts().any(|text| has_include_directive(&text))
+}
+
+/// Whether the text has `.incbin` or `.include`, and not just as the start of a Rust name or call.
+fn has_include_directive(text: &[u8]) -> bool {
+    let text = text.to_ascii_lowercase();
+    let is_end = |byte: &u8| byte.is_ascii_whitespace() || b"\\\"".contains(byte);
+    [".incbin", ".include"].iter().any(|word| {
+        memmem::find_iter(&text, word).any(|start| text.get(start + word.len()).is_some_and(is_end))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_directive_is_found_however_it_is_spelt_and_a_method_is_not() {
+        for text in
+            [".include\t\"v.s\"", r#"".incbin\t\"a\"""#, ".INCBIN\"a\"", r#"(".incbin", " ")"#]
+        {
+            assert!(has_include_directive(text.as_bytes()), "{text}");
+        }
+        assert!(!has_include_directive(b"build.include(\"c\"); self.include_ignored"));
+    }
+}
