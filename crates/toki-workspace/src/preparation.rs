@@ -79,7 +79,7 @@ impl<'a> Preparation<'a> {
         let written = traces.iter().flat_map(|(trace, _)| trace.written());
         self.preserved.side_outputs.extend(written.map(Path::to_owned));
         let output = BuildOutput::read(&base, &self.record.source, &self.preserved)?;
-        let activity = Activity::after(self.record.built_until, &output);
+        let activity = Activity::after(self.record.built_until, self.record.checked_at, &output);
         if !clock.pass(activity.end)? {
             return Ok(Prepared::Unusable(CLOCK_WENT_BACK));
         }
@@ -138,6 +138,7 @@ impl<'a> Preparation<'a> {
             LastRun { base, source, packages, scan, output, output_strays, activity, traces }
                 .update(inputs);
             self.record.built_until = activity.end;
+            self.record.checked_at = self.slot.clock().last_reading();
             self.preserved.side_outputs = self.record.inputs.side_outputs();
             hooks::remove_traces(self.slot)?;
         }

@@ -20,6 +20,9 @@ pub(crate) struct WorkspaceRecord {
     pub(crate) inputs: BuildInputs,
     /// The latest moment of any build that the record accounts for.
     pub(crate) built_until: SystemTime,
+    /// When the output of those builds was checked. A build that was killed wrote after its start,
+    /// which is the last time that Cargo noted.
+    pub(crate) checked_at: SystemTime,
     #[serde(skip)]
     pub(crate) scan_cache: ScanCache,
     /// The settings that this process last gave the workspace's hooks.
@@ -36,6 +39,7 @@ impl Default for WorkspaceRecord {
             packages: Packages::default(),
             inputs: BuildInputs::default(),
             built_until: SystemTime::UNIX_EPOCH,
+            checked_at: SystemTime::UNIX_EPOCH,
             scan_cache: ScanCache::default(),
             hook_settings: None,
             is_unsaved: false,

@@ -237,7 +237,7 @@ impl Workspace {
         let is_full = exit.is_none_or(|exit| !exit.is_success())
             && disk::is_full(slot.folder(), self.is_disk_suspect);
         let output = BuildOutput::read(&slot.base(), &record.source, &Preserved::default())?;
-        let activity = Activity::after(record.built_until, &output);
+        let activity = Activity::after(record.built_until, record.checked_at, &output);
         let compiled = activity.package_count() as u32;
         let mut changes =
             RunChanges { compiled, disk_full: has_failed && is_full, ..RunChanges::default() };

@@ -9,14 +9,15 @@ use super::contents::BuildOutput;
 /// The units that Cargo started after some time.
 pub(crate) struct Activity<'a> {
     pub(crate) jobs: Vec<Job<'a>>,
-    /// The end of the builds before this run.
-    since: SystemTime,
+    /// When the output of the builds before these was checked.
+    checked_at: SystemTime,
     /// The latest time that Cargo noted, in this run or before.
     pub(crate) end: SystemTime,
 }
 
 impl<'a> Activity<'a> {
-    pub(crate) fn after(time: SystemTime, output: &'a BuildOutput) -> Self {
+    /// Finds the jobs that started after `time`.
+    pub(crate) fn after(time: SystemTime, checked_at: SystemTime, output: &'a BuildOutput) -> Self {
         let job = |unit: &'a Unit| {
             let work = unit.work_after(time)?;
             Some(Job { unit, work, is_nested: output.is_nested(unit.profile()) })
@@ -24,12 +25,12 @@ impl<'a> Activity<'a> {
         let jobs: Vec<_> = output.units.iter().filter_map(job).collect();
         let end_of = |job: &Job| job.work.finished.unwrap_or(job.work.started);
         let end = jobs.iter().map(end_of).fold(time, SystemTime::max);
-        Self { jobs, since: time, end }
+        Self { jobs, checked_at, end }
     }
 
     /// Whether a build may have written a file at this time. An earlier run's was checked then.
     pub(crate) fn accounts_for(&self, time: SystemTime) -> bool {
-        time <= self.since || self.jobs.iter().any(|job| job.covers(time))
+        time <= self.checked_at || self.jobs.iter().any(|job| job.covers(time))
     }
 
     /// Whether a job ended in this tick of the file system's clock.

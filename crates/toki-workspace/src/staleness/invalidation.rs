@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     mem,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use toki_cargo::Unit;
@@ -75,18 +76,30 @@ impl<'a> Invalidation<'a> {
         let unknown = UnitInputs { gap: Some("it has no record".into()), ..UnitInputs::default() };
         let base = self.base;
         self.find(|unit| {
-            changes.cause(unit.package(), inputs.units.get(key_of(unit, base)).unwrap_or(&unknown))
+            let inputs = match inputs.units.get(key_of(unit, base)) {
+                Some(inputs) => inputs,
+                // Cargo makes the folders of all units before it starts any.
+                None => unit.work_after(SystemTime::UNIX_EPOCH).map(|_| &unknown)?,
+            };
+            changes.cause(unit.package(), inputs)
         });
     }
 
     /// Finds the units that used something outside the source which is no longer as they saw it.
     pub(crate) fn check_others(&mut self, inputs: &mut BuildInputs, changes: &[Change]) {
-        let (base, root) = (self.base, self.root);
+        let (base, root, output) = (self.base, self.root, self.output);
+        let mut changed = |unit: &Unit| {
+            Some(inputs.units.get_mut(key_of(unit, base))?.changed_other(base)?.to_owned())
+        };
+        // A test writes the project of its nested Cargo anew, so there is nothing to explain.
+        let is_outdated =
+            |unit: &mut &Unit| output.is_nested(unit.profile()) && changed(unit).is_some();
+        self.stale.extend(self.valid.extract_if(.., is_outdated));
         self.find(|unit| {
-            let path = inputs.units.get_mut(key_of(unit, base))?.changed_other(base)?;
+            let path = changed(unit)?;
             Some(match changes.iter().find(|change| change.path == path) {
                 Some(change) => change.describe(root),
-                None => format!("the last run wrote {}", shown(path, root)),
+                None => format!("the last run wrote {}", shown(&path, root)),
             })
         });
     }

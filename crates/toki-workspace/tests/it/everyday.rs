@@ -50,6 +50,15 @@ fn a_syntax_error_and_its_repair_leave_other_crates_alone() {
 }
 
 #[test]
+fn a_unit_that_a_failed_build_never_started_is_not_invalidated() {
+    let (mut worker, repository) = (Worker::new(), Repository::workspace());
+    worker.args = "check";
+    repository.member("base", ("lib.rs", "fn ("), &[]).member("leaf", ("lib.rs", ""), &["base"]);
+    assert!(!worker.run(&repository).succeeded);
+    assert_eq!(worker.run(repository.write("crates/base/src/lib.rs", "")).summary(), ("", 2, ""));
+}
+
+#[test]
 fn documenting_and_editing_in_turn_leaves_other_crates_alone() {
     let (mut worker, repository) = (Worker::new(), Repository::workspace());
     worker.args = "doc --no-deps --package=leaf";
