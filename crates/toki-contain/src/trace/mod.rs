@@ -6,14 +6,16 @@
 //! `sudo` gain no privileges. And a signal whose handler lacks `SA_RESTART` can interrupt a call in
 //! the microseconds before the tracer receives it.
 
-#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
-#[path = "linux/mod.rs"]
-mod system;
-#[cfg(not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))))]
-#[path = "unsupported.rs"]
-mod system;
-
 mod event;
+#[cfg_attr(
+    all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")),
+    path = "linux/mod.rs"
+)]
+#[cfg_attr(
+    not(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"))),
+    path = "unsupported.rs"
+)]
+mod system;
 
 use std::{io, path::Path, process::Command};
 

@@ -9,6 +9,8 @@ use super::contents::BuildOutput;
 /// The units that Cargo started after some time.
 pub(crate) struct Activity<'a> {
     pub(crate) jobs: Vec<Job<'a>>,
+    /// The latest time that Cargo noted before these jobs.
+    since: SystemTime,
     /// When the output of the builds before these was checked.
     checked_at: SystemTime,
     /// The latest time that Cargo noted, in this run or before.
@@ -25,12 +27,14 @@ impl<'a> Activity<'a> {
         let jobs: Vec<_> = output.units.iter().filter_map(job).collect();
         let end_of = |job: &Job| job.work.finished.unwrap_or(job.work.started);
         let end = jobs.iter().map(end_of).fold(time, SystemTime::max);
-        Self { jobs, checked_at, end }
+        Self { jobs, since: time, checked_at, end }
     }
 
-    /// Whether a build may have written a file at this time. An earlier run's was checked then.
+    /// Whether a job that succeeded may have written a file at this time. The end of one that failed
+    /// is unknown, so a test may have run since.
     pub(crate) fn accounts_for(&self, time: SystemTime) -> bool {
-        time <= self.checked_at || self.jobs.iter().any(|job| job.covers(time))
+        let covers = |job: &Job| job.work.finished.is_some() && job.covers(time);
+        time <= self.since || time < self.checked_at || self.jobs.iter().any(covers)
     }
 
     /// Whether a job ended in this tick of the file system's clock.

@@ -8,6 +8,7 @@ mod record;
 mod scan;
 mod scan_cache;
 mod update;
+#[cfg_attr(target_os = "linux", path = "watcher.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "no_watcher.rs")]
 mod watcher;
 

@@ -15,7 +15,7 @@ mod reader;
 mod reasons;
 mod subject;
 
-use std::{env, fs, time::Duration};
+use std::{env, fs, thread, time::Duration};
 
 use fastrand::Rng;
 use toki_model::WorkspaceMode;
@@ -89,9 +89,7 @@ fn warm_equals_fresh_and_compiles_nothing_needless_at_every_step_of_a_random_his
                 _ => Interruption::KilledAfter(Duration::from_millis(random.u64(..120))),
             };
             story.push(format!("{how:?}"));
-            for subject in &mut subjects {
-                subject.interrupt(&request, how);
-            }
+            at_once(&mut subjects, |subject| subject.interrupt(&request, how));
             // Half of the time the source moves on before any run has finished.
             if random.bool() {
                 story.push(user.work(step));
@@ -111,8 +109,8 @@ fn warm_equals_fresh_and_compiles_nothing_needless_at_every_step_of_a_random_his
             check("a fresh build, so the test's model may be at fault", &report.faults);
             report.lock
         });
-        for subject in &mut subjects {
-            let mut report = subject.run(&request, mess);
+        let reports = at_once(&mut subjects, |subject| subject.run(&request, mess));
+        for (subject, mut report) in subjects.iter().zip(reports) {
             println!("    compiled {:?}", report.compiled);
             if fresh_lock.as_ref().is_some_and(|lock| *lock != report.lock) {
                 report.faults.push(format!("Cargo.lock is {:?}, not {fresh_lock:?}", report.lock));
@@ -129,6 +127,14 @@ fn warm_equals_fresh_and_compiles_nothing_needless_at_every_step_of_a_random_his
     assert!(passes * 2 > steps, "only {passes} of {steps} builds passed, so little was compared");
     let idle = Vec::from_iter(changes.iter().filter(|(_, times)| **times < 2));
     assert!(steps < LONG || idle.is_empty(), "seed {seed} hardly changed {idle:?}");
+}
+
+/// Runs `work` for every subject, each on a thread of its own.
+fn at_once<T: Send>(subjects: &mut [Subject], work: impl Fn(&mut Subject) -> T + Sync) -> Vec<T> {
+    thread::scope(|scope| {
+        let threads = Vec::from_iter(subjects.iter_mut().map(|it| scope.spawn(|| work(it))));
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
 }
 
 fn fresh(mut worker: Worker) -> Worker {

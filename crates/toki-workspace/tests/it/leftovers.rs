@@ -32,6 +32,13 @@ fn what_a_test_leaves_is_removed_and_costs_no_build() {
 }
 
 #[test]
+fn a_failed_build_does_not_hide_what_was_left_after_it() {
+    let (worker, repository) = (Worker::new(), Repository::program("fn ("));
+    worker.run_then(&repository, |root| write(&root.join("target/debug/deps/stray"), ""));
+    assert!(!worker.prepare(&repository).unwrap().root().join("target/debug/deps/stray").exists());
+}
+
+#[test]
 fn files_that_a_test_spoils_are_restored_without_following_its_links() {
     let (worker, repository) = (Worker::new(), Repository::new());
     for path in ["edited", "moded", "deleted", "replaced", "linked/file", "locked/file"] {
