@@ -110,6 +110,13 @@ fn a_name_under_env_is_a_build_variable_and_a_forced_setting_wins() {
     let toki = lab.home("user").within(&repo).with("SHOP_SERVER", "a").with("UPDATE_EXPECT", "1");
     assert_eq!(reports(&toki, "cargo test --lib").1, ["test a,1 build ,1 ,1 ,1"]);
 
+    // The same values, with one more of them withheld, are another action.
+    let key = || toki.json("receipt last")["actionKey"].clone();
+    let first = key();
+    let (_, seen) = reports(&toki, "--runtime-env UPDATE_EXPECT cargo test --lib");
+    assert_eq!(seen, ["test a,1 build , , ,"]);
+    assert_ne!(key(), first);
+
     repo.write(".cargo/config.toml", "[env]\nSHOP_SERVER = { value = 'f', force = true }\n");
     assert_eq!(reports(&toki, "cargo test --lib").1, ["test f,1 build f,1 f,1 f,1"]);
 }

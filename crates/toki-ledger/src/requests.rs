@@ -1,6 +1,8 @@
 //! Reads what is stored of a request: its submission, its requirements and its attempts.
 //!
-//! In SQL, `needs` is a request's requirements, and `body` is the request with its options.
+//! In SQL, `needs` is a request's requirements. `origin` holds its options too, where the first
+//! release ignores them. `body` is the request with the essential options once more, where that
+//! release fails on them, so that it cannot run the request without them.
 
 use toki_model::{
     Attempt, Code, Digest, FullRequirements, IdempotencyKey, Problem, Request, RequestId,
@@ -36,10 +38,10 @@ impl FromRow for StoredRequest {
     fn from_row(row: &mut Row) -> Result<Self> {
         let (
             subject,
-            Json(origin),
+            Json(WithOptions { base: origin, options }),
             Json(chain),
             submitted_at,
-            Json(WithOptions { base: request, options }),
+            Json(WithOptions { base: request, options: _ }),
         ) = FromRow::from_row(row)?;
         Ok(Self { subject, origin, chain, submitted_at, request, options })
     }

@@ -11,6 +11,9 @@ use crate::{
 /// The version of the key's derivation. Change it with the derivation, so that keys never collide.
 const SCHEME: &str = "toki.action/v1";
 
+/// The version of the derivation that adds the names of run-time variables to a key.
+const WITHHOLDING_SCHEME: &str = "toki.action.withholding/v1";
+
 /// The inputs of an action key: everything that could alter a result.
 #[derive(Clone, Copy, Debug)]
 pub struct Action<'a> {
@@ -68,6 +71,21 @@ impl Action<'_> {
         }
         digester.finish()
     }
+
+    /// Returns the key of this action with the variables in `withheld` kept from its build. With
+    /// none, that is [`Action::key`].
+    #[doc(hidden)]
+    pub fn key_withholding(&self, withheld: &Environment) -> Digest {
+        if withheld.0.is_empty() {
+            return self.key();
+        }
+        let mut digester = Digester::new(WITHHOLDING_SCHEME);
+        digester.field(self.key().as_bytes()).count(withheld.0.len());
+        for (name, _) in withheld.iter() {
+            digester.field(name);
+        }
+        digester.finish()
+    }
 }
 
 impl From<&Digest> for ActionId {
@@ -118,7 +136,7 @@ mod tests {
         let (history, platform, toolchain) =
             (*history, *platform, &Toolchain::new(vec![tool.clone()]));
         Action { source, history, upstream, command, directory, environment, platform, toolchain }
-            .key()
+            .key_withholding(&Environment::default())
     }
 
     #[test]

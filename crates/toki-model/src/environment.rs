@@ -48,8 +48,8 @@ pub enum VariableClass {
     /// The whole command gets it, as Cargo or nextest may read it. It does not change what a build
     /// produces, so a workspace stays warm when it changes.
     RunTime,
-    /// It is a usual test variable: the client sends it when it is set, and the worker withholds it
-    /// from the build.
+    /// It is a usual test variable: the client sends it when it is set, and asks the worker to
+    /// withhold it from the build.
     TestOnly,
     /// Cargo, rustup or the compiler reads it, so it cannot be withheld from the build.
     ConfiguresTools,

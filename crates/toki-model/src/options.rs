@@ -22,13 +22,10 @@ const FIRST_PROTOCOL_WITH_OPTIONS: u32 = 2;
 #[non_exhaustive]
 pub struct RequestOptions {
     /// The names of the variables in the request's `env` that are for the tests, and are withheld
-    /// from the build. The usual test variables, such as `UPDATE_EXPECT`, need not be listed.
+    /// from the build. A usual test variable, such as `UPDATE_EXPECT`, needs no newer coordinator or
+    /// worker: an older one gives it to the whole command.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub runtime_env: BTreeSet<String>,
-    /// The names of the usual test variables that the build gets too. An older worker gives the
-    /// build every variable, so this needs no newer one.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub build_env: BTreeSet<String>,
     /// The ignored paths that a warm workspace keeps between runs, from the repository's root.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub keep: BTreeSet<RelativePath>,
@@ -48,20 +45,21 @@ impl RequestOptions {
         (!self.is_empty()).then_some(FIRST_PROTOCOL_WITH_OPTIONS)
     }
 
-    /// Returns these options without those that ask only for what the first release does anyway.
+    /// Returns these options without what an older coordinator or worker may go without: the
+    /// withholding of the usual test variables.
     #[doc(hidden)]
     pub fn essential(&self) -> Self {
-        Self { build_env: BTreeSet::new(), ..self.clone() }
+        let mut essential = self.clone();
+        essential.runtime_env.retain(|name| !VariableClass::TestOnly.includes(name));
+        essential
     }
 
     /// Divides the `declared` variables into those that the whole command gets, and those that only
     /// its tests get.
     #[doc(hidden)]
     pub fn split_variables(&self, declared: &Environment) -> (Environment, Environment) {
-        let is_for_tests = |name: &str| {
-            let is_usual = VariableClass::TestOnly.includes(name) && !self.build_env.contains(name);
-            (is_usual || self.runtime_env.contains(name)) && !VariableClass::RunTime.includes(name)
-        };
+        let is_for_tests =
+            |name: &str| self.runtime_env.contains(name) && !VariableClass::RunTime.includes(name);
         let (tests, command) =
             declared.0.clone().into_iter().partition(|(name, _)| is_for_tests(name));
         (Environment(command), Environment(tests))
@@ -69,18 +67,13 @@ impl RequestOptions {
 
     /// Refuses a variable that cannot be withheld from the build, and a path that cannot be kept.
     pub(crate) fn check(&self, declared: &Environment) -> Result<()> {
-        let mut named = self.runtime_env.iter().chain(&self.build_env);
-        if let Some(name) = named.find(|name| declared.get(name).is_none()) {
+        if let Some(name) = self.runtime_env.iter().find(|name| declared.get(name).is_none()) {
             let message = format!("the options name the variable {name:?}, which has no value");
             return Err(Problem::new(
                 Code::InvalidRequest,
                 message,
                 "add it to the request's `env`",
             ));
-        }
-        if let Some(name) = self.runtime_env.intersection(&self.build_env).next() {
-            let message = format!("the variable {name:?} is in both `runtimeEnv` and `buildEnv`");
-            return Err(Problem::new(Code::InvalidRequest, message, "take it out of one"));
         }
         let is_needed_by_build = |name: &&String| {
             VariableClass::ConfiguresTools.includes(name) && !VariableClass::RunTime.includes(name)
@@ -128,17 +121,17 @@ mod tests {
     }
 
     #[test]
-    fn only_tests_get_the_listed_and_the_usual_variables() {
+    fn only_the_listed_variables_are_withheld_from_the_build() {
         let all = ["BLESS", "MODE", "RUST_LOG", "SERVER", "UPDATE_EXPECT"];
         let options = RequestOptions {
-            runtime_env: names(&["RUST_LOG", "SERVER"]),
-            build_env: names(&["BLESS"]),
+            runtime_env: names(&["RUST_LOG", "SERVER", "UPDATE_EXPECT"]),
             ..RequestOptions::default()
         };
         let (command, tests) =
             options.split_variables(&all.map(|name| (name, "1")).into_iter().collect());
         assert_eq!(Vec::from_iter(command.0.keys()), ["BLESS", "MODE", "RUST_LOG"]);
         assert_eq!(Vec::from_iter(tests.0.keys()), ["SERVER", "UPDATE_EXPECT"]);
+        assert_eq!(options.essential().runtime_env, names(&["RUST_LOG", "SERVER"]));
     }
 
     #[test]

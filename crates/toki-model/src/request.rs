@@ -207,8 +207,8 @@ impl Request {
         self.digest_with(&RequestOptions::default())
     }
 
-    /// Returns the digest of the request with these options. An option that is not set, or that asks
-    /// only for what the first release does anyway, does not count.
+    /// Returns the digest of the request with these options. An option that is not set, or that an
+    /// older coordinator may go without, does not count.
     pub fn digest_with(&self, options: &RequestOptions) -> Digest {
         let counted = WithOptions { base: self, options: options.essential() };
         let json = serde_json::to_vec(&counted).expect("a request has only string keys");

@@ -50,11 +50,10 @@ pub(crate) fn select(
     Ok(sent)
 }
 
-/// Records in `request` which of the `sent` variables the user wants treated otherwise than a worker
-/// would by itself. Only those are listed, so that an older fleet accepts a request with no others.
+/// Records in `request` which of the `sent` variables are for the tests alone.
 ///
 /// The first of these decides: `--runtime-env`, the very name in `env`, a match in `runtime-env`,
-/// and a match in `env`.
+/// a match in `env`, and being a usual test variable.
 pub(crate) fn classify(sent: &Environment, options: &PlanOptions, request: &mut RequestOptions) {
     let (is_env, is_runtime_env) =
         (matcher(&options.env_patterns), matcher(&options.runtime_env_patterns));
@@ -62,11 +61,9 @@ pub(crate) fn classify(sent: &Environment, options: &PlanOptions, request: &mut 
         let has_flag =
             options.runtime_env.iter().any(|entry| entry.split('=').next() == Some(name));
         let is_named_in_env = options.env_patterns.iter().any(|pattern| pattern.glob() == name);
-        let is_for_tests = has_flag || !is_named_in_env && is_runtime_env(name);
-        match (is_for_tests, VariableClass::TestOnly.includes(name)) {
-            (true, false) => _ = request.runtime_env.insert(name.to_owned()),
-            (false, true) if is_env(name) => _ = request.build_env.insert(name.to_owned()),
-            _ => {}
+        let is_usual = VariableClass::TestOnly.includes(name) && !is_env(name);
+        if has_flag || !is_named_in_env && is_runtime_env(name) || is_usual {
+            request.runtime_env.insert(name.to_owned());
         }
     }
 }
@@ -124,7 +121,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_departure_from_the_default_becomes_an_option() {
+    fn the_first_rule_that_matches_a_name_decides_whether_it_is_withheld() {
         let globs = |list: &[&str]| list.iter().map(|it| it.parse().unwrap()).collect();
         let options = PlanOptions {
             env_patterns: globs(&["SHOP_*", "TEST_DATABASE", "FLAGGED", "BLESS", "INSTA_*"]),
@@ -136,7 +133,9 @@ mod tests {
                      INSTA_UPDATE RUST_LOG TRYCMD UPDATE_EXPECT";
         let mut request = RequestOptions::default();
         classify(&names.split(' ').map(|name| (name, "1")).collect(), &options, &mut request);
-        assert_eq!(Vec::from_iter(&request.runtime_env), ["FLAGGED", "SHOP_SERVER", "TEST_PORT"]);
-        assert_eq!(Vec::from_iter(&request.build_env), ["BLESS", "INSTA_OUTPUT"]);
+        assert_eq!(
+            Vec::from_iter(&request.runtime_env),
+            ["FLAGGED", "INSTA_UPDATE", "SHOP_SERVER", "TEST_PORT", "TRYCMD", "UPDATE_EXPECT"]
+        );
     }
 }

@@ -9,7 +9,7 @@ use crate::fixture::*;
 
 on_both!(
     a_request_with_options_waits_for_a_worker_that_knows_them,
-    an_option_that_an_older_worker_obeys_anyway_needs_no_newer_one,
+    a_usual_test_variable_needs_no_newer_worker,
 );
 
 fn submit(f: &Fixture, submission: &Submission, options: &RequestOptions) -> RequestId {
@@ -40,9 +40,9 @@ fn a_request_with_options_waits_for_a_worker_that_knows_them(f: &Fixture) {
     assert_eq!(assigned(f, &new)["options"]["keep"][0], "cache");
 }
 
-fn an_option_that_an_older_worker_obeys_anyway_needs_no_newer_one(f: &Fixture) {
+fn a_usual_test_variable_needs_no_newer_worker(f: &Fixture) {
     let mut options = RequestOptions::default();
-    options.build_env.insert("BLESS".to_owned());
+    options.runtime_env.insert("BLESS".to_owned());
     let old = f.worker("old");
     let submitted = submission(|request| request.env = [("BLESS", "1")].into_iter().collect());
     let id = submit(f, &submitted, &options);

@@ -90,7 +90,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         platform: shared.profile.borrow().platform,
         toolchain: tools.toolchain(),
     };
-    let (action_key, observed) = (action.key(), Inputs::of(&observed));
+    let (action_key, observed) = (action.key_withholding(&test_variables), Inputs::of(&observed));
 
     let collector = Collector::start(toki_evidence::Run {
         invocation: workspace.invocation(),
