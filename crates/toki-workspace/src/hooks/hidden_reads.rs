@@ -28,8 +28,7 @@ pub(super) fn check_plain(
     args: &RustcArgs,
 ) -> Result<bool> {
     let is_wrapped = programs.len() > 1 || Path::new(&programs[0]).starts_with(&*settings.base);
-    let may_have_assembly = (args.externs.iter().chain([&args.crate_id()]))
-        .any(|id| settings.assembly_crates.contains(id.as_path()));
+    let may_have_assembly = may_have_assembly(settings, args);
     let is_in_source = |folder: PathBuf| {
         folder.is_relative()
             || folder.starts_with(&*settings.base) && settings.below_output(&folder).is_none()
@@ -38,6 +37,12 @@ pub(super) fn check_plain(
         .any(|folders| env::split_paths(&folders).any(is_in_source));
     Ok(check_macro_free(hooks, args)?
         && !(args.may_read_more || is_wrapped || may_have_assembly || searches_source))
+}
+
+/// Whether the crate or one of its dependencies is known to have assembly that includes files.
+pub(super) fn may_have_assembly(settings: &HookSettings, args: &RustcArgs) -> bool {
+    (args.externs.iter().chain([&args.crate_id()]))
+        .any(|id| settings.assembly_crates.contains(id.as_path()))
 }
 
 /// Returns whether no procedural macro is within the crate's reach; any dependency may re-export

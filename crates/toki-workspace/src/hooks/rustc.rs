@@ -23,6 +23,7 @@ use super::{
     side_outputs::{self, UnitName},
     trace::{Access, Compilation},
 };
+use crate::files::disk;
 
 /// Runs `[WORKSPACE_WRAPPER] RUSTC ARGS…`, and saves its trace.
 pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus> {
@@ -49,18 +50,23 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     };
     side_outputs::remove_earlier(&settings.side_outputs, &name);
     let is_plain = hidden_reads::check_plain(hooks, &settings, programs, &args)?;
+    // rustc would reuse assembly from its incremental state, without reading the included files.
+    // Of two such options the later counts.
+    if args.incremental.is_some() && hidden_reads::may_have_assembly(&settings, &args) {
+        let empty = hooks.incremental_state(&args.crate_id());
+        disk::remove(&empty)?;
+        command.arg(OsString::from_iter(["-Cincremental=".as_ref(), empty.as_os_str()]));
+    }
     let product_folders = args.incremental.iter().chain([&args.out_dir]).cloned().collect();
     let mut recorder = Recorder::new(&settings, &name, product_folders);
     let status = match is_plain {
         true => command.status().at("run", Path::new(first))?,
         false => recorder.run(command, hooks)?,
     };
-    if !status.success() {
-        return Ok(status);
-    }
-    if is_build_script(&args) {
+    if status.success() && is_build_script(&args) {
         launcher::put_in_place_of(&args.output("", EXE_SUFFIX), hooks, rustc, &args.linker)?;
     }
+    // A failed link leaves incremental state too, so its trace is needed to tell of assembly.
     let Some(inputs) = add_dep_info(&mut recorder, &args) else { return Ok(status) };
     let compilation = Compilation {
         id: args.crate_id().into(),

@@ -45,9 +45,17 @@ impl HookFolder {
 
     /// Returns the file that exists if no procedural macro can be reached through this crate.
     pub(super) fn macro_free_mark(&self, crate_id: &Path) -> PathBuf {
-        let name = Digest::of(crate_id.as_os_str().as_encoded_bytes());
-        self.marks().join(name.to_string())
+        self.marks().join(file_name(crate_id))
     }
+
+    /// Returns a folder for the incremental state of a crate that must not reuse any.
+    pub(super) fn incremental_state(&self, crate_id: &Path) -> PathBuf {
+        self.0.join("incremental").join(file_name(crate_id))
+    }
+}
+
+fn file_name(crate_id: &Path) -> String {
+    Digest::of(crate_id.as_os_str().as_encoded_bytes()).to_string()
 }
 
 /// What the hooks need to know about their workspace.

@@ -11,7 +11,7 @@ use crate::files::{FileState, Slot, StoredPath, disk, modified, storage};
 /// The gap in the trace of a crate that was taken for plain, and turned out not to be.
 pub(crate) const ASSEMBLY_GAP: &str = "its assembly may include files";
 
-/// The paths in a workspace that one successful run of rustc or of a build script used.
+/// The paths in a workspace that one run of rustc or of a build script used.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Trace {
     pub(crate) package: String,

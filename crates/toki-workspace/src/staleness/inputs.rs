@@ -69,33 +69,19 @@ pub(super) struct UnitInputs {
     pub(super) others: BTreeMap<StoredPath, OtherFile>,
     /// Why it may have used other paths too; none if it cannot have.
     pub(super) gap: Option<String>,
-    /// Whether its assembly may include files.
-    pub(super) has_assembly_includes: bool,
 }
 
 impl UnitInputs {
-    /// Returns the inputs with which a unit starts when it is built again. They are none, unless rustc
-    /// may reuse its assembly without reading the files that it includes.
-    pub(super) fn new(package: &str, earlier: Option<Self>) -> Self {
-        let carried = earlier.filter(|it| it.has_assembly_includes).unwrap_or_default();
-        Self { package: package.to_owned(), others: BTreeMap::new(), ..carried }
-    }
-
     /// Returns the first path outside the source that is not as the unit saw it.
     pub(super) fn changed_other(&mut self, base: &Path) -> Option<&Path> {
         let mut others = self.others.iter_mut();
         others.find_map(|(path, other)| (!other.is_at(&base.join(&**path))).then_some(&**path))
     }
 
-    /// Returns the crate's name; none for a build script's run, and if that is unknown.
-    pub(super) fn crate_name(&self) -> Option<&str> {
-        self.name.as_ref()?.crate_name.as_deref()
-    }
-
-    /// Whether it compiled files with no hash in their names, by which a test could open them.
-    pub(super) fn has_plain_file_names(&self) -> bool {
-        let is_in_deps = |name: &UnitName| name.hash.is_none() && name.out_dir.ends_with("deps");
-        self.name.as_ref().is_some_and(is_in_deps)
+    /// Returns the crate's name if its files have no hash, so that a test could open them by name.
+    pub(super) fn unhashed_crate(&self) -> Option<&str> {
+        let is_in_deps = |name: &&UnitName| name.hash.is_none() && name.out_dir.ends_with("deps");
+        self.name.as_ref().filter(is_in_deps)?.crate_name.as_deref()
     }
 
     pub(super) fn side_outputs(&self) -> impl Iterator<Item = &Path> {

@@ -122,7 +122,9 @@ impl<'a> Invalidation<'a> {
                 unit.folders().into_iter().try_for_each(disk::remove)?;
                 let old = inputs.units.remove(key_of(unit, self.base)).unwrap_or_default();
                 side_outputs.extend(old.side_outputs().map(Path::to_owned));
-                remove_crate_files(unit, &old)?;
+                if let Some(name) = old.unhashed_crate() {
+                    remove_unhashed_files(unit.profile(), name)?;
+                }
             }
             if !side_outputs.is_empty() {
                 // A file goes even if another unit wrote it too; that unit is then stale as well.
@@ -151,21 +153,13 @@ impl<'a> Invalidation<'a> {
     }
 }
 
-/// Removes those of a stale unit's files that would otherwise outlast its fingerprint and matter.
-fn remove_crate_files(unit: &Unit, inputs: &UnitInputs) -> Result<()> {
-    let Some(name) = inputs.crate_name() else { return Ok(()) };
-    let remove_where = |folder: &str, is_own: &dyn Fn(&str) -> bool| {
-        let files = disk::children(&unit.profile().join(folder))?;
-        let mut own = files.iter().filter(|file| is_own(&file.file_name().to_string_lossy()));
-        own.try_for_each(|file| disk::remove(&file.path()))
-    };
-    // rustc checks its incremental state by content, except for the files that assembly includes.
-    if inputs.has_assembly_includes {
-        remove_where("incremental", &|folder| folder.starts_with(&format!("{name}-")))?;
-    }
-    if inputs.has_plain_file_names() {
-        let stems = [format!("{name}."), format!("lib{name}.")];
-        remove_where("deps", &|file| stems.iter().any(|stem| file.starts_with(stem)))?;
+/// Removes a crate's files from `deps`, where their names have no hash.
+fn remove_unhashed_files(profile: &Path, crate_name: &str) -> Result<()> {
+    let stems = [format!("{crate_name}."), format!("lib{crate_name}.")];
+    for file in disk::children(&profile.join("deps"))? {
+        if stems.iter().any(|stem| file.file_name().to_string_lossy().starts_with(stem)) {
+            disk::remove(&file.path())?;
+        }
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     files::{FileState, StoredPath, os},
-    hooks::{ASSEMBLY_GAP, Access, Trace, UsedPath},
+    hooks::{ASSEMBLY_GAP, Access, Compilation, Trace, UsedPath},
     output::{Activity, BuildOutput, Job},
     source::{Packages, Scan, SourceRecord, is_lock},
 };
@@ -51,7 +51,8 @@ impl LastRun<'_> {
         let written = LazyCell::new(|| self.written_paths());
         for job in &self.activity.jobs {
             let key = key_of(job.unit, self.base);
-            let mut unit = UnitInputs::new(job.unit.package(), inputs.units.remove(key));
+            let package = job.unit.package().to_owned();
+            let mut unit = UnitInputs { package, ..UnitInputs::default() };
             // Cargo does unfinished work again, and rustdoc's too, since its pages are removed.
             if job.work.finished.is_some() && job.work.tool != Tool::Rustdoc {
                 self.add_traces(job, &mut unit, &inputs.assembly_crates);
@@ -74,13 +75,9 @@ impl LastRun<'_> {
         for trace in traces {
             unit.name = Some(trace.unit.clone());
             unit.gap = unit.gap.take().or_else(|| trace.gap.clone());
-            if let Some(compiled) = &trace.compilation
-                && assembly_crates.contains(&compiled.id)
-            {
-                unit.has_assembly_includes = true;
-                if compiled.is_plain {
-                    unit.gap = Some(ASSEMBLY_GAP.to_owned());
-                }
+            let has_assembly = |it: &Compilation| it.is_plain && assembly_crates.contains(&it.id);
+            if trace.compilation.as_ref().is_some_and(has_assembly) {
+                unit.gap = Some(ASSEMBLY_GAP.to_owned());
             }
             for used in &trace.paths {
                 self.add_path(used, unit);

@@ -100,7 +100,8 @@ impl<'a> SourceChanges<'a> {
         let is_own = |it: &&ManifestChange| {
             it.before.is_some_and(|before| before.package.as_deref() == Some(package))
         };
-        let mut own = self.manifests.iter().filter(|_| unit.has_plain_file_names()).filter(is_own);
+        let mut own =
+            self.manifests.iter().filter(|_| unit.unhashed_crate().is_some()).filter(is_own);
         Some(self.describe_manifest(own.find(|it| it.affects(|it| it.meaning.units))?.folder))
     }
 
@@ -117,7 +118,7 @@ impl<'a> SourceChanges<'a> {
             change.kind == ChangeKind::Edited
                 && unit.source.get(&*change.path) == Some(&Access::Compile)
         };
-        if !unit.has_assembly_includes && self.paths.iter().any(is_compiled_edit) {
+        if self.paths.iter().any(is_compiled_edit) {
             return None;
         }
         let change = self.paths.iter().find(|change| {

@@ -194,7 +194,7 @@ fn the_assembler_and_the_linker_read_files_of_their_own() {
     let steps: &[Step] = &[
         (|it| _ = it.write("byte", "a").write("crates/app/src/more.rs", "// 1"), "97"),
         (|it| _ = it.write("byte", "b"), "98"),
-        // rustc reuses the assembled bytes, and does not open the file.
+        // With its incremental state, rustc would not open the file again.
         (|it| _ = it.write("crates/app/src/more.rs", "// 2"), "98"),
         (|it| _ = it.write("byte", "c"), "99"),
     ];
@@ -221,6 +221,21 @@ fn the_assembler_and_the_linker_read_files_of_their_own() {
         (|it| _ = it.write("lib/libn.so", "N = BYTES + 1;"), "5"),
     ];
     check(&repository, steps);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_assembly_includes_is_read_again_after_a_failed_link() {
+    let main = r#"mod data { core::arch::global_asm!(".data\n.globl N\nN: .incbin \"byte\"\n.text"); }
+        extern "C" { static N: u8; static BASE: u8; }
+        mod base;
+        fn main() { print!("{}", unsafe { BASE + N }) }"#;
+    let (worker, repository) = (Worker::new(), Repository::program(main));
+    let run = worker.run(repository.write("byte", "a").write("src/base.rs", ""));
+    assert!(run.stderr.contains("linking with"), "{run:?}");
+    repository.write("byte", "b").write("src/base.rs", "#[no_mangle] static BASE: u8 = 0;");
+    assert_eq!(worker.run(&repository).output(), "98");
+    assert_eq!(worker.run(repository.write("byte", "c")).output(), "99");
 }
 
 #[test]
