@@ -48,7 +48,8 @@ pub(crate) fn set_executable(_: &Path, _: bool) -> io::Result<()> {
     Ok(())
 }
 
-/// Makes `name` another name of the program `target`. A symbolic link would need a privilege.
+/// Copies the program `target` to `name`. A symbolic link would need a privilege, and a hard link
+/// could not be removed while the worker runs.
 pub(crate) fn link_program(target: &Path, name: &Path) -> io::Result<()> {
-    fs::hard_link(target, name).or_else(|_| fs::copy(target, name).map(drop))
+    fs::copy(target, name).map(drop)
 }
