@@ -416,5 +416,6 @@ fn assignment(
         terminal: stored.origin.terminal,
         toolchain,
         packs: stored.chain,
+        checkout: stored.origin.checkout,
     })
 }

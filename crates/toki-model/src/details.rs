@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{RelativePath, text::words, tolerant};
+use crate::{Digest, Project, RelativePath, Timestamp, text::words, tolerant};
 
 /// The later fields of a summary and of a receipt. An older worker or coordinator gives none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -18,9 +18,24 @@ pub struct RunDetails {
     /// The ignored paths that the warm workspace kept between runs, from the repository's root.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keep: Vec<RelativePath>,
+    /// Where the workspace's build output came from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start: Option<Start>,
+    /// The seed that this workspace's output, or that of the one it was cloned from, started from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seed: Option<Digest>,
+    /// Whether a Cargo command saw its workspace at the project's fixed path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fixed_path: Option<FixedPath>,
+    /// The milliseconds for which Cargo was building; the time of tests is not counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build_ms: Option<u64>,
+    /// Whether another command of the project ran on the same machine at the same time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlapped: bool,
 }
 
-tolerant!(RunDetails { "observation": Option<Observation> });
+tolerant!(RunDetails { "observation": Option<Observation>, "start": Option<Start> });
 
 /// The later fields of a worker's description. An older worker or coordinator gives none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -33,9 +48,75 @@ pub struct WorkerDetails {
     /// How it learns what builds read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observation: Option<Observation>,
+    /// Whether it can show a project's workspaces at a fixed path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fixed_path: Option<FixedPath>,
 }
 
 tolerant!(WorkerDetails { "observation": Option<Observation> });
+
+/// One warm workspace of a machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WorkspaceEntry {
+    /// The project that it is kept for.
+    pub project: Project,
+    /// The digest that identifies the checkout that used it last, if its request named one.
+    pub checkout: Option<Digest>,
+    /// Its bytes on disk, when last measured. A file that several workspaces share counts in part.
+    pub size_bytes: u64,
+    /// When a command last had it.
+    pub last_used: Timestamp,
+    /// Whether a command is using it.
+    pub busy: bool,
+}
+
+impl WorkspaceEntry {
+    /// Returns an idle, empty workspace that no checkout has used.
+    pub fn new(project: Project, last_used: Timestamp) -> Self {
+        Self { project, checkout: None, size_bytes: 0, last_used, busy: false }
+    }
+}
+
+words! {
+    /// Where the build output that a command found in its workspace came from.
+    #[non_exhaustive]
+    Start {
+        /// Earlier runs in the same workspace.
+        Kept = "kept",
+        /// Another workspace on the same machine.
+        Cloned = "cloned",
+        /// A seed from another machine.
+        Downloaded = "downloaded",
+        /// There was none.
+        Empty = "empty",
+    }
+    unknown = Kept;
+}
+
+/// Whether workspaces appear at their project's fixed path, and if not, why.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FixedPath {
+    /// Whether they do.
+    pub enabled: bool,
+    /// Why they do not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+impl FixedPath {
+    /// Returns the state in which workspaces appear at the fixed path.
+    pub fn enabled() -> Self {
+        Self { enabled: true, reason: None }
+    }
+
+    /// Returns the state in which they do not, for this reason.
+    pub fn disabled(reason: impl Into<String>) -> Self {
+        Self { enabled: false, reason: Some(reason.into()) }
+    }
+}
 
 words! {
     /// How a worker decides which build output a changed file makes stale.

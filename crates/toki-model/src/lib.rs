@@ -47,7 +47,9 @@ pub use self::{
     code::Code,
     command::{Capability, Command, Operation, Program},
     containment::{Boundary, Cleanup, Completeness, Containment, Figure, Scope, Usage},
-    details::{Observation, ObservationMode, RunDetails, WorkerDetails},
+    details::{
+        FixedPath, Observation, ObservationMode, RunDetails, Start, WorkerDetails, WorkspaceEntry,
+    },
     digest::Digest,
     ending::{Ending, Exit, WorkspaceMode},
     environment::Environment,

@@ -29,6 +29,9 @@ pub struct RequestOptions {
     /// The ignored paths that a warm workspace keeps between runs, from the repository's root.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub keep: BTreeSet<RelativePath>,
+    /// False if the command must see its workspace's real path, and run in no namespace of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fixed_path: Option<bool>,
 }
 
 impl RequestOptions {

@@ -152,6 +152,9 @@ pub struct Assignment {
     pub toolchain: Option<Digest>,
     /// The blobs that hold the source's objects, oldest first.
     pub packs: Vec<Digest>,
+    /// The digest that identifies the client's checkout, if the client and the coordinator give one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<Digest>,
 }
 
 impl ToCoordinator {

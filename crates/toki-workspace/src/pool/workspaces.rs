@@ -1,8 +1,11 @@
 //! Opens a pool, and gives each command a workspace from it.
 
-use std::{cmp::Reverse, fs, path::Path, sync::Arc};
+use std::{cmp::Reverse, fs, path::Path, sync::Arc, time::SystemTime};
 
-use toki_model::{IoContext, Observation, PlacedSource, Result, WarmWorkspace, WorkspaceMode};
+use toki_model::{
+    IoContext, Observation, PlacedSource, Project, Result, Timestamp, WarmWorkspace,
+    WorkspaceEntry, WorkspaceMode, millis,
+};
 
 use super::{
     claim::{Claim, UNFINISHED},
@@ -66,6 +69,24 @@ impl Workspaces {
             ..WarmWorkspace::new(label.project.clone(), label.source)
         };
         index.entries.iter().map(warm).collect()
+    }
+
+    /// Describes the warm workspaces for their users, the most recently used first.
+    pub fn list(&self) -> Vec<WorkspaceEntry> {
+        let mut index = self.0.index.lock();
+        index.entries.sort_by_key(|entry| Reverse(entry.last_used));
+        index.entries.iter().map(describe).collect()
+    }
+
+    /// Deletes the idle workspaces of one project or of all, and returns them once they are gone.
+    pub fn drop_idle(&self, project: Option<&Project>) -> Result<Vec<WorkspaceEntry>> {
+        let is_chosen = |entry: &mut PoolEntry| {
+            !entry.is_busy && project.is_none_or(|project| entry.label.project == *project)
+        };
+        let dropped: Vec<_> = self.0.index.lock().entries.extract_if(.., is_chosen).collect();
+        dropped.iter().try_for_each(|entry| self.0.discard(&entry.slot))?;
+        self.0.trash.wait();
+        Ok(dropped.iter().map(describe).collect())
     }
 
     /// Evicts idle workspaces, the least recently used first, until the rest fit the budget and the
@@ -135,4 +156,12 @@ impl Workspaces {
         }
         Ok(claim)
     }
+}
+
+fn describe(entry: &PoolEntry) -> WorkspaceEntry {
+    let age = entry.last_used.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    let last_used = Timestamp(millis(age).cast_signed());
+    let mut described = WorkspaceEntry::new(entry.label.project.clone(), last_used);
+    (described.size_bytes, described.busy) = (entry.size, entry.is_busy);
+    described
 }
