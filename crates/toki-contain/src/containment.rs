@@ -1,8 +1,11 @@
 //! Detects the strongest boundary that this process can put around a command, and starts commands.
 
-use std::{io, path::Path, sync::OnceLock};
+use std::{io, path::Path, sync::OnceLock, time::Duration};
 
-use crate::{Boundary, Enforceable, Launch, Running, support::SystemSupport, system};
+use crate::{
+    Boundary, Enforceable, Launch, Limits, Mount, Running, SUPERVISE, mount,
+    support::SystemSupport, system,
+};
 
 /// The means of containing and limiting commands that this process has on this machine.
 #[derive(Clone, Debug)]
@@ -34,12 +37,39 @@ impl Containment {
         (!(cpu && memory && tasks)).then_some(&self.0.shortfall)
     }
 
+    /// Starts one command with a [`Mount`] of the existing folder `scratch`, which no other process
+    /// may be using for this. If that fails, returns why and what an operator can do.
+    pub fn check_mount(&self, supervisor: &Path, scratch: &Path) -> Result<(), String> {
+        mount::SUPPORT?;
+        let mount = Mount { folder: scratch.into(), path: "/toki-check".into() };
+        let launch = Launch {
+            // A supervisor with no worker exits at once. That it starts is the whole check.
+            program: mount.executable().into(),
+            args: vec![SUPERVISE.into()],
+            directory: scratch.into(),
+            mount: Some(mount),
+            environment: Vec::new(),
+            timeout: Duration::from_secs(60),
+            limits: Limits::default(),
+            terminal: None,
+            record: scratch.join("mount-check"),
+        };
+        match self.spawn(supervisor, launch).and_then(|running| running.wait(|_, _| {})) {
+            Ok(_) => Ok(()),
+            Err(error) => Err(format!("{error}; {}", mount::remedy())),
+        }
+    }
+
     /// Starts a command under the executable `supervisor`, and returns once it is running.
     ///
     /// The error is [`io::ErrorKind::NotFound`] only if the command's program does not exist, and
-    /// [`io::ErrorKind::Unsupported`] for a limit that is not [enforceable](Self::enforceable).
+    /// [`io::ErrorKind::Unsupported`] for a limit that is not [enforceable](Self::enforceable), or
+    /// for a mount outside Linux.
     pub fn spawn(&self, supervisor: &Path, launch: Launch) -> io::Result<Running> {
         launch.limits.check(self.0.enforceable, &self.0.shortfall)?;
+        if let (Some(_), Err(reason)) = (&launch.mount, mount::SUPPORT) {
+            return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
+        }
         let plan = launch.plan(self.0.delegated_cgroup.clone())?;
         system::Running::start(supervisor, &plan).map(Running)
     }

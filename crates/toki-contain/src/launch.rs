@@ -1,6 +1,7 @@
 //! Describes a command to run, and finds its program.
 
 use std::{
+    env,
     ffi::{OsStr, OsString},
     io,
     path::{self, Path, PathBuf},
@@ -10,7 +11,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Limits, error::path_error, system};
+use crate::{Limits, Mount, error::path_error, system};
 
 /// A command to run. Its standard input is empty.
 #[derive(Clone)]
@@ -20,8 +21,11 @@ pub struct Launch {
     pub program: OsString,
     /// The arguments, without the program's name.
     pub args: Vec<OsString>,
-    /// The working directory, which must exist.
+    /// The real path of the working directory, which must exist.
     pub directory: PathBuf,
+    /// A folder that the command sees at a fixed path. The command then starts at the
+    /// [inside](Mount::inside) path of `directory`, and its `PATH` may name inside paths.
+    pub mount: Option<Mount>,
     /// The complete environment: nothing is inherited. The last value of a name counts.
     pub environment: Vec<(OsString, OsString)>,
     /// How long the command may run before its process tree is killed.
@@ -61,6 +65,8 @@ pub(crate) struct LaunchPlan {
     pub(crate) program: OsString,
     args: Vec<OsString>,
     directory: OsString,
+    /// The mount's folder and path.
+    pub(crate) mount: Option<(OsString, OsString)>,
     environment: Vec<(OsString, OsString)>,
     pub(crate) timeout: Duration,
     pub(crate) limits: Limits,
@@ -76,17 +82,23 @@ impl Launch {
         let directory = path::absolute(&self.directory)
             .and_then(|directory| directory.read_dir().map(|_| directory))
             .map_err(|cause| path_error("run a command in", &self.directory, cause))?;
+        let executable = self.find_program(&directory)?;
+        let [executable, directory] = [executable, directory].map(|real| match &self.mount {
+            Some(mount) => mount.inside(&real),
+            None => real,
+        });
         Ok(LaunchPlan {
-            executable: self.find_program(&directory)?.into(),
+            executable: executable.into(),
             program: self.program,
             args: self.args,
             directory: directory.into(),
+            mount: self.mount.map(|mount| (mount.folder.into(), mount.path.into())),
             environment: self.environment,
             timeout: self.timeout,
             limits: self.limits,
             delegated_cgroup: delegated_cgroup.map(Into::into),
             terminal: self.terminal,
-            record: self.record.into(),
+            record: path::absolute(self.record)?.into(),
         })
     }
 
@@ -98,7 +110,13 @@ impl Launch {
             return Ok(directory.join(program));
         }
         let path = self.environment.iter().rfind(|(name, _)| is_path_variable(name));
-        let folders = path.map(|(_, folders)| folders);
+        let folders = match (path, &self.mount) {
+            (Some((_, seen)), Some(mount)) => {
+                let real = env::split_paths(seen).map(|folder| mount.outside(&folder));
+                Some(env::join_paths(real).map_err(io::Error::other)?)
+            }
+            _ => path.map(|(_, folders)| folders.clone()),
+        };
         which::which_in(system::executable_name(program), folders, directory).map_err(|_| {
             let message = format!("`{}` is not on the command's PATH", program.display());
             io::Error::new(io::ErrorKind::NotFound, message)
@@ -117,6 +135,15 @@ impl LaunchPlan {
         command.args(&self.args).current_dir(&self.directory).stdin(Stdio::null());
         command.env_clear().envs(self.environment.iter().map(|(name, value)| (name, value)));
         command
+    }
+
+    /// Moves the supervisor into the mount's namespace, if there is a mount.
+    #[cfg(unix)]
+    pub(crate) fn enter_mount(&self) -> io::Result<()> {
+        match &self.mount {
+            Some((folder, path)) => Mount { folder: folder.into(), path: path.into() }.enter(),
+            None => Ok(()),
+        }
     }
 
     /// Adds the program's name to an error from starting it.

@@ -15,7 +15,8 @@
 //! | Windows | a Job Object | the system kills the job |
 //! | macOS | descendants seen by polling | [`kill_leftovers`] finds those seen |
 //!
-//! [`trace`] reports the paths that a process tree uses.
+//! [`trace`] reports the paths that a process tree uses, and a [`Mount`] shows it a folder at a
+//! fixed path.
 //!
 //! This is for trusted, cooperative work. It is not a sandbox.
 //!
@@ -30,6 +31,7 @@ mod launch;
 mod leftovers;
 mod limits;
 mod message;
+mod mount;
 mod record;
 mod report;
 mod running;
@@ -54,6 +56,7 @@ pub use self::{
     leftovers::kill_leftovers,
     limits::{Enforceable, Limits},
     message::SUPERVISE,
+    mount::Mount,
     report::{Boundary, End, ExitReport, Figure, Scope, Stream, Usage},
     running::{KillHandle, Running},
     trace::{PathEvent, PathUse, Traced, check_tracing, respond, trace},

@@ -10,6 +10,7 @@ use std::{
     path::{Path, PathBuf},
     process::{Child, Command},
     sync::Arc,
+    thread,
 };
 
 use super::output::CommandOutput;
@@ -26,6 +27,7 @@ use crate::{
 pub(crate) struct Running {
     supervisor: Supervisor,
     output: CommandOutput,
+    has_mount: bool,
 }
 
 impl Running {
@@ -41,10 +43,13 @@ impl Running {
             .process_group(0)
             .spawn()
             .map_err(|cause| path_error("start the supervisor", executable, cause))?;
-        let supervisor =
-            Supervisor { process, control: control.into(), record: plan.record.clone().into() };
+        let supervisor = Supervisor {
+            process: Some(process),
+            control: control.into(),
+            record: plan.record.clone().into(),
+        };
         message::send_plan(plan, &*supervisor.control, &*supervisor.control)?;
-        Ok(Self { supervisor, output })
+        Ok(Self { supervisor, output, has_mount: plan.mount.is_some() })
     }
 
     pub(crate) fn kill_handle(&self) -> KillHandle {
@@ -52,9 +57,12 @@ impl Running {
     }
 
     pub(crate) fn wait(self, mut sink: impl FnMut(Stream, &[u8])) -> io::Result<ExitReport> {
-        let Self { supervisor, mut output } = self;
+        let Self { mut supervisor, mut output, has_mount } = self;
         output.relay_until(&*supervisor.control, &mut sink)?;
         let last = SupervisorMessage::receive(&*supervisor.control);
+        if has_mount && matches!(last, Ok(SupervisorMessage::Ended(_))) {
+            supervisor.reap_in_background();
+        }
         drop(supervisor);
         output.drain(&mut sink)?;
         match last? {
@@ -68,7 +76,8 @@ impl Running {
 /// however the run ended.
 #[derive(Debug)]
 struct Supervisor {
-    process: Child,
+    /// The process, until it is left to another thread.
+    process: Option<Child>,
     control: Arc<UnixStream>,
     record: PathBuf,
 }
@@ -77,12 +86,22 @@ impl Supervisor {
     fn kill_handle(&self) -> KillHandle {
         KillHandle(Arc::clone(&self.control))
     }
+
+    /// Leaves a supervisor that has reported to another thread. Its exit dismantles its mount
+    /// namespace, for which the kernel waits on every processor.
+    fn reap_in_background(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            // With no thread to be had, the supervisor stays a zombie until the worker exits.
+            _ = thread::Builder::new().spawn(move || process.wait());
+        }
+    }
 }
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
+        let Some(mut process) = self.process.take() else { return };
         self.kill_handle().kill();
-        _ = self.process.wait();
+        _ = process.wait();
         // The record still exists only if the supervisor died early. If this fails too, the record
         // stays for the worker's next start.
         _ = kill_leftovers(&self.record);

@@ -41,6 +41,7 @@ pub(crate) fn supervise() -> io::Result<()> {
 
 fn run(control: &UnixStream) -> io::Result<ExitReport> {
     let plan = message::receive_plan(control)?;
+    plan.enter_mount()?;
     let exits = ChildExits::watch()?;
     let started = Instant::now();
     let mut tree = ProcessTree::start(&plan)?;

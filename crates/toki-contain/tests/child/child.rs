@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use toki_contain::{Containment, Launch, Limits, Running, SUPERVISE, Stream};
+use toki_contain::{Containment, Launch, Limits, Mount, Running, SUPERVISE, Stream};
 
 /// How long a waiting process lives, which limits what a failed test leaves behind.
 const LIFETIME: Duration = Duration::from_secs(120);
@@ -52,10 +52,21 @@ fn main() -> io::Result<ExitCode> {
             linger(io::stderr())?;
         }
         ["orphan"] => _ = test_child(&["escape"])?.env_clear().spawn()?,
-        ["worker", ref command @ ..] => relay(start(command, LIFETIME)?)?,
+        ["worker", ref command @ ..] => relay(start(command, None, LIFETIME)?)?,
+        ["mounting-worker", path, ref command @ ..] => {
+            let mount = Mount { folder: env::current_dir()?, path: path.into() };
+            relay(start(command, Some(mount), LIFETIME)?)?;
+        }
+        ["check-mount"] => {
+            let supervisor = toki_contain::own_executable()?;
+            println!(
+                "{:?}",
+                Containment::establish().check_mount(&supervisor, &env::current_dir()?)
+            );
+        }
         #[cfg(unix)]
         ["frozen-worker", ref command @ ..] => {
-            let running = start(command, Duration::from_millis(300))?;
+            let running = start(command, None, Duration::from_millis(300))?;
             signal_hook::low_level::raise(libc::SIGSTOP)?;
             relay(running)?;
         }
@@ -137,7 +148,7 @@ fn announce(mut to: impl Write) -> io::Result<File> {
 }
 
 /// Starts a contained command, as a worker would.
-fn start(command: &[&str], timeout: Duration) -> io::Result<Running> {
+fn start(command: &[&str], mount: Option<Mount>, timeout: Duration) -> io::Result<Running> {
     // A real worker catches these signals and lets its runs finish.
     #[cfg(unix)]
     for signal in [libc::SIGINT, libc::SIGTERM] {
@@ -148,6 +159,7 @@ fn start(command: &[&str], timeout: Duration) -> io::Result<Running> {
         program: program.into(),
         args: args.iter().map(Into::into).collect(),
         directory: ".".into(),
+        mount,
         environment: env::vars_os().collect(),
         timeout,
         limits: Limits::default(),

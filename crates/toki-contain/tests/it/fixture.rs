@@ -52,6 +52,7 @@ impl TestDir {
             program: TEST_CHILD.into(),
             args: args.iter().map(Into::into).collect(),
             directory: self.0.path().into(),
+            mount: None,
             environment: env::vars_os().collect(),
             timeout: TIMEOUT,
             limits: Limits::default(),

@@ -10,6 +10,8 @@ mod fixture;
 mod inheritance;
 mod launching;
 mod limits;
+#[cfg(target_os = "linux")]
+mod mounts;
 mod output;
 #[cfg(unix)]
 mod records;

@@ -159,6 +159,7 @@ impl Prepared {
             program,
             args: command.args.iter().map(Into::into).collect(),
             directory: self.workspace.directory().to_owned(),
+            mount: None,
             environment,
             timeout: self.request.timeout(),
             limits: toki_contain::Limits { cpu_millis, memory_bytes, tasks },
