@@ -89,6 +89,7 @@ impl Config {
             "env" => parse_list(value).map(|read| self.env = read),
             "runtime-env" => parse_list(value).map(|read| self.runtime_env = read),
             "keep" => parse_list(value).map(|read| defaults.keep = read),
+            "fixed-path" => parse_bool(value).map(|read| defaults.no_fixed_path = !read),
             "include" => parse_list(value).map(|read| self.source.include = read),
             "history" => parse_bool(value).map(|read| self.source.history = read),
             "worker" => parse_one(value).map(|read| defaults.worker = Some(read)),

@@ -81,6 +81,7 @@ fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
         runtime_env: options.runtime_env,
         runtime_env_patterns: config.runtime_env,
         keep: options.keep.into_iter().map(|path| path.0).collect(),
+        no_fixed_path: options.no_fixed_path,
         limits: Limits {
             cpu_millis: options.cpus.map(|cpus| cpus.0),
             memory_bytes: options.memory.map(|size| size.0),

@@ -22,6 +22,8 @@ pub(crate) const IDLE_TIMEOUT: &str = "TOKI_IDLE_TIMEOUT";
 pub(crate) const DISK_BUDGET: &str = "TOKI_DISK_BUDGET";
 /// If `off`, the background worker runs with `--no-observe`.
 pub(crate) const OBSERVE: &str = "TOKI_OBSERVE";
+/// If `off`, the background worker runs with `--no-fixed-path`.
+pub(crate) const FIXED_PATH: &str = "TOKI_FIXED_PATH";
 /// If `off`, the shim passes every command to the real Cargo.
 pub(crate) const SHIM: &str = "TOKI_SHIM";
 /// Turns Toki's colour off, and is sent with the command.

@@ -140,6 +140,9 @@ pub(crate) struct WorkerOptions {
     /// Do not observe what builds read; for build scripts that need sudo, at the cost of more rebuilds
     #[arg(long)]
     pub(crate) no_observe: bool,
+    /// Run every command at its workspace's real path, in no mount namespace; a new workspace then compiles more
+    #[arg(long)]
+    pub(crate) no_fixed_path: bool,
     /// Maximum size of a command's log; a longer one keeps only its start and end
     #[arg(long, default_value = "1GiB", value_name = "SIZE")]
     pub(crate) max_log: Size,

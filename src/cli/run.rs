@@ -60,6 +60,9 @@ pub(crate) struct RunOptions {
     /// Keep this ignored path, given from the repository's root, between warm runs
     #[arg(long, value_name = "PATH")]
     pub(crate) keep: Vec<KeptPath>,
+    /// Run at the workspace's real path, in no mount namespace; for tests that need sudo or Docker
+    #[arg(long)]
+    pub(crate) no_fixed_path: bool,
     /// Download the files that match this pattern after the run
     #[arg(long, value_name = "GLOB")]
     pub(crate) artifact: Vec<globset::Glob>,
@@ -105,6 +108,7 @@ impl RunOptions {
             env: [defaults.env, self.env].concat(),
             runtime_env: [defaults.runtime_env, self.runtime_env].concat(),
             keep: [defaults.keep, self.keep].concat(),
+            no_fixed_path: self.no_fixed_path || defaults.no_fixed_path,
             cpus: self.cpus.or(defaults.cpus),
             memory: self.memory.or(defaults.memory),
             tasks: self.tasks.or(defaults.tasks),

@@ -32,6 +32,7 @@ pub(crate) const KEYS: &[Key] = &[
     key("fresh", "true", "Always run in a new workspace, which is deleted afterwards."),
     key("warm", "true", "Run in a warm workspace, which keeps its build output, even for a commit. It excludes `fresh`."),
     key("keep", r#"["target/criterion"]"#, "Ignored paths that a warm workspace keeps between runs, from the repository's root."),
+    key("fixed-path", "false", "Run at the workspace's real path, in no mount namespace, for tests that need sudo or Docker. A new workspace then compiles more."),
     key("artifact", r#"["reports/**/*.xml"]"#, "Files to keep and fetch after a run."),
     key("pull", "true", "Keep and fetch Cargo's final outputs."),
     key("out", r#""dist""#, "Where artefacts go, from the repository's root; `target/toki/OS-ARCH` by default."),

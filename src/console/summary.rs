@@ -1,13 +1,15 @@
 //! Formats a request's summary as text.
 
-use toki_model::{Counts, Ending, FullSummary, RequestState, RunResult, Summary, Timings, Verdict};
+use toki_model::{
+    Counts, Ending, FullSummary, RequestState, RunResult, Start, Summary, Timings, Verdict,
+};
 
 use super::{BAD, Console, GOOD, WARNING, count, history::history_note, plain, table};
 
 impl Console {
     /// Prints how a request ended: its errors, its flaky and unreported tests, and a last line with
     /// its outcome. `prefix` names the platform when several run at once.
-    pub(crate) fn print_ending(self, prefix: &str, summary: &Summary) {
+    pub(crate) fn print_ending(self, prefix: &str, summary: &FullSummary) {
         if let Some(problem) =
             summary.problem().filter(|_| summary.state != RequestState::Cancelled && !self.json)
         {
@@ -40,6 +42,7 @@ impl Console {
             (findings.verdict == Some(Verdict::NoTests) && !summary.allow_no_tests)
                 .then(|| "no test ran, which is status 4 without --allow-no-tests".to_owned()),
             summary.message.clone().filter(|_| summary.state == RequestState::Cancelled),
+            start(summary).map(str::to_owned),
             time_and_worker(summary),
         ];
         let facts: String =
@@ -78,6 +81,15 @@ fn test_counts(summary: &Summary) -> Option<String> {
     (!parts.is_empty()).then(|| format!("{}: {}", count(selected, "test"), parts.join(", ")))
 }
 
+/// Says where the build output came from, if that explains why a first run compiled so little.
+fn start(summary: &FullSummary) -> Option<&'static str> {
+    match summary.details.start? {
+        Start::Cloned => Some("build output cloned from another workspace"),
+        Start::Downloaded => Some("build output downloaded from another machine"),
+        _ => None,
+    }
+}
+
 /// Returns text such as `1.25s warm on big1`, if the request ran to its end.
 fn time_and_worker(summary: &Summary) -> Option<String> {
     let (worker, timings) = (summary.worker.as_ref()?, summary.result.timings_ms?);
@@ -99,7 +111,7 @@ pub(crate) fn details(summary: &FullSummary) -> String {
         ("project", text(Some(&summary.project))),
         ("state", text(Some(summary.state))),
         ("why", summary.problem().map(|problem| problem.to_string().replace('\n', "; "))),
-        ("hint", summary.hint.clone()),
+        ("hint", summary.hint.clone().or_else(|| details.fixed_path.as_ref()?.hint.clone())),
         ("ending", result.ending.map(|ending| {
             result.exit_code.or(result.signal).map_or_else(|| ending.to_string(), |number| format!("{ending} {number}"))
         })),
@@ -110,6 +122,8 @@ pub(crate) fn details(summary: &FullSummary) -> String {
         ("worker", text(summary.worker.as_ref())),
         ("platform", text(summary.platform)),
         ("workspace", text(Some(summary.workspace))),
+        ("start", text(details.start)),
+        ("fixed path", text(details.fixed_path.as_ref())),
         ("observation", text(details.observation.as_ref())),
         ("keep", (!kept.is_empty()).then(|| kept.join(", "))),
         ("invalidated", result.invalidated.clone()),

@@ -111,6 +111,7 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     let mut options = WorkerOptions::parse_from(["worker", "--allow", "nextest,doc,fmt"]);
     options.disk_budget = variables::read(variables::DISK_BUDGET)?.unwrap_or(options.disk_budget);
     options.no_observe = variables::read(variables::OBSERVE)? == Some(Switch::Off);
+    options.no_fixed_path = variables::read(variables::FIXED_PATH)? == Some(Switch::Off);
     let settings = worker_settings(home, options)?;
     let worker = block_in_place(|| Worker::open(&folder.worker(), settings))?;
 

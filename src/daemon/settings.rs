@@ -80,6 +80,7 @@ pub(super) fn worker_settings(
         repositories: options.repo.into_iter().collect(),
         disk_budget: options.disk_budget.0,
         observe: !options.no_observe,
+        fixed_path: !options.no_fixed_path,
         max_log: options.max_log.0,
     })
 }

@@ -10,7 +10,7 @@ use toml::{Table, Value};
 
 use crate::{
     document::{self, items, lookup},
-    paths::normalize,
+    paths::{normalize, program_path},
     sent_source::{SentFiles, SentSource},
     variables::USER_HOME,
 };
@@ -95,6 +95,20 @@ impl Setting {
     /// Returns the value as an absolute path, if it is a string.
     pub fn path(&self) -> Option<PathBuf> {
         Some(normalize(&self.base.join(self.value.as_str()?)))
+    }
+
+    /// Returns the program and the arguments that a string or an array names, as for a runner.
+    pub fn command(&self) -> Option<Vec<String>> {
+        let mut words: Vec<_> = match &self.value {
+            Value::String(line) => line.split_whitespace().map(str::to_owned).collect(),
+            Value::Array(items) => {
+                items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>()?
+            }
+            _ => return None,
+        };
+        let program = words.first_mut()?;
+        *program = program_path(program, &self.base).to_str()?.to_owned();
+        Some(words)
     }
 }
 
@@ -213,6 +227,18 @@ impl Config {
     /// Returns the files that were read because an `include` names them.
     pub(crate) fn includes(&self) -> &[Include] {
         &self.includes
+    }
+
+    /// Returns a `.cargo` folder that Cargo reads only because it lies above `folder`, and so would
+    /// miss if it saw `folder` directly below the root.
+    pub fn inherited_by(&self, folder: &Path) -> Option<PathBuf> {
+        let home = cargo_home(&self.directory, &self.environment);
+        self.layers.iter().find_map(|layer| match &layer.origin {
+            Origin::Folder(above) if !above.starts_with(folder) && above.parent().is_some() => {
+                Some(above.join(".cargo")).filter(|found| Some(found) != home.as_ref())
+            }
+            _ => None,
+        })
     }
 
     /// Returns the command's complete environment.

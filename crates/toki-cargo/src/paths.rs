@@ -43,6 +43,11 @@ pub(crate) fn relative_within(root: &Path, from: &Path, path: &Path) -> Option<S
     Some(if needs_dot { format!("./{relative}") } else { relative })
 }
 
+/// Resolves a program that Cargo's configuration names. A bare name stays, to be found in `PATH`.
+pub(crate) fn program_path(program: &str, base: &Path) -> PathBuf {
+    if program.contains(std::path::is_separator) { base.join(program) } else { program.into() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

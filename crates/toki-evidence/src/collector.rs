@@ -2,10 +2,11 @@
 
 use std::{
     ffi::{OsStr, OsString},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use toki_cargo::Invocation;
+use toki_contain::Mount;
 use toki_model::{
     Command, Configuration, Environment, Evidence, Exit, Level, Operation, Result, Selection,
     Stream, TestRun,
@@ -13,13 +14,16 @@ use toki_model::{
 
 use crate::{cargo, diagnostics::Diagnostics, machine, node, output::Scrubber, records::Records};
 
-/// A command that is about to start. Every path is absolute.
+/// A command that is about to start. Every path is absolute and real, except in `environment`.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
     /// The command, resolved against the folder in which it starts.
     pub invocation: &'a Invocation,
     /// The repository's root.
     pub root: &'a Path,
+    /// The mount through which a Cargo command sees `root`, if it has one. The process that enters
+    /// it must be the program `helper`.
+    pub mount: Option<&'a Mount>,
     /// The command's complete environment. Where rustup is in use, its `RUSTUP_TOOLCHAIN` or the
     /// command's `+toolchain` must name the toolchain: `cache` is not keyed by toolchain files.
     pub environment: &'a [(OsString, OsString)],
@@ -44,6 +48,11 @@ pub struct Run<'a> {
 impl Run<'_> {
     pub(crate) fn variable(&self, name: &str) -> Option<&OsStr> {
         toki_cargo::variable(self.environment, name)
+    }
+
+    /// Returns the path at which the command sees `real`.
+    pub(crate) fn seen(&self, real: &Path) -> PathBuf {
+        self.mount.map_or_else(|| real.to_owned(), |mount| mount.inside(real))
     }
 }
 
@@ -97,8 +106,10 @@ impl Collector {
         let operation = run.invocation.operation()?;
         let test_variables: Vec<(OsString, OsString)> =
             run.test_variables.iter().map(|(name, value)| (name.into(), value.into())).collect();
-        let scrubber =
-            Scrubber::new(run.root, run.environment.iter().chain(&test_variables).cloned());
+        let scrubber = Scrubber::new(
+            &run.seen(run.root),
+            run.environment.iter().chain(&test_variables).cloned(),
+        );
         let mut collector = Self {
             command: run.invocation.command().clone(),
             environment: run.environment.to_vec(),

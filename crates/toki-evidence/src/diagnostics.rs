@@ -65,8 +65,8 @@ impl Diagnostics {
                 .any(|format| format.contains("json"))
         });
         let found = Found {
-            root: run.root.to_owned(),
-            base: base.to_owned(),
+            root: run.seen(run.root),
+            base: run.seen(base),
             scrubber: scrubber.clone(),
             errors: Vec::new(),
             warnings: Vec::new(),

@@ -1,6 +1,7 @@
 //! Asks a tool about itself, as the command would find it.
 
 use std::{
+    ffi::OsString,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
@@ -17,7 +18,12 @@ pub(crate) fn find(run: &Run<'_>, program: &str) -> Result<PathBuf, Gap> {
 pub(crate) fn tool(run: &Run<'_>, program: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(run.invocation.start()).stdin(Stdio::null());
-    command.env_clear().envs(run.environment.iter().cloned());
+    // The tool runs outside the command's mount, where a `TMPDIR` inside it would lead nowhere.
+    let real = |value: &OsString| match run.mount {
+        Some(mount) => mount.outside(value.as_ref()).into(),
+        None => value.clone(),
+    };
+    command.env_clear().envs(run.environment.iter().map(|(name, value)| (name, real(value))));
     command
 }
 

@@ -104,17 +104,30 @@ pub struct FixedPath {
     /// Why they do not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// If a run failed in a way that the fixed path may have caused: how, and what to do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
 }
 
 impl FixedPath {
     /// Returns the state in which workspaces appear at the fixed path.
     pub fn enabled() -> Self {
-        Self { enabled: true, reason: None }
+        Self { enabled: true, reason: None, hint: None }
     }
 
     /// Returns the state in which they do not, for this reason.
     pub fn disabled(reason: impl Into<String>) -> Self {
-        Self { enabled: false, reason: Some(reason.into()) }
+        Self { enabled: false, reason: Some(reason.into()), hint: None }
+    }
+}
+
+impl fmt::Display for FixedPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.enabled { "on" } else { "off" })?;
+        match &self.reason {
+            Some(reason) => write!(f, ": {reason}"),
+            None => Ok(()),
+        }
     }
 }
 

@@ -7,7 +7,9 @@ use std::{
     path::PathBuf,
 };
 
-use toki_model::{AttemptId, Platform, RelativePath, RequestId, Stream, Summary, VariableClass};
+use toki_model::{
+    AttemptId, FullSummary, Platform, RelativePath, RequestId, Stream, VariableClass,
+};
 use toki_wire::{Progress, RunLocation};
 use tokio::sync::watch;
 
@@ -38,7 +40,7 @@ pub enum RunEvent {
     Notice(Notice),
     /// The request has ended. This is the last event of [`RunPlan::run`](crate::RunPlan::run), and
     /// is sent even if fetching the run's files failed.
-    End(Box<Summary>),
+    End(Box<FullSummary>),
 }
 
 /// One entry of an attempt's log.

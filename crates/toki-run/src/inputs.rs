@@ -81,6 +81,8 @@ pub struct PlanOptions {
     pub runtime_env_patterns: Vec<Glob>,
     /// The ignored paths that a warm workspace keeps between runs.
     pub keep: Vec<RelativePath>,
+    /// Whether the command must see its workspace's real path, in no namespace of its own.
+    pub no_fixed_path: bool,
     /// The resource limits that the worker must enforce.
     pub limits: Limits,
     /// The kind of workspace. If absent: warm for a working tree, and otherwise fresh.

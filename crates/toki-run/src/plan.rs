@@ -76,6 +76,7 @@ impl RunPlan {
         let mut request_options = RequestOptions::default();
         variables::classify(&request.env, options, &mut request_options);
         request_options.keep = options.keep.iter().cloned().collect();
+        request_options.fixed_path = options.no_fixed_path.then_some(false);
         request.admit_with(&request_options)?;
 
         if options.out.is_some() && request.artifacts.is_nothing() {

@@ -59,7 +59,7 @@ impl RunPlan {
         }
         let updated = self.update_lock_files(client, &summary, &mut on_event).await;
         let fetched = self.fetch_artifacts(client, &summary, &mut on_event).await;
-        on_event(RunEvent::End(Box::new(summary.base.clone()))).await;
+        on_event(RunEvent::End(Box::new(summary.clone()))).await;
         updated?;
         Ok(RunOutcome { summary, fetched: fetched? })
     }

@@ -44,6 +44,8 @@ pub struct Settings {
     pub disk_budget: u64,
     /// Whether to observe what builds read, where the system allows it.
     pub observe: bool,
+    /// Whether to show workspaces at their project's fixed path, where the system allows it.
+    pub fixed_path: bool,
     /// The most bytes of one attempt's log that are kept.
     pub max_log: u64,
 }

@@ -11,8 +11,8 @@ use toki_blob::{Cas, StateLock, create_private_folder};
 use toki_client::{Client, Credential};
 use toki_contain::Containment;
 use toki_model::{
-    Capability, Code, Digester, FullProfile, IoContext, Limit, Platform, Problem, Program, Result,
-    WorkerProfile,
+    Capability, Code, Digester, FixedPath, FullProfile, IoContext, Limit, Platform, Problem,
+    Program, Result, WorkerProfile,
 };
 use toki_source::{Gin, Store};
 use toki_toolchain::Tools;
@@ -112,7 +112,16 @@ impl Worker {
             false => BuildHooks::conservative(&executable, "observation is turned off"),
         };
         let workspaces = Workspaces::open(&state.join("workspaces"), settings.disk_budget, hooks)?;
+        let fixed_path = match settings.fixed_path {
+            true => containment.check_mount(&executable, &probes),
+            false => Err("the worker has --no-fixed-path or TOKI_FIXED_PATH=off".to_owned()),
+        };
+        if let Err(reason) = &fixed_path {
+            tracing::info!("workspaces have no fixed path here: {reason}");
+        }
         let mut profile = FullProfile::from(profile);
+        profile.details.fixed_path =
+            Some(fixed_path.map_or_else(FixedPath::disabled, |()| FixedPath::enabled()));
         profile.details.protocol = Some(Protocols::OURS.max);
         profile.details.observation = Some(workspaces.observation());
         let shared = SharedState {

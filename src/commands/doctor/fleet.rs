@@ -1,4 +1,5 @@
-//! The checks of the fleet as a whole: versions, workers, containment and observation.
+//! The checks of the fleet as a whole: versions, workers, containment, observation and the fixed
+//! path.
 
 use std::collections::BTreeSet;
 
@@ -78,17 +79,8 @@ pub(super) fn containment(workers: &[FullWorkerStatus]) -> Check {
 /// Reports on which machines builds are observed, and why not on the others. Only Linux gets a
 /// warning, since no other system can observe them. `None` if no worker is new enough to say.
 pub(super) fn observation(workers: &[FullWorkerStatus]) -> Option<Check> {
-    let modes: BTreeSet<_> = workers
-        .iter()
-        .filter_map(|it| Some(it.details.observation.as_ref()?.to_string()))
-        .collect();
-    let describe = |mode: &String| {
-        let has_mode = |it: &FullWorkerStatus| {
-            it.details.observation.as_ref().is_some_and(|own| own.to_string() == *mode)
-        };
-        Some(format!("{mode} (on {})", machines_where(workers, has_mode)?))
-    };
-    let message = modes.iter().filter_map(describe).collect::<Vec<_>>().join("\n");
+    let message =
+        machines_by_mode(workers, |it| Some(it.details.observation.as_ref()?.to_string()))?;
     let is_fixable = |it: &FullWorkerStatus| {
         let mode = it.details.observation.as_ref().map(|observation| observation.mode);
         mode == Some(ObservationMode::Conservative) && it.profile.platform.os == Os::Linux
@@ -98,7 +90,38 @@ pub(super) fn observation(workers: &[FullWorkerStatus]) -> Option<Check> {
                    seccomp, and start it without --no-observe or TOKI_OBSERVE=off";
         return Some(Check::warning("observation", message, fix));
     }
-    (!modes.is_empty()).then(|| Check::ok("observation", message))
+    Some(Check::ok("observation", message))
+}
+
+/// Reports which machines show workspaces at a fixed path, and why the others do not. Only Linux
+/// gets a warning, since no other system can. `None` if no worker is new enough to say.
+pub(super) fn fixed_path(workers: &[FullWorkerStatus]) -> Option<Check> {
+    let message =
+        machines_by_mode(workers, |it| Some(it.details.fixed_path.as_ref()?.to_string()))?;
+    let is_fixable = |it: &FullWorkerStatus| {
+        it.details.fixed_path.as_ref().is_some_and(|fixed_path| !fixed_path.enabled)
+            && it.profile.platform.os == Os::Linux
+    };
+    if workers.iter().any(is_fixable) {
+        let fix = "results are the same, but a new workspace compiles more; if that matters, remove \
+                   the cause and restart the worker, or run `toki down` for the background one";
+        return Some(Check::warning("fixed-path", message, fix));
+    }
+    Some(Check::ok("fixed-path", message))
+}
+
+/// Returns a line for each mode that some worker is in, with its machines. `None` if none has one.
+fn machines_by_mode(
+    workers: &[FullWorkerStatus],
+    mode_of: impl Fn(&FullWorkerStatus) -> Option<String>,
+) -> Option<String> {
+    let modes: BTreeSet<_> = workers.iter().filter_map(&mode_of).collect();
+    let describe = |mode: &String| {
+        let machines = machines_where(workers, |it| mode_of(it).as_ref() == Some(mode))?;
+        Some(format!("{mode} (on {machines})"))
+    };
+    let lines: Vec<_> = modes.iter().filter_map(describe).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
 /// Lists the machines that have a worker which meets `condition`.

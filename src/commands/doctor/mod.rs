@@ -50,6 +50,7 @@ impl Context {
                     chosen = chosen.or(prediction.worker);
                 }
                 checks.extend(fleet::observation(&workers));
+                checks.extend(fleet::fixed_path(&workers));
             }
             (_, Some(Err(problem))) if problem.code == Code::Forbidden => {
                 checks.push(Check::warning(

@@ -8,7 +8,7 @@ use toki_model::{Code, Operation, Problem, Result, cargo_operation};
 use super::StartingPoint;
 use crate::{
     CargoWorkspace, Config, Manifest, Origin, SentSource,
-    paths::{normalize, physical, relative_within},
+    paths::{normalize, physical, program_path, relative_within},
 };
 
 /// A Cargo command with its aliases expanded, its configuration loaded and its manifest found.
@@ -108,6 +108,18 @@ impl CargoInvocation {
     /// Returns the configuration, or why it cannot be read.
     pub fn config(&self) -> Result<&Config, &Problem> {
         self.config.as_ref()
+    }
+
+    /// Returns the program that the user has set for a tool such as `rustdoc` or `rustc-wrapper`:
+    /// by its variable, such as `RUSTC_WRAPPER`, or else by its key under `[build]`. An empty path
+    /// turns a wrapper off.
+    pub fn tool(&self, name: &str) -> Option<PathBuf> {
+        let config = self.config.as_ref().ok()?;
+        if let Some(program) = config.environment().get(&name.replace('-', "_").to_uppercase()) {
+            return Some(program_path(program, &self.directory));
+        }
+        let setting = config.get(&["build", name])?;
+        Some(program_path(setting.value.as_str()?, &setting.base))
     }
 
     /// Returns the workspace of the manifest; none if there is no manifest or it cannot be read.

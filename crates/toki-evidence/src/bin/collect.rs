@@ -37,6 +37,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let collector = Collector::start(Run {
         invocation: &Invocation::resolve(&Command::new(&program, args), start),
         root: &root,
+        mount: None,
         environment: &variables,
         declared,
         test_variables: &Environment::default(),

@@ -13,12 +13,13 @@ use std::{
 
 use tempfile::TempDir;
 use toki_cargo::{CargoInvocation, Config};
+use toki_contain::Mount;
 use toki_model::Configuration;
 use toml::{Table, Value};
 
 use super::{
     arguments,
-    runners::{self, Form, Runner, resolve},
+    runners::{self, Form, Runner},
     toolchain::Toolchain,
     traces::Traces,
 };
@@ -69,7 +70,7 @@ fn install(
 
     let named = configuration.targets.iter().filter(|triple| *triple != "host-tuple");
     let triples = named.chain([&toolchain.host]).map(String::as_str).collect();
-    let mut runners = runners::configured(config, &triples)?;
+    let mut runners = runners::configured(run, config, &triples)?;
     let mut by_variable = Vec::new();
     if driver == Driver::Nextest {
         // To nextest, the fallback in Toki's file would win over any variable.
@@ -89,11 +90,6 @@ fn install(
             .filter(|(_, runner)| runner.form == Form::Variable)
             .map(|(index, runner)| (Runner::variable(&runner.key), Hook::Runner(index))),
     );
-    let rustdoc = (environment.get("RUSTDOC").map(|program| resolve(program, cargo.directory())))
-        .or_else(|| {
-            let setting = config.get(&["build", "rustdoc"])?;
-            Some(resolve(setting.value.as_str()?, &setting.base))
-        });
 
     let users_value =
         |(name, _): &(String, _)| (name.clone(), environment.get(name).map(str::to_owned));
@@ -103,9 +99,9 @@ fn install(
     };
     let plan = Plan {
         driver,
-        root: run.root.to_owned(),
+        root: run.seen(run.root),
         runners: runners.iter().map(|runner| runner.words.clone()).collect(),
-        rustdoc: rustdoc.unwrap_or(toolchain.rustdoc),
+        rustdoc: run.seen(&cargo.tool("rustdoc").unwrap_or(toolchain.rustdoc)),
         restored: by_variable.iter().map(users_value).collect(),
         test_variables: run.test_variables.iter().filter(|(name, _)| !is_forced(name)).collect(),
         log_warning,
@@ -138,8 +134,9 @@ fn lay_out(run: &Run<'_>, plan: &Plan, runners: &[Runner]) -> io::Result<(TempDi
     let parent = if has_space && cfg!(unix) { Path::new("/tmp") } else { run.scratch };
     let folder = TempDir::with_prefix_in("toki-hooks-", parent)?;
     fs::metadata(run.helper)?;
+    let helper = run.mount.map_or_else(|| run.helper.to_owned(), Mount::executable);
     let install = |hook: Hook| {
-        link(run.helper, &hook.path(folder.path())).map(|()| Value::from(hook.relative_path()))
+        link(&helper, &hook.path(folder.path())).map(|()| Value::from(hook.relative_path()))
     };
     let table = |key: &str, value: Value| Table::from_iter([(key.to_owned(), value)]);
 

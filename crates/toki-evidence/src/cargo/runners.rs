@@ -3,16 +3,12 @@
 //! Toki overrides every one under its own key and adds one for all other targets, so that Cargo
 //! chooses among them as it would have.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, path::Path};
 
 use cargo_platform::{Cfg, CfgExpr};
-use toki_cargo::{Config, Setting, config_file_in};
-use toml::Value;
+use toki_cargo::{Config, config_file_in};
 
-use crate::collector::Gap;
+use crate::{Run, collector::Gap};
 
 #[derive(Clone)]
 pub(super) struct Runner {
@@ -42,13 +38,19 @@ impl Runner {
 }
 
 /// The runner for targets that the user gave none, and then the user's. `triples` are those that
-/// the command builds for, the host's included.
-pub(super) fn configured(config: &Config, triples: &BTreeSet<&str>) -> Result<Vec<Runner>, Gap> {
+/// the command builds for, the host's included. Paths are as the command sees them.
+pub(super) fn configured(
+    run: &Run<'_>,
+    config: &Config,
+    triples: &BTreeSet<&str>,
+) -> Result<Vec<Runner>, Gap> {
     let mut runners = Vec::new();
     for key in config.keys(&["target"]).union(triples) {
         let definitions = config.definitions(&["target", key, "runner"]);
         let Some(setting) = definitions.last() else { continue };
-        let words = words(setting).ok_or_else(|| format!("`target.{key}.runner` is malformed"))?;
+        let mut words =
+            setting.command().ok_or_else(|| format!("`target.{key}.runner` is malformed"))?;
+        words[0] = run.seen(words[0].as_ref()).to_string_lossy().into_owned();
         let is_array = definitions.iter().any(|setting| setting.value.is_array());
         let variable = Runner::variable(key);
         let (form, origin) = match config.environment().get(&variable) {
@@ -56,8 +58,8 @@ pub(super) fn configured(config: &Config, triples: &BTreeSet<&str>) -> Result<Ve
                 (Form::Variable, Some(format!("environment variable `{variable}`")))
             }
             _ => {
-                let origin =
-                    config_file_in(&setting.base.join(".cargo")).map(|file| origin_in(&file, key));
+                let origin = config_file_in(&setting.base.join(".cargo"))
+                    .map(|file| origin_in(&run.seen(&file), key));
                 (if is_array { Form::Array } else { Form::String }, origin)
             }
         };
@@ -105,23 +107,4 @@ pub(super) fn without_arrays(
         }
     }
     Ok(runners)
-}
-
-/// A program and its arguments, from a string or an array.
-pub(super) fn words(setting: &Setting) -> Option<Vec<String>> {
-    let mut words: Vec<_> = match &setting.value {
-        Value::String(line) => line.split_whitespace().map(str::to_owned).collect(),
-        Value::Array(items) => {
-            items.iter().map(|item| item.as_str().map(str::to_owned)).collect::<Option<_>>()?
-        }
-        _ => return None,
-    };
-    let program = words.first_mut()?;
-    *program = resolve(program, &setting.base).to_str()?.to_owned();
-    Some(words)
-}
-
-/// A program as Cargo's configuration names it: a bare name is looked up in `PATH`.
-pub(super) fn resolve(program: &str, base: &Path) -> PathBuf {
-    if program.contains(std::path::is_separator) { base.join(program) } else { program.into() }
 }

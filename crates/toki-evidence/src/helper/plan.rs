@@ -45,7 +45,7 @@ impl Hook {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Plan {
     pub(crate) driver: Driver,
-    /// The repository's root.
+    /// The repository's root, as the command sees it.
     pub(crate) root: PathBuf,
     /// For each of Toki's runners, the user's program and arguments, or nothing.
     pub(crate) runners: Vec<Vec<String>>,

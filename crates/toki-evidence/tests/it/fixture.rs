@@ -92,6 +92,7 @@ impl Project {
         let mut collector = Collector::start(Run {
             invocation: &Invocation::resolve(&command(line), start),
             root: &self.root(),
+            mount: None,
             environment: &self.environment(),
             declared: &self.declared,
             test_variables: &Environment::default(),

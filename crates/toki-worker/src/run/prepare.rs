@@ -95,6 +95,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let collector = Collector::start(toki_evidence::Run {
         invocation: workspace.invocation(),
         root: workspace.root(),
+        mount: None,
         environment: &variables,
         declared: &request.env,
         test_variables: &test_variables,
