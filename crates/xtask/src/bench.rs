@@ -1,23 +1,32 @@
-//! Times Toki beside local Cargo, rsync with ssh, and sccache, interleaved in one run.
+//! Times Toki beside local Cargo, mbx, and rsync with ssh, taking turns in one run.
 
+mod contestant;
 mod delay;
 mod edit_loop;
 pub(crate) mod fleet;
 mod generated;
+mod held_test;
+mod new_worker;
 mod observation;
+mod one_machine;
 mod output;
 mod process;
 mod project;
+mod report;
+mod runs;
 mod ssh;
 mod table;
 mod worktrees;
 
 use std::{fs, path::PathBuf};
 
-use anyhow::{Context, Result};
-use clap::ValueEnum;
+use anyhow::{Context, Result, ensure};
+use clap::{ValueEnum, value_parser};
 
-use self::{edit_loop::EditLoop, project::Project};
+use self::{
+    contestant::Programs, edit_loop::EditLoop, one_machine::OneMachine, project::Project,
+    report::Report,
+};
 use crate::cargo::{Artifacts, cargo};
 
 #[derive(clap::Args)]
@@ -28,21 +37,50 @@ pub(crate) struct Options {
     /// The commit to measure [default: the repository's own HEAD]
     #[arg(long)]
     commit: Option<String>,
-    /// The Rust file to edit
+    /// The Rust file to edit, in a package that no other depends on
     #[arg(long, default_value = "src/lib.rs")]
     edit: PathBuf,
-    /// A file to edit that no build reads
+    /// The Rust file in which worktrees differ: the root of a library that others depend on
+    #[arg(long, default_value = "crates/c0/src/lib.rs")]
+    base: PathBuf,
+    /// With `loop`: a file to edit that no build reads
     #[arg(long, default_value = "README.md")]
     unread: PathBuf,
-    /// What to measure [default: all]
-    #[arg(long, value_delimiter = ',')]
+    /// What to measure
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "cold,edit,observation,new-worktree,in-turn,new-worker,worktrees"
+    )]
     case: Vec<Case>,
     /// How many edits to time; runs with no change get four times as many
-    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 7, value_parser = value_parser!(u32).range(1..))]
     rounds: u32,
+    /// How many cold builds to time with each tool
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    cold_rounds: u32,
+    /// With `in-turn`: how many rounds to time after the first
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
+    turns: u32,
+    /// With `worktrees`: how many times each worktree edits and tests
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
+    edits: u32,
+    /// With `worktrees`: Cargo's arguments, separated by spaces [default: those after `--`,
+    /// without --no-run]
+    #[arg(long, value_delimiter = ' ', value_name = "ARGS")]
+    worktrees_command: Vec<String>,
+    /// With `worktrees`: the Rust file to edit [default: that of --edit]
+    #[arg(long, value_name = "EDIT")]
+    worktrees_edit: Option<PathBuf>,
     /// The executable to measure [default: a release build of this workspace]
     #[arg(long)]
     toki: Option<PathBuf>,
+    /// The executable of mbx, which runs with its default settings and a cache of its own
+    #[arg(long, default_value = "mbx")]
+    mbx: PathBuf,
+    /// Leave mbx out
+    #[arg(long, conflicts_with = "mbx")]
+    no_mbx: bool,
     /// Cargo's arguments
     #[arg(last = true, default_values = ["test", "--no-run", "--workspace"])]
     cargo: Vec<String>,
@@ -51,19 +89,52 @@ pub(crate) struct Options {
 /// A group of measurements.
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Case {
-    /// A cold build, no change, one edit, an unread edit, a commit, a slow link and a new worktree
-    Loop,
-    /// With `loop`: also time sccache in the new worktree
-    Sccache,
+    /// The first build
+    Cold,
+    /// No change, and one edit
+    Edit,
     /// Cargo's own time in a workspace whose builds are observed: cold, with no change, and one edit
     Observation,
-    /// Eight worktrees that each edit and run ten times, on two workers
+    /// A new worktree while a test runs in the first, up to the end of its first edit
+    NewWorktree,
+    /// Two worktrees that differ in the base crate, and edit in turn
+    InTurn,
+    /// The first run on a new worker of a fleet
+    NewWorker,
+    /// Eight cold worktrees that differ in the base crate, and edit and test at once
     Worktrees,
+    /// A fleet beside rsync with ssh: the edit loop, a commit, a slow link and a new worktree
+    Loop,
     /// A command that prints 1 GiB
     Output,
 }
 
+impl Options {
+    fn has_any(&self, cases: &[Case]) -> bool {
+        cases.iter().any(|case| self.case.contains(case))
+    }
+
+    /// Returns Cargo's arguments without `--no-run`.
+    fn test_command(&self) -> Vec<String> {
+        self.cargo.iter().filter(|arg| *arg != "--no-run").cloned().collect()
+    }
+}
+
+/// The cases that go on from one cold build by each tool.
+const AFTER_COLD: [Case; 5] =
+    [Case::Cold, Case::Edit, Case::Observation, Case::NewWorktree, Case::InTurn];
+
 pub(crate) fn run(options: &Options) -> Result<()> {
+    ensure!(
+        !options.has_any(&[Case::NewWorktree]) || options.cargo[0] == "test",
+        "`new-worktree` keeps a workspace busy with a test, so Cargo's arguments must start with \
+         `test`\nhint: leave that case out with --case"
+    );
+    let has_peers = options.has_any(&AFTER_COLD) || options.has_any(&[Case::Worktrees]);
+    let mbx = (has_peers && !options.no_mbx).then(|| which::which(&options.mbx)).transpose();
+    let mbx = mbx.ok().context(
+        "cannot find mbx\nhint: run `cargo install --locked mbx`, or give --mbx PATH or --no-mbx",
+    )?;
     let toki = match &options.toki {
         Some(toki) => fs::canonicalize(toki).context("cannot find --toki")?,
         None => {
@@ -71,28 +142,78 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             Artifacts::build(cargo().args(build))?.executable("toki")?.to_owned()
         }
     };
-    let is_selected = |case| options.case.is_empty() || options.case.contains(&case);
+    let programs = Programs { toki, mbx };
     let scratch = tempfile::tempdir()?;
     let folder = |name| {
         let folder = scratch.path().join(name);
         fs::create_dir(&folder).map(|()| folder)
     };
-    if is_selected(Case::Loop) {
+    let mut report = Report::default();
+    if has_peers || options.has_any(&[Case::NewWorker]) {
+        let project = Project::new(options, &folder("project")?)?;
+        measure_targets(options, &programs, &project, &mut report)?;
+    }
+    if options.has_any(&[Case::Loop]) {
         let folder = folder("loop")?;
         let project = Project::new(options, &folder)?;
-        EditLoop::start(&toki, &project, &folder)?
-            .measure(options.rounds, is_selected(Case::Sccache))?;
+        EditLoop::start(&programs.toki, &project, &folder)?.measure(options.rounds)?;
     }
-    if is_selected(Case::Observation) {
-        let folder = folder("observation")?;
-        observation::measure(&toki, &Project::new(options, &folder)?, &folder, options.rounds)?;
+    if options.has_any(&[Case::Output]) {
+        output::measure(&programs.toki, &folder("output")?)?;
     }
-    if is_selected(Case::Worktrees) {
-        let folder = folder("worktrees")?;
-        worktrees::measure(&toki, &Project::new(options, &folder)?, &folder)?;
+    report.finish()
+}
+
+/// Measures the chosen cases that have targets. A case that fails does not stop the later ones.
+fn measure_targets(
+    options: &Options,
+    programs: &Programs,
+    project: &Project,
+    report: &mut Report,
+) -> Result<()> {
+    let worktrees_edit = options.worktrees_edit.as_ref().unwrap_or(&options.edit);
+    project.require_file(&options.edit, "--edit")?;
+    project.require_file(worktrees_edit, "--worktrees-edit")?;
+    if options.has_any(&[Case::NewWorktree, Case::InTurn, Case::Worktrees]) {
+        project.require_file(&options.base, "--base")?;
     }
-    if is_selected(Case::Output) {
-        output::measure(&toki, &folder("output")?)?;
+    println!("{}", programs.versions(&project.checkout)?);
+    println!("cargo {}: medians, with quartiles", options.cargo.join(" "));
+
+    let mut local_cold_ms = None;
+    if options.has_any(&AFTER_COLD) {
+        let (mut machine, cold) = OneMachine::build_cold(programs, project, options.cold_rounds)?;
+        local_cold_ms = Some(machine.local_cold_ms);
+        let (has_edit, has_observation) =
+            (options.has_any(&[Case::Edit]), options.has_any(&[Case::Observation]));
+        one_machine::report_cold(report, &cold);
+        if has_edit || has_observation {
+            report.attempt(|report| {
+                let unchanged = machine.no_change(report, 4 * options.rounds)?;
+                let edited = machine.one_edit(report, options.rounds)?;
+                if has_observation {
+                    observation::compare(report, &project.checkout, &cold, &unchanged, &edited)?;
+                }
+                Ok(())
+            });
+        }
+        if options.has_any(&[Case::NewWorktree]) {
+            report.attempt(|report| machine.new_worktree(report, &options.test_command()));
+        }
+        if options.has_any(&[Case::InTurn]) {
+            report.attempt(|report| machine.in_turn(report, options.turns));
+        }
+    }
+    if options.has_any(&[Case::NewWorker]) {
+        report.attempt(|report| new_worker::measure(report, programs, project, local_cold_ms));
+    }
+    if options.has_any(&[Case::Worktrees]) {
+        let args = match &options.worktrees_command[..] {
+            [] => options.test_command(),
+            args => args.to_vec(),
+        };
+        let work = worktrees::Work { args: &args, file: worktrees_edit, edits: options.edits };
+        report.attempt(|report| worktrees::measure(report, programs, project, &work));
     }
     Ok(())
 }

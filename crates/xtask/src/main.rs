@@ -27,8 +27,8 @@ use clap::Parser;
 enum Task {
     /// Check a coordinator against schemas/openapi.json, with schemathesis
     ApiCheck(api_check::Options),
-    /// Time Toki beside local Cargo, rsync with ssh, and sccache
-    Bench(bench::Options),
+    /// Time Toki beside local Cargo, mbx, and rsync with ssh
+    Bench(Box<bench::Options>),
     /// Check that the working tree works with the state, peers and programs of every release
     #[cfg(unix)]
     Compat(compat::Options),

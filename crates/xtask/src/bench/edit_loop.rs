@@ -1,4 +1,4 @@
-//! Measures one developer's work: a cold build, the edit loop, a slow link and a new worktree.
+//! Measures a fleet beside rsync with ssh: a cold build, the edit loop, a slow link and a new worktree.
 
 use std::path::Path;
 
@@ -7,14 +7,12 @@ use anyhow::{Context, Result};
 use super::{
     delay::{self, ROUND_TRIP},
     fleet::Fleet,
-    process::{Usage, clean_command, time},
+    process::{Usage, time},
     project::Project,
+    runs::PHASES,
     ssh::Ssh,
     table::{Samples, compare},
 };
-use crate::{process::free_port, tools::require};
-
-const PHASES: [&str; 5] = ["snapshot", "queued", "prepare", "command", "publish"];
 
 /// A project, with the Toki fleet and the ssh server that build it.
 pub(super) struct EditLoop<'a> {
@@ -43,7 +41,7 @@ impl<'a> EditLoop<'a> {
         Ok(Self { project, fleet: Fleet::start(toki, scratch, &[])?, ssh: Ssh::start(scratch)? })
     }
 
-    pub(super) fn measure(&self, rounds: u32, with_sccache: bool) -> Result<()> {
+    pub(super) fn measure(&self, rounds: u32) -> Result<()> {
         let project = self.project;
         println!("cargo {}: medians, with quartiles\n", project.args.join(" "));
         let cold = self.cold()?;
@@ -52,7 +50,7 @@ impl<'a> EditLoop<'a> {
         self.measure_case("An edit that no build reads", rounds, || project.edit_unread())?;
         self.measure_case("A commit", rounds, || project.commit())?;
         self.slow_link(rounds)?;
-        self.new_worktree(cold, with_sccache)
+        self.new_worktree(cold)
     }
 
     /// Times the first build with each tool, and returns local Cargo's time in milliseconds.
@@ -131,30 +129,12 @@ impl<'a> EditLoop<'a> {
 
     /// Times the first run in a new worktree. Local Cargo builds everything there, so its time is
     /// `cold`, that of the first build.
-    fn new_worktree(&self, cold: f64, with_sccache: bool) -> Result<()> {
-        let worktree = self.project.worktree("new")?;
+    fn new_worktree(&self, cold: f64) -> Result<()> {
+        let worktree = self.project.worktree(&self.project.checkout.with_file_name("new"))?;
         self.project.edit(&worktree)?;
         let toki = time(&mut self.fleet.cargo(&worktree, self.project.args))?;
-        let mut others = vec![("local Cargo", cold.into())];
-        if with_sccache {
-            others.push(("sccache", self.sccache(&worktree)?.into()));
-        }
-        let others: Vec<_> = others.iter().map(|(name, samples)| (*name, samples)).collect();
-        compare("First run from a new worktree, with one edit", "ms", &toki.into(), &others);
+        let case = "First run from a new worktree, with one edit";
+        compare(case, "ms", &toki.into(), &[("local Cargo", &cold.into())]);
         Ok(())
-    }
-
-    /// Times a build with a private sccache, whose cache a build in another worktree has filled.
-    fn sccache(&self, worktree: &Path) -> Result<f64> {
-        let sccache = require("sccache", "sccache")?;
-        let variables = [
-            ("RUSTC_WRAPPER", sccache.clone().into_os_string()),
-            ("SCCACHE_DIR", worktree.with_file_name("sccache").into()),
-            ("SCCACHE_SERVER_PORT", free_port()?.to_string().into()),
-        ];
-        let build = |checkout: &Path| time(self.project.cargo(checkout).envs(variables.clone()));
-        let took = build(&self.project.worktree("earlier")?).and_then(|_| build(worktree));
-        time(clean_command(sccache).arg("--stop-server").envs(variables))?;
-        took
     }
 }

@@ -32,13 +32,17 @@ impl Fleet {
         let address = format!("127.0.0.1:{}", free_port()?);
         let listen = ["coordinator", "--listen", &address];
         let coordinator = Daemon::start(homes.toki("server").args(listen), "listening on")?;
-        let invite =
-            |role| output(homes.toki("server").args(["invite", "--role", role, "--name", role]));
-        let join = ["worker", "--join", &invite("worker")?];
-        let mut worker = homes.toki("worker");
-        let worker = Daemon::start(worker.args(join).args(worker_options), "connected to the")?;
-        time(homes.toki("client").args(["login", &invite("client")?]))?;
+        let worker = homes.join_worker("worker", worker_options)?;
+        time(homes.toki("client").args(["login", &homes.invite("client", "client")?]))?;
         Ok(Self { homes, address, worker, coordinator })
+    }
+
+    /// Drains and kills the first worker, and joins another, `name`, with an empty home.
+    pub(super) fn replace_worker(&mut self, name: &str) -> Result<()> {
+        time(self.homes.toki("server").args(["workers", "drain", "worker"]))?;
+        self.worker.kill();
+        self.worker = self.homes.join_worker(name, &[])?;
+        Ok(())
     }
 
     /// Returns a `toki` command that is logged in as the client.
@@ -69,13 +73,19 @@ impl Fleet {
         fs::write(proxied.join("login.json"), login.replace(&self.address, address))?;
         Ok(proxied)
     }
-
-    pub(super) fn worker_home(&self) -> PathBuf {
-        self.homes.folder.join("worker")
-    }
 }
 
 impl Homes {
+    fn invite(&self, role: &str, name: &str) -> Result<String> {
+        output(self.toki("server").args(["invite", "--role", role, "--name", name]))
+    }
+
+    /// Starts a worker in the home `name`, and waits until it has connected.
+    fn join_worker(&self, name: &str, options: &[&str]) -> Result<Daemon> {
+        let join = ["worker", "--join", &self.invite("worker", name)?];
+        Daemon::start(self.toki(name).args(join).args(options), "connected to the")
+    }
+
     fn toki(&self, home: &str) -> Command {
         let mut command = clean_command(&self.toki);
         command.env("TOKI_HOME", self.folder.join(home));

@@ -8,7 +8,8 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
 
 use super::{
     Options, generated,
@@ -50,16 +51,51 @@ impl<'a> Project<'a> {
         cargo
     }
 
-    /// Adds a Git worktree beside the checkout, and returns its path.
-    pub(super) fn worktree(&self, name: &str) -> Result<PathBuf> {
-        git(&self.checkout, &["worktree", "add", "--detach", &format!("../{name}")])?;
-        Ok(self.checkout.with_file_name(name))
+    /// Fails unless the project has `file`, which `flag` named.
+    pub(super) fn require_file(&self, file: &Path, flag: &str) -> Result<()> {
+        ensure!(
+            file.is_relative() && self.checkout.join(file).is_file(),
+            "the project has no file {}\nhint: give {flag} a path from the repository's root",
+            file.display()
+        );
+        Ok(())
+    }
+
+    /// Creates a temporary folder beside the checkout.
+    pub(super) fn scratch_folder(&self) -> Result<TempDir> {
+        Ok(TempDir::with_prefix_in("tool", self.checkout.with_file_name(""))?)
+    }
+
+    /// Adds a Git worktree at `path`, and returns the path.
+    pub(super) fn worktree(&self, path: &Path) -> Result<PathBuf> {
+        let text = path.to_str().context("the temporary folder's path is not UTF-8")?;
+        git(&self.checkout, &["worktree", "add", "--detach", text])?;
+        Ok(path.to_owned())
+    }
+
+    /// Returns the file of `checkout` that [`Self::edit`] changes.
+    pub(super) fn edited_file(&self, checkout: &Path) -> PathBuf {
+        checkout.join(&self.options.edit)
+    }
+
+    pub(super) fn edit(&self, checkout: &Path) -> Result<()> {
+        self.edit_file(&self.edited_file(checkout)).context("choose a file with --edit")
     }
 
     /// Appends a line of code that no earlier edit has had, so no cache can know it.
-    pub(super) fn edit(&self, checkout: &Path) -> Result<()> {
-        let line = format!("const _: u32 = {};", self.edits.fetch_add(1, Ordering::Relaxed));
-        append(&checkout.join(&self.options.edit), &line).context("choose a file with --edit")
+    pub(super) fn edit_file(&self, file: &Path) -> Result<()> {
+        append(file, &format!("const _: u32 = {};", self.next_edit()))
+    }
+
+    /// Adds a public function to the base crate, which no other checkout has.
+    pub(super) fn edit_base(&self, checkout: &Path) -> Result<()> {
+        let number = self.next_edit();
+        let function = format!("/// An edit.\npub fn edit_{number}() -> u32 {{ {number} }}");
+        append(&checkout.join(&self.options.base), &function)
+    }
+
+    fn next_edit(&self) -> u32 {
+        self.edits.fetch_add(1, Ordering::Relaxed)
     }
 
     /// Appends a line to the file that no build reads.
@@ -89,7 +125,8 @@ fn git(folder: &Path, args: &[&str]) -> Result<()> {
     time(Command::new("git").args(settings).args(args).current_dir(folder)).map(drop)
 }
 
-fn append(path: &Path, line: &str) -> Result<()> {
+/// Appends a line to a file that exists.
+pub(super) fn append(path: &Path, line: &str) -> Result<()> {
     let file = fs::File::options().append(true).open(path);
     let written = file.and_then(|mut file| writeln!(file, "{line}"));
     written.with_context(|| format!("cannot edit {}", path.display()))

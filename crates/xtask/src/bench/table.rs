@@ -11,10 +11,13 @@ impl Samples {
         self.quantile(0.5)
     }
 
-    fn quantile(&self, share: f64) -> f64 {
+    /// Returns the value that `share` of the samples lie below, between the two nearest.
+    pub(super) fn quantile(&self, share: f64) -> f64 {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
-        sorted[((sorted.len() - 1) as f64 * share).round() as usize]
+        let rank = (sorted.len() - 1) as f64 * share;
+        let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+        below + (above - below) * rank.fract()
     }
 }
 
@@ -34,9 +37,19 @@ impl fmt::Display for Samples {
     }
 }
 
-/// Prints Toki's figure, and each other tool's with Toki's ratio to it and difference from it.
+/// Prints a case's title, and its figures.
 pub(super) fn compare(case: &str, unit: &str, toki: &Samples, others: &[(&str, &Samples)]) {
-    println!("{case}\n  {:<14}{:>24} {unit}", "Toki", toki.to_string());
+    println!("{case}");
+    print_figures(unit, toki, others.iter().copied());
+}
+
+/// Prints Toki's figure, and each other tool's with Toki's ratio to it and difference from it.
+pub(super) fn print_figures<'a>(
+    unit: &str,
+    toki: &Samples,
+    others: impl Iterator<Item = (impl fmt::Display, &'a Samples)>,
+) {
+    println!("  {:<14}{:>24} {unit}", "Toki", toki.to_string());
     for (name, other) in others {
         let (added, ratio) = (toki.median() - other.median(), toki.median() / other.median());
         println!("  {name:<14}{:>24} {unit}   Toki: {ratio:.3}x, {added:+.0}", other.to_string());

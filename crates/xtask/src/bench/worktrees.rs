@@ -1,65 +1,101 @@
-//! Measures a team of agents: eight worktrees at once, each editing and running ten times.
+//! Measures a team of agents: eight worktrees that differ in a base crate, and edit and test at
+//! once.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
-    process::Command,
     thread,
     time::Instant,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use super::{fleet::Fleet, process::time, project::Project, table::compare};
-use crate::tools::output;
+use super::{
+    contestant::{Contestant, Programs},
+    process::flush_disk,
+    project::Project,
+    report::Report,
+    runs::{Run, Runs, Tool},
+    table::Samples,
+};
 
 const WORKTREES: usize = 8;
-const EDITS: usize = 10;
 
-/// Compares Toki with local Cargo in time and disk space. Both start with nothing built.
-pub(super) fn measure(toki: &Path, project: &Project, scratch: &Path) -> Result<()> {
-    let worktrees = |side: &str| -> Result<Vec<_>> {
-        (0..WORKTREES).map(|number| project.worktree(&format!("{side}{number}"))).collect()
-    };
-    let fleet = Fleet::start(toki, scratch, &["--count", "2"])?;
-    let toki = edit_and_run(project, &worktrees("toki")?, |it| fleet.cargo(it, project.args))?;
-    let toki_disk = megabytes([fleet.worker_home()])?;
-    // This kills the fleet's processes.
-    drop(fleet);
+/// What each worktree does: `edits` times, it edits `file` and runs Cargo with `args`.
+pub(super) struct Work<'a> {
+    pub(super) args: &'a [String],
+    pub(super) file: &'a Path,
+    pub(super) edits: u32,
+}
 
-    let worktrees = worktrees("local")?;
-    let local = edit_and_run(project, &worktrees, |worktree| project.cargo(worktree))?;
-    let local_disk = megabytes(worktrees.iter().map(|worktree| worktree.join("target")))?;
+/// Compares the tools in time and disk space. Each starts with nothing built and an empty cache.
+pub(super) fn measure(
+    report: &mut Report,
+    programs: &Programs,
+    project: &Project,
+    work: &Work,
+) -> Result<()> {
+    let (edits, command) = (work.edits, work.args.join(" "));
+    report.begin(format_args!("{WORKTREES} worktrees at once, {edits} times `cargo {command}`"));
+    let (mut times, mut disk, mut all) = (BTreeMap::new(), BTreeMap::new(), Runs::default());
+    for contestant in programs.contestants(project)? {
+        let (tool, mut worktrees) = (contestant.tool, vec![contestant.first.clone()]);
+        for number in 1..WORKTREES {
+            worktrees.push(contestant.worktree(&format!("worktree{number}"))?);
+        }
+        for worktree in &worktrees {
+            project.edit_base(worktree)?;
+        }
+        flush_disk()?;
+        let started = Instant::now();
+        let runs = edit_and_run(&contestant, project, &worktrees, work)?;
+        let ms = started.elapsed().as_secs_f64() * 1000.0;
 
-    let case = format!("{WORKTREES} worktrees, {EDITS} times `cargo {}`", project.args.join(" "));
-    compare(&case, "s", &toki.into(), &[("local Cargo", &local.into())]);
-    compare("Their disk", "MB", &toki_disk.into(), &[("local Cargo", &local_disk.into())]);
+        let compiled: Vec<_> = runs.iter().map(|runs| runs[0].compiled.len()).collect();
+        println!(" {tool}: {ms:.0} ms; packages compiled in each first run: {compiled:?}");
+        if tool == Tool::Toki {
+            let summaries = contestant.summaries()?;
+            report.profile(summaries.iter());
+            let has_tested = summaries.iter().all(|summary| summary["verdict"] == "passed");
+            report.assume(has_tested, "the command passed no test; see --worktrees-command");
+        }
+        times.insert(tool, Samples::from(ms));
+        disk.insert(tool, Samples::from(contestant.disk_mb(&worktrees)?));
+        if tool == Tool::Local {
+            let is_equal = compiled.iter().all(|count| *count == compiled[0]);
+            report.assume(is_equal, "not all of local Cargo's worktrees started cold");
+            project.edit_base(&contestant.first)?;
+            report.assume_base_edit(&Run::of(&mut contestant.cargo(&contestant.first, work.args))?);
+        }
+        all.0.insert(tool, runs.into_iter().flatten().collect());
+    }
+    println!(" Time");
+    report.figures("ms", &times);
+    println!(" Disk, with caches");
+    report.figures("MB", &disk);
+    report.assume_compiled(&all);
+    report.ratio_target("time", &times, 0.5, Tool::Local);
+    report.ratio_target("time", &times, 1.0, Tool::Mbx);
+    report.ratio_target("disk", &disk, 0.7, Tool::Local);
     Ok(())
 }
 
-/// Edits and runs in all worktrees at once, and returns the seconds until the last is done.
+/// Does the work in all worktrees at once, and returns the runs of each.
 fn edit_and_run(
+    contestant: &Contestant,
     project: &Project,
     worktrees: &[PathBuf],
-    cargo: impl Fn(&Path) -> Command + Sync,
-) -> Result<f64> {
-    let started = Instant::now();
+    work: &Work,
+) -> Result<Vec<Vec<Run>>> {
     let agent = |worktree: &Path| {
-        for _ in 0..EDITS {
-            project.edit(worktree)?;
-            time(&mut cargo(worktree))?;
-        }
-        anyhow::Ok(())
+        let edit_and_run = |_| {
+            project.edit_file(&worktree.join(work.file))?;
+            Run::of(&mut contestant.cargo(worktree, work.args))
+        };
+        (0..work.edits).map(edit_and_run).collect::<Result<Vec<_>>>()
     };
     thread::scope(|scope| {
         let agents: Vec<_> = worktrees.iter().map(|it| scope.spawn(|| agent(it))).collect();
-        agents.into_iter().try_for_each(|agent| agent.join().expect("no agent panics"))
-    })?;
-    Ok(started.elapsed().as_secs_f64())
-}
-
-/// Returns the disk space that the folders take together.
-fn megabytes(folders: impl IntoIterator<Item = PathBuf>) -> Result<f64> {
-    let sizes = output(Command::new("du").arg("-skc").args(folders))?;
-    let total = sizes.lines().last().and_then(|line| line.split_whitespace().next());
-    Ok(total.context("`du` printed no total")?.parse::<f64>()? * 1.024e-3)
+        agents.into_iter().map(|agent| agent.join().expect("no agent panics")).collect()
+    })
 }
