@@ -13,7 +13,7 @@ use super::{
     runs::{Run, Tool},
 };
 
-/// What a worker logs once other workers can download its seed.
+/// What the coordinator logs once workers can download a seed.
 const SEED_PUBLISHED: &str = "published a seed";
 const NEW_WORKER: &str = "new";
 
@@ -44,7 +44,7 @@ pub(super) fn measure(
     let mut fleet = Fleet::start(&programs.toki, folder.path(), &[])?;
     let cold = run(&fleet, "The first worker's cold build", report)?;
     let limit = Duration::from_secs_f64(10.0 + 2.0 * cold.ms / 1000.0);
-    if let Err(error) = fleet.worker.wait_for(SEED_PUBLISHED, limit) {
+    if let Err(error) = fleet.coordinator.wait_for(SEED_PUBLISHED, limit) {
         report.assume(false, format_args!("the first worker published no seed: {error}"));
     }
     fleet.replace_worker(NEW_WORKER)?;
