@@ -18,7 +18,8 @@ use crate::compat::{
 /// Toki's exit status for a request that it could not run.
 const UNABLE: i32 = 125;
 
-const OPTIONS: [&str; 2] = ["--keep target/criterion", "--runtime-env SERVER=test"];
+const OPTIONS: [&str; 3] =
+    ["--keep target/criterion", "--runtime-env SERVER=test", "--no-fixed-path"];
 
 pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     let shop = Shop::create(sandbox)?;
