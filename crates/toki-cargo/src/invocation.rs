@@ -97,6 +97,12 @@ impl Invocation {
         &self.start
     }
 
+    /// Returns the folder from which relative paths in the compiler's messages and in panics start.
+    pub fn diagnostics_base(&self) -> &Path {
+        let workspace = self.cargo().and_then(CargoInvocation::workspace);
+        workspace.map_or(&self.start, |workspace| workspace.root().folder())
+    }
+
     /// Returns the toolchain that `+name` or a declared `RUSTUP_TOOLCHAIN` asks for.
     pub fn toolchain(&self) -> Option<&str> {
         self.toolchain.as_deref()

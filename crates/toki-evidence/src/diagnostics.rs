@@ -58,15 +58,13 @@ impl Diagnostics {
             return None;
         }
         let cargo = run.invocation.cargo();
-        let base = (cargo.and_then(|cargo| cargo.workspace()))
-            .map_or(run.invocation.start(), |workspace| workspace.root().folder());
         let json = cargo.map(|cargo| cargo.args()).is_some_and(|args| {
             (args.values("--message-format").chain(args.values("--cargo-message-format")))
                 .any(|format| format.contains("json"))
         });
         let found = Found {
             root: run.seen(run.root),
-            base: run.seen(base),
+            base: run.seen(run.invocation.diagnostics_base()),
             scrubber: scrubber.clone(),
             errors: Vec::new(),
             warnings: Vec::new(),

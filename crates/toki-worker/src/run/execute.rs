@@ -4,8 +4,8 @@ use std::io;
 
 use toki_contain::Launch;
 use toki_model::{
-    Code, Execution, Exit, Limits, Outcome, Problem, Result, RunDetails, Source, Stream, Verdict,
-    status,
+    Code, Execution, Exit, FixedPath, Limits, Outcome, Problem, Result, RunDetails, Source, Stream,
+    Verdict, status,
 };
 use toki_wire::{LogFrame, RunLocation};
 
@@ -14,6 +14,7 @@ use super::{
     context::AttemptContext,
     control::Permit,
     disk_full::DiskFullDetector,
+    fixed_path_hint::FixedPathDetector,
     outputs,
     prepare::Prepared,
 };
@@ -38,6 +39,7 @@ impl Prepared {
             keep,
             tree,
             mut workspace,
+            mount,
             tools,
             action_key,
             observed,
@@ -46,7 +48,13 @@ impl Prepared {
             took_ms,
             warnings: _,
         } = self;
-        let mut write_log = |stream, bytes: &[u8]| spool.push(&LogFrame::Output(stream, bytes));
+        let mut fixed_path_detector = mount.map(FixedPathDetector::new);
+        let mut write_log = |stream, bytes: &[u8]| {
+            if let Some(detector) = &mut fixed_path_detector {
+                detector.observe(stream, bytes);
+            }
+            spool.push(&LogFrame::Output(stream, bytes));
+        };
         let mut detector = DiskFullDetector::default();
         let waited = running.wait(|stream, bytes| {
             let stream = match stream {
@@ -92,6 +100,12 @@ impl Prepared {
         let invalidated = workspace.invalidated().map(str::to_owned);
         let mut details = RunDetails::default();
         details.observation = workspace.observation();
+        if let Some(detector) = fixed_path_detector.filter(|_| !judged.is_success())
+            && let Some(hint) = detector.hint(workspace.invocation(), &evidence)
+        {
+            spool.push(&LogFrame::Note(&hint));
+            details.fixed_path.get_or_insert_with(FixedPath::enabled).hint = Some(hint);
+        }
         // Only a warm workspace has an observation, and a fresh one keeps nothing.
         if details.observation.is_some() {
             details.keep = keep;
@@ -159,7 +173,7 @@ impl Prepared {
             program,
             args: command.args.iter().map(Into::into).collect(),
             directory: self.workspace.directory().to_owned(),
-            mount: None,
+            mount: self.mount.clone(),
             environment,
             timeout: self.request.timeout(),
             limits: toki_contain::Limits { cpu_millis, memory_bytes, tasks },
@@ -180,9 +194,11 @@ impl Prepared {
             Source::Git(source) => source.mounts.iter().map(|mount| mount.up).max(),
             Source::Repo { .. } | Source::Gin { .. } => None,
         };
+        let root = self.workspace.root();
+        let root = self.mount.as_ref().map_or_else(|| root.to_owned(), |mount| mount.inside(root));
         RunLocation {
             version: RunLocation::VERSION,
-            root: self.workspace.root().to_string_lossy().into_owned(),
+            root: root.to_string_lossy().into_owned(),
             above: above.unwrap_or(0),
             stdout_terminal: terminal.is_some_and(|terminal| terminal.stdout),
             stderr_terminal: terminal.is_some_and(|terminal| terminal.stderr),

@@ -6,6 +6,7 @@ mod control;
 mod disk_full;
 mod execute;
 mod fetch;
+mod fixed_path_hint;
 mod outputs;
 mod policy;
 mod prepare;

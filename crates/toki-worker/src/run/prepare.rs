@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use toki_blob::create_private_folder;
 use toki_cargo::environment_as_text;
+use toki_contain::Mount;
 use toki_evidence::Collector;
 use toki_model::{
     Action, Code, Digest, Input, Inputs, Outcome, Problem, RelativePath, Request, Requirements,
@@ -24,6 +25,8 @@ pub(super) struct Prepared {
     pub(super) keep: Vec<RelativePath>,
     pub(super) tree: Box<dyn Tree>,
     pub(super) workspace: Workspace,
+    /// The mount through which the command sees the workspace at the fixed path, if it does.
+    pub(super) mount: Option<Mount>,
     pub(super) tools: MeasuredToolchain,
     pub(super) action_key: Digest,
     /// The variables that the worker adds to the declared ones.
@@ -92,10 +95,11 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     };
     let (action_key, observed) = (action.key_withholding(&test_variables), Inputs::of(&observed));
 
+    let mount = None;
     let collector = Collector::start(toki_evidence::Run {
         invocation: workspace.invocation(),
         root: workspace.root(),
-        mount: None,
+        mount: mount.as_ref(),
         environment: &variables,
         declared: &request.env,
         test_variables: &test_variables,
@@ -111,6 +115,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         keep,
         tree,
         workspace,
+        mount,
         tools,
         action_key,
         observed,
