@@ -9,6 +9,7 @@ mod run;
 mod shim;
 mod storage;
 mod values;
+mod workspaces;
 
 use std::{env, path::PathBuf};
 
@@ -22,6 +23,7 @@ pub(crate) use self::{
     shim::Shim,
     storage::{BackupCommand, BackupOptions, BlobOptions, StateOptions},
     values::{Cpus, KeptPath, Size, Span, Switch, nearest},
+    workspaces::WorkspacesCommand,
 };
 #[cfg(test)]
 pub(crate) use self::{examples::examples, groups::GROUPS};
@@ -175,13 +177,18 @@ pub(crate) enum Command {
         #[command(subcommand)]
         change: Option<WorkersCommand>,
     },
+    /// List the workers' warm workspaces, or delete idle ones
+    Workspaces {
+        #[command(subcommand)]
+        change: Option<WorkspacesCommand>,
+    },
     /// Install or show the toolchains of this machine's workers
     #[command(subcommand)]
     Toolchain(ToolchainCommand),
     /// Check or repair the artefact store of this machine's workers
     #[command(subcommand)]
     Cas(CasCommand),
-    /// Delete the sources, logs, artefacts and requests that exceed the retention limits
+    /// Delete the sources, logs, artefacts, requests and seeds that exceed the retention limits
     Gc {
         /// Report what would be deleted, and delete nothing
         #[arg(long)]

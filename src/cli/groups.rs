@@ -23,6 +23,7 @@ pub(crate) const GROUPS: &[CommandGroup] = &[
             "apply",
             "artifacts",
             "source",
+            "workspaces",
             "ui",
         ],
     },

@@ -12,7 +12,7 @@ use crate::home::CoordinatorFolder;
 /// The options that locate the blob store.
 #[derive(Debug, clap::Args)]
 pub(crate) struct BlobOptions {
-    /// A folder or s3://BUCKET/PREFIX for sources, logs and artefacts; coordinators that share a
+    /// A folder or s3://BUCKET/PREFIX for sources, logs, artefacts and seeds; coordinators that share a
     /// database must share this too [default: in Toki's home]
     #[arg(long, value_name = "LOCATION", value_hint = clap::ValueHint::DirPath)]
     pub(crate) blobs: Option<String>,
@@ -60,6 +60,18 @@ pub(crate) struct RetentionOptions {
     /// Maximum total size of requests and receipts
     #[arg(long, default_value = "10GiB", value_name = "SIZE")]
     pub(crate) requests_budget: Size,
+    /// How long to keep a seed, the build output from which other workers start, after its last use
+    #[arg(long, default_value = "14d", value_name = "D")]
+    pub(crate) keep_seeds: Span,
+    /// Maximum total size of seeds, compressed
+    #[arg(long, default_value = "20GiB", value_name = "SIZE")]
+    pub(crate) seeds_budget: Size,
+    /// How long a build must take to be worth a seed
+    #[arg(long, default_value = "5s", value_name = "D")]
+    pub(crate) seed_after: Span,
+    /// Keep no seeds, so that each worker compiles for itself
+    #[arg(long)]
+    pub(crate) no_seeds: bool,
     /// How often to delete data that exceeds these limits
     #[arg(long, default_value = "1h", value_name = "D")]
     pub(crate) gc_interval: Span,
@@ -73,6 +85,8 @@ impl RetentionOptions {
             logs: budget(self.keep_logs, self.logs_budget),
             artifacts: budget(self.keep_artifacts, self.artifacts_budget),
             requests: budget(self.keep_requests, self.requests_budget),
+            seeds: budget(self.keep_seeds, if self.no_seeds { Size(0) } else { self.seeds_budget }),
+            seed_after: self.seed_after.0,
             interval: self.gc_interval.0,
         }
     }

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 use toki_model::Result;
-use toki_wire::{BlobTotal, Collection, CollectionOptions, StorageUsage};
+use toki_wire::{BlobTotal, CollectionOptions, FullCollection, StorageUsage};
 
 use super::Context;
 use crate::console::{count, table};
@@ -10,7 +10,8 @@ use crate::console::{count, table};
 impl Context {
     pub(super) async fn gc(&self, dry_run: bool) -> Result<()> {
         let options = CollectionOptions { dry_run };
-        let collection = self.connection.call(async |client| client.collect(options).await).await?;
+        let collection =
+            self.connection.call(async |client| client.collect_full(options).await).await?;
         self.console.report(&collection, || describe(&collection));
         if collection.held_by_outbox > 0 {
             self.console.note(format_args!(
@@ -23,13 +24,14 @@ impl Context {
 }
 
 /// Formats a table of how much of each kind was kept and deleted.
-fn describe(collection: &Collection) -> String {
+fn describe(collection: &FullCollection) -> String {
     let leftovers = StorageUsage { kept: BlobTotal::default(), deleted: collection.leftovers };
     let rows = [
         ("sources", collection.sources),
         ("logs", collection.logs),
         ("artefacts", collection.artifacts),
         ("requests", collection.requests),
+        ("seeds", collection.details.seeds),
         ("leftovers", leftovers),
     ];
     let cell = |BlobTotal { count, bytes }| format!("{count} ({})", ByteSize(bytes));

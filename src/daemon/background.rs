@@ -115,7 +115,8 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     let settings = worker_settings(home, options)?;
     let worker = block_in_place(|| Worker::open(&folder.worker(), settings))?;
 
-    let options = CoordinatorOptions::parse_from(["coordinator", "--listen", "127.0.0.1:0"]);
+    let options =
+        CoordinatorOptions::parse_from(["coordinator", "--listen", "127.0.0.1:0", "--no-seeds"]);
     let mut settings = coordinator_settings(folder, options)?;
     settings.idle_exit =
         Some(variables::read(variables::IDLE_TIMEOUT)?.map_or(IDLE_TIMEOUT, |Span(span)| span));

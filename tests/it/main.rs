@@ -28,3 +28,4 @@ mod stopping;
 mod toolchains;
 mod ui;
 mod verdicts;
+mod workspaces;

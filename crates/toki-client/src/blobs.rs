@@ -12,7 +12,10 @@ use std::{
 use futures_util::TryStreamExt;
 use reqwest::{Body, Method, RequestBuilder, Response, header::CONTENT_LENGTH};
 use toki_model::{Code, Digest, IoContext, Problem, Result};
-use tokio::{io::AsyncWriteExt, time::timeout};
+use tokio::{
+    io::{AsyncRead, AsyncWriteExt},
+    time::timeout,
+};
 use tokio_util::io::ReaderStream;
 
 use crate::{Client, transport::SILENCE_TIMEOUT};
@@ -37,15 +40,27 @@ impl Client {
         progress: impl Fn(u64) + Send + 'static,
     ) -> Result<Response> {
         let file = tokio::fs::File::open(path).await.at("read", path)?;
-        // Stating the length lets the coordinator refuse a file that is too large before it is sent.
-        let call = match file.metadata().await.at("read", path)? {
-            metadata if metadata.is_file() => call.header(CONTENT_LENGTH, metadata.len()),
-            _ => call,
+        let metadata = file.metadata().await.at("read", path)?;
+        self.send_stream(call, file, metadata.is_file().then_some(metadata.len()), progress).await
+    }
+
+    /// Sends a call whose body is read from `body`, and returns the response if that is a success.
+    pub(crate) async fn send_stream(
+        &self,
+        call: RequestBuilder,
+        body: impl AsyncRead + Send + 'static,
+        length: Option<u64>,
+        progress: impl Fn(u64) + Send + 'static,
+    ) -> Result<Response> {
+        // Stating the length lets the coordinator refuse a body that is too large before it is sent.
+        let call = match length {
+            Some(length) => call.header(CONTENT_LENGTH, length),
+            None => call,
         };
         self.wait_for_retry_after().await;
         let sent = Arc::new(AtomicU64::new(0));
         let counter = Arc::clone(&sent);
-        let pieces = ReaderStream::with_capacity(file, 256 << 10).inspect_ok(move |piece| {
+        let pieces = ReaderStream::with_capacity(body, 256 << 10).inspect_ok(move |piece| {
             let length = piece.len() as u64;
             progress(counter.fetch_add(length, Ordering::Relaxed) + length);
         });

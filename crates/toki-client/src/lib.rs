@@ -30,8 +30,10 @@ mod follower;
 mod history;
 mod join;
 mod pin;
+mod seeds;
 mod storage;
 mod transport;
+mod workspaces;
 
 pub use self::{
     backoff::Backoff,

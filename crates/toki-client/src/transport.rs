@@ -136,6 +136,16 @@ impl Client {
         read_answer(&self.bytes(call).await.map_err(|document| document.error)?)
     }
 
+    /// Like [`Client::json`], for a call that may take long. The coordinator then sends a success
+    /// status first, so a later failure arrives in the body.
+    pub(crate) async fn slow_json<T: Tolerant>(&self, call: RequestBuilder) -> Result<T> {
+        let body = self.bytes(call).await.map_err(|document| document.error)?;
+        match serde_json::from_slice::<ErrorDocument>(&body) {
+            Ok(document) => Err(document.error),
+            Err(_) => read_answer(&body),
+        }
+    }
+
     /// Awaits one network operation, and fails if the coordinator stays silent for too long.
     pub(crate) async fn with_timeout<T>(
         &self,

@@ -37,6 +37,7 @@ mod publication;
 mod queue;
 mod requests;
 mod retention;
+mod seeds;
 mod sessions;
 mod settings;
 mod sql;
@@ -44,6 +45,7 @@ mod stats;
 mod sweep;
 mod user_actions;
 mod views;
+mod workspace_calls;
 mod workspaces;
 
 pub use self::{
@@ -63,4 +65,5 @@ pub use self::{
     sql::Location,
     stats::{Backlog, LedgerStats},
     views::FollowState,
+    workspace_calls::{WORKSPACE_CALL_LIMIT, WorkspaceCalls},
 };

@@ -87,6 +87,10 @@ pub struct Retention {
     pub artifacts: Budget,
     /// The budget for requests, with their attempts and payloads.
     pub requests: Budget,
+    /// The budget for seeds. With no bytes, workers neither publish nor download any.
+    pub seeds: Budget,
+    /// The shortest build that is worth a seed.
+    pub seed_after: Duration,
     /// How often one of the coordinators runs a collection automatically.
     pub interval: Duration,
 }
@@ -95,6 +99,14 @@ impl Default for Retention {
     /// Keeps everything.
     fn default() -> Self {
         let all = Budget { age: Duration::MAX, bytes: u64::MAX };
-        Self { sources: all, logs: all, artifacts: all, requests: all, interval: DAY }
+        Self {
+            sources: all,
+            logs: all,
+            artifacts: all,
+            requests: all,
+            seeds: all,
+            seed_after: Duration::ZERO,
+            interval: DAY,
+        }
     }
 }

@@ -17,8 +17,10 @@ mod log;
 mod pin;
 mod protocol;
 mod renamed;
+mod seeds;
 mod session;
 mod storage;
+mod workspaces;
 
 // Stable. A type that a stable signature or field mentions belongs here too.
 pub use self::{
@@ -42,7 +44,7 @@ pub use self::{
 
 // Internal: every other public item of these modules.
 #[doc(hidden)]
-pub use self::{api::*, follow::*, pin::*, protocol::*, session::*};
+pub use self::{api::*, follow::*, pin::*, protocol::*, seeds::*, session::*, workspaces::*};
 
 /// Returns the cryptography provider for all of Toki's TLS.
 #[doc(hidden)]

@@ -10,7 +10,7 @@ use toki_model::{
     Terminal, WarmWorkspace,
 };
 
-use crate::Protocols;
+use crate::{Protocols, SeedTerms, WorkspaceAction, WorkspaceCallId, WorkspaceReport};
 
 /// The most bytes in one message. The largest message is the report of a run with very many tests.
 pub const MESSAGE_LIMIT: usize = 256 << 20;
@@ -83,6 +83,13 @@ pub enum ToCoordinator {
         /// The final length of the log, in bytes.
         log_length: u64,
     },
+    /// Answers [`ToWorker::Workspaces`]. It is sent once, on the same connection.
+    Workspaces {
+        /// The call that this answers.
+        call: WorkspaceCallId,
+        /// What the worker deleted and what it has, or why it failed.
+        answer: Result<WorkspaceReport>,
+    },
     /// Says that the worker is shutting down.
     Goodbye,
 }
@@ -97,6 +104,9 @@ pub enum ToWorker {
         protocol: u32,
         /// How long a lease lasts unless it is renewed, in milliseconds.
         lease_ms: u64,
+        /// The terms for seeds, if the coordinator keeps any.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        seeds: Option<SeedTerms>,
     },
     /// Rejects the worker for a reason that reconnecting will not change.
     Dismissed(Problem),
@@ -132,6 +142,14 @@ pub enum ToWorker {
     Settled {
         /// The attempt, which the worker may now forget.
         attempt: AttemptId,
+    },
+    /// Asks the worker to list or drop its machine's workspaces. Only a worker that speaks
+    /// [`WORKSPACES_PROTOCOL`](crate::WORKSPACES_PROTOCOL) is sent this.
+    Workspaces {
+        /// An id that the answer repeats.
+        call: WorkspaceCallId,
+        /// What to do.
+        action: WorkspaceAction,
     },
 }
 

@@ -11,7 +11,9 @@ use std::{
 use toki_blob::create_private_folder;
 use toki_client::Client;
 use toki_model::{IoContext, ProcessId, Result};
-use toki_wire::{Hello, Protocols, ToCoordinator};
+use toki_wire::{
+    Hello, Protocols, ToCoordinator, ToWorker, WorkspaceAction, WorkspaceCallId, WorkspaceReport,
+};
 use tokio::{
     sync::mpsc,
     task::{block_in_place, spawn_blocking},
@@ -130,6 +132,10 @@ impl Slot {
                         next_tick = Instant::now() + period;
                         Input::Connected
                     }
+                    ConnectionEvent::Message(ToWorker::Workspaces { call, action }) => {
+                        self.answer_workspace_call(call, action, inputs.clone());
+                        continue;
+                    }
                     ConnectionEvent::Message(message) => Input::Message(message),
                     ConnectionEvent::Disconnected => {
                         (self.sender, self.uploader, period) = (None, None, Duration::from_secs(1));
@@ -220,6 +226,32 @@ impl Slot {
             Effect::Exit => return false,
         }
         true
+    }
+
+    /// Lists or drops the machine's workspaces on another thread, whatever the slot is doing, and
+    /// sends the answer.
+    fn answer_workspace_call(
+        &self,
+        call: WorkspaceCallId,
+        action: WorkspaceAction,
+        inputs: mpsc::UnboundedSender<Input>,
+    ) {
+        let Some(sender) = self.sender.clone() else { return };
+        let workspaces = self.shared.workspaces.clone();
+        spawn_blocking(move || {
+            let dropped = match action {
+                WorkspaceAction::List => Ok(Vec::new()),
+                WorkspaceAction::Drop(project) => {
+                    let dropped = workspaces.drop_idle(project.as_ref());
+                    // An idle slot then tells the scheduler which workspaces are left.
+                    _ = inputs.send(Input::Tick);
+                    dropped
+                }
+            };
+            let answer =
+                dropped.map(|dropped| WorkspaceReport { dropped, kept: workspaces.list() });
+            sender.send_urgent(&ToCoordinator::Workspaces { call, answer });
+        });
     }
 
     /// Sends a message, or drops it if the slot is disconnected.

@@ -15,9 +15,9 @@ use super::{
     app::App,
     audit, blobs, browse, drains, extract,
     failure::Failure,
-    fleet, history, limits, outbox, requests, session,
+    fleet, history, limits, outbox, requests, seeds, session,
     signature::{Describe, Signature},
-    storage,
+    storage, workspaces,
 };
 
 const ANYONE: Access = Access::Anyone;
@@ -52,6 +52,12 @@ pub fn routes() -> Vec<Route> {
         row(POST, "/v1/gc", ADMINS, "storage_collect", storage::collect),
         row(GET, "/v1/backup", ADMINS, "storage_back_up", storage::back_up),
 
+        row(POST, "/v1/seeds", WORKERS, "seeds_publish", seeds::publish),
+        row(POST, "/v1/seeds/nearest", WORKERS, "seeds_nearest", seeds::nearest),
+        row(PUT, "/v1/seeds/blobs/{digest}", WORKERS, "seeds_put_blob", seeds::put_blob),
+        row(GET, "/v1/seeds/blobs/{digest}", WORKERS, "seeds_get_blob", seeds::get_blob),
+        row(DELETE, "/v1/seeds/blobs/{digest}", WORKERS, "seeds_discard_blob", seeds::discard_blob),
+
         row(GET, "/v1/outbox", CONSUMERS, "outbox_pending", outbox::pending),
         row(POST, "/v1/outbox/ack", CONSUMERS, "outbox_acknowledge", outbox::acknowledge),
 
@@ -68,6 +74,8 @@ pub fn routes() -> Vec<Route> {
         row(GET, "/v1/workers", CLIENTS, "fleet_workers", fleet::workers),
         row(POST, "/v1/workers/{name}/drain", ADMINS, "drains_drain", drains::drain),
         row(POST, "/v1/workers/{name}/resume", ADMINS, "drains_resume", drains::resume),
+        row(GET, "/v1/workspaces", CLIENTS, "workspaces_list", workspaces::list),
+        row(POST, "/v1/workspaces/drop", ADMINS, "workspaces_drop", workspaces::drop_idle),
 
         // The invite in its body is this route's credential.
         row(POST, "/v1/join", ANYONE, "fleet_join", fleet::join),

@@ -9,26 +9,26 @@ use std::{
 };
 
 use axum::{
-    Json,
     body::Body as Stream,
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
 use futures_util::stream;
 use toki_ledger::BackupWriter;
-use toki_model::{Problem, Result};
-use toki_wire::{BackupQuery, Collection, CollectionOptions, ErrorDocument, HEARTBEAT_INTERVAL};
+use toki_model::Result;
+use toki_wire::{BackupQuery, Collection, CollectionOptions, FullCollection};
 use tokio::{
     runtime::Handle,
     sync::mpsc,
-    task::{JoinError, block_in_place, spawn_blocking},
-    time::{sleep, timeout},
+    task::{block_in_place, spawn_blocking},
+    time::sleep,
 };
 
 use super::{
     app::{App, State},
     extract::{Body, Caller, Query},
     failure::Failure,
+    slow::{self, flatten},
 };
 use crate::store::collection::ORPHAN_AFTER;
 
@@ -37,28 +37,16 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// How long a backup's download may stall. The backup holds a database snapshot open meanwhile.
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Runs a garbage collection. During a long one the response sends spaces, which JSON allows, to
-/// keep the connection alive; its body may then be an error document.
+/// Runs a garbage collection.
 pub(super) async fn collect(
     app: State,
     Body(CollectionOptions { dry_run }): Body<CollectionOptions>,
 ) -> Result<Response, Failure> {
-    let mut collecting = spawn_blocking(move || {
+    slow::json(spawn_blocking(move || {
         let mut collection = app.hub.blobs().collect(dry_run)?;
         app.hub.blobs().collect_orphans(dry_run, &mut collection.leftovers).map(|()| collection)
-    });
-    if let Ok(joined) = timeout(HEARTBEAT_INTERVAL, &mut collecting).await {
-        return Ok(Json(flatten(joined)?).into_response());
-    }
-    let body = stream::unfold(Some(collecting), |collecting| async {
-        let mut collecting = collecting?;
-        Some(match timeout(HEARTBEAT_INTERVAL, &mut collecting).await.map(flatten) {
-            Err(_) => (Ok(b" ".to_vec()), Some(collecting)),
-            Ok(Ok(collection)) => (serde_json::to_vec(&collection), None),
-            Ok(Err(problem)) => (serde_json::to_vec(&ErrorDocument::from(problem)), None),
-        })
-    });
-    Ok(([(CONTENT_TYPE, "application/json")], Stream::from_stream(body)).into_response())
+    }))
+    .await
 }
 
 /// Streams a backup of the ledger and, unless the query leaves them out, its blobs.
@@ -119,22 +107,26 @@ fn collect_if_due(app: &App, interval: Duration) -> Result<()> {
     if !ledger.claim_periodic_task("collection", interval)? {
         return Ok(());
     }
-    let Collection { sources, logs, artifacts, requests, mut leftovers, .. } =
-        store.collect(false)?;
+    let FullCollection { base, details } = store.collect(false)?;
+    let Collection { sources, logs, artifacts, requests, mut leftovers, .. } = base;
     // Search for orphans rarely, because listing a bucket is slow and costs money.
     // The task's name is stored in the ledger.
     if ledger.claim_periodic_task("search for strays", ORPHAN_AFTER)? {
         store.collect_orphans(false, &mut leftovers)?;
     }
-    let [sources, logs, artifacts, requests] =
-        [sources, logs, artifacts, requests].map(|usage| usage.deleted.count);
-    if sources + logs + artifacts + requests + leftovers.count > 0 {
+    let [sources, logs, artifacts, requests, seeds] =
+        [sources, logs, artifacts, requests, details.seeds].map(|usage| usage.deleted.count);
+    if sources + logs + artifacts + requests + seeds + leftovers.count > 0 {
         let leftovers = leftovers.count;
-        tracing::info!(sources, logs, artifacts, requests, leftovers, "deleted what had expired");
+        tracing::info!(
+            sources,
+            logs,
+            artifacts,
+            requests,
+            seeds,
+            leftovers,
+            "deleted what had expired"
+        );
     }
     Ok(())
-}
-
-fn flatten<T>(joined: Result<Result<T>, JoinError>) -> Result<T> {
-    joined.map_err(Problem::internal)?
 }

@@ -51,8 +51,11 @@ impl Link {
         let machine = session.worker.subject();
         let known = hub.ledger.workspaces(&machine)?;
         tracing::info!(worker = %session.worker, platform = %hello.profile.platform, "worker connected");
-        _ = sender
-            .send(ToWorker::Welcome { protocol, lease_ms: millis(hub.ledger.policy().lease) });
+        _ = sender.send(ToWorker::Welcome {
+            protocol,
+            lease_ms: millis(hub.ledger.policy().lease),
+            seeds: hub.ledger.seed_terms(),
+        });
         let (mut senders, mut workers) = (hub.senders.lock(), hub.workers.lock());
         senders.insert(session.worker.clone(), sender.clone());
         workers.join(&session.worker, session.clone(), hello.profile);
@@ -109,6 +112,9 @@ impl Link {
             }
             ToCoordinator::Report { fence, outcome, log_length } => {
                 self.conclude(fence, &outcome, log_length)
+            }
+            ToCoordinator::Workspaces { call, answer } => {
+                self.hub.ledger.answer_workspace_call(&self.session, call, &answer)
             }
             ToCoordinator::Goodbye => {
                 self.set_idle(false);

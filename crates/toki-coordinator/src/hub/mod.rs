@@ -4,6 +4,7 @@ mod dispatch;
 pub(crate) mod link;
 pub(crate) mod tail;
 pub(crate) mod topics;
+mod workspace_calls;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -158,6 +159,9 @@ impl Hub {
         self.changes.prune();
         self.tails.prune();
         self.stop_cancelled()?;
+        if self.ledger.is_shared() {
+            self.send_workspace_calls()?;
+        }
         self.dispatch()
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use toki_ledger::BlobAddress;
 use toki_model::Result;
-use toki_wire::{BlobTotal, Collection};
+use toki_wire::{BlobTotal, CollectionDetails, FullCollection};
 
 use super::BlobStore;
 
@@ -18,11 +18,15 @@ const KEEP_AFTER_RESTORE: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 impl BlobStore {
     /// Applies the retention budgets, and deletes the objects that expire.
-    pub(crate) fn collect(&self, dry_run: bool) -> Result<Collection> {
+    pub(crate) fn collect(&self, dry_run: bool) -> Result<FullCollection> {
         let retention = &self.ledger.policy().retention;
-        self.ledger.collect(retention, dry_run, &mut |name| {
+        let base = self.ledger.collect(retention, dry_run, &mut |name| {
             tracing::debug!(step = "discarding");
             self.objects.remove(name)
+        })?;
+        Ok(FullCollection {
+            base,
+            details: CollectionDetails { seeds: self.collect_seeds(dry_run)? },
         })
     }
 
@@ -39,6 +43,7 @@ impl BlobStore {
             if name.ledger_id != ledger_id
                 || !is_old
                 || self.ledger.locate_blob(&name.digest)? == BlobAddress::Object(name)
+                || self.ledger.locate_seed_blob(&name.digest)? == Some(name)
             {
                 return Ok(());
             }

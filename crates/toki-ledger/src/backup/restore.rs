@@ -17,7 +17,7 @@ use toki_wire::AuditAction;
 use crate::{
     BackupReader, Ledger, Location, SystemEnvironment,
     archive::{format::BackupEntry, tables},
-    audit, lifecycle, packs,
+    audit, lifecycle, packs, seeds,
     settings::last_restore,
     sql::{Access, Transaction, migrate},
 };
@@ -176,6 +176,11 @@ fn recover(tx: &mut Transaction<'_>, inventory: &ObjectInventory) -> Result<Rest
          ON CONFLICT (name) DO UPDATE SET value = $1",
         &[&now.0.to_string()],
     )?;
+    seeds::forget_missing(tx, |name| {
+        inventory.get(&name.digest).is_some_and(|found| found.contains(name))
+    })?;
+    // Nobody waits for these any more, and a drop must not happen twice.
+    tx.run("DELETE FROM workspace_calls", &[])?;
     Ok(RestoreReport {
         indeterminate,
         missing_blobs: repair_blobs(tx, inventory)?,

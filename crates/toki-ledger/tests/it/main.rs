@@ -37,3 +37,4 @@ mod repeats;
 mod retention;
 mod scheduling;
 mod schemas;
+mod seeds;

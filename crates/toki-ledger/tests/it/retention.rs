@@ -27,7 +27,14 @@ const HOUR: Duration = Duration::from_secs(60 * 60);
 
 fn keeping(age: Duration, bytes: u64) -> Retention {
     let budget = Budget { age, bytes };
-    Retention { sources: budget, logs: budget, artifacts: budget, requests: budget, interval: HOUR }
+    Retention {
+        sources: budget,
+        logs: budget,
+        artifacts: budget,
+        requests: budget,
+        interval: HOUR,
+        ..Retention::default()
+    }
 }
 
 fn nothing() -> Retention {

@@ -4,7 +4,7 @@
 use axum::http::Method;
 use serde_json::{Value, json};
 use toki_model::{FullReceipt, FullSummary, TerminalPayload};
-use toki_wire::Collection;
+use toki_wire::{DroppedWorkspaces, FullCollection, WorkspaceList};
 
 use crate::api::signature::{BYTES, JSON, Operation, bytes};
 
@@ -27,6 +27,11 @@ const SUMMARIES: &[(&str, &str)] = &[
     ("GET /v1/blobs/{digest}", "Get bytes by their BLAKE3 digest"),
     ("POST /v1/gc", "Delete stored data that is past its age or size limit"),
     ("GET /v1/backup", "Stream a backup"),
+    ("POST /v1/seeds", "Publish a seed whose blobs have been uploaded"),
+    ("POST /v1/seeds/nearest", "Find the seed that is nearest to a build"),
+    ("PUT /v1/seeds/blobs/{digest}", "Store a seed's manifest or pack under its BLAKE3 digest"),
+    ("GET /v1/seeds/blobs/{digest}", "Get a seed's manifest or pack"),
+    ("DELETE /v1/seeds/blobs/{digest}", "Delete a damaged blob, and the seeds that need it"),
     ("GET /v1/outbox", "List the payloads that have not been acknowledged, oldest first"),
     ("POST /v1/outbox/ack", "Acknowledge payloads"),
     ("GET /v1/projects", "List the projects that have test history"),
@@ -41,6 +46,8 @@ const SUMMARIES: &[(&str, &str)] = &[
     ("GET /v1/workers", "List the connected workers"),
     ("POST /v1/workers/{name}/drain", "Stop giving work to a subject's workers"),
     ("POST /v1/workers/{name}/resume", "Resume giving work to a subject's workers"),
+    ("GET /v1/workspaces", "List the warm workspaces of the connected machines"),
+    ("POST /v1/workspaces/drop", "Delete idle workspaces, and wait until they are gone"),
     ("POST /v1/join", "Exchange an invite for a credential"),
     ("GET /v1/credential", "Get the caller's identity"),
     ("DELETE /v1/credential", "Revoke the caller's credential"),
@@ -72,11 +79,21 @@ pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
             operation.add_response(JSON, json!({ "oneOf": payloads }));
         }
         "POST /v1/gc" => {
-            let collection = operation.schema_of::<Collection>();
+            let collection = operation.schema_of::<FullCollection>();
             operation.add_response(JSON, collection);
         }
+        "GET /v1/workspaces" => {
+            let list = operation.schema_of::<WorkspaceList>();
+            operation.add_response(JSON, list);
+        }
+        "POST /v1/workspaces/drop" => {
+            let dropped = operation.schema_of::<DroppedWorkspaces>();
+            operation.add_response(JSON, dropped);
+        }
         "GET /v1/backup" => operation.add_response("application/vnd.toki.backup", bytes()),
-        "GET /v1/blobs/{digest}" => operation.add_response(BYTES, bytes()),
+        "GET /v1/blobs/{digest}" | "GET /v1/seeds/blobs/{digest}" => {
+            operation.add_response(BYTES, bytes())
+        }
         "POST /v1/reports" => {
             operation.set_body(XML, bytes());
             operation.json["requestBody"]["content"][XML]["example"] = json!(REPORT);
