@@ -79,6 +79,17 @@ impl Unit {
         &self.package
     }
 
+    /// Returns the hash in the names of the unit's folders, and of most of its products.
+    pub fn hash(&self) -> &str {
+        let name = self.folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+        name.rsplit('-').next().unwrap_or(name)
+    }
+
+    /// Whether the unit is a binary target or an example, which Cargo also puts under a plain name.
+    pub fn is_program(&self) -> bool {
+        children(&self.fingerprint).any(|it| has_prefix(&it, "bin-") || has_prefix(&it, "example-"))
+    }
+
     /// Returns the folder of the unit's fingerprint, which no other unit shares.
     pub fn fingerprint(&self) -> &Path {
         &self.fingerprint
@@ -171,6 +182,12 @@ pub fn profile_of_fingerprint(file: &Path) -> Option<&Path> {
 pub fn without_hash(name: &str) -> Option<&str> {
     let (name, hash) = name.rsplit_once('-')?;
     is_hash(hash).then_some(name)
+}
+
+/// Returns `HASH`, if a file is named `NAME-HASH`, with any extensions.
+pub fn hash_of_product(name: &str) -> Option<&str> {
+    let (_, hash) = name.split('.').next()?.rsplit_once('-')?;
+    is_hash(hash).then_some(hash)
 }
 
 fn is_hash(text: &str) -> bool {

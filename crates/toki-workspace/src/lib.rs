@@ -5,7 +5,8 @@
 //!
 //! | Folder | Its job |
 //! |---|---|
-//! | `pool` | Chooses a workspace for a command, and evicts workspaces |
+//! | `pool` | Chooses a workspace for a command, or one to clone, and evicts workspaces |
+//! | `cloning` | Copies the valid output of one workspace to a new one |
 //! | `source` | Makes a workspace's files the source's, and lists what changed |
 //! | `hooks` | Stands between Cargo and each unit, and writes a trace of the paths that it used |
 //! | `staleness` | Keeps each unit's inputs, and applies the rule |
@@ -19,7 +20,9 @@
 //!
 //! This crate does not know the network. It is internal to Toki and makes no stability promise.
 
+mod cloning;
 mod files;
+mod fixed_path;
 mod hooks;
 mod output;
 mod plan;
@@ -27,14 +30,18 @@ mod pool;
 mod preparation;
 mod record;
 mod results;
+mod review;
+mod seed;
 mod source;
 mod staleness;
+mod start;
 mod workspace;
 
 pub use self::{
     hooks::{BuildHooks, intercept},
-    plan::Plan,
+    plan::{Plan, SeedLabel, SeedSource},
     pool::Workspaces,
     results::{FoundArtifacts, RunChanges},
+    seed::{Seed, SeedMaker},
     workspace::Workspace,
 };

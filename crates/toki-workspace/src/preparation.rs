@@ -4,21 +4,23 @@ use std::{
     ffi::OsString,
     fs, mem,
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use toki_cargo::{Invocation, StartingPoint, environment_as_text};
+use toki_contain::Mount;
 use toki_model::{IoContext, Result, WorkspaceMode};
 
 use crate::{
     files::{CLOCK_WENT_BACK, Slot, disk},
-    hooks::{self, HookRequest, Trace},
-    output::{Activity, BuildOutput, Destination, Leftovers, Preserved},
+    fixed_path,
+    hooks::{self, HookRequest},
+    output::{Activity, BuildOutput, Destination, Preserved},
     plan::Plan,
     pool::Claim,
     record::WorkspaceRecord,
+    review::Review,
     source::{self, Listing, OutputFolder, Packages, Scan, Update},
-    staleness::{Invalidation, LastRun, SourceChanges},
+    staleness::{Invalidation, SourceChanges},
 };
 
 /// Environment variables, by name.
@@ -49,14 +51,15 @@ pub(crate) struct Ready {
     pub(crate) record: WorkspaceRecord,
     pub(crate) invalidated: Option<String>,
     pub(crate) invocation: Invocation,
+    /// The mount for the fixed path, or why a Cargo command gets none. Other commands have neither.
+    pub(crate) mount: Option<Result<Mount, String>>,
     /// What the command's environment needs, or why it may not run. The workspace is valid anyway.
     pub(crate) variables: Result<Variables>,
 }
 
 impl<'a> Preparation<'a> {
     pub(crate) fn new(plan: &'a Plan, claim: &'a Claim, record: WorkspaceRecord) -> Self {
-        let kept = plan.keep.iter().filter_map(|path| path.below(plan.tree.root())).collect();
-        let side_outputs = record.inputs.side_outputs();
+        let (kept, side_outputs) = (plan.kept_paths(), record.inputs.side_outputs());
         Self {
             plan,
             claim,
@@ -75,24 +78,23 @@ impl<'a> Preparation<'a> {
         let (base, clock) = (self.base.clone(), self.slot.clock());
         fs::create_dir_all(&base).at("create", &base)?;
         let mut scan = self.record.scan_cache.scan_before_run(&base, &self.record.source)?;
-        let traces = hooks::read_traces(self.slot)?;
-        let written = traces.iter().flat_map(|(trace, _)| trace.written());
-        self.preserved.side_outputs.extend(written.map(Path::to_owned));
-        let output = BuildOutput::read(&base, &self.record.source, &self.preserved)?;
-        let activity = Activity::after(self.record.built_until, self.record.checked_at, &output);
+        let review = Review::read(self.slot, &self.record, &mut self.preserved)?;
+        let activity = review.activity(&self.record);
         if !clock.pass(activity.end)? {
             return Ok(Prepared::Unusable(CLOCK_WENT_BACK));
         }
         let outputs_before: Vec<_> = self.record.source.outputs.keys().cloned().collect();
 
-        let mut invalidation = Invalidation::new(&base, self.plan.tree.root(), &output);
+        let mut invalidation = Invalidation::new(&base, self.plan.tree.root(), &review.output);
         invalidation.check_out_dirs(&activity);
-        let strays = self.review_last_run(&scan, &output, &activity, &traces)?;
+        let strays = self.review_last_run(&scan, &review, &activity)?;
         scan.strays = self.preserved.removable(&base, mem::take(&mut scan.strays))?;
         let update = self.update_source(&scan, listing)?;
         self.invalidate(invalidation, &update, &strays)?;
 
-        let (invocation, variables) = self.resolve_command(directory)?;
+        let invocation = self.resolve_command(directory)?;
+        let mount = invocation.cargo().map(|cargo| fixed_path::choose(self.plan, self.slot, cargo));
+        let variables = self.ready_for(&invocation, mount.iter().flatten().next(), &strays)?;
         if self.is_withdrawn && self.plan.mode == WorkspaceMode::Warm {
             self.record.save_if_small(self.slot)?;
         }
@@ -103,7 +105,7 @@ impl<'a> Preparation<'a> {
         let has_new_outputs = self.record.source.outputs.keys().ne(&outputs_before);
         self.record.scan_cache.begin_run(has_new_outputs || listing.is_some_and(|it| it.is_whole));
         let Self { record, invalidated, .. } = self;
-        Ok(Prepared::Ready(Box::new(Ready { record, invalidated, invocation, variables })))
+        Ok(Prepared::Ready(Box::new(Ready { record, invalidated, invocation, mount, variables })))
     }
 
     /// Removes the stored record, so that a worker that is killed from here on starts empty.
@@ -119,31 +121,20 @@ impl<'a> Preparation<'a> {
     fn review_last_run(
         &mut self,
         scan: &Scan,
-        output: &BuildOutput,
+        review: &Review,
         activity: &Activity,
-        traces: &[(Trace, SystemTime)],
     ) -> Result<Vec<PathBuf>> {
-        let leftovers = Leftovers::of(output, activity)?;
-        let relative = |lists: &[&[PathBuf]]| -> Vec<PathBuf> {
-            let paths = lists.iter().copied().flatten();
-            paths.filter_map(|path| Some(path.strip_prefix(&self.base).ok()?.into())).collect()
-        };
-        let strays = relative(&[&output.strays, &leftovers.strays]);
-        let disposable = relative(&[&output.disposable, &leftovers.disposable]);
-        self.preserved.profiles = relative(&[&output.profiles]);
-        if !activity.jobs.is_empty() || !traces.is_empty() {
+        let unwanted = review.unwanted(activity)?;
+        if review.has_builds(activity) {
             self.withdraw_record()?;
-            let WorkspaceRecord { source, packages, inputs, .. } = &mut self.record;
-            let (base, output_strays) = (&self.base, &strays);
-            LastRun { base, source, packages, scan, output, output_strays, activity, traces }
-                .update(inputs);
-            self.record.built_until = activity.end;
+            review.add_builds(&mut self.record, scan, activity, &unwanted);
             self.record.checked_at = self.slot.clock().last_reading();
             self.preserved.side_outputs = self.record.inputs.side_outputs();
             hooks::remove_traces(self.slot)?;
         }
-        self.preserved.remove_others(&self.base, [&strays[..], &disposable].concat())?;
-        Ok(strays)
+        let all = [&unwanted.strays[..], &unwanted.disposable].concat();
+        self.preserved.remove_others(&self.base, all)?;
+        Ok(unwanted.strays)
     }
 
     /// Writes the source and its version control metadata.
@@ -196,32 +187,66 @@ impl<'a> Preparation<'a> {
         Ok(())
     }
 
-    /// Resolves the command, and readies its output folders and hooks. Returns it with the variables
-    /// that it needs, or with why it may not run.
-    fn resolve_command(&mut self, directory: &Path) -> Result<(Invocation, Result<Variables>)> {
+    fn resolve_command(&self, directory: &Path) -> Result<Invocation> {
         hooks::hide_from_cargo(self.slot)?;
         let environment = &environment_as_text(self.plan.environment);
         let start = StartingPoint { directory, environment, declared: self.plan.declared };
-        let invocation = Invocation::resolve(self.plan.command, start);
+        Ok(Invocation::resolve(self.plan.command, start))
+    }
+
+    /// Readies the command's output folders and hooks. Returns the variables that it needs, or why it
+    /// may not run.
+    fn ready_for(
+        &mut self,
+        invocation: &Invocation,
+        mount: Option<&Mount>,
+        strays: &[PathBuf],
+    ) -> Result<Result<Variables>> {
+        let seen = |path: &Path| mount.map_or_else(|| path.into(), |mount| mount.inside(path));
         let destination = (invocation.cargo())
             .map_or(Ok(None), |cargo| Destination::of(cargo, &self.base, &self.record.source));
         let mut variables = match destination {
             Ok(Some(destination)) => self.adopt(destination)?,
             Ok(None) => Vec::new(),
-            Err(problem) => return Ok((invocation, Err(problem))),
+            Err(problem) => return Ok(Err(problem)),
         };
         if self.plan.mode == WorkspaceMode::Warm {
+            let seen_base = seen(&self.base);
+            self.relocate(&seen_base, strays)?;
             let WorkspaceRecord { source, inputs, hook_settings, .. } = &mut self.record;
             let request = HookRequest {
                 cargo: invocation.cargo(),
+                mount,
                 environment: self.plan.environment,
                 outputs: source.outputs.keys().cloned().collect(),
                 assembly_crates: inputs.assembly_crates.clone(),
-                side_outputs: inputs.side_outputs_by_unit(&self.base),
+                side_outputs: inputs.side_outputs_by_unit(&seen_base),
+                base: seen_base.into(),
             };
             variables.extend(self.claim.pool.hooks.install(self.slot, request, hook_settings)?);
         }
-        Ok((invocation, Ok(variables)))
+        let as_seen = |(name, path): (_, OsString)| (name, seen(path.as_ref()).into());
+        Ok(Ok(variables.into_iter().map(as_seen).collect()))
+    }
+
+    /// Notes the path at which the command will see the base. If earlier builds saw another, it
+    /// removes all output that may name that one.
+    fn relocate(&mut self, seen_base: &Path, strays: &[PathBuf]) -> Result<()> {
+        if self.record.seen_base.as_deref() == Some(seen_base) {
+            return Ok(());
+        }
+        self.withdraw_record()?;
+        let Some(earlier) = self.record.seen_base.replace(seen_base.into()) else { return Ok(()) };
+        let WorkspaceRecord { source, packages, inputs, .. } = &mut self.record;
+        let output = BuildOutput::read(&self.base, source, &self.preserved)?;
+        for profile in &output.profiles {
+            self.claim.pool.trash.put(&profile.join("incremental"))?;
+        }
+        let mut invalidation = Invalidation::new(&self.base, self.plan.tree.root(), &output);
+        invalidation.check_path(inputs, packages, &earlier)?;
+        let reason = invalidation.apply(inputs, &mut self.preserved, strays)?;
+        self.invalidated = reason.or(self.invalidated.take());
+        Ok(())
     }
 
     /// Records where the command will build, and empties a folder that was filled under another

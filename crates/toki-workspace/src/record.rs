@@ -1,12 +1,12 @@
 //! The stored state of a workspace.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use toki_model::Result;
+use toki_model::{Digest, Result};
 
 use crate::{
-    files::{Slot, storage},
+    files::{Slot, StoredPath, storage},
     hooks::HookSettings,
     source::{Packages, ScanCache, SourceRecord},
     staleness::BuildInputs,
@@ -23,6 +23,12 @@ pub(crate) struct WorkspaceRecord {
     /// When the output of those builds was checked. A build that was killed wrote after its start,
     /// which is the last time that Cargo noted.
     pub(crate) checked_at: SystemTime,
+    /// The path at which those builds saw the base; none before the first Cargo command.
+    pub(crate) seen_base: Option<StoredPath>,
+    /// The time that those builds took in all, with those of the workspace's origins.
+    pub(crate) build_time: Duration,
+    /// The seed that the workspace or one of its origins started from.
+    pub(crate) seed: Option<Digest>,
     #[serde(skip)]
     pub(crate) scan_cache: ScanCache,
     /// The settings that this process last gave the workspace's hooks.
@@ -40,6 +46,9 @@ impl Default for WorkspaceRecord {
             inputs: BuildInputs::default(),
             built_until: SystemTime::UNIX_EPOCH,
             checked_at: SystemTime::UNIX_EPOCH,
+            seen_base: None,
+            build_time: Duration::ZERO,
+            seed: None,
             scan_cache: ScanCache::default(),
             hook_settings: None,
             is_unsaved: false,
@@ -62,6 +71,10 @@ impl WorkspaceRecord {
             self.is_unsaved = false;
         }
         Ok(())
+    }
+
+    pub(crate) fn is_saved(&self) -> bool {
+        !self.is_unsaved
     }
 
     /// Saves and scans a large, idle workspace, which its next run would otherwise wait for.

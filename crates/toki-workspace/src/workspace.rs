@@ -7,7 +7,11 @@ use std::{
 };
 
 use toki_cargo::{CargoInvocation, Invocation};
-use toki_model::{ArtifactFilter, Code, Exit, Observation, Problem, Result, WorkspaceMode};
+use toki_contain::Mount;
+use toki_model::{
+    ArtifactFilter, Code, Exit, FixedPath, Observation, Problem, Result, RunDetails, WorkspaceMode,
+    millis,
+};
 use toki_source::{Kind, Tree};
 
 use crate::{
@@ -19,6 +23,7 @@ use crate::{
     preparation::{Preparation, Prepared, Ready},
     record::WorkspaceRecord,
     results::{ArtifactSearch, FoundArtifacts, RunChanges},
+    seed::SeedMaker,
     source::Listing,
 };
 
@@ -30,6 +35,7 @@ pub struct Workspace {
     directory: PathBuf,
     invocation: Invocation,
     invalidated: Option<String>,
+    mount: Option<Result<Mount, String>>,
     variables: Vec<(OsString, OsString)>,
     mode: WorkspaceMode,
     is_new_source: bool,
@@ -37,8 +43,8 @@ pub struct Workspace {
 }
 
 impl Workspaces {
-    /// Takes the project's idle workspace whose last source is nearest, or makes another, and
-    /// readies it for the command.
+    /// Gets the command a workspace with the nearest build output, and readies it. It may wait for
+    /// another command's first build, to clone that.
     ///
     /// If it is uncertain where the command builds, earlier output could escape invalidation, so the
     /// command gets a fresh workspace.
@@ -60,7 +66,7 @@ impl Workspaces {
             plan.directory.below(plan.tree.root()).ok_or_else(|| directory_missing(plan))?;
         let mut listing = None;
         let mut claim = self.claim(plan, &mut listing)?;
-        let mut invalidated = claim.why_empty.take();
+        let mut invalidated = claim.invalidated.take();
         let (base, source) = (claim.slot.base(), Some(plan.tree.placed().identity));
         let ready = loop {
             let placed = claim.record.as_ref().map(|record| &record.source);
@@ -96,15 +102,17 @@ impl Workspaces {
                     return Err(problem);
                 }
             };
-            invalidated = Some(why.to_owned());
+            invalidated = Some(format!("everything: {why}"));
         };
 
-        let Ready { record, invalidated: reason, invocation, variables } = *ready;
+        let Ready { record, invalidated: reason, invocation, mount, variables } = *ready;
         claim.record = Some(record);
+        claim.allow_clones();
         Ok(Workspace {
             root: base.join(plan.tree.root()).components().collect(),
             directory: base.join(start).components().collect(),
-            invalidated: invalidated.map(|why| format!("everything: {why}")).or(reason),
+            invalidated: invalidated.or(reason),
+            mount,
             invocation,
             variables: variables?,
             mode: plan.mode,
@@ -162,11 +170,31 @@ impl Workspace {
         &self.variables
     }
 
+    /// Returns the mount with which the command **must** be started, if it gets the fixed path. This
+    /// type's paths are the real ones, but its [variables](Self::variables) are as the command sees them.
+    pub fn mount(&self) -> Option<&Mount> {
+        self.mount.as_ref()?.as_ref().ok()
+    }
+
+    /// Returns the means to make a seed of this run's build, if other machines may use one.
+    pub fn seed_maker(&self) -> Option<SeedMaker> {
+        self.mount().and_then(|_| SeedMaker::new(&self.claim))
+    }
+
+    /// Says where the build output came from, and whether the command has the fixed path.
+    pub fn describe(&self, details: &mut RunDetails) {
+        details.start = Some(self.claim.start);
+        details.seed = self.claim.record.as_ref().and_then(|record| record.seed);
+        details.fixed_path = (self.mount.as_ref())
+            .map(|mount| mount.as_ref().map_or_else(FixedPath::disabled, |_| FixedPath::enabled()));
+    }
+
     /// Saves a large workspace's record. Call it once the command has started.
     pub fn catch_up(&mut self) {
         if let Some(Err(problem)) = self.claim.record.as_mut().map(|it| it.save(&self.claim.slot)) {
             tracing::warn!("a workspace will not outlast this worker: {problem}");
         }
+        self.claim.allow_clones();
     }
 
     /// Notes that the command spoke of a full disk, so that more free space still counts as none.
@@ -238,9 +266,12 @@ impl Workspace {
             && disk::is_full(slot.folder(), self.is_disk_suspect);
         let output = BuildOutput::read(&slot.base(), &record.source, &Preserved::default())?;
         let activity = Activity::after(record.built_until, record.checked_at, &output);
-        let compiled = activity.package_count() as u32;
-        let mut changes =
-            RunChanges { compiled, disk_full: has_failed && is_full, ..RunChanges::default() };
+        let mut changes = RunChanges {
+            compiled: activity.package_count() as u32,
+            build_ms: millis(activity.duration()),
+            disk_full: has_failed && is_full,
+            ..RunChanges::default()
+        };
         if is_full {
             // Any file in it may have been cut short.
             self.claim.give_up("the disk was full");
@@ -255,6 +286,9 @@ impl Workspace {
             self.claim.give_up(CLOCK_WENT_BACK);
         }
         self.claim.may_have_grown = self.is_new_source || !is_as_prepared;
+        if exit.is_some() {
+            self.claim.note_built()?;
+        }
         Ok(changes)
     }
 }

@@ -99,6 +99,7 @@ impl Prepared {
         let judged = if is_unproven { Exit::exited(status::NOT_PROVEN) } else { exit };
         let invalidated = workspace.invalidated().map(str::to_owned);
         let mut details = RunDetails::default();
+        workspace.describe(&mut details);
         details.observation = workspace.observation();
         if let Some(detector) = fixed_path_detector.filter(|_| !judged.is_success())
             && let Some(hint) = detector.hint(workspace.invocation(), &evidence)
@@ -138,6 +139,7 @@ impl Prepared {
             }
         };
         let changes = spool.finish().and(changes)?;
+        details.build_ms = changes.as_ref().map(|changes| changes.build_ms);
         Ok(Outcome::Finished(Box::new(Execution {
             source: tree.placed(),
             toolchain: tools.toolchain().clone(),

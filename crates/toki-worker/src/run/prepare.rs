@@ -67,6 +67,10 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         environment: &variables.to_vec(),
         declared: &command_variables,
         keep: &keep,
+        checkout: assignment.checkout,
+        fixed_path: Err("the worker does not offer it"),
+        seeds: None,
+        on_wait: &|| true,
     })?;
     let mut warnings = Vec::from_iter(policy::check_links(&workspace.links_outside()?)?);
     warnings.extend(workspace.left_out()?.iter().map(|folder| {

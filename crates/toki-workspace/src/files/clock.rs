@@ -39,12 +39,13 @@ impl Clock {
     }
 
     /// Waits until whatever is written next counts as later than anything written so far.
-    pub(crate) fn tick(&self) -> Result<()> {
+    /// Returns the first time that does.
+    pub(crate) fn tick(&self) -> Result<SystemTime> {
         let start = self.now()?;
         while self.now()? == start {
             thread::sleep(Duration::from_micros(250));
         }
-        Ok(())
+        Ok(self.last_reading())
     }
 }
 

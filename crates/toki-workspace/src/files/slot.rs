@@ -4,7 +4,7 @@
 //! 3fa9c2d1/label    the project and the key; a fresh workspace has none
 //!          record   the workspace's record; absent while the workspace is being changed
 //!          clock    written to read the file system's time, and so dated when last used
-//!          longest  how long its longest run took
+//!          synced   present while all of the slot is known to be on the disk
 //!          hooks/   the build hooks and their traces
 //!          .cargo/  the configuration by which Cargo finds the hooks
 //!          w/       the base: the folder that holds the source
@@ -44,6 +44,11 @@ impl Slot {
             .then_some(Self(folder))
     }
 
+    /// Returns a folder of any name that is laid out like a slot, as a downloaded seed is.
+    pub(crate) fn unnamed(folder: PathBuf) -> Self {
+        Self(folder)
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         &self.0
     }
@@ -56,8 +61,8 @@ impl Slot {
         self.0.join("record")
     }
 
-    pub(crate) fn longest(&self) -> PathBuf {
-        self.0.join("longest")
+    pub(crate) fn synced(&self) -> PathBuf {
+        self.0.join("synced")
     }
 
     pub(crate) fn clock(&self) -> Clock {

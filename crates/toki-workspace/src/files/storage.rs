@@ -1,7 +1,7 @@
 //! The format of Toki's own files in a workspace: a version, a checksum and the value.
 //!
-//! They are never synced. They describe a cache, so one that is damaged, cut short or of another
-//! version reads as absent, and the workspace starts empty.
+//! They describe a cache, so one that is damaged, cut short or of another version reads as absent,
+//! and the workspace starts empty.
 
 use std::{fs, path::Path};
 
@@ -10,7 +10,8 @@ use toki_model::{Digest, IoContext, Problem, Result};
 
 use super::disk;
 
-const VERSION: &[u8] = b"toki.workspace/v2\n";
+/// The version of all these files, and so of a seed.
+pub(crate) const VERSION: &[u8] = b"toki.workspace/v3\n";
 
 /// Reads a value; none if the file is absent, damaged or of another version.
 pub(crate) fn load<T: DeserializeOwned>(path: &Path) -> Option<T> {

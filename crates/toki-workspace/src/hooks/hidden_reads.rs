@@ -35,22 +35,23 @@ pub(super) fn check_plain(
     };
     let searches_source = (SEARCH_PATHS.into_iter().filter_map(env::var_os))
         .any(|folders| env::split_paths(&folders).any(is_in_source));
-    Ok(check_macro_free(hooks, args)?
+    Ok(check_macro_free(hooks, settings, args)?
         && !(args.may_read_more || is_wrapped || may_have_assembly || searches_source))
 }
 
 /// Whether the crate or one of its dependencies is known to have assembly that includes files.
 pub(super) fn may_have_assembly(settings: &HookSettings, args: &RustcArgs) -> bool {
     (args.externs.iter().chain([&args.crate_id()]))
-        .any(|id| settings.assembly_crates.contains(id.as_path()))
+        .any(|id| settings.assembly_crates.contains(settings.relative(id)))
 }
 
 /// Returns whether no procedural macro is within the crate's reach; any dependency may re-export
 /// one. It leaves the answer for its dependents, which may start before this compilation has ended.
-fn check_macro_free(hooks: &HookFolder, args: &RustcArgs) -> Result<bool> {
-    let is_macro_free = args.externs.iter().all(|id| hooks.macro_free_mark(id).exists());
+fn check_macro_free(hooks: &HookFolder, settings: &HookSettings, args: &RustcArgs) -> Result<bool> {
+    let mark_of = |id: &Path| hooks.macro_free_mark(settings.relative(id));
+    let is_macro_free = args.externs.iter().all(|id| mark_of(id).exists());
     if ["lib", "rlib", "dylib"].iter().any(|kind| args.has_crate_type(kind)) {
-        let mark = hooks.macro_free_mark(&args.crate_id());
+        let mark = mark_of(&args.crate_id());
         if is_macro_free { fs::write(&mark, "").at("write", &mark)? } else { disk::remove(&mark)? }
     }
     Ok(is_macro_free)

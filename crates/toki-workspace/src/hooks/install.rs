@@ -9,10 +9,13 @@ use std::{
 };
 
 use toki_cargo::{CargoInvocation, variable};
+use toki_contain::Mount;
 use toki_model::{IoContext, Observation, Result};
 
 use super::{
-    settings::{HookFolder, HookSettings, RESPONDER, RUSTC_HOOK, SCRIPT_HOOK, WRAPPER_VARIABLE},
+    settings::{
+        HookFolder, HookSettings, LAUNCHER, RESPONDER, RUSTC_HOOK, SCRIPT_HOOK, WRAPPER_VARIABLE,
+    },
     side_outputs::SideOutputs,
 };
 use crate::files::{Slot, StoredPath, disk, os, storage};
@@ -27,6 +30,9 @@ pub struct BuildHooks {
 /// What the hooks of one run depend on.
 pub(crate) struct HookRequest<'a> {
     pub(crate) cargo: Option<&'a CargoInvocation>,
+    pub(crate) mount: Option<&'a Mount>,
+    /// The base, as the command sees it.
+    pub(crate) base: StoredPath,
     pub(crate) environment: &'a [(OsString, OsString)],
     pub(crate) outputs: Vec<StoredPath>,
     pub(crate) assembly_crates: BTreeSet<StoredPath>,
@@ -59,9 +65,9 @@ impl BuildHooks {
         installed: &mut Option<HookSettings>,
     ) -> Result<Vec<(OsString, OsString)>> {
         let folder = HookFolder(slot.hooks());
-        let wrapper = users_wrapper(&request);
+        let wrapper = request.cargo.and_then(|cargo| cargo.tool("rustc-wrapper"));
         let settings = HookSettings {
-            base: slot.base().into(),
+            base: request.base,
             wrapper: wrapper.clone().filter(|it| !it.as_os_str().is_empty()).map(Into::into),
             wrapper_variable: variable(request.environment, WRAPPER_VARIABLE).map(Into::into),
             outputs: request.outputs,
@@ -70,14 +76,15 @@ impl BuildHooks {
             side_outputs: request.side_outputs,
         };
         let config = slot.cargo_config();
-        if installed.is_none() {
+        if installed.as_ref().is_none_or(|installed| installed.base != settings.base) {
             for folder in [&folder.traces(), &folder.marks(), config.parent().unwrap_or(&config)] {
                 fs::create_dir_all(folder).at("create", folder)?;
             }
             // The helper's path may be valid only while this process lives.
+            let helper = request.mount.map_or_else(|| self.helper.clone(), Mount::executable);
             for hook in [RUSTC_HOOK, SCRIPT_HOOK, RESPONDER].map(|name| folder.program(name)) {
                 disk::remove(&hook)?;
-                os::link_program(&self.helper, &hook).at("create", &hook)?;
+                os::link_program(&helper, &hook).at("create", &hook)?;
             }
         }
         if installed.as_ref() != Some(&settings) {
@@ -92,20 +99,20 @@ impl BuildHooks {
     }
 }
 
+/// Gives a clone what the hooks have learnt in its origin: which crates are free of macros, and the
+/// compiled launcher.
+pub(crate) fn copy_state(origin: &Slot, clone: &Slot) -> Result<()> {
+    let (from, to) = (HookFolder(origin.hooks()), HookFolder(clone.hooks()));
+    fs::create_dir_all(to.marks()).at("create", &to.marks())?;
+    for mark in disk::children(&from.marks())? {
+        let path = to.marks().join(mark.file_name());
+        fs::write(&path, "").at("write", &path)?;
+    }
+    let (launcher, copy) = (from.program(LAUNCHER), to.program(LAUNCHER));
+    if launcher.exists() { fs::copy(launcher, &copy).map(drop).at("write", &copy) } else { Ok(()) }
+}
+
 /// Removes the hooks' configuration file, so that only the user's configuration is found.
 pub(crate) fn hide_from_cargo(slot: &Slot) -> Result<()> {
     disk::remove(&slot.cargo_config())
-}
-
-/// Returns the wrapper that plain Cargo would use. An empty path turns wrapping off.
-fn users_wrapper(request: &HookRequest) -> Option<PathBuf> {
-    let resolve = |program: &str, base: &Path| {
-        if program.contains(['/', '\\']) { base.join(program) } else { program.into() }
-    };
-    let cargo = request.cargo?;
-    if let Some(program) = variable(request.environment, WRAPPER_VARIABLE) {
-        return Some(resolve(program.to_str()?, cargo.directory()));
-    }
-    let setting = cargo.config().ok()?.get(&["build", "rustc-wrapper"])?;
-    Some(resolve(setting.value.as_str()?, &setting.base))
 }

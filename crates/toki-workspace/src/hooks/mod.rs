@@ -15,6 +15,7 @@
 mod hidden_reads;
 mod install;
 mod launcher;
+mod progress;
 mod recorder;
 mod resolver;
 mod rustc;
@@ -29,7 +30,8 @@ use std::{env, path::PathBuf, process::ExitCode};
 pub use self::install::BuildHooks;
 use self::settings::{HookFolder, RESPONDER, RUSTC_HOOK, SCRIPT_HOOK};
 pub(crate) use self::{
-    install::{HookRequest, hide_from_cargo},
+    install::{HookRequest, copy_state, hide_from_cargo},
+    progress::BuildProgress,
     settings::HookSettings,
     side_outputs::{SideOutputs, UnitName},
     trace::{ASSEMBLY_GAP, Access, Compilation, Trace, UsedPath, read_traces, remove_traces},

@@ -27,6 +27,8 @@ use crate::{
 pub(super) struct Recorder<'a> {
     settings: &'a HookSettings,
     unit: &'a UnitName,
+    /// The unit's output folder, as an absolute path.
+    out_dir: PathBuf,
     /// The folders in which rustc writes what Cargo asked for, as absolute paths.
     product_folders: Vec<PathBuf>,
     resolver: Resolver,
@@ -45,7 +47,8 @@ impl<'a> Recorder<'a> {
         product_folders: Vec<PathBuf>,
     ) -> Self {
         let (resolver, used, renamed_to) = Default::default();
-        Self { settings, unit, product_folders, resolver, used, renamed_to, gap: None }
+        let out_dir = settings.base.join(&*unit.out_dir);
+        Self { settings, unit, out_dir, product_folders, resolver, used, renamed_to, gap: None }
     }
 
     /// Runs a program that may use any path, and traces it where that is possible.
@@ -98,7 +101,7 @@ impl<'a> Recorder<'a> {
         used.filter_map(|(path, (access, is_written))| {
             let state = FileState::at(&path);
             // Cargo's folders come and go with what is built.
-            let is_cargos = || self.unit.out_dir.starts_with(&path) || is_profile(&path);
+            let is_cargos = || self.out_dir.starts_with(&path) || is_profile(&path);
             let is_relevant = match state {
                 _ if self.settings.below_output(&path).is_none() => true,
                 FileState::Absent => false,
@@ -161,8 +164,7 @@ impl<'a> Recorder<'a> {
             return false;
         }
         if is_written {
-            let mut own =
-                self.product_folders.iter().map(PathBuf::as_path).chain([&*self.unit.out_dir]);
+            let mut own = self.product_folders.iter().chain([&self.out_dir]);
             return !own.any(|folder| path.starts_with(folder));
         }
         !below.iter().skip(1).any(|name| PROFILE_FOLDERS.iter().any(|folder| name == *folder))

@@ -5,7 +5,10 @@
 //! procedural macro, another wrapper, an argument such as a linker script, or assembly.
 
 use std::{
-    env::{self, consts::EXE_SUFFIX},
+    env::{
+        self,
+        consts::{DLL_SUFFIX, EXE_SUFFIX},
+    },
     ffi::OsString,
     fs,
     path::{Path, PathBuf},
@@ -44,11 +47,12 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     };
 
     let name = UnitName {
-        out_dir: args.out_dir.clone().into(),
+        out_dir: settings.relative(&args.out_dir).into(),
         crate_name: Some(args.crate_name.clone()),
         hash: args.extra_filename.strip_prefix('-').map(str::to_owned),
     };
     side_outputs::remove_earlier(&settings.side_outputs, &name);
+    remove_earlier_products(&args)?;
     let is_plain = hidden_reads::check_plain(hooks, &settings, programs, &args)?;
     // rustc would reuse assembly from its incremental state, without reading the included files.
     // Of two such options the later counts.
@@ -69,13 +73,26 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     // A failed link leaves incremental state too, so its trace is needed to tell of assembly.
     let Some(inputs) = add_dep_info(&mut recorder, &args) else { return Ok(status) };
     let compilation = Compilation {
-        id: args.crate_id().into(),
-        dependencies: args.externs.into_iter().map(Into::into).collect(),
+        id: settings.relative(&args.crate_id()).into(),
+        dependencies: args.externs.iter().map(|id| settings.relative(id).into()).collect(),
         is_plain,
+        is_library: matches!(&args.crate_types[..], [kind] if kind == "lib" || kind == "rlib"),
         has_assembly_includes: hidden_reads::has_assembly_includes(&inputs),
     };
     recorder.into_trace(Some(compilation)).save(hooks);
     Ok(status)
+}
+
+/// Removes the files that a workspace may share with its clones, so that none is written in place.
+fn remove_earlier_products(args: &RustcArgs) -> Result<()> {
+    let libraries = [".rlib", ".rmeta", DLL_SUFFIX].map(|suffix| args.output("lib", suffix));
+    let mut shared = libraries.into_iter().chain([args.output("", "")]);
+    // Files with no hash are never shared, and may be another unit's.
+    if args.extra_filename.is_empty() {
+        Ok(())
+    } else {
+        shared.try_for_each(|it| disk::remove(&it))
+    }
 }
 
 fn is_build_script(args: &RustcArgs) -> bool {

@@ -37,7 +37,8 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     for child in disk::children(&out_dir)? {
         disk::remove(&child.path())?;
     }
-    let name = UnitName { out_dir: out_dir.into(), crate_name: None, hash: None };
+    let out_dir = settings.relative(&out_dir).into();
+    let name = UnitName { out_dir, crate_name: None, hash: None };
     side_outputs::remove_earlier(&settings.side_outputs, &name);
 
     let mut recorder = Recorder::new(&settings, &name, Vec::new());

@@ -19,6 +19,8 @@ pub(super) const RUSTC_HOOK: &str = "toki-rustc";
 pub(super) const SCRIPT_HOOK: &str = "toki-script";
 /// The program that serves the processes that outlive a traced one.
 pub(super) const RESPONDER: &str = "toki-responder";
+/// The program of which a copy takes the place of each build script.
+pub(super) const LAUNCHER: &str = "launcher";
 
 pub(super) const WRAPPER_VARIABLE: &str = "RUSTC_WRAPPER";
 
@@ -61,7 +63,7 @@ fn file_name(crate_id: &Path) -> String {
 /// What the hooks need to know about their workspace.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct HookSettings {
-    /// The workspace's base, as an absolute path.
+    /// The workspace's base, as the absolute path at which the command sees it.
     pub(super) base: StoredPath,
     /// The output folders, relative to the base. Units that are built elsewhere are left alone.
     pub(super) outputs: Vec<StoredPath>,
@@ -81,6 +83,11 @@ impl HookSettings {
         let path = folder.settings();
         storage::load(&path)
             .ok_or_else(|| Problem::internal(format!("{} is missing or damaged", path.display())))
+    }
+
+    /// Returns an absolute path relative to the base. One outside it is unchanged.
+    pub(super) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&*self.base).unwrap_or(path)
     }
 
     /// Returns the part of an absolute path below the output folder that holds it, if one does.

@@ -17,7 +17,7 @@ pub(crate) struct SideOutputs {
 /// What a hook knows a unit by.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct UnitName {
-    /// The script's `OUT_DIR` or rustc's `--out-dir`, as an absolute path.
+    /// The script's `OUT_DIR` or rustc's `--out-dir`, relative to the base.
     pub(crate) out_dir: StoredPath,
     /// The name of the crate; none for a build script's run.
     pub(crate) crate_name: Option<String>,

@@ -26,12 +26,15 @@ pub(crate) struct Trace {
 /// The part of a trace that only rustc's has.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Compilation {
-    /// The crate's id: the path that it has or would have as a library, with no extension.
+    /// The crate's id: the path that it has or would have as a library, relative to the base and
+    /// with no extension.
     pub(crate) id: StoredPath,
     /// The ids of its direct dependencies.
     pub(crate) dependencies: Vec<StoredPath>,
     /// Whether it had no known way to read files that its dep-info leaves out, and was not traced.
     pub(crate) is_plain: bool,
+    /// Whether it only wrote Rust's own formats, and so ran no linker.
+    pub(crate) is_library: bool,
     /// Whether its own source turned out to have assembly that includes files.
     pub(crate) has_assembly_includes: bool,
 }

@@ -1,6 +1,9 @@
 //! The work that Cargo did in the last run, and when.
 
-use std::{collections::BTreeSet, time::SystemTime};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, SystemTime},
+};
 
 use toki_cargo::{Tool, Unit, Work};
 
@@ -34,7 +37,20 @@ impl<'a> Activity<'a> {
     /// is unknown, so a test may have run since.
     pub(crate) fn accounts_for(&self, time: SystemTime) -> bool {
         let covers = |job: &Job| job.work.finished.is_some() && job.covers(time);
-        time <= self.since || time < self.checked_at || self.jobs.iter().any(covers)
+        self.is_checked(time) || self.jobs.iter().any(covers)
+    }
+
+    /// Whether what was written at this time belongs to builds that were checked before.
+    pub(crate) fn is_checked(&self, time: SystemTime) -> bool {
+        time <= self.since || time < self.checked_at
+    }
+
+    /// Returns the time from the first start to the last end among the command's own jobs.
+    pub(crate) fn duration(&self) -> Duration {
+        let own = self.jobs.iter().filter(|job| !job.is_nested).map(|job| job.work);
+        let start = own.clone().map(|work| work.started).min();
+        let end = own.map(|work| work.finished.unwrap_or(work.started)).max();
+        start.zip(end).and_then(|(start, end)| end.duration_since(start).ok()).unwrap_or_default()
     }
 
     /// Whether a job ended in this tick of the file system's clock.

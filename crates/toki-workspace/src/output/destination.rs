@@ -94,14 +94,15 @@ impl Destination {
         if let Some(build) = cargo.build_directory(root) {
             folders.push(confine(build, "CARGO_BUILD_BUILD_DIR")?);
         }
-        let configuration = digest(config);
+        let configuration = digest(config, base);
         Ok(Some(Self { cargo_root: cargo_root.into(), folders, configuration, variables }))
     }
 }
 
-fn digest(config: &Config) -> Digest {
+fn digest(config: &Config, base: &Path) -> Digest {
     let mut digester = Digester::new("toki.workspace.configuration/v1");
     for (folder, table) in config.layers() {
+        let folder = folder.strip_prefix(base).unwrap_or(folder);
         for (name, value) in table.iter().filter(|(name, _)| !INERT.contains(&name.as_str())) {
             digester
                 .field(folder.as_os_str().as_encoded_bytes())

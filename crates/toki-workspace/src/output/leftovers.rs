@@ -7,14 +7,14 @@ use std::{
     time::SystemTime,
 };
 
-use toki_cargo::{Unit, without_hash};
-use toki_model::{IoContext, Result};
+use toki_cargo::{Unit, hash_of_product, without_hash};
+use toki_model::Result;
 
 use super::{
     activity::Activity,
     contents::{BuildOutput, is_cargo_state},
 };
-use crate::files::{disk, modified};
+use crate::files::{disk, modified, os};
 
 /// The folders that Cargo makes in a profile's folder.
 pub(crate) const PROFILE_FOLDERS: [&str; 5] =
@@ -41,7 +41,7 @@ impl Leftovers {
         let own_folders = output.units.iter().filter_map(Unit::products);
         let mut made = list(in_profiles("deps").chain(own_folders))?;
         let (examples, unhashed): (Vec<_>, Vec<_>) =
-            list(in_profiles("examples"))?.into_iter().partition(|file| file.name.is_hashed);
+            list(in_profiles("examples"))?.into_iter().partition(|file| file.name.hash.is_some());
         made.extend(examples);
 
         // Cargo links or copies programs to plain names, and a test must not find one whose source
@@ -68,10 +68,8 @@ impl Leftovers {
         leftovers.strays.extend(beside_units.filter(|path| !units.contains(path.as_path())));
 
         for Listed { entry, name } in made {
-            let path = entry.path();
-            let metadata = entry.metadata().at("inspect", &path)?;
-            if !is_written_by_build(activity, &name, &metadata) {
-                leftovers.disposable.push(path);
+            if !entry.metadata().is_ok_and(|it| is_written_by_build(activity, &name, &it)) {
+                leftovers.disposable.push(entry.path());
             }
         }
         Ok(leftovers)
@@ -88,16 +86,15 @@ struct Listed {
 struct Name {
     /// Without the hash, and with `_` for `-`: what a product and its copy have in common.
     plain: String,
-    is_hashed: bool,
+    hash: Option<String>,
 }
 
 impl Name {
     fn of(name: &str) -> Self {
         let (stem, rest) = name.split_at(name.find('.').unwrap_or(name.len()));
-        let unhashed = without_hash(stem);
         Self {
-            plain: unhashed.unwrap_or(stem).replace('-', "_") + rest,
-            is_hashed: unhashed.is_some(),
+            plain: without_hash(stem).unwrap_or(stem).replace('-', "_") + rest,
+            hash: hash_of_product(name).map(str::to_owned),
         }
     }
 
@@ -128,7 +125,15 @@ fn is_permanent(file: &Listed) -> bool {
 /// Cargo's links change that.
 fn is_written_by_build(activity: &Activity, name: &Name, metadata: &Metadata) -> bool {
     let written = metadata.created().unwrap_or(SystemTime::UNIX_EPOCH).max(modified(metadata));
+    // A file that clones share may have been written through any of its names.
+    if let Some(hash) = &name.hash
+        && os::has_other_names(metadata)
+        && !activity.is_checked(written)
+        && !activity.jobs.iter().any(|job| job.unit.hash() == hash)
+    {
+        return false;
+    }
     // A quick test starts within the build's last tick.
-    let may_be_rustcs = name.is_hashed || UNHASHED.contains(&name.extension());
+    let may_be_rustcs = name.hash.is_some() || UNHASHED.contains(&name.extension());
     activity.accounts_for(written) || may_be_rustcs && activity.has_job_ending_at(written)
 }

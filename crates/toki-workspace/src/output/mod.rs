@@ -5,6 +5,7 @@ mod contents;
 mod destination;
 mod leftovers;
 mod preserved;
+mod products;
 
 pub(crate) use self::{
     activity::{Activity, Job},
@@ -12,4 +13,5 @@ pub(crate) use self::{
     destination::Destination,
     leftovers::{Leftovers, PROFILE_FOLDERS},
     preserved::Preserved,
+    products::Products,
 };

@@ -1,13 +1,10 @@
 //! One command's exclusive use of a slot.
 
-use std::{
-    sync::Arc,
-    time::{Instant, SystemTime},
-};
+use std::{sync::Arc, time::SystemTime};
 
-use toki_model::Result;
+use toki_model::{Result, Start};
 
-use super::{index::Label, shared::Pool, switches::WorkspaceUse};
+use super::{index::State, kind::BuildKind, label::Label, shared::Pool};
 use crate::{
     files::{Slot, disk, storage},
     record::WorkspaceRecord,
@@ -20,40 +17,71 @@ pub(crate) struct Claim {
     pub(crate) pool: Arc<Pool>,
     pub(crate) slot: Slot,
     pub(crate) record: Option<WorkspaceRecord>,
-    /// Why the project's earlier output is of no use to this command, if it had any.
-    pub(crate) why_empty: Option<String>,
+    /// Where its build output came from.
+    pub(crate) start: Start,
+    /// Which of the project's earlier output is of no use to this command, and why.
+    pub(crate) invalidated: Option<String>,
     pub(crate) may_have_grown: bool,
-    /// The label that the slot must get before it is changed, if it lacks it.
-    pub(super) new_label: Option<Label>,
-    pub(super) usage: Option<WorkspaceUse>,
-    since: Instant,
+    /// The label that the slot must get before it is changed; none for a fresh workspace.
+    pub(crate) label: Option<Label>,
+    pub(crate) kind: BuildKind,
 }
 
 impl Claim {
-    pub(super) fn new(pool: &Arc<Pool>, slot: Slot) -> Self {
+    pub(super) fn new(pool: &Arc<Pool>, slot: Slot, label: Option<Label>, kind: BuildKind) -> Self {
+        let (pool, start) = (Arc::clone(pool), Start::Empty);
         Self {
-            pool: Arc::clone(pool),
+            pool,
             slot,
             record: None,
-            why_empty: None,
+            start,
+            invalidated: None,
             may_have_grown: true,
-            new_label: None,
-            usage: None,
-            since: Instant::now(),
+            label,
+            kind,
         }
     }
 
-    pub(crate) fn save_label(&mut self) -> Result<()> {
-        let Some(label) = self.new_label.take() else { return Ok(()) };
-        storage::save(&self.slot.label(), &label)?;
+    pub(crate) fn save_label(&self) -> Result<()> {
+        let Some(label) = &self.label else { return Ok(()) };
+        let mut is_saved = self.start == Start::Kept;
         if let Some(entry) = self.pool.index.lock().find(&self.slot) {
-            entry.label = label;
+            is_saved &= *entry.label == *label;
+            entry.label = label.clone().into();
+            entry.first_build =
+                Some(self.kind).filter(|it| !label.lineage.kinds.contains(&it.coarse));
         }
-        Ok(())
+        if is_saved { Ok(()) } else { storage::save(&self.slot.label(), label) }
+    }
+
+    /// Lets the workspace be cloned, if its record is saved.
+    pub(crate) fn allow_clones(&self) {
+        if self.record.as_ref().is_some_and(WorkspaceRecord::is_saved)
+            && let Some(entry) = self.pool.index.lock().find(&self.slot)
+        {
+            entry.state = State::Running;
+            self.pool.changed.notify_all();
+        }
+    }
+
+    /// Notes that the command ran to its end, so that the workspace has its kind of build.
+    pub(crate) fn note_built(&self) -> Result<()> {
+        if self.label.as_ref().is_none_or(|it| it.lineage.kinds.contains(&self.kind.coarse)) {
+            return Ok(());
+        }
+        let label = self.pool.index.lock().find(&self.slot).map(|entry| {
+            entry.end_first_build();
+            Arc::clone(&entry.label)
+        });
+        label.map_or(Ok(()), |label| storage::save(&self.slot.label(), &*label))
     }
 
     /// Throws away all that the slot holds, and keeps its path.
-    pub(crate) fn empty(&self) -> Result<()> {
+    pub(crate) fn empty(&mut self) -> Result<()> {
+        self.start = Start::Empty;
+        if let Some(label) = &mut self.label {
+            label.lineage.restart(self.pool.digests.system());
+        }
         for path in [self.slot.record(), self.slot.clock().0, self.slot.hooks()] {
             disk::remove(&path)?;
         }
@@ -69,18 +97,11 @@ impl Claim {
 impl Drop for Claim {
     fn drop(&mut self) {
         let mut index = self.pool.index.lock();
+        self.pool.changed.notify_all();
         if let Some((entry, record)) = index.find(&self.slot).zip(self.record.take()) {
-            (entry.record, entry.is_busy) = (Some(record), false);
+            (entry.record, entry.state, entry.first_build) = (Some(record), State::Idle, None);
             entry.last_used = SystemTime::now();
             entry.may_have_grown |= self.may_have_grown;
-            let took = self.since.elapsed();
-            if took > entry.switches.longest {
-                // Without it, a restarted worker would merely add a workspace too soon.
-                _ = storage::save(&self.slot.longest(), &took);
-            }
-            if let Some(usage) = self.usage.take() {
-                entry.switches.note(usage, took);
-            }
             return;
         }
         index.remove(&self.slot, None);

@@ -1,5 +1,5 @@
-//! The variables and tools of a build. Dependencies' build scripts see them too, so output is never
-//! shared between two keys.
+//! The variables and tools of a build, by their contents. Dependencies' build scripts see them too,
+//! so a workspace serves only one key.
 
 use std::{collections::BTreeMap, env::consts::EXE_EXTENSION, fs, path::Path};
 
@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use toki_cargo::{CargoArgs, tool_home, variable};
 use toki_model::{Digest, Digester, VariableClass};
 
+use super::file_digests::FileDigests;
 use crate::{
-    files::{Stamp, StoredPath},
+    files::{StoredPath, storage},
     plan::Plan,
 };
 
@@ -23,19 +24,21 @@ const INHERITED: [&str; 5] =
 /// All that a build depends on besides the source and Cargo's configuration.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Key {
+    /// Whether the command is Cargo. Others see their workspace at another path.
+    pub(super) is_cargo: bool,
     root: StoredPath,
     checkout: String,
     variables: BTreeMap<String, Digest>,
     arguments: Digest,
     /// Programs and outside files, each by its path or name.
-    tools: BTreeMap<String, Option<Stamp>>,
+    tools: BTreeMap<String, Option<Digest>>,
     /// The compiler of each toolchain that rustup has.
-    toolchains: BTreeMap<String, Stamp>,
+    toolchains: BTreeMap<String, Digest>,
 }
 
 impl Key {
     /// Returns the key of a command whose workspace will be in `folder`.
-    pub(crate) fn of(plan: &Plan, folder: &Path) -> Self {
+    pub(super) fn of(plan: &Plan, folder: &Path, digests: &FileDigests) -> Self {
         let variables = (plan.environment.iter())
             .map(|(name, value)| (name.to_string_lossy().into_owned(), value))
             .filter(|(name, _)| !VariableClass::RunTime.includes(name))
@@ -52,30 +55,52 @@ impl Key {
         let named = TOOL_VARIABLES.into_iter().filter_map(|name| variable(name)?.to_str());
         let programs = TOOLS.into_iter().chain(named).map(|name| {
             let found = which::which_in(name, variable("PATH"), folder).ok();
-            (name.to_owned(), found.and_then(|program| stamp(&program)))
+            (name.to_owned(), found.and_then(|program| digests.of(&program)))
         });
         let inherited = (folder.ancestors())
             .flat_map(|above| INHERITED.map(|name| above.join(name)))
-            .filter_map(|path| Some((path.display().to_string(), Some(stamp(&path)?))));
+            .filter_map(|path| Some((path.display().to_string(), Some(digests.of(&path)?))));
 
         Self {
+            is_cargo: plan.command.program == "cargo",
             root: plan.tree.root().into(),
             checkout: plan.tree.placed().checkout,
             variables,
             arguments: arguments.finish(),
             tools: programs.chain(inherited).collect(),
-            toolchains: toolchains(plan),
+            toolchains: toolchains(plan, digests),
         }
     }
 
     /// Returns why output made under an `earlier` key is of no use under this one, if it is not.
     pub(crate) fn conflict(&self, earlier: &Self) -> Option<String> {
+        let name = first_difference(&self.variables, &earlier.variables);
+        (name.map(|name| format!("the variable {} changed", name.escape_debug())))
+            .or_else(|| self.conflict_besides_variables(earlier))
+    }
+
+    /// Whether an `earlier` key differs at most in variables that rustc itself does not read.
+    pub(super) fn compiles_like(&self, earlier: &Self) -> bool {
+        let mut names = self.variables.keys().chain(earlier.variables.keys());
+        let is_same = |name: &String| self.variables.get(name) == earlier.variables.get(name);
+        names.all(|name| is_same(name) || !VariableClass::ConfiguresTools.includes(name))
+            && self.conflict_besides_variables(earlier).is_none()
+    }
+
+    /// Returns the digest that a seed must have to serve this key on a machine with this `system`.
+    /// It leaves out rustup's toolchains, of which the other machine may have more.
+    pub(crate) fn for_seeds(&self, system: &Digest) -> Digest {
+        let portable = Self { toolchains: BTreeMap::new(), ..self.clone() };
+        let bytes = postcard::to_stdvec(&portable).expect("a key is plain data");
+        let mut digester = Digester::new("toki.workspace.seed-key/v1");
+        digester.field(storage::VERSION).field(system.as_bytes()).field(bytes).finish()
+    }
+
+    fn conflict_besides_variables(&self, earlier: &Self) -> Option<String> {
         // Installing one more toolchain changes nothing for the others.
         let updated = (self.toolchains.iter())
             .find(|(name, now)| earlier.toolchains.get(*name).is_some_and(|then| then != *now));
-        if let Some(name) = first_difference(&self.variables, &earlier.variables) {
-            Some(format!("the variable {} changed", name.escape_debug()))
-        } else if let Some(tool) = first_difference(&self.tools, &earlier.tools) {
+        if let Some(tool) = first_difference(&self.tools, &earlier.tools) {
             Some(format!("the worker's {tool} changed"))
         } else if let Some((name, _)) = updated {
             Some(format!("the toolchain {name} changed"))
@@ -96,18 +121,14 @@ fn first_difference<'a, V: PartialEq>(
     one.keys().chain(other.keys()).find(|name| one.get(*name) != other.get(*name))
 }
 
-fn stamp(path: &Path) -> Option<Stamp> {
-    fs::metadata(path).ok().map(|metadata| Stamp::of(&metadata))
-}
-
-fn toolchains(plan: &Plan) -> BTreeMap<String, Stamp> {
+fn toolchains(plan: &Plan, digests: &FileDigests) -> BTreeMap<String, Digest> {
     let rustup = tool_home(plan.environment, "RUSTUP_HOME", ".rustup");
     let installed = rustup.and_then(|rustup| fs::read_dir(rustup.join("toolchains")).ok());
     (installed.into_iter().flatten().flatten())
         .filter_map(|toolchain| {
             let name = toolchain.file_name().to_string_lossy().into_owned();
             let rustc = toolchain.path().join("bin/rustc").with_extension(EXE_EXTENSION);
-            Some((name, stamp(&rustc)?))
+            Some((name, digests.of(&rustc)?))
         })
         .collect()
 }

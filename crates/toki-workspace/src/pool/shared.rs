@@ -2,10 +2,10 @@
 
 use std::{mem, path::PathBuf};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use toki_model::Result;
 
-use super::index::PoolIndex;
+use super::{file_digests::FileDigests, index::PoolIndex};
 use crate::{
     files::{
         Slot,
@@ -16,13 +16,16 @@ use crate::{
 
 /// The workspaces below one folder.
 pub(crate) struct Pool {
-    pub(super) folder: PathBuf,
+    pub(crate) folder: PathBuf,
     /// The bytes that the workspaces may take in all.
     pub(super) budget: u64,
     pub(super) boot: String,
     pub(crate) hooks: BuildHooks,
     pub(crate) trash: Trash,
+    pub(crate) digests: FileDigests,
     pub(super) index: Mutex<PoolIndex>,
+    /// Notified when a workspace's state or its number of readers changes.
+    pub(super) changed: Condvar,
 }
 
 impl Pool {
@@ -30,7 +33,7 @@ impl Pool {
     /// scan of a large one, which the command would otherwise make itself.
     pub(super) fn measure(&self) {
         let mut unmeasured = Vec::new();
-        for entry in self.index.lock().entries.iter_mut().filter(|entry| !entry.is_busy) {
+        for entry in self.index.lock().entries.iter_mut().filter(|entry| !entry.is_busy()) {
             if let Some(record) = &mut entry.record {
                 record.use_idle_time(&entry.slot);
             }
@@ -63,7 +66,7 @@ impl Pool {
     ) -> Result<bool> {
         let mut index = self.index.lock();
         let total = index.entries.iter().map(|entry| entry.size).sum();
-        let idle = index.entries.iter().filter(|entry| !entry.is_busy);
+        let idle = index.entries.iter().filter(|entry| entry.is_unused());
         let oldest = idle.min_by_key(|entry| entry.last_used).filter(|_| condition(total));
         let Some(slot) = oldest.map(|entry| entry.slot.clone()) else { return Ok(false) };
         index.remove(&slot, Some(why));
@@ -72,7 +75,7 @@ impl Pool {
     }
 
     /// Deletes a workspace that is not in the index.
-    pub(super) fn discard(&self, slot: &Slot) -> Result<()> {
+    pub(crate) fn discard(&self, slot: &Slot) -> Result<()> {
         // Without its label, whatever remains of it is never used again.
         disk::remove(&slot.label())?;
         self.trash.put(slot.folder())

@@ -25,6 +25,8 @@ const MOST_BYTES: u64 = 64 << 20;
 pub struct RunChanges {
     /// How many packages Cargo compiled any part of.
     pub compiled: u32,
+    /// The milliseconds for which it was compiling.
+    pub build_ms: u64,
     /// The files of the source that the run wrote, created or deleted, by path.
     pub changed: Vec<ChangedFile>,
     /// How many more there were, past the limits on their number and size.

@@ -2,17 +2,17 @@
 
 use std::{
     collections::BTreeMap,
-    mem,
+    fs, mem,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
-use toki_model::{Digest, Result};
+use toki_model::{Digest, IoContext, Result};
 use toki_source::Tree;
 use walkdir::WalkDir;
 
 use super::change::{Change, ChangeKind};
-use crate::files::{Stamp, StoredPath, disk};
+use crate::files::{Stamp, StoredPath, content_digest, disk, os};
 
 /// The metadata folders as Toki last wrote them.
 #[derive(Default, Serialize, Deserialize)]
@@ -23,10 +23,11 @@ pub(crate) struct MetadataRecord {
     entries: BTreeMap<StoredPath, MetadataEntry>,
 }
 
-#[derive(PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct MetadataEntry {
     stamp: Stamp,
-    is_folder: bool,
+    /// None for a folder.
+    contents: Option<Digest>,
 }
 
 impl MetadataRecord {
@@ -43,7 +44,8 @@ impl MetadataRecord {
 
     /// Whether the folders describe this tree, and nothing has changed them.
     pub(crate) fn is_current(&self, base: &Path, tree: &dyn Tree) -> bool {
-        self.describes(tree) && self.entries == self.read_entries(base)
+        let recorded = self.entries.iter().map(|(path, entry)| (path, &entry.stamp));
+        self.describes(tree) && recorded.eq(&self.read_stamps(base))
     }
 
     /// Writes the folders after the source's files were `written`, and returns what changed in them.
@@ -64,35 +66,51 @@ impl MetadataRecord {
         tree.write_metadata(base, written)?;
         self.key = Some(tree.metadata_key());
 
-        let entries = self.read_entries(base);
-        let earlier = mem::replace(&mut self.entries, entries);
-        let change = |path: &Path, entry: &MetadataEntry, kind| Change {
-            path: path.to_owned(),
-            kind,
-            is_folder: entry.is_folder,
-        };
-        // A file that is restored, as the index is after `git status`, gets its old time back.
-        let version = |entry: &MetadataEntry| (entry.stamp.size, entry.stamp.modified);
-        let present = self.entries.iter().filter_map(|(path, entry)| match earlier.get(path) {
-            None => Some(change(path, entry, ChangeKind::Added)),
-            Some(old) if entry.is_folder || version(old) == version(entry) => None,
-            Some(_) => Some(change(path, entry, ChangeKind::Edited)),
-        });
-        let removed = (earlier.iter().filter(|(path, _)| !self.entries.contains_key(*path)))
-            .map(|(path, entry)| change(path, entry, ChangeKind::Removed));
-        Ok(present.chain(removed).collect())
+        let mut earlier = mem::take(&mut self.entries);
+        let mut changes = Vec::new();
+        for (path, stamp) in self.read_stamps(base) {
+            let old = earlier.remove(&path);
+            let entry = MetadataEntry::read(&base.join(&*path), stamp, old.as_ref())?;
+            changes.extend(match old {
+                None => Some(entry.change(&path, ChangeKind::Added)),
+                Some(old) if old.contents == entry.contents => None,
+                Some(_) => Some(entry.change(&path, ChangeKind::Edited)),
+            });
+            self.entries.insert(path, entry);
+        }
+        changes.extend(earlier.iter().map(|(path, old)| old.change(path, ChangeKind::Removed)));
+        Ok(changes)
     }
 
-    fn read_entries(&self, base: &Path) -> BTreeMap<StoredPath, MetadataEntry> {
+    fn read_stamps(&self, base: &Path) -> BTreeMap<StoredPath, Stamp> {
         let walk =
             |folder: &StoredPath| WalkDir::new(base.join(&**folder)).follow_root_links(false);
         (self.folders.iter().flat_map(walk).flatten())
             .filter_map(|entry| {
-                let metadata = entry.metadata().ok()?;
-                let (stamp, is_folder) = (Stamp::of(&metadata), metadata.is_dir());
                 let path = entry.path().strip_prefix(base).ok()?;
-                Some((path.into(), MetadataEntry { stamp, is_folder }))
+                Some((path.into(), Stamp::of(&entry.metadata().ok()?)))
             })
             .collect()
+    }
+}
+
+impl MetadataEntry {
+    /// Describes what is at a path now. A file that was written again with its `old` contents gets
+    /// its old time back, so that Cargo sees no edit.
+    fn read(path: &Path, mut stamp: Stamp, old: Option<&Self>) -> Result<Self> {
+        let contents = match old {
+            Some(old) if old.stamp == stamp => return Ok(Self { stamp, contents: old.contents }),
+            _ if path.is_dir() => None,
+            _ => content_digest(path),
+        };
+        if let Some(old) = old.filter(|old| contents.is_some() && old.contents == contents) {
+            let restored = os::set_modified(path, old.stamp.modified);
+            stamp = Stamp::of(&restored.and_then(|()| fs::metadata(path)).at("change", path)?);
+        }
+        Ok(Self { stamp, contents })
+    }
+
+    fn change(&self, path: &Path, kind: ChangeKind) -> Change {
+        Change { path: path.to_owned(), kind, is_folder: self.contents.is_none() }
     }
 }

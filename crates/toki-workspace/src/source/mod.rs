@@ -19,5 +19,5 @@ pub(crate) use self::{
     record::{OutputFolder, SourceRecord},
     scan::Scan,
     scan_cache::ScanCache,
-    update::{Update, update},
+    update::{Update, differences, update},
 };

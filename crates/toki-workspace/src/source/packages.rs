@@ -102,6 +102,11 @@ impl Packages {
         self.local.contains(name)
     }
 
+    /// Whether the source has a package of this name, vendored or not.
+    pub(crate) fn is_in_source(&self, name: &str) -> bool {
+        self.is_local(name) || self.manifests.values().any(|it| it.package.as_deref() == Some(name))
+    }
+
     /// Whether this path is in the folder of a vendored package of this name.
     pub(crate) fn is_in_vendored(&self, name: &str, path: &Path) -> bool {
         let mut around = path.ancestors().filter_map(|folder| self.manifests.get(folder));

@@ -32,7 +32,17 @@ pub(crate) struct Scan {
 impl Scan {
     /// Scans the whole base. It gives folders their permissions back, so that they can be listed.
     pub(super) fn of_all(base: &Path, record: &SourceRecord) -> Result<Self> {
-        let walk = Walk::new(base, record)?;
+        Self::by(&Walk::new(base, record)?)
+    }
+
+    /// Scans the whole base of a workspace whose command may be running, and changes nothing. What
+    /// cannot be read counts as missing.
+    pub(crate) fn of_busy(base: &Path, record: &SourceRecord) -> Result<Self> {
+        Self::by(&Walk { is_busy: true, ..Walk::new(base, record)? })
+    }
+
+    fn by(walk: &Walk) -> Result<Self> {
+        let Walk { base, record, .. } = *walk;
         let top = fs::symlink_metadata(base).at("inspect", base)?;
         if !top.is_dir() {
             return Err(Problem::io("list", base, &ErrorKind::NotADirectory.into()));
@@ -102,12 +112,13 @@ struct Walk<'a> {
     record: &'a SourceRecord,
     /// The metadata of a folder that no command works in, which has the permissions of a new one.
     usual: Metadata,
+    is_busy: bool,
 }
 
 impl<'a> Walk<'a> {
     fn new(base: &'a Path, record: &'a SourceRecord) -> Result<Self> {
         let usual = fs::metadata(base.parent().unwrap_or(base)).at("inspect", base)?;
-        Ok(Self { base, record, usual })
+        Ok(Self { base, record, usual, is_busy: false })
     }
 
     /// Lists the folders that are still to be listed, and all below them.
@@ -140,6 +151,14 @@ impl<'a> Walk<'a> {
         let mut findings = Findings::default();
         for (folder, metadata) in folders {
             let absolute = self.base.join(folder);
+            if self.is_busy {
+                for child in fs::read_dir(absolute).into_iter().flatten().flatten() {
+                    if let Ok(metadata) = child.metadata() {
+                        self.classify(folder.join(child.file_name()), metadata, &mut findings);
+                    }
+                }
+                continue;
+            }
             if os::mode(metadata) != os::mode(&self.usual) {
                 fs::set_permissions(&absolute, self.usual.permissions()).at("unlock", &absolute)?;
             }

@@ -1,6 +1,7 @@
 //! Makes a workspace's files the source's, rewriting only what differs.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeSet, HashSet},
     fs::{self, Metadata},
     path::{Path, PathBuf},
@@ -91,15 +92,32 @@ pub(crate) fn update(
         // A restored file is no edit to Cargo. A unit that saw it otherwise is stale for that reason.
         let restored =
             record.files.get(&*path).filter(|it| it.content == content && it.kind == kind);
-        if let Some(file) = restored.filter(|_| kind != Kind::Link) {
+        if let Some(file) = restored {
             set_modified(&absolute, file.stamp.modified)?;
         }
         let stamp = Stamp::of(&fs::symlink_metadata(&absolute).at("inspect", &absolute)?);
         record.files.insert((&path).into(), SourceFile { kind, content, object, stamp });
         written.push(path);
     }
+    backdate_restored_folders(base, record, scan, &changes)?;
     record.identity = Some(tree.placed().identity);
     Ok(Update { changes, written })
+}
+
+/// Keeps Cargo from taking a folder that was made again, with the same names in it, for an edit.
+fn backdate_restored_folders(
+    base: &Path,
+    record: &SourceRecord,
+    scan: &Scan,
+    changes: &[Change],
+) -> Result<()> {
+    let is_entry_change = |change: &&Change| change.kind != ChangeKind::Edited;
+    let changed: HashSet<_> =
+        changes.iter().filter(is_entry_change).filter_map(|it| it.path.parent()).collect();
+    let oldest = LazyCell::new(|| record.files.values().map(|file| file.stamp.modified).min());
+    (scan.missing.iter().map(PathBuf::as_path))
+        .filter(|path| record.folders.contains(*path) && !changed.contains(path))
+        .try_for_each(|path| oldest.map_or(Ok(()), |time| set_modified(&base.join(path), time)))
 }
 
 /// Writes these entries. One that differs only in its mode keeps its time, as under `chmod`.
@@ -128,7 +146,8 @@ fn write_files(
     if new.is_empty() { Ok(()) } else { tree.write(base, &new) }
 }
 
-fn differences(record: &SourceRecord, listing: &Listing) -> Vec<Change> {
+/// Lists what differs between the placed source and the listed one.
+pub(crate) fn differences(record: &SourceRecord, listing: &Listing) -> Vec<Change> {
     let change = |path: &Path, kind, is_folder| Change { path: path.to_owned(), kind, is_folder };
     let mut changes = Vec::new();
     let mut shared = 0;
@@ -213,6 +232,5 @@ impl FileVersion {
 }
 
 fn set_modified(path: &Path, time: SystemTime) -> Result<()> {
-    let file = fs::File::options().write(true).open(path);
-    file.and_then(|file| file.set_modified(time)).at("set the time of", path)
+    os::set_modified(path, time).at("set the time of", path)
 }

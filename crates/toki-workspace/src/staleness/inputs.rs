@@ -2,16 +2,17 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs::DirEntry,
     path::{Path, PathBuf},
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use toki_cargo::Unit;
-use toki_model::Digest;
+use toki_model::{Digest, Result};
 
 use crate::{
-    files::{FileState, StoredPath, content_digest},
+    files::{FileState, StoredPath, content_digest, disk},
     hooks::{Access, SideOutputs, UnitName},
 };
 
@@ -30,7 +31,36 @@ impl BuildInputs {
         self.units.values().flat_map(UnitInputs::side_outputs).map(Path::to_owned).collect()
     }
 
-    /// Returns what the hooks must remove if Cargo builds a unit again.
+    /// Forgets all units but these. Returns the side outputs that no forgotten unit wrote too.
+    pub(crate) fn retain(&mut self, units: &[&Unit], base: &Path) -> BTreeSet<PathBuf> {
+        let kept: HashSet<_> = units.iter().map(|unit| key_of(unit, base)).collect();
+        let others: Vec<_> = self.units.extract_if(|key, _| !kept.contains(&**key)).collect();
+        let mut side_outputs = self.side_outputs();
+        for path in others.iter().flat_map(|(_, unit)| unit.side_outputs()) {
+            side_outputs.remove(path);
+        }
+        side_outputs
+    }
+
+    /// Returns the unit's files in its profile's `deps` folder whose names have no hash.
+    pub(crate) fn unhashed_files(&self, unit: &Unit, base: &Path) -> Result<Vec<PathBuf>> {
+        let name = self.units.get(key_of(unit, base)).and_then(UnitInputs::unhashed_crate);
+        let Some(name) = name else { return Ok(Vec::new()) };
+        let stems = [format!("{name}."), format!("lib{name}.")];
+        let is_own = |file: &DirEntry| {
+            stems.iter().any(|stem| file.file_name().to_string_lossy().starts_with(stem))
+        };
+        let files = disk::children(&unit.profile().join("deps"))?;
+        Ok(files.into_iter().filter(is_own).map(|file| file.path()).collect())
+    }
+
+    /// Whether the unit ran nothing but rustc, and so read no variable that Cargo does not compare.
+    pub(crate) fn is_plain_library(&self, unit: &Unit, base: &Path) -> bool {
+        self.units.get(key_of(unit, base)).is_some_and(|it| it.is_plain_library && it.gap.is_none())
+    }
+
+    /// Returns what the hooks must remove if Cargo builds a unit again, for a workspace that they see
+    /// at `base`.
     pub(crate) fn side_outputs_by_unit(&self, base: &Path) -> Vec<SideOutputs> {
         let writers: Vec<_> =
             self.units.values().filter(|unit| unit.side_outputs().next().is_some()).collect();
@@ -69,6 +99,8 @@ pub(super) struct UnitInputs {
     pub(super) others: BTreeMap<StoredPath, OtherFile>,
     /// Why it may have used other paths too; none if it cannot have.
     pub(super) gap: Option<String>,
+    /// Whether it is a library that was compiled with no macro, wrapper or linker.
+    pub(super) is_plain_library: bool,
 }
 
 impl UnitInputs {

@@ -12,6 +12,7 @@ use toki_model::Result;
 
 use super::{
     inputs::{BuildInputs, UnitInputs, key_of},
+    relocation::PathSearch,
     rule::SourceChanges,
 };
 use crate::{
@@ -38,6 +39,11 @@ impl<'a> Invalidation<'a> {
     pub(crate) fn new(base: &'a Path, root: &'a Path, output: &'a BuildOutput) -> Self {
         let valid = output.units.iter().collect();
         Self { base, root, output, valid, stale: Vec::new(), causes: BTreeMap::new() }
+    }
+
+    /// Leaves out the other units, which then count as neither valid nor stale.
+    pub(crate) fn consider_only(&mut self, is_wanted: impl Fn(&Unit) -> bool) {
+        self.valid.retain(|unit| is_wanted(unit));
     }
 
     /// Finds the build scripts that did not finish, or whose `OUT_DIR` was written to while nothing
@@ -104,6 +110,34 @@ impl<'a> Invalidation<'a> {
         });
     }
 
+    /// Finds the units that may have read a variable without Cargo knowing, for which `cause` is
+    /// that one has changed.
+    pub(crate) fn check_variables(&mut self, inputs: &BuildInputs, cause: &str) {
+        let base = self.base;
+        self.find(|unit| (!inputs.is_plain_library(unit, base)).then(|| cause.to_owned()));
+    }
+
+    /// Finds the units that may name the `earlier` path of the base, at which they were built.
+    pub(crate) fn check_path(
+        &mut self,
+        inputs: &BuildInputs,
+        packages: &Packages,
+        earlier: &Path,
+    ) -> Result<()> {
+        let (base, search) = (self.base, PathSearch::new(earlier, self.output)?);
+        // The search covers neither side outputs nor files with no hash in their names.
+        let has_other_files = |unit: &UnitInputs| {
+            unit.side_outputs().next().is_some() || unit.unhashed_crate().is_some()
+        };
+        self.find(|unit| {
+            (packages.is_in_source(unit.package())
+                || inputs.units.get(key_of(unit, base)).is_some_and(has_other_files)
+                || search.is_named_by(unit))
+            .then(|| "it was built at another path".to_owned())
+        });
+        Ok(())
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.stale.is_empty()
     }
@@ -120,11 +154,12 @@ impl<'a> Invalidation<'a> {
             let mut side_outputs = Vec::new();
             for unit in mem::take(&mut self.stale) {
                 unit.folders().into_iter().try_for_each(disk::remove)?;
+                inputs
+                    .unhashed_files(unit, self.base)?
+                    .iter()
+                    .try_for_each(|it| disk::remove(it))?;
                 let old = inputs.units.remove(key_of(unit, self.base)).unwrap_or_default();
                 side_outputs.extend(old.side_outputs().map(Path::to_owned));
-                if let Some(name) = old.unhashed_crate() {
-                    remove_unhashed_files(unit.profile(), name)?;
-                }
             }
             if !side_outputs.is_empty() {
                 // A file goes even if another unit wrote it too; that unit is then stale as well.
@@ -136,10 +171,20 @@ impl<'a> Invalidation<'a> {
                 self.check_others(inputs, &[]);
             }
         }
-        Ok(self.causes.first_key_value().map(|(name, cause)| match self.causes.len() - 1 {
+        Ok(self.reason())
+    }
+
+    /// Returns the units that were not found stale.
+    pub(crate) fn valid(&self) -> &[&'a Unit] {
+        &self.valid
+    }
+
+    /// Returns why units were found stale, if any were.
+    pub(crate) fn reason(&self) -> Option<String> {
+        self.causes.first_key_value().map(|(name, cause)| match self.causes.len() - 1 {
             0 => format!("{name}: {cause}"),
             others => format!("{name} and {others} more: {cause}"),
-        }))
+        })
     }
 
     /// Marks each unit as stale for which `cause` gives one.
@@ -151,15 +196,4 @@ impl<'a> Invalidation<'a> {
             false
         });
     }
-}
-
-/// Removes a crate's files from `deps`, where their names have no hash.
-fn remove_unhashed_files(profile: &Path, crate_name: &str) -> Result<()> {
-    let stems = [format!("{crate_name}."), format!("lib{crate_name}.")];
-    for file in disk::children(&profile.join("deps"))? {
-        if stems.iter().any(|stem| file.file_name().to_string_lossy().starts_with(stem)) {
-            disk::remove(&file.path())?;
-        }
-    }
-    Ok(())
 }

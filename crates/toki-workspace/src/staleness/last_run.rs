@@ -79,6 +79,8 @@ impl LastRun<'_> {
             if trace.compilation.as_ref().is_some_and(has_assembly) {
                 unit.gap = Some(ASSEMBLY_GAP.to_owned());
             }
+            unit.is_plain_library =
+                trace.compilation.as_ref().is_some_and(|it| it.is_plain && it.is_library);
             for used in &trace.paths {
                 self.add_path(used, unit);
             }
@@ -100,14 +102,15 @@ impl LastRun<'_> {
                 trace.package == job.unit.package() && *time >= job.work.started
             })
             .map(|(trace, _)| trace);
+        let out_dir = |trace: &Trace| self.base.join(&*trace.unit.out_dir);
         let is_own =
-            |trace: &&Trace| job.unit.is_made_in(&trace.unit.out_dir, trace.unit.hash.as_deref());
+            |trace: &&Trace| job.unit.is_made_in(&out_dir(trace), trace.unit.hash.as_deref());
         let own: Vec<_> = recent.clone().filter(is_own).collect();
         if !own.is_empty() || job.is_script() {
             return own;
         }
         let is_unnamed = |trace: &&Trace| {
-            trace.unit.hash.is_none() && trace.unit.out_dir.parent() == Some(job.unit.profile())
+            trace.unit.hash.is_none() && out_dir(trace).parent() == Some(job.unit.profile())
         };
         recent.filter(is_unnamed).collect()
     }

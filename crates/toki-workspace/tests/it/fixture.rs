@@ -10,12 +10,15 @@ use std::{
     },
     path::{Path, PathBuf},
     process::{self, Stdio},
+    sync::{Arc, LazyLock},
 };
 
 use tempfile::TempDir;
-use toki_model::{Command, Digest, Environment, Exit, Observation, Result, WorkspaceMode};
+use toki_model::{
+    Command, Digest, Environment, Exit, Observation, Result, RunDetails, Start, WorkspaceMode,
+};
 use toki_source::{Checkout, SnapshotOptions, Store, Tree};
-use toki_workspace::{BuildHooks, Plan, RunChanges, Workspace, Workspaces};
+use toki_workspace::{BuildHooks, Plan, RunChanges, SeedSource, Workspace, Workspaces};
 
 const HOOK: &str = env!("CARGO_BIN_EXE_toki-workspace-test-hook");
 
@@ -27,6 +30,12 @@ pub(crate) const HEAD: &str = r#"
 pub(crate) fn observing_hooks() -> BuildHooks {
     BuildHooks::observing(HOOK.as_ref())
 }
+
+/// Whether this system lets a command see its workspace at the fixed path.
+pub(crate) static HAS_FIXED_PATH: LazyLock<bool> = LazyLock::new(|| {
+    let mut probe = process::Command::new(HOOK);
+    probe.arg(env::temp_dir()).args(["/toki-probe", "true"]).output().unwrap().status.success()
+});
 
 /// A program that prints what its build script wrote to `OUT_DIR/value`.
 pub(crate) const PRINTS_VALUE: &str =
@@ -177,6 +186,11 @@ pub(crate) struct Worker {
     pub(crate) args: &'static str,
     /// The paths of the `keep` option.
     pub(crate) keep: &'static [&'static str],
+    /// The name of the checkout that requests come from.
+    pub(crate) checkout: &'static str,
+    pub(crate) has_fixed_path: bool,
+    pub(crate) seeds: Option<Arc<dyn SeedSource + Send + Sync>>,
+    boot: u64,
     hooks: BuildHooks,
     pub(crate) folder: PathBuf,
     _owned: Option<TempDir>,
@@ -191,6 +205,8 @@ pub(crate) struct Run {
     pub(crate) stderr: String,
     pub(crate) invalidated: Option<String>,
     pub(crate) observation: Option<Observation>,
+    pub(crate) start: Start,
+    pub(crate) seed: Option<Digest>,
     pub(crate) changes: RunChanges,
     pub(crate) root: PathBuf,
 }
@@ -228,13 +244,18 @@ impl Worker {
         ];
         let (pool, hooks) = (folder.join("home/toki/workspaces"), observing_hooks());
         Self {
-            workspaces: Workspaces::open(&pool, u64::MAX, hooks.clone()).unwrap(),
+            workspaces: Workspaces::open_in_boot(&pool, u64::MAX, hooks.clone(), "0".into())
+                .unwrap(),
             store: Store::open(&folder.join("store")).unwrap(),
             environment,
             mode: WorkspaceMode::Warm,
             directory: "",
             args: "build",
             keep: &[],
+            checkout: "main",
+            has_fixed_path: false,
+            seeds: None,
+            boot: 0,
             hooks,
             folder,
             _owned: None,
@@ -245,7 +266,24 @@ impl Worker {
     pub(crate) fn restarted(self, budget: u64) -> Self {
         drop(self.workspaces);
         let pool = self.folder.join("home/toki/workspaces");
-        Self { workspaces: Workspaces::open(&pool, budget, self.hooks.clone()).unwrap(), ..self }
+        let opened =
+            Workspaces::open_in_boot(&pool, budget, self.hooks.clone(), self.boot.to_string());
+        Self { workspaces: opened.unwrap(), ..self }
+    }
+
+    /// The same worker, after its machine has restarted.
+    pub(crate) fn rebooted(self) -> Self {
+        Self { boot: self.boot + 1, ..self }.restarted(u64::MAX)
+    }
+
+    /// The same worker, with the fixed path if this system allows it.
+    pub(crate) fn with_fixed_path(self) -> Self {
+        Self { has_fixed_path: *HAS_FIXED_PATH, ..self }
+    }
+
+    /// A worker with the fixed path if this system allows it, and one without.
+    pub(crate) fn of_both_paths() -> [Self; 2] {
+        [Self::new().with_fixed_path(), Self::new()]
     }
 
     /// The same worker, on a system that cannot observe builds.
@@ -286,6 +324,16 @@ impl Worker {
     }
 
     pub(crate) fn prepare_tree(&self, project: &str, tree: &dyn Tree) -> Result<Workspace> {
+        self.prepare_for(self.checkout, project, tree, &|| true)
+    }
+
+    pub(crate) fn prepare_for(
+        &self,
+        checkout: &str,
+        project: &str,
+        tree: &dyn Tree,
+        on_wait: &dyn Fn() -> bool,
+    ) -> Result<Workspace> {
         self.workspaces.prepare(&Plan {
             project: &project.parse().unwrap(),
             tree,
@@ -295,6 +343,10 @@ impl Worker {
             environment: &self.environment,
             declared: &Environment::default(),
             keep: &Vec::from_iter(self.keep.iter().map(|path| path.parse().unwrap())),
+            checkout: Some(Digest::of(checkout.as_bytes())),
+            fixed_path: if self.has_fixed_path { Ok(()) } else { Err("it is off") },
+            seeds: self.seeds.as_deref().map(|seeds| seeds as _),
+            on_wait,
         })
     }
 
@@ -309,7 +361,14 @@ impl Worker {
         workspace: &Workspace,
     ) -> process::Command {
         let variables = self.environment.iter().chain(workspace.variables()).cloned();
-        let mut command = process::Command::new(program.into());
+        let mut command = match workspace.mount() {
+            Some(mount) => {
+                let mut command = process::Command::new(HOOK);
+                command.args([&mount.folder, &mount.path]).arg(program.into());
+                command
+            }
+            None => process::Command::new(program.into()),
+        };
         command.env_clear().envs(variables).current_dir(workspace.directory());
         command.stdin(Stdio::null()).process_group(0);
         command
@@ -331,7 +390,17 @@ impl Worker {
     }
 
     pub(crate) fn run_tree(&self, project: &str, tree: &dyn Tree, test: impl FnOnce(&Path)) -> Run {
-        let workspace = self.prepare_tree(project, tree).unwrap();
+        self.run_in(self.prepare_tree(project, tree).unwrap(), tree, test)
+    }
+
+    pub(crate) fn run_in(
+        &self,
+        workspace: Workspace,
+        tree: &dyn Tree,
+        test: impl FnOnce(&Path),
+    ) -> Run {
+        let mut details = RunDetails::default();
+        workspace.describe(&mut details);
         let (root, invalidated) =
             (workspace.root().to_owned(), workspace.invalidated().map(str::to_owned));
         let output = self.cargo(&workspace).output().unwrap();
@@ -346,6 +415,8 @@ impl Worker {
             printed: String::from_utf8(printed.unwrap_or_default()).unwrap(),
             stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
             observation: workspace.observation(),
+            start: details.start.unwrap(),
+            seed: details.seed,
             changes: workspace.finish(tree, exit, &self.folder.join("keep")).unwrap(),
             invalidated,
             root,

@@ -1,7 +1,6 @@
 //! Workspaces, driven as a worker drives them, with real Git and real Cargo.
 #![cfg(unix)]
 
-mod branches;
 mod budget;
 mod changed_files;
 mod differential;

@@ -20,7 +20,7 @@ use std::{
 
 use toki_model::{IoContext, Result};
 
-use super::settings::HookFolder;
+use super::settings::{HookFolder, LAUNCHER};
 
 /// The name that the script gets, beside the launcher. The launcher knows it too.
 const REAL_SCRIPT: &str = "build-script-real";
@@ -47,7 +47,7 @@ pub(super) fn put_in_place_of(
 }
 
 fn compile_once(hooks: &HookFolder, rustc: &OsStr, linker: &[String]) -> io::Result<PathBuf> {
-    let launcher = hooks.program("launcher");
+    let launcher = hooks.program(LAUNCHER);
     let lock = File::create(hooks.0.join("launcher.lock"))?;
     lock.lock()?;
     if !launcher.exists() {
