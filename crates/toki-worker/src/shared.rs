@@ -58,6 +58,8 @@ pub(crate) struct SharedState {
     /// How many slots are connected.
     pub(crate) connections: AtomicUsize,
     pub(crate) containment: Containment,
+    /// Whether commands can see their workspace at a fixed path, or else why not.
+    pub(crate) fixed_path: Result<(), String>,
     pub(crate) tools: Tools,
     pub(crate) cas: Cas,
     /// A digest of the host name and state folder, which identifies this worker across restarts.

@@ -121,7 +121,7 @@ impl Worker {
         }
         let mut profile = FullProfile::from(profile);
         profile.details.fixed_path =
-            Some(fixed_path.map_or_else(FixedPath::disabled, |()| FixedPath::enabled()));
+            Some(fixed_path.clone().map_or_else(FixedPath::disabled, |()| FixedPath::enabled()));
         profile.details.protocol = Some(Protocols::OURS.max);
         profile.details.observation = Some(workspaces.observation());
         let shared = SharedState {
@@ -132,6 +132,7 @@ impl Worker {
             profile: watch::Sender::new(profile),
             connections: AtomicUsize::new(0),
             containment,
+            fixed_path,
             tools,
             cas,
             seat,

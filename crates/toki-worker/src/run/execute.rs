@@ -39,7 +39,6 @@ impl Prepared {
             keep,
             tree,
             mut workspace,
-            mount,
             tools,
             action_key,
             observed,
@@ -48,7 +47,7 @@ impl Prepared {
             took_ms,
             warnings: _,
         } = self;
-        let mut fixed_path_detector = mount.map(FixedPathDetector::new);
+        let mut fixed_path_detector = workspace.mount().cloned().map(FixedPathDetector::new);
         let mut write_log = |stream, bytes: &[u8]| {
             if let Some(detector) = &mut fixed_path_detector {
                 detector.observe(stream, bytes);
@@ -175,7 +174,7 @@ impl Prepared {
             program,
             args: command.args.iter().map(Into::into).collect(),
             directory: self.workspace.directory().to_owned(),
-            mount: self.mount.clone(),
+            mount: self.workspace.mount().cloned(),
             environment,
             timeout: self.request.timeout(),
             limits: toki_contain::Limits { cpu_millis, memory_bytes, tasks },
@@ -197,7 +196,8 @@ impl Prepared {
             Source::Repo { .. } | Source::Gin { .. } => None,
         };
         let root = self.workspace.root();
-        let root = self.mount.as_ref().map_or_else(|| root.to_owned(), |mount| mount.inside(root));
+        let root =
+            self.workspace.mount().map_or_else(|| root.to_owned(), |mount| mount.inside(root));
         RunLocation {
             version: RunLocation::VERSION,
             root: root.to_string_lossy().into_owned(),

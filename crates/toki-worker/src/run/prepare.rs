@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use toki_blob::create_private_folder;
 use toki_cargo::environment_as_text;
-use toki_contain::Mount;
 use toki_evidence::Collector;
 use toki_model::{
     Action, Code, Digest, Input, Inputs, Outcome, Problem, RelativePath, Request, Requirements,
@@ -25,8 +24,6 @@ pub(super) struct Prepared {
     pub(super) keep: Vec<RelativePath>,
     pub(super) tree: Box<dyn Tree>,
     pub(super) workspace: Workspace,
-    /// The mount through which the command sees the workspace at the fixed path, if it does.
-    pub(super) mount: Option<Mount>,
     pub(super) tools: MeasuredToolchain,
     pub(super) action_key: Digest,
     /// The variables that the worker adds to the declared ones.
@@ -41,7 +38,7 @@ pub(super) struct Prepared {
 
 /// Checks the request, places its source in a workspace, and measures its toolchain.
 pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
-    let AttemptContext { shared, assignment, attempt_folder, .. } = context;
+    let AttemptContext { shared, assignment, attempt_folder, control, .. } = context;
     let started = Instant::now();
     let WithOptions::<Request> { base: request, options } =
         read_strictly(assignment.request.get().as_bytes())?;
@@ -57,6 +54,10 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let terminal = assignment.terminal.as_ref();
     let (command_variables, test_variables) = options.split_variables(&request.env);
     let variables = shared.variables.for_command(&command_variables, terminal);
+    let fixed_path = match options.fixed_path {
+        Some(false) => Err("the request has --no-fixed-path or `fixed-path = false`"),
+        _ => shared.fixed_path.as_ref().copied().map_err(String::as_str),
+    };
     let keep = Vec::from_iter(options.keep);
     let workspace = shared.workspaces.prepare(&Plan {
         project: &request.project,
@@ -68,9 +69,9 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         declared: &command_variables,
         keep: &keep,
         checkout: assignment.checkout,
-        fixed_path: Err("the worker does not offer it"),
+        fixed_path,
         seeds: None,
-        on_wait: &|| true,
+        on_wait: &|| control.stop_outcome().is_none(),
     })?;
     let mut warnings = Vec::from_iter(policy::check_links(&workspace.links_outside()?)?);
     warnings.extend(workspace.left_out()?.iter().map(|folder| {
@@ -99,11 +100,10 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     };
     let (action_key, observed) = (action.key_withholding(&test_variables), Inputs::of(&observed));
 
-    let mount = None;
     let collector = Collector::start(toki_evidence::Run {
         invocation: workspace.invocation(),
         root: workspace.root(),
-        mount: mount.as_ref(),
+        mount: workspace.mount(),
         environment: &variables,
         declared: &request.env,
         test_variables: &test_variables,
@@ -119,7 +119,6 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         keep,
         tree,
         workspace,
-        mount,
         tools,
         action_key,
         observed,
