@@ -6,7 +6,9 @@ use std::{fs, time::Duration};
 use serde_json::json;
 use toki_client::{Client, Credential, WorkerList};
 use toki_model::{Code, IoContext, PAYLOAD_VERSION, Problem, Result, Role, Subject, millis};
-use toki_wire::{Invite, InviteOptions, Protocols, TokenOptions, WorkerState, WorkerStatus};
+use toki_wire::{
+    FullWorkerStatus, Invite, InviteOptions, Protocols, TokenOptions, WorkerState, WorkerStatus,
+};
 use tokio::time::sleep;
 
 use super::Context;
@@ -37,10 +39,10 @@ impl Context {
             self.console.done(&workers, "no worker is connected");
             return Ok(());
         }
-        let header = ["NAME", "PLATFORM", "STATE", "LABELS", "RUNS", "VERSION"].map(String::from);
-        self.console.report(&workers, || {
-            table([header].into_iter().chain(workers.iter().map(|it| worker_row(it))))
-        });
+        let header = ["NAME", "PLATFORM", "STATE", "LABELS", "RUNS", "VERSION", "FIXED PATH"]
+            .map(String::from);
+        self.console
+            .report(&workers, || table([header].into_iter().chain(workers.iter().map(worker_row))));
         Ok(())
     }
 
@@ -137,7 +139,8 @@ impl Context {
     }
 }
 
-fn worker_row(WorkerStatus { name, state, request, profile, .. }: &WorkerStatus) -> [String; 6] {
+fn worker_row(worker: &FullWorkerStatus) -> [String; 7] {
+    let WorkerStatus { name, state, request, profile, .. } = &**worker;
     let state = match (state, request) {
         (WorkerState::Reconnecting, _) => "reconnecting".to_owned(),
         (WorkerState::Unknown, _) => "unknown".to_owned(),
@@ -151,6 +154,11 @@ fn worker_row(WorkerStatus { name, state, request, profile, .. }: &WorkerStatus)
     let programs = profile.programs.iter().map(|program| program.as_str());
     let runs: Vec<_> =
         programs.chain(profile.capabilities.iter().map(|capability| capability.as_str())).collect();
+    let fixed_path = match &worker.details.fixed_path {
+        Some(fixed_path) if fixed_path.enabled => "on",
+        // A worker that is too old to report it has none.
+        _ => "off",
+    };
     [
         name.to_string(),
         profile.platform.to_string(),
@@ -158,5 +166,6 @@ fn worker_row(WorkerStatus { name, state, request, profile, .. }: &WorkerStatus)
         labels.join(","),
         runs.join(","),
         profile.version.clone(),
+        fixed_path.to_owned(),
     ]
 }
