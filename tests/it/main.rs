@@ -21,6 +21,7 @@ mod output;
 mod refusals;
 mod running;
 mod scheduling;
+mod seeds;
 mod setup;
 mod shim;
 mod sources;

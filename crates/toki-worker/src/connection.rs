@@ -2,10 +2,7 @@
 
 use std::{
     convert::Infallible,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
@@ -80,7 +77,7 @@ pub(crate) async fn maintain(
     loop {
         let started = Instant::now();
         hello.profile = shared.profile.borrow().clone();
-        let Err(problem) = run_session(&client, &hello, &shared.connections, &events).await;
+        let Err(problem) = run_session(&client, &hello, &shared, &events).await;
         _ = events.send(ConnectionEvent::Disconnected);
         if is_permanent_rejection(&problem) {
             return problem;
@@ -116,7 +113,7 @@ fn is_permanent_rejection(problem: &Problem) -> bool {
 async fn run_session(
     client: &Client,
     hello: &Hello,
-    connections: &AtomicUsize,
+    SharedState { connections, seeds, .. }: &SharedState,
     events: &mpsc::UnboundedSender<ConnectionEvent>,
 ) -> Result<Infallible> {
     let upgraded = client.open_session(&generate_key()).await?;
@@ -139,9 +136,10 @@ async fn run_session(
     sink.send(Message::binary(ToCoordinator::Hello(Box::new(hello.clone())).encode()))
         .await
         .map_err(connection_lost)?;
-    let ToWorker::Welcome { lease_ms, .. } = receive(WELCOME_TIMEOUT).await? else {
+    let ToWorker::Welcome { lease_ms, seeds: terms, .. } = receive(WELCOME_TIMEOUT).await? else {
         return Err(connection_lost("its first message was not `Welcome`"));
     };
+    seeds.set_terms(terms);
     tracing::info!(worker = hello.number, "connected to the coordinator");
     let lease = Duration::from_millis(lease_ms);
     let (urgent, mut urgent_queue) = mpsc::unbounded_channel();

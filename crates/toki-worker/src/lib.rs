@@ -16,6 +16,7 @@ mod connection;
 mod environment;
 mod journal;
 mod run;
+mod seeds;
 mod shared;
 mod shim;
 mod slot;

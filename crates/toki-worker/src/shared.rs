@@ -16,7 +16,7 @@ use toki_toolchain::Tools;
 use toki_workspace::Workspaces;
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
-use crate::environment::CommandEnvironment;
+use crate::{environment::CommandEnvironment, seeds::Seeds};
 
 /// How often a worker checks whether its toolchains have changed or its CAS has been drained.
 pub const PROFILE_REFRESH_INTERVAL: Duration = Duration::from_millis(500);
@@ -69,6 +69,7 @@ pub(crate) struct SharedState {
     pub(crate) store: Store,
     pub(crate) gin: Option<Gin>,
     pub(crate) workspaces: Workspaces,
+    pub(crate) seeds: Arc<Seeds>,
     /// The folder in which `toki-evidence` caches its probes.
     pub(crate) probes: PathBuf,
     /// The path of Toki's own executable, which supervises commands and gathers their evidence.

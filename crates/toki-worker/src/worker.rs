@@ -127,6 +127,7 @@ impl Worker {
         let shared = SharedState {
             store: Store::open(&state.join("sources"))?.with_budget(settings.disk_budget / 4),
             workspaces,
+            seeds: Arc::default(),
             executable,
             settings,
             profile: watch::Sender::new(profile),
@@ -169,9 +170,9 @@ impl Worker {
             slots.push(slot.work(drain));
         }
         let working = slots.into_iter().map(tokio::spawn);
-        try_join_all(working.map(async |slot| slot.await.map_err(Problem::internal)?))
-            .await
-            .map(drop)
+        try_join_all(working.map(async |slot| slot.await.map_err(Problem::internal)?)).await?;
+        self.shared.seeds.finish_publishing().await;
+        Ok(())
     }
 }
 

@@ -33,6 +33,7 @@ impl Prepared {
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
         context.control.set_kill_handle(running.kill_handle());
         self.workspace.catch_up();
+        let seed_publication = context.publish_seed(&self.workspace);
 
         let Self {
             request,
@@ -65,6 +66,10 @@ impl Prepared {
             }
             collector.filter(stream, bytes, &mut write_log);
         });
+        // An unfinished build would keep a whole one from being published.
+        if context.control.stop_outcome().is_some() {
+            seed_publication.cancel();
+        }
         let report =
             waited.inspect_err(|error| tracing::warn!("lost track of the command: {error}")).ok();
         let Some((exit, report)) = report.and_then(|report| Some((exit_of(report.end)?, report)))

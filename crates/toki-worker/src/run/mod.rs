@@ -10,6 +10,7 @@ mod fixed_path_hint;
 mod outputs;
 mod policy;
 mod prepare;
+mod seeding;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},

@@ -59,6 +59,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         _ => shared.fixed_path.as_ref().copied().map_err(String::as_str),
     };
     let keep = Vec::from_iter(options.keep);
+    let seed_source = context.seed_source();
     let workspace = shared.workspaces.prepare(&Plan {
         project: &request.project,
         tree: &*tree,
@@ -70,7 +71,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         keep: &keep,
         checkout: assignment.checkout,
         fixed_path,
-        seeds: None,
+        seeds: seed_source.as_ref().map(|source| source as _),
         on_wait: &|| control.stop_outcome().is_none(),
     })?;
     let mut warnings = Vec::from_iter(policy::check_links(&workspace.links_outside()?)?);

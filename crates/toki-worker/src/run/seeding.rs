@@ -1,0 +1,34 @@
+//! Connects an attempt to the fleet's seeds.
+
+use std::sync::Arc;
+
+use toki_workspace::Workspace;
+use tokio_util::sync::CancellationToken;
+
+use super::context::AttemptContext;
+use crate::seeds::{Downloader, SeedStore, publish_after_build};
+
+impl AttemptContext {
+    /// Returns the source of seeds for a new workspace, or `None` if the coordinator keeps none.
+    pub(super) fn seed_source(&self) -> Option<Downloader> {
+        self.shared.seeds.terms()?;
+        let control = Arc::clone(&self.control);
+        Some(Downloader {
+            store: self.seed_store(),
+            max_bytes: self.shared.settings.disk_budget,
+            is_stopped: Box::new(move || control.stop_outcome().is_some()),
+        })
+    }
+
+    /// Has the running command's build published once it ends, unless the returned token has been
+    /// cancelled by then.
+    pub(super) fn publish_seed(&self, workspace: &Workspace) -> CancellationToken {
+        let cut_short = CancellationToken::new();
+        publish_after_build(&self.shared.seeds, self.seed_store(), workspace, cut_short.clone());
+        cut_short
+    }
+
+    fn seed_store(&self) -> SeedStore {
+        SeedStore { client: self.client.clone(), runtime: self.runtime.clone() }
+    }
+}

@@ -1,0 +1,154 @@
+//! Publishes a workspace's build output as a seed, on a thread that no run waits for.
+
+use std::{
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
+
+use toki_model::{Code, Digest, Problem, Result, millis};
+use toki_seed::Manifest;
+use toki_wire::{NearestSeed, NewSeed, SeedQuery, SeedTerms};
+use toki_workspace::{Seed, SeedMaker, Workspace};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Seeds,
+    blobs::{SeedStore, query, scope},
+};
+
+/// The age at which a seed is replaced by any build that is worth one. It is also the pause after
+/// a seed has proved too large.
+const REPLACE_AFTER: Duration = Duration::from_secs(10 * 60);
+
+/// Starts a thread that waits for the workspace's build to end, and publishes a seed if that is
+/// worth its cost. It publishes none if `cut_short` has been cancelled by then.
+pub(crate) fn publish_after_build(
+    seeds: &Arc<Seeds>,
+    store: SeedStore,
+    workspace: &Workspace,
+    cut_short: CancellationToken,
+) {
+    let Some(terms) = seeds.terms() else { return };
+    let Some(maker) = workspace.seed_maker() else { return };
+    let tracked = seeds.publications.token();
+    let publisher =
+        Publisher { seeds: Arc::clone(seeds), store, terms, label: query(maker.label()) };
+    // Without a thread there is no seed, which costs only time.
+    _ = thread::Builder::new().name("seed".to_owned()).spawn(move || {
+        let built = maker.wait_for_build();
+        if !built.is_zero() && millis(built) >= terms.min_build_ms && !cut_short.is_cancelled() {
+            publisher.publish_or_warn(maker, built);
+        }
+        drop(tracked);
+    });
+}
+
+/// The publication of one seed.
+struct Publisher {
+    seeds: Arc<Seeds>,
+    store: SeedStore,
+    terms: SeedTerms,
+    label: SeedQuery,
+}
+
+impl Publisher {
+    fn publish_or_warn(&self, maker: SeedMaker, built: Duration) {
+        let (failures, scope) = (&self.seeds.failures, scope(&self.label));
+        failures.lock().retain(|_, failed| failed.elapsed() < REPLACE_AFTER);
+        if failures.lock().contains_key(&scope) {
+            return;
+        }
+        if let Err(Problem { code, message, hint, .. }) = self.publish(maker, built) {
+            let project = self.label.project.as_str();
+            tracing::warn!(?project, "no seed was published: {message}; {hint}");
+            if code == Code::RequestTooLarge || code == Code::SourceTooLarge {
+                failures.lock().insert(scope, Instant::now());
+            }
+        }
+    }
+
+    fn publish(&self, maker: SeedMaker, built: Duration) -> Result<()> {
+        let SeedStore { client, runtime } = &self.store;
+        let nearest = || runtime.block_on(client.nearest_seed(&self.label));
+        if !is_worth_publishing(built, nearest()?.as_ref()) {
+            return Ok(());
+        }
+        let seed = maker.make()?;
+        let _packing = self.seeds.packing.lock();
+        // The publication that held the lock may have made this one needless.
+        let nearest = nearest()?;
+        if !is_worth_publishing(built, nearest.as_ref()) {
+            return Ok(());
+        }
+        lower_thread_priority();
+        let base = (nearest.as_ref())
+            .and_then(|seed| runtime.block_on(self.store.manifest(&seed.id, &self.label)).ok());
+        let manifest = self.upload_packs(&seed, base.as_ref())?;
+        let bytes = manifest.encode()?;
+        let id = Digest::of(&bytes);
+        runtime.block_on(client.upload_seed_blob(&id, bytes))?;
+        // `built` leaves out what the workspace had from an earlier seed.
+        let earlier_ms = nearest.filter(|seed| seed.same_command).map_or(0, |seed| seed.build_ms);
+        runtime.block_on(client.publish_seed(&NewSeed {
+            id,
+            label: self.label.clone(),
+            packs: manifest.packs().iter().map(|pack| pack.digest).collect(),
+            build_ms: millis(built).max(earlier_ms),
+        }))
+    }
+
+    /// Packs the seed, and uploads the packs that `base` does not have.
+    fn upload_packs(&self, seed: &Seed, base: Option<&Manifest>) -> Result<Manifest> {
+        let SeedStore { client, runtime } = &self.store;
+        let (mut uploaded, mut size) = (Vec::new(), 0);
+        let packed =
+            toki_seed::pack(seed.folder(), scope(&self.label), base, &mut |digest, bytes| {
+                size += bytes.len() as u64;
+                if size > self.terms.budget_bytes {
+                    let message = "it is larger than the coordinator's budget for seeds";
+                    let hint = "raise `toki coordinator --seeds-budget`";
+                    return Err(Problem::new(Code::RequestTooLarge, message, hint));
+                }
+                runtime.block_on(client.upload_seed_blob(&digest, bytes))?;
+                uploaded.push(digest);
+                Ok(())
+            });
+        // Packs that fill the budget would keep out other seeds until they expire.
+        if packed.as_ref().is_err_and(|problem| problem.code == Code::RequestTooLarge) {
+            for digest in &uploaded {
+                runtime.block_on(client.discard_seed_blob(digest))?;
+            }
+        }
+        packed
+    }
+}
+
+/// Returns whether output that took `built` to compile should be published beside the fleet's
+/// nearest seed. A recent seed stays, so that a series of edits does not publish one for each.
+fn is_worth_publishing(built: Duration, nearest: Option<&NearestSeed>) -> bool {
+    nearest.filter(|seed| seed.same_command).is_none_or(|seed| {
+        seed.age_ms >= millis(REPLACE_AFTER)
+            || (!seed.same_source && millis(built) >= seed.build_ms)
+    })
+}
+
+/// Lets commands have the processor first. Only on Linux does a thread have its own niceness.
+fn lower_thread_priority() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(10);
+}
+
+#[test]
+fn a_recent_seed_is_replaced_only_after_as_much_building_as_it_took() {
+    let id = Digest::of(b"seed");
+    let recent =
+        NearestSeed { id, same_command: true, same_source: false, build_ms: 60_000, age_ms: 1000 };
+    let is_worth = |seconds, seed| is_worth_publishing(Duration::from_secs(seconds), Some(&seed));
+    assert!(is_worth_publishing(Duration::from_secs(6), None));
+    assert!(!is_worth(6, recent.clone()));
+    assert!(is_worth(60, recent.clone()));
+    assert!(!is_worth(60, NearestSeed { same_source: true, ..recent.clone() }));
+    assert!(is_worth(6, NearestSeed { same_command: false, ..recent.clone() }));
+    assert!(is_worth(6, NearestSeed { age_ms: millis(REPLACE_AFTER), ..recent }));
+}
