@@ -8,8 +8,18 @@ use serde_json::{Value, json};
 /// Schemars gives each documented variant its own branch of a `oneOf`, from which a code generator
 /// may make another type than from a plain list. So only the words that were released with their
 /// own branch keep it. The documentation of the others moves into the enum's description.
+///
+/// Name the words in a constant: an array in the attribute needs a feature of syn that is on only if
+/// some other crate of the build turns it on.
 #[derive(Clone, Copy, Debug)]
 pub struct EnumShape(pub &'static [&'static str]);
+
+impl EnumShape {
+    /// Returns the shape in which no word has a branch of its own.
+    pub(crate) fn plain() -> Self {
+        Self(&[])
+    }
+}
 
 impl Transform for EnumShape {
     fn transform(&mut self, schema: &mut Schema) {

@@ -75,7 +75,7 @@ macro_rules! words {
     ) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-        #[schemars(transform = crate::EnumShape(&[$($($own_branch),+)?]))]
+        #[schemars(transform = crate::EnumShape(Self::OWN_BRANCHES))]
         $(#[$doc])*
         pub enum $type {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
@@ -84,6 +84,8 @@ macro_rules! words {
         impl $type {
             /// Every variant, in the order of declaration.
             pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            const OWN_BRANCHES: &[&str] = &[$($($own_branch),+)?];
 
             /// Returns the variant's word.
             pub fn as_str(self) -> &'static str {

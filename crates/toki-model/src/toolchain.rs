@@ -51,7 +51,7 @@ impl Toolchain {
 /// The toolchain that a command requires.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(rename = "ToolchainAsk", transform = EnumShape(&[]))]
+#[schemars(rename = "ToolchainAsk", transform = EnumShape::plain())]
 pub enum ToolchainRequirement {
     /// A Rust toolchain.
     Rust(RustRequirement),
@@ -78,7 +78,7 @@ pub struct RustRequirement {
 /// The language of a toolchain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[schemars(transform = EnumShape(&[]))]
+#[schemars(transform = EnumShape::plain())]
 pub enum ToolchainKind {
     /// Rust and Cargo.
     Rust,

@@ -171,7 +171,7 @@ pub type FullWorkerStatus = Extended<WorkerStatus, WorkerDetails>;
 /// What a worker is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[schemars(transform = EnumShape(&["draining", "drained", "reconnecting", "unknown"]))]
+#[schemars(transform = EnumShape(Self::OWN_BRANCHES))]
 pub enum WorkerState {
     /// It is waiting for a request.
     Idle,
@@ -186,6 +186,10 @@ pub enum WorkerState {
     /// A state from a newer Toki.
     #[serde(other)]
     Unknown,
+}
+
+impl WorkerState {
+    const OWN_BRANCHES: &[&str] = &["draining", "drained", "reconnecting", "unknown"];
 }
 
 /// An exported payload that no consumer has acknowledged yet.

@@ -27,9 +27,7 @@ tolerant!(AuditEntry {});
 /// The kind of an action in the audit trail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
-#[schemars(transform = EnumShape(&[
-    "invite", "join", "token", "logout", "release", "backup", "restore", "unknown",
-]))]
+#[schemars(transform = EnumShape(Self::OWN_BRANCHES))]
 pub enum AuditAction {
     /// An invite was issued.
     Invite,
@@ -52,6 +50,11 @@ pub enum AuditAction {
     /// An action from a newer Toki.
     #[serde(other)]
     Unknown,
+}
+
+impl AuditAction {
+    const OWN_BRANCHES: &[&str] =
+        &["invite", "join", "token", "logout", "release", "backup", "restore", "unknown"];
 }
 
 /// The query that lists audit entries, newest first.

@@ -21,6 +21,9 @@ use crate::{environment::CommandEnvironment, seeds::Seeds};
 /// How often a worker checks whether its toolchains have changed or its CAS has been drained.
 pub const PROFILE_REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
+/// How long a workspace is idle before it is flushed. One that is used sooner would only be written twice.
+const SYNC_DELAY: Duration = Duration::from_secs(10);
+
 /// How long after starting a worker measures the toolchains that no command has used yet.
 const MEASURE_DELAY: Duration = Duration::from_secs(60);
 
@@ -106,5 +109,15 @@ impl SharedState {
             }
         };
         tokio::join!(refreshing, measuring);
+    }
+
+    /// Flushes each workspace to the disk once it has been idle for a while, so that it survives a
+    /// restart of the machine. It never returns.
+    pub(crate) async fn keep_workspaces_synced(self: Arc<Self>) {
+        loop {
+            sleep(SYNC_DELAY).await;
+            let workspaces = self.workspaces.clone();
+            _ = spawn_blocking(move || workspaces.sync_idle(SYNC_DELAY)).await;
+        }
     }
 }

@@ -4,6 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::{Arc, atomic::AtomicUsize},
+    time::Duration,
 };
 
 use futures_util::future::try_join_all;
@@ -18,7 +19,7 @@ use toki_source::{Gin, Store};
 use toki_toolchain::Tools;
 use toki_wire::Protocols;
 use toki_workspace::{BuildHooks, Workspaces};
-use tokio::sync::watch;
+use tokio::{sync::watch, task::block_in_place};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
@@ -155,6 +156,8 @@ impl Worker {
         let client = Client::new(credential)?;
         let _refreshing =
             AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self.shared).keep_profile_current()));
+        let _syncing =
+            AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self.shared).keep_workspaces_synced()));
         let count = self.shared.settings.count;
         let mut slots = Vec::new();
         for number in (1..=count)
@@ -172,6 +175,7 @@ impl Worker {
         let working = slots.into_iter().map(tokio::spawn);
         try_join_all(working.map(async |slot| slot.await.map_err(Problem::internal)?)).await?;
         self.shared.seeds.finish_publishing().await;
+        block_in_place(|| self.shared.workspaces.sync_idle(Duration::ZERO));
         Ok(())
     }
 }

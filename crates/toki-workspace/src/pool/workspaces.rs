@@ -65,14 +65,16 @@ impl Workspaces {
         let mut index = PoolIndex::default();
         for slot in disk::children(&folder)?.iter().filter_map(|child| Slot::at(child.path())) {
             let is_synced = slot.synced().exists();
+            let has_record = slot.record().exists();
             match storage::load::<Label>(&slot.label()) {
-                Some(label) if label.boot == boot || is_synced => {
+                Some(label) if has_record && (label.boot == boot || is_synced) => {
                     let entry = PoolEntry::new(slot, label, State::Idle);
                     let synced_until = if is_synced { entry.last_used } else { entry.synced_until };
                     index.entries.push(PoolEntry { is_synced, synced_until, ..entry });
                 }
                 label => {
-                    let why = "the worker's machine restarted";
+                    let why =
+                        if has_record { "the worker's machine restarted" } else { UNFINISHED };
                     index.lost.extend(label.map(|label| (label.project, why)));
                     trash.put(slot.folder())?;
                 }

@@ -5,11 +5,13 @@
 //!
 //! `TOKI_DIFFERENTIAL_STEPS` and `TOKI_DIFFERENTIAL_SEED` choose the history.
 //! `TOKI_DIFFERENTIAL_FOLDERS` lists folders as `PATH` does. Each gets a worker that observes builds
-//! if it can, and the first gets a conservative one too.
+//! and has the fixed path, if it can. The first also gets two without the fixed path, of which one is
+//! conservative.
 
 mod changes;
 mod coverage;
 mod expectation;
+mod moves;
 mod project;
 mod reader;
 mod reasons;
@@ -23,6 +25,7 @@ use toki_model::WorkspaceMode;
 use self::{
     changes::{Mess, User},
     coverage::Coverage,
+    moves::Moves,
     subject::{Interruption, Request, Subject},
 };
 use crate::fixture::Worker;
@@ -42,8 +45,9 @@ fn setting(name: &str, default: u64) -> u64 {
 fn subjects() -> Vec<Subject> {
     let folders = env::var_os("TOKI_DIFFERENTIAL_FOLDERS").unwrap_or(env::temp_dir().into());
     let folders = Vec::from_iter(env::split_paths(&folders));
-    let observing = folders.iter().map(|folder| Subject::new(folder, |worker| worker));
-    observing.chain([Subject::new(&folders[0], Worker::conservative)]).collect()
+    let observing = folders.iter().map(|folder| Subject::new(folder, Worker::with_fixed_path));
+    let others = [|worker| worker, Worker::conservative].map(|it| Subject::new(&folders[0], it));
+    observing.chain(others).collect()
 }
 
 #[test]
@@ -55,7 +59,7 @@ fn warm_equals_fresh_and_compiles_nothing_needless_at_every_step_of_a_random_his
     // All workers take the source from the store of this one.
     let mut receiver = Worker::at(inbox.path());
     let mut user = User::new(&repository, random.fork());
-    let mut subjects = subjects();
+    let (mut subjects, mut moves) = (subjects(), Moves(Rng::with_seed(seed)));
     println!("seed {seed}: {:?}", Vec::from_iter(subjects.iter().map(|subject| &subject.name)));
     let (mut flavour, mut log, mut coverage) = ("plain", 0, Coverage::default());
 
@@ -80,6 +84,10 @@ fn warm_equals_fresh_and_compiles_nothing_needless_at_every_step_of_a_random_his
                 story.push("restart".into());
             }
             _ => {}
+        }
+        if let Some(how) = moves.next(step) {
+            story.push(format!("{how:?}"));
+            subjects = subjects.into_iter().map(|subject| subject.moved(how, step)).collect();
         }
         let mut request = Request::new(&repository, &receiver, flavour, log);
         if random.u8(..10) == 0 {

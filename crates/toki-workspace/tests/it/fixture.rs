@@ -18,7 +18,9 @@ use toki_model::{
     Command, Digest, Environment, Exit, Observation, Result, RunDetails, Start, WorkspaceMode,
 };
 use toki_source::{Checkout, SnapshotOptions, Store, Tree};
-use toki_workspace::{BuildHooks, Plan, RunChanges, SeedSource, Workspace, Workspaces};
+use toki_workspace::{BuildHooks, Plan, RunChanges, Workspace, Workspaces};
+
+use crate::seed_folder::SeedFolder;
 
 const HOOK: &str = env!("CARGO_BIN_EXE_toki-workspace-test-hook");
 
@@ -187,10 +189,11 @@ pub(crate) struct Worker {
     /// The paths of the `keep` option.
     pub(crate) keep: &'static [&'static str],
     /// The name of the checkout that requests come from.
-    pub(crate) checkout: &'static str,
+    pub(crate) checkout: String,
     pub(crate) has_fixed_path: bool,
-    pub(crate) seeds: Option<Arc<dyn SeedSource + Send + Sync>>,
-    boot: u64,
+    pub(crate) seeds: Option<Arc<SeedFolder>>,
+    /// How often its machine has restarted.
+    reboots: u64,
     hooks: BuildHooks,
     pub(crate) folder: PathBuf,
     _owned: Option<TempDir>,
@@ -244,18 +247,17 @@ impl Worker {
         ];
         let (pool, hooks) = (folder.join("home/toki/workspaces"), observing_hooks());
         Self {
-            workspaces: Workspaces::open_in_boot(&pool, u64::MAX, hooks.clone(), "0".into())
-                .unwrap(),
+            workspaces: Workspaces::open(&pool, u64::MAX, hooks.clone()).unwrap(),
             store: Store::open(&folder.join("store")).unwrap(),
             environment,
             mode: WorkspaceMode::Warm,
             directory: "",
             args: "build",
             keep: &[],
-            checkout: "main",
+            checkout: "main".into(),
             has_fixed_path: false,
             seeds: None,
-            boot: 0,
+            reboots: 0,
             hooks,
             folder,
             _owned: None,
@@ -266,14 +268,16 @@ impl Worker {
     pub(crate) fn restarted(self, budget: u64) -> Self {
         drop(self.workspaces);
         let pool = self.folder.join("home/toki/workspaces");
-        let opened =
-            Workspaces::open_in_boot(&pool, budget, self.hooks.clone(), self.boot.to_string());
+        let opened = match self.reboots {
+            0 => Workspaces::open(&pool, budget, self.hooks.clone()),
+            boot => Workspaces::open_in_boot(&pool, budget, self.hooks.clone(), boot.to_string()),
+        };
         Self { workspaces: opened.unwrap(), ..self }
     }
 
     /// The same worker, after its machine has restarted.
     pub(crate) fn rebooted(self) -> Self {
-        Self { boot: self.boot + 1, ..self }.restarted(u64::MAX)
+        Self { reboots: self.reboots + 1, ..self }.restarted(u64::MAX)
     }
 
     /// The same worker, with the fixed path if this system allows it.
@@ -324,7 +328,7 @@ impl Worker {
     }
 
     pub(crate) fn prepare_tree(&self, project: &str, tree: &dyn Tree) -> Result<Workspace> {
-        self.prepare_for(self.checkout, project, tree, &|| true)
+        self.prepare_for(&self.checkout, project, tree, &|| true)
     }
 
     pub(crate) fn prepare_for(
@@ -389,6 +393,13 @@ impl Worker {
         self.run_tree(&repository.project, &*self.receive(repository), test)
     }
 
+    /// Runs the command as one of another checkout.
+    pub(crate) fn run_as(&self, checkout: &str, repository: &Repository) -> Run {
+        let tree = self.receive(repository);
+        let workspace = self.prepare_for(checkout, &repository.project, &*tree, &|| true);
+        self.run_in(workspace.unwrap(), &*tree, |_| {})
+    }
+
     pub(crate) fn run_tree(&self, project: &str, tree: &dyn Tree, test: impl FnOnce(&Path)) -> Run {
         self.run_in(self.prepare_tree(project, tree).unwrap(), tree, test)
     }
@@ -425,7 +436,7 @@ impl Worker {
 }
 
 /// Returns once the file system's clock has moved.
-fn wait_for_tick(folder: &Path) {
+pub(crate) fn wait_for_tick(folder: &Path) {
     let now = || tempfile::tempfile_in(folder).unwrap().metadata().unwrap().modified().unwrap();
     let start = now();
     while now() == start {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use rustix::process::{Signal, getpid, kill_process};
-use toki_model::{Digest, PlacedSource, Result};
+use toki_model::{Digest, PlacedSource, Result, Start};
 use toki_source::{Entry, Tree};
 
 use crate::fixture::{Repository, Worker, rerun_test, write};
@@ -103,6 +103,45 @@ fn a_worker_killed_between_writing_and_invalidating_starts_empty() {
 }
 
 #[test]
+fn a_worker_killed_before_a_clone_is_ready_keeps_only_the_origin() {
+    const FOLDER: &str = "TOKI_TEST_CLONER_TO_KILL";
+    let repository = Repository::scripted(r#"fs::read_to_string("data").unwrap()"#);
+    repository.write("data", "2");
+    if let Some(folder) = env::var_os(FOLDER) {
+        let worker = Worker::at(folder.as_ref());
+        let tree = Fatal(worker.receive(&repository));
+        drop(repository);
+        worker.prepare_for("b", "shop", &tree, &|| true).unwrap();
+        return;
+    }
+    let worker = Worker::new();
+    assert_eq!(worker.run(repository.write("data", "1")).output(), "1");
+    assert_eq!(rerun_test(&[], FOLDER, &worker.folder).status.signal(), Some(9));
+
+    let worker = worker.restarted(u64::MAX);
+    assert_eq!(worker.run(&repository).summary(), ("1", 0, ""));
+    let run = worker.run_as("b", repository.write("data", "2"));
+    assert_eq!((run.start, run.output()), (Start::Cloned, "2"));
+}
+
+#[test]
+fn a_workspace_survives_a_reboot_only_if_it_was_synced_after_its_last_run() {
+    let (mut worker, repository) = (Worker::new(), Repository::program("fn main() {}"));
+    worker.args = "check";
+    worker.run(&repository);
+    worker.workspaces.sync_idle(Duration::ZERO);
+    let worker = worker.rebooted().rebooted();
+    assert_eq!(worker.run(&repository).summary(), ("", 0, ""));
+
+    worker.workspaces.sync_idle(Duration::from_secs(3600));
+    let busy = worker.prepare(&repository).unwrap();
+    worker.workspaces.sync_idle(Duration::ZERO);
+    drop(busy);
+    let reason = "everything: the worker's machine restarted";
+    assert_eq!(worker.rebooted().run(&repository).summary(), ("", 1, reason));
+}
+
+#[test]
 fn a_damaged_record_or_label_costs_only_the_output() {
     let (mut worker, repository) = (Worker::new(), Repository::program("fn main() {}"));
     worker.args = "check";
@@ -137,7 +176,7 @@ fn a_clock_that_went_back_starts_empty() {
 #[cfg(target_os = "linux")]
 #[test]
 #[ignore = "needs user namespaces"]
-fn nothing_from_an_earlier_boot_is_trusted() {
+fn the_systems_own_boot_id_tells_of_a_reboot() {
     const FOLDER: &str = "TOKI_TEST_REBOOTED_WORKER";
     if let Some(folder) = env::var_os(FOLDER).map(PathBuf::from) {
         write(&folder.join("boot"), "another boot");

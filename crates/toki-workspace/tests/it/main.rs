@@ -3,8 +3,11 @@
 
 mod budget;
 mod changed_files;
+mod clones;
 mod differential;
 mod everyday;
+#[cfg(target_os = "linux")]
+mod fixed_path;
 mod fixture;
 mod hidden_inputs;
 mod hooks;
@@ -12,6 +15,9 @@ mod interruptions;
 mod large;
 mod leftovers;
 mod outputs;
+mod seed_folder;
+#[cfg(target_os = "linux")]
+mod seeds;
 mod settings;
 mod side_outputs;
 mod source;

@@ -7,7 +7,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     fs,
     os::unix::fs::MetadataExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use super::{expectation::Expectation, project::PACKAGES, reader::Lookup};
@@ -71,6 +71,8 @@ fn listing(folder: &Path) -> BTreeSet<(String, bool, bool)> {
 #[derive(Default)]
 pub(super) struct Reasons {
     inputs: Inputs,
+    /// The path at which builds saw the workspace.
+    path: PathBuf,
     packages: BTreeSet<&'static str>,
 }
 
@@ -80,6 +82,14 @@ impl Reasons {
         let changed = inputs.iter().filter(|(name, now)| self.inputs.get(*name) != Some(now));
         self.packages.extend(changed.map(|(name, _)| name));
         self.inputs.clone_from(inputs);
+    }
+
+    /// Notes the path at which the next build sees the workspace.
+    pub(super) fn see_path(&mut self, path: &Path) {
+        if self.path != path {
+            self.packages.extend(PACKAGES.iter().map(|package| package.name));
+            self.path = path.into();
+        }
     }
 
     pub(super) fn add(&mut self, packages: &[&'static str]) {

@@ -6,20 +6,27 @@ use std::{
     io::{BufRead, BufReader},
     path::Path,
     process::Stdio,
+    sync::Arc,
     thread,
     time::Duration,
 };
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use tempfile::TempDir;
+use toki_model::{RunDetails, Start};
 use toki_source::Tree;
+use toki_workspace::{SeedMaker, Workspace};
 
 use super::{
     changes::Mess,
     expectation::{Expectation, Outcome},
+    moves::Move,
     reasons::{self, Inputs, Reasons},
 };
-use crate::fixture::{Repository, Worker, write};
+use crate::{
+    fixture::{Repository, Worker, write},
+    seed_folder::SeedFolder,
+};
 
 /// One state of the checkout and the variables, which all workers share.
 pub(super) struct Request {
@@ -69,6 +76,11 @@ pub(super) struct Subject {
     worker: Worker,
     /// By flavour.
     reasons: BTreeMap<&'static str, Reasons>,
+    has_fixed_path: bool,
+    /// The means to make a seed of the last run.
+    seed_maker: Option<SeedMaker>,
+    /// The flavour of that run.
+    flavour: &'static str,
     _folder: TempDir,
 }
 
@@ -77,30 +89,74 @@ impl Subject {
         let folder = tempfile::tempdir_in(parent).unwrap();
         let worker = adapt(Worker::at(folder.path()));
         let mode = if worker.observes() { "observing" } else { "conservative" };
-        let name = format!("the {mode} worker in {}", parent.display());
-        Self { name, worker, reasons: BTreeMap::new(), _folder: folder }
+        let has_fixed_path = worker.has_fixed_path;
+        let path = if has_fixed_path { "fixed" } else { "real" };
+        let name = format!("the {mode} worker with the {path} path in {}", parent.display());
+        let (reasons, seed_maker, flavour) = Default::default();
+        Self { name, worker, reasons, has_fixed_path, seed_maker, flavour, _folder: folder }
     }
 
-    pub(super) fn restarted(self) -> Self {
+    pub(super) fn restarted(mut self) -> Self {
+        self.seed_maker = None;
         Self { worker: self.worker.restarted(u64::MAX), ..self }
     }
 
-    fn accept(&mut self, request: &Request) {
+    pub(super) fn moved(mut self, how: Move, step: u64) -> Self {
+        match (how, self.seed_maker.take()) {
+            (Move::NewCheckout, _) => self.worker.checkout = step.to_string(),
+            (Move::Download, Some(maker)) => {
+                self.worker.seeds = Some(Arc::new(SeedFolder::of(maker)));
+                self.drop_idle_workspaces();
+            }
+            (Move::Download, None) => {}
+            (Move::Reboot, _) => {
+                self.worker.workspaces.sync_idle(Duration::ZERO);
+                self.worker = self.worker.rebooted();
+            }
+            (Move::RealPath, _) => self.worker.has_fixed_path = false,
+        }
+        self
+    }
+
+    /// Leaves only the latest output, so that it is clear which one the next run starts from.
+    fn drop_idle_workspaces(&mut self) {
+        self.worker.workspaces.drop_idle(None).unwrap();
+        self.reasons.retain(|flavour, _| *flavour == self.flavour);
+    }
+
+    /// Prepares a workspace for the request, and notes the reasons that this gives to compile.
+    fn accept(&mut self, request: &Request) -> Workspace {
         self.worker.set("FLAVOUR", request.flavour);
         self.worker.set("RUST_LOG", request.log.to_string());
-        self.reasons.entry(request.flavour).or_default().see(&request.inputs);
+        let workspace = self.worker.prepare_tree("shop", &*request.tree).unwrap();
+        let mut details = RunDetails::default();
+        workspace.describe(&mut details);
+        let is_new_flavour = !self.reasons.contains_key(request.flavour);
+        self.flavour = request.flavour;
+        if details.start == Some(Start::Cloned) && !is_new_flavour {
+            self.drop_idle_workspaces();
+        }
+        // A seed is used once, or is outdated by the run that could not use it.
+        let is_seed_unused =
+            self.worker.seeds.take().is_some() && details.start != Some(Start::Downloaded);
+        if is_seed_unused {
+            self.reasons.clear();
+        }
+        let reasons = self.reasons.entry(request.flavour).or_default();
+        reasons.see(&request.inputs);
+        reasons.see_path(workspace.mount().map_or(workspace.root(), |mount| &mount.path));
+        self.seed_maker = workspace.seed_maker();
+        workspace
     }
 
     pub(super) fn interrupt(&mut self, request: &Request, how: Interruption) {
-        self.accept(request);
-        let worker = &mut self.worker;
-        let trap = worker.folder.join("home/kill");
+        let trap = self.worker.folder.join("home/kill");
         match how {
-            Interruption::Check => worker.args = "check",
+            Interruption::Check => self.worker.args = "check",
             Interruption::KilledByScript => write(&trap, ""),
             Interruption::KilledAfter(_) => {}
         }
-        let workspace = worker.prepare_tree("shop", &*request.tree).unwrap();
+        let (workspace, worker) = (self.accept(request), &mut self.worker);
         let mut cargo = worker.cargo(&workspace).stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(cargo.stderr.take().unwrap()).lines();
         if let Interruption::KilledAfter(delay) = how
@@ -119,10 +175,10 @@ impl Subject {
     }
 
     pub(super) fn run(&mut self, request: &Request, mess: Option<Mess>) -> Report {
-        self.accept(request);
+        let workspace = self.accept(request);
         let Request { tree, expectation, commit, .. } = request;
         let (mut found, mut spoilt, mut left) = (None, &[][..], None);
-        let run = self.worker.run_tree("shop", &**tree, |root| {
+        let run = self.worker.run_in(workspace, &**tree, |root| {
             found = Some((Outcome::read(root), fs::read_to_string(root.join("Cargo.lock")).ok()));
             if let Some(mess) = mess {
                 spoilt = mess.make(root);
@@ -130,6 +186,7 @@ impl Subject {
             }
         });
         self.worker.workspaces.make_room().unwrap();
+        self.worker.has_fixed_path = self.has_fixed_path;
         let (outcome, lock) = found.unwrap();
 
         let mut faults = expectation.differences(run.succeeded, &outcome);

@@ -1,0 +1,49 @@
+//! When a command sees its workspace at the fixed path, and what a change of path rebuilds.
+
+use toki_model::{FixedPath, RunDetails};
+
+use crate::fixture::{Repository, Worker};
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn output_that_was_built_at_one_path_is_not_used_at_the_other() {
+    let mut worker = Worker::new();
+    let repository =
+        Repository::program(r#"fn main() { print!("{}", env!("CARGO_MANIFEST_DIR")) }"#);
+    let real = worker.run(&repository);
+    assert_eq!(real.output(), real.root.to_str().unwrap());
+
+    worker.has_fixed_path = true;
+    let fixed = worker.run(&repository);
+    let (path, compiled, reason) = fixed.summary();
+    assert!(path.starts_with("/toki-") && path.ends_with("/w/checkout"), "{path}");
+    assert_eq!(
+        (compiled, reason, &fixed.root),
+        (1, "app: it was built at another path", &real.root)
+    );
+
+    worker.has_fixed_path = false;
+    assert_eq!(worker.run(&repository).output(), real.output());
+}
+
+#[test]
+fn a_command_that_needs_a_daemon_or_another_user_keeps_the_real_path() {
+    let lock = "[[package]]\nname = \"testcontainers\"\n";
+    let cases = [
+        (".cargo/config.toml", "build.rustc-wrapper = 'cachier'", "a wrapper of rustc"),
+        (".cargo/config.toml", "env.CC = '/usr/bin/sccache cc'", "the daemon of sccache"),
+        (".cargo/config.toml", "target.'cfg(unix)'.runner = 'sudo -E'", "the runner uses sudo"),
+        ("Cargo.lock", lock, "the project uses \"testcontainers\""),
+    ];
+    let mut worker = Worker::new();
+    worker.has_fixed_path = true;
+    for (path, text, expected) in cases {
+        let workspace = worker.prepare(Repository::program("").write(path, text)).unwrap();
+        let mut details = RunDetails::default();
+        workspace.describe(&mut details);
+        let FixedPath { enabled, reason, .. } = details.fixed_path.unwrap();
+        assert!(!enabled && workspace.mount().is_none());
+        assert!(reason.as_ref().unwrap().starts_with(expected), "{reason:?}");
+    }
+    assert!(worker.prepare(&Repository::program("")).unwrap().mount().is_some());
+}
