@@ -20,6 +20,8 @@ pub(crate) const RECONNECT_TIMEOUT: &str = "TOKI_RECONNECT_TIMEOUT";
 pub(crate) const IDLE_TIMEOUT: &str = "TOKI_IDLE_TIMEOUT";
 /// The background worker's `--disk-budget`.
 pub(crate) const DISK_BUDGET: &str = "TOKI_DISK_BUDGET";
+/// How many commands the background process runs at once, up to 64; by default one per core, from 4 to 8.
+pub(crate) const WORKERS: &str = "TOKI_WORKERS";
 /// If `off`, the background worker runs with `--no-observe`.
 pub(crate) const OBSERVE: &str = "TOKI_OBSERVE";
 /// If `off`, the background worker runs with `--no-fixed-path`.

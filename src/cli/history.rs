@@ -111,7 +111,7 @@ pub(crate) struct StressOptions {
     /// Start no more runs after the first one that does not pass
     #[arg(long)]
     pub(crate) until_failure: bool,
-    /// Number of runs to submit at a time [default: one for each worker of the platform]
+    /// Number of runs to submit at a time [default: one for each machine of the platform]
     #[arg(long, value_name = "N")]
     pub(crate) jobs: Option<NonZeroU32>,
     /// The test command, and its arguments

@@ -1,12 +1,12 @@
 //! `toki stress`: repeats a test run on one snapshot, and counts each test's failures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 use toki_model::{
-    Code, Platform, Problem, Rate, RequestId, Result, SourceId, Summary, TestId, TestOutcome,
-    TestRecord, TestRun, Verdict, status,
+    Code, FullSummary, Platform, Problem, Rate, RequestId, Result, SourceId, Summary, TestId,
+    TestOutcome, TestRecord, TestRun, Verdict, status,
 };
 use toki_run::{RunHandle, RunPlan};
 
@@ -20,11 +20,20 @@ use crate::{
 /// The results of the runs that have ended so far.
 #[derive(Default)]
 struct StressResults {
-    runs: Vec<Summary>,
+    runs: Vec<FullSummary>,
     /// How many of the runs were not cut short, and so have test results that count.
     complete_runs: u32,
-    /// Each test's failure rate, and the first request in which it failed.
-    tests: BTreeMap<TestId, (Rate, Option<RequestId>)>,
+    tests: BTreeMap<TestId, TestFailures>,
+}
+
+/// The failures of one test.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct TestFailures {
+    rate: Rate,
+    /// How many of the failures were in runs that overlapped another on their machine.
+    overlapped_failures: u32,
+    first_failed_in: Option<RequestId>,
 }
 
 /// The document that `toki stress` prints.
@@ -35,6 +44,7 @@ struct StressReport<'a> {
     platform: Option<Platform>,
     runs: usize,
     passed_runs: usize,
+    overlapped_runs: usize,
     requests: Vec<&'a RequestId>,
     /// Sorted with the highest failure rate first.
     tests: Vec<TestFailureRate<'a>>,
@@ -46,8 +56,8 @@ struct StressReport<'a> {
 struct TestFailureRate<'a> {
     #[serde(flatten)]
     test: &'a TestId,
-    rate: Rate,
-    first_failed_in: Option<&'a RequestId>,
+    #[serde(flatten)]
+    failures: &'a TestFailures,
 }
 
 impl Context {
@@ -94,14 +104,14 @@ impl Context {
                 plan.submission.request.required_platform = summary.platform;
                 max_active = match jobs {
                     Some(jobs) => jobs.get() as usize,
-                    None => self.count_workers(summary.platform).await?.max(1),
+                    None => self.count_machines(summary.platform).await?.max(1),
                 };
             }
             results.add(summary, tests);
         }
         let report = results.report();
         self.console.report(&report, || report.text());
-        let mut statuses = results.runs.iter().map(Summary::exit_status);
+        let mut statuses = results.runs.iter().map(|run| run.exit_status());
         Ok(match statuses.find(|&status| status != 0) {
             _ if signals.first.is_cancelled() => status::CANCELLED,
             Some(status) => status,
@@ -117,8 +127,8 @@ impl Context {
         &self,
         plan: RunPlan,
         signals: &Signals,
-    ) -> Result<(Summary, Option<TestRun>)> {
-        let summary = self.run_and_print(&plan, String::new(), signals).await?.summary.base;
+    ) -> Result<(FullSummary, Option<TestRun>)> {
+        let summary = self.run_and_print(&plan, String::new(), signals).await?.summary;
         if summary.result.receipt.is_none() {
             return Ok((summary, None));
         }
@@ -127,10 +137,12 @@ impl Context {
         Ok((summary, payload.evidence.run.filter(|_| is_complete)))
     }
 
-    /// Returns how many workers of this platform are connected.
-    async fn count_workers(&self, platform: Option<Platform>) -> Result<usize> {
+    /// Returns how many machines of this platform are connected. Runs that share a machine may clash,
+    /// so each counts once, however many workers it has.
+    async fn count_machines(&self, platform: Option<Platform>) -> Result<usize> {
         let workers = self.connection.call(async |client| client.workers().await).await?;
-        Ok(workers.iter().filter(|worker| Some(worker.profile.platform) == platform).count())
+        let eligible = workers.iter().filter(|worker| Some(worker.profile.platform) == platform);
+        Ok(eligible.map(|worker| worker.name.subject()).collect::<BTreeSet<_>>().len())
     }
 }
 
@@ -142,15 +154,19 @@ fn is_pointless_to_repeat(summary: &Summary, tests: Option<&TestRun>) -> bool {
 
 impl StressResults {
     /// Adds a run. Each retry of a test within the run counts as a failed try.
-    fn add(&mut self, summary: Summary, tests: Option<TestRun>) {
+    fn add(&mut self, summary: FullSummary, tests: Option<TestRun>) {
         for (suite, record) in tests.iter().flat_map(TestRun::records) {
             if matches!(record.outcome, TestOutcome::Passed | TestOutcome::Failed) {
-                let (rate, first) = self.tests.entry(TestId::new(suite, &record.name)).or_default();
+                let test = self.tests.entry(TestId::new(suite, &record.name)).or_default();
                 let retries = record.retried.len() as u32;
-                rate.failures += retries + u32::from(record.outcome == TestOutcome::Failed);
-                rate.tries += retries + 1;
-                if rate.failures > 0 {
-                    first.get_or_insert_with(|| summary.request.clone());
+                let failures = retries + u32::from(record.outcome == TestOutcome::Failed);
+                test.rate.failures += failures;
+                test.rate.tries += retries + 1;
+                if summary.details.overlapped {
+                    test.overlapped_failures += failures;
+                }
+                if failures > 0 {
+                    test.first_failed_in.get_or_insert_with(|| summary.request.clone());
                 }
             }
         }
@@ -158,27 +174,23 @@ impl StressResults {
         // A record for a whole suite exists only in runs where it failed, so every complete run
         // counts as a try.
         let suites = self.tests.iter_mut().filter(|(it, _)| TestRecord::stands_for_suite(&it.name));
-        for (_, (rate, _)) in suites {
+        for (_, TestFailures { rate, .. }) in suites {
             rate.tries = self.complete_runs.max(rate.failures);
         }
         self.runs.push(summary);
     }
 
     fn report(&self) -> StressReport<'_> {
-        let mut tests: Vec<_> = (self.tests.iter())
-            .map(|(test, (rate, first))| TestFailureRate {
-                test,
-                rate: *rate,
-                first_failed_in: first.as_ref(),
-            })
-            .collect();
-        tests.sort_by(|a, b| b.rate.estimate().total_cmp(&a.rate.estimate()));
-        let has_passed = |run: &&Summary| run.result.findings.verdict == Some(Verdict::Passed);
+        let mut tests: Vec<_> =
+            self.tests.iter().map(|(test, failures)| TestFailureRate { test, failures }).collect();
+        tests.sort_by(|a, b| b.failures.rate.estimate().total_cmp(&a.failures.rate.estimate()));
+        let has_passed = |run: &&FullSummary| run.result.findings.verdict == Some(Verdict::Passed);
         StressReport {
             source: self.runs.first().and_then(|first| first.result.source),
             platform: self.runs.first().and_then(|first| first.platform),
             runs: self.runs.len(),
             passed_runs: self.runs.iter().filter(has_passed).count(),
+            overlapped_runs: self.runs.iter().filter(|run| run.details.overlapped).count(),
             requests: self.runs.iter().map(|run| &run.request).collect(),
             tests,
         }
@@ -189,17 +201,28 @@ impl StressReport<'_> {
     /// Formats the report: a table of the tests that failed, and then totals.
     fn text(&self) -> String {
         let (failed, never_failed): (Vec<_>, Vec<_>) =
-            self.tests.iter().partition(|it| it.rate.failures > 0);
+            self.tests.iter().partition(|it| it.failures.rate.failures > 0);
         let mut lines = Vec::new();
         if !failed.is_empty() {
-            let rows = failed.iter().map(|TestFailureRate { test, rate, first_failed_in }| {
-                let first = first_failed_in.map(ToString::to_string).unwrap_or_default();
-                [history::rate(*rate), first, test.to_string()]
+            let rows = failed.iter().map(|TestFailureRate { test, failures }| {
+                let first =
+                    failures.first_failed_in.as_ref().map(ToString::to_string).unwrap_or_default();
+                [history::rate(failures.rate), first, test.to_string()]
             });
             let header = ["FAILS", "FIRST IN", "TEST"].map(String::from);
             lines.push(table([header].into_iter().chain(rows)));
         }
-        if let Some(least) = never_failed.iter().map(|it| it.rate).min_by_key(|rate| rate.tries) {
+        let overlapped: u32 = failed.iter().map(|it| it.failures.overlapped_failures).sum();
+        if overlapped > 0 {
+            lines.push(format!(
+                "{} came while another run of this project was on the same machine, so a clash over \
+                 a port or a database may be the cause; repeat with --jobs 1 and nothing else running",
+                count(overlapped as usize, "failure")
+            ));
+        }
+        if let Some(least) =
+            never_failed.iter().map(|it| it.failures.rate).min_by_key(|rate| rate.tries)
+        {
             lines.push(format!(
                 "{} never failed: {}",
                 count(never_failed.len(), "test"),

@@ -15,6 +15,7 @@ use toki_model::{Problem, Timestamp};
 use toki_wire::ErrorDocument;
 
 pub(crate) use self::{
+    progress::{BlockerNotes, describe_blocker},
     stdout::{lost_output, print},
     summary::{details, outcome},
     table::table,

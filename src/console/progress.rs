@@ -1,14 +1,18 @@
-//! A progress bar that appears only for a slow transfer, and only on a terminal.
+//! Shows the progress of a wait: a bar for a slow transfer, and what a queued request waits behind.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use toki_model::RequestId;
+use toki_wire::Blocker;
 
 use super::Console;
 
 const SHOW_AFTER: Duration = Duration::from_millis(300);
+/// The least time between two lists of blockers, so that a long wait on a busy fleet stays readable.
+const MIN_LIST_INTERVAL: Duration = Duration::from_secs(30);
 
-/// The progress bar of one transfer. Dropping it clears it.
+/// The progress bar of one transfer, which appears only on a terminal. Dropping it clears it.
 pub(crate) struct TransferBar {
     bar: ProgressBar,
     is_enabled: bool,
@@ -36,4 +40,33 @@ impl TransferBar {
         }
         self.bar.set_position(bytes);
     }
+}
+
+/// Chooses the lists of blockers that are worth printing: the first, and later ones that name
+/// another request.
+#[derive(Default)]
+pub(crate) struct BlockerNotes {
+    /// When the last list was printed, and its requests.
+    last: Option<(Instant, Vec<RequestId>)>,
+}
+
+impl BlockerNotes {
+    /// Returns the lines to print for this list, if any.
+    pub(crate) fn lines(&mut self, blockers: &[Blocker]) -> Vec<String> {
+        if let Some((at, printed)) = &self.last
+            && (at.elapsed() < MIN_LIST_INTERVAL
+                || blockers.iter().all(|blocker| printed.contains(&blocker.request)))
+        {
+            return Vec::new();
+        }
+        self.last = Some((Instant::now(), blockers.iter().map(|it| it.request.clone()).collect()));
+        blockers.iter().map(|it| format!("waiting behind {}", describe_blocker(it))).collect()
+    }
+}
+
+/// Describes a blocker, as in ``shop: `cargo test`, running for 3m 5s on big1 (req-…)``.
+pub(crate) fn describe_blocker(blocker: &Blocker) -> String {
+    let Blocker { request, project, command, worker, running_ms, .. } = blocker;
+    let running = humantime::format_duration(Duration::from_secs(running_ms / 1000));
+    format!("{project}: `{command}`, running for {running} on {worker} ({request})")
 }

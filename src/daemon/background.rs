@@ -1,14 +1,14 @@
-//! The background process: a coordinator and one worker in one process, on a loopback port. Toki
+//! The background process: a coordinator and its workers in one process, on a loopback port. Toki
 //! starts it when there is no fleet to use.
 
-use std::{fs, path::PathBuf, time::Duration};
+use std::{fs, num::NonZeroU16, path::PathBuf, str::FromStr, thread, time::Duration};
 
 use clap::Parser;
 use serde::{Deserialize, Serialize};
 use toki_client::Client;
 use toki_coordinator::Coordinator;
-use toki_model::{Problem, Result, Role, Timestamp};
-use toki_wire::WorkerState;
+use toki_model::{Malformed, Problem, Result, Role, Timestamp};
+use toki_wire::{WorkerState, WorkerStatus};
 use toki_worker::Worker;
 use tokio::{task::block_in_place, time::sleep};
 use tokio_util::sync::CancellationToken;
@@ -29,12 +29,33 @@ use crate::{
 /// How long the process may be idle before it exits, unless `TOKI_IDLE_TIMEOUT` is set.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
+/// How many commands the process runs at once.
+struct WorkerCount(NonZeroU16);
+
+impl Default for WorkerCount {
+    fn default() -> Self {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        Self(NonZeroU16::new(cores.clamp(4, 8) as u16).expect("it is at least 4"))
+    }
+}
+
+impl FromStr for WorkerCount {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        (text.parse().ok())
+            .filter(|count: &NonZeroU16| count.get() <= 64)
+            .map(Self)
+            .ok_or_else(|| Malformed::new(text, "a number of commands from 1 to 64"))
+    }
+}
+
 /// The contents of `process.json`, which tells the launcher whether the process started. A clean
 /// exit removes the file.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "format")]
 pub(super) enum StartStatus {
-    /// The worker is connected, so requests can be submitted.
+    /// The workers are connected, so requests can be submitted.
     #[serde(rename = "ready/v1")]
     Ready {
         pid: u32,
@@ -110,8 +131,10 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     let signals = Signals::catch()?;
     let mut options = WorkerOptions::parse_from(["worker", "--allow", "nextest,doc,fmt"]);
     options.disk_budget = variables::read(variables::DISK_BUDGET)?.unwrap_or(options.disk_budget);
+    options.count = variables::read::<WorkerCount>(variables::WORKERS)?.unwrap_or_default().0;
     options.no_observe = variables::read(variables::OBSERVE)? == Some(Switch::Off);
     options.no_fixed_path = variables::read(variables::FIXED_PATH)? == Some(Switch::Off);
+    let count = options.count;
     let settings = worker_settings(home, options)?;
     let worker = block_in_place(|| Worker::open(&folder.worker(), settings))?;
 
@@ -128,7 +151,7 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
         enrol(&coordinator, Coordinator::WORKER, Role::Worker, &worker_credential_file(&state))?;
 
     let announce_then_watch_home = async {
-        announce_ready(&admin, folder).await?;
+        announce_ready(&admin, count, folder).await?;
         wait_until_home_is_deleted(folder).await;
         Ok(())
     };
@@ -141,10 +164,15 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     }
 }
 
-/// Waits for the worker to connect, and then saves [`StartStatus::Ready`]. A request submitted
-/// earlier would be refused.
-async fn announce_ready(admin: &Client, folder: &CoordinatorFolder) -> Result<()> {
-    while admin.workers().await?.iter().all(|worker| worker.state == WorkerState::Reconnecting) {
+/// Waits for `count` workers to connect, and then saves [`StartStatus::Ready`]. A request submitted
+/// before the first would be refused.
+async fn announce_ready(
+    admin: &Client,
+    count: NonZeroU16,
+    folder: &CoordinatorFolder,
+) -> Result<()> {
+    let is_connected = |worker: &&WorkerStatus| worker.state != WorkerState::Reconnecting;
+    while admin.workers().await?.iter().filter(is_connected).count() < count.get().into() {
         sleep(Duration::from_millis(2)).await;
     }
     StartStatus::Ready { pid: std::process::id(), version: ExecutableVersion::current() }

@@ -10,6 +10,7 @@ use tokio::{
 };
 
 use super::log::{LogPrinter, View};
+use crate::console::BlockerNotes;
 
 /// A handle on the thread that prints one request's events.
 pub(crate) struct Printer {
@@ -39,6 +40,7 @@ impl Printer {
 fn print_all(view: &View, mut events: mpsc::Receiver<RunEvent>) {
     let console = view.console;
     let (mut log, mut bar, mut is_first_progress) = (LogPrinter::new(view), None, true);
+    let mut blocker_notes = BlockerNotes::default();
     while let Some(event) = events.blocking_recv() {
         match event {
             RunEvent::Transfer(transfer) => {
@@ -59,6 +61,12 @@ fn print_all(view: &View, mut events: mpsc::Receiver<RunEvent>) {
                 }
                 is_first_progress = false;
             }
+            RunEvent::Behind(blockers) if view.shows_status => {
+                for line in blocker_notes.lines(&blockers) {
+                    console.note(format_args!("{}{line}", view.prefix));
+                }
+            }
+            RunEvent::Behind(_) => {}
             RunEvent::LogStart(_) | RunEvent::LogEnd => {
                 log.finish();
                 log = LogPrinter::new(view);

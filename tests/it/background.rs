@@ -21,17 +21,15 @@ fn process_id(home: &Home) -> Value {
 #[test]
 fn eight_simultaneous_first_commands_share_one_process() {
     let lab = Lab::new();
-    let toki = lab.home("user").within(lab.library("#[test] fn passes() {}"));
+    let toki =
+        lab.home("user").within(lab.library("#[test] fn passes() {}")).with("TOKI_WORKERS", "4");
     let clients: Vec<_> = (0..8).map(|_| toki.spawn("--json cargo test")).collect();
-    let compiled: u64 = clients
-        .into_iter()
-        .map(|client| client.finish().succeeded().json()["compiled"].as_u64().unwrap())
-        .sum();
+    let summaries = clients.into_iter().map(|client| client.finish().succeeded().json());
 
-    assert_eq!(compiled, 1);
+    assert_eq!(summaries.filter(|summary| summary["start"] == "empty").count(), 1);
     assert_eq!(toki.json("list").as_array().unwrap().len(), 8);
     let log = fs::read_to_string(toki.path.join("local/log")).unwrap();
-    assert_eq!(log.matches("worker connected").count(), 1, "{log}");
+    assert_eq!(log.matches("worker connected").count(), 4, "{log}");
 }
 
 #[test]

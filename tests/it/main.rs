@@ -7,6 +7,7 @@ mod arguments;
 mod artifacts;
 mod background;
 mod changes;
+mod concurrency;
 mod doctor;
 mod faults;
 mod fixture;

@@ -1,4 +1,4 @@
-//! Tests draining, the limit on a subject's queue, and how a machine's workers divide its cores.
+//! Tests draining, and the limit on a subject's queue.
 
 use crate::fixture::Lab;
 
@@ -30,22 +30,4 @@ fn a_drained_machine_finishes_its_run_and_then_takes_nothing_until_it_is_resumed
     assert_eq!(toki.json(&format!("show {second}"))["state"], "queued");
     fleet.admin.run("workers resume big").succeeded();
     toki.run(&format!("wait {second}")).succeeded();
-}
-
-#[test]
-fn the_workers_of_a_machine_divide_its_jobs_unless_the_user_chooses() {
-    let lab = Lab::new();
-    let repo = lab.library(
-        r#"#[test] fn tells() { println!("jobs={}.", std::env::var("CARGO_BUILD_JOBS").unwrap()) }"#,
-    );
-    let fleet = lab.fleet("");
-    let _worker = fleet.worker("big", "--count 2");
-    let toki = fleet.login("client", "ada").within(&repo);
-    let half = std::thread::available_parallelism().unwrap().get().div_ceil(2);
-    for (options, jobs) in [("", half), ("--env CARGO_BUILD_JOBS=97 ", 97)] {
-        let ran = toki.run(&format!("{options}cargo test -- --nocapture")).succeeded();
-        assert!(ran.stdout.contains(&format!("jobs={jobs}.")), "{ran}");
-    }
-    let warm = toki.json("workers")[0]["warm"].take();
-    assert_eq!(warm.as_array().unwrap().len(), 1, "{warm}");
 }

@@ -81,7 +81,7 @@ fn a_killed_client_has_its_run_cancelled_and_a_detached_run_goes_on() {
 fn a_queued_request_shows_its_position_and_can_be_cancelled_before_it_runs() {
     let lab = Lab::new();
     let (repo, controlled) = lab.controlled_library();
-    let toki = lab.home("user").within(&repo);
+    let toki = lab.home("user").within(&repo).with("TOKI_WORKERS", "1");
     let running = toki.detach("cargo test");
     let controlled_run = controlled.next_run();
     let ahead = toki.detach("cargo test -- visits tag=ahead");

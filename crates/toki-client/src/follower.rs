@@ -4,7 +4,7 @@ use std::io;
 
 use reqwest::{Method, Response};
 use toki_model::{Problem, RequestId, Result, RunDetails};
-use toki_wire::{Cursor, Event, EventReader};
+use toki_wire::{Cursor, Event, EventReader, ProgressDetails};
 
 use crate::Client;
 
@@ -57,6 +57,11 @@ impl Follower {
     /// Returns the details of the run, which come with [`Event::End`] and are empty before it.
     pub fn details(&self) -> &RunDetails {
         &self.details
+    }
+
+    /// Returns the later fields of the [`Event::Progress`] that [`Follower::next`] has just returned.
+    pub fn progress_details(&self) -> ProgressDetails {
+        self.stream.as_ref().map(|it| it.reader.progress_details().clone()).unwrap_or_default()
     }
 
     /// Returns the next event. Heartbeats are skipped, and an [`Event::Failure`] becomes the error.

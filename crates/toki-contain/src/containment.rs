@@ -49,6 +49,7 @@ impl Containment {
             directory: scratch.into(),
             mount: Some(mount),
             environment: Vec::new(),
+            jobserver: None,
             timeout: Duration::from_secs(60),
             limits: Limits::default(),
             terminal: None,

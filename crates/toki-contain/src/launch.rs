@@ -28,6 +28,8 @@ pub struct Launch {
     pub mount: Option<Mount>,
     /// The complete environment: nothing is inherited. The last value of a name counts.
     pub environment: Vec<(OsString, OsString)>,
+    /// The path of a [`TokenPipe`](crate::TokenPipe), from which the command is to take its jobs.
+    pub jobserver: Option<PathBuf>,
     /// How long the command may run before its process tree is killed.
     pub timeout: Duration,
     /// The resource limits. Each one that is set must be enforceable.
@@ -68,6 +70,7 @@ pub(crate) struct LaunchPlan {
     /// The mount's folder and path.
     pub(crate) mount: Option<(OsString, OsString)>,
     environment: Vec<(OsString, OsString)>,
+    pub(crate) jobserver: Option<OsString>,
     pub(crate) timeout: Duration,
     pub(crate) limits: Limits,
     /// The cgroup under which to create the command's own.
@@ -94,6 +97,7 @@ impl Launch {
             directory: directory.into(),
             mount: self.mount.map(|mount| (mount.folder.into(), mount.path.into())),
             environment: self.environment,
+            jobserver: self.jobserver.map(path::absolute).transpose()?.map(Into::into),
             timeout: self.timeout,
             limits: self.limits,
             delegated_cgroup: delegated_cgroup.map(Into::into),

@@ -27,6 +27,7 @@
 mod containment;
 mod error;
 mod exit;
+mod jobserver;
 mod launch;
 mod leftovers;
 mod limits;
@@ -52,6 +53,7 @@ use std::{
 pub use self::{
     containment::Containment,
     exit::exit_like,
+    jobserver::{JOBSERVER_VARIABLE, TokenPipe},
     launch::{Launch, Terminal},
     leftovers::kill_leftovers,
     limits::{Enforceable, Limits},

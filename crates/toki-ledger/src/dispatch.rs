@@ -12,8 +12,8 @@ use std::collections::BTreeMap;
 use parking_lot::Mutex;
 use toki_model::{
     Affinity, AttemptId, AttemptState, DelayQueue, Digest, FairQueue, Fence, FullProfile,
-    FullRequirements, LeaseId, LeaseTerms, Problem, Project, RequestId, Result, RunCosts,
-    Timestamp, WarmWorkspace, WithOptions, WorkerChoice, WorkerName,
+    FullRequirements, LeaseId, LeaseTerms, Problem, Project, ProjectCosts, Request, RequestId,
+    Result, RunCosts, Timestamp, WarmWorkspace, WithOptions, WorkerChoice, WorkerName,
 };
 use toki_wire::Assignment;
 
@@ -126,7 +126,7 @@ struct DispatchPass<'a> {
     /// The leases granted so far.
     dispatches: Vec<Dispatch>,
     /// A cache of each project's build costs.
-    costs: BTreeMap<Project, RunCosts>,
+    costs: BTreeMap<Project, ProjectCosts>,
     /// The requests that wait for a warm worker, by project and requirements.
     delay_queues: Vec<(Project, FullRequirements, DelayQueue)>,
     /// The number of requests left waiting for a warm worker.
@@ -242,7 +242,7 @@ impl<'a> DispatchPass<'a> {
         requirements: &FullRequirements,
     ) -> Result<bool> {
         let project = &head.stored.request.project;
-        let costs = self.costs(tx, project)?;
+        let costs = self.costs(tx, &head.stored.request)?;
         if costs.rebuild_time().is_zero() || self.skipped >= MAX_SKIPPED {
             return Ok(false);
         }
@@ -258,13 +258,14 @@ impl<'a> DispatchPass<'a> {
             warm_workers.retain(|(name, profile, _)| {
                 requirements.fits(name, &profile.0) && !workers.is_idle(name)
             });
-            let delay_queue =
-                DelayQueue::new(costs, warm_workers.into_iter().map(|(.., due)| due), now);
+            let delay_queue = DelayQueue::new(warm_workers.into_iter().map(|(.., due)| due), now);
             self.delay_queues.push((project.clone(), requirements.clone(), delay_queue));
         }
-        Ok(self.delay_queues[at]
-            .2
-            .try_keep_waiting(now.since(head.queued_at), head.deadline.since(head.queued_at)))
+        Ok(self.delay_queues[at].2.try_keep_waiting(
+            costs,
+            now.since(head.queued_at),
+            head.deadline.since(head.queued_at),
+        ))
     }
 
     /// Starts an attempt on the chosen worker, and records the workspace that the attempt will warm.
@@ -285,7 +286,7 @@ impl<'a> DispatchPass<'a> {
         tx.events.push(LedgerEvent::Dispatched { waited, affinity: ideal.map(|_| affinity) });
 
         let project = stored.request.project.clone();
-        let due_at = now + self.costs(tx, &project)?.run_time(affinity > Affinity::Cold);
+        let due_at = now + self.costs(tx, &stored.request)?.run_time(affinity > Affinity::Cold);
         let mut pinned = requirements.clone();
         pinned.toolchain_digest =
             requirements.toolchain_on(&profile).or(requirements.toolchain_digest);
@@ -308,11 +309,13 @@ impl<'a> DispatchPass<'a> {
         Ok(OfferResult::Leased(worker, Box::new(profile)))
     }
 
-    fn costs(&mut self, tx: &mut Transaction<'_>, project: &Project) -> Result<RunCosts> {
+    /// Returns the estimates for the request's project and kind of command.
+    fn costs(&mut self, tx: &mut Transaction<'_>, request: &Request) -> Result<RunCosts> {
+        let project = &request.project;
         if !self.costs.contains_key(project) {
             self.costs.insert(project.clone(), workspaces::costs(tx, project)?);
         }
-        Ok(self.costs[project])
+        Ok(self.costs[project].of(&request.command))
     }
 }
 

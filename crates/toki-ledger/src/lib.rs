@@ -19,6 +19,7 @@ mod audit;
 mod authentication;
 mod backup;
 mod blobs;
+mod blockers;
 mod credentials;
 mod dispatch;
 mod drains;

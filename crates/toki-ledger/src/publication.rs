@@ -79,7 +79,7 @@ pub(crate) fn export_execution(
     if payload.evidence.run.is_some() {
         history::enqueue(tx, id)?;
     }
-    workspaces::update_costs(tx, &stored_request.request.project, execution)?;
+    workspaces::update_costs(tx, &stored_request.request, execution)?;
     tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result(&payload))])
 }
 

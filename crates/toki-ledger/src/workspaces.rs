@@ -4,11 +4,11 @@
 //! A *machine* is the workers of one subject, which share their workspaces, so the subject identifies
 //! the machine. In SQL, `kept` is a machine's list of [`WarmWorkspace`]s for one project.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use toki_model::{
-    Ending, Execution, FullProfile, Project, Result, RunCosts, Subject, Timestamp, WarmWorkspace,
-    WorkerName,
+    Execution, FullProfile, Project, ProjectCosts, Request, Result, Subject, Timestamp,
+    WarmWorkspace, WorkerName, WorkspaceMode,
 };
 
 use crate::{
@@ -96,8 +96,8 @@ pub(crate) fn warm_workers(tx: &mut Transaction<'_>, project: &Project) -> Resul
     )
 }
 
-/// Returns the project's estimated build costs.
-pub(crate) fn costs(tx: &mut Transaction<'_>, project: &Project) -> Result<RunCosts> {
+/// Returns the estimated costs of the project's commands.
+pub(crate) fn costs(tx: &mut Transaction<'_>, project: &Project) -> Result<ProjectCosts> {
     let stored = tx.first("SELECT costs FROM project_costs WHERE project = $1", &[project])?;
     Ok(stored.map(|Json(costs)| costs).unwrap_or_default())
 }
@@ -106,24 +106,20 @@ pub(crate) fn costs(tx: &mut Transaction<'_>, project: &Project) -> Result<RunCo
 /// end together, one update may be lost.
 pub(crate) fn update_costs(
     tx: &mut Transaction<'_>,
-    project: &Project,
+    request: &Request,
     run: &Execution,
 ) -> Result<()> {
-    let (Ending::Exited, Some(compiled), Some(command_ms)) =
-        (run.exit.ending, run.compiled, run.containment.usage.wall_ms.value)
-    else {
+    // A fresh workspace takes no seed, so it does not show what a cold machine would cost.
+    if request.workspace == WorkspaceMode::Fresh {
         return Ok(());
-    };
-    let known = costs(tx, project)?;
-    let mut updated = known;
-    updated.update_from_run(
-        compiled,
-        Duration::from_millis(run.prepare_ms.saturating_add(command_ms)),
-    );
+    }
+    let known = costs(tx, &request.project)?;
+    let mut updated = known.clone();
+    updated.update_from_run(&request.command, run);
     if updated == known {
         return Ok(());
     }
     let sql = "INSERT INTO project_costs (project, costs) VALUES ($1, $2)
                ON CONFLICT (project) DO UPDATE SET costs = $2";
-    tx.run(sql, &[project, &Json(updated)])
+    tx.run(sql, &[&request.project, &Json(updated)])
 }

@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{failure_record::*, rate::*, slowdown::*, timeline::*};
 use crate::{
-    AttemptId, Digest, Digester, Machine, ObjectId, Platform, RequestId, SourceId, TestId,
-    TestOutcome, TestRecord, Timestamp,
+    AttemptId, Digest, Digester, Extended, Machine, ObjectId, Platform, RequestId, SourceId,
+    TestId, TestOutcome, TestRecord, Timestamp,
     id::is_line,
     text::{checked_string, words},
     tolerant,
@@ -93,6 +93,17 @@ pub struct RecordedRun {
 }
 
 tolerant!(RecordedRun { "source": Option<SourceId>, "platform": Option<Platform> });
+
+/// The later fields of a [`RecordedRun`], which history stores beside the released ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordedRunDetails {
+    /// Whether another run of its project was on the same machine at the same time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub overlapped: bool,
+}
+
+/// A run as history stores it.
+pub type FullRecordedRun = Extended<RecordedRun, RecordedRunDetails>;
 
 impl RecordedRun {
     /// Returns a digest of the source, platform and configuration. A deterministic test has the same

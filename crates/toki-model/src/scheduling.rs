@@ -1,14 +1,16 @@
 //! Scheduling: which request runs next, and on which of the workers that could take it.
 //!
 //! [`FairQueue`] orders the requests. [`WorkerIndex`] finds the idle worker with the highest
-//! [`Affinity`]. If that worker is cold, [`DelayQueue`] decides whether to wait for a warm one.
+//! [`Affinity`]. If that worker is cold, [`DelayQueue`] decides by [`RunCosts`] whether to wait for a
+//! warm one.
 
 mod affinity;
+mod costs;
 mod delay_queue;
 mod fair_queue;
 mod worker_index;
 
-pub use self::{affinity::*, delay_queue::*, fair_queue::*, worker_index::*};
+pub use self::{affinity::*, costs::*, delay_queue::*, fair_queue::*, worker_index::*};
 
 #[cfg(test)]
 mod example {

@@ -10,7 +10,7 @@ use std::{
 use toki_model::{
     AttemptId, FullSummary, Platform, RelativePath, RequestId, Stream, VariableClass,
 };
-use toki_wire::{Progress, RunLocation};
+use toki_wire::{Blocker, Progress, RunLocation};
 use tokio::sync::watch;
 
 /// Something that happened during a run.
@@ -27,6 +27,9 @@ pub enum RunEvent {
     Accepted(RequestId),
     /// The request's state, queue position, attempt or worker. Sent first, and on each change.
     Progress(Progress),
+    /// The running requests that the queued request waits behind, the longest running first. It is
+    /// never empty, and is sent about once a second while the wait lasts.
+    Behind(Vec<Blocker>),
     /// The request's latest attempt has changed, and its log replaces any that came before. `None`
     /// while the request has no attempt.
     LogStart(Option<AttemptId>),

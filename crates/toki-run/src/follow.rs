@@ -31,6 +31,10 @@ pub(crate) async fn follow(
                     for event in decoder.progress(progress) {
                         on_event(event).await;
                     }
+                    let behind = follower.progress_details().behind;
+                    if !behind.is_empty() {
+                        on_event(RunEvent::Behind(behind)).await;
+                    }
                 }
                 Event::Log(bytes) => on_event(decoder.log(&bytes)).await,
                 Event::End(summary) => {

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toki_model::{
-    AttemptId, FullSummary, Problem, RequestId, RequestState, Result, RunDetails, Summary,
-    Tolerant, UnknownValue, WorkerName,
+    AttemptId, Extended, FullSummary, Problem, Project, Request, RequestId, RequestState, Result,
+    RunDetails, Summary, Tolerant, UnknownValue, WorkerName, abridge,
 };
 
 use crate::{frame, read_answer};
@@ -66,6 +66,48 @@ pub struct Progress {
     pub attend_every_ms: u64,
 }
 
+/// The later fields of a [`Progress`]. An older coordinator gives none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ProgressDetails {
+    /// Some of the running requests that a queued one waits behind, the longest running first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub behind: Vec<Blocker>,
+}
+
+impl Tolerant for ProgressDetails {
+    fn downgrade(_: &mut Value) -> Result<(), UnknownValue> {
+        Ok(())
+    }
+}
+
+/// A request that occupies a worker for which another request is waiting.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Blocker {
+    /// The request's id.
+    pub request: RequestId,
+    /// Its project.
+    pub project: Project,
+    /// Its command line, for people to read. A long one is shortened.
+    pub command: String,
+    /// The worker that it occupies.
+    pub worker: WorkerName,
+    /// How long it has had that worker, in milliseconds.
+    pub running_ms: u64,
+}
+
+impl Blocker {
+    /// Describes the request `id`, which has had `worker` for `running_ms`.
+    #[doc(hidden)]
+    pub fn new(id: RequestId, request: &Request, worker: WorkerName, running_ms: u64) -> Self {
+        const MAX_COMMAND: usize = 120;
+        let command = abridge(&request.command.to_string(), MAX_COMMAND).to_string();
+        Self { request: id, project: request.project.clone(), command, worker, running_ms }
+    }
+}
+
 impl Tolerant for Progress {
     /// The stream has not ended, so an unknown state reads as an active one.
     fn downgrade(json: &mut Value) -> Result<(), UnknownValue> {
@@ -99,6 +141,13 @@ impl Event {
         out
     }
 
+    /// Encodes an [`Event::Progress`] with its later fields.
+    pub fn encode_progress(progress: &Extended<Progress, ProgressDetails>) -> Vec<u8> {
+        let mut out = Vec::new();
+        frame::write(PROGRESS, &crate::json(progress), &mut out);
+        out
+    }
+
     /// Encodes an [`Event::End`] whose summary has the details of its run.
     pub fn encode_end(summary: &FullSummary) -> Vec<u8> {
         let mut out = Vec::new();
@@ -112,6 +161,7 @@ impl Event {
 pub struct EventReader {
     frames: frame::Reader,
     details: RunDetails,
+    progress_details: ProgressDetails,
 }
 
 impl EventReader {
@@ -125,7 +175,11 @@ impl EventReader {
     pub fn pop(&mut self) -> Result<Option<Event>> {
         let Some((tag, body)) = self.frames.next() else { return Ok(None) };
         Ok(Some(match tag {
-            PROGRESS => Event::Progress(read_answer(body)?),
+            PROGRESS => {
+                let Extended { base, details } = read_answer(body)?;
+                self.progress_details = details;
+                Event::Progress(base)
+            }
             LOG => Event::Log(body.to_vec()),
             END => {
                 let FullSummary { base, details } = read_answer(body)?;
@@ -135,6 +189,11 @@ impl EventReader {
             FAILURE => Event::Failure(read_answer(body)?),
             _ => Event::Pulse,
         }))
+    }
+
+    /// Returns the later fields of the latest [`Event::Progress`].
+    pub fn progress_details(&self) -> &ProgressDetails {
+        &self.progress_details
     }
 
     /// Returns the details that came with [`Event::End`]. They are empty before it.

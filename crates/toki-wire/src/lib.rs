@@ -30,7 +30,7 @@ pub use self::{
         RetryOptions, Shutdown, Submission, TokenOptions, WorkerState, WorkerStatus,
     },
     audit::{AuditAction, AuditEntry, AuditQuery, Release},
-    follow::{Cursor, Event, EventReader, Progress},
+    follow::{Blocker, Cursor, Event, EventReader, Progress, ProgressDetails},
     history::{
         CaseCounts, FailingTest, FlakyTest, Ingested, ProjectOverview, ReportContext, TestOverview,
         TestPage, TestQuery, TestResult,

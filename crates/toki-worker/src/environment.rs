@@ -75,19 +75,6 @@ impl CommandEnvironment {
         Self(inherited.chain(fixed).chain(operator.iter().cloned()).collect()).without_shims()
     }
 
-    /// Sets `CARGO_BUILD_JOBS` to divide `cores` among `count` concurrent commands, unless the
-    /// operator has set it. A value that a request declares is applied later, and also wins.
-    ///
-    /// Test threads are left alone: the variables for those would override a project that asks in
-    /// its configuration for one thread, and so could change a result.
-    pub(crate) fn with_build_jobs(mut self, cores: usize, count: u16) -> Self {
-        if count > 1 {
-            let jobs = cores.div_ceil(count.into()).to_string();
-            self.0.entry("CARGO_BUILD_JOBS".into()).or_insert(jobs.into());
-        }
-        self
-    }
-
     /// Returns these variables plus the client's `TERM` and those that the request declares.
     pub(crate) fn for_command(&self, declared: &Environment, terminal: Option<&Terminal>) -> Self {
         let kind = terminal.map(|terminal| ("TERM", terminal.kind.as_str()));

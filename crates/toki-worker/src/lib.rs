@@ -14,7 +14,9 @@
 
 mod connection;
 mod environment;
+mod job_pool;
 mod journal;
+mod overlap;
 mod run;
 mod seeds;
 mod shared;

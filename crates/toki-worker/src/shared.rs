@@ -16,7 +16,9 @@ use toki_toolchain::Tools;
 use toki_workspace::Workspaces;
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
-use crate::{environment::CommandEnvironment, seeds::Seeds};
+use crate::{
+    environment::CommandEnvironment, job_pool::JobPool, overlap::RunningCommands, seeds::Seeds,
+};
 
 /// How often a worker checks whether its toolchains have changed or its CAS has been drained.
 pub const PROFILE_REFRESH_INTERVAL: Duration = Duration::from_millis(500);
@@ -69,6 +71,9 @@ pub(crate) struct SharedState {
     pub(crate) seat: Digest,
     /// The base environment of every command.
     pub(crate) variables: CommandEnvironment,
+    /// Absent if there is only one slot, whose commands have the machine to themselves.
+    pub(crate) job_pool: Option<JobPool>,
+    pub(crate) running: RunningCommands,
     pub(crate) store: Store,
     pub(crate) gin: Option<Gin>,
     pub(crate) workspaces: Workspaces,

@@ -25,6 +25,8 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use crate::{
     WorkerStats,
     environment::CommandEnvironment,
+    job_pool::JobPool,
+    overlap::RunningCommands,
     shared::{Settings, SharedState},
     slot::Slot,
 };
@@ -65,8 +67,7 @@ impl Worker {
         }
 
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let variables =
-            CommandEnvironment::base(&settings.env).with_build_jobs(cores, settings.count);
+        let variables = CommandEnvironment::base(&settings.env);
         let gin =
             variables.has_program("gin").then(|| Gin::probe("gin", &variables.to_vec())).flatten();
         let platform = Platform::host().map_err(|error| {
@@ -130,6 +131,8 @@ impl Worker {
             workspaces,
             seeds: Arc::default(),
             executable,
+            job_pool: (settings.count > 1).then(|| JobPool::new(cores)),
+            running: RunningCommands::default(),
             settings,
             profile: watch::Sender::new(profile),
             connections: AtomicUsize::new(0),

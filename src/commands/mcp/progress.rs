@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{lines::LineReader, server::Caller};
-use crate::connection::Connection;
+use crate::{connection::Connection, console::describe_blocker};
 
 /// The least time between notifications, however much a command prints.
 const MIN_INTERVAL: Duration = Duration::from_millis(500);
@@ -22,7 +22,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(10);
 const MAX_QUOTE: usize = 200;
 
 /// Waits for the request to end, and returns its summary. If the call has a progress token, it is
-/// sent the request's state and latest line meanwhile.
+/// sent the request's state meanwhile, with what it waits behind or its latest line.
 pub(super) async fn follow(
     connection: &Connection,
     id: RequestId,
@@ -37,6 +37,10 @@ pub(super) async fn follow(
         RunEvent::Progress(progress) => {
             status = describe(&progress);
             latest.send_replace(status.clone());
+        }
+        RunEvent::Behind(blockers) => {
+            let blockers: Vec<_> = blockers.iter().map(describe_blocker).collect();
+            latest.send_replace(format!("{status}, behind {}", blockers.join("; ")));
         }
         RunEvent::LogStart(_) => lines = LineReader::default(),
         RunEvent::Log(entries) => {

@@ -20,7 +20,7 @@ fn in_view(text: &str) -> String {
 fn a_run_is_followed_live_through_a_long_log_to_its_failure() {
     let lab = Lab::new();
     let (repo, controlled) = lab.controlled_library();
-    let toki = lab.home("home").within(&repo);
+    let toki = lab.home("home").within(&repo).with("TOKI_WORKERS", "1");
     let (server, browser) = (UiServer::start(&toki, ""), Chromium::start(&lab));
     browser.open(&server.link);
     browser.wait_for("$('.empty')");

@@ -15,7 +15,7 @@ use rustix::{
 };
 
 use super::{Selector, cgroup::Cgroup, detach, os, search::ProcessSearch};
-use crate::{Limits, launch::LaunchPlan, record::ProcessRecord};
+use crate::{Limits, jobserver, launch::LaunchPlan, record::ProcessRecord};
 
 /// A command and its descendants.
 pub(super) struct ProcessTree {
@@ -45,6 +45,9 @@ impl ProcessTree {
         let mut command = plan.command();
         command.arg0(&plan.program);
         detach(&mut command)?;
+        if let Some(pipe) = &plan.jobserver {
+            jobserver::connect(&mut command, pipe.as_ref())?;
+        }
         // The record is written first, so that no process ever runs without one.
         let mut record = ProcessRecord::create(Path::new(&plan.record))?;
         if let Some(selector) = os::adopt_and_mark(&mut command)? {

@@ -161,6 +161,7 @@ fn start(command: &[&str], mount: Option<Mount>, timeout: Duration) -> io::Resul
         directory: ".".into(),
         mount,
         environment: env::vars_os().collect(),
+        jobserver: None,
         timeout,
         limits: Limits::default(),
         terminal: None,

@@ -54,6 +54,7 @@ impl TestDir {
             directory: self.0.path().into(),
             mount: None,
             environment: env::vars_os().collect(),
+            jobserver: None,
             timeout: TIMEOUT,
             limits: Limits::default(),
             terminal: None,

@@ -9,8 +9,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use toki_ledger::FollowState;
-use toki_model::{AttemptId, Code, RequestId, RequestState, Result, Secret};
-use toki_wire::{Cursor, Event, HEARTBEAT_INTERVAL, Progress};
+use toki_model::{AttemptId, Code, Extended, RequestId, RequestState, Result, Secret};
+use toki_wire::{Cursor, Event, HEARTBEAT_INTERVAL, Progress, ProgressDetails};
 use tokio::{
     sync::{mpsc, watch},
     task::block_in_place,
@@ -22,6 +22,12 @@ use crate::hub::{tail::Tail, topics::Topic};
 
 /// The most log bytes in one event.
 const LOG_EVENT_BYTES: usize = 256 << 10;
+
+/// How often a queued request's follower is told what it waits behind. A request that starts sooner
+/// costs no such query.
+const BLOCKERS_INTERVAL: Duration = Duration::from_secs(1);
+/// The last position in the queue at which a follower is told that, which bounds the cost.
+const MAX_POSITION_WITH_BLOCKERS: u64 = 100;
 
 /// The channel for encoded events. Sending fails only when the client has gone, and [`stream`] then
 /// ends the task.
@@ -36,7 +42,9 @@ pub(super) fn stream(
 ) -> Response {
     let (out, mut events) = mpsc::channel(4);
     app.tasks.clone().spawn(async move {
-        let mut follower = Follower { app: &app, out: &out, id, cursor, last_progress: None };
+        let next_blockers = Instant::now() + BLOCKERS_INTERVAL;
+        let mut follower =
+            Follower { app: &app, out: &out, id, cursor, last_progress: None, next_blockers };
         let stopped = async {
             app.stopping.cancelled().await;
             // Wait long enough to deliver a result that has just arrived.
@@ -80,7 +88,9 @@ struct Follower<'a> {
     /// The attempt and log offset that have been sent.
     cursor: Cursor,
     /// The last progress that was sent.
-    last_progress: Option<Progress>,
+    last_progress: Option<Extended<Progress, ProgressDetails>>,
+    /// When to look next at what the request waits behind, if it is queued then.
+    next_blockers: Instant,
 }
 
 impl Follower<'_> {
@@ -95,7 +105,7 @@ impl Follower<'_> {
         loop {
             changes.mark_unchanged();
             let state = hub.point_read(|ledger| ledger.follow_state(&self.id))?;
-            self.send_progress(&state.progress).await;
+            self.send_progress(&state.progress).await?;
 
             let attempt = self.cursor.attempt.clone().filter(|_| !self.cursor.silent);
             let topic = attempt.as_ref().map(|attempt| hub.tail(attempt)).unwrap_or_default();
@@ -133,15 +143,33 @@ impl Follower<'_> {
         }
     }
 
-    /// Sends `progress` if it has changed. A new attempt restarts the log at offset 0.
-    async fn send_progress(&mut self, progress: &Progress) {
+    /// Sends `progress` if it or its details have changed. A new attempt restarts the log at offset 0.
+    async fn send_progress(&mut self, progress: &Progress) -> Result<()> {
         if self.cursor.attempt != progress.attempt {
             (self.cursor.attempt, self.cursor.offset) = (progress.attempt.clone(), 0);
         }
-        if self.last_progress.as_ref() != Some(progress) {
-            self.last_progress = Some(progress.clone());
-            self.send(Event::Progress(progress.clone())).await;
+        let progress = Extended { base: progress.clone(), details: self.details(progress)? };
+        if self.last_progress.as_ref() != Some(&progress) {
+            _ = self.out.send(Event::encode_progress(&progress)).await;
+            self.last_progress = Some(progress);
         }
+        Ok(())
+    }
+
+    /// Returns what a queued request waits behind. Whoever may follow a request may also list all
+    /// others, so this reveals nothing new.
+    fn details(&mut self, progress: &Progress) -> Result<ProgressDetails> {
+        let mut details = ProgressDetails::default();
+        if progress.position.is_none_or(|position| position > MAX_POSITION_WITH_BLOCKERS) {
+            return Ok(details);
+        }
+        if Instant::now() >= self.next_blockers {
+            details.behind = block_in_place(|| self.app.hub.ledger().blockers(&self.id))?;
+            self.next_blockers = Instant::now() + BLOCKERS_INTERVAL;
+        } else if let Some(last) = &self.last_progress {
+            details.clone_from(&last.details);
+        }
+        Ok(details)
     }
 
     /// Sends the rest of the log, from storage and from the in-memory tail. At least `stored` bytes

@@ -13,6 +13,7 @@ use std::{
 
 use tempfile::TempDir;
 use toki_cargo::{CargoInvocation, Config};
+use toki_contain::JOBSERVER_VARIABLE;
 use toki_contain::Mount;
 use toki_model::Configuration;
 use toml::{Table, Value};
@@ -91,8 +92,9 @@ fn install(
             .map(|(index, runner)| (Runner::variable(&runner.key), Hook::Runner(index))),
     );
 
-    let users_value =
-        |(name, _): &(String, _)| (name.clone(), environment.get(name).map(str::to_owned));
+    // The worker may add a jobserver, which would change what a Cargo that a test starts prints.
+    let replaced = by_variable.iter().map(|(name, _)| name.as_str()).chain([JOBSERVER_VARIABLE]);
+    let users_value = |name: &str| (name.to_owned(), environment.get(name).map(str::to_owned));
     // Cargo lets a forced `[env]` entry replace the caller's value.
     let is_forced = |name: &str| {
         config.get(&["env", name, "force"]).is_some_and(|it| it.value.as_bool() == Some(true))
@@ -102,7 +104,7 @@ fn install(
         root: run.seen(run.root),
         runners: runners.iter().map(|runner| runner.words.clone()).collect(),
         rustdoc: run.seen(&cargo.tool("rustdoc").unwrap_or(toolchain.rustdoc)),
-        restored: by_variable.iter().map(users_value).collect(),
+        restored: replaced.map(users_value).collect(),
         test_variables: run.test_variables.iter().filter(|(name, _)| !is_forced(name)).collect(),
         log_warning,
     };

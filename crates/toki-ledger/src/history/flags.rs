@@ -140,7 +140,7 @@ fn timeline(
     tests.dedup();
 
     let mut test_sets = HashMap::<String, Arc<[TestKey]>>::new();
-    let entry = |StoredRun { number, run, ran, test_set, failures, .. }| {
+    let entry = |StoredRun { number, run, overlapped, ran, test_set, failures, .. }| {
         let test_set = match test_sets.entry(test_set) {
             Entry::Occupied(known) => Arc::clone(known.get()),
             Entry::Vacant(new) => {
@@ -150,7 +150,14 @@ fn timeline(
                 Arc::clone(new.insert(ran.map(|(test, _)| test).collect()))
             }
         };
-        Ok(TimelineEntry { number, run, ran, tests_run: test_set, failure_records: failures })
+        Ok(TimelineEntry {
+            number,
+            run,
+            overlapped,
+            ran,
+            tests_run: test_set,
+            failure_records: failures,
+        })
     };
     stored.into_iter().map(entry).collect::<Result<_>>().map(Timeline)
 }

@@ -4,15 +4,15 @@
 //! project's other visible runs with the same conditions. A test that fails in one of them and passes
 //! in another may be flaky, so each new run is compared with its peers.
 //!
-//! In SQL, a visible run has the state `'kept'`, `about` is the [`RecordedRun`], `ran` is the number
+//! In SQL, a visible run has the state `'kept'`, `about` is the [`FullRecordedRun`], `ran` is the number
 //! of tests that ran, `roster` is a digest of their keys, and `history_setbacks` holds each run's
 //! [`FailureRecord`]s.
 
 use std::collections::HashSet;
 
 use toki_model::{
-    AggregateOutcome, Code, Digest, Digester, FailureRecord, Problem, Project, RecordedRun, Result,
-    RunNumber, TestKey, TestOutcome, TestRecord, Try,
+    AggregateOutcome, Code, Digest, Digester, FailureRecord, FullRecordedRun, Problem, Project,
+    RecordedRun, Result, RunNumber, TestKey, TestOutcome, TestRecord, Try,
 };
 use toki_wire::{CaseCounts, Ingested, ReportContext};
 
@@ -86,12 +86,16 @@ impl RunImport<'_> {
             ..RecordedRun::default()
         };
         let counts = self.counts;
-        let repeated = self.store(&run, fingerprint)? == StoreOutcome::AlreadyStored;
+        let repeated = self.store(&run.into(), fingerprint)? == StoreOutcome::AlreadyStored;
         Ok(Ingested { counts, repeated })
     }
 
     /// Stores the run under `fingerprint`, unless history already has it or it has no results.
-    pub(super) fn store(mut self, run: &RecordedRun, fingerprint: Digest) -> Result<StoreOutcome> {
+    pub(super) fn store(
+        mut self,
+        run: &FullRecordedRun,
+        fingerprint: Digest,
+    ) -> Result<StoreOutcome> {
         const IS_VISIBLE: &str =
             "SELECT 1 FROM history_runs WHERE fingerprint = $1 AND state = 'kept'";
         let ledger = self.ledger;
@@ -140,7 +144,7 @@ impl RunImport<'_> {
 
     /// Writes the run and its pages in short transactions. Queries ignore the run until
     /// [`Self::make_visible`] succeeds.
-    fn stage(&self, run: &RecordedRun, fingerprint: Digest) -> Result<RunNumber> {
+    fn stage(&self, run: &FullRecordedRun, fingerprint: Digest) -> Result<RunNumber> {
         let (mut ran, mut test_set) = (0_u64, Digester::new("toki.roster/v1"));
         for (test, _) in
             Try::by_test(&self.tries).filter(|(_, it)| AggregateOutcome::of(it).has_run())

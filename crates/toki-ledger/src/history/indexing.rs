@@ -1,10 +1,11 @@
 //! Indexes the test results of published receipts into history. This happens after publication, in
 //! separate transactions.
 //!
-//! In SQL, `about` is a run's description, a [`RecordedRun`].
+//! In SQL, `about` is a run's description, a [`FullRecordedRun`].
 
 use toki_model::{
-    Digest, Digester, ExecutionPayload, Problem, RecordedRun, RequestId, Result, TestRun,
+    Digest, Digester, ExecutionPayload, FullReceipt, FullRecordedRun, Problem, RecordedRun,
+    RecordedRunDetails, RequestId, Result, TestRun,
 };
 
 use crate::{
@@ -37,14 +38,16 @@ impl Ledger {
     }
 
     fn index_receipt(&self, id: &RequestId) -> Result<()> {
-        let payload = ExecutionPayload::read(&self.payload(id)?).or_else(|problem| {
+        let payload = FullReceipt::read(&self.payload(id)?).or_else(|problem| {
             let aside = "UPDATE history_backlog SET problem = $2 WHERE request = $1";
             self.write(|tx| tx.run(aside, &[id, &problem.message]))?;
             let message = format!("{id} is left out of test history: {}", problem.message);
             Err(Problem { message, ..problem })
         })?;
         if let Some(tests) = &payload.evidence.run {
-            let run = recorded_run(&payload, tests, self.read(|tx| StoredRequest::load(tx, id))?);
+            let base = recorded_run(&payload, tests, self.read(|tx| StoredRequest::load(tx, id))?);
+            let details = RecordedRunDetails { overlapped: payload.details.overlapped };
+            let run = FullRecordedRun { base, details };
             let mut import = self.start_import(payload.asked.project.clone());
             tests.records().try_for_each(|(suite, record)| import.add(suite, record))?;
             import.store(&run, fingerprint(id))?;

@@ -4,7 +4,7 @@
 //! of tests that ran, `roster` is a digest of their keys, and `history_setbacks` holds each run's
 //! failure records.
 
-use toki_model::{FailureRecord, RecordedRun, Result, RunNumber, Timestamp};
+use toki_model::{FailureRecord, FullRecordedRun, RecordedRun, Result, RunNumber, Timestamp};
 use toki_wire::TestQuery;
 
 use super::packing::Packed;
@@ -14,6 +14,8 @@ use crate::sql::{FromRow, Json, Row, Transaction};
 pub(super) struct StoredRun {
     pub(super) number: RunNumber,
     pub(super) run: RecordedRun,
+    /// Whether another run of its project was on the same machine at the same time.
+    pub(super) overlapped: bool,
     /// The number of tries that it holds.
     pub(super) results: u64,
     /// The number of tests that ran.
@@ -25,9 +27,16 @@ pub(super) struct StoredRun {
 
 impl FromRow for StoredRun {
     fn from_row(row: &mut Row) -> Result<Self> {
-        let (number, Json(run), results, ran, test_set, failures) = FromRow::from_row(row)?;
+        let (
+            number,
+            Json(FullRecordedRun { base: run, details }),
+            results,
+            ran,
+            test_set,
+            failures,
+        ) = FromRow::from_row(row)?;
         let failures = Option::map_or(failures, Vec::new(), |Packed(failures)| failures);
-        Ok(Self { number, run, results, ran, test_set, failures })
+        Ok(Self { number, run, overlapped: details.overlapped, results, ran, test_set, failures })
     }
 }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use toki_ledger::{Dispatch, Ledger, Policy, Session, SharedWorkerIndex};
 use toki_model::{
-    Code, Digest, Execution, Fence, GitSource, Outcome, RequestId, RequestState::*, Role, Selector,
-    Source, WarmWorkspace, WorkspaceMode,
+    Code, Command, Digest, Execution, Fence, GitSource, Outcome, RequestId, RequestState::*, Role,
+    Selector, Source, Start, WarmWorkspace, WorkspaceMode,
 };
 use toki_wire::{Base64, PackOffer, Submission, WorkerState};
 
@@ -21,6 +21,8 @@ on_both!(
     a_request_waits_for_a_warm_worker_until_that_costs_a_rebuild,
     a_request_gives_up_on_a_paused_warm_worker_before_it_expires,
     a_long_delay_queue_warms_another_worker_and_other_work_passes_it,
+    a_check_does_not_wait_for_the_rebuild_time_of_a_test,
+    a_queued_request_is_behind_the_runs_of_the_workers_that_it_fits,
     a_drained_worker_takes_nothing_anywhere_until_it_is_resumed,
 );
 
@@ -184,8 +186,9 @@ fn one_warm_and_busy(f: &Fixture) -> (Session, Fence, SharedWorkerIndex) {
         index.lock().set_warm(&machine, f.ledger.workspaces(&machine).unwrap());
         f.ledger.dispatch(&index).unwrap().remove(0).assignment.grant
     };
-    for (compiled, took_ms) in [(50, 43_000), (1, 3000)] {
-        let mut execution = Execution { compiled: Some(compiled), ..Execution::example() };
+    for (start, took_ms) in [(Start::Empty, 43_000), (Start::Kept, 3000)] {
+        let mut execution = Execution::example();
+        (execution.details.start, execution.details.build_ms) = (Some(start), Some(took_ms - 1000));
         execution.containment.usage.wall_ms.value = Some(took_ms);
         complete(f, &warm, &next(), execution);
     }
@@ -232,6 +235,34 @@ fn a_long_delay_queue_warms_another_worker_and_other_work_passes_it(f: &Fixture)
     let machine = warm.worker.subject();
     index.lock().set_warm(&machine, f.ledger.workspaces(&machine).unwrap());
     assert_eq!(pairs(f.ledger.dispatch(&index).unwrap()), [("warm".to_owned(), line[0].clone())]);
+}
+
+fn a_check_does_not_wait_for_the_rebuild_time_of_a_test(f: &Fixture) {
+    let (_, _, index) = one_warm_and_busy(f);
+    f.submit(&run(1, 0, "there"));
+    let mut check = run(1, 0, "there");
+    check.request.command = Command::new("cargo", ["check"]);
+    let check = f.submit(&check);
+    assert_eq!(pairs(f.ledger.dispatch(&index).unwrap()), [("cold".to_owned(), check)]);
+}
+
+fn a_queued_request_is_behind_the_runs_of_the_workers_that_it_fits(f: &Fixture) {
+    let (one, other) = (f.worker("one"), f.worker("other"));
+    let (older, _) = f.begun(&other);
+    f.skip(Duration::from_secs(2));
+    let (newer, fence) = f.begun(&one);
+    let anywhere = f.queue();
+    let selector = Some(Selector::Subject(one.worker.subject()));
+    let on_one = f.submit(&submission(|request| request.selector = selector));
+    let behind =
+        |id| Vec::from_iter(f.ledger.blockers(id).unwrap().into_iter().map(|it| it.request));
+    assert_eq!(behind(&anywhere), [older.clone(), newer.clone()]);
+    assert_eq!(behind(&on_one), [newer]);
+    let first = f.ledger.blockers(&anywhere).unwrap().remove(0);
+    assert_eq!((first.command.as_str(), first.running_ms / 1000), ("cargo test", 2));
+
+    f.finish(&one, &fence);
+    assert_eq!(behind(&anywhere), [older]);
 }
 
 fn a_drained_worker_takes_nothing_anywhere_until_it_is_resumed(f: &Fixture) {

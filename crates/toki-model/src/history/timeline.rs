@@ -19,6 +19,8 @@ pub struct TimelineEntry {
     pub number: RunNumber,
     /// Its source, platform and other conditions.
     pub run: RecordedRun,
+    /// Whether another run of its project was on the same machine at the same time.
+    pub overlapped: bool,
     /// How many tests passed or failed.
     pub ran: u64,
     /// The tests that ran, sorted by key. It may hold only those that the timeline is asked about.
@@ -76,10 +78,12 @@ pub struct Breakage<'a> {
 pub struct Timeline(pub Vec<TimelineEntry>);
 
 impl Timeline {
-    /// Returns the tests that both passed and failed under the same conditions.
+    /// Returns the tests that both passed and failed under the same conditions. A failure in a run
+    /// that overlapped another proves nothing, since the two may have clashed.
     pub fn flakes(&self) -> BTreeMap<TestKey, Flake<'_>> {
         let mut flakes = BTreeMap::new();
-        for (failed_in, is_outage) in self.0.iter().zip(self.outages()) {
+        let entries = self.0.iter().zip(self.outages());
+        for (failed_in, is_outage) in entries.filter(|(entry, _)| !entry.overlapped) {
             for record in &failed_in.failure_records {
                 // A pass on a retry shows that the machine was not down.
                 let is_proof = |passed_in: &_| !is_outage || *passed_in == failed_in.number;

@@ -64,14 +64,21 @@ impl WarmWorkspace {
     }
 
     /// Copies the commit and checkout of each `known` workspace to the `reported` one with the same
-    /// project and source. Returns whether the worker reports other workspaces than were known.
+    /// project and source, where that lacks them. Returns whether the worker reports other workspaces
+    /// than were known.
     pub fn merge_known(reported: &mut [Self], known: &[Self]) -> bool {
         let mut unmatched: Vec<_> = known.iter().collect();
         let mut has_changed = reported.len() != known.len();
         for warm in reported {
-            let is_same = |old: &&Self| (&old.project, old.source) == (&warm.project, warm.source);
+            let is_same = |old: &&Self| {
+                (&old.project, old.source) == (&warm.project, warm.source)
+                    && (warm.checkout.is_none() || warm.checkout == old.checkout)
+            };
             match unmatched.iter().position(is_same).map(|index| unmatched.remove(index)) {
-                Some(old) => (warm.commit, warm.checkout) = (old.commit.clone(), old.checkout),
+                Some(old) => {
+                    warm.commit = warm.commit.take().or_else(|| old.commit.clone());
+                    warm.checkout = old.checkout;
+                }
                 None => has_changed = true,
             }
         }

@@ -2,6 +2,7 @@
 //! not need a search through all of them.
 //!
 //! A *machine* is the workers of one subject, which run in one process and share their workspaces.
+//! A busy workspace counts like an idle one, since the machine can clone it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -42,7 +43,7 @@ struct IndexedWorker<T> {
 #[derive(Debug)]
 struct ProfileGroup {
     profile: FullProfile,
-    /// Each machine that has an idle worker, listed under every affinity key of its free workspaces.
+    /// Each machine that has an idle worker, listed under every affinity key of its workspaces.
     idle: BTreeSet<IdleEntry>,
 }
 
@@ -59,7 +60,7 @@ pub struct WorkerChoice<T> {
     pub handle: T,
     /// Its description of itself.
     pub profile: FullProfile,
-    /// What its best free workspace has in common with the request.
+    /// What its machine's best workspace has in common with the request.
     pub affinity: Affinity,
 }
 
@@ -133,19 +134,20 @@ impl<T: Clone> WorkerIndex<T> {
 
     /// Chooses an idle worker that meets `requirements`: the one whose workspace has the highest
     /// affinity with the `ideal` one, and among equals the one whose machine is least busy.
+    ///
+    /// A low-priority request goes to a least busy machine in any case, so that the runs of
+    /// `toki stress` do not overlap on the one that is warm.
     pub fn best_idle_worker(
         &self,
         requirements: &FullRequirements,
         ideal: Option<&WarmWorkspace>,
     ) -> Option<WorkerChoice<T>> {
-        let (affinity, name) = match &requirements.selector {
+        let name = match &requirements.selector {
             Some(Selector::Subject(subject)) => {
-                let machine = self.undrained(subject)?;
                 let fits = |(name, worker): &(&WorkerName, &IndexedWorker<T>)| {
                     requirements.fits(name, &worker.profile)
                 };
-                let affinity = ideal.map(|ideal| Affinity::of(machine.free_workspaces(), ideal));
-                (affinity.unwrap_or(Affinity::Cold), machine.idle_workers().find(fits)?.0)
+                self.undrained(subject)?.idle_workers().find(fits)?.0
             }
             _ => {
                 let fitting = |group: &&ProfileGroup| {
@@ -153,32 +155,36 @@ impl<T: Clone> WorkerIndex<T> {
                     any.is_some_and(|name| requirements.fits(name, &group.profile))
                 };
                 let groups: Vec<_> = self.groups.iter().filter(fitting).collect();
-                ideal.into_iter().flat_map(affinity_keys).chain([ANY_WORKER]).find_map(
-                    |(affinity, key)| {
-                        let firsts =
-                            groups.iter().filter_map(|it| it.idle.range((key, 0, None)..).next());
-                        Some((affinity, firsts.filter(|entry| entry.0 == key).min()?.2.as_ref()?))
-                    },
-                )?
+                let least_busy = |key| {
+                    let firsts =
+                        groups.iter().filter_map(|it| it.idle.range((key, 0, None)..).next());
+                    firsts.filter(|entry| entry.0 == key).min()
+                };
+                let any = least_busy(ANY_WORKER)?;
+                let mut warm = ideal.into_iter().flat_map(affinity_keys).filter_map(least_busy);
+                let best = warm.find(|(_, busy, _)| !requirements.low_priority || *busy == any.1);
+                best.unwrap_or(any).2.as_ref()?
             }
         };
+        let workspaces = self.warm(&name.subject());
+        let affinity = ideal.map_or(Affinity::Cold, |ideal| Affinity::of(workspaces, ideal));
         let IndexedWorker { handle, profile, .. } = self.worker(name)?;
         let (worker, handle, profile) = (name.clone(), handle.clone(), profile.clone());
         Some(WorkerChoice { worker, handle, profile, affinity })
     }
 
-    /// Records that the worker was given a request, which will use its best free workspace or a new one.
+    /// Records that the worker was given a request. That is expected to use an idle workspace of the
+    /// same checkout or source, or else a new one, until the worker reports what it has.
     pub fn take(&mut self, name: &WorkerName, ideal: Option<&WarmWorkspace>) {
         self.change(&name.subject(), |WorkerHost { workers, warm }| {
             if let Some(worker) = workers.get_mut(name) {
                 worker.is_idle = false;
             }
             let Some(ideal) = ideal else { return };
-            let free_workspaces = warm.iter().enumerate().rev().filter(|(_, warm)| !warm.busy);
-            let best_idle_worker = free_workspaces.max_by_key(|(_, warm)| warm.affinity(ideal));
-            if let Some((index, _)) =
-                best_idle_worker.filter(|(_, warm)| warm.project == ideal.project)
-            {
+            let is_usable = |warm: &WarmWorkspace| !warm.busy && warm.project == ideal.project;
+            let own = warm.iter().position(|it| is_usable(it) && it.checkout == ideal.checkout);
+            let shared = || warm.iter().position(|it| is_usable(it) && it.source == ideal.source);
+            if let Some(index) = own.or_else(shared) {
                 warm.remove(index);
             }
             warm.insert(0, WarmWorkspace { busy: true, ..ideal.clone() });
@@ -229,7 +235,7 @@ impl<T: Clone> WorkerIndex<T> {
                     groups.len() - 1
                 });
             let idle = &mut groups[at].idle;
-            for (_, key) in machine.free_workspaces().flat_map(affinity_keys).chain([ANY_WORKER]) {
+            for key in machine.warm.iter().flat_map(affinity_keys).chain([ANY_WORKER]) {
                 let entry = (key, busy, Some(name.clone()));
                 _ = if is_listed { idle.insert(entry) } else { idle.remove(&entry) };
             }
@@ -244,26 +250,18 @@ impl<T> WorkerHost<T> {
     fn idle_workers(&self) -> impl Iterator<Item = (&WorkerName, &IndexedWorker<T>)> {
         self.workers.iter().filter(|(_, worker)| worker.is_idle)
     }
-
-    fn free_workspaces(&self) -> impl Iterator<Item = &WarmWorkspace> {
-        self.warm.iter().filter(|warm| !warm.busy)
-    }
 }
 
 /// The affinity key under which every idle worker is listed.
-const ANY_WORKER: (Affinity, u64) = (Affinity::Cold, 0);
+const ANY_WORKER: u64 = 0;
 
 /// Returns a hash for each thing that a workspace can have in common with a request, highest affinity
 /// first. If two hashes collide, a request merely goes to a colder worker than it could have.
-fn affinity_keys(warm: &WarmWorkspace) -> impl Iterator<Item = (Affinity, u64)> {
-    fn key(
-        warm: &WarmWorkspace,
-        affinity: Affinity,
-        what: Option<impl Hash>,
-    ) -> Option<(Affinity, u64)> {
+fn affinity_keys(warm: &WarmWorkspace) -> impl Iterator<Item = u64> {
+    fn key(warm: &WarmWorkspace, affinity: Affinity, what: Option<impl Hash>) -> Option<u64> {
         let mut hasher = DefaultHasher::new();
         (affinity, &warm.project, what?).hash(&mut hasher);
-        Some((affinity, hasher.finish()))
+        Some(hasher.finish())
     }
     [
         key(warm, Affinity::SameSource, warm.source),
@@ -299,20 +297,45 @@ mod tests {
         index.set_idle(&name, true);
     }
 
-    #[test]
-    fn a_workspace_that_one_worker_of_a_machine_takes_is_unavailable_to_the_others() {
-        let (mut index, ideal) = (WorkerIndex::default(), workspace([0; 4]));
+    /// Returns a warm machine with two idle workers, and a cold one with one.
+    fn big_and_small() -> WorkerIndex<()> {
+        let mut index = WorkerIndex::default();
         idle_workers(&mut index, "big", &[workspace([0, 1, 1, 1])]);
         idle_workers(&mut index, "big#2", &[workspace([0, 1, 1, 1])]);
         idle_workers(&mut index, "small", &[]);
-        let taken = [(); 3].map(|()| {
-            let WorkerChoice { worker, affinity: found, .. } =
-                index.best_idle_worker(&requirements(), Some(&ideal)).unwrap();
-            index.take(&worker, Some(&ideal));
-            format!("{worker} {found:?}")
-        });
-        assert_eq!(taken, ["big SameProject", "small Cold", "big#2 Cold"]);
+        index
+    }
+
+    /// Gives a request to the best worker, and returns that worker's name and affinity.
+    fn place(index: &mut WorkerIndex<()>, ideal: [u8; 4], low_priority: bool) -> String {
+        let (mut requirements, ideal) = (requirements(), workspace(ideal));
+        requirements.low_priority = low_priority;
+        let choice = index.best_idle_worker(&requirements, Some(&ideal)).unwrap();
+        index.take(&choice.worker, Some(&ideal));
+        format!("{} {:?}", choice.worker, choice.affinity)
+    }
+
+    #[test]
+    fn a_machine_whose_workspace_is_busy_is_warm_for_its_idle_workers() {
+        let mut index = big_and_small();
+        let taken = [[0, 2, 1, 1], [0, 3, 3, 3], [0; 4]].map(|it| place(&mut index, it, false));
+        assert_eq!(taken, ["big SameCheckout", "big#2 SameProject", "small Cold"]);
         assert!(!index.may_have_idle());
+    }
+
+    #[test]
+    fn low_priority_requests_spread_over_the_machines() {
+        let mut index = big_and_small();
+        let taken = [(); 3].map(|()| place(&mut index, [0, 1, 1, 1], true));
+        assert_eq!(taken, ["big SameSource", "small Cold", "big#2 SameSource"]);
+    }
+
+    #[test]
+    fn a_checkout_returns_to_its_machine_while_another_checkout_runs_there() {
+        let mut index = big_and_small();
+        assert_eq!(place(&mut index, [0, 2, 2, 2], false), "big SameProject");
+        idle_workers(&mut index, "small", &[workspace([0, 3, 1, 3])]);
+        assert_eq!(place(&mut index, [0, 4, 1, 1], false), "big#2 SameCheckout");
     }
 
     proptest! {
@@ -336,7 +359,7 @@ mod tests {
                 let able = index.machines.keys().filter_map(|subject| index.undrained(subject));
                 let best = able
                     .filter(|machine| machine.idle_workers().any(|(_, worker)| !worker.profile.drained))
-                    .map(|machine| Affinity::of(machine.free_workspaces(), &warm))
+                    .map(|machine| Affinity::of(&machine.warm, &warm))
                     .max();
                 let chosen = index.best_idle_worker(&requirements(), Some(&warm));
                 prop_assert_eq!(chosen.as_ref().map(|chosen| chosen.affinity), best);

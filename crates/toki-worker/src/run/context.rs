@@ -51,6 +51,11 @@ impl AttemptFolder {
         self.folder.join("outgoing")
     }
 
+    /// Returns the path for the pipe through which the command takes its jobs.
+    pub(super) fn job_pipe(&self) -> PathBuf {
+        self.folder.join("jobs")
+    }
+
     /// Returns the folder for the evidence collector's temporary files.
     pub(super) fn scratch(&self) -> PathBuf {
         self.folder.join("scratch")

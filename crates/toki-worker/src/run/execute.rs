@@ -18,6 +18,7 @@ use super::{
     outputs,
     prepare::Prepared,
 };
+use crate::job_pool;
 
 impl Prepared {
     /// Spawns the command, writes its output to the log, and returns its outcome.
@@ -27,8 +28,13 @@ impl Prepared {
             self.spool.push(&LogFrame::Note(warning));
         }
         tracing::debug!(step = "spawning", attempt = %context.assignment.grant.attempt);
+        let mut launch = self.launch(context);
+        let membership = (context.shared.job_pool.as_ref())
+            .filter(|_| job_pool::can_join(self.workspace.invocation(), &launch))
+            .map(|pool| pool.join(&mut launch, &context.attempt_folder.job_pipe()));
+        let overlap = context.shared.running.start(&self.request.project);
         let running = (context.shared.containment)
-            .spawn(&context.shared.executable, self.launch(context))
+            .spawn(&context.shared.executable, launch)
             .map_err(not_started)?;
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
         context.control.set_kill_handle(running.kill_handle());
@@ -70,6 +76,8 @@ impl Prepared {
         if context.control.stop_outcome().is_some() {
             seed_publication.cancel();
         }
+        drop(membership);
+        let overlapped = overlap.finish();
         let report =
             waited.inspect_err(|error| tracing::warn!("lost track of the command: {error}")).ok();
         let Some((exit, report)) = report.and_then(|report| Some((exit_of(report.end)?, report)))
@@ -104,6 +112,7 @@ impl Prepared {
         let invalidated = workspace.invalidated().map(str::to_owned);
         let mut details = RunDetails::default();
         workspace.describe(&mut details);
+        details.overlapped = overlapped;
         details.observation = workspace.observation();
         if let Some(detector) = fixed_path_detector.filter(|_| !judged.is_success())
             && let Some(hint) = detector.hint(workspace.invocation(), &evidence)
@@ -181,6 +190,7 @@ impl Prepared {
             directory: self.workspace.directory().to_owned(),
             mount: self.workspace.mount().cloned(),
             environment,
+            jobserver: None,
             timeout: self.request.timeout(),
             limits: toki_contain::Limits { cpu_millis, memory_bytes, tasks },
             terminal: context.assignment.terminal.as_ref().map(|terminal| toki_contain::Terminal {
