@@ -10,6 +10,7 @@ mod changes;
 mod concurrency;
 mod doctor;
 mod faults;
+mod fixed_path;
 mod fixture;
 mod fleet;
 mod history;

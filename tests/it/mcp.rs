@@ -111,6 +111,7 @@ fn a_run_takes_run_time_variables_and_kept_paths() {
         assert_eq!(summary["verdict"], "passed", "{summary}");
         assert_eq!(summary["keep"], json!(["target/criterion"]));
         assert!(summary["observation"]["mode"].is_string(), "{summary}");
+        assert_eq!(summary["start"], "empty");
     }
 }
 

@@ -48,7 +48,7 @@ fn only_an_edited_crate_compiles_and_the_tests_run_every_time() {
 }
 
 #[test]
-fn worktrees_share_a_workspace_and_never_each_others_results() {
+fn worktrees_keep_their_builds_and_never_get_each_others_results() {
     let lab = Lab::new();
     let a = lab.library("#[test] fn sums() { assert_eq!(1 + 1, 2); }");
     a.git("worktree add -q ../b");
@@ -64,10 +64,12 @@ fn worktrees_share_a_workspace_and_never_each_others_results() {
 
     let toki = lab.home("user");
     let summaries = [&a, &b, &a].map(|checkout| toki.within(checkout).json("cargo test"));
-    assert_eq!(summaries.each_ref().map(outcome), [("passed", 1), ("failed", 1), ("passed", 1)]);
+    assert_eq!(summaries.each_ref().map(outcome), [("passed", 1), ("failed", 1), ("passed", 0)]);
     assert_eq!(toki.within(&b).json("show last")["request"], summaries[1]["request"]);
     b.git("checkout -q .");
-    assert_eq!(outcome(&toki.within(&b).json("cargo test")), ("passed", 0));
+    assert_eq!(toki.within(&b).json("cargo test")["verdict"], "passed");
+    a.git("worktree add -q ../c");
+    assert_eq!(outcome(&toki.within(lab.path("c")).json("cargo test")), ("passed", 0));
 }
 
 #[test]
