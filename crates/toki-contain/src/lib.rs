@@ -26,6 +26,7 @@
 
 mod containment;
 mod error;
+mod executable;
 mod exit;
 mod jobserver;
 mod launch;
@@ -46,12 +47,13 @@ use std::{
     ffi::OsString,
     fs::File,
     io,
-    path::{Path, PathBuf},
+    path::Path,
     process::{Child, Command, ExitCode, Stdio},
 };
 
 pub use self::{
     containment::Containment,
+    executable::own_executable,
     exit::exit_like,
     jobserver::{JOBSERVER_VARIABLE, TokenPipe},
     launch::{Launch, Terminal},
@@ -72,18 +74,6 @@ pub fn supervise() -> ExitCode {
             eprintln!("error: the supervisor cannot reach a worker: {error}");
             ExitCode::FAILURE
         }
-    }
-}
-
-/// Returns a path by which this process and its descendants can run this program.
-///
-/// On Linux the path is valid for as long as this process lives, even after the executable was
-/// replaced or deleted. Other systems have no such path, so there it is the executable's own.
-pub fn own_executable() -> io::Result<PathBuf> {
-    if cfg!(target_os = "linux") {
-        Ok(format!("/proc/{}/exe", std::process::id()).into())
-    } else {
-        std::env::current_exe()
     }
 }
 

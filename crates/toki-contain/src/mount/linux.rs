@@ -1,7 +1,6 @@
 //! Enters a mount namespace on Linux, and builds its root.
 
 use std::{
-    env,
     ffi::OsStr,
     fs, io,
     os::{fd::OwnedFd, unix::fs::MetadataExt},
@@ -22,8 +21,7 @@ use rustix::{
     },
 };
 
-use super::Mount;
-use crate::error::path_error;
+use crate::{error::path_error, executable::own_executable};
 
 /// Whether this kind of system has mount namespaces.
 pub(crate) const SUPPORT: Result<(), &str> = Ok(());
@@ -44,27 +42,25 @@ const RESTRICTIONS: [(&str, &str, &str); 3] = [
     ("user/max_user_namespaces", "0", "raise the sysctl user.max_user_namespaces"),
 ];
 
-pub(super) fn enter(mount: &Mount) -> io::Result<()> {
-    let name = mount.path.file_name().filter(|_| mount.path.parent() == Some(Path::new("/")));
+/// Enters a namespace that has `folder` at `path`, and a link to this program at `executable`.
+pub(super) fn enter(folder: &Path, path: &Path, executable: &Path) -> io::Result<()> {
+    let name = path.file_name().filter(|_| path.parent() == Some(Path::new("/")));
     let Some(name) = name else {
         let cause =
             io::Error::new(io::ErrorKind::InvalidInput, "it is not directly below the root");
-        return Err(path_error("mount a folder at", &mount.path, cause));
+        return Err(path_error("mount a folder at", path, cause));
     };
-    let directory = env::current_dir();
     let real_mode = fs::metadata("/")?.mode();
     let writable = accessat(CWD, "/", Access::WRITE_OK, AtFlags::EACCESS);
 
     let has_user_namespace = unshare()?;
     let root = empty_root().map_err(|errno| failure("mount a new root", errno))?;
-    bind(&mount.folder, true, &root, name)
-        .map_err(|cause| path_error("mount", &mount.folder, cause))?;
-    let executable = mount.executable();
-    symlinkat(crate::own_executable()?, &root, executable.file_name().unwrap_or_default())?;
+    bind(folder, true, &root, name).map_err(|cause| path_error("mount", folder, cause))?;
+    symlinkat(own_executable()?, &root, executable.file_name().unwrap_or_default())?;
     for entry in fs::read_dir("/").map_err(|cause| path_error("list", "/", cause))? {
         let entry = entry?;
         // In a nested run of the same project, these two are the outer run's.
-        if entry.path() == mount.path || entry.path() == executable {
+        if entry.path() == path || entry.path() == executable {
             continue;
         }
         match replicate(&entry, &root) {
@@ -89,9 +85,6 @@ pub(super) fn enter(mount: &Mount) -> io::Result<()> {
             None,
             CapabilitySets { effective: none, permitted: none, inheritable: none },
         )?;
-    }
-    if let Ok(directory) = directory {
-        _ = env::set_current_dir(mount.inside(&directory));
     }
     Ok(())
 }

@@ -9,7 +9,7 @@
 mod system;
 
 use std::{
-    io,
+    env, io,
     path::{Path, PathBuf},
 };
 
@@ -49,7 +49,12 @@ impl Mount {
     /// The working directory becomes its own [inside](Self::inside) path, or `/` if it has none.
     /// After an error the process may be half-way, and should exit.
     pub fn enter(&self) -> io::Result<()> {
-        system::enter(self)
+        let directory = env::current_dir();
+        system::enter(&self.folder, &self.path, &self.executable())?;
+        if let Ok(directory) = directory {
+            _ = env::set_current_dir(self.inside(&directory));
+        }
+        Ok(())
     }
 }
 
