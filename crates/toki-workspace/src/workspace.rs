@@ -242,8 +242,8 @@ impl Workspace {
     pub fn artifacts(&self, wanted: &ArtifactFilter) -> Result<FoundArtifacts> {
         let (base, record) = (self.claim.slot.base(), self.record()?);
         let output = &BuildOutput::read(&base, &record.source, &Preserved::default())?;
-        let (root, directory) = (self.root(), self.directory());
-        ArtifactSearch { base: &base, root, directory, output, since: record.built_until }
+        let (root, directory, mount) = (self.root(), self.directory(), self.mount());
+        ArtifactSearch { base: &base, root, directory, output, mount, since: record.built_until }
             .find(wanted)
     }
 

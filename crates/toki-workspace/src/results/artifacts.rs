@@ -3,12 +3,14 @@
 use std::{
     collections::BTreeMap,
     fs::Metadata,
+    iter,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use globset::GlobBuilder;
 use toki_cargo::without_hash;
+use toki_contain::Mount;
 use toki_model::{ArtifactFilter, Code, IoContext, Problem, RelativePath, Result};
 use walkdir::WalkDir;
 
@@ -37,6 +39,8 @@ pub(crate) struct ArtifactSearch<'a> {
     pub(crate) root: &'a Path,
     pub(crate) directory: &'a Path,
     pub(crate) output: &'a BuildOutput,
+    /// The mount through which the command saw the workspace, and so the path that its links name.
+    pub(crate) mount: Option<&'a Mount>,
     /// Earlier runs built nothing after this.
     pub(crate) since: SystemTime,
 }
@@ -99,19 +103,18 @@ impl ArtifactSearch<'_> {
         let matcher = matcher.compile_matcher();
         let mut top = start.to_owned();
         top.extend(parts.iter().take_while(|part| !part.contains(['*', '?', '[', '{', '\\'])));
-        if !top.exists() {
+        if !self.without_fixed_path(&top).exists() {
             return Ok(Vec::new());
         }
-        self.resolve(&top)?;
+        let real_top = self.resolve(&top)?;
         let is_match = |path: &PathBuf| {
             path.strip_prefix(start)
                 .is_ok_and(|below| below.ancestors().any(|part| matcher.is_match(part)))
         };
-        let walk = WalkDir::new(top).into_iter().filter_entry(|entry| entry.file_name() != ".git");
-        Ok(walk
-            .flatten()
-            .map(walkdir::DirEntry::into_path)
-            .filter(|path| path.is_file() && is_match(path))
+        let walk = WalkDir::new(&real_top).into_iter().filter_entry(|it| it.file_name() != ".git");
+        Ok((walk.flatten())
+            .filter_map(|it| Some(top.iter().chain(it.path().strip_prefix(&real_top).ok()?).collect()))
+            .filter(|path| is_match(path) && self.without_fixed_path(path).is_file())
             .collect())
     }
 
@@ -143,7 +146,7 @@ impl ArtifactSearch<'_> {
     }
 
     fn resolve(&self, path: &Path) -> Result<PathBuf> {
-        let real = os::physical(path).at("inspect", path)?;
+        let real = os::physical(&self.without_fixed_path(path)).at("inspect", path)?;
         if real.starts_with(self.base) {
             return Ok(real);
         }
@@ -156,6 +159,19 @@ impl ArtifactSearch<'_> {
             message,
             "leave it out of --artifact, or have the build copy the file",
         ))
+    }
+
+    /// Follows the links on a path that lead to the fixed path, which exists only for the command.
+    fn without_fixed_path(&self, path: &Path) -> PathBuf {
+        const MOST_LINKS: usize = 40;
+        let follow_one = |path: &PathBuf| {
+            let mount = self.mount?;
+            path.ancestors().find_map(|link| {
+                let target = link.read_link().ok().filter(|it| it.starts_with(&mount.path))?;
+                Some(mount.outside(&target).iter().chain(path.strip_prefix(link).ok()?).collect())
+            })
+        };
+        iter::successors(Some(path.into()), follow_one).take(MOST_LINKS).last().unwrap_or_default()
     }
 
     /// Whether an earlier run built this file, and this run may not have wanted it.

@@ -1,6 +1,6 @@
 //! When a command sees its workspace at the fixed path, and what a change of path rebuilds.
 
-use toki_model::{FixedPath, RunDetails};
+use toki_model::{ArtifactFilter, FixedPath, RunDetails};
 
 use crate::fixture::{Repository, Worker};
 
@@ -46,4 +46,20 @@ fn a_command_that_needs_a_daemon_or_another_user_keeps_the_real_path() {
         assert!(reason.as_ref().unwrap().starts_with(expected), "{reason:?}");
     }
     assert!(worker.prepare(&Repository::program("")).unwrap().mount().is_some());
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
+fn an_artefact_is_found_through_a_link_that_names_the_fixed_path() {
+    let mut worker = Worker::new();
+    worker.has_fixed_path = true;
+    let workspace = worker.prepare(&Repository::program("")).unwrap();
+    let make = r#"mkdir made out && echo 1 > made/a && ln -s "$(pwd)/made/a" out/b && ln -s "$(pwd)/made" latest"#;
+    assert!(worker.command("sh", &workspace).args(["-c", make]).status().unwrap().success());
+    assert!(workspace.root().join("latest").read_link().unwrap().starts_with(&workspace.mount().unwrap().path));
+
+    let wanted = ArtifactFilter { globs: vec!["out/*".into(), "latest/*".into()], pull: false };
+    let found = workspace.artifacts(&wanted).unwrap().files;
+    assert_eq!(Vec::from_iter(found.keys().map(|name| name.as_str())), ["latest/a", "out/b"]);
+    assert!(found.values().all(|(path, _)| *path == workspace.root().join("made/a")));
 }
