@@ -32,7 +32,9 @@ fn obstacle(slot: &Slot, cargo: &CargoInvocation, config: &Config) -> Option<Str
     if cargo.tool("rustc-wrapper").is_some_and(|wrapper| !wrapper.as_os_str().is_empty()) {
         return Some("a wrapper of rustc may use a daemon, which could not see the path".into());
     }
-    if mentions_sccache(config) {
+    let mut compilers =
+        ["rustc", "rustc-workspace-wrapper"].into_iter().filter_map(|it| cargo.tool(it));
+    if compilers.any(|program| program.ends_with("sccache")) || mentions_sccache(config) {
         return Some("the daemon of sccache could not see the path".into());
     }
     if let Some(folder) = config.inherited_by(slot.folder()) {

@@ -123,10 +123,15 @@ fn fill_from(seed: &Slot, claim: &mut Claim, plan: &Plan) -> Result<bool> {
     let Some((label, mut record)) = described.filter(|(label, _)| label.suits(wanted)) else {
         return Ok(false);
     };
+    let now = claim.slot.clock().tick()?;
+    // Cargo compares the times of files, so it would miss an edit that is older than the output.
+    if record.built_until >= now {
+        return Err(Problem::internal("it was built later than this machine's clock says it is"));
+    }
     for (from, to) in [(seed.base(), claim.slot.base()), (seed.hooks(), claim.slot.hooks())] {
         fs::rename(from, &to).at("create", &to)?;
     }
-    (record.checked_at, record.seed) = (claim.slot.clock().tick()?, Some(id));
+    (record.checked_at, record.seed) = (now, Some(id));
     if let Some(Label { lineage, .. }) = &mut claim.label {
         (lineage.kinds, lineage.seeded_time) = (label.lineage.kinds, label.lineage.seeded_time);
     }
@@ -138,7 +143,7 @@ fn seed_label(label: &Label, claim: &Claim) -> SeedLabel {
     SeedLabel {
         project: label.project.clone(),
         key: label.key.for_seeds(&label.lineage.system),
-        command: claim.kind.coarse,
+        command: claim.kind,
         source: label.source,
         commit: label.commit.clone(),
     }

@@ -47,7 +47,7 @@ fn fill(mut claim: Claim, plan: &Plan) -> Result<Claim> {
 
 fn clone_into(mut claim: Claim, origin: &Origin, plan: &Plan) -> Result<Claim> {
     let Some(label) = &mut claim.label else { return Ok(claim) };
-    let conflict = label.key.conflict(&origin.label.key);
+    let conflict = label.key.variable_conflict(&origin.label.key);
     let options = CloneOptions {
         kept: plan.kept_paths(),
         with_nested: true,
@@ -60,7 +60,7 @@ fn clone_into(mut claim: Claim, origin: &Origin, plan: &Plan) -> Result<Claim> {
     let has_secret = label.lineage.has_seen_secret;
     label.lineage.clone_from(&origin.label.lineage);
     label.lineage.has_seen_secret |= has_secret;
-    if conflict.is_some() {
+    if label.key.conflict(&origin.label.key).is_some() {
         label.lineage.kinds.clear();
     }
     claim.record = Some(cloned.record);

@@ -17,7 +17,7 @@ use toki_source::{Kind, Tree};
 use crate::{
     files::{CLOCK_WENT_BACK, disk, os, shown},
     hooks,
-    output::{Activity, BuildOutput, Preserved},
+    output::{Activity, BuildOutput, Job, Preserved},
     plan::Plan,
     pool::{Claim, UNFINISHED, Workspaces},
     preparation::{Preparation, Prepared, Ready},
@@ -277,6 +277,8 @@ impl Workspace {
             self.claim.give_up("the disk was full");
             return Ok(changes);
         }
+        let is_finished = |job: &Job| job.work.finished.is_some();
+        let has_built = !activity.jobs.is_empty() && activity.jobs.iter().all(is_finished);
         let scan = record.scan_cache.scan_after_run(&slot.base(), &record.source)?;
         let is_as_prepared =
             activity.jobs.is_empty() && scan.is_empty() && output.strays.is_empty();
@@ -285,8 +287,8 @@ impl Workspace {
         if slot.clock().pass(record.built_until) == Ok(false) {
             self.claim.give_up(CLOCK_WENT_BACK);
         }
-        self.claim.may_have_grown = self.is_new_source || !is_as_prepared;
-        if exit.is_some() {
+        self.claim.needs_measuring = self.is_new_source || !is_as_prepared;
+        if exit.is_some() || has_built {
             self.claim.note_built()?;
         }
         Ok(changes)

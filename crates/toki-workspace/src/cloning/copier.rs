@@ -11,7 +11,10 @@ use toki_cargo::{Tool, Unit};
 use toki_model::{Code, IoContext, Result};
 use walkdir::WalkDir;
 
-use crate::files::{disk, modified, os};
+use crate::{
+    files::{disk, modified, os},
+    output::incremental,
+};
 
 /// A copy in progress. Its methods take absolute paths in the origin.
 pub(super) struct Copier {
@@ -91,23 +94,14 @@ impl Copier {
         }
     }
 
-    /// Shares the finished sessions in one crate's incremental folder. rustc never writes to their
-    /// files, and checks them against the source itself.
-    pub(super) fn share_sessions(&self, folder: &Path) -> Result<()> {
-        for session in fs::read_dir(folder).into_iter().flatten().flatten() {
-            let (path, name) = (session.path(), session.file_name());
-            let Some((stem, state)) = name.to_str().and_then(|it| it.rsplit_once('-')) else {
-                continue;
-            };
-            if !disk::is_folder(&session) || state == "working" {
-                continue;
-            }
-            // rustc makes this the crate's own metadata file, whose time Cargo then sets.
-            let may_share = |file: &Path| file.extension().is_none_or(|it| it != "rmeta");
-            if self.copy_all(&path, may_share)? {
-                self.copy_entry(&folder.join(format!("{stem}.lock")), |_| false)?;
+    /// Copies the finished sessions in one crate's incremental folder. rustc itself checks them against
+    /// the source.
+    pub(super) fn copy_sessions(&self, folder: &Path) -> Result<()> {
+        for (session, lock) in incremental::finished_sessions(folder) {
+            if self.copy_all(&session, incremental::is_never_rewritten)? {
+                self.copy_entry(&lock, |_| false)?;
             } else {
-                self.remove(&path)?;
+                self.remove(&session)?;
             }
         }
         Ok(())

@@ -100,7 +100,7 @@ fn copy_profiles(copier: &Copier, output: &BuildOutput, units: &[&Unit]) -> Resu
             }
         }
         for crate_state in disk::children(&profile.join("incremental"))? {
-            copier.share_sessions(&crate_state.path())?;
+            copier.copy_sessions(&crate_state.path())?;
         }
     }
     Ok(())

@@ -82,7 +82,7 @@ impl<'a> UnitCopier<'a> {
             unit.work_after(SystemTime::UNIX_EPOCH).is_some_and(|work| work.tool == Tool::Rustc);
         // Tests start programs by their plain names, and some modify them.
         let may_share = is_compilation && !unit.is_program();
-        // The metadata of such a crate may be one file with its incremental state.
+        // The metadata of such a crate may be hard-linked to its incremental state.
         let is_incremental = self.record.packages.is_local(unit.package());
         move |file| {
             let is_own = file.as_os_str().to_string_lossy().contains(unit.hash());

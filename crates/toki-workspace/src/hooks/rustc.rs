@@ -26,7 +26,7 @@ use super::{
     side_outputs::{self, UnitName},
     trace::{Access, Compilation},
 };
-use crate::files::disk;
+use crate::{files::disk, output::incremental};
 
 /// Runs `[WORKSPACE_WRAPPER] RUSTC ARGS…`, and saves its trace.
 pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus> {
@@ -53,6 +53,9 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     };
     side_outputs::remove_earlier(&settings.side_outputs, &name);
     remove_earlier_products(&args)?;
+    if let Some(folder) = &args.incremental {
+        incremental::remove_overwritten_sessions(folder, &args.crate_name)?;
+    }
     let is_plain = hidden_reads::check_plain(hooks, &settings, programs, &args)?;
     // rustc would reuse assembly from its incremental state, without reading the included files.
     // Of two such options the later counts.

@@ -1,5 +1,7 @@
 //! Reads Cargo's output folders: where they are, what was built in them, and what does not belong.
 
+pub(crate) mod incremental;
+
 mod activity;
 mod contents;
 mod destination;

@@ -5,11 +5,10 @@
 
 use std::{cmp::Reverse, sync::Arc, time::SystemTime};
 
-use toki_model::Result;
+use toki_model::{Digest, Result};
 
 use super::{
     index::{PoolIndex, State},
-    kind::BuildKind,
     label::Label,
 };
 use crate::{
@@ -38,7 +37,7 @@ pub(super) struct Candidate {
     pub(super) slot: Slot,
     pub(super) label: Arc<Label>,
     pub(super) state: State,
-    /// Whether it is making its first build of just what the command will build.
+    /// Whether it is making its first build of the command's kind.
     pub(super) is_building_same: bool,
     last_used: SystemTime,
 }
@@ -47,7 +46,8 @@ pub(super) struct Candidate {
 pub(super) struct Search<'a> {
     pub(super) plan: &'a Plan<'a>,
     pub(super) wanted: Label,
-    pub(super) kind: BuildKind,
+    /// The command's kind of build.
+    pub(super) kind: Digest,
     /// The whole source, once the choice has needed it.
     pub(super) listing: &'a mut Option<Listing>,
     pub(super) may_clone: bool,
@@ -87,7 +87,7 @@ impl Search<'_> {
     /// Prefers a workspace that has this kind of build, then the checkout's own, then a near source.
     fn nearest(&mut self, mut candidates: Vec<Candidate>) -> Result<Option<Candidate>> {
         let rank = |it: &Candidate| {
-            let has_kind = it.label.lineage.kinds.contains(&self.kind.coarse);
+            let has_kind = it.label.lineage.kinds.contains(&self.kind);
             let is_own =
                 it.state == State::Idle && it.label.checkouts.contains(&self.plan.checkout);
             let must_wait = it.state == State::Preparing || it.is_building_same;

@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use toki_model::{Result, Start};
+use toki_model::{Digest, Result, Start};
 
-use super::{index::State, kind::BuildKind, label::Label, shared::Pool};
+use super::{index::State, label::Label, shared::Pool};
 use crate::{
     files::{Slot, disk, storage},
     record::WorkspaceRecord,
@@ -21,14 +21,15 @@ pub(crate) struct Claim {
     pub(crate) start: Start,
     /// Which of the project's earlier output is of no use to this command, and why.
     pub(crate) invalidated: Option<String>,
-    pub(crate) may_have_grown: bool,
+    pub(crate) needs_measuring: bool,
     /// The label that the slot must get before it is changed; none for a fresh workspace.
     pub(crate) label: Option<Label>,
-    pub(crate) kind: BuildKind,
+    /// The command's kind of build.
+    pub(crate) kind: Digest,
 }
 
 impl Claim {
-    pub(super) fn new(pool: &Arc<Pool>, slot: Slot, label: Option<Label>, kind: BuildKind) -> Self {
+    pub(super) fn new(pool: &Arc<Pool>, slot: Slot, label: Option<Label>, kind: Digest) -> Self {
         let (pool, start) = (Arc::clone(pool), Start::Empty);
         Self {
             pool,
@@ -36,7 +37,7 @@ impl Claim {
             record: None,
             start,
             invalidated: None,
-            may_have_grown: true,
+            needs_measuring: true,
             label,
             kind,
         }
@@ -48,8 +49,8 @@ impl Claim {
         if let Some(entry) = self.pool.index.lock().find(&self.slot) {
             is_saved &= *entry.label == *label;
             entry.label = label.clone().into();
-            entry.first_build =
-                Some(self.kind).filter(|it| !label.lineage.kinds.contains(&it.coarse));
+            entry.is_cold = self.start == Start::Empty;
+            entry.first_build = Some(self.kind).filter(|it| !label.lineage.kinds.contains(it));
         }
         if is_saved { Ok(()) } else { storage::save(&self.slot.label(), label) }
     }
@@ -64,9 +65,9 @@ impl Claim {
         }
     }
 
-    /// Notes that the command ran to its end, so that the workspace has its kind of build.
+    /// Notes that the command's build has ended, so that the workspace has its kind of build.
     pub(crate) fn note_built(&self) -> Result<()> {
-        if self.label.as_ref().is_none_or(|it| it.lineage.kinds.contains(&self.kind.coarse)) {
+        if self.label.as_ref().is_none_or(|it| it.lineage.kinds.contains(&self.kind)) {
             return Ok(());
         }
         let label = self.pool.index.lock().find(&self.slot).map(|entry| {
@@ -101,7 +102,7 @@ impl Drop for Claim {
         if let Some((entry, record)) = index.find(&self.slot).zip(self.record.take()) {
             (entry.record, entry.state, entry.first_build) = (Some(record), State::Idle, None);
             entry.last_used = SystemTime::now();
-            entry.may_have_grown |= self.may_have_grown;
+            entry.needs_measuring |= self.needs_measuring;
             return;
         }
         index.remove(&self.slot, None);

@@ -2,9 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc, time::SystemTime};
 
-use toki_model::Project;
+use toki_model::{Digest, Project};
 
-use super::{kind::BuildKind, label::Label};
+use super::label::Label;
 use crate::{files::Slot, record::WorkspaceRecord};
 
 /// The warm workspaces of a pool.
@@ -23,7 +23,9 @@ pub(super) struct PoolEntry {
     pub(super) record: Option<WorkspaceRecord>,
     pub(super) state: State,
     /// The running command's kind, until its build ends, if no earlier one here had that kind.
-    pub(super) first_build: Option<BuildKind>,
+    pub(super) first_build: Option<Digest>,
+    /// Whether the running command found no build output.
+    pub(super) is_cold: bool,
     /// How many clones are being made of it. It is neither prepared nor evicted meanwhile.
     pub(super) readers: usize,
     /// When a command last gave it back.
@@ -34,7 +36,8 @@ pub(super) struct PoolEntry {
     pub(super) synced_until: SystemTime,
     /// Its bytes on disk, when last measured.
     pub(super) size: u64,
-    pub(super) may_have_grown: bool,
+    /// Whether that may be out of date.
+    pub(super) needs_measuring: bool,
 }
 
 /// What is happening in a workspace.
@@ -43,7 +46,7 @@ pub(super) enum State {
     Idle,
     /// Toki is changing it, so it cannot be cloned.
     Preparing,
-    /// A command has it, and its stored record is true.
+    /// A command has it, and its record is saved and current.
     Running,
 }
 
@@ -54,9 +57,21 @@ impl PoolIndex {
 
     /// Removes a workspace, and notes `why` for its project's next run.
     pub(super) fn remove(&mut self, slot: &Slot, why: Option<&'static str>) {
-        for entry in self.entries.extract_if(.., |entry| entry.slot == *slot) {
-            self.lost.extend(why.map(|why| (entry.label.project.clone(), why)));
+        let Some(removed) = self.entries.extract_if(.., |it| it.slot == *slot).next() else {
+            return;
+        };
+        let project = &removed.label.project;
+        self.lost.extend(why.map(|why| (project.clone(), why)));
+        // The files that they shared with it now count for more.
+        for entry in self.entries.iter_mut().filter(|entry| entry.label.project == *project) {
+            entry.needs_measuring = true;
         }
+        self.forget_partial_losses();
+    }
+
+    /// Keeps the reason for a loss only for the projects that have no workspace left.
+    pub(super) fn forget_partial_losses(&mut self) {
+        self.lost.retain(|project, _| self.entries.iter().all(|it| it.label.project != *project));
     }
 
     /// Returns why no workspace suits, unless the project is new here or its workspaces are just busy.
@@ -79,11 +94,12 @@ impl PoolEntry {
             record: None,
             state,
             first_build: None,
+            is_cold: false,
             readers: 0,
             is_synced: false,
             synced_until: SystemTime::UNIX_EPOCH,
             size: 0,
-            may_have_grown: true,
+            needs_measuring: true,
         }
     }
 
@@ -99,7 +115,7 @@ impl PoolEntry {
     /// Notes that the running command's build has ended.
     pub(super) fn end_first_build(&mut self) {
         if let Some(kind) = self.first_build.take() {
-            Arc::make_mut(&mut self.label).lineage.kinds.insert(kind.coarse);
+            Arc::make_mut(&mut self.label).lineage.kinds.insert(kind);
         }
     }
 }

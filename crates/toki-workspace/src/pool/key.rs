@@ -26,6 +26,8 @@ const INHERITED: [&str; 5] =
 pub(crate) struct Key {
     /// Whether the command is Cargo. Others see their workspace at another path.
     pub(super) is_cargo: bool,
+    /// Whether the request and the worker allow the fixed path.
+    allows_fixed_path: bool,
     root: StoredPath,
     checkout: String,
     variables: BTreeMap<String, Digest>,
@@ -63,6 +65,7 @@ impl Key {
 
         Self {
             is_cargo: plan.command.program == "cargo",
+            allows_fixed_path: plan.fixed_path.is_ok(),
             root: plan.tree.root().into(),
             checkout: plan.tree.placed().checkout,
             variables,
@@ -74,29 +77,35 @@ impl Key {
 
     /// Returns why output made under an `earlier` key is of no use under this one, if it is not.
     pub(crate) fn conflict(&self, earlier: &Self) -> Option<String> {
-        let name = first_difference(&self.variables, &earlier.variables);
-        (name.map(|name| format!("the variable {} changed", name.escape_debug())))
-            .or_else(|| self.conflict_besides_variables(earlier))
+        let is_other_path = self.is_cargo && self.allows_fixed_path != earlier.allows_fixed_path;
+        (self.variable_conflict(earlier))
+            .or_else(|| self.tool_conflict(earlier))
+            .or_else(|| is_other_path.then(|| "the fixed path was turned on or off".to_owned()))
     }
 
-    /// Whether an `earlier` key differs at most in variables that rustc itself does not read.
+    /// Returns which variable differs from an `earlier` key's, if any does.
+    pub(crate) fn variable_conflict(&self, earlier: &Self) -> Option<String> {
+        let name = first_difference(&self.variables, &earlier.variables)?;
+        Some(format!("the variable {} changed", name.escape_debug()))
+    }
+
+    /// Whether an `earlier` key differs at most in the path, and in variables that rustc itself does
+    /// not read.
     pub(super) fn compiles_like(&self, earlier: &Self) -> bool {
         let mut names = self.variables.keys().chain(earlier.variables.keys());
         let is_same = |name: &String| self.variables.get(name) == earlier.variables.get(name);
         names.all(|name| is_same(name) || !VariableClass::ConfiguresTools.includes(name))
-            && self.conflict_besides_variables(earlier).is_none()
+            && self.tool_conflict(earlier).is_none()
     }
 
     /// Returns the digest that a seed must have to serve this key on a machine with this `system`.
-    /// It leaves out rustup's toolchains, of which the other machine may have more.
     pub(crate) fn for_seeds(&self, system: &Digest) -> Digest {
-        let portable = Self { toolchains: BTreeMap::new(), ..self.clone() };
-        let bytes = postcard::to_stdvec(&portable).expect("a key is plain data");
+        let bytes = postcard::to_stdvec(self).expect("a key is plain data");
         let mut digester = Digester::new("toki.workspace.seed-key/v1");
         digester.field(storage::VERSION).field(system.as_bytes()).field(bytes).finish()
     }
 
-    fn conflict_besides_variables(&self, earlier: &Self) -> Option<String> {
+    fn tool_conflict(&self, earlier: &Self) -> Option<String> {
         // Installing one more toolchain changes nothing for the others.
         let updated = (self.toolchains.iter())
             .find(|(name, now)| earlier.toolchains.get(*name).is_some_and(|then| then != *now));

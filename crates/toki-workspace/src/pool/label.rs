@@ -28,7 +28,7 @@ pub(crate) struct Label {
 /// The history of a workspace's output, which its clones and seeds inherit.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Lineage {
-    /// The coarse kinds of build that have run.
+    /// The kinds of build that have run.
     pub(crate) kinds: BTreeSet<Digest>,
     /// The digest of the system on which the first of them ran.
     pub(crate) system: Digest,

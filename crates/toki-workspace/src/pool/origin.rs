@@ -16,6 +16,8 @@ use crate::{files::Slot, hooks::BuildProgress};
 const POLL: Duration = Duration::from_millis(50);
 /// The least time for which a build may finish no unit before it counts as stuck.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// The same for a cold build that has finished none yet, and so may be downloading crates.
+const COLD_PATIENCE: Duration = Duration::from_secs(120);
 
 /// A workspace that is neither prepared nor evicted until this is dropped.
 pub(crate) struct Origin {
@@ -54,6 +56,7 @@ impl Drop for Origin {
     fn drop(&mut self) {
         if let Some(entry) = self.pool.index.lock().find(&self.slot) {
             entry.readers -= 1;
+            entry.needs_measuring = true;
         }
         self.pool.changed.notify_all();
     }
@@ -92,6 +95,7 @@ impl Pool {
     pub(crate) fn wait_for_build(&self, slot: &Slot, on_wait: &dyn Fn() -> bool) -> bool {
         let start = Instant::now();
         let (mut last, mut since) = (BuildProgress::NotBegun, start);
+        let is_cold = self.index.lock().find(slot).is_some_and(|entry| entry.is_cold);
         while self.stays(slot, State::Running) {
             match BuildProgress::of(slot) {
                 BuildProgress::Ended => {
@@ -99,6 +103,7 @@ impl Pool {
                     break;
                 }
                 progress if progress != last => (last, since) = (progress, Instant::now()),
+                BuildProgress::NotBegun if is_cold && since.elapsed() < COLD_PATIENCE => {}
                 _ if since.elapsed() > PATIENCE.max(since - start) => return false,
                 _ => {}
             }

@@ -37,7 +37,7 @@ impl Pool {
             if let Some(record) = &mut entry.record {
                 record.use_idle_time(&entry.slot);
             }
-            if mem::take(&mut entry.may_have_grown) {
+            if mem::take(&mut entry.needs_measuring) {
                 let known = (entry.record.as_ref())
                     .and_then(|it| it.scan_cache.extent(&entry.slot.base(), &it.source));
                 unmeasured.push((entry.slot.clone(), known));

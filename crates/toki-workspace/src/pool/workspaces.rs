@@ -20,7 +20,7 @@ use super::{
     durability,
     file_digests::FileDigests,
     index::{PoolEntry, PoolIndex, State},
-    kind::BuildKind,
+    kind::kind_of,
     label::Label,
     origin::Origin,
     shared::Pool,
@@ -80,6 +80,7 @@ impl Workspaces {
                 }
             }
         }
+        index.forget_partial_losses();
         let (digests, index, changed) = (FileDigests::default(), index.into(), Condvar::new());
         Ok(Self(Arc::new(Pool { folder, budget, boot, hooks, trash, digests, index, changed })))
     }
@@ -129,7 +130,10 @@ impl Workspaces {
         while pool.evict_if(
             |total| total > pool.budget,
             "its workspace was evicted to meet the disk budget",
-        )? {}
+        )? {
+            pool.trash.wait();
+            pool.measure();
+        }
         while disk::is_short(&pool.folder)? {
             pool.trash.wait();
             if disk::is_short(&pool.folder)?
@@ -154,7 +158,7 @@ impl Workspaces {
         listing: &mut Option<Listing>,
         may_clone: bool,
     ) -> Result<Granted> {
-        let (pool, kind) = (&self.0, BuildKind::of(plan));
+        let (pool, kind) = (&self.0, kind_of(plan.command));
         if plan.mode == WorkspaceMode::Fresh {
             return Ok(Granted::Ready(Claim::new(pool, Slot::create(&pool.folder)?, None, kind)));
         }

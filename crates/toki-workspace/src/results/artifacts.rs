@@ -113,7 +113,9 @@ impl ArtifactSearch<'_> {
         };
         let walk = WalkDir::new(&real_top).into_iter().filter_entry(|it| it.file_name() != ".git");
         Ok((walk.flatten())
-            .filter_map(|it| Some(top.iter().chain(it.path().strip_prefix(&real_top).ok()?).collect()))
+            .filter_map(|it| {
+                Some(top.iter().chain(it.path().strip_prefix(&real_top).ok()?).collect())
+            })
             .filter(|path| is_match(path) && self.without_fixed_path(path).is_file())
             .collect())
     }

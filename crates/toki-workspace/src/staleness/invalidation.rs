@@ -110,8 +110,8 @@ impl<'a> Invalidation<'a> {
         });
     }
 
-    /// Finds the units that may have read a variable without Cargo knowing, for which `cause` is
-    /// that one has changed.
+    /// Finds the units that may have read a variable without Cargo knowing. `cause` says which one
+    /// has changed.
     pub(crate) fn check_variables(&mut self, inputs: &BuildInputs, cause: &str) {
         let base = self.base;
         self.find(|unit| (!inputs.is_plain_library(unit, base)).then(|| cause.to_owned()));

@@ -328,7 +328,7 @@ impl Worker {
     }
 
     pub(crate) fn prepare_tree(&self, project: &str, tree: &dyn Tree) -> Result<Workspace> {
-        self.prepare_for(&self.checkout, project, tree, &|| true)
+        self.prepare_for(&self.checkout, project, tree, &|| false)
     }
 
     pub(crate) fn prepare_for(

@@ -11,6 +11,7 @@ mod fixed_path;
 mod fixture;
 mod hidden_inputs;
 mod hooks;
+mod incremental;
 mod interruptions;
 mod large;
 mod leftovers;
