@@ -103,7 +103,7 @@ impl BuildHooks {
 /// compiled launcher.
 pub(crate) fn copy_state(origin: &Slot, clone: &Slot) -> Result<()> {
     let (from, to) = (HookFolder(origin.hooks()), HookFolder(clone.hooks()));
-    fs::create_dir_all(to.marks()).at("create", &to.marks())?;
+    fs::create_dir_all(to.marks()).at("create", to.marks())?;
     for mark in disk::children(&from.marks())? {
         let path = to.marks().join(mark.file_name());
         fs::write(&path, "").at("write", &path)?;

@@ -228,7 +228,9 @@ fn a_command_waits_for_anothers_first_build_of_the_same_and_not_for_its_tests() 
     let build = Cell::new(Some(HeldBuild::start(&worker, &busy)));
 
     let release = || {
-        build.take().map(HeldBuild::release);
+        if let Some(build) = build.take() {
+            build.release();
+        }
         true
     };
     let clone = worker.prepare_for("b", "shop", &*tree, &release).unwrap();
