@@ -26,7 +26,7 @@ use super::{
     side_outputs::{self, UnitName},
     trace::{Access, Compilation},
 };
-use crate::{files::disk, output::incremental};
+use crate::{files::disk, output::incremental, source::CHECKSUMS};
 
 /// Runs `[WORKSPACE_WRAPPER] RUSTC ARGS…`, and saves its trace.
 pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus> {
@@ -112,7 +112,7 @@ fn add_dep_info(recorder: &mut Recorder, args: &RustcArgs) -> Option<Vec<PathBuf
     let inputs: Vec<_> = dep_info_inputs(&text).map(|input| directory.join(input)).collect();
     // Cargo takes a vendored package to be immutable, and never looks at its files.
     let package = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR")?);
-    let is_vendored = package.join(".cargo-checksum.json").exists();
+    let is_vendored = package.join(CHECKSUMS).exists();
     let root_file = directory.join(&args.root_file);
     for input in &inputs {
         recorder.add(input, if is_vendored { Access::Read } else { Access::Compile });

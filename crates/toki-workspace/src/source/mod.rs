@@ -15,7 +15,7 @@ mod watcher;
 pub(crate) use self::{
     change::{Change, ChangeKind},
     listing::Listing,
-    packages::{ManifestChange, Packages, is_lock},
+    packages::{CHECKSUMS, ManifestChange, Packages, is_lock},
     record::{OutputFolder, SourceRecord},
     scan::Scan,
     scan_cache::ScanCache,

@@ -13,7 +13,7 @@ use super::record::SourceRecord;
 use crate::files::StoredPath;
 
 /// The file that every vendored package has.
-const CHECKSUMS: &str = ".cargo-checksum.json";
+pub(crate) const CHECKSUMS: &str = ".cargo-checksum.json";
 
 /// Whether this is the path of a lock file, which Cargo may write before it builds.
 pub(crate) fn is_lock(path: &Path) -> bool {
