@@ -99,7 +99,7 @@ impl Context {
             Command::Ui { request, port } => self.ui(request.as_deref(), port).await,
             Command::Workers { change: None } => self.workers().await,
             Command::Workers { change: Some(change) } => self.drain_or_resume(change).await,
-            Command::Workspaces { change: None } => self.workspaces().await,
+            Command::Workspaces { change: None } => return self.workspaces().await,
             Command::Workspaces { change: Some(drop) } => return self.drop_workspaces(drop).await,
             Command::Invite { role, name, expires, reusable } => {
                 self.invite(role, name, expires, reusable).await

@@ -13,11 +13,12 @@ use crate::{
 };
 
 impl Context {
-    pub(super) async fn workspaces(&self) -> Result<()> {
+    /// Lists workspaces, and returns the exit status, which fails if a machine did not answer.
+    pub(super) async fn workspaces(&self) -> Result<i32> {
         let list = self.connection.call(async |client| client.workspaces().await).await?;
         if list.workspaces.is_empty() && list.failures.is_empty() {
             self.console.done(&list.workspaces, "no connected worker has a workspace");
-            return Ok(());
+            return Ok(0);
         }
         let state =
             |workspace: &WorkspaceStatus| if workspace.entry.busy { "busy" } else { "idle" };
@@ -25,7 +26,7 @@ impl Context {
             workspace_table(list.workspaces.iter().map(|workspace| (workspace, state(workspace))))
         });
         self.warn_of("not listed", &list.failures);
-        Ok(())
+        Ok(if list.failures.is_empty() { 0 } else { CHECK_FAILED })
     }
 
     /// Drops workspaces, and returns the exit status, which fails if a machine may still have some.

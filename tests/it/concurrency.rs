@@ -123,6 +123,7 @@ fn a_failure_that_overlapped_another_run_of_its_project_proves_no_flake() {
     assert_eq!(toki.json("tests flaky"), json!([]));
 
     let ((other, other_run), (failing, mut failing_run)) = (start("--project bank"), start(""));
+    assert_eq!(toki.json("cargo check").get("overlapped"), None);
     failing_run.instruct("fail");
     assert_eq!(failing.finish().exited(101).json().get("overlapped"), None);
     other_run.let_pass();

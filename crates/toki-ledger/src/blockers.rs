@@ -9,7 +9,7 @@ use crate::{
     sql::Json,
 };
 
-/// The most running requests that are examined, so that the cost does not grow with the fleet.
+/// The most running requests that are examined, the longest running first.
 const MAX_EXAMINED: u32 = 64;
 /// The most that are returned.
 const MAX_RETURNED: usize = 8;
@@ -29,11 +29,10 @@ impl Ledger {
                  WHERE lease_worker IS NOT NULL AND sessions.worker = lease_worker
                    AND attempts.id = requests.attempt AND requests.id <> $1
                    AND sessions.subject = coalesce($2, sessions.subject)
-                 LIMIT $3",
+                 ORDER BY dispatched_at LIMIT $3",
                 &[id, &machine, &MAX_EXAMINED],
             )?;
             running.retain(|(_, worker, profile, _)| requirements.fits(worker, &profile.0));
-            running.sort_by_key(|(.., since)| *since);
             running.truncate(MAX_RETURNED);
             let now = tx.now()?;
             let describe = |(id, worker, _, since)| {

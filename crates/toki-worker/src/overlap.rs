@@ -7,7 +7,8 @@ use std::sync::{
 };
 
 use parking_lot::Mutex;
-use toki_model::Project;
+use toki_cargo::Invocation;
+use toki_model::{Operation, Project};
 
 /// The machine's running commands, each with its project.
 #[derive(Default)]
@@ -15,6 +16,13 @@ pub(crate) struct RunningCommands(Mutex<Vec<(Project, Weak<AtomicBool>)>>);
 
 /// One command's entry in [`RunningCommands`], which lasts until this is dropped.
 pub(crate) struct OverlapWatch(Arc<AtomicBool>);
+
+/// Whether a command runs tests or benchmarks. One that only builds clashes with nothing.
+pub(crate) fn runs_tests(invocation: &Invocation) -> bool {
+    use Operation::{CargoBench, CargoNextest, CargoTest, NodeTest};
+    matches!(invocation.operation(), Ok(CargoTest | CargoNextest | CargoBench | NodeTest))
+        && !invocation.cargo().is_some_and(|cargo| cargo.args().has("--no-run"))
+}
 
 impl RunningCommands {
     /// Adds a command that is about to start.

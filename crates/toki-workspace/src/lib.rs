@@ -42,6 +42,6 @@ pub use self::{
     plan::{Plan, SeedLabel, SeedSource},
     pool::Workspaces,
     results::{FoundArtifacts, RunChanges},
-    seed::{Seed, SeedMaker},
+    seed::{BuildTime, Seed, SeedMaker},
     workspace::Workspace,
 };

@@ -36,6 +36,15 @@ pub struct Seed {
     slot: Slot,
 }
 
+/// How long the builds in a workspace have taken, with those of its origins.
+#[derive(Clone, Copy, Debug)]
+pub struct BuildTime {
+    /// All of it.
+    pub total: Duration,
+    /// The part since the workspace started from a seed, or last made one.
+    pub unseeded: Duration,
+}
+
 impl SeedMaker {
     /// Returns none if a build may have stored a secret, or ran before the system last changed.
     pub(crate) fn new(claim: &Claim) -> Option<Self> {
@@ -51,14 +60,10 @@ impl SeedMaker {
         &self.label
     }
 
-    /// Waits until the command has ended its build. Returns the build time in the workspace that no
-    /// seed holds yet, or zero if the run built nothing or the workspace has another source by now.
-    pub fn wait_for_build(&self) -> Duration {
+    /// Waits until the command has ended its build. Returns none if it built nothing, or if the
+    /// workspace has another source by now.
+    pub fn wait_for_build(&self) -> Option<BuildTime> {
         while !self.pool.wait_for_build(&self.slot, &|| true) {}
-        self.unseeded_time().unwrap_or_default()
-    }
-
-    fn unseeded_time(&self) -> Option<Duration> {
         if BuildProgress::of(&self.slot) == BuildProgress::NotBegun {
             return None;
         }
@@ -66,7 +71,7 @@ impl SeedMaker {
         let record: WorkspaceRecord = storage::load(&self.slot.record())?;
         let review = Review::read(&self.slot, &record, &mut Preserved::default()).ok()?;
         let total = record.build_time + review.activity(&record).duration();
-        total.checked_sub(origin.label.lineage.seeded_time)
+        Some(BuildTime { total, unseeded: total.saturating_sub(origin.label.lineage.seeded_time) })
     }
 
     /// Clones what the builds made, and nothing that tests wrote.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use toki_contain::Launch;
+use toki_contain::{End, Launch};
 use toki_model::{
     Code, Execution, Exit, FixedPath, Limits, Outcome, Problem, Result, RunDetails, Source, Stream,
     Verdict, status,
@@ -18,7 +18,10 @@ use super::{
     outputs,
     prepare::Prepared,
 };
-use crate::job_pool;
+use crate::{
+    job_pool,
+    overlap::{self, OverlapWatch},
+};
 
 impl Prepared {
     /// Spawns the command, writes its output to the log, and returns its outcome.
@@ -32,7 +35,8 @@ impl Prepared {
         let membership = (context.shared.job_pool.as_ref())
             .filter(|_| job_pool::can_join(self.workspace.invocation(), &launch))
             .map(|pool| pool.join(&mut launch, &context.attempt_folder.job_pipe()));
-        let overlap = context.shared.running.start(&self.request.project);
+        let overlap = (overlap::runs_tests(self.workspace.invocation()))
+            .then(|| context.shared.running.start(&self.request.project));
         let running = (context.shared.containment)
             .spawn(&context.shared.executable, launch)
             .map_err(not_started)?;
@@ -72,12 +76,12 @@ impl Prepared {
             }
             collector.filter(stream, bytes, &mut write_log);
         });
-        // An unfinished build would keep a whole one from being published.
-        if context.control.stop_outcome().is_some() {
+        // The build of a command that was killed may be unfinished.
+        if !waited.as_ref().is_ok_and(|report| matches!(report.end, End::Exited(_))) {
             seed_publication.cancel();
         }
         drop(membership);
-        let overlapped = overlap.finish();
+        let overlapped = overlap.is_some_and(OverlapWatch::finish);
         let report =
             waited.inspect_err(|error| tracing::warn!("lost track of the command: {error}")).ok();
         let Some((exit, report)) = report.and_then(|report| Some((exit_of(report.end)?, report)))

@@ -9,7 +9,7 @@ use std::{
 use toki_model::{Code, Digest, Problem, Result, millis};
 use toki_seed::Manifest;
 use toki_wire::{NearestSeed, NewSeed, SeedQuery, SeedTerms};
-use toki_workspace::{Seed, SeedMaker, Workspace};
+use toki_workspace::{BuildTime, Seed, SeedMaker, Workspace};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -36,8 +36,10 @@ pub(crate) fn publish_after_build(
         Publisher { seeds: Arc::clone(seeds), store, terms, label: query(maker.label()) };
     // Without a thread there is no seed, which costs only time.
     _ = thread::Builder::new().name("seed".to_owned()).spawn(move || {
-        let built = maker.wait_for_build();
-        if !built.is_zero() && millis(built) >= terms.min_build_ms && !cut_short.is_cancelled() {
+        if let Some(built) = maker.wait_for_build()
+            && millis(built.unseeded) >= terms.min_build_ms.max(1)
+            && !cut_short.is_cancelled()
+        {
             publisher.publish_or_warn(maker, built);
         }
         drop(tracked);
@@ -53,7 +55,7 @@ struct Publisher {
 }
 
 impl Publisher {
-    fn publish_or_warn(&self, maker: SeedMaker, built: Duration) {
+    fn publish_or_warn(&self, maker: SeedMaker, built: BuildTime) {
         let (failures, scope) = (&self.seeds.failures, scope(&self.label));
         failures.lock().retain(|_, failed| failed.elapsed() < REPLACE_AFTER);
         if failures.lock().contains_key(&scope) {
@@ -68,7 +70,7 @@ impl Publisher {
         }
     }
 
-    fn publish(&self, maker: SeedMaker, built: Duration) -> Result<()> {
+    fn publish(&self, maker: SeedMaker, built: BuildTime) -> Result<()> {
         let SeedStore { client, runtime } = &self.store;
         let nearest = || runtime.block_on(client.nearest_seed(&self.label));
         if !is_worth_publishing(built, nearest()?.as_ref()) {
@@ -88,13 +90,11 @@ impl Publisher {
         let bytes = manifest.encode()?;
         let id = Digest::of(&bytes);
         runtime.block_on(client.upload_seed_blob(&id, bytes))?;
-        // `built` leaves out what the workspace had from an earlier seed.
-        let earlier_ms = nearest.filter(|seed| seed.same_command).map_or(0, |seed| seed.build_ms);
         runtime.block_on(client.publish_seed(&NewSeed {
             id,
             label: self.label.clone(),
             packs: manifest.packs().iter().map(|pack| pack.digest).collect(),
-            build_ms: millis(built).max(earlier_ms),
+            build_ms: millis(built.total),
         }))
     }
 
@@ -124,12 +124,13 @@ impl Publisher {
     }
 }
 
-/// Returns whether output that took `built` to compile should be published beside the fleet's
+/// Returns whether output that took this long to compile should be published beside the fleet's
 /// nearest seed. A recent seed stays, so that a series of edits does not publish one for each.
-fn is_worth_publishing(built: Duration, nearest: Option<&NearestSeed>) -> bool {
+fn is_worth_publishing(built: BuildTime, nearest: Option<&NearestSeed>) -> bool {
     nearest.filter(|seed| seed.same_command).is_none_or(|seed| {
-        seed.age_ms >= millis(REPLACE_AFTER)
-            || (!seed.same_source && millis(built) >= seed.build_ms)
+        // Of two builds of one source, the longer has more of its units.
+        let worth = if seed.same_source { built.total } else { built.unseeded };
+        seed.age_ms >= millis(REPLACE_AFTER) || millis(worth) > seed.build_ms
     })
 }
 
@@ -144,11 +145,16 @@ fn a_recent_seed_is_replaced_only_after_as_much_building_as_it_took() {
     let id = Digest::of(b"seed");
     let recent =
         NearestSeed { id, same_command: true, same_source: false, build_ms: 60_000, age_ms: 1000 };
-    let is_worth = |seconds, seed| is_worth_publishing(Duration::from_secs(seconds), Some(&seed));
-    assert!(is_worth_publishing(Duration::from_secs(6), None));
-    assert!(!is_worth(6, recent.clone()));
-    assert!(is_worth(60, recent.clone()));
-    assert!(!is_worth(60, NearestSeed { same_source: true, ..recent.clone() }));
+    let built = |seconds| {
+        let unseeded = Duration::from_secs(seconds);
+        BuildTime { total: unseeded + Duration::from_secs(50), unseeded }
+    };
+    let is_worth = |seconds, seed| is_worth_publishing(built(seconds), Some(&seed));
+    assert!(is_worth_publishing(built(6), None));
+    assert!(!is_worth(20, recent.clone()));
+    assert!(is_worth(61, recent.clone()));
+    assert!(!is_worth(6, NearestSeed { same_source: true, ..recent.clone() }));
+    assert!(is_worth(20, NearestSeed { same_source: true, ..recent.clone() }));
     assert!(is_worth(6, NearestSeed { same_command: false, ..recent.clone() }));
     assert!(is_worth(6, NearestSeed { age_ms: millis(REPLACE_AFTER), ..recent }));
 }

@@ -27,7 +27,7 @@ fn seed_of(worker: &Worker, repository: &Repository) -> SeedFolder {
     let (tree, workspace) = (worker.receive(repository), worker.prepare(repository).unwrap());
     let maker = workspace.seed_maker().unwrap();
     worker.run_in(workspace, &*tree, |root| write(&root.join("target/debug/deps/stray"), ""));
-    assert!(maker.wait_for_build() > Duration::ZERO);
+    assert!(maker.wait_for_build().unwrap().unseeded > Duration::ZERO);
     SeedFolder::of(maker)
 }
 
