@@ -4,6 +4,7 @@ use std::{
     ffi::OsString,
     fs, mem,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use toki_cargo::{Invocation, StartingPoint, environment_as_text};
@@ -89,7 +90,7 @@ impl<'a> Preparation<'a> {
         invalidation.check_out_dirs(&activity);
         let strays = self.review_last_run(&scan, &review, &activity)?;
         scan.strays = self.preserved.removable(&base, mem::take(&mut scan.strays))?;
-        let update = self.update_source(&scan, listing)?;
+        let update = self.update_source(&scan, listing, activity.start())?;
         self.invalidate(invalidation, &update, &strays)?;
 
         let invocation = self.resolve_command(directory)?;
@@ -138,11 +139,23 @@ impl<'a> Preparation<'a> {
     }
 
     /// Writes the source and its version control metadata.
-    fn update_source(&mut self, scan: &Scan, listing: Option<&Listing>) -> Result<Update> {
+    fn update_source(
+        &mut self,
+        scan: &Scan,
+        listing: Option<&Listing>,
+        built_from: Option<SystemTime>,
+    ) -> Result<Update> {
         let (tree, mut update) = (self.plan.tree, Update::default());
         if listing.is_some() || !scan.is_empty() {
             self.withdraw_record()?;
-            update = source::update(&self.base, tree, &mut self.record.source, scan, listing)?;
+            update = source::update(
+                &self.base,
+                tree,
+                &mut self.record.source,
+                scan,
+                listing,
+                built_from,
+            )?;
         }
         if listing.is_some()
             || !update.written.is_empty()

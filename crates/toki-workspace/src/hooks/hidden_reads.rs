@@ -57,20 +57,34 @@ fn check_macro_free(hooks: &HookFolder, settings: &HookSettings, args: &RustcArg
     Ok(is_macro_free)
 }
 
-/// Whether these sources have inline assembly, and a directive that makes the assembler read a file.
+/// Whether these sources have a directive that makes the assembler read a file. One with no quoted
+/// name may be a Rust field, so it counts only beside inline assembly.
 pub(super) fn has_assembly_includes(inputs: &[PathBuf]) -> bool {
-    let texts = || inputs.iter().filter_map(|input| fs::read(input).ok());
-    texts().any(|text| memmem::find(&text, b"asm!").is_some())
-        && texts().any(|text| has_include_directive(&text))
+    let (mut has_directive, mut has_assembly) = (false, false);
+    for text in inputs.iter().filter_map(|input| fs::read(input).ok()) {
+        let text = text.to_ascii_lowercase();
+        if include_operands(&text).any(is_quoted) {
+            return true;
+        }
+        has_directive |= include_operands(&text).next().is_some();
+        has_assembly |= memmem::find(&text, b"asm!").is_some();
+    }
+    has_directive && has_assembly
 }
 
-/// Whether the text has `.incbin` or `.include`, and not just as the start of a Rust name or call.
-fn has_include_directive(text: &[u8]) -> bool {
-    let text = text.to_ascii_lowercase();
+/// Returns what follows each `.incbin` or `.include` in a text of lower case, unless that is just the
+/// start of a Rust name or call.
+fn include_operands(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     let is_end = |byte: &u8| byte.is_ascii_whitespace() || b"\\\"".contains(byte);
-    [".incbin", ".include"].iter().any(|word| {
-        memmem::find_iter(&text, word).any(|start| text.get(start + word.len()).is_some_and(is_end))
-    })
+    [".incbin", ".include"]
+        .into_iter()
+        .flat_map(|word| memmem::find_iter(text, word).map(|start| &text[start + word.len()..]))
+        .filter(move |rest| rest.first().is_some_and(is_end))
+}
+
+fn is_quoted(operand: &[u8]) -> bool {
+    matches!(operand, [b' ' | b'\t', ..])
+        && matches!(operand.trim_ascii_start(), [b'"', ..] | [b'\\', b'"', ..])
 }
 
 #[cfg(test)]
@@ -80,10 +94,11 @@ mod tests {
     #[test]
     fn a_directive_is_found_however_it_is_spelt_and_a_method_is_not() {
         for text in
-            [".include\t\"v.s\"", r#"".incbin\t\"a\"""#, ".INCBIN\"a\"", r#"(".incbin", " ")"#]
+            [".include\t\"v.s\"", r#"".incbin\t\"a\"""#, ".incbin\"a\"", r#"(".incbin", " ")"#]
         {
-            assert!(has_include_directive(text.as_bytes()), "{text}");
+            assert_eq!(include_operands(text.as_bytes()).count(), 1, "{text}");
         }
-        assert!(!has_include_directive(b"build.include(\"c\"); self.include_ignored"));
+        assert_eq!(include_operands(b"build.include(\"c\"); self.include_ignored").count(), 0);
+        assert!(!include_operands(b"if args.include { \"a.include\" }").any(is_quoted));
     }
 }

@@ -68,6 +68,7 @@ impl BuildHooks {
         let wrapper = request.cargo.and_then(|cargo| cargo.tool("rustc-wrapper"));
         let settings = HookSettings {
             base: request.base,
+            real_base: slot.base().into(),
             wrapper: wrapper.clone().filter(|it| !it.as_os_str().is_empty()).map(Into::into),
             wrapper_variable: variable(request.environment, WRAPPER_VARIABLE).map(Into::into),
             outputs: request.outputs,

@@ -29,6 +29,8 @@ pub(super) struct Recorder<'a> {
     unit: &'a UnitName,
     /// The unit's output folder, as an absolute path.
     out_dir: PathBuf,
+    /// The `OUT_DIR` of a compilation's package, in which a macro may keep files.
+    script_output: Option<PathBuf>,
     /// The folders in which rustc writes what Cargo asked for, as absolute paths.
     product_folders: Vec<PathBuf>,
     resolver: Resolver,
@@ -48,7 +50,18 @@ impl<'a> Recorder<'a> {
     ) -> Self {
         let (resolver, used, renamed_to) = Default::default();
         let out_dir = settings.base.join(&*unit.out_dir);
-        Self { settings, unit, out_dir, product_folders, resolver, used, renamed_to, gap: None }
+        let script_output = env::var_os("OUT_DIR").map(PathBuf::from).filter(|it| *it != out_dir);
+        Self {
+            settings,
+            unit,
+            out_dir,
+            script_output,
+            product_folders,
+            resolver,
+            used,
+            renamed_to,
+            gap: None,
+        }
     }
 
     /// Runs a program that may use any path, and traces it where that is possible.
@@ -67,7 +80,7 @@ impl<'a> Recorder<'a> {
 
     /// Adds an absolute path that the unit is known to have used.
     pub(super) fn add(&mut self, path: &Path, access: Access) {
-        let path = self.resolver.resolve(path, true);
+        let path = self.resolve(path, true);
         self.insert(path, access, false);
     }
 
@@ -87,7 +100,9 @@ impl<'a> Recorder<'a> {
             self.insert(path, Access::Lookup, false);
         }
         // The entries of a listed folder show whether the unit saw something that is not source.
-        let listed = self.used.iter().filter(|(_, (access, _))| *access == Access::List);
+        let listed = (self.used.iter()).filter(|(folder, (access, _))| {
+            *access == Access::List && self.settings.below_output(folder).is_none()
+        });
         let entries = listed.flat_map(|(folder, _)| fs::read_dir(folder)).flatten().flatten();
         for path in entries.map(|entry| entry.path()).collect::<Vec<_>>() {
             self.insert(path, Access::Entry, false);
@@ -104,8 +119,8 @@ impl<'a> Recorder<'a> {
             let is_cargos = || self.out_dir.starts_with(&path) || is_profile(&path);
             let is_relevant = match state {
                 _ if self.settings.below_output(&path).is_none() => true,
-                FileState::Absent => false,
-                FileState::Folder => is_written || !is_cargos(),
+                FileState::Absent => !is_written,
+                FileState::Folder => is_written || access == Access::List || !is_cargos(),
                 FileState::File(_) => true,
             };
             let path = path.strip_prefix(&*self.settings.base).ok()?.into();
@@ -130,11 +145,10 @@ impl<'a> Recorder<'a> {
         if self.is_routine(event) {
             return;
         }
-        let path = self.resolver.resolve(&event.path, event.follows_link);
+        let path = self.resolve(&event.path, event.follows_link);
         let (access, is_written) = match event.usage {
             PathUse::Lookup => (Access::Lookup, false),
             PathUse::Read => (Access::Read, false),
-            PathUse::List if self.settings.below_output(&path).is_some() => return,
             PathUse::List => (Access::List, false),
             PathUse::Create if fs::symlink_metadata(&path).is_ok() => (Access::Lookup, false),
             PathUse::Create | PathUse::Write | PathUse::RenameTo => (Access::Read, true),
@@ -146,6 +160,15 @@ impl<'a> Recorder<'a> {
             self.renamed_to.push(path.clone());
         }
         self.insert(path, access, is_written);
+    }
+
+    /// Resolves a path. A command with the fixed path can still use the real one, which counts alike.
+    fn resolve(&mut self, path: &Path, follows_link: bool) -> PathBuf {
+        let HookSettings { base, real_base, .. } = self.settings;
+        match path.strip_prefix(&**real_base) {
+            Ok(rest) if base != real_base => self.resolver.resolve(&base.join(rest), follows_link),
+            _ => self.resolver.resolve(path, follows_link),
+        }
     }
 
     fn insert(&mut self, path: PathBuf, access: Access, is_written: bool) {
@@ -167,6 +190,10 @@ impl<'a> Recorder<'a> {
             let mut own = self.product_folders.iter().chain([&self.out_dir]);
             return !own.any(|folder| path.starts_with(folder));
         }
-        !below.iter().skip(1).any(|name| PROFILE_FOLDERS.iter().any(|folder| name == *folder))
+        self.script_output.as_ref().is_some_and(|folder| path.starts_with(folder))
+            || !below
+                .iter()
+                .skip(1)
+                .any(|name| PROFILE_FOLDERS.iter().any(|folder| name == *folder))
     }
 }

@@ -49,7 +49,10 @@ impl Resolver {
             self.passed.push(resolved);
             resolved = self.follow(&target, links_left);
         }
-        self.resolved.insert(path.to_owned(), resolved.clone());
+        // A link such as `/proc/PID/cwd` changes with no call that names it.
+        if !path.starts_with("/proc") {
+            self.resolved.insert(path.to_owned(), resolved.clone());
+        }
         resolved
     }
 

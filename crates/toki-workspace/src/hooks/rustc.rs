@@ -11,7 +11,7 @@ use std::{
     },
     ffi::OsString,
     fs,
-    path::{Path, PathBuf},
+    path::{self, Path, PathBuf},
     process::{Command, ExitStatus},
 };
 
@@ -40,6 +40,8 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     };
     let mut command = Command::new(first);
     set_wrapper_variable(command.args(&words[1..]), settings.wrapper_variable.as_deref());
+    let argument_files: Vec<_> =
+        args.iter().filter_map(|it| it.to_str()?.strip_prefix('@')).collect();
     let Some(args) =
         RustcArgs::parse(args).filter(|it| settings.below_output(&it.out_dir).is_some())
     else {
@@ -66,6 +68,9 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     }
     let product_folders = args.incremental.iter().chain([&args.out_dir]).cloned().collect();
     let mut recorder = Recorder::new(&settings, &name, product_folders);
+    for file in argument_files {
+        recorder.add(&path::absolute(file).at("find", file)?, Access::Read);
+    }
     let status = match is_plain {
         true => command.status().at("run", Path::new(first))?,
         false => recorder.run(command, hooks)?,

@@ -65,6 +65,7 @@ fn file_name(crate_id: &Path) -> String {
 pub(crate) struct HookSettings {
     /// The workspace's base, as the absolute path at which the command sees it.
     pub(super) base: StoredPath,
+    pub(super) real_base: StoredPath,
     /// The output folders, relative to the base. Units that are built elsewhere are left alone.
     pub(super) outputs: Vec<StoredPath>,
     /// Why nothing can be traced; none if tracing works.

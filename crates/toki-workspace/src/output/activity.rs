@@ -45,12 +45,20 @@ impl<'a> Activity<'a> {
         time <= self.since || time < self.checked_at
     }
 
-    /// Returns the time from the first start to the last end among the command's own jobs.
+    /// Returns when the first of the command's own jobs started.
+    pub(crate) fn start(&self) -> Option<SystemTime> {
+        self.own_jobs().map(|job| job.work.started).min()
+    }
+
+    /// Returns the time from then to the last end among those jobs.
     pub(crate) fn duration(&self) -> Duration {
-        let own = self.jobs.iter().filter(|job| !job.is_nested).map(|job| job.work);
-        let start = own.clone().map(|work| work.started).min();
-        let end = own.map(|work| work.finished.unwrap_or(work.started)).max();
-        start.zip(end).and_then(|(start, end)| end.duration_since(start).ok()).unwrap_or_default()
+        let end = self.own_jobs().map(|job| job.work.finished.unwrap_or(job.work.started)).max();
+        let span = self.start().zip(end);
+        span.and_then(|(start, end)| end.duration_since(start).ok()).unwrap_or_default()
+    }
+
+    fn own_jobs(&self) -> impl Iterator<Item = &Job<'a>> {
+        self.jobs.iter().filter(|job| !job.is_nested)
     }
 
     /// Whether a job ended in this tick of the file system's clock.
@@ -60,8 +68,7 @@ impl<'a> Activity<'a> {
 
     /// Counts the packages that the command's own Cargo worked on.
     pub(crate) fn package_count(&self) -> usize {
-        let own = self.jobs.iter().filter(|job| !job.is_nested);
-        own.map(|job| job.unit.package()).collect::<BTreeSet<_>>().len()
+        self.own_jobs().map(|job| job.unit.package()).collect::<BTreeSet<_>>().len()
     }
 }
 

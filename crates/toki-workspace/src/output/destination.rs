@@ -28,6 +28,10 @@ const INERT: [&str; 12] = [
     "term",
 ];
 
+/// The keys of `[build]` and `[target.…]` for which Cargo itself rebuilds all that they can alter. So
+/// a member with such settings of its own, as for firmware, shares the target folder without harm.
+const TRACKED: [&str; 4] = ["jobs", "runner", "rustflags", "target"];
+
 /// Where a Cargo command builds, and under which configuration.
 pub(crate) struct Destination {
     /// The root of the Cargo workspace.
@@ -102,12 +106,30 @@ impl Destination {
 fn digest(config: &Config, base: &Path) -> Digest {
     let mut digester = Digester::new("toki.workspace.configuration/v1");
     for (folder, table) in config.layers() {
-        let folder = folder.strip_prefix(base).unwrap_or(folder);
+        let folder = folder.strip_prefix(base).unwrap_or(folder).as_os_str().as_encoded_bytes();
         for (name, value) in table.iter().filter(|(name, _)| !INERT.contains(&name.as_str())) {
-            digester
-                .field(folder.as_os_str().as_encoded_bytes())
-                .field(name)
-                .field(value.to_string());
+            // The settings in `[build]` and in each `[target.…]` count one by one.
+            let tables = match (name.as_str(), value.as_table()) {
+                ("build", Some(table)) => vec![("", table)],
+                ("target", Some(targets)) => {
+                    targets.iter().filter_map(|(key, it)| Some((&**key, it.as_table()?))).collect()
+                }
+                _ => {
+                    digester.field(folder).field(name).field(value.to_string());
+                    continue;
+                }
+            };
+            for (target, table) in tables {
+                for (key, value) in table.iter().filter(|(key, _)| !TRACKED.contains(&key.as_str()))
+                {
+                    digester
+                        .field(folder)
+                        .field(name)
+                        .field(target)
+                        .field(key)
+                        .field(value.to_string());
+                }
+            }
         }
     }
     digester.finish()

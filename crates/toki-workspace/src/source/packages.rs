@@ -107,10 +107,11 @@ impl Packages {
         self.is_local(name) || self.manifests.values().any(|it| it.package.as_deref() == Some(name))
     }
 
-    /// Whether this path is in the folder of a vendored package of this name.
-    pub(crate) fn is_in_vendored(&self, name: &str, path: &Path) -> bool {
-        let mut around = path.ancestors().filter_map(|folder| self.manifests.get(folder));
-        around.any(|entry| entry.is_vendored && entry.package.as_deref() == Some(name))
+    /// Returns the folder of the vendored package of this name that holds this path, if one does.
+    pub(crate) fn vendored_folder<'a>(&self, name: &str, path: &'a Path) -> Option<&'a Path> {
+        let is_it =
+            |entry: &ManifestEntry| entry.is_vendored && entry.package.as_deref() == Some(name);
+        path.ancestors().find(|folder| self.manifests.get(*folder).is_some_and(is_it))
     }
 
     /// Lists the manifests that differ from the `earlier` ones.

@@ -33,12 +33,14 @@ pub(crate) struct Update {
 }
 
 /// Undoes what the scan found, and applies the `listing` if the source is another than before.
+/// `built_from` is when the last run began to build, if it did.
 pub(crate) fn update(
     base: &Path,
     tree: &dyn Tree,
     record: &mut SourceRecord,
     scan: &Scan,
     listing: Option<&Listing>,
+    built_from: Option<SystemTime>,
 ) -> Result<Update> {
     let disturbed: HashSet<&Path> = scan.paths().collect();
     let mut changes = Vec::new();
@@ -81,8 +83,9 @@ pub(crate) fn update(
     write_files(base, tree, record, &wanted, &disturbed)?;
 
     for (path, version) in rewritten {
-        // Cargo writes its lock file before it builds, so builds have seen this one already.
-        if version.restore_time_if_same(&base.join(path))? && is_lock(path) {
+        // Cargo writes its lock file before it builds, so builds may have seen this one already.
+        let is_seen = is_lock(path) && built_from.is_some_and(|start| version.modified <= start);
+        if version.restore_time_if_same(&base.join(path))? && is_seen {
             changes.retain(|change| change.path != *path);
         }
     }

@@ -49,13 +49,15 @@ impl LastRun<'_> {
         let compilations: Vec<_> = self.traces.iter().flat_map(|it| &it.0.compilation).collect();
         assembly::add_crates(&mut inputs.assembly_crates, &compilations);
         let written = LazyCell::new(|| self.written_paths());
+        let mut side_outputs = inputs.side_outputs();
+        side_outputs.extend(self.traces.iter().flat_map(|it| it.0.written()).map(Path::to_owned));
         for job in &self.activity.jobs {
             let key = key_of(job.unit, self.base);
             let package = job.unit.package().to_owned();
             let mut unit = UnitInputs { package, ..UnitInputs::default() };
             // Cargo does unfinished work again, and rustdoc's too, since its pages are removed.
             if job.work.finished.is_some() && job.work.tool != Tool::Rustdoc {
-                self.add_traces(job, &mut unit, &inputs.assembly_crates);
+                self.add_traces(job, &mut unit, &inputs.assembly_crates, &side_outputs);
             }
             if unit.gap.is_some() {
                 self.add_possible_uses(job, &written, &mut unit);
@@ -67,7 +69,13 @@ impl LastRun<'_> {
         inputs.units.retain(|key, _| present.contains(&**key));
     }
 
-    fn add_traces(&self, job: &Job, unit: &mut UnitInputs, assembly_crates: &BTreeSet<StoredPath>) {
+    fn add_traces(
+        &self,
+        job: &Job,
+        unit: &mut UnitInputs,
+        assembly_crates: &BTreeSet<StoredPath>,
+        side_outputs: &BTreeSet<PathBuf>,
+    ) {
         let traces = self.traces_of(job);
         if traces.is_empty() {
             unit.gap = Some(NO_TRACE.to_owned());
@@ -81,7 +89,7 @@ impl LastRun<'_> {
             }
             unit.is_plain_library =
                 trace.compilation.as_ref().is_some_and(|it| it.is_plain && it.is_library);
-            for used in &trace.paths {
+            for used in trace.paths.iter().filter(|it| !self.is_cargos(it, side_outputs)) {
                 self.add_path(used, unit);
             }
             // The unit listed a folder from which something had removed part of the source.
@@ -115,6 +123,21 @@ impl LastRun<'_> {
         recent.filter(is_unnamed).collect()
     }
 
+    /// Whether a use is of what Cargo keeps track of: the output of a build script, or which things
+    /// it has built.
+    fn is_cargos(&self, used: &UsedPath, side_outputs: &BTreeSet<PathBuf>) -> bool {
+        let UsedPath { path, access, is_written, .. } = used;
+        if *is_written || !self.is_beside_output(path) || side_outputs.contains(&**path) {
+            return false;
+        }
+        let (absolute, profiles) = (self.base.join(&**path), &self.output.profiles);
+        let is_profile_listing = *access == Access::List && !self.source.leads_to_output(path);
+        profiles.iter().any(|profile| {
+            absolute.starts_with(profile.join("build"))
+                || is_profile_listing && profile.starts_with(&absolute)
+        })
+    }
+
     fn add_path(&self, used: &UsedPath, unit: &mut UnitInputs) {
         let UsedPath { path, access, is_written, state } = used;
         let placed = self.source.state_of(path);
@@ -135,7 +158,9 @@ impl LastRun<'_> {
         }
         let is_side_output = *is_written && self.is_beside_output(path);
         let state = if is_side_output { self.last_written(path, *state) } else { *state };
-        unit.others.insert(path.clone(), self.other_file(path, state, *access, is_side_output));
+        // What else is in an output folder comes and goes with what is built.
+        let access = if self.is_beside_output(path) { Access::Read.min(*access) } else { *access };
+        unit.others.insert(path.clone(), self.other_file(path, state, access, is_side_output));
     }
 
     /// Returns the present state of a side output if another unit left it so, and otherwise `own`.

@@ -1,6 +1,6 @@
 //! The rule for changes of the source: a unit is stale if it used a path that changed.
 
-use std::{collections::BTreeMap, ops::Bound, path::Path};
+use std::{collections::BTreeMap, fs, ops::Bound, path::Path};
 
 use toki_cargo::Manifest;
 
@@ -8,7 +8,7 @@ use super::inputs::UnitInputs;
 use crate::{
     files::shown,
     hooks::Access,
-    source::{Change, ChangeKind, ManifestChange, Packages, is_lock},
+    source::{CHECKSUMS, Change, ChangeKind, ManifestChange, Packages, is_lock},
 };
 
 /// The differences between a workspace's last source and its next.
@@ -47,6 +47,7 @@ impl<'a> SourceChanges<'a> {
         let mut paths = self.paths.iter().take_while(|_| !unit.source.is_empty());
         (paths.find(|change| self.is_used(change, unit)).map(|change| change.describe(self.root)))
             .or_else(|| Some(self.describe_manifest(self.outdated.get(package)?)))
+            .or_else(|| self.checksum_cause(package))
             .or_else(|| self.lock_cause(unit))
             .or_else(|| self.side_output_cause(unit))
             .or_else(|| self.file_name_cause(package, unit))
@@ -71,6 +72,21 @@ impl<'a> SourceChanges<'a> {
         };
         is_used
             || matches!(change.kind, Added | Removed | Replaced) && (is_listed() || is_above_used())
+    }
+
+    /// Cargo reads every file in a vendored package's list of checksums, but only when it builds it.
+    fn checksum_cause(&self, package: &str) -> Option<String> {
+        let is_listed = |change: &&Change| {
+            let Some(folder) = self.packages.vendored_folder(package, &change.path) else {
+                return false;
+            };
+            let list = folder.join(CHECKSUMS);
+            let name = format!("\"{}\"", shown(&change.path, folder).replace('\\', "/"));
+            change.path == list
+                || fs::read_to_string(self.base.join(list)).is_ok_and(|it| it.contains(&name))
+        };
+        let mut edits = self.paths.iter().filter(|it| it.kind != ChangeKind::ModeChanged);
+        edits.find(is_listed).map(|change| change.describe(self.root))
     }
 
     /// A unit that read a lock file is stale if Cargo may rewrite that to match a manifest.
@@ -122,7 +138,8 @@ impl<'a> SourceChanges<'a> {
             return None;
         }
         let change = self.paths.iter().find(|change| {
-            self.packages.is_local(package) || self.packages.is_in_vendored(package, &change.path)
+            self.packages.is_local(package)
+                || self.packages.vendored_folder(package, &change.path).is_some()
         })?;
         Some(format!("{}, and its reads were not observed: {gap}", change.describe(self.root)))
     }

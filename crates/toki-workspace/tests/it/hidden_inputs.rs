@@ -3,11 +3,11 @@
 use crate::fixture::{HEAD, PRINTS_VALUE, Repository, Worker, manifest, script, set_mode};
 
 /// A change to a repository, and what the program must print after it.
-type Step = (fn(&Repository), &'static str);
+pub(crate) type Step = (fn(&Repository), &'static str);
 
 /// Runs each step on a worker of each mode.
 #[track_caller]
-fn check(repository: &Repository, steps: &[Step]) {
+pub(crate) fn check(repository: &Repository, steps: &[Step]) {
     let workers = Worker::of_both_modes();
     for (index, (change, expected)) in steps.iter().enumerate() {
         change(repository);

@@ -12,6 +12,7 @@ mod fixture;
 mod hidden_inputs;
 mod hooks;
 mod incremental;
+mod indirect_inputs;
 mod interruptions;
 mod large;
 mod leftovers;

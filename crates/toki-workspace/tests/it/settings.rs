@@ -39,6 +39,19 @@ fn a_change_of_cargos_configuration_starts_empty_wherever_it_is_made() {
 }
 
 #[test]
+fn a_member_with_flags_of_its_own_does_not_empty_the_target_folder() {
+    let (mut worker, repository) = (Worker::new(), Repository::workspace());
+    repository.member("host", ("lib.rs", ""), &[]).member("firmware", ("lib.rs", ""), &[]);
+    let settings = "[target.'cfg(all())']\nrustflags = ['--cfg=small']\nrunner = 'flash'";
+    repository.write("crates/firmware/.cargo/config.toml", settings);
+    worker.args = "check";
+    for (member, compiled) in [("crates/host", 1), ("crates/firmware", 1), ("crates/host", 0)] {
+        worker.directory = member;
+        assert_eq!(worker.run(&repository).summary(), ("", compiled, ""));
+    }
+}
+
+#[test]
 fn an_updated_compiler_gets_another_workspace_and_one_more_toolchain_does_not() {
     let (mut worker, repository) = (Worker::new(), Repository::new());
     let (bin, toolchains) =

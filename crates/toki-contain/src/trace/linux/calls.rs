@@ -2,10 +2,12 @@
 
 use std::{
     ffi::OsStr,
-    io,
+    fs::File,
+    io::{self, Read as _},
+    iter,
     net::{Ipv4Addr, Ipv6Addr},
     os::unix::ffi::OsStrExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, c_long, seccomp_notif};
@@ -42,8 +44,8 @@ const CALLS: &[(c_long, Decoder)] = &[
     (libc::SYS_faccessat, |c| c.report(c.at(0), Lookup, FOLLOW)),
     (libc::SYS_faccessat2, |c| c.report(c.at(0), Lookup, FOLLOW)),
     (libc::SYS_chdir, |c| c.report(c.path(0), Lookup, FOLLOW)),
-    (libc::SYS_execve, |c| c.report(c.path(0), Read, FOLLOW)),
-    (libc::SYS_execveat, |c| c.report(c.at(0), Read, FOLLOW)),
+    (libc::SYS_execve, |c| c.execute(c.path(0))),
+    (libc::SYS_execveat, |c| c.execute(c.at(0))),
     (libc::SYS_getdents64, |c| c.list()),
     (libc::SYS_mkdirat, |c| c.report(c.at(0), Create, NO_FOLLOW)),
     (libc::SYS_mknodat, |c| c.report(c.at(0), Create, NO_FOLLOW)),
@@ -117,6 +119,15 @@ pub(super) fn decode(
     call.gap.map_or(Ok(()), |gap| Err(gap.to_owned()))
 }
 
+/// Returns the program that a script's `#!` line names.
+fn interpreter_of(script: &Path) -> Option<PathBuf> {
+    // The kernel reads no more of the line.
+    let mut start = [0; 256];
+    let length = script.is_file().then(|| File::open(script)?.read(&mut start))?.ok()?;
+    let line = start[..length].strip_prefix(b"#!")?.trim_ascii_start();
+    line.split(|byte| b" \t\n".contains(byte)).next().map(|it| OsStr::from_bytes(it).into())
+}
+
 /// A stopped call that is being decoded.
 struct Call<'a> {
     process: Process,
@@ -164,6 +175,21 @@ impl Call<'_> {
         // `O_TMPFILE` includes `O_DIRECTORY`, and leaves the folder as it is.
         let writes = has(libc::O_ACCMODE | libc::O_CREAT) && !has(libc::O_DIRECTORY);
         self.report(path, if writes { Write } else { Read }, !has(libc::O_NOFOLLOW))
+    }
+
+    /// The kernel opens the interpreter of a script, and that one's, with no call of its own.
+    fn execute(&mut self, program: PathArgument) -> io::Result<()> {
+        const MOST_PROGRAMS: usize = 6;
+        let (first, directory) = (
+            self.process.path(program.folder, program.address)?,
+            self.process.descriptor(AT_FDCWD)?,
+        );
+        let programs =
+            iter::successors(Some(first), |it| Some(directory.join(interpreter_of(it)?)));
+        for path in programs.take(MOST_PROGRAMS) {
+            (self.on_event)(PathEvent { path, usage: Read, follows_link: FOLLOW });
+        }
+        Ok(())
     }
 
     fn list(&mut self) -> io::Result<()> {
