@@ -46,6 +46,7 @@ fn two_checkouts_that_differ_in_a_base_crate_stop_undoing_each_others_builds() {
         };
         assert_eq!((second.start, second.summary()), (Start::Cloned, expected));
         assert_ne!(first.root, second.root);
+        assert_eq!(second.seed, None);
 
         for (checkout, value) in [("a", "one"), ("b", "two"), ("a", "one")] {
             let run = worker.run_as(checkout, set_value(&repository, value));
