@@ -32,6 +32,9 @@ pub use self::{
     paths::normalize,
     sent_source::{ReadFile, SentFiles, SentSource},
     target::{Target, TargetKind},
-    unit::{Tool, Unit, Work, hash_of_product, is_profile, profile_of_fingerprint, without_hash},
+    unit::{
+        PROFILE_LOCKS, Tool, Unit, Work, hash_of_product, is_profile, profile_of_fingerprint,
+        without_hash,
+    },
     variables::{environment_as_text, tool_home, variable},
 };

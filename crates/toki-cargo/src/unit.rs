@@ -47,6 +47,9 @@ pub struct Work {
     pub finished: Option<SystemTime>,
 }
 
+/// The locks that Cargo holds in a profile's folder while it builds, and not while tests run.
+pub const PROFILE_LOCKS: [&str; 2] = [".cargo-lock", ".cargo-build-lock"];
+
 /// The file that Cargo touches when it starts a unit's work.
 const STARTED: &str = "invoked.timestamp";
 
@@ -163,8 +166,8 @@ impl Unit {
 
 /// Whether Cargo has built in this folder, as in `target/debug`. On NFS it makes no lock files.
 pub fn is_profile(folder: &Path) -> bool {
-    let marks = [".cargo-lock", ".cargo-build-lock", ".fingerprint"];
-    marks.iter().any(|name| folder.join(name).exists()) || !Unit::all_in(folder).is_empty()
+    let mut marks = PROFILE_LOCKS.into_iter().chain([".fingerprint"]);
+    marks.any(|name| folder.join(name).exists()) || !Unit::all_in(folder).is_empty()
 }
 
 /// Returns the profile's folder, if `file` is named like a file of a unit's fingerprint.

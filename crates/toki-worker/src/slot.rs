@@ -242,8 +242,6 @@ impl Slot {
             let dropped = match action {
                 WorkspaceAction::List => Ok(Vec::new()),
                 WorkspaceAction::Drop(project) => {
-                    // Listing measures the workspaces, so that the answer has their real sizes.
-                    workspaces.list();
                     let dropped = workspaces.drop_idle(project.as_ref());
                     // An idle slot then tells the scheduler which workspaces are left.
                     _ = inputs.send(Input::Tick);

@@ -128,7 +128,7 @@ impl<'a> Preparation<'a> {
         let unwanted = review.unwanted(activity)?;
         if review.has_builds(activity) {
             self.withdraw_record()?;
-            review.add_builds(&mut self.record, scan, activity, &unwanted);
+            review.add_builds(&mut self.record, scan, activity, &unwanted, &self.preserved);
             self.record.checked_at = self.slot.clock().last_reading();
             self.preserved.side_outputs = self.record.inputs.side_outputs();
             hooks::remove_traces(self.slot)?;

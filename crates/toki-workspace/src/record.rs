@@ -23,7 +23,7 @@ pub(crate) struct WorkspaceRecord {
     /// When the output of those builds was checked. A build that was killed wrote after its start,
     /// which is the last time that Cargo noted.
     pub(crate) checked_at: SystemTime,
-    /// The path at which those builds saw the base; none before the first Cargo command.
+    /// The path at which those builds saw the base; none in a new or fresh workspace.
     pub(crate) seen_base: Option<StoredPath>,
     /// The time that those builds took in all, with those of the workspace's origins.
     pub(crate) build_time: Duration,

@@ -65,18 +65,30 @@ impl Review {
         !activity.jobs.is_empty() || !self.traces.is_empty()
     }
 
-    /// Adds the last run's builds to the record, with what they used.
+    /// Adds the last run's builds to the record, with what they used. `preserved` is as
+    /// [`Review::read`] left it.
     pub(crate) fn add_builds(
         &self,
         record: &mut WorkspaceRecord,
         scan: &Scan,
         activity: &Activity,
         unwanted: &Unwanted,
+        preserved: &Preserved,
     ) {
         let WorkspaceRecord { source, packages, inputs, .. } = record;
         let (Self { base, output, traces }, output_strays) = (self, &unwanted.strays);
-        LastRun { base, source, packages, scan, output, output_strays, activity, traces }
-            .update(inputs);
+        LastRun {
+            base,
+            source,
+            packages,
+            scan,
+            output,
+            output_strays,
+            preserved,
+            activity,
+            traces,
+        }
+        .update(inputs);
         record.built_until = activity.end;
         record.build_time += activity.duration();
     }

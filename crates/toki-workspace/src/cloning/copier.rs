@@ -12,7 +12,7 @@ use toki_model::{Code, IoContext, Result};
 use walkdir::WalkDir;
 
 use crate::{
-    files::{disk, modified, os},
+    files::{disk, last_written, modified, os},
     output::incremental,
 };
 
@@ -122,7 +122,7 @@ impl Copier {
     fn is_settled(&self, metadata: &Metadata, is_shared: bool) -> bool {
         // Each new name of a file changes its ctime.
         let changed = match is_shared || os::has_other_names(metadata) {
-            true => metadata.created().unwrap_or(SystemTime::UNIX_EPOCH).max(modified(metadata)),
+            true => last_written(metadata),
             false => os::changed(metadata),
         };
         changed < self.began

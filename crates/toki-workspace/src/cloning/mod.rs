@@ -59,15 +59,15 @@ pub(crate) fn clone(origin: &Slot, clone: &Slot, options: &CloneOptions) -> Resu
         return Err(Problem::internal(CLOCK_WENT_BACK));
     }
     let mut invalidation = Invalidation::new(&base, "".as_ref(), &review.output);
-    let has_finished = |unit: &Unit| copier.had_finished(unit);
     invalidation.consider_only(|unit| {
-        has_finished(unit) && (options.with_nested || !review.output.is_nested(unit.profile()))
+        copier.had_finished(unit)
+            && (options.with_nested || !review.output.is_nested(unit.profile()))
     });
     invalidation.check_out_dirs(&activity);
     let unwanted = review.unwanted(&activity)?;
     if review.has_builds(&activity) {
         let scan = Scan::of_busy(&base, &record.source)?;
-        review.add_builds(&mut record, &scan, &activity, &unwanted);
+        review.add_builds(&mut record, &scan, &activity, &unwanted, &preserved);
     }
     if let Some(cause) = options.other_variables {
         invalidation.check_variables(&record.inputs, cause);

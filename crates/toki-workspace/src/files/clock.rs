@@ -53,3 +53,8 @@ impl Clock {
 pub(crate) fn modified(metadata: &Metadata) -> SystemTime {
     metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH)
 }
+
+/// Returns when a file was made or last modified. Unlike its ctime, a new link leaves that as it is.
+pub(crate) fn last_written(metadata: &Metadata) -> SystemTime {
+    metadata.created().unwrap_or(SystemTime::UNIX_EPOCH).max(modified(metadata))
+}

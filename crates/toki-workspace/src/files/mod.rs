@@ -10,7 +10,7 @@ mod state;
 mod stored_path;
 
 pub(crate) use self::{
-    clock::{CLOCK_WENT_BACK, modified},
+    clock::{CLOCK_WENT_BACK, last_written, modified},
     slot::Slot,
     state::{FileState, Stamp, content_digest},
     stored_path::{StoredPath, shown},

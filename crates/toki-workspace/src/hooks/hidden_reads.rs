@@ -63,10 +63,12 @@ pub(super) fn has_assembly_includes(inputs: &[PathBuf]) -> bool {
     let (mut has_directive, mut has_assembly) = (false, false);
     for text in inputs.iter().filter_map(|input| fs::read(input).ok()) {
         let text = text.to_ascii_lowercase();
-        if include_operands(&text).any(is_quoted) {
-            return true;
+        for operand in include_operands(&text) {
+            if is_quoted(operand) {
+                return true;
+            }
+            has_directive = true;
         }
-        has_directive |= include_operands(&text).next().is_some();
         has_assembly |= memmem::find(&text, b"asm!").is_some();
     }
     has_directive && has_assembly
@@ -94,9 +96,12 @@ mod tests {
     #[test]
     fn a_directive_is_found_however_it_is_spelt_and_a_method_is_not() {
         for text in
-            [".include\t\"v.s\"", r#"".incbin\t\"a\"""#, ".incbin\"a\"", r#"(".incbin", " ")"#]
+            [".include\t\"v.s\"", r#"".incbin\t\"a\"""#, ".INCBIN\"a\"", r#"(".incbin", " ")"#]
         {
-            assert_eq!(include_operands(text.as_bytes()).count(), 1, "{text}");
+            let file = tempfile::NamedTempFile::new().unwrap();
+            fs::write(&file, format!("asm! {text}")).unwrap();
+            assert!(has_assembly_includes(&[file.path().into()]), "{text}");
+            assert_eq!(include_operands(text.to_lowercase().as_bytes()).count(), 1, "{text}");
         }
         assert_eq!(include_operands(b"build.include(\"c\"); self.include_ignored").count(), 0);
         assert!(!include_operands(b"if args.include { \"a.include\" }").any(is_quoted));

@@ -6,11 +6,10 @@ use std::{
     time::SystemTime,
 };
 
+use toki_cargo::PROFILE_LOCKS;
+
 use super::{settings::HookFolder, trace::Trace};
 use crate::files::{Slot, modified, storage};
-
-/// The locks that Cargo holds in a profile's folder while it builds, and not while tests run.
-const LOCKS: [&str; 2] = [".cargo-lock", ".cargo-build-lock"];
 
 /// The state of the build in a workspace whose command is running.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +31,10 @@ impl BuildProgress {
         };
         let base = slot.base();
         let folders = trace.unit.out_dir.ancestors().map(|folder| base.join(folder));
-        if !folders.flat_map(|it| LOCKS.map(|name| it.join(name))).any(|lock| is_held(&lock)) {
+        if !folders
+            .flat_map(|it| PROFILE_LOCKS.map(|name| it.join(name)))
+            .any(|lock| is_held(&lock))
+        {
             return Self::Ended;
         }
         fs::metadata(traces).map_or(Self::NotBegun, |folder| Self::Building(modified(&folder)))

@@ -4,7 +4,6 @@ use std::{
     collections::HashSet,
     fs::{DirEntry, Metadata},
     path::{Path, PathBuf},
-    time::SystemTime,
 };
 
 use toki_cargo::{Unit, hash_of_product, without_hash};
@@ -14,7 +13,7 @@ use super::{
     activity::Activity,
     contents::{BuildOutput, is_cargo_state},
 };
-use crate::files::{disk, modified, os};
+use crate::files::{disk, last_written, os};
 
 /// The folders that Cargo makes in a profile's folder.
 pub(crate) const PROFILE_FOLDERS: [&str; 5] =
@@ -124,7 +123,7 @@ fn is_permanent(file: &Listed) -> bool {
 /// Whether a file was last written while something was being built. Its ctime cannot tell, since
 /// Cargo's links change that.
 fn is_written_by_build(activity: &Activity, name: &Name, metadata: &Metadata) -> bool {
-    let written = metadata.created().unwrap_or(SystemTime::UNIX_EPOCH).max(modified(metadata));
+    let written = last_written(metadata);
     // A file that clones share may have been written through any of its names.
     if let Some(hash) = &name.hash
         && os::has_other_names(metadata)

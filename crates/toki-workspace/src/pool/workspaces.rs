@@ -113,6 +113,7 @@ impl Workspaces {
 
     /// Deletes the idle workspaces of one project or of all, and returns them once they are gone.
     pub fn drop_idle(&self, project: Option<&Project>) -> Result<Vec<WorkspaceEntry>> {
+        self.0.measure();
         let is_chosen = |entry: &mut PoolEntry| {
             entry.is_unused() && project.is_none_or(|project| entry.label.project == *project)
         };

@@ -107,11 +107,15 @@ impl Packages {
         self.is_local(name) || self.manifests.values().any(|it| it.package.as_deref() == Some(name))
     }
 
-    /// Returns the folder of the vendored package of this name that holds this path, if one does.
-    pub(crate) fn vendored_folder<'a>(&self, name: &str, path: &'a Path) -> Option<&'a Path> {
-        let is_it =
-            |entry: &ManifestEntry| entry.is_vendored && entry.package.as_deref() == Some(name);
-        path.ancestors().find(|folder| self.manifests.get(*folder).is_some_and(is_it))
+    /// Lists the vendored packages that hold this path, each by its name and folder.
+    pub(crate) fn vendored_around<'a>(
+        &'a self,
+        path: &'a Path,
+    ) -> impl Iterator<Item = (&'a str, &'a Path)> {
+        path.ancestors().filter_map(|folder| {
+            let entry = self.manifests.get(folder).filter(|entry| entry.is_vendored)?;
+            Some((entry.package.as_deref()?, folder))
+        })
     }
 
     /// Lists the manifests that differ from the `earlier` ones.

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     files::{FileState, StoredPath, os},
     hooks::{ASSEMBLY_GAP, Access, Compilation, Trace, UsedPath},
-    output::{Activity, BuildOutput, Job},
+    output::{Activity, BuildOutput, Job, Preserved},
     source::{Packages, Scan, SourceRecord, is_lock},
 };
 
@@ -32,6 +32,8 @@ pub(crate) struct LastRun<'a> {
     pub(crate) output: &'a BuildOutput,
     /// What Cargo did not make in its output folders, relative to the base.
     pub(crate) output_strays: &'a [PathBuf],
+    /// Has the side outputs of the earlier runs and of the last.
+    pub(crate) preserved: &'a Preserved,
     pub(crate) activity: &'a Activity<'a>,
     /// The traces, each with the time at which it was written.
     pub(crate) traces: &'a [(Trace, SystemTime)],
@@ -49,15 +51,13 @@ impl LastRun<'_> {
         let compilations: Vec<_> = self.traces.iter().flat_map(|it| &it.0.compilation).collect();
         assembly::add_crates(&mut inputs.assembly_crates, &compilations);
         let written = LazyCell::new(|| self.written_paths());
-        let mut side_outputs = inputs.side_outputs();
-        side_outputs.extend(self.traces.iter().flat_map(|it| it.0.written()).map(Path::to_owned));
         for job in &self.activity.jobs {
             let key = key_of(job.unit, self.base);
             let package = job.unit.package().to_owned();
             let mut unit = UnitInputs { package, ..UnitInputs::default() };
             // Cargo does unfinished work again, and rustdoc's too, since its pages are removed.
             if job.work.finished.is_some() && job.work.tool != Tool::Rustdoc {
-                self.add_traces(job, &mut unit, &inputs.assembly_crates, &side_outputs);
+                self.add_traces(job, &mut unit, &inputs.assembly_crates);
             }
             if unit.gap.is_some() {
                 self.add_possible_uses(job, &written, &mut unit);
@@ -69,13 +69,7 @@ impl LastRun<'_> {
         inputs.units.retain(|key, _| present.contains(&**key));
     }
 
-    fn add_traces(
-        &self,
-        job: &Job,
-        unit: &mut UnitInputs,
-        assembly_crates: &BTreeSet<StoredPath>,
-        side_outputs: &BTreeSet<PathBuf>,
-    ) {
+    fn add_traces(&self, job: &Job, unit: &mut UnitInputs, assembly_crates: &BTreeSet<StoredPath>) {
         let traces = self.traces_of(job);
         if traces.is_empty() {
             unit.gap = Some(NO_TRACE.to_owned());
@@ -89,7 +83,7 @@ impl LastRun<'_> {
             }
             unit.is_plain_library =
                 trace.compilation.as_ref().is_some_and(|it| it.is_plain && it.is_library);
-            for used in trace.paths.iter().filter(|it| !self.is_cargos(it, side_outputs)) {
+            for used in trace.paths.iter().filter(|it| !self.is_cargos(it)) {
                 self.add_path(used, unit);
             }
             // The unit listed a folder from which something had removed part of the source.
@@ -125,9 +119,9 @@ impl LastRun<'_> {
 
     /// Whether a use is of what Cargo keeps track of: the output of a build script, or which things
     /// it has built.
-    fn is_cargos(&self, used: &UsedPath, side_outputs: &BTreeSet<PathBuf>) -> bool {
+    fn is_cargos(&self, used: &UsedPath) -> bool {
         let UsedPath { path, access, is_written, .. } = used;
-        if *is_written || !self.is_beside_output(path) || side_outputs.contains(&**path) {
+        if *is_written || !self.is_beside_output(path) || self.preserved.is_side_output(path) {
             return false;
         }
         let (absolute, profiles) = (self.base.join(&**path), &self.output.profiles);

@@ -22,6 +22,9 @@ pub(crate) struct SourceChanges<'a> {
     manifests: Vec<ManifestChange<'a>>,
     /// The packages that get something else from their manifests, which Cargo does not compare.
     outdated: BTreeMap<&'a str, &'a Path>,
+    /// For each vendored package, the first change to its list of checksums or to a file in that.
+    /// Cargo reads those only when it builds the package.
+    checksummed: BTreeMap<&'a str, &'a Change>,
 }
 
 impl<'a> SourceChanges<'a> {
@@ -39,7 +42,16 @@ impl<'a> SourceChanges<'a> {
             let is_outdated = before.is_vendored || change.affects(|it| it.meaning.variables);
             Some((before.package.as_deref().filter(|_| is_outdated)?, change.folder))
         });
-        Self { base, root, paths, packages, outdated: outdated.collect(), manifests }
+        let mut checksummed = BTreeMap::new();
+        for change in paths.iter().filter(|it| it.kind != ChangeKind::ModeChanged) {
+            for (package, folder) in packages.vendored_around(&change.path) {
+                if !checksummed.contains_key(package) && is_checksummed(base, folder, &change.path)
+                {
+                    checksummed.insert(package, change);
+                }
+            }
+        }
+        Self { base, root, paths, packages, outdated: outdated.collect(), checksummed, manifests }
     }
 
     /// Returns why a unit of this package is stale without Cargo noticing, if it is.
@@ -47,7 +59,7 @@ impl<'a> SourceChanges<'a> {
         let mut paths = self.paths.iter().take_while(|_| !unit.source.is_empty());
         (paths.find(|change| self.is_used(change, unit)).map(|change| change.describe(self.root)))
             .or_else(|| Some(self.describe_manifest(self.outdated.get(package)?)))
-            .or_else(|| self.checksum_cause(package))
+            .or_else(|| Some(self.checksummed.get(package)?.describe(self.root)))
             .or_else(|| self.lock_cause(unit))
             .or_else(|| self.side_output_cause(unit))
             .or_else(|| self.file_name_cause(package, unit))
@@ -72,21 +84,6 @@ impl<'a> SourceChanges<'a> {
         };
         is_used
             || matches!(change.kind, Added | Removed | Replaced) && (is_listed() || is_above_used())
-    }
-
-    /// Cargo reads every file in a vendored package's list of checksums, but only when it builds it.
-    fn checksum_cause(&self, package: &str) -> Option<String> {
-        let is_listed = |change: &&Change| {
-            let Some(folder) = self.packages.vendored_folder(package, &change.path) else {
-                return false;
-            };
-            let list = folder.join(CHECKSUMS);
-            let name = format!("\"{}\"", shown(&change.path, folder).replace('\\', "/"));
-            change.path == list
-                || fs::read_to_string(self.base.join(list)).is_ok_and(|it| it.contains(&name))
-        };
-        let mut edits = self.paths.iter().filter(|it| it.kind != ChangeKind::ModeChanged);
-        edits.find(is_listed).map(|change| change.describe(self.root))
     }
 
     /// A unit that read a lock file is stale if Cargo may rewrite that to match a manifest.
@@ -139,7 +136,7 @@ impl<'a> SourceChanges<'a> {
         }
         let change = self.paths.iter().find(|change| {
             self.packages.is_local(package)
-                || self.packages.vendored_folder(package, &change.path).is_some()
+                || self.packages.vendored_around(&change.path).any(|(name, _)| name == package)
         })?;
         Some(format!("{}, and its reads were not observed: {gap}", change.describe(self.root)))
     }
@@ -147,4 +144,11 @@ impl<'a> SourceChanges<'a> {
     fn describe_manifest(&self, folder: &Path) -> String {
         format!("{} changed", shown(&folder.join(Manifest::FILE_NAME), self.root))
     }
+}
+
+/// Whether a path is the list of checksums of the vendored package in `folder`, or is in that list.
+fn is_checksummed(base: &Path, folder: &Path, path: &Path) -> bool {
+    let list = folder.join(CHECKSUMS);
+    let name = format!("\"{}\"", shown(path, folder).replace('\\', "/"));
+    path == list || fs::read_to_string(base.join(list)).is_ok_and(|text| text.contains(&name))
 }

@@ -81,22 +81,27 @@ impl Tree for Fatal {
     }
 }
 
-#[test]
-fn a_worker_killed_between_writing_and_invalidating_starts_empty() {
+/// Builds the data "1", and then has another process on the same worker killed while it places the
+/// data "2" for `checkout`.
+fn kill_while_placing(checkout: &str) -> (Worker, Repository) {
     const FOLDER: &str = "TOKI_TEST_WORKER_TO_KILL";
     let repository = Repository::scripted(r#"fs::read_to_string("data").unwrap()"#);
-    repository.write("data", "2");
     if let Some(folder) = env::var_os(FOLDER) {
         let worker = Worker::at(folder.as_ref());
-        let tree = Fatal(worker.receive(&repository));
+        let tree = Fatal(worker.receive(repository.write("data", "2")));
         drop(repository);
-        worker.prepare_tree("shop", &tree).unwrap();
-        return;
+        worker.prepare_for(checkout, "shop", &tree, &|| true).unwrap();
+        unreachable!("the process was killed");
     }
     let worker = Worker::new();
     assert_eq!(worker.run(repository.write("data", "1")).output(), "1");
     assert_eq!(rerun_test(&[], FOLDER, &worker.folder).status.signal(), Some(9));
+    (worker, repository)
+}
 
+#[test]
+fn a_worker_killed_between_writing_and_invalidating_starts_empty() {
+    let (worker, repository) = kill_while_placing("main");
     let (worker, reason) =
         (worker.restarted(u64::MAX), "everything: the last preparation did not finish");
     assert_eq!(worker.run(repository.write("data", "2")).summary(), ("2", 1, reason));
@@ -104,20 +109,7 @@ fn a_worker_killed_between_writing_and_invalidating_starts_empty() {
 
 #[test]
 fn a_worker_killed_before_a_clone_is_ready_keeps_only_the_origin() {
-    const FOLDER: &str = "TOKI_TEST_CLONER_TO_KILL";
-    let repository = Repository::scripted(r#"fs::read_to_string("data").unwrap()"#);
-    repository.write("data", "2");
-    if let Some(folder) = env::var_os(FOLDER) {
-        let worker = Worker::at(folder.as_ref());
-        let tree = Fatal(worker.receive(&repository));
-        drop(repository);
-        worker.prepare_for("b", "shop", &tree, &|| true).unwrap();
-        return;
-    }
-    let worker = Worker::new();
-    assert_eq!(worker.run(repository.write("data", "1")).output(), "1");
-    assert_eq!(rerun_test(&[], FOLDER, &worker.folder).status.signal(), Some(9));
-
+    let (worker, repository) = kill_while_placing("b");
     let worker = worker.restarted(u64::MAX);
     assert_eq!(worker.run(&repository).summary(), ("1", 0, ""));
     let run = worker.run_as("b", repository.write("data", "2"));
