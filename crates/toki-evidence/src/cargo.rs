@@ -7,8 +7,8 @@ mod arguments;
 mod hooks;
 pub(crate) mod nextest;
 mod runners;
+mod stderr_filter;
 pub(crate) mod test;
 mod toolchain;
-mod traces;
 
 pub(crate) use self::arguments::runs_nothing;

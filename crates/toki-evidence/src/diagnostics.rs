@@ -12,7 +12,7 @@ use toki_model::{Diagnostic, Evidence, Level, Operation, Stream, abridge};
 use self::rendered::Rendered;
 use crate::{
     Run,
-    output::{Lines, Scrubber, plain},
+    output::{Lines, Redactor, plain},
 };
 
 /// How many errors, and how many warnings, a receipt keeps.
@@ -31,7 +31,7 @@ struct Found {
     root: PathBuf,
     /// The folder that the compiler's relative paths start from.
     base: PathBuf,
-    scrubber: Scrubber,
+    redactor: Redactor,
     errors: Vec<Diagnostic>,
     warnings: Vec<Diagnostic>,
     omitted: usize,
@@ -51,7 +51,7 @@ struct Compiler {
 
 impl Diagnostics {
     /// None if the command compiles nothing.
-    pub(crate) fn of(run: &Run<'_>, operation: Operation, scrubber: &Scrubber) -> Option<Self> {
+    pub(crate) fn of(run: &Run<'_>, operation: Operation, redactor: &Redactor) -> Option<Self> {
         use Operation::{CargoFmt, CargoVersion, NodeTest, NodeVersion};
 
         if matches!(operation, CargoFmt | CargoVersion | NodeTest | NodeVersion) {
@@ -65,7 +65,7 @@ impl Diagnostics {
         let found = Found {
             root: run.seen(run.root),
             base: run.seen(run.invocation.diagnostics_base()),
-            scrubber: scrubber.clone(),
+            redactor: redactor.clone(),
             errors: Vec::new(),
             warnings: Vec::new(),
             omitted: 0,
@@ -109,7 +109,7 @@ impl Found {
         let Some(diagnostic) = diagnostic else { return };
         let diagnostic = Diagnostic {
             file: diagnostic.file.map(|file| in_repository(&self.root, &self.base.join(file))),
-            message: abridge(&self.scrubber.scrub(&diagnostic.message), MAX_MESSAGE),
+            message: abridge(&self.redactor.redact(&diagnostic.message), MAX_MESSAGE),
             ..diagnostic
         };
         let kept = match diagnostic.level {

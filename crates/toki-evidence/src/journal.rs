@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::collector::Gap;
+use crate::records::Gap;
 
 pub(crate) struct Journal {
     path: PathBuf,

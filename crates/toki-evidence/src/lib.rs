@@ -8,10 +8,11 @@
 //!
 //! This crate is internal to Toki and makes no stability promise.
 
+mod adapter;
 mod cargo;
 mod collector;
 mod diagnostics;
-mod helper;
+mod hook;
 mod journal;
 mod junit;
 mod libtest;
@@ -20,13 +21,15 @@ mod node;
 mod output;
 mod probe;
 mod records;
+mod run;
 mod selection;
 
 pub use self::{
-    collector::{Collector, Run, Sink},
-    helper::intercept,
+    collector::Collector,
+    hook::intercept,
     junit::write_junit,
     machine::describe as describe_machine,
+    run::{Run, Sink},
     selection::read_selection,
 };
 

@@ -12,11 +12,11 @@ use toki_model::{Configuration, Exit};
 use self::files::Files;
 use crate::{
     Run, Sink,
-    collector::{Gap, Harness, Hooked, Prepared},
+    adapter::{Adapter, HookedCommand, TestCommand},
     journal::Journal,
-    output::Scrubber,
+    output::Redactor,
     probe,
-    records::Records,
+    records::{Gap, Records},
 };
 
 const SCRIPTS: [(&str, &str); 3] = [
@@ -32,24 +32,24 @@ const JOURNALS: [&str; 2] = ["results.jsonl", "finished.jsonl"];
 struct NodeTest {
     /// With links resolved, as in the paths that Node gives.
     root: PathBuf,
-    scrubber: Scrubber,
+    redactor: Redactor,
     journals: [Journal; 2],
 }
 
-pub(crate) fn prepare(run: &Run<'_>, scrubber: &Scrubber) -> Prepared {
+pub(crate) fn prepare(run: &Run<'_>, redactor: &Redactor) -> TestCommand {
     let version = probe::find(run, "node")
         .and_then(|node| probe::answer(probe::tool(run, &node).arg("--version")));
     let toolchain = version.as_ref().ok().map(|version| format!("node {version}"));
-    let hooked = version.and_then(|version| hook_up(run, &version, scrubber));
+    let hooked = version.and_then(|version| add_hooks(run, &version, redactor));
     let is_for_runtime = |arg: &&String| arg.starts_with("--") && !arg.starts_with("--test");
     let features = run.invocation.command().args.iter().filter(is_for_runtime).cloned().collect();
-    Prepared {
+    TestCommand {
         configuration: Configuration { toolchain, features, ..Configuration::default() },
         hooked,
     }
 }
 
-fn hook_up(run: &Run<'_>, version: &str, scrubber: &Scrubber) -> Result<Hooked, Gap> {
+fn add_hooks(run: &Run<'_>, version: &str, redactor: &Redactor) -> Result<HookedCommand, Gap> {
     let major =
         version.trim_start_matches('v').split('.').next().and_then(|major| major.parse().ok());
     let major: u32 = major
@@ -85,8 +85,8 @@ fn hook_up(run: &Run<'_>, version: &str, scrubber: &Scrubber) -> Result<Hooked, 
     // Windows would give a `\\?\` path, which Node does not use.
     let root = if cfg!(windows) { None } else { run.root.canonicalize().ok() };
     let root = root.unwrap_or_else(|| run.root.to_owned());
-    let harness = Box::new(NodeTest { root, scrubber: scrubber.clone(), journals });
-    Ok(Hooked { args: [ours, args.clone()].concat(), variables: Vec::new(), harness })
+    let adapter = Box::new(NodeTest { root, redactor: redactor.clone(), journals });
+    Ok(HookedCommand { args: [ours, args.clone()].concat(), variables: Vec::new(), adapter })
 }
 
 /// How often one of Node's long options is given before `--`.
@@ -103,9 +103,9 @@ fn file_url(path: &Path) -> String {
     format!("file:///{}", escaped.trim_start_matches('/'))
 }
 
-impl Harness for NodeTest {
+impl Adapter for NodeTest {
     fn finish(self: Box<Self>, exit: Exit, records: &mut Records, _: Sink<'_>) {
-        let mut files = Files::new(&self.root, &self.scrubber, records);
+        let mut files = Files::new(&self.root, &self.redactor, records);
         let read =
             self.journals.iter().try_for_each(|journal| journal.read(|entry| files.take(entry)));
         files.finish(exit);

@@ -1,13 +1,13 @@
 //! Tools for output that arrives in arbitrary chunks.
 
 mod excerpt;
-mod gate;
+mod finder;
+mod line_matcher;
 mod lines;
-mod seeker;
 
 pub(crate) use self::{
-    excerpt::{Excerpt, Scrubber},
-    gate::{Gate, Passage},
+    excerpt::{Excerpt, Redactor},
+    finder::{Finder, Piece},
+    line_matcher::{Line, LineMatcher},
     lines::{Lines, plain},
-    seeker::{Piece, Seeker},
 };

@@ -6,7 +6,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use crate::{Run, collector::Gap};
+use crate::{Run, records::Gap};
 
 /// Where the command's `PATH` has this program.
 pub(crate) fn find(run: &Run<'_>, program: &str) -> Result<PathBuf, Gap> {

@@ -2,25 +2,36 @@
 
 use std::collections::HashMap;
 
-use toki_model::{Durations, Suite, TestRecord, TestRun};
+use toki_model::{Durations, NotRun, NotRunReason, RunDetails, Suite, TestRecord, TestRun};
 
-use crate::output::Scrubber;
+use crate::output::Redactor;
 
 /// Bytes of failure output that one run keeps. The log has the rest.
 const OUTPUT_BUDGET: usize = 4 << 20;
 const MAX_GAPS: usize = 100;
 
+/// The reason why some evidence could not be collected, as a user reads it.
+pub(crate) type Gap = String;
+
+/// The records of one run, while they are being assembled.
 pub(crate) struct Records {
     run: TestRun,
     /// Where each suite is in the run.
     places: HashMap<String, usize>,
+    not_run: Vec<NotRun>,
     output_bytes: usize,
-    scrubber: Scrubber,
+    redactor: Redactor,
 }
 
 impl Records {
-    pub(crate) fn new(conditions: TestRun, scrubber: Scrubber) -> Self {
-        Self { run: conditions, places: HashMap::new(), output_bytes: 0, scrubber }
+    pub(crate) fn new(conditions: TestRun, redactor: Redactor) -> Self {
+        Self {
+            run: conditions,
+            places: HashMap::new(),
+            not_run: Vec::new(),
+            output_bytes: 0,
+            redactor,
+        }
     }
 
     /// Adds selected tests to a suite.
@@ -51,8 +62,16 @@ impl Records {
         self.run.selected += count;
     }
 
+    /// Notes a suite that the runner left out, wholly or partly, because a test had failed.
+    pub(crate) fn left_by_fail_fast(&mut self, suite: &str) {
+        let entry = NotRun::new(suite, NotRunReason::FailFast);
+        if !self.not_run.contains(&entry) {
+            self.not_run.push(entry);
+        }
+    }
+
     pub(crate) fn gap(&mut self, reason: impl AsRef<str>) {
-        let reason = self.scrubber.scrub(reason.as_ref());
+        let reason = self.redactor.redact(reason.as_ref());
         if self.run.gaps.len() < MAX_GAPS && !self.run.gaps.contains(&reason) {
             self.run.gaps.push(reason);
         }
@@ -66,15 +85,17 @@ impl Records {
         self.run.build_failed
     }
 
-    pub(crate) fn finish(mut self) -> TestRun {
+    pub(crate) fn finish(mut self, details: &mut RunDetails) -> TestRun {
+        details.not_run = self.not_run;
+
         self.run.suites.retain(|suite| !suite.tests.is_empty());
-        self.run.suites.iter_mut().for_each(|suite| number_namesakes(&mut suite.tests));
+        self.run.suites.iter_mut().for_each(|suite| number_duplicates(&mut suite.tests));
         self.run
     }
 }
 
 /// Calls the second test of one name `NAME #2`, and so on.
-fn number_namesakes(tests: &mut [TestRecord]) {
+fn number_duplicates(tests: &mut [TestRecord]) {
     let mut uses: HashMap<String, usize> =
         tests.iter().map(|test| (test.name.clone(), 0)).collect();
     if uses.len() == tests.len() {
@@ -98,9 +119,12 @@ fn number_namesakes(tests: &mut [TestRecord]) {
 impl Records {
     /// The verdict on what `read` adds, for a command that exited 0.
     pub(crate) fn verdict_on(read: impl FnOnce(&mut Self)) -> toki_model::Verdict {
-        let mut records = Self::new(TestRun::default(), Scrubber::default());
+        let mut records = Self::new(TestRun::default(), Redactor::default());
         read(&mut records);
-        let evidence = toki_model::Evidence { run: Some(records.finish()), ..Default::default() };
+        let evidence = toki_model::Evidence {
+            run: Some(records.finish(&mut RunDetails::default())),
+            ..Default::default()
+        };
         evidence.judge(toki_model::Exit::exited(0)).unwrap()
     }
 }
@@ -115,7 +139,7 @@ mod tests {
     fn namesakes_get_numbers_that_no_other_test_has() {
         let mut tests =
             ["a", "a", "a #2", "a"].map(|name| TestRecord::new(name, TestOutcome::Passed));
-        number_namesakes(&mut tests);
+        number_duplicates(&mut tests);
         assert_eq!(tests.map(|test| test.name), ["a", "a #3", "a #2", "a #4"]);
     }
 
@@ -125,9 +149,9 @@ mod tests {
             output: Some("x".repeat(4096)),
             ..TestRecord::new(number.to_string(), TestOutcome::Failed)
         };
-        let mut records = Records::new(TestRun::default(), Scrubber::default());
+        let mut records = Records::new(TestRun::default(), Redactor::default());
         records.add("s", Durations::Measured, (0..2000).map(failure));
-        let run = records.finish();
+        let run = records.finish(&mut RunDetails::default());
         assert_eq!(run.records().count(), 2000);
         assert_eq!(run.records().filter(|(_, test)| test.output.is_some()).count(), 1024);
     }

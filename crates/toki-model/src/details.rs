@@ -30,12 +30,50 @@ pub struct RunDetails {
     /// The milliseconds for which Cargo was building; the time of tests is not counted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build_ms: Option<u64>,
-    /// Whether another command of the project ran on the same machine at the same time.
+    /// Whether another test run of the project ran on the same machine at the same time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overlapped: bool,
+    /// The suites that were left out, wholly or partly.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_run: Vec<NotRun>,
 }
 
-tolerant!(RunDetails { "observation": Option<Observation>, "start": Option<Start> });
+tolerant!(RunDetails {
+    "observation": Option<Observation>,
+    "start": Option<Start>,
+    "notRun": Vec<NotRun>
+});
+
+/// A suite of which some or all tests were not started.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct NotRun {
+    /// The suite's name.
+    pub suite: String,
+    /// Why they were not started.
+    pub reason: NotRunReason,
+}
+
+tolerant!(NotRun { "reason": NotRunReason });
+
+impl NotRun {
+    /// Returns the entry for a suite that was left out for this reason.
+    pub fn new(suite: impl Into<String>, reason: NotRunReason) -> Self {
+        Self { suite: suite.into(), reason }
+    }
+}
+
+words! {
+    /// Why a suite was left out.
+    #[non_exhaustive]
+    NotRunReason {
+        /// The runner stopped after a failure.
+        FailFast = "fail-fast",
+        /// A reason that only a newer Toki knows.
+        Unknown = "unknown",
+    }
+    unknown = Unknown;
+}
 
 /// The later fields of a worker's description. An older worker or coordinator gives none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

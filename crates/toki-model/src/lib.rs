@@ -48,7 +48,8 @@ pub use self::{
     command::{Capability, Command, Operation, Program},
     containment::{Boundary, Cleanup, Completeness, Containment, Figure, Scope, Usage},
     details::{
-        FixedPath, Observation, ObservationMode, RunDetails, Start, WorkerDetails, WorkspaceEntry,
+        FixedPath, NotRun, NotRunReason, Observation, ObservationMode, RunDetails, Start,
+        WorkerDetails, WorkspaceEntry,
     },
     digest::Digest,
     ending::{Ending, Exit, WorkspaceMode},

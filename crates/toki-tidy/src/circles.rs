@@ -10,9 +10,6 @@ use crate::{
     packages::Package,
 };
 
-/// The crates that have circles. A crate that loses its last one must leave the list.
-const WITH_CIRCLES: &[&str] = &["toki-evidence"];
-
 /// The modules whose items each module uses.
 type Graph = BTreeMap<String, BTreeSet<String>>;
 
@@ -46,11 +43,7 @@ fn modules_do_not_import_one_another_in_a_circle() {
     let mut faults = Vec::new();
     for package in Package::all().into_iter().filter(|package| package.is_published) {
         let (name, found) = (&package.name, circles(&ModuleTree::read(&package.root_file)));
-        if !WITH_CIRCLES.contains(&name.as_str()) {
-            faults.extend(found.iter().map(|circle| format!("{name}: {}", circle.join(", "))));
-        } else if found.is_empty() {
-            faults.push(format!("{name} has no circle; remove it from WITH_CIRCLES"));
-        }
+        faults.extend(found.iter().map(|circle| format!("{name}: {}", circle.join(", "))));
     }
     assert!(faults.is_empty(), "\n{}", faults.join("\n"));
 }

@@ -17,7 +17,7 @@ use std::{
 
 use toki_cargo::{Invocation, StartingPoint, environment_as_text};
 use toki_evidence::{Collector, Run, intercept, read_selection, write_junit};
-use toki_model::{Command, Environment, Exit, Stream};
+use toki_model::{Command, Environment, Exit, RunDetails, Stream};
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     if let Some(code) = intercept() {
@@ -75,8 +75,8 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     });
     let code = status?.code().ok_or("the command was killed")?;
 
-    let evidence =
-        collector.into_inner().expect("no relay panicked").finish(Exit::exited(code), &mut print);
+    let collector = collector.into_inner().expect("no relay panicked");
+    let evidence = collector.finish(Exit::exited(code), &mut RunDetails::default(), &mut print);
     serde_json::to_writer(BufWriter::new(File::create(folder.join("evidence.json"))?), &evidence)?;
     fs::write(folder.join("findings.json"), serde_json::to_string(&evidence.findings())? + "\n")?;
     write_junit(&evidence, File::create(folder.join("junit.xml"))?)?;

@@ -21,14 +21,15 @@ use toml::{Table, Value};
 use super::{
     arguments,
     runners::{self, Form, Runner},
+    stderr_filter::StderrFilter,
     toolchain::Toolchain,
-    traces::Traces,
 };
 use crate::{
     Run,
-    collector::{Gap, Hooked, Prepared},
-    helper::{Driver, Hook, Plan},
+    adapter::{HookedCommand, TestCommand},
+    hook::{Driver, Hook, Settings},
     journal::Journal,
+    records::Gap,
 };
 
 pub(super) struct Hooks {
@@ -37,20 +38,20 @@ pub(super) struct Hooks {
     /// For settings that the file cannot override.
     pub(super) variables: Vec<(OsString, OsString)>,
     pub(super) journal: Journal,
-    pub(super) traces: Traces,
+    pub(super) stderr: StderrFilter,
     _folder: TempDir,
 }
 
-/// Installs the hooks for a test run, and lets `hook_up` put them on the command line.
+/// Installs the hooks for a test run, and lets `add_hooks` put them on the command line.
 pub(super) fn prepare(
     run: &Run<'_>,
     cargo: &CargoInvocation,
     driver: Driver,
-    hook_up: impl FnOnce(Hooks) -> Result<Hooked, Gap>,
-) -> Prepared {
+    add_hooks: impl FnOnce(Hooks) -> Result<HookedCommand, Gap>,
+) -> TestCommand {
     let mut configuration = arguments::configuration(cargo.args());
-    let hooked = install(run, cargo, driver, &mut configuration).and_then(hook_up);
-    Prepared { configuration, hooked }
+    let hooked = install(run, cargo, driver, &mut configuration).and_then(add_hooks);
+    TestCommand { configuration, hooked }
 }
 
 /// Completes `configuration` with what it learns on the way.
@@ -99,7 +100,7 @@ fn install(
     let is_forced = |name: &str| {
         config.get(&["env", name, "force"]).is_some_and(|it| it.value.as_bool() == Some(true))
     };
-    let plan = Plan {
+    let settings = Settings {
         driver,
         root: run.seen(run.root),
         runners: runners.iter().map(|runner| runner.words.clone()).collect(),
@@ -108,7 +109,7 @@ fn install(
         test_variables: run.test_variables.iter().filter(|(name, _)| !is_forced(name)).collect(),
         log_warning,
     };
-    let (folder, file) = lay_out(run, &plan, &runners)
+    let (folder, file) = write_folder(run, &settings, &runners)
         .map_err(|error| format!("cannot set up hooks in {}: {error}", run.scratch.display()))?;
     Ok(Hooks {
         config_file: file.to_str().ok_or("the worker's folder is not named in Unicode")?.to_owned(),
@@ -116,7 +117,7 @@ fn install(
             .map(|(name, hook)| (name.into(), hook.path(folder.path()).into()))
             .collect(),
         journal: Journal::in_folder(folder.path()),
-        traces: Traces::new(folder.path(), &file, &plan, &runners),
+        stderr: StderrFilter::new(folder.path(), &file, &settings, &runners),
         _folder: folder,
     })
 }
@@ -130,7 +131,11 @@ fn default_targets(config: &Config) -> BTreeSet<String> {
 }
 
 /// Gives the hooks' folder, and the configuration file in it.
-fn lay_out(run: &Run<'_>, plan: &Plan, runners: &[Runner]) -> io::Result<(TempDir, PathBuf)> {
+fn write_folder(
+    run: &Run<'_>,
+    settings: &Settings,
+    runners: &[Runner],
+) -> io::Result<(TempDir, PathBuf)> {
     // Cargo splits a runner at spaces, and rustdoc the path of a log.
     let has_space = run.scratch.to_string_lossy().contains(char::is_whitespace);
     let parent = if has_space && cfg!(unix) { Path::new("/tmp") } else { run.scratch };
@@ -153,14 +158,14 @@ fn lay_out(run: &Run<'_>, plan: &Plan, runners: &[Runner]) -> io::Result<(TempDi
         targets.insert(runner.key.clone(), table("runner", value).into());
     }
     let mut config = table("target", targets.into());
-    if plan.driver != Driver::Nextest {
+    if settings.driver != Driver::Nextest {
         config.insert("build".to_owned(), table("rustdoc", install(Hook::Rustdoc)?).into());
     }
     // Cargo starts a relative path from the folder above the file's.
     let file = folder.path().join("cargo").join("config.toml");
     fs::create_dir(folder.path().join("cargo"))?;
     fs::write(&file, config.to_string())?;
-    plan.save(folder.path())?;
+    settings.save(folder.path())?;
     Journal::in_folder(folder.path()).create()?;
     Ok((folder, file))
 }

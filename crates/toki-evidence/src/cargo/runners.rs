@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, path::Path};
 use cargo_platform::{Cfg, CfgExpr};
 use toki_cargo::{Config, config_file_in};
 
-use crate::{Run, collector::Gap};
+use crate::{Run, records::Gap};
 
 #[derive(Clone)]
 pub(super) struct Runner {

@@ -13,10 +13,10 @@ use super::{
 };
 use crate::{
     Run, Sink,
-    collector::{Harness, Hooked, Prepared},
-    helper::{Driver, Messages},
+    adapter::{Adapter, HookedCommand, TestCommand},
+    hook::{Driver, Messages},
     libtest::{Arguments, Failures},
-    output::Scrubber,
+    output::Redactor,
     records::Records,
 };
 
@@ -30,8 +30,8 @@ struct CargoTest {
 pub(crate) fn prepare(
     run: &Run<'_>,
     cargo: &CargoInvocation,
-    scrubber: &Scrubber,
-) -> Option<Prepared> {
+    redactor: &Redactor,
+) -> Option<TestCommand> {
     let args = cargo.args();
     let for_tests = Arguments::parse(args.trailing_words());
     if arguments::runs_nothing(args) || for_tests.runs_nothing {
@@ -48,9 +48,13 @@ pub(crate) fn prepare(
             return Err("results need `--logfile`, which the command uses itself".to_owned());
         }
         let args = with_json(args, messages).with_config(&hooks.config_file).words().to_vec();
-        let (build, failures) = (Build::new(messages), Failures::new(scrubber));
+        let (build, failures) = (Build::new(messages), Failures::new(redactor));
         let variables = hooks.variables.clone();
-        Ok(Hooked { args, variables, harness: Box::new(CargoTest { build, failures, hooks }) })
+        Ok(HookedCommand {
+            args,
+            variables,
+            adapter: Box::new(CargoTest { build, failures, hooks }),
+        })
     }))
 }
 
@@ -64,7 +68,7 @@ fn with_json(args: &CargoArgs, messages: Messages) -> CargoArgs {
     args.without(|given| given.is("--message-format")).with_options(&[option])
 }
 
-impl Harness for CargoTest {
+impl Adapter for CargoTest {
     fn filter(&mut self, stream: Stream, bytes: &[u8], sink: Sink<'_>) {
         let mut pass = |bytes: &[u8]| {
             self.failures.observe(stream, bytes);
@@ -72,12 +76,12 @@ impl Harness for CargoTest {
         };
         match stream {
             Stream::Stdout => self.build.read(bytes, &mut pass),
-            Stream::Stderr => self.hooks.traces.remove(bytes, &mut pass),
+            Stream::Stderr => self.hooks.stderr.remove(bytes, &mut pass),
         }
     }
 
     fn finish(mut self: Box<Self>, exit: Exit, records: &mut Records, sink: Sink<'_>) {
-        self.hooks.traces.finish(&mut |bytes| sink(Stream::Stderr, bytes));
+        self.hooks.stderr.finish(&mut |bytes| sink(Stream::Stderr, bytes));
         let expected = self.build.finish(&mut |bytes| sink(Stream::Stdout, bytes));
         match exit.exit_code {
             _ if expected.is_some() => {}

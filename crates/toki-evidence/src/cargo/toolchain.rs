@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use toki_cargo::tool_home;
 use toki_model::Digester;
 
-use crate::{Run, collector::Gap, probe};
+use crate::{Run, probe, records::Gap};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Toolchain {

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use toki_model::{Stream, TestOutcome, TestRecord};
 
-use crate::output::{Excerpt, Lines, Scrubber, plain};
+use crate::output::{Excerpt, Lines, Redactor, plain};
 
 /// Bytes to keep of each stream.
 const BUDGET: usize = 8 << 20;
@@ -29,7 +29,7 @@ struct Sections {
     /// Lines go to the last section.
     open: bool,
     bytes: usize,
-    scrubber: Scrubber,
+    redactor: Redactor,
 }
 
 struct Section {
@@ -39,9 +39,9 @@ struct Section {
 }
 
 impl Failures {
-    pub(crate) fn new(scrubber: &Scrubber) -> Self {
+    pub(crate) fn new(redactor: &Redactor) -> Self {
         let (stdout, stderr) = Default::default();
-        let (captured, panics) = (Sections::new(scrubber), Sections::new(scrubber));
+        let (captured, panics) = (Sections::new(redactor), Sections::new(redactor));
         Self { stdout, stderr, captured, panics, after_heading: false }
     }
 
@@ -83,7 +83,7 @@ impl Failures {
             let captured = self.captured.claim(&test.name, |next| !failed.contains(next));
             let printed = captured.or_else(|| self.panics.claim(&test.name, |_| false));
             let text = printed.or(test.output.take());
-            test.output = text.map(|text| Excerpt::of(&text, &self.captured.scrubber));
+            test.output = text.map(|text| Excerpt::of(&text, &self.captured.redactor));
         }
     }
 }
@@ -95,9 +95,9 @@ fn panicking_thread(line: &[u8]) -> Option<&str> {
 }
 
 impl Sections {
-    fn new(scrubber: &Scrubber) -> Self {
+    fn new(redactor: &Redactor) -> Self {
         let (all, unclaimed) = Default::default();
-        Self { all, unclaimed, open: false, bytes: 0, scrubber: scrubber.clone() }
+        Self { all, unclaimed, open: false, bytes: 0, redactor: redactor.clone() }
     }
 
     fn begin(&mut self, name: &[u8], claimable: bool) {
@@ -114,7 +114,7 @@ impl Sections {
 
     fn add(&mut self, line: &[u8]) {
         if let Some(last) = self.all.last_mut().filter(|_| self.open && self.bytes <= BUDGET) {
-            last.excerpt.push(&plain(line), &self.scrubber);
+            last.excerpt.push(&plain(line), &self.redactor);
         }
     }
 
@@ -141,7 +141,7 @@ mod tests {
         };
         let nested = format!("before\n{}after", report("inner", "nested"));
         let passed = "successes:\n\n---- a stdout ----\nfine\n";
-        let mut failures = Failures::new(&Scrubber::default());
+        let mut failures = Failures::new(&Redactor::default());
         let stdout = [passed, &report("a", &nested), &report("a", "second")].concat();
         failures.observe(Stream::Stdout, stdout.as_bytes());
         for expected in ["before\nnested\ndone\nafter", "second"] {

@@ -10,7 +10,7 @@ use toki_model::{Durations, Exit, TestOutcome, TestRecord};
 
 use crate::{
     diagnostics::in_repository,
-    output::{Excerpt, Scrubber, plain},
+    output::{Excerpt, Redactor, plain},
     records::Records,
 };
 
@@ -42,7 +42,7 @@ pub(super) enum Entry {
 
 pub(super) struct Files<'a> {
     root: &'a Path,
-    scrubber: &'a Scrubber,
+    redactor: &'a Redactor,
     records: &'a mut Records,
     queued: BTreeSet<String>,
     finished: BTreeSet<String>,
@@ -54,9 +54,9 @@ pub(super) struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    pub(super) fn new(root: &'a Path, scrubber: &'a Scrubber, records: &'a mut Records) -> Self {
+    pub(super) fn new(root: &'a Path, redactor: &'a Redactor, records: &'a mut Records) -> Self {
         let (queued, finished, unreported, entries, ends) = Default::default();
-        Self { root, scrubber, records, queued, finished, unreported, entries, ends }
+        Self { root, redactor, records, queued, finished, unreported, entries, ends }
     }
 
     pub(super) fn take(&mut self, entry: Entry) {
@@ -68,9 +68,9 @@ impl<'a> Files<'a> {
             Entry::Unreported { file, name } => self.unreported.push((suite(file), name)),
             Entry::End { entries } => self.ends.push(entries),
             Entry::Test { file, name, outcome, duration_us, output } => {
-                let output = output.map(|text| Excerpt::of(&plain(text.as_bytes()), self.scrubber));
+                let output = output.map(|text| Excerpt::of(&plain(text.as_bytes()), self.redactor));
                 // A script can put anything in a test's name.
-                let test = TestRecord::new(self.scrubber.scrub(&name), outcome);
+                let test = TestRecord::new(self.redactor.redact(&name), outcome);
                 let test = TestRecord { duration_us, output, ..test };
                 self.records.add(&suite(file), Durations::Measured, [test]);
             }
@@ -88,7 +88,7 @@ impl<'a> Files<'a> {
         }
         for (file, name) in self.unreported.iter().filter(|(file, _)| !self.finished.contains(file))
         {
-            let test = TestRecord::new(self.scrubber.scrub(name), TestOutcome::Missing);
+            let test = TestRecord::new(self.redactor.redact(name), TestOutcome::Missing);
             self.records.add(file, Durations::Measured, [test]);
         }
     }
@@ -111,8 +111,8 @@ mod tests {
         .unwrap();
         let verdict = |journal: Vec<Entry>| {
             Records::verdict_on(|records| {
-                let scrubber = Scrubber::default();
-                let mut files = Files::new(Path::new("/r"), &scrubber, records);
+                let redactor = Redactor::default();
+                let mut files = Files::new(Path::new("/r"), &redactor, records);
                 journal.into_iter().for_each(|entry| files.take(entry));
                 files.finish(Exit::exited(0));
             })

@@ -14,13 +14,14 @@ const END: usize = 2048;
 /// A shorter value, such as the `1` of a switch, is in every text by chance.
 const SHORTEST_SECRET: usize = 4;
 
+/// A remover of secrets and of the worker's paths from text.
 #[derive(Clone, Default)]
-pub(crate) struct Scrubber {
+pub(crate) struct Redactor {
     /// What to look for and what to put there, in order.
     replacements: Arc<[(String, &'static str)]>,
 }
 
-impl Scrubber {
+impl Redactor {
     pub(crate) fn new(
         root: &Path,
         environment: impl Iterator<Item = (OsString, OsString)>,
@@ -44,7 +45,7 @@ impl Scrubber {
         Self { replacements: replacements.into() }
     }
 
-    pub(crate) fn scrub(&self, text: &str) -> String {
+    pub(crate) fn redact(&self, text: &str) -> String {
         (self.replacements.iter()).fold(text.to_owned(), |text, (from, to)| text.replace(from, to))
     }
 }
@@ -59,19 +60,19 @@ pub(crate) struct Excerpt {
 }
 
 impl Excerpt {
-    pub(crate) fn of(text: &str, scrubber: &Scrubber) -> String {
+    pub(crate) fn of(text: &str, redactor: &Redactor) -> String {
         let mut excerpt = Self::default();
-        text.lines().for_each(|line| excerpt.push(line, scrubber));
+        text.lines().for_each(|line| excerpt.push(line, redactor));
         excerpt.finish()
     }
 
-    pub(crate) fn push(&mut self, line: &str, scrubber: &Scrubber) {
+    pub(crate) fn push(&mut self, line: &str, redactor: &Redactor) {
         self.in_backtrace =
             line == "stack backtrace:" || self.in_backtrace && line.starts_with("  ");
         if self.in_backtrace || line.starts_with("note: ") && line.contains("`RUST_BACKTRACE=") {
             return;
         }
-        let line = scrubber.scrub(line) + "\n";
+        let line = redactor.redact(line) + "\n";
         let room = if self.tail.is_empty() { END - self.head.len() } else { 0 };
         let (head, tail) = line.split_at(line.floor_char_boundary(room));
         self.head += head;
@@ -102,7 +103,7 @@ mod tests {
     #[test]
     fn a_long_text_keeps_its_ends() {
         let text = format!("first\n{}last", "é\n".repeat(10_000));
-        let excerpt = Excerpt::of(&text, &Scrubber::default());
+        let excerpt = Excerpt::of(&text, &Redactor::default());
         assert!(excerpt.starts_with("first\n") && excerpt.ends_with("\nlast"));
         assert!(excerpt.contains(" bytes …]") && excerpt.len() < 2 * END + 30);
     }
@@ -111,11 +112,11 @@ mod tests {
     fn secrets_backtraces_and_the_workers_root_are_left_out() {
         let environment = [("SSH_KEY", "line one\nline \"two\""), ("NAME", "plain"), ("AUTH", "1")];
         let environment = environment.into_iter().map(|(name, value)| (name.into(), value.into()));
-        let scrubber = Scrubber::new(Path::new("root"), environment);
+        let redactor = Redactor::new(Path::new("root"), environment);
         let text = format!(
             "root{MAIN_SEPARATOR}a.rs:1 plain line one\\nline \\\"two\\\"\n\
              stack backtrace:\n   0: main\nnote: run with `RUST_BACKTRACE=full`\nend"
         );
-        assert_eq!(Excerpt::of(&text, &scrubber), "a.rs:1 plain [secret]\\n[secret]\nend");
+        assert_eq!(Excerpt::of(&text, &redactor), "a.rs:1 plain [secret]\\n[secret]\nend");
     }
 }

@@ -5,6 +5,7 @@ use anstream::adapter::strip_bytes;
 /// Bytes of a line that are kept.
 const MAX_LINE: usize = 1 << 20;
 
+/// A splitter of a stream into lines.
 #[derive(Default)]
 pub(crate) struct Lines {
     partial: Vec<u8>,

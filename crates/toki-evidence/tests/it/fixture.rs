@@ -16,8 +16,8 @@ use tempfile::TempDir;
 use toki_cargo::{Invocation, StartingPoint, environment_as_text};
 use toki_evidence::{Collector, Run};
 use toki_model::{
-    Command, Counts, Environment, Evidence, Exit, Findings, Selection, Stream, TestId, TestRecord,
-    Verdict,
+    Command, Counts, Environment, Evidence, Exit, Findings, RunDetails, Selection, Stream, TestId,
+    TestRecord, Verdict,
 };
 
 pub(crate) const COLLECT: &str = env!("CARGO_BIN_EXE_collect");
@@ -38,6 +38,7 @@ pub(crate) struct Ran {
     pub(crate) stdout: Vec<u8>,
     pub(crate) stderr: Vec<u8>,
     pub(crate) evidence: Evidence,
+    pub(crate) details: RunDetails,
 }
 
 impl Project {
@@ -112,8 +113,10 @@ impl Project {
                 collector.filter(stream, chunk, &mut |stream, bytes| ran.print(stream, bytes));
             }
         });
-        let evidence = collector.finish(exit, &mut |stream, bytes| ran.print(stream, bytes));
-        Ran { exit, evidence, ..ran }
+        let mut details = RunDetails::default();
+        let evidence =
+            collector.finish(exit, &mut details, &mut |stream, bytes| ran.print(stream, bytes));
+        Ran { exit, evidence, details, ..ran }
     }
 
     pub(crate) fn run_plain(&self, line: &str) -> Ran {
@@ -236,6 +239,7 @@ impl Ran {
             stdout: Vec::new(),
             stderr: Vec::new(),
             evidence: Evidence::default(),
+            details: RunDetails::default(),
         }
     }
 

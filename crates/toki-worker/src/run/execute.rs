@@ -90,7 +90,8 @@ impl Prepared {
             _ = spool.finish();
             return Ok(context.control.stop_outcome().unwrap_or(Outcome::Unknown));
         };
-        let mut evidence = collector.finish(exit, &mut write_log);
+        let mut details = RunDetails::default();
+        let mut evidence = collector.finish(exit, &mut details, &mut write_log);
         if let Some(run) = evidence.run.as_mut().filter(|_| report.task_limit_hit) {
             run.gaps.push("the run reached its task limit".to_owned());
             evidence.verdict = evidence.judge(exit);
@@ -114,7 +115,6 @@ impl Prepared {
         let is_unproven = exit.is_success() && evidence.verdict == Some(Verdict::Incomplete);
         let judged = if is_unproven { Exit::exited(status::NOT_PROVEN) } else { exit };
         let invalidated = workspace.invalidated().map(str::to_owned);
-        let mut details = RunDetails::default();
         workspace.describe(&mut details);
         details.overlapped = overlapped;
         details.observation = workspace.observation();

@@ -1,6 +1,6 @@
 //! Finds how many tests nextest selected. It says so once, before any test can print.
 
-use crate::output::{Piece, Seeker, plain};
+use crate::output::{Finder, Piece, plain};
 
 /// Bytes within which the sentence ends, colours included.
 const LONGEST: usize = 400;
@@ -15,7 +15,7 @@ pub(super) struct Announced {
 
 /// It cannot read by line: under a progress bar, nextest pads lines in place of ending them.
 pub(super) struct Listener {
-    verb: Seeker,
+    verb: Finder,
     /// The byte before the verb, which tells it from source code that a warning quotes.
     previous: u8,
     sentence: Option<Vec<u8>>,
@@ -23,7 +23,7 @@ pub(super) struct Listener {
 
 impl Listener {
     pub(super) fn new() -> Self {
-        Self { verb: Seeker::new("    Starting"), previous: b'\n', sentence: None }
+        Self { verb: Finder::new("    Starting"), previous: b'\n', sentence: None }
     }
 
     /// Takes stderr, and gives the announcement once all of it has come.

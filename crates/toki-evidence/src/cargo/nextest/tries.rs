@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use toki_model::{Durations, Exit, FailedTry, TestId, TestOutcome, TestRecord};
 
 use super::announcement::Announced;
-use crate::{helper::TryEntry, records::Records};
+use crate::{hook::TryEntry, records::Records};
 
 pub(super) struct Tries<'a> {
     stress: bool,
@@ -91,6 +91,9 @@ impl<'a> Tries<'a> {
         for test in listed.keys() {
             let outcome =
                 if ignored.contains(test) { TestOutcome::Skipped } else { TestOutcome::Missing };
+            if failed && outcome == TestOutcome::Missing {
+                records.left_by_fail_fast(&test.suite);
+            }
             records.add(&test.suite, Durations::Measured, [TestRecord::new(&test.name, outcome)]);
         }
     }

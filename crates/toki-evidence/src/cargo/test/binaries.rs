@@ -5,10 +5,9 @@ use std::{collections::BTreeSet, path::PathBuf};
 use toki_model::{Durations, TestOutcome, TestRecord};
 
 use crate::{
-    collector::Gap,
-    helper::{Begun, BinaryEntry, Ended, Kind},
+    hook::{Begun, BinaryEntry, Ended, Kind},
     libtest::{self, Failures, LogLine},
-    records::Records,
+    records::{Gap, Records},
 };
 
 pub(super) struct Binaries<'a> {
@@ -107,7 +106,7 @@ mod tests {
     use toki_model::Verdict;
 
     use super::*;
-    use crate::{libtest::Schedule, output::Scrubber};
+    use crate::{libtest::Schedule, output::Redactor};
 
     /// The entries of a binary in which these tests pass or are ignored.
     fn entries(suite: &str, ignored: &[bool]) -> Vec<BinaryEntry> {
@@ -130,7 +129,7 @@ mod tests {
 
     fn verdict(journal: Vec<BinaryEntry>) -> Verdict {
         Records::verdict_on(|records| {
-            let mut failures = Failures::new(&Scrubber::default());
+            let mut failures = Failures::new(&Redactor::default());
             let mut binaries =
                 Binaries::new(["unit".into(), "opaque".into()].into(), &mut failures, records);
             journal.into_iter().for_each(|entry| binaries.take(entry));

@@ -5,12 +5,12 @@ use std::{collections::BTreeSet, path::PathBuf};
 use serde::Deserialize;
 
 use crate::{
-    helper::Messages,
-    output::{Gate, Passage},
+    hook::Messages,
+    output::{Line, LineMatcher},
 };
 
 pub(super) struct Build {
-    gate: Gate,
+    matcher: LineMatcher,
     /// The user asked for the messages too.
     shown: bool,
     executables: BTreeSet<PathBuf>,
@@ -39,18 +39,18 @@ struct Profile {
 
 impl Build {
     pub(super) fn new(messages: Messages) -> Self {
-        let (gate, shown) = (Gate::new(r#"{"reason":""#), messages == Messages::Json);
-        Self { gate, shown, executables: BTreeSet::new(), success: None }
+        let (matcher, shown) = (LineMatcher::new(r#"{"reason":""#), messages == Messages::Json);
+        Self { matcher, shown, executables: BTreeSet::new(), success: None }
     }
 
     /// Takes stdout, and passes on all but the messages that only Toki asked for.
     pub(super) fn read(&mut self, mut bytes: &[u8], pass: &mut impl FnMut(&[u8])) {
         while self.success.is_none() && !bytes.is_empty() {
             let end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1);
-            self.gate.push(&bytes[..end], |passage| {
+            self.matcher.push(&bytes[..end], |passage| {
                 let line = match passage {
-                    Passage::Flowing(bytes) => return pass(bytes),
-                    Passage::Stopped(line) => line,
+                    Line::Other(bytes) => return pass(bytes),
+                    Line::Matching(line) => line,
                 };
                 let message = serde_json::from_slice(line);
                 if self.shown || message.is_err() {
@@ -71,7 +71,7 @@ impl Build {
 
     /// The test binaries; none unless the build succeeded.
     pub(super) fn finish(mut self, pass: &mut impl FnMut(&[u8])) -> Option<BTreeSet<PathBuf>> {
-        pass(&self.gate.release());
+        pass(&self.matcher.release());
         (self.success == Some(true)).then_some(self.executables)
     }
 }

@@ -12,7 +12,7 @@ use toki_model::Environment;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Hook {
-    /// Stands in front of the plan's runner with this index.
+    /// Stands in front of the settings's runner with this index.
     Runner(usize),
     Rustdoc,
 }
@@ -43,7 +43,7 @@ impl Hook {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Plan {
+pub(crate) struct Settings {
     pub(crate) driver: Driver,
     /// The repository's root, as the command sees it.
     pub(crate) root: PathBuf,
@@ -84,10 +84,10 @@ impl Messages {
     }
 }
 
-impl Plan {
-    const FILE: &str = "plan.json";
+impl Settings {
+    const FILE: &str = "settings.json";
 
-    /// Writes the plan to a file that only its owner can read, since a variable may be a secret.
+    /// Writes the settings to a file that only its owner can read, since a variable may be a secret.
     pub(crate) fn save(&self, folder: &Path) -> io::Result<()> {
         let file = NamedTempFile::new_in(folder)?;
         fs::write(file.path(), serde_json::to_vec(self)?)?;
@@ -97,7 +97,8 @@ impl Plan {
 
     pub(super) fn load(folder: &Path) -> io::Result<Self> {
         let path = folder.join(Self::FILE);
-        let plan = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
-        plan.map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))
+        let settings = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+        settings
+            .map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))
     }
 }

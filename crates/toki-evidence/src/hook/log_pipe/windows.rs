@@ -1,4 +1,4 @@
-//! The tap's pipe as a Windows named pipe.
+//! The log's pipe as a Windows named pipe.
 
 use std::{
     fs::File,

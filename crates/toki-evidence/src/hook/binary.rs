@@ -9,37 +9,41 @@ use std::{
 };
 
 use super::{
-    Begun, BinaryEntry, Context, Ended, Kind, TestBinary, status, tap::Tap, target::TestTarget,
+    Begun, BinaryEntry, Context, Ended, Kind, TestBinary, log_pipe::LogPipe, status,
+    target::TestTarget,
 };
 use crate::{
-    collector::Gap,
     libtest::{Arguments, listed_name},
+    records::Gap,
 };
 
 pub(super) fn run(binary: &TestBinary<'_>) -> io::Result<ExitStatus> {
     let context = binary.context;
-    let (begun, tap) = match prepare(binary) {
+    let (begun, pipe) = match prepare(binary) {
         Ok(prepared) => prepared,
         Err(gap) => return run_unobserved(context, gap, binary.command(&[])),
     };
     let command =
-        tap.as_ref().map_or_else(|| binary.command(&[]), |tap| binary.logging_to(tap.path()));
-    run_observed(context, begun, tap, command)
+        pipe.as_ref().map_or_else(|| binary.command(&[]), |pipe| binary.logging_to(pipe.path()));
+    run_observed(context, begun, pipe, command)
 }
 
-fn prepare(binary: &TestBinary<'_>) -> Result<(Begun, Option<Tap>), Gap> {
+fn prepare(binary: &TestBinary<'_>) -> Result<(Begun, Option<LogPipe>), Gap> {
     let TestTarget { suite, name, uses_libtest } = TestTarget::of(binary.executable)?;
     let arguments = Arguments::parse(binary.args.iter().map(|arg| arg.to_string_lossy()));
-    let (kind, tap) = if uses_libtest {
+    let (kind, pipe) = if uses_libtest {
         let log = binary.context.own_file("list");
         let listing = binary.command(&["--list".as_ref(), "--logfile".as_ref(), &log]);
         let listed =
             Some(list(listing, &log).ok_or_else(|| unlisted(&suite, binary.runner.first()))?);
-        (Kind::Libtest { listed, schedule: arguments.schedule() }, Some(Tap::open(binary.context)?))
+        (
+            Kind::Libtest { listed, schedule: arguments.schedule() },
+            Some(LogPipe::open(binary.context)?),
+        )
     } else {
         (Kind::Opaque { name, filtered: arguments.filters_by_name }, None)
     };
-    Ok((Begun { suite, executable: Some(binary.executable.to_owned()), kind }, tap))
+    Ok((Begun { suite, executable: Some(binary.executable.to_owned()), kind }, pipe))
 }
 
 /// The tests that a command with `--list` names in its log. This also proves that it can write one.
@@ -68,15 +72,15 @@ pub(super) fn unlisted(suite: &str, runner: Option<impl Display>) -> Gap {
 pub(super) fn run_observed(
     context: &Context<'_>,
     begun: Begun,
-    tap: Option<Tap>,
+    pipe: Option<LogPipe>,
     command: Command,
 ) -> io::Result<ExitStatus> {
     let mut journal = context.journal.writer();
     journal.append(&BinaryEntry::Begun(begun));
     let (started, mut lines) = (Instant::now(), 0);
-    let status = match tap {
+    let status = match pipe {
         None => status(command)?,
-        Some(tap) => tap.run(command, |line| {
+        Some(pipe) => pipe.run(command, |line| {
             journal.append(&BinaryEntry::Line(line));
             lines += 1;
         })?,

@@ -1,16 +1,16 @@
-//! Takes the hooks' traces out of stderr: libtest's warning about `--logfile`, and the hooks' own
+//! Removes what the hooks add to stderr: libtest's warning about `--logfile`, and the hooks' own
 //! paths in the command lines that Cargo and nextest print.
 
 use std::{mem, path::Path};
 
 use super::runners::{Runner, origin_in};
 use crate::{
-    helper::{Driver, Hook, Messages, Plan},
-    output::{Piece, Seeker},
+    hook::{Driver, Hook, Messages, Settings},
+    output::{Finder, Piece},
 };
 
-pub(super) struct Traces {
-    warning: Seeker,
+pub(super) struct StderrFilter {
+    warning: Finder,
     commands: Commands,
     /// The path of the runner that stands where the user has none.
     default_runner: String,
@@ -18,7 +18,7 @@ pub(super) struct Traces {
 
 struct Commands {
     /// Finds the hooks' folder.
-    folder: Seeker,
+    folder: Finder,
     /// The rest of a line, from where it names that folder.
     line: Vec<u8>,
     replacements: Vec<Replacement>,
@@ -27,14 +27,19 @@ struct Commands {
 /// What is printed, and what would have been.
 type Replacement = (String, String);
 
-impl Traces {
-    pub(super) fn new(folder: &Path, config_file: &Path, plan: &Plan, runners: &[Runner]) -> Self {
+impl StderrFilter {
+    pub(super) fn new(
+        folder: &Path,
+        config_file: &Path,
+        settings: &Settings,
+        runners: &[Runner],
+    ) -> Self {
         let path = |hook: Hook| hook.path(folder).display().to_string();
         let mut replacements = Vec::new();
         // Backwards, because the first runner's name begins the tenth's.
         for (index, runner) in runners.iter().enumerate().rev() {
             let hook = path(Hook::Runner(index));
-            match plan.driver {
+            match settings.driver {
                 Driver::Cargo { .. } => replacements.extend(in_cargos_words(hook, &runner.words)),
                 Driver::Nextest => {
                     let ours = origin_in(config_file, &runner.key);
@@ -43,15 +48,15 @@ impl Traces {
                 }
             }
         }
-        if let Driver::Cargo { messages } = plan.driver {
-            replacements.push((path(Hook::Rustdoc), plan.rustdoc.display().to_string()));
+        if let Driver::Cargo { messages } = settings.driver {
+            replacements.push((path(Hook::Rustdoc), settings.rustdoc.display().to_string()));
             let option =
                 |messages: Messages| format!(" --error-format {}", messages.error_format());
             replacements.push((option(Messages::Json), option(messages)));
         }
-        let folder = Seeker::new(folder.display().to_string());
+        let folder = Finder::new(folder.display().to_string());
         Self {
-            warning: Seeker::new(&*plan.log_warning),
+            warning: Finder::new(&*settings.log_warning),
             commands: Commands { folder, line: Vec::new(), replacements },
             default_runner: path(Hook::Runner(0)),
         }

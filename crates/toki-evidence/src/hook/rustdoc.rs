@@ -11,12 +11,12 @@ use std::{
 use super::{
     Begun, Context, Driver, Hook, Kind,
     binary::{run_observed, run_unobserved, silenced, unlisted},
+    log_pipe::LogPipe,
     status,
-    tap::Tap,
 };
 use crate::{
-    collector::Gap,
     libtest::{Arguments, listed_name},
+    records::Gap,
 };
 
 struct Doctests<'a> {
@@ -32,14 +32,14 @@ pub(super) fn run(context: &Context<'_>, args: &[OsString]) -> io::Result<ExitSt
         .iter()
         .all(|name| env::var_os(name).is_some());
     if in_build_script || !args.iter().any(|arg| arg == "--test") {
-        let mut command = context.command(&context.plan.rustdoc);
+        let mut command = context.command(&context.settings.rustdoc);
         command.args(args);
         return status(command);
     }
     match doctests.prepare() {
-        Ok((begun, tap)) => {
-            let command = doctests.logging_to(&tap);
-            run_observed(context, begun, Some(tap), command)
+        Ok((begun, pipe)) => {
+            let command = doctests.logging_to(&pipe);
+            run_observed(context, begun, Some(pipe), command)
         }
         Err(gap) => run_unobserved(context, gap, doctests.command()),
     }
@@ -52,12 +52,12 @@ impl<'a> Doctests<'a> {
             let option =
                 args.last().and_then(|option| option.to_str()).unwrap_or_default().to_owned();
             let hook = Path::new(arg).file_stem().and_then(OsStr::to_str).and_then(Hook::named);
-            match (hook, context.plan.driver) {
+            match (hook, context.settings.driver) {
                 // With any runner, rustdoc runs the doctests of edition 2024 in one process.
                 (Some(Hook::Runner(index)), _) if option.ends_with("runtool") => {
                     args.pop();
                     for (place, word) in
-                        context.plan.runners.get(index).into_iter().flatten().enumerate()
+                        context.settings.runners.get(index).into_iter().flatten().enumerate()
                     {
                         let suffix = if place == 0 { "" } else { "-arg" };
                         args.extend([format!("{option}{suffix}").into(), word.into()]);
@@ -72,7 +72,7 @@ impl<'a> Doctests<'a> {
         Self { context, args }
     }
 
-    fn prepare(&self) -> Result<(Begun, Tap), Gap> {
+    fn prepare(&self) -> Result<(Begun, LogPipe), Gap> {
         let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
         let suite =
             format!("{package}::doc/{}", self.values("--crate-name").next().unwrap_or_default());
@@ -87,15 +87,15 @@ impl<'a> Doctests<'a> {
         let listed =
             runner.map(|_| self.list()?.ok_or_else(|| unlisted(&suite, runner))).transpose()?;
         let kind = Kind::Libtest { listed, schedule: arguments.schedule() };
-        Ok((Begun { suite, executable: None, kind }, Tap::open(self.context)?))
+        Ok((Begun { suite, executable: None, kind }, LogPipe::open(self.context)?))
     }
 
     fn list(&self) -> Result<Option<Vec<String>>, Gap> {
-        let (tap, mut names) = (Tap::open(self.context)?, Vec::new());
-        let mut command = silenced(self.logging_to(&tap));
+        let (pipe, mut names) = (LogPipe::open(self.context)?, Vec::new());
+        let mut command = silenced(self.logging_to(&pipe));
         command.args(["--test-args", "--list"]);
         let status =
-            tap.run(command, |line| names.push(listed_name(&line.text).map(str::to_owned)));
+            pipe.run(command, |line| names.push(listed_name(&line.text).map(str::to_owned)));
         Ok(status.ok().filter(ExitStatus::success).and_then(|_| names.into_iter().collect()))
     }
 
@@ -107,15 +107,15 @@ impl<'a> Doctests<'a> {
     }
 
     fn command(&self) -> Command {
-        let mut command = self.context.test_command(&self.context.plan.rustdoc);
+        let mut command = self.context.test_command(&self.context.settings.rustdoc);
         command.args(&self.args);
         command
     }
 
     /// With Toki's option first, because the user's may include `--`.
-    fn logging_to(&self, tap: &Tap) -> Command {
-        let mut command = self.context.test_command(&self.context.plan.rustdoc);
-        command.args(["--test-args", "--logfile", "--test-args"]).arg(tap.path()).args(&self.args);
+    fn logging_to(&self, pipe: &LogPipe) -> Command {
+        let mut command = self.context.test_command(&self.context.settings.rustdoc);
+        command.args(["--test-args", "--logfile", "--test-args"]).arg(pipe.path()).args(&self.args);
         command
     }
 }

@@ -1,7 +1,7 @@
 //! A named pipe that libtest takes for its log file, so that each line can be timed as it arrives.
 
-#[cfg_attr(unix, path = "tap/unix.rs")]
-#[cfg_attr(windows, path = "tap/windows.rs")]
+#[cfg_attr(unix, path = "log_pipe/unix.rs")]
+#[cfg_attr(windows, path = "log_pipe/windows.rs")]
 mod pipe;
 
 use std::{
@@ -14,16 +14,16 @@ use std::{
 
 use self::pipe::Pipe;
 use super::{Context, micros_since, status};
-use crate::{collector::Gap, libtest::LogLine};
+use crate::{libtest::LogLine, records::Gap};
 
 /// Marks the log's end, since a process that a test leaves behind may keep the pipe open.
 const END: &[u8] = b"\0toki: the log has ended";
 
-pub(super) struct Tap {
+pub(super) struct LogPipe {
     pipe: Pipe,
 }
 
-impl Tap {
+impl LogPipe {
     pub(super) fn open(context: &Context<'_>) -> Result<Self, Gap> {
         let pipe = Pipe::create(context);
         Ok(Self { pipe: pipe.map_err(|error| format!("cannot make a pipe for results: {error}"))? })

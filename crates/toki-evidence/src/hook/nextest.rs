@@ -14,14 +14,14 @@ use std::{
 use toki_model::{TestId, TestOutcome};
 
 use super::{
-    Plan, TestBinary, TryEntry,
+    Settings, TestBinary, TryEntry,
     binary::{list, unlisted},
     cannot_start, micros_since, status,
     target::TestTarget,
 };
 use crate::{
     libtest::Log,
-    output::{Excerpt, Lines, Piece, Scrubber, Seeker, plain},
+    output::{Excerpt, Finder, Lines, Piece, Redactor, plain},
 };
 
 pub(super) fn run(binary: &TestBinary<'_>) -> io::Result<ExitStatus> {
@@ -85,14 +85,14 @@ fn run_try(binary: &TestBinary<'_>, target: &TestTarget, name: &str) -> io::Resu
 
     journal.append(&TryEntry::Begun { test: test.clone(), process: process::id() });
     let for_tests =
-        context.plan.test_variables.iter().map(|(name, value)| (name.into(), value.into()));
-    let scrubber = Scrubber::new(&context.plan.root, env::vars_os().chain(for_tests));
+        context.settings.test_variables.iter().map(|(name, value)| (name.into(), value.into()));
+    let redactor = Redactor::new(&context.settings.root, env::vars_os().chain(for_tests));
     let (started, mut excerpt) = (Instant::now(), Excerpt::default());
     let status = match io::stderr().is_terminal() {
         // The test keeps its terminal, and the collector removes libtest's warning.
         true => status(command)?,
         false => {
-            relay_stderr(command, &context.plan, |line| excerpt.push(&plain(line), &scrubber))?
+            relay_stderr(command, &context.settings, |line| excerpt.push(&plain(line), &redactor))?
         }
     };
     let duration_us = micros_since(started);
@@ -112,7 +112,7 @@ fn run_try(binary: &TestBinary<'_>, target: &TestTarget, name: &str) -> io::Resu
         let note = reports
             .first()
             .map_or_else(|| Some(status.to_string()), |report| report.message.clone());
-        note.iter().flat_map(|note| note.lines()).for_each(|line| excerpt.push(line, &scrubber));
+        note.iter().flat_map(|note| note.lines()).for_each(|line| excerpt.push(line, &redactor));
         excerpt.finish()
     });
     journal.append(&TryEntry::Ended { test, outcome, duration_us, output });
@@ -122,7 +122,7 @@ fn run_try(binary: &TestBinary<'_>, target: &TestTarget, name: &str) -> io::Resu
 /// Runs a test, and passes on its stderr without libtest's warning, which nextest would capture.
 fn relay_stderr(
     mut command: Command,
-    plan: &Plan,
+    settings: &Settings,
     mut take: impl FnMut(&[u8]) + Send,
 ) -> io::Result<ExitStatus> {
     // A process that the test leaves behind may keep the pipe open, so its end is marked.
@@ -131,7 +131,7 @@ fn relay_stderr(
     let (mut reader, mut writer) = io::pipe()?;
     command.stderr(writer.try_clone()?);
     let relay = move || {
-        let (mut end, mut warning) = (Seeker::new(END), Seeker::new(&*plan.log_warning));
+        let (mut end, mut warning) = (Finder::new(END), Finder::new(&*settings.log_warning));
         let (mut lines, mut buffer, mut ended) = (Lines::default(), [0; 8192], false);
         let mut pass = |bytes: &[u8]| {
             _ = io::stderr().write_all(bytes);

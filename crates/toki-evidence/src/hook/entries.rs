@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use toki_model::{TestId, TestOutcome};
 
 use crate::{
-    collector::Gap,
     libtest::{LogLine, Schedule},
+    records::Gap,
 };
 
 /// Under `cargo test`, which runs one binary at a time.

@@ -4,17 +4,19 @@ use std::mem;
 
 use memchr::memmem;
 
-pub(crate) struct Seeker {
+/// A search for one byte string in a stream.
+pub(crate) struct Finder {
     needle: Vec<u8>,
     held: Vec<u8>,
 }
 
+/// A part of a stream.
 pub(crate) enum Piece<'a> {
     Other(&'a [u8]),
     Needle(&'a [u8]),
 }
 
-impl Seeker {
+impl Finder {
     /// An empty needle is never found.
     pub(crate) fn new(needle: impl Into<Vec<u8>>) -> Self {
         Self { needle: needle.into(), held: Vec::new() }
@@ -66,11 +68,11 @@ mod tests {
             needle in "[ab]{1,4}",
             chunks in prop::collection::vec("[abc]{0,5}", 0..8),
         ) {
-            let (mut seeker, mut passed) = (Seeker::new(needle.clone()), Vec::new());
+            let (mut finder, mut passed) = (Finder::new(needle.clone()), Vec::new());
             for chunk in &chunks {
-                seeker.strip(chunk.as_bytes(), |bytes| passed.extend_from_slice(bytes));
+                finder.strip(chunk.as_bytes(), |bytes| passed.extend_from_slice(bytes));
             }
-            let held = seeker.release();
+            let held = finder.release();
             prop_assert!(needle.as_bytes().starts_with(&held));
             prop_assert_eq!([passed, held].concat(), chunks.concat().replace(&needle, "").into_bytes());
         }

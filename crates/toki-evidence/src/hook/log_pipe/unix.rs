@@ -1,4 +1,4 @@
-//! The tap's pipe as a FIFO.
+//! The log's pipe as a FIFO.
 
 use std::{
     fs::{self, File},

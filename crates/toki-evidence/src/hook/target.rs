@@ -6,7 +6,7 @@ use std::{env, fs, path::Path};
 
 use toki_cargo::{Manifest, Target, TargetKind, normalize};
 
-use crate::collector::Gap;
+use crate::records::Gap;
 
 pub(super) struct TestTarget {
     /// nextest's binary id.

@@ -1,0 +1,77 @@
+//! Builds the commands that a hook starts, in the environment that plain Cargo would give them.
+
+use std::{
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
+};
+
+use super::Settings;
+use crate::journal::Journal;
+
+/// What a hook knows of its run.
+pub(super) struct Context<'a> {
+    pub(super) settings: Settings,
+    pub(super) journal: Journal,
+    pub(super) folder: &'a Path,
+}
+
+impl Context<'_> {
+    /// A program in the environment that plain Cargo would have given it.
+    pub(super) fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        for (name, value) in &self.settings.restored {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command
+    }
+
+    /// Returns a command for a program that runs tests, which gets the tests' variables too.
+    pub(super) fn test_command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = self.command(program);
+        command.envs(self.settings.test_variables.iter());
+        command
+    }
+
+    /// A path in the hooks' folder that no other running hook uses.
+    pub(super) fn own_file(&self, extension: &str) -> PathBuf {
+        self.folder.join(format!("{}.{extension}", std::process::id()))
+    }
+}
+
+/// What a runner is asked to start.
+pub(super) struct TestBinary<'a> {
+    pub(super) context: &'a Context<'a>,
+    /// The user's own runner and its arguments, if there is one.
+    pub(super) runner: &'a [String],
+    pub(super) executable: &'a Path,
+    pub(super) args: &'a [OsString],
+}
+
+impl TestBinary<'_> {
+    /// With Toki's options first, because the user's may include `--`.
+    pub(super) fn command(&self, options: &[&Path]) -> Command {
+        let mut words = self.runner.iter().map(Path::new).chain([self.executable]);
+        let mut command = self.context.test_command(words.next().unwrap_or(self.executable));
+        command.args(words).args(options).args(self.args);
+        command
+    }
+
+    pub(super) fn logging_to(&self, log: &Path) -> Command {
+        self.command(&["--logfile".as_ref(), log])
+    }
+}
+
+/// Runs a program to its end, and names it if it cannot start.
+pub(super) fn status(mut command: Command) -> io::Result<ExitStatus> {
+    command.status().map_err(|error| cannot_start(&command, &error))
+}
+
+pub(super) fn cannot_start(command: &Command, error: &io::Error) -> io::Error {
+    let program = command.get_program().display();
+    io::Error::new(error.kind(), format!("could not execute `{program}`: {error}"))
+}
