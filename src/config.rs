@@ -61,7 +61,9 @@ impl Config {
                 hint,
             )
         })?;
-        for path in [&mut config.defaults.select, &mut config.defaults.out].into_iter().flatten() {
+        for path in
+            [&mut config.defaults.require_tests, &mut config.defaults.out].into_iter().flatten()
+        {
             *path = root.join(&*path);
         }
         Ok(config)
@@ -107,7 +109,13 @@ impl Config {
             "artifact" => parse_list(value).map(|read| defaults.artifact = read),
             "pull" => parse_bool(value).map(|read| defaults.pull = read),
             "out" => parse_one(value).map(|read| defaults.out = Some(read)),
-            "select" => parse_one(value).map(|read| defaults.select = Some(read)),
+            "require-tests" | "select" if defaults.require_tests.is_some() => {
+                Err("`require-tests` and `select` are one key, which is set twice".to_owned())
+            }
+            "require-tests" | "select" => {
+                parse_one(value).map(|read| defaults.require_tests = Some(read))
+            }
+            "plain-suites" => parse_list(value).map(|read| defaults.plain_suites = read),
             "allow-no-tests" => parse_bool(value).map(|read| defaults.allow_no_tests = read),
             "max-files" => parse_one(value).map(|read| self.source.max_files = Some(read)),
             "max-size" => parse_one(value).map(|Size(bytes)| self.source.max_bytes = Some(bytes)),

@@ -82,6 +82,7 @@ fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
         runtime_env_patterns: config.runtime_env,
         keep: options.keep.into_iter().map(|path| path.0).collect(),
         no_fixed_path: options.no_fixed_path,
+        plain_suites: options.plain_suites,
         limits: Limits {
             cpu_millis: options.cpus.map(|cpus| cpus.0),
             memory_bytes: options.memory.map(|size| size.0),
@@ -97,7 +98,7 @@ fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
             pull: options.pull,
         },
         out: options.out,
-        selection: options.select,
+        selection: options.require_tests,
         detach: options.detach,
         allow_no_tests: options.allow_no_tests,
     }

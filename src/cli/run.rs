@@ -72,9 +72,12 @@ pub(crate) struct RunOptions {
     /// Put downloaded artefacts in this folder [default: target/toki/OS-ARCH]
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,
-    /// Require that the tests listed in this JSON file run
-    #[arg(long, value_name = "FILE")]
-    pub(crate) select: Option<PathBuf>,
+    /// Require that the tests listed in this JSON file run and pass
+    #[arg(long, visible_alias = "select", value_name = "FILE")]
+    pub(crate) require_tests: Option<PathBuf>,
+    /// Start the suites that match this pattern exactly as Cargo does, with no added argument
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) plain_suites: Vec<globset::Glob>,
     /// Print the request's id and exit without waiting for it
     #[arg(long)]
     pub(crate) detach: bool,
@@ -88,7 +91,7 @@ pub(crate) struct RunOptions {
 
 impl RunOptions {
     /// Returns these options, with `defaults` for those that were not given. Lists of variables, of
-    /// kept paths and of artefacts are joined.
+    /// kept paths, of plain suites and of artefacts are joined.
     pub(crate) fn or(self, defaults: Self) -> Self {
         let chooses_workspace = self.fresh || self.warm;
         Self {
@@ -118,7 +121,8 @@ impl RunOptions {
             artifact: [defaults.artifact, self.artifact].concat(),
             pull: self.pull || defaults.pull,
             out: self.out.or(defaults.out),
-            select: self.select.or(defaults.select),
+            require_tests: self.require_tests.or(defaults.require_tests),
+            plain_suites: [defaults.plain_suites, self.plain_suites].concat(),
             detach: self.detach || defaults.detach,
             project: self.project.or(defaults.project),
             allow_no_tests: self.allow_no_tests || defaults.allow_no_tests,

@@ -29,7 +29,7 @@ pub use self::{
     hook::intercept,
     junit::write_junit,
     machine::describe as describe_machine,
-    run::{Run, Sink},
+    run::{Run, Sink, suite_globs},
     selection::read_selection,
 };
 

@@ -5,9 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use globset::{Glob, GlobSet};
 use toki_cargo::Invocation;
 use toki_contain::Mount;
-use toki_model::{Environment, Selection, Stream};
+use toki_model::{Code, Environment, Problem, Result, Selection, Stream};
 
 /// A command that is about to start. Every path is absolute and real, except in `environment`.
 #[derive(Clone, Copy)]
@@ -28,6 +29,8 @@ pub struct Run<'a> {
     pub test_variables: &'a Environment,
     /// The tests that must run and pass, if the request names any.
     pub selection: Option<&'a Selection>,
+    /// The suites that start exactly as Cargo starts them, from [`suite_globs`].
+    pub plain_suites: &'a GlobSet,
     /// An empty folder for this attempt, which the caller removes afterwards.
     pub scratch: &'a Path,
     /// A lasting folder for what is learnt about toolchains.
@@ -51,5 +54,29 @@ impl Run<'_> {
     }
 }
 
+/// Compiles globs of suites' names, in which `*` also matches `/` and `::`.
+pub fn suite_globs(globs: impl IntoIterator<Item: AsRef<str>>) -> Result<GlobSet> {
+    let globs: Result<Vec<_>, _> = globs.into_iter().map(|glob| Glob::new(glob.as_ref())).collect();
+    globs.and_then(GlobSet::new).map_err(|error| {
+        let hint = "give a suite's name or a pattern, such as shop::cli or 'shop::*'";
+        Problem::new(Code::InvalidRequest, format!("cannot use a glob of suites: {error}"), hint)
+    })
+}
+
 /// A function that takes the command's output, as the plain command would have printed it.
 pub type Sink<'a> = &'a mut dyn FnMut(Stream, &[u8]);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_matches_separators_and_a_bad_glob_is_named() {
+        let globs = suite_globs(["shop*", "bank::cli"]).unwrap();
+        for suite in ["shop", "shop::bin/shop", "bank::cli"] {
+            assert!(globs.is_match(suite), "{suite}");
+        }
+        assert!(!globs.is_match("bank::cli2"));
+        assert!(suite_globs(["shop::["]).unwrap_err().message.contains("'shop::['"));
+    }
+}

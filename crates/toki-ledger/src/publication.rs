@@ -168,5 +168,8 @@ fn result(payload: &FullReceipt) -> Extended<RunResult, RunDetails> {
         artifacts_problem: payload.artifacts_problem.clone(),
         timings_ms: Some(payload.timings_ms),
     };
-    Extended { base, details: payload.details.clone() }
+    let mut details = payload.details.clone();
+    details.judged_by.clear();
+    details.evidence = Default::default();
+    Extended { base, details }
 }

@@ -3,6 +3,8 @@
 //! A key only records provenance. It is never used to reuse a result: every submitted command is
 //! non-hermetic, and runs every time.
 
+use std::collections::BTreeSet;
+
 use crate::{
     ActionId, Command, Digest, Digester, Environment, Input, Inputs, PlacedSource, Platform,
     RelativePath, Toolchain,
@@ -13,6 +15,9 @@ const SCHEME: &str = "toki.action/v1";
 
 /// The version of the derivation that adds the names of run-time variables to a key.
 const WITHHOLDING_SCHEME: &str = "toki.action.withholding/v1";
+
+/// The version of the derivation that adds the globs of plain suites to a key.
+const PLAIN_SUITES_SCHEME: &str = "toki.action.plain-suites/v1";
 
 /// The inputs of an action key: everything that could alter a result.
 #[derive(Clone, Copy, Debug)]
@@ -72,20 +77,30 @@ impl Action<'_> {
         digester.finish()
     }
 
-    /// Returns the key of this action with the variables in `withheld` kept from its build. With
-    /// none, that is [`Action::key`].
+    /// Returns the key of this action with the variables in `withheld` kept from its build, and the
+    /// suites that match `plain_suites` started plainly. With neither, that is [`Action::key`].
     #[doc(hidden)]
-    pub fn key_withholding(&self, withheld: &Environment) -> Digest {
-        if withheld.0.is_empty() {
-            return self.key();
-        }
-        let mut digester = Digester::new(WITHHOLDING_SCHEME);
-        digester.field(self.key().as_bytes()).count(withheld.0.len());
-        for (name, _) in withheld.iter() {
-            digester.field(name);
-        }
-        digester.finish()
+    pub fn key_with(&self, withheld: &Environment, plain_suites: &BTreeSet<String>) -> Digest {
+        let key = extend_key(self.key(), WITHHOLDING_SCHEME, withheld.0.keys());
+        extend_key(key, PLAIN_SUITES_SCHEME, plain_suites.iter())
     }
+}
+
+/// Returns the key that `scheme` derives from `key` and `names`; `key` itself if there are none.
+fn extend_key<'a>(
+    key: Digest,
+    scheme: &'static str,
+    names: impl ExactSizeIterator<Item = &'a String>,
+) -> Digest {
+    if names.len() == 0 {
+        return key;
+    }
+    let mut digester = Digester::new(scheme);
+    digester.field(key.as_bytes()).count(names.len());
+    for name in names {
+        digester.field(name);
+    }
+    digester.finish()
 }
 
 impl From<&Digest> for ActionId {
@@ -98,8 +113,6 @@ impl From<&Digest> for ActionId {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
     use crate::{Execution, Tool};
 
@@ -113,6 +126,7 @@ mod tests {
         environment: Environment,
         platform: Platform,
         tool: Tool,
+        plain_suites: BTreeSet<String>,
     }
 
     fn key(change: impl FnOnce(&mut Parts)) -> Digest {
@@ -129,14 +143,24 @@ mod tests {
                 version: String::new(),
                 digest: Digest::of(b"rustc"),
             },
+            plain_suites: BTreeSet::new(),
         };
         change(&mut parts);
-        let Parts { source, history, upstream, command, directory, environment, platform, tool } =
-            &parts;
+        let Parts {
+            source,
+            history,
+            upstream,
+            command,
+            directory,
+            environment,
+            platform,
+            tool,
+            plain_suites,
+        } = &parts;
         let (history, platform, toolchain) =
             (*history, *platform, &Toolchain::new(vec![tool.clone()]));
         Action { source, history, upstream, command, directory, environment, platform, toolchain }
-            .key_withholding(&Environment::default())
+            .key_with(&Environment::default(), plain_suites)
     }
 
     #[test]
@@ -167,6 +191,7 @@ mod tests {
             |parts| _ = parts.environment.0.remove("API_TOKEN"),
             |parts| parts.platform.os = crate::Os::Macos,
             |parts| parts.platform.arch = crate::Arch::Aarch64,
+            |parts| _ = parts.plain_suites.insert("shop::cli".to_owned()),
             |parts| parts.tool.name.push('2'),
             |parts| parts.tool.digest = Digest::of(b"other"),
         ];

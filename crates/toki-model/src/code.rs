@@ -103,7 +103,7 @@ codes! {
     LimitUnsupported = "limit_unsupported", Request, 400;
     /// The idempotency key (`--key`) was already used for a different request.
     IdempotencyConflict = "idempotency_conflict", User, 409;
-    /// The list of required tests (`--select`) cannot be read, or names no test.
+    /// The list of required tests (`--require-tests`) cannot be read, or names no test.
     InvalidSelection = "invalid_selection", User, 400;
     /// Too many requests are queued, in total (`--max-queued`) or by this user or token (`--max-queued-per-subject`).
     QueueFull = "queue_full", Environment, 429;
@@ -207,6 +207,8 @@ codes! {
     SourceMismatch = "source_mismatch", User, 400;
     /// The receipt given to `toki verify --require-fresh` is from a run in a warm (reused) workspace.
     NotFresh = "not_fresh", User, 400;
+    /// The receipt given to `toki verify FILE -- COMMAND` is of another command, or of one that ran in another folder.
+    CommandMismatch = "command_mismatch", User, 400;
 
     /// The file given to `toki ingest` is not a complete JUnit XML report.
     InvalidReport = "invalid_report", User, 400;

@@ -1,11 +1,15 @@
 //! What runs and workers report beyond the fields of the first release. These types can grow.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{Digest, Project, RelativePath, Timestamp, text::words, tolerant};
+use crate::{
+    DiagnosticDetails, Digest, EvidenceDetails, Project, RelativePath, TestId, Timestamp, Tolerant,
+    UnknownValue, text::words, tolerant,
+};
 
 /// The later fields of a summary and of a receipt. An older worker or coordinator gives none.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -36,13 +40,53 @@ pub struct RunDetails {
     /// The suites that were left out, wholly or partly.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_run: Vec<NotRun>,
+    /// All that Toki warned of, or would have on a terminal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Only in a summary: the tests that failed, up to 200.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failed_tests: Vec<TestId>,
+    /// Only in a summary that leaves out or shortens a failure or a diagnostic: the command that
+    /// prints them all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub more: Option<String>,
+    /// Only in a summary: the later fields of each of its diagnostics, which in JSON are on the
+    /// entries of `diagnostics`.
+    #[serde(default, skip_serializing_if = "DiagnosticDetails::are_empty")]
+    #[schemars(skip)]
+    pub diagnostics: Vec<DiagnosticDetails>,
+    /// Only in a receipt: the later fields of its evidence, which in JSON are inside `evidence`.
+    #[serde(default, skip_serializing_if = "EvidenceDetails::is_empty")]
+    #[schemars(skip)]
+    pub evidence: EvidenceDetails,
+    /// Only in a receipt: how each suite was judged. One that is absent was judged by its runner's
+    /// log.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub judged_by: BTreeMap<String, JudgedBy>,
 }
 
-tolerant!(RunDetails {
-    "observation": Option<Observation>,
-    "start": Option<Start>,
-    "notRun": Vec<NotRun>
-});
+impl Tolerant for RunDetails {
+    fn downgrade(json: &mut Value) -> Result<(), UnknownValue> {
+        if let Some(Value::Object(suites)) = json.get_mut("judgedBy") {
+            suites.values_mut().try_for_each(JudgedBy::downgrade)?;
+        }
+        Option::<Observation>::downgrade_field(json, "observation")?;
+        Option::<Start>::downgrade_field(json, "start")?;
+        Vec::<NotRun>::downgrade_field(json, "notRun")
+    }
+}
+
+words! {
+    /// What a suite's results were taken from, if not from its runner's log.
+    #[non_exhaustive]
+    JudgedBy {
+        /// The results that the suite printed.
+        Output = "output",
+        /// Its exit status alone.
+        ExitStatus = "exit-status",
+    }
+    unknown = ExitStatus;
+}
 
 /// A suite of which some or all tests were not started.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -23,10 +23,27 @@ pub struct Evidence {
     pub run: Option<TestRun>,
     /// The compiler's errors, followed by its warnings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<FullDiagnostic>")]
     pub diagnostics: Vec<Diagnostic>,
     /// How many further diagnostics are only in the log.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub diagnostics_omitted: usize,
+}
+
+/// The later fields of a receipt's evidence. An older worker or coordinator gives none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EvidenceDetails {
+    /// The later fields of each diagnostic, in the same order.
+    #[serde(default)]
+    pub diagnostics: Vec<DiagnosticDetails>,
+}
+
+impl EvidenceDetails {
+    /// Returns whether it adds nothing to the evidence.
+    pub fn is_empty(&self) -> bool {
+        DiagnosticDetails::are_empty(&self.diagnostics)
+    }
 }
 
 impl Tolerant for Evidence {

@@ -48,16 +48,16 @@ pub use self::{
     command::{Capability, Command, Operation, Program},
     containment::{Boundary, Cleanup, Completeness, Containment, Figure, Scope, Usage},
     details::{
-        FixedPath, NotRun, NotRunReason, Observation, ObservationMode, RunDetails, Start,
+        FixedPath, JudgedBy, NotRun, NotRunReason, Observation, ObservationMode, RunDetails, Start,
         WorkerDetails, WorkspaceEntry,
     },
     digest::Digest,
     ending::{Ending, Exit, WorkspaceMode},
     environment::Environment,
     evidence::{
-        Configuration, Counts, Diagnostic, Durations, Evidence, FailedTry, Failure, Findings,
-        Level, Machine, Omitted, Selection, Stream, Suite, TestId, TestOutcome, TestRecord,
-        TestRun, Verdict,
+        Configuration, Counts, Diagnostic, DiagnosticDetails, Durations, Evidence, EvidenceDetails,
+        FailedTry, Failure, Findings, FullDiagnostic, Level, Machine, Omitted, Selection, Stream,
+        Suite, TestId, TestOutcome, TestRecord, TestRun, Verdict,
     },
     extended::Extended,
     history::{

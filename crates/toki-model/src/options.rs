@@ -32,6 +32,10 @@ pub struct RequestOptions {
     /// False if the command must see its workspace's real path, and run in no namespace of its own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fixed_path: Option<bool>,
+    /// Globs of the suites that start exactly as Cargo starts them, with no added argument or
+    /// descriptor. `*` also matches `/` and `::`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub plain_suites: BTreeSet<String>,
 }
 
 impl RequestOptions {
@@ -68,7 +72,8 @@ impl RequestOptions {
         (Environment(command), Environment(tests))
     }
 
-    /// Refuses a variable that cannot be withheld from the build, and a path that cannot be kept.
+    /// Refuses a variable that cannot be withheld from the build, a path that cannot be kept, and an
+    /// empty glob.
     pub(crate) fn check(&self, declared: &Environment) -> Result<()> {
         if let Some(name) = self.runtime_env.iter().find(|name| declared.get(name).is_none()) {
             let message = format!("the options name the variable {name:?}, which has no value");
@@ -86,6 +91,13 @@ impl RequestOptions {
                 Code::InvalidRequest,
                 format!("{name} configures the build's tools, so it cannot be a run-time variable"),
                 "send it with --env or `env`, and take it out of --runtime-env and `runtime-env`",
+            ));
+        }
+        if self.plain_suites.iter().any(|glob| glob.trim().is_empty()) {
+            return Err(Problem::new(
+                Code::InvalidRequest,
+                "a glob in `plain-suites` is empty, so it matches no suite",
+                "give a suite's name, such as shop::cli, or leave it out",
             ));
         }
         for path in &self.keep {

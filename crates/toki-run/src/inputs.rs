@@ -83,6 +83,8 @@ pub struct PlanOptions {
     pub keep: Vec<RelativePath>,
     /// Whether the command must see its workspace's real path, in no namespace of its own.
     pub no_fixed_path: bool,
+    /// Patterns for the suites that start exactly as Cargo starts them.
+    pub plain_suites: Vec<Glob>,
     /// The resource limits that the worker must enforce.
     pub limits: Limits,
     /// The kind of workspace. If absent: warm for a working tree, and otherwise fresh.
@@ -91,7 +93,7 @@ pub struct PlanOptions {
     pub artifacts: ArtifactFilter,
     /// The folder for artefacts; `target/toki/OS-ARCH` in the checkout if absent.
     pub out: Option<PathBuf>,
-    /// The path of a manifest of the tests that must run.
+    /// The path of the file that lists the required tests.
     pub selection: Option<PathBuf>,
     /// Whether to return once the request is accepted, and let it run with no client attached.
     pub detach: bool,

@@ -77,6 +77,8 @@ impl RunPlan {
         variables::classify(&request.env, options, &mut request_options);
         request_options.keep = options.keep.iter().cloned().collect();
         request_options.fixed_path = options.no_fixed_path.then_some(false);
+        request_options.plain_suites =
+            options.plain_suites.iter().map(ToString::to_string).collect();
         request.admit_with(&request_options)?;
 
         if options.out.is_some() && request.artifacts.is_nothing() {

@@ -28,6 +28,8 @@ pub(crate) struct Spool {
     tail_bytes: u64,
     /// How many bytes were dropped between the head and the tail.
     left_out: u64,
+    /// What [`Spool::warn`] has written.
+    warnings: Vec<String>,
 }
 
 impl Spool {
@@ -44,6 +46,7 @@ impl Spool {
             tail: VecDeque::new(),
             tail_bytes: 0,
             left_out: 0,
+            warnings: Vec::new(),
         })
     }
 
@@ -64,14 +67,23 @@ impl Spool {
         }
     }
 
-    /// Writes the buffered tail, after a note of how many bytes were dropped.
-    pub(crate) fn finish(mut self) -> Result<()> {
+    /// Appends a warning as a note, and keeps it for the receipt.
+    pub(crate) fn warn(&mut self, warning: String) {
+        self.push(&LogFrame::Note(&warning));
+        self.warnings.push(warning);
+    }
+
+    /// Writes the buffered tail, after a note of how many bytes were dropped. Returns every warning
+    /// in the log, that note included.
+    pub(crate) fn finish(mut self) -> Result<Vec<String>> {
         if self.left_out > 0 {
             let note =
                 format!("the log is too long to keep: {} bytes are left out here", self.left_out);
             self.write(&LogFrame::Note(&note).encode())?;
+            self.warnings.push(note);
         }
-        std::mem::take(&mut self.tail).iter().try_for_each(|frame| self.write(frame))
+        std::mem::take(&mut self.tail).iter().try_for_each(|frame| self.write(frame))?;
+        Ok(self.warnings)
     }
 
     /// Appends one frame. A partly written frame is not counted, and the next one overwrites it.

@@ -80,7 +80,8 @@ pub(super) struct RunArguments {
     /// Where it starts, inside a Git checkout. By default, where this server started.
     pub(super) directory: Option<PathBuf>,
     /// Options of `toki run`, such as ["--timeout=10m", "--env=RUST_LOG=debug", "--fresh", "--pull",
-    /// "--runtime-env=SERVER=test", "--keep=target/criterion"].
+    /// "--runtime-env=SERVER=test", "--keep=target/criterion", "--require-tests=required.json",
+    /// "--plain-suites=shop::cli"].
     #[serde(default)]
     pub(super) options: Vec<String>,
     #[serde(default)]

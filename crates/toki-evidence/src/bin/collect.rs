@@ -42,6 +42,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         declared,
         test_variables: &Environment::default(),
         selection: selection.as_ref(),
+        plain_suites: &globset::GlobSet::empty(),
         scratch: scratch.path(),
         // Nothing holds the next command to this toolchain, so nothing is kept for it.
         cache: &scratch.path().join("cache"),

@@ -26,6 +26,7 @@ pub(crate) struct Project {
     folder: TempDir,
     pub(crate) declared: Environment,
     pub(crate) selection: Option<Selection>,
+    pub(crate) plain_suites: Vec<&'static str>,
     pub(crate) helper: PathBuf,
     /// Both streams are pseudo-terminals.
     pub(crate) terminal: bool,
@@ -46,7 +47,15 @@ impl Project {
         let folder = TempDir::new().unwrap();
         fs::create_dir(folder.path().join("project")).unwrap();
         let (declared, helper) = (Environment::default(), COLLECT.into());
-        Self { folder, declared, selection: None, helper, terminal: false, kill_at: None }
+        Self {
+            folder,
+            declared,
+            selection: None,
+            plain_suites: Vec::new(),
+            helper,
+            terminal: false,
+            kill_at: None,
+        }
     }
 
     /// The package `p`, with this library and no doctests.
@@ -98,6 +107,7 @@ impl Project {
             declared: &self.declared,
             test_variables: &Environment::default(),
             selection: self.selection.as_ref(),
+            plain_suites: &toki_evidence::suite_globs(&self.plain_suites).unwrap(),
             scratch: scratch.path(),
             cache: &self.cache(),
             helper: &self.helper,

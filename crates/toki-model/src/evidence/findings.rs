@@ -29,6 +29,7 @@ pub struct Findings {
     /// The first five tests that failed.
     pub failures: Vec<Failure>,
     /// The first five compiler errors and warnings, errors first.
+    #[schemars(with = "Vec<super::FullDiagnostic>")]
     pub diagnostics: Vec<Diagnostic>,
     /// Why the verdict is `incomplete`.
     #[serde(skip_serializing_if = "Option::is_none")]

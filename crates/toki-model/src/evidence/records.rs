@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Configuration, Machine};
-use crate::{text::words, tolerant};
+use crate::{Extended, text::words, tolerant};
 
 words! {
     /// One of a command's two output streams.
@@ -182,6 +182,42 @@ pub struct Diagnostic {
 }
 
 tolerant!(Diagnostic { "level": Level });
+
+/// The later fields of a diagnostic. An older worker or coordinator gives none.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct DiagnosticDetails {
+    /// The column in that line, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub column: Option<u32>,
+    /// The error's code or the lint's name, such as `E0308` or `clippy::needless_return`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<String>,
+    /// The compiler's help, with the replacement that it proposes, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<String>,
+}
+
+/// A diagnostic, with its later fields.
+pub type FullDiagnostic = Extended<Diagnostic, DiagnosticDetails>;
+
+impl DiagnosticDetails {
+    /// Returns whether none of `list` has a field.
+    pub(crate) fn are_empty(list: &[Self]) -> bool {
+        list.iter().all(|details| *details == Self::default())
+    }
+}
+
+impl FullDiagnostic {
+    /// Pairs each of `diagnostics` with the entry of `details` at its position, if there is one.
+    pub fn pair(diagnostics: &[Diagnostic], details: &[DiagnosticDetails]) -> Vec<Self> {
+        let pair = |(at, base): (usize, &Diagnostic)| Self {
+            base: base.clone(),
+            details: details.get(at).cloned().unwrap_or_default(),
+        };
+        diagnostics.iter().enumerate().map(pair).collect()
+    }
+}
 
 words! {
     /// The severity of a diagnostic.

@@ -1,6 +1,6 @@
 //! Runs a prepared command to its end, and collects its evidence, artefacts and changed files.
 
-use std::io;
+use std::{io, mem};
 
 use toki_contain::{End, Launch};
 use toki_model::{
@@ -27,8 +27,8 @@ impl Prepared {
     /// Spawns the command, writes its output to the log, and returns its outcome.
     pub(super) fn execute(mut self, context: &AttemptContext, _: Permit) -> Result<Outcome> {
         self.spool.push(&LogFrame::Place(self.location(context)));
-        for warning in &self.warnings {
-            self.spool.push(&LogFrame::Note(warning));
+        for warning in mem::take(&mut self.warnings) {
+            self.spool.warn(warning);
         }
         tracing::debug!(step = "spawning", attempt = %context.assignment.grant.attempt);
         let mut launch = self.launch(context);
@@ -92,6 +92,9 @@ impl Prepared {
         };
         let mut details = RunDetails::default();
         let mut evidence = collector.finish(exit, &mut details, &mut write_log);
+        for warning in mem::take(&mut details.warnings) {
+            spool.warn(warning);
+        }
         if let Some(run) = evidence.run.as_mut().filter(|_| report.task_limit_hit) {
             run.gaps.push("the run reached its task limit".to_owned());
             evidence.verdict = evidence.judge(exit);
@@ -121,7 +124,7 @@ impl Prepared {
         if let Some(detector) = fixed_path_detector.filter(|_| !judged.is_success())
             && let Some(hint) = detector.hint(workspace.invocation(), &evidence)
         {
-            spool.push(&LogFrame::Note(&hint));
+            spool.warn(hint.clone());
             details.fixed_path.get_or_insert_with(FixedPath::enabled).hint = Some(hint);
         }
         // Only a warm workspace has an observation, and a fresh one keeps nothing.
@@ -140,7 +143,7 @@ impl Prepared {
                         "{} of the files that the run changed are links, or too large or too many to bring back",
                         changes.omitted
                     );
-                    spool.push(&LogFrame::Note(&note));
+                    spool.warn(note);
                 }
                 Ok(Some(changes))
             }
@@ -149,13 +152,12 @@ impl Prepared {
             }
             // The command's result is valid even if its workspace could not be scanned.
             Err(problem) => {
-                spool.push(&LogFrame::Note(&format!(
-                    "files that the run changed are not listed: {problem}"
-                )));
+                spool.warn(format!("files that the run changed are not listed: {problem}"));
                 Ok(None)
             }
         };
-        let changes = spool.finish().and(changes)?;
+        details.warnings = spool.finish()?;
+        let changes = changes?;
         details.build_ms = changes.as_ref().map(|changes| changes.build_ms);
         Ok(Outcome::Finished(Box::new(Execution {
             source: tree.placed(),

@@ -2,7 +2,6 @@
 
 use toki_blob::{Manifest, ManifestEntry};
 use toki_model::{Artifact, ArtifactFilter, Digest, Result};
-use toki_wire::LogFrame;
 use toki_workspace::{FoundArtifacts, Workspace};
 
 use crate::{shared::SharedState, spool::Spool};
@@ -21,13 +20,13 @@ pub(super) fn store_artifacts(
     }
     let FoundArtifacts { files, withheld, unmatched } = workspace.artifacts(filter)?;
     for glob in unmatched {
-        spool.push(&LogFrame::Note(&format!("nothing matches --artifact {glob:?}")));
+        spool.warn(format!("nothing matches --artifact {glob:?}"));
     }
     if withheld > 0 {
         let note = format!(
             "{withheld} of the matching files were built by earlier runs and are left out; --fresh builds them anew"
         );
-        spool.push(&LogFrame::Note(&note));
+        spool.warn(note);
     }
 
     let (mut artifacts, mut manifest) = (Vec::new(), Manifest::default());

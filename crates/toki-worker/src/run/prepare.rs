@@ -43,6 +43,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let WithOptions::<Request> { base: request, options } =
         read_strictly(assignment.request.get().as_bytes())?;
     policy::check_request(shared, &request, &options)?;
+    let plain_suites = toki_evidence::suite_globs(&options.plain_suites)?;
     create_private_folder(&attempt_folder.scratch())?;
     let spool = Spool::create(
         &attempt_folder.log(),
@@ -99,7 +100,8 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         platform: shared.profile.borrow().platform,
         toolchain: tools.toolchain(),
     };
-    let (action_key, observed) = (action.key_withholding(&test_variables), Inputs::of(&observed));
+    let action_key = action.key_with(&test_variables, &options.plain_suites);
+    let observed = Inputs::of(&observed);
 
     let collector = Collector::start(toki_evidence::Run {
         invocation: workspace.invocation(),
@@ -109,6 +111,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         declared: &request.env,
         test_variables: &test_variables,
         selection: request.selection.as_ref(),
+        plain_suites: &plain_suites,
         scratch: &attempt_folder.scratch(),
         cache: &shared.probes,
         helper: &shared.executable,

@@ -18,8 +18,12 @@ use crate::compat::{
 /// Toki's exit status for a request that it could not run.
 const UNABLE: i32 = 125;
 
-const OPTIONS: [&str; 3] =
-    ["--keep target/criterion", "--runtime-env SERVER=test", "--no-fixed-path"];
+const OPTIONS: [&str; 4] = [
+    "--keep target/criterion",
+    "--runtime-env SERVER=test",
+    "--no-fixed-path",
+    "--plain-suites shop::absent",
+];
 
 pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     let shop = Shop::create(sandbox)?;
