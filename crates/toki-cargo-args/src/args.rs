@@ -104,6 +104,20 @@ impl CargoArgs {
         self.words.get(self.separator_index + 1..).unwrap_or_default()
     }
 
+    /// Returns the words between the subcommand's name and `--` that are neither options nor their
+    /// values, such as the filter in `cargo test NAME`.
+    pub fn positional_words(&self) -> impl Iterator<Item = &str> {
+        let is_taken = |index: usize| {
+            self.options.iter().any(|option| {
+                let has_next = option.spec.is_some() && option.has_separate_value;
+                option.index == index || has_next && option.index + 1 == index
+            })
+        };
+        (self.name_index + 1..self.separator_index)
+            .filter(move |index| !is_taken(*index))
+            .map(|index| self.words[index].as_str())
+    }
+
     /// Returns every option before `--`, in order.
     pub fn options(&self) -> &[GivenOption] {
         &self.options

@@ -7,6 +7,7 @@
 //! Start with [`Invocation`]. The client makes one for a run and so does the worker, and each hands
 //! it to everything that needs to know about the command.
 
+mod argument_files;
 mod config;
 mod dep_info;
 mod document;
@@ -14,6 +15,7 @@ mod invocation;
 mod manifest;
 mod members;
 mod outside;
+mod packages;
 mod paths;
 mod sent_source;
 mod target;
@@ -23,12 +25,14 @@ mod variables;
 pub use toki_cargo_args::{CargoArgs, Subcommand};
 
 pub use self::{
+    argument_files::expand_argument_files,
     config::{Config, Origin, Setting, cargo_home, config_file_in},
     dep_info::dep_info_inputs,
     invocation::{CargoInvocation, Invocation, OutputDirectory, StartingPoint},
     manifest::{Manifest, ManifestMeaning},
     members::CargoWorkspace,
     outside::outside_paths,
+    packages::{PackageSelection, package_name_in},
     paths::normalize,
     sent_source::{ReadFile, SentFiles, SentSource},
     target::{Target, TargetKind},

@@ -75,6 +75,12 @@ impl CargoWorkspace {
         Ok(members)
     }
 
+    /// Returns the folders that `default-members` matches, if that key is set.
+    pub(crate) fn default_members(&self) -> Option<Vec<PathBuf>> {
+        self.root.get(&["workspace", "default-members"])?;
+        Some(self.list("default-members").flat_map(|glob| self.expand(glob)).collect())
+    }
+
     /// Returns the strings of an array under `[workspace]`.
     fn list(&self, key: &str) -> impl Iterator<Item = &str> {
         items(self.root.get(&["workspace", key])).filter_map(Value::as_str)

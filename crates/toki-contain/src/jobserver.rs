@@ -12,6 +12,11 @@ use std::{
 /// The variable in which Cargo looks for a jobserver first.
 pub const JOBSERVER_VARIABLE: &str = "CARGO_MAKEFLAGS";
 
+/// The lowest descriptor of the pipe in a command. It is above all of the supervisor's own, so that
+/// the variable has the same value in every run.
+#[cfg(unix)]
+const FIRST_DESCRIPTOR: i32 = 100;
+
 /// The server's end of one command's jobserver: a named pipe that holds one byte for each token.
 /// No method blocks.
 #[derive(Debug)]
@@ -39,6 +44,21 @@ impl TokenPipe {
     /// Removes up to `count` tokens, and returns how many it removed.
     pub fn take(&self, count: usize) -> usize {
         (&self.file).read(&mut vec![0; count]).unwrap_or(0)
+    }
+}
+
+/// Keeps the jobserver's descriptors, if this process inherited any, from the programs that it
+/// starts.
+pub fn withhold_jobserver() {
+    #[cfg(unix)]
+    {
+        let flags = std::env::var(JOBSERVER_VARIABLE).unwrap_or_default();
+        let pairs = flags.split(' ').filter_map(|flag| flag.strip_prefix("--jobserver-auth="));
+        let numbers = pairs.flat_map(|pair| pair.split(',')).filter_map(|it| it.parse().ok());
+        for descriptor in numbers.filter(|number| *number >= FIRST_DESCRIPTOR) {
+            // SAFETY: the call touches no memory, and fails harmlessly on a closed descriptor.
+            unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
     }
 }
 
@@ -70,8 +90,6 @@ pub(crate) fn connect(command: &mut std::process::Command, path: &Path) -> io::R
 
     use rustix::io::{FdFlags, fcntl_dupfd_cloexec, fcntl_setfd};
 
-    /// Above all of the supervisor's own, so that the variable has the same value in every run.
-    const FIRST_DESCRIPTOR: i32 = 100;
     // Each is opened by itself, because make sets the one that it reads to be non-blocking.
     let open = || -> io::Result<_> {
         let file = (File::options().read(true).write(true).open(path))

@@ -55,7 +55,7 @@ pub use self::{
     containment::Containment,
     executable::own_executable,
     exit::exit_like,
-    jobserver::{JOBSERVER_VARIABLE, TokenPipe},
+    jobserver::{JOBSERVER_VARIABLE, TokenPipe, withhold_jobserver},
     launch::{Launch, Terminal},
     leftovers::kill_leftovers,
     limits::{Enforceable, Limits},

@@ -6,10 +6,14 @@
 mod binary;
 mod context;
 mod entries;
+mod executor;
+mod listing;
 mod log_pipe;
 mod nextest;
 mod rustdoc;
 mod settings;
+mod suite;
+mod suite_index;
 mod target;
 
 use std::{
@@ -21,7 +25,7 @@ use std::{
 };
 
 use self::context::{Context, TestBinary, cannot_start, status};
-pub(crate) use self::{entries::*, settings::*};
+pub(crate) use self::{entries::*, settings::*, suite_index::*};
 use crate::journal::Journal;
 
 /// Does a hook's job if this process was started as one. Call it first in `main`, and exit with
@@ -41,6 +45,9 @@ pub fn intercept() -> Option<ExitCode> {
 fn run(hook: Hook, folder: &Path, args: &[OsString]) -> io::Result<ExitStatus> {
     let context =
         Context { settings: Settings::load(folder)?, journal: Journal::in_folder(folder), folder };
+    if !context.is_in_build_script() {
+        toki_contain::withhold_jobserver();
+    }
     let Hook::Runner(index) = hook else { return rustdoc::run(&context, args) };
     let (Some(runner), Some((executable, args))) =
         (context.settings.runners.get(index), args.split_first())

@@ -1,7 +1,7 @@
 //! Turns runs of Cargo, nextest and Node into test results. This crate knows neither the network
 //! nor the ledger, and never starts the command itself.
 //!
-//! What a test prints is never evidence. A [`Collector`] adds hooks to the command: for Cargo,
+//! What a test prints is evidence only where no log can be had. A [`Collector`] adds hooks to the command: for Cargo,
 //! links to Toki's own executable (see [`intercept`]), and for Node, two scripts. They write a
 //! journal, which the collector reads when the command has ended. Meanwhile it takes the hooks'
 //! traces out of the command's output.

@@ -1,14 +1,22 @@
-//! What Toki knows about libtest, Rust's built-in test harness: its arguments, the log that
-//! `--logfile` makes it write, and how it prints failures.
+//! What Toki knows about libtest, Rust's built-in test harness, and about the harnesses that imitate
+//! it: their arguments, their listing, the log that `--logfile` makes libtest write, and the report
+//! that they print.
 
 mod arguments;
+mod durations;
 mod failures;
+mod listing;
 mod log;
+mod printed;
+mod report;
 mod results;
 
 pub(crate) use self::{
-    arguments::{Arguments, Schedule},
+    arguments::{Arguments, Schedule, without_output_options},
     failures::Failures,
+    listing::{Listing, has_listing_footer, printed_names},
     log::{Log, LogLine, listed_name},
+    printed::{Fault, printed_results},
+    report::{Report, Totals},
     results::{results, stabilize_doctests},
 };

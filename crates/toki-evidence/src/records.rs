@@ -1,14 +1,17 @@
 //! Assembles a run's records, keeping identities unique and output bounded.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use toki_model::{Durations, NotRun, NotRunReason, RunDetails, Suite, TestRecord, TestRun};
+use toki_model::{
+    Durations, JudgedBy, NotRun, NotRunReason, RunDetails, Suite, TestRecord, TestRun,
+};
 
 use crate::output::Redactor;
 
 /// Bytes of failure output that one run keeps. The log has the rest.
 const OUTPUT_BUDGET: usize = 4 << 20;
 const MAX_GAPS: usize = 100;
+const MAX_WARNINGS: usize = 3;
 
 /// The reason why some evidence could not be collected, as a user reads it.
 pub(crate) type Gap = String;
@@ -19,6 +22,8 @@ pub(crate) struct Records {
     /// Where each suite is in the run.
     places: HashMap<String, usize>,
     not_run: Vec<NotRun>,
+    judged_by: BTreeMap<String, JudgedBy>,
+    warnings: Vec<String>,
     output_bytes: usize,
     redactor: Redactor,
 }
@@ -29,6 +34,8 @@ impl Records {
             run: conditions,
             places: HashMap::new(),
             not_run: Vec::new(),
+            judged_by: BTreeMap::new(),
+            warnings: Vec::new(),
             output_bytes: 0,
             redactor,
         }
@@ -70,6 +77,26 @@ impl Records {
         }
     }
 
+    /// Notes what results of a suite were taken from. If any came from an exit status, that stays.
+    pub(crate) fn judged_by(&mut self, suite: &str, source: JudgedBy) {
+        if self.judged_by.get(suite) != Some(&JudgedBy::ExitStatus) {
+            self.judged_by.insert(suite.to_owned(), source);
+        }
+    }
+
+    /// Whether the request's selection manifest lists this test.
+    pub(crate) fn requires(&self, suite: &str, name: &str) -> bool {
+        let mut required = self.run.selection.iter().flat_map(|selection| &selection.tests);
+        required.any(|test| test.suite == suite && test.name == name)
+    }
+
+    /// Adds advice for the user, which does not affect the verdict.
+    pub(crate) fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MAX_WARNINGS {
+            self.warnings.push(warning);
+        }
+    }
+
     pub(crate) fn gap(&mut self, reason: impl AsRef<str>) {
         let reason = self.redactor.redact(reason.as_ref());
         if self.run.gaps.len() < MAX_GAPS && !self.run.gaps.contains(&reason) {
@@ -87,6 +114,8 @@ impl Records {
 
     pub(crate) fn finish(mut self, details: &mut RunDetails) -> TestRun {
         details.not_run = self.not_run;
+        details.judged_by = self.judged_by;
+        details.warnings.extend(self.warnings);
 
         self.run.suites.retain(|suite| !suite.tests.is_empty());
         self.run.suites.iter_mut().for_each(|suite| number_duplicates(&mut suite.tests));

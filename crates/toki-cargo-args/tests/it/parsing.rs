@@ -176,3 +176,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_value_of_an_option_is_no_positional_word() {
+    let words = "test -p shop --lib adds -Ffast --jobs=2 -- --exact other";
+    let args = CargoArgs::parse(Vec::from_iter(words.split(' ').map(str::to_owned)));
+    assert_eq!(Vec::from_iter(args.positional_words()), ["adds"]);
+}

@@ -7,7 +7,7 @@ use toki_model::{Code, Operation, Problem, Result, cargo_operation};
 
 use super::StartingPoint;
 use crate::{
-    CargoWorkspace, Config, Manifest, Origin, SentSource,
+    CargoWorkspace, Config, Manifest, Origin, PackageSelection, SentSource,
     paths::{normalize, physical, program_path, relative_within},
 };
 
@@ -125,6 +125,15 @@ impl CargoInvocation {
     /// Returns the workspace of the manifest; none if there is no manifest or it cannot be read.
     pub fn workspace(&self) -> Option<&CargoWorkspace> {
         self.workspace.as_ref()
+    }
+
+    /// Returns the command's choice of packages; none if it has no workspace.
+    pub fn packages(&self) -> Option<PackageSelection> {
+        Some(PackageSelection {
+            args: self.args.clone(),
+            workspace: self.workspace.clone()?,
+            folder: self.manifest.as_ref()?.parent()?.to_owned(),
+        })
     }
 
     /// Says why the manifest and the output folders that were worked out here may be wrong, if they

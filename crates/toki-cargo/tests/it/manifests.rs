@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use toki_cargo::{Manifest, TargetKind};
 use toki_model::Code;
 
-use crate::fixture::{cargo_metadata, folder_with, resolve};
+use crate::fixture::{cargo, cargo_metadata, folder_with, real_cargo, resolve};
 
 const WORKSPACE: &[(&str, &str)] = &[
     (
@@ -82,4 +82,42 @@ fn a_broken_manifest_is_named() {
     let problem = Manifest::read(folder.path()).unwrap_err();
     assert_eq!(problem.code, Code::InvalidConfiguration);
     assert!(problem.message.contains("Cargo.toml"));
+}
+
+#[test]
+fn the_selected_packages_are_those_that_cargo_selects() {
+    let members = "[workspace]\nresolver = '2'\nmembers = ['a', 'b-*']\n";
+    let package = |name| format!("[package]\nname = '{name}'\nedition = '2021'\n");
+    for root in [
+        members.to_owned(),
+        format!("{members}default-members = ['b-*']"),
+        package("top") + members,
+    ] {
+        let folder = folder_with(&[
+            ("Cargo.toml", &root),
+            ("src/lib.rs", ""),
+            ("a/Cargo.toml", &package("a")),
+            ("a/src/lib.rs", ""),
+            ("b-1/Cargo.toml", &package("b-1")),
+            ("b-1/src/lib.rs", ""),
+            ("b-2/Cargo.toml", &package("b-2")),
+            ("b-2/src/lib.rs", ""),
+        ]);
+        for (start, options) in [
+            ("", ""),
+            ("a/src", ""),
+            ("", "--manifest-path b-1/Cargo.toml"),
+            ("a", "-p b-* -p a@0.0.0"),
+            ("a", "--workspace --exclude b-?"),
+        ] {
+            let directory = folder.path().join(start);
+            let invocation = resolve(&directory, &format!("test {options}"));
+            let ours = invocation.cargo().unwrap().packages().unwrap().names().unwrap();
+            let tree = cargo(&format!("tree --offline --depth 0 {options}"));
+            let tree = String::from_utf8(real_cargo(&directory, &tree).output().unwrap().stdout);
+            let tree = tree.unwrap();
+            let roots = tree.lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned()));
+            assert_eq!(ours, roots.collect(), "{options} in {start:?} with {root}");
+        }
+    }
 }

@@ -29,6 +29,7 @@ use crate::{
     adapter::{HookedCommand, TestCommand},
     hook::{Driver, Hook, Settings},
     journal::Journal,
+    libtest::Arguments,
     records::Gap,
 };
 
@@ -39,7 +40,7 @@ pub(super) struct Hooks {
     pub(super) variables: Vec<(OsString, OsString)>,
     pub(super) journal: Journal,
     pub(super) stderr: StderrFilter,
-    _folder: TempDir,
+    pub(super) folder: TempDir,
 }
 
 /// Installs the hooks for a test run, and lets `add_hooks` put them on the command line.
@@ -68,7 +69,7 @@ fn install(
     }
     let toolchain = Toolchain::of(run)?;
     configuration.toolchain = Some(toolchain.version.clone());
-    let log_warning = toolchain.log_warning()?;
+    toolchain.check_version()?;
 
     let named = configuration.targets.iter().filter(|triple| *triple != "host-tuple");
     let triples = named.chain([&toolchain.host]).map(String::as_str).collect();
@@ -100,6 +101,7 @@ fn install(
     let is_forced = |name: &str| {
         config.get(&["env", name, "force"]).is_some_and(|it| it.value.as_bool() == Some(true))
     };
+    let has_own_log = Arguments::parse(cargo.args().trailing_words()).has_logfile;
     let settings = Settings {
         driver,
         root: run.seen(run.root),
@@ -107,7 +109,7 @@ fn install(
         rustdoc: run.seen(&cargo.tool("rustdoc").unwrap_or(toolchain.rustdoc)),
         restored: replaced.map(users_value).collect(),
         test_variables: run.test_variables.iter().filter(|(name, _)| !is_forced(name)).collect(),
-        log_warning,
+        log_warning: toolchain.log_warning.filter(|_| !has_own_log),
     };
     let (folder, file) = write_folder(run, &settings, &runners)
         .map_err(|error| format!("cannot set up hooks in {}: {error}", run.scratch.display()))?;
@@ -118,7 +120,7 @@ fn install(
             .collect(),
         journal: Journal::in_folder(folder.path()),
         stderr: StderrFilter::new(folder.path(), &file, &settings, &runners),
-        _folder: folder,
+        folder,
     })
 }
 

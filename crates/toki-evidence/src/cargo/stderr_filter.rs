@@ -56,7 +56,7 @@ impl StderrFilter {
         }
         let folder = Finder::new(folder.display().to_string());
         Self {
-            warning: Finder::new(&*settings.log_warning),
+            warning: Finder::new(settings.log_warning.as_deref().unwrap_or_default()),
             commands: Commands { folder, line: Vec::new(), replacements },
             default_runner: path(Hook::Runner(0)),
         }

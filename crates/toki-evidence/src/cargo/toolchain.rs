@@ -24,7 +24,7 @@ pub(super) struct Toolchain {
     /// The one that Cargo starts unless it is told otherwise.
     pub(super) rustdoc: PathBuf,
     /// What libtest prints on stderr when it gets `--logfile`; none if it writes no log.
-    log_warning: Option<String>,
+    pub(super) log_warning: Option<String>,
     /// The compiler behind rustup's proxy, which an update replaces.
     compiler: PathBuf,
     stamp: Option<(u64, SystemTime)>,
@@ -38,25 +38,23 @@ impl Toolchain {
         if let Some(known) = known.filter(|known: &Self| known.stamp == stamp(&known.compiler)) {
             return Ok(known);
         }
-        let toolchain = Self::probe(run, &rustc)?;
-        // The probe may have failed by accident, and an answer that cannot be saved is asked again.
-        if toolchain.log_warning.is_some() {
+        let (toolchain, is_certain) = Self::probe(run, &rustc)?;
+        // An answer that cannot be saved is asked again.
+        if is_certain {
             _ = toolchain.save(run.cache, &file);
         }
         Ok(toolchain)
     }
 
-    /// The warning that `--logfile` causes, if the hooks can work with this toolchain.
-    pub(super) fn log_warning(&self) -> Result<String, Gap> {
+    /// Refuses a toolchain with which the hooks cannot work.
+    pub(super) fn check_version(&self) -> Result<(), Gap> {
         let version = &self.version;
         let minor = version.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
         // That release made `--config` stable.
         if minor.is_some_and(|minor| minor < 63) {
             return Err(format!("results need Rust 1.63 or later, and this is {version}"));
         }
-        let unlogged =
-            || format!("{version} lacks rustdoc, or its test harness writes no `--logfile`");
-        self.log_warning.clone().ok_or_else(unlogged)
+        Ok(())
     }
 
     /// What `cfg(…)` expressions see of a triple, one item a line.
@@ -66,7 +64,8 @@ impl Toolchain {
         )
     }
 
-    fn probe(run: &Run<'_>, rustc: &Path) -> Result<Self, Gap> {
+    /// Asks the tools. The flag is false if rustdoc's failure may be an accident.
+    fn probe(run: &Run<'_>, rustc: &Path) -> Result<(Self, bool), Gap> {
         let about = probe::answer(tool(run, rustc).arg("-vV"))?;
         let version = about.lines().next().unwrap_or_default().to_owned();
         let host = about.lines().find_map(|line| line.strip_prefix("host: "));
@@ -86,12 +85,16 @@ impl Toolchain {
             "--test-args=--logfile=probe.log",
         ]);
         let output = fs::write(run.scratch.join("probe.md"), "").and_then(|()| empty_run.output());
-        let log_warning = (output.ok())
-            .filter(|output| output.status.success() && run.scratch.join("probe.log").exists())
-            .and_then(|output| String::from_utf8(output.stderr).ok());
+        let (succeeded, stderr) = match output {
+            Ok(output) => (output.status.success(), String::from_utf8_lossy(&output.stderr).into()),
+            Err(_) => (false, String::new()),
+        };
+        let has_log = succeeded && run.scratch.join("probe.log").exists();
+        let is_certain = succeeded || stderr.contains("logfile");
 
-        let compiler = program(&bin, "rustc");
-        Ok(Self { version, host, rustdoc, log_warning, stamp: stamp(&compiler), compiler })
+        let (compiler, log_warning) = (program(&bin, "rustc"), has_log.then_some(stderr));
+        let stamp = stamp(&compiler);
+        Ok((Self { version, host, rustdoc, log_warning, compiler, stamp }, is_certain))
     }
 
     fn save(&self, cache: &Path, file: &Path) -> io::Result<()> {

@@ -1,99 +1,47 @@
-//! The runner under `cargo test`: lists a binary's tests, then runs them with a log.
+//! The runner under `cargo test`: finds a test binary's suite, and hands it to the executor.
 
-use std::{
-    fmt::Display,
-    fs, io,
-    path::Path,
-    process::{Command, ExitStatus, Stdio},
-    time::Instant,
-};
+use std::{env, ffi::OsString, io, process::ExitStatus};
 
 use super::{
-    Begun, BinaryEntry, Context, Ended, Kind, TestBinary, log_pipe::LogPipe, status,
-    target::TestTarget,
+    BinaryEntry, SuiteIndex, TestBinary, executor, status,
+    suite::{Harness, Suite},
 };
-use crate::{
-    libtest::{Arguments, listed_name},
-    records::Gap,
-};
+use crate::records::Gap;
 
 pub(super) fn run(binary: &TestBinary<'_>) -> io::Result<ExitStatus> {
     let context = binary.context;
-    let (begun, pipe) = match prepare(binary) {
-        Ok(prepared) => prepared,
-        Err(gap) => return run_unobserved(context, gap, binary.command(&[])),
-    };
-    let command =
-        pipe.as_ref().map_or_else(|| binary.command(&[]), |pipe| binary.logging_to(pipe.path()));
-    run_observed(context, begun, pipe, command)
+    // A build script or a macro may start a Cargo of its own, which finds this runner in a variable.
+    // Only a compiler and what it starts have this one.
+    if context.is_in_build_script() || env::var_os("CARGO_CRATE_NAME").is_some() {
+        return status(binary.command(&[]));
+    }
+    match suite_of(binary) {
+        Ok(suite) => executor::run(context, &suite),
+        Err(gap) => {
+            context.journal.writer().append(&BinaryEntry::Gap(gap));
+            status(binary.command(&[]))
+        }
+    }
 }
 
-fn prepare(binary: &TestBinary<'_>) -> Result<(Begun, Option<LogPipe>), Gap> {
-    let TestTarget { suite, name, uses_libtest } = TestTarget::of(binary.executable)?;
-    let arguments = Arguments::parse(binary.args.iter().map(|arg| arg.to_string_lossy()));
-    let (kind, pipe) = if uses_libtest {
-        let log = binary.context.own_file("list");
-        let listing = binary.command(&["--list".as_ref(), "--logfile".as_ref(), &log]);
-        let listed =
-            Some(list(listing, &log).ok_or_else(|| unlisted(&suite, binary.runner.first()))?);
-        (
-            Kind::Libtest { listed, schedule: arguments.schedule() },
-            Some(LogPipe::open(binary.context)?),
-        )
-    } else {
-        (Kind::Opaque { name, filtered: arguments.filters_by_name }, None)
-    };
-    Ok((Begun { suite, executable: Some(binary.executable.to_owned()), kind }, pipe))
-}
-
-/// The tests that a command with `--list` names in its log. This also proves that it can write one.
-pub(super) fn list(command: Command, log: &Path) -> Option<Vec<String>> {
-    let succeeded = status(silenced(command)).is_ok_and(|status| status.success());
-    let text = fs::read_to_string(log).ok()?;
-    fs::remove_file(log).ok().filter(|()| succeeded)?;
-    text.lines().map(|line| listed_name(line).map(str::to_owned)).collect()
-}
-
-pub(super) fn silenced(mut command: Command) -> Command {
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    command
-}
-
-pub(super) fn unlisted(suite: &str, runner: Option<impl Display>) -> Gap {
-    let hint = match runner {
-        Some(runner) => format!(
-            "the runner `{runner}` must pass arguments on, and let tests write the worker's files"
-        ),
-        None => "it refused its arguments, or could not start".to_owned(),
-    };
-    format!("{suite} could not list its tests; {hint}")
-}
-
-pub(super) fn run_observed(
-    context: &Context<'_>,
-    begun: Begun,
-    pipe: Option<LogPipe>,
-    command: Command,
-) -> io::Result<ExitStatus> {
-    let mut journal = context.journal.writer();
-    journal.append(&BinaryEntry::Begun(begun));
-    let (started, mut lines) = (Instant::now(), 0);
-    let status = match pipe {
-        None => status(command)?,
-        Some(pipe) => pipe.run(command, |line| {
-            journal.append(&BinaryEntry::Line(line));
-            lines += 1;
-        })?,
-    };
-    journal.append(&BinaryEntry::Ended(Ended::new(status, started, lines)));
-    Ok(status)
-}
-
-pub(super) fn run_unobserved(
-    context: &Context<'_>,
-    gap: Gap,
-    command: Command,
-) -> io::Result<ExitStatus> {
-    context.journal.writer().append(&BinaryEntry::Gap(gap));
-    status(command)
+fn suite_of(binary: &TestBinary<'_>) -> Result<Suite, Gap> {
+    let mut index = SuiteIndex::load(binary.context.folder)?;
+    let executable = binary.executable.to_owned();
+    let built = index.binaries.remove(&executable).ok_or_else(|| {
+        let name = executable.file_name().unwrap_or_default().display();
+        format!("the test binary {name} ran without Cargo announcing it")
+    })?;
+    let mut words = binary.runner.iter().map(OsString::from).chain([executable.clone().into()]);
+    Ok(Suite {
+        is_plain: index.plain.contains(&built.name),
+        name: built.name,
+        runner: binary.runner.first().cloned(),
+        program: words.next().unwrap_or_default().into(),
+        leading_args: words.collect(),
+        args: binary.args.to_vec(),
+        harness: match built.own_harness {
+            Some(target) => Harness::Own { executable, target },
+            None => Harness::Libtest { executable },
+        },
+    })
 }

@@ -1,6 +1,7 @@
 //! Builds the commands that a hook starts, in the environment that plain Cargo would give them.
 
 use std::{
+    env,
     ffi::OsString,
     io,
     path::{Path, PathBuf},
@@ -35,6 +36,13 @@ impl Context<'_> {
         let mut command = self.command(program);
         command.envs(self.settings.test_variables.iter());
         command
+    }
+
+    /// Whether a build script started this hook. Only those have all of these variables.
+    pub(super) fn is_in_build_script(&self) -> bool {
+        ["NUM_JOBS", "CARGO_CFG_TARGET_OS", "CARGO_ENCODED_RUSTFLAGS"]
+            .iter()
+            .all(|name| env::var_os(name).is_some())
     }
 
     /// A path in the hooks' folder that no other running hook uses.

@@ -1,16 +1,20 @@
 //! What the hooks write in the journal.
 
-use std::{path::PathBuf, process::ExitStatus, time::Instant};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitStatus,
+    time::Instant,
+};
 
 use serde::{Deserialize, Serialize};
 use toki_model::{TestId, TestOutcome};
 
 use crate::{
-    libtest::{LogLine, Schedule},
+    libtest::{Listing, LogLine, Schedule},
     records::Gap,
 };
 
-/// Under `cargo test`, which runs one binary at a time.
+/// An entry under `cargo test`, which runs one suite at a time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum BinaryEntry {
     Begun(Begun),
@@ -19,22 +23,38 @@ pub(crate) enum BinaryEntry {
     Gap(Gap),
 }
 
+/// The start of a suite.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Begun {
     pub(crate) suite: String,
     /// None for doctests.
     pub(crate) executable: Option<PathBuf>,
-    pub(crate) kind: Kind,
+    pub(crate) own_harness: Option<OwnHarness>,
+    pub(crate) schedule: Schedule,
+    pub(crate) source: Source,
 }
 
+/// The run of a target with `harness = false`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Kind {
-    /// Only doctests may come without a list.
-    Libtest { listed: Option<Vec<String>>, schedule: Schedule },
-    /// A target with its own harness.
-    Opaque { name: String, filtered: bool },
+pub(crate) struct OwnHarness {
+    /// The target's name.
+    pub(crate) target: String,
+    /// Whether its arguments may leave tests out.
+    pub(crate) is_filtered: bool,
 }
 
+/// Where a suite's results come from, with its tests if they were listed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Source {
+    /// libtest's log, whose lines follow in the journal.
+    Log(Option<Vec<String>>),
+    /// What the suite prints between two [markers](output_marker).
+    Output(Option<Listing>),
+    ExitStatus,
+    Nothing(Gap),
+}
+
+/// The end of a suite.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Ended {
     pub(crate) success: bool,
@@ -44,6 +64,12 @@ pub(crate) struct Ended {
     pub(crate) duration_us: u64,
     /// How many lines of the log came before.
     pub(crate) lines: usize,
+}
+
+/// Returns the bytes that a hook prints before and after a suite that is judged by its output. They
+/// hold the random name of the hooks' folder, so a Toki that a test starts has others.
+pub(crate) fn output_marker(folder: &Path) -> Vec<u8> {
+    [b"\x1e", folder.file_name().unwrap_or_default().as_encoded_bytes(), b"\x1f"].concat()
 }
 
 impl Ended {
@@ -80,6 +106,6 @@ pub(crate) enum TryEntry {
     Gap(Gap),
 }
 
-pub(super) fn micros_since(start: Instant) -> u64 {
+pub(crate) fn micros_since(start: Instant) -> u64 {
     start.elapsed().as_micros().try_into().unwrap_or(u64::MAX)
 }

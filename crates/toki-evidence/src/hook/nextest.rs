@@ -14,10 +14,7 @@ use std::{
 use toki_model::{TestId, TestOutcome};
 
 use super::{
-    Settings, TestBinary, TryEntry,
-    binary::{list, unlisted},
-    cannot_start, micros_since, status,
-    target::TestTarget,
+    Settings, TestBinary, TryEntry, cannot_start, micros_since, status, target::TestTarget,
 };
 use crate::{
     libtest::Log,
@@ -54,8 +51,13 @@ fn pass_list(binary: &TestBinary<'_>, target: TestTarget, ignored: bool) -> io::
     let mut journal = binary.context.journal.writer();
     if target.uses_libtest && !binary.runner.is_empty() && !ignored {
         let log = binary.context.own_file("list");
-        if list(binary.logging_to(&log), &log).is_none() {
-            journal.append(&TryEntry::Gap(unlisted(&target.suite, binary.runner.first())));
+        let mut listing = binary.logging_to(&log);
+        listing.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        if !status(listing).is_ok_and(|it| it.success()) || fs::remove_file(&log).is_err() {
+            let (suite, runner) = (&target.suite, &binary.runner[0]);
+            journal.append(&TryEntry::Gap(format!(
+                "{suite} could not list its tests; the runner `{runner}` must pass arguments on, and let tests write the worker's files"
+            )));
             fs::write(unlogged_marker(binary), "")?;
         }
     }
@@ -131,7 +133,8 @@ fn relay_stderr(
     let (mut reader, mut writer) = io::pipe()?;
     command.stderr(writer.try_clone()?);
     let relay = move || {
-        let (mut end, mut warning) = (Finder::new(END), Finder::new(&*settings.log_warning));
+        let (mut end, mut warning) =
+            (Finder::new(END), Finder::new(settings.log_warning.as_deref().unwrap_or_default()));
         let (mut lines, mut buffer, mut ended) = (Lines::default(), [0; 8192], false);
         let mut pass = |bytes: &[u8]| {
             _ = io::stderr().write_all(bytes);

@@ -54,8 +54,8 @@ pub(crate) struct Settings {
     pub(crate) restored: Vec<(String, Option<String>)>,
     /// The variables that test binaries and doctests get, and Cargo does not.
     pub(crate) test_variables: Environment,
-    /// What libtest prints on stderr when it gets `--logfile`.
-    pub(crate) log_warning: String,
+    /// What libtest prints on stderr when it gets `--logfile`; none if Toki cannot give it that option.
+    pub(crate) log_warning: Option<String>,
 }
 
 /// The program that starts the hooks.

@@ -11,7 +11,6 @@ use crate::records::Gap;
 pub(super) struct TestTarget {
     /// nextest's binary id.
     pub(super) suite: String,
-    pub(super) name: String,
     pub(super) uses_libtest: bool,
 }
 
@@ -44,7 +43,7 @@ impl TestTarget {
             TargetKind::Bench => format!("{package}::bench/{name}"),
             TargetKind::Example => format!("{package}::example/{name}"),
         };
-        Ok(Self { suite, name, uses_libtest: harness })
+        Ok(Self { suite, uses_libtest: harness })
     }
 }
 

@@ -1,15 +1,17 @@
 //! Reads the arguments of a test binary.
 
-use std::{env, thread};
+use std::{env, ffi::OsString, thread};
 
 use serde::{Deserialize, Serialize};
 
+/// What a harness's arguments ask of it.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Arguments {
     /// It only lists tests or prints help.
     pub(crate) runs_nothing: bool,
     pub(crate) has_logfile: bool,
-    pub(crate) filters_by_name: bool,
+    /// It may leave out tests that a run with no arguments has.
+    pub(crate) filters: bool,
     threads: Option<usize>,
     shuffles: bool,
 }
@@ -40,12 +42,13 @@ impl Arguments {
                 None => (&*arg, if WITH_VALUE.contains(&&*arg) { args.next() } else { None }),
             };
             match option {
-                "--" => parsed.filters_by_name |= args.by_ref().count() > 0,
+                "--" => parsed.filters |= args.by_ref().count() > 0,
                 "--list" | "--help" | "-h" => parsed.runs_nothing = true,
                 "--logfile" => parsed.has_logfile = true,
                 "--test-threads" => parsed.threads = value.and_then(|count| count.parse().ok()),
                 "--shuffle" | "--shuffle-seed" => parsed.shuffles = true,
-                _ => parsed.filters_by_name |= option == "--skip" || !option.starts_with('-'),
+                "--skip" | "--ignored" | "--bench" => parsed.filters = true,
+                _ => parsed.filters |= !option.starts_with('-'),
             }
         }
         parsed
@@ -63,6 +66,23 @@ impl Arguments {
     }
 }
 
+/// Returns the arguments without those that choose how and where the harness prints, so that a
+/// listing has one format and leaves the user's log alone.
+pub(crate) fn without_output_options(args: &[OsString]) -> Vec<OsString> {
+    let (mut args, mut kept) = (args.iter(), Vec::new());
+    while let Some(arg) = args.next() {
+        match &*arg.to_string_lossy() {
+            "--" => kept.extend([arg].into_iter().chain(args.by_ref())),
+            "--skip" => kept.extend([arg].into_iter().chain(args.next())),
+            "--format" | "--logfile" => _ = args.next(),
+            "-q" | "--quiet" => {}
+            joined if joined.starts_with("--format=") || joined.starts_with("--logfile=") => {}
+            _ => kept.push(arg),
+        }
+    }
+    kept.into_iter().cloned().collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -73,8 +93,15 @@ mod tests {
         let threads = Arguments { threads: Some(3), ..Arguments::default() };
         assert_eq!(parse("--color never --test-threads 3 -q"), threads);
         assert_eq!(parse("--test-threads=3"), threads);
-        for line in ["name", "a=b", "--skip --list", "-- --list"] {
-            assert_eq!(parse(line), Arguments { filters_by_name: true, ..Arguments::default() });
+        for line in ["name", "a=b", "--skip --list", "-- --list", "--ignored", "--bench"] {
+            assert_eq!(parse(line), Arguments { filters: true, ..Arguments::default() });
         }
+    }
+
+    #[test]
+    fn a_listing_keeps_the_filters_and_drops_the_output_options() {
+        let words = |line: &str| Vec::from_iter(line.split(' ').map(OsString::from));
+        let given = words("-q a --format json --skip -q --logfile=x --exact -- --quiet");
+        assert_eq!(without_output_options(&given), words("a --skip -q --exact -- --quiet"));
     }
 }

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use toki_model::{Stream, TestOutcome, TestRecord};
 
+use super::listing::without_kind;
 use crate::output::{Excerpt, Lines, Redactor, plain};
 
 /// Bytes to keep of each stream.
@@ -35,7 +36,19 @@ struct Sections {
 struct Section {
     /// The test that its first line names.
     name: String,
+    heading: Heading,
     excerpt: Excerpt,
+}
+
+/// What the line that begins a section is.
+#[derive(Clone, Copy, PartialEq)]
+enum Heading {
+    /// The name of the test whose output follows.
+    Name,
+    /// Either that, or a line of the output before it.
+    NameOrText,
+    /// A name that only ends the output before it.
+    End,
 }
 
 impl Failures {
@@ -50,22 +63,25 @@ impl Failures {
         match stream {
             Stream::Stdout => self.stdout.push(bytes, |line| {
                 let listed = line.strip_prefix(b"    ").filter(|_| *after_heading);
-                let header =
-                    line.strip_prefix(b"---- ").and_then(|l| l.strip_suffix(b" stdout ----"));
+                let header = line.strip_prefix(b"---- ").and_then(|l| l.strip_suffix(b" ----"));
                 *after_heading = line == b"failures:";
                 match (header, listed) {
                     _ if *after_heading => captured.open = true,
                     _ if line == b"successes:" => captured.open = false,
-                    (Some(name), _) if captured.open => captured.begin(name, true),
+                    (Some(name), _) if captured.open => match name.strip_suffix(b" stdout") {
+                        Some(name) => captured.begin(name, Heading::Name),
+                        // This is how libtest-mimic heads a section, and how tests head their own text.
+                        None => captured.begin(name, Heading::NameOrText),
+                    },
                     // The closing list of failed tests ends the last one's output.
-                    (_, Some(name)) => captured.begin(name, false),
+                    (_, Some(name)) => captured.begin(name, Heading::End),
                     _ => captured.add(line),
                 }
             }),
             Stream::Stderr => self.stderr.push(bytes, |line| {
                 if let Some(name) = panicking_thread(line) {
                     panics.open = true;
-                    panics.begin(name.as_bytes(), true);
+                    panics.begin(name.as_bytes(), Heading::Name);
                 }
                 panics.open &= !line.is_empty() && !line.starts_with(b"error: ");
                 panics.add(line);
@@ -76,15 +92,23 @@ impl Failures {
     /// Gives one binary's failed tests their output. Binaries must come in the order that they ran.
     pub(crate) fn attach(&mut self, tests: &mut [TestRecord]) {
         let has_failed = |test: &TestRecord| test.outcome == TestOutcome::Failed;
-        let failed: HashSet<_> =
-            tests.iter().filter(|test| has_failed(test)).map(|test| test.name.clone()).collect();
+        let failed = tests.iter().filter(|test| has_failed(test));
+        let failed: HashSet<_> = failed.map(|test| without_kind(&test.name).to_owned()).collect();
         for test in tests.iter_mut().filter(|test| has_failed(test)) {
             // Until a section names another failed test, it is this one that prints like libtest.
-            let captured = self.captured.claim(&test.name, |next| !failed.contains(next));
+            let continues = |next: &str| !failed.contains(without_kind(next));
+            let captured = [&test.name, without_kind(&test.name)]
+                .into_iter()
+                .find_map(|name| self.captured.claim(name, continues));
             let printed = captured.or_else(|| self.panics.claim(&test.name, |_| false));
             let text = printed.or(test.output.take());
             test.output = text.map(|text| Excerpt::of(&text, &self.captured.redactor));
         }
+    }
+
+    /// Returns the earliest panic of a main thread that has not been asked for yet.
+    pub(crate) fn panic_of_main(&mut self) -> Option<String> {
+        self.panics.claim("main", |_| false)
     }
 }
 
@@ -100,15 +124,15 @@ impl Sections {
         Self { all, unclaimed, open: false, bytes: 0, redactor: redactor.clone() }
     }
 
-    fn begin(&mut self, name: &[u8], claimable: bool) {
+    fn begin(&mut self, name: &[u8], heading: Heading) {
         self.bytes += self.all.last().map_or(0, |last| last.excerpt.size());
         self.bytes += 2 * (name.len() + size_of::<Section>());
         if self.bytes <= BUDGET {
             let name = String::from_utf8_lossy(name).into_owned();
-            if claimable {
+            if heading != Heading::End {
                 self.unclaimed.entry(name.clone()).or_default().push_back(self.all.len());
             }
-            self.all.push(Section { name, excerpt: Excerpt::default() });
+            self.all.push(Section { name, heading, excerpt: Excerpt::default() });
         }
     }
 
@@ -122,8 +146,13 @@ impl Sections {
     fn claim(&mut self, name: &str, continues: impl Fn(&str) -> bool) -> Option<String> {
         let first = self.unclaimed.get_mut(name)?.pop_front()?;
         let more = self.all[first + 1..].iter().take_while(|next| continues(&next.name)).count();
-        let texts = (self.all[first..=first + more].iter_mut())
-            .map(|section| std::mem::take(&mut section.excerpt).finish());
+        let texts = self.all[first..=first + more].iter_mut().enumerate().map(|(at, section)| {
+            let text = std::mem::take(&mut section.excerpt).finish();
+            match section.heading {
+                Heading::NameOrText if at > 0 => format!("---- {} ----\n{text}", section.name),
+                _ => text,
+            }
+        });
         Some(texts.collect::<Vec<_>>().join("\n"))
     }
 }
@@ -149,5 +178,17 @@ mod tests {
             failures.attach(&mut tests);
             assert_eq!(tests[0].output.as_deref(), Some(expected));
         }
+    }
+
+    #[test]
+    fn a_heading_without_stdout_is_a_cases_name_only_if_that_case_failed() {
+        let stdout = "failures:\n\n---- a ----\ndiffers\n---- expected ----\n1\n\n\
+                      ---- b ----\nbad\n\nfailures:\n    a\n    b\n";
+        let mut failures = Failures::new(&Redactor::default());
+        failures.observe(Stream::Stdout, stdout.as_bytes());
+        let mut tests = ["a", "[ui] b"].map(|name| TestRecord::new(name, TestOutcome::Failed));
+        failures.attach(&mut tests);
+        let outputs = tests.map(|test| test.output.unwrap());
+        assert_eq!(outputs, ["differs\n---- expected ----\n1", "bad"]);
     }
 }

@@ -15,13 +15,15 @@ pub(crate) struct LogLine {
     pub(crate) text: String,
 }
 
+/// The result of one test, as the log has it.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Report {
+pub(crate) struct LogRecord {
     pub(crate) name: String,
     pub(crate) outcome: TestOutcome,
     pub(crate) message: Option<String>,
 }
 
+/// A parser of the log, line by line.
 #[derive(Default)]
 pub(crate) struct Log {
     /// The earlier lines of a record that has not ended.
@@ -34,7 +36,7 @@ impl Log {
         &mut self,
         line: &str,
         name_at_end: impl FnOnce(&str) -> Option<&str>,
-    ) -> Option<Report> {
+    ) -> Option<LogRecord> {
         let line = without_time(line);
         let Some(name) = name_at_end(line) else {
             self.pending.extend([line, "\n"]);
@@ -49,7 +51,7 @@ impl Log {
             benchmark if benchmark.contains(" ns/iter ") => TestOutcome::Passed,
             _ => TestOutcome::Missing,
         };
-        Some(Report { name: name.to_owned(), outcome, message: message.map(str::to_owned) })
+        Some(LogRecord { name: name.to_owned(), outcome, message: message.map(str::to_owned) })
     }
 
     /// Whether every line so far belongs to a record.
@@ -91,8 +93,8 @@ pub(super) fn split_doctest(name: &str) -> Option<(&str, u32)> {
 mod tests {
     use super::{TestOutcome::*, *};
 
-    fn report(name: &str, outcome: TestOutcome, message: Option<&str>) -> Report {
-        Report { name: name.to_owned(), outcome, message: message.map(str::to_owned) }
+    fn record(name: &str, outcome: TestOutcome, message: Option<&str>) -> LogRecord {
+        LogRecord { name: name.to_owned(), outcome, message: message.map(str::to_owned) }
     }
 
     #[test]
@@ -102,10 +104,10 @@ mod tests {
         let mut log = Log::default();
         let read = |line| log.read(line, |line| known_name(line, |name| name.len() == 1));
         let expected = [
-            report("a", Skipped, Some("two\nok lines")),
-            report("b", Passed, None),
-            report("c", Failed, Some("no panic")),
-            report("d", Passed, None),
+            record("a", Skipped, Some("two\nok lines")),
+            record("b", Passed, None),
+            record("c", Failed, Some("no panic")),
+            record("d", Passed, None),
         ];
         assert_eq!(text.lines().filter_map(read).collect::<Vec<_>>(), expected);
         assert!(log.is_whole());

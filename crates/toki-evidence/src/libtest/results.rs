@@ -1,4 +1,4 @@
-//! Matches a log against the tests that were listed, and infers how long each took.
+//! Matches a log against the tests that were listed.
 
 use std::collections::HashMap;
 
@@ -6,16 +6,9 @@ use toki_model::{TestOutcome, TestRecord};
 
 use super::{
     Schedule,
+    durations::{Arrival, infer_durations},
     log::{Log, LogLine, doctest_name, known_name, split_doctest},
 };
-
-/// A test's result arriving.
-struct Arrival {
-    /// The test's place among the records.
-    test: usize,
-    opened_us: u64,
-    at_us: u64,
-}
 
 /// One record for each listed test, or with no list, for each doctest in the log; and whether all
 /// of the log was understood. A failed test's output is libtest's own message, if it has one.
@@ -36,63 +29,31 @@ pub(crate) fn results(
 
     let (mut log, mut arrivals, mut understood) = (Log::default(), Vec::new(), true);
     for LogLine { opened_us, at_us, text } in lines {
-        let report = match has_list {
+        let record = match has_list {
             true => log.read(&text, |line| known_name(line, |name| owing.contains_key(name))),
             false => log.read(&text, doctest_name),
         };
-        let Some(report) = report else { continue };
-        let test = match owing.get_mut(&report.name).and_then(Vec::pop) {
+        let Some(record) = record else { continue };
+        let test = match owing.get_mut(&record.name).and_then(Vec::pop) {
             Some(place) => place,
             None if has_list => {
                 understood = false;
                 continue;
             }
             None => {
-                tests.push(unreported(report.name));
+                tests.push(unreported(record.name));
                 tests.len() - 1
             }
         };
-        tests[test].outcome = report.outcome;
-        tests[test].output = report.message.filter(|_| report.outcome == TestOutcome::Failed);
+        tests[test].outcome = record.outcome;
+        tests[test].output = record.message.filter(|_| record.outcome == TestOutcome::Failed);
         arrivals.push(Arrival { test, opened_us, at_us });
     }
 
-    for batch in arrivals.chunk_by(|a, b| a.opened_us == b.opened_us) {
-        // When a run is cut short, tests that never reported held threads too.
-        let whole_run = batch.len() == arrivals.len();
-        let started = match whole_run && schedule.threads > 1 {
-            true => (0..tests.len()).collect(),
-            false => batch.iter().map(|arrival| arrival.test).collect(),
-        };
-        infer_durations(&mut tests, started, batch, schedule);
-    }
+    infer_durations(&mut tests, &arrivals, schedule, |tests, places| {
+        places.sort_by_key(|place| &tests[*place].name);
+    });
     (tests, understood && log.is_whole())
-}
-
-/// libtest starts one test for each thread, in order of name, and then another whenever a result
-/// arrives.
-fn infer_durations(
-    tests: &mut [TestRecord],
-    mut started: Vec<usize>,
-    arrivals: &[Arrival],
-    Schedule { threads, shuffled }: Schedule,
-) {
-    if threads > 1 {
-        if shuffled && started.len() > threads {
-            return;
-        }
-        started.sort_by(|a, b| tests[*a].name.cmp(&tests[*b].name));
-    }
-    let turns: HashMap<_, _> = started.into_iter().zip(0usize..).collect();
-    for arrival in arrivals {
-        let start = match turns[&arrival.test].checked_sub(threads) {
-            None => Some(arrival.opened_us),
-            Some(earlier) => arrivals.get(earlier).map(|earlier| earlier.at_us),
-        };
-        let test = &mut tests[arrival.test];
-        let duration = start.and_then(|start| arrival.at_us.checked_sub(start));
-        test.duration_us = duration.filter(|_| test.outcome != TestOutcome::Skipped);
-    }
 }
 
 /// Takes the line numbers out of doctests' names, so that moving one keeps its identity, and puts

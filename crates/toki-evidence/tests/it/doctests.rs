@@ -77,3 +77,12 @@ fn under_the_users_runner_a_doctest_that_quits_the_shared_process_is_caught() {
         .file(".cargo/config.toml", "target.'cfg(unix)'.runner = 'env A=1'");
     project.compare("cargo test --doc -v").expect(Incomplete, [0, 0, 0, 2]);
 }
+
+/// Linux allows no argument this long, so Cargo puts them all in a file.
+#[cfg(target_os = "linux")]
+#[test]
+fn doctests_are_recorded_when_the_command_line_is_in_a_file() {
+    let config = format!("build.rustdocflags = ['-L', 'dependency=/{}']", "a/".repeat(70_000));
+    let project = documented("2021", "//! ```\n//! ```").file(".cargo/config.toml", &config);
+    project.run("cargo test --doc").expect(Passed, [1, 0, 0, 0]);
+}

@@ -5,6 +5,8 @@ mod doctests;
 mod fixture;
 mod nextest;
 mod node;
+mod own_harness;
+mod plain_suites;
 #[cfg(unix)]
 mod runners;
 mod transparency;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use toki_model::Verdict::*;
+use toki_model::{JudgedBy, Verdict::*};
 
 use crate::fixture::Project;
 
@@ -78,4 +78,39 @@ fn a_runners_status_neither_hides_a_failure_nor_is_lost() {
     project.compare("cargo test").expect(Failed, [1, 1, 0, 0]);
     let project = project.variable(&runner_variable(), "sh exit.sh 3");
     project.compare("cargo test good").expect(Failed, [1, 0, 0, 0]);
+}
+
+#[test]
+fn a_runner_that_cannot_write_a_log_is_judged_by_its_output() {
+    let project = Project::library("#[test] fn good() {} #[test] #[ignore] fn later() {}")
+        .file("device.sh", "case \"$*\" in *--logfile*) exit 1;; esac; exec \"$@\"")
+        .variable(&runner_variable(), "sh device.sh");
+    let ran = project.compare("cargo test");
+    ran.expect(Passed, [1, 0, 1, 0]);
+    assert_eq!(ran.details.judged_by["p"], JudgedBy::Output);
+}
+
+#[test]
+fn a_runner_that_drops_arguments_runs_the_tests_once() {
+    let project =
+        Project::library(r#"#[test] fn t() { std::fs::File::create_new("ran").unwrap(); }"#)
+            .file("drop.sh", "exec \"$1\"")
+            .variable(&runner_variable(), "sh drop.sh");
+    let ran = project.run("cargo test");
+    ran.expect(Passed, [1, 0, 0, 0]);
+    assert!(String::from_utf8_lossy(&ran.stdout).starts_with("\nrunning 1 test\ntest t ... ok\n"));
+}
+
+#[test]
+fn a_cargo_that_a_build_script_starts_may_use_the_runner() {
+    let script = r#"fn main() {
+        let mut cargo = std::process::Command::new(env!("CARGO"));
+        assert!(cargo.arg("test").current_dir("inner").status().unwrap().success());
+    }"#;
+    let project = Project::library(NEEDS_RUNNER)
+        .file("build.rs", script)
+        .package("inner/", "inner", "2021", "[workspace]")
+        .file("inner/src/lib.rs", NEEDS_RUNNER)
+        .variable(&runner_variable(), "env VIA=runner");
+    project.run("cargo test").expect(Passed, [1, 0, 0, 0]);
 }

@@ -128,22 +128,40 @@ fn suites_are_named_as_nextest_names_them() {
 }
 
 #[test]
-fn a_target_with_its_own_harness_is_one_test_and_runs_once() {
-    let project =
-        Project::empty().package("", "p", "2021", "[[test]]\nname = 'own'\nharness = false").file(
-            "tests/own.rs",
-            r#"fn main() {
-            std::fs::File::create_new("ran").unwrap();
-            assert!(std::env::args().all(|arg| arg != "--logfile" && arg != "fail"));
-        }"#,
-        );
-    for (line, verdict, counts) in [
-        ("cargo test", Passed, [1, 0, 0, 0]),
-        ("cargo test no_such", NoTests, [0, 0, 1, 0]),
-        ("cargo test fail", Failed, [0, 1, 0, 0]),
+fn one_file_may_be_a_test_and_a_benchmark_with_different_harnesses() {
+    let targets = "[[test]]\nname = 'both'\n\
+                   [[bench]]\nname = 'both'\npath = 'tests/both.rs'\nharness = false";
+    let project = Project::empty()
+        .package("", "p", "2021", targets)
+        .file("tests/both.rs", "#[test] fn t() {} #[allow(dead_code)] fn main() {}");
+    let ran = project.run("cargo test --all-targets");
+    assert_eq!(ran.records(), ["p::bench/both both: passed", "p::both t: passed"]);
+}
+
+#[test]
+fn the_suites_that_fail_fast_left_out_are_named() {
+    let documented = "//! ```\n//! panic!()\n//! ```\n";
+    let project = Project::empty()
+        .file("Cargo.toml", "[workspace]\nmembers = ['a', 'b', 'c']\nresolver = '2'")
+        .package("a/", "a", "2021", "[dependencies]\nc.path = '../c'")
+        .file("a/src/lib.rs", &format!("{documented}#[test] fn bad() {{ panic!() }}"))
+        .file("a/tests/it.rs", "#[test] fn t() {}")
+        .package("b/", "b", "2021", "")
+        .file("b/src/lib.rs", documented)
+        .package("c/", "c", "2021", "")
+        .file("c/src/lib.rs", documented);
+    for (line, left_out) in [
+        ("cargo test -p a -p b", &["a::it", "b", "a::doc/a", "b::doc/b"][..]),
+        ("cargo test -p a bad", &["a::it"]),
+        ("cargo test -p a --lib", &[]),
+        ("cargo test --doc --workspace --exclude c", &["b::doc/b"]),
+        ("cargo test -p a --no-fail-fast", &[]),
     ] {
-        project.run(line).expect(verdict, counts);
-        std::fs::remove_file(project.root().join("ran")).unwrap();
+        let ran = project.run(line);
+        let suites = Vec::from_iter(ran.details.not_run.iter().map(|entry| &*entry.suite));
+        assert_eq!(suites, left_out, "{line}");
+        assert_eq!(ran.evidence.verdict, Some(Failed));
+        assert_eq!(ran.evidence.run.unwrap().gaps, [""; 0], "{line}");
     }
 }
 
@@ -164,8 +182,6 @@ fn a_manifests_tests_must_all_run() {
 #[test]
 fn without_evidence_the_command_still_runs_and_the_verdict_says_why() {
     let mut project = Project::library(MIXED);
-    let findings = project.compare("cargo test -- --logfile own.log").expect(Incomplete, [0; 4]);
-    assert!(findings.reason.unwrap().contains("--logfile"));
     project.helper = project.root().join("absent");
     let findings = project.compare("cargo test").expect(Incomplete, [0; 4]);
     assert!(findings.reason.unwrap().contains("cannot set up"));

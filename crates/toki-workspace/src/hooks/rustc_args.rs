@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_cargo::normalize;
+use toki_cargo::{expand_argument_files, normalize};
 
 /// The options that take a value and name no file that rustc's dep-info leaves out.
 const HARMLESS_OPTIONS: [&str; 20] = [
@@ -79,7 +79,7 @@ pub(super) struct RustcArgs {
 impl RustcArgs {
     /// Parses the arguments after the compiler's name. Returns none unless they compile a crate.
     pub(super) fn parse(args: &[OsString]) -> Option<Self> {
-        let words = expand_files(args)?;
+        let words = expand_argument_files(args)?;
         let (mut words, mut parsed) = (words.iter().map(String::as_str), Self::default());
         while let Some(word) = words.next() {
             let (option, joined) = match word.split_at_checked(2) {
@@ -138,18 +138,6 @@ impl RustcArgs {
             self.linker.push(format!("-C{setting}"));
         }
     }
-}
-
-/// Replaces each `@FILE` with that file's lines, as rustc does. Cargo passes long lines that way.
-fn expand_files(args: &[OsString]) -> Option<Vec<String>> {
-    let mut words = Vec::new();
-    for arg in args {
-        match arg.to_str()?.strip_prefix('@').map(Path::new) {
-            Some(file) => words.extend(fs::read_to_string(file).ok()?.lines().map(str::to_owned)),
-            None => words.push(arg.to_str()?.to_owned()),
-        }
-    }
-    Some(words)
 }
 
 #[cfg(all(test, unix))]

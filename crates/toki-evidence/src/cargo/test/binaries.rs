@@ -1,103 +1,97 @@
-//! Turns the journal of `cargo test` into records, one test binary after another.
+//! Turns the journal of `cargo test` into records, one suite after another.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashSet, VecDeque},
+    path::PathBuf,
+};
 
-use toki_model::{Durations, TestOutcome, TestRecord};
-
+use super::suite_run::SuiteRun;
 use crate::{
-    hook::{Begun, BinaryEntry, Ended, Kind},
-    libtest::{self, Failures, LogLine},
+    hook::{BinaryEntry, BuiltSuite, Ended, Source},
+    libtest::{Failures, Report},
     records::{Gap, Records},
 };
 
+/// A reader of the journal.
 pub(super) struct Binaries<'a> {
-    /// The executables that Cargo built and that have not begun.
-    expected: BTreeSet<PathBuf>,
-    current: Option<(Begun, Vec<LogLine>)>,
+    /// The test binaries that Cargo built and that have not begun.
+    expected: BTreeMap<PathBuf, BuiltSuite>,
+    /// The reports of the suites that are judged by their output and have not begun.
+    reports: VecDeque<Report>,
+    current: Option<SuiteRun>,
+    begun: HashSet<String>,
+    /// Whether the latest suite ended with a failure.
+    has_failed_last: bool,
     failures: &'a mut Failures,
     records: &'a mut Records,
 }
 
 impl<'a> Binaries<'a> {
     pub(super) fn new(
-        expected: BTreeSet<PathBuf>,
+        expected: BTreeMap<PathBuf, BuiltSuite>,
+        reports: VecDeque<Report>,
         failures: &'a mut Failures,
         records: &'a mut Records,
     ) -> Self {
-        Self { expected, current: None, failures, records }
+        let begun = HashSet::new();
+        Self { expected, reports, current: None, begun, has_failed_last: false, failures, records }
     }
 
     pub(super) fn take(&mut self, entry: BinaryEntry) {
         match (entry, &mut self.current) {
             (BinaryEntry::Begun(begun), _) => {
                 self.close(None);
-                if begun.executable.as_ref().is_some_and(|path| !self.expected.remove(path)) {
+                let executable = begun.executable.as_ref();
+                if executable.is_some_and(|path| self.expected.remove(path).is_none()) {
                     self.records.gap(format!("{} ran without Cargo announcing it", begun.suite));
                 }
-                self.current = Some((begun, Vec::new()));
+                let report = match begun.source {
+                    Source::Output(_) => self.reports.pop_front().unwrap_or_default(),
+                    _ => Report::default(),
+                };
+                self.begun.insert(begun.suite.clone());
+                self.current = Some(SuiteRun { begun, lines: Vec::new(), report, ended: None });
             }
-            (BinaryEntry::Line(line), Some((_, lines))) => lines.push(line),
+            (BinaryEntry::Line(line), Some(suite))
+                if matches!(suite.begun.source, Source::Log(_)) =>
+            {
+                suite.lines.push(line);
+            }
             (BinaryEntry::Ended(ended), Some(_)) => self.close(Some(ended)),
             (BinaryEntry::Gap(reason), _) => self.records.gap(reason),
-            (_, None) => self.records.gap("there are results that belong to no test binary"),
+            _ => self.records.gap("there are results that belong to no test binary"),
         }
     }
 
-    /// `read` says whether the journal was whole, which explains any other gap.
-    pub(super) fn finish(mut self, read: Result<(), Gap>) {
+    /// Accounts for the suites that never began. `read` says whether the journal was whole, which
+    /// explains any other gap. `doctests` is given if Cargo may have stopped at a failure, and
+    /// returns the suites of doctests that it would have run.
+    pub(super) fn finish(
+        mut self,
+        read: Result<(), Gap>,
+        doctests: Option<impl FnOnce() -> Vec<String>>,
+    ) {
         read.unwrap_or_else(|gap| self.records.gap(gap));
         self.close(None);
-        for executable in self.expected {
-            let name = executable.file_name().unwrap_or_default().display();
-            self.records.gap(format!("the test binary {name} gave no results"));
+        let mut binaries = Vec::from_iter(self.expected.into_values().map(|suite| suite.name));
+        binaries.sort();
+        let Some(doctests) = doctests.filter(|_| self.has_failed_last) else {
+            for suite in binaries {
+                self.records.gap(format!("the test binary of {suite} gave no results"));
+            }
+            return;
+        };
+        let doctests = doctests().into_iter().filter(|suite| !self.begun.contains(suite));
+        for suite in binaries.into_iter().chain(doctests) {
+            self.records.left_by_fail_fast(&suite);
         }
     }
 
     fn close(&mut self, ended: Option<Ended>) {
-        let Some((Begun { suite, kind, executable }, lines)) = self.current.take() else { return };
-        let line_count = lines.len();
-        let (tests, durations, understood) = match kind {
-            Kind::Opaque { name, filtered } => {
-                (vec![opaque(name, filtered, ended.as_ref())], Durations::Measured, true)
-            }
-            Kind::Libtest { listed, schedule } => {
-                let (mut tests, understood) = libtest::results(listed, lines, schedule);
-                self.failures.attach(&mut tests);
-                if executable.is_none() {
-                    libtest::stabilize_doctests(&mut tests);
-                }
-                (tests, Durations::Inferred, understood)
-            }
-        };
-        let cut_short = tests.iter().any(|test| test.outcome == TestOutcome::Missing);
-        self.records.add(&suite, durations, tests);
-        let fault = match ended {
-            None => "did not finish".to_owned(),
-            Some(Ended { lines, .. }) if lines != line_count || !understood => {
-                "reported a test twice, or one that it had not listed".to_owned()
-            }
-            // With no list of doctests, only rustdoc's own exit says that there were no more.
-            Some(Ended { status, signalled, .. })
-                if cut_short || signalled && executable.is_none() =>
-            {
-                format!("ended ({status}) before all of its tests had reported")
-            }
-            Some(_) => return,
-        };
-        self.records.gap(format!("{suite} {fault}"));
+        let Some(suite) = self.current.take() else { return };
+        self.has_failed_last = ended.as_ref().is_some_and(|ended| !ended.success);
+        SuiteRun { ended, ..suite }.record(self.failures, self.records);
     }
-}
-
-/// A target with its own harness is one test. Under a filter, its success may mean that it ran
-/// nothing.
-fn opaque(name: String, filtered: bool, ended: Option<&Ended>) -> TestRecord {
-    let Some(ended) = ended else { return TestRecord::new(name, TestOutcome::Missing) };
-    let (outcome, output) = match ended.success {
-        true if filtered => (TestOutcome::Skipped, None),
-        true => (TestOutcome::Passed, None),
-        false => (TestOutcome::Failed, Some(format!("{}; its output is in the log", ended.status))),
-    };
-    TestRecord { duration_us: Some(ended.duration_us), output, ..TestRecord::new(name, outcome) }
 }
 
 #[cfg(test)]
@@ -106,7 +100,11 @@ mod tests {
     use toki_model::Verdict;
 
     use super::*;
-    use crate::{libtest::Schedule, output::Redactor};
+    use crate::{
+        hook::{Begun, OwnHarness},
+        libtest::{LogLine, Schedule},
+        output::Redactor,
+    };
 
     /// The entries of a binary in which these tests pass or are ignored.
     fn entries(suite: &str, ignored: &[bool]) -> Vec<BinaryEntry> {
@@ -118,11 +116,14 @@ mod tests {
         });
         let executable = (suite != "doc").then(|| suite.into());
         let schedule = Schedule { threads: 2, shuffled: false };
-        let kind = match suite {
-            "opaque" => Kind::Opaque { name: suite.to_owned(), filtered: false },
-            _ => Kind::Libtest { listed: executable.as_ref().map(|_| names.clone()), schedule },
+        let own_harness = (suite == "opaque")
+            .then(|| OwnHarness { target: suite.to_owned(), is_filtered: false });
+        let source = match own_harness {
+            Some(_) => Source::ExitStatus,
+            None => Source::Log(executable.as_ref().map(|_| names.clone())),
         };
-        let begun = BinaryEntry::Begun(Begun { suite: suite.to_owned(), executable, kind });
+        let suite = suite.to_owned();
+        let begun = BinaryEntry::Begun(Begun { suite, executable, own_harness, schedule, source });
         let ended = Ended { success: true, lines: ignored.len(), ..Ended::default() };
         [begun].into_iter().chain(lines).chain([BinaryEntry::Ended(ended)]).collect()
     }
@@ -130,10 +131,12 @@ mod tests {
     fn verdict(journal: Vec<BinaryEntry>) -> Verdict {
         Records::verdict_on(|records| {
             let mut failures = Failures::new(&Redactor::default());
-            let mut binaries =
-                Binaries::new(["unit".into(), "opaque".into()].into(), &mut failures, records);
+            let built =
+                |name: &str| (name.into(), BuiltSuite { name: name.into(), own_harness: None });
+            let expected = ["unit", "opaque"].map(built).into();
+            let mut binaries = Binaries::new(expected, VecDeque::new(), &mut failures, records);
             journal.into_iter().for_each(|entry| binaries.take(entry));
-            binaries.finish(Ok(()));
+            binaries.finish(Ok(()), Some(Vec::new));
         })
     }
 

@@ -1,30 +1,50 @@
-//! Learns from Cargo's JSON messages which test binaries it is going to run.
+//! Learns from Cargo's JSON messages which suites it is going to run, and tells the hooks.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use std::{collections::HashMap, path::PathBuf};
 
+use globset::GlobSet;
 use serde::Deserialize;
+use toki_cargo::{Manifest, Target, TargetKind, package_name_in};
+use toki_contain::Mount;
 
 use crate::{
-    hook::Messages,
+    Run,
+    hook::{BuiltSuite, Messages, PendingIndex, SuiteIndex, doctest_suite},
     output::{Line, LineMatcher},
 };
 
+/// A reader of stdout until the build has finished.
 pub(super) struct Build {
     matcher: LineMatcher,
     /// The user asked for the messages too.
     shown: bool,
-    executables: BTreeSet<PathBuf>,
+    suites: Suites,
     /// Whether it succeeded, once it has finished. Anything later on stdout is from tests.
     success: Option<bool>,
+}
+
+/// What a successful build made.
+#[derive(Default)]
+pub(super) struct Built {
+    pub(super) index: SuiteIndex,
+    /// The package and the suite of each library that has doctests, dependencies included.
+    pub(super) doctests: Vec<(String, String)>,
+}
+
+/// The suites that have been built so far.
+struct Suites {
+    built: Built,
+    pending: Option<PendingIndex>,
+    plain: GlobSet,
+    mount: Option<Mount>,
+    /// The targets of each manifest that has been read.
+    targets: HashMap<PathBuf, Vec<Target>>,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "reason", rename_all = "kebab-case")]
 enum Message {
-    CompilerArtifact {
-        profile: Profile,
-        executable: Option<PathBuf>,
-    },
+    CompilerArtifact(Artifact),
     BuildFinished {
         success: bool,
     },
@@ -33,22 +53,45 @@ enum Message {
 }
 
 #[derive(Deserialize)]
+struct Artifact {
+    package_id: String,
+    manifest_path: PathBuf,
+    target: ArtifactTarget,
+    profile: Profile,
+    executable: Option<PathBuf>,
+}
+
+#[derive(Deserialize)]
+struct ArtifactTarget {
+    kind: Vec<String>,
+    name: String,
+    doctest: bool,
+}
+
+#[derive(Deserialize)]
 struct Profile {
     test: bool,
 }
 
 impl Build {
-    pub(super) fn new(messages: Messages) -> Self {
+    pub(super) fn new(run: &Run<'_>, messages: Messages, pending: PendingIndex) -> Self {
+        let suites = Suites {
+            built: Built::default(),
+            pending: Some(pending),
+            plain: run.plain_suites.clone(),
+            mount: run.mount.cloned(),
+            targets: HashMap::new(),
+        };
         let (matcher, shown) = (LineMatcher::new(r#"{"reason":""#), messages == Messages::Json);
-        Self { matcher, shown, executables: BTreeSet::new(), success: None }
+        Self { matcher, shown, suites, success: None }
     }
 
     /// Takes stdout, and passes on all but the messages that only Toki asked for.
     pub(super) fn read(&mut self, mut bytes: &[u8], pass: &mut impl FnMut(&[u8])) {
         while self.success.is_none() && !bytes.is_empty() {
             let end = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |at| at + 1);
-            self.matcher.push(&bytes[..end], |passage| {
-                let line = match passage {
+            self.matcher.push(&bytes[..end], |part| {
+                let line = match part {
                     Line::Other(bytes) => return pass(bytes),
                     Line::Matching(line) => line,
                 };
@@ -57,10 +100,11 @@ impl Build {
                     pass(line);
                 }
                 match message {
-                    Ok(Message::CompilerArtifact { profile, executable }) if profile.test => {
-                        self.executables.extend(executable);
+                    Ok(Message::CompilerArtifact(artifact)) => self.suites.add(artifact),
+                    Ok(Message::BuildFinished { success }) => {
+                        self.success = Some(success);
+                        self.suites.tell_hooks();
                     }
-                    Ok(Message::BuildFinished { success }) => self.success = Some(success),
                     _ => {}
                 }
             });
@@ -69,9 +113,58 @@ impl Build {
         pass(bytes);
     }
 
-    /// The test binaries; none unless the build succeeded.
-    pub(super) fn finish(mut self, pass: &mut impl FnMut(&[u8])) -> Option<BTreeSet<PathBuf>> {
+    /// Returns the suites; none unless the build succeeded.
+    pub(super) fn finish(mut self, pass: &mut impl FnMut(&[u8])) -> Option<Built> {
         pass(&self.matcher.release());
-        (self.success == Some(true)).then_some(self.executables)
+        (self.success == Some(true)).then_some(self.suites.built)
+    }
+}
+
+impl Suites {
+    fn add(&mut self, artifact: Artifact) {
+        let Artifact { package_id, manifest_path, target, profile, executable } = artifact;
+        let (package, name) = (package_name_in(&package_id), target.name);
+        if target.doctest {
+            let suite = doctest_suite(package, &name);
+            self.note_if_plain(&suite);
+            self.built.doctests.push((package.to_owned(), suite));
+        }
+        let Some(executable) = executable.filter(|_| profile.test) else { return };
+        let (kind, suite) = match target.kind.first().map(String::as_str) {
+            Some("test") => (TargetKind::Test, format!("{package}::{name}")),
+            Some("bin") => (TargetKind::Bin, format!("{package}::bin/{name}")),
+            Some("bench") => (TargetKind::Bench, format!("{package}::bench/{name}")),
+            Some("example") => (TargetKind::Example, format!("{package}::example/{name}")),
+            _ => (TargetKind::Lib, package.to_owned()),
+        };
+        // Only the manifest says whether a target has its own harness.
+        let own_harness = (self.targets_in(manifest_path).iter())
+            .find(|it| it.kind == kind && (kind == TargetKind::Lib || it.name == name))
+            .filter(|target| !target.harness)
+            .map(|target| target.name.clone());
+        self.note_if_plain(&suite);
+        self.built.index.binaries.insert(executable, BuiltSuite { name: suite, own_harness });
+    }
+
+    fn note_if_plain(&mut self, suite: &str) {
+        if self.plain.is_match(suite) {
+            self.built.index.plain.insert(suite.to_owned());
+        }
+    }
+
+    /// Returns the targets of a manifest that Cargo named; none if it is that of a Cargo script.
+    fn targets_in(&mut self, manifest: PathBuf) -> &[Target] {
+        self.targets.entry(manifest).or_insert_with_key(|seen| {
+            let file = self.mount.as_ref().map_or_else(|| seen.clone(), |it| it.outside(seen));
+            let folder = file.parent().filter(|_| file.ends_with(Manifest::FILE_NAME));
+            let manifest = folder.and_then(|folder| Manifest::read(folder).ok());
+            manifest.map(|manifest| manifest.targets()).unwrap_or_default()
+        })
+    }
+
+    fn tell_hooks(&mut self) {
+        if let Some(pending) = self.pending.take() {
+            pending.save(&self.built.index);
+        }
     }
 }

@@ -1,0 +1,122 @@
+//! Asks a suite for its tests, and so learns how its results can be read.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    io::{self, Read, Seek},
+    path::Path,
+    process::{Command, ExitStatus, Stdio},
+};
+
+use super::{Context, log_pipe::LogPipe, status, suite::Suite};
+use crate::{
+    libtest::{
+        Listing, Report, has_listing_footer, listed_name, printed_names, without_output_options,
+    },
+    output::{Finder, Piece, plain},
+    records::Gap,
+};
+
+/// The help for `--list`, which is word for word the same in libtest and in the libraries that
+/// imitate its command line: libtest-mimic, libtest2 and what is built on them.
+const LIST_HELP: &str = "List all tests and benchmarks";
+
+/// What a program did when it was given `--list`.
+pub(super) enum Answer<T> {
+    Listed(T),
+    /// It ran its tests, which must not run again.
+    Ran(Finished),
+    /// It failed, or printed no listing.
+    Refused,
+}
+
+/// A program that has ended, with its output.
+pub(super) struct Finished {
+    pub(super) status: ExitStatus,
+    pub(super) stdout: Vec<u8>,
+    pub(super) stderr: Vec<u8>,
+}
+
+/// Whether a program has libtest's `--list`. Starting it to find out could run its tests.
+pub(super) fn has_list_option(executable: &Path) -> io::Result<bool> {
+    let (mut file, mut finder) = (File::open(executable)?, Finder::new(LIST_HELP));
+    let (mut buffer, mut found) = (vec![0; 1 << 18], false);
+    while !found && let length @ 1.. = file.read(&mut buffer)? {
+        finder.push(&buffer[..length], |piece| found |= matches!(piece, Piece::Needle(_)));
+    }
+    Ok(found)
+}
+
+/// Lists a test binary's tests in a log, which also proves that it can write one.
+pub(super) fn in_log(context: &Context<'_>, suite: &Suite) -> Answer<Vec<String>> {
+    let log = context.own_file("list");
+    let options = ["--list".as_ref(), "--logfile".as_ref(), log.as_os_str()];
+    let finished = capture(context, suite.command(context, &options, &suite.args));
+    let text = fs::read_to_string(&log).and_then(|text| fs::remove_file(&log).map(|()| text));
+    answer(finished, |_| text.ok()?.lines().map(|it| listed_name(it).map(str::to_owned)).collect())
+}
+
+/// Lists doctests in a log, which rustdoc opens once for each group of them.
+pub(super) fn in_log_pipe(
+    context: &Context<'_>,
+    suite: &Suite,
+) -> Result<Answer<Vec<String>>, Gap> {
+    let (pipe, mut names) = (LogPipe::open(context)?, Vec::new());
+    let options = ["--list".as_ref(), "--logfile".as_ref(), pipe.path().as_os_str()];
+    let status = suite.command(context, &options, &suite.args).and_then(|mut command| {
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        pipe.run(command, |line| names.push(listed_name(&line.text).map(str::to_owned)))
+    });
+    let names = status.ok().filter(ExitStatus::success).and_then(|_| names.into_iter().collect());
+    Ok(names.map_or(Answer::Refused, Answer::Listed))
+}
+
+/// Lists a suite's tests on its stdout. Only a harness of the target's own may print nothing at all.
+pub(super) fn on_stdout(
+    context: &Context<'_>,
+    suite: &Suite,
+    may_be_blank: bool,
+) -> Answer<Listing> {
+    let args = without_output_options(&suite.args);
+    let list = |options: &[&str]| {
+        let options = Vec::from_iter(options.iter().map(OsStr::new));
+        answer(capture(context, suite.command(context, &options, &args)), |stdout| {
+            let names = printed_names(stdout);
+            (may_be_blank || !names.is_empty() || has_listing_footer(stdout)).then_some(names)
+        })
+    };
+    let names = match list(&["--list"]) {
+        Answer::Listed(names) => names,
+        Answer::Ran(finished) => return Answer::Ran(finished),
+        Answer::Refused => return Answer::Refused,
+    };
+    // With `--ignored` or `--include-ignored` among the user's arguments this is refused, and needless.
+    let ignored = match (!names.is_empty()).then(|| list(&["--list", "--ignored"])) {
+        Some(Answer::Listed(ignored)) => ignored,
+        _ => Vec::new(),
+    };
+    Answer::Listed(Listing { names, ignored })
+}
+
+/// Interprets the end of a command with `--list`. `read` finds the listing, given the stdout.
+fn answer<T>(finished: io::Result<Finished>, read: impl FnOnce(&str) -> Option<T>) -> Answer<T> {
+    let Ok(finished) = finished else { return Answer::Refused };
+    if Report::begins_in(&finished.stdout) {
+        return Answer::Ran(finished);
+    }
+    let listing = finished.status.success().then(|| read(&plain(&finished.stdout)));
+    listing.flatten().map_or(Answer::Refused, Answer::Listed)
+}
+
+/// Runs a command with its output in files, since a process that it leaves would keep a pipe open.
+fn capture(context: &Context<'_>, command: io::Result<Command>) -> io::Result<Finished> {
+    let file = || tempfile::tempfile_in(context.folder);
+    let (mut command, stdout, stderr) = (command?, file()?, file()?);
+    command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let status = status(command)?;
+    let read = |mut file: File| {
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map(|_| bytes)
+    };
+    Ok(Finished { status, stdout: read(stdout)?, stderr: read(stderr)? })
+}
