@@ -9,72 +9,79 @@ use std::{
 
 use super::{
     Begun, BinaryEntry, Context, Ended, OwnHarness, Source,
-    listing::{self, Answer, Finished},
+    listing::{self, Answer, Finished, log_option},
     log_pipe::LogPipe,
     output_marker, status,
     suite::{Harness, Suite},
 };
-use crate::{libtest::Listing, records::Gap};
+use crate::records::Gap;
 
 /// How a suite is run.
 enum Method {
-    /// With `--logfile`. Only doctests may come without a list.
-    Logged { listed: Option<Vec<String>>, pipe: LogPipe },
+    /// With `--logfile`.
+    Logged(LogPipe),
     /// As Cargo would run it, with its stdout marked for the collector to read.
-    Printed(Listing),
+    Printed,
     /// Not again, since it ran when it was asked to list. That run's output is passed on.
     Replayed(Finished),
-    /// As Cargo would run it, for nothing but its exit status.
-    ExitStatus,
-    /// As Cargo would run it, with no evidence.
-    Unobserved(Gap),
+    /// As Cargo would run it.
+    Plain,
+    /// As Cargo would run it. If it succeeds, there is this gap.
+    Doubted(Gap),
 }
 
+/// How a suite is run, and where its results then come from.
+type Choice = (Method, Source);
+
 pub(super) fn run(context: &Context<'_>, suite: &Suite) -> io::Result<ExitStatus> {
-    let mut method = choose(context, suite).unwrap_or_else(Method::Unobserved);
+    let (method, source) =
+        choose(context, suite).unwrap_or_else(|gap| (Method::Plain, Source::Nothing(gap)));
     let mut journal = context.journal.writer();
-    journal.append(&BinaryEntry::Begun(begun(suite, &mut method)));
+    journal.append(&BinaryEntry::Begun(begun(suite, source)));
     let (started, mut lines) = (Instant::now(), 0);
     let status = match method {
-        Method::Logged { pipe, .. } => {
-            let options = ["--logfile".as_ref(), pipe.path().as_os_str()];
-            let command = suite.command(context, &options, &suite.args)?;
+        Method::Logged(pipe) => {
+            let command = suite.command(context, &[&log_option(pipe.path())], &suite.args)?;
             pipe.run(command, |line| {
                 journal.append(&BinaryEntry::Line(line));
                 lines += 1;
             })
         }
-        Method::Printed(_) => between_markers(context, || status(suite.plain_command(context)?)),
+        Method::Printed => between_markers(context, || status(suite.plain_command(context)?)),
         Method::Replayed(finished) => between_markers(context, || {
             io::stdout().write_all(&finished.stdout)?;
             io::stderr().write_all(&finished.stderr)?;
             Ok(finished.status)
         }),
-        Method::ExitStatus | Method::Unobserved(_) => status(suite.plain_command(context)?),
+        Method::Plain => status(suite.plain_command(context)?),
+        Method::Doubted(gap) => status(suite.plain_command(context)?).inspect(|status| {
+            if status.success() {
+                journal.append(&BinaryEntry::Gap(gap));
+            }
+        }),
     }?;
     journal.append(&BinaryEntry::Ended(Ended::new(status, started, lines)));
     Ok(status)
 }
 
-fn choose(context: &Context<'_>, suite: &Suite) -> Result<Method, Gap> {
+fn choose(context: &Context<'_>, suite: &Suite) -> Result<Choice, Gap> {
     let (name, arguments) = (&suite.name, suite.arguments());
     if arguments.runs_nothing {
         return Err(format!("the flags for rustdoc leave {name} without results"));
     }
     let can_log = context.settings.log_warning.is_some() && !arguments.has_logfile;
-    let logged = |listed| Ok(Method::Logged { listed, pipe: LogPipe::open(context)? });
+    let logged = |listed| Ok((Method::Logged(LogPipe::open(context)?), Source::Log(listed)));
     let in_log = match &suite.harness {
         Harness::Own { executable, .. } => {
             let has_list_option = listing::has_list_option(executable)
                 .map_err(|error| format!("cannot read the test binary of {name}: {error}"))?;
-            if has_list_option && arguments.has_logfile {
-                return Err(format!("`--logfile` keeps {name} from printing its results"));
-            }
-            return Ok(match has_list_option.then(|| listing::on_stdout(context, suite, true)) {
-                Some(Answer::Listed(listing)) => Method::Printed(listing),
-                Some(Answer::Ran(finished)) => Method::Replayed(finished),
-                Some(Answer::Refused) | None => Method::ExitStatus,
-            });
+            return match has_list_option {
+                true if arguments.has_logfile => {
+                    Err(format!("`--logfile` keeps {name} from printing its results"))
+                }
+                true => printed(context, suite),
+                false => Ok((Method::Plain, Source::ExitStatus)),
+            };
         }
         _ if suite.is_plain || !can_log => return printed(context, suite),
         Harness::Libtest { .. } => listing::in_log(context, suite),
@@ -85,19 +92,31 @@ fn choose(context: &Context<'_>, suite: &Suite) -> Result<Method, Gap> {
     };
     match in_log {
         Answer::Listed(names) => logged(Some(names)),
-        Answer::Ran(finished) => Ok(Method::Replayed(finished)),
+        Answer::Ran(finished) => Ok((Method::Replayed(finished), Source::Output(None))),
         // On a device or in a sandbox, a test binary cannot write the worker's files.
-        Answer::Refused if suite.runner.is_some() => printed(context, suite),
-        Answer::Refused => Err(unlisted(suite)),
+        Answer::Refused(_) if suite.runner.is_some() => printed(context, suite),
+        Answer::Silent | Answer::Refused(_) => Err(unlisted(suite)),
     }
 }
 
-/// Returns the method for a libtest suite that gets no log.
-fn printed(context: &Context<'_>, suite: &Suite) -> Result<Method, Gap> {
-    match listing::on_stdout(context, suite, false) {
-        Answer::Listed(listing) => Ok(Method::Printed(listing)),
-        Answer::Ran(finished) => Ok(Method::Replayed(finished)),
-        Answer::Refused => Err(unlisted(suite)),
+/// Chooses for a suite that gets no log.
+fn printed(context: &Context<'_>, suite: &Suite) -> Result<Choice, Gap> {
+    match (listing::on_stdout(context, suite), &suite.harness) {
+        (Answer::Listed(listing), _) => Ok((Method::Printed, Source::Output(Some(listing)))),
+        (Answer::Ran(finished), _) => Ok((Method::Replayed(finished), Source::Output(None))),
+        (Answer::Refused(_), Harness::Own { .. }) if suite.is_plain => {
+            Ok((Method::Plain, Source::ExitStatus))
+        }
+        // Under plain Cargo, the start that failed would have been its only one.
+        (Answer::Refused(how), Harness::Own { .. }) => {
+            let name = &suite.name;
+            let gap = format!(
+                "{name} failed ({how}) when it was asked to list its tests, and passed when it was \
+                 started again; if it has no `--list`, add it to `plain-suites`"
+            );
+            Ok((Method::Doubted(gap), Source::ExitStatus))
+        }
+        (Answer::Silent | Answer::Refused(_), _) => Err(unlisted(suite)),
     }
 }
 
@@ -109,16 +128,9 @@ fn unlisted(suite: &Suite) -> Gap {
     format!("{} could not list its tests; {hint}", suite.name)
 }
 
-/// Returns the journal's first entry for a suite, to which it moves the listing.
-fn begun(suite: &Suite, method: &mut Method) -> Begun {
+/// Returns the journal's first entry for a suite.
+fn begun(suite: &Suite, source: Source) -> Begun {
     let arguments = suite.arguments();
-    let source = match method {
-        Method::Logged { listed, .. } => Source::Log(listed.take()),
-        Method::Printed(listing) => Source::Output(Some(std::mem::take(listing))),
-        Method::Replayed(_) => Source::Output(None),
-        Method::ExitStatus => Source::ExitStatus,
-        Method::Unobserved(gap) => Source::Nothing(std::mem::take(gap)),
-    };
     let own_harness = match &suite.harness {
         Harness::Own { target, .. } => {
             Some(OwnHarness { target: target.clone(), is_filtered: arguments.filters })

@@ -1,14 +1,19 @@
 //! Asks a suite for its tests, and so learns how its results can be read.
 
 use std::{
-    ffi::OsStr,
+    ffi::{OsStr, OsString},
     fs::{self, File},
     io::{self, Read, Seek},
     path::Path,
     process::{Command, ExitStatus, Stdio},
 };
 
-use super::{Context, log_pipe::LogPipe, status, suite::Suite};
+use super::{
+    Context,
+    log_pipe::LogPipe,
+    status,
+    suite::{Harness, Suite},
+};
 use crate::{
     libtest::{
         Listing, Report, has_listing_footer, listed_name, printed_names, without_output_options,
@@ -26,8 +31,10 @@ pub(super) enum Answer<T> {
     Listed(T),
     /// It ran its tests, which must not run again.
     Ran(Finished),
-    /// It failed, or printed no listing.
-    Refused,
+    /// It succeeded, and printed nothing at all.
+    Silent,
+    /// It failed, or printed no listing. This says how it ended.
+    Refused(String),
 }
 
 /// A program that has ended, with its output.
@@ -50,7 +57,7 @@ pub(super) fn has_list_option(executable: &Path) -> io::Result<bool> {
 /// Lists a test binary's tests in a log, which also proves that it can write one.
 pub(super) fn in_log(context: &Context<'_>, suite: &Suite) -> Answer<Vec<String>> {
     let log = context.own_file("list");
-    let options = ["--list".as_ref(), "--logfile".as_ref(), log.as_os_str()];
+    let options = ["--list".as_ref(), &*log_option(&log)];
     let finished = capture(context, suite.command(context, &options, &suite.args));
     let text = fs::read_to_string(&log).and_then(|text| fs::remove_file(&log).map(|()| text));
     answer(finished, |_| text.ok()?.lines().map(|it| listed_name(it).map(str::to_owned)).collect())
@@ -62,35 +69,38 @@ pub(super) fn in_log_pipe(
     suite: &Suite,
 ) -> Result<Answer<Vec<String>>, Gap> {
     let (pipe, mut names) = (LogPipe::open(context)?, Vec::new());
-    let options = ["--list".as_ref(), "--logfile".as_ref(), pipe.path().as_os_str()];
+    let options = ["--list".as_ref(), &*log_option(pipe.path())];
     let status = suite.command(context, &options, &suite.args).and_then(|mut command| {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         pipe.run(command, |line| names.push(listed_name(&line.text).map(str::to_owned)))
     });
-    let names = status.ok().filter(ExitStatus::success).and_then(|_| names.into_iter().collect());
-    Ok(names.map_or(Answer::Refused, Answer::Listed))
+    Ok(match (status, names.into_iter().collect()) {
+        (Ok(status), Some(names)) if status.success() => Answer::Listed(names),
+        (Ok(status), _) => Answer::Refused(status.to_string()),
+        (Err(error), _) => Answer::Refused(error.to_string()),
+    })
 }
 
-/// Lists a suite's tests on its stdout. Only a harness of the target's own may print nothing at all.
-pub(super) fn on_stdout(
-    context: &Context<'_>,
-    suite: &Suite,
-    may_be_blank: bool,
-) -> Answer<Listing> {
+/// Lists a suite's tests on its stdout.
+pub(super) fn on_stdout(context: &Context<'_>, suite: &Suite) -> Answer<Listing> {
     let args = without_output_options(&suite.args);
     let list = |options: &[&str]| {
         let options = Vec::from_iter(options.iter().map(OsStr::new));
         answer(capture(context, suite.command(context, &options, &args)), |stdout| {
             let names = printed_names(stdout);
-            (may_be_blank || !names.is_empty() || has_listing_footer(stdout)).then_some(names)
+            // libtest-mimic prints no footer.
+            let is_own = matches!(suite.harness, Harness::Own { .. });
+            let is_empty = has_listing_footer(stdout) || is_own && !Report::begins_in(stdout);
+            (!names.is_empty() || is_empty).then_some(names)
         })
     };
     let names = match list(&["--list"]) {
         Answer::Listed(names) => names,
         Answer::Ran(finished) => return Answer::Ran(finished),
-        Answer::Refused => return Answer::Refused,
+        Answer::Silent => return Answer::Silent,
+        Answer::Refused(how) => return Answer::Refused(how),
     };
-    // With `--ignored` or `--include-ignored` among the user's arguments this is refused, and needless.
+    // libtest refuses this if the user's arguments say what to do with ignored tests. It is then needless.
     let ignored = match (!names.is_empty()).then(|| list(&["--list", "--ignored"])) {
         Some(Answer::Listed(ignored)) => ignored,
         _ => Vec::new(),
@@ -98,14 +108,27 @@ pub(super) fn on_stdout(
     Answer::Listed(Listing { names, ignored })
 }
 
+/// Returns the option that makes libtest write a log. It is one word, so that a harness which does
+/// not know it cannot take the path for a filter.
+pub(super) fn log_option(log: &Path) -> OsString {
+    ["--logfile=".as_ref(), log.as_os_str()].into_iter().collect()
+}
+
 /// Interprets the end of a command with `--list`. `read` finds the listing, given the stdout.
+///
+/// A listing counts before a report, which may be that of other tests that the program runs first.
 fn answer<T>(finished: io::Result<Finished>, read: impl FnOnce(&str) -> Option<T>) -> Answer<T> {
-    let Ok(finished) = finished else { return Answer::Refused };
-    if Report::begins_in(&finished.stdout) {
-        return Answer::Ran(finished);
+    let finished = match finished {
+        Ok(finished) => finished,
+        Err(error) => return Answer::Refused(error.to_string()),
+    };
+    let (stdout, has_succeeded) = (plain(&finished.stdout), finished.status.success());
+    match has_succeeded.then(|| read(&stdout)).flatten() {
+        Some(listing) => Answer::Listed(listing),
+        None if Report::begins_in(&stdout) => Answer::Ran(finished),
+        None if has_succeeded && stdout.is_empty() => Answer::Silent,
+        None => Answer::Refused(finished.status.to_string()),
     }
-    let listing = finished.status.success().then(|| read(&plain(&finished.stdout)));
-    listing.flatten().map_or(Answer::Refused, Answer::Listed)
 }
 
 /// Runs a command with its output in files, since a process that it leaves would keep a pipe open.

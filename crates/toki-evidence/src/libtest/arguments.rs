@@ -34,6 +34,22 @@ impl Arguments {
             "--shuffle-seed",
             "-Z",
         ];
+        const KEEPS_ALL: [&str; 14] = [
+            "--color",
+            "--ensure-time",
+            "--exact",
+            "--fail-fast",
+            "--force-run-in-process",
+            "--format",
+            "--include-ignored",
+            "--no-capture",
+            "--nocapture",
+            "--quiet",
+            "--report-time",
+            "--show-output",
+            "--test",
+            "-q",
+        ];
         let mut parsed = Self::default();
         let mut args = args.into_iter().map(|arg| arg.as_ref().to_owned());
         while let Some(arg) = args.next() {
@@ -47,8 +63,9 @@ impl Arguments {
                 "--logfile" => parsed.has_logfile = true,
                 "--test-threads" => parsed.threads = value.and_then(|count| count.parse().ok()),
                 "--shuffle" | "--shuffle-seed" => parsed.shuffles = true,
-                "--skip" | "--ignored" | "--bench" => parsed.filters = true,
-                _ => parsed.filters |= !option.starts_with('-'),
+                _ if KEEPS_ALL.contains(&option) || option.starts_with("-Z") => {}
+                // An option that libtest lacks may be a filter of the target's own harness.
+                _ => parsed.filters = true,
             }
         }
         parsed
@@ -93,7 +110,9 @@ mod tests {
         let threads = Arguments { threads: Some(3), ..Arguments::default() };
         assert_eq!(parse("--color never --test-threads 3 -q"), threads);
         assert_eq!(parse("--test-threads=3"), threads);
-        for line in ["name", "a=b", "--skip --list", "-- --list", "--ignored", "--bench"] {
+        for line in
+            ["name", "a=b", "--skip --list", "-- --list", "--ignored", "--bench", "--tags=a"]
+        {
             assert_eq!(parse(line), Arguments { filters: true, ..Arguments::default() });
         }
     }

@@ -102,6 +102,15 @@ fn apply_summary(
 
     let printed_failures = printed_as(TestOutcome::Failed);
     let listed_failures = index.named(&report.failures, &printed_failures);
+    // A list of failures has no kinds, so only the results tell cases of one name apart.
+    let is_guess = |place: &usize| {
+        let namesakes = &index.places[&unpadded(without_kind(&listing.names[*place]))];
+        !printed_failures.contains(place)
+            && namesakes.iter().any(|it| !listed_failures.contains(it))
+    };
+    if listed_failures.iter().any(is_guess) {
+        return Err(Fault::Mismatch);
+    }
     let failed = of_size(totals.failed, vec![listed_failures, printed_failures])?;
     let others = |places: Places| &places - &failed;
     let candidates = [

@@ -69,7 +69,7 @@ struct JsonEvent {
 }
 
 impl Totals {
-    pub(super) fn sum(self) -> usize {
+    pub(crate) fn sum(self) -> usize {
         self.passed.saturating_add(self.failed).saturating_add(self.ignored)
     }
 
@@ -95,8 +95,8 @@ impl Report {
     }
 
     /// Whether this output has the first line of a report.
-    pub(crate) fn begins_in(stdout: &[u8]) -> bool {
-        String::from_utf8_lossy(stdout).lines().any(|line| count_to_run(line).is_some())
+    pub(crate) fn begins_in(stdout: &str) -> bool {
+        stdout.lines().any(|line| count_to_run(line).is_some())
     }
 
     /// Whether the harness began to run tests.
@@ -226,16 +226,16 @@ fn count_to_run(line: &str) -> Option<usize> {
 
 /// Returns the outcome that is the whole of this text, but for a time or a reason.
 fn outcome_in(text: &str) -> Option<TestOutcome> {
-    let is = |word, reason| {
+    let is = |word| {
         text.strip_prefix(word).is_some_and(|rest: &str| {
-            rest.is_empty() || rest.starts_with(" <") || rest.starts_with(reason)
+            rest.is_empty() || [" <", " (", ", "].iter().any(|start| rest.starts_with(start))
         })
     };
-    if is("ok", " <") || text.starts_with("bench: ") {
+    if is("ok") || text.starts_with("bench: ") {
         Some(TestOutcome::Passed)
-    } else if is("FAILED", " (") {
+    } else if is("FAILED") {
         Some(TestOutcome::Failed)
     } else {
-        is("ignored", ", ").then_some(TestOutcome::Skipped)
+        is("ignored").then_some(TestOutcome::Skipped)
     }
 }

@@ -10,17 +10,28 @@ const TARGET: &str = "[[test]]\nname = 'own'\nharness = false";
 
 /// A libtest-mimic suite. Each word of `CASES` is a case, whose first letters say what it does.
 const MIMIC: &str = r#"
-    use libtest_mimic::{Arguments, Trial};
+    use libtest_mimic::{Arguments, Completion, Trial};
     fn main() {
         let cases = std::env::var("CASES").unwrap().replace("PID", &std::process::id().to_string());
         assert!(cases != "broken", "no fixtures");
+        assert!(cases != "mends" || std::fs::File::create_new("mended").is_err(), "it was stale");
+        if cases.starts_with("fails-later") {
+            let set_up = vec![Trial::test("set-up", || Ok(()))];
+            libtest_mimic::run(&Arguments::default(), set_up).exit_if_failed();
+        }
+        let is_listing = std::env::args().any(|arg| arg == "--list");
+        let cases = if is_listing { &cases } else { cases.trim_end_matches("only-listed") };
         let trials = cases.split_whitespace().map(|word| {
             let (kind, name) = word.split_once(':').unwrap_or(("", word));
-            let action = name.to_owned();
+            if name == "gives-up" {
+                return Trial::ignorable_test(name, || Ok(Completion::ignored_with("no device")));
+            }
+            let (action, is_run) = (name.to_owned(), kind == "run");
             let trial = Trial::test(name, move || match &action[..4] {
                 "fail" => Err(format!("{action} is wrong").into()),
                 "quit" => std::process::exit(0),
                 "once" => std::fs::File::create_new("ran").map(drop).map_err(Into::into),
+                "kind" if is_run => Err("as a program".into()),
                 _ => Ok(print!("no end of line")),
             });
             trial.with_kind(kind).with_ignored_flag(name.starts_with("skip"))
@@ -68,6 +79,12 @@ fn a_libtest_mimic_suite_is_judged_by_its_cases() {
         ("good quit good-too", " --test-threads=1", Incomplete, [0, 0, 0, 3]),
         ("failing quit", " --test-threads=1", Failed, [0, 1, 0, 1]),
         ("good-PID good", "", Passed, [2, 0, 0, 0]),
+        ("good gives-up failing", " --test-threads=2", Failed, [1, 1, 1, 0]),
+        ("good only-listed", "", Incomplete, [1, 0, 0, 1]),
+        ("fails-later", "", Failed, [1, 1, 0, 0]),
+        ("mends", "", Incomplete, [1, 0, 0, 0]),
+        // The terse format does not say which of the two failed.
+        ("check:kind run:kind", " -q", Failed, [0, 1, 0, 0]),
         ("good", " --no-such-option", Failed, [0, 1, 0, 0]),
         ("good", " --logfile own.log", Incomplete, [0; 4]),
         // It ignores `--list`, and would fail if it ran twice.
@@ -107,6 +124,7 @@ fn any_other_harness_is_one_test_and_runs_once() {
         ("cargo test no_such", NoTests, [0, 0, 1, 0]),
         ("cargo test -- --ignored", NoTests, [0, 0, 1, 0]),
         ("cargo test -- --bench", NoTests, [0, 0, 1, 0]),
+        ("cargo test -- --tags=none", NoTests, [0, 0, 1, 0]),
         ("cargo test fail", Failed, [0, 1, 0, 0]),
     ] {
         let ran = project.run(line);

@@ -61,6 +61,8 @@ fn a_suite_that_the_log_disturbs_is_told_of_the_key_and_passes_with_it() {
         }"#,
         #[cfg(unix)]
         r#"extern "C" { fn close(fd: i32) -> i32; } for fd in 3..256 { unsafe { close(fd) }; }"#,
+        #[cfg(unix)]
+        r#"extern "C" { fn dup2(from: i32, to: i32) -> i32; } unsafe { dup2(2, 3) };"#,
     ];
     for test in tests {
         let mut project = Project::library(&format!("#[test] fn t() {{ {test} }}"));

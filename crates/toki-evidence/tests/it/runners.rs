@@ -102,6 +102,15 @@ fn a_runner_that_drops_arguments_runs_the_tests_once() {
 }
 
 #[test]
+fn a_runner_that_drops_options_takes_none_of_the_hooks_words_for_a_filter() {
+    let script = r#"for word; do shift; case "$word" in -*) ;; *) set -- "$@" "$word";; esac; done; exec "$@""#;
+    let project = Project::library("#[test] fn bad() { panic!() }")
+        .file("filters.sh", script)
+        .variable(&runner_variable(), "sh filters.sh");
+    project.run("cargo test").expect(Failed, [0, 1, 0, 0]);
+}
+
+#[test]
 fn a_cargo_that_a_build_script_starts_may_use_the_runner() {
     let script = r#"fn main() {
         let mut cargo = std::process::Command::new(env!("CARGO"));

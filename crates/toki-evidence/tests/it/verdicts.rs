@@ -192,7 +192,7 @@ fn without_evidence_the_command_still_runs_and_the_verdict_says_why() {
 fn results_that_cannot_be_saved_give_no_pass() {
     let project = Project::library(
         r#"#[test] fn t() {
-            let log = std::path::PathBuf::from(std::env::args().nth(2).unwrap());
+            let log = std::path::PathBuf::from(std::env::args().nth(1).unwrap().replace("--logfile=", ""));
             std::fs::remove_file(log.with_file_name("journal.jsonl")).unwrap();
         }"#,
     );
@@ -282,7 +282,7 @@ fn a_killed_run_keeps_what_had_reported() {
         r#"#[test] fn a() {}
         #[test] fn b_hangs() {
             // Waits until the result of `a` has reached the journal, which lies beside the log.
-            let journal = std::path::Path::new(&std::env::args().nth(2).unwrap()).with_file_name("journal.jsonl");
+            let journal = std::path::Path::new(&std::env::args().nth(1).unwrap().replace("--logfile=", "")).with_file_name("journal.jsonl");
             while !std::fs::read_to_string(&journal).unwrap().contains("ok a") {}
             println!("hanging");
             loop { std::thread::park() }

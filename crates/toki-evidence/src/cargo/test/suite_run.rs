@@ -32,9 +32,15 @@ struct Judgement {
 impl SuiteRun {
     /// Adds the suite's records, with a gap if they are not whole.
     pub(super) fn record(mut self, failures: &mut Failures, records: &mut Records) {
-        let mut judgement = match std::mem::replace(&mut self.begun.source, Source::ExitStatus) {
-            Source::Log(listed) => self.by_log(listed),
-            Source::Output(listing) => self.by_output(listing.as_ref(), failures),
+        let mut judgement = match &mut self.begun.source {
+            Source::Log(listed) => {
+                let listed = listed.take();
+                self.by_log(listed)
+            }
+            Source::Output(listing) => {
+                let listing = listing.take();
+                self.by_output(listing.as_ref(), failures)
+            }
             Source::ExitStatus => self.as_one_test(None, failures),
             Source::Nothing(gap) => return records.gap(gap),
         };
@@ -83,8 +89,8 @@ impl SuiteRun {
                     "has a result twice in its log, or one of a test that it had not listed";
                 (Some(fault.to_owned()), true)
             }
-            Some(ended) if has_missing && is_binary && !ended.success && !ended.signalled => {
-                (Some(cut_short + ", which Toki's `--logfile` can cause"), true)
+            Some(ended) if has_missing && is_binary && !ended.signalled => {
+                (Some(cut_short + ", which a call of `exit` or Toki's `--logfile` can cause"), true)
             }
             // With no list of doctests, only rustdoc's own exit says that there were no more.
             Some(ended) if has_missing || ended.signalled && !is_binary => (Some(cut_short), false),
@@ -103,6 +109,9 @@ impl SuiteRun {
                 // Its `main` ended before it came to its cases.
                 (Some(Fault::NoReport), _) if has_failed || tests.is_empty() => {
                     return self.as_one_test(None, failures);
+                }
+                (Some(Fault::Mismatch), Some(totals)) if totals.sum() < tests.len() => {
+                    fault = Some(Fault::CutShort);
                 }
                 // A harness may make up other cases or names each time that it starts.
                 (Some(Fault::Mismatch), Some(totals)) => match results(None) {
