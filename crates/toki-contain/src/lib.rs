@@ -63,7 +63,7 @@ pub use self::{
     mount::Mount,
     report::{Boundary, End, ExitReport, Figure, Scope, Stream, Usage},
     running::{KillHandle, Running},
-    trace::{PathEvent, PathUse, Traced, check_tracing, respond, trace},
+    trace::{PathEvent, PathUse, Preload, Traced, check_tracing, respond, trace},
 };
 
 /// Runs this process as a supervisor, and returns its exit code. Call it before starting any thread.

@@ -7,6 +7,7 @@
 //! the microseconds before the tracer receives it.
 
 mod event;
+mod preload;
 #[cfg_attr(
     all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")),
     path = "linux/mod.rs"
@@ -19,9 +20,13 @@ mod system;
 
 use std::{io, path::Path, process::Command};
 
-pub use self::event::{PathEvent, PathUse, Traced};
+pub use self::{
+    event::{PathEvent, PathUse, Traced},
+    preload::Preload,
+};
 
-/// Runs a command to its end, and calls `on_event` before each use of a path by its processes.
+/// Runs a command to its end, and calls `on_event` before each use of a path by its processes. With
+/// `preload`, some uses are left out.
 ///
 /// If tracing is impossible, the command still runs, and [`Traced::gap`] says why.
 ///
@@ -30,9 +35,10 @@ pub use self::event::{PathEvent, PathUse, Traced};
 pub fn trace(
     command: Command,
     responder: &Path,
+    preload: Option<&Preload>,
     mut on_event: impl FnMut(PathEvent),
 ) -> io::Result<Traced> {
-    system::trace(command, responder, &mut on_event)
+    system::trace(command, responder, preload, &mut on_event)
 }
 
 /// Lets every call of the processes that a traced command left go on, until the last has ended.

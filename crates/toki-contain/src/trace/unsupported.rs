@@ -2,13 +2,17 @@
 
 use std::{io, path::Path, process::Command};
 
-use super::event::{PathEvent, Traced};
+use super::{
+    event::{PathEvent, Traced},
+    preload::Preload,
+};
 
 const UNSUPPORTED: &str = "Toki observes builds only on Linux for x86-64 and AArch64";
 
 pub(super) fn trace(
     mut command: Command,
     _responder: &Path,
+    _preload: Option<&Preload>,
     _on_event: &mut dyn FnMut(PathEvent),
 ) -> io::Result<Traced> {
     Ok(Traced { status: command.status()?, gap: Some(UNSUPPORTED.to_owned()) })

@@ -86,6 +86,12 @@ fn main() -> io::Result<ExitCode> {
             // This fails with no privilege, and changes nothing with it.
             _ = rustix::process::chroot("/");
         }
+        #[cfg(target_os = "linux")]
+        ["use-paths", how, ref paths @ ..] => {
+            for path in paths {
+                println!("{path}: {:?}", use_path(how, path).map_err(|it| it.raw_os_error()));
+            }
+        }
         ["await-release"] => {
             let _alive = announce(io::stdout())?;
             File::open("release")?.lock_shared()?;
@@ -93,6 +99,23 @@ fn main() -> io::Result<ExitCode> {
         _ => return Err(io::Error::other(format!("no such mode: {args:?}"))),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Uses a path in one way, and describes what it found.
+#[cfg(target_os = "linux")]
+fn use_path(how: &str, path: &str) -> io::Result<String> {
+    use std::fs;
+    let describe = |file: fs::Metadata| format!("{:?} {}", file.permissions(), file.is_file());
+    match how {
+        "resolve" => fs::canonicalize(path).map(|found| found.display().to_string()),
+        "examine" => fs::metadata(path).map(describe),
+        "examine-link" => fs::symlink_metadata(path).map(describe),
+        "read" => fs::read_to_string(path),
+        "write" => fs::write(path, "new").and_then(|()| fs::metadata(path)).map(describe),
+        "link" => fs::hard_link(path, env::var("LINK").unwrap_or_default()).map(|()| how.into()),
+        "remove" => fs::remove_file(path).map(|()| how.into()),
+        _ => Ok(format!("{:?}", rustix::fs::stat(path)?.st_mode)),
+    }
 }
 
 fn print(path: &str) -> io::Result<()> {

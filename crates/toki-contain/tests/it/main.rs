@@ -13,6 +13,8 @@ mod limits;
 #[cfg(target_os = "linux")]
 mod mounts;
 mod output;
+#[cfg(target_os = "linux")]
+mod preload;
 #[cfg(unix)]
 mod records;
 #[cfg(target_os = "linux")]

@@ -15,7 +15,7 @@ fn traced(program: &str, args: &[&str]) -> (Traced, Vec<(String, PathUse)>) {
     let mut command = Command::new(program);
     command.args(args).current_dir(&root);
     let mut events = Vec::new();
-    let traced = trace(command, Path::new("true"), |PathEvent { path, usage, .. }| {
+    let traced = trace(command, Path::new("true"), None, |PathEvent { path, usage, .. }| {
         let relative = path.strip_prefix(&root).unwrap_or(&path);
         events.push((relative.display().to_string(), usage));
     });

@@ -9,7 +9,7 @@ use std::{
 };
 
 use toki_cargo::{CargoInvocation, variable};
-use toki_contain::Mount;
+use toki_contain::{Mount, Preload};
 use toki_model::{IoContext, Observation, Result};
 
 use super::{
@@ -87,6 +87,9 @@ impl BuildHooks {
                 disk::remove(&hook)?;
                 os::link_program(&helper, &hook).at("create", &hook)?;
             }
+            let library = folder.preload();
+            disk::remove(&library)?;
+            Preload::write_library(&library).at("write", &library)?;
         }
         if installed.as_ref() != Some(&settings) {
             storage::save(&folder.settings(), &settings)?;

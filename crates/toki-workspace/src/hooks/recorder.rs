@@ -8,7 +8,7 @@ use std::{
 
 use foldhash::HashMap;
 use toki_cargo::is_profile;
-use toki_contain::{PathEvent, PathUse};
+use toki_contain::{PathEvent, PathUse, Preload};
 use toki_model::{IoContext, Result};
 use walkdir::WalkDir;
 
@@ -65,14 +65,19 @@ impl<'a> Recorder<'a> {
     }
 
     /// Runs a program that may use any path, and traces it where that is possible.
-    pub(super) fn run(&mut self, mut command: Command, hooks: &HookFolder) -> Result<ExitStatus> {
+    pub(super) fn run(
+        &mut self,
+        mut command: Command,
+        hooks: &HookFolder,
+        preload: Option<&Preload>,
+    ) -> Result<ExitStatus> {
         let program = PathBuf::from(command.get_program());
         self.gap.clone_from(&self.settings.cannot_trace);
         if self.gap.is_some() {
             return command.status().at("run", &program);
         }
         let responder = hooks.program(RESPONDER);
-        let traced = toki_contain::trace(command, &responder, |event| self.note(&event));
+        let traced = toki_contain::trace(command, &responder, preload, |event| self.note(&event));
         let traced = traced.at("run", &program)?;
         self.gap = traced.gap;
         Ok(traced.status)

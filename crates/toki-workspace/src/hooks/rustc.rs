@@ -1,8 +1,9 @@
 //! The hook that wraps rustc.
 //!
-//! Tracing costs about ten microseconds for each of a compilation's thousands of calls. So a
-//! compilation is traced only if it has a way to read files that rustc's dep-info leaves out: a
-//! procedural macro, another wrapper, an argument such as a linker script, or assembly.
+//! Tracing costs about ten microseconds for each call that is reported. So a compilation is traced
+//! only if it has a way to read files that rustc's dep-info leaves out: a procedural macro, another
+//! wrapper, an argument such as a linker script, or assembly. Even then a [`Preload`] keeps most of
+//! its calls from being reported.
 
 use std::{
     env::{
@@ -16,6 +17,7 @@ use std::{
 };
 
 use toki_cargo::dep_info_inputs;
+use toki_contain::Preload;
 use toki_model::{IoContext, Problem, Result};
 
 use super::{
@@ -66,14 +68,19 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
         disk::remove(&empty)?;
         command.arg(OsString::from_iter(["-Cincremental=".as_ref(), empty.as_os_str()]));
     }
-    let product_folders = args.incremental.iter().chain([&args.out_dir]).cloned().collect();
-    let mut recorder = Recorder::new(&settings, &name, product_folders);
+    let incremental = args.incremental.iter().filter(|it| settings.below_output(it).is_some());
+    let product_folders: Vec<_> = incremental.chain([&args.out_dir]).cloned().collect();
+    let (library, watched) = (&hooks.preload(), &[&*settings.base, &*settings.real_base]);
+    let preload = Preload { library, watched, ignored: &product_folders };
+    // A user's wrapper may start a daemon, or key its cache on the environment.
+    let preload = settings.wrapper.is_none().then_some(&preload);
+    let mut recorder = Recorder::new(&settings, &name, product_folders.clone());
     for file in argument_files {
         recorder.add(&path::absolute(file).at("find", file)?, Access::Read);
     }
     let status = match is_plain {
         true => command.status().at("run", Path::new(first))?,
-        false => recorder.run(command, hooks)?,
+        false => recorder.run(command, hooks, preload)?,
     };
     if status.success() && is_build_script(&args) {
         launcher::put_in_place_of(&args.output("", EXE_SUFFIX), hooks, rustc, &args.linker)?;

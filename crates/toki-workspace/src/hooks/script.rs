@@ -46,7 +46,7 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
     command.stdout(writer);
     let status = thread::scope(|scope| {
         let relay = scope.spawn(|| relay(output, &settings.base));
-        let status = recorder.run(command, hooks);
+        let status = recorder.run(command, hooks, None);
         let relayed = relay.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         relayed.at("relay the output of", script).and(status)
     })?;

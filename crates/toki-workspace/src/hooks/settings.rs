@@ -36,6 +36,11 @@ impl HookFolder {
         self.0.join("settings")
     }
 
+    /// Returns the library that spares the tracer most of a compilation's calls.
+    pub(super) fn preload(&self) -> PathBuf {
+        self.0.join("preload.so")
+    }
+
     pub(super) fn traces(&self) -> PathBuf {
         self.0.join("traces")
     }

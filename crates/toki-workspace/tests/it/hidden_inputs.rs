@@ -71,6 +71,27 @@ fn a_link_on_the_way_to_a_file_appears_and_is_retargeted() {
 }
 
 #[test]
+fn a_macro_uses_absolute_paths_and_a_link_from_outside_the_workspace() {
+    let examine = r#"
+        let (root, link) = (env::current_dir().unwrap(), env::var("HOME").unwrap() + "/link");
+        _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(&root, &link).unwrap();
+        let found = fs::canonicalize(root.join("a/flag")).ok();
+        let found = found.as_ref().map(|it| it.strip_prefix(&root).unwrap());
+        let size = fs::metadata(root.join("sized")).map_or(0, |it| it.len());
+        format!("{found:?} {size} {}", fs::read_to_string(link + "/text").unwrap_or_default())"#;
+    let steps: &[Step] = &[
+        (|it| _ = it.write("b/flag", ""), "None 0 "),
+        (|it| _ = it.write("a/flag", ""), r#"Some("a/flag") 0 "#),
+        (|it| _ = it.remove("a").link("a", "b"), r#"Some("b/flag") 0 "#),
+        (|it| _ = it.remove("b"), "None 0 "),
+        (|it| _ = it.write("sized", "12"), "None 2 "),
+        (|it| _ = it.write("text", "new"), "None 2 new"),
+    ];
+    check(&Repository::with_macro(examine), steps);
+}
+
+#[test]
 fn rustc_follows_a_link_that_is_retargeted_to_an_older_file() {
     let repository = Repository::program(r#"fn main() { print!(include_str!("../data/text")) }"#);
     let steps: &[Step] = &[

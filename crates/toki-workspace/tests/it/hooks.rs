@@ -33,6 +33,37 @@ fn neither_a_script_nor_a_macro_nor_a_test_sees_the_hooks() {
 }
 
 #[test]
+#[ignore = "needs Linux with seccomp"]
+fn a_compilation_gets_the_preloaded_library_unless_the_user_has_a_wrapper_or_sets_the_variable() {
+    let sees_library = r#"env::var("LD_PRELOAD").unwrap_or_default()"#;
+    let repository = Repository::with_macro(sees_library);
+    assert!(Worker::observing().run(&repository).output().ends_with("/preload.so"));
+    assert_eq!(Worker::observing().run(&Repository::scripted(sees_library)).output(), "");
+    for config in ["env.LD_PRELOAD = ''", "build.rustc-wrapper = 'env'"] {
+        let run = Worker::observing().run(repository.write(".cargo/config.toml", config));
+        assert_eq!((run.output(), &run.observation), ("", &Some(Observation::observed())));
+    }
+}
+
+#[test]
+#[ignore = "needs Linux with seccomp"]
+fn a_build_inside_a_script_hides_nothing_from_the_scripts_tracer() {
+    let builds = r#"
+        let target = env::var("OUT_DIR").unwrap() + "/inner";
+        let mut cargo = Command::new(env::var("CARGO").unwrap());
+        cargo.args(["run", "--offline", "--target-dir", &target]).current_dir("inner");
+        let output = cargo.env("RUSTC_WORKSPACE_WRAPPER", "env").output().unwrap();
+        String::from_utf8(output.stdout).unwrap()"#;
+    let repository = Repository::scripted(builds);
+    repository.write("inner/Cargo.toml", "package.name = 'inner'\n[workspace]");
+    let main = r#"fn main() { print!("{:?}", option_env!("LD_PRELOAD")) }"#;
+    assert_eq!(
+        Worker::observing().run(repository.write("inner/src/main.rs", main)).output(),
+        "None"
+    );
+}
+
+#[test]
 fn the_users_wrapper_still_wraps_rustc_and_what_it_reads_counts() {
     let repository = Repository::scripted(SEES_WRAPPER);
     let main = r#"fn main() {

@@ -15,6 +15,12 @@ use super::{
     calls::{self, ARCHITECTURE, X32_CALL},
     listener::Listener,
 };
+use crate::trace::preload::library::{
+    FACCESSAT, FSTATAT, LINKAT, OPENAT, OPENAT2, STATX, UNLINKAT, UNREPORTED,
+};
+
+/// The calls that the preloaded library can mark, through their first argument.
+const MARKABLE: [libc::c_long; 7] = [OPENAT, OPENAT2, FSTATAT, STATX, FACCESSAT, UNLINKAT, LINKAT];
 
 /// The calls that `fstat` is made of when they have `AT_EMPTY_PATH`, with the index of their flags.
 /// They then examine a descriptor, whose opening was already reported.
@@ -72,14 +78,17 @@ fn program() -> Vec<sock_filter> {
         skip_unless(BPF_JSET, X32_CALL, 1),
         notify,
     ];
-    for (number, flags) in DESCRIPTOR_STATS {
+    let descriptor_stats = DESCRIPTOR_STATS
+        .map(|(number, flags)| (number, flags, BPF_JSET, libc::AT_EMPTY_PATH as u32));
+    let marked = MARKABLE.map(|number| (number, 0, BPF_JEQ, UNREPORTED as u32));
+    for (number, argument, test, value) in marked.into_iter().chain(descriptor_stats) {
         program.extend([
             skip_unless(BPF_JEQ, number as u32, 4),
             // Both architectures are little-endian, so this is the argument's low half.
-            load(offset_of!(seccomp_data, args) + flags * size_of::<u64>()),
-            skip_unless(BPF_JSET, libc::AT_EMPTY_PATH as u32, 1),
+            load(offset_of!(seccomp_data, args) + argument * size_of::<u64>()),
+            skip_unless(test, value, 1),
             allow,
-            notify,
+            load(offset_of!(seccomp_data, nr)),
         ]);
     }
     for number in calls::numbers() {

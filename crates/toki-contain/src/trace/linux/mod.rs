@@ -3,6 +3,7 @@
 mod calls;
 mod filter;
 mod listener;
+mod loader;
 mod process;
 
 use std::{
@@ -19,19 +20,29 @@ use std::{
 };
 
 use self::listener::Listener;
-use super::event::{PathEvent, Traced};
+use super::{
+    event::{PathEvent, Traced},
+    preload::Preload,
+};
 
 pub(super) fn trace(
     mut command: Command,
     responder: &Path,
+    preload: Option<&Preload>,
     on_event: &mut dyn FnMut(PathEvent),
 ) -> io::Result<Traced> {
+    let variables = preload.and_then(loader::variables);
     let (ended, ended_writer) = io::pipe()?;
     let (send_listener, listener) = mpsc::sync_channel(1);
     // A filter belongs to one thread and to what that starts. This thread ends once the command
     // runs, so that the command's processes are the filter's only users.
     let starter = thread::spawn(move || {
-        _ = send_listener.send(filter::install());
+        let installed = filter::install();
+        // Otherwise this process may itself be traced, by a tracer that wants other paths.
+        if installed.is_ok() {
+            command.envs(variables.into_iter().flatten());
+        }
+        _ = send_listener.send(installed);
         command.spawn()
     });
     let waiter = thread::spawn(move || {
@@ -76,7 +87,7 @@ pub(super) fn check_tracing(program: &Path, responder: &str) -> Result<(), Strin
     let mut command = Command::new(program);
     command.arg0(responder).stdin(Stdio::null());
     // The program has no descendants, so no responder is ever started.
-    match trace(command, Path::new(""), &mut |_| {}) {
+    match trace(command, Path::new(""), None, &mut |_| {}) {
         Ok(traced) => traced.gap.map_or(Ok(()), Err),
         Err(error) => Err(format!("a traced program cannot run: {error}")),
     }
