@@ -87,6 +87,8 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with = "json")]
         junit: bool,
     },
+    /// Print every failed test and compiler error of a request in full
+    Failures(RequestArg),
     /// Wait for a request, and exit with its status
     Wait {
         #[command(flatten)]
@@ -125,6 +127,9 @@ pub(crate) enum Command {
         /// Accept only a run in a fresh workspace
         #[arg(long)]
         require_fresh: bool,
+        /// Accept only a run of this command in the current folder
+        #[arg(last = true, value_name = "COMMAND")]
+        line: Vec<String>,
     },
     /// Download a request's artefacts
     Artifacts {
@@ -392,6 +397,13 @@ impl Cli {
                     ErrorKind::InvalidSubcommand,
                     format!("{:?} is not a Toki command; {advice}", line[0]),
                 )
+            }
+            // Otherwise `toki verify FILE -- $COMMAND` with no such variable would check less.
+            Command::Verify { line, .. }
+                if line.is_empty() && env::args_os().last().is_some_and(|word| word == "--") =>
+            {
+                let message = "no command follows `--`; give one, such as `-- cargo test`";
+                refuse(ErrorKind::TooFewValues, message.to_owned())
             }
             Command::Program(_) | Command::Run { .. } | Command::Stress(_) => Ok(self),
             _ if self.run != RunOptions::default() => refuse(

@@ -8,6 +8,7 @@ mod connection;
 mod console;
 mod daemon;
 mod executable;
+mod failures;
 mod home;
 mod output;
 mod parent_watch;

@@ -7,7 +7,8 @@ use std::{
 };
 
 use toki_model::{
-    ArtifactFilter, Code, Command, Limits, Malformed, ObjectId, Problem, Result, WorkspaceMode,
+    ArtifactFilter, Code, Command, Environment, Limits, Malformed, ObjectId, Problem, Result,
+    WorkspaceMode,
 };
 use toki_run::{PlanInputs, PlanOptions, SourceSpec, check_command};
 
@@ -27,10 +28,15 @@ pub(crate) fn gather(
         // Mending the source would not help a command that Toki does not run.
         check_command(&command).err().unwrap_or(problem)
     })?;
-    let variables = env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .collect();
+    let variables = variables();
     Ok(PlanInputs { variables, options, started, ..PlanInputs::new(command, source, folder) })
+}
+
+/// Returns this process's environment variables, without those that are not Unicode.
+pub(crate) fn variables() -> Environment {
+    env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
 }
 
 /// Returns the source that `options` name, and the options with its `toki.toml` merged in. A source

@@ -16,6 +16,7 @@ pub(crate) const GROUPS: &[CommandGroup] = &[
             "run",
             "list",
             "show",
+            "failures",
             "logs",
             "wait",
             "cancel",

@@ -19,7 +19,7 @@ const ADVICE: &str = "\
 - Put `toki` in front of `cargo test`, `check`, `clippy` and `build`. It runs them in a warm workspace
   against your files, uncommitted edits included, so a new worktree needs no cold build.
 - `toki --json cargo test` prints one short summary with the failures and compiler errors.
-  `toki logs last` has the whole output.
+  `toki failures last` has all of them in full, and `toki logs last` the whole output.
 - Only exit status 0 is a pass. 4 means that no test ran, or that one never reported.
 - Before blaming your change for a failure, ask `toki tests history NAME`.
 - Variables are not inherited: use `toki --env NAME=VALUE cargo test`. `toki --pull cargo build`

@@ -21,6 +21,7 @@ mod sources;
 mod stress;
 mod tests;
 mod ui;
+mod verify;
 mod workspaces;
 
 use toki_model::{Problem, Result};
@@ -77,7 +78,9 @@ impl Context {
             Command::Retry { request, attempt, wait } => {
                 return self.retry(&request, attempt, wait).await;
             }
-            Command::Verify { file, require_fresh } => return self.verify(&file, require_fresh),
+            Command::Verify { file, require_fresh, line } => {
+                return self.verify(&file, require_fresh, &line);
+            }
             Command::Doctor => return self.doctor().await,
             Command::Stress(options) => return self.stress(*options, cli.run).await,
             Command::Ingest(options) => return self.ingest(&options).await,
@@ -85,6 +88,7 @@ impl Context {
             Command::List { limit, state } => self.list(limit, state).await,
             Command::Show { request, junit: false } => self.show(&request).await,
             Command::Show { request, junit: true } => self.junit(&request).await,
+            Command::Failures(request) => self.failures(&request).await,
             Command::Logs { request, follow } => self.logs(&request, follow).await,
             Command::Cancel(request) => self.cancel(&request).await,
             Command::Receipt(request) => self.receipt(&request).await,

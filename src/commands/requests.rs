@@ -1,5 +1,5 @@
-//! The commands that act on existing requests: `list`, `show`, `receipt`, `wait`, `logs`, `cancel`
-//! and `retry`.
+//! The commands that act on existing requests: `list`, `show`, `failures`, `receipt`, `wait`,
+//! `logs`, `cancel` and `retry`.
 
 use serde_json::json;
 use toki_model::{
@@ -12,7 +12,8 @@ use tokio::time::timeout;
 use super::Context;
 use crate::{
     cli::RequestArg,
-    console::{age, details, outcome, print, table},
+    console::{age, details, failure_report, outcome, print, table},
+    failures::FailureReport,
     output::{Printer, View},
     project::LocalProject,
 };
@@ -39,6 +40,14 @@ impl Context {
         Ok(())
     }
 
+    /// Prints all of a request's failures and diagnostics.
+    pub(super) async fn failures(&self, reference: &RequestArg) -> Result<()> {
+        let receipt = self.connection.handle(&reference.request).await?.receipt().await?;
+        let report = FailureReport::of(&receipt);
+        self.console.report(&report, || failure_report(&report));
+        Ok(())
+    }
+
     /// Prints a request's test results as JUnit XML.
     pub(super) async fn junit(&self, reference: &RequestArg) -> Result<()> {
         let payload = self.connection.handle(&reference.request).await?.payload().await?;
@@ -61,6 +70,10 @@ impl Context {
         let id = self.connection.resolve(&reference.request).await?;
         let mut summary = self.follow(id, LogMode::Omit, self.view(None, true)).await?;
         summary.allow_no_tests |= allow_no_tests;
+        // A run shows these as part of its log.
+        for warning in &summary.details.warnings {
+            self.console.warn(warning);
+        }
         Ok(self.report_ending(&summary))
     }
 

@@ -65,7 +65,6 @@ impl Context {
     pub(super) fn plan(&self, options: RunOptions, line: Vec<String>) -> Result<Vec<RunPlan>> {
         let mut inputs = plan_inputs::gather(&self.home, current_folder()?, options, line)?;
         inputs.wants_log = !self.console.json;
-        inputs.wants_warnings = self.console.is_chatty();
         inputs.terminal = terminal();
         RunPlan::build(inputs, |warning| self.console.warn(warning))
     }

@@ -1,11 +1,9 @@
-//! The commands that work on the local checkout: `source`, `verify` and `apply`.
-
-use std::{fs, io::Read, path::Path};
+//! The commands that work on the local checkout: `source` and `apply`.
 
 use serde_json::json;
-use toki_model::{Code, ExecutionPayload, Expectation, IoContext, Problem, Result, decode_text};
+use toki_model::{Code, Problem, Result};
 
-use super::{CHECK_FAILED, Context};
+use super::Context;
 use crate::{
     cli::RequestArg,
     console::{count, plain},
@@ -30,48 +28,6 @@ impl Context {
             self.console.report(&document, || identity.to_string());
         }
         Ok(())
-    }
-
-    /// Checks that a saved receipt shows a pass for this checkout's source, and returns the exit
-    /// status. With `fresh`, a run in a warm workspace does not count.
-    pub(super) fn verify(&self, file: &Path, fresh: bool) -> Result<i32> {
-        let mut bytes = Vec::new();
-        if file == Path::new("-") {
-            std::io::stdin().read_to_end(&mut bytes).at("read", "stdin")?;
-        } else {
-            bytes = fs::read(file).at("read", file)?;
-        }
-        // PowerShell saves redirected output as UTF-16.
-        let verified =
-            match ExecutionPayload::read(&decode_text(&bytes).map_or(bytes, String::into_bytes)) {
-                Ok(payload) => {
-                    let snapshot = LocalProject::find()?.snapshot(
-                        &self.home,
-                        None,
-                        &payload.asked.directory,
-                        Some(&payload.asked.command),
-                    )?;
-                    payload
-                        .verify(Expectation { source: snapshot.source().identity(), fresh })
-                        .map(|()| payload)
-                }
-                Err(problem) => Err(problem),
-            };
-        let ExecutionPayload { receipt, asked, source, workspace, worker, .. } = match verified {
-            Ok(payload) => payload,
-            Err(problem) => {
-                self.console.error(&problem);
-                return Ok(CHECK_FAILED);
-            }
-        };
-        let document = json!({ "verified": true, "receipt": receipt, "source": source.identity, "workspace": workspace });
-        self.console.report(&document, || {
-            plain(&format!(
-                "{receipt}: `{}` passed for this source, {workspace} on {worker}",
-                asked.command
-            ))
-        });
-        Ok(0)
     }
 
     /// Copies the files that a run changed into this checkout, which must be of the same project.

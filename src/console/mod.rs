@@ -1,6 +1,7 @@
 //! Prints Toki's own messages and reports. Control characters in text from users, tests and workers
 //! are escaped, so that it cannot drive the terminal.
 
+mod failures;
 pub(crate) mod history;
 mod progress;
 mod stdout;
@@ -15,6 +16,7 @@ use toki_model::{Problem, Timestamp};
 use toki_wire::ErrorDocument;
 
 pub(crate) use self::{
+    failures::failure_report,
     progress::{BlockerNotes, describe_blocker},
     stdout::{lost_output, print},
     summary::{details, outcome},

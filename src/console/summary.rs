@@ -1,14 +1,20 @@
 //! Formats a request's summary as text.
 
 use toki_model::{
-    Counts, Ending, FullSummary, RequestState, RunResult, Start, Summary, Timings, Verdict,
+    Counts, Ending, FullDiagnostic, FullSummary, RequestState, RunResult, Start, Summary, Timings,
+    Verdict,
 };
 
-use super::{BAD, Console, GOOD, WARNING, count, history::history_note, plain, table};
+use super::{
+    BAD, Console, GOOD, WARNING, count,
+    failures::{diagnostic_lines, not_run_lines, quoted},
+    history::history_note,
+    plain, table,
+};
 
 impl Console {
-    /// Prints how a request ended: its errors, its flaky and unreported tests, and a last line with
-    /// its outcome. `prefix` names the platform when several run at once.
+    /// Prints how a request ended: its errors, its failed, flaky and unreported tests, what did not
+    /// run, and a last line with its outcome. `prefix` names the platform when several run at once.
     pub(crate) fn print_ending(self, prefix: &str, summary: &FullSummary) {
         if let Some(problem) =
             summary.problem().filter(|_| summary.state != RequestState::Cancelled && !self.json)
@@ -19,7 +25,9 @@ impl Console {
             self.error(problem);
         }
         let findings = &summary.result.findings;
-        for note in findings.failures.iter().filter_map(history_note) {
+        let history = findings.failures.iter().filter_map(history_note);
+        let not_run = not_run_lines(&summary.details.not_run);
+        for note in failed_lines(summary, 0).into_iter().chain(history).chain(not_run) {
             self.note(format_args!("{prefix}{note}"));
         }
         for test in &findings.unreported {
@@ -27,7 +35,7 @@ impl Console {
         }
         if findings.omitted.unreported > 0 {
             self.note(format_args!(
-                "{prefix}and {} more, listed by `toki show {} --junit`",
+                "{prefix}and {} more, listed by `toki failures {}`",
                 findings.omitted.unreported, summary.request
             ));
         }
@@ -141,41 +149,41 @@ pub(crate) fn details(summary: &FullSummary) -> String {
     lines.join("\n")
 }
 
-/// Returns the diagnostics, failures and unreported tests, after a blank line if there are any.
-fn finding_lines(summary: &Summary) -> Vec<String> {
-    let findings = &summary.result.findings;
-    let mut lines = Vec::new();
-    for diagnostic in &findings.diagnostics {
-        let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let location =
-            diagnostic.file.as_ref().map(|file| format!("{file}{line}: ")).unwrap_or_default();
-        lines.push(plain(&format!("{}: {location}{}", diagnostic.level, diagnostic.message)));
-    }
+/// Returns the diagnostics, the failures, what did not run and the warnings, after a blank line if
+/// there are any.
+fn finding_lines(summary: &FullSummary) -> Vec<String> {
+    let (findings, details) = (&summary.result.findings, &summary.details);
+    let diagnostics = FullDiagnostic::pair(&findings.diagnostics, &details.diagnostics);
+    let mut lines: Vec<_> = diagnostics.iter().flat_map(diagnostic_lines).collect();
     for failure in &findings.failures {
         lines.push(plain(&format!("failed: {} {}", failure.suite, failure.name)));
         lines.extend(history_note(failure).map(|note| format!("  {}", plain(&note))));
-        lines.extend(
-            failure
-                .output
-                .trim()
-                .lines()
-                .map(|line| format!("  | {}", plain(&line.replace('\t', "    ")))),
-        );
+        lines.extend(quoted(&failure.output));
     }
-    lines.extend(
-        findings
-            .unreported
-            .iter()
-            .map(|test| plain(&format!("never reported: {} {}", test.suite, test.name))),
-    );
-    if !findings.omitted.is_nothing() {
-        lines.push(format!(
-            "The rest is in `toki logs {0}` and `toki receipt {0}`.",
-            summary.request
-        ));
+    lines.extend(failed_lines(summary, findings.failures.len()));
+    lines.extend(findings.unreported.iter().map(|test| plain(&format!("never reported: {test}"))));
+    lines.extend(not_run_lines(&details.not_run));
+    lines.extend(details.warnings.iter().map(|it| plain(&format!("toki: warning: {it}"))));
+    if details.more.is_some() || !findings.omitted.is_nothing() {
+        lines.push(format!("The rest is in `toki failures {}`.", summary.request));
     }
     if !lines.is_empty() {
         lines.insert(0, String::new());
+    }
+    lines
+}
+
+/// Returns a line for each failed test after the first `shown`, and one for those that the summary
+/// does not name.
+fn failed_lines(summary: &FullSummary, shown: usize) -> Vec<String> {
+    let named = &summary.details.failed_tests;
+    let mut lines: Vec<_> =
+        named.iter().skip(shown).map(|test| plain(&format!("failed: {test}"))).collect();
+    let failed = summary.result.findings.tests.map_or(0, |counts| counts.failed);
+    // An older coordinator names none.
+    if !named.is_empty() && failed > named.len() {
+        let (more, request) = (failed - named.len(), &summary.request);
+        lines.push(format!("and {more} more, listed by `toki failures {request}`"));
     }
     lines
 }

@@ -10,6 +10,7 @@ const OTHER_COMMANDS: &[&str] = &[
     "--help",
     "show last",
     "show last --junit",
+    "failures last",
     "wait last",
     "logs last",
     "cancel last",

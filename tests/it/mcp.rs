@@ -128,6 +128,7 @@ fn a_run_with_many_failures_is_read_completely_in_bounded_pages() {
     elsewhere["directory"] = json!(repo.0);
     let summary = agent.call("run", elsewhere);
     assert!(summary["exitStatus"] == 101 && summary["tests"]["failed"] == 30, "{summary}");
+    assert_eq!(summary["failedTests"].as_array().unwrap().len(), 30);
     let id = summary["request"].as_str().unwrap();
     assert!(agent.progress[0].starts_with(id));
 
@@ -146,6 +147,22 @@ fn a_run_with_many_failures_is_read_completely_in_bounded_pages() {
     let history = agent.call("test_history", json!({ "name": "t07", "directory": repo.0 }));
     assert_eq!(history["results"][0]["outcome"], "failed", "{history}");
     assert_eq!(history["results"][0]["run"]["request"], id);
+}
+
+#[test]
+fn a_failure_longer_than_a_page_is_marked_as_cut_and_a_run_has_its_warnings() {
+    let lab = Lab::new();
+    let repo = lab.library(r#"#[test] fn t() { assert_eq!("\"".repeat(20_000), "short") }"#);
+    let mut agent = Agent::new(&lab.home("user").within(&repo));
+    let mut arguments = cargo_test(180);
+    arguments["options"] = json!(["--env=UNSET"]);
+    let summary = agent.call("run", arguments);
+    assert_eq!(summary["warnings"], json!(["--env names UNSET, which is not set here"]));
+
+    let page = agent.call("failures", json!({ "request": "last" }));
+    let entry = &page["failures"][0];
+    assert!(entry["cut"] == true && page["more"].is_string(), "{page}");
+    assert!(entry["output"].as_str().unwrap().ends_with(" right: \"short\""), "{page}");
 }
 
 #[test]

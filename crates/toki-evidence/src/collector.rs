@@ -39,7 +39,8 @@ impl Collector {
         let redactor = Redactor::new(
             &run.seen(run.root),
             run.environment.iter().chain(&test_variables).cloned(),
-        );
+        )
+        .with_source_folder(&run.seen(run.source_folder));
         let mut collector = Self {
             command: run.invocation.command().clone(),
             environment: run.environment.to_vec(),
@@ -119,11 +120,7 @@ impl Collector {
             adapter.finish(exit, records, &mut observed(&mut self.diagnostics, sink));
             built = exit.exit_code.is_some() && !records.build_failed();
         }
-        let mut evidence = self.diagnostics.map(Diagnostics::finish).unwrap_or_default();
-        if built {
-            // These came from tests, or from the runner about tests.
-            evidence.diagnostics.retain(|diagnostic| diagnostic.level != Level::Error);
-        }
+        let mut evidence = self.diagnostics.map(|it| it.finish(built, details)).unwrap_or_default();
         let compiler_failed = exit.exit_code.is_some_and(|code| code != 0)
             && (evidence.diagnostics.iter())
                 .any(|diagnostic| diagnostic.level == Level::Error && diagnostic.file.is_some());

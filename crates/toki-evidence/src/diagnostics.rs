@@ -1,23 +1,28 @@
 //! Reads the compiler's and Cargo's errors and warnings from the output that the user sees, so that
 //! gathering them needs no change to the command.
 
+mod advice;
+mod json;
 mod rendered;
 
-use std::path::{Path, PathBuf};
+use std::path::{MAIN_SEPARATOR, Path, PathBuf};
 
-use serde::Deserialize;
 use toki_cargo::normalize;
-use toki_model::{Diagnostic, Evidence, Level, Operation, Stream, abridge};
+use toki_model::{Evidence, FullDiagnostic, Level, Operation, RunDetails, Stream, abridge_output};
 
-use self::rendered::Rendered;
+use self::{json::Message, rendered::Rendered};
 use crate::{
     Run,
     output::{Lines, Redactor, plain},
 };
 
-/// How many errors, and how many warnings, a receipt keeps.
-const KEPT: usize = 100;
-const MAX_MESSAGE: usize = 2000;
+/// How many errors and how many warnings a receipt keeps.
+const MAX_ERRORS: usize = 1000;
+const MAX_WARNINGS: usize = 100;
+/// The most bytes of one message or suggestion.
+const MAX_TEXT: usize = 2000;
+/// The bytes of rendered errors after which each further one is cut to [`MAX_TEXT`].
+const RENDERED_BUDGET: usize = 2 << 20;
 
 pub(crate) struct Diagnostics {
     stderr: Lines,
@@ -28,25 +33,13 @@ pub(crate) struct Diagnostics {
 }
 
 struct Found {
-    root: PathBuf,
     /// The folder that the compiler's relative paths start from.
     base: PathBuf,
     redactor: Redactor,
-    errors: Vec<Diagnostic>,
-    warnings: Vec<Diagnostic>,
+    errors: Vec<FullDiagnostic>,
+    warnings: Vec<FullDiagnostic>,
     omitted: usize,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "reason", rename_all = "kebab-case")]
-enum Message {
-    CompilerMessage { message: Compiler },
-    BuildFinished {},
-}
-
-#[derive(Deserialize)]
-struct Compiler {
-    rendered: String,
+    rendered_bytes: usize,
 }
 
 impl Diagnostics {
@@ -63,14 +56,14 @@ impl Diagnostics {
                 .any(|format| format.contains("json"))
         });
         let found = Found {
-            root: run.seen(run.root),
             base: run.seen(run.invocation.diagnostics_base()),
             redactor: redactor.clone(),
             errors: Vec::new(),
             warnings: Vec::new(),
             omitted: 0,
+            rendered_bytes: 0,
         };
-        let (stderr, rendered) = Default::default();
+        let (stderr, rendered) = (Lines::default(), Rendered::new(redactor));
         Some(Self { stderr, rendered, stdout: json.then(Lines::default), found })
     }
 
@@ -83,7 +76,7 @@ impl Diagnostics {
                 let mut finished = false;
                 lines.push(bytes, |line| match serde_json::from_slice(line) {
                     Ok(Message::CompilerMessage { message }) if !finished => {
-                        self.found.add(Rendered::first_in(&plain(message.rendered.as_bytes())));
+                        self.found.add(message.diagnostic(&self.found.redactor));
                     }
                     Ok(Message::BuildFinished {}) => finished = true,
                     _ => {}
@@ -94,37 +87,46 @@ impl Diagnostics {
         }
     }
 
-    /// Evidence that holds the diagnostics and nothing else.
-    pub(crate) fn finish(mut self) -> Evidence {
+    /// Returns evidence that holds only the diagnostics, and puts their later fields in `details`.
+    ///
+    /// If the tests were `built`, errors are left out: they came from tests, or from their runner.
+    pub(crate) fn finish(mut self, built: bool, details: &mut RunDetails) -> Evidence {
         self.stderr.finish(|line| self.found.add(self.rendered.read(&plain(line))));
         self.found.add(self.rendered.finish());
         let Found { errors, warnings, omitted, .. } = self.found;
-        let diagnostics = [errors, warnings].concat();
+        let kept = errors.into_iter().filter(|_| !built).chain(warnings);
+        let diagnostics;
+        (diagnostics, details.evidence.diagnostics) = kept.map(|it| (it.base, it.details)).unzip();
         Evidence { diagnostics, diagnostics_omitted: omitted, ..Evidence::default() }
     }
 }
 
 impl Found {
-    fn add(&mut self, diagnostic: Option<Diagnostic>) {
-        let Some(diagnostic) = diagnostic else { return };
-        let diagnostic = Diagnostic {
-            file: diagnostic.file.map(|file| in_repository(&self.root, &self.base.join(file))),
-            message: abridge(&self.redactor.redact(&diagnostic.message), MAX_MESSAGE),
-            ..diagnostic
-        };
-        let kept = match diagnostic.level {
-            Level::Error => &mut self.errors,
-            Level::Warning => &mut self.warnings,
+    fn add(&mut self, diagnostic: Option<FullDiagnostic>) {
+        let Some(FullDiagnostic { mut base, mut details }) = diagnostic else { return };
+        base.file = base.file.map(|file| {
+            let file = normalize(&self.base.join(file));
+            self.redactor.relative_paths(&file.to_string_lossy()).replace(MAIN_SEPARATOR, "/")
+        });
+        base.message = abridge_output(&base.message, MAX_TEXT);
+        let (kept, most) = match base.level {
+            Level::Error => (&mut self.errors, MAX_ERRORS),
+            Level::Warning => (&mut self.warnings, MAX_WARNINGS),
         };
         // A library is compiled twice for its tests, and says the same both times.
-        if kept.contains(&diagnostic) {
+        if kept.iter().any(|it| it.base == base && it.details.column == details.column) {
             return;
         }
-        if kept.len() < KEPT {
-            kept.push(diagnostic);
-        } else {
+        if kept.len() == most {
             self.omitted += 1;
+            return;
         }
+        self.rendered_bytes += details.rendered.as_ref().map_or(0, String::len);
+        let rendered = details.rendered.as_mut().filter(|_| self.rendered_bytes > RENDERED_BUDGET);
+        for text in details.suggestion.iter_mut().chain(rendered) {
+            *text = abridge_output(text, MAX_TEXT);
+        }
+        kept.push(FullDiagnostic { base, details });
     }
 }
 
@@ -133,5 +135,5 @@ impl Found {
 pub(crate) fn in_repository(root: &Path, file: &Path) -> String {
     let file = normalize(file);
     let path = file.strip_prefix(root).unwrap_or(&file).to_string_lossy();
-    path.replace(std::path::MAIN_SEPARATOR, "/")
+    path.replace(MAIN_SEPARATOR, "/")
 }

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 
 use toki_model::{
     Durations, JudgedBy, NotRun, NotRunReason, RunDetails, Suite, TestRecord, TestRun,
+    abridge_output,
 };
 
-use crate::output::Redactor;
+use crate::output::{Excerpt, Redactor};
 
-/// Bytes of failure output that one run keeps. The log has the rest.
+/// Bytes of failure output that one run keeps as short excerpts, and again as what long ones add to
+/// that. The log has the rest.
 const OUTPUT_BUDGET: usize = 4 << 20;
 const MAX_GAPS: usize = 100;
 const MAX_WARNINGS: usize = 3;
@@ -25,6 +27,7 @@ pub(crate) struct Records {
     judged_by: BTreeMap<String, JudgedBy>,
     warnings: Vec<String>,
     output_bytes: usize,
+    long_output_bytes: usize,
     redactor: Redactor,
 }
 
@@ -37,6 +40,7 @@ impl Records {
             judged_by: BTreeMap::new(),
             warnings: Vec::new(),
             output_bytes: 0,
+            long_output_bytes: 0,
             redactor,
         }
     }
@@ -56,7 +60,13 @@ impl Records {
         for mut test in tests {
             let earlier = test.retried.iter_mut().map(|earlier| &mut earlier.output);
             for output in [&mut test.output].into_iter().chain(earlier) {
-                self.output_bytes += output.as_ref().map_or(0, String::len);
+                let Some(text) = output else { continue };
+                self.output_bytes += text.len().min(Excerpt::SHORT_BYTES);
+                self.long_output_bytes += text.len().saturating_sub(Excerpt::SHORT_BYTES);
+                *text = self.redactor.relative_paths(text);
+                if self.long_output_bytes > OUTPUT_BUDGET {
+                    *text = abridge_output(text, Excerpt::SHORT_BYTES);
+                }
                 output.take_if(|text| text.is_empty() || self.output_bytes > OUTPUT_BUDGET);
             }
             suites[place].tests.push(test);
@@ -175,7 +185,7 @@ mod tests {
     #[test]
     fn a_flood_of_failures_keeps_every_outcome_and_bounded_output() {
         let failure = |number: usize| TestRecord {
-            output: Some("x".repeat(4096)),
+            output: Some("x".repeat(if number < 100 { 100_000 } else { 4096 })),
             ..TestRecord::new(number.to_string(), TestOutcome::Failed)
         };
         let mut records = Records::new(TestRun::default(), Redactor::default());
@@ -183,5 +193,7 @@ mod tests {
         let run = records.finish(&mut RunDetails::default());
         assert_eq!(run.records().count(), 2000);
         assert_eq!(run.records().filter(|(_, test)| test.output.is_some()).count(), 1024);
+        let bytes = run.records().flat_map(|(_, test)| &test.output).map(String::len);
+        assert!(bytes.sum::<usize>() <= 2 * OUTPUT_BUDGET);
     }
 }

@@ -17,6 +17,8 @@ pub struct Run<'a> {
     pub invocation: &'a Invocation,
     /// The repository's root.
     pub root: &'a Path,
+    /// The folder that holds the repository, and the path dependencies that were sent with it.
+    pub source_folder: &'a Path,
     /// The mount through which a Cargo command sees `root`, if it has one. The process that enters
     /// it must be the program `helper`.
     pub mount: Option<&'a Mount>,

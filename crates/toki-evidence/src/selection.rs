@@ -1,4 +1,4 @@
-//! Reads a selection manifest, as editors and shells save it.
+//! Reads the file of required tests, as editors and shells save it.
 
 use std::{fs, path::Path};
 
@@ -10,7 +10,7 @@ pub fn read_selection(path: &Path) -> Result<Selection> {
     bytes.and_then(|bytes| parse(&bytes)).map_err(|cause| {
         Problem::new(
             Code::InvalidSelection,
-            format!("cannot use the selection manifest {}: {cause}", path.display()),
+            format!("cannot use the required tests in {}: {cause}", path.display()),
             r#"give a JSON file such as {"tests":[{"suite":"shop::cart","name":"adds_tax"}]}"#,
         )
     })

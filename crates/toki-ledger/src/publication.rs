@@ -154,11 +154,12 @@ fn request_details(
 /// Returns the part of a receipt that a request's summary shows.
 fn result(payload: &FullReceipt) -> Extended<RunResult, RunDetails> {
     let Exit { ending, exit_code, signal } = payload.exit;
+    let (findings, details) = payload.details.summarize(&payload.asked.request, &payload.evidence);
     let base = RunResult {
         ending: Some(ending),
         exit_code,
         signal,
-        findings: payload.evidence.findings(),
+        findings,
         source: Some(payload.source.identity),
         invalidated: payload.invalidated.clone(),
         compiled: payload.compiled,
@@ -168,8 +169,5 @@ fn result(payload: &FullReceipt) -> Extended<RunResult, RunDetails> {
         artifacts_problem: payload.artifacts_problem.clone(),
         timings_ms: Some(payload.timings_ms),
     };
-    let mut details = payload.details.clone();
-    details.judged_by.clear();
-    details.evidence = Default::default();
     Extended { base, details }
 }

@@ -88,6 +88,17 @@ words! {
     unknown = ExitStatus;
 }
 
+impl JudgedBy {
+    /// Returns the words that follow "judged by" in a sentence about a suite.
+    #[doc(hidden)]
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Output => "the results that it printed",
+            Self::ExitStatus => "its exit status alone",
+        }
+    }
+}
+
 /// A suite of which some or all tests were not started.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]

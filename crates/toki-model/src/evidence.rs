@@ -1,5 +1,6 @@
 //! The evidence of a run: its test results, its compiler messages, and the verdict that follows.
 
+mod abridge;
 mod conditions;
 mod findings;
 mod records;
@@ -9,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use self::{conditions::*, findings::*, records::*, verdict::*};
+pub use self::{abridge::*, conditions::*, findings::*, records::*, verdict::*};
 use crate::{Exit, Tolerant, UnknownValue, tolerance::entries};
 
 /// A run's test results and compiler messages, as its receipt records them.

@@ -34,7 +34,8 @@ pub struct Extended<T, D> {
 
 impl<T: Serialize, D: Serialize> Serialize for Extended<T, D> {
     /// Writes both sets of fields, in order. A key that both have is written once, with its two
-    /// values merged. Reading needs no such step, since each side ignores the other's fields.
+    /// values merged. Reading needs no such step: each side ignores the other's fields, and a
+    /// struct with a flattened field of its own leaves its keys for the next to read.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
         struct Both<'a, T, D> {

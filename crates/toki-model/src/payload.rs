@@ -11,10 +11,11 @@ use serde_json::Value;
 pub use self::verify::Expectation;
 use crate::{
     ActionId, Artifact, Attempt, AttemptState, ChangedFile, Code, Command, Containment, Digest,
-    Ending, Environment, Evidence, Exit, Extended, PlacedSource, Platform, Problem, Project,
-    ReadError, ReceiptId, RelativePath, RequestId, RequestState, Result, RunDetails, Selection,
-    SourceId, Subject, Timestamp, Timings, Tolerant, Toolchain, UnknownValue, WorkerName,
-    WorkspaceMode, looks_secret, read_tolerantly, text::words, tolerance::entries, tolerant,
+    Ending, Environment, Evidence, Exit, Extended, FullDiagnostic, PlacedSource, Platform, Problem,
+    Project, ReadError, ReceiptId, RelativePath, RequestId, RequestState, Result, RunDetails,
+    Selection, SourceId, Subject, Timestamp, Timings, Tolerant, Toolchain, UnknownValue,
+    WorkerName, WorkspaceMode, looks_secret, read_tolerantly, text::words, tolerance::entries,
+    tolerant,
 };
 
 /// The version that this release writes.
@@ -267,6 +268,11 @@ impl FullReceipt {
     /// Reads a receipt as [`ExecutionPayload::read`] does, with the details of its run.
     pub fn read(bytes: &[u8]) -> Result<Self> {
         read(bytes, Schema::Execution)
+    }
+
+    /// Returns the compiler's errors and then its warnings, with their later fields.
+    pub fn diagnostics(&self) -> Vec<FullDiagnostic> {
+        FullDiagnostic::pair(&self.evidence.diagnostics, &self.details.evidence.diagnostics)
     }
 }
 

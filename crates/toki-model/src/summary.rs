@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AttemptId, Code, Command, Ending, Extended, Findings, Platform, Problem, Project, ReceiptId,
-    RelativePath, RequestId, RequestState, RunDetails, SourceId, Subject, Timestamp, Tolerant,
-    UnknownValue, Verdict, WorkerName, WorkspaceMode,
+    AttemptId, Code, Command, Ending, Evidence, Extended, Findings, Platform, Problem, Project,
+    ReceiptId, RelativePath, RequestId, RequestState, RunDetails, SourceId, Subject, Timestamp,
+    Tolerant, UnknownValue, Verdict, WorkerName, WorkspaceMode, evidence::FullFindings,
 };
 
 /// The exit statuses that Toki uses for its own reasons, as opposed to the command's.
@@ -170,6 +170,25 @@ impl Summary {
     }
 }
 
+impl RunDetails {
+    /// Given these details of the receipt of `request`, and its `evidence`, returns the findings
+    /// and the details of its summary.
+    #[doc(hidden)]
+    pub fn summarize(&self, request: &RequestId, evidence: &Evidence) -> (Findings, Self) {
+        let FullFindings { findings, diagnostics, failed_tests, has_more } =
+            evidence.full_findings(&self.evidence.diagnostics);
+        let details = Self {
+            failed_tests,
+            more: has_more.then(|| format!("toki failures {request}")),
+            diagnostics,
+            evidence: Default::default(),
+            judged_by: Default::default(),
+            ..self.clone()
+        };
+        (findings, details)
+    }
+}
+
 impl RunResult {
     /// Returns the exit status of a completed request.
     fn exit_status(&self, allow_no_tests: bool) -> i32 {
@@ -190,6 +209,9 @@ impl RunResult {
         }
     }
 }
+
+#[cfg(test)]
+mod size_tests;
 
 #[cfg(test)]
 mod tests {

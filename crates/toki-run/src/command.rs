@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use toki_cargo::{CargoInvocation, Invocation, SentFiles, SentSource, StartingPoint};
 use toki_model::{
-    Command, Environment, GitSource, ObjectId, RelativePath, Request, Result, Source,
-    ToolchainRequirement,
+    Code, Command, Environment, GitSource, ObjectId, Problem, RelativePath, Request,
+    RequestDetails, Result, Source, ToolchainRequirement,
 };
 use toki_source::Snapshot;
 
@@ -17,6 +17,19 @@ use crate::source::LocalSource;
 /// Fails if Toki does not run this command, as far as that can be told without a checkout.
 pub fn check_command(command: &Command) -> Result<()> {
     command.operation().map(drop)
+}
+
+/// Returns the command with its configured aliases expanded, and Cargo's own `t` spelt `test`.
+fn without_aliases(invocation: &Invocation) -> Command {
+    let mut command = invocation.command().clone();
+    // Cargo treats the `--config` and `-Z` options on the two sides of an alias differently.
+    if let Some(args) = invocation.cargo().map(CargoInvocation::args)
+        && args.subcommand_name() == Some("t")
+        && !(args.has("--config") || args.has("-Z"))
+    {
+        "test".clone_into(&mut command.args[args.global_words().len()]);
+    }
+    command
 }
 
 /// An accepted command that is to run against a local source.
@@ -122,6 +135,47 @@ impl LocalSource {
             Some(command) => Invocation::resolve(command, start).outside_paths(root)?,
             None => toki_cargo::outside_paths(root, &folder)?,
         })
+    }
+
+    /// Fails with `command_mismatch` unless the request `asked` is what typing `required` in the
+    /// checkout's current folder asks for. The working tree must be the source of that request.
+    pub fn require_command(
+        &self,
+        asked: &RequestDetails,
+        required: &Command,
+        variables: &Environment,
+    ) -> Result<()> {
+        let (root, directory) = (self.checkout.root(), self.checkout.directory());
+        let resolve = |command| {
+            let (directory, declared) = (&self.folder(directory), &Environment::default());
+            let start = StartingPoint { directory, environment: variables, declared };
+            let files = SentFiles::WorkingTree(&|file| self.leaves_out_config(file));
+            Invocation::resolve_for_sending(command, start, SentSource { root, files })
+        };
+        let (ran, wanted) = (resolve(&asked.command), resolve(required));
+        // An alias meant on the worker what it means here only if nothing but the source defines it.
+        let is_expansion_known = *ran.requested_command() == asked.command
+            && !asked.inputs.declared.iter().any(|input| input.name.starts_with("CARGO_ALIAS_"));
+        let is_same = *wanted.requested_command() == asked.command
+            || is_expansion_known && without_aliases(&ran) == without_aliases(&wanted);
+        if is_same && asked.directory == *directory {
+            return Ok(());
+        }
+        let describe = |command: &Command, directory: &RelativePath| match directory.as_str() {
+            "" => format!("`{command}` in the repository's root"),
+            folder => format!("`{command}` in {folder}"),
+        };
+        let message = format!(
+            "the receipt is of another command\nreceipt   {}\nrequired  {}",
+            describe(&asked.command, &asked.directory),
+            describe(required, directory)
+        );
+        let hint = if is_same {
+            "verify it from the folder that it ran in, or run the command here and save that receipt"
+        } else {
+            "run the required command and save its receipt; the arguments must match word for word"
+        };
+        Err(Problem::new(Code::CommandMismatch, message, hint))
     }
 
     /// Whether a snapshot of the working tree leaves out this configuration file of Cargo's.

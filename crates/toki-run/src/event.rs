@@ -128,7 +128,7 @@ pub enum Warning {
         /// The platform that the command ran on.
         platform: Platform,
     },
-    /// A selection manifest was given for a command that runs no tests.
+    /// Required tests were given for a command that runs no tests.
     SelectionUnchecked,
     /// This lock file changed both locally and in the run, and the local one was kept.
     LockFileConflict(RelativePath),
@@ -173,7 +173,7 @@ impl Display for Warning {
                 "{variable} was set on this platform and went to {platform}, where it may not work"
             ),
             Self::SelectionUnchecked => {
-                f.write_str("this command runs no tests, so the selection manifest was not checked")
+                f.write_str("this command runs no tests, so the required tests were not checked")
             }
             Self::LockFileConflict(path) => write!(
                 f,

@@ -3,7 +3,7 @@
 use std::{future, time::Duration};
 
 use toki_client::Follower;
-use toki_model::{ExecutionPayload, FullSummary, RequestId, Result, Summary};
+use toki_model::{ExecutionPayload, FullReceipt, FullSummary, RequestId, Result, Summary};
 use toki_source::Checkout;
 use toki_wire::Cursor;
 use tokio_util::sync::CancellationToken;
@@ -97,9 +97,14 @@ impl<'a> RunHandle<'a> {
         self.client.call(async |api| api.cancel(self.id()).await).await
     }
 
-    /// Returns the payload of the request's receipt, or `no_receipt` if it has none.
+    /// Returns the request's receipt, or `no_receipt` if it has none.
+    pub async fn receipt(&self) -> Result<FullReceipt> {
+        FullReceipt::read(&self.client.call(async |api| api.receipt(self.id()).await).await?)
+    }
+
+    /// Returns the released fields of [`Self::receipt`].
     pub async fn payload(&self) -> Result<ExecutionPayload> {
-        ExecutionPayload::read(&self.client.call(async |api| api.receipt(self.id()).await).await?)
+        Ok(self.receipt().await?.base)
     }
 
     /// Downloads the artefacts that the run kept into `folder`.

@@ -31,8 +31,6 @@ pub struct PlanInputs {
     /// The terminal that will show the log, which the worker imitates for the command. Ignored if
     /// no log is delivered, or if several platforms would share it.
     pub terminal: Option<Terminal>,
-    /// Whether to run the checks that can only lead to a warning, and that cost a call of Git.
-    pub wants_warnings: bool,
     /// When the caller began to gather these inputs, which the summary's snapshot time counts from.
     pub started: Instant,
 }
@@ -48,7 +46,6 @@ impl PlanInputs {
             options: PlanOptions::default(),
             wants_log: false,
             terminal: None,
-            wants_warnings: true,
             started: Instant::now(),
         }
     }

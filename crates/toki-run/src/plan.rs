@@ -35,6 +35,8 @@ pub struct RunPlan {
     /// Absent if the worker fetches the source itself.
     pub(crate) local: Option<Arc<LocalSnapshot>>,
     pub(crate) artifact_folder: ArtifactFolder,
+    /// What building it warned of.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 /// A local source and the snapshot that was taken of it.
@@ -56,7 +58,12 @@ impl RunPlan {
     /// Builds one plan for each platform that the options name, or a single plan if they name none.
     ///
     /// This blocks while it snapshots a local source. It does not contact the coordinator.
-    pub fn build(inputs: PlanInputs, mut warn: impl FnMut(Warning)) -> Result<Vec<Self>> {
+    pub fn build(inputs: PlanInputs, mut on_warning: impl FnMut(Warning)) -> Result<Vec<Self>> {
+        let mut warnings = Vec::new();
+        let mut warn = |warning: Warning| {
+            warnings.push(warning.clone());
+            on_warning(warning);
+        };
         let (request, local) = match &inputs.source {
             SourceSpec::Local(source) => {
                 let (request, snapshot) = local_request(&inputs, source, &mut warn)?;
@@ -107,6 +114,7 @@ impl RunPlan {
                 options: request_options.clone(),
                 local: local.clone(),
                 artifact_folder,
+                warnings: warnings.clone(),
             })
         };
         platforms.into_iter().map(plan).collect()
@@ -151,8 +159,7 @@ fn local_request(
     // Each of these waits for Git, so the two small ones run beside the snapshot.
     let (snapshot, (project, not_sent)) = thread::scope(|scope| {
         let lookups = scope.spawn(|| {
-            let not_sent =
-                if inputs.wants_warnings { command.config_files_not_sent() } else { Vec::new() };
+            let not_sent = command.config_files_not_sent();
             (inputs.options.project.clone().map_or_else(|| source.checkout.project(), Ok), not_sent)
         });
         (command.snapshot(), lookups.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))

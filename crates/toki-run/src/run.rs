@@ -41,7 +41,9 @@ impl RunPlan {
         let handle = match self.submit(client, cancel, &mut on_event).await? {
             Admission::Attached(handle) => *handle,
             Admission::Detached(summary) if summary.state.is_active() => {
-                return Ok(RunOutcome { summary: (*summary).into(), fetched: Vec::new() });
+                let mut summary = FullSummary::from(*summary);
+                self.add_warnings(&mut summary, Vec::new());
+                return Ok(RunOutcome { summary, fetched: Vec::new() });
             }
             Admission::Detached(summary) => RunHandle::new(client, summary.request),
         };
@@ -54,14 +56,29 @@ impl RunPlan {
         // differ from this run's.
         summary.allow_no_tests = self.submission.origin.allow_no_tests;
 
+        let mut later_warnings = Vec::new();
+        let mut report = async |event: RunEvent| {
+            if let RunEvent::Warning(warning) = &event {
+                later_warnings.push(warning.clone());
+            }
+            on_event(event).await;
+        };
         for warning in self.warnings_about(&summary) {
-            on_event(RunEvent::Warning(warning)).await;
+            report(RunEvent::Warning(warning)).await;
         }
-        let updated = self.update_lock_files(client, &summary, &mut on_event).await;
-        let fetched = self.fetch_artifacts(client, &summary, &mut on_event).await;
+        let updated = self.update_lock_files(client, &summary, &mut report).await;
+        let fetched = self.fetch_artifacts(client, &summary, &mut report).await;
+        self.add_warnings(&mut summary, later_warnings);
         on_event(RunEvent::End(Box::new(summary.clone()))).await;
         updated?;
         Ok(RunOutcome { summary, fetched: fetched? })
+    }
+
+    /// Puts the plan's warnings before the worker's, and the `later` ones after, as they occurred.
+    fn add_warnings(&self, summary: &mut FullSummary, later: Vec<Warning>) {
+        let warnings = &mut summary.details.warnings;
+        warnings.splice(..0, self.warnings.iter().map(Warning::to_string));
+        warnings.extend(later.iter().map(Warning::to_string));
     }
 
     /// Returns the warnings that depend on where the request ran and what it did.

@@ -145,9 +145,8 @@ impl Invocation {
         let Self { home, folder, local, options, line } = self;
         let connection = Connection::quiet(&home, local);
         let planning = spawn_blocking(move || {
-            let mut inputs = plan_inputs::gather(&home, folder, options, line)?;
-            inputs.wants_warnings = false;
-            RunPlan::build(inputs, drop)
+            // Each plan keeps the warnings for its summary.
+            RunPlan::build(plan_inputs::gather(&home, folder, options, line)?, drop)
         });
         let plans = cancel.run_until_cancelled(planning).await.ok_or_else(interrupted)?;
         let plans = plans.map_err(Problem::internal)??;

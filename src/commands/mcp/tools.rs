@@ -22,8 +22,10 @@ pub(super) fn all() -> Vec<Tool> {
         tool::<RunArguments>(
             "run",
             "Run a build or tests against the working tree, and give a short summary with the \
-             verdict and the first failures and compiler errors. If `state` is still queued or \
-             running, the run goes on: call `wait`. Cancelling this call cancels the run.",
+             verdict, the names of the failed tests, the first failures and compiler errors, and \
+             Toki's warnings. If it has `more`, call `failures` for the rest. If `state` is \
+             still queued or running, the run goes on: call `wait`. Cancelling this call cancels \
+             the run.",
             acts(),
         ),
         tool::<WaitArguments>("wait", "Wait for a request to end, and give its summary.", reads()),
@@ -35,7 +37,8 @@ pub(super) fn all() -> Vec<Tool> {
         tool::<FailuresArguments>(
             "failures",
             "Page through all of a finished request's compiler errors, failed tests with their \
-             output, tests that never reported, and warnings, in that order.",
+             output, tests that never reported, and warnings, in that order. `logs` has the \
+             rest of an entry that is `cut`.",
             reads(),
         ),
         tool::<LogsArguments>(

@@ -68,6 +68,21 @@ fn every_tab_of_a_failed_run_is_shown_and_escaped() {
 }
 
 #[test]
+fn a_run_shows_its_warnings_what_it_left_out_and_each_diagnostics_code_and_column() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn fails() { let n = 1; panic!() }");
+    repo.write("tests/later.rs", "");
+    let toki = lab.home("home").within(&repo);
+    let summary = toki.json("--artifact <img cargo test");
+    UiServer::signed_in(&toki)
+        .get(&format!("/requests/{}", summary["request"].as_str().unwrap()))
+        .assert_contains("Warning: nothing matches --artifact &quot;&lt;img")
+        .assert_contains("(fail-fast): <code>shop::later</code>")
+        .assert_contains("<code>unused_variables</code>")
+        .assert_contains("src/lib.rs:1:26");
+}
+
+#[test]
 fn history_is_paged_filtered_and_escaped() {
     let lab = Lab::new();
     let fleet = lab.fleet("");

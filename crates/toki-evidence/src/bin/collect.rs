@@ -37,6 +37,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let collector = Collector::start(Run {
         invocation: &Invocation::resolve(&Command::new(&program, args), start),
         root: &root,
+        source_folder: &root,
         mount: None,
         environment: &variables,
         declared,

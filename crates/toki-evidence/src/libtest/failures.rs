@@ -11,7 +11,7 @@ use super::listing::without_kind;
 use crate::output::{Excerpt, Lines, Redactor, plain};
 
 /// Bytes to keep of each stream.
-const BUDGET: usize = 8 << 20;
+const BUDGET: usize = 16 << 20;
 
 /// Stdout has a section for each failure, unless capturing is off. Then stderr has its panic.
 pub(crate) struct Failures {
@@ -125,7 +125,8 @@ impl Sections {
     }
 
     fn begin(&mut self, name: &[u8], heading: Heading) {
-        self.bytes += self.all.last().map_or(0, |last| last.excerpt.size());
+        let room = (BUDGET / 2).saturating_sub(self.bytes);
+        self.bytes += self.all.last_mut().map_or(0, |last| last.excerpt.fit(room));
         self.bytes += 2 * (name.len() + size_of::<Section>());
         if self.bytes <= BUDGET {
             let name = String::from_utf8_lossy(name).into_owned();

@@ -3,22 +3,24 @@
 use std::{
     cmp::Reverse,
     ffi::OsString,
-    path::{MAIN_SEPARATOR, Path},
+    path::{MAIN_SEPARATOR, MAIN_SEPARATOR_STR, Path, PathBuf},
     sync::Arc,
 };
 
-use toki_model::looks_secret;
+use toki_model::{abridge_output, looks_secret};
 
-/// Bytes that an excerpt keeps at each end.
-const END: usize = 2048;
+/// The most bytes of an excerpt.
+const MAX_BYTES: usize = 256 << 10;
 /// A shorter value, such as the `1` of a switch, is in every text by chance.
 const SHORTEST_SECRET: usize = 4;
 
 /// A remover of secrets and of the worker's paths from text.
 #[derive(Clone, Default)]
 pub(crate) struct Redactor {
-    /// What to look for and what to put there, in order.
-    replacements: Arc<[(String, &'static str)]>,
+    /// The longest first.
+    secrets: Arc<[String]>,
+    /// The repository's root, and then each folder above it that is part of the source.
+    folders: Arc<[PathBuf]>,
 }
 
 impl Redactor {
@@ -26,40 +28,71 @@ impl Redactor {
         root: &Path,
         environment: impl Iterator<Item = (OsString, OsString)>,
     ) -> Self {
-        let mut replacements = Vec::new();
+        let mut secrets = Vec::new();
         for (name, value) in environment {
             // A shell's `PWD` is its folder, not a password.
             if name != "PWD" && looks_secret(&name.to_string_lossy()) {
                 // Output is read by line, and assertions print values with escapes.
                 for line in value.to_string_lossy().lines().map(str::trim) {
                     let escaped = format!("{line:?}");
-                    let forms = [line, &escaped[1..escaped.len() - 1]].map(str::to_owned);
-                    replacements.extend(forms.map(|form| (form, "[secret]")));
+                    secrets.extend([line, &escaped[1..escaped.len() - 1]].map(str::to_owned));
                 }
             }
         }
-        replacements.retain(|(secret, _)| secret.len() >= SHORTEST_SECRET);
-        replacements.sort_by_key(|(secret, _)| Reverse(secret.len()));
-        replacements.dedup();
-        replacements.push((format!("{}{MAIN_SEPARATOR}", root.display()), ""));
-        Self { replacements: replacements.into() }
+        secrets.retain(|secret| secret.len() >= SHORTEST_SECRET);
+        secrets.sort_by_key(|secret| Reverse(secret.len()));
+        secrets.dedup();
+        Self { secrets: secrets.into(), folders: [root.to_owned()].into() }
+    }
+
+    /// Also makes the paths relative that are outside the repository but inside `source_folder`.
+    pub(crate) fn with_source_folder(self, source_folder: &Path) -> Self {
+        let above = (self.folders.iter().flat_map(|root| root.ancestors().skip(1)))
+            .take_while(|folder| folder.starts_with(source_folder));
+        let folders = self.folders.iter().cloned().chain(above.map(Path::to_owned)).collect();
+        Self { folders, ..self }
     }
 
     pub(crate) fn redact(&self, text: &str) -> String {
-        (self.replacements.iter()).fold(text.to_owned(), |text, (from, to)| text.replace(from, to))
+        let hide = |text: String, secret: &String| text.replace(secret, "[secret]");
+        self.relative_paths(&self.secrets.iter().fold(text.to_owned(), hide))
+    }
+
+    /// Rewrites each path in the source to start from the repository's root, which itself is `.`.
+    pub(crate) fn relative_paths(&self, text: &str) -> String {
+        let continues_name = |c: char| c.is_alphanumeric() || "-_".contains(c);
+        let mut text = text.to_owned();
+        for (up, folder) in self.folders.iter().enumerate() {
+            let folder = folder.to_string_lossy();
+            let mut parts = text.split(&*folder);
+            let mut rewritten = parts.next().unwrap_or_default().to_owned();
+            for after in parts {
+                let parents = vec![".."; up].join(MAIN_SEPARATOR_STR);
+                rewritten.extend(match after.strip_prefix(MAIN_SEPARATOR) {
+                    _ if after.starts_with(continues_name) => [&*folder, after],
+                    _ if up > 0 => [&*parents, after],
+                    Some(inside) => ["", inside],
+                    None => [".", after],
+                });
+            }
+            text = rewritten;
+        }
+        text
     }
 }
 
-/// The start and end of what a test printed, without Rust's backtraces.
+/// What a test or the compiler printed, without Rust's backtraces. If that is very long, it keeps
+/// the start, the panic and the end.
 #[derive(Default)]
 pub(crate) struct Excerpt {
-    head: String,
-    omitted: usize,
-    tail: String,
+    text: String,
     in_backtrace: bool,
 }
 
 impl Excerpt {
+    /// The bytes that each excerpt still keeps once a run's earlier ones have taken much room.
+    pub(crate) const SHORT_BYTES: usize = 4096;
+
     pub(crate) fn of(text: &str, redactor: &Redactor) -> String {
         let mut excerpt = Self::default();
         text.lines().for_each(|line| excerpt.push(line, redactor));
@@ -72,27 +105,21 @@ impl Excerpt {
         if self.in_backtrace || line.starts_with("note: ") && line.contains("`RUST_BACKTRACE=") {
             return;
         }
-        let line = redactor.redact(line) + "\n";
-        let room = if self.tail.is_empty() { END - self.head.len() } else { 0 };
-        let (head, tail) = line.split_at(line.floor_char_boundary(room));
-        self.head += head;
-        self.tail += tail;
-        let excess = self.tail.ceil_char_boundary(self.tail.len().saturating_sub(END));
-        if excess > 0 {
-            self.tail = self.tail[excess..].to_owned();
-            self.omitted += excess;
+        self.text.extend([&redactor.redact(line), "\n"]);
+        if self.text.len() > 8 * MAX_BYTES {
+            self.text = abridge_output(&self.text, MAX_BYTES);
         }
     }
 
-    /// How many bytes it holds.
-    pub(crate) fn size(&self) -> usize {
-        self.head.len() + self.tail.len()
+    /// Shortens it, to [`Self::SHORT_BYTES`] if `room` is too little, and returns its size.
+    pub(crate) fn fit(&mut self, room: usize) -> usize {
+        let limit = if room < MAX_BYTES { Self::SHORT_BYTES } else { MAX_BYTES };
+        self.text = abridge_output(&self.text, limit);
+        self.text.len()
     }
 
     pub(crate) fn finish(self) -> String {
-        let Self { head, omitted, tail, .. } = self;
-        let cut = if omitted > 0 { format!("[… {omitted} bytes …]") } else { String::new() };
-        [head, cut, tail].concat().trim().to_owned()
+        abridge_output(self.text.trim(), MAX_BYTES)
     }
 }
 
@@ -101,11 +128,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_long_text_keeps_its_ends() {
-        let text = format!("first\n{}last", "é\n".repeat(10_000));
+    fn a_long_text_keeps_its_ends_and_its_assertion() {
+        let (noise, assertion) =
+            (format!("{}\n", "é".repeat(500)).repeat(3000), "  left: 1\n right: 2");
+        let text = format!("first\n{noise}{assertion}\n{noise}last");
         let excerpt = Excerpt::of(&text, &Redactor::default());
         assert!(excerpt.starts_with("first\n") && excerpt.ends_with("\nlast"));
-        assert!(excerpt.contains(" bytes …]") && excerpt.len() < 2 * END + 30);
+        assert!(excerpt.contains(assertion) && excerpt.len() <= MAX_BYTES);
+        assert_eq!(Excerpt::of(&excerpt, &Redactor::default()), excerpt);
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn paths_in_the_source_start_from_the_repositorys_root() {
+        let redactor = Redactor::new(Path::new("/w/1/a/shop"), [].into_iter());
+        let redactor = redactor.with_source_folder(Path::new("/w/1"));
+        assert_eq!(
+            redactor.redact("(/w/1/a/shop) /w/1/a/shop/x /w/1/a/shop-dep/y /w/1/b /w/12 /w/z"),
+            "(.) x ../shop-dep/y ../../b /w/12 /w/z"
+        );
     }
 
     #[test]

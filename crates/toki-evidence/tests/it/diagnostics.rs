@@ -2,7 +2,7 @@
 
 use toki_model::{Diagnostic, Level, Verdict::*};
 
-use crate::fixture::Project;
+use crate::fixture::{Project, Ran};
 
 #[test]
 fn a_compile_error_is_found_once_in_every_format_with_its_path_in_the_repository() {
@@ -26,8 +26,10 @@ fn a_compile_error_is_found_once_in_every_format_with_its_path_in_the_repository
         "check --message-format json",
         "test",
     ] {
-        let evidence =
-            project.run(&format!("cargo {command} --manifest-path rust/Cargo.toml")).evidence;
+        let Ran { evidence, details, .. } =
+            project.run(&format!("cargo {command} --manifest-path rust/Cargo.toml"));
+        let error = &details.evidence.diagnostics[0];
+        assert_eq!((error.column, error.code.as_deref()), (Some(5), Some("E0308")), "{command}");
         assert_eq!(evidence.diagnostics, expected, "{command}");
         assert_eq!(evidence.verdict, (command == "test").then_some(Failed));
     }
@@ -39,10 +41,36 @@ fn a_compile_error_is_found_once_in_every_format_with_its_path_in_the_repository
 }
 
 #[test]
+fn help_and_a_lints_name_are_the_same_in_text_and_in_json_and_hold_no_secret() {
+    let source = "pub fn f(x: u32) -> u8 { let _ = \"hunter2\"; x }\npub fn g() { let n = 1; }";
+    let project = Project::library(source).variable("API_TOKEN", "hunter2");
+    for command in ["check", "test", "check --message-format json"] {
+        let ran = project.run(&format!("cargo {command}"));
+        let [error, warning] = &ran.details.evidence.diagnostics[..] else { panic!("{command}") };
+        let proposed =
+            "\n1 | pub fn f(x: u32) -> u8 { let _ = \"[secret]\"; x.try_into().unwrap() }";
+        assert!(error.suggestion.as_ref().unwrap().ends_with(proposed), "{error:?}");
+        assert!(error.rendered.as_ref().unwrap().contains("because of return type"), "{error:?}");
+        assert_eq!(ran.evidence.diagnostics[1].message, "unused variable: `n`");
+        assert_eq!(warning.code.as_deref(), Some("unused_variables"));
+        assert!(warning.suggestion.as_ref().unwrap().ends_with("underscore: `_n`"), "{warning:?}");
+        assert!(!serde_json::to_string(&ran.details).unwrap().contains("hunter2"));
+    }
+    for format in ["short", "json-diagnostic-short"] {
+        let found = project.run(&format!("cargo check --message-format {format}")).details.evidence;
+        let [error, warning] = &found.diagnostics[..] else { panic!("{format}") };
+        assert!(warning.suggestion.as_ref().unwrap().ends_with("underscore: `_n`"), "{warning:?}");
+        let proposes = error.suggestion.as_ref().is_some_and(|it| it.contains(".try_into()"));
+        assert_eq!(proposes, format != "short", "{error:?}");
+    }
+}
+
+#[test]
 fn a_broken_manifest_or_build_script_fails_with_its_cause() {
     let project = Project::library("").file("build.rs", r#"fn main() { panic!("no libfoo") }"#);
     let findings = project.run("cargo test").expect(Failed, [0; 4]);
     assert!(findings.diagnostics[0].message.contains("no libfoo"), "{findings:?}");
+    assert!(findings.diagnostics[0].message.contains(" (.)`"), "{findings:?}");
     let findings =
         project.file("Cargo.toml", "[package").compare("cargo test").expect(Failed, [0; 4]);
     assert_eq!(findings.diagnostics[0].file.as_deref(), Some("Cargo.toml"));

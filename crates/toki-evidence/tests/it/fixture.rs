@@ -102,6 +102,7 @@ impl Project {
         let mut collector = Collector::start(Run {
             invocation: &Invocation::resolve(&command(line), start),
             root: &self.root(),
+            source_folder: &self.root(),
             mount: None,
             environment: &self.environment(),
             declared: &self.declared,

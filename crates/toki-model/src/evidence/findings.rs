@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Counts, Diagnostic, Evidence, TestId, TestOutcome, TestRun, Verdict, verdict::Reconciliation,
+    Counts, Diagnostic, DiagnosticDetails, Evidence, FullDiagnostic, TestId, TestOutcome,
+    TestRecord, TestRun, Verdict, abridge, abridge_output, is_abridged, largest_fitting,
+    verdict::Reconciliation,
 };
 use crate::{FailureHistory, Tolerant, UnknownValue, tolerant};
 
@@ -13,10 +15,21 @@ use crate::{FailureHistory, Tolerant, UnknownValue, tolerant};
 const MAX_FAILURES: usize = 5;
 const MAX_DIAGNOSTICS: usize = 5;
 const MAX_UNREPORTED: usize = 10;
-/// The most bytes of test output, shared between the listed failures.
-const MAX_OUTPUT_BYTES: usize = 1200;
-/// The most bytes of any other text.
+/// The most failed tests that a summary names.
+const MAX_NAMED: usize = 200;
+/// The most bytes of a reason, and of a name in `failures` or `unreported`.
 const MAX_TEXT_BYTES: usize = 300;
+/// The most bytes of a name in `failedTests`.
+const MAX_NAME_BYTES: usize = 1000;
+/// The most bytes of JSON that findings take, besides the names of tests. A summary's other fields
+/// have the rest of its 8,000 bytes.
+const MAX_JSON_BYTES: usize = 6500;
+/// The most bytes of JSON that test history later adds to a failure.
+const HISTORY_BYTES: usize = 350;
+/// The most bytes of one test's output, or of one text of a diagnostic, if there is room.
+const MAX_SHARE: usize = 600;
+/// How many such shares the first failed test gets or, if none failed, the first diagnostic.
+const FIRST_SHARES: usize = 10;
 
 /// An excerpt of a run's evidence: the verdict, the counts, and the first few failures.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -61,7 +74,7 @@ pub struct Failure {
     pub suite: String,
     /// The test's name within its suite.
     pub name: String,
-    /// The start and end of what it printed.
+    /// What it printed. If that is long: its start, its panic and its end.
     pub output: String,
     /// What test history knows of this failure. The coordinator adds it when the summary is read.
     #[serde(flatten)]
@@ -89,35 +102,74 @@ impl Omitted {
     }
 }
 
+/// Findings, with what a summary's later fields hold of the same evidence.
+pub(crate) struct FullFindings {
+    pub(crate) findings: Findings,
+    /// The later fields of each diagnostic in `findings`.
+    pub(crate) diagnostics: Vec<DiagnosticDetails>,
+    pub(crate) failed_tests: Vec<TestId>,
+    /// Whether the evidence has more to say about a failure or a diagnostic.
+    pub(crate) has_more: bool,
+}
+
 impl Evidence {
     /// Returns the excerpt of this evidence that a summary holds.
     pub fn findings(&self) -> Findings {
-        let brief = |full: &Diagnostic| Diagnostic {
-            level: full.level,
-            file: full.file.as_deref().map(|file| abridge(file, MAX_TEXT_BYTES)),
-            line: full.line,
-            message: abridge(&full.message, MAX_TEXT_BYTES),
+        self.full_findings(&[]).findings
+    }
+
+    /// Returns the findings, with their texts as long as [`MAX_JSON_BYTES`] allows. `details` are
+    /// the later fields of the diagnostics.
+    pub(crate) fn full_findings(&self, details: &[DiagnosticDetails]) -> FullFindings {
+        let records = self.run.iter().flat_map(TestRun::records);
+        let failed: Vec<_> = records
+            .filter(|(_, test)| test.outcome == TestOutcome::Failed)
+            .take(MAX_NAMED)
+            .collect();
+        let failed_tests = (failed.iter())
+            .map(|(suite, test)| abridged_id(suite, &test.name, MAX_NAME_BYTES))
+            .collect();
+        let listed = Listed {
+            failed: &failed[..failed.len().min(MAX_FAILURES)],
+            diagnostics: FullDiagnostic::pair(
+                &self.diagnostics[..self.diagnostics.len().min(MAX_DIAGNOSTICS)],
+                details,
+            ),
         };
-        let diagnostics: Vec<_> =
-            self.diagnostics.iter().take(MAX_DIAGNOSTICS).map(brief).collect();
-        let left_out =
-            self.diagnostics_omitted.saturating_add(self.diagnostics.len() - diagnostics.len());
-        let omitted = Omitted { diagnostics: left_out, ..Omitted::default() };
-        let mut findings =
-            Findings { verdict: self.verdict, diagnostics, omitted, ..Findings::default() };
+        let mut findings = self.counts(&listed);
+        let room = MAX_JSON_BYTES - HISTORY_BYTES * listed.failed.len();
+        let counts_bytes = json_bytes(&Findings { unreported: Vec::new(), ..findings.clone() });
+        let share =
+            largest_fitting(MAX_SHARE, |share| counts_bytes + listed.json_bytes(share) <= room);
+
+        findings.failures = listed.failures(share);
+        let diagnostics: Vec<DiagnosticDetails>;
+        (findings.diagnostics, diagnostics) =
+            listed.diagnostics(share).into_iter().map(|it| (it.base, it.details)).unzip();
+        let mut texts = (findings.failures.iter().map(|failure| &failure.output))
+            .chain(findings.diagnostics.iter().map(|diagnostic| &diagnostic.message))
+            .chain(diagnostics.iter().flat_map(|details| &details.suggestion));
+        let has_more = !findings.omitted.is_nothing()
+            || texts.any(|text| is_abridged(text))
+            || listed.diagnostics.iter().any(|it| it.details.rendered.is_some());
+        FullFindings { findings, diagnostics, failed_tests, has_more }
+    }
+
+    /// Returns the findings without the `listed` failures and diagnostics.
+    fn counts(&self, listed: &Listed<'_>) -> Findings {
+        let unlisted = self.diagnostics.len() - listed.diagnostics.len();
+        let diagnostics = self.diagnostics_omitted.saturating_add(unlisted);
+        let omitted = Omitted { diagnostics, ..Omitted::default() };
+        let mut findings = Findings { verdict: self.verdict, omitted, ..Findings::default() };
         let Some(run) = &self.run else { return findings };
 
         let reconciled = Reconciliation::of(run);
         findings.tests = Some(reconciled.counts);
-        findings.failures = failures(run);
-        findings.omitted.failures =
-            reconciled.counts.failed.saturating_sub(findings.failures.len());
+        findings.omitted.failures = reconciled.counts.failed.saturating_sub(listed.failed.len());
         if self.verdict == Some(Verdict::Incomplete) {
             findings.reason = Some(reason(run, &reconciled));
             findings.unreported = (reconciled.unreported.iter().take(MAX_UNREPORTED))
-                .map(|(suite, name)| {
-                    TestId::new(abridge(suite, MAX_TEXT_BYTES), abridge(name, MAX_TEXT_BYTES))
-                })
+                .map(|(suite, name)| abridged_id(suite, name, MAX_TEXT_BYTES))
                 .collect();
             findings.omitted.unreported = reconciled.unreported.len() - findings.unreported.len();
         }
@@ -125,21 +177,69 @@ impl Evidence {
     }
 }
 
-/// Returns the first failed tests, with their output shortened.
-fn failures(run: &TestRun) -> Vec<Failure> {
-    let failed = run.records().filter(|(_, test)| test.outcome == TestOutcome::Failed);
-    let shown: Vec<_> = failed.take(MAX_FAILURES).collect();
-    (shown.iter())
-        .map(|(suite, test)| Failure {
-            suite: abridge(suite, MAX_TEXT_BYTES),
-            name: abridge(&test.name, MAX_TEXT_BYTES),
-            output: abridge(
-                test.output.as_deref().unwrap_or_default(),
-                MAX_OUTPUT_BYTES / shown.len(),
-            ),
-            reputation: FailureHistory::default(),
-        })
-        .collect()
+impl TestRun {
+    /// Returns every test that should have reported a result and did not, required ones included.
+    #[doc(hidden)]
+    pub fn unreported(&self) -> Vec<TestId> {
+        let tests = Reconciliation::of(self).unreported;
+        tests.into_iter().map(|(suite, name)| TestId::new(suite, name)).collect()
+    }
+}
+
+/// The failed tests and the diagnostics that findings list, before their texts are shortened.
+struct Listed<'a> {
+    failed: &'a [(&'a str, &'a TestRecord)],
+    diagnostics: Vec<FullDiagnostic>,
+}
+
+impl Listed<'_> {
+    /// Returns the failures, with `share` bytes for each output but the first.
+    fn failures(&self, share: usize) -> Vec<Failure> {
+        let failure = |(at, (suite, test)): (usize, &(&str, &TestRecord))| {
+            let TestId { suite, name } = abridged_id(suite, &test.name, MAX_TEXT_BYTES);
+            let limit = if at == 0 { FIRST_SHARES * share } else { share };
+            let output = abridge_output(test.output.as_deref().unwrap_or_default(), limit);
+            Failure { suite, name, output, reputation: FailureHistory::default() }
+        };
+        self.failed.iter().enumerate().map(failure).collect()
+    }
+
+    /// Returns the diagnostics, with `share` bytes for each text but those of a first failure.
+    fn diagnostics(&self, share: usize) -> Vec<FullDiagnostic> {
+        let cut = |text: &Option<String>, limit| text.as_deref().map(|text| abridge(text, limit));
+        let brief = |(at, FullDiagnostic { base, details }): (usize, &FullDiagnostic)| {
+            let limit =
+                if at == 0 && self.failed.is_empty() { FIRST_SHARES * share } else { share };
+            let message = abridge_output(&base.message, limit);
+            FullDiagnostic {
+                base: Diagnostic { file: cut(&base.file, share), message, ..*base },
+                details: DiagnosticDetails {
+                    column: details.column,
+                    code: cut(&details.code, share),
+                    suggestion: details.suggestion.as_deref().map(|it| abridge_output(it, limit)),
+                    rendered: None,
+                },
+            }
+        };
+        self.diagnostics.iter().enumerate().map(brief).collect()
+    }
+
+    /// Returns the size of both lists as JSON, besides the names of tests.
+    fn json_bytes(&self, share: usize) -> usize {
+        let mut failures = self.failures(share);
+        for failure in &mut failures {
+            (failure.suite, failure.name) = Default::default();
+        }
+        json_bytes(&(failures, self.diagnostics(share)))
+    }
+}
+
+fn json_bytes(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).expect("findings have only string keys").len()
+}
+
+fn abridged_id(suite: &str, name: &str, limit: usize) -> TestId {
+    TestId::new(abridge(suite, limit), abridge(name, limit))
 }
 
 /// Explains why a run's verdict is `incomplete`.
@@ -165,16 +265,6 @@ fn reason(run: &TestRun, reconciled: &Reconciliation<'_>) -> String {
     }
 }
 
-/// Shortens `text` to about `limit` bytes by replacing its middle with the number of bytes removed.
-pub fn abridge(text: &str, limit: usize) -> String {
-    if text.len() <= limit {
-        return text.to_owned();
-    }
-    let head = text.floor_char_boundary(limit / 2);
-    let tail = text.ceil_char_boundary(text.len() - limit / 2);
-    format!("{}[… {} bytes …]{}", &text[..head], tail - head, &text[tail..])
-}
-
 #[cfg(test)]
 mod tests {
     use super::{super::verdict::tests::run_of, TestOutcome::*, *};
@@ -197,7 +287,8 @@ mod tests {
             Evidence { diagnostics: vec![diagnostic; 50], diagnostics_omitted: 7, ..evidence(run) };
         let findings = evidence.findings();
         assert_eq!(findings.omitted, Omitted { failures: 995, diagnostics: 52, unreported: 0 });
-        assert!(serde_json::to_string(&findings).unwrap().len() < 4000);
+        assert!(json_bytes(&findings) < MAX_JSON_BYTES - MAX_FAILURES * HISTORY_BYTES + 100);
+        assert!(findings.failures[0].output.len() > 5 * findings.failures[1].output.len());
     }
 
     #[test]

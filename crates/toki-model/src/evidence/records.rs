@@ -42,7 +42,7 @@ impl fmt::Display for TestId {
     }
 }
 
-/// A selection manifest: the tests that must run.
+/// The required tests: those that must run and pass.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Selection {
     /// The tests. If one is skipped or does not report, the run does not pass.
@@ -57,7 +57,7 @@ pub struct TestRun {
     pub configuration: Configuration,
     /// The kind of machine that they ran on.
     pub machine: Machine,
-    /// The request's selection manifest, if it has one.
+    /// The tests that the request required, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<Selection>,
     /// Whether the tests failed to compile.
@@ -117,7 +117,7 @@ pub struct TestRecord {
     /// How long its last try took, in microseconds. Absent if that is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration_us: Option<u64>,
-    /// The start and end of what a failed test printed.
+    /// What a failed test printed. `[… N bytes …]` stands for a part that is only in the log.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
     /// Earlier tries, oldest first, which failed and which the runner repeated.
@@ -163,7 +163,7 @@ pub struct FailedTry {
     /// How long it took, in microseconds. Absent if that is not known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub duration_us: Option<u64>,
-    /// The start and end of what it printed.
+    /// What it printed, shortened as a failed test's output is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
 }
@@ -196,6 +196,9 @@ pub struct DiagnosticDetails {
     /// The compiler's help, with the replacement that it proposes, if any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suggestion: Option<String>,
+    /// Only in a receipt, for an error: all of it, as the compiler printed it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rendered: Option<String>,
 }
 
 /// A diagnostic, with its later fields.
@@ -216,6 +219,12 @@ impl FullDiagnostic {
             details: details.get(at).cloned().unwrap_or_default(),
         };
         diagnostics.iter().enumerate().map(pair).collect()
+    }
+
+    /// Returns `FILE:LINE:COLUMN`, as far as those are known.
+    pub fn location(&self) -> Option<String> {
+        let numbers = [self.line, self.details.column].into_iter().map_while(|number| number);
+        Some(numbers.fold(self.file.clone()?, |text, number| format!("{text}:{number}")))
     }
 }
 

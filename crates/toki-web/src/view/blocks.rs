@@ -4,9 +4,12 @@ use std::fmt::Display;
 
 use anstyle::Style;
 use maud::{Markup, Render, html};
-use toki_model::Problem;
+use toki_model::{Problem, abridge_output};
 
 use super::{Tone, ansi, format, status::Icon};
+
+/// The most bytes of one test's output on a page. The log has the rest.
+const MAX_OUTPUT_BYTES: usize = 16 << 10;
 
 /// Renders a titled box, with `aside` beside the title.
 pub(crate) fn card(title: &str, aside: impl Render, body: Markup) -> Markup {
@@ -119,6 +122,7 @@ pub(crate) fn problem(tone: Tone, Problem { code, message, hint }: &Problem) -> 
 
 /// Renders a program's output, with its terminal colours.
 pub(crate) fn terminal_output(text: &str) -> Markup {
-    let lines = ansi::lines(Style::new(), text.trim_matches('\n').as_bytes());
+    let text = abridge_output(text.trim_matches('\n'), MAX_OUTPUT_BYTES);
+    let lines = ansi::lines(Style::new(), text.as_bytes());
     html! { pre.terminal tabindex="0" { @for line in lines { (line) "\n" } } }
 }

@@ -106,6 +106,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let collector = Collector::start(toki_evidence::Run {
         invocation: workspace.invocation(),
         root: workspace.root(),
+        source_folder: &workspace.source_folder(),
         mount: workspace.mount(),
         environment: &variables,
         declared: &request.env,

@@ -2,7 +2,8 @@
 
 use maud::{Markup, html};
 use toki_model::{
-    Diagnostic, ExecutionPayload, FailureHistory, Level, TestId, TestOutcome, TestRecord, TestRun,
+    FailureHistory, FullDiagnostic, FullReceipt, Level, RunDetails, TestId, TestOutcome,
+    TestRecord, TestRun,
 };
 
 use super::RequestView;
@@ -17,7 +18,7 @@ const MAX_SHOWN: usize = 10;
 /// The number of failed tests whose output is visible without a click.
 const EXPANDED: usize = 3;
 
-pub(super) fn all(request: &RequestView, receipt: Option<&ExecutionPayload>) -> Markup {
+pub(super) fn all(request: &RequestView, receipt: Option<&FullReceipt>) -> Markup {
     let result = &request.summary.result;
     let evidence = receipt.map(|receipt| &receipt.evidence);
     html! {
@@ -40,8 +41,28 @@ pub(super) fn all(request: &RequestView, receipt: Option<&ExecutionPayload>) -> 
                 },
             ))
         }
+        @if let Some(receipt) = receipt { (warnings(&receipt.details)) }
         @if let Some(run) = evidence.and_then(|it| it.run.as_ref()) { (tests(request, run)) }
-        @if let Some(it) = evidence { (diagnostics(&it.diagnostics, it.diagnostics_omitted)) }
+        @if let Some(it) = receipt { (diagnostics(&it.diagnostics(), it.evidence.diagnostics_omitted)) }
+    }
+}
+
+/// Renders the worker's warnings, and the suites that were left out.
+fn warnings(RunDetails { warnings, not_run, .. }: &RunDetails) -> Markup {
+    let notice = html! {
+        @for warning in warnings { p { "Warning: " (format::message(&format::printable(warning))) } }
+        @for left_out in not_run.iter().take(MAX_SHOWN) {
+            p.quiet {
+                "Not run, wholly or partly (" (left_out.reason.as_str()) "): "
+                code { (format::printable(&left_out.suite)) }
+            }
+        }
+        @if not_run.len() > MAX_SHOWN {
+            p.quiet { "and " (format::count(not_run.len() - MAX_SHOWN, "more suite")) }
+        }
+    };
+    html! {
+        @if !warnings.is_empty() || !not_run.is_empty() { (blocks::notice(Tone::Doubtful, notice)) }
     }
 }
 
@@ -96,19 +117,22 @@ fn history_tag(FailureHistory { flaky, already_failing }: &FailureHistory) -> Ma
     }
 }
 
-fn diagnostics(all: &[Diagnostic], omitted: usize) -> Markup {
+fn diagnostics(all: &[FullDiagnostic], omitted: usize) -> Markup {
     let more = omitted.saturating_add(all.len().saturating_sub(MAX_SHOWN));
     let list = html! {
         ul.diagnostics {
-            @for Diagnostic { level, file, line, message } in all.iter().take(MAX_SHOWN) {
+            @for diagnostic in all.iter().take(MAX_SHOWN) {
                 li {
                     (status::tag(
-                        if *level == Level::Error { Tone::Bad } else { Tone::Doubtful },
-                        level.as_str(),
+                        if diagnostic.level == Level::Error { Tone::Bad } else { Tone::Doubtful },
+                        diagnostic.level.as_str(),
                     ))
-                    span { (format::message(&format::printable(message))) }
-                    @if let Some(file) = file {
-                        code.quiet { (format::printable(file)) @if let Some(line) = line { ":" (line) } }
+                    span {
+                        @if let Some(code) = &diagnostic.details.code { code { (format::printable(code)) } " " }
+                        (format::message(&format::printable(&diagnostic.message)))
+                    }
+                    @if let Some(location) = diagnostic.location() {
+                        code.quiet { (format::printable(location)) }
                     }
                 }
             }

@@ -13,9 +13,7 @@ use std::sync::Arc;
 use axum::{extract::FromRequestParts, http::request::Parts};
 use maud::{Markup, html};
 use toki_client::{Client, Follower};
-use toki_model::{
-    Attempt, ExecutionPayload, RequestState, Result, Summary, Timestamp, Timings, millis,
-};
+use toki_model::{Attempt, FullReceipt, RequestState, Result, Summary, Timestamp, Timings, millis};
 use toki_wire::{Cursor, Event, Progress};
 
 use crate::{
@@ -72,11 +70,11 @@ impl FromRequestParts<Arc<AppState>> for RequestView {
 
 impl RequestView {
     /// Fetches the receipt, or returns `None` if the request has not completed.
-    async fn receipt(&self) -> Result<Option<ExecutionPayload>> {
+    async fn receipt(&self) -> Result<Option<FullReceipt>> {
         if self.summary.result.receipt.is_none() {
             return Ok(None);
         }
-        ExecutionPayload::read(&self.client.receipt(&self.summary.request).await?).map(Some)
+        FullReceipt::read(&self.client.receipt(&self.summary.request).await?).map(Some)
     }
 
     /// Returns the request's URL with `rest` appended.

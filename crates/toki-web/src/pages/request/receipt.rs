@@ -2,7 +2,9 @@
 
 use axum::response::Response;
 use maud::{Markup, html};
-use toki_model::{Completeness, Containment, ExecutionPayload, Figure, Input, Limits, RequestId};
+use toki_model::{
+    Completeness, Containment, ExecutionPayload, Figure, FullReceipt, Input, Limits, RequestId,
+};
 
 use super::{RequestView, Tab};
 use crate::{
@@ -40,11 +42,18 @@ pub(crate) async fn download(
     Ok(attachment(&format!("{id}.json"), client.receipt(&id).await?.into()))
 }
 
-fn overview(receipt: &ExecutionPayload) -> Markup {
+fn overview(receipt: &FullReceipt) -> Markup {
+    let judged_by = &receipt.details.judged_by;
+    let judged = html! {
+        @for (suite, by) in judged_by {
+            div { code { (format::printable(suite)) } " by " (by.describe()) }
+        }
+    };
     facts([
         ("Id", code(&receipt.receipt)),
         ("Published", Some(format::time(receipt.published_at))),
         ("Verdict", receipt.evidence.verdict.and_then(text)),
+        ("Judged", (!judged_by.is_empty()).then_some(judged)),
         ("Action", code(&receipt.action)),
         ("Action key", code(receipt.action_key)),
         ("Class", text(receipt.hermeticity)),
