@@ -51,6 +51,59 @@ fn a_manifests_tests_must_all_run() {
 }
 
 #[test]
+fn required_tests_come_from_the_flag_or_the_key_and_are_no_filter() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn one() {}\n#[test] fn two() {}");
+    let tests = |name| json!([{ "suite": "shop", "name": name }]);
+    for name in ["one", "two"] {
+        repo.write(&format!("{name}.json"), json!({ "tests": tests(name) }).to_string());
+    }
+    // The key's path starts from the root, and the flag's from the current folder.
+    let toki = lab.home("user").within(repo.0.join("src"));
+    let whole = toki.run("--json --require-tests ../two.json cargo test --lib").succeeded().json();
+    assert_eq!(whole["tests"]["passed"], 2);
+    for key in ["require-tests", "select"] {
+        repo.write("toki.toml", format!("{key} = 'two.json'"));
+        let filtered = toki.run("--json --allow-no-tests cargo test --lib one").exited(4).json();
+        assert_eq!(filtered["verdict"], "incomplete");
+        assert_eq!(filtered["unreported"], tests("two"));
+    }
+    toki.run("--require-tests ../one.json cargo test --lib one").succeeded();
+    let unchecked = toki.run("--json cargo test --lib --no-run").succeeded().json();
+    assert!(unchecked["warnings"][0].as_str().unwrap().contains("not checked"), "{unchecked}");
+    toki.assert_fails_with("--require-tests one.json cargo test", "invalid_selection");
+}
+
+#[test]
+fn a_suite_that_reads_its_arguments_is_told_of_plain_suites_and_passes_with_that_key() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn logged() {}");
+    let strict = "#[test] fn t() { if std::env::args().len() > 1 { std::process::exit(2) } }";
+    repo.write("tests/cli.rs", strict);
+    let toki = lab.home("user").within(&repo);
+    let (line, cure) = ("cargo test --tests", r#"plain-suites = ["shop::cli"]"#);
+    let stderr = toki.run(line).exited(2).stderr;
+    let warning = stderr.lines().find_map(|it| it.strip_prefix("toki: warning: ")).unwrap();
+    assert!(warning.contains(cure), "{stderr}");
+    assert_eq!(toki.json("show last")["warnings"], json!([warning]));
+
+    repo.write("toki.toml", cure);
+    let summary = toki.run(&format!("--json {line}")).succeeded().json();
+    assert!(summary["tests"]["passed"] == 2 && summary.get("warnings").is_none(), "{summary}");
+    assert_eq!(toki.json("receipt last")["judgedBy"], json!({ "shop::cli": "output" }));
+
+    repo.write("tests/cli.rs", "#[test] fn t() { std::process::exit(0) }");
+    let summary = toki.run(&format!("--json {line}")).exited(4).json();
+    assert_eq!(summary["unreported"], json!([{ "suite": "shop::cli", "name": "t" }]));
+    repo.write("tests/cli.rs", "#[test] fn t() { assert_eq!(1, 2) }");
+    let failure = toki.run(&format!("--json {line}")).exited(101).json()["failures"][0].take();
+    assert!(failure["output"].as_str().unwrap().ends_with(" right: 2"), "{failure}");
+
+    repo.write("toki.toml", "plain-suites = ['shop::[']");
+    toki.assert_fails_with(line, "invalid_configuration");
+}
+
+#[test]
 fn failures_and_diagnostics_reach_the_summary_as_text() {
     let lab = Lab::new();
     let repo = lab.library(r#"#[test] fn adds_tax() { panic!("<b>\x1b[2Jwrong</b>") }"#);
