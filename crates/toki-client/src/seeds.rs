@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use toki_model::{Digest, Result};
-use toki_wire::{NearestSeed, NewSeed, SeedQuery};
+use toki_wire::{AbandonedSeed, NearestSeed, NewSeed, SeedQuery};
 
 use crate::Client;
 
@@ -16,6 +16,11 @@ impl Client {
     /// Offers a seed, whose blobs have been uploaded, to other workers.
     pub async fn publish_seed(&self, seed: &NewSeed) -> Result<()> {
         self.json(self.call(Method::POST, &["seeds"])?.json(seed)).await
+    }
+
+    /// Frees the blobs of a seed that will not be published, unless another seed needs them.
+    pub async fn abandon_seed(&self, seed: &AbandonedSeed) -> Result<()> {
+        self.json(self.call(Method::POST, &["seeds", "abandon"])?.json(seed)).await
     }
 
     /// Uploads one blob of a seed.

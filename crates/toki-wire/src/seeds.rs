@@ -47,6 +47,13 @@ pub struct NewSeed {
     pub build_ms: u64,
 }
 
+/// A seed that will not be published.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AbandonedSeed {
+    /// The digests of the blobs that may have been uploaded for it.
+    pub blobs: Vec<Digest>,
+}
+
 /// The seed that is nearest to what a worker wants.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

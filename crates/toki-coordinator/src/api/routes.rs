@@ -54,6 +54,7 @@ pub fn routes() -> Vec<Route> {
 
         row(POST, "/v1/seeds", WORKERS, "seeds_publish", seeds::publish),
         row(POST, "/v1/seeds/nearest", WORKERS, "seeds_nearest", seeds::nearest),
+        row(POST, "/v1/seeds/abandon", WORKERS, "seeds_abandon", seeds::abandon),
         row(PUT, "/v1/seeds/blobs/{digest}", WORKERS, "seeds_put_blob", seeds::put_blob),
         row(GET, "/v1/seeds/blobs/{digest}", WORKERS, "seeds_get_blob", seeds::get_blob),
         row(DELETE, "/v1/seeds/blobs/{digest}", WORKERS, "seeds_discard_blob", seeds::discard_blob),

@@ -2,7 +2,7 @@
 
 use axum::{Json, body::Body as Stream, response::Response};
 use toki_model::Digest;
-use toki_wire::{NearestSeed, NewSeed, SeedQuery};
+use toki_wire::{AbandonedSeed, NearestSeed, NewSeed, SeedQuery};
 use tokio::task::block_in_place;
 
 use super::{
@@ -30,6 +30,11 @@ pub(super) async fn publish(
     let (project, by) = (seed.label.project.as_str(), &caller.identity.subject);
     tracing::info!(%by, seed = %seed.id, ?project, "published a seed");
     Ok(Json(()))
+}
+
+/// Frees the blobs of a seed that will not be published.
+pub(super) async fn abandon(app: State, Body(seed): Body<AbandonedSeed>) -> JsonResult<()> {
+    Ok(Json(block_in_place(|| app.hub.blobs().abandon_seed_blobs(&seed.blobs))?))
 }
 
 /// Stores the body as a seed's blob, if it has the digest in the path.

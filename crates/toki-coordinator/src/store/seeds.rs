@@ -45,6 +45,12 @@ impl BlobStore {
         Ok(())
     }
 
+    /// Deletes the blobs of a seed that will not be published, unless another seed needs them.
+    pub(crate) fn abandon_seed_blobs(&self, digests: &[Digest]) -> Result<()> {
+        self.remove_objects(&self.ledger.abandon_seed_blobs(digests)?);
+        Ok(())
+    }
+
     /// Deletes a seed's blob, and every seed that needs it.
     pub(crate) fn discard_seed_blob(&self, digest: &Digest) -> Result<()> {
         self.remove_objects(&self.ledger.discard_seed_blob(digest)?);

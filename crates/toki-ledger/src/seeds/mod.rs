@@ -113,6 +113,14 @@ impl Ledger {
         .map(|((), objects)| objects)
     }
 
+    /// Gives up the blobs of a seed that will not be published. Those that another seed needs stay.
+    /// Returns the objects to delete.
+    pub fn abandon_seed_blobs(&self, digests: &[Digest]) -> Result<Vec<ObjectName>> {
+        let sql = "UPDATE seed_blobs SET pending_since = NULL WHERE digest = $1";
+        self.change_seeds(|tx| digests.iter().try_for_each(|digest| tx.run(sql, &[digest])))
+            .map(|((), objects)| objects)
+    }
+
     /// Removes a blob, and so every seed that needs it. Returns the objects to delete.
     pub fn discard_seed_blob(&self, digest: &Digest) -> Result<Vec<ObjectName>> {
         let sql = "DELETE FROM seed_blobs WHERE digest = $1 RETURNING object";

@@ -13,6 +13,7 @@ on_both!(
     the_nearest_seed_has_the_key_and_then_the_command_and_the_source,
     the_most_recently_used_seeds_that_fit_stay_with_their_shared_packs,
     a_seed_goes_with_any_of_its_blobs,
+    an_abandoned_seed_frees_its_own_blobs_and_spares_the_packs_of_others,
     a_restore_forgets_the_seeds_whose_objects_are_missing,
 );
 
@@ -96,6 +97,18 @@ fn a_seed_goes_with_any_of_its_blobs(f: &Fixture) {
     assert_eq!(f.ledger.drop_seeds(Some(&"other".parse().unwrap())).unwrap().0, 0);
     assert_eq!(f.ledger.drop_seeds(None).unwrap().0, 1);
     assert_eq!(f.ledger.locate_seed_blob(&digest("pack")).unwrap(), None);
+}
+
+fn an_abandoned_seed_frees_its_own_blobs_and_spares_the_packs_of_others(f: &Fixture) {
+    publish(f, "live", label("test", "a"));
+    for blob in ["pack", "own"] {
+        f.ledger.record_seed_blob(&object(blob), BLOB_BYTES).unwrap();
+    }
+    let abandoned = ["pack", "own", "never stored"].map(digest);
+    assert_eq!(f.ledger.abandon_seed_blobs(&abandoned).unwrap(), [object("own")]);
+    assert_eq!(nearest(f, &label("test", "a")), Some(digest("live")));
+    assert_eq!(f.ledger.locate_seed_blob(&digest("pack")).unwrap(), Some(object("pack")));
+    assert_eq!(f.ledger.locate_seed_blob(&digest("own")).unwrap(), None);
 }
 
 fn a_restore_forgets_the_seeds_whose_objects_are_missing(f: &Fixture) {

@@ -8,7 +8,7 @@ use std::{
 
 use toki_model::{Code, Digest, Problem, Result, millis};
 use toki_seed::Manifest;
-use toki_wire::{NearestSeed, NewSeed, SeedQuery, SeedTerms};
+use toki_wire::{AbandonedSeed, NearestSeed, NewSeed, SeedQuery, SeedTerms};
 use toki_workspace::{BuildTime, Seed, SeedMaker, Workspace};
 use tokio_util::sync::CancellationToken;
 
@@ -86,41 +86,46 @@ impl Publisher {
         lower_thread_priority();
         let base = (nearest.as_ref())
             .and_then(|seed| runtime.block_on(self.store.manifest(&seed.id, &self.label)).ok());
-        let manifest = self.upload_packs(&seed, base.as_ref())?;
+        let mut blobs = Vec::new();
+        let published = self.upload(&seed, base.as_ref(), built, &mut blobs);
+        // Until they expired, the blobs would count against the budget and keep out other seeds.
+        if published.is_err() && !blobs.is_empty() {
+            _ = runtime.block_on(client.abandon_seed(&AbandonedSeed { blobs }));
+        }
+        published
+    }
+
+    /// Packs the seed, uploads what `base` does not have, and publishes it. Adds each blob to `sent`
+    /// before its upload, which may be stored even if it fails.
+    fn upload(
+        &self,
+        seed: &Seed,
+        base: Option<&Manifest>,
+        built: BuildTime,
+        sent: &mut Vec<Digest>,
+    ) -> Result<()> {
+        let SeedStore { client, runtime } = &self.store;
+        let mut size = 0;
+        let mut upload_blob = |digest, bytes: Vec<u8>| {
+            size += bytes.len() as u64;
+            if size > self.terms.budget_bytes {
+                let message = "it is larger than the coordinator's budget for seeds";
+                let hint = "raise `toki coordinator --seeds-budget`";
+                return Err(Problem::new(Code::RequestTooLarge, message, hint));
+            }
+            sent.push(digest);
+            runtime.block_on(client.upload_seed_blob(&digest, bytes))
+        };
+        let manifest = toki_seed::pack(seed.folder(), scope(&self.label), base, &mut upload_blob)?;
         let bytes = manifest.encode()?;
         let id = Digest::of(&bytes);
-        runtime.block_on(client.upload_seed_blob(&id, bytes))?;
+        upload_blob(id, bytes)?;
         runtime.block_on(client.publish_seed(&NewSeed {
             id,
             label: self.label.clone(),
             packs: manifest.packs().iter().map(|pack| pack.digest).collect(),
             build_ms: millis(built.total),
         }))
-    }
-
-    /// Packs the seed, and uploads the packs that `base` does not have.
-    fn upload_packs(&self, seed: &Seed, base: Option<&Manifest>) -> Result<Manifest> {
-        let SeedStore { client, runtime } = &self.store;
-        let (mut uploaded, mut size) = (Vec::new(), 0);
-        let packed =
-            toki_seed::pack(seed.folder(), scope(&self.label), base, &mut |digest, bytes| {
-                size += bytes.len() as u64;
-                if size > self.terms.budget_bytes {
-                    let message = "it is larger than the coordinator's budget for seeds";
-                    let hint = "raise `toki coordinator --seeds-budget`";
-                    return Err(Problem::new(Code::RequestTooLarge, message, hint));
-                }
-                runtime.block_on(client.upload_seed_blob(&digest, bytes))?;
-                uploaded.push(digest);
-                Ok(())
-            });
-        // Packs that fill the budget would keep out other seeds until they expire.
-        if packed.as_ref().is_err_and(|problem| problem.code == Code::RequestTooLarge) {
-            for digest in &uploaded {
-                runtime.block_on(client.discard_seed_blob(digest))?;
-            }
-        }
-        packed
     }
 }
 

@@ -29,6 +29,7 @@ const SUMMARIES: &[(&str, &str)] = &[
     ("GET /v1/backup", "Stream a backup"),
     ("POST /v1/seeds", "Publish a seed whose blobs have been uploaded"),
     ("POST /v1/seeds/nearest", "Find the seed that is nearest to a build"),
+    ("POST /v1/seeds/abandon", "Free the blobs of a seed that will not be published"),
     ("PUT /v1/seeds/blobs/{digest}", "Store a seed's manifest or pack under its BLAKE3 digest"),
     ("GET /v1/seeds/blobs/{digest}", "Get a seed's manifest or pack"),
     ("DELETE /v1/seeds/blobs/{digest}", "Delete a damaged blob, and the seeds that need it"),
