@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 use toki_model::Digest;
 
-use crate::fixture::{Fleet, Home, Lab, Process, Repo, S3, until};
+use crate::fixture::{Disk, Fleet, Home, Lab, Process, Repo, S3, in_namespace, until};
 
 /// Makes every build worth a seed.
 const EAGER: &str = "--seed-after 1ms";
@@ -58,13 +58,18 @@ fn published_by(fleet: &Fleet<'_>, name: &str) -> String {
     rest.split(' ').next().unwrap().to_owned()
 }
 
+/// Returns the digests of the seeds' blobs, the largest first.
+fn stored_blobs(fleet: &Fleet<'_>) -> Vec<String> {
+    let file = fleet.admin.path.join("coordinator/ledger.sqlite");
+    let ledger = rusqlite::Connection::open(file).unwrap();
+    let mut query = ledger.prepare("SELECT digest FROM seed_blobs ORDER BY size DESC").unwrap();
+    query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+}
+
 /// Returns the file that holds the largest pack.
 fn largest_pack(fleet: &Fleet<'_>) -> PathBuf {
-    let folder = fleet.admin.path.join("coordinator");
-    let ledger = rusqlite::Connection::open(folder.join("ledger.sqlite")).unwrap();
-    let sql = "SELECT digest FROM seed_blobs ORDER BY size DESC";
-    let digest: String = ledger.query_row(sql, [], |row| row.get(0)).unwrap();
-    let mut pending = vec![folder.join("blobs")];
+    let digest = stored_blobs(fleet).remove(0);
+    let mut pending = vec![fleet.admin.path.join("coordinator/blobs")];
     loop {
         let path = pending.pop().unwrap();
         match fs::read_dir(&path) {
@@ -155,6 +160,47 @@ fn a_seed_that_exceeds_the_budget_is_not_published() {
     let (first, _) = run_on_new(&fleet, &toki, "first", "");
     assert!(first.wait_for_stderr("no seed was published").contains("--seeds-budget"));
     assert_eq!(run_on_new(&fleet, &toki, "second", "").1["start"], "empty");
+}
+
+#[test]
+fn a_seed_that_is_given_up_midway_leaves_the_budget_and_the_other_seeds_as_they_were() {
+    let lab = Lab::new();
+    let (repo, fleet) = (library(&lab), lab.fleet(&format!("{EAGER} --seeds-budget 30MiB")));
+    let toki = fleet.login("client", "ada").within(&repo);
+    let (_first, _) = run_on_new(&fleet, &toki, "first", "");
+    let seed = published_by(&fleet, "first");
+    let blobs = stored_blobs(&fleet);
+
+    // With another variable it starts empty, and uploads a pack before it exceeds the budget.
+    repo.write("build.rs", LARGE_BUILD_SCRIPT);
+    let (second, _) = run_on_new(&fleet, &toki, "second", "--env SHOP=large");
+    assert!(second.wait_for_stderr("no seed was published").contains("--seeds-budget"));
+    assert_eq!(stored_blobs(&fleet), blobs);
+    fs::remove_file(repo.0.join("build.rs")).unwrap();
+    assert_eq!(run_on_new(&fleet, &toki, "third", "").1["seed"], seed);
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn a_disk_that_fills_during_a_download_costs_a_cold_build_and_not_the_seed() {
+    in_namespace(|lab| {
+        let (repo, fleet) = (library(lab), lab.fleet(EAGER));
+        let toki = fleet.login("client", "ada").within(&repo);
+        repo.write("build.rs", LARGE_BUILD_SCRIPT);
+        let (_first, _) = run_on_new(&fleet, &toki, "first", "");
+        let seed = published_by(&fleet, "first");
+
+        // The seed does not fit, and a build without the script does.
+        let _disk = Disk::mount(lab.home("small").path, "40m");
+        fs::remove_file(repo.0.join("build.rs")).unwrap();
+        let (small, summary) = run_on_new(&fleet, &toki, "small", "");
+        assert!(small.wait_for_stderr("the seed is not used").contains("No space left"));
+        assert_eq!((&summary["start"], &summary["seed"]), (&json!("empty"), &Value::Null));
+        assert_eq!(summary["verdict"], "passed", "{summary}");
+
+        repo.write("build.rs", LARGE_BUILD_SCRIPT);
+        assert_eq!(run_on_new(&fleet, &toki, "last", "").1["seed"], seed);
+    });
 }
 
 #[test]

@@ -115,7 +115,13 @@ impl Drop for Seed {
 pub(crate) fn download(claim: &mut Claim, plan: &Plan) -> Result<bool> {
     let seed = Slot::unnamed(claim.slot.scratch());
     let filled = fill_from(&seed, claim, plan);
-    claim.pool.trash.put(seed.folder()).and(filled)
+    let is_partial = filled != Ok(true) && seed.folder().exists();
+    claim.pool.trash.put(seed.folder())?;
+    // The download may have filled the disk, and the build that takes its place needs the room.
+    if is_partial {
+        claim.pool.trash.wait();
+    }
+    filled
 }
 
 fn fill_from(seed: &Slot, claim: &mut Claim, plan: &Plan) -> Result<bool> {

@@ -1,60 +1,9 @@
 //! Tests on full disks, which are small file systems in a mount namespace of the test's own.
 
-use std::{
-    env,
-    fs::{self, File},
-    io::{self, ErrorKind},
-    path::PathBuf,
-    process::Command,
-    thread,
-};
+use std::fs;
 
 use super::setup::{ExpectedOutput, FaultSetup, LONG_LEASE, WORKER, text};
-use crate::fixture::{Lab, Process};
-
-const INSIDE: &str = "TOKI_TEST_IN_NAMESPACE";
-
-/// Runs the calling test again in a namespace where it may mount, and there runs `test`.
-fn in_namespace(test: impl FnOnce(&Lab)) {
-    if env::var_os(INSIDE).is_some() {
-        return test(&Lab::new());
-    }
-    let mut again = Command::new("unshare");
-    again.args(["--map-root-user", "--mount"]).arg(env::current_exe().unwrap());
-    again.args(["--ignored", "--exact", thread::current().name().unwrap()]).env(INSIDE, "1");
-    let output = again.output().unwrap();
-    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && said.contains(" 1 passed"), "{said}");
-}
-
-/// A mounted `tmpfs` that a test can fill and free.
-struct Disk(PathBuf);
-
-impl Disk {
-    fn mount(at: PathBuf, size: &str) -> Self {
-        fs::create_dir_all(&at).unwrap();
-        let mut mount = Command::new("mount");
-        mount.args(["-t", "tmpfs", "-o", &format!("size={size}"), "tmpfs"]).arg(&at);
-        Process::start(mount).finish().succeeded();
-        Self(at)
-    }
-
-    fn fill(&self) {
-        let mut filler = File::create(self.0.join("filler")).unwrap();
-        let stopped = io::copy(&mut io::repeat(0), &mut filler).unwrap_err();
-        assert_eq!(stopped.kind(), ErrorKind::StorageFull);
-    }
-
-    fn free(&self) {
-        fs::remove_file(self.0.join("filler")).unwrap();
-    }
-}
-
-impl Drop for Disk {
-    fn drop(&mut self) {
-        _ = Command::new("umount").arg("--lazy").arg(&self.0).status();
-    }
-}
+use crate::fixture::{Disk, in_namespace};
 
 #[test]
 #[ignore = "needs namespaces"]
