@@ -30,7 +30,9 @@ impl Journal {
     }
 
     pub(crate) fn writer(&self) -> Writer<'_> {
-        Writer { journal: self, file: File::options().append(true).open(&self.path).ok() }
+        // Windows cannot lock a file that is open only for appending.
+        let file = File::options().read(true).append(true).open(&self.path);
+        Writer { journal: self, file: file.ok() }
     }
 
     /// Gives `take` each entry, up to the first that is damaged.
@@ -57,8 +59,51 @@ impl Writer<'_> {
     pub(crate) fn append(&mut self, entry: &impl Serialize) {
         let mut line = serde_json::to_vec(entry).expect("an entry has only text, and no map");
         line.push(b'\n');
-        if self.file.as_mut().is_none_or(|file| file.write_all(&line).is_err()) {
+        if self.file.as_ref().is_none_or(|file| write_at_end(file, &line).is_err()) {
             _ = fs::remove_file(&self.journal.path);
         }
+    }
+}
+
+/// Appends `bytes`. On Windows it holds the file's lock meanwhile, since Wine finds the end and
+/// writes there in two steps, and simultaneous appends would overwrite one another.
+fn write_at_end(mut file: &File, bytes: &[u8]) -> io::Result<()> {
+    if !cfg!(windows) {
+        return file.write_all(bytes);
+    }
+    file.lock()?;
+    let written = file.write_all(bytes);
+    // Wine reports an error although it has unlocked the file.
+    _ = file.unlock();
+    written
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn simultaneous_writers_lose_no_entry() {
+        const WRITERS: usize = 8;
+        const ENTRIES: usize = 500;
+        let folder = tempfile::tempdir().unwrap();
+        let journal = &Journal::in_folder(folder.path());
+        journal.create().unwrap();
+        thread::scope(|scope| {
+            for first in (0..WRITERS).map(|writer| writer * ENTRIES) {
+                scope.spawn(move || {
+                    let mut writer = journal.writer();
+                    for entry in first..first + ENTRIES {
+                        writer.append(&entry);
+                    }
+                });
+            }
+        });
+        let mut entries = Vec::<usize>::new();
+        journal.read(|entry| entries.push(entry)).unwrap();
+        entries.sort_unstable();
+        assert!(entries.iter().copied().eq(0..WRITERS * ENTRIES), "{} entries", entries.len());
     }
 }

@@ -113,6 +113,9 @@ fn install(
     };
     let (folder, file) = write_folder(run, &settings, &runners)
         .map_err(|error| format!("cannot set up hooks in {}: {error}", run.scratch.display()))?;
+    if has_space(folder.path()) && runners.iter().any(|runner| runner.form == Form::Variable) {
+        return Err("Toki cannot wrap this runner from a folder whose path has a space; set the runner as a string in .cargo/config.toml".to_owned());
+    }
     Ok(Hooks {
         config_file: file.to_str().ok_or("the worker's folder is not named in Unicode")?.to_owned(),
         variables: (by_variable.into_iter())
@@ -139,8 +142,7 @@ fn write_folder(
     runners: &[Runner],
 ) -> io::Result<(TempDir, PathBuf)> {
     // Cargo splits a runner at spaces, and rustdoc the path of a log.
-    let has_space = run.scratch.to_string_lossy().contains(char::is_whitespace);
-    let parent = if has_space && cfg!(unix) { Path::new("/tmp") } else { run.scratch };
+    let parent = if cfg!(unix) && has_space(run.scratch) { Path::new("/tmp") } else { run.scratch };
     let folder = TempDir::with_prefix_in("toki-hooks-", parent)?;
     fs::metadata(run.helper)?;
     let helper = run.mount.map_or_else(|| run.helper.to_owned(), Mount::executable);
@@ -170,6 +172,10 @@ fn write_folder(
     settings.save(folder.path())?;
     Journal::in_folder(folder.path()).create()?;
     Ok((folder, file))
+}
+
+fn has_space(path: &Path) -> bool {
+    path.to_string_lossy().contains(char::is_whitespace)
 }
 
 #[cfg(unix)]

@@ -85,6 +85,9 @@ fn choose(context: &Context<'_>, suite: &Suite) -> Result<Choice, Gap> {
         }
         _ if suite.is_plain || !can_log => return printed(context, suite),
         Harness::Libtest { .. } => listing::in_log(context, suite),
+        // rustdoc opens its log once for each group of doctests, which erases the file that stands in
+        // for a pipe. It also splits the log's path at spaces.
+        Harness::Rustdoc { .. } if cfg!(windows) => return printed(context, suite),
         // Listing compiles the doctests a second time. It is needless when each has a process of its
         // own, since none can then end the harness.
         Harness::Rustdoc { .. } if suite.runner.is_none() => return logged(None),

@@ -1,48 +1,70 @@
-//! The log's pipe as a Windows named pipe.
+//! The log as a plain file that is followed.
+//!
+//! A named pipe cannot serve: libtest truncates its log after opening it, which a pipe refuses.
+//! For the same reason, the command must open the log only once.
 
 use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-    process, thread,
-    time::Duration,
+    fs::{self, File},
+    io::{self, BufRead, BufReader},
+    path::Path,
+    process::{Command, ExitStatus},
+    thread,
+    time::{Duration, Instant},
 };
 
-use interprocess::os::windows::named_pipe::{PipeListener, PipeListenerOptions, pipe_mode};
+use tempfile::{NamedTempFile, TempPath};
 
-use super::Context;
+use super::{Context, LogLine, micros_since, status};
+
+/// The pause between looks at the file, which limits the precision of tests' durations.
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 pub(super) struct Pipe {
-    path: PathBuf,
-    listener: PipeListener<pipe_mode::Bytes, pipe_mode::None>,
+    path: TempPath,
 }
 
 impl Pipe {
-    pub(super) fn create(_: &Context<'_>) -> io::Result<Self> {
-        let path = PathBuf::from(format!(r"\\.\pipe\toki-results-{}", process::id()));
-        let listener = PipeListenerOptions::new().path(path.as_path()).create_recv_only()?;
-        Ok(Self { path, listener })
+    /// Chooses a random name, since Windows soon reuses a process's id. libtest creates the file,
+    /// which shows when its tests begin.
+    pub(super) fn create(context: &Context<'_>) -> io::Result<Self> {
+        let path = NamedTempFile::with_suffix_in(".log", context.folder)?.into_temp_path();
+        fs::remove_file(&path)?;
+        Ok(Self { path })
     }
 
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
 
-    /// Waits for a writer.
-    pub(super) fn accept(&self) -> io::Result<impl Read + use<>> {
-        self.listener.accept()
-    }
-
-    /// Waits while the reader has yet to accept an earlier writer.
-    pub(super) fn connect(&self) -> io::Result<File> {
-        const ERROR_PIPE_BUSY: i32 = 231;
+    /// What cannot be read is tried again at the next look. Tests that are still without a result
+    /// at the end count as missing.
+    pub(super) fn run(
+        &self,
+        command: Command,
+        mut take: impl FnMut(LogLine),
+    ) -> io::Result<ExitStatus> {
+        let started = Instant::now();
+        let running = thread::spawn(|| status(command));
+        let (mut log, mut line) = (None, Vec::new());
         loop {
-            match File::options().write(true).open(&self.path) {
-                Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY) => {
-                    thread::sleep(Duration::from_millis(1));
+            // This is asked first, so that the last look follows the last write.
+            let has_ended = running.is_finished();
+            log = log.or_else(|| {
+                Some((BufReader::new(File::open(&self.path).ok()?), micros_since(started)))
+            });
+            if let Some((reader, opened_us)) = &mut log {
+                while reader.read_until(b'\n', &mut line).is_ok()
+                    && let Some(whole) = line.strip_suffix(b"\n")
+                {
+                    let text = String::from_utf8_lossy(whole).into_owned();
+                    take(LogLine { opened_us: *opened_us, at_us: micros_since(started), text });
+                    line.clear();
                 }
-                other => return other,
             }
+            if has_ended {
+                return running.join().expect("waiting for a program does not panic");
+            }
+            thread::sleep(POLL_INTERVAL);
         }
     }
 }
