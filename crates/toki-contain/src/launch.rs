@@ -26,7 +26,8 @@ pub struct Launch {
     /// A folder that the command sees at a fixed path. The command then starts at the
     /// [inside](Mount::inside) path of `directory`, and its `PATH` may name inside paths.
     pub mount: Option<Mount>,
-    /// The complete environment: nothing is inherited. The last value of a name counts.
+    /// The complete environment: nothing is inherited. The last value of a name counts. On
+    /// Windows, `_MSPDBSRV_ENDPOINT_` is also set, to a value that no other command has.
     pub environment: Vec<(OsString, OsString)>,
     /// The path of a [`TokenPipe`](crate::TokenPipe), from which the command is to take its jobs.
     pub jobserver: Option<PathBuf>,

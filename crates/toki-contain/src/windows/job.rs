@@ -43,8 +43,14 @@ impl Selector {
         line.strip_prefix("job ")?.parse().ok().map(Self)
     }
 
-    fn name(self) -> Vec<u16> {
-        format!("toki-{}\0", self.0).encode_utf16().collect()
+    /// Returns the job's name.
+    pub(super) fn name(self) -> String {
+        format!("toki-{}", self.0)
+    }
+
+    /// Returns the job's name in UTF-16, ending with a NUL.
+    fn wide_name(self) -> Vec<u16> {
+        self.name().encode_utf16().chain([0]).collect()
     }
 }
 
@@ -76,8 +82,9 @@ impl Job {
     pub(super) fn create() -> io::Result<(Self, Selector)> {
         let selector = Selector(getrandom::u64()?);
         // SAFETY: the name ends with a NUL.
-        let job =
-            Self(unsafe { own_handle(CreateJobObjectW(ptr::null(), selector.name().as_ptr())) }?);
+        let job = Self(unsafe {
+            own_handle(CreateJobObjectW(ptr::null(), selector.wide_name().as_ptr()))
+        }?);
         Self::basic_limits().apply_to(job.raw())?;
         Ok((job, selector))
     }
@@ -94,7 +101,7 @@ impl Job {
     fn open(selector: Selector) -> Option<Self> {
         let access = JOB_OBJECT_QUERY | JOB_OBJECT_TERMINATE;
         // SAFETY: the name ends with a NUL.
-        unsafe { own_handle(OpenJobObjectW(access, FALSE, selector.name().as_ptr())) }
+        unsafe { own_handle(OpenJobObjectW(access, FALSE, selector.wide_name().as_ptr())) }
             .ok()
             .map(Self)
     }

@@ -26,7 +26,11 @@ use windows_sys::{
     core::BOOL,
 };
 
-use super::{detach::make_handles_uninheritable, job::Job, limits::MemoryWatcher};
+use super::{
+    detach::make_handles_uninheritable,
+    job::{Job, Selector},
+    limits::MemoryWatcher,
+};
 use crate::{
     Boundary, End, ExitReport, Stream,
     launch::LaunchPlan,
@@ -35,6 +39,12 @@ use crate::{
 };
 
 const CHUNK: usize = 64 << 10;
+
+/// The variable that names the `mspdbsrv.exe` through which MSVC's tools write debug information.
+///
+/// The first tool that needs a server starts it, in its own job, and every tool with the same value
+/// shares it. So each job has its own value, or killing one would break the links of others.
+const PDB_SERVER_VARIABLE: &str = "_MSPDBSRV_ENDPOINT_";
 
 pub(crate) fn supervise() -> io::Result<()> {
     // Someone who starts a supervisor by hand gets an error, not a wait for input.
@@ -60,7 +70,7 @@ fn run(worker: &WorkerChannel) -> io::Result<ExitReport> {
     let on_limit = move || _ = on_memory_limit.send(Ok(End::OutOfMemory));
     let watcher = limits.memory_bytes.map(|_| MemoryWatcher::start(&job, on_limit)).transpose()?;
     let started = Instant::now();
-    let mut main = start(&plan, &job)?;
+    let mut main = start(&plan, &job, selector)?;
     let main_pid = main.id();
     // If the worker has died, the wait below finds out.
     _ = worker.send(&SupervisorMessage::Started);
@@ -103,9 +113,10 @@ fn run(worker: &WorkerChannel) -> io::Result<ExitReport> {
 ///
 /// The command is created inside the supervisor's own job, so that it never exists outside one.
 /// Before its first instruction it also joins `job`, which is measured and killed on its own.
-fn start(plan: &LaunchPlan, job: &Job) -> io::Result<Child> {
+fn start(plan: &LaunchPlan, job: &Job, selector: Selector) -> io::Result<Child> {
     Job::create()?.0.enter()?;
     let mut command = plan.command();
+    command.env(PDB_SERVER_VARIABLE, selector.name());
     command.stdout(Stdio::piped()).stderr(Stdio::piped()).creation_flags(CREATE_SUSPENDED);
     let main = command.spawn().map_err(|cause| plan.start_error(cause))?;
     job.adopt(&main)?;

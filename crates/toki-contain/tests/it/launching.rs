@@ -22,7 +22,23 @@ fn arguments_arrive_unchanged() {
 fn the_environment_is_only_the_launchs_and_its_last_value_counts() {
     let dir = TestDir::new();
     let environment = [("A", "first"), ("A", "last")].map(|(a, b)| (a.into(), b.into())).into();
-    assert_eq!(run(Launch { environment, ..dir.launch(&["environment"]) }).text(), "A=last\n");
+    let printed = run(Launch { environment, ..dir.launch(&["environment"]) });
+    let is_added = |line: &&str| cfg!(windows) && line.starts_with("_MSPDBSRV_ENDPOINT_=");
+    assert_eq!(Vec::from_iter(printed.text().lines().filter(|it| !is_added(it))), ["A=last"]);
+}
+
+#[cfg(windows)]
+#[test]
+fn no_two_commands_share_a_server_for_debug_information() {
+    let dir = TestDir::new();
+    let endpoint = || {
+        let mut launch = dir.launch(&["environment"]);
+        launch.environment.push(("_MSPDBSRV_ENDPOINT_".into(), "shared".into()));
+        let printed = run(launch);
+        let value = printed.text().lines().find_map(|it| it.strip_prefix("_MSPDBSRV_ENDPOINT_="));
+        value.unwrap().to_owned()
+    };
+    assert_ne!(endpoint(), endpoint());
 }
 
 #[test]
