@@ -87,7 +87,8 @@ impl Process {
         read_text(&self.stdout)
     }
 
-    fn stderr(&self) -> String {
+    /// Returns what the process has printed to stderr so far.
+    pub(crate) fn stderr(&self) -> String {
         read_text(&self.stderr)
     }
 

@@ -1,14 +1,18 @@
 //! Builds for Windows with MinGW, and runs the result under Wine.
 
+mod cargo_scenarios;
+mod fleet;
+mod node_scenarios;
 mod prefix;
+mod rust;
 mod sandbox;
-mod scenarios;
+mod summary;
 
 use std::{path::Path, process::Command};
 
 use anyhow::{Result, ensure};
 
-use self::prefix::Prefix;
+use self::{fleet::Fleet, prefix::Prefix, sandbox::Sandbox};
 use crate::{
     cargo::{Artifacts, cargo},
     tools::{self, CONDA_RUST, ask_rustc},
@@ -42,7 +46,12 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     ensure!(status.success(), "the containment tests failed under Wine");
 
     if !options.containment_only {
-        scenarios::run(&prefix, build(&["--package", "toki"])?.executable("toki")?)?;
+        let built = build(&["--package", "toki"])?;
+        let sandbox = Sandbox::new(&prefix, built.executable("toki")?)?;
+        let fleet = Fleet::start(&sandbox)?;
+        node_scenarios::run(&sandbox)?;
+        cargo_scenarios::run(&sandbox)?;
+        fleet.stop()?;
     }
     Ok(())
 }

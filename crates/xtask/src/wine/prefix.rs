@@ -14,7 +14,7 @@ use crate::{
     workspace_root,
 };
 
-const COMPILER: &str = "x86_64-w64-mingw32-gcc";
+pub(super) const COMPILER: &str = "x86_64-w64-mingw32-gcc";
 
 /// The locked prefix, with its server running. Dropping it ends every process in it.
 pub(super) struct Prefix {
@@ -83,6 +83,8 @@ fn in_prefix(folder: &Path, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env("WINEPREFIX", folder).env("WINEDEBUG", "-all").env("LC_ALL", "C.UTF-8");
     // Without this, Wine offers to download Mono and Gecko, and adds to the desktop's menus.
-    command.env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe=").stdin(Stdio::null());
+    // The linker would also start the desktop, which keeps the linker's pipes open.
+    command.env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe,explorer.exe=");
+    command.stdin(Stdio::null());
     command
 }

@@ -1,11 +1,15 @@
 //! End-to-end tests of `toki.exe`, with the real Node for Windows and a fake Gin.
 
-use std::path::Path;
+use std::fs;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use super::{prefix::Prefix, sandbox::Sandbox};
+use super::{
+    fleet::{CLIENT, WORKER},
+    sandbox::{GIN_FILE, Sandbox},
+    summary::{expect, report_pass},
+};
 
 const TESTS: &str = "
 const { test } = require('node:test');
@@ -14,49 +18,35 @@ test('breaks', () => { throw new Error('as it should'); });
 test('hangs', () => new Promise(() => setInterval(() => console.log('hanging'), 100)));
 ";
 
-pub(super) fn run(prefix: &Prefix, toki: &Path) -> Result<()> {
-    let sandbox = Sandbox::new(prefix, toki, TESTS)?;
-    fleet(&sandbox)?;
-    background(&sandbox)
+pub(super) fn run(sandbox: &Sandbox) -> Result<()> {
+    fs::write(sandbox.path(GIN_FILE), TESTS)?;
+    fleet(sandbox)?;
+    background(sandbox)
 }
 
 /// Tests a separate coordinator, worker and client.
 fn fleet(sandbox: &Sandbox) -> Result<()> {
-    let mut coordinator = sandbox.start("server", "coordinator --listen 127.0.0.1:0")?;
-    coordinator.wait_for_text("listening on")?;
-    let invite = |role| sandbox.run("server", &format!("invite --role {role} --name {role}1"), 0);
-    let mut worker = sandbox.start("worker", &format!("worker --join {}", invite("worker")?))?;
-    worker.wait_for_text("connected to the coordinator")?;
-    sandbox.run("laptop", &format!("login {}", invite("client")?), 0)?;
-
-    let summary = run_test(sandbox, "laptop", "", "adds", 0)?;
-    expect(
-        &summary,
-        &[("/verdict", "passed"), ("/worker", "worker1"), ("/platform/os", "windows")],
-    )?;
+    let summary = run_test(sandbox, CLIENT, "", "adds", 0)?;
+    expect(&summary, &[("/verdict", "passed"), ("/worker", WORKER), ("/platform/os", "windows")])?;
     let request = summary["request"].as_str().unwrap_or_default();
-    let receipt = sandbox.run("laptop", &format!("receipt {request}"), 0)?;
+    let receipt = sandbox.run(CLIENT, &format!("receipt {request}"), 0)?;
     ensure!(receipt.contains(r#""job-object""#), "the receipt names no Job Object: {receipt}");
     report_pass("a coordinator, a worker and a client complete a request");
 
-    let summary = run_test(sandbox, "laptop", "", "breaks", 1)?;
+    let summary = run_test(sandbox, CLIENT, "", "breaks", 1)?;
     expect(&summary, &[("/verdict", "failed"), ("/failures/0/name", "breaks")])?;
-    expect(&run_test(sandbox, "laptop", "", "nothing", 4)?, &[("/verdict", "no-tests")])?;
+    expect(&run_test(sandbox, CLIENT, "", "nothing", 4)?, &[("/verdict", "no-tests")])?;
     report_pass("a failed test is named, and a run of no tests does not pass");
 
-    let summary = run_test(sandbox, "laptop", "--timeout 2s ", "hangs", 124)?;
+    let summary = run_test(sandbox, CLIENT, "--timeout 2s ", "hangs", 124)?;
     expect(&summary, &[("/ending", "timed-out")])?;
     report_pass("a command times out");
 
-    let mut client = sandbox.start("laptop", &test_arguments("", "hangs"))?;
+    let mut client = sandbox.start(CLIENT, &test_arguments("", "hangs"))?;
     client.wait_for_text("hanging")?;
     client.interrupt()?;
     client.expect_exit(130)?;
-    for daemon in [worker, coordinator] {
-        daemon.interrupt()?;
-        daemon.expect_exit(0)?;
-    }
-    report_pass("Ctrl-C cancels a run, and stops a worker and a coordinator");
+    report_pass("Ctrl-C cancels a run");
     Ok(())
 }
 
@@ -86,19 +76,5 @@ fn run_test(
     test: &str,
     status: i32,
 ) -> Result<Value> {
-    let line = format!("--json {}", test_arguments(options, test));
-    Ok(serde_json::from_str(&sandbox.run(home, &line, status)?)?)
-}
-
-/// Checks the strings at these JSON pointers.
-fn expect(summary: &Value, fields: &[(&str, &str)]) -> Result<()> {
-    for (field, expected) in fields {
-        let found = summary.pointer(field).and_then(Value::as_str);
-        ensure!(found == Some(expected), "{field} is not `{expected}` in {summary:#}");
-    }
-    Ok(())
-}
-
-fn report_pass(what: &str) {
-    println!("toki.exe: {what} ... ok");
+    sandbox.json(home, &test_arguments(options, test), status)
 }
