@@ -3,6 +3,7 @@
 
 mod advice;
 mod json;
+mod label;
 mod rendered;
 
 use std::path::{MAIN_SEPARATOR, Path, PathBuf};

@@ -2,7 +2,7 @@
 
 use toki_model::{Diagnostic, FullDiagnostic, Level};
 
-use super::advice::Advice;
+use super::{advice::Advice, label::Label};
 use crate::output::{Excerpt, Redactor};
 
 /// A parser of rendered diagnostics. All their text but the file's path is redacted.
@@ -18,8 +18,7 @@ struct Draft {
     heading: FullDiagnostic,
     /// The lines between the heading and the place, or all of them if it has no place.
     causes: Excerpt,
-    /// The text beside the main span, once that has been passed.
-    label: Option<String>,
+    label: Label,
     advice: Advice,
     text: Excerpt,
     /// Nothing that follows adds to it.
@@ -76,7 +75,7 @@ impl Draft {
             advice.add(help, redactor);
             heading.message = message.to_owned();
         }
-        Self { heading, causes, label: None, advice, text, complete }
+        Self { heading, causes, label: Label::default(), advice, text, complete }
     }
 
     fn read(&mut self, line: &str, redactor: &Redactor) {
@@ -84,9 +83,7 @@ impl Draft {
         if self.heading.file.is_some() {
             self.complete = line.is_empty();
             self.advice.read(line, redactor);
-            if self.label.is_none() {
-                self.label = label(text).map(str::to_owned);
-            }
+            self.label.read(line);
         } else if let Some(place) = text.strip_prefix("--> ").and_then(Place::parse) {
             place.set_on(&mut self.heading);
         } else if self.heading.level == Level::Warning {
@@ -103,7 +100,7 @@ impl Draft {
     fn finish(self, redactor: &Redactor) -> FullDiagnostic {
         let FullDiagnostic { mut base, mut details } = self.heading;
         base.message = redactor.redact(&base.message);
-        let label = self.label.filter(|label| !label.starts_with("help: ")).unwrap_or_default();
+        let label = self.label.finish();
         for (separator, part) in [("\n", self.causes.finish()), (": ", redactor.redact(&label))] {
             if !part.is_empty() {
                 base.message.extend([separator, &part]);
@@ -154,13 +151,6 @@ impl<'a> Place<'a> {
         (base.file, base.line) = (Some(self.file.to_owned()), Some(self.line));
         details.column = Some(self.column);
     }
-}
-
-/// What the compiler wrote beside the carets that mark the main span.
-fn label(text: &str) -> Option<&str> {
-    let after_gutter = text.strip_prefix('|')?;
-    let label = after_gutter.trim_start_matches([' ', '|', '_', '-', '^']);
-    after_gutter[..after_gutter.len() - label.len()].contains('^').then_some(label)
 }
 
 /// The verb of one of Cargo's status lines, which ends in the twelfth column.
