@@ -70,9 +70,12 @@ impl Context {
         let id = self.connection.resolve(&reference.request).await?;
         let mut summary = self.follow(id, LogMode::Omit, self.view(None, true)).await?;
         summary.allow_no_tests |= allow_no_tests;
-        // A run shows these as part of its log.
+        // The log, which is not shown here, has the warnings and the failures' output.
         for warning in &summary.details.warnings {
             self.console.warn(warning);
+        }
+        if summary.details.more.is_some() && summary.exit_status() != 0 {
+            self.console.note(format_args!("`toki failures {}` has the details", summary.request));
         }
         Ok(self.report_ending(&summary))
     }

@@ -49,6 +49,7 @@ fn forty_failures_are_all_named_and_the_first_can_be_mended_from_8_kb() {
 
     let (full, shown) = (toki.run(more).succeeded().stdout, toki.run("show last").stdout);
     assert!(full.contains("7, 2039, 7") && shown.contains(more), "{shown}");
+    assert!(toki.run("wait last").exited(101).stderr.contains(more));
     assert!(![&ran.stdout, &full, &shown].iter().any(|it| it.contains("hunter2")));
     for printed in [full, shown, toki.run(line).exited(101).stderr] {
         assert!(names.iter().all(|name| printed.contains(&format!("failed: shop {name}\n"))));
@@ -99,6 +100,7 @@ fn a_compiler_error_has_its_column_code_and_suggestion() {
         let fields = ["file", "line", "column", "code"].map(|field| &error[field]);
         assert_eq!(json!(fields), json!(["src/lib.rs", 1, 27, "E0308"]), "{summary}");
         assert!(text(&error["suggestion"]).ends_with("{ x.try_into().unwrap() }"), "{error}");
+        assert_eq!(error["message"], "mismatched types: expected `u8`, found `u32`");
         assert!(error.get("rendered").is_none() && summary.get("evidence").is_none());
         assert_eq!(toki.json("show last"), summary);
     }
