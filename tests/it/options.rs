@@ -133,9 +133,9 @@ fn a_command_without_hooks_gets_run_time_variables_itself() {
     );
     let toki = lab.home("user").within(&repo);
 
-    // The command's own `--logfile` leaves no room for the hooks.
+    // With the command's own `--logfile`, a suite starts plainly and is judged by its output.
     let summary = toki.json("--runtime-env SERVER=a cargo test --lib -- --logfile /dev/null");
-    assert!(summary["exitCode"] == 0 && summary["verdict"] == "incomplete", "{summary}");
+    assert!(summary["exitCode"] == 0 && summary["verdict"] == "passed", "{summary}");
     for value in ["a", "b"] {
         let ran = toki.run(&format!("--runtime-env SERVER={value} cargo bench --bench plain"));
         assert!(ran.succeeded().stdout.contains(&format!("saw Ok({value:?})")));
