@@ -40,13 +40,10 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let prefix = Prefix::open()?;
-    let tests = build(&["--package", "toki-contain", "--test", "it"])?;
-    let mut tests = prefix.command(tests.executable("it")?);
-    let status = tests.args(SKIPPED_TESTS.iter().flat_map(|name| ["--skip", name])).status()?;
-    ensure!(status.success(), "the containment tests failed under Wine");
-
+    run_tests(&prefix, "it", &["--package", "toki-contain", "--test", "it"])?;
     if !options.containment_only {
-        let built = build(&["--package", "toki"])?;
+        run_tests(&prefix, "toki_evidence", &["--package", "toki-evidence", "--lib"])?;
+        let built = build(&["build", "--package", "toki"])?;
         let sandbox = Sandbox::new(&prefix, built.executable("toki")?)?;
         let fleet = Fleet::start(&sandbox)?;
         node_scenarios::run(&sandbox)?;
@@ -56,26 +53,33 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
-/// Builds for Windows. `selection` is Cargo's arguments that choose the package and target.
-fn build(selection: &[&str]) -> Result<Artifacts> {
-    let mut cargo = cargo_build()?;
-    cargo.args(["--target", TARGET, "--target-dir", "target/wine"]).args(selection);
+/// Builds and runs the test target with this name, which Cargo's arguments in `selection` choose.
+fn run_tests(prefix: &Prefix, name: &str, selection: &[&str]) -> Result<()> {
+    let built = build(&[&["test", "--no-run"], selection].concat())?;
+    let mut tests = prefix.command(built.executable(name)?);
+    let status = tests.args(SKIPPED_TESTS.iter().flat_map(|name| ["--skip", name])).status()?;
+    ensure!(status.success(), "the tests of `{}` failed under Wine", selection.join(" "));
+    Ok(())
+}
+
+/// Builds for Windows. `args` is Cargo's subcommand, with the package and target.
+fn build(args: &[&str]) -> Result<Artifacts> {
+    let mut cargo = cargo_for_target()?;
+    cargo.args(args).args(["--target", TARGET, "--target-dir", "target/wine"]);
     Artifacts::build(cargo.env("CARGO_PROFILE_DEV_DEBUG", "false").env("CARGO_INCREMENTAL", "0"))
 }
 
-/// Returns a `cargo build` command: the user's if its toolchain has the target, or else one from
+/// Returns a `cargo` command: the user's if its toolchain has the target, or else one from
 /// conda-forge that also builds the standard library.
-fn cargo_build() -> Result<Command> {
+fn cargo_for_target() -> Result<Command> {
     if Path::new(&ask_rustc(&["--print", "target-libdir", "--target", TARGET])?).is_dir() {
-        let mut cargo = cargo();
-        cargo.arg("build");
-        return Ok(cargo);
+        return Ok(cargo());
     }
     let library = format!("rust-std-{}", ask_rustc(&["--print", "host-tuple"])?);
     let specs = ["rust", "rust-src", &library].map(|package| format!("{package}={CONDA_RUST}"));
     let programs = tools::conda(&format!("rust-{CONDA_RUST}-with-source"), specs)?.join("bin");
     let mut cargo = Command::new(programs.join("cargo"));
     cargo.env("RUSTC", programs.join("rustc")).env("RUSTC_BOOTSTRAP", "1");
-    cargo.args(["build", "-Zbuild-std"]).current_dir(workspace_root());
+    cargo.arg("-Zbuild-std").current_dir(workspace_root());
     Ok(cargo)
 }
