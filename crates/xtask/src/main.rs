@@ -48,7 +48,7 @@ enum Task {
     Schemas,
     /// Simulate leases, the journal and the outbox under seeded faults
     Simulate(simulate::Options),
-    /// Build for Windows, and run the containment tests and Toki itself under Wine
+    /// Build for Windows, and run some crates' tests and Toki itself under Wine
     Wine(wine::Options),
 }
 
