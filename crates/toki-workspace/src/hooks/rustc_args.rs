@@ -173,7 +173,7 @@ mod tests {
     #[test]
     fn a_file_of_arguments_reads_as_those_arguments() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, LIBRARY.split_whitespace().collect::<Vec<_>>().join("\n")).unwrap();
+        std::fs::write(&file, LIBRARY.split_whitespace().collect::<Vec<_>>().join("\n")).unwrap();
         assert_eq!(RustcArgs::parse(&[format!("@{}", file.path().display()).into()]), parse(""));
     }
 }
