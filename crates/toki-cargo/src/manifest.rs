@@ -3,13 +3,17 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 use toki_model::{Digest, IoContext, Result};
 use toml::{Table, Value};
 
-use crate::document::{self, items, lookup, values};
+use crate::document::{DocumentCache, items, lookup, values};
+
+/// The manifests that this process has parsed. A worker reads all of a project's for every run.
+static PARSED: DocumentCache = DocumentCache::new(1 << 20);
 
 /// The fields of `[package]` that builds get as variables. Cargo rebuilds for one only if rustc
 /// reports its use, so not if a script or a macro reads it.
@@ -40,7 +44,7 @@ pub struct ManifestMeaning {
 #[derive(Clone, Debug)]
 pub struct Manifest {
     folder: PathBuf,
-    table: Table,
+    table: Arc<Table>,
 }
 
 impl Manifest {
@@ -66,15 +70,13 @@ impl Manifest {
 
     /// Reads the `Cargo.toml` in this folder.
     pub fn read(folder: &Path) -> Result<Self> {
-        Ok(Self {
-            folder: folder.to_owned(),
-            table: document::read(&folder.join(Self::FILE_NAME))?,
-        })
+        let file = folder.join(Self::FILE_NAME);
+        Self::parse(folder, &fs::read_to_string(&file).at("read", &file)?)
     }
 
     /// Parses `text` as the `Cargo.toml` in this folder.
     pub fn parse(folder: &Path, text: &str) -> Result<Self> {
-        let table = document::parse(text, folder.join(Self::FILE_NAME).display())?;
+        let table = PARSED.parse(text, folder.join(Self::FILE_NAME).display())?;
         Ok(Self { folder: folder.to_owned(), table })
     }
 
@@ -110,7 +112,7 @@ impl Manifest {
             };
             value.map(Value::to_string).unwrap_or_default()
         };
-        let mut rest = self.table.clone();
+        let mut rest = Table::clone(&self.table);
         if let Some(Value::Table(package)) = rest.get_mut("package") {
             package.retain(|key, _| {
                 !VARIABLES.contains(&key) && !["version", "metadata"].contains(&key)
@@ -177,7 +179,7 @@ impl Manifest {
             "build_dependencies",
         ];
         let platforms = values(self.get(&["target"])).filter_map(Value::as_table);
-        [&self.table]
+        [&*self.table]
             .into_iter()
             .chain(platforms)
             .flat_map(|table| SECTIONS.iter().filter_map(|section| table.get(*section)?.as_table()))
