@@ -96,6 +96,13 @@ impl ObjectCache {
         git.env("GIT_ALTERNATE_OBJECT_DIRECTORIES", self.alternates.join(separator))
     }
 
+    /// Whether the cache itself has this object in a file of its own, which is how Git writes most.
+    #[cfg(unix)]
+    pub(crate) fn has_loose(&self, object: &ObjectId) -> bool {
+        let (folder, name) = object.as_str().split_at(2);
+        self.git_dir.join("objects").join(folder).join(name).exists()
+    }
+
     /// Stores `bytes` as a blob.
     pub(crate) fn store_blob(&self, bytes: impl Into<Vec<u8>>) -> Result<ObjectId> {
         self.own_git().call("hash-object -w --no-filters --stdin").input(bytes).object()

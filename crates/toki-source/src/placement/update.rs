@@ -1,11 +1,14 @@
 //! Updates a layout to a source that differs only in files' contents, in time proportional to the
 //! difference.
 
+use std::thread;
+
 use toki_model::{GitSource, ObjectId};
 
 use super::layout::{Edits, Layout, content, is_attributes_file};
 use crate::{
-    Kind, git,
+    Kind,
+    git::{self, join_thread},
     listing::{from_native, join},
     object_database::ObjectDatabase,
     pack,
@@ -35,7 +38,13 @@ impl Layout {
         objects: &ObjectDatabase,
         source: &GitSource,
     ) -> Option<LayoutUpdate> {
-        let found = pack::resolve(objects.git(), pack::roots(source)).ok()?;
+        let diff = objects.git().call("diff-tree -r -z --no-renames --ignore-submodules=none");
+        let diff = diff.arg(self.source.tree.as_str()).arg(source.tree.as_str());
+        let (found, output) = thread::scope(|scope| {
+            let output = scope.spawn(|| diff.run());
+            (pack::resolve(objects.git(), pack::roots(source)), join_thread(output))
+        });
+        let (found, output) = (found.ok()?, output.ok()?);
         let committed = source.commit.as_ref().map(|commit| found.get(&pack::tree_of(commit)));
         let dirty = committed.flatten() != Some(&source.tree);
         let is_dirty_below = self.repositories().skip(1).any(|layer| layer.dirty);
@@ -46,8 +55,6 @@ impl Layout {
             return None;
         }
 
-        let diff = objects.git().call("diff-tree -r -z --no-renames --ignore-submodules=none");
-        let output = diff.arg(self.source.tree.as_str()).arg(source.tree.as_str()).run().ok()?;
         let records: Vec<_> = git::records(&output).collect();
         let known = &self.layers[0].items;
         let item = |[change, path]: &[&[u8]; 2]| {

@@ -55,6 +55,8 @@ fn edits_hit_the_stat_cache_and_every_other_change_takes_a_full_snapshot() {
         ("nothing", true, &|| ()),
         ("an edit", true, &|| backdate("2")),
         ("an edit that keeps the size and time", true, &|| backdate("3")),
+        ("the same edit again", true, &|| backdate("3")),
+        ("an earlier edit", true, &|| backdate("2")),
         ("a file saved by renaming", true, &|| replace("a/d.rs")),
         ("an edit under an attribute", true, &|| app.write(&[("x.id", "$Id: old $")])),
         ("an edit to an ignored file", true, &|| app.write(&[("logs/a.log", "more")])),

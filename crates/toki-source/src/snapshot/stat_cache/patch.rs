@@ -36,7 +36,7 @@ pub(super) fn apply(
     }
 
     // A folder sorts after its parent, so popping from the end reaches the root last.
-    let (temporaries, mut names) = (object_cache.temporary_folder().ok()?, String::new());
+    let (mut root, mut missing) = (tree, Vec::new());
     while let Some((path, bytes)) = trees.pop_last() {
         let header = format!("tree {}\0", bytes.len());
         let object = git::hash(repository.format, &[header.as_bytes(), &bytes].concat());
@@ -44,12 +44,28 @@ pub(super) fn apply(
         if !path.is_empty() {
             set_entry_object(trees.get_mut(folder)?, name, &object)?;
         }
-        let temporary = temporaries.path().join(trees.len().to_string());
+        root = hex::encode(object).parse().ok()?;
+        if !object_cache.has_loose(&root) {
+            missing.push(bytes);
+        }
+    }
+    // Nothing is missing if the last snapshot had the same edits.
+    if !missing.is_empty() {
+        store_trees(object_cache, &missing)?;
+    }
+    Some(root)
+}
+
+/// Stores raw tree objects.
+fn store_trees(object_cache: &ObjectCache, trees: &[Vec<u8>]) -> Option<()> {
+    let (temporaries, mut names) = (object_cache.temporary_folder().ok()?, String::new());
+    for (number, bytes) in trees.iter().enumerate() {
+        let temporary = temporaries.path().join(number.to_string());
         fs::write(&temporary, bytes).ok()?;
         names += &(git::quoted(&temporary) + "\n");
     }
     let store = object_cache.git().call("hash-object -w -t tree --no-filters --stdin-paths");
-    git::object_id(store.input(names).run().ok()?.lines().next_back()?).ok()
+    store.input(names).run().ok().map(drop)
 }
 
 /// Stores the files as `git add` would, and returns their binary object ids. Returns `None` if one
