@@ -2,8 +2,9 @@
 "use strict";
 
 // Taken now, before a test can mock them.
-const { constants, openSync, realpathSync, rmSync, writeFileSync } = require("node:fs");
+const { constants, mkdirSync, openSync, realpathSync, unlinkSync, writeSync } = require("node:fs");
 const { join } = require("node:path");
+const { fileURLToPath } = require("node:url");
 const { stringify } = JSON;
 
 /**
@@ -17,20 +18,20 @@ const { stringify } = JSON;
  */
 
 /**
- * From the preload, `finished`: the file's tests have all run. The rest is from the reporter.
- * `queued`: Node will run the file. `unreported`: the test was queued and has no result.
- * `end`: the run is over, and the reporter wrote this many other entries.
+ * From a file's own process, `finished`: its tests have all run, and it sent this many results for
+ * each file that defines some. The rest is from the parent. `queued`: Node will run the file.
+ * `end`: the run is over after this many entries, with these results received for each file, and
+ * with these files and names of tests that were queued and have no result.
  *
  * @typedef {Test
- *   | { kind: "queued" | "finished", file: string }
- *   | { kind: "unreported", file: string, name: string }
- *   | { kind: "end", entries: number }} Entry
+ *   | { kind: "queued", file: string }
+ *   | { kind: "finished", file: string, sent: [string, number][] }
+ *   | { kind: "end", entries: number, received: [string, number][], unreported: [string, string][] }
+ * } Entry
  */
 
 /**
- * Returns a function that appends to the journal of this name.
- *
- * A failure must not stop the tests, and must not go unnoticed, so it removes the journal.
+ * Returns a function that appends to the journal of this name, and throws if it cannot.
  *
  * @param {string} name
  * @returns {(entry: Entry) => void}
@@ -40,13 +41,46 @@ function appender(name) {
   /** @type {number | undefined} */
   let descriptor;
   return (entry) => {
-    try {
-      descriptor ??= openSync(path, constants.O_WRONLY | constants.O_APPEND);
-      writeFileSync(descriptor, `${stringify(entry, wellFormed)}\n`);
-    } catch {
-      rmSync(path, { force: true });
+    descriptor ??= openSync(path, constants.O_WRONLY | constants.O_APPEND);
+    const line = Buffer.from(`${stringify(entry, wellFormed)}\n`);
+    for (let written = 0; written < line.length;) {
+      written += writeSync(descriptor, line, written);
     }
   };
+}
+
+/**
+ * Returns whether this is the first process of the run to ask, which is the one that the command
+ * started.
+ *
+ * @returns {boolean}
+ */
+function claimRun() {
+  try {
+    mkdirSync(join(__dirname, "claimed"));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * Runs `work`. A failure must not stop the tests, and must not go unnoticed, so it removes a
+ * journal. If even that fails, an entry that Toki requires is missing.
+ *
+ * @param {() => void} work
+ * @returns {void}
+ */
+function guarded(work) {
+  try {
+    work();
+  } catch {
+    try {
+      unlinkSync(join(__dirname, "results.jsonl"));
+    } catch {
+      // It is gone already, or this process may not write.
+    }
+  }
 }
 
 /**
@@ -61,17 +95,19 @@ function wellFormed(_key, value) {
 }
 
 /**
- * The one spelling of a file's path on which the reporter and the preload agree.
+ * The one spelling of a file's path or URL on which all processes agree.
  *
- * @param {string} file
+ * @param {string} [file]
  * @returns {string}
  */
-function canonical(file) {
+function canonical(file = "(unknown)") {
+  let path = file;
   try {
-    return realpathSync(file);
+    path = file.startsWith("file:") ? fileURLToPath(file) : file;
+    return realpathSync(path);
   } catch {
-    return file;
+    return path;
   }
 }
 
-module.exports = { appender, canonical };
+module.exports = { appender, canonical, claimRun, guarded };

@@ -1,45 +1,65 @@
-// Runs first in each test file's process, and records whether that process came to its natural end.
-// Node counts a file that calls `process.exit(0)` halfway as a pass.
+// Runs first in each process of `node --test`. The parent journals the results that reach it. A
+// test file's process journals how many it sent, once its tests have all run: Node passes a file
+// that calls `process.exit(0)` halfway, and one whose results are lost on the way.
 "use strict";
 
 const { isMainThread } = require("node:worker_threads");
-const { appender, canonical } = require("./journal.cjs");
+const { isLast, listen } = require("./events.cjs");
+const { appender, canonical, claimRun, guarded } = require("./journal.cjs");
 
-const append = appender("finished.jsonl");
+guarded(() => {
+  const script = process.argv[1];
+  if (!isMainThread) {
+    return;
+  }
+  if (claimRun()) {
+    const results = new (require("./results.cjs").Results)();
+    listen((event) => results.take(event));
+  } else if (process.env["NODE_TEST_CONTEXT"] && script !== undefined) {
+    hideFromForks();
+    countResults(canonical(script));
+  }
+});
 
-const script = process.argv[1];
-
-if (isMainThread && process.env["NODE_TEST_CONTEXT"] && script !== undefined) {
-  // A process that a test forks inherits these options, and must not speak for the file.
+/**
+ * Takes this script out of the options that a fork inherits, so that none speaks for the file.
+ *
+ * @returns {void}
+ */
+function hideFromForks() {
+  /** @type {(option: string | undefined) => boolean} */
+  const isOurs = (option) => canonical(option?.replace(/^--require=/, "")) === __filename;
   process.execArgv = process.execArgv.filter(
-    (option) => canonical(option.replace(/^--require=/, "")) !== __filename,
+    (option, at, all) => !isOurs(option === "--require" ? all[at + 1] : option),
   );
-
-  const file = canonical(script);
-  let idle = false;
-  process.on("beforeExit", () => {
-    idle = true;
-  });
-  process.on("exit", () => {
-    const caller = exitCaller();
-    // With `--test-force-exit`, the runner itself exits once the tests are done.
-    if (caller === undefined ? idle : caller.includes("node:internal/test_runner/")) {
-      append({ kind: "finished", file });
-    }
-  });
 }
 
 /**
- * In a listener for `exit`, the stack frame that called `process.exit`, if one did.
- *
- * @returns {string | undefined}
+ * @param {string} file The test file that this process runs.
+ * @returns {void}
  */
-function exitCaller() {
-  const { prepareStackTrace, stackTraceLimit } = Error;
-  Error.stackTraceLimit = 50;
-  Error.prepareStackTrace = (_error, frames) => frames.join("\n");
-  const frames = String(new Error().stack).split("\n");
-  Object.assign(Error, { prepareStackTrace, stackTraceLimit });
-  const exit = frames.findIndex((frame) => frame.includes("node:internal/process/per_thread"));
-  return exit < 0 ? undefined : (frames[exit + 1] ?? "");
+function countResults(file) {
+  const append = appender("finished.jsonl");
+  /** @type {Map<string | undefined, number>} Results not yet journaled, by the defining file. */
+  const sent = new Map();
+  let finished = false;
+  const finish = () => {
+    finished = true;
+    append({ kind: "finished", file, sent: [...sent].map(([it, n]) => [canonical(it), n]) });
+    sent.clear();
+  };
+
+  // A file without tests has no events.
+  const finishEmpty = () => guarded(finish);
+  process.once("beforeExit", finishEmpty);
+  listen((event) => {
+    process.off("beforeExit", finishEmpty);
+    const isResult = event.type === "test:pass" || event.type === "test:fail";
+    if (isResult) {
+      sent.set(event.data.file, (sent.get(event.data.file) ?? 0) + 1);
+    }
+    if (isLast(event) || (finished && isResult)) {
+      finish();
+    }
+  });
 }

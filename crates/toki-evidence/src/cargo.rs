@@ -1,7 +1,7 @@
 //! The collector's side of `cargo test` and `cargo nextest run`.
 //!
-//! Both get a runner through `--config`, and `cargo test` a rustdoc as well. Cargo fingerprints
-//! neither, so a fresh build stays fresh.
+//! `cargo test` gets a runner and a rustdoc through `--config`. Cargo fingerprints neither, so a
+//! fresh build stays fresh. nextest gets no runner, and is asked to record its run.
 
 mod arguments;
 mod hooks;

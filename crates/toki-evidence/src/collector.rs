@@ -50,7 +50,9 @@ impl Collector {
         };
         let prepared = match (operation, run.invocation.cargo()) {
             (Operation::CargoTest, Some(cargo)) => cargo::test::prepare(&run, cargo, &redactor),
-            (Operation::CargoNextest, Some(cargo)) => cargo::nextest::prepare(&run, cargo),
+            (Operation::CargoNextest, Some(cargo)) => {
+                cargo::nextest::prepare(&run, cargo, &redactor)
+            }
             (Operation::NodeTest, _) => Some(node::prepare(&run, &redactor)),
             _ => None,
         };

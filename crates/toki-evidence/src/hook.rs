@@ -1,4 +1,4 @@
-//! What Toki's executable does when Cargo starts it as a runner or as rustdoc.
+//! What Toki's executable does when it is started as a runner, as rustdoc, or around nextest.
 //!
 //! Whatever goes wrong with the evidence, a hook runs the real program once, with its own streams,
 //! and ends as that program did.
@@ -14,7 +14,6 @@ mod rustdoc;
 mod settings;
 mod suite;
 mod suite_index;
-mod target;
 
 use std::{
     env,
@@ -24,8 +23,8 @@ use std::{
     process::{ExitCode, ExitStatus},
 };
 
-use self::context::{Context, TestBinary, cannot_start, status};
-pub(crate) use self::{entries::*, settings::*, suite_index::*};
+use self::context::{Context, TestBinary, status};
+pub(crate) use self::{entries::*, nextest::*, settings::*, suite_index::*};
 use crate::journal::Journal;
 
 /// Does a hook's job if this process was started as one. Call it first in `main`, and exit with
@@ -33,9 +32,11 @@ use crate::journal::Journal;
 pub fn intercept() -> Option<ExitCode> {
     let mut args = env::args_os();
     let program = PathBuf::from(args.next()?);
-    let hook = Hook::named(program.file_stem()?.to_str()?)?;
-    let args: Vec<_> = args.collect();
-    Some(run(hook, program.parent()?, &args).map(toki_contain::exit_like).unwrap_or_else(|error| {
+    let ended = NextestHooks::intercept(&program).or_else(|| {
+        let hook = Hook::named(program.file_stem()?.to_str()?)?;
+        Some(run(hook, program.parent()?, &Vec::from_iter(args)))
+    })?;
+    Some(ended.map(toki_contain::exit_like).unwrap_or_else(|error| {
         eprintln!("error: {error}");
         // As Cargo does when it cannot start a test.
         ExitCode::from(101)
@@ -55,8 +56,5 @@ fn run(hook: Hook, folder: &Path, args: &[OsString]) -> io::Result<ExitStatus> {
         return Err(io::Error::other("only Cargo may start Toki's runner"));
     };
     let binary = TestBinary { context: &context, runner, executable: Path::new(executable), args };
-    match context.settings.driver {
-        Driver::Cargo { .. } => binary::run(&binary),
-        Driver::Nextest => nextest::run(&binary),
-    }
+    binary::run(&binary)
 }

@@ -2,9 +2,9 @@
 //! nor the ledger, and never starts the command itself.
 //!
 //! What a test prints is evidence only where no log can be had. A [`Collector`] adds hooks to the command: for Cargo,
-//! links to Toki's own executable (see [`intercept`]), and for Node, two scripts. They write a
-//! journal, which the collector reads when the command has ended. Meanwhile it takes the hooks'
-//! traces out of the command's output.
+//! links to Toki's own executable (see [`intercept`]), and for Node, a preloaded script. They write a
+//! journal, which the collector reads when the command has ended; of nextest it reads nextest's own
+//! recording. Meanwhile it takes the hooks' traces out of the command's output.
 //!
 //! This crate is internal to Toki and makes no stability promise.
 

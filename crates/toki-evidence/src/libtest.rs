@@ -15,7 +15,7 @@ pub(crate) use self::{
     arguments::{Arguments, Schedule, without_output_options},
     failures::Failures,
     listing::{Listing, has_listing_footer, printed_names},
-    log::{Log, LogLine, listed_name},
+    log::{LogLine, listed_name},
     printed::{Fault, printed_results},
     report::{Report, Totals},
     results::{results, stabilize_doctests},

@@ -74,11 +74,6 @@ impl Records {
         }
     }
 
-    /// Counts selected tests that never reported and whose names are unknown.
-    pub(crate) fn add_nameless(&mut self, count: usize) {
-        self.run.selected += count;
-    }
-
     /// Notes a suite that the runner left out, wholly or partly, because a test had failed.
     pub(crate) fn left_by_fail_fast(&mut self, suite: &str) {
         let entry = NotRun::new(suite, NotRunReason::FailFast);

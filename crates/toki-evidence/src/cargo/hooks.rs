@@ -27,7 +27,7 @@ use super::{
 use crate::{
     Run,
     adapter::{HookedCommand, TestCommand},
-    hook::{Driver, Hook, Settings},
+    hook::{Hook, Messages, Settings},
     journal::Journal,
     libtest::Arguments,
     records::Gap,
@@ -47,11 +47,11 @@ pub(super) struct Hooks {
 pub(super) fn prepare(
     run: &Run<'_>,
     cargo: &CargoInvocation,
-    driver: Driver,
+    messages: Messages,
     add_hooks: impl FnOnce(Hooks) -> Result<HookedCommand, Gap>,
 ) -> TestCommand {
     let mut configuration = arguments::configuration(cargo.args());
-    let hooked = install(run, cargo, driver, &mut configuration).and_then(add_hooks);
+    let hooked = install(run, cargo, messages, &mut configuration).and_then(add_hooks);
     TestCommand { configuration, hooked }
 }
 
@@ -59,7 +59,7 @@ pub(super) fn prepare(
 fn install(
     run: &Run<'_>,
     cargo: &CargoInvocation,
-    driver: Driver,
+    messages: Messages,
     configuration: &mut Configuration,
 ) -> Result<Hooks, Gap> {
     let config = cargo.config().map_err(|problem| problem.message.clone())?;
@@ -73,21 +73,12 @@ fn install(
 
     let named = configuration.targets.iter().filter(|triple| *triple != "host-tuple");
     let triples = named.chain([&toolchain.host]).map(String::as_str).collect();
-    let mut runners = runners::configured(run, config, &triples)?;
-    let mut by_variable = Vec::new();
-    if driver == Driver::Nextest {
-        // To nextest, the fallback in Toki's file would win over any variable.
-        runners
-            .iter_mut()
-            .filter(|runner| runner.form == Form::Variable)
-            .for_each(|runner| runner.form = Form::String);
-    } else {
-        runners = runners::without_arrays(runners, &triples, |triple| Toolchain::cfg(run, triple))?;
-        let set = ["RUSTDOC", "CARGO_BUILD_RUSTDOC"]
-            .into_iter()
-            .filter(|name| environment.get(name).is_some());
-        by_variable.extend(set.map(|name| (name.to_owned(), Hook::Rustdoc)));
-    }
+    let runners = runners::configured(run, config, &triples)?;
+    let runners = runners::without_arrays(runners, &triples, |triple| Toolchain::cfg(run, triple))?;
+    let mut by_variable: Vec<_> = (["RUSTDOC", "CARGO_BUILD_RUSTDOC"].into_iter())
+        .filter(|name| environment.get(name).is_some())
+        .map(|name| (name.to_owned(), Hook::Rustdoc))
+        .collect();
     by_variable.extend(
         (runners.iter().enumerate())
             .filter(|(_, runner)| runner.form == Form::Variable)
@@ -103,8 +94,7 @@ fn install(
     };
     let has_own_log = Arguments::parse(cargo.args().trailing_words()).has_logfile;
     let settings = Settings {
-        driver,
-        root: run.seen(run.root),
+        messages,
         runners: runners.iter().map(|runner| runner.words.clone()).collect(),
         rustdoc: run.seen(&cargo.tool("rustdoc").unwrap_or(toolchain.rustdoc)),
         restored: replaced.map(users_value).collect(),
@@ -122,12 +112,12 @@ fn install(
             .map(|(name, hook)| (name.into(), hook.path(folder.path()).into()))
             .collect(),
         journal: Journal::in_folder(folder.path()),
-        stderr: StderrFilter::new(folder.path(), &file, &settings, &runners),
+        stderr: StderrFilter::new(folder.path(), &settings, &runners),
         folder,
     })
 }
 
-fn default_targets(config: &Config) -> BTreeSet<String> {
+pub(super) fn default_targets(config: &Config) -> BTreeSet<String> {
     let triples = match config.get(&["build", "target"]).map(|setting| setting.value) {
         Some(Value::Array(triples)) => triples,
         triple => triple.into_iter().collect(),
@@ -162,9 +152,7 @@ fn write_folder(
         targets.insert(runner.key.clone(), table("runner", value).into());
     }
     let mut config = table("target", targets.into());
-    if settings.driver != Driver::Nextest {
-        config.insert("build".to_owned(), table("rustdoc", install(Hook::Rustdoc)?).into());
-    }
+    config.insert("build".to_owned(), table("rustdoc", install(Hook::Rustdoc)?).into());
     // Cargo starts a relative path from the folder above the file's.
     let file = folder.path().join("cargo").join("config.toml");
     fs::create_dir(folder.path().join("cargo"))?;
@@ -179,12 +167,12 @@ fn has_space(path: &Path) -> bool {
 }
 
 #[cfg(unix)]
-fn link(helper: &Path, hook: &Path) -> io::Result<()> {
+pub(super) fn link(helper: &Path, hook: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(helper, hook)
 }
 
 /// A symbolic link would need a privilege.
 #[cfg(windows)]
-fn link(helper: &Path, hook: &Path) -> io::Result<()> {
+pub(super) fn link(helper: &Path, hook: &Path) -> io::Result<()> {
     fs::hard_link(helper, hook).or_else(|_| fs::copy(helper, hook).map(drop))
 }

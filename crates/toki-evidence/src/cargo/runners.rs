@@ -3,10 +3,10 @@
 //! Toki overrides every one under its own key and adds one for all other targets, so that Cargo
 //! chooses among them as it would have.
 
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
 
 use cargo_platform::{Cfg, CfgExpr};
-use toki_cargo::{Config, config_file_in};
+use toki_cargo::Config;
 
 use crate::{Run, records::Gap};
 
@@ -17,8 +17,6 @@ pub(super) struct Runner {
     /// The user's program and its arguments; empty if there is none.
     pub(super) words: Vec<String>,
     pub(super) form: Form,
-    /// Where it is defined, in nextest's words.
-    pub(super) origin: Option<String>,
 }
 
 /// How Toki overrides a runner: in kind, because Cargo refuses a string over an array or the
@@ -52,30 +50,20 @@ pub(super) fn configured(
             setting.command().ok_or_else(|| format!("`target.{key}.runner` is malformed"))?;
         words[0] = run.seen(words[0].as_ref()).to_string_lossy().into_owned();
         let is_array = definitions.iter().any(|setting| setting.value.is_array());
-        let variable = Runner::variable(key);
-        let (form, origin) = match config.environment().get(&variable) {
-            Some(value) if setting.value.as_str() == Some(value) && !is_array => {
-                (Form::Variable, Some(format!("environment variable `{variable}`")))
-            }
-            _ => {
-                let origin = config_file_in(&setting.base.join(".cargo"))
-                    .map(|file| origin_in(&run.seen(&file), key));
-                (if is_array { Form::Array } else { Form::String }, origin)
-            }
+        let form = match config.environment().get(&Runner::variable(key)) {
+            _ if is_array => Form::Array,
+            Some(value) if setting.value.as_str() == Some(value) => Form::Variable,
+            _ => Form::String,
         };
-        runners.push(Runner { key: (*key).to_owned(), words, form, origin });
+        runners.push(Runner { key: (*key).to_owned(), words, form });
     }
 
     // Two `cfg(…)` runners may not both match, and one for a triple wins over either.
     let conditions =
         runners.iter().filter_map(|runner| runner.key.strip_prefix("cfg(")?.strip_suffix(')'));
     let key = format!("cfg(not(any({})))", conditions.collect::<Vec<_>>().join(", "));
-    runners.insert(0, Runner { key, words: Vec::new(), form: Form::String, origin: None });
+    runners.insert(0, Runner { key, words: Vec::new(), form: Form::String });
     Ok(runners)
-}
-
-pub(super) fn origin_in(file: &Path, key: &str) -> String {
-    format!("`target.{key}.runner` within `{}`", file.display())
 }
 
 /// Finds other ways to override arrays, since Cargo often joins two where it should replace one.

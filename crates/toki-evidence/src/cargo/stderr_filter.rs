@@ -1,19 +1,17 @@
 //! Removes what the hooks add to stderr: libtest's warning about `--logfile`, and the hooks' own
-//! paths in the command lines that Cargo and nextest print.
+//! paths in the command lines that Cargo prints.
 
 use std::{mem, path::Path};
 
-use super::runners::{Runner, origin_in};
+use super::runners::Runner;
 use crate::{
-    hook::{Driver, Hook, Messages, Settings},
+    hook::{Hook, Messages, Settings},
     output::{Finder, Piece},
 };
 
 pub(super) struct StderrFilter {
     warning: Finder,
     commands: Commands,
-    /// The path of the runner that stands where the user has none.
-    default_runner: String,
 }
 
 struct Commands {
@@ -28,46 +26,26 @@ struct Commands {
 type Replacement = (String, String);
 
 impl StderrFilter {
-    pub(super) fn new(
-        folder: &Path,
-        config_file: &Path,
-        settings: &Settings,
-        runners: &[Runner],
-    ) -> Self {
+    pub(super) fn new(folder: &Path, settings: &Settings, runners: &[Runner]) -> Self {
         let path = |hook: Hook| hook.path(folder).display().to_string();
         let mut replacements = Vec::new();
         // Backwards, because the first runner's name begins the tenth's.
         for (index, runner) in runners.iter().enumerate().rev() {
             let hook = path(Hook::Runner(index));
-            match settings.driver {
-                Driver::Cargo { .. } => replacements.extend(in_cargos_words(hook, &runner.words)),
-                Driver::Nextest => {
-                    let ours = origin_in(config_file, &runner.key);
-                    replacements.extend(runner.origin.clone().map(|users| (ours, users)));
-                    replacements.push((hook, shell_words::join(&runner.words)));
-                }
-            }
+            replacements.extend(in_cargos_words(hook, &runner.words));
         }
-        if let Driver::Cargo { messages } = settings.driver {
-            replacements.push((path(Hook::Rustdoc), settings.rustdoc.display().to_string()));
-            let option =
-                |messages: Messages| format!(" --error-format {}", messages.error_format());
-            replacements.push((option(Messages::Json), option(messages)));
-        }
+        replacements.push((path(Hook::Rustdoc), settings.rustdoc.display().to_string()));
+        let option = |messages: Messages| format!(" --error-format {}", messages.error_format());
+        replacements.push((option(Messages::Json), option(settings.messages)));
         let folder = Finder::new(folder.display().to_string());
         Self {
             warning: Finder::new(settings.log_warning.as_deref().unwrap_or_default()),
             commands: Commands { folder, line: Vec::new(), replacements },
-            default_runner: path(Hook::Runner(0)),
         }
     }
 
     pub(super) fn remove(&mut self, bytes: &[u8], pass: &mut impl FnMut(&[u8])) {
         self.warning.strip(bytes, |bytes| self.commands.restore(bytes, pass));
-    }
-
-    pub(super) fn names_default_runner(&self, text: &str) -> bool {
-        text.contains(&self.default_runner)
     }
 
     /// Passes on what was held back.

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Run, Sink,
     adapter::{Adapter, HookedCommand, TestCommand},
-    hook::{Driver, Messages, PendingIndex},
+    hook::{Messages, PendingIndex},
     libtest::{Arguments, Failures},
     output::Redactor,
     records::Records,
@@ -54,7 +54,7 @@ pub(crate) fn prepare(
         [format] if format.eq_ignore_ascii_case("short") => Messages::Short,
         _ => Messages::Json,
     };
-    Some(hooks::prepare(run, cargo, Driver::Cargo { messages }, |hooks| {
+    Some(hooks::prepare(run, cargo, messages, |hooks| {
         let index = PendingIndex::create(hooks.folder.path()).map_err(|error| {
             format!("cannot set up hooks in {}: {error}", run.scratch.display())
         })?;

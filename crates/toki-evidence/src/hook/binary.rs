@@ -13,13 +13,13 @@ pub(super) fn run(binary: &TestBinary<'_>) -> io::Result<ExitStatus> {
     // A build script or a macro may start a Cargo of its own, which finds this runner in a variable.
     // Only a compiler and what it starts have this one.
     if context.is_in_build_script() || env::var_os("CARGO_CRATE_NAME").is_some() {
-        return status(binary.command(&[]));
+        return status(binary.command());
     }
     match suite_of(binary) {
         Ok(suite) => executor::run(context, &suite),
         Err(gap) => {
             context.journal.writer().append(&BinaryEntry::Gap(gap));
-            status(binary.command(&[]))
+            status(binary.command())
         }
     }
 }

@@ -61,16 +61,12 @@ pub(super) struct TestBinary<'a> {
 }
 
 impl TestBinary<'_> {
-    /// With Toki's options first, because the user's may include `--`.
-    pub(super) fn command(&self, options: &[&Path]) -> Command {
+    /// Returns the command that Cargo would have run.
+    pub(super) fn command(&self) -> Command {
         let mut words = self.runner.iter().map(Path::new).chain([self.executable]);
         let mut command = self.context.test_command(words.next().unwrap_or(self.executable));
-        command.args(words).args(options).args(self.args);
+        command.args(words).args(self.args);
         command
-    }
-
-    pub(super) fn logging_to(&self, log: &Path) -> Command {
-        self.command(&["--logfile".as_ref(), log])
     }
 }
 

@@ -7,7 +7,6 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use toki_model::{TestId, TestOutcome};
 
 use crate::{
     libtest::{Listing, LogLine, Schedule},
@@ -82,28 +81,6 @@ impl Ended {
             lines,
         }
     }
-}
-
-/// Under nextest, which runs many tests at a time, each in its own process.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum TryEntry {
-    /// A binary's tests, or only its ignored ones.
-    Listed {
-        suite: String,
-        names: Vec<String>,
-        ignored: bool,
-    },
-    Begun {
-        test: TestId,
-        process: u32,
-    },
-    Ended {
-        test: TestId,
-        outcome: TestOutcome,
-        duration_us: u64,
-        output: Option<String>,
-    },
-    Gap(Gap),
 }
 
 pub(crate) fn micros_since(start: Instant) -> u64 {

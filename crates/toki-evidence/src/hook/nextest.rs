@@ -1,158 +1,153 @@
-//! The runner under nextest, which starts it twice to list each binary and then once for each try.
+//! The two hooks that give nextest the tests' environment, and the Cargo that it starts the build's.
 //!
-//! nextest judges a test by its exit status alone. libtest's log shows whether it ran to its end.
+//! Cargo starts the first as a subcommand in nextest's place. That hook names the second in
+//! `CARGO`, which is where nextest looks for Cargo. Neither stands between nextest and a test.
 
 use std::{
-    env, fs,
-    io::{self, IsTerminal, Read, Write},
-    path::PathBuf,
-    process::{self, Command, ExitStatus, Stdio},
-    thread,
-    time::Instant,
+    env::{self, consts::EXE_SUFFIX},
+    ffi::OsString,
+    fs, io,
+    path::{Path, PathBuf},
+    process::{Command, ExitStatus},
 };
 
-use toki_model::{TestId, TestOutcome};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tempfile::NamedTempFile;
+use toml::{Table, Value};
 
-use super::{
-    Settings, TestBinary, TryEntry, cannot_start, micros_since, status, target::TestTarget,
-};
-use crate::{
-    libtest::Log,
-    output::{Excerpt, Finder, Lines, Piece, Redactor, plain},
-};
+use super::context::cannot_start;
 
-pub(super) fn run(binary: &TestBinary<'_>) -> io::Result<ExitStatus> {
-    let args: Vec<_> = binary.args.iter().map(|arg| arg.to_string_lossy()).collect();
-    let args: Vec<&str> = args.iter().map(AsRef::as_ref).collect();
-    let gap = match (TestTarget::of(binary.executable), &args[..]) {
-        (Ok(target), ["--list", rest @ ..]) => {
-            return pass_list(binary, target, rest.contains(&"--ignored"));
-        }
-        (Ok(target), ["--exact", name, ..]) => return run_try(binary, &target, name),
-        (Ok(target), _) => {
-            format!("nextest started {} in a way that Toki does not know", target.suite)
-        }
-        (Err(gap), _) => gap,
-    };
-    binary.context.journal.writer().append(&TryEntry::Gap(gap));
-    status(binary.command(&[]))
+/// The folder of the hooks for one nextest run, which is last on Cargo's `PATH`.
+pub(crate) struct NextestHooks<'a>(pub(crate) &'a Path);
+
+/// What the collector tells the hooks.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct NextestSettings {
+    /// The real `cargo-nextest`.
+    pub(crate) program: PathBuf,
+    /// The variables to set or remove for nextest and its tests, but not for the build.
+    pub(crate) variables: Vec<(String, Option<String>)>,
 }
 
-/// The file whose presence says that the user's runner keeps this binary from writing a log.
-fn unlogged_marker(binary: &TestBinary<'_>) -> PathBuf {
-    binary
-        .context
-        .folder
-        .join(binary.executable.file_name().unwrap_or_default())
-        .with_extension("unlogged")
+/// What Cargo gave the first hook, for the second to restore.
+#[derive(Serialize, Deserialize)]
+struct Build {
+    cargo: String,
+    variables: Vec<(String, Option<OsString>)>,
 }
 
-fn pass_list(binary: &TestBinary<'_>, target: TestTarget, ignored: bool) -> io::Result<ExitStatus> {
-    let mut journal = binary.context.journal.writer();
-    if target.uses_libtest && !binary.runner.is_empty() && !ignored {
-        let log = binary.context.own_file("list");
-        let mut listing = binary.logging_to(&log);
-        listing.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        if !status(listing).is_ok_and(|it| it.success()) || fs::remove_file(&log).is_err() {
-            let (suite, runner) = (&target.suite, &binary.runner[0]);
-            journal.append(&TryEntry::Gap(format!(
-                "{suite} could not list its tests; the runner `{runner}` must pass arguments on, and let tests write the worker's files"
-            )));
-            fs::write(unlogged_marker(binary), "")?;
-        }
+impl NextestHooks<'_> {
+    /// The subcommand that Cargo gets in place of `nextest`.
+    pub(crate) const SUBCOMMAND: &'static str = "toki-hook-nextest";
+    const CARGO: &'static str = "toki-hook-nextest-cargo";
+    const SETTINGS: &'static str = "settings.json";
+    const BUILD: &'static str = "build.json";
+
+    /// Returns the path of the hook that stands for nextest.
+    pub(crate) fn nextest(&self) -> PathBuf {
+        self.0.join(format!("cargo-{}{EXE_SUFFIX}", Self::SUBCOMMAND))
     }
-    let mut command = binary.command(&[]);
-    let output = command
-        .stderr(Stdio::inherit())
-        .output()
-        .map_err(|error| cannot_start(&command, &error))?;
-    let names = (String::from_utf8_lossy(&output.stdout).lines())
-        .filter_map(|line| Some(line.rsplit_once(": ")?.0.to_owned()))
-        .collect();
-    journal.append(&TryEntry::Listed { suite: target.suite, names, ignored });
-    let mut stdout = io::stdout();
-    stdout.write_all(&output.stdout)?;
-    stdout.flush()?;
-    Ok(output.status)
-}
 
-fn run_try(binary: &TestBinary<'_>, target: &TestTarget, name: &str) -> io::Result<ExitStatus> {
-    let context = binary.context;
-    let (test, mut journal) = (TestId::new(&target.suite, name), context.journal.writer());
-    let logs = target.uses_libtest && !unlogged_marker(binary).exists();
-    let log = context.own_file("log");
-    let command = if logs { binary.logging_to(&log) } else { binary.command(&[]) };
-    // A killed hook with the same process id may have left one.
-    _ = fs::remove_file(&log);
+    /// Returns the path of the hook that stands for Cargo.
+    pub(crate) fn cargo(&self) -> PathBuf {
+        self.0.join(format!("{}{EXE_SUFFIX}", Self::CARGO))
+    }
 
-    journal.append(&TryEntry::Begun { test: test.clone(), process: process::id() });
-    let for_tests =
-        context.settings.test_variables.iter().map(|(name, value)| (name.into(), value.into()));
-    let redactor = Redactor::new(&context.settings.root, env::vars_os().chain(for_tests));
-    let (started, mut excerpt) = (Instant::now(), Excerpt::default());
-    let status = match io::stderr().is_terminal() {
-        // The test keeps its terminal, and the collector removes libtest's warning.
-        true => status(command)?,
-        false => {
-            relay_stderr(command, &context.settings, |line| excerpt.push(&plain(line), &redactor))?
-        }
-    };
-    let duration_us = micros_since(started);
+    /// Returns the file for nextest's `--config`, which gives tests the real `CARGO`.
+    pub(crate) fn config_file(&self) -> PathBuf {
+        self.0.join("cargo.toml")
+    }
 
-    let (text, mut reader) = (fs::read_to_string(&log).unwrap_or_default(), Log::default());
-    _ = fs::remove_file(&log);
-    let own_name =
-        |line| reader.read(line, |line| line.strip_suffix(name).map(|rest| &line[rest.len()..]));
-    let reports: Vec<_> = text.lines().filter_map(own_name).collect();
-    let outcome = match &reports[..] {
-        _ if !status.success() => TestOutcome::Failed,
-        _ if !target.uses_libtest => TestOutcome::Passed,
-        [only] => only.outcome,
-        _ => TestOutcome::Missing,
-    };
-    let output = (outcome == TestOutcome::Failed).then(|| {
-        let note = reports
-            .first()
-            .map_or_else(|| Some(status.to_string()), |report| report.message.clone());
-        note.iter().flat_map(|note| note.lines()).for_each(|line| excerpt.push(line, &redactor));
-        excerpt.finish()
-    });
-    journal.append(&TryEntry::Ended { test, outcome, duration_us, output });
-    Ok(status)
-}
+    /// Returns the path of the real Cargo, once the first hook has run.
+    pub(crate) fn real_cargo(&self) -> Option<String> {
+        self.load(Self::BUILD).ok().map(|build: Build| build.cargo)
+    }
 
-/// Runs a test, and passes on its stderr without libtest's warning, which nextest would capture.
-fn relay_stderr(
-    mut command: Command,
-    settings: &Settings,
-    mut take: impl FnMut(&[u8]) + Send,
-) -> io::Result<ExitStatus> {
-    // A process that the test leaves behind may keep the pipe open, so its end is marked.
-    const END: &[u8] = b"\0toki: the test has ended\0";
+    pub(crate) fn save_settings(&self, settings: &NextestSettings) -> io::Result<()> {
+        self.save(Self::SETTINGS, settings)
+    }
 
-    let (mut reader, mut writer) = io::pipe()?;
-    command.stderr(writer.try_clone()?);
-    let relay = move || {
-        let (mut end, mut warning) =
-            (Finder::new(END), Finder::new(settings.log_warning.as_deref().unwrap_or_default()));
-        let (mut lines, mut buffer, mut ended) = (Lines::default(), [0; 8192], false);
-        let mut pass = |bytes: &[u8]| {
-            _ = io::stderr().write_all(bytes);
-            lines.push(bytes, &mut take);
+    /// Does the job of the hook that `program` names, if it names one of the two.
+    pub(super) fn intercept(program: &Path) -> Option<io::Result<ExitStatus>> {
+        let hooks = NextestHooks(program.parent()?);
+        let (name, args) = (program.file_stem()?.to_str()?, env::args_os().skip(1));
+        let command = match name.strip_prefix("cargo-") {
+            Some(Self::SUBCOMMAND) => hooks.nextest_command(args.skip(1)),
+            None if name == Self::CARGO => hooks.cargo_command(args.collect()),
+            _ => return None,
         };
-        while !ended && let Ok(length @ 1..) = reader.read(&mut buffer) {
-            end.push(&buffer[..length], |piece| match piece {
-                Piece::Other(bytes) => warning.strip(bytes, &mut pass),
-                Piece::Needle(_) => ended = true,
-            });
+        Some(command.and_then(|mut command| {
+            replace_process(&mut command).map_err(|error| cannot_start(&command, &error))
+        }))
+    }
+
+    fn nextest_command(&self, args: impl Iterator<Item = OsString>) -> io::Result<Command> {
+        let NextestSettings { program, variables } = self.load(Self::SETTINGS)?;
+        let cargo = env::var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
+        let table =
+            |key: &str, value: Table| Table::from_iter([(key.to_owned(), Value::from(value))]);
+        let forced = [("value", Value::from(&*cargo)), ("force", Value::from(true))];
+        let forced = forced.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        fs::write(self.config_file(), table("env", table("CARGO", forced)).to_string())?;
+
+        let names = variables.iter().map(|(name, _)| name.as_str());
+        let for_build = names.map(|name| (name.to_owned(), env::var_os(name))).collect();
+        self.save(Self::BUILD, &Build { cargo, variables: for_build })?;
+
+        let path = env::var_os("PATH").unwrap_or_default();
+        let path = env::join_paths(env::split_paths(&path).filter(|folder| folder != self.0));
+        let mut command = Command::new(program);
+        command.arg("nextest").args(args).env("PATH", path.map_err(io::Error::other)?);
+        set_variables(&mut command, variables);
+        command.env("CARGO", self.cargo());
+        Ok(command)
+    }
+
+    fn cargo_command(&self, mut args: Vec<OsString>) -> io::Result<Command> {
+        let Build { cargo, variables } = self.load(Self::BUILD)?;
+        let file = self.config_file();
+        if let Some(at) = args.windows(2).position(|pair| pair[0] == "--config" && pair[1] == file)
+        {
+            args.drain(at..at + 2);
         }
-        pass(&warning.release());
-        lines.finish(&mut take);
-    };
-    thread::scope(|scope| {
-        scope.spawn(relay);
-        let status = status(command);
-        _ = writer.write_all(END);
-        status
-    })
+        let mut command = Command::new(&cargo);
+        command.args(args).env("CARGO", cargo);
+        set_variables(&mut command, variables);
+        Ok(command)
+    }
+
+    /// Writes a file that only its owner can read, since a variable may be a secret.
+    fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
+        let file = NamedTempFile::new_in(self.0)?;
+        serde_json::to_writer(file.as_file(), value)?;
+        file.persist(self.0.join(name))?;
+        Ok(())
+    }
+
+    fn load<T: DeserializeOwned>(&self, name: &str) -> io::Result<T> {
+        let path = self.0.join(name);
+        let value = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
+        value.map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))
+    }
+}
+
+fn set_variables(command: &mut Command, variables: Vec<(String, Option<impl Into<OsString>>)>) {
+    for (name, value) in variables {
+        match value {
+            Some(value) => command.env(name, value.into()),
+            None => command.env_remove(name),
+        };
+    }
+}
+
+/// Becomes the program, so that signals reach it as they would have.
+#[cfg(unix)]
+fn replace_process(command: &mut Command) -> io::Result<ExitStatus> {
+    Err(std::os::unix::process::CommandExt::exec(command))
+}
+
+/// Runs the program to its end, since Windows cannot replace a process.
+#[cfg(windows)]
+fn replace_process(command: &mut Command) -> io::Result<ExitStatus> {
+    command.status()
 }

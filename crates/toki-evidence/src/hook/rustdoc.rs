@@ -12,7 +12,7 @@ use std::{
 use toki_cargo::expand_argument_files;
 
 use super::{
-    Context, Driver, Hook, SuiteIndex, doctest_suite, executor, status,
+    Context, Hook, SuiteIndex, doctest_suite, executor, status,
     suite::{Harness, Suite},
 };
 
@@ -51,9 +51,9 @@ fn without_hooks(context: &Context<'_>, given: Vec<String>) -> Vec<String> {
     for arg in given {
         let option = args.last().cloned().unwrap_or_default();
         let hook = Path::new(&arg).file_stem().and_then(OsStr::to_str).and_then(Hook::named);
-        match (hook, context.settings.driver) {
+        match hook {
             // With any runner, rustdoc runs the doctests of edition 2024 in one process.
-            (Some(Hook::Runner(index)), _) if option.ends_with("runtool") => {
+            Some(Hook::Runner(index)) if option.ends_with("runtool") => {
                 args.pop();
                 let words = context.settings.runners.get(index).into_iter().flatten();
                 for (place, word) in words.enumerate() {
@@ -61,8 +61,8 @@ fn without_hooks(context: &Context<'_>, given: Vec<String>) -> Vec<String> {
                     args.extend([format!("{option}{suffix}"), word.clone()]);
                 }
             }
-            (_, Driver::Cargo { messages }) if option == "--error-format" => {
-                args.push(messages.error_format().to_owned());
+            _ if option == "--error-format" => {
+                args.push(context.settings.messages.error_format().to_owned());
             }
             _ => args.push(arg),
         }

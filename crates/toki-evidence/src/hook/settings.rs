@@ -44,9 +44,7 @@ impl Hook {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Settings {
-    pub(crate) driver: Driver,
-    /// The repository's root, as the command sees it.
-    pub(crate) root: PathBuf,
+    pub(crate) messages: Messages,
     /// For each of Toki's runners, the user's program and arguments, or nothing.
     pub(crate) runners: Vec<Vec<String>>,
     pub(crate) rustdoc: PathBuf,
@@ -56,13 +54,6 @@ pub(crate) struct Settings {
     pub(crate) test_variables: Environment,
     /// What libtest prints on stderr when it gets `--logfile`; none if Toki cannot give it that option.
     pub(crate) log_warning: Option<String>,
-}
-
-/// The program that starts the hooks.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Driver {
-    Cargo { messages: Messages },
-    Nextest,
 }
 
 /// The `--message-format` that the user asked for. Cargo always gets JSON.

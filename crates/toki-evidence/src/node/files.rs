@@ -1,7 +1,7 @@
 //! Turns the journal of `node --test` into records.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -23,6 +23,7 @@ pub(super) enum Entry {
     },
     Finished {
         file: PathBuf,
+        sent: Vec<(PathBuf, usize)>,
     },
     Test {
         file: PathBuf,
@@ -31,42 +32,50 @@ pub(super) enum Entry {
         duration_us: Option<u64>,
         output: Option<String>,
     },
-    Unreported {
-        file: PathBuf,
-        name: String,
-    },
-    End {
-        entries: usize,
-    },
+    End(End),
 }
 
+/// What the parent knows when the run ends.
+#[derive(Clone, Debug, Default, Deserialize)]
+pub(super) struct End {
+    entries: usize,
+    received: Vec<(PathBuf, usize)>,
+    unreported: Vec<(PathBuf, String)>,
+}
+
+/// The results of a run, while its journals are being read.
 pub(super) struct Files<'a> {
     root: &'a Path,
     redactor: &'a Redactor,
     records: &'a mut Records,
     queued: BTreeSet<String>,
     finished: BTreeSet<String>,
-    unreported: Vec<(String, String)>,
-    /// How many entries came from the reporter.
+    /// How many results the files' processes sent, by the file that defines the tests.
+    sent: BTreeMap<String, usize>,
+    /// How many entries came from the parent.
     entries: usize,
-    /// How many it says that it wrote, each time that it says so.
-    ends: Vec<usize>,
+    /// The parent's last word, of which there may be earlier ones.
+    end: Option<End>,
 }
 
 impl<'a> Files<'a> {
     pub(super) fn new(root: &'a Path, redactor: &'a Redactor, records: &'a mut Records) -> Self {
-        let (queued, finished, unreported, entries, ends) = Default::default();
-        Self { root, redactor, records, queued, finished, unreported, entries, ends }
+        let (queued, finished, sent, entries, end) = Default::default();
+        Self { root, redactor, records, queued, finished, sent, entries, end }
     }
 
     pub(super) fn take(&mut self, entry: Entry) {
         let suite = |file: PathBuf| in_repository(self.root, &file);
-        self.entries += usize::from(!matches!(entry, Entry::Finished { .. } | Entry::End { .. }));
+        self.entries += usize::from(!matches!(entry, Entry::Finished { .. }));
         match entry {
             Entry::Queued { file } => _ = self.queued.insert(suite(file)),
-            Entry::Finished { file } => _ = self.finished.insert(suite(file)),
-            Entry::Unreported { file, name } => self.unreported.push((suite(file), name)),
-            Entry::End { entries } => self.ends.push(entries),
+            Entry::Finished { file, sent } => {
+                self.finished.insert(suite(file));
+                for (file, count) in sent {
+                    *self.sent.entry(suite(file)).or_default() += count;
+                }
+            }
+            Entry::End(end) => self.end = Some(end),
             Entry::Test { file, name, outcome, duration_us, output } => {
                 let output = output.map(|text| Excerpt::of(&plain(text.as_bytes()), self.redactor));
                 // A script can put anything in a test's name.
@@ -78,18 +87,39 @@ impl<'a> Files<'a> {
     }
 
     pub(super) fn finish(self, exit: Exit) {
-        // Node refuses a bad option or a missing file before it loads any reporter.
-        let refused = self.entries == 0 && self.ends.is_empty() && !exit.is_success();
-        if self.ends != [self.entries] && !refused {
-            self.records.gap("Node did not report to the end of the run");
+        let Self { root, redactor, records, queued, finished, sent: mut lost, .. } = self;
+        // Node refuses a bad option or a missing file before it reports anything.
+        let refused = self.entries == 0 && !exit.is_success();
+        let Some(end) = self.end.filter(|end| end.entries + 1 == self.entries) else {
+            if !refused {
+                records.gap("Node did not report to the end of the run");
+            }
+            return;
+        };
+        let unfinished: BTreeSet<_> = queued.difference(&finished).collect();
+        for file in &unfinished {
+            records.gap(format!("{file} ended its process before its tests had finished"));
         }
-        for file in self.queued.difference(&self.finished) {
-            self.records.gap(format!("{file} ended its process before its tests had finished"));
+        for (file, received) in &end.received {
+            if let Some(count) = lost.get_mut(&in_repository(root, file)) {
+                *count = count.saturating_sub(*received);
+            }
         }
-        for (file, name) in self.unreported.iter().filter(|(file, _)| !self.finished.contains(file))
-        {
-            let test = TestRecord::new(self.redactor.redact(name), TestOutcome::Missing);
-            self.records.add(file, Durations::Measured, [test]);
+        lost.retain(|_, count| *count > 0);
+        for (file, count) in &lost {
+            records.gap(format!(
+                "{count} of the results of {file} never reached Node's test runner, as happens \
+                 with `--test-force-exit` or when a test replaces `process.stdout.write`"
+            ));
+        }
+        // Node also queues tests that a filter then leaves out, so these count only with a gap.
+        for (file, name) in &end.unreported {
+            let file = in_repository(root, file);
+            let may_be_imported = !queued.contains(&file) && !unfinished.is_empty();
+            if lost.contains_key(&file) || unfinished.contains(&file) || may_be_imported {
+                let test = TestRecord::new(redactor.redact(name), TestOutcome::Missing);
+                records.add(&file, Durations::Measured, [test]);
+            }
         }
     }
 }
@@ -101,12 +131,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn dropping_any_entry_or_doubling_a_report_never_passes() {
+    fn dropping_or_doubling_any_entry_never_passes() {
         let journal: Vec<Entry> = serde_json::from_str(
-            r#"[{"kind":"finished","file":"/r/a.js"}, {"kind":"queued","file":"/r/a.js"},
+            r#"[{"kind":"finished","file":"/r/a.js","sent":[["/r/a.js",2]]},
+                {"kind":"queued","file":"/r/a.js"},
                 {"kind":"test","file":"/r/a.js","name":"one","outcome":"passed"},
                 {"kind":"test","file":"/r/a.js","name":"two","outcome":"skipped"},
-                {"kind":"end","entries":3}]"#,
+                {"kind":"end","entries":3,"received":[["/r/a.js",2]],"unreported":[]}]"#,
         )
         .unwrap();
         let verdict = |journal: Vec<Entry>| {
@@ -122,9 +153,7 @@ mod tests {
             let mut dropped = journal.clone();
             let entry = dropped.remove(which);
             assert_eq!(verdict(dropped), Verdict::Incomplete);
-            if !matches!(entry, Entry::Finished { .. }) {
-                assert_eq!(verdict([&journal[..], &[entry]].concat()), Verdict::Incomplete);
-            }
+            assert_eq!(verdict([&journal[..], &[entry]].concat()), Verdict::Incomplete);
         }
     }
 }

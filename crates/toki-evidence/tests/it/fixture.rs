@@ -237,7 +237,7 @@ fn command(line: &str) -> Command {
 /// Output without what differs between any two runs: times, ids and temporary folders.
 pub(crate) fn steady(output: &[u8]) -> String {
     static VARYING: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r" *(\dm )?\d+\.\d+|\(\d+\) panicked|rustdoctest\w+|[-0-9a-f]{36}|duration_ms:? \d+(\.\d+)?|\(\d+ms\)";
+        let pattern = r" *(\dm )?\d+\.\d+|\(\d+\) panicked|rustdoctest\w+|ID \S+ with nextest|[-0-9a-f]{36}|duration_ms:? \d+(\.\d+)?|\(\d+ms\)";
         Regex::new(pattern).unwrap()
     });
     VARYING.replace_all(output, &b"_"[..]).escape_ascii().to_string()

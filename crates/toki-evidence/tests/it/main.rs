@@ -1,6 +1,7 @@
 //! Runs real test commands under a collector.
 
 mod diagnostics;
+mod differential;
 mod doctests;
 mod fixture;
 mod nextest;

@@ -1,25 +1,22 @@
-// A reporter for `node --test` that prints nothing, and journals each test's result.
+// Journals each test's result, in the process that the command started.
 "use strict";
 
-const { EventEmitter } = require("node:events");
 const { resolve } = require("node:path");
-const { fileURLToPath } = require("node:url");
 const { inspect } = require("node:util");
+const { isLast } = require("./events.cjs");
 const { appender, canonical } = require("./journal.cjs");
 
 const append = appender("results.jsonl");
 
 /** @typedef {import("node:test/reporters").TestEvent} TestEvent */
 /** @typedef {Extract<TestEvent, { type: "test:pass" | "test:fail" }>} Result */
-/** @typedef {{ name: string, nesting: number, file?: string | undefined, line?: number | undefined }} Place */
+/** @typedef {import("node:test").EventData.LocationInfo & { name: string, nesting: number }} Place */
 
 /** Characters of a file's stderr to keep, for when the file itself fails. */
 const STDERR_KEPT = 65536;
 
-// Each reporter listens four times, and Node would warn of a leak at the third.
-EventEmitter.defaultMaxListeners += 4;
-
-class Run {
+/** The results of a run, while its events arrive. */
+class Results {
   entries = 0;
   /** @type {string[]} The names of the test that is reporting and of those around it. */
   names = [];
@@ -27,8 +24,10 @@ class Run {
   waiting = new Map();
   /** @type {Map<string, string>} */
   stderr = new Map();
-  /** @type {Map<string, string>} */
+  /** @type {Map<string | undefined, string>} */
   paths = new Map();
+  /** @type {Map<string, number>} How many tests and suites of each file have reported. */
+  received = new Map();
 
   /**
    * @param {TestEvent} event
@@ -39,7 +38,7 @@ class Run {
       case "test:enqueue":
         if (isFile(event.data)) {
           this.write({ kind: "queued", file: this.fileOf(event.data) });
-        } else {
+        } else if (!("type" in event.data && event.data.type === "suite")) {
           const key = keyOf(event.data);
           this.waiting.set(key, this.waiting.get(key) ?? []);
           this.waiting.get(key)?.push(event.data);
@@ -56,8 +55,7 @@ class Run {
         break;
       }
       case "test:plan":
-        // The run's own plan is its last word. With `--test-force-exit`, the stream never ends.
-        if (event.data.nesting === 0 && event.data.file === undefined) {
+        if (isLast(event)) {
           this.finish();
         }
         break;
@@ -82,7 +80,14 @@ class Run {
     }
 
     const file = this.fileOf(data);
-    const skipped = [data.skip, data.todo].some((mark) => mark !== undefined && mark !== false);
+    if (!isFile(data)) {
+      this.received.set(file, (this.received.get(file) ?? 0) + 1);
+    }
+    // With `--test-rerun-failures`, Node repeats an earlier pass without running the test.
+    const earlier = "passed_on_attempt" in data.details ? data.details.passed_on_attempt : false;
+    const skipped = [data.skip, data.todo, earlier].some(
+      (mark) => mark !== undefined && mark !== false,
+    );
     const error = event.type === "test:fail" && !skipped ? event.data.details.error : undefined;
     const failed = event.type === "test:fail" && !skipped;
     // Files and suites are not tests. One counts only if it failed and no test in it explains that.
@@ -102,12 +107,19 @@ class Run {
     });
   }
 
-  /** @returns {void} */
+  /**
+   * Journals the run's end. A file that reports no test passes its own plan on, so this may be early.
+   *
+   * @returns {void}
+   */
   finish() {
-    for (const test of [...this.waiting.values()].flat()) {
-      this.write({ kind: "unreported", file: this.fileOf(test), name: test.name });
-    }
-    append({ kind: "end", entries: this.entries });
+    const waiting = [...this.waiting.values()].flat();
+    this.write({
+      kind: "end",
+      entries: this.entries,
+      received: [...this.received],
+      unreported: waiting.map((test) => [this.fileOf(test), test.name]),
+    });
   }
 
   /**
@@ -123,9 +135,8 @@ class Run {
    * @param {{ file?: string | undefined }} test
    * @returns {string}
    */
-  fileOf({ file = "(unknown)" }) {
-    const path =
-      this.paths.get(file) ?? canonical(file.startsWith("file:") ? fileURLToPath(file) : file);
+  fileOf({ file }) {
+    const path = this.paths.get(file) ?? canonical(file);
     this.paths.set(file, path);
     return path;
   }
@@ -137,8 +148,9 @@ class Run {
  * @param {Place} test
  * @returns {boolean}
  */
-function isFile({ name, nesting, file }) {
-  return nesting === 0 && file !== undefined && resolve(name) === resolve(file);
+function isFile({ name, nesting, file, line = 1, column = 1 }) {
+  const isAtStart = nesting === 0 && line === 1 && column === 1;
+  return isAtStart && file !== undefined && resolve(name) === resolve(file);
 }
 
 /**
@@ -165,14 +177,4 @@ function describe(thrown) {
   return text.replaceAll(/\n\s+at (.* \(|async )?node:.*/g, "").replaceAll("file://", "");
 }
 
-/**
- * @param {AsyncIterable<TestEvent>} events
- * @returns {AsyncGenerator<never, void>}
- */
-module.exports = async function* reporter(events) {
-  const run = new Run();
-  for await (const event of events) {
-    run.take(event);
-  }
-  yield* [];
-};
+module.exports = { Results };

@@ -1,0 +1,348 @@
+//! Turns a recorded run into records.
+//!
+//! nextest's result stands, except that a pass counts only if the harness ran to its end.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    path::Path,
+};
+
+use toki_cargo::{Manifest, TargetKind};
+use toki_contain::Mount;
+use toki_model::{Durations, FailedTry, JudgedBy, TestId, TestOutcome, TestRecord};
+
+use super::{
+    events::{
+        Binary, CancelReason, Captured, Event, FilterMatch, ListedTest, Listing, Policy, Status,
+        StressIndex, Tries, Try,
+    },
+    recording::{self, Archive},
+    summaries::{Found, own_lines},
+    uncaptured::{Printed, Uncaptured},
+};
+use crate::{
+    output::{Excerpt, Redactor, plain},
+    records::{Gap, Records},
+};
+
+/// Adds the results of the run that is recorded in the folder `run`.
+pub(super) fn read(
+    run: &Path,
+    uncaptured: Uncaptured,
+    mount: Option<&Mount>,
+    redactor: &Redactor,
+    records: &mut Records,
+) -> Result<(), Gap> {
+    let unreadable = |error| format!("cannot read nextest's recording of the run: {error}");
+    let mut archive = Archive::open(run).map_err(unreadable)?;
+    let listing = archive.listing().map_err(unreadable)?;
+    let output = &mut |stream: &Captured| archive.output(stream);
+    let mut results = Results::new(&listing, output, uncaptured, mount, redactor, records);
+    let read = recording::events(run)
+        .and_then(|mut events| events.try_for_each(|event| results.take(event?)));
+    results.finish(read.map_err(unreadable));
+    Ok(())
+}
+
+/// The results of a run, while its events are being read.
+struct Results<'a> {
+    listing: &'a Listing,
+    output: &'a mut dyn FnMut(&Captured) -> io::Result<Vec<u8>>,
+    mount: Option<&'a Mount>,
+    redactor: &'a Redactor,
+    records: &'a mut Records,
+
+    /// Each test that finished, with the last pass of a stress run in which it did.
+    tests: BTreeMap<TestId, (TestRecord, Option<StressIndex>)>,
+    cancelled: Option<CancelReason>,
+    ends: usize,
+    /// Whether each suite that was looked up has its own harness.
+    own_harness: HashMap<String, bool>,
+
+    uncaptured: Printed,
+}
+
+impl<'a> Results<'a> {
+    fn new(
+        listing: &'a Listing,
+        output: &'a mut dyn FnMut(&Captured) -> io::Result<Vec<u8>>,
+        uncaptured: Uncaptured,
+        mount: Option<&'a Mount>,
+        redactor: &'a Redactor,
+        records: &'a mut Records,
+    ) -> Self {
+        Self {
+            listing,
+            output,
+            mount,
+            redactor,
+            records,
+            tests: BTreeMap::new(),
+            cancelled: None,
+            ends: 0,
+            own_harness: HashMap::new(),
+            uncaptured: uncaptured.finish(),
+        }
+    }
+
+    fn take(&mut self, event: Event) -> io::Result<()> {
+        match event {
+            Event::TestFinished { test_instance, stress_index, run_statuses } => {
+                let test = TestId::new(test_instance.binary_id, test_instance.name);
+                let mut record = self.record(&test, &run_statuses)?;
+                if let Some((earlier, index)) = self.tests.remove(&test) {
+                    if index == stress_index {
+                        self.records.gap(format!("{test} did not report exactly once"));
+                    }
+                    record = worse(earlier, record);
+                }
+                self.tests.insert(test, (record, stress_index));
+            }
+            Event::SetupScriptFinished { script_id, run_status } => {
+                if !run_status.result.is_success() {
+                    self.records.gap(format!("nextest's setup script `{script_id}` failed"));
+                }
+            }
+            Event::RunBeginCancel { reason } => self.cancelled = Some(reason),
+            Event::RunFinished {} => self.ends += 1,
+            Event::RunStarted { .. } | Event::Other => {}
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, test: &TestId, tries: &Tries) -> io::Result<TestRecord> {
+        let (last, earlier) =
+            tries.statuses.split_last().ok_or_else(|| io::Error::other("a test has no try"))?;
+        let mut record = TestRecord::new(&test.name, TestOutcome::Failed);
+        record.duration_us = micros(last);
+        for one in earlier {
+            let output = self.failure_output(test, one)?;
+            record.retried.push(FailedTry { duration_us: micros(one), output });
+        }
+        if !last.result.is_success() {
+            use CancelReason::{GlobalTimeout, Interrupt, Signal};
+            record.output = self.failure_output(test, last)?;
+            // nextest passes a signal on to its tests, and counts those that it ends as failed.
+            if matches!(self.cancelled, Some(Signal | Interrupt | GlobalTimeout)) {
+                (record.outcome, record.output) = (TestOutcome::Missing, None);
+            }
+        } else if !earlier.is_empty() && tries.flaky_result == Some(Policy::Fail) {
+            let why = "the test passed only on a retry, and `flaky-result` is `fail`";
+            let before = record.retried.last().and_then(|one| one.output.as_deref());
+            let text = format!("{}\n{why}", before.unwrap_or_default());
+            record.output = Some(Excerpt::of(&text, self.redactor));
+        } else if matches!(last.result, Status::Timeout { .. }) {
+            // With `on-timeout = "pass"`, a test is not meant to reach its end.
+            self.uncaptured.allow_unfinished();
+            record.outcome = TestOutcome::Passed;
+        } else {
+            record.outcome = self.outcome_of_success(test, last)?;
+            if record.outcome == TestOutcome::Failed {
+                record.output = self.failure_output(test, last)?;
+            }
+        }
+        Ok(record)
+    }
+
+    /// Returns the outcome of a try that exited 0.
+    fn outcome_of_success(&mut self, test: &TestId, one: &Try) -> io::Result<TestOutcome> {
+        let printed = match &one.output.output.stdout {
+            Some(stdout) => Found::in_output(&(self.output)(stdout)?).outcome(&test.name),
+            None => self.uncaptured.claim_summary(&test.name),
+        };
+        let (outcome, judged_by) = match printed {
+            Some(outcome) => (outcome, JudgedBy::Output),
+            None if self.has_own_harness(&test.suite) => {
+                if one.output.output.stdout.is_none() {
+                    self.uncaptured.pass_without_summary();
+                }
+                (TestOutcome::Passed, JudgedBy::ExitStatus)
+            }
+            None => {
+                self.uncaptured.allow_unfinished();
+                (TestOutcome::Missing, JudgedBy::Output)
+            }
+        };
+        self.records.judged_by(&test.suite, judged_by);
+        Ok(outcome)
+    }
+
+    fn has_own_harness(&mut self, suite: &str) -> bool {
+        let look_up = || {
+            (self.listing.rust_suites.get(suite))
+                .is_some_and(|binary| declares_own_harness(binary, self.mount))
+        };
+        *self.own_harness.entry(suite.to_owned()).or_insert_with(look_up)
+    }
+
+    /// Returns what a failed try printed, and why it failed if that does not show.
+    fn failure_output(&mut self, test: &TestId, one: &Try) -> io::Result<Option<String>> {
+        let streams = &one.output.output;
+        let mut lines = Vec::new();
+        if let Some(stdout) = &streams.stdout {
+            lines.extend(own_lines(&plain(&(self.output)(stdout)?), &test.name).map(str::to_owned));
+        } else {
+            self.uncaptured.allow_unfinished();
+            lines.extend(self.uncaptured.claim_failure(&test.name));
+        }
+        if let Some(stderr) = &streams.stderr {
+            lines.push(plain(&(self.output)(stderr)?).trim().to_owned());
+        }
+        lines.retain(|line| !line.is_empty());
+        let why = match one.result {
+            Status::Fail { failure } => match failure.code {
+                // A panic, whose message says why.
+                Some(101) if !lines.is_empty() => None,
+                Some(code) => Some(format!("exit status: {code}")),
+                None => one.error_summary.as_ref().map(|error| error.description.clone()),
+            },
+            Status::ExecFail => one.error_summary.as_ref().map(|error| error.description.clone()),
+            Status::Timeout { .. } => Some("nextest ended the test at its `slow-timeout`".into()),
+            Status::Leak { result: Policy::Fail } => {
+                Some("a process of the test kept its output open past `leak-timeout`".into())
+            }
+            Status::Pass | Status::Leak { .. } => {
+                Some("the test's harness reported a failure, and exited 0".into())
+            }
+        };
+        lines.extend(why);
+        Ok(Some(Excerpt::of(&lines.join("\n"), self.redactor)))
+    }
+
+    /// Adds a record for each selected test. `read` says whether all events could be read.
+    fn finish(self, read: Result<(), Gap>) {
+        use CancelReason::{TestFailure, TestFailureImmediate};
+        let Self { listing, records, mut tests, .. } = self;
+        match read {
+            Err(gap) => records.gap(gap),
+            Ok(()) if self.ends != 1 => records.gap("nextest did not record the end of the run"),
+            Ok(()) if self.uncaptured.has_unexplained_heading() => {
+                records.gap("a test's harness ended before it printed its summary");
+            }
+            Ok(()) => {}
+        }
+        let failed_fast = matches!(self.cancelled, Some(TestFailure | TestFailureImmediate));
+        // nextest does not say whether a filter would have selected an ignored test.
+        let is_filtered = (listing.rust_suites.values())
+            .flat_map(|binary| binary.testcases.values())
+            .any(|test| !is_selected(test) && !is_ignored(test));
+        for (suite, binary) in &listing.rust_suites {
+            for (name, listed) in &binary.testcases {
+                let record = if is_selected(listed) {
+                    let finished = tests.remove(&TestId::new(suite, name));
+                    if finished.is_none() && failed_fast {
+                        records.left_by_fail_fast(suite);
+                    }
+                    finished.map_or_else(|| TestRecord::new(name, TestOutcome::Missing), |it| it.0)
+                } else if is_filtered {
+                    continue;
+                } else {
+                    TestRecord::new(name, TestOutcome::Skipped)
+                };
+                records.add(suite, Durations::Measured, [record]);
+            }
+        }
+        for test in tests.keys() {
+            records.gap(format!("nextest ran {test}, which it had not selected"));
+        }
+    }
+}
+
+fn is_selected(test: &ListedTest) -> bool {
+    matches!(test.filter_match, FilterMatch::Matches)
+}
+
+/// Returns whether nextest left the test out because it has `#[ignore]`.
+fn is_ignored(test: &ListedTest) -> bool {
+    test.ignored
+        && matches!(&test.filter_match, FilterMatch::Mismatch { reason } if reason == "ignored")
+}
+
+/// Returns the record that stands for two passes of a stress run.
+fn worse(mut earlier: TestRecord, mut later: TestRecord) -> TestRecord {
+    use TestOutcome::{Failed, Missing, Passed, Skipped};
+    let rank = |record: &TestRecord| {
+        [Skipped, Passed, Missing, Failed].iter().position(|outcome| *outcome == record.outcome)
+    };
+    earlier.retried.append(&mut later.retried);
+    if rank(&later) > rank(&earlier) {
+        return TestRecord { retried: earlier.retried, ..later };
+    }
+    earlier
+}
+
+fn micros(one: &Try) -> Option<u64> {
+    one.time_taken.as_micros().try_into().ok()
+}
+
+/// Returns whether the manifest gives the binary's target `harness = false`.
+fn declares_own_harness(binary: &Binary, mount: Option<&Mount>) -> bool {
+    let kind = match &*binary.kind {
+        "test" => TargetKind::Test,
+        "bin" => TargetKind::Bin,
+        "bench" => TargetKind::Bench,
+        "example" => TargetKind::Example,
+        _ => TargetKind::Lib,
+    };
+    let folder = mount.map_or_else(|| binary.cwd.clone(), |mount| mount.outside(&binary.cwd));
+    Manifest::read(&folder).is_ok_and(|manifest| {
+        (manifest.targets().iter()).any(|target| {
+            let is_named = kind == TargetKind::Lib || target.name == binary.binary_name;
+            target.kind == kind && is_named && !target.harness
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+    use toki_model::Verdict;
+
+    use super::*;
+
+    #[test]
+    fn dropping_or_doubling_any_event_never_passes() {
+        let listed = json!({"ignored": false, "filter-match": {"status": "matches"}});
+        let binary = json!({
+            "binary-name": "s", "kind": "lib", "cwd": "", "testcases": {"a": listed, "b": listed},
+        });
+        let listing: Listing = from_value(json!({"rust-suites": {"s": binary}})).unwrap();
+        let passed = |name| {
+            json!({
+                "kind": "test-finished",
+                "test-instance": {"binary-id": "s", "name": name},
+                "run-statuses": {"statuses": [{
+                    "result": {"status": "pass"},
+                    "time-taken": {"secs": 0, "nanos": 1},
+                    "output": {"output": {"stdout": {"file-name": "f"}}},
+                }]},
+            })
+        };
+        let events: Vec<Event> =
+            from_value(json!([passed("a"), passed("b"), {"kind": "run-finished"}])).unwrap();
+        let verdict = |events: Vec<Event>| {
+            let stdout = "running 1 test\n\
+                test result: ok. 1 passed; 0 failed; 0 ignored; 0 measured; 1 filtered out";
+            Records::verdict_on(|records| {
+                let (redactor, output) = (Redactor::default(), &mut |_: &_| Ok(stdout.into()));
+                let uncaptured = Uncaptured::new(&redactor);
+                let mut results =
+                    Results::new(&listing, output, uncaptured, None, &redactor, records);
+                events.into_iter().for_each(|event| results.take(event).unwrap());
+                results.finish(Ok(()));
+            })
+        };
+        assert_eq!(verdict(events.clone()), Verdict::Passed);
+        for which in 0..events.len() {
+            let mut dropped = events.clone();
+            let event = dropped.remove(which);
+            assert_eq!(verdict(dropped), Verdict::Incomplete);
+            for place in 0..=events.len() {
+                let mut doubled = events.clone();
+                doubled.insert(place, event.clone());
+                assert_eq!(verdict(doubled), Verdict::Incomplete);
+            }
+        }
+    }
+}
