@@ -5,6 +5,7 @@ use std::{
     fs::File,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::LazyLock,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -80,11 +81,26 @@ pub(super) fn compile(source: &str, flags: &[&str], output_file: &Path) -> Resul
 }
 
 fn in_prefix(folder: &Path, program: impl AsRef<OsStr>) -> Command {
-    let mut command = Command::new(program);
+    let mut command = with_fixed_addresses(program.as_ref());
     command.env("WINEPREFIX", folder).env("WINEDEBUG", "-all").env("LC_ALL", "C.UTF-8");
     // Without this, Wine offers to download Mono and Gecko, and adds to the desktop's menus.
     // The linker would also start the desktop, which keeps the linker's pipes open.
     command.env("WINEDLLOVERRIDES", "mscoree,mshtml,winemenubuilder.exe,explorer.exe=");
     command.stdin(Stdio::null());
     command
+}
+
+/// Returns a command without address randomisation, unless a container forbids that.
+///
+/// Debian's Wine has no preloader to reserve the addresses that Windows needs. Linux now and then
+/// puts a new process's heap there, and the process cannot start.
+fn with_fixed_addresses(program: &OsStr) -> Command {
+    fn setarch(program: &OsStr) -> Command {
+        let mut setarch = Command::new("setarch");
+        setarch.arg("--addr-no-randomize").arg(program);
+        setarch
+    }
+    static IS_ALLOWED: LazyLock<bool> =
+        LazyLock::new(|| setarch("true".as_ref()).output().is_ok_and(|it| it.status.success()));
+    if *IS_ALLOWED { setarch(program) } else { Command::new(program) }
 }
