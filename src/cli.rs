@@ -9,6 +9,7 @@ mod run;
 mod shim;
 mod storage;
 mod values;
+mod verify;
 mod workspaces;
 
 use std::{env, path::PathBuf};
@@ -23,6 +24,7 @@ pub(crate) use self::{
     shim::Shim,
     storage::{BackupCommand, BackupOptions, BlobOptions, StateOptions},
     values::{Cpus, KeptPath, Size, Span, Switch, nearest},
+    verify::VerifyOptions,
     workspaces::WorkspacesCommand,
 };
 #[cfg(test)]
@@ -121,16 +123,7 @@ pub(crate) enum Command {
     /// Print a request's receipt, exactly as it was published
     Receipt(RequestArg),
     /// Check that a saved receipt shows a pass for the source in this checkout
-    Verify {
-        /// The receipt file, or - for stdin
-        file: PathBuf,
-        /// Accept only a run in a fresh workspace
-        #[arg(long)]
-        require_fresh: bool,
-        /// Accept only a run of this command in the current folder
-        #[arg(last = true, value_name = "COMMAND")]
-        line: Vec<String>,
-    },
+    Verify(VerifyOptions),
     /// Download a request's artefacts
     Artifacts {
         #[command(flatten)]
@@ -399,7 +392,7 @@ impl Cli {
                 )
             }
             // Otherwise `toki verify FILE -- $COMMAND` with no such variable would check less.
-            Command::Verify { line, .. }
+            Command::Verify(VerifyOptions { line, .. })
                 if line.is_empty() && env::args_os().last().is_some_and(|word| word == "--") =>
             {
                 let message = "no command follows `--`; give one, such as `-- cargo test`";

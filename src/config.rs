@@ -116,6 +116,17 @@ impl Config {
                 parse_one(value).map(|read| defaults.require_tests = Some(read))
             }
             "plain-suites" => parse_list(value).map(|read| defaults.plain_suites = read),
+            "parallel" => parse_bool(value).map(|read| defaults.parallel = read),
+            "serial-suites" => parse_list(value).map(|read| defaults.serial_suites = read),
+            "failed" | "changed" => {
+                return Err(ParseError {
+                    at: key.span(),
+                    message: format!(
+                        "`{name}` is no key, so that no file can leave tests out of CI"
+                    ),
+                    hint: format!("take the line out, and give --{name} on the command line"),
+                });
+            }
             "allow-no-tests" => parse_bool(value).map(|read| defaults.allow_no_tests = read),
             "max-files" => parse_one(value).map(|read| self.source.max_files = Some(read)),
             "max-size" => parse_one(value).map(|Size(bytes)| self.source.max_bytes = Some(bytes)),

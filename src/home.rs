@@ -38,6 +38,11 @@ impl Home {
         self.0.join("snapshots")
     }
 
+    /// Returns the folder that has a file for each hint that is given only once, and has been.
+    pub(crate) fn hints(&self) -> PathBuf {
+        self.0.join("hints")
+    }
+
     /// Returns the state folder of `toki coordinator`.
     pub(crate) fn coordinator(&self) -> CoordinatorFolder {
         CoordinatorFolder(self.0.join("coordinator"))

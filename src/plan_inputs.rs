@@ -89,6 +89,10 @@ fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
         keep: options.keep.into_iter().map(|path| path.0).collect(),
         no_fixed_path: options.no_fixed_path,
         plain_suites: options.plain_suites,
+        parallel: options.parallel,
+        serial_suites: options.serial_suites,
+        failed: options.failed,
+        changed: options.changed,
         limits: Limits {
             cpu_millis: options.cpus.map(|cpus| cpus.0),
             memory_bytes: options.memory.map(|size| size.0),

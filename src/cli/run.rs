@@ -78,6 +78,21 @@ pub(crate) struct RunOptions {
     /// Start the suites that match this pattern exactly as Cargo does, with no added argument
     #[arg(long, value_name = "GLOB")]
     pub(crate) plain_suites: Vec<globset::Glob>,
+    /// Run the test binaries and doctests of `cargo test` at once
+    #[arg(long, overrides_with = "no_parallel")]
+    pub(crate) parallel: bool,
+    /// Run them one after another, as Cargo does, even if toki.toml has `parallel`
+    #[arg(long)]
+    pub(crate) no_parallel: bool,
+    /// With --parallel, never overlap the suites that match this pattern with one another
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) serial_suites: Vec<globset::Glob>,
+    /// Run only the tests that did not pass in this checkout's last run of the same command
+    #[arg(long)]
+    pub(crate) failed: bool,
+    /// Leave out the suites that have passed with the same code, variables, tools and files
+    #[arg(long)]
+    pub(crate) changed: bool,
     /// Print the request's id and exit without waiting for it
     #[arg(long)]
     pub(crate) detach: bool,
@@ -91,7 +106,7 @@ pub(crate) struct RunOptions {
 
 impl RunOptions {
     /// Returns these options, with `defaults` for those that were not given. Lists of variables, of
-    /// kept paths, of plain suites and of artefacts are joined.
+    /// kept paths, of suites and of artefacts are joined.
     pub(crate) fn or(self, defaults: Self) -> Self {
         let chooses_workspace = self.fresh || self.warm;
         Self {
@@ -123,6 +138,11 @@ impl RunOptions {
             out: self.out.or(defaults.out),
             require_tests: self.require_tests.or(defaults.require_tests),
             plain_suites: [defaults.plain_suites, self.plain_suites].concat(),
+            parallel: self.parallel || defaults.parallel && !self.no_parallel,
+            no_parallel: !self.parallel && (self.no_parallel || defaults.no_parallel),
+            serial_suites: [defaults.serial_suites, self.serial_suites].concat(),
+            failed: self.failed || defaults.failed,
+            changed: self.changed || defaults.changed,
             detach: self.detach || defaults.detach,
             project: self.project.or(defaults.project),
             allow_no_tests: self.allow_no_tests || defaults.allow_no_tests,

@@ -78,9 +78,7 @@ impl Context {
             Command::Retry { request, attempt, wait } => {
                 return self.retry(&request, attempt, wait).await;
             }
-            Command::Verify { file, require_fresh, line } => {
-                return self.verify(&file, require_fresh, &line);
-            }
+            Command::Verify(options) => return self.verify(&options),
             Command::Doctor => return self.doctor().await,
             Command::Stress(options) => return self.stress(*options, cli.run).await,
             Command::Ingest(options) => return self.ingest(&options).await,

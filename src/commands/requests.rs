@@ -28,9 +28,8 @@ impl Context {
         }
         let header =
             ["REQUEST", "AGE", "OUTCOME", "WORKER", "PROJECT", "COMMAND"].map(String::from);
-        self.console.report(&summaries, || {
-            table([header].into_iter().chain(summaries.iter().map(|it| row(it))))
-        });
+        self.console
+            .report(&summaries, || table([header].into_iter().chain(summaries.iter().map(row))));
         Ok(())
     }
 
@@ -206,7 +205,7 @@ impl Context {
 }
 
 /// Returns a request's row in `toki list`.
-fn row(summary: &Summary) -> [String; 6] {
+fn row(summary: &FullSummary) -> [String; 6] {
     let worker = summary.worker.as_ref().map_or("-".to_owned(), ToString::to_string);
     [
         summary.request.to_string(),

@@ -2,11 +2,13 @@
 
 use std::{
     env,
+    fs::File,
     io::{self, IsTerminal},
 };
 
 use futures_util::future::join_all;
-use toki_model::{Code, Result, Summary, Terminal, status};
+use toki_blob::create_private_folder;
+use toki_model::{Code, Digest, FullSummary, Result, Summary, Terminal, status};
 use toki_run::{CANCEL_GRACE, RunEvent, RunOutcome, RunPlan, interrupted};
 use tokio::time::sleep;
 
@@ -95,9 +97,25 @@ impl Context {
                 // The message says who cancelled it, which this user knows.
                 summary.message = None;
             }
+            self.suggest_parallel(&summary);
             self.console.print_ending(&prefix, &summary);
         }
         outcome
+    }
+
+    /// Says once for each project that `--parallel` would save much.
+    fn suggest_parallel(&self, summary: &FullSummary) {
+        let Some(saving_ms) = summary.details.parallel_saving_ms else { return };
+        let (folder, project) =
+            (self.home.hints(), Digest::of(summary.project.as_str().as_bytes()));
+        let file = folder.join(format!("parallel-{}", project.short()));
+        if create_private_folder(&folder).is_ok() && File::create_new(file).is_ok() {
+            self.console.note(format_args!(
+                "--parallel, or `parallel = true` in toki.toml, runs these suites at once and \
+                 would save about {}s",
+                saving_ms / 1000
+            ));
+        }
     }
 }
 

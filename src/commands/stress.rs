@@ -74,6 +74,10 @@ impl Context {
                 "leave out --key, --detach and any second --platform",
             ));
         }
+        if run.failed || run.changed {
+            let message = "`toki stress` repeats tests that have passed, which --failed and --changed leave out";
+            return Err(Problem::new(Code::Usage, message, "give Cargo a filter instead"));
+        }
         // `toki.toml` may name several platforms, of which only the first is used.
         let mut plan = self.plan(run, line)?.swap_remove(0);
         plan.submission.silent = true;

@@ -6,13 +6,18 @@ use serde_json::json;
 use toki_model::{Command, Expectation, FullReceipt, IoContext, Result, decode_text};
 
 use super::{CHECK_FAILED, Context};
-use crate::{console::plain, plan_inputs, project::LocalProject};
+use crate::{
+    cli::VerifyOptions,
+    console::{not_run_lines, plain},
+    plan_inputs,
+    project::LocalProject,
+};
 
 impl Context {
     /// Checks that a saved receipt shows a pass for this checkout's source, and returns the exit
-    /// status. With `fresh`, a run in a warm workspace does not count. Unless `line` is empty, the
-    /// receipt must be of that command in the current folder.
-    pub(super) fn verify(&self, file: &Path, fresh: bool, line: &[String]) -> Result<i32> {
+    /// status.
+    pub(super) fn verify(&self, wanted: &VerifyOptions) -> Result<i32> {
+        let file = &wanted.file;
         let mut bytes = Vec::new();
         if file == Path::new("-") {
             std::io::stdin().read_to_end(&mut bytes).at("read", "stdin")?;
@@ -22,7 +27,7 @@ impl Context {
         // PowerShell saves redirected output as UTF-16.
         let checked =
             match FullReceipt::read(&decode_text(&bytes).map_or(bytes, String::into_bytes)) {
-                Ok(receipt) => self.check(&receipt, fresh, line)?.map(|()| receipt),
+                Ok(receipt) => self.check(&receipt, wanted)?.map(|()| receipt),
                 Err(problem) => Err(problem),
             };
         match checked {
@@ -38,12 +43,17 @@ impl Context {
     }
 
     /// Returns the result of the check, or an error if the checkout cannot be read.
-    fn check(&self, receipt: &FullReceipt, fresh: bool, line: &[String]) -> Result<Result<()>> {
+    fn check(&self, receipt: &FullReceipt, wanted: &VerifyOptions) -> Result<Result<()>> {
         let (local, asked) = (LocalProject::find()?, &receipt.asked);
         let snapshot = local.snapshot(&self.home, None, &asked.directory, Some(&asked.command))?;
         let (identity, source) = (snapshot.source().identity(), local.source(&self.home, None));
-        Ok(receipt.verify(Expectation { source: identity, fresh }).and_then(|()| {
-            let Some((program, args)) = line.split_first() else { return Ok(()) };
+        let expected = Expectation { source: identity, fresh: wanted.require_fresh };
+        let verified = match wanted.allow_partial {
+            true => receipt.verify_partial(expected),
+            false => receipt.verify(expected),
+        };
+        Ok(verified.and_then(|()| {
+            let Some((program, args)) = wanted.line.split_first() else { return Ok(()) };
             source.require_command(asked, &Command::new(program, args), &plan_inputs::variables())
         }))
     }
@@ -58,6 +68,7 @@ impl Context {
             "command": command,
             "directory": directory,
             "judgedBy": details.judged_by,
+            "partial": details.partial,
         });
         self.console.report(&document, || {
             let folder =
@@ -68,7 +79,14 @@ impl Context {
             );
             let judged = (details.judged_by.iter())
                 .map(|(suite, by)| format!("  {suite} was judged by {}", by.describe()));
-            [passed].into_iter().chain(judged).map(|it| plain(&it)).collect::<Vec<_>>().join("\n")
+            let not_run = not_run_lines(&details.not_run).map(|line| format!("  {line}"));
+            [passed]
+                .into_iter()
+                .chain(judged)
+                .chain(not_run)
+                .map(|it| plain(&it))
+                .collect::<Vec<_>>()
+                .join("\n")
         });
     }
 }

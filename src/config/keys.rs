@@ -38,6 +38,8 @@ pub(crate) const KEYS: &[Key] = &[
     key("out", r#""dist""#, "Where artefacts go, from the repository's root; `target/toki/OS-ARCH` by default."),
     key("require-tests", r#""required-tests.json""#, "A JSON file that lists the tests that must run and pass. `select` is another name for this key."),
     key("plain-suites", r#"["shop::cli"]"#, "Globs of suites to start exactly as Cargo does, for tests that read their arguments, close descriptors or start themselves again."),
+    key("parallel", "true", "Run the test binaries and doctests of `cargo test` at once."),
+    key("serial-suites", r#"["shop::db*"]"#, "Globs of suites that never overlap one another under `parallel`, such as those that share a database."),
     key("allow-no-tests", "true", "Exit 0 when no test ran. The verdict stays `no-tests`."),
     key("max-files", "1000000", "The most files that a source may have; 500,000 by default."),
     key("max-size", r#""20GiB""#, "The most bytes that a source may have; 10GiB by default."),

@@ -61,12 +61,19 @@ fn indented(margin: &str, text: &str) -> impl Iterator<Item = String> {
     text.lines().map(move |line| format!("{margin}{}", plain(&line.replace('\t', "    "))))
 }
 
-/// Returns a line for each reason, which names the suites that were left out for it.
-pub(super) fn not_run_lines(not_run: &[NotRun]) -> impl Iterator<Item = String> {
+/// Returns a line for each reason for leaving out suites. It names those that fail-fast stopped, and
+/// counts those that had passed.
+pub(crate) fn not_run_lines(not_run: &[NotRun]) -> impl Iterator<Item = String> {
     NotRunReason::ALL.iter().filter_map(|reason| {
-        let suites: Vec<_> =
-            not_run.iter().filter(|it| it.reason == *reason).map(|it| &*it.suite).collect();
-        (!suites.is_empty())
-            .then(|| plain(&format!("not run, wholly or partly ({reason}): {}", suites.join(", "))))
+        let entries: Vec<_> = not_run.iter().filter(|it| it.reason == *reason).collect();
+        let suites = Vec::from_iter(entries.iter().map(|it| &*it.suite));
+        let line = match entries.iter().map(|it| it.tests).sum::<Option<usize>>() {
+            Some(tests) => {
+                let (tests, suites) = (count(tests, "test"), count(suites.len(), "suite"));
+                format!("not run ({reason}): {tests} of {suites}")
+            }
+            None => format!("not run, wholly or partly ({reason}): {}", suites.join(", ")),
+        };
+        (!entries.is_empty()).then(|| plain(&line))
     })
 }

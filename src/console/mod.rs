@@ -16,7 +16,7 @@ use toki_model::{Problem, Timestamp};
 use toki_wire::ErrorDocument;
 
 pub(crate) use self::{
-    failures::failure_report,
+    failures::{failure_report, not_run_lines},
     progress::{BlockerNotes, describe_blocker},
     stdout::{lost_output, print},
     summary::{details, outcome},

@@ -40,6 +40,7 @@ impl Console {
             ));
         }
         let style = match (summary.exit_status(), findings.verdict) {
+            (0, _) if summary.details.partial => GOOD,
             (_, Some(Verdict::NoTests | Verdict::Incomplete)) => WARNING,
             (0, _) => GOOD,
             _ => BAD,
@@ -64,11 +65,12 @@ impl Console {
 }
 
 /// Returns the request's outcome in a few words, such as `passed`, `exited 1` or `queued`.
-pub(crate) fn outcome(summary: &Summary) -> String {
+pub(crate) fn outcome(summary: &FullSummary) -> String {
     let RunResult { ending, exit_code, signal, findings, .. } = &summary.result;
     match (ending, findings.verdict, exit_code, signal) {
         (None, ..) => summary.state.to_string(),
         (Some(ending @ (Ending::TimedOut | Ending::OutOfMemory)), ..) => ending.to_string(),
+        (_, Some(verdict), ..) if summary.details.partial => format!("{verdict} (partial)"),
         (_, Some(verdict), ..) => verdict.to_string(),
         (_, _, Some(0), _) => "succeeded".to_owned(),
         (_, _, Some(code), _) => format!("exited {code}"),
@@ -123,7 +125,7 @@ pub(crate) fn details(summary: &FullSummary) -> String {
         ("ending", result.ending.map(|ending| {
             result.exit_code.or(result.signal).map_or_else(|| ending.to_string(), |number| format!("{ending} {number}"))
         })),
-        ("verdict", text(result.findings.verdict)),
+        ("verdict", result.findings.verdict.map(|verdict| if details.partial { outcome(summary) } else { verdict.to_string() })),
         ("because", result.findings.reason.clone()),
         ("tests", test_counts(summary)),
         ("source", text(result.source)),

@@ -3,6 +3,7 @@
 use std::{num::NonZeroU32, path::Path};
 
 use reqwest::Method;
+use toki_model::{RequestId, SuiteHistory};
 use toki_model::{Result, Tolerant};
 use toki_wire::{
     FailingTest, FlakyTest, Ingested, ProjectOverview, ReportContext, TestOverview, TestPage,
@@ -12,6 +13,12 @@ use toki_wire::{
 use crate::Client;
 
 impl Client {
+    /// Returns what earlier runs say of a request's suites. It is for workers, and internal to Toki.
+    #[doc(hidden)]
+    pub async fn suite_history(&self, id: &RequestId) -> Result<SuiteHistory> {
+        self.json(self.call(Method::GET, &["requests", id.as_str(), "suites"])?).await
+    }
+
     /// Returns the projects that have runs in history, most recently run first.
     pub async fn projects(&self) -> Result<Vec<ProjectOverview>> {
         self.json(self.call(Method::GET, &["projects"])?).await

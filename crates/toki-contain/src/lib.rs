@@ -63,7 +63,10 @@ pub use self::{
     mount::Mount,
     report::{Boundary, End, ExitReport, Figure, Scope, Stream, Usage},
     running::{KillHandle, Running},
-    trace::{PathEvent, PathUse, Preload, Traced, check_tracing, respond, trace},
+    trace::{
+        PathEvent, PathUse, Preload, Resolver, Traced, check_tracing, respond, trace,
+        trace_with_sockets,
+    },
 };
 
 /// Runs this process as a supervisor, and returns its exit code. Call it before starting any thread.

@@ -1,6 +1,6 @@
 //! The interface between the collector and the code for one test runner.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::PathBuf};
 
 use toki_model::{Configuration, Exit, Stream};
 
@@ -11,6 +11,11 @@ use crate::{
 
 /// The part of collecting that differs between test runners.
 pub(crate) trait Adapter: Send {
+    /// Returns the program that must start the command, if one must.
+    fn wrapper(&self) -> Option<PathBuf> {
+        None
+    }
+
     /// Passes on the command's output, without what the hooks added to it.
     fn filter(&mut self, stream: Stream, bytes: &[u8], sink: Sink<'_>) {
         sink(stream, bytes);

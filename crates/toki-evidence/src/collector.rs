@@ -1,9 +1,10 @@
 //! Follows one command from before its start to after its end.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::PathBuf};
 
 use toki_model::{
-    Command, Configuration, Evidence, Exit, Level, Operation, Result, RunDetails, Stream, TestRun,
+    Command, Configuration, Evidence, Exit, Level, ObservedPasses, Operation, Result, RunDetails,
+    Stream, TestRun,
 };
 
 use crate::{
@@ -25,6 +26,16 @@ pub struct Collector {
     records: Option<Records>,
     /// None also if the command runs without hooks.
     adapter: Option<Box<dyn Adapter>>,
+}
+
+/// All that a collector has gathered.
+pub struct Collected {
+    /// The test results and compiler messages.
+    pub evidence: Evidence,
+    /// What the evidence has no field for.
+    pub details: RunDetails,
+    /// The passes that were observed for `--changed`.
+    pub passes: ObservedPasses,
 }
 
 impl Collector {
@@ -99,6 +110,11 @@ impl Collector {
         &self.command
     }
 
+    /// The program to spawn in the command's place, with the command as its arguments, if any.
+    pub fn wrapper(&self) -> Option<PathBuf> {
+        self.adapter.as_ref()?.wrapper()
+    }
+
     /// The complete environment to spawn it with.
     pub fn environment(&self) -> &[(OsString, OsString)] {
         &self.environment
@@ -115,23 +131,31 @@ impl Collector {
     }
 
     /// Call this once all of the command's processes are gone, and all their output was filtered.
-    /// What `Evidence` has no field for goes into `details`.
-    pub fn finish(mut self, exit: Exit, details: &mut RunDetails, sink: Sink<'_>) -> Evidence {
-        let mut built = false;
+    pub fn finish(mut self, exit: Exit, sink: Sink<'_>) -> Collected {
+        let (mut details, mut passes, mut built) =
+            (RunDetails::default(), Default::default(), false);
         if let (Some(adapter), Some(records)) = (self.adapter, &mut self.records) {
             adapter.finish(exit, records, &mut observed(&mut self.diagnostics, sink));
             built = exit.exit_code.is_some() && !records.build_failed();
         }
-        let mut evidence = self.diagnostics.map(|it| it.finish(built, details)).unwrap_or_default();
+        let mut evidence =
+            self.diagnostics.map(|it| it.finish(built, &mut details)).unwrap_or_default();
         let compiler_failed = exit.exit_code.is_some_and(|code| code != 0)
             && (evidence.diagnostics.iter())
                 .any(|diagnostic| diagnostic.level == Level::Error && diagnostic.file.is_some());
         evidence.run = self.records.map(|mut records| {
             // Without hooks, this is the only sign of a failed build.
             records.fail_build_if(compiler_failed);
-            records.finish(details)
+            passes = records.take_passes();
+            records.finish(&mut details)
         });
-        Evidence { verdict: evidence.judge(exit), ..evidence }
+        evidence.verdict = evidence.judge(exit);
+        Collected { evidence, details, passes }
+    }
+
+    /// Passes on the output that was held back, for a command that was cancelled.
+    pub fn abandon(self, sink: Sink<'_>) {
+        self.finish(Exit::TIMED_OUT, sink);
     }
 }
 

@@ -1,30 +1,39 @@
 //! What Toki's executable does when it is started as a runner, as rustdoc, or around nextest.
 //!
-//! Whatever goes wrong with the evidence, a hook runs the real program once, with its own streams,
-//! and ends as that program did.
+//! Whatever goes wrong with the evidence, a hook runs the real program's tests once, and ends as
+//! that program did. Only an option of the user's makes it leave tests out, or run them later.
 
 mod binary;
+mod changed;
 mod context;
 mod entries;
 mod executor;
+mod history_files;
 mod listing;
 mod log_pipe;
 mod nextest;
+mod owed;
+mod parallel;
 mod rustdoc;
 mod settings;
 mod suite;
 mod suite_index;
+mod tag;
 
 use std::{
     env,
     ffi::OsString,
     io,
     path::{Path, PathBuf},
-    process::{ExitCode, ExitStatus},
+    process::ExitCode,
 };
 
-use self::context::{Context, TestBinary, status};
-pub(crate) use self::{entries::*, nextest::*, settings::*, suite_index::*};
+use toki_contain::exit_like;
+
+use self::context::{CARGO_FAILURE, Context, TestBinary, status};
+pub(crate) use self::{
+    entries::*, history_files::save_history, nextest::*, settings::*, suite_index::*, tag::Tag,
+};
 use crate::journal::Journal;
 
 /// Does a hook's job if this process was started as one. Call it first in `main`, and exit with
@@ -32,29 +41,44 @@ use crate::journal::Journal;
 pub fn intercept() -> Option<ExitCode> {
     let mut args = env::args_os();
     let program = PathBuf::from(args.next()?);
-    let ended = NextestHooks::intercept(&program).or_else(|| {
+    let of_nextest = NextestHooks::intercept(&program).map(|ended| ended.map(exit_like));
+    let ended = of_nextest.or_else(|| {
         let hook = Hook::named(program.file_stem()?.to_str()?)?;
         Some(run(hook, program.parent()?, &Vec::from_iter(args)))
     })?;
-    Some(ended.map(toki_contain::exit_like).unwrap_or_else(|error| {
+    Some(ended.unwrap_or_else(|error| {
         eprintln!("error: {error}");
-        // As Cargo does when it cannot start a test.
-        ExitCode::from(101)
+        ExitCode::from(CARGO_FAILURE)
     }))
 }
 
-fn run(hook: Hook, folder: &Path, args: &[OsString]) -> io::Result<ExitStatus> {
-    let context =
-        Context { settings: Settings::load(folder)?, journal: Journal::in_folder(folder), folder };
-    if !context.is_in_build_script() {
-        toki_contain::withhold_jobserver();
-    }
-    let Hook::Runner(index) = hook else { return rustdoc::run(&context, args) };
-    let (Some(runner), Some((executable, args))) =
-        (context.settings.runners.get(index), args.split_first())
-    else {
-        return Err(io::Error::other("only Cargo may start Toki's runner"));
+fn run(hook: Hook, folder: &Path, args: &[OsString]) -> io::Result<ExitCode> {
+    let load = || {
+        let settings = Settings::load(folder)?;
+        let context = Context { settings, journal: Journal::in_folder(folder), folder };
+        // Cargo needs the jobserver, and so does a build script that starts a hook.
+        if hook != Hook::Parallel && !context.is_in_build_script() {
+            toki_contain::withhold_jobserver();
+        }
+        io::Result::Ok(context)
     };
-    let binary = TestBinary { context: &context, runner, executable: Path::new(executable), args };
-    binary::run(&binary)
+    match hook {
+        Hook::Runner(index) => {
+            let context = &load()?;
+            let (Some(runner), Some((executable, args))) =
+                (context.settings.runners.get(index), args.split_first())
+            else {
+                return Err(io::Error::other("only Cargo may start Toki's runner"));
+            };
+            let executable = Path::new(executable);
+            binary::run(&TestBinary { context, runner, executable, args }).map(exit_like)
+        }
+        Hook::Rustdoc => rustdoc::run(&load()?, args).map(exit_like),
+        Hook::Parallel => parallel::run(&load()?, args),
+        Hook::Queued => parallel::run_queued(load()?, args).map(exit_like),
+        Hook::Responder => {
+            toki_contain::respond();
+            Ok(ExitCode::SUCCESS)
+        }
+    }
 }

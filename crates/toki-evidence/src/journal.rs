@@ -29,6 +29,10 @@ impl Journal {
         File::create(&self.path).map(drop)
     }
 
+    pub(crate) fn exists(&self) -> bool {
+        self.path.exists()
+    }
+
     pub(crate) fn writer(&self) -> Writer<'_> {
         // Windows cannot lock a file that is open only for appending.
         let file = File::options().read(true).append(true).open(&self.path);

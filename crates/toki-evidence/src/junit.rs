@@ -7,15 +7,16 @@ use quick_xml::{
     events::{BytesDecl, BytesText, Event},
     writer::ElementWriter,
 };
-use toki_model::{Durations, Evidence, Suite, TestOutcome, TestRecord, Verdict};
+use toki_model::{Durations, Evidence, Suite, TestOutcome, TestRecord, TestRun, Verdict};
 
 /// Writes one `testcase` for each record. A test that never reported is an `error`.
 ///
 /// No reader should take a run for a pass that Toki does not, so a verdict of `incomplete`, or of
-/// `failed` with no failed test, adds the failing case `verdict` in the suite `toki`.
+/// `failed` with no failed test, adds the failing case `verdict` in the suite `toki`. A partial
+/// run has the skipped case `left out on request` there.
 pub fn write_junit(evidence: &Evidence, out: impl Write) -> io::Result<()> {
-    let verdict = verdict_suite(evidence);
-    let suites = || evidence.run.iter().flat_map(|run| &run.suites).chain(&verdict);
+    let own = own_suite(evidence);
+    let suites = || evidence.run.iter().flat_map(|run| &run.suites).chain(&own);
     let mut xml = Writer::new_with_indent(io::BufWriter::new(out), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     let all = suites().flat_map(|suite| &suite.tests);
@@ -33,7 +34,16 @@ pub fn write_junit(evidence: &Evidence, out: impl Write) -> io::Result<()> {
     out.flush()
 }
 
-fn verdict_suite(evidence: &Evidence) -> Option<Suite> {
+/// Returns the suite of the cases that Toki adds, if it adds any.
+fn own_suite(evidence: &Evidence) -> Option<Suite> {
+    let is_partial = evidence.run.as_ref().is_some_and(TestRun::is_partial);
+    let left_out = is_partial.then(|| TestRecord::new("left out on request", TestOutcome::Skipped));
+    let tests = Vec::from_iter(verdict_case(evidence).into_iter().chain(left_out));
+    let suite = Suite { name: "toki".to_owned(), durations: Durations::Measured, tests };
+    Some(suite).filter(|suite| !suite.tests.is_empty())
+}
+
+fn verdict_case(evidence: &Evidence) -> Option<TestRecord> {
     let findings = evidence.findings();
     let reason = match evidence.verdict? {
         Verdict::Incomplete => findings.reason?,
@@ -43,8 +53,7 @@ fn verdict_suite(evidence: &Evidence) -> Option<Suite> {
     };
     let unreported = findings.unreported.iter().map(ToString::to_string);
     let output = Some([reason].into_iter().chain(unreported).collect::<Vec<_>>().join("\n"));
-    let tests = vec![TestRecord { output, ..TestRecord::new("verdict", TestOutcome::Failed) }];
-    Some(Suite { name: "toki".to_owned(), durations: Durations::Measured, tests })
+    Some(TestRecord { output, ..TestRecord::new("verdict", TestOutcome::Failed) })
 }
 
 fn group<'a, 't, W: Write>(

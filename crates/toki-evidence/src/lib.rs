@@ -25,11 +25,11 @@ mod run;
 mod selection;
 
 pub use self::{
-    collector::Collector,
+    collector::{Collected, Collector},
     hook::intercept,
     junit::write_junit,
     machine::describe as describe_machine,
-    run::{Run, Sink, suite_globs},
+    run::{Run, Sink, SuitePlan, suite_globs},
     selection::read_selection,
 };
 

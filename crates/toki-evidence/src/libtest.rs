@@ -12,10 +12,10 @@ mod report;
 mod results;
 
 pub(crate) use self::{
-    arguments::{Arguments, Schedule, without_output_options},
+    arguments::{Arguments, Schedule, with_filters, without_output_options},
     failures::Failures,
     listing::{Listing, has_listing_footer, printed_names},
-    log::{LogLine, listed_name},
+    log::{LogLine, listed_name, split_doctest},
     printed::{Fault, printed_results},
     report::{Report, Totals},
     results::{results, stabilize_doctests},

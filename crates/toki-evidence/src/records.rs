@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use toki_model::{
-    Durations, JudgedBy, NotRun, NotRunReason, RunDetails, Suite, TestRecord, TestRun,
-    abridge_output,
+    Durations, JudgedBy, NotRun, NotRunReason, ObservedPasses, RunDetails, Suite, SuiteDetails,
+    TestRecord, TestRun, abridge_output,
 };
 
 use crate::output::{Excerpt, Redactor};
@@ -25,6 +25,9 @@ pub(crate) struct Records {
     places: HashMap<String, usize>,
     not_run: Vec<NotRun>,
     judged_by: BTreeMap<String, JudgedBy>,
+    suites: BTreeMap<String, SuiteDetails>,
+    passes: ObservedPasses,
+    is_parallel: bool,
     warnings: Vec<String>,
     output_bytes: usize,
     long_output_bytes: usize,
@@ -38,6 +41,9 @@ impl Records {
             places: HashMap::new(),
             not_run: Vec::new(),
             judged_by: BTreeMap::new(),
+            suites: BTreeMap::new(),
+            passes: ObservedPasses::default(),
+            is_parallel: false,
             warnings: Vec::new(),
             output_bytes: 0,
             long_output_bytes: 0,
@@ -82,6 +88,30 @@ impl Records {
         }
     }
 
+    /// Notes a suite that was left out on request, wholly or partly.
+    pub(crate) fn left_out(&mut self, entry: NotRun) {
+        self.not_run.push(entry);
+    }
+
+    /// Returns how a suite ran as a whole. With several targets, one suite runs once for each.
+    pub(crate) fn suite(&mut self, name: &str) -> &mut SuiteDetails {
+        self.suites.entry(name.to_owned()).or_default()
+    }
+
+    /// Returns the passes that were observed, to add to.
+    pub(crate) fn passes(&mut self) -> &mut ObservedPasses {
+        &mut self.passes
+    }
+
+    pub(crate) fn take_passes(&mut self) -> ObservedPasses {
+        std::mem::take(&mut self.passes)
+    }
+
+    /// Notes that suites ran at the same time.
+    pub(crate) fn note_parallel(&mut self) {
+        self.is_parallel = true;
+    }
+
     /// Notes what results of a suite were taken from. If any came from an exit status, that stays.
     pub(crate) fn judged_by(&mut self, suite: &str, source: JudgedBy) {
         if self.judged_by.get(suite) != Some(&JudgedBy::ExitStatus) {
@@ -118,7 +148,13 @@ impl Records {
     }
 
     pub(crate) fn finish(mut self, details: &mut RunDetails) -> TestRun {
+        details.partial = self.not_run.iter().any(|it| it.reason != NotRunReason::FailFast);
+        if details.partial {
+            self.run.gaps.push(TestRun::PARTIAL.to_owned());
+        }
+        details.parallel = self.is_parallel;
         details.not_run = self.not_run;
+        details.suites = self.suites;
         details.judged_by = self.judged_by;
         details.warnings.extend(self.warnings);
 

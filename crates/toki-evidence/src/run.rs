@@ -8,7 +8,7 @@ use std::{
 use globset::{Glob, GlobSet};
 use toki_cargo::Invocation;
 use toki_contain::Mount;
-use toki_model::{Code, Environment, Problem, Result, Selection, Stream};
+use toki_model::{Code, Digest, Environment, Problem, Result, Selection, Stream, SuiteHistory};
 
 /// A command that is about to start. Every path is absolute and real, except in `environment`.
 #[derive(Clone, Copy)]
@@ -31,11 +31,11 @@ pub struct Run<'a> {
     pub test_variables: &'a Environment,
     /// The tests that must run and pass, if the request names any.
     pub selection: Option<&'a Selection>,
-    /// The suites that start exactly as Cargo starts them, from [`suite_globs`].
-    pub plain_suites: &'a GlobSet,
+    /// How the suites run, and which may be left out.
+    pub suites: &'a SuitePlan,
     /// An empty folder for this attempt, which the caller removes afterwards.
     pub scratch: &'a Path,
-    /// A lasting folder for what is learnt about toolchains.
+    /// A lasting folder for what is learnt about toolchains and files.
     pub cache: &'a Path,
     /// An executable whose `main` starts with [`intercept`](crate::intercept).
     pub helper: &'a Path,
@@ -54,6 +54,23 @@ impl Run<'_> {
     pub(crate) fn seen(&self, real: &Path) -> PathBuf {
         self.mount.map_or_else(|| real.to_owned(), |mount| mount.inside(real))
     }
+}
+
+/// How the suites of a command run, and which may be left out. By default, all run as Cargo runs them.
+#[derive(Default)]
+pub struct SuitePlan {
+    /// The suites that start exactly as Cargo starts them, from [`suite_globs`].
+    pub plain: GlobSet,
+    /// Whether the suites run at once.
+    pub parallel: bool,
+    /// The suites that then never overlap one another.
+    pub serial: GlobSet,
+    /// Whether the tests that `history` gives as passed are left out.
+    pub failed: bool,
+    /// If suites are observed, and unchanged ones left out: the digest of the platform and the tools.
+    pub changed: Option<Digest>,
+    /// What earlier runs say of the suites.
+    pub history: SuiteHistory,
 }
 
 /// Compiles globs of suites' names, in which `*` also matches `/` and `::`.

@@ -15,7 +15,7 @@ use crate::{
     LedgerEvent, blobs, history, logs,
     requests::{self, StoredRequest},
     sql::{Json, Transaction},
-    workspaces,
+    suites, workspaces,
 };
 
 /// Publishes the receipt of a completed request, stores its result, and queues its tests for
@@ -78,6 +78,7 @@ pub(crate) fn export_execution(
     export(tx, id, Schema::Execution, Some(&payload.receipt), &payload, now)?;
     if payload.evidence.run.is_some() {
         history::enqueue(tx, id)?;
+        suites::passes::store(tx, &payload, &execution.passes)?;
     }
     workspaces::update_costs(tx, &stored_request.request, execution)?;
     tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result(&payload))])

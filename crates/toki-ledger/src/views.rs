@@ -165,7 +165,7 @@ fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<FullSummary> {
         project: request.project,
         subject,
         submitted_at,
-        allow_no_tests: origin.allow_no_tests,
+        allow_no_tests: origin.allow_no_tests || details.has_left_out_passes(),
     };
     Ok(FullSummary { base, details })
 }

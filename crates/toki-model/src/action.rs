@@ -3,11 +3,9 @@
 //! A key only records provenance. It is never used to reuse a result: every submitted command is
 //! non-hermetic, and runs every time.
 
-use std::collections::BTreeSet;
-
 use crate::{
     ActionId, Command, Digest, Digester, Environment, Input, Inputs, PlacedSource, Platform,
-    RelativePath, Toolchain,
+    RelativePath, RequestOptions, Toolchain,
 };
 
 /// The version of the key's derivation. Change it with the derivation, so that keys never collide.
@@ -18,6 +16,9 @@ const WITHHOLDING_SCHEME: &str = "toki.action.withholding/v1";
 
 /// The version of the derivation that adds the globs of plain suites to a key.
 const PLAIN_SUITES_SCHEME: &str = "toki.action.plain-suites/v1";
+/// The versions of the derivations that add the other options for suites.
+const SERIAL_SUITES_SCHEME: &str = "toki.action.serial-suites/v1";
+const SWITCHES_SCHEME: &str = "toki.action.switches/v1";
 
 /// The inputs of an action key: everything that could alter a result.
 #[derive(Clone, Copy, Debug)]
@@ -77,20 +78,25 @@ impl Action<'_> {
         digester.finish()
     }
 
-    /// Returns the key of this action with the variables in `withheld` kept from its build, and the
-    /// suites that match `plain_suites` started plainly. With neither, that is [`Action::key`].
+    /// Returns the key of this action with the variables in `withheld` kept from its build, and its
+    /// suites run as `options` say. With neither, that is [`Action::key`].
     #[doc(hidden)]
-    pub fn key_with(&self, withheld: &Environment, plain_suites: &BTreeSet<String>) -> Digest {
+    pub fn key_with(&self, withheld: &Environment, options: &RequestOptions) -> Digest {
+        let RequestOptions { parallel, failed, changed, .. } = *options;
+        let switches = [("parallel", parallel), ("failed", failed), ("changed", changed)];
+        let switches = Vec::from_iter(switches.into_iter().filter(|it| it.1).map(|it| it.0));
         let key = extend_key(self.key(), WITHHOLDING_SCHEME, withheld.0.keys());
-        extend_key(key, PLAIN_SUITES_SCHEME, plain_suites.iter())
+        let key = extend_key(key, PLAIN_SUITES_SCHEME, options.plain_suites.iter());
+        let key = extend_key(key, SERIAL_SUITES_SCHEME, options.serial_suites.iter());
+        extend_key(key, SWITCHES_SCHEME, switches.iter())
     }
 }
 
 /// Returns the key that `scheme` derives from `key` and `names`; `key` itself if there are none.
-fn extend_key<'a>(
+fn extend_key(
     key: Digest,
     scheme: &'static str,
-    names: impl ExactSizeIterator<Item = &'a String>,
+    names: impl ExactSizeIterator<Item: AsRef<[u8]>>,
 ) -> Digest {
     if names.len() == 0 {
         return key;
@@ -113,6 +119,8 @@ impl From<&Digest> for ActionId {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
     use crate::{Execution, Tool};
 
@@ -126,7 +134,7 @@ mod tests {
         environment: Environment,
         platform: Platform,
         tool: Tool,
-        plain_suites: BTreeSet<String>,
+        options: RequestOptions,
     }
 
     fn key(change: impl FnOnce(&mut Parts)) -> Digest {
@@ -143,7 +151,7 @@ mod tests {
                 version: String::new(),
                 digest: Digest::of(b"rustc"),
             },
-            plain_suites: BTreeSet::new(),
+            options: RequestOptions::default(),
         };
         change(&mut parts);
         let Parts {
@@ -155,12 +163,12 @@ mod tests {
             environment,
             platform,
             tool,
-            plain_suites,
+            options,
         } = &parts;
         let (history, platform, toolchain) =
             (*history, *platform, &Toolchain::new(vec![tool.clone()]));
         Action { source, history, upstream, command, directory, environment, platform, toolchain }
-            .key_with(&Environment::default(), plain_suites)
+            .key_with(&Environment::default(), options)
     }
 
     #[test]
@@ -191,7 +199,11 @@ mod tests {
             |parts| _ = parts.environment.0.remove("API_TOKEN"),
             |parts| parts.platform.os = crate::Os::Macos,
             |parts| parts.platform.arch = crate::Arch::Aarch64,
-            |parts| _ = parts.plain_suites.insert("shop::cli".to_owned()),
+            |parts| _ = parts.options.plain_suites.insert("shop::cli".to_owned()),
+            |parts| _ = parts.options.serial_suites.insert("shop::cli".to_owned()),
+            |parts| parts.options.parallel = true,
+            |parts| parts.options.failed = true,
+            |parts| parts.options.changed = true,
             |parts| parts.tool.name.push('2'),
             |parts| parts.tool.digest = Digest::of(b"other"),
         ];

@@ -209,6 +209,8 @@ codes! {
     NotFresh = "not_fresh", User, 400;
     /// The receipt given to `toki verify FILE -- COMMAND` is of another command, or of one that ran in another folder.
     CommandMismatch = "command_mismatch", User, 400;
+    /// The receipt given to `toki verify` is of a run from which `--failed` or `--changed` left out tests.
+    PartialRun = "partial_run", User, 400;
 
     /// The file given to `toki ingest` is not a complete JUnit XML report.
     InvalidReport = "invalid_report", User, 400;

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    DiagnosticDetails, Digest, EvidenceDetails, Project, RelativePath, TestId, Timestamp, Tolerant,
-    UnknownValue, text::words, tolerant,
+    DiagnosticDetails, Digest, EvidenceDetails, Project, ReceiptId, RelativePath, TestId,
+    Timestamp, Tolerant, UnknownValue, text::words, tolerant,
 };
 
 /// The later fields of a summary and of a receipt. An older worker or coordinator gives none.
@@ -37,6 +37,15 @@ pub struct RunDetails {
     /// Whether another test run of the project ran on the same machine at the same time.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overlapped: bool,
+    /// Whether its suites ran at the same time, under `--parallel`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parallel: bool,
+    /// The milliseconds that `--parallel` would probably have saved, if that is much.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parallel_saving_ms: Option<u64>,
+    /// Whether `--failed` or `--changed` left anything out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
     /// The suites that were left out, wholly or partly.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_run: Vec<NotRun>,
@@ -63,6 +72,52 @@ pub struct RunDetails {
     /// log.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub judged_by: BTreeMap<String, JudgedBy>,
+    /// Only in a receipt of `cargo test`: each suite that began.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub suites: BTreeMap<String, SuiteDetails>,
+}
+
+impl RunDetails {
+    /// Returns whether the run left out a test because it had passed earlier. If it then ran none,
+    /// its exit status is still 0.
+    #[doc(hidden)]
+    pub fn has_left_out_passes(&self) -> bool {
+        self.not_run.iter().any(|entry| entry.tests.is_some_and(|count| count > 0))
+    }
+
+    /// Estimates [`Self::parallel_saving_ms`] for a run that took `cpu_ms` of processor time. Suites
+    /// that run at once take as long as the longest, or as the cores need for that time.
+    #[doc(hidden)]
+    pub fn estimate_parallel_saving(&mut self, cpu_ms: u64, cores: u64) {
+        const LEAST_MS: u64 = 10_000;
+        let durations = || self.suites.values().filter_map(|suite| suite.duration_ms);
+        let (in_turn, longest) = (durations().sum::<u64>(), durations().max().unwrap_or(0));
+        let saving = in_turn.saturating_sub(longest.max(cpu_ms / cores.max(1)));
+        let is_much = !self.parallel && saving >= LEAST_MS.max(in_turn / 3);
+        self.parallel_saving_ms = is_much.then_some(saving);
+    }
+}
+
+/// How one suite of `cargo test` ran as a whole.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SuiteDetails {
+    /// How long it took. Absent if it was killed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<u64>,
+    /// Whether a test or its process failed, or its results are not whole.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
+    /// Whether its arguments or `--failed` may have left out some of its tests.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub filtered: bool,
+    /// Why `--changed` did not leave it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why_ran: Option<String>,
+    /// Why `--changed` cannot leave it out next time either, although it passed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why_unobserved: Option<String>,
 }
 
 impl Tolerant for RunDetails {
@@ -107,6 +162,12 @@ pub struct NotRun {
     pub suite: String,
     /// Why they were not started.
     pub reason: NotRunReason,
+    /// For `unchanged`: the receipt of the run in which it passed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<ReceiptId>,
+    /// For `unchanged` and `passed-before`: how many tests that had passed were left out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<usize>,
 }
 
 tolerant!(NotRun { "reason": NotRunReason });
@@ -114,7 +175,7 @@ tolerant!(NotRun { "reason": NotRunReason });
 impl NotRun {
     /// Returns the entry for a suite that was left out for this reason.
     pub fn new(suite: impl Into<String>, reason: NotRunReason) -> Self {
-        Self { suite: suite.into(), reason }
+        Self { suite: suite.into(), reason, receipt: None, tests: None }
     }
 }
 
@@ -124,6 +185,10 @@ words! {
     NotRunReason {
         /// The runner stopped after a failure.
         FailFast = "fail-fast",
+        /// Under `--changed`, it had passed with the same code, arguments, variables, tools and files.
+        Unchanged = "unchanged",
+        /// Under `--failed`, these tests had passed in the last run.
+        PassedBefore = "passed-before",
         /// A reason that only a newer Toki knows.
         Unknown = "unknown",
     }
@@ -267,5 +332,28 @@ impl fmt::Display for Observation {
             Some(reason) => write!(f, "{}: {reason}", self.mode),
             None => self.mode.fmt(f),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_suites_that_mostly_wait_are_worth_running_at_once() {
+        let saving = |seconds: &[u64], cpu_seconds: u64| {
+            let mut details = RunDetails::default();
+            for (name, seconds) in seconds.iter().enumerate() {
+                let suite =
+                    SuiteDetails { duration_ms: Some(seconds * 1000), ..Default::default() };
+                details.suites.insert(name.to_string(), suite);
+            }
+            details.estimate_parallel_saving(cpu_seconds * 1000, 2);
+            details.parallel_saving_ms
+        };
+        assert_eq!(saving(&[10, 10, 10, 10], 30), Some(25_000));
+        assert_eq!(saving(&[10, 10, 10, 10], 76), None);
+        assert_eq!(saving(&[100, 10, 10], 1), None);
+        assert_eq!(saving(&[2, 2, 2], 1), None);
     }
 }

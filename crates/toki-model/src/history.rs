@@ -97,7 +97,7 @@ tolerant!(RecordedRun { "source": Option<SourceId>, "platform": Option<Platform>
 /// The later fields of a [`RecordedRun`], which history stores beside the released ones.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RecordedRunDetails {
-    /// Whether another run of its project was on the same machine at the same time.
+    /// Whether its suites ran beside one another, or beside another run of its project.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overlapped: bool,
 }

@@ -35,6 +35,7 @@ mod role;
 mod scheduling;
 mod selector;
 mod source;
+mod suites;
 mod summary;
 mod text;
 mod time;
@@ -49,7 +50,7 @@ pub use self::{
     containment::{Boundary, Cleanup, Completeness, Containment, Figure, Scope, Usage},
     details::{
         FixedPath, JudgedBy, NotRun, NotRunReason, Observation, ObservationMode, RunDetails, Start,
-        WorkerDetails, WorkspaceEntry,
+        SuiteDetails, WorkerDetails, WorkspaceEntry,
     },
     digest::Digest,
     ending::{Ending, Exit, WorkspaceMode},
@@ -101,7 +102,7 @@ pub use self::{
 pub use self::{
     action::*, code::*, command::*, digest::*, encoding::*, enum_shape::*, environment::*,
     evidence::*, history::*, id::*, lease::*, lifecycle::*, options::*, outcome::*, placement::*,
-    problem::*, scheduling::*, tolerance::*,
+    problem::*, scheduling::*, suites::*, tolerance::*,
 };
 
 /// Returns a configuration in which property tests draw the same cases on every run.

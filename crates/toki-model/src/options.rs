@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 pub use self::with_options::WithOptions;
 use crate::{
-    Code, Environment, Malformed, Problem, RelativePath, Result, VariableClass, inputs::is_absolute,
+    Code, Command, Environment, Malformed, Operation, Problem, RelativePath, Result, VariableClass,
+    WorkspaceMode, inputs::is_absolute,
 };
 
 /// The protocol version that introduced `options`.
@@ -36,12 +37,30 @@ pub struct RequestOptions {
     /// descriptor. `*` also matches `/` and `::`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub plain_suites: BTreeSet<String>,
+    /// Whether `cargo test` runs its test binaries and doctests at once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parallel: bool,
+    /// Globs of the suites that never overlap one another under `parallel`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub serial_suites: BTreeSet<String>,
+    /// Whether to leave out the tests that passed in the checkout's last run of the same command.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
+    /// Whether to leave out the suites that were observed to pass with the same inputs.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub changed: bool,
 }
 
 impl RequestOptions {
     /// Returns whether no option is set.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// Returns whether these options need to know what earlier runs say of the suites.
+    #[doc(hidden)]
+    pub fn needs_suite_history(&self) -> bool {
+        self.parallel || self.failed || self.changed
     }
 
     /// Returns the oldest protocol version that can carry these options; none if any can.
@@ -72,6 +91,34 @@ impl RequestOptions {
         (Environment(command), Environment(tests))
     }
 
+    /// Refuses `failed` and `changed` where they cannot apply.
+    pub(crate) fn check_leaving_out(
+        &self,
+        command: &Command,
+        workspace: WorkspaceMode,
+    ) -> Result<()> {
+        use Operation::{CargoNextest, CargoTest, NodeTest};
+        let option = match (self.failed, self.changed) {
+            (true, _) => "--failed",
+            (_, true) => "--changed",
+            _ => return Ok(()),
+        };
+        let (message, hint) = if workspace == WorkspaceMode::Fresh {
+            (
+                format!("{option} relies on earlier runs, and a fresh run relies on none"),
+                format!("leave out {option}, or run with --warm in place of --fresh"),
+            )
+        } else if !matches!(command.operation()?, CargoTest | CargoNextest | NodeTest) {
+            (
+                format!("{option} leaves out tests, and `{command}` runs none"),
+                format!("leave out {option}"),
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Problem::new(Code::InvalidRequest, message, hint))
+    }
+
     /// Refuses a variable that cannot be withheld from the build, a path that cannot be kept, and an
     /// empty glob.
     pub(crate) fn check(&self, declared: &Environment) -> Result<()> {
@@ -93,10 +140,10 @@ impl RequestOptions {
                 "send it with --env or `env`, and take it out of --runtime-env and `runtime-env`",
             ));
         }
-        if self.plain_suites.iter().any(|glob| glob.trim().is_empty()) {
+        if self.plain_suites.iter().chain(&self.serial_suites).any(|glob| glob.trim().is_empty()) {
             return Err(Problem::new(
                 Code::InvalidRequest,
-                "a glob in `plain-suites` is empty, so it matches no suite",
+                "a glob in `plain-suites` or `serial-suites` is empty, so it matches no suite",
                 "give a suite's name, such as shop::cli, or leave it out",
             ));
         }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Artifact, Boundary, ChangedFile, Cleanup, Containment, Digest, Evidence, Exit, FaultKind,
-    Input, Limits, PlacedSource, Problem, RunDetails, Toolchain, Usage,
+    Input, Limits, ObservedPasses, PlacedSource, Problem, RunDetails, Toolchain, Usage,
 };
 
 /// How an attempt ended, as its worker journals and reports it.
@@ -66,6 +66,9 @@ pub struct Execution {
     /// What the summary and the receipt report besides. An older worker gives none.
     #[serde(default)]
     pub details: RunDetails,
+    /// The passes that `--changed` observed, which are not part of the receipt.
+    #[serde(default, skip_serializing_if = "ObservedPasses::is_empty")]
+    pub passes: ObservedPasses,
 }
 
 impl Execution {
@@ -102,6 +105,7 @@ impl Execution {
             artifacts_problem: None,
             prepare_ms: 0,
             details: RunDetails::default(),
+            passes: ObservedPasses::default(),
         }
     }
 }

@@ -197,6 +197,7 @@ impl Request {
     pub fn admit_with(&self, options: &RequestOptions) -> Result<FullRequirements> {
         let base = self.admit()?;
         options.check(&self.env)?;
+        options.check_leaving_out(&self.command, self.workspace)?;
         let details = RequirementDetails { protocol: options.essential().protocol() };
         Ok(FullRequirements { base, details })
     }

@@ -183,6 +183,7 @@ impl RunDetails {
             diagnostics,
             evidence: Default::default(),
             judged_by: Default::default(),
+            suites: Default::default(),
             ..self.clone()
         };
         (findings, details)

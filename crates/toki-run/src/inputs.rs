@@ -82,6 +82,14 @@ pub struct PlanOptions {
     pub no_fixed_path: bool,
     /// Patterns for the suites that start exactly as Cargo starts them.
     pub plain_suites: Vec<Glob>,
+    /// Whether `cargo test` runs its suites at once. Other commands are left as they are.
+    pub parallel: bool,
+    /// Patterns for the suites that then never overlap one another.
+    pub serial_suites: Vec<Glob>,
+    /// Whether to leave out the tests that passed in this checkout's last run of the command.
+    pub failed: bool,
+    /// Whether to leave out the suites that were observed to pass with the same inputs.
+    pub changed: bool,
     /// The resource limits that the worker must enforce.
     pub limits: Limits,
     /// The kind of workspace. If absent: warm for a working tree, and otherwise fresh.

@@ -7,8 +7,9 @@ use std::{
     thread,
 };
 
+use globset::Glob;
 use toki_model::{
-    Digest, IdempotencyKey, Platform, Problem, Request, RequestOptions, Result, Source,
+    Digest, IdempotencyKey, Operation, Platform, Problem, Request, RequestOptions, Result, Source,
     WorkspaceMode, millis,
 };
 use toki_source::{Checkout, SentFile, Snapshot};
@@ -80,12 +81,7 @@ impl RunPlan {
             }
         };
         let options = &inputs.options;
-        let mut request_options = RequestOptions::default();
-        variables::classify(&request.env, options, &mut request_options);
-        request_options.keep = options.keep.iter().cloned().collect();
-        request_options.fixed_path = options.no_fixed_path.then_some(false);
-        request_options.plain_suites =
-            options.plain_suites.iter().map(ToString::to_string).collect();
+        let request_options = request_options(&request, options);
         request.admit_with(&request_options)?;
 
         if options.out.is_some() && request.artifacts.is_nothing() {
@@ -224,6 +220,23 @@ fn apply_options(
         request.selection = Some(toki_evidence::read_selection(&folder.join(manifest))?);
     }
     Ok(())
+}
+
+/// Returns the user's options that `request` has no field for.
+fn request_options(request: &Request, options: &PlanOptions) -> RequestOptions {
+    let texts = |globs: &[Glob]| globs.iter().map(ToString::to_string).collect();
+    let mut later = RequestOptions::default();
+    variables::classify(&request.env, options, &mut later);
+    later.keep = options.keep.iter().cloned().collect();
+    later.fixed_path = options.no_fixed_path.then_some(false);
+    later.plain_suites = texts(&options.plain_suites);
+    // `toki.toml` sets these for every command, and nextest and Node run their tests at once anyway.
+    if options.parallel && request.command.operation() == Ok(Operation::CargoTest) {
+        later.parallel = true;
+        later.serial_suites = texts(&options.serial_suites);
+    }
+    (later.failed, later.changed) = (options.failed, options.changed);
+    later
 }
 
 /// Describes where the submission comes from. None of it counts towards idempotency.

@@ -54,7 +54,8 @@ impl RunPlan {
         })?;
         // A repeated idempotency key returns the original request, whose `allow_no_tests` may
         // differ from this run's.
-        summary.allow_no_tests = self.submission.origin.allow_no_tests;
+        summary.allow_no_tests =
+            self.submission.origin.allow_no_tests || summary.details.has_left_out_passes();
 
         let mut later_warnings = Vec::new();
         let mut report = async |event: RunEvent| {

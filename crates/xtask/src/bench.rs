@@ -16,6 +16,7 @@ mod report;
 mod runs;
 mod ssh;
 mod table;
+mod test_phase;
 mod worktrees;
 
 use std::{fs, path::PathBuf};
@@ -25,7 +26,7 @@ use clap::{ValueEnum, value_parser};
 
 use self::{
     contestant::Programs, edit_loop::EditLoop, one_machine::OneMachine, project::Project,
-    report::Report,
+    report::Report, test_phase::TestPhase,
 };
 use crate::cargo::{Artifacts, cargo};
 
@@ -72,6 +73,12 @@ pub(crate) struct Options {
     /// With `worktrees`: the Rust file to edit [default: that of --edit]
     #[arg(long, value_name = "EDIT")]
     worktrees_edit: Option<PathBuf>,
+    /// With `parallel`, `busy-suites`, `changed` and `failed`: how many runs to time with each tool
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    test_rounds: u32,
+    /// With `commits`: how many commits to test
+    #[arg(long, default_value_t = 30, value_parser = value_parser!(u32).range(1..))]
+    commits: u32,
     /// The executable to measure [default: a release build of this workspace]
     #[arg(long)]
     toki: Option<PathBuf>,
@@ -103,6 +110,16 @@ enum Case {
     NewWorker,
     /// Eight cold worktrees that differ in the base crate, and edit and test at once
     Worktrees,
+    /// Warm tests with --parallel, beside Cargo and nextest
+    Parallel,
+    /// The same for generated suites that keep every core busy
+    BusySuites,
+    /// Warm tests with --changed: nothing edited, and the file of --edit edited
+    Changed,
+    /// One failure in the file of --edit, mended, with --failed
+    Failed,
+    /// The last --commits commits, one after another, with --changed
+    Commits,
     /// A fleet beside rsync with ssh: the edit loop, a commit, a slow link and a new worktree
     Loop,
     /// A command that prints 1 GiB
@@ -153,6 +170,16 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         let project = Project::new(options, &folder("project")?)?;
         measure_targets(options, &programs, &project, &mut report)?;
     }
+    if options.has_any(&[Case::Parallel, Case::Changed, Case::Failed, Case::Commits]) {
+        let project = Project::new(options, &folder("tests")?)?;
+        measure_tests(options, &programs, &project, &mut report)?;
+    }
+    if options.has_any(&[Case::BusySuites]) {
+        let project = Project::generated(options, &folder("busy")?, generated::write_busy_suites)?;
+        let args = ["test", "--tests"].map(String::from).into();
+        let tests = TestPhase::new(&programs, &project, args, options.test_rounds)?;
+        report.attempt(|report| tests.busy_suites(report));
+    }
     if options.has_any(&[Case::Loop]) {
         let folder = folder("loop")?;
         let project = Project::new(options, &folder)?;
@@ -164,7 +191,30 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     report.finish()
 }
 
-/// Measures the chosen cases that have targets. A case that fails does not stop the later ones.
+/// Measures the chosen cases in which the project's tests run.
+fn measure_tests(
+    options: &Options,
+    programs: &Programs,
+    project: &Project,
+    report: &mut Report,
+) -> Result<()> {
+    if options.has_any(&[Case::Changed, Case::Failed]) {
+        project.require_file(&options.edit, "--edit")?;
+    }
+    let tests = TestPhase::new(programs, project, options.test_command(), options.test_rounds)?;
+    for case in &options.case {
+        report.attempt(|report| match case {
+            Case::Parallel => tests.parallel(report),
+            Case::Changed => tests.changed(report),
+            Case::Failed => tests.failed(report),
+            Case::Commits => tests.commits(report, options.commits),
+            _ => Ok(()),
+        });
+    }
+    Ok(())
+}
+
+/// Measures the chosen cases that time builds. A case that fails does not stop the later ones.
 fn measure_targets(
     options: &Options,
     programs: &Programs,

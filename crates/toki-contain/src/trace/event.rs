@@ -38,3 +38,12 @@ pub struct Traced {
     /// Why the command may have used paths that were not reported; none if all were.
     pub gap: Option<String>,
 }
+
+/// What a trace watches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Watched {
+    /// Paths, and connections to local servers, which may read files for their clients.
+    Paths,
+    /// Paths, and every socket that is reached.
+    PathsAndSockets,
+}

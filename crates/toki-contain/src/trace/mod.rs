@@ -8,6 +8,7 @@
 
 mod event;
 mod preload;
+mod resolver;
 #[cfg_attr(
     all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")),
     path = "linux/mod.rs"
@@ -20,9 +21,11 @@ mod system;
 
 use std::{io, path::Path, process::Command};
 
+use self::event::Watched;
 pub use self::{
     event::{PathEvent, PathUse, Traced},
     preload::Preload,
+    resolver::Resolver,
 };
 
 /// Runs a command to its end, and calls `on_event` before each use of a path by its processes. With
@@ -38,7 +41,18 @@ pub fn trace(
     preload: Option<&Preload>,
     mut on_event: impl FnMut(PathEvent),
 ) -> io::Result<Traced> {
-    system::trace(command, responder, preload, &mut on_event)
+    system::trace(command, responder, Watched::Paths, preload, &mut on_event)
+}
+
+/// Does what [`trace`] does, but with another rule for sockets. The command's processes may reach
+/// those that they opened themselves, and any other, here or on the network, is a gap. So is a
+/// process that outlives the command.
+pub fn trace_with_sockets(
+    command: Command,
+    responder: &Path,
+    mut on_event: impl FnMut(PathEvent),
+) -> io::Result<Traced> {
+    system::trace(command, responder, Watched::PathsAndSockets, None, &mut on_event)
 }
 
 /// Lets every call of the processes that a traced command left go on, until the last has ended.

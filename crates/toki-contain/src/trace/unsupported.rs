@@ -3,7 +3,7 @@
 use std::{io, path::Path, process::Command};
 
 use super::{
-    event::{PathEvent, Traced},
+    event::{PathEvent, Traced, Watched},
     preload::Preload,
 };
 
@@ -12,6 +12,7 @@ const UNSUPPORTED: &str = "Toki observes builds only on Linux for x86-64 and AAr
 pub(super) fn trace(
     mut command: Command,
     _responder: &Path,
+    _watched: Watched,
     _preload: Option<&Preload>,
     _on_event: &mut dyn FnMut(PathEvent),
 ) -> io::Result<Traced> {

@@ -6,7 +6,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use toki_ledger::Admission;
-use toki_model::{Code, FullSummary, Problem, WithOptions};
+use toki_model::{Code, FullSummary, Problem, SuiteHistory, WithOptions};
 use toki_wire::{Cursor, ErrorDocument, ListQuery, RetryOptions, Submission};
 use tokio::task::block_in_place;
 
@@ -51,6 +51,11 @@ pub(super) async fn list(
 /// Returns a request's current summary.
 pub(super) async fn show(app: State, RequestPath(id): RequestPath) -> JsonResult<FullSummary> {
     Ok(Json(block_in_place(|| app.summary(&id))?))
+}
+
+/// Returns what earlier runs say of a request's suites, as far as its options need that.
+pub(super) async fn suites(app: State, RequestPath(id): RequestPath) -> JsonResult<SuiteHistory> {
+    Ok(Json(block_in_place(|| app.hub.ledger().suite_history(&id))?))
 }
 
 /// Streams a request's events from the cursor on.

@@ -43,6 +43,7 @@ pub fn routes() -> Vec<Route> {
         row(GET, "/v1/requests/{request}/events", CLIENTS, "requests_events", requests::events),
         row(GET, "/v1/requests/{request}/receipt", CLIENTS, "requests_receipt", requests::receipt),
         row(GET, "/v1/requests/{request}/attempts", CLIENTS, "browse_attempts", browse::attempts),
+        row(GET, "/v1/requests/{request}/suites", WORKERS, "requests_suites", requests::suites),
         row(POST, "/v1/requests/{request}/attend", CLIENTS, "requests_attend", requests::heartbeat),
         row(POST, "/v1/requests/{request}/cancel", CLIENTS, "requests_cancel", requests::cancel),
         row(POST, "/v1/requests/{request}/retry", CLIENTS, "requests_retry", requests::retry),

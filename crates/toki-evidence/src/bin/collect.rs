@@ -16,8 +16,8 @@ use std::{
 };
 
 use toki_cargo::{Invocation, StartingPoint, environment_as_text};
-use toki_evidence::{Collector, Run, intercept, read_selection, write_junit};
-use toki_model::{Command, Environment, Exit, RunDetails, Stream};
+use toki_evidence::{Collector, Run, SuitePlan, intercept, read_selection, write_junit};
+use toki_model::{Command, Environment, Exit, Stream};
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
     if let Some(code) = intercept() {
@@ -43,7 +43,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
         declared,
         test_variables: &Environment::default(),
         selection: selection.as_ref(),
-        plain_suites: &globset::GlobSet::empty(),
+        suites: &SuitePlan::default(),
         scratch: scratch.path(),
         // Nothing holds the next command to this toolchain, so nothing is kept for it.
         cache: &scratch.path().join("cache"),
@@ -78,7 +78,7 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
     let code = status?.code().ok_or("the command was killed")?;
 
     let collector = collector.into_inner().expect("no relay panicked");
-    let evidence = collector.finish(Exit::exited(code), &mut RunDetails::default(), &mut print);
+    let evidence = collector.finish(Exit::exited(code), &mut print).evidence;
     serde_json::to_writer(BufWriter::new(File::create(folder.join("evidence.json"))?), &evidence)?;
     fs::write(folder.join("findings.json"), serde_json::to_string(&evidence.findings())? + "\n")?;
     write_junit(&evidence, File::create(folder.join("junit.xml"))?)?;

@@ -27,7 +27,7 @@ use super::{
 use crate::{
     Run,
     adapter::{HookedCommand, TestCommand},
-    hook::{Hook, Messages, Settings},
+    hook::{ChangedSettings, Hook, Messages, ParallelSettings, Settings, save_history},
     journal::Journal,
     libtest::Arguments,
     records::Gap,
@@ -40,6 +40,7 @@ pub(super) struct Hooks {
     pub(super) variables: Vec<(OsString, OsString)>,
     pub(super) journal: Journal,
     pub(super) stderr: StderrFilter,
+    pub(super) settings: Settings,
     pub(super) folder: TempDir,
 }
 
@@ -100,6 +101,16 @@ fn install(
         restored: replaced.map(users_value).collect(),
         test_variables: run.test_variables.iter().filter(|(name, _)| !is_forced(name)).collect(),
         log_warning: toolchain.log_warning.filter(|_| !has_own_log),
+        tags_suites: run.suites.parallel || run.suites.failed || run.suites.changed.is_some(),
+        parallel: run.suites.parallel.then(|| ParallelSettings {
+            fails_fast: !cargo.args().has("--no-fail-fast"),
+            is_terminal: run.stdout_is_terminal,
+        }),
+        changed: run.suites.changed.map(|tools| ChangedSettings {
+            tools,
+            root: run.seen(run.root),
+            digest_cache: run.cache.join("digests"),
+        }),
     };
     let (folder, file) = write_folder(run, &settings, &runners)
         .map_err(|error| format!("cannot set up hooks in {}: {error}", run.scratch.display()))?;
@@ -113,6 +124,7 @@ fn install(
             .collect(),
         journal: Journal::in_folder(folder.path()),
         stderr: StderrFilter::new(folder.path(), &settings, &runners),
+        settings,
         folder,
     })
 }
@@ -157,6 +169,12 @@ fn write_folder(
     let file = folder.path().join("cargo").join("config.toml");
     fs::create_dir(folder.path().join("cargo"))?;
     fs::write(&file, config.to_string())?;
+    if settings.tags_suites {
+        for hook in [Hook::Parallel, Hook::Queued, Hook::Responder] {
+            install(hook)?;
+        }
+        save_history(folder.path(), &run.suites.history, run.selection)?;
+    }
     settings.save(folder.path())?;
     Journal::in_folder(folder.path()).create()?;
     Ok((folder, file))

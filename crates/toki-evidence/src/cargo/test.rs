@@ -2,8 +2,12 @@
 
 mod binaries;
 mod build;
-mod reports;
+mod headings;
+mod printed;
+mod suite_output;
 mod suite_run;
+
+use std::path::PathBuf;
 
 use toki_cargo::{CargoArgs, CargoInvocation, PackageSelection};
 use toki_model::{Exit, Stream};
@@ -11,17 +15,18 @@ use toki_model::{Exit, Stream};
 use self::{
     binaries::Binaries,
     build::{Build, Built},
-    reports::Reports,
+    suite_output::SuiteOutput,
 };
 use super::{
     arguments,
     hooks::{self, Hooks},
+    stderr_filter::StderrFilter,
 };
 use crate::{
     Run, Sink,
     adapter::{Adapter, HookedCommand, TestCommand},
-    hook::{Messages, PendingIndex},
-    libtest::{Arguments, Failures},
+    hook::{Hook, Messages, PendingIndex, queued_journal},
+    libtest::Arguments,
     output::Redactor,
     records::Records,
 };
@@ -29,12 +34,11 @@ use crate::{
 /// The adapter for `cargo test`.
 struct CargoTest {
     build: Build,
-    reports: Reports,
+    output: SuiteOutput,
     /// Whether Cargo stops at the first suite that fails.
     fails_fast: bool,
     /// The packages whose doctests the command runs, if it runs any.
     doctested: Option<PackageSelection>,
-    failures: Failures,
     hooks: Hooks,
 }
 
@@ -63,10 +67,9 @@ pub(crate) fn prepare(
             variables: hooks.variables.clone(),
             adapter: Box::new(CargoTest {
                 build: Build::new(run, messages, index),
-                reports: Reports::new(hooks.folder.path()),
+                output: SuiteOutput::new(hooks.folder.path(), hooks.settings.tags_suites, redactor),
                 fails_fast: !args.has("--no-fail-fast"),
                 doctested: cargo.packages().filter(|_| runs_doctests(args)),
-                failures: Failures::new(redactor),
                 hooks,
             }),
         })
@@ -102,31 +105,53 @@ fn with_json(args: &CargoArgs, messages: Messages) -> CargoArgs {
     args.without(|given| given.is("--message-format")).with_options(&[option])
 }
 
+/// Returns a sink that removes the hooks' traces from stderr on its way to `sink`.
+fn without_hooks<'a>(
+    filter: &'a mut StderrFilter,
+    sink: &'a mut dyn FnMut(Stream, &[u8]),
+) -> impl FnMut(Stream, &[u8]) + 'a {
+    move |stream, bytes| match stream {
+        Stream::Stdout => sink(stream, bytes),
+        Stream::Stderr => filter.remove(bytes, &mut |bytes| sink(stream, bytes)),
+    }
+}
+
 impl Adapter for CargoTest {
+    fn wrapper(&self) -> Option<PathBuf> {
+        self.hooks.settings.parallel.as_ref().map(|_| Hook::Parallel.path(self.hooks.folder.path()))
+    }
+
     fn filter(&mut self, stream: Stream, bytes: &[u8], sink: Sink<'_>) {
-        let mut pass = |bytes: &[u8]| {
-            self.failures.observe(stream, bytes);
-            sink(stream, bytes);
-        };
+        let mut sink = without_hooks(&mut self.hooks.stderr, sink);
+        let mut pass = |bytes: &[u8]| self.output.read(stream, bytes, &mut sink);
         match stream {
-            Stream::Stdout => self.build.read(bytes, &mut |it| self.reports.read(it, &mut pass)),
-            Stream::Stderr => self.hooks.stderr.remove(bytes, &mut pass),
+            Stream::Stdout => self.build.read(bytes, &mut pass),
+            Stream::Stderr => pass(bytes),
         }
     }
 
     fn finish(mut self: Box<Self>, exit: Exit, records: &mut Records, sink: Sink<'_>) {
+        let (own, queued) = self.output.finish(&mut without_hooks(&mut self.hooks.stderr, sink));
         self.hooks.stderr.finish(&mut |bytes| sink(Stream::Stderr, bytes));
-        let mut pass = |bytes: &[u8]| sink(Stream::Stdout, bytes);
-        let reports = self.reports.finish(&mut pass);
-        let built = self.build.finish(&mut pass);
+        let built = self.build.finish(&mut |bytes| sink(Stream::Stdout, bytes));
         match exit.exit_code {
             _ if built.is_some() => {}
             Some(0) => records.gap("Cargo did not say which tests it built"),
             code => records.fail_build_if(code.is_some()),
         }
         let Built { index, mut doctests } = built.unwrap_or_default();
-        let mut binaries = Binaries::new(index.binaries, reports, &mut self.failures, records);
-        let read = self.hooks.journal.read(|entry| binaries.take(entry));
+        if queued.len() > 1 {
+            records.note_parallel();
+        }
+        let mut binaries = Binaries::new(index.binaries, records);
+        binaries.read(own, |take| self.hooks.journal.read(take));
+        for (place, printed) in queued {
+            let journal = queued_journal(self.hooks.folder.path(), place);
+            // A suite with no journal counts as one that never began.
+            if journal.exists() {
+                binaries.read(printed, |take| journal.read(take));
+            }
+        }
 
         let may_have_stopped = self.fails_fast && exit.exit_code.is_some_and(|code| code != 0);
         let doctested = self.doctested;
@@ -136,6 +161,6 @@ impl Adapter for CargoTest {
             doctests.sort();
             doctests.into_iter().map(|(_, suite)| suite).collect()
         };
-        binaries.finish(read, may_have_stopped.then_some(selected_doctests));
+        binaries.finish(may_have_stopped.then_some(selected_doctests));
     }
 }

@@ -3,7 +3,7 @@
 use std::{env, ffi::OsString, io, process::ExitStatus};
 
 use super::{
-    BinaryEntry, SuiteIndex, TestBinary, executor, status,
+    BinaryEntry, SuiteIndex, TestBinary, parallel, status,
     suite::{Harness, Suite},
 };
 use crate::records::Gap;
@@ -16,7 +16,7 @@ pub(super) fn run(binary: &TestBinary<'_>) -> io::Result<ExitStatus> {
         return status(binary.command());
     }
     match suite_of(binary) {
-        Ok(suite) => executor::run(context, &suite),
+        Ok(suite) => parallel::queue_or_run(context, &suite),
         Err(gap) => {
             context.journal.writer().append(&BinaryEntry::Gap(gap));
             status(binary.command())
@@ -34,6 +34,8 @@ fn suite_of(binary: &TestBinary<'_>) -> Result<Suite, Gap> {
     let mut words = binary.runner.iter().map(OsString::from).chain([executable.clone().into()]);
     Ok(Suite {
         is_plain: index.plain.contains(&built.name),
+        is_serial: index.serial.contains(&built.name),
+        cargo_options: built.cargo_options,
         name: built.name,
         runner: binary.runner.first().cloned(),
         program: words.next().unwrap_or_default().into(),

@@ -3,13 +3,16 @@
 use std::{
     env,
     ffi::OsString,
-    io,
+    io::{self, Write},
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
 };
 
-use super::Settings;
+use super::{Settings, Tag};
 use crate::journal::Journal;
+
+/// The exit code of a Cargo or a libtest that has failed.
+pub(super) const CARGO_FAILURE: u8 = 101;
 
 /// What a hook knows of its run.
 pub(super) struct Context<'a> {
@@ -43,6 +46,13 @@ impl Context<'_> {
         ["NUM_JOBS", "CARGO_CFG_TARGET_OS", "CARGO_ENCODED_RUSTFLAGS"]
             .iter()
             .all(|name| env::var_os(name).is_some())
+    }
+
+    /// Tells the collector what became of the suite that Cargo has just named.
+    pub(super) fn tag(&self, tag: Tag) {
+        if self.settings.tags_suites {
+            _ = io::stderr().write_all(&tag.bytes(self.folder));
+        }
     }
 
     /// A path in the hooks' folder that no other running hook uses.

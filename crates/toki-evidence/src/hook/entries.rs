@@ -7,15 +7,21 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use toki_model::{NotRun, ReadSet, SuiteConditions};
 
 use crate::{
+    journal::Journal,
     libtest::{Listing, LogLine, Schedule},
     records::Gap,
 };
 
-/// An entry under `cargo test`, which runs one suite at a time.
+/// An entry under `cargo test`. The suites of one journal run one at a time.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum BinaryEntry {
+    /// The suite of this name runs later, with a journal of its own.
+    Queued(String),
+    /// A suite does not run. It has this test binary, unless it is one of doctests.
+    LeftOut(NotRun, Option<PathBuf>),
     Begun(Begun),
     Line(LogLine),
     Ended(Ended),
@@ -28,18 +34,16 @@ pub(crate) struct Begun {
     pub(crate) suite: String,
     /// None for doctests.
     pub(crate) executable: Option<PathBuf>,
-    pub(crate) own_harness: Option<OwnHarness>,
+    /// The target's name, if it has `harness = false`.
+    pub(crate) own_harness: Option<String>,
     pub(crate) schedule: Schedule,
     pub(crate) source: Source,
-}
-
-/// The run of a target with `harness = false`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct OwnHarness {
-    /// The target's name.
-    pub(crate) target: String,
-    /// Whether its arguments may leave tests out.
+    /// Whether its own arguments may leave tests out.
     pub(crate) is_filtered: bool,
+    /// How many of its tests `--failed` leaves out.
+    pub(crate) passed_before: usize,
+    /// Why `--changed` does not leave it out.
+    pub(crate) why_ran: Option<String>,
 }
 
 /// Where a suite's results come from, with its tests if they were listed.
@@ -63,6 +67,13 @@ pub(crate) struct Ended {
     pub(crate) duration_us: u64,
     /// How many lines of the log came before.
     pub(crate) lines: usize,
+    /// For an observed suite: all that it depended on, or why that is not known.
+    pub(crate) inputs: Option<Result<(SuiteConditions, ReadSet), String>>,
+}
+
+/// Returns the journal of the suite with this place in the queue.
+pub(crate) fn queued_journal(folder: &Path, place: usize) -> Journal {
+    Journal::at(folder.join(format!("journal-{place}.jsonl")))
 }
 
 /// Returns the bytes that a hook prints before and after a suite that is judged by its output. They
@@ -79,6 +90,7 @@ impl Ended {
             status: status.to_string(),
             duration_us: micros_since(started),
             lines,
+            inputs: None,
         }
     }
 }

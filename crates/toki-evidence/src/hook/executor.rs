@@ -2,16 +2,23 @@
 //! evidence to the journal.
 
 use std::{
+    ffi::{OsStr, OsString},
     io::{self, Write},
     process::ExitStatus,
     time::Instant,
 };
 
+use toki_model::{NotRun, NotRunReason, ReceiptId};
+
 use super::{
-    Begun, BinaryEntry, Context, Ended, OwnHarness, Source,
+    Begun, BinaryEntry, Context, Ended, Source, Tag,
+    changed::{Comparison, Observer},
+    history_files,
     listing::{self, Answer, Finished, log_option},
     log_pipe::LogPipe,
-    output_marker, status,
+    output_marker,
+    owed::{self, Owed},
+    status,
     suite::{Harness, Suite},
 };
 use crate::records::Gap;
@@ -33,38 +40,117 @@ enum Method {
 /// How a suite is run, and where its results then come from.
 type Choice = (Method, Source);
 
+/// Runs the suite, unless an option leaves it out.
 pub(super) fn run(context: &Context<'_>, suite: &Suite) -> io::Result<ExitStatus> {
-    let (method, source) =
-        choose(context, suite).unwrap_or_else(|gap| (Method::Plain, Source::Nothing(gap)));
+    let past = history_files::past_suite(context.folder, &suite.name);
+    let mut observer = Observer::new(context, suite);
+    let why_ran = match observer.as_ref().map(|observer| observer.compare(&past)) {
+        Some(Comparison::Unchanged(receipt, tests)) => {
+            return Ok(leave_out(context, suite, NotRunReason::Unchanged, Some(receipt), tests));
+        }
+        Some(Comparison::Runs(why)) => Some(why),
+        None => None,
+    };
+    let (method, mut source) = choose(context, suite, !past.passed.is_empty())
+        .unwrap_or_else(|gap| (Method::Plain, Source::Nothing(gap)));
+    let (args, passed_before) = match owed::narrow(suite, &mut source, &past.passed) {
+        Owed::Nothing { tests } if !matches!(method, Method::Doubted(_)) => {
+            return Ok(leave_out(context, suite, NotRunReason::PassedBefore, None, tests));
+        }
+        Owed::Part { args, left_out } => (args, left_out),
+        Owed::Nothing { .. } | Owed::All => (suite.args.clone(), 0),
+    };
+
+    context.tag(Tag::Starts);
+    // On a first run every suite would say the same.
+    if let Some(why) = why_ran.as_ref().filter(|_| !past.passes.is_empty()) {
+        eprintln!("note: {} runs because {why}", suite.name);
+    }
+    let arguments = suite.arguments();
+    let begun = Begun {
+        suite: suite.name.clone(),
+        executable: suite.executable().cloned(),
+        own_harness: suite.own_harness().map(str::to_owned),
+        schedule: arguments.schedule(),
+        source,
+        is_filtered: arguments.filters,
+        passed_before,
+        why_ran,
+    };
+    observer.take_if(|_| arguments.filters || passed_before > 0);
+    context.journal.writer().append(&BinaryEntry::Begun(begun));
+    execute(context, suite, &args, method, observer)
+}
+
+/// Starts a suite that has begun in the journal, with these arguments for its harness.
+fn execute(
+    context: &Context<'_>,
+    suite: &Suite,
+    args: &[OsString],
+    method: Method,
+    observer: Option<Observer<'_>>,
+) -> io::Result<ExitStatus> {
     let mut journal = context.journal.writer();
-    journal.append(&BinaryEntry::Begun(begun(suite, source)));
-    let (started, mut lines) = (Instant::now(), 0);
+    let (started, mut lines, mut inputs) = (Instant::now(), 0, None);
+    let start = |options: &[&OsStr]| {
+        let command = suite.command(context, options, args)?;
+        let Some(observer) = observer else { return status(command) };
+        let (status, observed) = observer.run(command)?;
+        inputs = Some(observed);
+        Ok(status)
+    };
     let status = match method {
         Method::Logged(pipe) => {
-            let command = suite.command(context, &[&log_option(pipe.path())], &suite.args)?;
-            pipe.run(command, |line| {
-                journal.append(&BinaryEntry::Line(line));
-                lines += 1;
-            })
+            let log = log_option(pipe.path());
+            // A queued suite writes to a pipe, and libtest would leave out its colours.
+            let is_terminal = context.settings.parallel.as_ref().is_some_and(|it| it.is_terminal);
+            let color = (is_terminal && !suite.arguments().has_color).then_some("--color=always");
+            let options = Vec::from_iter([&*log].into_iter().chain(color.map(OsStr::new)));
+            pipe.run(
+                || start(&options),
+                |line| {
+                    journal.append(&BinaryEntry::Line(line));
+                    lines += 1;
+                },
+            )
         }
-        Method::Printed => between_markers(context, || status(suite.plain_command(context)?)),
+        Method::Printed => between_markers(context, || start(&[])),
         Method::Replayed(finished) => between_markers(context, || {
             io::stdout().write_all(&finished.stdout)?;
             io::stderr().write_all(&finished.stderr)?;
             Ok(finished.status)
         }),
-        Method::Plain => status(suite.plain_command(context)?),
-        Method::Doubted(gap) => status(suite.plain_command(context)?).inspect(|status| {
+        Method::Plain => start(&[]),
+        Method::Doubted(gap) => status(suite.command(context, &[], args)?).inspect(|status| {
             if status.success() {
                 journal.append(&BinaryEntry::Gap(gap));
             }
         }),
     }?;
-    journal.append(&BinaryEntry::Ended(Ended::new(status, started, lines)));
+    if let Some(Err(why)) = inputs.as_ref().filter(|_| status.success()) {
+        eprintln!("note: --changed cannot leave out {}, since {why}", suite.name);
+    }
+    journal.append(&BinaryEntry::Ended(Ended { inputs, ..Ended::new(status, started, lines) }));
     Ok(status)
 }
 
-fn choose(context: &Context<'_>, suite: &Suite) -> Result<Choice, Gap> {
+/// Records that a suite with this many passed tests does not run, and returns success.
+fn leave_out(
+    context: &Context<'_>,
+    suite: &Suite,
+    reason: NotRunReason,
+    receipt: Option<ReceiptId>,
+    tests: usize,
+) -> ExitStatus {
+    let mut entry = NotRun::new(&suite.name, reason);
+    (entry.receipt, entry.tests) = (receipt, Some(tests));
+    context.journal.writer().append(&BinaryEntry::LeftOut(entry, suite.executable().cloned()));
+    context.tag(Tag::LeftOut);
+    ExitStatus::default()
+}
+
+/// Chooses how to run the suite. With `needs_listing`, doctests are listed as other tests are.
+fn choose(context: &Context<'_>, suite: &Suite, needs_listing: bool) -> Result<Choice, Gap> {
     let (name, arguments) = (&suite.name, suite.arguments());
     if arguments.runs_nothing {
         return Err(format!("the flags for rustdoc leave {name} without results"));
@@ -90,12 +176,13 @@ fn choose(context: &Context<'_>, suite: &Suite) -> Result<Choice, Gap> {
         Harness::Rustdoc { .. } if cfg!(windows) => return printed(context, suite),
         // Listing compiles the doctests a second time. It is needless when each has a process of its
         // own, since none can then end the harness.
-        Harness::Rustdoc { .. } if suite.runner.is_none() => return logged(None),
+        Harness::Rustdoc { .. } if suite.runner.is_none() && !needs_listing => return logged(None),
         Harness::Rustdoc { .. } => listing::in_log_pipe(context, suite)?,
     };
     match in_log {
         Answer::Listed(names) => logged(Some(names)),
         Answer::Ran(finished) => Ok((Method::Replayed(finished), Source::Output(None))),
+        _ if suite.executable().is_none() && suite.runner.is_none() => logged(None),
         // On a device or in a sandbox, a test binary cannot write the worker's files.
         Answer::Refused(_) if suite.runner.is_some() => printed(context, suite),
         Answer::Silent | Answer::Refused(_) => Err(unlisted(suite)),
@@ -129,24 +216,6 @@ fn unlisted(suite: &Suite) -> Gap {
         None => "it refused its arguments, or could not start".to_owned(),
     };
     format!("{} could not list its tests; {hint}", suite.name)
-}
-
-/// Returns the journal's first entry for a suite.
-fn begun(suite: &Suite, source: Source) -> Begun {
-    let arguments = suite.arguments();
-    let own_harness = match &suite.harness {
-        Harness::Own { target, .. } => {
-            Some(OwnHarness { target: target.clone(), is_filtered: arguments.filters })
-        }
-        _ => None,
-    };
-    Begun {
-        suite: suite.name.clone(),
-        executable: suite.executable().cloned(),
-        own_harness,
-        schedule: arguments.schedule(),
-        source,
-    }
 }
 
 /// Writes the marker on stdout before and after `run`. If it cannot, the collector finds no report.

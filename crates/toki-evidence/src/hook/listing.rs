@@ -72,7 +72,7 @@ pub(super) fn in_log_pipe(
     let options = ["--list".as_ref(), &*log_option(pipe.path())];
     let status = suite.command(context, &options, &suite.args).and_then(|mut command| {
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        pipe.run(command, |line| names.push(listed_name(&line.text).map(str::to_owned)))
+        pipe.run(|| status(command), |line| names.push(listed_name(&line.text).map(str::to_owned)))
     });
     Ok(match (status, names.into_iter().collect()) {
         (Ok(status), Some(names)) if status.success() => Answer::Listed(names),

@@ -4,14 +4,10 @@
 #[cfg_attr(windows, path = "log_pipe/windows.rs")]
 mod pipe;
 
-use std::{
-    io,
-    path::Path,
-    process::{Command, ExitStatus},
-};
+use std::{io, path::Path, process::ExitStatus};
 
 use self::pipe::Pipe;
-use super::{Context, micros_since, status};
+use super::{Context, micros_since};
 use crate::{libtest::LogLine, records::Gap};
 
 /// The path to give to `--logfile`, and the reader of what is written there.
@@ -29,12 +25,12 @@ impl LogPipe {
         self.pipe.path()
     }
 
-    /// Runs a command that writes its log here, and gives `take` each line.
+    /// Calls `run`, whose command writes its log here, and gives `take` each line.
     pub(super) fn run(
         self,
-        command: Command,
+        run: impl FnOnce() -> io::Result<ExitStatus> + Send,
         take: impl FnMut(LogLine) + Send,
     ) -> io::Result<ExitStatus> {
-        self.pipe.run(command, take)
+        self.pipe.run(run, take)
     }
 }

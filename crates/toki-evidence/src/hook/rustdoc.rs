@@ -12,7 +12,7 @@ use std::{
 use toki_cargo::expand_argument_files;
 
 use super::{
-    Context, Hook, SuiteIndex, doctest_suite, executor, status,
+    Context, Hook, SuiteIndex, doctest_suite, parallel, status,
     suite::{Harness, Suite},
 };
 
@@ -33,8 +33,11 @@ pub(super) fn run(context: &Context<'_>, args: &[OsString]) -> io::Result<ExitSt
     let package = env::var("CARGO_PKG_NAME").unwrap_or_default();
     let name = doctest_suite(&package, &value(&["--crate-name"]).unwrap_or_default());
     let needs_argument_file = args.iter().any(|arg| arg.as_encoded_bytes().starts_with(b"@"));
+    let index = SuiteIndex::load(context.folder).unwrap_or_default();
     let suite = Suite {
-        is_plain: SuiteIndex::load(context.folder).is_ok_and(|index| index.plain.contains(&name)),
+        is_plain: index.plain.contains(&name),
+        is_serial: index.serial.contains(&name),
+        cargo_options: format!("-p {package} --doc"),
         name,
         harness: Harness::Rustdoc { needs_argument_file },
         runner: value(&["--test-runtool", "--runtool"]),
@@ -42,7 +45,7 @@ pub(super) fn run(context: &Context<'_>, args: &[OsString]) -> io::Result<ExitSt
         leading_args: own_args.into_iter().map(Into::into).collect(),
         args: test_args,
     };
-    executor::run(context, &suite)
+    parallel::queue_or_run(context, &suite)
 }
 
 /// Returns the arguments that plain Cargo would have given.

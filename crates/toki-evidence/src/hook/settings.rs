@@ -8,23 +8,34 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
-use toki_model::Environment;
+use toki_model::{Digest, Environment};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Hook {
     /// Stands in front of the settings's runner with this index.
     Runner(usize),
     Rustdoc,
+    /// Starts Cargo, and then the suites that Cargo asked for, at once.
+    Parallel,
+    /// Runs one of those suites.
+    Queued,
+    /// Answers the traced calls of the processes that an observed suite leaves.
+    Responder,
 }
 
 impl Hook {
     const RUNNER: &str = "toki-hook-runner-";
-    const RUSTDOC: &str = "toki-hook-rustdoc";
+    const NAMES: [(Self, &str); 4] = [
+        (Self::Rustdoc, "toki-hook-rustdoc"),
+        (Self::Parallel, "toki-hook-parallel"),
+        (Self::Queued, "toki-hook-queued"),
+        (Self::Responder, "toki-hook-responder"),
+    ];
 
     pub(super) fn named(name: &str) -> Option<Self> {
         match name.strip_prefix(Self::RUNNER) {
             Some(index) => index.parse().ok().map(Self::Runner),
-            None => (name == Self::RUSTDOC).then_some(Self::Rustdoc),
+            None => Self::NAMES.iter().find(|(_, known)| *known == name).map(|(hook, _)| *hook),
         }
     }
 
@@ -32,7 +43,10 @@ impl Hook {
     pub(crate) fn relative_path(self) -> String {
         match self {
             Self::Runner(index) => format!("./{}{index}{EXE_SUFFIX}", Self::RUNNER),
-            Self::Rustdoc => format!("./{}{EXE_SUFFIX}", Self::RUSTDOC),
+            _ => {
+                let named = Self::NAMES.iter().find(|(hook, _)| *hook == self);
+                format!("./{}{EXE_SUFFIX}", named.expect("every other hook has a name").1)
+            }
         }
     }
 
@@ -54,6 +68,38 @@ pub(crate) struct Settings {
     pub(crate) test_variables: Environment,
     /// What libtest prints on stderr when it gets `--logfile`; none if Toki cannot give it that option.
     pub(crate) log_warning: Option<String>,
+    /// Whether a suite may be left out or run later, so that the hooks must [tag](super::Tag) it.
+    pub(crate) tags_suites: bool,
+    /// None unless the suites run at once.
+    pub(crate) parallel: Option<ParallelSettings>,
+    /// None unless suites are observed, and unchanged ones left out.
+    pub(crate) changed: Option<ChangedSettings>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ParallelSettings {
+    /// Whether no suite starts once one has failed.
+    pub(crate) fails_fast: bool,
+    /// Whether the command's stdout is a terminal, on which libtest would use colours.
+    pub(crate) is_terminal: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ChangedSettings {
+    /// The digest of the platform and the tools.
+    pub(crate) tools: Digest,
+    /// The repository's root, as the command sees it.
+    pub(crate) root: PathBuf,
+    /// The file of the machine's cache of digests.
+    pub(crate) digest_cache: PathBuf,
+}
+
+impl ChangedSettings {
+    /// Returns a path for a message: from the repository's root, if it is inside that.
+    pub(super) fn shown(&self, path: &Path) -> String {
+        let relative = path.strip_prefix(&self.root).ok().filter(|it| !it.as_os_str().is_empty());
+        format!("{:?}", relative.unwrap_or(path))
+    }
 }
 
 /// The `--message-format` that the user asked for. Cargo always gets JSON.

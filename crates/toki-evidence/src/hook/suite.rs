@@ -7,15 +7,22 @@ use std::{
     process::Command,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::Context;
 use crate::libtest::Arguments;
 
 /// A suite, with the command line that plain Cargo would have run for it.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Suite {
     pub(super) name: String,
     pub(super) harness: Harness,
     /// Whether it matches `plain-suites`.
     pub(super) is_plain: bool,
+    /// Whether it matches `serial-suites`.
+    pub(super) is_serial: bool,
+    /// The options with which Cargo runs only this suite.
+    pub(super) cargo_options: String,
     /// The program of the user's own runner, if there is one.
     pub(super) runner: Option<String>,
     pub(super) program: PathBuf,
@@ -26,6 +33,7 @@ pub(super) struct Suite {
 }
 
 /// The code that runs a suite's tests.
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Harness {
     /// libtest, in a test binary.
     Libtest { executable: PathBuf },
@@ -51,9 +59,12 @@ impl Suite {
         Arguments::parse(self.args.iter().map(|arg| arg.to_string_lossy()))
     }
 
-    /// Returns the command that plain Cargo would have run.
-    pub(super) fn plain_command(&self, context: &Context<'_>) -> io::Result<Command> {
-        self.command(context, &[], &self.args)
+    /// Returns the target's name, if it has `harness = false`.
+    pub(super) fn own_harness(&self) -> Option<&str> {
+        match &self.harness {
+            Harness::Own { target, .. } => Some(target),
+            Harness::Libtest { .. } | Harness::Rustdoc { .. } => None,
+        }
     }
 
     /// Returns a command that gives the harness Toki's `options` and then `args`, which may

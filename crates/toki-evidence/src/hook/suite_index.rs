@@ -23,15 +23,19 @@ pub(crate) struct SuiteIndex {
     pub(crate) binaries: BTreeMap<PathBuf, BuiltSuite>,
     /// The names of the suites that match `plain-suites`.
     pub(crate) plain: BTreeSet<String>,
+    /// The names of the suites that match `serial-suites`.
+    pub(crate) serial: BTreeSet<String>,
 }
 
 /// A test binary's suite.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct BuiltSuite {
     /// nextest's binary id.
     pub(crate) name: String,
     /// The target's name, if it has `harness = false`.
     pub(crate) own_harness: Option<String>,
+    /// The options with which Cargo runs only this suite.
+    pub(crate) cargo_options: String,
 }
 
 /// The index's file before it is written. Hooks wait until this is saved or dropped.

@@ -4,12 +4,17 @@ use std::{env, ffi::OsString, thread};
 
 use serde::{Deserialize, Serialize};
 
+/// libtest's options that take a value.
+const WITH_VALUE: [&str; 7] =
+    ["--logfile", "--test-threads", "--skip", "--color", "--format", "--shuffle-seed", "-Z"];
+
 /// What a harness's arguments ask of it.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Arguments {
     /// It only lists tests or prints help.
     pub(crate) runs_nothing: bool,
     pub(crate) has_logfile: bool,
+    pub(crate) has_color: bool,
     /// It may leave out tests that a run with no arguments has.
     pub(crate) filters: bool,
     threads: Option<usize>,
@@ -25,17 +30,7 @@ pub(crate) struct Schedule {
 
 impl Arguments {
     pub(crate) fn parse<S: AsRef<str>>(args: impl IntoIterator<Item = S>) -> Self {
-        const WITH_VALUE: [&str; 7] = [
-            "--logfile",
-            "--test-threads",
-            "--skip",
-            "--color",
-            "--format",
-            "--shuffle-seed",
-            "-Z",
-        ];
-        const KEEPS_ALL: [&str; 14] = [
-            "--color",
+        const KEEPS_ALL: [&str; 13] = [
             "--ensure-time",
             "--exact",
             "--fail-fast",
@@ -61,6 +56,7 @@ impl Arguments {
                 "--" => parsed.filters |= args.by_ref().count() > 0,
                 "--list" | "--help" | "-h" => parsed.runs_nothing = true,
                 "--logfile" => parsed.has_logfile = true,
+                "--color" => parsed.has_color = true,
                 "--test-threads" => parsed.threads = value.and_then(|count| count.parse().ok()),
                 "--shuffle" | "--shuffle-seed" => parsed.shuffles = true,
                 _ if KEEPS_ALL.contains(&option) || option.starts_with("-Z") => {}
@@ -100,6 +96,24 @@ pub(crate) fn without_output_options(args: &[OsString]) -> Vec<OsString> {
     kept.into_iter().cloned().collect()
 }
 
+/// Returns libtest's arguments with these filters in place of those that they have. If `is_exact`,
+/// each must be a test's whole name.
+pub(crate) fn with_filters(args: &[OsString], filters: &[&str], is_exact: bool) -> Vec<OsString> {
+    let (mut args, mut kept) = (args.iter().take_while(|arg| *arg != "--"), Vec::new());
+    while let Some(arg) = args.next() {
+        match &*arg.to_string_lossy() {
+            "--exact" => {}
+            option if WITH_VALUE.contains(&option) => {
+                kept.extend([arg].into_iter().chain(args.next()))
+            }
+            option if option.starts_with('-') => kept.push(arg),
+            _ => {}
+        }
+    }
+    let added = is_exact.then_some("--exact").into_iter().chain(filters.iter().copied());
+    kept.into_iter().cloned().chain(added.map(OsString::from)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -108,13 +122,23 @@ mod tests {
     fn an_options_value_is_neither_a_filter_nor_an_option() {
         let parse = |line: &str| Arguments::parse(line.split(' '));
         let threads = Arguments { threads: Some(3), ..Arguments::default() };
-        assert_eq!(parse("--color never --test-threads 3 -q"), threads);
+        assert_eq!(parse("--format terse --test-threads 3 -q"), threads);
         assert_eq!(parse("--test-threads=3"), threads);
         for line in
             ["name", "a=b", "--skip --list", "-- --list", "--ignored", "--bench", "--tags=a"]
         {
             assert_eq!(parse(line), Arguments { filters: true, ..Arguments::default() });
         }
+    }
+
+    #[test]
+    fn new_filters_replace_the_old_and_keep_the_options() {
+        let words = |line: &str| Vec::from_iter(line.split(' ').map(OsString::from));
+        let given = words("old --exact --test-threads 2 --ignored -- -x");
+        assert_eq!(
+            with_filters(&given, &["a"], true),
+            words("--test-threads 2 --ignored --exact a")
+        );
     }
 
     #[test]

@@ -84,7 +84,7 @@ pub(super) fn doctest_name(line: &str) -> Option<&str> {
 }
 
 /// A doctest's name without its line number, and that number.
-pub(super) fn split_doctest(name: &str) -> Option<(&str, u32)> {
+pub(crate) fn split_doctest(name: &str) -> Option<(&str, u32)> {
     let (item, line) = name.strip_suffix(')')?.rsplit_once(" (line ")?;
     Some((item.strip_suffix(" -").unwrap_or(item), line.parse().ok()?))
 }

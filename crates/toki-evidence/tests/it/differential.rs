@@ -2,6 +2,7 @@
 //!
 //! The exit statuses are always equal, and the verdict is never better than the plain status.
 
+mod cargo;
 mod nextest;
 mod node;
 

@@ -14,7 +14,7 @@ use std::{
 use regex::bytes::Regex;
 use tempfile::TempDir;
 use toki_cargo::{Invocation, StartingPoint, environment_as_text};
-use toki_evidence::{Collector, Run};
+use toki_evidence::{Collected, Collector, Run, SuitePlan};
 use toki_model::{
     Command, Counts, Environment, Evidence, Exit, Findings, RunDetails, Selection, Stream, TestId,
     TestRecord, Verdict,
@@ -26,7 +26,7 @@ pub(crate) struct Project {
     folder: TempDir,
     pub(crate) declared: Environment,
     pub(crate) selection: Option<Selection>,
-    pub(crate) plain_suites: Vec<&'static str>,
+    pub(crate) suites: SuitePlan,
     pub(crate) helper: PathBuf,
     /// Both streams are pseudo-terminals.
     pub(crate) terminal: bool,
@@ -51,7 +51,7 @@ impl Project {
             folder,
             declared,
             selection: None,
-            plain_suites: Vec::new(),
+            suites: SuitePlan::default(),
             helper,
             terminal: false,
             kill_at: None,
@@ -108,7 +108,7 @@ impl Project {
             declared: &self.declared,
             test_variables: &Environment::default(),
             selection: self.selection.as_ref(),
-            plain_suites: &toki_evidence::suite_globs(&self.plain_suites).unwrap(),
+            suites: &self.suites,
             scratch: scratch.path(),
             cache: &self.cache(),
             helper: &self.helper,
@@ -116,17 +116,20 @@ impl Project {
             stderr_is_terminal: self.terminal,
         })
         .unwrap();
-        let (command, environment) =
+        let (mut command, environment) =
             (collector.command().clone(), collector.environment().to_vec());
+        if let Some(wrapper) = collector.wrapper() {
+            let wrapper = wrapper.to_str().unwrap().to_owned();
+            command.args.insert(0, std::mem::replace(&mut command.program, wrapper));
+        }
         let mut ran = Ran::new();
         let exit = self.execute(&command, environment, |stream, bytes| {
             for chunk in bytes.chunks(7) {
                 collector.filter(stream, chunk, &mut |stream, bytes| ran.print(stream, bytes));
             }
         });
-        let mut details = RunDetails::default();
-        let evidence =
-            collector.finish(exit, &mut details, &mut |stream, bytes| ran.print(stream, bytes));
+        let Collected { evidence, details, .. } =
+            collector.finish(exit, &mut |stream, bytes| ran.print(stream, bytes));
         Ran { exit, evidence, details, ..ran }
     }
 

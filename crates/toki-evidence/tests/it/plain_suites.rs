@@ -24,7 +24,7 @@ fn every_format_gives_the_records_that_the_log_gives() {
     logged.expect(Failed, [3, 1, 2, 0]);
     assert!(logged.details.judged_by.is_empty());
 
-    project.plain_suites = vec!["*"];
+    project.suites.plain = toki_evidence::suite_globs(["*"]).unwrap();
     let ran = project.compare("cargo test --no-fail-fast");
     assert_eq!(ran.records(), logged.records());
     assert_eq!(Vec::from_iter(ran.details.judged_by.keys()), ["p", "p::doc/p"]);
@@ -69,7 +69,7 @@ fn a_suite_that_the_log_disturbs_is_told_of_the_key_and_passes_with_it() {
         let ran = project.run("cargo test");
         assert_ne!(ran.evidence.verdict, Some(Passed), "{test}");
         assert!(ran.details.warnings[0].contains(r#"`plain-suites = ["p"]`"#), "{test}");
-        project.plain_suites = vec!["p"];
+        project.suites.plain = toki_evidence::suite_globs(["p"]).unwrap();
         let ran = project.compare("cargo test");
         ran.expect(Passed, [1, 0, 0, 0]);
         assert_eq!(ran.details.judged_by["p"], JudgedBy::Output);
@@ -92,7 +92,7 @@ fn a_plain_suite_that_quits_is_incomplete_even_after_a_childs_summary() {
         }
         #[test] fn c() {}"#,
     );
-    project.plain_suites = vec!["p"];
+    project.suites.plain = toki_evidence::suite_globs(["p"]).unwrap();
     let findings = project.compare("cargo test").expect(Incomplete, [1, 0, 0, 2]);
     assert!(findings.reason.unwrap().contains("before all of its tests had reported"));
 }

@@ -293,7 +293,7 @@ struct CrossCheck {
 }
 
 /// Locks the project's history. Every change to the state of one of its runs holds this lock.
-pub(super) fn lock(tx: &mut Transaction<'_>, project: &Project) -> Result<()> {
+pub(crate) fn lock(tx: &mut Transaction<'_>, project: &Project) -> Result<()> {
     tx.run(
         "INSERT INTO history_projects (project) VALUES ($1) ON CONFLICT DO NOTHING",
         &[project],

@@ -8,6 +8,7 @@ use toki_model::{
     RecordedRunDetails, RequestId, Result, TestRun,
 };
 
+use super::timings;
 use crate::{
     Ledger,
     requests::StoredRequest,
@@ -46,13 +47,17 @@ impl Ledger {
         })?;
         if let Some(tests) = &payload.evidence.run {
             let base = recorded_run(&payload, tests, self.read(|tx| StoredRequest::load(tx, id))?);
-            let details = RecordedRunDetails { overlapped: payload.details.overlapped };
+            let overlapped = payload.details.overlapped || payload.details.parallel;
+            let details = RecordedRunDetails { overlapped };
             let run = FullRecordedRun { base, details };
             let mut import = self.start_import(payload.asked.project.clone());
             tests.records().try_for_each(|(suite, record)| import.add(suite, record))?;
             import.store(&run, fingerprint(id))?;
         }
-        self.write(|tx| tx.run("DELETE FROM history_backlog WHERE request = $1", &[id]))
+        self.write(|tx| {
+            timings::store(tx, &payload)?;
+            tx.run("DELETE FROM history_backlog WHERE request = $1", &[id])
+        })
     }
 }
 

@@ -14,6 +14,7 @@ mod pages;
 mod projects;
 mod retention;
 mod runs;
+pub(crate) mod timings;
 
 pub use self::import::RunImport;
-pub(crate) use self::indexing::enqueue;
+pub(crate) use self::{import::lock as lock_project, indexing::enqueue};

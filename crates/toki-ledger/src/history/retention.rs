@@ -4,7 +4,7 @@
 
 use toki_model::{Project, Result, RunNumber, Timestamp, millis};
 
-use super::import;
+use super::{import, timings};
 use crate::Ledger;
 
 /// The most rows that one transaction deletes.
@@ -53,6 +53,7 @@ impl Ledger {
             if deleted.len() < BATCH as usize {
                 tx.run("DELETE FROM history_setbacks WHERE run = $1", &[&run])?;
                 tx.run("DELETE FROM history_runs WHERE run = $1", &[&run])?;
+                timings::expire(tx, project, horizon)?;
             }
             Ok(())
         })

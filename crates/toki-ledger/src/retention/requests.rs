@@ -9,6 +9,7 @@ use crate::{
     policy::DAY,
     requests,
     sql::{FromRow, Row, Transaction},
+    suites::passes,
 };
 
 /// The age, size and use of a request, which decide whether it expires.
@@ -76,6 +77,7 @@ fn delete(tx: &mut Transaction<'_>, seen: &RequestUsage, now: Timestamp) -> Resu
     for attempt in requests::attempts(tx, &seen.id)? {
         logs::expire(tx, &attempt.id, now)?;
     }
+    passes::forget(tx, &seen.id)?;
     [
         "DELETE FROM history_backlog WHERE request = $1",
         "DELETE FROM outbox WHERE request = $1",

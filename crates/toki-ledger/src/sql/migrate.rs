@@ -13,6 +13,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0003_storage.sql"),
     include_str!("../../migrations/0004_audit.sql"),
     include_str!("../../migrations/0005_seeds.sql"),
+    include_str!("../../migrations/0006_suites.sql"),
 ];
 
 /// The newest schema version that this program knows.

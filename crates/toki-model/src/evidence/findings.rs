@@ -245,7 +245,7 @@ fn abridged_id(suite: &str, name: &str, limit: usize) -> TestId {
 /// Explains why a run's verdict is `incomplete`.
 fn reason(run: &TestRun, reconciled: &Reconciliation<'_>) -> String {
     let tests = |count| if count == 1 { "1 test".to_owned() } else { format!("{count} tests") };
-    match &run.gaps[..] {
+    match &run.evidence_gaps()[..] {
         [only] => abridge(only, MAX_TEXT_BYTES),
         [first, rest @ ..] => {
             format!("{} (and {} more)", abridge(first, MAX_TEXT_BYTES), rest.len())

@@ -63,7 +63,8 @@ pub struct TestRun {
     /// Whether the tests failed to compile.
     #[serde(default)]
     pub build_failed: bool,
-    /// The reasons why some evidence could not be collected. A run with a gap never passes.
+    /// The reasons why some evidence could not be collected. A run with a gap never passes, unless
+    /// that only says that the run is partial.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gaps: Vec<String>,
     /// How many tests the runner selected. Each must have exactly one record.
@@ -75,6 +76,22 @@ pub struct TestRun {
 tolerant!(TestRun { "suites": Vec<Suite> });
 
 impl TestRun {
+    /// The gap of a run from which tests were left out on request. It does not change the verdict,
+    /// but makes a `toki verify` that knows no partial runs refuse the receipt.
+    #[doc(hidden)]
+    pub const PARTIAL: &str = "the run is partial: tests were left out on request";
+
+    /// Returns whether tests were left out on request.
+    pub fn is_partial(&self) -> bool {
+        self.gaps.iter().any(|gap| gap == Self::PARTIAL)
+    }
+
+    /// Returns the gaps that keep the run from passing.
+    #[doc(hidden)]
+    pub fn evidence_gaps(&self) -> Vec<&str> {
+        self.gaps.iter().map(String::as_str).filter(|gap| *gap != Self::PARTIAL).collect()
+    }
+
     /// Returns every test's record, with the name of its suite.
     pub fn records(&self) -> impl Iterator<Item = (&str, &TestRecord)> {
         (self.suites.iter()).flat_map(|suite| suite.tests.iter().map(|test| (&*suite.name, test)))

@@ -27,8 +27,10 @@ impl Verdict {
     /// Returns the verdict that the records support, for a command that ended with `exit`.
     pub(super) fn of(run: &TestRun, exit: Exit) -> Self {
         let Reconciliation { counts, unreported, surplus } = Reconciliation::of(run);
-        let is_complete =
-            run.gaps.is_empty() && counts.missing == 0 && unreported.is_empty() && surplus == 0;
+        let is_complete = run.evidence_gaps().is_empty()
+            && counts.missing == 0
+            && unreported.is_empty()
+            && surplus == 0;
         if counts.failed > 0 || run.build_failed {
             Self::Failed
         } else if exit.ending != Ending::Exited || !is_complete {

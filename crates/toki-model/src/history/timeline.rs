@@ -19,7 +19,7 @@ pub struct TimelineEntry {
     pub number: RunNumber,
     /// Its source, platform and other conditions.
     pub run: RecordedRun,
-    /// Whether another run of its project was on the same machine at the same time.
+    /// Whether its suites ran beside one another, or beside another run of its project.
     pub overlapped: bool,
     /// How many tests passed or failed.
     pub ran: u64,

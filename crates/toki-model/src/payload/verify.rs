@@ -1,7 +1,7 @@
 //! Checks whether a saved receipt shows a pass for a given source.
 
 use crate::{
-    AttemptState, Code, ExecutionPayload, Problem, ReceiptId, Result, SourceId, Verdict,
+    AttemptState, Code, ExecutionPayload, Problem, ReceiptId, Result, SourceId, TestRun, Verdict,
     WorkspaceMode,
 };
 
@@ -15,8 +15,20 @@ pub struct Expectation {
 }
 
 impl ExecutionPayload {
-    /// Checks that the payload is consistent, records a pass, and meets `expected`.
+    /// Checks that the payload is consistent, records a pass of a whole run, and meets `expected`.
     pub fn verify(&self, expected: Expectation) -> Result<()> {
+        if self.evidence.run.as_ref().is_some_and(TestRun::is_partial) {
+            return Err(Problem::new(
+                Code::PartialRun,
+                "the run left out tests, so it does not show that they pass for this source",
+                "run the tests without --failed and --changed, or accept it with --allow-partial",
+            ));
+        }
+        self.verify_partial(expected)
+    }
+
+    /// Checks the payload as [`Self::verify`] does, but accepts a run that left out tests.
+    pub fn verify_partial(&self, expected: Expectation) -> Result<()> {
         if let Some(gap) = self.evidence.unknown_value_gap() {
             let message = format!("the receipt cannot be verified: {gap}");
             return Err(Problem::new(Code::VersionUnsupported, message, "upgrade Toki"));

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
-use toki_model::{RequestState, Summary};
+use toki_model::{FullSummary, RequestState, Summary};
 use toki_wire::{ListQuery, WorkerState, WorkerStatus};
 
 use crate::{
@@ -39,7 +39,7 @@ pub(super) async fn page(
 ) -> PageResult<Page> {
     let pager = Pager::new(filter.page, PAGE_SIZE);
     let list = async |state, limit| {
-        client.list(&ListQuery { state, limit: Some(limit), ..ListQuery::default() }).await
+        client.list_full(&ListQuery { state, limit: Some(limit), ..ListQuery::default() }).await
     };
     let (listed, running, queued, workers) = tokio::try_join!(
         list(filter.state, u32::try_from(pager.end()).unwrap_or(u32::MAX).saturating_add(1)),
@@ -95,12 +95,12 @@ pub(super) async fn page(
 
 /// Renders the four summary figures at the top of the page.
 fn tiles(
-    running: &[Summary],
-    queued: &[Summary],
+    running: &[FullSummary],
+    queued: &[FullSummary],
     workers: &[WorkerStatus],
-    listed: &[Summary],
+    listed: &[FullSummary],
 ) -> Markup {
-    let tile = |name, requests: &[Summary], none| {
+    let tile = |name, requests: &[FullSummary], none| {
         let is_all = requests.len() < MAX_COUNTED as usize;
         let detail = match requests.last() {
             Some(oldest) if is_all => {
@@ -129,10 +129,10 @@ fn tiles(
     }
 }
 
-fn table(requests: &[&Summary]) -> Markup {
+fn table(requests: &[&FullSummary]) -> Markup {
     let columns = ["Status", "Command", "Result", "Worker", ">Took", ">Submitted"];
     blocks::table(&columns, requests, |summary| {
-        let Summary { request, result, .. } = summary;
+        let Summary { request, result, .. } = &summary.base;
         let findings = &result.findings;
         html! {
             td.state { (Status::of(summary)) }

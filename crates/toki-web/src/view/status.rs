@@ -2,7 +2,9 @@
 //! colour.
 
 use maud::{Markup, Render, html};
-use toki_model::{AggregateOutcome, Counts, Ending, RequestState, Summary, TestOutcome, Verdict};
+use toki_model::{
+    AggregateOutcome, Counts, Ending, FullSummary, RequestState, TestOutcome, Verdict,
+};
 
 use super::format::{count, number};
 
@@ -80,7 +82,7 @@ pub(crate) struct Status(pub(crate) Tone, pub(crate) String);
 impl Status {
     /// Returns a request's status. It is good only if the command exited with 0 and its verdict is
     /// neither "no tests" nor "incomplete".
-    pub(crate) fn of(summary: &Summary) -> Self {
+    pub(crate) fn of(summary: &FullSummary) -> Self {
         let result = &summary.result;
         let tone = match (summary.state, result.findings.verdict) {
             (RequestState::Queued, _) => Tone::Waiting,
@@ -101,7 +103,8 @@ impl Status {
             (Some(Ending::Exited), None) => "failed".to_owned(),
             (Some(ending), _) => ending.to_string(),
         };
-        Self(tone, word.replace('-', " "))
+        let partial = if summary.details.partial { " (partial)" } else { "" };
+        Self(tone, word.replace('-', " ") + partial)
     }
 }
 

@@ -3,9 +3,10 @@
 use std::{io, mem};
 
 use toki_contain::{End, Launch};
+use toki_evidence::Collected;
 use toki_model::{
-    Code, Execution, Exit, FixedPath, Limits, Outcome, Problem, Result, RunDetails, Source, Stream,
-    Verdict, status,
+    Code, Execution, Exit, FixedPath, Limits, ObservedPasses, Outcome, Problem, Result, Source,
+    Stream, Verdict, status,
 };
 use toki_wire::{LogFrame, RunLocation};
 
@@ -86,18 +87,25 @@ impl Prepared {
             waited.inspect_err(|error| tracing::warn!("lost track of the command: {error}")).ok();
         let Some((exit, report)) = report.and_then(|report| Some((exit_of(report.end)?, report)))
         else {
+            collector.abandon(&mut write_log);
             _ = workspace.finish(&*tree, None, &context.attempt_folder.changed());
             _ = spool.finish();
             return Ok(context.control.stop_outcome().unwrap_or(Outcome::Unknown));
         };
-        let mut details = RunDetails::default();
-        let mut evidence = collector.finish(exit, &mut details, &mut write_log);
+        let Collected { mut evidence, mut details, mut passes } =
+            collector.finish(exit, &mut write_log);
         for warning in mem::take(&mut details.warnings) {
             spool.warn(warning);
         }
         if let Some(run) = evidence.run.as_mut().filter(|_| report.task_limit_hit) {
             run.gaps.push("the run reached its task limit".to_owned());
             evidence.verdict = evidence.judge(exit);
+            passes = ObservedPasses::default();
+        }
+        let containment = containment(&report);
+        let cores = evidence.run.as_ref().and_then(|run| run.machine.cores);
+        if let Some((cpu_ms, cores)) = containment.usage.cpu_ms.value.zip(cores) {
+            details.estimate_parallel_saving(cpu_ms, cores as u64);
         }
         if let Err(drift) = tools.recheck() {
             _ = spool.finish();
@@ -168,12 +176,13 @@ impl Prepared {
             invalidated,
             compiled: changes.as_ref().map(|changes| changes.compiled),
             evidence,
-            containment: containment(&report),
+            containment,
             changed_files: changes.map(|changes| changes.changed).unwrap_or_default(),
             artifacts_problem: artifacts.as_ref().err().cloned(),
             artifacts: artifacts.unwrap_or_default(),
             prepare_ms: took_ms,
             details,
+            passes,
         })))
     }
 
@@ -190,9 +199,13 @@ impl Prepared {
             program = direct_cargo.program.into();
             environment.extend(direct_cargo.variables);
         }
+        let mut args: Vec<_> = command.args.iter().map(Into::into).collect();
+        if let Some(wrapper) = self.collector.wrapper() {
+            args.insert(0, mem::replace(&mut program, wrapper.into()));
+        }
         Launch {
             program,
-            args: command.args.iter().map(Into::into).collect(),
+            args,
             directory: self.workspace.directory().to_owned(),
             mount: self.workspace.mount().cloned(),
             environment,

@@ -11,6 +11,7 @@ mod outputs;
 mod policy;
 mod prepare;
 mod seeding;
+mod suites;
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},

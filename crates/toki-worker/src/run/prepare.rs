@@ -14,7 +14,7 @@ use toki_toolchain::MeasuredToolchain;
 use toki_wire::read_strictly;
 use toki_workspace::{Plan, Workspace};
 
-use super::{context::AttemptContext, fetch, policy};
+use super::{context::AttemptContext, fetch, policy, suites};
 use crate::spool::Spool;
 
 /// An attempt whose command is ready to spawn.
@@ -43,7 +43,6 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let WithOptions::<Request> { base: request, options } =
         read_strictly(assignment.request.get().as_bytes())?;
     policy::check_request(shared, &request, &options)?;
-    let plain_suites = toki_evidence::suite_globs(&options.plain_suites)?;
     create_private_folder(&attempt_folder.scratch())?;
     let spool = Spool::create(
         &attempt_folder.log(),
@@ -59,7 +58,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         Some(false) => Err("the request has --no-fixed-path or `fixed-path = false`"),
         _ => shared.fixed_path.as_ref().copied().map_err(String::as_str),
     };
-    let keep = Vec::from_iter(options.keep);
+    let keep = Vec::from_iter(options.keep.iter().cloned());
     let seed_source = context.seed_source();
     let workspace = shared.workspaces.prepare(&Plan {
         project: &request.project,
@@ -100,9 +99,10 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         platform: shared.profile.borrow().platform,
         toolchain: tools.toolchain(),
     };
-    let action_key = action.key_with(&test_variables, &options.plain_suites);
+    let action_key = action.key_with(&test_variables, &options);
     let observed = Inputs::of(&observed);
 
+    let suites = suites::plan(context, &request, &options, tools.toolchain(), &mut warnings)?;
     let collector = Collector::start(toki_evidence::Run {
         invocation: workspace.invocation(),
         root: workspace.root(),
@@ -112,7 +112,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         declared: &request.env,
         test_variables: &test_variables,
         selection: request.selection.as_ref(),
-        plain_suites: &plain_suites,
+        suites: &suites,
         scratch: &attempt_folder.scratch(),
         cache: &shared.probes,
         helper: &shared.executable,

@@ -17,7 +17,6 @@ mod install;
 mod launcher;
 mod progress;
 mod recorder;
-mod resolver;
 mod rustc;
 mod rustc_args;
 mod script;

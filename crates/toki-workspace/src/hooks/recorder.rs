@@ -8,12 +8,11 @@ use std::{
 
 use foldhash::HashMap;
 use toki_cargo::is_profile;
-use toki_contain::{PathEvent, PathUse, Preload};
+use toki_contain::{PathEvent, PathUse, Preload, Resolver};
 use toki_model::{IoContext, Result};
 use walkdir::WalkDir;
 
 use super::{
-    resolver::Resolver,
     settings::{HookFolder, HookSettings, RESPONDER},
     side_outputs::UnitName,
     trace::{ASSEMBLY_GAP, Access, Compilation, Trace, UsedPath},

@@ -56,7 +56,7 @@ pub(super) struct Contestant<'a> {
 }
 
 impl<'a> Contestant<'a> {
-    fn new(tool: Tool, program: &Path, project: &'a Project) -> Result<Self> {
+    pub(super) fn new(tool: Tool, program: &Path, project: &'a Project) -> Result<Self> {
         let folder = project.scratch_folder()?;
         let first = project.worktree(&folder.path().join("first"))?;
         Ok(Self { tool, first, program: program.to_owned(), project, folder })
@@ -100,7 +100,7 @@ impl<'a> Contestant<'a> {
         Ok(total.context("`du` printed no total")?.parse::<f64>()? * 1.024e-3)
     }
 
-    fn ask_toki(&self, worktree: &Path, args: &[&str]) -> Result<Value> {
+    pub(super) fn ask_toki(&self, worktree: &Path, args: &[&str]) -> Result<Value> {
         let json = output(self.command().arg("--json").args(args).current_dir(worktree))?;
         Ok(serde_json::from_str(&json)?)
     }
@@ -112,11 +112,12 @@ impl<'a> Contestant<'a> {
         Ok(())
     }
 
-    fn command(&self) -> Command {
+    /// Returns the tool's command, with no arguments.
+    pub(super) fn command(&self) -> Command {
         let (mut command, home) = (clean_command(&self.program), self.home());
         match self.tool {
             Tool::Toki => command.env("TOKI_HOME", home),
-            Tool::Local => &mut command,
+            Tool::Local | Tool::Nextest => &mut command,
             // In CI mbx keeps no incremental state. Its collector would run in the background,
             // during another tool's turn.
             Tool::Mbx => command

@@ -1,4 +1,5 @@
-//! Writes a workspace of 200 crates and 100,000 files, most of them fixtures that no build reads.
+//! Writes the generated projects: a workspace of 200 crates and 100,000 files, most of them fixtures
+//! that no build reads, and a package of suites that only compute.
 
 use std::{fs, io, path::Path};
 
@@ -44,4 +45,15 @@ fn package(folder: &Path, name: &str, dependency: Option<(&str, usize)>) -> io::
         fs::write(folder.join(format!("src/m{module}.rs")), code)?;
     }
     fs::write(folder.join("src/lib.rs"), library)
+}
+
+/// Writes a package of eight suites, each of which has a test for every core that only computes.
+pub(super) fn write_busy_suites(root: &Path) -> io::Result<()> {
+    const WORK: &str = "(0..50_000_000_u64).fold(0, |sum, it| std::hint::black_box(sum ^ it));";
+    let tests = 0..std::thread::available_parallelism()?.get();
+    let suite: String =
+        tests.map(|number| format!("#[test]\nfn t{number}() {{ {WORK} }}\n")).collect();
+    fs::create_dir_all(root.join("tests"))?;
+    fs::write(root.join("Cargo.toml"), "[package]\nname = \"busy\"\nedition = \"2024\"\n")?;
+    (0..8).try_for_each(|number| fs::write(root.join(format!("tests/s{number}.rs")), &suite))
 }

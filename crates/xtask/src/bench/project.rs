@@ -28,19 +28,26 @@ pub(super) struct Project<'a> {
 
 impl<'a> Project<'a> {
     pub(super) fn new(options: &'a Options, scratch: &Path) -> Result<Self> {
+        let Some(repository) = &options.repository else {
+            return Self::generated(options, scratch, generated::write);
+        };
         let checkout = scratch.join("checkout");
-        match &options.repository {
-            Some(repository) => {
-                time(Command::new("git").args(["clone", "--", repository]).arg(&checkout))?;
-                let commit = options.commit.as_deref().unwrap_or("HEAD");
-                git(&checkout, &["checkout", "--detach", commit])?;
-                time(clean_command("cargo").arg("fetch").current_dir(&checkout))?;
-            }
-            None => {
-                generated::write(&checkout)?;
-                init_repository(&checkout)?;
-            }
-        }
+        time(Command::new("git").args(["clone", "--", repository]).arg(&checkout))?;
+        let commit = options.commit.as_deref().unwrap_or("HEAD");
+        git(&checkout, &["checkout", "--detach", commit])?;
+        time(clean_command("cargo").arg("fetch").current_dir(&checkout))?;
+        Ok(Self { checkout, args: &options.cargo, options, edits: AtomicU32::new(0) })
+    }
+
+    /// Returns the project that `write` puts in a folder.
+    pub(super) fn generated(
+        options: &'a Options,
+        scratch: &Path,
+        write: fn(&Path) -> std::io::Result<()>,
+    ) -> Result<Self> {
+        let checkout = scratch.join("checkout");
+        write(&checkout)?;
+        init_repository(&checkout)?;
         Ok(Self { checkout, args: &options.cargo, options, edits: AtomicU32::new(0) })
     }
 
@@ -118,7 +125,7 @@ pub(super) fn init_repository(folder: &Path) -> Result<()> {
     git(folder, &["commit", "--message", "Start"])
 }
 
-fn git(folder: &Path, args: &[&str]) -> Result<()> {
+pub(super) fn git(folder: &Path, args: &[&str]) -> Result<()> {
     let settings =
         ["user.name=bench", "user.email=bench@example.com", "commit.gpgSign=false", "gc.auto=0"];
     let settings = settings.into_iter().flat_map(|setting| ["-c", setting]);

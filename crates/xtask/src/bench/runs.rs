@@ -20,6 +20,7 @@ pub(super) enum Tool {
     Toki,
     Local,
     Mbx,
+    Nextest,
 }
 
 impl fmt::Display for Tool {
@@ -28,6 +29,7 @@ impl fmt::Display for Tool {
             Self::Toki => "Toki",
             Self::Local => "local Cargo",
             Self::Mbx => "mbx",
+            Self::Nextest => "nextest",
         })
     }
 }

@@ -8,6 +8,7 @@ mod interfaces;
 mod journal;
 mod ledger;
 mod options;
+mod partial;
 mod receipts;
 mod roles;
 
@@ -52,6 +53,8 @@ pub(super) enum Check {
     Worker,
     /// The release's coordinator and worker refuse the run options that they do not know
     Options,
+    /// The release refuses to verify a partial run's receipt, and reads it from the outbox
+    Partial,
     /// The release's example of `toki-client` compiles against the current crates, and runs
     Example,
     /// The OpenAPI document has only grown
@@ -80,6 +83,7 @@ impl Check {
             Self::Client => roles::check(sandbox, [Release, Current, Current]),
             Self::Coordinator => roles::check(sandbox, [Current, Release, Current]),
             Self::Worker => roles::check(sandbox, [Current, Current, Release]),
+            Self::Partial => partial::check(sandbox),
             Self::Options => options::check(sandbox),
             Self::Example => example::check(sandbox),
             Self::Openapi => interfaces::openapi(sandbox),

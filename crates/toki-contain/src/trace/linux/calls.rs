@@ -5,17 +5,20 @@ use std::{
     fs::File,
     io::{self, Read as _},
     iter,
-    net::{Ipv4Addr, Ipv6Addr},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use libc::{AT_FDCWD, AT_SYMLINK_FOLLOW, AT_SYMLINK_NOFOLLOW, c_long, seccomp_notif};
 
-use super::process::Process;
+use super::{
+    process::Process,
+    sockets::{Address, OwnSockets},
+};
 use crate::trace::event::{
     PathEvent,
     PathUse::{self, Create, List, Lookup, Read, RenameTo, Write},
+    Watched,
 };
 
 /// This machine's `AUDIT_ARCH_…`. A program of another architecture numbers its calls differently.
@@ -26,9 +29,6 @@ pub(super) const X32_CALL: u32 = 0x4000_0000;
 
 /// The number of `renameat`, which `libc` lacks for AArch64.
 const SYS_RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 };
-/// The folders of the sockets on which the C library looks up users and hosts.
-const NAME_SERVICES: [&str; 4] = ["/run/nscd", "/var/run/nscd", "/run/systemd", "/var/lib/sss"];
-const DNS_PORT: u16 = 53;
 
 const FOLLOW: bool = true;
 const NO_FOLLOW: bool = false;
@@ -57,7 +57,7 @@ const CALLS: &[(c_long, Decoder)] = &[
     (libc::SYS_truncate, |c| c.report(c.path(0), Write, FOLLOW)),
     (libc::SYS_fchmodat, |c| c.report(c.at(0), Write, FOLLOW)),
     (libc::SYS_fchmodat2, |c| c.report(c.at(0), Write, FOLLOW)),
-    (libc::SYS_connect, |c| c.connect()),
+    (libc::SYS_connect, |c| c.reach(c.args[1], c.args[2])),
     (libc::SYS_io_uring_setup, |c| c.hide("it used io_uring")),
     (libc::SYS_open_by_handle_at, |c| c.hide("it opened a file by its handle")),
     (libc::SYS_chroot, |c| c.hide(OTHER_VIEW)),
@@ -65,6 +65,14 @@ const CALLS: &[(c_long, Decoder)] = &[
     (libc::SYS_mount, |c| c.hide(OTHER_VIEW)),
     (libc::SYS_move_mount, |c| c.hide(OTHER_VIEW)),
     (libc::SYS_setns, |c| c.hide(OTHER_VIEW)),
+];
+
+/// The calls that are stopped only if sockets are watched.
+const SOCKET_CALLS: &[(c_long, Decoder)] = &[
+    (libc::SYS_bind, |c| c.bind()),
+    (libc::SYS_sendto, |c| c.reach(c.args[4], c.args[5])),
+    (libc::SYS_sendmsg, |c| c.send_messages(1)),
+    (libc::SYS_sendmmsg, |c| c.send_messages(c.args[2] as u32)),
 ];
 
 const OTHER_VIEW: &str = "it changed its view of the file system";
@@ -91,32 +99,40 @@ const OLDER_CALLS: &[(c_long, Decoder)] = &[
 #[cfg(not(target_arch = "x86_64"))]
 const OLDER_CALLS: &[(c_long, Decoder)] = &[];
 
-fn table() -> impl Iterator<Item = &'static (c_long, Decoder)> {
-    OLDER_CALLS.iter().chain(CALLS)
+fn table(watched: Watched) -> impl Iterator<Item = &'static (c_long, Decoder)> {
+    let socket_calls = if watched == Watched::Paths { &[] } else { SOCKET_CALLS };
+    OLDER_CALLS.iter().chain(CALLS).chain(socket_calls)
 }
 
 /// Returns the numbers of the calls that the filter must stop.
-pub(super) fn numbers() -> impl Iterator<Item = c_long> {
-    table().map(|(number, _)| *number)
+pub(super) fn numbers(watched: Watched) -> impl Iterator<Item = c_long> {
+    table(watched).map(|(number, _)| *number)
 }
 
 /// Reports the paths of a stopped call, or returns why the trace has a gap from here on.
 pub(super) fn decode(
     stopped: &seccomp_notif,
+    sockets: Option<&mut OwnSockets>,
     on_event: &mut dyn FnMut(PathEvent),
 ) -> Result<(), String> {
-    let known = table().find(|(number, _)| *number == c_long::from(stopped.data.nr));
+    let known = table(Watched::PathsAndSockets)
+        .find(|(number, _)| *number == c_long::from(stopped.data.nr));
     let Some((_, decoder)) = known.filter(|_| stopped.data.arch == ARCHITECTURE) else {
         return Err("it ran a program of another architecture".to_owned());
     };
-    let mut call =
-        Call { process: Process(stopped.pid), args: stopped.data.args, on_event, gap: None };
+    let mut call = Call {
+        process: Process(stopped.pid),
+        args: stopped.data.args,
+        sockets,
+        on_event,
+        gap: None,
+    };
     match decoder(&mut call).map_err(|error| (error.raw_os_error(), error)) {
         // With a bad address or descriptor the call itself fails, and a killed process makes none.
         Ok(()) | Err((Some(libc::EFAULT | libc::ENOENT | libc::ESRCH), _)) => {}
         Err((_, error)) => return Err(format!("a traced process cannot be read: {error}")),
     }
-    call.gap.map_or(Ok(()), |gap| Err(gap.to_owned()))
+    call.gap.map_or(Ok(()), Err)
 }
 
 /// Returns the program that a script's `#!` line names.
@@ -133,7 +149,9 @@ struct Call<'a> {
     process: Process,
     args: [u64; 6],
     on_event: &'a mut dyn FnMut(PathEvent),
-    gap: Option<&'static str>,
+    /// None unless sockets are watched.
+    sockets: Option<&'a mut OwnSockets>,
+    gap: Option<String>,
 }
 
 /// The address of a path, and the descriptor of the folder that it starts from.
@@ -208,35 +226,53 @@ impl Call<'_> {
         self.report(to, RenameTo, NO_FOLLOW)
     }
 
-    /// A server on this machine, such as sccache's or Docker's, may read files for its client.
-    fn connect(&mut self) -> io::Result<()> {
-        let mut address = [0; size_of::<libc::sockaddr_storage>()];
-        let length = address.len().min(self.args[2] as u32 as usize);
-        self.process.read(self.args[1], &mut address[..length])?;
-        let is_dns = u16::from_be_bytes(field(&address, 2)) == DNS_PORT;
-        let is_local_server = match i32::from(u16::from_ne_bytes(field(&address, 0))) {
-            libc::AF_UNIX => {
-                let name = address[2..].split(|byte| *byte == 0).next().unwrap_or_default();
-                let path = Path::new(OsStr::from_bytes(name));
-                !NAME_SERVICES.iter().any(|folder| path.starts_with(folder))
-            }
-            libc::AF_INET => Ipv4Addr::from(field::<4>(&address, 4)).is_loopback() && !is_dns,
-            libc::AF_INET6 => {
-                Ipv6Addr::from(field::<16>(&address, 8)).to_canonical().is_loopback() && !is_dns
-            }
-            _ => false,
-        };
-        if is_local_server { self.hide("it connected to a local server") } else { Ok(()) }
-    }
-
-    /// Notes that this call lets the process use paths unseen.
-    fn hide(&mut self, how: &'static str) -> io::Result<()> {
-        self.gap = Some(how);
+    fn bind(&mut self) -> io::Result<()> {
+        let address = self.socket_address(self.args[1], self.args[2], Create)?;
+        if let Some(sockets) = &mut self.sockets {
+            sockets.bind(address);
+        }
         Ok(())
     }
-}
 
-/// Returns the `N` bytes at `offset` of a socket address.
-fn field<const N: usize>(address: &[u8], offset: usize) -> [u8; N] {
-    std::array::from_fn(|index| address[offset + index])
+    /// Decodes a connection or a message to the address of this length.
+    fn reach(&mut self, at: u64, length: u64) -> io::Result<()> {
+        let address = self.socket_address(at, length, Lookup)?;
+        match &self.sockets {
+            Some(own) if !own.cover(self.process, &address) => {
+                self.hide(format!("it reached {address}, which it had not opened"))
+            }
+            // A server on this machine, such as sccache's or Docker's, may read files for its client.
+            None if address.is_local_server() => self.hide("it connected to a local server"),
+            _ => Ok(()),
+        }
+    }
+
+    /// Decodes the sending of this many messages, each of which begins with its address and length.
+    fn send_messages(&mut self, count: u32) -> io::Result<()> {
+        for index in 0..u64::from(count.min(libc::UIO_MAXIOV as u32)) {
+            let message = self.args[1].wrapping_add(index * size_of::<libc::mmsghdr>() as u64);
+            if let at @ 1.. = self.number_at(message)? {
+                self.reach(at, self.number_at(message.wrapping_add(8))?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads an address. If sockets are watched, it notes the call's own, and reports a path.
+    fn socket_address(&mut self, at: u64, length: u64, usage: PathUse) -> io::Result<Address> {
+        let address = Address::read(self.process, at, length)?;
+        if let Some(sockets) = &mut self.sockets {
+            sockets.add(self.process, self.args[0] as i32)?;
+            if let Address::Path(path) = &address {
+                (self.on_event)(PathEvent { path: path.clone(), usage, follows_link: FOLLOW });
+            }
+        }
+        Ok(address)
+    }
+
+    /// Notes that this call lets the process use or learn something unseen.
+    fn hide(&mut self, how: impl Into<String>) -> io::Result<()> {
+        self.gap = Some(how.into());
+        Ok(())
+    }
 }

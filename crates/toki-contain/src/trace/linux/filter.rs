@@ -15,6 +15,7 @@ use super::{
     calls::{self, ARCHITECTURE, X32_CALL},
     listener::Listener,
 };
+use crate::trace::event::Watched;
 use crate::trace::preload::library::{
     FACCESSAT, FSTATAT, LINKAT, OPENAT, OPENAT2, STATX, UNLINKAT, UNREPORTED,
 };
@@ -28,12 +29,12 @@ const DESCRIPTOR_STATS: [(libc::c_long, usize); 2] =
     [(libc::SYS_newfstatat, 3), (libc::SYS_statx, 2)];
 
 /// Installs the filter on this thread, for good.
-pub(super) fn install() -> io::Result<Listener> {
+pub(super) fn install(watched: Watched) -> io::Result<Listener> {
     // Without the second flag, a kernel before 5.16 slows all that the filtered processes compute.
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
     // From Linux 5.19, this keeps signals from interrupting a call that the tracer has received.
     let mut optional = libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-    let program = program();
+    let program = program(watched);
     loop {
         let error = match load(&program, flags | optional) {
             Ok(listener) => return Ok(Listener::new(listener)),
@@ -63,7 +64,7 @@ fn load(program: &[sock_filter], flags: c_ulong) -> io::Result<OwnedFd> {
 }
 
 /// Returns a program that notifies for the decoded calls, and for all of another architecture.
-fn program() -> Vec<sock_filter> {
+fn program(watched: Watched) -> Vec<sock_filter> {
     let instruction = |code: u32, k: u32, jt, jf| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset: usize| instruction(BPF_LD | BPF_W | BPF_ABS, offset as u32, 0, 0);
     let skip_unless = |test, value, count| instruction(BPF_JMP | test, value, 0, count);
@@ -81,7 +82,10 @@ fn program() -> Vec<sock_filter> {
     let descriptor_stats = DESCRIPTOR_STATS
         .map(|(number, flags)| (number, flags, BPF_JSET, libc::AT_EMPTY_PATH as u32));
     let marked = MARKABLE.map(|number| (number, 0, BPF_JEQ, UNREPORTED as u32));
-    for (number, argument, test, value) in marked.into_iter().chain(descriptor_stats) {
+    // `send` is a `sendto` whose address has no length.
+    let send = (libc::SYS_sendto, 5, BPF_JEQ, 0);
+    for (number, argument, test, value) in marked.into_iter().chain(descriptor_stats).chain([send])
+    {
         program.extend([
             skip_unless(BPF_JEQ, number as u32, 4),
             // Both architectures are little-endian, so this is the argument's low half.
@@ -91,7 +95,7 @@ fn program() -> Vec<sock_filter> {
             load(offset_of!(seccomp_data, nr)),
         ]);
     }
-    for number in calls::numbers() {
+    for number in calls::numbers(watched) {
         program.extend([skip_unless(BPF_JEQ, number as u32, 1), notify]);
     }
     program.push(allow);

@@ -5,6 +5,7 @@ mod filter;
 mod listener;
 mod loader;
 mod process;
+mod sockets;
 
 use std::{
     io,
@@ -19,15 +20,16 @@ use std::{
     thread,
 };
 
-use self::listener::Listener;
+use self::{listener::Listener, sockets::OwnSockets};
 use super::{
-    event::{PathEvent, Traced},
+    event::{PathEvent, Traced, Watched},
     preload::Preload,
 };
 
 pub(super) fn trace(
     mut command: Command,
     responder: &Path,
+    watched: Watched,
     preload: Option<&Preload>,
     on_event: &mut dyn FnMut(PathEvent),
 ) -> io::Result<Traced> {
@@ -37,7 +39,7 @@ pub(super) fn trace(
     // A filter belongs to one thread and to what that starts. This thread ends once the command
     // runs, so that the command's processes are the filter's only users.
     let starter = thread::spawn(move || {
-        let installed = filter::install();
+        let installed = filter::install(watched);
         // Otherwise this process may itself be traced, by a tracer that wants other paths.
         if installed.is_ok() {
             command.envs(variables.into_iter().flatten());
@@ -51,15 +53,19 @@ pub(super) fn trace(
     });
 
     let mut gap = None;
+    let mut sockets = (watched == Watched::PathsAndSockets).then(OwnSockets::default);
     match listener.recv().map_err(io::Error::other)? {
         Ok(listener) => {
             let has_users = listener.answer_until(Some(ended.as_fd()), |call| {
-                if let Err(why) = calls::decode(call, on_event) {
+                if let Err(why) = calls::decode(call, sockets.as_mut(), on_event) {
                     gap.get_or_insert(why);
                 }
             })?;
             if has_users {
                 start_responder(responder, listener.into())?;
+                if watched == Watched::PathsAndSockets {
+                    gap.get_or_insert_with(|| "it left a process running".to_owned());
+                }
             }
         }
         Err(error) => gap = Some(format!("a seccomp filter cannot be installed: {error}")),
@@ -87,7 +93,7 @@ pub(super) fn check_tracing(program: &Path, responder: &str) -> Result<(), Strin
     let mut command = Command::new(program);
     command.arg0(responder).stdin(Stdio::null());
     // The program has no descendants, so no responder is ever started.
-    match trace(command, Path::new(""), None, &mut |_| {}) {
+    match trace(command, Path::new(""), Watched::Paths, None, &mut |_| {}) {
         Ok(traced) => traced.gap.map_or(Ok(()), Err),
         Err(error) => Err(format!("a traced program cannot run: {error}")),
     }

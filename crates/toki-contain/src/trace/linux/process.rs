@@ -49,7 +49,8 @@ impl Process {
         }
     }
 
-    fn folder(self) -> PathBuf {
+    /// Returns the thread's folder in `/proc`.
+    pub(super) fn folder(self) -> PathBuf {
         Path::new("/proc").join(self.0.to_string())
     }
 

@@ -20,6 +20,7 @@ const SUMMARIES: &[(&str, &str)] = &[
     ("GET /v1/requests/{request}/events", "Follow a request's progress and log"),
     ("GET /v1/requests/{request}/receipt", "Get the exact bytes of a request's payload"),
     ("GET /v1/requests/{request}/attempts", "List a request's attempts, oldest first"),
+    ("GET /v1/requests/{request}/suites", "Get what earlier runs say of a request's suites"),
     ("POST /v1/requests/{request}/attend", "Send a heartbeat from the attached client"),
     ("POST /v1/requests/{request}/cancel", "Cancel a request"),
     ("POST /v1/requests/{request}/retry", "Run a request again, unless its state or attempt has changed"),

@@ -1,55 +1,64 @@
-//! Turns the journal of `cargo test` into records, one suite after another.
+//! Turns the journals of `cargo test` into records, one suite after another.
 
 use std::{
-    collections::{BTreeMap, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashSet},
     path::PathBuf,
 };
 
-use super::suite_run::SuiteRun;
+use super::{printed::Printed, suite_run::SuiteRun};
 use crate::{
     hook::{BinaryEntry, BuiltSuite, Ended, Source},
-    libtest::{Failures, Report},
+    libtest::Report,
     records::{Gap, Records},
 };
 
-/// A reader of the journal.
+/// A reader of the journals.
 pub(super) struct Binaries<'a> {
-    /// The test binaries that Cargo built and that have not begun.
+    /// The test binaries that Cargo built, and that have neither begun nor been left out.
     expected: BTreeMap<PathBuf, BuiltSuite>,
-    /// The reports of the suites that are judged by their output and have not begun.
-    reports: VecDeque<Report>,
+    /// The names of the suites that were queued, once for each time.
+    queued: Vec<String>,
     current: Option<SuiteRun>,
-    begun: HashSet<String>,
-    /// Whether the latest suite ended with a failure.
-    has_failed_last: bool,
-    failures: &'a mut Failures,
+    /// The names of the suites that have begun or been left out.
+    settled: HashSet<String>,
+    /// Whether a suite ended with a failure.
+    has_failed: bool,
     records: &'a mut Records,
 }
 
 impl<'a> Binaries<'a> {
-    pub(super) fn new(
-        expected: BTreeMap<PathBuf, BuiltSuite>,
-        reports: VecDeque<Report>,
-        failures: &'a mut Failures,
-        records: &'a mut Records,
-    ) -> Self {
-        let begun = HashSet::new();
-        Self { expected, reports, current: None, begun, has_failed_last: false, failures, records }
+    pub(super) fn new(expected: BTreeMap<PathBuf, BuiltSuite>, records: &'a mut Records) -> Self {
+        let (queued, settled) = Default::default();
+        Self { expected, queued, current: None, settled, has_failed: false, records }
     }
 
-    pub(super) fn take(&mut self, entry: BinaryEntry) {
+    /// Adds the suites of one journal, which printed this. `entries` reads the journal.
+    pub(super) fn read(
+        &mut self,
+        mut printed: Printed,
+        entries: impl FnOnce(&mut dyn FnMut(BinaryEntry)) -> Result<(), Gap>,
+    ) {
+        // A journal that is not whole explains any later gap.
+        if let Err(gap) = entries(&mut |entry| self.take(entry, &mut printed)) {
+            self.records.gap(gap);
+        }
+        self.close(None, &mut printed);
+    }
+
+    fn take(&mut self, entry: BinaryEntry, printed: &mut Printed) {
         match (entry, &mut self.current) {
+            (BinaryEntry::Queued(suite), None) => self.queued.push(suite),
+            (BinaryEntry::LeftOut(entry, executable), None) => {
+                self.settle(&entry.suite, executable.as_ref());
+                self.records.left_out(entry);
+            }
             (BinaryEntry::Begun(begun), _) => {
-                self.close(None);
-                let executable = begun.executable.as_ref();
-                if executable.is_some_and(|path| self.expected.remove(path).is_none()) {
-                    self.records.gap(format!("{} ran without Cargo announcing it", begun.suite));
-                }
+                self.close(None, printed);
+                self.settle(&begun.suite, begun.executable.as_ref());
                 let report = match begun.source {
-                    Source::Output(_) => self.reports.pop_front().unwrap_or_default(),
+                    Source::Output(_) => printed.reports.pop_front().unwrap_or_default(),
                     _ => Report::default(),
                 };
-                self.begun.insert(begun.suite.clone());
                 self.current = Some(SuiteRun { begun, lines: Vec::new(), report, ended: None });
             }
             (BinaryEntry::Line(line), Some(suite))
@@ -57,40 +66,44 @@ impl<'a> Binaries<'a> {
             {
                 suite.lines.push(line);
             }
-            (BinaryEntry::Ended(ended), Some(_)) => self.close(Some(ended)),
+            (BinaryEntry::Ended(ended), Some(_)) => self.close(Some(ended), printed),
             (BinaryEntry::Gap(reason), _) => self.records.gap(reason),
             _ => self.records.gap("there are results that belong to no test binary"),
         }
     }
 
-    /// Accounts for the suites that never began. `read` says whether the journal was whole, which
-    /// explains any other gap. `doctests` is given if Cargo may have stopped at a failure, and
-    /// returns the suites of doctests that it would have run.
-    pub(super) fn finish(
-        mut self,
-        read: Result<(), Gap>,
-        doctests: Option<impl FnOnce() -> Vec<String>>,
-    ) {
-        read.unwrap_or_else(|gap| self.records.gap(gap));
-        self.close(None);
-        let mut binaries = Vec::from_iter(self.expected.into_values().map(|suite| suite.name));
-        binaries.sort();
-        let Some(doctests) = doctests.filter(|_| self.has_failed_last) else {
-            for suite in binaries {
+    /// Notes that a suite is no longer expected.
+    fn settle(&mut self, suite: &str, executable: Option<&PathBuf>) {
+        if executable.is_some_and(|path| self.expected.remove(path).is_none()) {
+            self.records.gap(format!("{suite} ran without Cargo announcing it"));
+        }
+        if let Some(place) = self.queued.iter().position(|queued| queued == suite) {
+            self.queued.remove(place);
+        }
+        self.settled.insert(suite.to_owned());
+    }
+
+    /// Accounts for the suites that never began. `doctests` is given if the run may have stopped at a
+    /// failure, and returns the suites of doctests that it would have run.
+    pub(super) fn finish(self, doctests: Option<impl FnOnce() -> Vec<String>>) {
+        let binaries = BTreeSet::from_iter(self.expected.into_values().map(|suite| suite.name));
+        let queued = self.queued.into_iter().filter(|suite| !binaries.contains(suite));
+        let Some(doctests) = doctests.filter(|_| self.has_failed) else {
+            for suite in &binaries {
                 self.records.gap(format!("the test binary of {suite} gave no results"));
             }
-            return;
+            return queued.for_each(|suite| self.records.gap(format!("{suite} gave no results")));
         };
-        let doctests = doctests().into_iter().filter(|suite| !self.begun.contains(suite));
-        for suite in binaries.into_iter().chain(doctests) {
+        let doctests = doctests().into_iter().filter(|suite| !self.settled.contains(suite));
+        for suite in binaries.iter().cloned().chain(doctests).chain(queued) {
             self.records.left_by_fail_fast(&suite);
         }
     }
 
-    fn close(&mut self, ended: Option<Ended>) {
+    fn close(&mut self, ended: Option<Ended>, printed: &mut Printed) {
         let Some(suite) = self.current.take() else { return };
-        self.has_failed_last = ended.as_ref().is_some_and(|ended| !ended.success);
-        SuiteRun { ended, ..suite }.record(self.failures, self.records);
+        self.has_failed |= ended.as_ref().is_some_and(|ended| !ended.success);
+        SuiteRun { ended, ..suite }.record(&mut printed.failures, self.records);
     }
 }
 
@@ -101,7 +114,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        hook::{Begun, OwnHarness},
+        hook::Begun,
         libtest::{LogLine, Schedule},
         output::Redactor,
     };
@@ -116,27 +129,36 @@ mod tests {
         });
         let executable = (suite != "doc").then(|| suite.into());
         let schedule = Schedule { threads: 2, shuffled: false };
-        let own_harness = (suite == "opaque")
-            .then(|| OwnHarness { target: suite.to_owned(), is_filtered: false });
+        let own_harness = (suite == "opaque").then(|| suite.to_owned());
         let source = match own_harness {
             Some(_) => Source::ExitStatus,
             None => Source::Log(executable.as_ref().map(|_| names.clone())),
         };
         let suite = suite.to_owned();
-        let begun = BinaryEntry::Begun(Begun { suite, executable, own_harness, schedule, source });
+        let begun = BinaryEntry::Begun(Begun {
+            suite,
+            executable,
+            own_harness,
+            schedule,
+            source,
+            is_filtered: false,
+            passed_before: 0,
+            why_ran: None,
+        });
         let ended = Ended { success: true, lines: ignored.len(), ..Ended::default() };
         [begun].into_iter().chain(lines).chain([BinaryEntry::Ended(ended)]).collect()
     }
 
     fn verdict(journal: Vec<BinaryEntry>) -> Verdict {
         Records::verdict_on(|records| {
-            let mut failures = Failures::new(&Redactor::default());
             let built =
-                |name: &str| (name.into(), BuiltSuite { name: name.into(), own_harness: None });
-            let expected = ["unit", "opaque"].map(built).into();
-            let mut binaries = Binaries::new(expected, VecDeque::new(), &mut failures, records);
-            journal.into_iter().for_each(|entry| binaries.take(entry));
-            binaries.finish(Ok(()), Some(Vec::new));
+                |name: &str| (name.into(), BuiltSuite { name: name.into(), ..Default::default() });
+            let mut binaries = Binaries::new(["unit", "opaque"].map(built).into(), records);
+            binaries.read(Printed::new("hooks".as_ref(), &Redactor::default()), |take| {
+                journal.into_iter().for_each(take);
+                Ok(())
+            });
+            binaries.finish(Some(Vec::new));
         })
     }
 

@@ -36,6 +36,7 @@ struct Suites {
     built: Built,
     pending: Option<PendingIndex>,
     plain: GlobSet,
+    serial: GlobSet,
     mount: Option<Mount>,
     /// The targets of each manifest that has been read.
     targets: HashMap<PathBuf, Vec<Target>>,
@@ -78,7 +79,8 @@ impl Build {
         let suites = Suites {
             built: Built::default(),
             pending: Some(pending),
-            plain: run.plain_suites.clone(),
+            plain: run.suites.plain.clone(),
+            serial: run.suites.serial.clone(),
             mount: run.mount.cloned(),
             targets: HashMap::new(),
         };
@@ -126,7 +128,7 @@ impl Suites {
         let (package, name) = (package_name_in(&package_id), target.name);
         if target.doctest {
             let suite = doctest_suite(package, &name);
-            self.note_if_plain(&suite);
+            self.apply_globs(&suite);
             self.built.doctests.push((package.to_owned(), suite));
         }
         let Some(executable) = executable.filter(|_| profile.test) else { return };
@@ -142,13 +144,21 @@ impl Suites {
             .find(|it| it.kind == kind && (kind == TargetKind::Lib || it.name == name))
             .filter(|target| !target.harness)
             .map(|target| target.name.clone());
-        self.note_if_plain(&suite);
-        self.built.index.binaries.insert(executable, BuiltSuite { name: suite, own_harness });
+        self.apply_globs(&suite);
+        let cargo_options = match kind {
+            TargetKind::Lib => format!("-p {package} --lib"),
+            _ => format!("-p {package} --{} {name}", target.kind[0]),
+        };
+        let built = BuiltSuite { name: suite, own_harness, cargo_options };
+        self.built.index.binaries.insert(executable, built);
     }
 
-    fn note_if_plain(&mut self, suite: &str) {
+    fn apply_globs(&mut self, suite: &str) {
         if self.plain.is_match(suite) {
             self.built.index.plain.insert(suite.to_owned());
+        }
+        if self.serial.is_match(suite) {
+            self.built.index.serial.insert(suite.to_owned());
         }
     }
 

@@ -1,9 +1,9 @@
 //! Judges one suite of `cargo test`, by its log, its output or its exit status.
 
-use toki_model::{Durations, JudgedBy, TestOutcome, TestRecord};
+use toki_model::{Durations, JudgedBy, NotRun, NotRunReason, TestOutcome, TestRecord};
 
 use crate::{
-    hook::{Begun, Ended, OwnHarness, Source},
+    hook::{Begun, Ended, Source},
     libtest::{self, Failures, Fault, Listing, LogLine, Report, Totals},
     records::Records,
 };
@@ -42,16 +42,23 @@ impl SuiteRun {
                 self.by_output(listing.as_ref(), failures)
             }
             Source::ExitStatus => self.as_one_test(None, failures),
-            Source::Nothing(gap) => return records.gap(gap),
+            Source::Nothing(gap) => {
+                records.gap(gap);
+                return self.record_whole(None, records);
+            }
         };
-        let Begun { suite, executable, own_harness, .. } = &self.begun;
+        let Begun { suite, executable, own_harness, is_filtered, .. } = &self.begun;
         let tests = &mut judgement.tests;
         failures.attach(tests);
         if executable.is_none() {
             libtest::stabilize_doctests(tests);
         }
-        if let Some(own) = own_harness.as_ref().filter(|own| records.requires(suite, &own.target)) {
-            tests.extend(whole_target(own, tests));
+        let count = |outcome| tests.iter().filter(|test| test.outcome == outcome).count();
+        let is_sound = judgement.fault.is_none() && count(TestOutcome::Failed) == 0;
+        let passed = is_sound.then(|| count(TestOutcome::Passed));
+        if let Some(target) = own_harness.as_ref().filter(|target| records.requires(suite, target))
+        {
+            tests.extend(whole_target(target, *is_filtered, tests));
         }
 
         let names_log = |test: &TestRecord| test.output.iter().any(|it| it.contains("--logfile"));
@@ -75,6 +82,33 @@ impl SuiteRun {
             records.gap(format!("{suite} did not finish"));
         } else if let Some(fault) = judgement.fault {
             records.gap(format!("{suite} {fault}"));
+        }
+        self.record_whole(passed, records);
+    }
+
+    /// Records how the suite ran as a whole. `passed` is its number of passed tests, if its results
+    /// are whole and none is a failure.
+    fn record_whole(self, passed: Option<usize>, records: &mut Records) {
+        let Begun { suite, is_filtered, passed_before, why_ran, .. } = self.begun;
+        let passed = passed.filter(|_| self.ended.as_ref().is_some_and(|ended| ended.success));
+        let details = records.suite(&suite);
+        details.failed |= passed.is_none();
+        details.filtered |= is_filtered || passed_before > 0;
+        details.why_ran = why_ran;
+        if let Some(Ended { duration_us, inputs, .. }) = self.ended {
+            details.duration_ms = details.duration_ms.max(Some(duration_us / 1000));
+            match inputs.zip(passed) {
+                Some((Ok((conditions, reads)), tests)) => {
+                    records.passes().add(&suite, conditions, reads, tests);
+                }
+                Some((Err(why), _)) => details.why_unobserved = Some(why),
+                None => {}
+            }
+        }
+        if passed_before > 0 {
+            let mut entry = NotRun::new(suite, NotRunReason::PassedBefore);
+            entry.tests = Some(passed_before);
+            records.left_out(entry);
         }
     }
 
@@ -134,11 +168,11 @@ impl SuiteRun {
     /// Judges a target with its own harness as one test: by its exit status, and by the counts in
     /// its summary if it printed one.
     fn as_one_test(&self, totals: Option<Totals>, failures: &mut Failures) -> Judgement {
-        let own = self.begun.own_harness.as_ref();
-        let mut test = TestRecord::new(own.map_or("", |own| &own.target), TestOutcome::Missing);
+        let target = self.begun.own_harness.as_deref().unwrap_or_default();
+        let mut test = TestRecord::new(target, TestOutcome::Missing);
         if let Some(ended) = &self.ended {
             // Under a filter, success alone may mean that it ran nothing.
-            let has_run = totals.map_or(own.is_some_and(|it| !it.is_filtered), |it| it.passed > 0);
+            let has_run = totals.map_or(!self.begun.is_filtered, |it| it.passed > 0);
             test.duration_us = Some(ended.duration_us);
             if !ended.success || totals.is_some_and(|totals| totals.failed > 0) {
                 let status = format!("{}; its output is in the log", ended.status);
@@ -166,12 +200,12 @@ impl SuiteRun {
 
 /// Returns a record that stands for all of a target's cases, for a request that requires the target
 /// by its name; none if a record has that name already.
-fn whole_target(own: &OwnHarness, cases: &[TestRecord]) -> Option<TestRecord> {
+fn whole_target(target: &str, is_filtered: bool, cases: &[TestRecord]) -> Option<TestRecord> {
     let any = |outcome| cases.iter().any(|case| case.outcome == outcome);
     let outcome = [TestOutcome::Failed, TestOutcome::Missing, TestOutcome::Passed]
         .into_iter()
         .find(|outcome| any(*outcome))
-        .filter(|outcome| *outcome != TestOutcome::Passed || !own.is_filtered);
-    let record = TestRecord::new(&own.target, outcome.unwrap_or(TestOutcome::Skipped));
-    cases.iter().all(|case| case.name != own.target).then_some(record)
+        .filter(|outcome| *outcome != TestOutcome::Passed || !is_filtered);
+    let record = TestRecord::new(target, outcome.unwrap_or(TestOutcome::Skipped));
+    cases.iter().all(|case| case.name != target).then_some(record)
 }

@@ -4,14 +4,14 @@ use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader, Write},
     path::{Path, PathBuf},
-    process::{Command, ExitStatus},
+    process::ExitStatus,
     thread,
     time::Instant,
 };
 
 use interprocess::os::unix::fifo_file::create_fifo;
 
-use super::{Context, LogLine, micros_since, status};
+use super::{Context, LogLine, micros_since};
 
 /// Marks the log's end, since a process that a test leaves behind may keep the pipe open.
 const END: &[u8] = b"\0toki: the log has ended";
@@ -33,12 +33,12 @@ impl Pipe {
 
     pub(super) fn run(
         &self,
-        command: Command,
+        run: impl FnOnce() -> io::Result<ExitStatus> + Send,
         take: impl FnMut(LogLine) + Send,
     ) -> io::Result<ExitStatus> {
         thread::scope(|scope| {
             let reader = scope.spawn(|| self.read(take));
-            let status = status(command);
+            let status = run();
             // This stays open until the reader is done, or the reader might wait for another writer.
             let mut last_writer = File::options().write(true).open(&self.path)?;
             last_writer.write_all(&[END, b"\n"].concat())?;

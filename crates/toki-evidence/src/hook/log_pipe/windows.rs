@@ -7,14 +7,14 @@ use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader},
     path::Path,
-    process::{Command, ExitStatus},
+    process::ExitStatus,
     thread,
     time::{Duration, Instant},
 };
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::{Context, LogLine, micros_since, status};
+use super::{Context, LogLine, micros_since};
 
 /// The pause between looks at the file, which limits the precision of tests' durations.
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -40,15 +40,22 @@ impl Pipe {
     /// at the end count as missing.
     pub(super) fn run(
         &self,
-        command: Command,
-        mut take: impl FnMut(LogLine),
+        run: impl FnOnce() -> io::Result<ExitStatus> + Send,
+        take: impl FnMut(LogLine),
     ) -> io::Result<ExitStatus> {
+        thread::scope(|scope| {
+            let running = scope.spawn(run);
+            self.follow(|| running.is_finished(), take);
+            running.join().expect("waiting for a program does not panic")
+        })
+    }
+
+    fn follow(&self, has_ended: impl Fn() -> bool, mut take: impl FnMut(LogLine)) {
         let started = Instant::now();
-        let running = thread::spawn(|| status(command));
         let (mut log, mut line) = (None, Vec::new());
         loop {
             // This is asked first, so that the last look follows the last write.
-            let has_ended = running.is_finished();
+            let has_ended = has_ended();
             log = log.or_else(|| {
                 Some((BufReader::new(File::open(&self.path).ok()?), micros_since(started)))
             });
@@ -62,7 +69,7 @@ impl Pipe {
                 }
             }
             if has_ended {
-                return running.join().expect("waiting for a program does not panic");
+                return;
             }
             thread::sleep(POLL_INTERVAL);
         }

@@ -13,7 +13,9 @@ use std::sync::Arc;
 use axum::{extract::FromRequestParts, http::request::Parts};
 use maud::{Markup, html};
 use toki_client::{Client, Follower};
-use toki_model::{Attempt, FullReceipt, RequestState, Result, Summary, Timestamp, Timings, millis};
+use toki_model::{
+    Attempt, FullReceipt, FullSummary, RequestState, Result, Summary, Timestamp, Timings, millis,
+};
 use toki_wire::{Cursor, Event, Progress};
 
 use crate::{
@@ -33,7 +35,7 @@ use crate::{
 /// An extractor of the current state of the request that the URL names by its id or a unique prefix.
 pub(super) struct RequestView {
     client: Client,
-    summary: Summary,
+    summary: FullSummary,
     /// Its place in the queue. `Some` only while it is queued.
     progress: Option<Progress>,
     attempts: Vec<Attempt>,
@@ -54,7 +56,7 @@ impl FromRequestParts<Arc<AppState>> for RequestView {
     async fn from_request_parts(parts: &mut Parts, app: &Arc<AppState>) -> PageResult<Self> {
         let Path::<String>(prefix) = Path::from_request_parts(parts, app).await?;
         let ApiClient(client) = ApiClient::from_request_parts(parts, app).await?;
-        let summary = client.show(&prefix).await?;
+        let summary = client.show_full(&prefix).await?;
         let attempts = client.attempts(&summary.request).await?;
         let mut progress = None;
         if summary.state == RequestState::Queued {
@@ -113,7 +115,7 @@ impl RequestView {
 
     /// Renders the line under the command: project, submitter, worker and exit status.
     fn byline(&self) -> Markup {
-        let Summary { result, .. } = &self.summary;
+        let Summary { result, .. } = &self.summary.base;
         let summary = &self.summary;
         html! {
             @if let Some(position) = self.progress.as_ref().and_then(|it| it.position) {

@@ -18,11 +18,14 @@ use crate::compat::{
 /// Toki's exit status for a request that it could not run.
 const UNABLE: i32 = 125;
 
-const OPTIONS: [&str; 4] = [
+const OPTIONS: [&str; 7] = [
     "--keep target/criterion",
     "--runtime-env SERVER=test",
     "--no-fixed-path",
     "--plain-suites shop::absent",
+    "--parallel",
+    "--changed",
+    "--failed",
 ];
 
 pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
@@ -53,7 +56,8 @@ pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     // The release's worker is the warm one, and is passed over. The release cannot read `toki.toml`.
     fs::remove_file(sandbox.checkout().join("toki.toml"))?;
     let _new = coordinator.join_worker(Current, "new", "")?;
-    let summary = client.json(&format!("{} cargo test passes", OPTIONS.join(" ")))?;
+    // The last option would leave out the test, which has just passed.
+    let summary = client.json(&format!("{} cargo test passes", OPTIONS[..6].join(" ")))?;
     let expected = json!({ "worker": "new", "keep": ["target/criterion"] });
     expect_fields("a request in a mixed fleet", &expected, &summary)?;
 

@@ -12,15 +12,15 @@ const MOST_LINKS: usize = 40;
 
 /// A resolver of absolute paths, which need not exist. It remembers the links that it has read.
 #[derive(Default)]
-pub(super) struct Resolver {
+pub struct Resolver {
     resolved: HashMap<PathBuf, PathBuf>,
     /// The links that were followed, and the folders that `..` was applied to.
-    pub(super) passed: Vec<PathBuf>,
+    pub passed: Vec<PathBuf>,
 }
 
 impl Resolver {
     /// Returns the path with no `..`, and no link but the last component unless `follows_link`.
-    pub(super) fn resolve(&mut self, path: &Path, follows_link: bool) -> PathBuf {
+    pub fn resolve(&mut self, path: &Path, follows_link: bool) -> PathBuf {
         // With a slash at its end, a path names the folder that a link leads to.
         let bytes = path.as_os_str().as_encoded_bytes();
         let mut links_left = MOST_LINKS;
@@ -32,7 +32,7 @@ impl Resolver {
     }
 
     /// Forgets the links that were read, since one may have been made, moved or removed.
-    pub(super) fn forget(&mut self) {
+    pub fn forget(&mut self) {
         self.resolved.clear();
     }
 

@@ -1,0 +1,52 @@
+//! The files in which the collector tells the hooks of earlier runs: one for each suite and one for
+//! each read set, so that a hook reads only what concerns it.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use serde::de::DeserializeOwned;
+use toki_model::{Digest, PastSuite, ReadSet, Selection, SuiteHistory};
+
+const FOLDER: &str = "history";
+
+/// Writes the history, without anything that could leave out a suite with a required test.
+pub(crate) fn save_history(
+    folder: &Path,
+    history: &SuiteHistory,
+    required: Option<&Selection>,
+) -> io::Result<()> {
+    fs::create_dir(folder.join(FOLDER))?;
+    for (name, suite) in &history.suites {
+        let is_required =
+            required.is_some_and(|it| it.tests.iter().any(|test| test.suite == *name));
+        let timing = PastSuite {
+            duration_ms: suite.duration_ms,
+            has_failed: suite.has_failed,
+            ..PastSuite::default()
+        };
+        let json = serde_json::to_vec(if is_required { &timing } else { suite })?;
+        fs::write(file(folder, Digest::of(name.as_bytes())), json)?;
+    }
+    (history.read_sets.iter())
+        .try_for_each(|(digest, set)| fs::write(file(folder, *digest), serde_json::to_vec(set)?))
+}
+
+/// Returns what is known of a suite, which may be nothing.
+pub(super) fn past_suite(folder: &Path, name: &str) -> PastSuite {
+    load(folder, Digest::of(name.as_bytes())).unwrap_or_default()
+}
+
+/// Returns the read set with this digest, if it is there and of this release's version.
+pub(super) fn read_set(folder: &Path, digest: Digest) -> Option<ReadSet> {
+    load(folder, digest).filter(|set: &ReadSet| set.version == ReadSet::VERSION)
+}
+
+fn load<T: DeserializeOwned>(folder: &Path, key: Digest) -> Option<T> {
+    serde_json::from_slice(&fs::read(file(folder, key)).ok()?).ok()
+}
+
+fn file(folder: &Path, key: Digest) -> PathBuf {
+    folder.join(FOLDER).join(key.to_string())
+}
