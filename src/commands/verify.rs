@@ -60,6 +60,7 @@ impl Context {
 
     fn report_verified(&self, FullReceipt { base, details }: &FullReceipt) {
         let (command, directory) = (&base.asked.command, &base.asked.directory);
+        let variables = Vec::from_iter(base.asked.inputs.declared.iter().map(|it| &*it.name));
         let document = json!({
             "verified": true,
             "receipt": base.receipt,
@@ -67,6 +68,7 @@ impl Context {
             "workspace": base.workspace,
             "command": command,
             "directory": directory,
+            "variables": variables,
             "judgedBy": details.judged_by,
             "partial": details.partial,
         });
@@ -77,11 +79,14 @@ impl Context {
                 "{}: `{command}`{folder} passed for this source, {} on {}",
                 base.receipt, base.workspace, base.worker
             );
+            let with_variables =
+                (!variables.is_empty()).then(|| format!("  with {}", variables.join(", ")));
             let judged = (details.judged_by.iter())
                 .map(|(suite, by)| format!("  {suite} was judged by {}", by.describe()));
             let not_run = not_run_lines(&details.not_run).map(|line| format!("  {line}"));
             [passed]
                 .into_iter()
+                .chain(with_variables)
                 .chain(judged)
                 .chain(not_run)
                 .map(|it| plain(&it))

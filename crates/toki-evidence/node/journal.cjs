@@ -6,6 +6,8 @@ const { constants, mkdirSync, openSync, realpathSync, unlinkSync, writeSync } = 
 const { join } = require("node:path");
 const { fileURLToPath } = require("node:url");
 const { stringify } = JSON;
+const { from: bytesOf } = require("node:buffer").Buffer;
+const { toWellFormed } = String.prototype;
 
 /**
  * @typedef {object} Test A test's result.
@@ -42,7 +44,7 @@ function appender(name) {
   let descriptor;
   return (entry) => {
     descriptor ??= openSync(path, constants.O_WRONLY | constants.O_APPEND);
-    const line = Buffer.from(`${stringify(entry, wellFormed)}\n`);
+    const line = bytesOf(`${stringify(entry, wellFormed)}\n`);
     for (let written = 0; written < line.length;) {
       written += writeSync(descriptor, line, written);
     }
@@ -91,7 +93,7 @@ function guarded(work) {
  * @returns {unknown}
  */
 function wellFormed(_key, value) {
-  return typeof value === "string" ? value.toWellFormed() : value;
+  return typeof value === "string" ? toWellFormed.call(value) : value;
 }
 
 /**

@@ -85,9 +85,9 @@ class Results {
     }
     // With `--test-rerun-failures`, Node repeats an earlier pass without running the test.
     const earlier = "passed_on_attempt" in data.details ? data.details.passed_on_attempt : false;
-    const skipped = [data.skip, data.todo, earlier].some(
-      (mark) => mark !== undefined && mark !== false,
-    );
+    // A test that skips itself and then throws makes Node fail, and one that is `todo` does not.
+    const skip = event.type === "test:pass" ? data.skip : false;
+    const skipped = [skip, data.todo, earlier].some((mark) => mark !== undefined && mark !== false);
     const error = event.type === "test:fail" && !skipped ? event.data.details.error : undefined;
     const failed = event.type === "test:fail" && !skipped;
     // Files and suites are not tests. One counts only if it failed and no test in it explains that.
@@ -96,7 +96,7 @@ class Results {
     if ((isFile(data) || data.details.type === "suite") && (!failed || explained)) {
       return;
     }
-    const printed = isFile(data) ? (this.stderr.get(file) ?? "") : "";
+    const printed = isFile(data) ? withoutOwnFrames(this.stderr.get(file) ?? "") : "";
     this.write({
       kind: "test",
       file,
@@ -162,19 +162,29 @@ function keyOf({ name, nesting, file, line }) {
 }
 
 /**
- * What was thrown, without the stack frames of Node itself.
+ * What was thrown, without the stack frames of Node and of these scripts.
  *
  * @param {unknown} thrown
  * @returns {string}
  */
 function describe(thrown) {
   const text =
-    thrown instanceof Error
-      ? (thrown.stack ?? thrown.message)
+    thrown instanceof Error && typeof thrown.stack === "string"
+      ? thrown.stack
       : typeof thrown === "string"
         ? thrown
         : inspect(thrown);
-  return text.replaceAll(/\n\s+at (.* \(|async )?node:.*/g, "").replaceAll("file://", "");
+  return withoutOwnFrames(text)
+    .replaceAll(/\n\s+at (.* \(|async )?node:.*/g, "")
+    .replaceAll("file://", "");
+}
+
+/**
+ * @param {string} text
+ * @returns {string}
+ */
+function withoutOwnFrames(text) {
+  return text.replaceAll(/\n\s+at .*/g, (frame) => (frame.includes(__dirname) ? "" : frame));
 }
 
 module.exports = { Results };

@@ -34,8 +34,9 @@ impl Redactor {
             if name != "PWD" && looks_secret(&name.to_string_lossy()) {
                 // Output is read by line, and assertions print values with escapes.
                 for line in value.to_string_lossy().lines().map(str::trim) {
-                    let escaped = format!("{line:?}");
-                    secrets.extend([line, &escaped[1..escaped.len() - 1]].map(str::to_owned));
+                    let (in_rust, in_node) = (format!("{line:?}"), line.replace('\\', r"\\"));
+                    secrets.extend([line, &in_rust[1..in_rust.len() - 1]].map(str::to_owned));
+                    secrets.extend([in_node.replace('\'', r"\'"), in_node]);
                 }
             }
         }

@@ -136,12 +136,14 @@ fn names(label: &str, name: &str) -> bool {
     label.strip_suffix(name).is_some_and(|before| before.ends_with(' '))
 }
 
-/// Reads `test result: ok. 1 passed; 0 failed; 0 ignored; 0 measured; 3 filtered out`.
+/// Reads `. 1 passed; 0 failed; 0 ignored; 0 measured; 3 filtered out`. libtest writes that part of
+/// its summary in one piece, and a thread that a test has left may print on either side of it.
 fn summary(line: &str) -> Option<TestOutcome> {
-    let mut parts = line.strip_prefix("test result: ")?.split_once(". ")?.1.split("; ");
+    let start = line[..line.rfind(" passed; ")?].rfind(". ")? + ". ".len();
+    let mut parts = line[start..].split("; ");
     let [passed, failed, ignored, measured, _] =
         [" passed", " failed", " ignored", " measured", " filtered out"]
-            .map(|noun| parts.next()?.strip_suffix(noun)?.parse::<usize>().ok());
+            .map(|noun| parts.next()?.split_once(noun)?.0.parse::<usize>().ok());
     Some(match (passed?.max(measured?), failed?, ignored?) {
         (_, 1.., _) => TestOutcome::Failed,
         (1.., _, _) => TestOutcome::Passed,
@@ -174,6 +176,8 @@ mod tests {
             (run("a", "", "0 passed; 0 failed; 1 ignored"), Some(Skipped)),
             (run("a", "", "0 passed; 0 failed; 0 ignored"), Some(Missing)),
             (failed_child, Some(Failed)),
+            (run("a", "", PASS).replace("result: ok", "result: tick\noktick\n50%"), Some(Passed)),
+            (run("a", "", PASS).replace("filtered out", "filtered outtick. \n"), Some(Passed)),
             ("checked 3 files\n".to_owned(), None),
         ] {
             assert_eq!(Found::in_output(stdout.as_bytes()).outcome("a"), expected, "{stdout}");

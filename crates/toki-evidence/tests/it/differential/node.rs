@@ -46,12 +46,36 @@ fn suites_have_nodes_counts() {
         ("slow.js", "test('a', { timeout: 1 }, () => new Promise((r) => setTimeout(r, 200)));"),
         ("status.js", "test('a', () => { process.exitCode = 3; });"),
         ("throws.js", "throw new Error('at load');"),
+        ("stack.js", "test('a', () => { throw Object.assign(new Error(), { stack: 5 }); });"),
+        ("global.js", "test('a', () => { globalThis.Buffer = undefined; });"),
         ("named.js", "test(__filename, () => {});"),
         ("imports.js", "require('./mixed.js'); test('own', () => {});"),
         ("late.js", "setTimeout(() => test('late', () => {}), 1); test('early', () => {});"),
     ]);
-    for files in ["fails.js slow.js status.js throws.js", "mixed.js named.js imports.js late.js"] {
+    for files in [
+        "fails.js slow.js status.js throws.js stack.js",
+        "mixed.js named.js imports.js late.js global.js",
+    ] {
         node.agrees(&format!("node --test {files}"));
+    }
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn a_failure_is_named_with_neither_a_secret_nor_a_frame_of_the_hooks() {
+    let stream = "const r = new (require('stream').Readable)({ read() {} });
+        r.on('data', () => { throw new Error('boom'); }); r.push('x');";
+    let mut node = scripts(&[
+        ("stream.js", stream),
+        ("skips.js", "test('a', (t) => { t.skip(); throw new Error('late'); });"),
+        ("secret.js", "test('a', () => require('assert').strictEqual(process.env.MY_TOKEN, ''));"),
+    ]);
+    node.project = node.project.variable("MY_TOKEN", r#"hunter2\x"y"#);
+    for (file, said) in [("stream.js", "boom"), ("skips.js", "late"), ("secret.js", "[secret]")] {
+        let (_, ran) = node.run_both(&format!("node --test {file}"));
+        let output = &ran.evidence.findings().failures[0].output;
+        let has_leak = output.contains("hunter2") || output.contains("events.cjs");
+        assert!(output.contains(said) && !has_leak, "{output}");
     }
 }
 
