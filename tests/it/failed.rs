@@ -71,6 +71,30 @@ fn a_test_is_owed_until_it_has_passed() {
 }
 
 #[test]
+#[ignore = "needs nextest"]
+fn nextest_runs_what_is_owed_within_the_users_filter() {
+    let lab = Lab::new();
+    let repo = project(&lab);
+    repo.write("tests/odd-name.rs", test("größe"));
+    let toki = lab.home("user").within(&repo);
+    let run = |broken: &str, status| {
+        repo.write("broken", broken);
+        let line = "--json --failed cargo nextest run -j1 -E not(test(=three))";
+        (toki.run(line).exited(status).json(), toki.last_tests())
+    };
+    assert_eq!(run("two_more", 100).1.len(), 5);
+    repo.write("src/lib.rs", repo.read("src/lib.rs") + &test("added"));
+    let (summary, tests) = run("", 0);
+    let owed =
+        ["shop added", "shop two", "shop two_more", "shop::later four", "shop::odd-name größe"];
+    assert_eq!(tests, owed);
+    let left_out = json!([{ "suite": "shop", "reason": "passed-before", "tests": 1 }]);
+    assert_eq!((&summary["verdict"], &summary["notRun"]), (&json!("passed"), &left_out));
+    let (summary, tests) = run("", 0);
+    assert_eq!((&summary["verdict"], tests.len()), (&json!("no-tests"), 0));
+}
+
+#[test]
 fn a_suite_that_fails_after_its_last_test_is_owed_whole() {
     let lab = Lab::new();
     let repo = lab.library(

@@ -93,6 +93,13 @@ impl Records {
         self.not_run.push(entry);
     }
 
+    /// Notes how many tests of a suite `--failed` left out, which may be none.
+    pub(crate) fn passed_before(&mut self, suite: &str, tests: usize) {
+        let mut entry = NotRun::new(suite, NotRunReason::PassedBefore);
+        entry.tests = Some(tests);
+        self.not_run.extend((tests > 0).then_some(entry));
+    }
+
     /// Returns how a suite ran as a whole. With several targets, one suite runs once for each.
     pub(crate) fn suite(&mut self, name: &str) -> &mut SuiteDetails {
         self.suites.entry(name.to_owned()).or_default()

@@ -50,6 +50,11 @@ impl Run<'_> {
         toki_cargo::variable(self.environment, name)
     }
 
+    /// Whether a suite has a required test, so that none of it may be left out.
+    pub(crate) fn requires_test_of(&self, suite: &str) -> bool {
+        self.selection.is_some_and(|it| it.tests.iter().any(|test| test.suite == suite))
+    }
+
     /// Returns the path at which the command sees `real`.
     pub(crate) fn seen(&self, real: &Path) -> PathBuf {
         self.mount.map_or_else(|| real.to_owned(), |mount| mount.inside(real))

@@ -173,7 +173,7 @@ fn write_folder(
         for hook in [Hook::Parallel, Hook::Queued, Hook::Responder] {
             install(hook)?;
         }
-        save_history(folder.path(), &run.suites.history, run.selection)?;
+        save_history(folder.path(), run)?;
     }
     settings.save(folder.path())?;
     Journal::in_folder(folder.path()).create()?;

@@ -5,6 +5,7 @@
 //! lacks the tests that never started.
 
 mod events;
+mod passed;
 mod recording;
 mod results;
 mod stderr;
@@ -24,7 +25,7 @@ use toki_cargo::{CargoInvocation, Config, tool_home};
 use toki_contain::{JOBSERVER_VARIABLE, Mount};
 use toki_model::{Configuration, Ending, Exit, Stream};
 
-use self::{stderr::StderrFilter, store::Store, uncaptured::Uncaptured};
+use self::{passed::LeftOut, stderr::StderrFilter, store::Store, uncaptured::Uncaptured};
 use super::{arguments, hooks, toolchain::Toolchain};
 use crate::{
     Run, Sink,
@@ -40,6 +41,7 @@ const OLDEST: [u32; 3] = [0, 9, 123];
 
 struct Nextest {
     store: Store,
+    left_out: LeftOut,
     stderr: StderrFilter,
     uncaptured: Uncaptured,
     mount: Option<Mount>,
@@ -95,7 +97,8 @@ fn add_hooks(
         })
         .map_err(cannot_set_up)?;
 
-    let args = cargo.args().without(|option| option.is("--user-config-file"));
+    let (args, left_out) = LeftOut::add_to(cargo.args(), run);
+    let args = args.without(|option| option.is("--user-config-file"));
     let args =
         args.with_options(&["--config", config_file, "--user-config-file", store.config_file()]);
     let mut words = args.words().to_vec();
@@ -106,6 +109,7 @@ fn add_hooks(
         adapter: Box::new(Nextest {
             stderr: StderrFilter::new(folder.path(), store.is_temporary()),
             store,
+            left_out,
             uncaptured: Uncaptured::new(redactor),
             mount: run.mount.cloned(),
             redactor: redactor.clone(),
@@ -169,7 +173,8 @@ impl Adapter for Nextest {
         self.stderr.finish(&mut |bytes| sink(Stream::Stderr, bytes));
         let read = match self.store.find_run() {
             Some(run) => {
-                results::read(&run, self.uncaptured, self.mount.as_ref(), &self.redactor, records)
+                let (mount, redactor) = (self.mount.as_ref(), &self.redactor);
+                results::read(&run, &self.left_out, self.uncaptured, mount, redactor, records)
             }
             // nextest begins to record once it has built and listed the tests.
             None if exit.ending == Ending::Exited && !exit.is_success() => {

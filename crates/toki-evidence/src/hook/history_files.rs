@@ -7,26 +7,23 @@ use std::{
 };
 
 use serde::de::DeserializeOwned;
-use toki_model::{Digest, PastSuite, ReadSet, Selection, SuiteHistory};
+use toki_model::{Digest, PastSuite, ReadSet};
+
+use crate::Run;
 
 const FOLDER: &str = "history";
 
 /// Writes the history, without anything that could leave out a suite with a required test.
-pub(crate) fn save_history(
-    folder: &Path,
-    history: &SuiteHistory,
-    required: Option<&Selection>,
-) -> io::Result<()> {
+pub(crate) fn save_history(folder: &Path, run: &Run<'_>) -> io::Result<()> {
+    let history = &run.suites.history;
     fs::create_dir(folder.join(FOLDER))?;
     for (name, suite) in &history.suites {
-        let is_required =
-            required.is_some_and(|it| it.tests.iter().any(|test| test.suite == *name));
         let timing = PastSuite {
             duration_ms: suite.duration_ms,
             has_failed: suite.has_failed,
             ..PastSuite::default()
         };
-        let json = serde_json::to_vec(if is_required { &timing } else { suite })?;
+        let json = serde_json::to_vec(if run.requires_test_of(name) { &timing } else { suite })?;
         fs::write(file(folder, Digest::of(name.as_bytes())), json)?;
     }
     (history.read_sets.iter())

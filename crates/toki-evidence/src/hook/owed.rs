@@ -8,10 +8,7 @@ use super::{
     Source,
     suite::{Harness, Suite},
 };
-use crate::libtest::{split_doctest, with_filters};
-
-/// The most bytes of filters on a command line, which Windows limits to 32 KiB in all.
-const MAX_FILTER_BYTES: usize = if cfg!(windows) { 16 << 10 } else { 100 << 10 };
+use crate::libtest::{MAX_FILTER_BYTES, split_doctest, with_filters};
 
 /// What must run of a suite.
 pub(super) enum Owed {

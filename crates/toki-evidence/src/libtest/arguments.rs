@@ -4,6 +4,10 @@ use std::{env, ffi::OsString, thread};
 
 use serde::{Deserialize, Serialize};
 
+/// The most bytes of filters that Toki adds in one place. Linux limits an argument to 128 KiB, and
+/// Windows a whole command line to 32 KiB.
+pub(crate) const MAX_FILTER_BYTES: usize = if cfg!(windows) { 16 << 10 } else { 100 << 10 };
+
 /// libtest's options that take a value.
 const WITH_VALUE: [&str; 7] =
     ["--logfile", "--test-threads", "--skip", "--color", "--format", "--shuffle-seed", "-Z"];

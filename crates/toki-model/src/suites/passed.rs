@@ -20,6 +20,11 @@ impl PassedTests {
         self.0.is_empty()
     }
 
+    /// Returns the names of the passed tests that have no namesake.
+    pub fn unique_names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, size)| **size == 1).map(|(name, _)| name.as_str())
+    }
+
     /// Given the names of all the tests that a suite has now, returns whether each is owed.
     pub fn owed(&self, names: &[&str]) -> Vec<bool> {
         let mut sizes = HashMap::<_, usize>::new();

@@ -28,8 +28,8 @@ pub(super) fn plan(
             None => plan.changed = Some(tools_digest(context, request, toolchain)),
         }
     }
-    if options.failed && request.command.operation()? != Operation::CargoTest {
-        warnings.push("--failed leaves nothing out, since it works only with `cargo test`".into());
+    if options.failed && request.command.operation()? == Operation::NodeTest {
+        warnings.push("--failed leaves nothing out, since it cannot select Node's tests".into());
     }
     if options.needs_suite_history() {
         match context.runtime.block_on(context.client.suite_history(&context.assignment.id)) {

@@ -17,6 +17,7 @@ use super::{
         Binary, CancelReason, Captured, Event, FilterMatch, ListedTest, Listing, Policy, Status,
         StressIndex, Tries, Try,
     },
+    passed::LeftOut,
     recording::{self, Archive},
     summaries::{Found, own_lines},
     uncaptured::{Printed, Uncaptured},
@@ -29,6 +30,7 @@ use crate::{
 /// Adds the results of the run that is recorded in the folder `run`.
 pub(super) fn read(
     run: &Path,
+    left_out: &LeftOut,
     uncaptured: Uncaptured,
     mount: Option<&Mount>,
     redactor: &Redactor,
@@ -41,7 +43,7 @@ pub(super) fn read(
     let mut results = Results::new(&listing, output, uncaptured, mount, redactor, records);
     let read = recording::events(run)
         .and_then(|mut events| events.try_for_each(|event| results.take(event?)));
-    results.finish(read.map_err(unreadable));
+    results.finish(read.map_err(unreadable), left_out);
     Ok(())
 }
 
@@ -211,7 +213,7 @@ impl<'a> Results<'a> {
     }
 
     /// Adds a record for each selected test. `read` says whether all events could be read.
-    fn finish(self, read: Result<(), Gap>) {
+    fn finish(self, read: Result<(), Gap>, left_out: &LeftOut) {
         use CancelReason::{TestFailure, TestFailureImmediate};
         let Self { listing, records, mut tests, .. } = self;
         match read {
@@ -228,6 +230,8 @@ impl<'a> Results<'a> {
             .flat_map(|binary| binary.testcases.values())
             .any(|test| !is_selected(test) && !is_ignored(test));
         for (suite, binary) in &listing.rust_suites {
+            let unselected = binary.testcases.iter().filter(|(_, listed)| !is_selected(listed));
+            records.passed_before(suite, unselected.filter(|it| left_out.has(suite, it.0)).count());
             for (name, listed) in &binary.testcases {
                 let record = if is_selected(listed) {
                     let finished = tests.remove(&TestId::new(suite, name));
@@ -330,7 +334,7 @@ mod tests {
                 let mut results =
                     Results::new(&listing, output, uncaptured, None, &redactor, records);
                 events.into_iter().for_each(|event| results.take(event).unwrap());
-                results.finish(Ok(()));
+                results.finish(Ok(()), &LeftOut::default());
             })
         };
         assert_eq!(verdict(events.clone()), Verdict::Passed);

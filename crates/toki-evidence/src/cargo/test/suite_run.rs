@@ -1,6 +1,6 @@
 //! Judges one suite of `cargo test`, by its log, its output or its exit status.
 
-use toki_model::{Durations, JudgedBy, NotRun, NotRunReason, TestOutcome, TestRecord};
+use toki_model::{Durations, JudgedBy, TestOutcome, TestRecord};
 
 use crate::{
     hook::{Begun, Ended, Source},
@@ -105,11 +105,7 @@ impl SuiteRun {
                 None => {}
             }
         }
-        if passed_before > 0 {
-            let mut entry = NotRun::new(suite, NotRunReason::PassedBefore);
-            entry.tests = Some(passed_before);
-            records.left_out(entry);
-        }
+        records.passed_before(&suite, passed_before);
     }
 
     fn by_log(&mut self, listed: Option<Vec<String>>) -> Judgement {
