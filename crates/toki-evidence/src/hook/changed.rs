@@ -17,12 +17,10 @@ use std::{
     process::{Command, ExitStatus},
 };
 
-use toki_model::{
-    Digest, Digester, PastSuite, PathAccess, ReadSet, ReceiptId, SuiteConditions, SuitePass,
-};
+use toki_model::{Digest, Digester, PastSuite, PathAccess, ReceiptId, SuiteConditions, SuitePass};
 
 use self::{recorder::Recorder, states::States};
-use super::{ChangedSettings, Context, Hook, history_files, suite::Suite};
+use super::{ChangedSettings, Context, Hook, Inputs, history_files, suite::Suite};
 
 /// The result of comparing a suite with its passes.
 pub(super) enum Comparison {
@@ -91,12 +89,8 @@ impl<'a> Observer<'a> {
         Some(format!("{} changed", self.settings.shown(path.as_ref())))
     }
 
-    /// Runs the suite's command. Returns its status, and all that it depended on or why that is not
-    /// known.
-    pub(super) fn run(
-        self,
-        command: Command,
-    ) -> io::Result<(ExitStatus, Result<(SuiteConditions, ReadSet), String>)> {
+    /// Runs the suite's command. Returns its status, and what it depended on.
+    pub(super) fn run(self, command: Command) -> io::Result<(ExitStatus, Inputs)> {
         let mut recorder = Recorder::new(&self.states, self.settings, self.folder);
         let responder = Hook::Responder.path(self.folder);
         let traced =

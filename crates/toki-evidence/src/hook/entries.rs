@@ -67,9 +67,12 @@ pub(crate) struct Ended {
     pub(crate) duration_us: u64,
     /// How many lines of the log came before.
     pub(crate) lines: usize,
-    /// For an observed suite: all that it depended on, or why that is not known.
-    pub(crate) inputs: Option<Result<(SuiteConditions, ReadSet), String>>,
+    /// None unless the suite was observed.
+    pub(crate) inputs: Option<Inputs>,
 }
+
+/// All that a suite depended on, or why that is not known.
+pub(crate) type Inputs = Result<(SuiteConditions, ReadSet), String>;
 
 /// Returns the journal of the suite with this place in the queue.
 pub(crate) fn queued_journal(folder: &Path, place: usize) -> Journal {
