@@ -34,21 +34,6 @@ pub(crate) struct Schedule {
 
 impl Arguments {
     pub(crate) fn parse<S: AsRef<str>>(args: impl IntoIterator<Item = S>) -> Self {
-        const KEEPS_ALL: [&str; 13] = [
-            "--ensure-time",
-            "--exact",
-            "--fail-fast",
-            "--force-run-in-process",
-            "--format",
-            "--include-ignored",
-            "--no-capture",
-            "--nocapture",
-            "--quiet",
-            "--report-time",
-            "--show-output",
-            "--test",
-            "-q",
-        ];
         let mut parsed = Self::default();
         let mut args = args.into_iter().map(|arg| arg.as_ref().to_owned());
         while let Some(arg) = args.next() {
@@ -63,9 +48,10 @@ impl Arguments {
                 "--color" => parsed.has_color = true,
                 "--test-threads" => parsed.threads = value.and_then(|count| count.parse().ok()),
                 "--shuffle" | "--shuffle-seed" => parsed.shuffles = true,
-                _ if KEEPS_ALL.contains(&option) || option.starts_with("-Z") => {}
-                // An option that libtest lacks may be a filter of the target's own harness.
-                _ => parsed.filters = true,
+                "--skip" | "--ignored" | "--bench" | "--exclude-should-panic" => {
+                    parsed.filters = true;
+                }
+                _ => parsed.filters |= !option.starts_with('-'),
             }
         }
         parsed
@@ -128,9 +114,7 @@ mod tests {
         let threads = Arguments { threads: Some(3), ..Arguments::default() };
         assert_eq!(parse("--format terse --test-threads 3 -q"), threads);
         assert_eq!(parse("--test-threads=3"), threads);
-        for line in
-            ["name", "a=b", "--skip --list", "-- --list", "--ignored", "--bench", "--tags=a"]
-        {
+        for line in ["name", "a=b", "--skip --list", "-- --list", "--ignored", "--bench"] {
             assert_eq!(parse(line), Arguments { filters: true, ..Arguments::default() });
         }
     }

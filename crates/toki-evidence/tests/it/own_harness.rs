@@ -124,7 +124,7 @@ fn any_other_harness_is_one_test_and_runs_once() {
         ("cargo test no_such", NoTests, [0, 0, 1, 0]),
         ("cargo test -- --ignored", NoTests, [0, 0, 1, 0]),
         ("cargo test -- --bench", NoTests, [0, 0, 1, 0]),
-        ("cargo test -- --tags=none", NoTests, [0, 0, 1, 0]),
+        ("cargo test -- --own-option=1", Passed, [1, 0, 0, 0]),
         ("cargo test fail", Failed, [0, 1, 0, 0]),
     ] {
         let ran = project.run(line);
