@@ -84,7 +84,9 @@ pub(super) struct RunArguments {
     pub(super) directory: Option<PathBuf>,
     /// Options of `toki run`, such as ["--timeout=10m", "--env=RUST_LOG=debug", "--fresh", "--pull",
     /// "--runtime-env=SERVER=test", "--keep=target/criterion", "--require-tests=required.json",
-    /// "--plain-suites=shop::cli"].
+    /// "--plain-suites=shop::cli"]. To get results sooner: "--parallel" runs all test binaries at once,
+    /// "--failed" only the tests that did not pass last time, and "--changed" only the suites whose
+    /// inputs have changed.
     #[serde(default)]
     pub(super) options: Vec<String>,
     #[serde(default)]

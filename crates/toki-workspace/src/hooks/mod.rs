@@ -6,8 +6,8 @@
 //! ```
 //!
 //! Each hook is a link to Toki's own executable, which learns its job from that name. It runs the
-//! real program, and writes a [`Trace`] of the paths that it used. Cargo itself and the tests are
-//! not traced, so a run that builds nothing pays nothing.
+//! real program, and writes a [`Trace`] of the paths that it used. Cargo itself is not
+//! traced, so a run that builds nothing pays nothing.
 //!
 //! Cargo finds the wrapper in a configuration file above the source. So a test's environment is as
 //! under plain Cargo, and a Cargo that a test starts in the workspace uses the hooks too.

@@ -7,7 +7,7 @@ use toki_evidence::{SuitePlan, suite_globs};
 use toki_model::Verdict::*;
 
 use super::{Comparison, RunnerCounts};
-use crate::{fixture::Project, runners::runner_variable};
+use crate::fixture::Project;
 
 /// Adds up libtest's summaries.
 fn counts(output: &str) -> RunnerCounts {
@@ -84,9 +84,10 @@ fn plain_suites_agree() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn suites_behind_a_runner_agree() {
-    compare_all(|project| project.variable(&runner_variable(), "env VIA=runner"));
+    compare_all(|project| project.variable(&crate::runners::runner_variable(), "env VIA=runner"));
 }
 
 #[test]
