@@ -75,6 +75,22 @@ fn required_tests_come_from_the_flag_or_the_key_and_are_no_filter() {
 }
 
 #[test]
+fn a_plain_suite_inherits_no_descriptor_of_the_job_pool() {
+    let lab = Lab::new();
+    let repo = lab.library(
+        r#"#[test] fn first_free() {
+            use std::os::fd::AsRawFd;
+            assert_eq!(std::fs::File::open("Cargo.toml").unwrap().as_raw_fd(), 3);
+            assert!(!std::path::Path::new("/dev/fd/100").exists());
+        }"#,
+    );
+    let toki = lab.home("user").within(&repo);
+    for option in ["--no-parallel", "--parallel"] {
+        toki.run(&format!("{option} --plain-suites shop cargo test")).succeeded();
+    }
+}
+
+#[test]
 fn a_suite_that_reads_its_arguments_is_told_of_plain_suites_and_passes_with_that_key() {
     let lab = Lab::new();
     let repo = lab.library("#[test] fn logged() {}");

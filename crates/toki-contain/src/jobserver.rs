@@ -48,15 +48,24 @@ impl TokenPipe {
 }
 
 /// Keeps the jobserver's descriptors, if this process inherited any, from the programs that it
-/// starts.
+/// starts. Cargo opens the pipe again and passes those on too, with numbers that no variable gives.
 pub fn withhold_jobserver() {
     #[cfg(unix)]
     {
+        let file_of = |descriptor| {
+            // SAFETY: the struct is plain numbers. The call writes only that, and fails harmlessly
+            // on a closed descriptor.
+            unsafe {
+                let mut status: libc::stat = std::mem::zeroed();
+                (libc::fstat(descriptor, &raw mut status) == 0)
+                    .then_some((status.st_dev, status.st_ino))
+            }
+        };
         let flags = std::env::var(JOBSERVER_VARIABLE).unwrap_or_default();
-        let pairs = flags.split(' ').filter_map(|flag| flag.strip_prefix("--jobserver-auth="));
-        let numbers = pairs.flat_map(|pair| pair.split(',')).filter_map(|it| it.parse().ok());
-        for descriptor in numbers.filter(|number| *number >= FIRST_DESCRIPTOR) {
-            // SAFETY: the call touches no memory, and fails harmlessly on a closed descriptor.
+        let is_ours = flags.contains(&format!("--jobserver-auth={FIRST_DESCRIPTOR},"));
+        let Some(pipe) = file_of(FIRST_DESCRIPTOR).filter(|_| is_ours) else { return };
+        for descriptor in (3..=FIRST_DESCRIPTOR + 1).filter(|it| file_of(*it) == Some(pipe)) {
+            // SAFETY: the call touches no memory.
             unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
         }
     }

@@ -58,6 +58,7 @@ pub(super) fn run(context: &Context<'_>, words: &[OsString]) -> io::Result<ExitC
     let mut command = Command::new(cargo);
     command.args(args);
     let of_cargo = status(command)?;
+    toki_contain::withhold_jobserver();
 
     let queue = queue::all(context.folder)?;
     let failures = run_queue(context, &queue, settings.fails_fast);
