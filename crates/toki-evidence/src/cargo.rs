@@ -4,6 +4,7 @@
 //! fresh build stays fresh. nextest gets no runner, and is asked to record its run.
 
 mod arguments;
+mod harness;
 mod hooks;
 pub(crate) mod nextest;
 mod runners;

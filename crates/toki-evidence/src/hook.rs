@@ -9,6 +9,7 @@ mod context;
 mod entries;
 mod executor;
 mod history_files;
+mod json_file;
 mod listing;
 mod log_pipe;
 mod nextest;

@@ -66,7 +66,7 @@ fn add_hooks(run: &Run<'_>, version: &str, redactor: &Redactor) -> Result<Hooked
             SCRIPTS.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
         })
         .and_then(|()| journals.iter().try_for_each(Journal::create))
-        .map_err(|error| format!("cannot set up hooks in {}: {error}", run.scratch.display()))?;
+        .map_err(|error| run.cannot_set_up_hooks(&error))?;
 
     let mut ours = vec![format!("--require={}", folder.join("preload.cjs").display())];
     // Node refuses these options unless its permission model is on.

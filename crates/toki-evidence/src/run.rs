@@ -2,6 +2,7 @@
 
 use std::{
     ffi::{OsStr, OsString},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -53,6 +54,16 @@ impl Run<'_> {
     /// Whether a suite has a required test, so that none of it may be left out.
     pub(crate) fn requires_test_of(&self, suite: &str) -> bool {
         self.selection.is_some_and(|it| it.tests.iter().any(|test| test.suite == suite))
+    }
+
+    /// Returns the path at which the command sees the helper.
+    pub(crate) fn seen_helper(&self) -> PathBuf {
+        self.mount.map_or_else(|| self.helper.to_owned(), Mount::executable)
+    }
+
+    /// Returns the gap for hooks whose files could not be written.
+    pub(crate) fn cannot_set_up_hooks(&self, error: &io::Error) -> String {
+        format!("cannot set up hooks in {}: {error}", self.scratch.display())
     }
 
     /// Returns the path at which the command sees `real`.

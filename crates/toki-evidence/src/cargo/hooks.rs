@@ -14,7 +14,6 @@ use std::{
 use tempfile::TempDir;
 use toki_cargo::{CargoInvocation, Config};
 use toki_contain::JOBSERVER_VARIABLE;
-use toki_contain::Mount;
 use toki_model::Configuration;
 use toml::{Table, Value};
 
@@ -112,8 +111,8 @@ fn install(
             digest_cache: run.cache.join("digests"),
         }),
     };
-    let (folder, file) = write_folder(run, &settings, &runners)
-        .map_err(|error| format!("cannot set up hooks in {}: {error}", run.scratch.display()))?;
+    let (folder, file) =
+        write_folder(run, &settings, &runners).map_err(|error| run.cannot_set_up_hooks(&error))?;
     if has_space(folder.path()) && runners.iter().any(|runner| runner.form == Form::Variable) {
         return Err("Toki cannot wrap this runner from a folder whose path has a space; set the runner as a string in .cargo/config.toml".to_owned());
     }
@@ -147,7 +146,7 @@ fn write_folder(
     let parent = if cfg!(unix) && has_space(run.scratch) { Path::new("/tmp") } else { run.scratch };
     let folder = TempDir::with_prefix_in("toki-hooks-", parent)?;
     fs::metadata(run.helper)?;
-    let helper = run.mount.map_or_else(|| run.helper.to_owned(), Mount::executable);
+    let helper = run.seen_helper();
     let install = |hook: Hook| {
         link(&helper, &hook.path(folder.path())).map(|()| Value::from(hook.relative_path()))
     };

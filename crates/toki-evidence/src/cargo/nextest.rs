@@ -78,8 +78,7 @@ fn add_hooks(
     let program = find_nextest(run)?;
     check_version(&probe::answer(probe::tool(run, &program).arg("--version"))?)?;
 
-    let cannot_set_up =
-        |error: io::Error| format!("cannot set up hooks in {}: {error}", run.scratch.display());
+    let cannot_set_up = |error: io::Error| run.cannot_set_up_hooks(&error);
     let folder = TempDir::with_prefix_in("toki-hooks-", run.scratch).map_err(cannot_set_up)?;
     let hooks = NextestHooks(folder.path());
     let config_file = hooks.config_file();
@@ -88,7 +87,7 @@ fn add_hooks(
 
     let mut variables = test_variables(run, config);
     variables.extend(store.variable());
-    let helper = run.mount.map_or_else(|| run.helper.to_owned(), Mount::executable);
+    let helper = run.seen_helper();
     (run.helper.metadata())
         .and_then(|_| hooks::link(&helper, &hooks.nextest()))
         .and_then(|()| hooks::link(&helper, &hooks.cargo()))

@@ -59,9 +59,8 @@ pub(crate) fn prepare(
         _ => Messages::Json,
     };
     Some(hooks::prepare(run, cargo, messages, |hooks| {
-        let index = PendingIndex::create(hooks.folder.path()).map_err(|error| {
-            format!("cannot set up hooks in {}: {error}", run.scratch.display())
-        })?;
+        let index = PendingIndex::create(hooks.folder.path())
+            .map_err(|error| run.cannot_set_up_hooks(&error))?;
         Ok(HookedCommand {
             args: with_json(args, messages).with_config(&hooks.config_file).words().to_vec(),
             variables: hooks.variables.clone(),

@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     io::{self, Write},
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
@@ -25,12 +25,7 @@ impl Context<'_> {
     /// A program in the environment that plain Cargo would have given it.
     pub(super) fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        for (name, value) in &self.settings.restored {
-            match value {
-                Some(value) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
+        set_variables(&mut command, &self.settings.restored);
         command
     }
 
@@ -77,6 +72,19 @@ impl TestBinary<'_> {
         let mut command = self.context.test_command(words.next().unwrap_or(self.executable));
         command.args(words).args(self.args);
         command
+    }
+}
+
+/// Sets each of these variables for a command, or removes it if it has no value.
+pub(super) fn set_variables(
+    command: &mut Command,
+    variables: &[(String, Option<impl AsRef<OsStr>>)],
+) {
+    for (name, value) in variables {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
     }
 }
 

@@ -6,9 +6,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::de::DeserializeOwned;
 use toki_model::{Digest, PastSuite, ReadSet};
 
+use super::json_file;
 use crate::Run;
 
 const FOLDER: &str = "history";
@@ -32,16 +32,14 @@ pub(crate) fn save_history(folder: &Path, run: &Run<'_>) -> io::Result<()> {
 
 /// Returns what is known of a suite, which may be nothing.
 pub(super) fn past_suite(folder: &Path, name: &str) -> PastSuite {
-    load(folder, Digest::of(name.as_bytes())).unwrap_or_default()
+    json_file::load(&file(folder, Digest::of(name.as_bytes()))).unwrap_or_default()
 }
 
 /// Returns the read set with this digest, if it is there and of this release's version.
 pub(super) fn read_set(folder: &Path, digest: Digest) -> Option<ReadSet> {
-    load(folder, digest).filter(|set: &ReadSet| set.version == ReadSet::VERSION)
-}
-
-fn load<T: DeserializeOwned>(folder: &Path, key: Digest) -> Option<T> {
-    serde_json::from_slice(&fs::read(file(folder, key)).ok()?).ok()
+    json_file::load(&file(folder, digest))
+        .ok()
+        .filter(|set: &ReadSet| set.version == ReadSet::VERSION)
 }
 
 fn file(folder: &Path, key: Digest) -> PathBuf {

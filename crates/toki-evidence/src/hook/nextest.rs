@@ -11,11 +11,13 @@ use std::{
     process::{Command, ExitStatus},
 };
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tempfile::NamedTempFile;
+use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::context::cannot_start;
+use super::{
+    context::{cannot_start, set_variables},
+    json_file,
+};
 
 /// The folder of the hooks for one nextest run, which is last on Cargo's `PATH`.
 pub(crate) struct NextestHooks<'a>(pub(crate) &'a Path);
@@ -60,11 +62,11 @@ impl NextestHooks<'_> {
 
     /// Returns the path of the real Cargo, once the first hook has run.
     pub(crate) fn real_cargo(&self) -> Option<String> {
-        self.load(Self::BUILD).ok().map(|build: Build| build.cargo)
+        json_file::load(&self.0.join(Self::BUILD)).ok().map(|build: Build| build.cargo)
     }
 
     pub(crate) fn save_settings(&self, settings: &NextestSettings) -> io::Result<()> {
-        self.save(Self::SETTINGS, settings)
+        json_file::save(self.0, Self::SETTINGS, settings)
     }
 
     /// Does the job of the hook that `program` names, if it names one of the two.
@@ -82,7 +84,7 @@ impl NextestHooks<'_> {
     }
 
     fn nextest_command(&self, args: impl Iterator<Item = OsString>) -> io::Result<Command> {
-        let NextestSettings { program, variables } = self.load(Self::SETTINGS)?;
+        let NextestSettings { program, variables } = json_file::load(&self.0.join(Self::SETTINGS))?;
         let cargo = env::var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
         let table =
             |key: &str, value: Table| Table::from_iter([(key.to_owned(), Value::from(value))]);
@@ -92,19 +94,19 @@ impl NextestHooks<'_> {
 
         let names = variables.iter().map(|(name, _)| name.as_str());
         let for_build = names.map(|name| (name.to_owned(), env::var_os(name))).collect();
-        self.save(Self::BUILD, &Build { cargo, variables: for_build })?;
+        json_file::save(self.0, Self::BUILD, &Build { cargo, variables: for_build })?;
 
         let path = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths(env::split_paths(&path).filter(|folder| folder != self.0));
         let mut command = Command::new(program);
         command.arg("nextest").args(args).env("PATH", path.map_err(io::Error::other)?);
-        set_variables(&mut command, variables);
+        set_variables(&mut command, &variables);
         command.env("CARGO", self.cargo());
         Ok(command)
     }
 
     fn cargo_command(&self, mut args: Vec<OsString>) -> io::Result<Command> {
-        let Build { cargo, variables } = self.load(Self::BUILD)?;
+        let Build { cargo, variables } = json_file::load(&self.0.join(Self::BUILD))?;
         let file = self.config_file();
         if let Some(at) = args.windows(2).position(|pair| pair[0] == "--config" && pair[1] == file)
         {
@@ -112,31 +114,8 @@ impl NextestHooks<'_> {
         }
         let mut command = Command::new(&cargo);
         command.args(args).env("CARGO", cargo);
-        set_variables(&mut command, variables);
+        set_variables(&mut command, &variables);
         Ok(command)
-    }
-
-    /// Writes a file that only its owner can read, since a variable may be a secret.
-    fn save(&self, name: &str, value: &impl Serialize) -> io::Result<()> {
-        let file = NamedTempFile::new_in(self.0)?;
-        serde_json::to_writer(file.as_file(), value)?;
-        file.persist(self.0.join(name))?;
-        Ok(())
-    }
-
-    fn load<T: DeserializeOwned>(&self, name: &str) -> io::Result<T> {
-        let path = self.0.join(name);
-        let value = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
-        value.map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))
-    }
-}
-
-fn set_variables(command: &mut Command, variables: Vec<(String, Option<impl Into<OsString>>)>) {
-    for (name, value) in variables {
-        match value {
-            Some(value) => command.env(name, value.into()),
-            None => command.env_remove(name),
-        };
     }
 }
 

@@ -28,6 +28,9 @@ pub(super) enum Owed {
 ///
 /// Only a suite with libtest's log is run in part, since other harnesses read filters in other ways.
 pub(super) fn narrow(suite: &Suite, source: &mut Source, passed: &PassedTests) -> Owed {
+    if passed.is_empty() {
+        return Owed::All;
+    }
     let is_doctests = matches!(suite.harness, Harness::Rustdoc { .. });
     let listed = match &*source {
         Source::Log(Some(names)) => Vec::from_iter(names.iter().map(String::as_str)),

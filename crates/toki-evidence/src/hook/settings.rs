@@ -2,13 +2,14 @@
 
 use std::{
     env::consts::EXE_SUFFIX,
-    fs, io,
+    io,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 use toki_model::{Digest, Environment};
+
+use super::json_file;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Hook {
@@ -124,18 +125,11 @@ impl Messages {
 impl Settings {
     const FILE: &str = "settings.json";
 
-    /// Writes the settings to a file that only its owner can read, since a variable may be a secret.
     pub(crate) fn save(&self, folder: &Path) -> io::Result<()> {
-        let file = NamedTempFile::new_in(folder)?;
-        fs::write(file.path(), serde_json::to_vec(self)?)?;
-        file.persist(folder.join(Self::FILE))?;
-        Ok(())
+        json_file::save(folder, Self::FILE, self)
     }
 
     pub(super) fn load(folder: &Path) -> io::Result<Self> {
-        let path = folder.join(Self::FILE);
-        let settings = fs::read(&path).and_then(|json| Ok(serde_json::from_slice(&json)?));
-        settings
-            .map_err(|error| io::Error::other(format!("cannot read {}: {error}", path.display())))
+        json_file::load(&folder.join(Self::FILE))
     }
 }

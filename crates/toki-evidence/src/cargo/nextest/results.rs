@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use toki_cargo::{Manifest, TargetKind};
+use toki_cargo::Manifest;
 use toki_contain::Mount;
 use toki_model::{Durations, FailedTry, JudgedBy, TestId, TestOutcome, TestRecord};
 
@@ -23,6 +23,7 @@ use super::{
     uncaptured::{Printed, Uncaptured},
 };
 use crate::{
+    cargo::harness::own_harness,
     output::{Excerpt, Redactor, plain},
     records::{Gap, Records},
 };
@@ -282,19 +283,9 @@ fn micros(one: &Try) -> Option<u64> {
 
 /// Returns whether the manifest gives the binary's target `harness = false`.
 fn declares_own_harness(binary: &Binary, mount: Option<&Mount>) -> bool {
-    let kind = match &*binary.kind {
-        "test" => TargetKind::Test,
-        "bin" => TargetKind::Bin,
-        "bench" => TargetKind::Bench,
-        "example" => TargetKind::Example,
-        _ => TargetKind::Lib,
-    };
     let folder = mount.map_or_else(|| binary.cwd.clone(), |mount| mount.outside(&binary.cwd));
     Manifest::read(&folder).is_ok_and(|manifest| {
-        (manifest.targets().iter()).any(|target| {
-            let is_named = kind == TargetKind::Lib || target.name == binary.binary_name;
-            target.kind == kind && is_named && !target.harness
-        })
+        own_harness(&manifest.targets(), &binary.kind, &binary.binary_name).is_some()
     })
 }
 

@@ -4,11 +4,12 @@ use std::{collections::HashMap, path::PathBuf};
 
 use globset::GlobSet;
 use serde::Deserialize;
-use toki_cargo::{Manifest, Target, TargetKind, package_name_in};
+use toki_cargo::{Manifest, Target, package_name_in};
 use toki_contain::Mount;
 
 use crate::{
     Run,
+    cargo::harness::own_harness,
     hook::{BuiltSuite, Messages, PendingIndex, SuiteIndex, doctest_suite},
     output::{Line, LineMatcher},
 };
@@ -132,23 +133,16 @@ impl Suites {
             self.built.doctests.push((package.to_owned(), suite));
         }
         let Some(executable) = executable.filter(|_| profile.test) else { return };
-        let (kind, suite) = match target.kind.first().map(String::as_str) {
-            Some("test") => (TargetKind::Test, format!("{package}::{name}")),
-            Some("bin") => (TargetKind::Bin, format!("{package}::bin/{name}")),
-            Some("bench") => (TargetKind::Bench, format!("{package}::bench/{name}")),
-            Some("example") => (TargetKind::Example, format!("{package}::example/{name}")),
-            _ => (TargetKind::Lib, package.to_owned()),
+        let kind = target.kind.first().map_or("", String::as_str);
+        let by_name = format!("-p {package} --{kind} {name}");
+        let (suite, cargo_options) = match kind {
+            "test" => (format!("{package}::{name}"), by_name),
+            "bin" | "bench" | "example" => (format!("{package}::{kind}/{name}"), by_name),
+            _ => (package.to_owned(), format!("-p {package} --lib")),
         };
-        // Only the manifest says whether a target has its own harness.
-        let own_harness = (self.targets_in(manifest_path).iter())
-            .find(|it| it.kind == kind && (kind == TargetKind::Lib || it.name == name))
-            .filter(|target| !target.harness)
-            .map(|target| target.name.clone());
+        let own_harness =
+            own_harness(self.targets_in(manifest_path), kind, &name).map(|it| it.name.clone());
         self.apply_globs(&suite);
-        let cargo_options = match kind {
-            TargetKind::Lib => format!("-p {package} --lib"),
-            _ => format!("-p {package} --{} {name}", target.kind[0]),
-        };
         let built = BuiltSuite { name: suite, own_harness, cargo_options };
         self.built.index.binaries.insert(executable, built);
     }

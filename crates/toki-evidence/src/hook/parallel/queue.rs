@@ -3,14 +3,13 @@
 use std::{
     env,
     ffi::OsString,
-    fs, io,
+    io,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
-use crate::hook::suite::Suite;
+use crate::hook::{json_file, suite::Suite};
 
 /// A suite, with the folder and the environment that Cargo gave it.
 #[derive(Serialize, Deserialize)]
@@ -24,16 +23,13 @@ pub(super) struct QueuedSuite {
 pub(super) fn push(folder: &Path, suite: &Suite) -> io::Result<usize> {
     let (directory, environment) = (env::current_dir()?, env::vars_os().collect());
     let queued = QueuedSuite { suite: suite.clone(), directory, environment };
-    // Only its owner can read such a file, and a variable may be a secret.
-    let written = NamedTempFile::new_in(folder)?;
-    fs::write(written.path(), serde_json::to_vec(&queued)?)?;
     let place = length(folder);
-    written.persist_noclobber(file(folder, place))?;
+    json_file::write_private(folder, &queued)?.persist_noclobber(file(folder, place))?;
     Ok(place)
 }
 
 pub(super) fn get(folder: &Path, place: usize) -> io::Result<QueuedSuite> {
-    Ok(serde_json::from_slice(&fs::read(file(folder, place))?)?)
+    json_file::load(&file(folder, place))
 }
 
 pub(super) fn all(folder: &Path) -> io::Result<Vec<QueuedSuite>> {
