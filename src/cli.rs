@@ -23,7 +23,7 @@ pub(crate) use self::{
     run::RunOptions,
     shim::Shim,
     storage::{BackupCommand, BackupOptions, BlobOptions, StateOptions},
-    values::{Cpus, KeptPath, Size, Span, Switch, nearest},
+    values::{Cpus, KeptPath, Shards, Size, Span, Switch, nearest},
     verify::VerifyOptions,
     workspaces::WorkspacesCommand,
 };

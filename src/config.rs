@@ -117,6 +117,7 @@ impl Config {
             }
             "plain-suites" => parse_list(value).map(|read| defaults.plain_suites = read),
             "parallel" => parse_bool(value).map(|read| defaults.parallel = read),
+            "shards" => parse_one(value).map(|read| defaults.shards = Some(read)),
             "serial-suites" => parse_list(value).map(|read| defaults.serial_suites = read),
             "failed" | "changed" => {
                 return Err(ParseError {

@@ -73,6 +73,7 @@ fn remote_source(options: &RunOptions) -> Result<Option<SourceSpec>> {
 
 /// Converts the command line's options and the project's defaults to the library's options.
 fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
+    let shards = options.shards;
     let options = options.or(config.defaults);
     PlanOptions {
         key: options.key,
@@ -90,6 +91,8 @@ fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
         no_fixed_path: options.no_fixed_path,
         plain_suites: options.plain_suites,
         parallel: options.parallel,
+        shards: shards.map(|shards| shards.0),
+        default_shards: options.shards.map(|shards| shards.0),
         serial_suites: options.serial_suites,
         failed: options.failed,
         changed: options.changed,

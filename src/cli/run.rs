@@ -4,7 +4,7 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use toki_model::{Digest, IdempotencyKey, Platform, Project, RepoName, Selector};
 
-use super::{Cpus, KeptPath, Size, Span};
+use super::{Cpus, KeptPath, Shards, Size, Span};
 
 #[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Run options")]
@@ -84,7 +84,10 @@ pub(crate) struct RunOptions {
     /// Run them one after another, as Cargo does, even if toki.toml has `parallel`
     #[arg(long)]
     pub(crate) no_parallel: bool,
-    /// With --parallel, never overlap the suites that match this pattern with one another
+    /// Spread the tests over this many workers; 1 overrides `shards` in toki.toml
+    #[arg(long, value_name = "N")]
+    pub(crate) shards: Option<Shards>,
+    /// With --parallel or --shards, never overlap the suites that match this pattern with one another
     #[arg(long, value_name = "GLOB")]
     pub(crate) serial_suites: Vec<globset::Glob>,
     /// Run only the tests that did not pass in this checkout's last run of the same command
@@ -140,6 +143,7 @@ impl RunOptions {
             plain_suites: [defaults.plain_suites, self.plain_suites].concat(),
             parallel: self.parallel || defaults.parallel && !self.no_parallel,
             no_parallel: !self.parallel && (self.no_parallel || defaults.no_parallel),
+            shards: self.shards.or(defaults.shards),
             serial_suites: [defaults.serial_suites, self.serial_suites].concat(),
             failed: self.failed || defaults.failed,
             changed: self.changed || defaults.changed,

@@ -2,7 +2,7 @@
 
 use std::{str::FromStr, time::Duration};
 
-use toki_model::{Malformed, RelativePath, kept_path};
+use toki_model::{MAX_SHARDS, Malformed, RelativePath, kept_path};
 
 /// A positive duration, such as `90s` or `10m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,21 @@ impl FromStr for Cpus {
             .filter(|cpus| (0.01..=100_000.0).contains(cpus))
             .map(|cpus| Self((cpus * 1000.0).round() as u32))
             .ok_or_else(|| Malformed::new(text, "a number of processors, such as 4 or 0.5"))
+    }
+}
+
+/// A number of shards, of which 1 means that the run is not sharded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Shards(pub(crate) u32);
+
+impl FromStr for Shards {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        (text.parse().ok())
+            .filter(|shards| (1..=MAX_SHARDS).contains(shards))
+            .map(Self)
+            .ok_or_else(|| Malformed::new(text, "a whole number of workers from 1 to 64"))
     }
 }
 

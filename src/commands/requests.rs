@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::Context;
 use crate::{
     cli::RequestArg,
-    console::{age, details, failure_report, outcome, print, table},
+    console::{age, details, failure_report, outcome, print, table, workers},
     failures::FailureReport,
     output::{Printer, View},
     project::LocalProject,
@@ -206,7 +206,7 @@ impl Context {
 
 /// Returns a request's row in `toki list`.
 fn row(summary: &FullSummary) -> [String; 6] {
-    let worker = summary.worker.as_ref().map_or("-".to_owned(), ToString::to_string);
+    let worker = workers(summary).unwrap_or_else(|| "-".to_owned());
     [
         summary.request.to_string(),
         age(summary.submitted_at),

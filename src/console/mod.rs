@@ -19,7 +19,7 @@ pub(crate) use self::{
     failures::{failure_report, not_run_lines},
     progress::{BlockerNotes, describe_blocker},
     stdout::{lost_output, print},
-    summary::{details, outcome},
+    summary::{details, outcome, workers},
     table::table,
 };
 

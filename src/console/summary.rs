@@ -100,9 +100,17 @@ fn start(summary: &FullSummary) -> Option<&'static str> {
     }
 }
 
+/// Returns the name of the request's worker, or text such as `4 shards`.
+pub(crate) fn workers(summary: &FullSummary) -> Option<String> {
+    match summary.details.shards.len() {
+        0 => summary.worker.as_ref().map(ToString::to_string),
+        shards => Some(count(shards, "shard")),
+    }
+}
+
 /// Returns text such as `1.25s warm on big1`, if the request ran to its end.
-fn time_and_worker(summary: &Summary) -> Option<String> {
-    let (worker, timings) = (summary.worker.as_ref()?, summary.result.timings_ms?);
+fn time_and_worker(summary: &FullSummary) -> Option<String> {
+    let (worker, timings) = (workers(summary)?, summary.result.timings_ms?);
     let seconds = (timings.prepare + timings.command + timings.publish) as f64 / 1000.0;
     Some(format!("{seconds:.2}s {} on {worker}", summary.workspace))
 }
@@ -115,6 +123,7 @@ pub(crate) fn details(summary: &FullSummary) -> String {
     let (result, details) = (&summary.result, &summary.details);
     let kept: Vec<_> = details.keep.iter().map(|path| path.as_str()).collect();
     let changed: Vec<_> = result.changed_files.iter().map(|path| path.as_str()).collect();
+    let shards: Vec<_> = details.shards.iter().map(|shard| shard.as_str()).collect();
     let rows = [
         ("request", text(Some(&summary.request))),
         ("command", text(Some(&summary.command))),
@@ -129,7 +138,9 @@ pub(crate) fn details(summary: &FullSummary) -> String {
         ("because", result.findings.reason.clone()),
         ("tests", test_counts(summary)),
         ("source", text(result.source)),
-        ("worker", text(summary.worker.as_ref())),
+        ("worker", text(summary.worker.as_ref().filter(|_| shards.is_empty()))),
+        ("shards", (!shards.is_empty()).then(|| shards.join(", "))),
+        ("part of", text(details.group.as_ref())),
         ("platform", text(summary.platform)),
         ("workspace", text(Some(summary.workspace))),
         ("start", text(details.start)),

@@ -67,7 +67,7 @@ fn print_all(view: &View, mut events: mpsc::Receiver<RunEvent>) {
                 }
             }
             RunEvent::Behind(_) => {}
-            RunEvent::LogStart(_) | RunEvent::LogEnd => {
+            RunEvent::LogStart(_) | RunEvent::NextShard | RunEvent::LogEnd => {
                 log.finish();
                 log = LogPrinter::new(view);
             }

@@ -90,8 +90,52 @@ fn nextest_runs_what_is_owed_within_the_users_filter() {
     assert_eq!(tests, owed);
     let left_out = json!([{ "suite": "shop", "reason": "passed-before", "tests": 1 }]);
     assert_eq!((&summary["verdict"], &summary["notRun"]), (&json!("passed"), &left_out));
+    // nextest refuses a filterset that names a suite which is gone.
+    fs::remove_file(repo.0.join("tests/later.rs")).unwrap();
     let (summary, tests) = run("", 0);
     assert_eq!((&summary["verdict"], tests.len()), (&json!("no-tests"), 0));
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn node_runs_what_is_owed_and_every_new_test() {
+    let lab = Lab::new();
+    let repo = lab.repo("shop", &[("broken", "")]);
+    let write = |more: &str| {
+        let start = r#"import { describe, it, test } from "node:test";
+            import { readFileSync } from "node:fs";
+            const body = (name) => () => {
+                if (readFileSync("broken", "utf8").includes(name)) throw new Error(name);
+            };
+            test("adds", body("one"));
+            describe("cart", () => { it("adds", body("two")); it("sums", body("three")); });
+            test("outer", (t) => t.test("inner", body("four")));
+        "#;
+        repo.write("a.test.mjs", [start, more].concat());
+    };
+    let toki = lab.home("user").within(&repo);
+    let run = |broken: &str, status| {
+        repo.write("broken", broken);
+        let summary = toki.run("--json --failed run -- node --test").exited(status).json();
+        let names = toki.last_tests().into_iter().map(|test| test.replace("a.test.mjs ", ""));
+        (summary, Vec::from_iter(names))
+    };
+    write("");
+    assert_eq!(run("two", 1).1.len(), 5);
+    write(r#"describe("new", () => it("adds", body("five")));"#);
+    let (summary, tests) = run("one three", 0);
+    assert_eq!(tests, ["cart > adds", "new > adds", "outer", "outer > inner"]);
+    let left_out = json!([{ "suite": "a.test.mjs", "reason": "passed-before", "tests": 2 }]);
+    assert_eq!((&summary["partial"], &summary["notRun"]), (&json!(true), &left_out));
+
+    // A new namesake cannot be told from the test that has passed.
+    write(r#"test("adds", body("six"));"#);
+    assert_eq!(run("six", 4).0["verdict"], "incomplete");
+    run("six", 1);
+    // Any of a file's tests may be why it fails after its last.
+    write(r#"test("leaks", () => { process.exitCode = 1 });"#);
+    run("", 1);
+    run("", 1);
 }
 
 #[test]

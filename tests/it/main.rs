@@ -29,6 +29,7 @@ mod running;
 mod scheduling;
 mod seeds;
 mod setup;
+mod shards;
 mod shim;
 mod sources;
 mod stopping;

@@ -94,6 +94,23 @@ fn ctrl_c_ends_every_suite_and_shows_which_were_running() {
 }
 
 #[test]
+fn a_time_out_ends_every_suite_and_names_the_tests_that_hung() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    let suites = ["a", "b"].map(|name| controlled_suite(&repo, name));
+    let toki = lab.home("user").within(&repo);
+    toki.run("cargo test --no-run").succeeded();
+    let client = toki.spawn("--json --parallel --timeout 5s cargo test");
+    let runs = suites.each_ref().map(ControlledCommand::next_run);
+    let summary = client.finish().exited(124).json();
+    runs.into_iter().for_each(|run| run.wait_until_gone());
+    assert_eq!(
+        (&summary["verdict"], &summary["tests"]["missing"]),
+        (&json!("incomplete"), &json!(2))
+    );
+}
+
+#[test]
 fn a_suite_that_quits_or_aborts_is_no_pass_and_a_failed_build_starts_none() {
     let lab = Lab::new();
     let repo = lab.library("#[test] fn passes() {}");

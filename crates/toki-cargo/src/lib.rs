@@ -22,7 +22,7 @@ mod target;
 mod unit;
 mod variables;
 
-pub use toki_cargo_args::{CargoArgs, Subcommand};
+pub use toki_cargo_args::{CargoArgs, GivenOption, Subcommand};
 
 pub use self::{
     argument_files::expand_argument_files,

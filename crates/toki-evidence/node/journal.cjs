@@ -9,6 +9,9 @@ const { stringify } = JSON;
 const { from: bytesOf } = require("node:buffer").Buffer;
 const { toWellFormed } = String.prototype;
 
+/** The reason with which a test that `--failed` leaves out is skipped. */
+const LEFT_OUT = "passed before (toki --failed)";
+
 /**
  * @typedef {object} Test A test's result.
  * @property {"test"} kind
@@ -22,11 +25,13 @@ const { toWellFormed } = String.prototype;
 /**
  * From a file's own process, `finished`: its tests have all run, and it sent this many results for
  * each file that defines some. The rest is from the parent. `queued`: Node will run the file.
+ * `leftOut`: `--failed` kept the test from running.
  * `end`: the run is over after this many entries, with these results received for each file, and
  * with these files and names of tests that were queued and have no result.
  *
  * @typedef {Test
  *   | { kind: "queued", file: string }
+ *   | { kind: "leftOut", file: string, name: string }
  *   | { kind: "finished", file: string, sent: [string, number][] }
  *   | { kind: "end", entries: number, received: [string, number][], unreported: [string, string][] }
  * } Entry
@@ -112,4 +117,4 @@ function canonical(file = "(unknown)") {
   }
 }
 
-module.exports = { appender, canonical, claimRun, guarded };
+module.exports = { LEFT_OUT, appender, canonical, claimRun, guarded };

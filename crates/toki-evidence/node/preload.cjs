@@ -18,6 +18,7 @@ guarded(() => {
   } else if (process.env["NODE_TEST_CONTEXT"] && script !== undefined) {
     hideFromForks();
     countResults(canonical(script));
+    require("./passed.cjs").leaveOutPassed(canonical(script));
   }
 });
 

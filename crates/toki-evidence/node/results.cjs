@@ -4,7 +4,7 @@
 const { resolve } = require("node:path");
 const { inspect } = require("node:util");
 const { isLast } = require("./events.cjs");
-const { appender, canonical } = require("./journal.cjs");
+const { LEFT_OUT, appender, canonical } = require("./journal.cjs");
 
 const append = appender("results.jsonl");
 
@@ -96,11 +96,16 @@ class Results {
     if ((isFile(data) || data.details.type === "suite") && (!failed || explained)) {
       return;
     }
+    const name = [...this.names.slice(0, data.nesting), data.name].join(" > ");
+    if (skip === LEFT_OUT) {
+      this.write({ kind: "leftOut", file, name });
+      return;
+    }
     const printed = isFile(data) ? withoutOwnFrames(this.stderr.get(file) ?? "") : "";
     this.write({
       kind: "test",
       file,
-      name: isFile(data) ? "(file)" : [...this.names.slice(0, data.nesting), data.name].join(" > "),
+      name: isFile(data) ? "(file)" : name,
       outcome: failed ? "failed" : skipped ? "skipped" : "passed",
       durationUs: Math.max(0, Math.round(data.details.duration_ms * 1000)),
       ...(failed && { output: printed + describe(error?.cause ?? error) }),

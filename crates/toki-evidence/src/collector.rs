@@ -3,12 +3,12 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use toki_model::{
-    Command, Configuration, Evidence, Exit, Level, ObservedPasses, Operation, Result, RunDetails,
-    Stream, TestRun,
+    Code, Command, Configuration, Evidence, Exit, Level, Member, ObservedPasses, Operation,
+    Problem, Result, RunDetails, Stream, TestRun,
 };
 
 use crate::{
-    Run, Sink,
+    Run, ShardPlan, Sink,
     adapter::{Adapter, HookedCommand, TestCommand},
     cargo,
     diagnostics::Diagnostics,
@@ -42,7 +42,7 @@ impl Collector {
     /// Readies the hooks. It may ask the toolchain for its version, and starts nothing else.
     ///
     /// The only error is a command that may not run. If evidence cannot be had, the command is left
-    /// as it is, and its verdict will say why.
+    /// as it is, and its verdict will say why. A shard cannot be, since it would run every test.
     pub fn start(run: Run<'_>) -> Result<Self> {
         let operation = run.invocation.operation()?;
         let test_variables: Vec<(OsString, OsString)> =
@@ -81,18 +81,29 @@ impl Collector {
         let Some(TestCommand { configuration, hooked }) = prepared else { return Ok(collector) };
 
         let variables = Configuration::digest_variables(run.declared);
+        let shard = run.suites.shard.as_ref();
+        let only_builds = shard.is_some_and(|shard| shard.member == Member::Build);
         let conditions = TestRun {
             configuration: Configuration { variables, ..configuration },
             machine: machine::describe(),
-            selection: run.selection.cloned(),
+            selection: run.selection.filter(|_| !only_builds).cloned(),
             ..TestRun::default()
         };
-        let mut records = Records::new(conditions, redactor);
+        let mut records =
+            Records::new(conditions, redactor).of_shard(shard.and_then(ShardPlan::account));
         match hooked {
             Ok(HookedCommand { args, variables, adapter }) => {
                 collector.command.args = args;
                 collector.set_variables(variables);
                 collector.adapter = Some(adapter);
+            }
+            Err(gap) if shard.is_some() => {
+                let message = format!("the tests cannot be divided among shards: {gap}");
+                return Err(Problem::new(
+                    Code::InvalidRequest,
+                    message,
+                    "correct that, or run with --shards 1",
+                ));
             }
             Err(gap) => records.gap(gap),
         }

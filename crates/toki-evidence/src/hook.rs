@@ -15,6 +15,7 @@ mod log_pipe;
 mod nextest;
 mod owed;
 mod parallel;
+mod portion;
 mod rustdoc;
 mod settings;
 mod suite;

@@ -23,6 +23,7 @@ mod probe;
 mod records;
 mod run;
 mod selection;
+mod shard;
 
 pub use self::{
     collector::{Collected, Collector},
@@ -31,6 +32,7 @@ pub use self::{
     machine::describe as describe_machine,
     run::{Run, Sink, SuitePlan, suite_globs},
     selection::read_selection,
+    shard::ShardPlan,
 };
 
 /// Property tests draw the same cases on every run.

@@ -12,7 +12,9 @@ mod report;
 mod results;
 
 pub(crate) use self::{
-    arguments::{Arguments, MAX_FILTER_BYTES, Schedule, with_filters, without_output_options},
+    arguments::{
+        Arguments, MAX_FILTER_BYTES, MAX_LINE_BYTES, Schedule, with_filters, without_output_options,
+    },
     failures::Failures,
     listing::{Listing, has_listing_footer, printed_names},
     log::{LogLine, listed_name, split_doctest},

@@ -3,9 +3,12 @@
 mod files;
 mod options;
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
-use toki_model::{Configuration, Exit};
+use toki_model::{Configuration, Exit, PastSuite};
 
 use self::{files::Files, options::Options};
 use crate::{
@@ -17,9 +20,10 @@ use crate::{
     records::{Gap, Records},
 };
 
-const SCRIPTS: [(&str, &str); 4] = [
+const SCRIPTS: [(&str, &str); 5] = [
     ("events.cjs", include_str!("../node/events.cjs")),
     ("journal.cjs", include_str!("../node/journal.cjs")),
+    ("passed.cjs", include_str!("../node/passed.cjs")),
     ("preload.cjs", include_str!("../node/preload.cjs")),
     ("results.cjs", include_str!("../node/results.cjs")),
 ];
@@ -58,12 +62,18 @@ fn add_hooks(run: &Run<'_>, version: &str, redactor: &Redactor) -> Result<Hooked
     if options.has("experimental-policy") {
         return Err("results need a preloaded script, which Node's policy would refuse".to_owned());
     }
+    // Windows would give a `\\?\` path, which Node does not use.
+    let root = if cfg!(windows) { None } else { run.root.canonicalize().ok() };
+    let root = root.unwrap_or_else(|| run.root.to_owned());
     // Node leaves what is in a folder of this name out of its coverage report.
     let folder = run.scratch.join("node_modules");
     let journals = JOURNALS.map(|name| Journal::at(folder.join(name)));
     fs::create_dir(&folder)
         .and_then(|()| {
             SCRIPTS.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
+        })
+        .and_then(|()| {
+            fs::write(folder.join("passed.json"), serde_json::to_vec(&passed(run, &root))?)
         })
         .and_then(|()| journals.iter().try_for_each(Journal::create))
         .map_err(|error| run.cannot_set_up_hooks(&error))?;
@@ -76,11 +86,22 @@ fn add_hooks(run: &Run<'_>, version: &str, redactor: &Redactor) -> Result<Hooked
     }
     let args = &run.invocation.command().args;
 
-    // Windows would give a `\\?\` path, which Node does not use.
-    let root = if cfg!(windows) { None } else { run.root.canonicalize().ok() };
-    let root = root.unwrap_or_else(|| run.root.to_owned());
     let adapter = Box::new(NodeTest { root, redactor: redactor.clone(), journals });
     Ok(HookedCommand { args: [ours, args.clone()].concat(), variables: Vec::new(), adapter })
+}
+
+/// Returns each file's path, with the tests that `--failed` may leave out of it. A test that had
+/// subtests is not among them, since it may have more by now.
+fn passed<'a>(run: &Run<'a>, root: &Path) -> Vec<(String, Vec<&'a str>)> {
+    let suites = run.suites.history.suites.iter().filter(|(file, _)| !run.requires_test_of(file));
+    let of_file = |(file, past): (&String, &'a PastSuite)| {
+        let is_leaf = |name: &&str| !past.passed.has_prefix(&format!("{name} > "));
+        (
+            root.join(file).to_string_lossy().into_owned(),
+            past.passed.unique_names().filter(is_leaf).collect(),
+        )
+    };
+    suites.map(of_file).collect()
 }
 
 impl Adapter for NodeTest {

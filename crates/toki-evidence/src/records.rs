@@ -1,10 +1,10 @@
 //! Assembles a run's records, keeping identities unique and output bounded.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use toki_model::{
-    Durations, JudgedBy, NotRun, NotRunReason, ObservedPasses, RunDetails, Suite, SuiteDetails,
-    TestRecord, TestRun, abridge_output,
+    Durations, JudgedBy, NotRun, NotRunReason, ObservedPasses, Portion, RunDetails, ShardDetails,
+    Suite, SuiteDetails, TestRecord, TestRun, abridge_output,
 };
 
 use crate::output::{Excerpt, Redactor};
@@ -28,6 +28,8 @@ pub(crate) struct Records {
     suites: BTreeMap<String, SuiteDetails>,
     passes: ObservedPasses,
     is_parallel: bool,
+    /// None unless the run is one shard.
+    shard: Option<ShardDetails>,
     warnings: Vec<String>,
     output_bytes: usize,
     long_output_bytes: usize,
@@ -44,10 +46,23 @@ impl Records {
             suites: BTreeMap::new(),
             passes: ObservedPasses::default(),
             is_parallel: false,
+            shard: None,
             warnings: Vec::new(),
             output_bytes: 0,
             long_output_bytes: 0,
             redactor,
+        }
+    }
+
+    /// Makes these the records of one shard, if there is an `account` of it.
+    pub(crate) fn of_shard(self, account: Option<ShardDetails>) -> Self {
+        Self { shard: account, ..self }
+    }
+
+    /// Notes how much of a suite is this shard's.
+    pub(crate) fn portion(&mut self, suite: &str, portion: Portion) {
+        if let Some(account) = &mut self.shard {
+            account.add(suite.to_owned(), portion);
         }
     }
 
@@ -155,7 +170,8 @@ impl Records {
     }
 
     pub(crate) fn finish(mut self, details: &mut RunDetails) -> TestRun {
-        details.partial = self.not_run.iter().any(|it| it.reason != NotRunReason::FailFast);
+        details.partial = self.shard.is_some()
+            || self.not_run.iter().any(|it| it.reason != NotRunReason::FailFast);
         if details.partial {
             self.run.gaps.push(TestRun::PARTIAL.to_owned());
         }
@@ -167,6 +183,15 @@ impl Records {
 
         self.run.suites.retain(|suite| !suite.tests.is_empty());
         self.run.suites.iter_mut().for_each(|suite| number_duplicates(&mut suite.tests));
+        // A required test that is not here is another shard's, or missing from the merged run.
+        if let Some(mut selection) = self.run.selection.take_if(|_| self.shard.is_some()) {
+            let own = HashSet::<_>::from_iter(
+                self.run.records().map(|(suite, test)| (suite, &test.name)),
+            );
+            selection.tests.retain(|test| own.contains(&(test.suite.as_str(), &test.name)));
+            self.run.selection = Some(selection);
+        }
+        details.shard = self.shard;
         self.run
     }
 }

@@ -11,6 +11,8 @@ use toki_cargo::Invocation;
 use toki_contain::Mount;
 use toki_model::{Code, Digest, Environment, Problem, Result, Selection, Stream, SuiteHistory};
 
+use crate::ShardPlan;
+
 /// A command that is about to start. Every path is absolute and real, except in `environment`.
 #[derive(Clone, Copy)]
 pub struct Run<'a> {
@@ -85,8 +87,17 @@ pub struct SuitePlan {
     pub failed: bool,
     /// If suites are observed, and unchanged ones left out: the digest of the platform and the tools.
     pub changed: Option<Digest>,
+    /// The command's part in a sharded run, if it has one.
+    pub shard: Option<ShardPlan>,
     /// What earlier runs say of the suites.
     pub history: SuiteHistory,
+}
+
+impl SuitePlan {
+    /// Returns whether any test may be left out.
+    pub(crate) fn leaves_out(&self) -> bool {
+        self.failed || self.changed.is_some() || self.shard.is_some()
+    }
 }
 
 /// Compiles globs of suites' names, in which `*` also matches `/` and `::`.

@@ -1,19 +1,18 @@
 //! Admits requests to the queue. Submitting the same idempotency key twice gives the same request.
-//!
-//! In SQL, `needs` is a request's requirements, `share` is the id of its fair queue, `lap` is its
-//! round there, and `attended_until` is the deadline for its client's next heartbeat.
 
 use toki_model::{
-    FullRequirements, GitSource, IdempotencyKey, Problem, RequestId, RequestOptions, Result,
-    Source, Subject, Timestamp, WithOptions,
+    Code, FullRequirements, GitSource, IdempotencyKey, Problem, RequestId, RequestOptions, Result,
+    Source, Subject, Timestamp,
 };
 use toki_wire::Submission;
 
 use crate::{
-    Dispatch, Ledger, SharedWorkerIndex, lifecycle, packs, placement,
-    queue::{self, QueueTotals},
+    Dispatch, Ledger, SharedWorkerIndex, groups,
+    insertion::NewRequest,
+    lifecycle, packs, placement,
+    queue::QueueTotals,
     requests::{StoredRequest, find_by_key},
-    sql::{Json, Transaction},
+    sql::Transaction,
 };
 
 /// The result of submitting a request.
@@ -40,6 +39,14 @@ impl Ledger {
     ) -> Result<(Admission, Vec<Dispatch>)> {
         let Submission { key, request, origin, pack, attach, silent: _ } = submission;
         let requirements = request.admit_with(options)?;
+        if options.member.is_some() {
+            let message = "the options name a `member`, which only the coordinator sets";
+            return Err(Problem::new(Code::InvalidRequest, message, "give `shards` alone"));
+        }
+        if options.is_group() {
+            // The partition is made from history, which must hold the run that has just ended.
+            _ = self.index_receipts();
+        }
         let store = |tx: &mut Transaction<'_>| {
             if let Some(id) = find_by_key(tx, subject, key, request.digest_with(options))? {
                 return Ok(Admission::Accepted(id));
@@ -86,45 +93,21 @@ impl Ledger {
         mut requirements: FullRequirements,
         client_deadline: Option<Timestamp>,
     ) -> Result<RequestId> {
-        let StoredRequest { subject, origin, chain, submitted_at, request, options } =
-            stored_request;
-        let digest = request.digest_with(options);
+        let StoredRequest { subject, submitted_at, request, options, .. } = stored_request;
         let totals = QueueTotals::read(tx, subject)?;
         totals.check_room(&self.policy, subject)?;
         let refusal = self.place(tx, &mut requirements, *submitted_at)?;
-        let slot = totals.enter(tx, subject, &requirements, origin.checkout)?;
-        let id = RequestId::from_bits(tx.random());
-        let inserted = tx.first::<()>(
-            "INSERT INTO requests (id, subject, idempotency, digest, checkout, origin, chain, submitted_at,
-                                   needs, queued_at, state, queue_deadline, body, share, lap, attended_until)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $8, 'queued', $10, $11, $12, $13, $14)
-             ON CONFLICT (subject, idempotency) DO NOTHING RETURNING 1",
-            &[
-                &id,
-                subject,
-                key,
-                &digest,
-                &origin.checkout,
-                &Json(WithOptions { base: origin, options: options.clone() }),
-                &Json(chain),
-                submitted_at,
-                &Json(&requirements),
-                &(*submitted_at + request.queue_timeout()),
-                &Json(WithOptions { base: request, options: options.essential() }),
-                &slot.queue_id,
-                &slot.round,
-                &client_deadline,
-            ],
-        )?;
-        if inserted.is_none() {
-            queue::leave(tx, &slot.queue_id)?;
-            let winner = find_by_key(tx, subject, key, digest)?;
-            return winner.ok_or_else(|| {
+        let (stored, requirements) = (stored_request, &requirements);
+        let new = NewRequest { key, stored, requirements, client_deadline, group: None };
+        let Some(id) = new.insert(tx, &totals)? else {
+            return find_by_key(tx, subject, key, request.digest_with(options))?.ok_or_else(|| {
                 Problem::internal("an idempotency key is taken, but its request cannot be found")
             });
-        }
-        if let Some(why) = refusal {
-            lifecycle::refuse(tx, &id, why)?;
+        };
+        match refusal {
+            Some(why) => lifecycle::refuse(tx, &id, why)?,
+            None if options.is_group() => groups::start(tx, &id)?,
+            None => {}
         }
         Ok(id)
     }

@@ -11,9 +11,9 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 use toki_model::{
-    Affinity, AttemptId, AttemptState, DelayQueue, Digest, FairQueue, Fence, FullProfile,
-    FullRequirements, LeaseId, LeaseTerms, Problem, Project, ProjectCosts, Request, RequestId,
-    Result, RunCosts, Timestamp, WarmWorkspace, WithOptions, WorkerChoice, WorkerName,
+    Affinity, AttemptState, DelayQueue, Digest, FairQueue, Fence, FullProfile, FullRequirements,
+    LeaseId, LeaseTerms, Problem, Project, ProjectCosts, Request, RequestId, Result, RunCosts,
+    Timestamp, WarmWorkspace, WithOptions, WorkerChoice, WorkerName,
 };
 use toki_wire::Assignment;
 
@@ -220,6 +220,7 @@ impl<'a> DispatchPass<'a> {
             };
             if choice.affinity == Affinity::Cold
                 && ideal.is_some()
+                && !requirements.details.is_shard
                 && self.should_wait(tx, &head, requirements)?
             {
                 self.skipped += 1;
@@ -279,7 +280,15 @@ impl<'a> DispatchPass<'a> {
     ) -> Result<OfferResult> {
         let (random, terms) = (tx.random(), self.ledger.terms(tx, &session));
         let granted = lifecycle::update(tx, &id, |lifecycle, now| {
-            Some((lifecycle.dispatch(attempt_id(now, random), worker.clone(), terms, now)?, now))
+            Some((
+                lifecycle.dispatch(
+                    lifecycle::attempt_id(now, random),
+                    worker.clone(),
+                    terms,
+                    now,
+                )?,
+                now,
+            ))
         })?;
         let Some((fence, now)) = granted else { return Ok(OfferResult::Skipped) };
         let waited = now.since(queued_at);
@@ -374,15 +383,6 @@ fn set_idle(workers: &SharedWorkerIndex, session: &Session, is_idle: bool) {
     if workers.handle(&session.worker) == Some(session) {
         workers.set_idle(&session.worker, is_idle);
     }
-}
-
-/// Makes an attempt id from the current second and 64 random bits.
-///
-/// The time comes first so that the indexes of attempts, logs and receipts grow at their ends, and
-/// writes do not get slower as history grows.
-fn attempt_id(now: Timestamp, random: u128) -> AttemptId {
-    let second = u128::from(now.0.unsigned_abs() / 1000);
-    AttemptId::from_bits(second << 64 | random >> 64)
 }
 
 /// Pins the request's toolchain, so that every later attempt must use the same one. The caller

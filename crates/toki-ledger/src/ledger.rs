@@ -101,6 +101,7 @@ impl Ledger {
     ) -> Result<T> {
         let mut tx = Transaction::begin(&*self.database, Access::Write, &*self.environment)?;
         let value = work(&mut tx)?;
+        Self::settle_groups(&mut tx)?;
         let changed_requests = std::mem::take(&mut tx.changed_requests);
         let events = std::mem::take(&mut tx.events);
         let committed = tx.commit();

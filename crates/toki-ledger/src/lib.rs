@@ -6,7 +6,7 @@
 //! Each operation is written once for both databases, and has the same shape: lock the row, *then*
 //! read the clock, apply a pure rule of [`toki_model::Lifecycle`], and write. Each is safe to
 //! repeat, because a commit that timed out may have succeeded. Locks are taken in one order:
-//! dispatch, session, request, fair queue, a project's history.
+//! dispatch, session, request, fair queue, a project's history, and last the request's group.
 //!
 //! Operations block, so call them from a thread that may block. Those documented as a *point read*
 //! read only a few rows, and unless the ledger [is shared](Ledger::is_shared) never wait for a disk
@@ -25,7 +25,9 @@ mod dispatch;
 mod drains;
 mod environment;
 mod events;
+mod groups;
 mod history;
+mod insertion;
 mod ledger;
 mod lifecycle;
 mod logs;

@@ -1,16 +1,17 @@
 //! Loads and stores a request's [`Lifecycle`]. Every change of a request's state passes through
 //! here.
 //!
-//! In SQL, `queue_id` is the id of a request's fair queue.
+//! In SQL, `share` is the id of a request's fair queue, which a group lacks, and `parent` is a
+//! member's group.
 
 use toki_model::{
-    Attempt, AttemptId, Lease, Lifecycle, Problem, RequestId, RequestState, Result, Timestamp,
-    WorkerName,
+    Attempt, AttemptId, Digest, Lease, Lifecycle, Problem, RequestId, RequestState, Result,
+    Timestamp, WorkerName,
 };
 
 use crate::{
     LedgerEvent, publication, queue,
-    requests::not_found,
+    requests::{StoredRequest, not_found},
     sql::{FromRow, Json, Row, Transaction},
 };
 
@@ -36,6 +37,9 @@ pub(crate) fn update<T>(
     let now = tx.now()?;
 
     let mut lifecycle = stored.clone();
+    if lifecycle.state == RequestState::Queued && now >= lifecycle.queue_deadline {
+        lifecycle.queue_deadline = lifecycle.queue_deadline.max(member_deadline(tx, id, now)?);
+    }
     lifecycle.catch_up(now);
     let caught_up = lifecycle.clone();
     let value = rule(&mut lifecycle, now);
@@ -43,6 +47,27 @@ pub(crate) fn update<T>(
     store(tx, id, &stored, &caught_up, now)?;
     store(tx, id, &caught_up, &lifecycle, now)?;
     Ok(value)
+}
+
+/// Returns the earliest time at which a group's member may expire. Its wait counts from when the
+/// other members last had a worker, since it may be waiting for that very worker.
+fn member_deadline(tx: &mut Transaction<'_>, id: &RequestId, now: Timestamp) -> Result<Timestamp> {
+    let last_served: Option<Timestamp> = tx.one(
+        "SELECT max(coalesce(ended_at, $2)) FROM requests JOIN attempts ON attempts.id = attempt
+         WHERE parent = (SELECT parent FROM requests WHERE id = $1) AND requests.id <> $1",
+        &[id, &now],
+    )?;
+    let Some(last_served) = last_served else { return Ok(Timestamp::default()) };
+    Ok(last_served + StoredRequest::load(tx, id)?.request.queue_timeout())
+}
+
+/// Makes an attempt id from the current second and 64 random bits.
+///
+/// The time comes first so that the indexes of attempts, logs and receipts grow at their ends, and
+/// writes do not get slower as history grows.
+pub(crate) fn attempt_id(now: Timestamp, random: u128) -> AttemptId {
+    let second = u128::from(now.0.unsigned_abs() / 1000);
+    AttemptId::from_bits(second << 64 | random >> 64)
 }
 
 /// Ends the request as refused, for the reason `why`.
@@ -118,12 +143,12 @@ fn store(
         }
         return tx.run("UPDATE requests SET lease_deadline = $2 WHERE id = $1", &[id, &deadline]);
     }
-    tx.run(
+    let (queue_id, group): (Option<Digest>, Option<RequestId>) = tx.one(
         "UPDATE requests SET state = $2, problem = $3, epoch = $4, queue_deadline = $5,
              false_starts = $6, retries = $7, attempt = $8, lease = $9, lease_epoch = $10,
              lease_holder = $11, lease_deadline = $12, lease_worker = $13,
              attended_until = CASE WHEN $2 IN ('queued', 'running', 'indeterminate') THEN attended_until END
-         WHERE id = $1",
+         WHERE id = $1 RETURNING share, parent",
         &[
             id,
             state,
@@ -140,18 +165,22 @@ fn store(
             &lease.and(attempt).map(|attempt| &attempt.worker),
         ],
     )?;
-    match [before.state, *state].map(|state| state == RequestState::Queued) {
-        [false, true] => queue::reenter(tx, id, true)?,
-        [true, false] => {
-            let queue_id = tx.one("SELECT share FROM requests WHERE id = $1", &[id])?;
-            queue::leave(tx, &queue_id)?;
-        }
+    match (queue_id, [before.state, *state].map(|state| state == RequestState::Queued)) {
+        (Some(_), [false, true]) => queue::reenter(tx, id, true)?,
+        (Some(queue_id), [true, false]) => queue::leave(tx, &queue_id)?,
         _ => {}
     }
+    let (is_group, is_member) = (queue_id.is_none(), group.is_some());
     tx.changed_requests.push(id.clone());
-    tx.events.extend(LedgerEvent::between(before, after));
+    tx.changed_requests.extend(group.clone());
+    tx.changed_groups.extend(group.or_else(|| is_group.then(|| id.clone())));
+    // A sharded run ends once, and its leases are its members'.
+    tx.events.extend(LedgerEvent::between(before, after).filter(|event| match event {
+        LedgerEvent::Ended(_) => !is_member,
+        _ => !is_group,
+    }));
     match problem {
-        Some(problem) if state.is_final() && !before.state.is_final() => {
+        Some(problem) if state.is_final() && !before.state.is_final() && !is_member => {
             publication::export_terminal(tx, id, *state, problem, now)
         }
         _ => Ok(()),

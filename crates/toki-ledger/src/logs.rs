@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use toki_model::{AttemptId, Code, Digest, Problem, Result, Timestamp};
+use toki_model::{AttemptId, Code, Digest, Problem, RequestId, Result, Timestamp};
 
 use crate::{
     Ledger, blobs,
@@ -64,6 +64,15 @@ impl FromRow for LogSegment {
 /// Returns the number of bytes stored of the attempt's log.
 pub(crate) fn length(tx: &mut Transaction<'_>, attempt: &AttemptId) -> Result<u64> {
     tx.one("SELECT log_length FROM attempts WHERE id = $1", &[attempt])
+}
+
+/// Returns the number of bytes stored of a group's log, which is its members' latest logs in turn.
+pub(crate) fn length_of_group(tx: &mut Transaction<'_>, group: &RequestId) -> Result<u64> {
+    tx.one(
+        "SELECT CAST(coalesce(sum(log_length), 0) AS BIGINT)
+         FROM requests JOIN attempts ON attempts.id = attempt WHERE parent = $1",
+        &[group],
+    )
 }
 
 /// Stores the segment if it extends the log without leaving a gap. Returns the log's length.

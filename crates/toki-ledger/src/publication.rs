@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Publishes the receipt of a completed request, stores its result, and queues its tests for
-/// history.
+/// history. A group's member gets a receipt, but only the group is in the outbox and in history.
 pub(crate) fn export_execution(
     tx: &mut Transaction<'_>,
     id: &RequestId,
@@ -42,7 +42,10 @@ pub(crate) fn export_execution(
         command,
         publish: millis(now.since(finished.began_at.unwrap_or(now))).saturating_sub(command),
     };
-    tx.events.push(LedgerEvent::Published(timings_ms));
+    let (is_group, is_member) =
+        (stored_request.options.is_group(), stored_request.options.member.is_some());
+    let log_length =
+        if is_group { logs::length_of_group(tx, id)? } else { logs::length(tx, &finished.id)? };
     let payload = ExecutionPayload {
         schema: Schema::Execution,
         version: PAYLOAD_VERSION.to_owned(),
@@ -66,21 +69,24 @@ pub(crate) fn export_execution(
         changed_files: execution.changed_files.clone(),
         artifacts: execution.artifacts.clone(),
         artifacts_problem: execution.artifacts_problem.clone(),
-        log: LogLink {
-            href: format!("/v1/requests/{id}/events"),
-            bytes: logs::length(tx, &finished.id)?,
-        },
+        log: LogLink { href: format!("/v1/requests/{id}/events"), bytes: log_length },
         timings_ms,
         trust: Trust::Observational,
     };
     let payload = FullReceipt { base: payload, details: execution.details.clone() };
-    blobs::claim_files(tx, execution, now)?;
-    export(tx, id, Schema::Execution, Some(&payload.receipt), &payload, now)?;
-    if payload.evidence.run.is_some() {
-        history::enqueue(tx, id)?;
+    store(tx, id, Schema::Execution, Some(&payload.receipt), &payload)?;
+    if !is_group {
+        tx.events.push(LedgerEvent::Published(timings_ms));
+        blobs::claim_files(tx, execution, now)?;
         suites::passes::store(tx, &payload, &execution.passes)?;
+        workspaces::update_costs(tx, &stored_request.request, execution)?;
     }
-    workspaces::update_costs(tx, &stored_request.request, execution)?;
+    if !is_member {
+        add_to_outbox(tx, id, now)?;
+        if payload.evidence.run.is_some() {
+            history::enqueue(tx, id)?;
+        }
+    }
     tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result(&payload))])
 }
 
@@ -111,7 +117,8 @@ pub(crate) fn export_terminal(
         attempts: requests::attempts(tx, id)?,
         trust: Trust::Observational,
     };
-    export(tx, id, Schema::Terminal, None, &payload, now)
+    store(tx, id, Schema::Terminal, None, &payload)?;
+    add_to_outbox(tx, id, now)
 }
 
 /// Returns whether the request has published a payload.
@@ -119,19 +126,27 @@ pub(crate) fn is_exported(tx: &mut Transaction<'_>, id: &RequestId) -> Result<bo
     Ok(tx.first::<()>("SELECT 1 FROM payloads WHERE request = $1", &[id])?.is_some())
 }
 
-/// Inserts the payload and its outbox entry. A second payload for the request violates a primary
-/// key, which fails the whole transaction.
-fn export(
+/// Returns the request's receipt, if it has one.
+pub(crate) fn receipt(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Option<FullReceipt>> {
+    let sql = "SELECT bytes FROM payloads WHERE request = $1 AND receipt IS NOT NULL";
+    tx.first::<Vec<u8>>(sql, &[id])?.map(|bytes| FullReceipt::read(&bytes)).transpose()
+}
+
+/// Inserts the payload. A second one for the request violates a primary key, which fails the whole
+/// transaction.
+fn store(
     tx: &mut Transaction<'_>,
     id: &RequestId,
     kind: Schema,
     receipt: Option<&ReceiptId>,
     payload: &impl Serialize,
-    now: Timestamp,
 ) -> Result<()> {
     let bytes = serde_json::to_vec(payload).map_err(Problem::internal)?;
     let insert = "INSERT INTO payloads (request, kind, receipt, bytes) VALUES ($1, $2, $3, $4)";
-    tx.run(insert, &[id, &kind, &receipt, &bytes])?;
+    tx.run(insert, &[id, &kind, &receipt, &bytes])
+}
+
+fn add_to_outbox(tx: &mut Transaction<'_>, id: &RequestId, now: Timestamp) -> Result<()> {
     let insert = "INSERT INTO outbox (id, request, published_at) VALUES ($1, $2, $3)";
     tx.run(insert, &[&EntryId::from(id), id, &now])
 }

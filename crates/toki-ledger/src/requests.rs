@@ -5,8 +5,8 @@
 //! release fails on them, so that it cannot run the request without them.
 
 use toki_model::{
-    Attempt, Code, Digest, FullRequirements, IdempotencyKey, Problem, Request, RequestId,
-    RequestOptions, Result, Subject, Timestamp, WithOptions,
+    Attempt, Code, Digest, FullRequirements, IdempotencyKey, Member, Partition, Problem, Request,
+    RequestId, RequestOptions, Result, Subject, Timestamp, WithOptions,
 };
 use toki_wire::Origin;
 
@@ -26,11 +26,21 @@ pub(crate) struct StoredRequest {
 
 impl StoredRequest {
     pub(crate) fn load(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Self> {
+        Self::find(tx, id)?.ok_or_else(|| not_found(id))
+    }
+
+    /// Returns the request, unless it has been deleted.
+    pub(crate) fn find(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Option<Self>> {
         tx.first(
             "SELECT subject, origin, chain, submitted_at, body FROM requests WHERE id = $1",
             &[id],
-        )?
-        .ok_or_else(|| not_found(id))
+        )
+    }
+
+    /// Returns whether both run the same command in the same folder of one project.
+    pub(crate) fn has_same_command(&self, other: &Self) -> bool {
+        let (a, b) = (&self.request, &other.request);
+        (&a.project, &a.command, &a.directory) == (&b.project, &b.command, &b.directory)
     }
 }
 
@@ -73,6 +83,35 @@ pub(crate) fn find_by_key(
 /// pinned.
 pub(crate) fn requirements(tx: &mut Transaction<'_>, id: &RequestId) -> Result<FullRequirements> {
     tx.one("SELECT needs FROM requests WHERE id = $1", &[id]).map(|Json(requirements)| requirements)
+}
+
+/// Returns whether the request is a group, which is the only kind that is in no fair queue.
+pub(crate) fn is_group(tx: &mut Transaction<'_>, id: &RequestId) -> Result<bool> {
+    Ok(tx.first::<()>("SELECT 1 FROM requests WHERE id = $1 AND share IS NULL", &[id])?.is_some())
+}
+
+/// Returns the group that the request is a member of, or else the request itself.
+pub(crate) fn whole_run(tx: &mut Transaction<'_>, id: &RequestId) -> Result<RequestId> {
+    let sql = "SELECT coalesce(parent, id) FROM requests WHERE id = $1";
+    tx.first(sql, &[id])?.ok_or_else(|| not_found(id))
+}
+
+/// Returns a group's members, its build first. Any other request has none.
+pub(crate) fn members(
+    tx: &mut Transaction<'_>,
+    group: &RequestId,
+) -> Result<Vec<(Member, RequestId)>> {
+    let rows: Vec<(Json<WithOptions<Origin>>, _)> =
+        tx.all("SELECT origin, id FROM requests WHERE parent = $1 ORDER BY seq", &[group])?;
+    Ok(rows
+        .into_iter()
+        .filter_map(|(Json(origin), id)| Some((origin.options.member?, id)))
+        .collect())
+}
+
+/// Returns the partition of a group that has members.
+pub(crate) fn partition(tx: &mut Transaction<'_>, group: &RequestId) -> Result<Partition> {
+    tx.one("SELECT test_partition FROM requests WHERE id = $1", &[group]).map(|Json(it)| it)
 }
 
 /// Returns the request's attempts, oldest first.

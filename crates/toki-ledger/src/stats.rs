@@ -32,7 +32,8 @@ impl Ledger {
         self.read(|tx| {
             let now = tx.now()?;
             let queues = tx.all(
-                "SELECT needs, count(*), min(queued_at) FROM requests WHERE state = 'queued' GROUP BY needs",
+                "SELECT needs, count(*), min(queued_at) FROM requests
+                 WHERE state = 'queued' AND share IS NOT NULL GROUP BY needs",
                 &[],
             )?;
             let queue = |(Json::<Requirements>(requirements), length, oldest)| {

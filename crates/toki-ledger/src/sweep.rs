@@ -5,7 +5,7 @@
 
 use toki_model::{Code, Problem, RequestId, Result, Timestamp, WorkerName};
 
-use crate::{Ledger, audit, lifecycle, placement, queue, sql::Transaction, workspaces};
+use crate::{Ledger, audit, groups, lifecycle, placement, queue, sql::Transaction, workspaces};
 
 impl Ledger {
     /// Expires overdue leases and queued requests, cancels requests whose client has gone, and ages
@@ -56,6 +56,7 @@ impl Ledger {
         id: &RequestId,
         now: Timestamp,
     ) -> Result<()> {
+        groups::lock_members(tx, id)?;
         let sql = "UPDATE requests SET attended_until = NULL WHERE id = $1 AND attended_until <= $2 RETURNING 1";
         if tx.first::<()>(sql, &[id, &now])?.is_none() {
             return Ok(());

@@ -4,13 +4,15 @@
 //! `needs` holds a request's [`Requirements`].
 
 use toki_model::{
-    Attempt, AttemptId, Code, Extended, FullSummary, Problem, RequestId, RequestState,
-    Requirements, Result, RunDetails, RunResult, Summary, WorkerName, millis,
+    Attempt, AttemptId, Code, Extended, FullSummary, Lifecycle, Member, Problem, RequestId,
+    RequestState, Requirements, Result, RunDetails, RunResult, Summary, WorkerName, millis,
 };
-use toki_wire::{ListQuery, Progress};
+use toki_wire::{Cursor, ListQuery, Progress};
 
 use crate::{
-    Ledger, lifecycle, logs, queue,
+    Ledger,
+    groups::follow::MemberCursor,
+    lifecycle, logs, queue,
     requests::{self, StoredRequest},
     sql::{Json, Transaction},
 };
@@ -27,6 +29,12 @@ pub struct FollowState {
     pub log_length: u64,
     /// Whether the follower can stop, because there is nothing more to wait for.
     pub settled: bool,
+    /// The request's own latest attempt.
+    pub latest_attempt: Option<AttemptId>,
+    /// Whether it is a group, so that `progress` names the attempt of one of its members.
+    pub is_group: bool,
+    /// Whether the follower should ask again as soon as it has read that attempt's log.
+    pub has_next_log: bool,
 }
 
 impl Ledger {
@@ -60,7 +68,13 @@ impl Ledger {
         self.read(|tx| requests::attempts(tx, id))
     }
 
-    /// Returns the summaries of the requests that match the query, newest first.
+    /// Returns a group's members, its build first. Any other request has none.
+    pub fn members(&self, id: &RequestId) -> Result<Vec<(Member, RequestId)>> {
+        self.read(|tx| requests::members(tx, id))
+    }
+
+    /// Returns the summaries of the requests that match the query, newest first. A group's members
+    /// are left out.
     pub fn list(
         &self,
         ListQuery { limit, state, checkout }: &ListQuery,
@@ -69,19 +83,19 @@ impl Ledger {
         self.read(|tx| {
             let ids: Vec<RequestId> = match (checkout, state) {
                 (None, None) => {
-                    tx.all("SELECT id FROM requests ORDER BY seq DESC LIMIT $1", &[&limit])
+                    tx.all("SELECT id FROM requests WHERE parent IS NULL ORDER BY seq DESC LIMIT $1", &[&limit])
                 }
                 (None, Some(RequestState::Completed)) => tx.all(
-                    "SELECT id FROM requests WHERE state = 'completed' ORDER BY seq DESC LIMIT $1",
+                    "SELECT id FROM requests WHERE state = 'completed' AND parent IS NULL ORDER BY seq DESC LIMIT $1",
                     &[&limit],
                 ),
                 (None, Some(state)) => tx.all(
-                    "SELECT id FROM requests WHERE state = $1 AND state <> 'completed'
+                    "SELECT id FROM requests WHERE state = $1 AND state <> 'completed' AND parent IS NULL
                      ORDER BY seq DESC LIMIT $2",
                     &[state, &limit],
                 ),
                 (Some(checkout), _) => tx.all(
-                    "SELECT id FROM requests WHERE checkout = $3 AND state = coalesce($1, state)
+                    "SELECT id FROM requests WHERE checkout = $3 AND state = coalesce($1, state) AND parent IS NULL
                      ORDER BY seq DESC LIMIT $2",
                     &[state, &limit, checkout],
                 ),
@@ -103,28 +117,45 @@ impl Ledger {
         self.read(|tx| tx.all(sql, &[]))
     }
 
-    /// Returns the request's current progress, for a follower. This is a point read.
-    pub fn follow_state(&self, id: &RequestId) -> Result<FollowState> {
+    /// Returns the request's current progress, for a follower that has read up to `cursor`. This is
+    /// a point read.
+    pub fn follow_state(&self, id: &RequestId, cursor: &Cursor) -> Result<FollowState> {
         self.point_read(|tx| {
-            let lifecycle = lifecycle::load(tx, id)?;
-            let queued = lifecycle.state == RequestState::Queued;
-            // A queued request's last attempt was abandoned, and so was its log.
-            let attempt = lifecycle.attempt.as_ref().filter(|_| !queued);
+            let (lifecycle, now) = (lifecycle::load(tx, id)?, tx.now()?);
+            let is_settled = |it: &Lifecycle| it.is_settled(self.policy.follower_timeout, now);
+            let latest_attempt = lifecycle.attempt.as_ref().map(|attempt| attempt.id.clone());
+            let (state, is_group) = (lifecycle.state, requests::is_group(tx, id)?);
+            let MemberCursor { members, attempt, has_next } = if is_group {
+                MemberCursor::find(tx, id, cursor, is_settled)?
+            } else {
+                // A queued request's last attempt was abandoned, and so was its log.
+                let attempt = latest_attempt.clone().filter(|_| state != RequestState::Queued);
+                MemberCursor { members: vec![(id.clone(), lifecycle)], attempt, has_next: false }
+            };
+
+            let queued = members.iter().find(|(_, it)| it.state == RequestState::Queued);
+            let position = match queued.filter(|_| state == RequestState::Queued) {
+                Some((first, _)) => queue::position(tx, first)?,
+                None => None,
+            };
+            let leased = members.iter().filter(|(_, it)| it.lease.is_some());
+            let mut leased = leased.filter_map(|(_, it)| it.attempt.as_ref());
+            let worker =
+                leased.find(|it| Some(&it.id) == attempt.as_ref()).map(|it| it.worker.clone());
             Ok(FollowState {
+                log_length: attempt.as_ref().map_or(Ok(0), |attempt| logs::length(tx, attempt))?,
+                settled: !has_next && members.iter().all(|(_, it)| is_settled(it)),
+                latest_attempt,
+                is_group,
+                has_next_log: has_next,
                 progress: Progress {
                     request: id.clone(),
-                    state: lifecycle.state,
-                    position: if queued { queue::position(tx, id)? } else { None },
-                    attempt: attempt.map(|attempt| attempt.id.clone()),
-                    worker: lifecycle
-                        .lease
-                        .as_ref()
-                        .and(attempt)
-                        .map(|attempt| attempt.worker.clone()),
+                    state,
+                    position,
+                    attempt,
+                    worker,
                     attend_every_ms: millis(self.policy.heartbeat_interval()),
                 },
-                log_length: attempt.map_or(Ok(0), |attempt| logs::length(tx, &attempt.id))?,
-                settled: lifecycle.is_settled(self.policy.follower_timeout, tx.now()?),
             })
         })
     }
@@ -143,12 +174,18 @@ fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<FullSummary> {
          FROM requests WHERE id = $1",
         &[id],
     )?;
-    let StoredRequest { subject, submitted_at, request, origin, .. } = stored_request;
+    let StoredRequest { subject, submitted_at, request, origin, options, .. } = stored_request;
     let problem = lifecycle.problem.as_ref();
-    let Extended { base: result, details } = match result {
+    let Extended { base: result, mut details } = match result {
         Some(Json(result)) => result,
         None => RunResult { source: request.source.identity(), ..RunResult::default() }.into(),
     };
+    if options.is_group() {
+        let members = requests::members(tx, id)?.into_iter();
+        details.shards = members.filter(|it| it.0 != Member::Build).map(|it| it.1).collect();
+    } else if options.member.is_some() {
+        details.group = Some(requests::whole_run(tx, id)?);
+    }
     let base = Summary {
         request: id.clone(),
         state: lifecycle.state,
@@ -165,7 +202,9 @@ fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<FullSummary> {
         project: request.project,
         subject,
         submitted_at,
-        allow_no_tests: origin.allow_no_tests || details.has_left_out_passes(),
+        allow_no_tests: origin.allow_no_tests
+            || options.member.is_some()
+            || details.has_left_out_passes(),
     };
     Ok(FullSummary { base, details })
 }

@@ -174,7 +174,7 @@ impl MeasuredLedger {
     fn request(&mut self) -> Result<()> {
         self.last = admit(&self.ledger, fastrand::u32(..CHECKOUTS))?;
         self.ledger
-            .follow_state(&self.last)?
+            .follow_state(&self.last, &Default::default())?
             .progress
             .position
             .context("a request has no position")?;

@@ -19,6 +19,7 @@ const PLAIN_SUITES_SCHEME: &str = "toki.action.plain-suites/v1";
 /// The versions of the derivations that add the other options for suites.
 const SERIAL_SUITES_SCHEME: &str = "toki.action.serial-suites/v1";
 const SWITCHES_SCHEME: &str = "toki.action.switches/v1";
+const MEMBER_SCHEME: &str = "toki.action.member/v1";
 
 /// The inputs of an action key: everything that could alter a result.
 #[derive(Clone, Copy, Debug)]
@@ -88,6 +89,8 @@ impl Action<'_> {
         let key = extend_key(self.key(), WITHHOLDING_SCHEME, withheld.0.keys());
         let key = extend_key(key, PLAIN_SUITES_SCHEME, options.plain_suites.iter());
         let key = extend_key(key, SERIAL_SUITES_SCHEME, options.serial_suites.iter());
+        let member = options.member.zip(options.shards).map(|(it, all)| format!("{it} of {all}"));
+        let key = extend_key(key, MEMBER_SCHEME, member.iter());
         extend_key(key, SWITCHES_SCHEME, switches.iter())
     }
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    DiagnosticDetails, Digest, EvidenceDetails, Project, ReceiptId, RelativePath, TestId,
-    Timestamp, Tolerant, UnknownValue, text::words, tolerant,
+    DiagnosticDetails, Digest, EvidenceDetails, Project, ReceiptId, RelativePath, RequestId,
+    ShardDetails, TestId, Timestamp, Tolerant, UnknownValue, text::words, tolerant,
 };
 
 /// The later fields of a summary and of a receipt. An older worker or coordinator gives none.
@@ -43,12 +43,24 @@ pub struct RunDetails {
     /// The milliseconds that `--parallel` would probably have saved, if that is much.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parallel_saving_ms: Option<u64>,
-    /// Whether `--failed` or `--changed` left anything out.
+    /// Whether `--failed` or `--changed` left anything out, or the request is one shard.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
     /// The suites that were left out, wholly or partly.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_run: Vec<NotRun>,
+    /// The requests of its shards, in order, once a sharded run has them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<RequestId>,
+    /// Only in a receipt: the receipts of those shards.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shard_receipts: Vec<ReceiptId>,
+    /// Only in a summary: the sharded run of which the request is a shard, or the build.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<RequestId>,
+    /// Only in a shard's receipt: which suites were its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<ShardDetails>,
     /// All that Toki warned of, or would have on a terminal.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
@@ -93,7 +105,7 @@ impl RunDetails {
         let durations = || self.suites.values().filter_map(|suite| suite.duration_ms);
         let (in_turn, longest) = (durations().sum::<u64>(), durations().max().unwrap_or(0));
         let saving = in_turn.saturating_sub(longest.max(cpu_ms / cores.max(1)));
-        let is_much = !self.parallel && saving >= LEAST_MS.max(in_turn / 3);
+        let is_much = !self.parallel && self.shard.is_none() && saving >= LEAST_MS.max(in_turn / 3);
         self.parallel_saving_ms = is_much.then_some(saving);
     }
 }
@@ -118,6 +130,15 @@ pub struct SuiteDetails {
     /// Why `--changed` cannot leave it out next time either, although it passed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why_unobserved: Option<String>,
+}
+
+impl SuiteDetails {
+    /// Adds how another shard's part of the suite ran.
+    pub(crate) fn add_part(&mut self, part: &Self) {
+        self.duration_ms = self.duration_ms.zip(part.duration_ms).map(|(a, b)| a.saturating_add(b));
+        self.failed |= part.failed;
+        self.filtered |= part.filtered;
+    }
 }
 
 impl Tolerant for RunDetails {

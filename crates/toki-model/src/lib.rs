@@ -34,6 +34,7 @@ mod request_state;
 mod role;
 mod scheduling;
 mod selector;
+mod shards;
 mod source;
 mod suites;
 mod summary;
@@ -85,6 +86,7 @@ pub use self::{
     role::{Identity, Role, Secret},
     scheduling::{Affinity, WarmWorkspace},
     selector::Selector,
+    shards::{MAX_SHARDS, Member, ShardDetails, SuitePart},
     source::{
         CHECKOUT_CONFIGURATION, ChangedFile, GitSource, Mount, ObjectFormat, ObjectId,
         PlacedSource, Provider, Source, SourceId,
@@ -102,7 +104,7 @@ pub use self::{
 pub use self::{
     action::*, code::*, command::*, digest::*, encoding::*, enum_shape::*, environment::*,
     evidence::*, history::*, id::*, lease::*, lifecycle::*, options::*, outcome::*, placement::*,
-    problem::*, scheduling::*, suites::*, tolerance::*,
+    problem::*, scheduling::*, shards::*, suites::*, tolerance::*,
 };
 
 /// Returns a configuration in which property tests draw the same cases on every run.

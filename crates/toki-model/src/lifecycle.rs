@@ -408,6 +408,7 @@ impl Lifecycle {
     }
 }
 
+mod group;
 mod restore;
 #[cfg(test)]
 mod tests;

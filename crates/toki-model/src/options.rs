@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use toki_cargo_args::CargoArgs;
 
 pub use self::with_options::WithOptions;
 use crate::{
-    Code, Command, Environment, Malformed, Operation, Problem, RelativePath, Result, VariableClass,
-    WorkspaceMode, inputs::is_absolute,
+    Code, Command, Environment, MAX_SHARDS, Malformed, Member, Operation, Problem, RelativePath,
+    Result, VariableClass, WorkspaceMode, inputs::is_absolute,
 };
 
 /// The protocol version that introduced `options`.
@@ -40,7 +41,7 @@ pub struct RequestOptions {
     /// Whether `cargo test` runs its test binaries and doctests at once.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub parallel: bool,
-    /// Globs of the suites that never overlap one another under `parallel`.
+    /// Globs of the suites that never overlap one another under `parallel` or `shards`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub serial_suites: BTreeSet<String>,
     /// Whether to leave out the tests that passed in the checkout's last run of the same command.
@@ -49,6 +50,13 @@ pub struct RequestOptions {
     /// Whether to leave out the suites that were observed to pass with the same inputs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub changed: bool,
+    /// The number of workers to spread the tests over, from 2 to 64.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shards: Option<u32>,
+    /// The request's job in a sharded run. Only the coordinator sets it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub member: Option<Member>,
 }
 
 impl RequestOptions {
@@ -60,7 +68,42 @@ impl RequestOptions {
     /// Returns whether these options need to know what earlier runs say of the suites.
     #[doc(hidden)]
     pub fn needs_suite_history(&self) -> bool {
-        self.parallel || self.failed || self.changed
+        self.parallel || self.failed || self.changed || self.member.is_some()
+    }
+
+    /// Returns whether the request is a sharded run as a whole, which no worker takes.
+    #[doc(hidden)]
+    pub fn is_group(&self) -> bool {
+        self.shards.is_some() && self.member.is_none()
+    }
+
+    /// Returns why this command's tests cannot be spread over workers, if they cannot.
+    #[doc(hidden)]
+    pub fn why_not_shardable(command: &Command) -> Option<String> {
+        if !matches!(command.operation(), Ok(Operation::CargoTest | Operation::CargoNextest)) {
+            return Some(format!("`{command}` is neither `cargo test` nor `cargo nextest run`"));
+        }
+        let args = CargoArgs::parse(command.args.clone());
+        let given = |options: &[&'static str]| options.iter().copied().find(|it| args.has(it));
+        let is_listing = |word: &&String| ["--list", "--help", "-h"].contains(&word.as_str());
+        let listing = args.trailing_words().iter().find(is_listing).map(String::as_str);
+        if let Some(option) = given(&["--no-run", "--help", "--unit-graph"]).or(listing) {
+            return Some(format!("a command with {option} runs no tests"));
+        }
+        given(&["--partition", "--rerun"]).map(|it| format!("nextest's {it} chooses tests itself"))
+    }
+
+    /// Refuses `shards` where it cannot apply.
+    pub(crate) fn check_shards(&self, command: &Command) -> Result<()> {
+        let Some(shards) = self.shards else { return Ok(()) };
+        let (message, hint) = if !(2..=MAX_SHARDS).contains(&shards) {
+            (format!("a run cannot have {shards} shards"), format!("give from 2 to {MAX_SHARDS}"))
+        } else if let Some(why) = Self::why_not_shardable(command) {
+            (format!("--shards cannot be used, since {why}"), "leave out --shards".to_owned())
+        } else {
+            return Ok(());
+        };
+        Err(Problem::new(Code::InvalidRequest, message, hint))
     }
 
     /// Returns the oldest protocol version that can carry these options; none if any can.

@@ -109,6 +109,9 @@ pub struct RequirementDetails {
     /// The protocol version that it must speak; any if absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub protocol: Option<u32>,
+    /// Whether it is a shard, which goes to a least busy machine and waits for no warm one.
+    #[serde(default, rename = "isShard", skip_serializing_if = "std::ops::Not::not")]
+    pub is_shard: bool,
 }
 
 /// The reason why a worker cannot take a request. A later variant means a closer match.

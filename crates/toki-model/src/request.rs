@@ -198,7 +198,9 @@ impl Request {
         let base = self.admit()?;
         options.check(&self.env)?;
         options.check_leaving_out(&self.command, self.workspace)?;
-        let details = RequirementDetails { protocol: options.essential().protocol() };
+        options.check_shards(&self.command)?;
+        let protocol = options.essential().protocol();
+        let details = RequirementDetails { protocol, is_shard: false };
         Ok(FullRequirements { base, details })
     }
 

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::passed::{EarlierRuns, PassedTests};
-use crate::{Digest, Digester, ReceiptId, tolerant};
+use crate::{Digest, Digester, Partition, ReceiptId, tolerant};
 
 /// What the coordinator knows of the suites of one request, as far as its options need that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +18,8 @@ pub struct SuiteHistory {
     pub suites: BTreeMap<String, PastSuite>,
     /// The read sets that their passes name, by digest.
     pub read_sets: BTreeMap<Digest, ReadSet>,
+    /// For a member of a sharded run: which shard runs each test.
+    pub partition: Option<Partition>,
 }
 
 tolerant!(SuiteHistory {});

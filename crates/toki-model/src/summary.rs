@@ -184,6 +184,8 @@ impl RunDetails {
             evidence: Default::default(),
             judged_by: Default::default(),
             suites: Default::default(),
+            shard: None,
+            shard_receipts: Vec::new(),
             ..self.clone()
         };
         (findings, details)

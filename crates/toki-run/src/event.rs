@@ -33,6 +33,8 @@ pub enum RunEvent {
     /// The request's latest attempt has changed, and its log replaces any that came before. `None`
     /// while the request has no attempt.
     LogStart(Option<AttemptId>),
+    /// The log goes on with another shard's, so a partial last line will not be continued.
+    NextShard,
     /// The next entries of the log.
     Log(Vec<LogEntry>),
     /// Following has stopped, so a partial last line will not be continued.

@@ -4,7 +4,7 @@ use std::{convert::Infallible, future, time::Duration};
 
 use toki_client::Follower;
 use toki_model::{FullSummary, RequestId, Result};
-use toki_wire::{Event, LogFrame, LogReader, Progress};
+use toki_wire::{Event, LogFrame, LogReader, Progress, ProgressDetails};
 use tokio::{sync::watch, time::sleep};
 
 use crate::{
@@ -28,10 +28,11 @@ pub(crate) async fn follow(
                 Event::Progress(progress) => {
                     let every = Duration::from_millis(progress.attend_every_ms);
                     set_interval.send_replace(is_attached.then_some(every));
+                    let ProgressDetails { behind, sharded, .. } = follower.progress_details();
+                    decoder.is_sharded = sharded;
                     for event in decoder.progress(progress) {
                         on_event(event).await;
                     }
-                    let behind = follower.progress_details().behind;
                     if !behind.is_empty() {
                         on_event(RunEvent::Behind(behind)).await;
                     }
@@ -70,6 +71,7 @@ async fn heartbeat(
 #[derive(Default)]
 struct EventDecoder {
     latest: Option<Progress>,
+    is_sharded: bool,
     /// The reader of the latest attempt's log, which holds any incomplete frame.
     log: LogReader,
 }
@@ -82,9 +84,13 @@ impl EventDecoder {
             return Vec::new();
         }
         let mut events = Vec::new();
-        if previous.and_then(|previous| previous.attempt) != progress.attempt {
+        let previous = previous.and_then(|previous| previous.attempt);
+        if previous != progress.attempt {
             self.log = LogReader::default();
-            events.push(RunEvent::LogStart(progress.attempt.clone()));
+            events.push(match previous {
+                Some(_) if self.is_sharded => RunEvent::NextShard,
+                _ => RunEvent::LogStart(progress.attempt.clone()),
+            });
         }
         events.push(RunEvent::Progress(progress));
         events

@@ -84,7 +84,11 @@ pub struct PlanOptions {
     pub plain_suites: Vec<Glob>,
     /// Whether `cargo test` runs its suites at once. Other commands are left as they are.
     pub parallel: bool,
-    /// Patterns for the suites that then never overlap one another.
+    /// The number of workers to spread the tests over. A command that cannot be is refused.
+    pub shards: Option<u32>,
+    /// The number to use instead, if the command's tests can be spread.
+    pub default_shards: Option<u32>,
+    /// Patterns for the suites that never overlap one another, under `parallel` or in shards.
     pub serial_suites: Vec<Glob>,
     /// Whether to leave out the tests that passed in this checkout's last run of the command.
     pub failed: bool,

@@ -231,8 +231,11 @@ fn request_options(request: &Request, options: &PlanOptions) -> RequestOptions {
     later.fixed_path = options.no_fixed_path.then_some(false);
     later.plain_suites = texts(&options.plain_suites);
     // `toki.toml` sets these for every command, and nextest and Node run their tests at once anyway.
-    if options.parallel && request.command.operation() == Ok(Operation::CargoTest) {
-        later.parallel = true;
+    later.parallel = options.parallel && request.command.operation() == Ok(Operation::CargoTest);
+    let is_shardable = |_: &u32| RequestOptions::why_not_shardable(&request.command).is_none();
+    later.shards =
+        options.shards.or(options.default_shards.filter(is_shardable)).filter(|it| *it != 1);
+    if later.parallel || later.shards.is_some() {
         later.serial_suites = texts(&options.serial_suites);
     }
     (later.failed, later.changed) = (options.failed, options.changed);

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use toki_coordinator::Hub;
 use toki_model::{
-    Attempt, AttemptId, AttemptState, Digester, EntryId, ExecutionPayload, ReceiptId, RequestId,
-    RequestState, Summary, TerminalPayload,
+    Attempt, AttemptId, AttemptState, Digester, EntryId, ExecutionPayload, FullReceipt,
+    FullSummary, ReceiptId, RequestId, RequestState, Summary, TerminalPayload,
 };
 use toki_wire::ListQuery;
 
@@ -61,28 +61,83 @@ impl Simulation {
         );
         let reader = Hub::new(self.ledger.new_handle(), self.blobs.clone());
         for summary in &summaries {
-            assert!(!summary.state.is_active(), "{} never ended", summary.request);
+            let members = self.ledger.members(&summary.request).unwrap();
+            let members =
+                Vec::from_iter(members.iter().map(|(_, id)| self.ledger.summary(id).unwrap()));
             self.scenarios.insert(Scenario::RequestEnded(summary.state));
-            let attempts = self.ledger.attempts(&summary.request).unwrap();
-            history.field(format!("{summary:?}{attempts:?}"));
-            self.audit_starts(&attempts);
-            for attempt in &attempts {
-                self.audit_attempt(summary, attempt, &reader);
+            if members.is_empty() {
+                self.audit_request(summary, &reader, history);
+            } else {
+                members.iter().for_each(|member| self.audit_request(member, &reader, history));
+                self.audit_group(summary, &members);
             }
             self.audit_payload(summary);
         }
         assert!(self.users.delivered.is_empty(), "the outbox held a second entry for a request");
     }
 
-    /// Checks that a request's command was started again only after a user's retry.
-    fn audit_starts(&mut self, attempts: &[Attempt]) {
+    /// Checks a request that workers take, and adds it to `history`.
+    fn audit_request(&mut self, summary: &FullSummary, reader: &Hub, history: &mut Digester) {
+        let id = &summary.request;
+        assert!(!summary.state.is_active(), "{id} never ended");
+        let attempts = self.ledger.attempts(id).unwrap();
+        history.field(format!("{summary:?}{attempts:?}"));
+        let has_run_again = self.audit_starts(&attempts);
+        self.record_scenario_if(has_run_again, Scenario::RanAgainAfterRetry);
+        self.record_scenario_if(
+            has_run_again && summary.details.group.is_some(),
+            Scenario::ShardRanAgain,
+        );
+        for attempt in &attempts {
+            self.audit_attempt(summary, attempt, reader);
+        }
+        if summary.state == RequestState::Completed {
+            let payload = ExecutionPayload::read(&self.ledger.payload(id).unwrap()).unwrap();
+            let mark = self.commands.0[summary.attempt.as_ref().expect("it was dispatched")].mark;
+            assert_eq!(Some(payload.timings_ms.prepare), mark, "{id} has another's receipt");
+        }
+    }
+
+    /// Checks that a group has ended as its members have, and that its receipt is made of theirs.
+    fn audit_group(&mut self, group: &FullSummary, members: &[FullSummary]) {
+        use RequestState::{Cancelled, Completed, Indeterminate};
+        let (id, state) = (&group.request, group.state);
+        self.scenarios.insert(Scenario::GroupEnded(state));
+        let any = |state| members.iter().any(|member| member.state == state);
+        assert!(any(state) || state == Cancelled, "no member of {id} is {state}");
+        assert_eq!(any(Indeterminate), state == Indeterminate, "{id} is {state}");
+        assert_eq!(
+            members.iter().all(|it| it.state == Completed),
+            state == Completed,
+            "{id} is {state}"
+        );
+        for Attempt { id, state, .. } in self.ledger.attempts(id).unwrap() {
+            assert!(
+                !matches!(state, AttemptState::Begun | AttemptState::Lost),
+                "{id} stays {state}"
+            );
+        }
+        if state == Completed {
+            let receipt = FullReceipt::read(&self.ledger.payload(id).unwrap()).unwrap();
+            let shards = members.iter().filter(|it| group.details.shards.contains(&it.request));
+            let receipts = Vec::from_iter(shards.filter_map(|shard| shard.result.receipt.clone()));
+            assert_eq!(receipt.details.shard_receipts, receipts);
+            let have_succeeded = members.iter().all(|member| member.result.exit_code == Some(0));
+            assert_eq!(receipt.exit.is_success(), have_succeeded, "{id} has another status");
+            assert!(receipts.len() >= 2 || !have_succeeded, "{id} succeeded without its shards");
+        }
+    }
+
+    /// Checks that a request's command was started again only after a user's retry, and returns
+    /// whether it was.
+    fn audit_starts(&self, attempts: &[Attempt]) -> bool {
         let mut started: Vec<_> =
             attempts.iter().filter(|attempt| self.commands.0.contains_key(&attempt.id)).collect();
         started.pop();
         for Attempt { id, .. } in &started {
             assert!(self.users.replaced.contains(id), "{id} was run again with no retry");
         }
-        self.record_scenario_if(!started.is_empty(), Scenario::RanAgainAfterRetry);
+        !started.is_empty()
     }
 
     /// Checks an attempt's state and log against what its command really did.
@@ -119,8 +174,6 @@ impl Simulation {
                 let payload = ExecutionPayload::read(&payload.expect("it has a receipt")).unwrap();
                 let attempt = summary.attempt.as_ref().expect("it was dispatched");
                 assert_eq!(payload.receipt, ReceiptId::from(attempt));
-                let mark = self.commands.0[attempt].mark;
-                assert_eq!(Some(payload.timings_ms.prepare), mark, "{id} has another's receipt");
             }
             (state, Some(payload)) => {
                 assert_eq!(TerminalPayload::read(&payload).unwrap().state, state);

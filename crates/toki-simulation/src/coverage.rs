@@ -21,6 +21,8 @@ pub enum Scenario {
     ConfirmedUnderNewEpoch,
     /// A renewal was rejected because its lease had expired.
     ExpiredLeaseRejected,
+    /// A sharded run ended in this state.
+    GroupEnded(RequestState),
     /// A worker was asked for the missing part of its log.
     LogSentAgain,
     /// The consumer got an outbox entry a second time.
@@ -35,6 +37,8 @@ pub enum Scenario {
     RestartedWithOutcome,
     /// A retry created a new request.
     RetriedAsNewRequest,
+    /// A member of a sharded run ran again after a user's retry.
+    ShardRanAgain,
     /// A renewal was rejected because its lease had been replaced.
     StaleEpochRejected,
     /// A request published a terminal payload.

@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use toki_coordinator::Hub;
 use toki_ledger::Admission;
 use toki_model::{
-    AttemptId, Command, EntryId, Identity, Request, RequestId, Result, Role, Selection, Source,
-    TestId,
+    AttemptId, Command, EntryId, Identity, Request, RequestId, RequestOptions, Result, Role,
+    Selection, Source, TestId,
 };
 use toki_wire::{Origin, RetryOptions, Submission};
 
@@ -20,7 +20,7 @@ use crate::{
 /// A client's call to a coordinator.
 #[derive(Clone, Debug)]
 pub(crate) enum Call {
-    Submit(Box<Submission>),
+    Submit(Box<Submission>, RequestOptions),
     /// The user inspects a request, and then cancels or retries it.
     Inspect,
     Cancel(RequestId),
@@ -53,7 +53,9 @@ impl Simulation {
         for number in 0..self.rng.u8(2..=6) {
             let (submission, delay) =
                 (self.submission(number), self.rng.u64(50..FAULT_PERIOD * 3 / 4));
-            self.plan_call(delay, Call::Submit(submission.into()));
+            let mut options = RequestOptions::default();
+            options.shards = self.chance(25).then(|| self.rng.u32(2..=3));
+            self.plan_call(delay, Call::Submit(submission.into(), options));
         }
         for _ in 0..self.rng.u8(..8) {
             let (inspect, consume) = (self.rng.u64(..FAULT_PERIOD), self.rng.u64(..FAULT_PERIOD));
@@ -105,8 +107,8 @@ impl Simulation {
     fn make_call(&mut self, hub: &Hub, call: &Call) -> Result<()> {
         let user = Identity { subject: "ada".parse().unwrap(), role: Role::Client };
         match call {
-            Call::Submit(submission) => {
-                match hub.submit(&user.subject, submission, &Default::default())? {
+            Call::Submit(submission, options) => {
+                match hub.submit(&user.subject, submission, options)? {
                     Admission::Accepted(id) => self.users.accept(submission.key.to_string(), id),
                     Admission::SourceMissing(_) => panic!("a named repository needs no pack"),
                 }
@@ -114,10 +116,15 @@ impl Simulation {
             Call::Inspect => self.inspect(),
             Call::Cancel(id) => {
                 self.users.cancelled.extend(self.ledger.summary(id)?.base.attempt);
+                self.users.cancelled.extend(self.unfinished_members(id)?);
                 hub.cancel(&user, id)?;
             }
             Call::Retry(id, options) => {
                 self.users.replaced.extend(options.attempt.clone());
+                let summary = self.ledger.summary(id)?.base;
+                if (summary.state, summary.attempt) == (options.state, options.attempt.clone()) {
+                    self.users.replaced.extend(self.unfinished_members(id)?);
+                }
                 let successor = hub.retry(&user, id, options)?;
                 if successor != *id {
                     self.scenarios.insert(Scenario::RetriedAsNewRequest);
@@ -126,6 +133,16 @@ impl Simulation {
             }
         }
         Ok(())
+    }
+
+    /// Returns the latest attempts of those of a group's members that have no receipt.
+    fn unfinished_members(&self, group: &RequestId) -> Result<Vec<AttemptId>> {
+        let mut attempts = Vec::new();
+        for (_, member) in self.ledger.members(group)? {
+            let summary = self.ledger.summary(&member)?.base;
+            attempts.extend(summary.attempt.filter(|_| summary.result.receipt.is_none()));
+        }
+        Ok(attempts)
     }
 
     /// Picks a request and schedules a cancel or a retry. It prefers requests that are not final,

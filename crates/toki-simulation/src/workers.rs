@@ -4,8 +4,8 @@ use std::{cell::RefCell, rc::Rc, sync::Arc};
 
 use toki_ledger::Ledger;
 use toki_model::{
-    AttemptId, Digest, Execution, Fence, Identity, Outcome, Problem, ProcessId, Result, Role,
-    Secret, WorkerProfile,
+    AttemptId, Digest, Execution, Exit, Fence, FullProfile, Identity, Outcome, Problem, ProcessId,
+    Result, Role, Secret, WorkerProfile,
 };
 use toki_wire::{Hello, Protocols, ToCoordinator, ToWorker};
 use toki_worker::{Effect, Input, Journal, JournalEntry, StateMachine};
@@ -118,20 +118,15 @@ impl Worker {
     }
 
     fn hello(&self) -> Hello {
-        let profile = WorkerProfile {
+        let mut profile = FullProfile::from(WorkerProfile {
             repositories: ["shop".parse().unwrap()].into(),
             ..WorkerProfile::example()
-        };
+        });
+        profile.details.protocol = Some(Protocols::OURS.max);
         let holder = ProcessId::from_bits(
             (self.incarnation.worker as u128) << 32 | u128::from(self.incarnation.number),
         );
-        Hello {
-            protocols: Protocols::OURS,
-            number: 1,
-            holder,
-            seat: Digest::of(b"seat"),
-            profile: profile.into(),
-        }
+        Hello { protocols: Protocols::OURS, number: 1, holder, seat: Digest::of(b"seat"), profile }
     }
 }
 
@@ -341,7 +336,12 @@ impl Simulation {
             Step::Finishes => {
                 let mark = self.rng.u32(..).into();
                 self.commands.finished(&attempt, mark);
-                Outcome::Finished(Box::new(Execution { prepare_ms: mark, ..Execution::example() }))
+                let exit = Exit::exited(self.chance(15).into());
+                Outcome::Finished(Box::new(Execution {
+                    prepare_ms: mark,
+                    exit,
+                    ..Execution::example()
+                }))
             }
             Step::Ends(outcome) => outcome,
         };

@@ -73,6 +73,10 @@ pub struct ProgressDetails {
     /// Some of the running requests that a queued one waits behind, the longest running first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub behind: Vec<Blocker>,
+    /// Whether the run is sharded. Its progress then names one member's attempt after another, and
+    /// each one's log adds to those before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sharded: bool,
 }
 
 impl Tolerant for ProgressDetails {

@@ -14,6 +14,7 @@ mod process;
 mod project;
 mod report;
 mod runs;
+mod shards;
 mod ssh;
 mod table;
 mod test_phase;
@@ -120,6 +121,8 @@ enum Case {
     Failed,
     /// The last --commits commits, one after another, with --changed
     Commits,
+    /// Generated tests that sleep for two minutes, with --shards on four workers
+    Shards,
     /// A fleet beside rsync with ssh: the edit loop, a commit, a slow link and a new worktree
     Loop,
     /// A command that prints 1 GiB
@@ -179,6 +182,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         let args = ["test", "--tests"].map(String::from).into();
         let tests = TestPhase::new(&programs, &project, args, options.test_rounds)?;
         report.attempt(|report| tests.busy_suites(report));
+    }
+    if options.has_any(&[Case::Shards]) {
+        let project =
+            Project::generated(options, &folder("shards")?, generated::write_sleeping_suites)?;
+        report.attempt(|report| shards::measure(report, &programs, &project));
     }
     if options.has_any(&[Case::Loop]) {
         let folder = folder("loop")?;

@@ -1,6 +1,6 @@
 //! The `logs` tool: one page of a request's output. The log is streamed, never held whole.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, mem};
 
 use serde_json::{Value, json};
 use toki_model::{RequestId, Result};
@@ -21,6 +21,7 @@ pub(super) async fn page(
     let (mut lines, mut page) = (LineReader::default(), LogPage::new(arguments));
     let on_event = async |event| match event {
         RunEvent::LogStart(_) => (lines, page) = (LineReader::default(), LogPage::new(arguments)),
+        RunEvent::NextShard => page.extend(mem::take(&mut lines).unfinished()),
         RunEvent::Log(entries) => page.extend(lines.read(entries)),
         _ => {}
     };

@@ -42,7 +42,7 @@ pub(super) async fn follow(
             let blockers: Vec<_> = blockers.iter().map(describe_blocker).collect();
             latest.send_replace(format!("{status}, behind {}", blockers.join("; ")));
         }
-        RunEvent::LogStart(_) => lines = LineReader::default(),
+        RunEvent::LogStart(_) | RunEvent::NextShard => lines = LineReader::default(),
         RunEvent::Log(entries) => {
             if let Some(line) = lines.read(entries).iter().rfind(|line| !line.trim().is_empty()) {
                 latest.send_replace(format!("{status}: {}", abridge(line.trim(), MAX_QUOTE)));

@@ -85,8 +85,8 @@ pub(super) struct RunArguments {
     /// Options of `toki run`, such as ["--timeout=10m", "--env=RUST_LOG=debug", "--fresh", "--pull",
     /// "--runtime-env=SERVER=test", "--keep=target/criterion", "--require-tests=required.json",
     /// "--plain-suites=shop::cli"]. To get results sooner: "--parallel" runs all test binaries at once,
-    /// "--failed" only the tests that did not pass last time, and "--changed" only the suites whose
-    /// inputs have changed.
+    /// "--failed" only the tests that did not pass last time, "--changed" only the suites whose
+    /// inputs have changed, and "--shards=4" spreads the tests over four workers.
     #[serde(default)]
     pub(super) options: Vec<String>,
     #[serde(default)]

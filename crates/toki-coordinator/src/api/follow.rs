@@ -104,8 +104,8 @@ impl Follower<'_> {
         let mut kept_tail: Option<Topic<Tail>> = None;
         loop {
             changes.mark_unchanged();
-            let state = hub.point_read(|ledger| ledger.follow_state(&self.id))?;
-            self.send_progress(&state.progress).await?;
+            let state = hub.point_read(|ledger| ledger.follow_state(&self.id, &self.cursor))?;
+            self.send_progress(&state).await?;
 
             let attempt = self.cursor.attempt.clone().filter(|_| !self.cursor.silent);
             let topic = attempt.as_ref().map(|attempt| hub.tail(attempt)).unwrap_or_default();
@@ -114,6 +114,9 @@ impl Follower<'_> {
             loop {
                 if let Some(attempt) = &attempt {
                     self.send_log(attempt, state.log_length, &mut tail, &mut buffer).await?;
+                }
+                if state.has_next_log {
+                    break;
                 }
                 if state.settled || self.cursor.snapshot {
                     if self.finish_if_unchanged(&state).await? {
@@ -143,12 +146,14 @@ impl Follower<'_> {
         }
     }
 
-    /// Sends `progress` if it or its details have changed. A new attempt restarts the log at offset 0.
-    async fn send_progress(&mut self, progress: &Progress) -> Result<()> {
+    /// Sends the progress if it or its details have changed. A new attempt restarts the log at offset 0.
+    async fn send_progress(&mut self, state: &FollowState) -> Result<()> {
+        let progress = &state.progress;
         if self.cursor.attempt != progress.attempt {
             (self.cursor.attempt, self.cursor.offset) = (progress.attempt.clone(), 0);
         }
-        let progress = Extended { base: progress.clone(), details: self.details(progress)? };
+        let mut progress = Extended { base: progress.clone(), details: self.details(progress)? };
+        progress.details.sharded = state.is_group;
         if self.last_progress.as_ref() != Some(&progress) {
             _ = self.out.send(Event::encode_progress(&progress)).await;
             self.last_progress = Some(progress);
@@ -218,7 +223,7 @@ impl Follower<'_> {
             summary = block_in_place(|| self.app.summary(&self.id))?;
         }
         let moved_on =
-            (summary.state, &summary.attempt) != (seen.progress.state, &seen.progress.attempt);
+            (summary.state, &summary.attempt) != (seen.progress.state, &seen.latest_attempt);
         if moved_on && !self.cursor.snapshot {
             return Ok(false);
         }

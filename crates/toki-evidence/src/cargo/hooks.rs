@@ -26,7 +26,9 @@ use super::{
 use crate::{
     Run,
     adapter::{HookedCommand, TestCommand},
-    hook::{ChangedSettings, Hook, Messages, ParallelSettings, Settings, save_history},
+    hook::{
+        ChangedSettings, Hook, Messages, ParallelSettings, Settings, ShardSettings, save_history,
+    },
     journal::Journal,
     libtest::Arguments,
     records::Gap,
@@ -100,10 +102,15 @@ fn install(
         restored: replaced.map(users_value).collect(),
         test_variables: run.test_variables.iter().filter(|(name, _)| !is_forced(name)).collect(),
         log_warning: toolchain.log_warning.filter(|_| !has_own_log),
-        tags_suites: run.suites.parallel || run.suites.failed || run.suites.changed.is_some(),
+        tags_suites: run.suites.parallel || run.suites.leaves_out(),
         parallel: run.suites.parallel.then(|| ParallelSettings {
             fails_fast: !cargo.args().has("--no-fail-fast"),
             is_terminal: run.stdout_is_terminal,
+        }),
+        shard: run.suites.shard.clone().map(|plan| ShardSettings {
+            plan,
+            has_one_target: configuration.targets.len() <= 1,
+            locks: run.cache.join("suite-locks"),
         }),
         changed: run.suites.changed.map(|tools| ChangedSettings {
             tools,

@@ -5,7 +5,6 @@
 //! lacks the tests that never started.
 
 mod events;
-mod passed;
 mod recording;
 mod results;
 mod stderr;
@@ -23,14 +22,14 @@ use std::{
 use tempfile::TempDir;
 use toki_cargo::{CargoInvocation, Config, tool_home};
 use toki_contain::{JOBSERVER_VARIABLE, Mount};
-use toki_model::{Configuration, Ending, Exit, Stream};
+use toki_model::{Configuration, Ending, Exit, Member, Stream};
 
-use self::{passed::LeftOut, stderr::StderrFilter, store::Store, uncaptured::Uncaptured};
+use self::{stderr::StderrFilter, store::Store, uncaptured::Uncaptured};
 use super::{arguments, hooks, toolchain::Toolchain};
 use crate::{
     Run, Sink,
     adapter::{Adapter, HookedCommand, TestCommand},
-    hook::{NextestHooks, NextestSettings},
+    hook::{NextestHooks, NextestSettings, save_history},
     output::Redactor,
     probe,
     records::{Gap, Records},
@@ -41,12 +40,13 @@ const OLDEST: [u32; 3] = [0, 9, 123];
 
 struct Nextest {
     store: Store,
-    left_out: LeftOut,
+    /// Whether the command is a sharded run's build, which runs no tests.
+    only_builds: bool,
     stderr: StderrFilter,
     uncaptured: Uncaptured,
     mount: Option<Mount>,
     redactor: Redactor,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 /// Returns the command with hooks, or `None` if it runs no tests.
@@ -87,17 +87,28 @@ fn add_hooks(
 
     let mut variables = test_variables(run, config);
     variables.extend(store.variable());
-    let helper = run.seen_helper();
+    let (helper, shard) = (run.seen_helper(), run.suites.shard.clone());
+    let only_builds = shard.as_ref().is_some_and(|shard| shard.member == Member::Build);
+    // A filter would move tests between partitions, and an archive is extracted only once.
+    let can_narrow =
+        !["--partition", "--rerun", "--extract-to"].iter().any(|it| cargo.args().has(it));
+    let has_passes = run.suites.history.suites.values().any(|suite| !suite.passed.is_empty());
+    let narrows = shard.is_some() || has_passes && can_narrow;
     (run.helper.metadata())
         .and_then(|_| hooks::link(&helper, &hooks.nextest()))
         .and_then(|()| hooks::link(&helper, &hooks.cargo()))
+        .and_then(|()| if narrows { save_history(folder.path(), run) } else { Ok(()) })
         .and_then(|()| {
-            hooks.save_settings(&NextestSettings { program: run.seen(&program), variables })
+            hooks.save_settings(&NextestSettings {
+                program: run.seen(&program),
+                variables,
+                narrows,
+                shard,
+            })
         })
         .map_err(cannot_set_up)?;
 
-    let (args, left_out) = LeftOut::add_to(cargo.args(), run);
-    let args = args.without(|option| option.is("--user-config-file"));
+    let args = cargo.args().without(|option| option.is("--user-config-file"));
     let args =
         args.with_options(&["--config", config_file, "--user-config-file", store.config_file()]);
     let mut words = args.words().to_vec();
@@ -108,11 +119,11 @@ fn add_hooks(
         adapter: Box::new(Nextest {
             stderr: StderrFilter::new(folder.path(), store.is_temporary()),
             store,
-            left_out,
+            only_builds,
             uncaptured: Uncaptured::new(redactor),
             mount: run.mount.cloned(),
             redactor: redactor.clone(),
-            _folder: folder,
+            folder,
         }),
     })
 }
@@ -173,12 +184,14 @@ impl Adapter for Nextest {
         let read = match self.store.find_run() {
             Some(run) => {
                 let (mount, redactor) = (self.mount.as_ref(), &self.redactor);
-                results::read(&run, &self.left_out, self.uncaptured, mount, redactor, records)
+                let selection = NextestHooks(self.folder.path()).selection();
+                results::read(&run, selection, self.uncaptured, mount, redactor, records)
             }
             // nextest begins to record once it has built and listed the tests.
             None if exit.ending == Ending::Exited && !exit.is_success() => {
                 return records.fail_build_if(true);
             }
+            None if self.only_builds => Ok(()),
             None => Err("nextest left no recording of the run".to_owned()),
         };
         read.unwrap_or_else(|gap| records.gap(gap));

@@ -19,6 +19,10 @@ pub(super) fn run(binary: &TestBinary<'_>) -> io::Result<ExitStatus> {
         Ok(suite) => parallel::queue_or_run(context, &suite),
         Err(gap) => {
             context.journal.writer().append(&BinaryEntry::Gap(gap));
+            let shard = context.settings.shard.as_ref();
+            if shard.is_some_and(|shard| !shard.plan.is(1)) {
+                return Ok(ExitStatus::default());
+            }
             status(binary.command())
         }
     }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use toki_model::{NotRun, ReadSet, SuiteConditions};
+use toki_model::{NotRun, Portion, ReadSet, SuiteConditions};
 
 use crate::{
     journal::Journal,
@@ -22,6 +22,8 @@ pub(crate) enum BinaryEntry {
     Queued(String),
     /// A suite does not run. It has this test binary, unless it is one of doctests.
     LeftOut(NotRun, Option<PathBuf>),
+    /// This much of a suite is the shard's. If that is nothing, the suite does not begin.
+    Portion(String, Portion, Option<PathBuf>),
     Begun(Begun),
     Line(LogLine),
     Ended(Ended),

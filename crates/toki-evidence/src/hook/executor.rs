@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use toki_model::{NotRun, NotRunReason, ReceiptId};
+use toki_model::{NotRun, NotRunReason, Portion, ReceiptId};
 
 use super::{
     Begun, BinaryEntry, Context, Ended, Source, Tag,
@@ -18,7 +18,7 @@ use super::{
     log_pipe::LogPipe,
     output_marker,
     owed::{self, Owed},
-    status,
+    portion, status,
     suite::{Harness, Suite},
 };
 use crate::records::Gap;
@@ -42,6 +42,11 @@ type Choice = (Method, Source);
 
 /// Runs the suite, unless an option leaves it out.
 pub(super) fn run(context: &Context<'_>, suite: &Suite) -> io::Result<ExitStatus> {
+    let known_portion = portion::before_listing(context, suite);
+    if known_portion.is_some_and(|portion| !take(context, suite, portion)) {
+        return Ok(ExitStatus::default());
+    }
+    let divided_for = context.settings.shard.as_ref().filter(|_| known_portion.is_none());
     let past = history_files::past_suite(context.folder, &suite.name);
     let mut observer = Observer::new(context, suite);
     let why_ran = match observer.as_ref().map(|observer| observer.compare(&past)) {
@@ -51,15 +56,23 @@ pub(super) fn run(context: &Context<'_>, suite: &Suite) -> io::Result<ExitStatus
         Some(Comparison::Runs(why)) => Some(why),
         None => None,
     };
-    let (method, mut source) = choose(context, suite, !past.passed.is_empty())
-        .unwrap_or_else(|gap| (Method::Plain, Source::Nothing(gap)));
-    let (args, passed_before) = match owed::narrow(suite, &mut source, &past.passed) {
+    let (method, mut source) =
+        choose(context, suite, !past.passed.is_empty() || divided_for.is_some())
+            .unwrap_or_else(|gap| (Method::Plain, Source::Nothing(gap)));
+    let mut part = suite.clone();
+    if divided_for
+        .is_some_and(|it| !take(context, suite, portion::divide(it, &mut part, &mut source)))
+    {
+        return Ok(ExitStatus::default());
+    }
+    let (args, passed_before) = match owed::narrow(&part, &mut source, &past.passed) {
         Owed::Nothing { tests } if !matches!(method, Method::Doubted(_)) => {
             return Ok(leave_out(context, suite, NotRunReason::PassedBefore, None, tests));
         }
         Owed::Part { args, left_out } => (args, left_out),
-        Owed::Nothing { .. } | Owed::All => (suite.args.clone(), 0),
+        Owed::Nothing { .. } | Owed::All => (part.args, 0),
     };
+    let _turn = divided_for.and_then(|shard| portion::take_turn(shard, suite));
 
     context.tag(Tag::Starts);
     // On a first run every suite would say the same.
@@ -132,6 +145,16 @@ fn execute(
     }
     journal.append(&BinaryEntry::Ended(Ended { inputs, ..Ended::new(status, started, lines) }));
     Ok(status)
+}
+
+/// Records the shard's portion of a suite, and returns whether it holds anything.
+fn take(context: &Context<'_>, suite: &Suite, portion: Portion) -> bool {
+    let entry = BinaryEntry::Portion(suite.name.clone(), portion, suite.executable().cloned());
+    context.journal.writer().append(&entry);
+    if portion.is_empty() {
+        context.tag(Tag::LeftOut);
+    }
+    !portion.is_empty()
 }
 
 /// Records that a suite with this many passed tests does not run, and returns success.

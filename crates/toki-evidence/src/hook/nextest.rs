@@ -3,21 +3,32 @@
 //! Cargo starts the first as a subcommand in nextest's place. That hook names the second in
 //! `CARGO`, which is where nextest looks for Cargo. Neither stands between nextest and a test.
 
+mod listing;
+mod narrow;
+mod selection;
+
 use std::{
     env::{self, consts::EXE_SUFFIX},
     ffi::OsString,
     fs, io,
+    ops::ControlFlow,
     path::{Path, PathBuf},
     process::{Command, ExitStatus},
 };
 
 use serde::{Deserialize, Serialize};
+use toki_cargo::CargoArgs;
 use toml::{Table, Value};
 
+pub(crate) use self::{
+    listing::{ListedBinary, NextestListing},
+    selection::NextestSelection,
+};
 use super::{
     context::{cannot_start, set_variables},
     json_file,
 };
+use crate::ShardPlan;
 
 /// The folder of the hooks for one nextest run, which is last on Cargo's `PATH`.
 pub(crate) struct NextestHooks<'a>(pub(crate) &'a Path);
@@ -29,6 +40,10 @@ pub(crate) struct NextestSettings {
     pub(crate) program: PathBuf,
     /// The variables to set or remove for nextest and its tests, but not for the build.
     pub(crate) variables: Vec<(String, Option<String>)>,
+    /// Whether the tests are listed first, so that some can be left out.
+    pub(crate) narrows: bool,
+    /// None unless the command is a member of a sharded run.
+    pub(crate) shard: Option<ShardPlan>,
 }
 
 /// What Cargo gave the first hook, for the second to restore.
@@ -65,6 +80,11 @@ impl NextestHooks<'_> {
         json_file::load(&self.0.join(Self::BUILD)).ok().map(|build: Build| build.cargo)
     }
 
+    /// Returns the tests that the first hook chose, if it listed them.
+    pub(crate) fn selection(&self) -> Option<NextestSelection> {
+        json_file::load(&self.0.join(narrow::FILE)).ok()
+    }
+
     pub(crate) fn save_settings(&self, settings: &NextestSettings) -> io::Result<()> {
         json_file::save(self.0, Self::SETTINGS, settings)
     }
@@ -73,18 +93,18 @@ impl NextestHooks<'_> {
     pub(super) fn intercept(program: &Path) -> Option<io::Result<ExitStatus>> {
         let hooks = NextestHooks(program.parent()?);
         let (name, args) = (program.file_stem()?.to_str()?, env::args_os().skip(1));
-        let command = match name.strip_prefix("cargo-") {
-            Some(Self::SUBCOMMAND) => hooks.nextest_command(args.skip(1)),
-            None if name == Self::CARGO => hooks.cargo_command(args.collect()),
-            _ => return None,
-        };
-        Some(command.and_then(|mut command| {
-            replace_process(&mut command).map_err(|error| cannot_start(&command, &error))
-        }))
+        match name.strip_prefix("cargo-") {
+            Some(Self::SUBCOMMAND) => Some(hooks.run_nextest(args.skip(1))),
+            None if name == Self::CARGO => {
+                Some(hooks.cargo_command(args.collect()).and_then(become_command))
+            }
+            _ => None,
+        }
     }
 
-    fn nextest_command(&self, args: impl Iterator<Item = OsString>) -> io::Result<Command> {
-        let NextestSettings { program, variables } = json_file::load(&self.0.join(Self::SETTINGS))?;
+    fn run_nextest(&self, args: impl Iterator<Item = OsString>) -> io::Result<ExitStatus> {
+        let NextestSettings { program, variables, narrows, shard } =
+            json_file::load(&self.0.join(Self::SETTINGS))?;
         let cargo = env::var("CARGO").unwrap_or_else(|_| "cargo".to_owned());
         let table =
             |key: &str, value: Table| Table::from_iter([(key.to_owned(), Value::from(value))]);
@@ -98,11 +118,25 @@ impl NextestHooks<'_> {
 
         let path = env::var_os("PATH").unwrap_or_default();
         let path = env::join_paths(env::split_paths(&path).filter(|folder| folder != self.0));
-        let mut command = Command::new(program);
-        command.arg("nextest").args(args).env("PATH", path.map_err(io::Error::other)?);
-        set_variables(&mut command, &variables);
-        command.env("CARGO", self.cargo());
-        Ok(command)
+        let path = path.map_err(io::Error::other)?;
+        let nextest = || {
+            let mut command = Command::new(&program);
+            set_variables(command.env("PATH", &path), &variables);
+            command.env("CARGO", self.cargo());
+            command
+        };
+        let words = args.map(|arg| arg.to_string_lossy().into_owned());
+        let mut args =
+            CargoArgs::parse(Vec::from_iter(["nextest".to_owned()].into_iter().chain(words)));
+        if narrows {
+            match narrow::narrow(self.0, &args, shard.as_ref(), nextest())? {
+                ControlFlow::Continue(narrowed) => args = narrowed,
+                ControlFlow::Break(status) => return Ok(status),
+            }
+        }
+        let mut command = nextest();
+        command.args(args.words());
+        become_command(command)
     }
 
     fn cargo_command(&self, mut args: Vec<OsString>) -> io::Result<Command> {
@@ -117,6 +151,11 @@ impl NextestHooks<'_> {
         set_variables(&mut command, &variables);
         Ok(command)
     }
+}
+
+/// Runs the command in this process's place, and names its program if it cannot start.
+fn become_command(mut command: Command) -> io::Result<ExitStatus> {
+    replace_process(&mut command).map_err(|error| cannot_start(&command, &error))
 }
 
 /// Becomes the program, so that signals reach it as they would have.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use toki_model::{Digest, Environment};
 
 use super::json_file;
+use crate::ShardPlan;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Hook {
@@ -75,6 +76,17 @@ pub(crate) struct Settings {
     pub(crate) parallel: Option<ParallelSettings>,
     /// None unless suites are observed, and unchanged ones left out.
     pub(crate) changed: Option<ChangedSettings>,
+    /// None unless the command is a member of a sharded run.
+    pub(crate) shard: Option<ShardSettings>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ShardSettings {
+    pub(crate) plan: ShardPlan,
+    /// Whether each suite runs once. With several targets, it may have other tests on each.
+    pub(crate) has_one_target: bool,
+    /// The machine's folder of locks, by which the parts of one test binary take turns.
+    pub(crate) locks: PathBuf,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 /// Windows a whole command line to 32 KiB.
 pub(crate) const MAX_FILTER_BYTES: usize = if cfg!(windows) { 16 << 10 } else { 100 << 10 };
 
+/// The most bytes of filters that Toki adds to one command line, in several arguments.
+pub(crate) const MAX_LINE_BYTES: usize =
+    if cfg!(windows) { MAX_FILTER_BYTES } else { 5 * MAX_FILTER_BYTES };
+
 /// libtest's options that take a value.
 const WITH_VALUE: [&str; 7] =
     ["--logfile", "--test-threads", "--skip", "--color", "--format", "--shuffle-seed", "-Z"];

@@ -32,6 +32,10 @@ pub(super) enum Entry {
         duration_us: Option<u64>,
         output: Option<String>,
     },
+    LeftOut {
+        file: PathBuf,
+        name: String,
+    },
     End(End),
 }
 
@@ -52,6 +56,8 @@ pub(super) struct Files<'a> {
     finished: BTreeSet<String>,
     /// How many results the files' processes sent, by the file that defines the tests.
     sent: BTreeMap<String, usize>,
+    /// How often each test was left out, and how often it reported, by file and name.
+    tests: BTreeMap<(String, String), (usize, usize)>,
     /// How many entries came from the parent.
     entries: usize,
     /// The parent's last word, of which there may be earlier ones.
@@ -60,8 +66,8 @@ pub(super) struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub(super) fn new(root: &'a Path, redactor: &'a Redactor, records: &'a mut Records) -> Self {
-        let (queued, finished, sent, entries, end) = Default::default();
-        Self { root, redactor, records, queued, finished, sent, entries, end }
+        let (queued, finished, sent, tests, entries, end) = Default::default();
+        Self { root, redactor, records, queued, finished, sent, tests, entries, end }
     }
 
     pub(super) fn take(&mut self, entry: Entry) {
@@ -76,18 +82,36 @@ impl<'a> Files<'a> {
                 }
             }
             Entry::End(end) => self.end = Some(end),
+            Entry::LeftOut { file, name } => {
+                self.tests.entry((suite(file), name)).or_default().0 += 1
+            }
             Entry::Test { file, name, outcome, duration_us, output } => {
                 let output = output.map(|text| Excerpt::of(&plain(text.as_bytes()), self.redactor));
                 // A script can put anything in a test's name.
                 let test = TestRecord::new(self.redactor.redact(&name), outcome);
                 let test = TestRecord { duration_us, output, ..test };
-                self.records.add(&suite(file), Durations::Measured, [test]);
+                let file = suite(file);
+                self.records.add(&file, Durations::Measured, [test]);
+                self.tests.entry((file, name)).or_default().1 += 1;
             }
         }
     }
 
     pub(super) fn finish(self, exit: Exit) {
-        let Self { root, redactor, records, queued, finished, sent: mut lost, .. } = self;
+        let Self { root, redactor, records, queued, finished, sent: mut lost, tests, .. } = self;
+        let mut passed_before = BTreeMap::<_, usize>::new();
+        for ((file, name), (left_out, reported)) in tests.into_iter().filter(|(_, it)| it.0 > 0) {
+            if left_out + reported > 1 {
+                records.gap(format!(
+                    "{file} has a new test with the name of one that had passed, {name:?}, and \
+                     --failed left it out; run the command again"
+                ));
+            }
+            *passed_before.entry(file).or_default() += left_out;
+        }
+        for (file, count) in passed_before {
+            records.passed_before(&file, count);
+        }
         // Node refuses a bad option or a missing file before it reports anything.
         let refused = self.entries == 0 && !exit.is_success();
         let Some(end) = self.end.filter(|end| end.entries + 1 == self.entries) else {

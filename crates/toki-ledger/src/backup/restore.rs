@@ -157,17 +157,20 @@ fn set_aside(path: &Path) -> Result<Option<PathBuf>> {
 fn recover(tx: &mut Transaction<'_>, inventory: &ObjectInventory) -> Result<RestoreReport> {
     // Lift the deadlines first. Otherwise one would report "never started" for a request that may
     // have run after the backup.
-    let unfinished: Vec<(RequestId, String)> = tx.all(
+    let unfinished: Vec<(RequestId, String, Option<RequestId>)> = tx.all(
         "UPDATE requests SET queue_deadline = $1, attended_until = NULL,
              lease_deadline = CASE WHEN lease IS NOT NULL THEN CAST($1 AS BIGINT) END
          WHERE state IN ('queued', 'running', 'indeterminate') OR lease IS NOT NULL
-         RETURNING id, state",
+         RETURNING id, state, parent",
         &[&Timestamp(i64::MAX)],
     )?;
-    for (id, _) in &unfinished {
+    for (id, ..) in &unfinished {
         lifecycle::update(tx, id, Lifecycle::restore)?;
     }
-    let indeterminate = unfinished.iter().filter(|(_, state)| state != "cancelled").count() as u64;
+    Ledger::settle_groups(tx)?;
+    let runs =
+        unfinished.iter().filter(|(_, state, group)| state != "cancelled" && group.is_none());
+    let indeterminate = runs.count() as u64;
     let detail = format!("unfinished requests made indeterminate: {indeterminate}");
     audit::record(tx, None, AuditAction::Restore, &"ledger".to_owned(), &detail)?;
     let now = tx.now()?;

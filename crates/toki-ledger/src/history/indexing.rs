@@ -5,7 +5,7 @@
 
 use toki_model::{
     Digest, Digester, ExecutionPayload, FullReceipt, FullRecordedRun, Problem, RecordedRun,
-    RecordedRunDetails, RequestId, Result, TestRun,
+    RecordedRunDetails, RequestId, Result, RunDetails, TestRun,
 };
 
 use super::timings;
@@ -47,7 +47,8 @@ impl Ledger {
         })?;
         if let Some(tests) = &payload.evidence.run {
             let base = recorded_run(&payload, tests, self.read(|tx| StoredRequest::load(tx, id))?);
-            let overlapped = payload.details.overlapped || payload.details.parallel;
+            let RunDetails { overlapped, parallel, shards, .. } = &payload.details;
+            let overlapped = *overlapped || *parallel || !shards.is_empty();
             let details = RecordedRunDetails { overlapped };
             let run = FullRecordedRun { base, details };
             let mut import = self.start_import(payload.asked.project.clone());

@@ -17,4 +17,4 @@ mod runs;
 pub(crate) mod timings;
 
 pub use self::import::RunImport;
-pub(crate) use self::{import::lock as lock_project, indexing::enqueue};
+pub(crate) use self::{import::lock as lock_project, indexing::enqueue, runs::RunCursor};

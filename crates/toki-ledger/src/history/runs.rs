@@ -11,9 +11,9 @@ use super::packing::Packed;
 use crate::sql::{FromRow, Json, Row, Transaction};
 
 /// A published run with its failure records, without its full results.
-pub(super) struct StoredRun {
+pub(crate) struct StoredRun {
     pub(super) number: RunNumber,
-    pub(super) run: RecordedRun,
+    pub(crate) run: RecordedRun,
     /// Whether another run of its project was on the same machine at the same time.
     pub(super) overlapped: bool,
     /// The number of tries that it holds.
@@ -41,7 +41,7 @@ impl FromRow for StoredRun {
 }
 
 /// A cursor over a query's runs, newest first, which reads them in batches.
-pub(super) struct RunCursor<'a> {
+pub(crate) struct RunCursor<'a> {
     query: &'a TestQuery,
     batch: std::vec::IntoIter<StoredRun>,
     /// The position at which the next batch starts; `None` after the last batch.
@@ -49,12 +49,12 @@ pub(super) struct RunCursor<'a> {
 }
 
 impl<'a> RunCursor<'a> {
-    pub(super) fn new(query: &'a TestQuery) -> Self {
+    pub(crate) fn new(query: &'a TestQuery) -> Self {
         let before = Some((query.until.unwrap_or(Timestamp(i64::MAX)), RunNumber(u64::MAX >> 1)));
         Self { query, batch: Vec::new().into_iter(), before }
     }
 
-    pub(super) fn next(&mut self, tx: &mut Transaction<'_>) -> Result<Option<StoredRun>> {
+    pub(crate) fn next(&mut self, tx: &mut Transaction<'_>) -> Result<Option<StoredRun>> {
         const BATCH: u32 = 128;
         if self.batch.as_slice().is_empty()
             && let Some((at, number)) = self.before

@@ -1,11 +1,11 @@
-//! Deletes old requests, with their attempts, logs and payloads.
+//! Deletes old requests, with their attempts, logs and payloads. A group's members go with it.
 
 use toki_model::{RequestId, Result, Timestamp};
 use toki_wire::StorageUsage;
 
 use super::{Collector, PAGE, budget::BudgetTracker};
 use crate::{
-    Budget, logs,
+    Budget, groups, logs,
     policy::DAY,
     requests,
     sql::{FromRow, Row, Transaction},
@@ -59,25 +59,38 @@ fn request_usages(tx: &mut Transaction<'_>, before: u64, limit: u32) -> Result<V
         "SELECT seq, id, queued_at,
                 (SELECT max(ended_at) FROM attempts WHERE request = requests.id),
                 octet_length(body) + coalesce(octet_length(result), 0)
-                    + coalesce((SELECT octet_length(bytes) FROM payloads WHERE request = requests.id), 0),
+                    + coalesce((SELECT octet_length(bytes) FROM payloads WHERE request = requests.id), 0)
+                    + (SELECT CAST(coalesce(sum(octet_length(bytes)), 0) AS BIGINT)
+                       FROM requests AS members JOIN payloads ON request = members.id
+                       WHERE members.parent = requests.id),
                 (SELECT count(*) FROM history_backlog WHERE request = requests.id AND problem IS NULL)
-                    + CASE WHEN state = 'queued' OR lease_worker IS NOT NULL THEN 1 ELSE 0 END,
+                    + (SELECT count(*) FROM requests AS members
+                       WHERE members.parent = requests.id AND members.lease_worker IS NOT NULL)
+                    + CASE WHEN state IN ('queued', 'running') OR lease_worker IS NOT NULL THEN 1 ELSE 0 END,
                 (SELECT count(*) FROM outbox WHERE request = requests.id AND acknowledged_at IS NULL)
-         FROM requests WHERE seq < $1 ORDER BY seq DESC LIMIT $2",
+         FROM requests WHERE seq < $1 AND parent IS NULL ORDER BY seq DESC LIMIT $2",
         &[&before, &limit],
     )
 }
 
 /// Deletes the request, unless it has been retried or confirmed since it was `seen`.
 fn delete(tx: &mut Transaction<'_>, seen: &RequestUsage, now: Timestamp) -> Result<()> {
+    groups::lock_members(tx, &seen.id)?;
     tx.run("SELECT 1 FROM requests WHERE id = $1 FOR UPDATE", &[&seen.id])?;
     if request_usages(tx, seen.seq + 1, 1)?.first() != Some(seen) {
         return Ok(());
     }
-    for attempt in requests::attempts(tx, &seen.id)? {
+    for (_, member) in requests::members(tx, &seen.id)? {
+        delete_rows(tx, &member, now)?;
+    }
+    delete_rows(tx, &seen.id, now)
+}
+
+fn delete_rows(tx: &mut Transaction<'_>, id: &RequestId, now: Timestamp) -> Result<()> {
+    for attempt in requests::attempts(tx, id)? {
         logs::expire(tx, &attempt.id, now)?;
     }
-    passes::forget(tx, &seen.id)?;
+    passes::forget(tx, id)?;
     [
         "DELETE FROM history_backlog WHERE request = $1",
         "DELETE FROM outbox WHERE request = $1",
@@ -86,7 +99,7 @@ fn delete(tx: &mut Transaction<'_>, seen: &RequestUsage, now: Timestamp) -> Resu
         "DELETE FROM requests WHERE id = $1",
     ]
     .into_iter()
-    .try_for_each(|sql| tx.run(sql, &[&seen.id]))
+    .try_for_each(|sql| tx.run(sql, &[id]))
 }
 
 impl FromRow for RequestUsage {

@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0004_audit.sql"),
     include_str!("../../migrations/0005_seeds.sql"),
     include_str!("../../migrations/0006_suites.sql"),
+    include_str!("../../migrations/0007_groups.sql"),
 ];
 
 /// The newest schema version that this program knows.

@@ -1,5 +1,7 @@
 //! The typed transaction that the ledger's operations use.
 
+use std::collections::BTreeSet;
+
 use toki_model::{RequestId, Result, Timestamp};
 
 use super::{
@@ -17,6 +19,8 @@ pub(crate) struct Transaction<'a> {
     environment: &'a dyn LedgerEnvironment,
     /// The requests that it changed, whose followers are woken after the commit.
     pub(crate) changed_requests: Vec<RequestId>,
+    /// The groups that it changed, or whose members it changed. They are settled before the commit.
+    pub(crate) changed_groups: BTreeSet<RequestId>,
     /// The events to report after the commit.
     pub(crate) events: Vec<LedgerEvent>,
 }
@@ -31,6 +35,7 @@ impl<'a> Transaction<'a> {
             dialect: database.begin(access)?,
             environment,
             changed_requests: Vec::new(),
+            changed_groups: BTreeSet::new(),
             events: Vec::new(),
         })
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use toki_model::{EarlierRuns, FullReceipt, RequestId, RequestState, Result};
 
 use crate::{
+    publication,
     requests::{self, StoredRequest},
     sql::Transaction,
 };
@@ -19,9 +20,10 @@ pub(super) fn read(
     id: &RequestId,
     own: &StoredRequest,
 ) -> Result<EarlierRuns> {
+    let id = &requests::whole_run(tx, id)?;
     let earlier: Vec<(RequestId, RequestState)> = tx.all(
         "SELECT id, state FROM requests
-         WHERE checkout = $1 AND seq < (SELECT seq FROM requests WHERE id = $2)
+         WHERE checkout = $1 AND parent IS NULL AND seq < (SELECT seq FROM requests WHERE id = $2)
          ORDER BY seq DESC LIMIT $3",
         &[&own.origin.checkout, id, &SEARCHED],
     )?;
@@ -33,9 +35,8 @@ pub(super) fn read(
         {
             continue;
         }
-        let sql = "SELECT bytes FROM payloads WHERE request = $1 AND receipt IS NOT NULL";
-        if let Some(bytes) = tx.first::<Vec<u8>>(sql, &[id])? {
-            add_receipt(tx, &FullReceipt::read(&bytes)?, &mut runs)?;
+        if let Some(receipt) = publication::receipt(tx, id)? {
+            add_receipt(tx, &receipt, &mut runs)?;
         }
         // Whatever a whole run did not report is owed, even if it was cancelled.
         if !stored.options.failed {
@@ -46,10 +47,9 @@ pub(super) fn read(
 }
 
 fn is_same_command(one: &StoredRequest, other: &StoredRequest) -> bool {
-    let (a, b) = (&one.request, &other.request);
-    one.subject == other.subject
-        && (&a.project, &a.command, &a.directory, a.required_platform)
-            == (&b.project, &b.command, &b.directory, b.required_platform)
+    one.has_same_command(other)
+        && (&one.subject, one.request.required_platform)
+            == (&other.subject, other.request.required_platform)
 }
 
 /// Adds a receipt's results, and for each suite that it left out as unchanged, that suite's pass.

@@ -1,4 +1,5 @@
-//! What earlier runs say of a project's suites, for `--parallel`, `--failed` and `--changed`.
+//! What earlier runs say of a project's suites, for `--parallel`, `--failed`, `--changed` and
+//! `--shards`.
 
 mod last_runs;
 pub(crate) mod passes;
@@ -6,7 +7,11 @@ pub(crate) mod passes;
 use toki_model::{RequestId, Result, SuiteHistory};
 use toki_wire::TestQuery;
 
-use crate::{Ledger, history::timings, requests::StoredRequest};
+use crate::{
+    Ledger,
+    history::timings,
+    requests::{self, StoredRequest},
+};
 
 impl Ledger {
     /// Returns what the request's options need to know of its project's suites.
@@ -14,6 +19,13 @@ impl Ledger {
         let stored = self.read(|tx| StoredRequest::load(tx, id))?;
         let (project, options) = (&stored.request.project, &stored.options);
         let mut history = SuiteHistory::default();
+        if options.member.is_some() {
+            let partition = self.read(|tx| {
+                let group = requests::whole_run(tx, id)?;
+                requests::partition(tx, &group)
+            });
+            history.partition = Some(partition?);
+        }
         if options.parallel {
             self.index_receipts()?;
             self.read(|tx| timings::read(tx, project, &mut history))?;

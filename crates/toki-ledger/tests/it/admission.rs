@@ -59,7 +59,10 @@ fn a_full_queue_rejects_only_new_requests(f: &Fixture) {
         Code::QueueFull
     );
     assert_eq!(f.submit(&submitted[7]), ids[7]);
-    assert_eq!(f.ledger.follow_state(&ids[7]).unwrap().progress.position, Some(8));
+    assert_eq!(
+        f.ledger.follow_state(&ids[7], &Default::default()).unwrap().progress.position,
+        Some(8)
+    );
 }
 
 fn a_request_expires_at_the_instant_of_its_queue_deadline(f: &Fixture) {

@@ -132,7 +132,7 @@ fn a_restarted_worker_confirms_under_a_new_epoch(f: &Fixture) {
     let (id, grant) = f.begun(&dead);
     let worker = f.worker("big");
     assert_eq!(f.ending(&id), (Indeterminate, Code::WorkerLost));
-    assert!(!f.ledger.follow_state(&id).unwrap().settled);
+    assert!(!f.ledger.follow_state(&id, &Default::default()).unwrap().settled);
     assert_eq!(code(f.ledger.confirm(&dead, &grant)), Code::WorkerLost);
 
     let (fence, ..) = f.ledger.confirm(&worker, &grant).unwrap().unwrap();
@@ -141,7 +141,7 @@ fn a_restarted_worker_confirms_under_a_new_epoch(f: &Fixture) {
     assert_eq!(f.ledger.begin(&worker, &fence, toolchain_digest()), Ok(Ok(LeaseInstruction::Stop)));
     f.finish(&worker, &fence);
     assert_eq!((f.state(&id), f.attempts(&id)), (Completed, vec![AttemptState::Finished]));
-    assert!(f.ledger.follow_state(&id).unwrap().settled);
+    assert!(f.ledger.follow_state(&id, &Default::default()).unwrap().settled);
 }
 
 fn a_retry_fences_out_the_attempt_that_it_replaces(f: &Fixture) {
@@ -169,7 +169,7 @@ fn a_cancelled_attempt_keeps_its_lease_until_it_has_stopped(f: &Fixture) {
     f.ledger.cancel(&ada(), &id).unwrap();
     assert_eq!(f.ledger.stopping(), Ok(vec![(worker.worker.clone(), fence.attempt.clone())]));
     assert_eq!(f.ledger.renew(&worker, Some(&fence)), Ok(Ok(LeaseInstruction::Stop)));
-    assert!(!f.ledger.follow_state(&id).unwrap().settled);
+    assert!(!f.ledger.follow_state(&id, &Default::default()).unwrap().settled);
     f.ledger.conclude(&worker, &fence, &Outcome::Stopped, None).unwrap().unwrap();
     assert_eq!(f.ending(&id), (Cancelled, Code::CancelledByUser));
     assert_eq!((f.attempts(&id), f.ledger.stopping()), (vec![AttemptState::Stopped], Ok(vec![])));
@@ -200,5 +200,5 @@ fn a_log_grows_without_gaps(f: &Fixture) {
         [2, 3, 9, 10].map(at),
         [Some(inline(0, "a\0c")), Some(blob), Some(inline(9, "z")), None]
     );
-    assert_eq!(f.ledger.follow_state(&id).unwrap().log_length, 10);
+    assert_eq!(f.ledger.follow_state(&id, &Default::default()).unwrap().log_length, 10);
 }

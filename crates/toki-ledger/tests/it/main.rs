@@ -24,6 +24,7 @@ mod audit;
 mod backup;
 mod credentials;
 mod fixture;
+mod groups;
 mod history;
 mod leases;
 mod opening;

@@ -138,7 +138,9 @@ fn every_position_is_the_place_in_which_that_request_is_served(f: &Fixture) {
             f.ledger.renew(&worker, None).unwrap().unwrap();
             f.sweep();
         }
-        let position = |id: RequestId| (f.ledger.follow_state(&id).unwrap().progress.position, id);
+        let position = |id: RequestId| {
+            (f.ledger.follow_state(&id, &Default::default()).unwrap().progress.position, id)
+        };
         let mut told: Vec<_> = f.ledger.active().unwrap().into_iter().map(position).collect();
         told.sort();
         let served = (1..).map_while(|place| Some((Some(place), serve(f, &worker)?)));
@@ -300,7 +302,9 @@ fn one_subjects_full_queue_leaves_room_for_others() {
     assert_eq!(refusal.code, Code::QueueFull);
     assert!(refusal.hint.contains("--max-queued-per-subject"), "{refusal}");
 
-    let position = |id: &RequestId| f.ledger.follow_state(id).unwrap().progress.position.unwrap();
+    let position = |id: &RequestId| {
+        f.ledger.follow_state(id, &Default::default()).unwrap().progress.position.unwrap()
+    };
     assert!(ids.iter().map(position).eq(1..=150));
     assert_eq!(position(&submit_as(&f, "bob", &submission(|_| ()))), 2);
     f.ledger.cancel(&ada(), &ids[0]).unwrap();

@@ -157,6 +157,12 @@ impl TestRecord {
     }
 }
 
+/// Returns a test's name without the ` #2` that sets it apart from its namesakes.
+pub(crate) fn group_of(name: &str) -> &str {
+    let numbered = name.rsplit_once(" #").filter(|(_, number)| number.parse::<usize>().is_ok());
+    numbered.map_or(name, |(group, _)| group)
+}
+
 words! {
     /// The outcome of one try of one test.
     TestOutcome {

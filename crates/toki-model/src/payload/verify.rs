@@ -21,7 +21,7 @@ impl ExecutionPayload {
             return Err(Problem::new(
                 Code::PartialRun,
                 "the run left out tests, so it does not show that they pass for this source",
-                "run the tests without --failed and --changed, or accept it with --allow-partial",
+                "verify a whole run, with neither --failed nor --changed and not one of its shards, or accept this with --allow-partial",
             ));
         }
         self.verify_partial(expected)

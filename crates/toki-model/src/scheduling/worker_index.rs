@@ -135,8 +135,8 @@ impl<T: Clone> WorkerIndex<T> {
     /// Chooses an idle worker that meets `requirements`: the one whose workspace has the highest
     /// affinity with the `ideal` one, and among equals the one whose machine is least busy.
     ///
-    /// A low-priority request goes to a least busy machine in any case, so that the runs of
-    /// `toki stress` do not overlap on the one that is warm.
+    /// A shard or a low-priority request goes to a least busy machine in any case, so that neither
+    /// shards nor the runs of `toki stress` crowd the one that is warm.
     pub fn best_idle_worker(
         &self,
         requirements: &FullRequirements,
@@ -162,7 +162,8 @@ impl<T: Clone> WorkerIndex<T> {
                 };
                 let any = least_busy(ANY_WORKER)?;
                 let mut warm = ideal.into_iter().flat_map(affinity_keys).filter_map(least_busy);
-                let best = warm.find(|(_, busy, _)| !requirements.low_priority || *busy == any.1);
+                let spreads = requirements.low_priority || requirements.details.is_shard;
+                let best = warm.find(|(_, busy, _)| !spreads || *busy == any.1);
                 best.unwrap_or(any).2.as_ref()?
             }
         };

@@ -8,7 +8,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Evidence, NotRun, NotRunReason, RunDetails, TestOutcome, TestRecord, Verdict};
+use crate::{
+    Evidence, NotRun, NotRunReason, RunDetails, TestOutcome, TestRecord, Verdict,
+    evidence::group_of,
+};
 
 /// The groups of one suite that have passed, each with its number of tests.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +28,11 @@ impl PassedTests {
         self.0.iter().filter(|(_, size)| **size == 1).map(|(name, _)| name.as_str())
     }
 
+    /// Returns whether the name of a passed test starts with `prefix`.
+    pub fn has_prefix(&self, prefix: &str) -> bool {
+        self.0.range(prefix.to_owned()..).next().is_some_and(|(name, _)| name.starts_with(prefix))
+    }
+
     /// Given the names of all the tests that a suite has now, returns whether each is owed.
     pub fn owed(&self, names: &[&str]) -> Vec<bool> {
         let mut sizes = HashMap::<_, usize>::new();
@@ -34,12 +42,6 @@ impl PassedTests {
         let groups = names.iter().map(|name| group_of(name));
         groups.map(|group| self.0.get(group) != sizes.get(group)).collect()
     }
-}
-
-/// Returns a test's name without the ` #2` that sets it apart from its namesakes.
-fn group_of(name: &str) -> &str {
-    let numbered = name.rsplit_once(" #").filter(|(_, number)| number.parse::<usize>().is_ok());
-    numbered.map_or(name, |(group, _)| group)
 }
 
 /// The results of a checkout's runs of one command. Add them newest first, up to and including the
@@ -84,7 +86,8 @@ impl EarlierRuns {
             }
             let tests = records.get(name).copied().unwrap_or_default();
             let has_failed = details.suites.get(name).is_some_and(|suite| suite.failed);
-            if !is_run_explained || has_failed && !tests.iter().any(is_bad) {
+            let has_failed_itself = tests.iter().any(|it| TestRecord::stands_for_suite(&it.name));
+            if !is_run_explained || has_failed_itself || has_failed && !tests.iter().any(is_bad) {
                 results.is_final = true;
                 continue;
             }

@@ -159,7 +159,13 @@ impl LogCopier {
         loop {
             match follower.next(client).await? {
                 Event::Progress(progress) if progress.attempt != self.cursor.attempt => {
-                    return Ok(StopReason::Ended);
+                    if !follower.progress_details().sharded {
+                        return Ok(StopReason::Ended);
+                    }
+                    // A sharded run's log goes on with that of its next member.
+                    (self.cursor.attempt, self.cursor.offset) = (progress.attempt, 0);
+                    self.reader = LogReader::default();
+                    self.sender.send_modify(|copy| copy.stop = None);
                 }
                 Event::Progress(_) => self.sender.send_modify(|copy| copy.stop = None),
                 Event::Log(bytes) => self.append(&bytes)?,

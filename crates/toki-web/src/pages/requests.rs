@@ -155,7 +155,9 @@ fn table(requests: &[&FullSummary]) -> Markup {
                 }
             }
             td.worker {
-                @if let Some(worker) = &summary.worker { (worker) }
+                @if let shards @ 1.. = summary.details.shards.len() {
+                    (format::count(shards, "shard"))
+                } @else if let Some(worker) = &summary.worker { (worker) }
                 @if let Some(platform) = summary.platform { span.below { (platform) } }
             }
             td.figure.took {

@@ -4,10 +4,11 @@ use std::{
     fs,
     path::{Path, PathBuf},
     sync::Arc,
+    thread,
 };
 
-use toki_client::Client;
-use toki_model::AttemptId;
+use toki_client::{Backoff, Client, is_transient};
+use toki_model::{AttemptId, Result};
 use toki_wire::Assignment;
 use tokio::{runtime::Handle, sync::watch};
 
@@ -72,4 +73,19 @@ pub(super) struct AttemptContext {
     /// The file in which the supervisor records how to find the command's processes.
     pub(super) process_record: PathBuf,
     pub(super) control: Arc<RunControl>,
+}
+
+impl AttemptContext {
+    /// Makes a call before the command has begun, and repeats it while the coordinator is unreachable.
+    pub(super) fn call<T>(&self, call: impl AsyncFn(&Client) -> Result<T>) -> Result<T> {
+        let mut backoff = Backoff::default();
+        loop {
+            match self.runtime.block_on(call(&self.client)) {
+                Err(problem) if is_transient(&problem) && self.control.stop_outcome().is_none() => {
+                    thread::sleep(backoff.next_pause());
+                }
+                answer => return answer,
+            }
+        }
+    }
 }

@@ -5,8 +5,8 @@ use std::{io, mem};
 use toki_contain::{End, Launch};
 use toki_evidence::Collected;
 use toki_model::{
-    Code, Execution, Exit, FixedPath, Limits, ObservedPasses, Outcome, Problem, Result, Source,
-    Stream, Verdict, status,
+    Code, Execution, Exit, FixedPath, Limits, Member, ObservedPasses, Outcome, Problem, Result,
+    Source, Stream, Verdict, status,
 };
 use toki_wire::{LogFrame, RunLocation};
 
@@ -28,6 +28,10 @@ impl Prepared {
     /// Spawns the command, writes its output to the log, and returns its outcome.
     pub(super) fn execute(mut self, context: &AttemptContext, _: Permit) -> Result<Outcome> {
         self.spool.push(&LogFrame::Place(self.location(context)));
+        if let Some((Member::Shard(number), shards)) = self.member {
+            let heading = format!("{:>12} {number} of {shards}\n", "Shard");
+            self.spool.push(&LogFrame::Output(Stream::Stderr, heading.as_bytes()));
+        }
         for warning in mem::take(&mut self.warnings) {
             self.spool.warn(warning);
         }
@@ -44,7 +48,8 @@ impl Prepared {
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
         context.control.set_kill_handle(running.kill_handle());
         self.workspace.catch_up();
-        let seed_publication = context.publish_seed(&self.workspace);
+        let is_for_shards = matches!(self.member, Some((Member::Build, _)));
+        let seed_publication = context.publish_seed(&self.workspace, is_for_shards);
 
         let Self {
             request,
@@ -57,6 +62,7 @@ impl Prepared {
             mut collector,
             mut spool,
             took_ms,
+            member: _,
             warnings: _,
         } = self;
         let mut fixed_path_detector = workspace.mount().cloned().map(FixedPathDetector::new);
@@ -166,6 +172,9 @@ impl Prepared {
         };
         details.warnings = spool.finish()?;
         let changes = changes?;
+        if is_for_shards && exit.is_success() {
+            seed_publication.wait(|| context.control.stop_outcome().is_some());
+        }
         details.build_ms = changes.as_ref().map(|changes| changes.build_ms);
         Ok(Outcome::Finished(Box::new(Execution {
             source: tree.placed(),

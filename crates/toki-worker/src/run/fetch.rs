@@ -1,8 +1,7 @@
 //! Fetches a request's source onto this machine.
 
-use std::{fs, thread};
+use std::fs;
 
-use toki_client::{Backoff, is_transient};
 use toki_model::{Code, Digest, Problem, Result, Source};
 use toki_source::Tree;
 
@@ -37,23 +36,15 @@ pub(super) fn tree(context: &AttemptContext, source: &Source) -> Result<Box<dyn 
     }
 }
 
-/// Downloads a pack into the source store. It retries while the coordinator is unreachable, which
-/// is safe because the command has not begun.
+/// Downloads a pack into the source store.
 fn import(context: &AttemptContext, pack: &Digest) -> Result<()> {
     let file = context.attempt_folder.folder.join("pack");
-    let mut backoff = Backoff::default();
-    loop {
-        match context.runtime.block_on(context.client.download(pack, &file, |_| ())) {
-            Ok(()) => break,
-            Err(problem) if is_transient(&problem) && context.control.stop_outcome().is_none() => {
-                thread::sleep(backoff.next_pause());
-            }
-            Err(problem) if matches!(problem.code, Code::NotFound | Code::StateCorrupt) => {
-                let hint = "run the command again, which sends the whole source";
-                return Err(Problem::new(Code::SourceCorrupt, problem.message, hint));
-            }
-            Err(problem) => return Err(problem),
+    match context.call(async |client| client.download(pack, &file, |_| ()).await) {
+        Err(problem) if matches!(problem.code, Code::NotFound | Code::StateCorrupt) => {
+            let hint = "run the command again, which sends the whole source";
+            return Err(Problem::new(Code::SourceCorrupt, problem.message, hint));
         }
+        downloaded => downloaded?,
     }
     let imported = context.shared.store.import(pack, &file);
     _ = fs::remove_file(file);

@@ -6,8 +6,8 @@ use toki_blob::create_private_folder;
 use toki_cargo::environment_as_text;
 use toki_evidence::Collector;
 use toki_model::{
-    Action, Code, Digest, Input, Inputs, Outcome, Problem, RelativePath, Request, Requirements,
-    Result, WithOptions, millis,
+    Action, Code, Digest, Input, Inputs, Member, Outcome, Problem, RelativePath, Request,
+    Requirements, Result, WithOptions, millis,
 };
 use toki_source::Tree;
 use toki_toolchain::MeasuredToolchain;
@@ -22,6 +22,8 @@ pub(super) struct Prepared {
     pub(super) request: Request,
     /// The ignored paths that a warm workspace keeps.
     pub(super) keep: Vec<RelativePath>,
+    /// The request's job in a sharded run, and the number of shards.
+    pub(super) member: Option<(Member, u32)>,
     pub(super) tree: Box<dyn Tree>,
     pub(super) workspace: Workspace,
     pub(super) tools: MeasuredToolchain,
@@ -122,6 +124,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     Ok(Prepared {
         request,
         keep,
+        member: options.member.zip(options.shards),
         tree,
         workspace,
         tools,

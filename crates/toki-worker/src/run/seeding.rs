@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use toki_workspace::Workspace;
-use tokio_util::sync::CancellationToken;
 
 use super::context::AttemptContext;
-use crate::seeds::{Downloader, SeedStore, publish_after_build};
+use crate::seeds::{Downloader, Publication, SeedStore, publish_after_build};
 
 impl AttemptContext {
     /// Returns the source of seeds for a new workspace, or `None` if the coordinator keeps none.
@@ -20,12 +19,10 @@ impl AttemptContext {
         })
     }
 
-    /// Has the running command's build published once it ends, unless the returned token has been
-    /// cancelled by then.
-    pub(super) fn publish_seed(&self, workspace: &Workspace) -> CancellationToken {
-        let cut_short = CancellationToken::new();
-        publish_after_build(&self.shared.seeds, self.seed_store(), workspace, cut_short.clone());
-        cut_short
+    /// Has the running command's build published once it ends. With `is_awaited`, other workers will
+    /// want it at once, so even a short build is.
+    pub(super) fn publish_seed(&self, workspace: &Workspace, is_awaited: bool) -> Publication {
+        publish_after_build(&self.shared.seeds, self.seed_store(), workspace, is_awaited)
     }
 
     fn seed_store(&self) -> SeedStore {

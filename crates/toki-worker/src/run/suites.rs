@@ -1,8 +1,9 @@
 //! Works out how an attempt's suites are to run, from its options and from earlier runs.
 
-use toki_evidence::{SuitePlan, suite_globs};
+use toki_evidence::{ShardPlan, SuitePlan, suite_globs};
 use toki_model::{
-    Digest, Digester, ObservationMode, Operation, Request, RequestOptions, Result, Toolchain,
+    Digest, Digester, ObservationMode, Operation, Problem, Request, RequestOptions, Result,
+    Toolchain,
 };
 
 use super::context::AttemptContext;
@@ -28,15 +29,19 @@ pub(super) fn plan(
             None => plan.changed = Some(tools_digest(context, request, toolchain)),
         }
     }
-    if options.failed && request.command.operation()? == Operation::NodeTest {
-        warnings.push("--failed leaves nothing out, since it cannot select Node's tests".into());
-    }
     if options.needs_suite_history() {
-        match context.runtime.block_on(context.client.suite_history(&context.assignment.id)) {
+        match context.call(async |client| client.suite_history(&context.assignment.id).await) {
             Ok(history) => plan.history = history,
+            Err(problem) if options.member.is_some() => return Err(problem),
             Err(problem) => warnings
                 .push(format!("every test runs, since earlier runs cannot be read: {problem}")),
         }
+    }
+    if let Some(member) = options.member {
+        let lacking =
+            || Problem::internal(format!("the coordinator has no partition for {member}"));
+        let partition = plan.history.partition.take().ok_or_else(lacking)?;
+        plan.shard = Some(ShardPlan { member, partition, serial: options.serial_suites.clone() });
     }
     Ok(plan)
 }

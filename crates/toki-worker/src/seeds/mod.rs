@@ -13,7 +13,11 @@ use toki_model::Digest;
 use toki_wire::SeedTerms;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use self::{blobs::SeedStore, download::Downloader, publish::publish_after_build};
+pub(crate) use self::{
+    blobs::SeedStore,
+    download::Downloader,
+    publish::{Publication, publish_after_build},
+};
 
 /// A worker process's state for seeds.
 #[derive(Default)]

@@ -1,7 +1,12 @@
-//! Publishes a workspace's build output as a seed, on a thread that no run waits for.
+//! Publishes a workspace's build output as a seed, on a thread that only a sharded run's build
+//! waits for.
 
 use std::{
-    sync::Arc,
+    convert::Infallible,
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
     thread,
     time::{Duration, Instant},
 };
@@ -21,29 +26,56 @@ use super::{
 /// a seed has proved too large.
 const REPLACE_AFTER: Duration = Duration::from_secs(10 * 60);
 
+/// How often a wait for a publication checks whether to go on.
+const CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A handle on the thread that may publish one run's seed.
+pub(crate) struct Publication {
+    cut_short: CancellationToken,
+    /// It is disconnected when the thread has ended.
+    ended: mpsc::Receiver<Infallible>,
+}
+
+impl Publication {
+    /// Keeps a build that has not ended yet from being published.
+    pub(crate) fn cancel(&self) {
+        self.cut_short.cancel();
+    }
+
+    /// Waits until the seed is published or given up, or until `is_stopped`.
+    pub(crate) fn wait(&self, is_stopped: impl Fn() -> bool) {
+        while self.ended.recv_timeout(CHECK_INTERVAL) == Err(RecvTimeoutError::Timeout)
+            && !is_stopped()
+        {}
+    }
+}
+
 /// Starts a thread that waits for the workspace's build to end, and publishes a seed if that is
-/// worth its cost. It publishes none if `cut_short` has been cancelled by then.
+/// worth its cost. With `is_awaited`, the coordinator's least build time does not apply.
 pub(crate) fn publish_after_build(
     seeds: &Arc<Seeds>,
     store: SeedStore,
     workspace: &Workspace,
-    cut_short: CancellationToken,
-) {
-    let Some(terms) = seeds.terms() else { return };
-    let Some(maker) = workspace.seed_maker() else { return };
+    is_awaited: bool,
+) -> Publication {
+    let (cut_short, (running, ended)) = (CancellationToken::new(), mpsc::channel());
+    let publication = Publication { cut_short: cut_short.clone(), ended };
+    let Some(terms) = seeds.terms() else { return publication };
+    let Some(maker) = workspace.seed_maker() else { return publication };
     let tracked = seeds.publications.token();
     let publisher =
         Publisher { seeds: Arc::clone(seeds), store, terms, label: query(maker.label()) };
     // Without a thread there is no seed, which costs only time.
     _ = thread::Builder::new().name("seed".to_owned()).spawn(move || {
         if let Some(built) = maker.wait_for_build()
-            && millis(built.unseeded) >= terms.min_build_ms.max(1)
+            && (is_awaited || millis(built.unseeded) >= terms.min_build_ms.max(1))
             && !cut_short.is_cancelled()
         {
             publisher.publish_or_warn(maker, built);
         }
-        drop(tracked);
+        drop((tracked, running));
     });
+    publication
 }
 
 /// The publication of one seed.

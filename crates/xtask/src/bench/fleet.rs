@@ -45,6 +45,11 @@ impl Fleet {
         Ok(())
     }
 
+    /// Joins one more worker, with an empty home.
+    pub(super) fn add_worker(&self, name: &str) -> Result<Daemon> {
+        self.homes.join_worker(name, &[])
+    }
+
     /// Returns a `toki` command that is logged in as the client.
     pub(crate) fn client(&self) -> Command {
         self.homes.toki("client")

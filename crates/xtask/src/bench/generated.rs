@@ -1,5 +1,5 @@
 //! Writes the generated projects: a workspace of 200 crates and 100,000 files, most of them fixtures
-//! that no build reads, and a package of suites that only compute.
+//! that no build reads, and packages of suites that only compute or only sleep.
 
 use std::{fs, io, path::Path};
 
@@ -56,4 +56,21 @@ pub(super) fn write_busy_suites(root: &Path) -> io::Result<()> {
     fs::create_dir_all(root.join("tests"))?;
     fs::write(root.join("Cargo.toml"), "[package]\nname = \"busy\"\nedition = \"2024\"\n")?;
     (0..8).try_for_each(|number| fs::write(root.join(format!("tests/s{number}.rs")), &suite))
+}
+
+/// Writes a package of three unequal suites, whose tests sleep for two minutes on one worker. The
+/// longest test sleeps 30 times as long as the shortest.
+pub(super) fn write_sleeping_suites(root: &Path) -> io::Result<()> {
+    const MILLIS: [u32; 10] = [200, 300, 500, 700, 1000, 1300, 2000, 3000, 5000, 6000];
+    let threads = std::thread::available_parallelism()?.get();
+    fs::create_dir_all(root.join("tests"))?;
+    fs::write(root.join("Cargo.toml"), "[package]\nname = \"sleepy\"\nedition = \"2024\"\n")?;
+    (1..=3).try_for_each(|size| {
+        let test = |number: usize| {
+            let millis = MILLIS[number * 7 % MILLIS.len()];
+            format!("#[test]\nfn t{number}() {{ std::thread::sleep(std::time::Duration::from_millis({millis})) }}\n")
+        };
+        let suite: String = (0..size * threads * MILLIS.len()).map(test).collect();
+        fs::write(root.join(format!("tests/s{size}.rs")), suite)
+    })
 }

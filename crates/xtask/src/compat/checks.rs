@@ -53,7 +53,7 @@ pub(super) enum Check {
     Worker,
     /// The release's coordinator and worker refuse the run options that they do not know
     Options,
-    /// The release refuses to verify a partial run's receipt, and reads it from the outbox
+    /// The release refuses to verify the receipt of a partial run or a shard, and reads the outbox
     Partial,
     /// The release's example of `toki-client` compiles against the current crates, and runs
     Example,

@@ -1,42 +1,8 @@
-//! The parts of nextest's recording that Toki reads: the listing, and the events of the run.
+//! The events in nextest's recording of a run, as far as Toki reads them.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use serde::Deserialize;
-
-/// The listing, as `cargo nextest list --message-format json` prints it.
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) struct Listing {
-    /// The test binaries, by binary id.
-    pub(super) rust_suites: BTreeMap<String, Binary>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) struct Binary {
-    /// The target's name.
-    pub(super) binary_name: String,
-    /// The target's kind, as Cargo names it.
-    pub(super) kind: String,
-    /// The package's folder.
-    pub(super) cwd: PathBuf,
-    pub(super) testcases: BTreeMap<String, ListedTest>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) struct ListedTest {
-    pub(super) ignored: bool,
-    pub(super) filter_match: FilterMatch,
-}
-
-#[derive(Deserialize)]
-#[serde(tag = "status", rename_all = "kebab-case")]
-pub(super) enum FilterMatch {
-    Matches,
-    Mismatch { reason: String },
-}
 
 /// One line of the run's log.
 #[derive(Deserialize)]

@@ -10,7 +10,8 @@ use std::{
 use ruzstd::decoding::{Dictionary, FrameDecoder, StreamingDecoder};
 use zip::ZipArchive;
 
-use super::events::{Captured, Event, Listing, LogLine};
+use super::events::{Captured, Event, LogLine};
+use crate::hook::NextestListing;
 
 /// Returns the events of the run in the folder `run`, in order.
 pub(super) fn events(run: &Path) -> io::Result<impl Iterator<Item = io::Result<Event>> + use<>> {
@@ -38,7 +39,7 @@ impl Archive {
         Ok(archive)
     }
 
-    pub(super) fn listing(&mut self) -> io::Result<Listing> {
+    pub(super) fn listing(&mut self) -> io::Result<NextestListing> {
         Ok(serde_json::from_slice(&self.read("meta/test-list.json")?)?)
     }
 

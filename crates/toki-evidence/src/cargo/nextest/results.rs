@@ -13,25 +13,23 @@ use toki_contain::Mount;
 use toki_model::{Durations, FailedTry, JudgedBy, TestId, TestOutcome, TestRecord};
 
 use super::{
-    events::{
-        Binary, CancelReason, Captured, Event, FilterMatch, ListedTest, Listing, Policy, Status,
-        StressIndex, Tries, Try,
-    },
-    passed::LeftOut,
+    events::{CancelReason, Captured, Event, Policy, Status, StressIndex, Tries, Try},
     recording::{self, Archive},
     summaries::{Found, own_lines},
     uncaptured::{Printed, Uncaptured},
 };
 use crate::{
     cargo::harness::own_harness,
+    hook::{ListedBinary, NextestListing, NextestSelection},
     output::{Excerpt, Redactor, plain},
     records::{Gap, Records},
 };
 
-/// Adds the results of the run that is recorded in the folder `run`.
+/// Adds the results of the run that is recorded in the folder `run`. `selection` is what a hook chose
+/// to run, if one did.
 pub(super) fn read(
     run: &Path,
-    left_out: &LeftOut,
+    selection: Option<NextestSelection>,
     uncaptured: Uncaptured,
     mount: Option<&Mount>,
     redactor: &Redactor,
@@ -44,13 +42,13 @@ pub(super) fn read(
     let mut results = Results::new(&listing, output, uncaptured, mount, redactor, records);
     let read = recording::events(run)
         .and_then(|mut events| events.try_for_each(|event| results.take(event?)));
-    results.finish(read.map_err(unreadable), left_out);
+    results.finish(read.map_err(unreadable), selection);
     Ok(())
 }
 
 /// The results of a run, while its events are being read.
 struct Results<'a> {
-    listing: &'a Listing,
+    listing: &'a NextestListing,
     output: &'a mut dyn FnMut(&Captured) -> io::Result<Vec<u8>>,
     mount: Option<&'a Mount>,
     redactor: &'a Redactor,
@@ -68,7 +66,7 @@ struct Results<'a> {
 
 impl<'a> Results<'a> {
     fn new(
-        listing: &'a Listing,
+        listing: &'a NextestListing,
         output: &'a mut dyn FnMut(&Captured) -> io::Result<Vec<u8>>,
         uncaptured: Uncaptured,
         mount: Option<&'a Mount>,
@@ -214,7 +212,7 @@ impl<'a> Results<'a> {
     }
 
     /// Adds a record for each selected test. `read` says whether all events could be read.
-    fn finish(self, read: Result<(), Gap>, left_out: &LeftOut) {
+    fn finish(self, read: Result<(), Gap>, selection: Option<NextestSelection>) {
         use CancelReason::{TestFailure, TestFailureImmediate};
         let Self { listing, records, mut tests, .. } = self;
         match read {
@@ -226,42 +224,31 @@ impl<'a> Results<'a> {
             Ok(()) => {}
         }
         let failed_fast = matches!(self.cancelled, Some(TestFailure | TestFailureImmediate));
-        // nextest does not say whether a filter would have selected an ignored test.
-        let is_filtered = (listing.rust_suites.values())
-            .flat_map(|binary| binary.testcases.values())
-            .any(|test| !is_selected(test) && !is_ignored(test));
-        for (suite, binary) in &listing.rust_suites {
-            let unselected = binary.testcases.iter().filter(|(_, listed)| !is_selected(listed));
-            records.passed_before(suite, unselected.filter(|it| left_out.has(suite, it.0)).count());
-            for (name, listed) in &binary.testcases {
-                let record = if is_selected(listed) {
-                    let finished = tests.remove(&TestId::new(suite, name));
-                    if finished.is_none() && failed_fast {
-                        records.left_by_fail_fast(suite);
-                    }
-                    finished.map_or_else(|| TestRecord::new(name, TestOutcome::Missing), |it| it.0)
-                } else if is_filtered {
-                    continue;
-                } else {
-                    TestRecord::new(name, TestOutcome::Skipped)
-                };
-                records.add(suite, Durations::Measured, [record]);
+        let NextestSelection(suites) = selection.unwrap_or_else(|| NextestSelection::of(listing));
+        for (suite, selection) in &suites {
+            records.passed_before(suite, selection.passed_before);
+            if let Some(portion) = selection.portion {
+                records.portion(suite, portion);
             }
+            let mut own = Vec::from_iter(
+                selection.skipped.iter().map(|name| TestRecord::new(name, TestOutcome::Skipped)),
+            );
+            for name in &selection.selected {
+                let finished = tests.remove(&TestId::new(suite, name));
+                if finished.is_none() && failed_fast {
+                    records.left_by_fail_fast(suite);
+                }
+                own.push(
+                    finished.map_or_else(|| TestRecord::new(name, TestOutcome::Missing), |it| it.0),
+                );
+            }
+            own.sort_by(|one, other| one.name.cmp(&other.name));
+            records.add(suite, Durations::Measured, own);
         }
         for test in tests.keys() {
             records.gap(format!("nextest ran {test}, which it had not selected"));
         }
     }
-}
-
-fn is_selected(test: &ListedTest) -> bool {
-    matches!(test.filter_match, FilterMatch::Matches)
-}
-
-/// Returns whether nextest left the test out because it has `#[ignore]`.
-fn is_ignored(test: &ListedTest) -> bool {
-    test.ignored
-        && matches!(&test.filter_match, FilterMatch::Mismatch { reason } if reason == "ignored")
 }
 
 /// Returns the record that stands for two passes of a stress run.
@@ -282,7 +269,7 @@ fn micros(one: &Try) -> Option<u64> {
 }
 
 /// Returns whether the manifest gives the binary's target `harness = false`.
-fn declares_own_harness(binary: &Binary, mount: Option<&Mount>) -> bool {
+fn declares_own_harness(binary: &ListedBinary, mount: Option<&Mount>) -> bool {
     let folder = mount.map_or_else(|| binary.cwd.clone(), |mount| mount.outside(&binary.cwd));
     Manifest::read(&folder).is_ok_and(|manifest| {
         own_harness(&manifest.targets(), &binary.kind, &binary.binary_name).is_some()
@@ -302,7 +289,7 @@ mod tests {
         let binary = json!({
             "binary-name": "s", "kind": "lib", "cwd": "", "testcases": {"a": listed, "b": listed},
         });
-        let listing: Listing = from_value(json!({"rust-suites": {"s": binary}})).unwrap();
+        let listing: NextestListing = from_value(json!({"rust-suites": {"s": binary}})).unwrap();
         let passed = |name| {
             json!({
                 "kind": "test-finished",
@@ -325,7 +312,7 @@ mod tests {
                 let mut results =
                     Results::new(&listing, output, uncaptured, None, &redactor, records);
                 events.into_iter().for_each(|event| results.take(event).unwrap());
-                results.finish(Ok(()), &LeftOut::default());
+                results.finish(Ok(()), None);
             })
         };
         assert_eq!(verdict(events.clone()), Verdict::Passed);

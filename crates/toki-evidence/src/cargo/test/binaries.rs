@@ -52,6 +52,12 @@ impl<'a> Binaries<'a> {
                 self.settle(&entry.suite, executable.as_ref());
                 self.records.left_out(entry);
             }
+            (BinaryEntry::Portion(suite, portion, executable), None) => {
+                if portion.is_empty() {
+                    self.settle(&suite, executable.as_ref());
+                }
+                self.records.portion(&suite, portion);
+            }
             (BinaryEntry::Begun(begun), _) => {
                 self.close(None, printed);
                 self.settle(&begun.suite, begun.executable.as_ref());

@@ -1,14 +1,25 @@
-//! The Attempts tab: one row for each time that the request was leased to a worker.
+//! The Attempts tab: one row for each time that the request was leased to a worker, and one for each
+//! shard of a sharded run.
 
 use maud::{Markup, html};
-use toki_model::{Attempt, AttemptState, millis};
+use toki_model::{Attempt, AttemptState, FullSummary, millis};
 
 use super::{RequestView, Tab};
-use crate::view::{Page, Tone, blocks, format, status::Status};
+use crate::{
+    result::PageResult,
+    view::{Page, Tone, blocks, format, status::Status, url},
+};
 
-pub(crate) async fn page(request: RequestView) -> Page {
+pub(crate) async fn page(request: RequestView) -> PageResult<Page> {
+    let mut shards = Vec::new();
+    for (number, shard) in (1..).zip(&request.summary.details.shards) {
+        shards.push((number, request.client.show_full(shard.as_str()).await?));
+    }
     let columns = ["Outcome", "Attempt", "Worker", ">Epoch", ">Ran for", ">Dispatched"];
     let body = html! {
+        @if !shards.is_empty() {
+            .card { (blocks::table(&["Outcome", "Shard", "Worker", ">Tests", ">Ran for"], &shards, shard_cells)) }
+        }
         .card {
             @if request.attempts.is_empty() {
                 (blocks::empty("No attempts", "No worker has been given the request."))
@@ -17,7 +28,18 @@ pub(crate) async fn page(request: RequestView) -> Page {
             }
         }
     };
-    request.simple_page(Tab::Attempts, body)
+    Ok(request.simple_page(Tab::Attempts, body))
+}
+
+fn shard_cells((number, shard): &(u32, FullSummary)) -> Markup {
+    let (tests, timings) = (shard.result.findings.tests, shard.result.timings_ms);
+    html! {
+        td.state { (Status::of(shard)) }
+        td.wide { a href=(url::request(&shard.request)) { "Shard " (number) } span.below { (shard.request) } }
+        td { @if let Some(worker) = &shard.worker { (worker) } }
+        td.figure { @if let Some(tests) = tests { (format::number(tests.selected)) } }
+        td.figure { @if let Some(timings) = timings { (format::millis(timings.command)) } }
+    }
 }
 
 fn cells(attempt: &Attempt) -> Markup {

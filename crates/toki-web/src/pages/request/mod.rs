@@ -123,7 +123,12 @@ impl RequestView {
             }
             span { b { (format::printable(&summary.project)) } }
             span { "by " b { (summary.subject) } " " (format::time(summary.submitted_at)) }
-            @if let Some(worker) = summary.worker.as_ref().filter(|_| self.progress.is_none()) {
+            @if let Some(group) = &summary.details.group {
+                span { "part of " a href=(url::request(group)) { code { (group) } } }
+            }
+            @if let shards @ 1.. = summary.details.shards.len() {
+                span { "in " a href=(self.url_of("/attempts")) { b { (format::count(shards, "shard")) } } }
+            } @else if let Some(worker) = summary.worker.as_ref().filter(|_| self.progress.is_none()) {
                 span {
                     "on " a href="/workers" { b { (worker) } }
                     @if let Some(it) = summary.platform { " (" (it) ")" }

@@ -1,0 +1,208 @@
+//! Merges the receipts of a group's members into the result of the whole run.
+
+mod coverage;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use self::coverage::Coverage;
+use super::Partition;
+use crate::{
+    Cleanup, Completeness, Containment, Digester, Evidence, Execution, Figure, FullReceipt,
+    NotRunReason, ObservedPasses, RelativePath, RunDetails, Selection, Suite, TestRun,
+};
+
+/// The receipts of a group's members, with what the group asked of them.
+#[derive(Clone, Copy)]
+pub struct GroupReceipts<'a> {
+    /// The receipt of the group's build, if it had one.
+    pub build: Option<&'a FullReceipt>,
+    /// The shards' receipts, in order. There are none if the build failed.
+    pub shards: &'a [FullReceipt],
+    /// The partition that the shards were to follow.
+    pub partition: &'a Partition,
+    /// The tests that the group required.
+    pub selection: Option<&'a Selection>,
+    /// How long the group ran, in milliseconds.
+    pub wall_ms: u64,
+}
+
+impl GroupReceipts<'_> {
+    /// Returns the result of the whole run; none if there is no receipt. It passes only if the shards
+    /// had one source, toolchain and listing, and each test was in exactly one of them.
+    pub fn merge(&self) -> Option<Execution> {
+        let first = self.members().next()?;
+        let failed = self.members().find(|member| !member.exit.is_success());
+        let exit = failed.unwrap_or(first).exit;
+        // Every member has Cargo's warnings, and one that failed may have its errors.
+        let telling = failed.unwrap_or(first);
+
+        let mut details = self.details(first);
+        details.evidence = telling.details.evidence.clone();
+        let run = self.test_run(&mut details);
+        let mut evidence = Evidence { run, ..telling.evidence.clone() };
+        evidence.verdict = evidence.judge(exit);
+
+        let mut action_key = Digester::new("toki.action.shards/v1");
+        for member in self.members() {
+            action_key.field(member.action_key.as_bytes());
+        }
+        let changed_files = self.members().flat_map(|member| &member.changed_files);
+        let artifacts = self.results().iter().flat_map(|shard| &shard.artifacts);
+        Some(Execution {
+            source: first.source.clone(),
+            toolchain: first.toolchain.clone(),
+            action_key: action_key.finish(),
+            observed: first.asked.inputs.observed.clone(),
+            exit,
+            invalidated: self.members().find_map(|member| member.invalidated.clone()),
+            compiled: self.members().map(|member| member.compiled).sum(),
+            evidence,
+            containment: self.containment(first),
+            changed_files: one_of_each(changed_files, |it| &it.path, &mut details.warnings),
+            artifacts: one_of_each(artifacts, |it| &it.name, &mut details.warnings),
+            artifacts_problem: self.results().iter().find_map(|it| it.artifacts_problem.clone()),
+            prepare_ms: 0,
+            details,
+            passes: ObservedPasses::default(),
+        })
+    }
+
+    fn members(&self) -> impl Iterator<Item = &FullReceipt> {
+        self.build.into_iter().chain(self.shards)
+    }
+
+    /// Returns the receipts that hold the run's results: the shards', or else the build's.
+    fn results(&self) -> &[FullReceipt] {
+        self.build.filter(|_| self.shards.is_empty()).map_or(self.shards, std::slice::from_ref)
+    }
+
+    /// Returns the details of the whole, but for those that depend on which tests were covered.
+    fn details(&self, first: &FullReceipt) -> RunDetails {
+        let RunDetails { observation, keep, start, seed, fixed_path, .. } = first.details.clone();
+        let mut merged = RunDetails {
+            observation,
+            keep,
+            start,
+            seed,
+            fixed_path,
+            build_ms: self.members().map(|member| member.details.build_ms).sum(),
+            shards: self.shards.iter().map(|shard| shard.asked.request.clone()).collect(),
+            shard_receipts: self.shards.iter().map(|shard| shard.receipt.clone()).collect(),
+            ..RunDetails::default()
+        };
+        for FullReceipt { details, .. } in self.results() {
+            merged.overlapped |= details.overlapped;
+            merged.parallel |= details.parallel;
+            merged.judged_by.extend(details.judged_by.clone());
+            add_new(&mut merged.warnings, &details.warnings);
+            for (name, part) in &details.suites {
+                let suite = merged.suites.entry(name.clone());
+                suite.and_modify(|suite| suite.add_part(part)).or_insert_with(|| part.clone());
+            }
+            for entry in &details.not_run {
+                let mut earlier = merged.not_run.iter_mut();
+                match earlier.find(|it| (&it.suite, it.reason) == (&entry.suite, entry.reason)) {
+                    Some(same) => same.tests = same.tests.zip(entry.tests).map(|(a, b)| a + b),
+                    None => merged.not_run.push(entry.clone()),
+                }
+            }
+        }
+        merged
+    }
+
+    /// Returns all records, with a gap for whatever keeps them from being one whole run.
+    fn test_run(&self, details: &mut RunDetails) -> Option<TestRun> {
+        let runs = Vec::from_iter(self.results().iter().filter_map(|it| it.evidence.run.as_ref()));
+        let mut merged = TestRun {
+            configuration: runs.first()?.configuration.clone(),
+            machine: runs[0].machine.clone(),
+            selection: self.selection.cloned(),
+            ..TestRun::default()
+        };
+        let mut suites = BTreeMap::<_, Suite>::new();
+        for run in runs {
+            merged.build_failed |= run.build_failed;
+            merged.selected = merged.selected.saturating_add(run.selected);
+            add_new(&mut merged.gaps, &run.gaps);
+            for part in &run.suites {
+                let add = |suite: &mut Suite| suite.tests.extend_from_slice(&part.tests);
+                suites.entry(&part.name).and_modify(add).or_insert_with(|| part.clone());
+            }
+        }
+        merged.suites = suites.into_values().collect();
+        merged.gaps.retain(|gap| gap != TestRun::PARTIAL);
+
+        let coverage = Coverage { shards: self.shards, partition: self.partition };
+        if self.build.is_none_or(|build| build.exit.is_success()) {
+            merged.gaps.extend(coverage.gap());
+        }
+        // A shard that stopped at a failure also names the suites that were never its own.
+        (details.not_run)
+            .retain(|it| it.reason != NotRunReason::FailFast || !coverage.has_reached(&it.suite));
+        details.partial = details.not_run.iter().any(|it| it.reason != NotRunReason::FailFast);
+        merged.gaps.extend(details.partial.then(|| TestRun::PARTIAL.to_owned()));
+        Some(merged)
+    }
+
+    fn containment(&self, first: &FullReceipt) -> Containment {
+        let mut merged = first.containment.clone();
+        for other in self.members().skip(1).map(|member| &member.containment) {
+            if other.cleanup != Cleanup::Complete {
+                (merged.boundary, merged.cleanup) = (other.boundary, other.cleanup);
+            }
+            merged.leftovers = merged.leftovers.saturating_add(other.leftovers);
+            merged.survivors = merged.survivors.saturating_add(other.survivors);
+            merged.task_limit_hit |= other.task_limit_hit;
+            let (all, one) = (&mut merged.usage, &other.usage);
+            combine(&mut all.cpu_ms, one.cpu_ms, u64::saturating_add);
+            combine(&mut all.read_bytes, one.read_bytes, u64::saturating_add);
+            combine(&mut all.written_bytes, one.written_bytes, u64::saturating_add);
+            combine(&mut all.peak_memory_bytes, one.peak_memory_bytes, u64::max);
+        }
+        merged.usage.wall_ms.value = Some(self.wall_ms);
+        merged
+    }
+}
+
+/// Combines two members' figures. If they were not measured alike, the result is unavailable.
+fn combine(all: &mut Figure, one: Figure, combined: fn(u64, u64) -> u64) {
+    match all.value.zip(one.value).filter(|_| all.scope == one.scope) {
+        Some((earlier, value)) => all.value = Some(combined(earlier, value)),
+        None => return *all = Figure::default(),
+    }
+    if one.completeness == Completeness::Partial {
+        all.completeness = Completeness::Partial;
+    }
+}
+
+fn add_new(list: &mut Vec<String>, more: &[String]) {
+    for text in more {
+        if !list.contains(text) {
+            list.push(text.clone());
+        }
+    }
+}
+
+/// Returns the first file of each path, and warns if the shards left different ones.
+fn one_of_each<'a, T: Clone + PartialEq + 'a>(
+    files: impl Iterator<Item = &'a T>,
+    path: fn(&T) -> &RelativePath,
+    warnings: &mut Vec<String>,
+) -> Vec<T> {
+    let (mut kept, mut differing) = (BTreeMap::new(), None);
+    for file in files {
+        if *kept.entry(path(file)).or_insert(file) != file {
+            differing.get_or_insert(path(file));
+        }
+    }
+    warnings.extend(differing.map(|path| {
+        format!(
+            "the shards left different files at one path, such as {:?}, and the first's is kept; \
+             `toki apply` and `toki artifacts` also take a shard's request",
+            path.as_str()
+        )
+    }));
+    kept.into_values().cloned().collect()
+}
