@@ -277,6 +277,24 @@ fn a_suite_that_reaches_anothers_socket_or_leaves_something_behind_always_runs()
 
 #[test]
 #[ignore = "needs Linux with seccomp"]
+fn a_suite_that_sends_to_an_unused_udp_port_runs_once_that_is_used() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    // The system hands out no port below 32768 by itself.
+    let address = (20_000..30_000).find_map(|port| UdpSocket::bind(("127.0.0.1", port)).ok());
+    let address = address.unwrap().local_addr().unwrap();
+    let connect = r#"std::net::UdpSocket::bind("127.0.0.1:0").unwrap().connect"#;
+    add_suite(&repo, "udp", &format!("{connect}(\"{address}\").unwrap();"));
+    add_suite(&repo, "tcp", &format!("std::net::TcpStream::connect(\"{address}\").unwrap_err();"));
+    let toki = lab.home("user").within(&repo);
+    run_changed(&toki, "");
+    assert_eq!(run_changed(&toki, ""), ["tcp"]);
+    let _server = UdpSocket::bind(address).unwrap();
+    assert_eq!(run_changed(&toki, ""), ["tcp", "udp"]);
+}
+
+#[test]
+#[ignore = "needs Linux with seccomp"]
 fn a_suite_that_has_failed_since_or_is_flaky_runs() {
     let lab = Lab::new();
     // The system's state is not among a suite's inputs, so this fails with none of them changed.

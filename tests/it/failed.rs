@@ -102,7 +102,7 @@ fn node_runs_what_is_owed_and_every_new_test() {
     let lab = Lab::new();
     let repo = lab.repo("shop", &[("broken", "")]);
     let write = |more: &str| {
-        let start = r#"import { describe, it, test } from "node:test";
+        let start = r#"import { after, describe, it, test } from "node:test";
             import { readFileSync } from "node:fs";
             const body = (name) => () => {
                 if (readFileSync("broken", "utf8").includes(name)) throw new Error(name);
@@ -133,9 +133,17 @@ fn node_runs_what_is_owed_and_every_new_test() {
     assert_eq!(run("six", 4).0["verdict"], "incomplete");
     run("six", 1);
     // Any of a file's tests may be why it fails after its last.
-    write(r#"test("leaks", () => { process.exitCode = 1 });"#);
-    run("", 1);
-    run("", 1);
+    for culprit in [
+        r#"test("exits", () => { process.exitCode = 1 });"#,
+        r#"describe("pool", () => { let open = 0; it("opens", () => { open += 1 });
+            after(() => { if (open) throw new Error("left open") }); });"#,
+        r#"test("late", () => { setTimeout(() => { throw new Error("late") }, 1) });
+            test("other", body("seven"));"#,
+    ] {
+        write(culprit);
+        run("seven", 1);
+        run("", 1);
+    }
 }
 
 #[test]

@@ -85,6 +85,7 @@ fn three_workers_build_once_and_give_what_one_gives() {
     let at = |text| ran.stderr.find(text).unwrap_or_else(|| panic!("{text}: {ran}"));
     assert!(["Shard 1 of 3", "Shard 2 of 3", "Shard 3 of 3", "on 3 shards"].map(at).is_sorted());
     assert_eq!(ran.stdout.matches(" ... ok").count(), 16, "{ran}");
+    assert_eq!(ran.stderr.matches("Running tests/own.rs").count(), 1, "{ran}");
     assert_eq!(toki.json("logs last")["stdout"], ran.stdout);
     assert_eq!((&summary["verdict"], summary.get("partial")), (&json!("passed"), None));
     assert_eq!(toki.json("list").as_array().unwrap().len(), 1);
@@ -173,20 +174,35 @@ fn a_suite_that_has_passed_in_a_shard_is_left_out_as_unchanged() {
 }
 
 #[test]
-fn the_parts_of_one_test_binary_never_overlap_on_one_machine() {
+fn on_one_machine_the_parts_of_a_binary_overlap_unless_it_uses_serial_test() {
     let lab = Lab::new();
     let body = format!(
-        "let _serial = LOCK.lock(); let taken = {:?}; std::fs::create_dir(taken).unwrap(); \
+        "let _serial = serial_test::lock(); let taken = {:?}; std::fs::create_dir(taken).unwrap(); \
          (0..20).for_each(|_| _ = std::process::Command::new(\"true\").status()); \
          std::fs::remove_dir(taken).unwrap();",
         lab.path("taken")
     );
     let tests: String =
         (0..40).map(|number| format!("#[test] fn t{number}() {{ {body} }}")).collect();
-    let repo =
-        lab.library(&(tests + "static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());"));
+    let lock = "mod serial_test { static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        pub fn lock() -> impl Sized { LOCK.lock() } }";
+    let repo = lab.library(&(tests + lock));
     let toki = lab.home("user").within(&repo);
     assert_eq!(toki.run("--json --shards 4 cargo test").succeeded().json()["tests"]["passed"], 40);
+
+    let controlled = ControlledCommand::new();
+    let tests = [1, 2].map(|shard| {
+        let is_own = |name: &String| Partition::new(2, true).shard_of("shop::waits", name) == shard;
+        let name = (0..).map(|number| format!("t{number}")).find(is_own).unwrap();
+        format!("#[test] fn {name}() {{ {} }}", controlled.code())
+    });
+    repo.write("tests/waits.rs", tests.concat());
+    let client = toki.spawn("--shards 2 cargo test --test waits -- --test-threads 1");
+    let (mut first, mut second) = (controlled.next_run(), controlled.next_run());
+    first.instruct("pass");
+    second.instruct("fail");
+    let ran = client.finish().exited(101);
+    assert_eq!(ran.stderr.matches("serial-suites").count(), 1, "{ran}");
 }
 
 #[test]
@@ -251,6 +267,15 @@ fn nextest_runs_each_test_of_the_users_filter_once() {
             summary["tests"]
         );
         assert_eq!((project.take_runs(), toki.last_tests()), (runs, tests));
+    }
+    let line = "--json --shards 2 --allow-no-tests cargo nextest run --no-tests=fail nothing";
+    assert_eq!(toki.run(line).exited(4).json()["verdict"], "failed");
+
+    project.repo.write(".config/nextest.toml", "[profile.default.junit]\npath = 'junit.xml'");
+    toki.run("--shards 2 --artifact target/nextest/*/junit.xml --out ../out cargo nextest run")
+        .succeeded();
+    for shard in ["shard-1", "shard-2"] {
+        assert!(lab.path("out").join(shard).join("target/nextest/default/junit.xml").exists());
     }
     project.repo.write("broken", "unit4");
     toki.run("--shards 3 cargo nextest run --no-fail-fast -j2").exited(100);

@@ -64,8 +64,8 @@ pub use self::{
     report::{Boundary, End, ExitReport, Figure, Scope, Stream, Usage},
     running::{KillHandle, Running},
     trace::{
-        PathEvent, PathUse, Preload, Resolver, Traced, check_tracing, respond, trace,
-        trace_with_sockets,
+        PathEvent, PathUse, Preload, Resolver, Traced, check_tracing, is_port_unused, respond,
+        trace, trace_with_sockets,
     },
 };
 

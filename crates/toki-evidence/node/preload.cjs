@@ -59,8 +59,26 @@ function countResults(file) {
     if (isResult) {
       sent.set(event.data.file, (sent.get(event.data.file) ?? 0) + 1);
     }
+    if (isFailureOfFile(event)) {
+      append({ kind: "failedItself", file });
+    }
     if (isLast(event) || (finished && isResult)) {
       finish();
     }
   });
+}
+
+/**
+ * Whether this is a failure that a test which has passed may have caused: that of a hook, or an error
+ * after the test's end.
+ *
+ * @param {import("node:test/reporters").TestEvent} event
+ * @returns {boolean}
+ */
+function isFailureOfFile(event) {
+  if (event.type === "test:diagnostic") {
+    return event.data.message.includes("generated asynchronous activity");
+  }
+  const error = event.type === "test:fail" ? event.data.details.error : {};
+  return "failureType" in error && error.failureType === "hookFailed";
 }

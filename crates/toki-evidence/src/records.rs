@@ -120,6 +120,12 @@ impl Records {
         self.suites.entry(name.to_owned()).or_default()
     }
 
+    /// Notes that a suite had a failure that is no one test's.
+    pub(crate) fn fail_suite(&mut self, name: &str) {
+        let suite = self.suite(name);
+        (suite.failed, suite.failed_itself) = (true, true);
+    }
+
     /// Returns the passes that were observed, to add to.
     pub(crate) fn passes(&mut self) -> &mut ObservedPasses {
         &mut self.passes

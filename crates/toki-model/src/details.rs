@@ -84,7 +84,8 @@ pub struct RunDetails {
     /// log.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub judged_by: BTreeMap<String, JudgedBy>,
-    /// Only in a receipt of `cargo test`: each suite that began.
+    /// Only in a receipt: each suite of `cargo test` that began, and each file of Node's that failed
+    /// itself.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub suites: BTreeMap<String, SuiteDetails>,
 }
@@ -110,7 +111,7 @@ impl RunDetails {
     }
 }
 
-/// How one suite of `cargo test` ran as a whole.
+/// How one suite ran as a whole.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
@@ -121,6 +122,9 @@ pub struct SuiteDetails {
     /// Whether a test or its process failed, or its results are not whole.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
+    /// Whether it had a failure that is no one test's, such as a crash on exit or a failed hook.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed_itself: bool,
     /// Whether its arguments or `--failed` may have left out some of its tests.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub filtered: bool,
@@ -137,6 +141,7 @@ impl SuiteDetails {
     pub(crate) fn add_part(&mut self, part: &Self) {
         self.duration_ms = self.duration_ms.zip(part.duration_ms).map(|(a, b)| a.saturating_add(b));
         self.failed |= part.failed;
+        self.failed_itself |= part.failed_itself;
         self.filtered |= part.filtered;
     }
 }

@@ -2,7 +2,7 @@
 
 mod passed;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -84,6 +84,9 @@ pub struct ReadSet {
     pub version: u32,
     /// For each absolute path, the access and the digest of what that could learn.
     pub paths: BTreeMap<String, (PathAccess, Digest)>,
+    /// The local UDP ports that they addressed, on which nothing listened.
+    #[serde(default, rename = "unusedPorts", skip_serializing_if = "BTreeSet::is_empty")]
+    pub unused_ports: BTreeSet<u16>,
 }
 
 impl ReadSet {

@@ -1,5 +1,7 @@
 //! A whole run: submit a plan, follow it, and deliver its files.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use toki_model::{FullSummary, Platform, Problem, Result, Summary};
 use tokio_util::sync::CancellationToken;
@@ -8,7 +10,7 @@ use crate::{
     artifacts::FetchedArtifact,
     changes,
     client::ReconnectingClient,
-    event::{Notice, RunEvent, Warning},
+    event::{LogEntry, Notice, RunEvent, Warning},
     handle::RunHandle,
     plan::RunPlan,
     submit::Admission,
@@ -48,10 +50,25 @@ impl RunPlan {
             Admission::Detached(summary) => RunHandle::new(client, summary.request),
         };
         let id = handle.id().clone();
-        let mut summary = handle.follow(&mut on_event).await.map_err(|problem| Problem {
+        let mut notes = HashSet::new();
+        let follow = handle.follow(async |event| {
+            if let RunEvent::Log(entries) = &event {
+                notes.extend(entries.iter().filter_map(|entry| match entry {
+                    LogEntry::Note(note) => Some(note.clone()),
+                    _ => None,
+                }));
+            }
+            on_event(event).await;
+        });
+        let mut summary = follow.await.map_err(|problem| Problem {
             hint: format!("{}; `toki wait {id}` then tells how the request ended", problem.hint),
             ..problem
         })?;
+        // What is found when shards are merged is in none of their logs.
+        if !summary.details.shards.is_empty() && !self.submission.silent {
+            let later = summary.details.warnings.iter().filter(|it| !notes.contains(*it));
+            on_event(RunEvent::Log(later.cloned().map(LogEntry::Note).collect())).await;
+        }
         // A repeated idempotency key returns the original request, whose `allow_no_tests` may
         // differ from this run's.
         summary.allow_no_tests =

@@ -1,6 +1,6 @@
 //! What a trace reports.
 
-use std::{path::PathBuf, process::ExitStatus};
+use std::{collections::BTreeSet, path::PathBuf, process::ExitStatus};
 
 /// One use of a path, which is about to happen and may fail.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,6 +37,8 @@ pub struct Traced {
     pub status: ExitStatus,
     /// Why the command may have used paths that were not reported; none if all were.
     pub gap: Option<String>,
+    /// If sockets were watched: the local UDP ports that it addressed while nothing was there.
+    pub unused_ports: BTreeSet<u16>,
 }
 
 /// What a trace watches.

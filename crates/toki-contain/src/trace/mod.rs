@@ -55,6 +55,11 @@ pub fn trace_with_sockets(
     system::trace(command, responder, Watched::PathsAndSockets, None, &mut on_event)
 }
 
+/// Returns whether one of [`Traced::unused_ports`] is still unused.
+pub fn is_port_unused(port: u16) -> bool {
+    system::is_port_unused(port)
+}
+
 /// Lets every call of the processes that a traced command left go on, until the last has ended.
 pub fn respond() {
     system::respond();

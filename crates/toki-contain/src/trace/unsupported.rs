@@ -16,11 +16,19 @@ pub(super) fn trace(
     _preload: Option<&Preload>,
     _on_event: &mut dyn FnMut(PathEvent),
 ) -> io::Result<Traced> {
-    Ok(Traced { status: command.status()?, gap: Some(UNSUPPORTED.to_owned()) })
+    Ok(Traced {
+        status: command.status()?,
+        gap: Some(UNSUPPORTED.to_owned()),
+        unused_ports: Default::default(),
+    })
 }
 
 pub(super) fn respond() {}
 
 pub(super) fn check_tracing(_: &Path, _: &str) -> Result<(), String> {
     Err(UNSUPPORTED.to_owned())
+}
+
+pub(super) fn is_port_unused(_: u16) -> bool {
+    false
 }

@@ -78,11 +78,15 @@ impl<'a> Observer<'a> {
         Comparison::Runs(why.unwrap_or_else(|| "it has no observed pass that counts".to_owned()))
     }
 
-    /// Says which path is not as the pass found it, if any is not.
+    /// Says which path or port is not as the pass found it, if any is not.
     fn changed_file(&self, pass: &SuitePass) -> Option<String> {
         let Some(reads) = history_files::read_set(self.folder, pass.reads) else {
             return Some("what it read last time is not known".to_owned());
         };
+        if let Some(port) = reads.unused_ports.iter().find(|it| !toki_contain::is_port_unused(**it))
+        {
+            return Some(format!("something now listens on the port {port}"));
+        }
         let mut paths = reads.paths.iter();
         let (path, _) =
             paths.find(|(it, (access, state))| self.states.at(it.as_ref(), *access) != *state)?;
@@ -95,17 +99,19 @@ impl<'a> Observer<'a> {
         let responder = Hook::Responder.path(self.folder);
         let traced =
             toki_contain::trace_with_sockets(command, &responder, |it| recorder.note(&it))?;
-        let reads = traced.gap.map_or_else(|| recorder.finish(), Err).map(|mut reads| {
-            // Without its own binary, a suite's set is usually that of its neighbours.
-            if let Some(binary) = self.suite.executable().and_then(|path| path.to_str()) {
-                reads.paths.remove(binary);
-            }
-            // rustc lists these to find libraries, which it then reads. They fill up with other builds.
-            for folder in self.library_folders() {
-                reads.paths.remove(&*folder.to_string_lossy());
-            }
-            (self.conditions, reads)
-        });
+        let reads = traced.gap.map_or_else(|| recorder.finish(traced.unused_ports), Err).map(
+            |mut reads| {
+                // Without its own binary, a suite's set is usually that of its neighbours.
+                if let Some(binary) = self.suite.executable().and_then(|path| path.to_str()) {
+                    reads.paths.remove(binary);
+                }
+                // rustc lists these to find libraries, which it then reads. They fill up with other builds.
+                for folder in self.library_folders() {
+                    reads.paths.remove(&*folder.to_string_lossy());
+                }
+                (self.conditions, reads)
+            },
+        );
         Ok((traced.status, reads))
     }
 

@@ -140,6 +140,7 @@ fn execute(
             }
         }),
     }?;
+    context.tag(Tag::Finished);
     if let Some(Err(why)) = inputs.as_ref().filter(|_| status.success()) {
         eprintln!("note: --changed cannot leave out {}, since {why}", suite.name);
     }

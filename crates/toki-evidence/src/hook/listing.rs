@@ -46,7 +46,12 @@ pub(super) struct Finished {
 
 /// Whether a program has libtest's `--list`. Starting it to find out could run its tests.
 pub(super) fn has_list_option(executable: &Path) -> io::Result<bool> {
-    let (mut file, mut finder) = (File::open(executable)?, Finder::new(LIST_HELP));
+    file_contains(executable, LIST_HELP)
+}
+
+/// Whether a file has this text anywhere in it.
+pub(super) fn file_contains(path: &Path, text: &str) -> io::Result<bool> {
+    let (mut file, mut finder) = (File::open(path)?, Finder::new(text));
     let (mut buffer, mut found) = (vec![0; 1 << 18], false);
     while !found && let length @ 1.. = file.read(&mut buffer)? {
         finder.push(&buffer[..length], |piece| found |= matches!(piece, Piece::Needle(_)));

@@ -10,6 +10,7 @@ use toki_model::{Digest, Portion, test_unit};
 
 use super::{
     Context, ShardSettings, Source,
+    listing::file_contains,
     suite::{Harness, Suite},
 };
 use crate::libtest::{MAX_LINE_BYTES, with_filters};
@@ -66,10 +67,10 @@ pub(super) fn divide(shard: &ShardSettings, suite: &mut Suite, source: &mut Sour
     portion
 }
 
-/// Waits until no other part of this test binary runs on the machine, and returns the lock that keeps
-/// it so. Its tests may rely on a lock within their process, as those of `serial_test` do.
+/// If a test binary uses `serial_test`, whose lock holds only within one process, waits until no other
+/// part of it runs on the machine. Returns the lock that keeps it so.
 pub(super) fn take_turn(shard: &ShardSettings, suite: &Suite) -> Option<File> {
-    suite.executable()?;
+    suite.executable().filter(|binary| file_contains(binary, "serial_test").unwrap_or(true))?;
     fs::create_dir_all(&shard.locks).ok()?;
     let file = File::create(shard.locks.join(Digest::of(suite.name.as_bytes()).short())).ok()?;
     file.lock().ok().map(|()| file)

@@ -85,7 +85,7 @@ pub(crate) struct ShardSettings {
     pub(crate) plan: ShardPlan,
     /// Whether each suite runs once. With several targets, it may have other tests on each.
     pub(crate) has_one_target: bool,
-    /// The machine's folder of locks, by which the parts of one test binary take turns.
+    /// The machine's folder of locks, by which the parts of a test binary can take turns.
     pub(crate) locks: PathBuf,
 }
 

@@ -12,6 +12,8 @@ use toki_model::Stream;
 pub(crate) enum Tag {
     /// The suite runs now.
     Starts,
+    /// The suite has run, and may not have ended its last line.
+    Finished,
     /// The suite does not run.
     LeftOut,
     /// The suite was put in the queue.

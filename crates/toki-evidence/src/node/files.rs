@@ -32,6 +32,9 @@ pub(super) enum Entry {
         duration_us: Option<u64>,
         output: Option<String>,
     },
+    FailedItself {
+        file: PathBuf,
+    },
     LeftOut {
         file: PathBuf,
         name: String,
@@ -72,7 +75,8 @@ impl<'a> Files<'a> {
 
     pub(super) fn take(&mut self, entry: Entry) {
         let suite = |file: PathBuf| in_repository(self.root, &file);
-        self.entries += usize::from(!matches!(entry, Entry::Finished { .. }));
+        self.entries +=
+            usize::from(!matches!(entry, Entry::Finished { .. } | Entry::FailedItself { .. }));
         match entry {
             Entry::Queued { file } => _ = self.queued.insert(suite(file)),
             Entry::Finished { file, sent } => {
@@ -81,6 +85,7 @@ impl<'a> Files<'a> {
                     *self.sent.entry(suite(file)).or_default() += count;
                 }
             }
+            Entry::FailedItself { file } => self.records.fail_suite(&suite(file)),
             Entry::End(end) => self.end = Some(end),
             Entry::LeftOut { file, name } => {
                 self.tests.entry((suite(file), name)).or_default().0 += 1
@@ -91,6 +96,9 @@ impl<'a> Files<'a> {
                 let test = TestRecord::new(self.redactor.redact(&name), outcome);
                 let test = TestRecord { duration_us, output, ..test };
                 let file = suite(file);
+                if TestRecord::stands_for_suite(&name) {
+                    self.records.fail_suite(&file);
+                }
                 self.records.add(&file, Durations::Measured, [test]);
                 self.tests.entry((file, name)).or_default().1 += 1;
             }

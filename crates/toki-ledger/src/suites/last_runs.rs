@@ -35,7 +35,8 @@ pub(super) fn read(
         {
             continue;
         }
-        if let Some(receipt) = publication::receipt(tx, id)? {
+        // The first release does not say which failures are no one test's.
+        if let Some(receipt) = publication::receipt(tx, id)?.filter(|it| it.version != "1.0") {
             add_receipt(tx, &receipt, &mut runs)?;
         }
         // Whatever a whole run did not report is owed, even if it was cancelled.

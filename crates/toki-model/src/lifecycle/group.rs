@@ -42,7 +42,15 @@ impl Lifecycle {
             [Running, Queued, Indeterminate, Cancelled, Refused, Failed, Expired, Completed]
                 .into_iter()
                 .find_map(|state| members.iter().find(|(_, member)| member.state == state));
-        let Some((which, worst)) = worst.filter(|(_, it)| !it.state.is_active()) else { return };
+        let Some((which, worst)) = worst else { return };
+        if worst.state.is_active() {
+            // A build that was lost has reported after all, and its shards go on.
+            if let (Indeterminate, Some(attempt)) = (self.state, &mut self.attempt) {
+                (self.state, self.problem) = (Running, None);
+                (attempt.state, attempt.ended_at) = (AttemptState::Begun, None);
+            }
+            return;
+        }
         let name_member =
             |why: Problem| Problem { message: format!("{which}: {}", why.message), ..why };
         (self.state, self.problem) = (worst.state, worst.problem.clone().map(name_member));

@@ -9,9 +9,14 @@ use std::collections::BTreeMap;
 use self::coverage::Coverage;
 use super::Partition;
 use crate::{
-    Cleanup, Completeness, Containment, Digester, Evidence, Execution, Figure, FullReceipt,
-    NotRunReason, ObservedPasses, RelativePath, RunDetails, Selection, Suite, TestRun,
+    Artifact, ChangedFile, Cleanup, Completeness, Containment, Digester, Evidence, Execution,
+    Figure, FullReceipt, NotRunReason, ObservedPasses, RunDetails, Selection, Suite, TestOutcome,
+    TestRun, Verdict,
 };
+
+/// The warning for a failure in shards that ran beside others on one machine.
+const CLASH_HINT: &str = "shards ran side by side on one machine; if the tests that failed share a port, \
+    a file or a database, add their suites to `serial-suites` in toki.toml";
 
 /// The receipts of a group's members, with what the group asked of them.
 #[derive(Clone, Copy)]
@@ -42,14 +47,26 @@ impl GroupReceipts<'_> {
         details.evidence = telling.details.evidence.clone();
         let run = self.test_run(&mut details);
         let mut evidence = Evidence { run, ..telling.evidence.clone() };
+        // One shard's surplus record must not make up for another's missing one.
+        let is_incomplete =
+            |it: &FullReceipt| it.evidence.judge(it.exit) == Some(Verdict::Incomplete);
+        if matches!(evidence.judge(exit), Some(Verdict::Passed | Verdict::NoTests))
+            && let (Some(run), Some(at)) =
+                (&mut evidence.run, self.shards.iter().position(is_incomplete))
+        {
+            run.gaps.push(format!("the results of shard {} are not whole", at + 1));
+        }
         evidence.verdict = evidence.judge(exit);
+        let has_failure =
+            |run: &TestRun| run.records().any(|it| it.1.outcome == TestOutcome::Failed);
+        if details.overlapped && evidence.run.as_ref().is_some_and(has_failure) {
+            details.warnings.push(CLASH_HINT.to_owned());
+        }
 
         let mut action_key = Digester::new("toki.action.shards/v1");
         for member in self.members() {
             action_key.field(member.action_key.as_bytes());
         }
-        let changed_files = self.members().flat_map(|member| &member.changed_files);
-        let artifacts = self.results().iter().flat_map(|shard| &shard.artifacts);
         Some(Execution {
             source: first.source.clone(),
             toolchain: first.toolchain.clone(),
@@ -60,8 +77,8 @@ impl GroupReceipts<'_> {
             compiled: self.members().map(|member| member.compiled).sum(),
             evidence,
             containment: self.containment(first),
-            changed_files: one_of_each(changed_files, |it| &it.path, &mut details.warnings),
-            artifacts: one_of_each(artifacts, |it| &it.name, &mut details.warnings),
+            changed_files: self.changed_files(&mut details.warnings),
+            artifacts: self.artifacts(),
             artifacts_problem: self.results().iter().find_map(|it| it.artifacts_problem.clone()),
             prepare_ms: 0,
             details,
@@ -146,6 +163,44 @@ impl GroupReceipts<'_> {
         Some(merged)
     }
 
+    /// Returns the first member's version of each changed file, and warns if another has its own.
+    fn changed_files(&self, warnings: &mut Vec<String>) -> Vec<ChangedFile> {
+        let (mut kept, mut differing) = (BTreeMap::new(), None);
+        for file in self.members().flat_map(|member| &member.changed_files) {
+            if *kept.entry(&file.path).or_insert(file) != file {
+                differing.get_or_insert(file.path.as_str());
+            }
+        }
+        warnings.extend(differing.map(|path| {
+            format!(
+                "shards changed {path:?} in different ways, and this run keeps the first; to have \
+                 every change, run with --shards 1"
+            )
+        }));
+        kept.into_values().cloned().collect()
+    }
+
+    /// Returns the artefacts. Where shards left different files under one name, each is in a folder
+    /// `shard-N`.
+    fn artifacts(&self) -> Vec<Artifact> {
+        let mut by_name = BTreeMap::<_, Vec<(u32, &Artifact)>>::new();
+        for (number, shard) in (1..).zip(self.results()) {
+            for artifact in &shard.artifacts {
+                by_name.entry(&artifact.name).or_default().push((number, artifact));
+            }
+        }
+        let in_own_folder = |(number, artifact): (u32, &Artifact)| {
+            let name = format!("shard-{number}/{}", artifact.name.as_str()).parse().ok()?;
+            Some(Artifact { name, ..artifact.clone() })
+        };
+        let of_name =
+            |copies: Vec<(u32, &Artifact)>| match copies.iter().all(|it| it.1 == copies[0].1) {
+                true => vec![copies[0].1.clone()],
+                false => copies.into_iter().filter_map(in_own_folder).collect(),
+            };
+        by_name.into_values().flat_map(of_name).collect()
+    }
+
     fn containment(&self, first: &FullReceipt) -> Containment {
         let mut merged = first.containment.clone();
         for other in self.members().skip(1).map(|member| &member.containment) {
@@ -183,26 +238,4 @@ fn add_new(list: &mut Vec<String>, more: &[String]) {
             list.push(text.clone());
         }
     }
-}
-
-/// Returns the first file of each path, and warns if the shards left different ones.
-fn one_of_each<'a, T: Clone + PartialEq + 'a>(
-    files: impl Iterator<Item = &'a T>,
-    path: fn(&T) -> &RelativePath,
-    warnings: &mut Vec<String>,
-) -> Vec<T> {
-    let (mut kept, mut differing) = (BTreeMap::new(), None);
-    for file in files {
-        if *kept.entry(path(file)).or_insert(file) != file {
-            differing.get_or_insert(path(file));
-        }
-    }
-    warnings.extend(differing.map(|path| {
-        format!(
-            "the shards left different files at one path, such as {:?}, and the first's is kept; \
-             `toki apply` and `toki artifacts` also take a shard's request",
-            path.as_str()
-        )
-    }));
-    kept.into_values().cloned().collect()
 }

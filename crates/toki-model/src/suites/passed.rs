@@ -85,9 +85,9 @@ impl EarlierRuns {
                 continue;
             }
             let tests = records.get(name).copied().unwrap_or_default();
-            let has_failed = details.suites.get(name).is_some_and(|suite| suite.failed);
-            let has_failed_itself = tests.iter().any(|it| TestRecord::stands_for_suite(&it.name));
-            if !is_run_explained || has_failed_itself || has_failed && !tests.iter().any(is_bad) {
+            if !is_run_explained
+                || details.suites.get(name).is_some_and(|suite| suite.failed_itself)
+            {
                 results.is_final = true;
                 continue;
             }
@@ -147,7 +147,8 @@ mod tests {
                 Suite { name: "s".into(), durations: Durations::Inferred, tests: tests.clone() };
             let run = TestRun { selected: tests.len(), suites: vec![suite], ..TestRun::default() };
             let mut details = RunDetails::default();
-            let suite = SuiteDetails { failed: *has_crashed, ..SuiteDetails::default() };
+            let (failed, failed_itself) = (*has_crashed, *has_crashed);
+            let suite = SuiteDetails { failed, failed_itself, ..SuiteDetails::default() };
             details.suites.insert("s".into(), suite);
             details
                 .not_run

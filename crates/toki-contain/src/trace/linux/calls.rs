@@ -237,10 +237,9 @@ impl Call<'_> {
     /// Decodes a connection or a message to the address of this length.
     fn reach(&mut self, at: u64, length: u64) -> io::Result<()> {
         let address = self.socket_address(at, length, Lookup)?;
-        match &self.sockets {
-            Some(own) if !own.cover(self.process, &address) => {
-                self.hide(format!("it reached {address}, which it had not opened"))
-            }
+        let (process, descriptor) = (self.process, self.args[0] as i32);
+        match self.sockets.as_mut().map(|own| own.cover(process, descriptor, &address)) {
+            Some(false) => self.hide(format!("it reached {address}, which it had not opened")),
             // A server on this machine, such as sccache's or Docker's, may read files for its client.
             None if address.is_local_server() => self.hide("it connected to a local server"),
             _ => Ok(()),

@@ -20,6 +20,7 @@ use std::{
     thread,
 };
 
+pub(super) use self::sockets::is_port_unused;
 use self::{listener::Listener, sockets::OwnSockets};
 use super::{
     event::{PathEvent, Traced, Watched},
@@ -71,7 +72,7 @@ pub(super) fn trace(
         Err(error) => gap = Some(format!("a seccomp filter cannot be installed: {error}")),
     }
     let status = waiter.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-    Ok(Traced { status, gap })
+    Ok(Traced { status, gap, unused_ports: sockets.unwrap_or_default().unused_ports })
 }
 
 /// Starts the responder with the listener as its input. It gets none of this process's output,

@@ -1,14 +1,15 @@
 //! Reads socket addresses, and tells the sockets of the traced processes from all others.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     ffi::OsStr,
     fmt,
     fs::{self, File},
     io::{self, BufRead, BufReader},
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
     os::unix::ffi::OsStrExt,
     path::PathBuf,
+    process,
 };
 
 use super::process::Process;
@@ -87,6 +88,8 @@ pub(super) struct OwnSockets {
     sockets: HashSet<PathBuf>,
     /// The paths that they were bound to.
     paths: HashSet<PathBuf>,
+    /// The ports of this machine to which they addressed datagrams while nothing was there.
+    pub(super) unused_ports: BTreeSet<u16>,
 }
 
 impl OwnSockets {
@@ -105,11 +108,12 @@ impl OwnSockets {
         }
     }
 
-    /// Whether all that the process can reach at an address is one of these sockets.
+    /// Whether all that the process can reach at an address, through this descriptor, is one of
+    /// these sockets or is reported.
     ///
-    /// A port on which nothing listens is not: the result would change if a server were started.
-    /// A path at which there is no socket is, since the trace covers its absence.
-    pub(super) fn cover(&self, process: Process, address: &Address) -> bool {
+    /// The trace covers a path at which there is no socket, and a UDP port on which there is none. It
+    /// does not cover such a TCP port, since a firewall often forwards that to a container.
+    pub(super) fn cover(&mut self, process: Process, descriptor: i32, address: &Address) -> bool {
         let are_own = |found: Vec<PathBuf>| {
             !found.is_empty() && found.iter().all(|socket| self.sockets.contains(socket))
         };
@@ -119,11 +123,32 @@ impl OwnSockets {
             Address::Abstract(name) => are_own(sockets_named(process, name)),
             Address::Ip(address) if address.port() == 0 => true,
             Address::Ip(address) if address.ip().is_loopback() || address.ip().is_unspecified() => {
-                are_own(sockets_on(process, address.port()))
+                let found = sockets_on(process, address.port());
+                if found.is_empty() && is_own_address(address.ip()) && is_udp(process, descriptor) {
+                    self.unused_ports.insert(address.port());
+                    return true;
+                }
+                are_own(found)
             }
             Address::Ip(_) | Address::Other => false,
         }
     }
+}
+
+/// Whether nothing on this machine accepts connections or datagrams on a port.
+pub(in crate::trace) fn is_port_unused(port: u16) -> bool {
+    sockets_on(Process(process::id()), port).is_empty()
+}
+
+/// Whether an address is this machine's usual one. Docker forwards another of the loopback's for DNS.
+fn is_own_address(ip: IpAddr) -> bool {
+    ip.is_unspecified() || ip == Ipv4Addr::LOCALHOST || ip == Ipv6Addr::LOCALHOST
+}
+
+fn is_udp(process: Process, descriptor: i32) -> bool {
+    let (socket, mut protocol) = (process.folder().join(format!("fd/{descriptor}")), [0; 16]);
+    let read = rustix::fs::getxattr(socket, "system.sockprotoname", &mut protocol);
+    read.is_ok() && protocol.starts_with(b"UDP")
 }
 
 /// Returns the Unix sockets that are bound to an abstract name in the process's network.

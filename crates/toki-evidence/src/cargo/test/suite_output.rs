@@ -119,9 +119,9 @@ impl Suites {
         match (tag, self.from) {
             (Tag::From(place, stream), _) => self.from = Some((place, stream)),
             (Tag::FromCommand, _) => self.from = None,
-            (Tag::Starts, None) => sink(Stream::Stderr, &take_heading()),
+            (Tag::Starts | Tag::Finished, None) => sink(Stream::Stderr, &take_heading()),
             (Tag::LeftOut, None) => drop(take_heading()),
-            (Tag::LeftOut, Some(_)) => {}
+            (Tag::LeftOut | Tag::Finished, Some(_)) => {}
             (Tag::Queued(place), _) => {
                 let output = QueuedOutput {
                     heading: take_heading(),

@@ -44,7 +44,7 @@ impl SuiteRun {
             Source::ExitStatus => self.as_one_test(None, failures),
             Source::Nothing(gap) => {
                 records.gap(gap);
-                return self.record_whole(None, records);
+                return self.record_whole(None, false, records);
             }
         };
         let Begun { suite, executable, own_harness, is_filtered, .. } = &self.begun;
@@ -55,6 +55,8 @@ impl SuiteRun {
         }
         let count = |outcome| tests.iter().filter(|test| test.outcome == outcome).count();
         let is_sound = judgement.fault.is_none() && count(TestOutcome::Failed) == 0;
+        let has_missing = count(TestOutcome::Missing) > 0;
+        let has_culprit = has_missing || count(TestOutcome::Failed) > 0;
         let passed = is_sound.then(|| count(TestOutcome::Passed));
         if let Some(target) = own_harness.as_ref().filter(|target| records.requires(suite, target))
         {
@@ -83,16 +85,19 @@ impl SuiteRun {
         } else if let Some(fault) = judgement.fault {
             records.gap(format!("{suite} {fault}"));
         }
-        self.record_whole(passed, records);
+        // A harness that only reports a failed test exits with a code.
+        let has_crashed = !has_missing && self.ended.as_ref().is_some_and(|it| it.signalled);
+        self.record_whole(passed, has_culprit && !has_crashed, records);
     }
 
     /// Records how the suite ran as a whole. `passed` is its number of passed tests, if its results
-    /// are whole and none is a failure.
-    fn record_whole(self, passed: Option<usize>, records: &mut Records) {
+    /// are whole and none is a failure. With `is_explained`, its tests account for how it ended.
+    fn record_whole(self, passed: Option<usize>, is_explained: bool, records: &mut Records) {
         let Begun { suite, is_filtered, passed_before, why_ran, .. } = self.begun;
         let passed = passed.filter(|_| self.ended.as_ref().is_some_and(|ended| ended.success));
         let details = records.suite(&suite);
         details.failed |= passed.is_none();
+        details.failed_itself |= passed.is_none() && !is_explained;
         details.filtered |= is_filtered || passed_before > 0;
         details.why_ran = why_ran;
         if let Some(Ended { duration_us, inputs, .. }) = self.ended {

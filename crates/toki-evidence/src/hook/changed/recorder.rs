@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_contain::{PathEvent, PathUse, Resolver};
+use toki_contain::{PathEvent, PathUse, Resolver, is_port_unused};
 use toki_model::{Digest, PathAccess, ReadSet};
 
 use super::states::States;
@@ -97,7 +97,7 @@ impl<'a> Recorder<'a> {
 
     /// Returns what the suite read, or why it must always run: leaving out a suite that changes
     /// files would be noticed by the user, or by the suites after it.
-    pub(super) fn finish(self) -> Result<ReadSet, String> {
+    pub(super) fn finish(self, unused_ports: BTreeSet<u16>) -> Result<ReadSet, String> {
         // What is inside a folder that was moved away and back has been read under other names.
         let is_changed = |path: &&PathBuf| {
             let is_same = |(access, state): &(_, _)| self.states.at(path, *access) == *state;
@@ -107,6 +107,9 @@ impl<'a> Recorder<'a> {
         if let Some(path) = left.or_else(|| self.overwritten.iter().find(is_changed)) {
             return Err(format!("it changed {}", self.settings.shown(path)));
         }
+        if let Some(port) = unused_ports.iter().find(|port| !is_port_unused(**port)) {
+            return Err(format!("it reached the port {port}, which another program has opened"));
+        }
         if self.read.len() > MAX_PATHS {
             return Err(format!("it used more than {MAX_PATHS} paths"));
         }
@@ -115,7 +118,7 @@ impl<'a> Recorder<'a> {
             None => Err(format!("it used {path:?}, whose name is not Unicode")),
         };
         let paths = self.read.into_iter().map(as_text).collect::<Result<_, _>>()?;
-        Ok(ReadSet { version: ReadSet::VERSION, paths })
+        Ok(ReadSet { version: ReadSet::VERSION, paths, unused_ports })
     }
 }
 

@@ -87,10 +87,11 @@ impl NextestSelection {
         }
     }
 
-    /// Returns filtersets that select these tests, given the `users` own; none if those still do.
+    /// Returns filtersets that select these tests, given the `users` own; none if those still do. So
+    /// it is only when the user's filters select nothing that nextest fails for lack of tests.
     pub(super) fn filtersets(&self, users: &str) -> Option<Vec<String>> {
         let is_narrowed = |suite: &SuiteSelection| suite.selected.len() < suite.listed;
-        if !self.0.values().any(|suite| is_narrowed(suite) || suite.portion.is_some()) {
+        if !self.0.values().any(is_narrowed) {
             return None;
         }
         let whole = self.0.iter().filter(|(_, suite)| suite.listed > 0 && !is_narrowed(suite));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{FullReceipt, NotRunReason, Partition, Portion, ShardDetails, SuitePart, Verdict};
+use crate::{FullReceipt, NotRunReason, Partition, Portion, ShardDetails, SuitePart};
 
 /// The shards' receipts, and the partition that they were to follow.
 pub(super) struct Coverage<'a> {
@@ -28,16 +28,11 @@ impl Coverage<'_> {
         }
         let accounts = self.shards.iter().filter_map(|shard| shard.details.shard.as_ref());
         let suites = BTreeSet::from_iter(accounts.flat_map(ShardDetails::suites));
-        if let Some(suite) = suites.into_iter().find(|suite| !self.is_covered(suite)) {
-            return Some(format!(
-                "the shards did not run each test of {suite} exactly once; it may list other tests \
-                 on another worker"
-            ));
-        }
-        let is_incomplete =
-            |shard: &FullReceipt| shard.evidence.judge(shard.exit) == Some(Verdict::Incomplete);
-        let place = self.shards.iter().position(is_incomplete)?;
-        Some(format!("the results of shard {} are not whole", place + 1))
+        let suite = suites.into_iter().find(|suite| !self.is_covered(suite))?;
+        Some(format!(
+            "the shards did not run each test of {suite} exactly once; it may list other tests on \
+             another worker"
+        ))
     }
 
     /// Returns whether each test of the suite was in a shard that did not stop before it.

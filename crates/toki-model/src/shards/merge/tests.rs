@@ -5,8 +5,8 @@ use serde_json::json;
 
 use super::*;
 use crate::{
-    AttemptId, Digest, Durations, Exit, NotRun, Portion, ReceiptId, RequestId, ShardDetails,
-    TestId, TestOutcome, TestRecord, Verdict,
+    AttemptId, Digest, Durations, Exit, NotRun, Portion, ReceiptId, RelativePath, RequestId,
+    ShardDetails, TestId, TestRecord,
 };
 
 /// Returns the receipt of a shard in which its tests of these suites passed. The suite `sN` has the
