@@ -92,8 +92,7 @@ impl<'a> TestPhase<'a> {
         report: &mut Report,
         tools: &[Tool],
     ) -> Result<BTreeMap<Tool, Samples>> {
-        let has_target = self.args.iter().any(|arg| arg.starts_with("--test") || arg == "--lib");
-        let targets: &[_] = if has_target { &[] } else { &["--tests"] };
+        let targets = self.binaries_only();
         time(&mut self.command(Tool::Local, "", &[targets, &["--no-run"]].concat()))?;
         // This run tells Toki how long each suite takes.
         TestRun::of(&mut self.command(Tool::Toki, "--parallel", targets))?;
@@ -123,13 +122,22 @@ impl<'a> TestPhase<'a> {
     }
 
     pub(super) fn failed(&self, report: &mut Report) -> Result<()> {
-        report.begin("--failed with one failure mended");
+        report.begin("--failed with one failure mended, in the test binaries alone");
+        self.time_failed(report, self.binaries_only())?;
+        if !self.binaries_only().is_empty() {
+            report.begin("--failed with one failure mended, with doctests");
+            self.time_failed(report, &[])?;
+        }
+        Ok(())
+    }
+
+    fn time_failed(&self, report: &mut Report, targets: &[&str]) -> Result<()> {
         let file = self.project.edited_file(&self.toki.first);
         let (original, mut added) = (fs::read(&file)?, Samples::default());
         let run = |passes: bool, option| {
             fs::write(&file, &original)?;
             append(&file, &format!("#[test]\nfn mended() {{ assert!({passes}) }}"))?;
-            TestRun::of(&mut self.command(Tool::Toki, option, &[]))
+            TestRun::of(&mut self.command(Tool::Toki, option, targets))
         };
         for _ in 0..self.rounds {
             let (broken, mended) = (run(false, "--parallel")?, run(true, "--failed")?);
@@ -178,6 +186,12 @@ impl<'a> TestPhase<'a> {
         println!("  tests that ran and passed: Toki {}, local Cargo {}", tests[0], tests[1]);
         report.target("no failure is missed", format_args!("{missed} missed"), missed == 0);
         Ok(())
+    }
+
+    /// Returns the arguments that keep Cargo from running doctests, unless it has such already.
+    fn binaries_only(&self) -> &'static [&'static str] {
+        let has_target = self.args.iter().any(|arg| arg.starts_with("--test") || arg == "--lib");
+        if has_target { &[] } else { &["--tests"] }
     }
 
     /// Times the command of each tool in turn, and prints the times.
