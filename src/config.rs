@@ -26,6 +26,8 @@ pub(crate) struct Config {
     pub(crate) env: Vec<globset::Glob>,
     /// Patterns for the names of variables to send when they are set, for the tests alone.
     pub(crate) runtime_env: Vec<globset::Glob>,
+    /// Patterns for the names of variables that are left behind on purpose.
+    pub(crate) local_env: Vec<globset::Glob>,
     /// The settings for what a snapshot holds.
     pub(crate) source: SourceConfig,
 }
@@ -90,9 +92,11 @@ impl Config {
             "project" => parse_one(value).map(|read| defaults.project = Some(read)),
             "env" => parse_list(value).map(|read| self.env = read),
             "runtime-env" => parse_list(value).map(|read| self.runtime_env = read),
+            "local-env" => parse_list(value).map(|read| self.local_env = read),
             "keep" => parse_list(value).map(|read| defaults.keep = read),
             "fixed-path" => parse_bool(value).map(|read| defaults.no_fixed_path = !read),
             "include" => parse_list(value).map(|read| self.source.include = read),
+            "verbatim" => parse_list(value).map(|read| self.source.verbatim = read),
             "history" => parse_bool(value).map(|read| self.source.history = read),
             "worker" => parse_one(value).map(|read| defaults.worker = Some(read)),
             "platform" => parse_list(value).map(|read| defaults.platform = read),

@@ -87,6 +87,7 @@ fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
         env_patterns: config.env,
         runtime_env: options.runtime_env,
         runtime_env_patterns: config.runtime_env,
+        local_env_patterns: config.local_env,
         keep: options.keep.into_iter().map(|path| path.0).collect(),
         no_fixed_path: options.no_fixed_path,
         plain_suites: options.plain_suites,

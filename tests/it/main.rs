@@ -9,6 +9,7 @@ mod background;
 mod changed;
 mod changes;
 mod concurrency;
+mod differences;
 mod doctor;
 mod failed;
 mod failures;

@@ -62,6 +62,9 @@ pub enum VariableClass {
     AffectsTests,
     /// Its value may not suit another platform, so the client warns if the run was on one.
     PlatformSpecific,
+    /// It describes the user's machine or session, or a worker sets its own, so the client does not
+    /// warn that the source names it.
+    Local,
 }
 
 impl VariableClass {
@@ -71,9 +74,20 @@ impl VariableClass {
             Some((start, end)) => name.starts_with(start) && name.ends_with(end),
             None => name == pattern,
         };
-        CLASSES.iter().any(|(pattern, classes)| classes.contains(&self) && matches(pattern))
+        match self {
+            Self::Local => LOCAL.split(' ').any(matches),
+            _ => {
+                CLASSES.iter().any(|(pattern, classes)| classes.contains(&self) && matches(pattern))
+            }
+        }
     }
 }
+
+/// The patterns of the variables in the class [`VariableClass::Local`].
+const LOCAL: &str = "APPDATA CARGO CARGO_* COLORTERM COLUMNS COMSPEC DISPLAY EDITOR GIT_SSL_CAINFO HOME \
+    HOSTNAME LANG LD_LIBRARY_PATH LINES LOCALAPPDATA LOGNAME LS_COLORS NODE_EXTRA_CA_CERTS OLDPWD \
+    OUT_DIR PAGER PATH PATHEXT PWD RUSTUP_* SHELL SHLVL SSH_* SSL_CERT_* TEMP TERM TERM_* TMP TMPDIR \
+    TOKI_* USER USERNAME USERPROFILE VISUAL WAYLAND_DISPLAY XDG_* *_PROXY";
 
 /// The classes of each well-known variable. A `*` stands for any start or any end of the name.
 const CLASSES: &[(&str, &[VariableClass])] = {
@@ -103,8 +117,7 @@ const CLASSES: &[(&str, &[VariableClass])] = {
         ("K9_UPDATE_SNAPSHOTS", &[TestOnly]),
         ("LD_LIBRARY_PATH", &[ConfiguresTools]),
         ("MACROTEST", &[TestOnly]),
-        ("NEXTEST_RETRIES", &[AffectsTests]),
-        ("NEXTEST_*", &[RunTime]),
+        ("NEXTEST_*", &[RunTime, Forwarded]),
         ("NODE_ENV", &[AffectsTests]),
         ("NODE_OPTIONS", &[AffectsTests]),
         ("NO_COLOR", &[RunTime, Cosmetic, Forwarded]),

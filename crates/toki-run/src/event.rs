@@ -13,6 +13,8 @@ use toki_model::{
 use toki_wire::{Blocker, Progress, RunLocation};
 use tokio::sync::watch;
 
+use crate::differences::Difference;
+
 /// Something that happened during a run.
 ///
 /// Events go to an async callback, one at a time and in order. A slow callback holds back the log,
@@ -121,6 +123,8 @@ pub enum Warning {
     BuildOutputNotIgnored(PathBuf),
     /// For this reason Toki cannot tell where the command builds, so it builds from nothing.
     BuildOutputNotReused(String),
+    /// The worker lacked something that the user has.
+    Difference(Difference),
     /// The options name an output folder, but ask for no artefacts.
     OutputFolderUnused,
     /// Compiler flags that were set on this platform were used on another.
@@ -167,6 +171,7 @@ impl Display for Warning {
             Self::BuildOutputNotReused(reason) => {
                 write!(f, "{reason}, so this run reuses no build output")
             }
+            Self::Difference(difference) => difference.fmt(f),
             Self::OutputFolderUnused => {
                 f.write_str("--out has no effect without --pull or --artifact")
             }

@@ -76,6 +76,8 @@ pub struct PlanOptions {
     pub runtime_env: Vec<String>,
     /// Patterns for the names of further variables for the tests alone, which are sent if they are set.
     pub runtime_env_patterns: Vec<Glob>,
+    /// Patterns for the names of variables that are left behind on purpose, and get no warning.
+    pub local_env_patterns: Vec<Glob>,
     /// The ignored paths that a warm workspace keeps between runs.
     pub keep: Vec<RelativePath>,
     /// Whether the command must see its workspace's real path, in no namespace of its own.

@@ -42,6 +42,7 @@ mod artifacts;
 mod changes;
 mod client;
 mod command;
+mod differences;
 mod download;
 mod event;
 mod follow;
@@ -58,6 +59,7 @@ pub use self::{
     changes::AppliedChanges,
     client::{Connector, RECONNECT_TIMEOUT, ReconnectingClient},
     command::check_command,
+    differences::Difference,
     event::{LogEntry, Notice, RunEvent, Transfer, TransferKind, Warning},
     handle::{CANCEL_GRACE, LogMode, RunHandle},
     inputs::{PlanInputs, PlanOptions},

@@ -38,6 +38,9 @@ pub struct RunPlan {
     pub(crate) artifact_folder: ArtifactFolder,
     /// What building it warned of.
     pub(crate) warnings: Vec<Warning>,
+    /// The variables that were not sent and that the source may name. Absent if the run is not to
+    /// look for differences, as when another plan for the same source does.
+    pub(crate) unsent_variables: Option<Vec<String>>,
 }
 
 /// A local source and the snapshot that was taken of it.
@@ -92,6 +95,8 @@ impl RunPlan {
         let wants_log = inputs.wants_log && !options.detach;
         let origin = origin(&inputs, wants_log && !is_one_of_several);
 
+        let unsent_variables = variables::possibly_needed(&inputs.variables, &request.env, options);
+        let first_platform = platforms[0];
         let plan = |platform: Option<Platform>| {
             // What keeps this plan's key and artefacts apart from the others'.
             let qualifier = platform.filter(|_| is_one_of_several);
@@ -111,6 +116,7 @@ impl RunPlan {
                 local: local.clone(),
                 artifact_folder,
                 warnings: warnings.clone(),
+                unsent_variables: (platform == first_platform).then(|| unsent_variables.clone()),
             })
         };
         platforms.into_iter().map(plan).collect()
@@ -118,7 +124,7 @@ impl RunPlan {
 
     /// Returns a copy with a new idempotency key, which the coordinator takes as a new request.
     pub fn with_new_key(&self) -> Result<Self> {
-        let mut plan = self.clone();
+        let mut plan = Self { unsent_variables: None, ..self.clone() };
         plan.submission.key = idempotency_key(None, None)?;
         Ok(plan)
     }

@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 
 use serde::Serialize;
-use toki_model::{FullSummary, Platform, Problem, Result, Summary};
+use toki_model::{FullSummary, Platform, Problem, RequestState, Result, Summary};
+use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     artifacts::FetchedArtifact,
     changes,
     client::ReconnectingClient,
+    differences::{Difference, Search},
     event::{LogEntry, Notice, RunEvent, Warning},
     handle::RunHandle,
     plan::RunPlan,
@@ -40,11 +42,19 @@ impl RunPlan {
         cancel: &CancellationToken,
         mut on_event: impl AsyncFnMut(RunEvent),
     ) -> Result<RunOutcome> {
-        let handle = match self.submit(client, cancel, &mut on_event).await? {
+        let admission = self.submit(client, cancel, &mut on_event).await?;
+        // This is found while the command runs, so that it delays nothing.
+        let unsent = self.unsent_variables.clone().unwrap_or_default();
+        let differences = self.find_differences(move |search| search.of_any_run(&unsent));
+        let handle = match admission {
             Admission::Attached(handle) => *handle,
             Admission::Detached(summary) if summary.state.is_active() => {
                 let mut summary = FullSummary::from(*summary);
-                self.add_warnings(&mut summary, Vec::new());
+                let warnings = differences.await;
+                for warning in &warnings {
+                    on_event(RunEvent::Warning(warning.clone())).await;
+                }
+                self.add_warnings(&mut summary, warnings);
                 return Ok(RunOutcome { summary, fetched: Vec::new() });
             }
             Admission::Detached(summary) => RunHandle::new(client, summary.request),
@@ -81,7 +91,18 @@ impl RunPlan {
             }
             on_event(event).await;
         };
-        for warning in self.warnings_about(&summary) {
+        let mut warnings = self.warnings_about(&summary);
+        if summary.state == RequestState::Completed {
+            warnings.extend(differences.await);
+        }
+        if summary.result.exit_code.is_some_and(|code| code != 0) && self.working_tree().is_some() {
+            let failed = summary.base.clone();
+            warnings.extend(
+                self.find_differences(move |search| search.of_failure(&failed).unwrap_or_default())
+                    .await,
+            );
+        }
+        for warning in warnings {
             report(RunEvent::Warning(warning)).await;
         }
         let updated = self.update_lock_files(client, &summary, &mut report).await;
@@ -90,6 +111,26 @@ impl RunPlan {
         on_event(RunEvent::End(Box::new(summary.clone()))).await;
         updated?;
         Ok(RunOutcome { summary, fetched: fetched? })
+    }
+
+    /// Starts `find` on a blocking thread at once, and returns a future of its warnings.
+    fn find_differences<F>(&self, find: F) -> impl Future<Output = Vec<Warning>> + use<F>
+    where
+        F: FnOnce(Search<'_>) -> Vec<Difference> + Send + 'static,
+    {
+        let program = self.submission.request.command.program.clone();
+        let local = self.local.clone().filter(|_| self.unsent_variables.is_some());
+        let task = local.map(|local| {
+            spawn_blocking(move || {
+                local.with_snapshot(|snapshot| {
+                    find(Search { source: &local.source, snapshot, program: &program })
+                })
+            })
+        });
+        async {
+            let Some(task) = task else { return Vec::new() };
+            task.await.unwrap_or_default().into_iter().map(Warning::Difference).collect()
+        }
     }
 
     /// Puts the plan's warnings before the worker's, and the `later` ones after, as they occurred.

@@ -40,6 +40,8 @@ pub struct LocalSource {
 pub struct SourceConfig {
     /// Patterns for paths to send although Git ignores them.
     pub include: Vec<String>,
+    /// Patterns for files to send byte for byte, although Git would change their line endings.
+    pub verbatim: Vec<String>,
     /// Whether to send the commit's ancestors and the tags.
     pub history: bool,
     /// The most files that a snapshot may have; `toki-source`'s default if absent.
@@ -59,6 +61,7 @@ impl LocalSource {
         let defaults = SnapshotOptions::new(self.cache_folder.clone());
         let options = SnapshotOptions {
             include: self.config.include.clone(),
+            verbatim: self.config.verbatim.clone(),
             outside,
             history: self.config.history,
             max_files: self.config.max_files.unwrap_or(defaults.max_files),

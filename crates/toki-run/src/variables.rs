@@ -18,8 +18,8 @@ pub(crate) fn select(
     let (is_env, is_runtime_env) =
         (matcher(&options.env_patterns), matcher(&options.runtime_env_patterns));
     let is_selected = |&(name, value): &(&str, &str)| {
-        let is_automatic = VariableClass::Forwarded.includes(name)
-            || VariableClass::TestOnly.includes(name) && !looks_secret(name);
+        let classes = [VariableClass::Forwarded, VariableClass::TestOnly];
+        let is_automatic = classes.iter().any(|class| class.includes(name)) && !looks_secret(name);
         is_automatic && !Path::new(value).is_absolute() || is_env(name) || is_runtime_env(name)
     };
     let mut sent: Environment = user.iter().filter(is_selected).collect();
@@ -39,15 +39,40 @@ pub(crate) fn select(
             }
         }
     }
-    for (name, _) in user.iter() {
+    for name in left_behind(user, &sent, options).filter(|name| affects_tests(name)) {
         let is_set_by_rustup = name == "RUSTUP_TOOLCHAIN" && user.get("CARGO").is_some();
-        let affects_tests =
-            VariableClass::AffectsTests.includes(name) || VariableClass::TestOnly.includes(name);
-        if affects_tests && sent.get(name).is_none() && !is_set_by_rustup {
+        if !is_set_by_rustup {
             warn(Warning::VariableNotSent(name.to_owned()));
         }
     }
     Ok(sent)
+}
+
+/// Returns the names of the variables that were not `sent`, and that matter only if the source or its
+/// tools read them.
+pub(crate) fn possibly_needed(
+    user: &Environment,
+    sent: &Environment,
+    options: &PlanOptions,
+) -> Vec<String> {
+    let is_open = |name: &&str| !affects_tests(name) && !VariableClass::Local.includes(name);
+    left_behind(user, sent, options).filter(is_open).map(str::to_owned).collect()
+}
+
+/// Returns the names of the `user`'s variables that were not `sent`, unless that is on purpose.
+fn left_behind<'a>(
+    user: &'a Environment,
+    sent: &'a Environment,
+    options: &PlanOptions,
+) -> impl Iterator<Item = &'a str> + use<'a> {
+    let is_local = matcher(&options.local_env_patterns);
+    user.iter()
+        .map(|(name, _)| name)
+        .filter(move |name| sent.get(name).is_none() && !is_local(name))
+}
+
+fn affects_tests(name: &str) -> bool {
+    VariableClass::AffectsTests.includes(name) || VariableClass::TestOnly.includes(name)
 }
 
 /// Records in `request` which of the `sent` variables are for the tests alone.
@@ -69,7 +94,7 @@ pub(crate) fn classify(sent: &Environment, options: &PlanOptions, request: &mut 
 }
 
 /// Returns a function that says whether a name matches any of `patterns`.
-fn matcher(patterns: &[Glob]) -> impl Fn(&str) -> bool {
+fn matcher(patterns: &[Glob]) -> impl Fn(&str) -> bool + use<> {
     let matchers: Vec<_> = patterns.iter().map(Glob::compile_matcher).collect();
     move |name| matchers.iter().any(|matcher| matcher.is_match(name))
 }

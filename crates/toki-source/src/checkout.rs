@@ -25,11 +25,16 @@ impl Checkout {
         let cwd = dunce::canonicalize(cwd).at("find", cwd)?;
         let what = format!("{} is not inside a Git checkout that Toki can use", cwd.display());
         let hint = "run Toki inside a checkout, or make one here with `git init`";
-        let repository = Repository::discover(&cwd).map_err(git::reclassify(
-            Code::NotARepository,
-            &what,
-            hint,
-        ))?;
+        let repository = Repository::discover(&cwd).map_err(|problem| {
+            // Git's own advice stands for any other failure, such as a folder of another owner.
+            match ["not a git repository", "work tree"]
+                .iter()
+                .any(|it| problem.message.contains(it))
+            {
+                true => git::reclassify(Code::NotARepository, &what, hint)(problem),
+                false => problem,
+            }
+        })?;
         let below = (cwd.strip_prefix(repository.folder()))
             .map_err(|_| Problem::new(Code::NotARepository, what, hint))?;
         Ok(Self { directory: to_relative(&from_native(below))?, repository })
@@ -51,16 +56,19 @@ impl Checkout {
         project::derive(&self.repository)
     }
 
-    /// Returns the branch that is checked out, if any. It reads `HEAD` itself, to save starting
-    /// Git.
+    /// Returns the branch that is checked out, if any. It reads `HEAD` itself where it can, to save
+    /// starting Git.
     pub fn branch(&self) -> Option<Branch> {
-        let head = std::fs::read_to_string(self.repository.git_dir.join("HEAD")).ok()?;
-        // In a repository that uses reftables, the file is a placeholder that names `.invalid`.
-        head.trim_end()
-            .strip_prefix("ref: refs/heads/")
-            .filter(|it| *it != ".invalid")?
-            .parse()
-            .ok()
+        let repository = Some(&self.repository).filter(|it| !it.is_jj_workspace)?;
+        let head = std::fs::read_to_string(repository.git_dir.join("HEAD")).ok()?;
+        match head.trim_end().strip_prefix("ref: refs/heads/")? {
+            // In a repository that uses reftables, the file is a placeholder.
+            ".invalid" => {
+                let name = repository.git().call("branch --show-current").run().ok()?;
+                str::from_utf8(&name).ok()?.trim_end().parse().ok()
+            }
+            name => name.parse().ok(),
+        }
     }
 
     /// Records the working tree as `git add -A` would, without Cargo's build output, and with lock

@@ -15,6 +15,7 @@ mod file_metadata;
 mod gin;
 mod git;
 mod history;
+mod jj;
 mod listing;
 mod object_cache;
 mod object_database;
@@ -30,7 +31,7 @@ pub use self::{
     checkout::Checkout,
     gin::Gin,
     pack::Pack,
-    snapshot::{SentFile, Snapshot, SnapshotOptions},
+    snapshot::{LeftOut, SentFile, Snapshot, SnapshotOptions},
     store::Store,
     tree::{Entry, Kind, Tree},
 };

@@ -45,12 +45,19 @@ pub(crate) fn remote(git_dir: &Path) -> Result<Option<String>> {
 
 /// Reduces a URL to `host/path`, without scheme, user or port. Returns `None` for a local path.
 pub(crate) fn address(url: &str) -> Option<String> {
-    let (authority, path) = match url.split_once("://") {
+    let (has_scheme, rest) = match url.split_once("://") {
         Some(("file", _)) => return None,
-        Some((_, rest)) => rest.split_once('/').unwrap_or((rest, "")),
+        Some((_, rest)) => (true, rest),
         // One letter before the colon is a drive.
-        None => url.split_once(':').filter(|(host, _)| host.len() > 1 && !host.contains('/'))?,
+        None => url
+            .split_once(':')
+            .filter(|(host, _)| host.len() > 1 && !host.contains('/'))
+            .map(|_| (false, url))?,
     };
+    // A password may hold any character, so all that could be one goes.
+    let rest = rest.rsplit_once('@').filter(|(user, _)| user.contains(':')).map_or(rest, |it| it.1);
+    let (authority, path) =
+        rest.split_once(if has_scheme { '/' } else { ':' }).unwrap_or((rest, ""));
     let host = authority.rsplit('@').next()?;
     let host = match host.rsplit_once(':') {
         Some((host, port)) if port.parse::<u16>().is_ok() => host,
@@ -96,6 +103,9 @@ mod tests {
             "https://example.com/shop/cart?token=t0ken",
             "ssh://git@example.com:22/shop/cart.git",
             "git@example.com:shop/cart.git",
+            "https://user:t0/k#e@n@example.com/shop/cart",
+            "https://user:123/t0ken@example.com/shop/cart",
+            "user:t0ken@example.com:shop/cart.git",
         ] {
             assert_eq!(address(url).as_deref(), Some("example.com/shop/cart"), "{url}");
         }

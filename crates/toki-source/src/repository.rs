@@ -11,6 +11,7 @@ use toki_model::{Code, ObjectFormat, ObjectId, Problem, Result};
 
 use crate::{
     git::{self, Git},
+    jj,
     listing::to_native,
 };
 
@@ -24,6 +25,8 @@ pub(crate) struct Repository {
     /// The Git folder that all its linked worktrees share.
     pub(crate) common_dir: PathBuf,
     pub(crate) format: ObjectFormat,
+    /// Whether the working tree is a workspace of jj, to which Git's `HEAD` does not belong.
+    pub(crate) is_jj_workspace: bool,
     /// Variables to add to its Git commands, such as the operator's credentials.
     pub(crate) env: Vec<(OsString, OsString)>,
 }
@@ -42,7 +45,12 @@ const LOCATE: &str =
 impl Repository {
     /// Finds the repository whose working tree contains `folder`.
     pub(crate) fn discover(folder: &Path) -> Result<Self> {
-        Self::parse(&Git::user(folder).call(LOCATE).arg("--show-toplevel").run()?)
+        let Some((root, git_dir)) = jj::workspace_of(folder) else {
+            return Self::parse(&Git::user(folder).call(LOCATE).arg("--show-toplevel").run()?);
+        };
+        let variables = [("GIT_DIR", &git_dir), ("GIT_WORK_TREE", &root)];
+        let env = variables.map(|(name, path)| (name.into(), path.into())).into();
+        Ok(Self { work_tree: Some(root), is_jj_workspace: true, env, ..Self::at(&git_dir)? })
     }
 
     /// Opens the repository with exactly this Git folder.
@@ -59,6 +67,11 @@ impl Repository {
 
     fn parse(output: &[u8]) -> Result<Self> {
         let lines: Vec<_> = output.lines().collect();
+        // `git rev-parse` prints an option that it does not know.
+        if output.starts_with(b"--") {
+            let hint = "install Git 2.32 or later, first on the PATH";
+            return Err(Problem::new(Code::GitFailed, "this Git is too old for Toki", hint));
+        }
         let [format, git_dir, common_dir, ref work_tree @ ..] = lines[..] else {
             return Err(git::unexpected(output));
         };
@@ -71,6 +84,7 @@ impl Repository {
             git_dir: to_native(git_dir),
             common_dir: to_native(common_dir),
             format: format.to_str_lossy().parse().map_err(|_| git::unexpected(format))?,
+            is_jj_workspace: false,
             env: Vec::new(),
         })
     }
@@ -99,9 +113,9 @@ impl Repository {
         self.env.iter().fold(git, |git, (name, value)| git.env(name, value))
     }
 
-    /// Returns the commit that `HEAD` names, or `None` before the first commit.
+    /// Returns the commit that `HEAD` names, or `None` before the first commit and in a workspace of jj.
     pub(crate) fn head(&self) -> Result<Option<Commit>> {
-        self.commit("HEAD")
+        if self.is_jj_workspace { Ok(None) } else { self.commit("HEAD") }
     }
 
     /// Returns the commit with this name, or `None` if it is missing or is a tag, tree or blob.

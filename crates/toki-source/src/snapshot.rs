@@ -2,10 +2,15 @@
 
 mod build_output;
 mod builder;
+mod code_search;
 mod committed;
 mod filters;
 mod include;
 mod index_copy;
+mod large_files;
+mod left_out;
+mod line_endings;
+mod memo;
 mod options;
 mod outside;
 mod raw_files;
@@ -21,14 +26,14 @@ use std::{
 
 use bstr::BString;
 use serde::Serialize;
-use toki_model::{GitSource, Result};
+use toki_model::{Code, GitSource, Problem, Result};
 
 use self::builder::SnapshotBuilder;
-pub use self::options::SnapshotOptions;
 pub(crate) use self::{
     committed::{ClonedSubmodules, Submodule, SubmoduleFinder},
     working::object_of,
 };
+pub use self::{left_out::LeftOut, options::SnapshotOptions};
 use crate::{
     Kind, Pack,
     history::HistoryBlob,
@@ -45,7 +50,12 @@ pub struct Snapshot {
     repository: Repository,
     cache: ObjectCache,
     build_output: BTreeSet<PathBuf>,
+    /// The files of a working tree that Git recorded, and whose bytes it may have changed.
+    recorded: BTreeSet<BString>,
 }
+
+/// How often a working tree is read while its files keep vanishing or changing under Git.
+const MAX_TRIES: u32 = 20;
 
 /// A file or link that a snapshot would send.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -63,9 +73,26 @@ impl Snapshot {
         repository: &Repository,
         options: &SnapshotOptions,
     ) -> Result<Self> {
-        let mut builder = SnapshotBuilder::new(repository, "working tree", options)?;
-        let source = working::record(&mut builder, repository, &options.include)?;
-        Self::finish(builder, source, repository, options)
+        let record = || {
+            let mut builder = SnapshotBuilder::new(repository, "working tree", options)?;
+            let source = working::record(&mut builder, repository, options)?;
+            Self::finish(builder, source, repository, options)
+        };
+        for _ in 1..MAX_TRIES {
+            match record() {
+                Err(problem) if is_concurrent_change(&problem) => {}
+                recorded => return recorded,
+            }
+        }
+        record().map_err(|problem| match is_concurrent_change(&problem) {
+            true => Problem {
+                hint: "if a program keeps changing that file, stop it or list the file in \
+                       .gitignore, and try again"
+                    .to_owned(),
+                ..problem
+            },
+            false => problem,
+        })
     }
 
     /// Records a commit, with the submodules that `submodules` finds.
@@ -140,7 +167,15 @@ impl Snapshot {
         builder.mounts.sort();
         source.mounts = builder.mounts;
         builder.raw_files.save();
-        let SnapshotBuilder { cache, build_output, .. } = builder;
-        Ok(Self { source, repository: repository.clone(), cache, build_output })
+        let SnapshotBuilder { cache, build_output, recorded, .. } = builder;
+        Ok(Self { source, repository: repository.clone(), cache, build_output, recorded })
     }
+}
+
+/// Whether a snapshot failed because a file vanished or was rewritten while it was being read, as when
+/// an editor saves.
+fn is_concurrent_change(problem: &Problem) -> bool {
+    let signs = ["No such file or directory", "unstable object source", "short read"];
+    matches!(problem.code, Code::SourceUnavailable | Code::Io)
+        && signs.iter().any(|sign| problem.message.contains(sign))
 }

@@ -24,6 +24,8 @@ pub(super) struct SnapshotBuilder {
     pub(super) overlay: Vec<TreeItem>,
     /// The folders of build output whose untracked files were left out, as absolute paths.
     pub(super) build_output: BTreeSet<PathBuf>,
+    /// The files of a working tree that Git recorded, and that are not in the overlay.
+    pub(super) recorded: BTreeSet<BString>,
 }
 
 impl SnapshotBuilder {
@@ -41,6 +43,7 @@ impl SnapshotBuilder {
             mounts: Vec::new(),
             overlay: Vec::new(),
             build_output: BTreeSet::new(),
+            recorded: BTreeSet::new(),
         })
     }
 

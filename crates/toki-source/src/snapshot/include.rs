@@ -1,4 +1,4 @@
-//! Finds the files that the `include` patterns match.
+//! Finds the files that the patterns of `include` or `verbatim` match.
 
 use std::{collections::BTreeSet, path::Path};
 
@@ -58,7 +58,7 @@ fn compile(glob: &str, pattern: &str) -> Result<GlobMatcher> {
 fn invalid(pattern: &str, why: &str) -> Problem {
     Problem::new(
         Code::InvalidConfiguration,
-        format!("`include` cannot use {pattern:?}: {why}"),
+        format!("`include` or `verbatim` cannot use {pattern:?}: {why}"),
         "give a path or glob from the repository's root, such as \"assets/*.bin\"",
     )
 }

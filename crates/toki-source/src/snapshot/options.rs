@@ -10,6 +10,9 @@ pub struct SnapshotOptions {
     pub cache_folder: PathBuf,
     /// The ignored files to send, as paths and globs relative to the repository's root.
     pub include: Vec<String>,
+    /// Patterns like those, for files to send byte for byte although Git would change their line
+    /// endings.
+    pub verbatim: Vec<String>,
     /// The absolute paths of folders outside the repository to send. If one is the root or lies
     /// above it, the worker also keeps the names of the folders that lead to the root.
     pub outside: Vec<PathBuf>,
@@ -27,6 +30,7 @@ impl SnapshotOptions {
         Self {
             cache_folder: cache_folder.into(),
             include: Vec::new(),
+            verbatim: Vec::new(),
             outside: Vec::new(),
             history: false,
             max_files: 500_000,

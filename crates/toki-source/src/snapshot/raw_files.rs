@@ -120,8 +120,13 @@ impl RawFileWriter {
         Ok(tree)
     }
 
+    /// Adds an object that was stored in another way.
+    pub(super) fn insert(&mut self, key: Digest, object: ObjectId) {
+        self.used.insert(key, object);
+    }
+
     /// Looks `key` up in the cache, and marks the entry as used.
-    fn cached(&mut self, key: Digest) -> Option<ObjectId> {
+    pub(super) fn cached(&mut self, key: Digest) -> Option<ObjectId> {
         let object = self.known.get(&key)?.clone();
         self.used.insert(key, object.clone());
         Some(object)
@@ -130,7 +135,7 @@ impl RawFileWriter {
 
 /// Returns a cache key that changes whenever the file does, or `None` if the file changed too
 /// recently to guarantee that.
-fn cache_key(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest> {
+pub(super) fn cache_key(file: &Path, status: &Metadata, now: SystemTime) -> Option<Digest> {
     let (modified, changed) = (status.modified().ok()?, changed(status)?);
     #[cfg(unix)]
     let inode = std::os::unix::fs::MetadataExt::ino(status);

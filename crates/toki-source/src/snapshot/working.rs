@@ -7,12 +7,13 @@ use toki_model::{Code, GitSource, IoContext, Mount, ObjectId, Problem, RelativeP
 
 use super::{
     build_output::BuildOutputFinder, builder::SnapshotBuilder, filters, include,
-    index_copy::IndexCopy, outside,
+    index_copy::IndexCopy, large_files::LargeFiles, options::SnapshotOptions, outside,
 };
 use crate::{
     Kind, bare,
     file_metadata::{link_text, status_of},
     git::{self, Git, join_thread},
+    jj,
     listing::{self, join, to_native},
     repository::Repository,
 };
@@ -41,8 +42,11 @@ struct WorkingTreeScan {
     absent: Vec<BString>,
     /// Whether there are untracked files to record.
     has_untracked: bool,
+    large_files: LargeFiles,
     /// The folders of build output whose untracked files are left out.
     build_output: BTreeSet<BString>,
+    /// Whether jj's own folder is there, and Git does not ignore it.
+    has_jj_folder: bool,
     /// Entries whose `assume-unchanged` or `skip-worktree` flag would hide an edit.
     hidden: Vec<BString>,
     submodules: BTreeSet<BString>,
@@ -51,11 +55,11 @@ struct WorkingTreeScan {
 }
 
 /// Records the working tree and its submodules. Filtered files, ignored lock files and the files
-/// that `include` matches go into the overlay.
+/// that `include` or `verbatim` matches go into the overlay.
 pub(super) fn record(
     builder: &mut SnapshotBuilder,
     repository: &Repository,
-    include: &[String],
+    options: &SnapshotOptions,
 ) -> Result<GitSource> {
     let root = repository.folder();
     let mut paths = RecordedPaths::default();
@@ -63,7 +67,10 @@ pub(super) fn record(
         .inspect_err(|problem| builder.cache.mark_if_damaged(problem))?;
     builder.note_build_output(root, &paths.build_output);
 
-    paths.forced.extend(include::matches(root, include)?);
+    paths.forced.extend(include::matches(root, &options.include)?);
+    paths
+        .raw
+        .extend(include::matches(root, &options.verbatim)?.intersection(&paths.recorded).cloned());
     let manifests = paths.recorded.iter().map(|path| listing::split(path));
     let manifests = manifests.filter(|(_, name)| *name == b"Cargo.toml");
     paths.forced.extend(manifests.map(|(folder, _)| join(folder, "Cargo.lock")));
@@ -73,6 +80,8 @@ pub(super) fn record(
             paths.raw.insert(path.clone());
         }
     }
+    paths.recorded.retain(|path| !paths.raw.contains(path));
+    builder.recorded = paths.recorded;
     builder.overlay = builder.store_raw_files(root, paths.raw)?;
     Ok(source)
 }
@@ -152,6 +161,7 @@ fn record_repository(
     }
     paths.absent.extend(scan.absent.iter().map(|path| join(prefix, path)));
     paths.build_output.extend(scan.build_output.iter().map(|path| join(prefix, path)));
+    scan.large_files.stage_known(&mut builder.raw_files, git)?;
     let (filtered, tree) = thread::scope(|scope| {
         let present = scan.present.iter().map(|(path, _)| path);
         let filtered = scope.spawn(|| filters::filtered(git().call("check-attr"), present));
@@ -159,6 +169,7 @@ fn record_repository(
         (join_thread(filtered), tree)
     });
     let tree = tree?;
+    scan.large_files.remember(&mut builder.raw_files, builder.cache.git(), &tree)?;
     for (path, filter) in filtered? {
         let full_path = join(prefix, &path);
         filter.require_contents(&repository.folder().join(to_native(&path)), &full_path)?;
@@ -208,7 +219,12 @@ fn add_all(git: impl Fn() -> Git, scan: &WorkingTreeScan) -> Result<ObjectId> {
     if scan.has_untracked {
         let exclude = |folder: &BString| [b":(exclude,literal)", folder.as_slice()].concat();
         let add = git().call("add --all --pathspec-from-file=- --pathspec-file-nul");
-        run(add.input_records(scan.build_output.iter().map(exclude)))?;
+        let of_jj = scan.has_jj_folder.then(|| jj::FOLDER.into());
+        run(add.input_records(scan.build_output.iter().chain(&of_jj).map(exclude)))?;
+    }
+    // From 2.54 on, `git add` passes over a submodule that has `ignore = all`.
+    if !scan.submodules.is_empty() {
+        run(git().call("update-index --add -z --stdin").input_records(&scan.submodules))?;
     }
     git().call("write-tree --missing-ok").object()
 }
@@ -229,6 +245,10 @@ impl WorkingTreeScan {
             if tag == b'?' && build_output.covers(path) {
                 continue;
             }
+            if tag == b'?' && listing::inside(jj::FOLDER.as_bytes(), path).is_some() {
+                scan.has_jj_folder = true;
+                continue;
+            }
             scan.has_untracked |= tag == b'?';
             let file = root.join(to_native(path));
             let status = status_of(&file)?;
@@ -240,6 +260,9 @@ impl WorkingTreeScan {
             match status {
                 Some(status) => {
                     index.recheck_if_racy(&status)?;
+                    if tag == b'?' {
+                        scan.large_files.consider(path, &file, &status);
+                    }
                     scan.present.push((path.into(), status.len()));
                 }
                 None if (nested || !skipped) && file.join(".git").exists() => {

@@ -148,3 +148,87 @@ fn links_modes_and_odd_names_arrive_from_an_odd_folder() {
     app.commit(&[]);
     assert_eq!(fixture.send(&app).root.git("status --porcelain"), "");
 }
+
+#[test]
+#[ignore = "needs jj"]
+fn a_workspace_of_jj_without_git_arrives_and_belongs_to_the_same_project() {
+    let fixture = Fixture::new();
+    let app = fixture.repository("app", &[("a", "one"), (".gitignore", "*.log")]);
+    for line in ["git init --colocate", "workspace add ../second"] {
+        let mut jj = std::process::Command::new("jj");
+        jj.args(line.split(' ')).current_dir(&app.0).env("JJ_CONFIG", "");
+        assert!(
+            jj.env("XDG_CONFIG_HOME", &fixture.top).output().unwrap().status.success(),
+            "{line}"
+        );
+    }
+    let second = fixture.folder("second");
+    second.write(&[("a", "two"), ("src/b", "new"), ("run.log", "")]);
+    let placed = fixture.send(&fixture.folder("second/src"));
+    assert_eq!(placed.root.git("ls-files"), ".gitignore\na\nsrc/b");
+    assert_eq!((placed.root.read("a"), placed.tree.placed().commit), ("two".to_owned(), None));
+    assert_eq!(second.checkout().project(), app.checkout().project());
+    assert_eq!(app.read("a"), "one");
+}
+
+#[test]
+fn a_submodule_that_git_is_told_to_ignore_is_recorded_at_its_own_commit() {
+    let fixture = Fixture::new();
+    let library = fixture.repository("library", &[("a", "one")]);
+    let app = fixture.repository("app", &[("b", "")]);
+    app.add_submodule(&library.url(), "library");
+    app.git("config --file .gitmodules submodule.library.ignore all");
+    app.commit(&[]);
+    fixture.folder("app/library").commit(&[("a", "two")]);
+    let tree = fixture.source(&app).tree;
+    app.git("add --force library");
+    assert_eq!(tree.as_str(), app.git("write-tree"));
+}
+
+#[test]
+#[ignore = "needs Git 2.45 or later"]
+fn the_branch_of_a_repository_with_reftables_is_known() {
+    let fixture = Fixture::new();
+    let app = fixture.folder("app");
+    app.git("init --ref-format=reftable -b topic");
+    assert_eq!(app.checkout().branch(), "topic".parse().ok());
+}
+
+#[test]
+fn files_that_are_saved_by_renaming_meanwhile_do_not_fail_a_snapshot() {
+    let fixture = Fixture::new();
+    let app = fixture.repository("app", &[("a", "")]);
+    std::thread::scope(|scope| {
+        let snapshots =
+            scope.spawn(|| (0..10).try_for_each(|_| fixture.try_snapshot(&app).map(drop)));
+        while !snapshots.is_finished() {
+            app.write(&[(".a.tmp", "saved")]);
+            app.git("rev-parse HEAD");
+            std::fs::rename(app.0.join(".a.tmp"), app.0.join("a")).unwrap();
+            app.git("rev-parse HEAD");
+        }
+        assert_eq!(snapshots.join().unwrap(), Ok(()));
+    });
+}
+
+#[test]
+#[cfg(unix)]
+fn a_large_untracked_file_is_read_once_and_again_when_it_changes() {
+    let fixture = Fixture::new();
+    let app = fixture.repository("app", &[(".gitattributes", "large filter=counted")]);
+    let reads = fixture.top.join("reads");
+    app.git_with("config filter.counted.clean", &[&format!("echo >>{}; cat", reads.display())]);
+    let is_read = || {
+        let source = fixture.source(&app);
+        (std::fs::remove_file(&reads).is_ok(), source.tree)
+    };
+    let mut trees = Vec::new();
+    for text in ["a", "b"] {
+        app.write(&[("large", &text.repeat(5 << 20))]);
+        let (was_read, tree) = is_read();
+        assert!(was_read && !trees.contains(&tree));
+        // It counts as unchanged once its times could show another edit.
+        assert!((0..2000).any(|_| is_read() == (false, tree.clone())));
+        trees.push(tree);
+    }
+}

@@ -1,0 +1,214 @@
+//! Finds what the user has and the worker lacks, where that may change a run's result.
+//!
+//! This is advice: a search that fails finds nothing.
+
+mod tools;
+
+use std::{fmt, path::Path};
+
+use toki_model::{Result, Summary};
+use toki_source::{LeftOut, Snapshot};
+
+use self::tools::Tools;
+use crate::source::LocalSource;
+
+/// The most paths that one run is warned of.
+const MAX_PATHS: usize = 3;
+/// The most paths that the code is searched for.
+const MAX_SEARCHED: usize = 32;
+/// The extensions of files that compilers and Cargo read alike with either line ending.
+const ANY_LINE_ENDING: [&str; 7] = ["rs", "toml", "lock", "md", "js", "ts", "yml"];
+/// What code has that needs Git's tags or ancestors, and what Git says without them.
+const NEEDS_HISTORY: [&str; 4] = ["\"describe\"", "git describe", "\"rev-list\"", "git rev-list"];
+/// What code has that needs a branch.
+const NEEDS_BRANCH: [&str; 5] =
+    ["refs/heads", "\"ref: ", "symbolic-ref", "--abbrev-ref", "--show-current"];
+
+/// A way in which the worker's source or environment differs from the user's. `Display` names it,
+/// and says how to remove it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Difference {
+    /// A variable that is set here was not sent.
+    Variable {
+        /// Its name.
+        name: String,
+        /// The file or tool that names it.
+        reader: String,
+    },
+    /// These files have CRLF here and LF on the worker. There is at least one.
+    LineEndings(Vec<String>),
+    /// This ignored path was not sent.
+    Ignored(String),
+    /// This empty folder was not sent.
+    EmptyFolder(String),
+    /// This file or tool asks Git for tags or ancestors, which were not sent.
+    History(String),
+    /// This file asks Git for the branch, and the worker has none.
+    Branch(String),
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Variable { name, reader } => write!(
+                f,
+                "{name} is set here and {reader} names it, but it was not sent; add `env = [{name:?}]` \
+                 to toki.toml, or `local-env = [{name:?}]` to leave it behind"
+            ),
+            Self::LineEndings(files) => {
+                let first = files.first().map_or("", String::as_str);
+                let others = if files.len() > 1 {
+                    format!(" and {} more", files.len() - 1)
+                } else {
+                    String::new()
+                };
+                write!(
+                    f,
+                    "the line endings of {first:?}{others} are CRLF here, but Git stores LF, which the \
+                     worker got; add `verbatim = [{first:?}]`, or a wider pattern, to toki.toml"
+                )
+            }
+            Self::Ignored(path) => write!(
+                f,
+                "{path:?} was not sent, since Git ignores it; if the command needs it, add \
+                 `include = [{path:?}]` to toki.toml"
+            ),
+            Self::EmptyFolder(path) => write!(
+                f,
+                "{path:?} was not sent, since Git records no empty folder; if the command needs it, \
+                 put a file such as .gitkeep in it"
+            ),
+            Self::History(reader) => write!(
+                f,
+                "{reader} may ask Git for tags or earlier commits, which were not sent; add \
+                 `history = true` to toki.toml"
+            ),
+            Self::Branch(file) => write!(
+                f,
+                "{file} may ask Git for the branch, but the worker's HEAD is detached; let it accept \
+                 that, or give it the name with --env"
+            ),
+        }
+    }
+}
+
+/// The search for one run's differences.
+pub(crate) struct Search<'a> {
+    pub(crate) source: &'a LocalSource,
+    pub(crate) snapshot: &'a Snapshot,
+    /// The command's program.
+    pub(crate) program: &'a str,
+}
+
+impl Search<'_> {
+    /// Returns the differences that can turn a failure into a pass. `unsent` names the variables
+    /// that were left behind.
+    pub(crate) fn of_any_run(&self, unsent: &[String]) -> Vec<Difference> {
+        let (tools, mut named) = (self.tools(), Vec::new());
+        if !unsent.is_empty() {
+            named = self.snapshot.variables_named(unsent).unwrap_or_default();
+        }
+        let variable = |name: &String| {
+            let file = named.iter().find(|(named, _)| named == name).map(|(_, file)| file.as_str());
+            let reader = file.or_else(|| tools.reader_of(name))?.to_owned();
+            Some(Difference::Variable { name: name.clone(), reader })
+        };
+        unsent.iter().filter_map(variable).chain(self.line_endings(false)).collect()
+    }
+
+    /// Returns the further differences that may be why a run of the working tree has failed.
+    pub(crate) fn of_failure(&self, summary: &Summary) -> Result<Vec<Difference>> {
+        let findings = &summary.result.findings;
+        let failures = findings.failures.iter().map(|failure| failure.output.as_str());
+        let messages = findings.diagnostics.iter().map(|diagnostic| diagnostic.message.as_str());
+        let output = Vec::from_iter(failures.chain(messages)).join("\n");
+
+        let (tools, mut found) = (self.tools(), Vec::new());
+        let LeftOut { ignored, empty_folders } = self.snapshot.left_out()?;
+        let ignored = ignored.into_iter().filter(|path| !is_output(path)).map(|it| (it, false));
+        let mut paths =
+            Vec::from_iter(empty_folders.into_iter().map(|it| (it, true)).chain(ignored));
+        let is_needed =
+            |path: &str| has_path(&output, file_name(path)) || tools.reads(file_name(path));
+        paths.sort_by_key(|(path, _)| !is_needed(path));
+        for (path, is_empty) in paths.into_iter().take(MAX_SEARCHED) {
+            if found.len() < MAX_PATHS
+                && (is_needed(&path)
+                    || self.snapshot.file_with(&spellings(file_name(&path)))?.is_some())
+            {
+                found.push(if is_empty {
+                    Difference::EmptyFolder(path)
+                } else {
+                    Difference::Ignored(path)
+                });
+            }
+        }
+        if !self.source.config.history {
+            let reader = self.snapshot.file_with(&NEEDS_HISTORY)?;
+            found.extend(
+                reader
+                    .or_else(|| tools.reader_of_history().map(str::to_owned))
+                    .map(Difference::History),
+            );
+        }
+        if self.source.checkout.branch().is_some() {
+            found.extend(self.snapshot.file_with(&NEEDS_BRANCH)?.map(Difference::Branch));
+        }
+        // Cargo checks a vendored file's bytes, whatever its kind.
+        found.extend(self.line_endings(true).filter(|_| output.contains("checksum")));
+        Ok(found)
+    }
+
+    /// Returns the converted files that are code, or else those that are not.
+    fn line_endings(&self, of_code: bool) -> Option<Difference> {
+        let is_code = |path: &String| {
+            let extension = Path::new(path).extension().unwrap_or_default();
+            file_name(path).starts_with(".git") || ANY_LINE_ENDING.iter().any(|it| extension == *it)
+        };
+        let mut files = self.snapshot.converted_files().ok()?;
+        files.retain(|path| is_code(path) == of_code);
+        (!files.is_empty()).then_some(Difference::LineEndings(files))
+    }
+
+    fn tools(&self) -> Tools {
+        let checkout = &self.source.checkout;
+        Tools::of(self.program, checkout.root(), checkout.directory())
+    }
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+/// Whether an ignored path is one that builds and tests write, and do not read.
+fn is_output(path: &str) -> bool {
+    ["target", "wip"].contains(&file_name(path)) || path.ends_with(".new")
+}
+
+/// Returns the ways in which a string in code can have a file or folder of this name.
+fn spellings(name: &str) -> Vec<String> {
+    let ends = [('"', '"'), ('"', '/'), ('/', '"'), ('\'', '\''), ('\'', '/'), ('/', '\'')];
+    ends.map(|(before, after)| format!("{before}{name}{after}")).into()
+}
+
+/// Whether output has this name as part of a path, or in quotes.
+fn has_path(output: &str, name: &str) -> bool {
+    let is_in_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
+    output.match_indices(name).any(|(at, _)| {
+        let (before, after) = (&output[..at], &output[at + name.len()..]);
+        let is_marked = before.ends_with(['/', '\\', '"', '\'', '`'])
+            || name.contains('.') && !before.ends_with(is_in_name);
+        is_marked && !after.starts_with(is_in_name)
+    })
+}
+
+#[test]
+fn output_names_a_path_only_as_a_whole_name_that_is_no_plain_word() {
+    for output in ["cannot read /w/data: gone", "no `data` here", "\"data/a.bin\""] {
+        assert!(has_path(output, "data"), "{output}");
+    }
+    for output in ["the data is wrong", "/w/database", "/w/metadata"] {
+        assert!(!has_path(output, "data"), "{output}");
+    }
+    assert!(has_path("failed to load .env", ".env") && !has_path("process.env", ".env"));
+}
