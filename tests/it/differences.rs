@@ -27,7 +27,7 @@ fn a_variable_that_the_source_or_a_tool_names_is_not_left_behind_silently() {
     let toki = user.with("SHOP_DB", "hunter2").with("CC", "cc").with("UNRELATED", "1");
     assert_name(warnings(&toki, "cargo test", 0), &[]);
 
-    repo.write("tests/db.rs", r#"#[test] fn db() { assert!(std::env::var("SHOP_DB").is_err()) }"#);
+    repo.write("tests/db.rs", r#"#[test] fn db() { assert!(std::env::var(r"SHOP_DB").is_err()) }"#);
     let ran = toki.run("cargo test").succeeded();
     assert!(ran.stderr.contains("SHOP_DB is set here and tests/db.rs names it"), "{ran}");
     assert!(!ran.stderr.contains("hunter2"), "{ran}");
@@ -87,6 +87,10 @@ fn a_failure_names_the_tags_and_the_branch_that_a_build_script_asks_for() {
     assert_name(warnings(&toki, "cargo check", 0), &[]);
     script(r#""symbolic-ref", "HEAD""#);
     assert_name(warnings(&toki, "cargo check", 101), &["build.rs may ask Git for the branch"]);
+    script(r#""--version""#);
+    repo.write("src/lib.rs", r#"const REFS: &str = "refs/heads";"#);
+    repo.write("tests/t.rs", "#[test] fn t() { panic!() }");
+    assert_name(warnings(&toki, "cargo test", 101), &[]);
 }
 
 #[test]
@@ -98,6 +102,7 @@ fn line_endings_that_git_converts_are_named_until_they_are_sent_verbatim() {
     repo.write(".gitattributes", "* text=auto\n*.bat eol=crlf\n");
     repo.write("run.bat", "echo\r\n");
     repo.write("a.txt", "a\n");
+    repo.write("LICENSE", "unread\r\n");
     let toki = lab.home("user").within(&repo);
     assert_name(warnings(&toki, "cargo test", 0), &[]);
     repo.write("a.txt", "a\r\n");

@@ -91,7 +91,7 @@ pub struct ReadSet {
 
 impl ReadSet {
     /// The version that this release writes, and the only one that it compares.
-    pub const VERSION: u32 = 1;
+    pub const VERSION: u32 = 2;
 
     /// Returns the digest by which passes name this set.
     pub fn digest(&self) -> Digest {

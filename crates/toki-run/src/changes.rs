@@ -60,7 +60,7 @@ async fn replace(
     path: &Path,
 ) -> Result<bool> {
     let is_as_sent =
-        || Ok::<_, Problem>(checkout.object_of(&file.path)? == file.before && !path.is_dir());
+        || Ok::<_, Problem>(checkout.holds(&file.path, file.before.as_ref())? && !path.is_dir());
     if !is_as_sent()? {
         return Ok(false);
     }

@@ -4,7 +4,7 @@
 
 mod tools;
 
-use std::{fmt, path::Path};
+use std::{collections::BTreeSet, fmt, path::Path};
 
 use toki_model::{Result, Summary};
 use toki_source::{LeftOut, Snapshot};
@@ -14,11 +14,13 @@ use crate::source::LocalSource;
 
 /// The most paths that one run is warned of.
 const MAX_PATHS: usize = 3;
-/// The most paths that the code is searched for.
-const MAX_SEARCHED: usize = 32;
+/// The most names of paths that the code is searched for.
+const MAX_SEARCHED: usize = 256;
 /// The extensions of files that compilers and Cargo read alike with either line ending.
-const ANY_LINE_ENDING: [&str; 7] = ["rs", "toml", "lock", "md", "js", "ts", "yml"];
-/// What code has that needs Git's tags or ancestors, and what Git says without them.
+const ANY_LINE_ENDING: [&str; 8] = ["rs", "toml", "lock", "md", "js", "ts", "yaml", "yml"];
+/// What a failure's output has if Git may be its cause.
+const SIGNS_OF_GIT: [&str; 4] = ["fatal: ", "git ", "HEAD", "custom build command"];
+/// What code has that needs Git's tags or ancestors.
 const NEEDS_HISTORY: [&str; 4] = ["\"describe\"", "git describe", "\"rev-list\"", "git rev-list"];
 /// What code has that needs a branch.
 const NEEDS_BRANCH: [&str; 5] =
@@ -113,7 +115,7 @@ impl Search<'_> {
             let reader = file.or_else(|| tools.reader_of(name))?.to_owned();
             Some(Difference::Variable { name: name.clone(), reader })
         };
-        unsent.iter().filter_map(variable).chain(self.line_endings(false)).collect()
+        unsent.iter().filter_map(variable).chain(self.converted_data()).collect()
     }
 
     /// Returns the further differences that may be why a run of the working tree has failed.
@@ -123,50 +125,58 @@ impl Search<'_> {
         let messages = findings.diagnostics.iter().map(|diagnostic| diagnostic.message.as_str());
         let output = Vec::from_iter(failures.chain(messages)).join("\n");
 
-        let (tools, mut found) = (self.tools(), Vec::new());
-        let LeftOut { ignored, empty_folders } = self.snapshot.left_out()?;
-        let ignored = ignored.into_iter().filter(|path| !is_output(path)).map(|it| (it, false));
-        let mut paths =
-            Vec::from_iter(empty_folders.into_iter().map(|it| (it, true)).chain(ignored));
-        let is_needed =
-            |path: &str| has_path(&output, file_name(path)) || tools.reads(file_name(path));
-        paths.sort_by_key(|(path, _)| !is_needed(path));
-        for (path, is_empty) in paths.into_iter().take(MAX_SEARCHED) {
-            if found.len() < MAX_PATHS
-                && (is_needed(&path)
-                    || self.snapshot.file_with(&spellings(file_name(&path)))?.is_some())
-            {
-                found.push(if is_empty {
-                    Difference::EmptyFolder(path)
-                } else {
-                    Difference::Ignored(path)
-                });
-            }
-        }
-        if !self.source.config.history {
+        let mut found = self.lacking_paths(&output)?;
+        let is_suspect = |reader: &String| {
+            output.contains(reader) || SIGNS_OF_GIT.iter().any(|sign| output.contains(sign))
+        };
+        if !self.source.config.history && self.snapshot.source().commit.is_some() {
             let reader = self.snapshot.file_with(&NEEDS_HISTORY)?;
-            found.extend(
-                reader
-                    .or_else(|| tools.reader_of_history().map(str::to_owned))
-                    .map(Difference::History),
-            );
+            let reader = reader.or_else(|| self.tools().reader_of_history().map(str::to_owned));
+            found.extend(reader.filter(is_suspect).map(Difference::History));
         }
         if self.source.checkout.branch().is_some() {
-            found.extend(self.snapshot.file_with(&NEEDS_BRANCH)?.map(Difference::Branch));
+            let reader = self.snapshot.file_with(&NEEDS_BRANCH)?;
+            found.extend(reader.filter(is_suspect).map(Difference::Branch));
         }
         // Cargo checks a vendored file's bytes, whatever its kind.
-        found.extend(self.line_endings(true).filter(|_| output.contains("checksum")));
+        if output.contains("checksum") {
+            let mut files = self.snapshot.converted_files()?;
+            files.retain(|path| output.contains(file_name(path)));
+            found.extend((!files.is_empty()).then_some(Difference::LineEndings(files)));
+        }
         Ok(found)
     }
 
-    /// Returns the converted files that are code, or else those that are not.
-    fn line_endings(&self, of_code: bool) -> Option<Difference> {
+    /// Returns the ignored paths and empty folders that the output, a tool or the code names.
+    fn lacking_paths(&self, output: &str) -> Result<Vec<Difference>> {
+        let LeftOut { mut ignored, empty_folders } = self.snapshot.left_out()?;
+        ignored.retain(|path| !is_output(path));
+        let names = empty_folders.iter().chain(&ignored).map(|path| file_name(path));
+        let in_code = self.snapshot.paths_named(&names.take(MAX_SEARCHED).collect())?;
+
+        let tools = self.tools();
+        let is_evident = |name| has_path(output, name) || tools.reads(name);
+        let empty = empty_folders.iter().map(|it| (it, Difference::EmptyFolder(it.clone())));
+        let all = empty.chain(ignored.iter().map(|it| (it, Difference::Ignored(it.clone()))));
+        let (evident, others): (Vec<_>, Vec<_>) = all.partition(|it| is_evident(file_name(it.0)));
+        let others = others.into_iter().filter(|it| in_code.contains(file_name(it.0)));
+        Ok(evident.into_iter().chain(others).take(MAX_PATHS).map(|it| it.1).collect())
+    }
+
+    /// Returns the converted files that are not code, and that the code names, or whose folder it does.
+    fn converted_data(&self) -> Option<Difference> {
         let is_code = |path: &String| {
             let extension = Path::new(path).extension().unwrap_or_default();
             file_name(path).starts_with(".git") || ANY_LINE_ENDING.iter().any(|it| extension == *it)
         };
         let mut files = self.snapshot.converted_files().ok()?;
-        files.retain(|path| is_code(path) == of_code);
+        files.retain(|path| !is_code(path));
+        // Folders come first, since there are fewer.
+        let folders = BTreeSet::from_iter(files.iter().filter_map(|it| it.rsplit('/').nth(1)));
+        let names = folders.into_iter().chain(files.iter().map(|path| file_name(path)));
+        let named = self.snapshot.paths_named(&names.take(MAX_SEARCHED).collect()).ok()?;
+        let is_named = |path: &&String| path.rsplit('/').take(2).any(|name| named.contains(name));
+        let files = Vec::from_iter(files.iter().filter(is_named).cloned());
         (!files.is_empty()).then_some(Difference::LineEndings(files))
     }
 
@@ -183,12 +193,6 @@ fn file_name(path: &str) -> &str {
 /// Whether an ignored path is one that builds and tests write, and do not read.
 fn is_output(path: &str) -> bool {
     ["target", "wip"].contains(&file_name(path)) || path.ends_with(".new")
-}
-
-/// Returns the ways in which a string in code can have a file or folder of this name.
-fn spellings(name: &str) -> Vec<String> {
-    let ends = [('"', '"'), ('"', '/'), ('/', '"'), ('\'', '\''), ('\'', '/'), ('/', '\'')];
-    ends.map(|(before, after)| format!("{before}{name}{after}")).into()
 }
 
 /// Whether output has this name as part of a path, or in quotes.

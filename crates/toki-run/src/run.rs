@@ -45,7 +45,7 @@ impl RunPlan {
         let admission = self.submit(client, cancel, &mut on_event).await?;
         // This is found while the command runs, so that it delays nothing.
         let unsent = self.unsent_variables.clone().unwrap_or_default();
-        let differences = self.find_differences(move |search| search.of_any_run(&unsent));
+        let differences = self.find_differences(cancel, move |search| search.of_any_run(&unsent));
         let handle = match admission {
             Admission::Attached(handle) => *handle,
             Admission::Detached(summary) if summary.state.is_active() => {
@@ -98,8 +98,10 @@ impl RunPlan {
         if summary.result.exit_code.is_some_and(|code| code != 0) && self.working_tree().is_some() {
             let failed = summary.base.clone();
             warnings.extend(
-                self.find_differences(move |search| search.of_failure(&failed).unwrap_or_default())
-                    .await,
+                self.find_differences(cancel, move |search| {
+                    search.of_failure(&failed).unwrap_or_default()
+                })
+                .await,
             );
         }
         for warning in warnings {
@@ -113,8 +115,13 @@ impl RunPlan {
         Ok(RunOutcome { summary, fetched: fetched? })
     }
 
-    /// Starts `find` on a blocking thread at once, and returns a future of its warnings.
-    fn find_differences<F>(&self, find: F) -> impl Future<Output = Vec<Warning>> + use<F>
+    /// Starts `find` on a blocking thread at once, and returns a future of its warnings, which are
+    /// none if the run is cancelled first.
+    fn find_differences<F>(
+        &self,
+        cancel: &CancellationToken,
+        find: F,
+    ) -> impl Future<Output = Vec<Warning>> + use<F>
     where
         F: FnOnce(Search<'_>) -> Vec<Difference> + Send + 'static,
     {
@@ -127,9 +134,11 @@ impl RunPlan {
                 })
             })
         });
-        async {
+        let cancel = cancel.clone();
+        async move {
             let Some(task) = task else { return Vec::new() };
-            task.await.unwrap_or_default().into_iter().map(Warning::Difference).collect()
+            let found = cancel.run_until_cancelled(task).await.and_then(Result::ok);
+            found.into_iter().flatten().map(Warning::Difference).collect()
         }
     }
 

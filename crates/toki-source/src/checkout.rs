@@ -135,4 +135,15 @@ impl Checkout {
     pub fn object_of(&self, path: &RelativePath) -> Result<Option<ObjectId>> {
         snapshot::object_of(&self.repository, path)
     }
+
+    /// Whether `path` holds the blob `sent`, as a snapshot would record it or byte for byte. With no
+    /// blob, it is whether no file is there.
+    pub fn holds(&self, path: &RelativePath, sent: Option<&ObjectId>) -> Result<bool> {
+        let is_verbatim = || {
+            let file = std::fs::File::open(path.below(self.root())?).ok()?;
+            let hash = self.repository.git().call("hash-object --no-filters --stdin");
+            Some(&hash.stdin_from(file).object().ok()? == sent?)
+        };
+        Ok(self.object_of(path)?.as_ref() == sent || is_verbatim() == Some(true))
+    }
 }

@@ -54,10 +54,15 @@ pub(crate) fn address(url: &str) -> Option<String> {
             .filter(|(host, _)| host.len() > 1 && !host.contains('/'))
             .map(|_| (false, url))?,
     };
-    // A password may hold any character, so all that could be one goes.
-    let rest = rest.rsplit_once('@').filter(|(user, _)| user.contains(':')).map_or(rest, |it| it.1);
-    let (authority, path) =
-        rest.split_once(if has_scheme { '/' } else { ':' }).unwrap_or((rest, ""));
+    let separator = if has_scheme { '/' } else { ':' };
+    // A password may hold a separator, and a path an `@`; only the former has a host after it.
+    let is_password = |(user, after): &(&str, &str)| {
+        let host = after.split_once(separator).map(|(host, _)| host);
+        user.split_once(':').is_some_and(|(name, _)| !name.contains(['@', '/']))
+            && host.is_some_and(|host| host.contains('.'))
+    };
+    let rest = rest.rsplit_once('@').filter(is_password).map_or(rest, |(_, after)| after);
+    let (authority, path) = rest.split_once(separator).unwrap_or((rest, ""));
     let host = authority.rsplit('@').next()?;
     let host = match host.rsplit_once(':') {
         Some((host, port)) if port.parse::<u16>().is_ok() => host,
@@ -108,6 +113,13 @@ mod tests {
             "user:t0ken@example.com:shop/cart.git",
         ] {
             assert_eq!(address(url).as_deref(), Some("example.com/shop/cart"), "{url}");
+        }
+    }
+
+    #[test]
+    fn an_at_sign_in_a_path_stays() {
+        for url in ["https://example.com:8443/@shop/cart@2", "git@example.com:@shop/cart@2"] {
+            assert_eq!(address(url).as_deref(), Some("example.com/@shop/cart@2"), "{url}");
         }
     }
 

@@ -50,7 +50,9 @@ impl Repository {
         };
         let variables = [("GIT_DIR", &git_dir), ("GIT_WORK_TREE", &root)];
         let env = variables.map(|(name, path)| (name.into(), path.into())).into();
-        Ok(Self { work_tree: Some(root), is_jj_workspace: true, env, ..Self::at(&git_dir)? })
+        // Git checks a repository's owner only when it finds the repository itself.
+        let found = Git::user(&git_dir).set("safe.bareRepository", "all").call(LOCATE).run()?;
+        Ok(Self { work_tree: Some(root), is_jj_workspace: true, env, ..Self::parse(&found)? })
     }
 
     /// Opens the repository with exactly this Git folder.
@@ -111,6 +113,11 @@ impl Repository {
             None => Self::git_without_work_tree(&self.git_dir),
         };
         self.env.iter().fold(git, |git, (name, value)| git.env(name, value))
+    }
+
+    /// Returns the path of the working tree's index. A workspace of jj has none.
+    pub(crate) fn index(&self) -> Option<PathBuf> {
+        (!self.is_jj_workspace).then(|| self.git_dir.join("index"))
     }
 
     /// Returns the commit that `HEAD` names, or `None` before the first commit and in a workspace of jj.

@@ -178,4 +178,5 @@ fn is_concurrent_change(problem: &Problem) -> bool {
     let signs = ["No such file or directory", "unstable object source", "short read"];
     matches!(problem.code, Code::SourceUnavailable | Code::Io)
         && signs.iter().any(|sign| problem.message.contains(sign))
+        && !["cannot run", "external filter"].iter().any(|it| problem.message.contains(it))
 }

@@ -64,6 +64,7 @@ pub(crate) enum Source {
 pub(crate) struct Ended {
     pub(crate) success: bool,
     pub(crate) signalled: bool,
+    pub(crate) code: Option<i32>,
     /// The exit status in words.
     pub(crate) status: String,
     pub(crate) duration_us: u64,
@@ -92,6 +93,7 @@ impl Ended {
         Self {
             success: status.success(),
             signalled: status.code().is_none(),
+            code: status.code(),
             status: status.to_string(),
             duration_us: micros_since(started),
             lines,

@@ -17,8 +17,8 @@ impl Snapshot {
     pub fn variables_named(&self, names: &[String]) -> Result<Vec<(String, String)>> {
         let (possible, mut found) = (self.possible_variables()?, Vec::new());
         for name in names.iter().filter(|name| possible.contains(*name)) {
-            let spellings = [format!("\"{name}\""), format!("'{name}'"), format!("env.{name}")];
-            let file = self.first_file(self.cache.git().call("grep -w"), &spellings)?;
+            let pattern = format!(r#"["']{name}["']|env\.{name}([^A-Za-z0-9_]|$)"#);
+            let file = self.first_file(self.cache.git().call("grep -E"), &[pattern])?;
             found.extend(file.map(|file| (name.clone(), file)));
         }
         Ok(found)
@@ -26,11 +26,27 @@ impl Snapshot {
 
     /// Returns the first file of code that has any of these texts.
     pub fn file_with(&self, texts: &[impl AsRef<str>]) -> Result<Option<String>> {
-        self.first_file(self.cache.git().call("grep"), texts)
+        self.first_file(self.cache.git().call("grep -F"), texts)
+    }
+
+    /// Returns those of these names of files or folders that are a part of a path in a string of the code.
+    pub fn paths_named<'a>(&self, names: &BTreeSet<&'a str>) -> Result<BTreeSet<&'a str>> {
+        let grep = self.cache.git().call("grep -IhF -f -");
+        let spellings = names.iter().filter(|name| !name.contains('\n'));
+        let spellings =
+            spellings.flat_map(|name| ['"', '\'', '/'].map(|it| format!("{it}{name}\n")));
+        let patterns = String::from_iter(spellings);
+        if patterns.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let lines = self.in_code(grep.input(patterns)).run_query()?.unwrap_or_default();
+        let strings = lines.lines().flat_map(|line| line.split(|it| b"\"'".contains(it)).skip(1));
+        let parts = strings.flat_map(|string| string.split_str("/"));
+        Ok(parts.filter_map(|part| names.get(part.to_str().ok()?).copied()).collect())
     }
 
     fn first_file(&self, grep: Git, texts: &[impl AsRef<str>]) -> Result<Option<String>> {
-        let grep = texts.iter().fold(grep.arg("-IlzF"), |git, it| git.arg("-e").arg(it.as_ref()));
+        let grep = texts.iter().fold(grep.arg("-Ilz"), |git, it| git.arg("-e").arg(it.as_ref()));
         let listed = self.in_code(grep).run_query()?.unwrap_or_default();
         let first = git::records(&listed).next().and_then(|record| record.split_once_str(":"));
         Ok(first.map(|(_, path)| path.to_str_lossy().into_owned()))

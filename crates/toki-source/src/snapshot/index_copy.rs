@@ -21,7 +21,8 @@ pub(super) struct IndexCopy {
 impl IndexCopy {
     /// Copies the repository's index into `folder`, keeping its modification time.
     pub(super) fn new(repository: &Repository, folder: &Path) -> Result<Self> {
-        let (source, path) = (repository.git_dir.join("index"), folder.join("index"));
+        let path = folder.join("index");
+        let Some(source) = repository.index() else { return Ok(Self { path, written: None }) };
         let mut original = match File::open(&source) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Ok(Self { path, written: None });

@@ -24,8 +24,7 @@ pub(super) struct LargeFiles(Vec<LargeFile>);
 
 struct LargeFile {
     path: BString,
-    size: u64,
-    /// A digest of its metadata, which changes whenever it does.
+    /// A digest of its metadata and, once known, of the rules by which Git converts it.
     key: Digest,
 }
 
@@ -36,22 +35,27 @@ impl LargeFiles {
             && kind_of(status) == Kind::File
             && let Some(key) = cache_key(file, status, SystemTime::now())
         {
-            let key = Digester::new("untracked").field(key.as_bytes()).finish();
-            self.0.push(LargeFile { path: path.into(), size: status.len(), key });
+            self.0.push(LargeFile { path: path.into(), key });
         }
     }
 
     /// Puts the files whose blobs are known in the index of `git`, marked so that Git does not read them.
     pub(super) fn stage_known(
-        &self,
+        &mut self,
         cache: &mut RawFileWriter,
         git: impl Fn() -> Git,
     ) -> Result<()> {
-        let known =
-            Vec::from_iter(self.0.iter().filter_map(|it| Some((&it.path, cache.cached(it.key)?))));
-        if known.is_empty() {
+        if self.0.is_empty() {
             return Ok(());
         }
+        self.add_conversion_rules(&git)?;
+        let mut known =
+            Vec::from_iter(self.0.iter().filter_map(|it| Some((&it.path, cache.cached(it.key)?))));
+        // A blob that was found in the user's repository may have been pruned since.
+        let names = String::from_iter(known.iter().map(|(_, blob)| format!("{blob}\n")));
+        let kinds = git().call("cat-file --batch-check=%(objecttype)").input(names).run()?;
+        let mut kinds = kinds.lines();
+        known.retain(|_| kinds.next() == Some(b"blob"));
         let entries = known
             .iter()
             .map(|(path, blob)| [format!("100644 {blob}\t").as_bytes(), path.as_slice()].concat());
@@ -60,7 +64,24 @@ impl LargeFiles {
         mark.input_records(known.iter().map(|(path, _)| path)).run().map(drop)
     }
 
-    /// Remembers the blobs that the other files have in `tree`, unless Git converted them.
+    /// Adds to each file's key what decides how Git converts it, and drops the files that have a
+    /// filter, whose output nothing predicts.
+    fn add_conversion_rules(&mut self, git: impl Fn() -> Git) -> Result<()> {
+        let setting = git().call("config --get core.autocrlf").run_query()?.unwrap_or_default();
+        let check = git().call("check-attr -z --stdin --all");
+        let listed = check.input_records(self.0.iter().map(|it| &it.path)).run()?;
+        let records = Vec::from_iter(git::records(&listed));
+        self.0.retain_mut(|file| {
+            let mut attributes = records.as_chunks::<3>().0.iter().filter(|it| it[0] == file.path);
+            let mut key = Digester::new("untracked");
+            let key = key.field(file.key.as_bytes()).field(&setting);
+            file.key = attributes.clone().flatten().fold(key, |key, it| key.field(it)).finish();
+            attributes.all(|it| it[1] != b"filter")
+        });
+        Ok(())
+    }
+
+    /// Remembers the blobs that the other files have in `tree`.
     pub(super) fn remember(
         &self,
         cache: &mut RawFileWriter,
@@ -73,17 +94,14 @@ impl LargeFiles {
         if unknown.is_empty() {
             return Ok(());
         }
-        let list = git
-            .env("GIT_LITERAL_PATHSPECS", "1")
-            .call("ls-tree -z -l --full-tree")
-            .arg(tree.as_str());
+        let list =
+            git.env("GIT_LITERAL_PATHSPECS", "1").call("ls-tree -z --full-tree").arg(tree.as_str());
         let listed =
             unknown.iter().fold(list.arg("--"), |git, it| git.arg(to_native(&it.path))).run()?;
         for (words, path) in git::records(&listed).filter_map(|record| record.split_once_str("\t"))
         {
             if let Some(file) = unknown.iter().find(|file| file.path == path)
-                && let [_, _, blob, size] = Vec::from_iter(words.fields_with(|c| c == ' '))[..]
-                && size == file.size.to_string().as_bytes()
+                && let [b"100644", _, blob] = Vec::from_iter(words.split_str(" "))[..]
             {
                 cache.insert(file.key, git::object_id(blob)?);
             }

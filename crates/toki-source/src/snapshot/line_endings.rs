@@ -1,7 +1,7 @@
 //! Finds the files that have CRLF line endings on disk, and that a worker gets with LF.
 
 use std::{
-    collections::BTreeSet,
+    collections::BTreeMap,
     fs,
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
@@ -26,7 +26,7 @@ impl Snapshot {
         if !self.may_convert()? {
             return Ok(Vec::new());
         }
-        let with_crlf = Vec::from_iter(self.files_with_crlf());
+        let with_crlf = self.files_with_crlf();
         if with_crlf.is_empty() {
             return Ok(Vec::new());
         }
@@ -65,29 +65,31 @@ impl Snapshot {
                 || settings.run_query()?.is_some()))
     }
 
-    /// Returns the recorded files that have CRLF. It reads only those that changed since its last call.
-    fn files_with_crlf(&self) -> BTreeSet<String> {
+    /// Returns the recorded files that have CRLF. It reads only those that are new or have changed
+    /// since its last call.
+    fn files_with_crlf(&self) -> Vec<String> {
         let (memo, started) = (Memo::of(self, "line endings/v1"), SystemTime::now());
         let (seconds, known) = memo.load().unwrap_or_default();
         let since = UNIX_EPOCH + Duration::from_secs(seconds.parse().unwrap_or(0));
-        let known = BTreeSet::from_iter(known);
-        let has_crlf = |path: &&str| {
+        let known = known.iter().filter_map(|line| line.split_once(' '));
+        let known = BTreeMap::from_iter(known.map(|(ending, path)| (path, ending == "crlf")));
+        let has_crlf = |path: &str| {
             let file = self.repository.folder().join(to_native(path.as_bytes()));
             let status =
                 file.symlink_metadata().ok().filter(|it| it.is_file() && it.len() <= MAX_BYTES);
-            match status.as_ref().and_then(changed) {
-                Some(changed) if changed + TIMESTAMP_MARGIN < since => known.contains(*path),
-                Some(_) => fs::read(file).is_ok_and(|bytes| bytes.contains_str("\r\n")),
-                None => false,
+            match (status.as_ref().and_then(changed), known.get(path)) {
+                (Some(changed), Some(known)) if changed + TIMESTAMP_MARGIN < since => *known,
+                (Some(_), _) => fs::read(file).is_ok_and(|bytes| bytes.contains_str("\r\n")),
+                (None, _) => false,
             }
         };
         let paths = self.recorded.iter().filter_map(|path| path.to_str().ok());
-        let found =
-            paths.filter(|path| !path.contains('\n')).filter(has_crlf).map(str::to_owned).collect();
-        memo.save(
-            &started.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs().to_string(),
-            &found,
-        );
-        found
+        let files =
+            Vec::from_iter(paths.filter(|it| !it.contains('\n')).map(|it| (it, has_crlf(it))));
+        let line =
+            |(path, crlf): &(&str, bool)| format!("{} {path}", if *crlf { "crlf" } else { "lf" });
+        let seconds = started.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        memo.save(&seconds.to_string(), &Vec::from_iter(files.iter().map(line)));
+        files.into_iter().filter(|(_, crlf)| *crlf).map(|(path, _)| path.to_owned()).collect()
     }
 }

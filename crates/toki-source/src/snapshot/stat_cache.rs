@@ -82,7 +82,7 @@ impl BuildOutputFolder {
 
 /// Returns the metadata of the repository's index, unless it is too small for the cache to help.
 pub(super) fn index_if_large_enough(repository: &Repository) -> Option<Metadata> {
-    let index = repository.git_dir.join("index").metadata().ok();
+    let index = repository.index()?.metadata().ok();
     index.filter(|index| index.len() >= MIN_INDEX_BYTES)
 }
 

@@ -153,7 +153,7 @@ fn record_repository(
         let scan = WorkingTreeScan::run(git(), repository.folder(), &index);
         (join_thread(head), scan)
     });
-    let (head, scan) = (head?, scan?);
+    let (head, mut scan) = (head?, scan?);
     for (path, size) in &scan.present {
         let path = join(prefix, path);
         builder.size_limits.count_file(&path, *size)?;

@@ -153,7 +153,7 @@ fn links_modes_and_odd_names_arrive_from_an_odd_folder() {
 #[ignore = "needs jj"]
 fn a_workspace_of_jj_without_git_arrives_and_belongs_to_the_same_project() {
     let fixture = Fixture::new();
-    let app = fixture.repository("app", &[("a", "one"), (".gitignore", "*.log")]);
+    let app = fixture.repository("app", &[("a", "one"), ("gone", ""), (".gitignore", "*.log")]);
     for line in ["git init --colocate", "workspace add ../second"] {
         let mut jj = std::process::Command::new("jj");
         jj.args(line.split(' ')).current_dir(&app.0).env("JJ_CONFIG", "");
@@ -162,7 +162,10 @@ fn a_workspace_of_jj_without_git_arrives_and_belongs_to_the_same_project() {
             "{line}"
         );
     }
+    // The first workspace's index says nothing of the second.
+    app.git("update-index --skip-worktree gone");
     let second = fixture.folder("second");
+    std::fs::remove_file(second.0.join("gone")).unwrap();
     second.write(&[("a", "two"), ("src/b", "new"), ("run.log", "")]);
     let placed = fixture.send(&fixture.folder("second/src"));
     assert_eq!(placed.root.git("ls-files"), ".gitignore\na\nsrc/b");
@@ -213,18 +216,23 @@ fn files_that_are_saved_by_renaming_meanwhile_do_not_fail_a_snapshot() {
 
 #[test]
 #[cfg(unix)]
-fn a_large_untracked_file_is_read_once_and_again_when_it_changes() {
+fn a_large_untracked_file_is_read_once_and_again_when_it_or_its_conversion_changes() {
     let fixture = Fixture::new();
-    let app = fixture.repository("app", &[(".gitattributes", "large filter=counted")]);
-    let reads = fixture.top.join("reads");
-    app.git_with("config filter.counted.clean", &[&format!("echo >>{}; cat", reads.display())]);
+    let app = fixture.repository("app", &[("a", "")]);
+    // Git renews the time of a loose object whenever it hashes the same bytes again.
     let is_read = || {
-        let source = fixture.source(&app);
-        (std::fs::remove_file(&reads).is_ok(), source.tree)
+        let (tree, blob) = (fixture.source(&app).tree, app.git("hash-object large"));
+        let files = walkdir::WalkDir::new(&fixture.top).into_iter().flatten();
+        let object = files.map(|it| it.into_path()).find(|it| it.ends_with(&blob[2..])).unwrap();
+        let object = std::fs::File::open(object).unwrap();
+        let (old, time) = (std::time::UNIX_EPOCH, object.metadata().unwrap().modified().unwrap());
+        object.set_modified(old).unwrap();
+        (time != old, tree)
     };
     let mut trees = Vec::new();
-    for text in ["a", "b"] {
-        app.write(&[("large", &text.repeat(5 << 20))]);
+    let [a, b] = ["a\r\n", "b\r\n"].map(|line| line.repeat(2 << 20));
+    for edit in [("large", a.as_str()), ("large", &b), (".git/info/attributes", "large text")] {
+        app.write(&[edit]);
         let (was_read, tree) = is_read();
         assert!(was_read && !trees.contains(&tree));
         // It counts as unchanged once its times could show another edit.

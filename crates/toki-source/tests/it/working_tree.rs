@@ -206,7 +206,11 @@ fn the_object_of_a_file_is_the_one_that_the_worker_got() {
         let path = entry.path.strip_prefix(tree.root()).unwrap().to_str().unwrap();
         assert_eq!(object(&path.replace('\\', "/")), entry.object, "{path}");
     }
+    let verbatim = app.git("hash-object --no-filters new.txt").parse().unwrap();
+    let holds = || app.checkout().holds(&"new.txt".parse().unwrap(), Some(&verbatim)).unwrap();
+    assert!(holds());
     app.write(&[("new.txt", "edited")]);
+    assert!(!holds());
     assert!(entries.iter().all(|entry| entry.object != object("new.txt")));
     assert_eq!(object("absent/file"), None);
 }

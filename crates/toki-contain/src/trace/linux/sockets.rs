@@ -123,7 +123,7 @@ impl OwnSockets {
             Address::Abstract(name) => are_own(sockets_named(process, name)),
             Address::Ip(address) if address.port() == 0 => true,
             Address::Ip(address) if address.ip().is_loopback() || address.ip().is_unspecified() => {
-                let found = sockets_on(process, address.port());
+                let Some(found) = sockets_on(process, address.port()) else { return false };
                 if found.is_empty() && is_own_address(address.ip()) && is_udp(process, descriptor) {
                     self.unused_ports.insert(address.port());
                     return true;
@@ -137,7 +137,7 @@ impl OwnSockets {
 
 /// Whether nothing on this machine accepts connections or datagrams on a port.
 pub(in crate::trace) fn is_port_unused(port: u16) -> bool {
-    sockets_on(Process(process::id()), port).is_empty()
+    sockets_on(Process(process::id()), port).is_some_and(|found| found.is_empty())
 }
 
 /// Whether an address is this machine's usual one. Docker forwards another of the loopback's for DNS.
@@ -165,13 +165,18 @@ fn sockets_named(process: Process, name: &[u8]) -> Vec<PathBuf> {
     String::from_utf8_lossy(&table).lines().filter_map(socket_in).collect()
 }
 
-/// Returns the sockets that accept connections or datagrams on a port of the process's network.
-fn sockets_on(process: Process, port: u16) -> Vec<PathBuf> {
+/// Returns the sockets that accept connections or datagrams on a port of the process's network,
+/// or `None` if its tables cannot be read.
+fn sockets_on(process: Process, port: u16) -> Option<Vec<PathBuf>> {
     let (suffix, mut found) = (format!(":{port:04X}"), Vec::new());
     for table in ["tcp", "tcp6", "udp", "udp6"] {
-        // A system without IPv6 lacks its tables.
-        let Ok(file) = File::open(process.folder().join("net").join(table)) else { continue };
-        for line in BufReader::new(file).lines().map_while(Result::ok).skip(1) {
+        let file = match File::open(process.folder().join("net").join(table)) {
+            // A system without IPv6 lacks its tables.
+            Err(_) if table.ends_with('6') => continue,
+            opened => opened.ok()?,
+        };
+        for line in BufReader::new(file).lines().skip(1) {
+            let line = line.ok()?;
             let fields = Vec::from_iter(line.split_whitespace());
             let [_, local, _, state, _, _, _, _, _, inode, ..] = fields[..] else { continue };
             if table.starts_with("tcp") && state != LISTENING {
@@ -182,5 +187,5 @@ fn sockets_on(process: Process, port: u16) -> Vec<PathBuf> {
             }
         }
     }
-    found
+    Some(found)
 }

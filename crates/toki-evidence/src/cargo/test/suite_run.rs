@@ -85,8 +85,10 @@ impl SuiteRun {
         } else if let Some(fault) = judgement.fault {
             records.gap(format!("{suite} {fault}"));
         }
-        // A harness that only reports a failed test exits with a code.
-        let has_crashed = !has_missing && self.ended.as_ref().is_some_and(|it| it.signalled);
+        // A harness that only reports a failed test exits with a code, which for libtest is 101.
+        let is_libtest = own_harness.is_none() && executable.is_some();
+        let is_abnormal = |ended: &Ended| ended.signalled || is_libtest && ended.code != Some(101);
+        let has_crashed = !has_missing && self.ended.as_ref().is_some_and(is_abnormal);
         self.record_whole(passed, has_culprit && !has_crashed, records);
     }
 
