@@ -23,13 +23,13 @@ pub(crate) use self::{
     run::RunOptions,
     shim::Shim,
     storage::{BackupCommand, BackupOptions, BlobOptions, StateOptions},
-    values::{Cpus, KeptPath, Shards, Size, Span, Switch, nearest},
+    values::{Allowance, Cpus, KeptPath, Shards, Size, Span, Switch, nearest},
     verify::VerifyOptions,
     workspaces::WorkspacesCommand,
 };
 #[cfg(test)]
 pub(crate) use self::{examples::examples, groups::GROUPS};
-use crate::console::Console;
+use crate::{console::Console, project::LocalProject};
 
 /// The name of the hidden command that runs the background process.
 pub(crate) const BACKGROUND: &str = "__background";
@@ -66,6 +66,14 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Run cargo, rustc or node on a worker, and stream its output
     Run {
+        #[command(flatten)]
+        options: Box<RunOptions>,
+        /// cargo, rustc or node, and its arguments
+        #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+        line: Vec<String>,
+    },
+    /// Run a command again whenever the source changes
+    Watch {
         #[command(flatten)]
         options: Box<RunOptions>,
         /// cargo, rustc or node, and its arguments
@@ -133,7 +141,24 @@ pub(crate) enum Command {
         out: Option<PathBuf>,
     },
     /// Copy the files that a run changed into this checkout
-    Apply(RequestArg),
+    Apply {
+        #[command(flatten)]
+        request: RequestArg,
+        /// Print the changes as a patch, and copy nothing
+        #[arg(long)]
+        diff: bool,
+    },
+    /// Download files that a run left on the worker, which are ignored or in a target folder
+    Fetch {
+        #[command(flatten)]
+        request: RequestArg,
+        /// Files, folders or globs [default: those that the run's output named]
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Put them below this folder, instead of at the same paths in this checkout
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+    },
     /// Print the digest that identifies this checkout's source
     Source {
         /// Use this commit instead of the working tree
@@ -373,7 +398,7 @@ impl Cli {
     fn validated(self) -> Result<Self, clap::Error> {
         let refuse = |kind, message: String| Err(Self::command().error(kind, message));
         match &self.command {
-            Command::Program(line) if line[0].parse::<Program>().is_err() => {
+            Command::Program(line) if !is_program(&line[0]) => {
                 let command = Self::command();
                 let commands = command.get_subcommands().filter(|command| !command.is_hide_set());
                 let known = commands
@@ -384,7 +409,9 @@ impl Cli {
                 let advice = match nearest(&line[0], known) {
                     _ if is_cargo_command => format!("did you mean `toki cargo {}`?", line[0]),
                     (nearest, true) => format!("did you mean `{nearest}`?"),
-                    _ => "the programs that Toki runs are cargo, rustc and node".to_owned(),
+                    _ => "the programs that Toki runs are cargo, rustc and node; \
+                          `toki run -- PROGRAM` runs another that is allowed"
+                        .to_owned(),
                 };
                 refuse(
                     ErrorKind::InvalidSubcommand,
@@ -398,14 +425,24 @@ impl Cli {
                 let message = "no command follows `--`; give one, such as `-- cargo test`";
                 refuse(ErrorKind::TooFewValues, message.to_owned())
             }
-            Command::Program(_) | Command::Run { .. } | Command::Stress(_) => Ok(self),
+            Command::Program(_)
+            | Command::Run { .. }
+            | Command::Watch { .. }
+            | Command::Stress(_) => Ok(self),
             _ if self.run != RunOptions::default() => refuse(
                 ErrorKind::ArgumentConflict,
-                "run options can be used only with cargo, rustc, node, run or stress".to_owned(),
+                "run options can be used only with cargo, rustc, node, run, watch or stress"
+                    .to_owned(),
             ),
             _ => Ok(self),
         }
     }
+}
+
+/// Whether a word is one of Toki's own programs, or one that the current project allows.
+fn is_program(word: &str) -> bool {
+    let allows = |local: LocalProject| local.config.allow.iter().any(|it| it.program() == word);
+    word.parse::<Program>().is_ok() || LocalProject::find().is_ok_and(allows)
 }
 
 #[cfg(test)]

@@ -28,6 +28,8 @@ pub(crate) struct Config {
     pub(crate) runtime_env: Vec<globset::Glob>,
     /// Patterns for the names of variables that are left behind on purpose.
     pub(crate) local_env: Vec<globset::Glob>,
+    /// The custom commands that the background worker may run.
+    pub(crate) allow: Vec<toki_model::CommandPrefix>,
     /// The settings for what a snapshot holds.
     pub(crate) source: SourceConfig,
 }
@@ -93,6 +95,7 @@ impl Config {
             "env" => parse_list(value).map(|read| self.env = read),
             "runtime-env" => parse_list(value).map(|read| self.runtime_env = read),
             "local-env" => parse_list(value).map(|read| self.local_env = read),
+            "allow" => parse_list(value).map(|read| self.allow = read),
             "keep" => parse_list(value).map(|read| defaults.keep = read),
             "fixed-path" => parse_bool(value).map(|read| defaults.no_fixed_path = !read),
             "include" => parse_list(value).map(|read| self.source.include = read),

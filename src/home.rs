@@ -91,6 +91,11 @@ impl CoordinatorFolder {
         self.0.join("worker")
     }
 
+    /// Returns the file in which the background process notes its `PATH`, for clients to compare.
+    pub(crate) fn search_path(&self) -> PathBuf {
+        self.0.join("path")
+    }
+
     /// Returns the SQLite ledger's file.
     pub(crate) fn database(&self) -> PathBuf {
         self.0.join("ledger.sqlite")

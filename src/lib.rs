@@ -16,6 +16,7 @@ mod plan_inputs;
 mod project;
 #[cfg(test)]
 mod reference;
+mod run_files;
 mod shim;
 mod signals;
 mod variables;

@@ -12,12 +12,15 @@ use toki_model::{
 };
 use toki_run::{PlanInputs, PlanOptions, SourceSpec, check_command};
 
-use crate::{cli::RunOptions, config::Config, home::Home, project::LocalProject};
+use crate::{
+    cli::RunOptions, config::Config, connection::Route, home::Home, project::LocalProject,
+};
 
 /// Returns the inputs for running `line`, a program and its arguments, as if from `folder`, which
 /// is absolute. They ask for no log and no terminal.
 pub(crate) fn gather(
     home: &Home,
+    route: Route,
     folder: PathBuf,
     options: RunOptions,
     mut line: Vec<String>,
@@ -25,11 +28,20 @@ pub(crate) fn gather(
     let started = Instant::now();
     let command = Command { program: line.remove(0), args: line };
     let (source, options) = source_and_options(home, &folder, options).map_err(|problem| {
-        // Mending the source would not help a command that Toki does not run.
-        check_command(&command).err().unwrap_or(problem)
+        // Mending the source would not help a command that Toki does not run, unless toki.toml
+        // was to allow it.
+        let is_of_source = problem.code != Code::InvalidConfiguration || !command.is_custom();
+        check_command(&command).err().filter(|_| is_of_source).unwrap_or(problem)
     })?;
     let variables = variables();
-    Ok(PlanInputs { variables, options, started, ..PlanInputs::new(command, source, folder) })
+    let background_path = (route == Route::Background).then(|| home.background().search_path());
+    Ok(PlanInputs {
+        variables,
+        options,
+        background_path,
+        started,
+        ..PlanInputs::new(command, source, folder)
+    })
 }
 
 /// Returns this process's environment variables, without those that are not Unicode.
@@ -97,6 +109,9 @@ fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
         serial_suites: options.serial_suites,
         failed: options.failed,
         changed: options.changed,
+        allow: config.allow,
+        junit: options.junit,
+        apply: options.apply,
         limits: Limits {
             cpu_millis: options.cpus.map(|cpus| cpus.0),
             memory_bytes: options.memory.map(|size| size.0),

@@ -26,7 +26,7 @@ pub(crate) const WORKERS: &str = "TOKI_WORKERS";
 pub(crate) const OBSERVE: &str = "TOKI_OBSERVE";
 /// If `off`, the background worker runs with `--no-fixed-path`.
 pub(crate) const FIXED_PATH: &str = "TOKI_FIXED_PATH";
-/// If `off`, the shim passes every command to the real Cargo.
+/// If `off`, the shim passes every command to the real Cargo. If `run`, it sends `cargo run` to Toki too.
 pub(crate) const SHIM: &str = "TOKI_SHIM";
 /// Turns Toki's colour off, and is sent with the command.
 pub(crate) const NO_COLOR: &str = "NO_COLOR";

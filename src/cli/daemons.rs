@@ -5,14 +5,11 @@ use std::{
     path::PathBuf,
 };
 
-use clap::{
-    ValueHint,
-    builder::{PossibleValuesParser, TypedValueParser},
-};
-use toki_model::{Capability, Label, Platform, RepoName, Subject};
+use clap::ValueHint;
+use toki_model::{Label, Platform, RepoName, Subject};
 use toki_wire::Address;
 
-use super::{Size, Span};
+use super::{Allowance, Size, Span};
 
 /// The options that both daemons take, for running them under a service manager.
 #[derive(Clone, Debug, clap::Args)]
@@ -124,10 +121,10 @@ pub(crate) struct WorkerOptions {
     /// A label that requests can select with --worker class:LABEL
     #[arg(long, value_delimiter = ',')]
     pub(crate) label: Vec<Label>,
-    /// Also accept cargo nextest run, cargo doc or cargo fmt --check
+    /// Also accept cargo nextest run, doc or fmt --check (nextest, doc, fmt), or the commands that start
+    /// with these words, such as 'cargo xtask'
     #[arg(long, value_delimiter = ',', value_name = "WHAT")]
-    #[arg(value_parser = PossibleValuesParser::new(["nextest", "doc", "fmt"]).try_map(|word| word.parse::<Capability>()))]
-    pub(crate) allow: Vec<Capability>,
+    pub(crate) allow: Vec<Allowance>,
     /// Set an environment variable for every command; with no value, pass on the worker's own
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub(crate) env: Vec<String>,

@@ -6,6 +6,7 @@ use clap::Command;
 /// except `toki` itself.
 const EXAMPLES: &[&str] = &[
     "run --fresh -- cargo test --workspace",
+    "watch --changed cargo test",
     "list --state running",
     "show last",
     "show last --junit",
@@ -19,6 +20,8 @@ const EXAMPLES: &[&str] = &[
     "verify receipt.json -- cargo test --workspace",
     "artifacts last --out dist",
     "apply last",
+    "apply last --diff",
+    "fetch last target/doc",
     "source --files",
     "outbox pending --limit 10",
     "outbox ack out-5f0c2a9d41b7e83c6a10d4f2",

@@ -14,6 +14,7 @@ pub(crate) const GROUPS: &[CommandGroup] = &[
         heading: "Running commands and inspecting runs",
         names: &[
             "run",
+            "watch",
             "list",
             "show",
             "failures",
@@ -22,6 +23,7 @@ pub(crate) const GROUPS: &[CommandGroup] = &[
             "cancel",
             "retry",
             "apply",
+            "fetch",
             "artifacts",
             "source",
             "workspaces",

@@ -66,12 +66,18 @@ pub(crate) struct RunOptions {
     /// Download the files that match this pattern after the run
     #[arg(long, value_name = "GLOB")]
     pub(crate) artifact: Vec<globset::Glob>,
-    /// Download Cargo's final outputs, such as executables, after the run
+    /// Download Cargo's final outputs, such as executables, after the run; with --no-run, the test binaries
     #[arg(long)]
     pub(crate) pull: bool,
     /// Put downloaded artefacts in this folder [default: target/toki/OS-ARCH]
     #[arg(long, value_name = "DIR")]
     pub(crate) out: Option<PathBuf>,
+    /// Bring the files that the run changed, or left and named, into this checkout afterwards
+    #[arg(long, conflicts_with_all = ["commit", "gin_snapshot", "detach"])]
+    pub(crate) apply: bool,
+    /// Take the verdict of a custom command from the JUnit reports that match this pattern
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) junit: Vec<globset::Glob>,
     /// Require that the tests listed in this JSON file run and pass
     #[arg(long, visible_alias = "select", value_name = "FILE")]
     pub(crate) require_tests: Option<PathBuf>,
@@ -139,6 +145,8 @@ impl RunOptions {
             artifact: [defaults.artifact, self.artifact].concat(),
             pull: self.pull || defaults.pull,
             out: self.out.or(defaults.out),
+            apply: self.apply || defaults.apply,
+            junit: [defaults.junit, self.junit].concat(),
             require_tests: self.require_tests.or(defaults.require_tests),
             plain_suites: [defaults.plain_suites, self.plain_suites].concat(),
             parallel: self.parallel || defaults.parallel && !self.no_parallel,

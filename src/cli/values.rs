@@ -2,7 +2,31 @@
 
 use std::{str::FromStr, time::Duration};
 
-use toki_model::{MAX_SHARDS, Malformed, RelativePath, kept_path};
+use toki_model::{Capability, CommandPrefix, MAX_SHARDS, Malformed, RelativePath, kept_path};
+
+/// A value of `toki worker --allow`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Allowance {
+    /// `nextest`, `doc` or `fmt`.
+    Capability(Capability),
+    /// A program and at least one argument.
+    Custom(CommandPrefix),
+}
+
+impl FromStr for Allowance {
+    type Err = Malformed;
+
+    fn from_str(text: &str) -> Result<Self, Malformed> {
+        match text.parse::<Capability>() {
+            Err(_) if text.split_whitespace().count() > 1 => text.parse().map(Self::Custom),
+            Ok(capability) if capability != Capability::Gin => Ok(Self::Capability(capability)),
+            _ => Err(Malformed::new(
+                text,
+                "nextest, doc, fmt, or a command's first words, such as 'cargo xtask'",
+            )),
+        }
+    }
+}
 
 /// A positive duration, such as `90s` or `10m`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

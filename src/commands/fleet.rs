@@ -152,8 +152,9 @@ fn worker_row(worker: &FullWorkerStatus) -> [String; 7] {
     };
     let labels: Vec<_> = profile.labels.iter().map(|label| label.as_str()).collect();
     let programs = profile.programs.iter().map(|program| program.as_str());
-    let runs: Vec<_> =
-        programs.chain(profile.capabilities.iter().map(|capability| capability.as_str())).collect();
+    let usual = programs.chain(profile.capabilities.iter().map(|capability| capability.as_str()));
+    let custom = worker.details.allow.iter().map(ToString::to_string);
+    let runs: Vec<_> = usual.map(str::to_owned).chain(custom).collect();
     let fixed_path = match &worker.details.fixed_path {
         Some(fixed_path) if fixed_path.enabled => "on",
         // A worker that is too old to report it has none.

@@ -3,9 +3,11 @@
 mod artifacts;
 mod audit;
 mod backup;
+mod cargo_run;
 mod completions;
 mod doctor;
 mod drains;
+mod files;
 mod fleet;
 mod gc;
 mod ingest;
@@ -22,6 +24,7 @@ mod stress;
 mod tests;
 mod ui;
 mod verify;
+mod watch;
 mod workspaces;
 
 use toki_model::{Problem, Result};
@@ -72,6 +75,7 @@ impl Context {
         match cli.command {
             Command::Program(line) => return self.run(cli.run, line).await,
             Command::Run { options, line } => return self.run(options.or(cli.run), line).await,
+            Command::Watch { options, line } => return self.watch(options.or(cli.run), line).await,
             Command::Wait { request, allow_no_tests } => {
                 return self.wait(&request, allow_no_tests).await;
             }
@@ -95,7 +99,11 @@ impl Context {
             Command::Cas(command) => return self.cas(&command).await,
             Command::Gc { dry_run } => self.gc(dry_run).await,
             Command::Backup(options) => self.backup(*options, cli.local).await,
-            Command::Apply(request) => self.apply(&request).await,
+            Command::Apply { request, diff: false } => self.apply(&request).await,
+            Command::Apply { request, diff: true } => self.preview(&request).await,
+            Command::Fetch { request, paths, out } => {
+                self.fetch(&request, &paths, out.as_deref()).await
+            }
             Command::Source { commit, files } => self.source(commit.as_deref(), files),
             Command::Outbox(command) => self.outbox(command).await,
             Command::Ui { request, port } => self.ui(request.as_deref(), port).await,

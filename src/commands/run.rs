@@ -9,10 +9,10 @@ use std::{
 use futures_util::future::join_all;
 use toki_blob::create_private_folder;
 use toki_model::{Code, Digest, FullSummary, Result, Summary, Terminal, status};
-use toki_run::{CANCEL_GRACE, RunEvent, RunOutcome, RunPlan, interrupted};
+use toki_run::{CANCEL_GRACE, PlanInputs, RunEvent, RunOutcome, RunPlan, interrupted};
 use tokio::time::sleep;
 
-use super::Context;
+use super::{Context, cargo_run};
 use crate::{
     cli::RunOptions,
     output::{Printer, View},
@@ -25,14 +25,31 @@ impl Context {
     /// Runs the command `line` on each chosen platform, and returns the first exit status that is
     /// not 0.
     pub(super) async fn run(&self, options: RunOptions, line: Vec<String>) -> Result<i32> {
+        if cargo_run::is_cargo_run(&line) {
+            return self.cargo_run(options, line).await;
+        }
         let plans = self.plan(options, line)?;
-        let signals = Signals::catch()?;
+        let Some(outcomes) = self.run_all(&plans, &Signals::catch()?, &|_| ()).await? else {
+            return Ok(status::CANCELLED);
+        };
+        let ended = outcomes.iter().map(|it| &it.summary.base).filter(|it| !it.state.is_active());
+        Ok(ended.map(Summary::exit_status).find(|&status| status != 0).unwrap_or(0))
+    }
+
+    /// Runs the plans at once, shows `observe` their events, and reports their outcomes. Returns none
+    /// if the signals stopped that first.
+    pub(super) async fn run_all(
+        &self,
+        plans: &[RunPlan],
+        signals: &Signals,
+        observe: &dyn Fn(&RunEvent),
+    ) -> Result<Option<Vec<RunOutcome>>> {
         let runs = plans.iter().map(|plan| {
             let prefix = match plan.submission.request.required_platform {
                 Some(platform) if plans.len() > 1 => format!("[{platform}] "),
                 _ => String::new(),
             };
-            self.run_and_print(plan, prefix, &signals)
+            self.run_and_print(plan, prefix, signals, observe)
         });
         let give_up = async {
             signals.first.cancelled().await;
@@ -45,30 +62,33 @@ impl Context {
         let outcomes = match outcomes {
             Err(problem) if signals.first.is_cancelled() => {
                 self.console.error(&problem);
-                return Ok(status::CANCELLED);
+                return Ok(None);
             }
             outcomes => outcomes?,
         };
 
         let summaries = outcomes.iter().map(|outcome| &outcome.summary.base);
         let detached_ids = || {
-            let detached = summaries.clone().zip(&plans).filter(|(_, it)| !it.submission.attach);
+            let detached = summaries.clone().zip(plans).filter(|(_, it)| !it.submission.attach);
             detached.map(|(summary, _)| summary.request.as_str()).collect::<Vec<_>>().join("\n")
         };
         match &outcomes[..] {
             [only] => self.console.report(only, detached_ids),
             several => self.console.report(&several, detached_ids),
         }
-        let ended = summaries.filter(|summary| !summary.state.is_active());
-        Ok(ended.map(Summary::exit_status).find(|&status| status != 0).unwrap_or(0))
+        Ok(Some(outcomes))
     }
 
     /// Builds the plans for running `line` in the current folder, and prints their warnings.
     pub(super) fn plan(&self, options: RunOptions, line: Vec<String>) -> Result<Vec<RunPlan>> {
-        let mut inputs = plan_inputs::gather(&self.home, current_folder()?, options, line)?;
-        inputs.wants_log = !self.console.json;
-        inputs.terminal = terminal();
-        RunPlan::build(inputs, |warning| self.console.warn(warning))
+        RunPlan::build(self.plan_inputs(options, line)?, |warning| self.console.warn(warning))
+    }
+
+    /// Returns the inputs for running `line` in the current folder, with this console.
+    pub(super) fn plan_inputs(&self, options: RunOptions, line: Vec<String>) -> Result<PlanInputs> {
+        let route = self.connection.route();
+        let inputs = plan_inputs::gather(&self.home, route, current_folder()?, options, line)?;
+        Ok(PlanInputs { wants_log: !self.console.json, terminal: terminal(), ..inputs })
     }
 
     /// Runs one plan, and prints its events and then how it ended. Its output and status lines
@@ -78,6 +98,7 @@ impl Context {
         plan: &RunPlan,
         prefix: String,
         signals: &Signals,
+        observe: &dyn Fn(&RunEvent),
     ) -> Result<RunOutcome> {
         let printer = Printer::start(View {
             console: self.console,
@@ -88,7 +109,10 @@ impl Context {
         let mut ended = None;
         let on_event = async |event| match event {
             RunEvent::End(summary) => ended = Some(summary),
-            event => printer.print(event).await,
+            event => {
+                observe(&event);
+                printer.print(event).await;
+            }
         };
         let outcome = plan.run(&self.connection, &signals.first, on_event).await;
         printer.finish().await;

@@ -132,7 +132,7 @@ impl Context {
         plan: RunPlan,
         signals: &Signals,
     ) -> Result<(FullSummary, Option<TestRun>)> {
-        let summary = self.run_and_print(&plan, String::new(), signals).await?.summary;
+        let summary = self.run_and_print(&plan, String::new(), signals, &|_| ()).await?.summary;
         if summary.result.receipt.is_none() {
             return Ok((summary, None));
         }

@@ -23,6 +23,7 @@ pub(crate) const KEYS: &[Key] = &[
     key("include", r#"["fixtures/generated"]"#, "Paths to send although Git ignores them."),
     key("verbatim", r#"["tests/fixtures"]"#, "Paths to send byte for byte, although Git would change their line endings."),
     key("history", "true", "Send the commit's ancestors and the tags, for a build that runs `git describe`."),
+    key("allow", r#"["cargo xtask", "npm test"]"#, "Further commands that the background worker may run, by their first words. A fleet's workers have their own --allow."),
     key("timeout", r#""20m""#, "How long a command may run; 1h by default."),
     key("queue-timeout", r#""5m""#, "How long a request may wait for a worker; 1h by default."),
     key("platform", r#""linux-x86_64""#, "The platform to run on. A list makes one request for each."),

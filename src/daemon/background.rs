@@ -1,15 +1,15 @@
 //! The background process: a coordinator and its workers in one process, on a loopback port. Toki
 //! starts it when there is no fleet to use.
 
-use std::{fs, num::NonZeroU16, path::PathBuf, str::FromStr, thread, time::Duration};
+use std::{env, fs, num::NonZeroU16, path::PathBuf, str::FromStr, thread, time::Duration};
 
 use clap::Parser;
 use serde::{Deserialize, Serialize};
 use toki_client::Client;
 use toki_coordinator::Coordinator;
-use toki_model::{Malformed, Problem, Result, Role, Timestamp};
+use toki_model::{IoContext, Malformed, Problem, Result, Role, Timestamp};
 use toki_wire::{WorkerState, WorkerStatus};
-use toki_worker::Worker;
+use toki_worker::{Settings, Worker};
 use tokio::{task::block_in_place, time::sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -135,7 +135,9 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     options.no_observe = variables::read(variables::OBSERVE)? == Some(Switch::Off);
     options.no_fixed_path = variables::read(variables::FIXED_PATH)? == Some(Switch::Off);
     let count = options.count;
-    let settings = worker_settings(home, options)?;
+    let settings = Settings { honours_project_allow: true, ..worker_settings(home, options)? };
+    let path = env::var_os("PATH").unwrap_or_default();
+    fs::write(folder.search_path(), path.as_encoded_bytes()).at("write", folder.search_path())?;
     let worker = block_in_place(|| Worker::open(&folder.worker(), settings))?;
 
     let options =

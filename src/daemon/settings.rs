@@ -1,13 +1,13 @@
 //! Converts the daemons' command-line options to the settings of their libraries.
 
-use std::{env, ffi::OsString};
+use std::{collections::BTreeSet, env, ffi::OsString};
 
 use toki_coordinator::CertificateFiles;
 use toki_ledger::{Location, Policy};
 use toki_model::{Code, Problem, Result};
 
 use crate::{
-    cli::{CoordinatorOptions, WorkerOptions},
+    cli::{Allowance, CoordinatorOptions, WorkerOptions},
     home::{CoordinatorFolder, Home},
 };
 
@@ -71,11 +71,20 @@ pub(super) fn worker_settings(
             )
         }),
     };
+    let (mut allow, mut allow_custom) = (BTreeSet::new(), BTreeSet::new());
+    for allowance in options.allow {
+        match allowance {
+            Allowance::Capability(capability) => allow.insert(capability),
+            Allowance::Custom(prefix) => allow_custom.insert(prefix),
+        };
+    }
     Ok(toki_worker::Settings {
         toolchains: home.toolchains(),
         count: options.count.get(),
         labels: options.label.into_iter().collect(),
-        allow: options.allow.into_iter().collect(),
+        allow,
+        allow_custom,
+        honours_project_allow: false,
         env: options.env.iter().map(variable).collect::<Result<_>>()?,
         repositories: options.repo.into_iter().collect(),
         disk_budget: options.disk_budget.0,

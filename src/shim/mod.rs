@@ -54,13 +54,13 @@ fn real_cargo(path: &OsStr) -> Result<PathBuf> {
 
 /// Replaces this process with the command.
 #[cfg(unix)]
-fn run_in_place(command: &mut Command) -> Result<i32> {
+pub(crate) fn run_in_place(command: &mut Command) -> Result<i32> {
     Err(std::os::unix::process::CommandExt::exec(command)).at("start", command.get_program())
 }
 
 /// Runs the command and returns its status. Ctrl-C reaches the child too, so this process ignores it.
 #[cfg(windows)]
-fn run_in_place(command: &mut Command) -> Result<i32> {
+pub(crate) fn run_in_place(command: &mut Command) -> Result<i32> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(Problem::internal)?;
     let _signals = runtime.block_on(async { crate::signals::Signals::catch() })?;

@@ -2,7 +2,9 @@
 
 use std::{env, ffi::OsString, path::PathBuf};
 
-use toki_cargo::{CargoInvocation, Invocation, Manifest, StartingPoint, environment_as_text};
+use toki_cargo::{
+    CargoArgs, CargoInvocation, Invocation, Manifest, StartingPoint, environment_as_text,
+};
 use toki_model::{Command, Environment, Operation, Platform};
 use toki_source::Checkout;
 
@@ -36,7 +38,11 @@ pub(super) fn toki_arguments(args: &[OsString]) -> Option<Vec<OsString>> {
         environment: &environment_as_text(&Vec::from_iter(env::vars_os())),
         declared: &Environment::default(),
     };
-    let invocation = Invocation::resolve(&Command::new("cargo", args), start);
+    let typed = CargoArgs::parse(Vec::from_iter(args.into_iter().map(str::to_owned)));
+    // `cargo run` goes where its build would, if the user has asked for that.
+    let build = typed.split_run().filter(|_| env::var(variables::SHIM).is_ok_and(|it| it == "run"));
+    let words = build.as_ref().map_or(&typed, |(build, _)| build).words();
+    let invocation = Invocation::resolve(&Command::new("cargo", words), start);
     let (operation, cargo) = (remote_operation(&invocation)?, invocation.cargo()?);
 
     let checkout = Checkout::discover(start.directory).ok()?;
@@ -48,7 +54,7 @@ pub(super) fn toki_arguments(args: &[OsString]) -> Option<Vec<OsString>> {
     }
 
     let mut line = Vec::from_iter(cargo.args().has("--quiet").then(|| OsString::from("--quiet")));
-    if operation == Operation::CargoBuild {
+    if operation == Operation::CargoBuild && build.is_none() {
         // A script's next line may run `target/debug/x`, so the build must be for this platform and
         // its outputs must be fetched to that folder.
         let out = cargo.target_directory(root).path.join(output_subfolder(cargo)?);
@@ -57,7 +63,7 @@ pub(super) fn toki_arguments(args: &[OsString]) -> Option<Vec<OsString>> {
         line.push(out.into());
     }
     line.push("cargo".into());
-    line.extend(cargo.args().words().iter().map(OsString::from));
+    line.extend(build.map_or(cargo.args(), |_| &typed).words().iter().map(OsString::from));
     Some(line)
 }
 

@@ -270,3 +270,48 @@ fn the_official_client_uses_every_tool() {
     node.arg(env!("CARGO_BIN_EXE_toki")).env("TOKI_HOME", lab.home("user").path).current_dir(&repo);
     Process::start(node).finish().succeeded();
 }
+
+#[test]
+fn an_agent_brings_files_back_and_starts_no_program() {
+    let lab = Lab::new();
+    let repo = lab.library(
+        r#"#[test] fn writes() { for name in ["expected", "a.snap.new"] { std::fs::write(name, "new\n").unwrap() } }"#,
+    );
+    repo.write(".gitignore", "target\n*.new\n");
+    let mut agent = Agent::new(&lab.home("user").within(&repo));
+    let refused = agent.call("run", json!({ "command": ["cargo", "run"] }));
+    assert_eq!(refused["error"]["code"], "command_not_allowed");
+    assert_eq!(
+        agent.call("run", json!({ "command": ["cargo", "test"] }))["leftFiles"],
+        json!(["a.snap.new"])
+    );
+    let preview = agent.call("apply", json!({ "request": "last", "diff": true }));
+    assert!(
+        preview["diff"].as_str().unwrap().ends_with("+new\n") && !repo.0.join("expected").exists()
+    );
+    assert_eq!(agent.call("apply", json!({ "request": "last" }))["applied"], json!(["expected"]));
+    agent.call("fetch", json!({ "request": "last" }));
+    assert_eq!(repo.read("expected") + &repo.read("a.snap.new"), "new\nnew\n");
+}
+
+#[test]
+fn a_call_reports_progress_and_is_answered_while_its_source_is_still_being_read() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn passes() {}");
+    let gate = lab.path("gate");
+    repo.write(".gitattributes", "slow filter=gate");
+    repo.write("slow", "text");
+    let filter = format!(
+        "[filter \"gate\"]\nclean = \"until [ -e {} ]; do sleep 0.1; done; cat\"\n",
+        gate.display()
+    );
+    repo.write(".git/config", repo.read(".git/config") + &filter);
+    let mut agent = Agent::new(&lab.home("user").within(&repo));
+    let early = agent.call("run", json!({ "command": ["cargo", "test"], "waitSeconds": 0 }));
+    std::fs::write(gate, "").unwrap();
+    assert_eq!(
+        (&early["state"], agent.progress[0].as_str()),
+        (&json!("submitting"), "sending the source")
+    );
+    assert_eq!(agent.call("wait", json!({ "request": "last" }))["verdict"], "passed");
+}

@@ -123,3 +123,16 @@ fn a_missing_real_cargo_is_reported() {
     let ran = Shell::new(&toki).run(lab.path(""), r#"PATH="${PATH%%:*}" cargo -V"#).exited(125);
     assert!(ran.stderr.contains("only Toki's shim"), "{ran}");
 }
+
+#[test]
+fn cargo_run_is_sent_only_if_the_user_asks() {
+    let lab = Lab::new();
+    let (repo, toki) = (lab.library(""), lab.home("user"));
+    repo.write("src/main.rs", r#"fn main() { print!("{}", std::env::args().nth(1).unwrap()) }"#);
+    let shell = Shell::new(&toki);
+    assert_eq!(
+        shell.run(&repo, "cargo run -q a; TOKI_SHIM=run cargo run -q -- --b").succeeded().stdout,
+        "a--b"
+    );
+    assert_eq!(shell.sent(), ["build -q --bins"]);
+}

@@ -107,15 +107,31 @@ impl CargoArgs {
     /// Returns the words between the subcommand's name and `--` that are neither options nor their
     /// values, such as the filter in `cargo test NAME`.
     pub fn positional_words(&self) -> impl Iterator<Item = &str> {
+        self.positional_indices().map(|index| self.words[index].as_str())
+    }
+
+    fn positional_indices(&self) -> impl Iterator<Item = usize> {
         let is_taken = |index: usize| {
             self.options.iter().any(|option| {
                 let has_next = option.spec.is_some() && option.has_separate_value;
                 option.index == index || has_next && option.index + 1 == index
             })
         };
-        (self.name_index + 1..self.separator_index)
-            .filter(move |index| !is_taken(*index))
-            .map(|index| self.words[index].as_str())
+        (self.name_index + 1..self.separator_index).filter(move |index| !is_taken(*index))
+    }
+
+    /// Splits `cargo run` into the `cargo build` with the same options, and the program's arguments.
+    /// Returns none for another subcommand.
+    pub fn split_run(&self) -> Option<(Self, &[String])> {
+        self.subcommand_name().filter(|name| ["run", "r"].contains(name))?;
+        let mut words = self.words.clone();
+        "build".clone_into(&mut words[self.name_index]);
+        let build = Self::parse(words);
+        let (end, arguments) = match build.positional_indices().next() {
+            Some(first) => (first, &self.words[first..]),
+            None => (self.separator_index, self.trailing_words()),
+        };
+        Some((Self::parse(&build.words[..end]), arguments))
     }
 
     /// Returns every option before `--`, in order.

@@ -20,9 +20,13 @@ pub struct PackageSelection {
 impl PackageSelection {
     /// Reads the workspace's members, and returns the names of those that are selected.
     pub fn names(&self) -> Result<BTreeSet<String>> {
-        let members = self.workspace.members()?;
+        Ok(self.manifests()?.iter().filter_map(Manifest::package_name).map(str::to_owned).collect())
+    }
+
+    /// Reads the workspace's members, and returns those that are selected.
+    pub fn manifests(&self) -> Result<Vec<Manifest>> {
         let default_folders = self.default_folders();
-        let is_selected = |member: &&Manifest| {
+        let is_selected = |member: &Manifest| {
             let name = member.package_name().unwrap_or_default();
             let is_named_by = |option| self.args.values(option).any(|spec| matches(spec, name));
             if self.args.has("--workspace") || self.args.has("--all") {
@@ -34,8 +38,7 @@ impl PackageSelection {
                     .is_none_or(|folders| folders.iter().any(|folder| folder == member.folder()))
             }
         };
-        let names = members.iter().filter(is_selected).filter_map(Manifest::package_name);
-        Ok(names.map(str::to_owned).collect())
+        Ok(self.workspace.members()?.into_iter().filter(is_selected).collect())
     }
 
     /// Returns the folders of the members that are selected with no option; none for all members.

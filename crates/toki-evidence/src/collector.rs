@@ -1,10 +1,14 @@
 //! Follows one command from before its start to after its end.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    ffi::OsString,
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use toki_model::{
-    Code, Command, Configuration, Evidence, Exit, Level, Member, ObservedPasses, Operation,
-    Problem, Result, RunDetails, Stream, TestRun,
+    Code, Command, Configuration, Durations, Evidence, Exit, Level, Member, ObservedPasses,
+    Operation, Problem, Result, RunDetails, Stream, TestRecord, TestRun,
 };
 
 use crate::{
@@ -44,7 +48,7 @@ impl Collector {
     /// The only error is a command that may not run. If evidence cannot be had, the command is left
     /// as it is, and its verdict will say why. A shard cannot be, since it would run every test.
     pub fn start(run: Run<'_>) -> Result<Self> {
-        let operation = run.invocation.operation()?;
+        let operation = (!run.suites.is_custom).then(|| run.invocation.operation()).transpose()?;
         let test_variables: Vec<(OsString, OsString)> =
             run.test_variables.iter().map(|(name, value)| (name.into(), value.into())).collect();
         let redactor = Redactor::new(
@@ -60,23 +64,32 @@ impl Collector {
             adapter: None,
         };
         let prepared = match (operation, run.invocation.cargo()) {
-            (Operation::CargoTest, Some(cargo)) => cargo::test::prepare(&run, cargo, &redactor),
-            (Operation::CargoNextest, Some(cargo)) => {
+            (Some(Operation::CargoTest), Some(cargo)) => {
+                cargo::test::prepare(&run, cargo, &redactor)
+            }
+            (Some(Operation::CargoNextest), Some(cargo)) => {
                 cargo::nextest::prepare(&run, cargo, &redactor)
             }
-            (Operation::NodeTest, _) => Some(node::prepare(&run, &redactor)),
+            (Some(Operation::NodeTest), _) => Some(node::prepare(&run, &redactor)),
             _ => None,
         };
         // Only Cargo's hooks stand between the build and the tests. Without them, both get these.
         let needs_variables = match (&prepared, run.invocation.cargo()) {
             (Some(TestCommand { hooked, .. }), Some(_)) => hooked.is_err(),
             (None, Some(cargo)) => {
-                operation == Operation::CargoBench && !cargo::runs_nothing(cargo.args())
+                operation == Some(Operation::CargoBench) && !cargo::runs_nothing(cargo.args())
             }
             (prepared, None) => prepared.is_some(),
         };
-        if needs_variables {
+        if needs_variables || run.suites.is_custom {
             collector.set_variables(test_variables);
+        }
+        if run.suites.has_reports {
+            // With no known configuration, history compares these results with no others.
+            let (machine, selection) = (machine::describe(), run.selection.cloned());
+            let records =
+                Records::new(TestRun { machine, selection, ..TestRun::default() }, redactor);
+            return Ok(Self { records: Some(records), ..collector });
         }
         let Some(TestCommand { configuration, hooked }) = prepared else { return Ok(collector) };
 
@@ -138,6 +151,24 @@ impl Collector {
         match &mut self.adapter {
             Some(adapter) => adapter.filter(stream, bytes, &mut sink),
             None => sink(stream, bytes),
+        }
+    }
+
+    /// Adds the results in a JUnit report that the command wrote, or notes why there are none. A
+    /// report that is missing or cannot be read whole makes the evidence incomplete.
+    pub fn add_report(&mut self, name: &str, file: Result<&Path, &str>) {
+        const MAX_DEPTH: usize = 64;
+        let Some(records) = &mut self.records else { return };
+        let read = file.map_err(str::to_owned).and_then(|file| {
+            let file = File::open(file).map_err(|error| error.to_string())?;
+            let add = |suite: &str, test: &TestRecord| {
+                records.add(suite, Durations::Measured, [test.clone()]);
+                Ok(())
+            };
+            toki_junit::read(file, MAX_DEPTH, add).map_err(|problem| problem.message)
+        });
+        if let Err(why) = read {
+            records.gap(format!("the report {name} cannot be used: {why}"));
         }
     }
 

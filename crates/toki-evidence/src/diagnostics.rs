@@ -45,10 +45,14 @@ struct Found {
 
 impl Diagnostics {
     /// None if the command compiles nothing.
-    pub(crate) fn of(run: &Run<'_>, operation: Operation, redactor: &Redactor) -> Option<Self> {
+    pub(crate) fn of(
+        run: &Run<'_>,
+        operation: Option<Operation>,
+        redactor: &Redactor,
+    ) -> Option<Self> {
         use Operation::{CargoFmt, CargoVersion, NodeTest, NodeVersion};
 
-        if matches!(operation, CargoFmt | CargoVersion | NodeTest | NodeVersion) {
+        if matches!(operation, Some(CargoFmt | CargoVersion | NodeTest | NodeVersion)) {
             return None;
         }
         let cargo = run.invocation.cargo();

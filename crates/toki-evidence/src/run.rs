@@ -89,6 +89,10 @@ pub struct SuitePlan {
     pub changed: Option<Digest>,
     /// The command's part in a sharded run, if it has one.
     pub shard: Option<ShardPlan>,
+    /// Whether the command is a custom one, which runs with no hooks.
+    pub is_custom: bool,
+    /// Whether its results are to come from [reports](crate::Collector::add_report).
+    pub has_reports: bool,
     /// What earlier runs say of the suites.
     pub history: SuiteHistory,
 }

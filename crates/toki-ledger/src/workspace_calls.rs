@@ -1,4 +1,4 @@
-//! Carries `toki workspaces` to one worker of each machine, and its answer back, whichever
+//! Carries `toki workspaces` and `toki fetch` to one worker of each machine, and its answer back, whichever
 //! coordinator that worker is connected to.
 //!
 //! Workers are asked each time, so the answer is current and no run pays for a write. A call is
@@ -30,8 +30,13 @@ pub struct WorkspaceCalls {
 }
 
 impl Ledger {
-    /// Makes a call to one worker of each connected machine. The caller must end the calls.
-    pub fn start_workspace_calls(&self, action: &WorkspaceAction) -> Result<WorkspaceCalls> {
+    /// Makes a call to one worker of each connected machine, or of `only` this one. The caller must end
+    /// the calls.
+    pub fn start_workspace_calls(
+        &self,
+        action: &WorkspaceAction,
+        only: Option<&Subject>,
+    ) -> Result<WorkspaceCalls> {
         self.write(|tx| {
             let now = tx.now()?;
             let abandoned = Timestamp(now.0.saturating_sub_unsigned(millis(WORKSPACE_CALL_LIMIT)));
@@ -42,6 +47,9 @@ impl Ledger {
                 tx.all(sql, &[])?;
             let (batch, mut answers) = (tx.random() as u64 >> 1, BTreeMap::new());
             for (worker, link, presence, Json(profile)) in sessions {
+                if only.is_some_and(|only| *only != worker.subject()) {
+                    continue;
+                }
                 let answer = answers.entry(worker.subject()).or_insert(Some(Err(no_answer())));
                 if answer.is_none() || presence != Presence::Attached {
                     continue;
@@ -142,6 +150,6 @@ fn no_answer() -> Problem {
 }
 
 fn too_old() -> Problem {
-    let message = "its Toki is too old to list or drop workspaces";
+    let message = "its Toki is too old to list, drop or read workspaces";
     Problem::new(Code::VersionUnsupported, message, "upgrade Toki on the worker")
 }

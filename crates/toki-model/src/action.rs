@@ -91,6 +91,7 @@ impl Action<'_> {
         let key = extend_key(key, SERIAL_SUITES_SCHEME, options.serial_suites.iter());
         let member = options.member.zip(options.shards).map(|(it, all)| format!("{it} of {all}"));
         let key = extend_key(key, MEMBER_SCHEME, member.iter());
+        let key = extend_key(key, "toki.action.junit/v1", options.junit.iter());
         extend_key(key, SWITCHES_SCHEME, switches.iter())
     }
 }

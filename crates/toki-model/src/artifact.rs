@@ -23,7 +23,8 @@ impl ArtifactFilter {
     }
 
     /// Refuses a pattern that could match files outside the workspace.
-    pub(crate) fn check(&self) -> Result<()> {
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
         let leaves =
             |glob: &&String| is_absolute(glob) || glob.split(['/', '\\']).any(|part| part == "..");
         if let Some(glob) = self.globs.iter().find(leaves) {

@@ -146,7 +146,7 @@ pub fn requested_toolchain<'a>(command: &'a Command, declared: &'a Environment) 
 /// Returns what `cargo` does with these arguments, or why it may not run.
 pub fn cargo_operation(args: &CargoArgs) -> Result<Operation> {
     const ACCEPTED: &str = "Toki runs cargo build, check, test, clippy, bench and -vV; a worker may also allow \
-                            nextest run, doc and fmt --check. Run anything else with Cargo itself";
+                            nextest run, doc, fmt --check and others";
     check_no_nul(args.words())?;
     if args.toolchain().is_some_and(|name| name.contains(['/', '\\'])) {
         return Err(not_allowed(

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    DiagnosticDetails, Digest, EvidenceDetails, Project, ReceiptId, RelativePath, RequestId,
-    ShardDetails, TestId, Timestamp, Tolerant, UnknownValue, text::words, tolerant,
+    CommandPrefix, DiagnosticDetails, Digest, EvidenceDetails, Project, ReceiptId, RelativePath,
+    RequestId, ShardDetails, TestId, Timestamp, Tolerant, UnknownValue, text::words, tolerant,
 };
 
 /// The later fields of a summary and of a receipt. An older worker or coordinator gives none.
@@ -22,6 +22,10 @@ pub struct RunDetails {
     /// The ignored paths that the warm workspace kept between runs, from the repository's root.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keep: Vec<RelativePath>,
+    /// The files and folders that the run left on the worker and that its output names, from the
+    /// repository's root. They are ignored or in a target folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_files: Vec<RelativePath>,
     /// Where the workspace's build output came from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start: Option<Start>,
@@ -235,6 +239,12 @@ pub struct WorkerDetails {
     /// Whether it can show a project's workspaces at a fixed path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fixed_path: Option<FixedPath>,
+    /// The starts of the further commands that it runs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allow: Vec<CommandPrefix>,
+    /// Whether it also runs what a project's `toki.toml` allows, as the background worker does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub honours_project_allow: bool,
 }
 
 tolerant!(WorkerDetails { "observation": Option<Observation> });

@@ -8,6 +8,7 @@ mod artifact;
 mod code;
 mod command;
 mod containment;
+mod custom;
 mod details;
 mod digest;
 mod encoding;
@@ -49,6 +50,7 @@ pub use self::{
     code::Code,
     command::{Capability, Command, Operation, Program},
     containment::{Boundary, Cleanup, Completeness, Containment, Figure, Scope, Usage},
+    custom::{AllowedBy, CommandPrefix},
     details::{
         FixedPath, JudgedBy, NotRun, NotRunReason, Observation, ObservationMode, RunDetails, Start,
         SuiteDetails, WorkerDetails, WorkspaceEntry,
@@ -102,9 +104,9 @@ pub use self::{
 // Internal: every other public item of these modules.
 #[doc(hidden)]
 pub use self::{
-    action::*, code::*, command::*, digest::*, encoding::*, enum_shape::*, environment::*,
-    evidence::*, history::*, id::*, lease::*, lifecycle::*, options::*, outcome::*, placement::*,
-    problem::*, scheduling::*, shards::*, suites::*, tolerance::*,
+    action::*, code::*, command::*, custom::*, digest::*, encoding::*, enum_shape::*,
+    environment::*, evidence::*, history::*, id::*, lease::*, lifecycle::*, options::*, outcome::*,
+    placement::*, problem::*, scheduling::*, shards::*, suites::*, tolerance::*,
 };
 
 /// Returns a configuration in which property tests draw the same cases on every run.

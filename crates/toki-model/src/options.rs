@@ -10,8 +10,8 @@ use toki_cargo_args::CargoArgs;
 
 pub use self::with_options::WithOptions;
 use crate::{
-    Code, Command, Environment, MAX_SHARDS, Malformed, Member, Operation, Problem, RelativePath,
-    Result, VariableClass, WorkspaceMode, inputs::is_absolute,
+    AllowedBy, ArtifactFilter, Code, Command, Environment, MAX_SHARDS, Malformed, Member,
+    Operation, Problem, RelativePath, Result, VariableClass, WorkspaceMode, inputs::is_absolute,
 };
 
 /// The protocol version that introduced `options`.
@@ -53,6 +53,12 @@ pub struct RequestOptions {
     /// The number of workers to spread the tests over, from 2 to 64.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shards: Option<u32>,
+    /// Present for a command that Toki does not accept by itself: whose list allows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allowed_by: Option<AllowedBy>,
+    /// Globs of the JUnit reports that such a command writes, which give its verdict.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub junit: BTreeSet<String>,
     /// The request's job in a sharded run. Only the coordinator sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
@@ -91,6 +97,21 @@ impl RequestOptions {
             return Some(format!("a command with {option} runs no tests"));
         }
         given(&["--partition", "--rerun"]).map(|it| format!("nextest's {it} chooses tests itself"))
+    }
+
+    /// Refuses `allowed_by` and `junit` for a command that Toki accepts by itself, whose evidence
+    /// they must not replace.
+    pub(crate) fn check_custom(&self, command: &Command) -> Result<()> {
+        if !command.is_custom() && (self.allowed_by.is_some() || !self.junit.is_empty()) {
+            return Err(Problem::new(
+                Code::InvalidRequest,
+                format!(
+                    "Toki judges `{command}` itself, so it takes no JUnit reports or allowance"
+                ),
+                "leave out --junit; `toki show REQ --junit` prints a run's results as a report",
+            ));
+        }
+        ArtifactFilter { globs: self.junit.iter().cloned().collect(), pull: false }.check()
     }
 
     /// Refuses `shards` where it cannot apply.
@@ -151,7 +172,12 @@ impl RequestOptions {
                 format!("{option} relies on earlier runs, and a fresh run relies on none"),
                 format!("leave out {option}, or run with --warm in place of --fresh"),
             )
-        } else if !matches!(command.operation()?, CargoTest | CargoNextest | NodeTest) {
+        } else if self.allowed_by.is_some() {
+            (
+                format!("{option} leaves out tests, and Toki cannot choose those of `{command}`"),
+                format!("leave out {option}"),
+            )
+        } else if !matches!(command.operation(), Ok(CargoTest | CargoNextest | NodeTest)) {
             (
                 format!("{option} leaves out tests, and `{command}` runs none"),
                 format!("leave out {option}"),

@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capability, Code, Digest, Extended, Label, Limit, Platform, Problem, Program, RepoName, Result,
-    Selector, ToolchainOffer, ToolchainRequirement, WorkerDetails, WorkerName, tolerant,
+    Capability, Code, CustomCommand, Digest, Extended, Label, Limit, Operation, Platform, Problem,
+    Program, RepoName, Result, Selector, ToolchainOffer, ToolchainRequirement, WorkerDetails,
+    WorkerName, tolerant,
 };
 
 /// A worker's description of itself, which it sends when it connects.
@@ -46,6 +47,15 @@ tolerant!(WorkerProfile {
 pub type FullProfile = Extended<WorkerProfile, WorkerDetails>;
 
 impl FullProfile {
+    /// Lists the commands that the worker runs besides those that every worker does.
+    #[doc(hidden)]
+    pub fn allowed(&self) -> Vec<String> {
+        let has =
+            |it: &&Operation| it.capability().is_some_and(|it| self.capabilities.contains(&it));
+        let optional = Operation::ALL.iter().filter(has).map(ToString::to_string);
+        optional.chain(self.details.allow.iter().map(ToString::to_string)).collect()
+    }
+
     /// Returns a digest that is equal for workers with equal profiles and details.
     pub fn kind(&self) -> Digest {
         Digest::of(&serde_json::to_vec(self).expect("a profile has only string keys"))
@@ -112,12 +122,16 @@ pub struct RequirementDetails {
     /// Whether it is a shard, which goes to a least busy machine and waits for no warm one.
     #[serde(default, rename = "isShard", skip_serializing_if = "std::ops::Not::not")]
     pub is_shard: bool,
+    /// The command that it must allow, if Toki does not accept that by itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub custom: Option<CustomCommand>,
 }
 
 /// The reason why a worker cannot take a request. A later variant means a closer match.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Mismatch {
     Selector(String),
+    NotAllowed { name: String, allowed: String },
     Platform { has: Platform, required: Platform },
     Program(Program),
     Toolchain(String),
@@ -279,7 +293,13 @@ impl FullRequirements {
 
     fn mismatch(&self, worker: &WorkerName, profile: &FullProfile) -> Option<Mismatch> {
         let is_too_old = profile.details.protocol < self.details.protocol;
-        self.base.mismatch(worker, profile).or(is_too_old.then_some(Mismatch::Protocol))
+        let refused = self.details.custom.as_ref().filter(|it| !it.is_allowed_on(&profile.details));
+        let not_allowed = refused.map(|custom| Mismatch::NotAllowed {
+            name: custom.command.name(),
+            allowed: profile.allowed().join(", "),
+        });
+        (self.base.mismatch(worker, profile).into_iter().chain(not_allowed).min())
+            .or(is_too_old.then_some(Mismatch::Protocol))
     }
 }
 
@@ -292,6 +312,12 @@ impl Mismatch {
     fn reason(&self) -> String {
         match self {
             Self::Selector(selector) => format!("is not {selector}"),
+            Self::NotAllowed { name, allowed } if allowed.is_empty() => {
+                format!("does not allow `{name}`; it allows only the usual commands")
+            }
+            Self::NotAllowed { name, allowed } => {
+                format!("does not allow `{name}`; besides the usual commands it allows {allowed}")
+            }
             Self::Platform { has, required } => format!("is {has}, not {required}"),
             Self::Program(program) => format!("has no {program} on its PATH"),
             Self::Toolchain(reason) => reason.clone(),
@@ -309,6 +335,13 @@ impl Mismatch {
             Self::Selector(_) => {
                 (Code::NoMatchingWorker, "see `toki workers`, or leave out --worker".to_owned())
             }
+            Self::NotAllowed { name, .. } => (
+                Code::CommandNotAllowed,
+                format!(
+                    "start a worker that has the program with `toki worker --allow '{name}'`; \
+                     `allow` in toki.toml counts only with --local"
+                ),
+            ),
             Self::Platform { required, .. } => (
                 Code::RequiredPlatformUnavailable,
                 format!(
@@ -333,6 +366,12 @@ impl Mismatch {
             Self::Capability(Capability::Gin) => {
                 (Code::NoMatchingWorker, "install gin on a worker and restart it".to_owned())
             }
+            Self::Capability(Capability::Nextest) => (
+                Code::NoMatchingWorker,
+                "install cargo-nextest on a worker, and start it with `toki worker --allow nextest` \
+                 (for the background one: `toki down`)"
+                    .to_owned(),
+            ),
             Self::Capability(capability) => (
                 Code::NoMatchingWorker,
                 format!("start a worker with `toki worker --allow {capability}`"),

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use toki_cargo_args::toolchain_argument;
 
 use crate::{
-    ArtifactFilter, Capability, Code, Command, Digest, Digester, Environment, FullRequirements,
-    Limits, Platform, Problem, Project, Provider, RelativePath, RequestOptions, RequirementDetails,
-    Requirements, Result, Selection, Selector, Source, ToolchainRequirement, WithOptions,
-    WorkspaceMode, requested_toolchain,
+    ArtifactFilter, Capability, Code, Command, CustomCommand, Digest, Digester, Environment,
+    FullRequirements, Limits, Platform, Problem, Project, Provider, RelativePath, RequestOptions,
+    RequirementDetails, Requirements, Result, Selection, Selector, Source, ToolchainRequirement,
+    WithOptions, WorkspaceMode, requested_toolchain,
 };
 
 /// How long a request may run, and how long it may wait, unless it says otherwise.
@@ -108,6 +108,11 @@ impl Request {
 
     /// Checks the request against the policy, and returns what a worker needs to run it.
     pub fn admit(&self) -> Result<Requirements> {
+        self.requirements(false)
+    }
+
+    /// Does what [`Self::admit`] does. With `is_custom`, the command need not be an accepted one.
+    fn requirements(&self, is_custom: bool) -> Result<Requirements> {
         if self.secrets.as_ref().is_some_and(|secrets| !secrets.is_empty()) {
             return Err(Problem::new(
                 Code::SecretsUnsupported,
@@ -122,7 +127,7 @@ impl Request {
                 "leave out `trustedPublication`",
             ));
         }
-        let operation = self.command.operation()?;
+        let capability = if is_custom { None } else { self.command.operation()?.capability() };
         self.check_values()?;
         self.command.check_inputs(&self.directory)?;
         self.artifacts.check()?;
@@ -130,10 +135,10 @@ impl Request {
         Ok(Requirements {
             selector: self.selector.clone(),
             platform: self.required_platform,
-            program: operation.program(),
+            program: self.command.toolchain_program(),
             toolchain: self.toolchain.clone(),
             toolchain_digest: self.toolchain_digest,
-            capabilities: operation.capability().into_iter().chain(gin).collect(),
+            capabilities: capability.into_iter().chain(gin).collect(),
             repository: match &self.source {
                 Source::Repo { name, .. } => Some(name.clone()),
                 Source::Git(_) | Source::Gin { .. } => None,
@@ -195,12 +200,15 @@ impl Request {
     /// Checks the request and its `options`, and returns what a worker needs to run it.
     #[doc(hidden)]
     pub fn admit_with(&self, options: &RequestOptions) -> Result<FullRequirements> {
-        let base = self.admit()?;
+        let custom = (options.allowed_by.filter(|_| self.command.is_custom()))
+            .map(|allowed_by| CustomCommand { command: self.command.clone(), allowed_by });
+        let base = self.requirements(custom.is_some())?;
+        options.check_custom(&self.command)?;
         options.check(&self.env)?;
         options.check_leaving_out(&self.command, self.workspace)?;
         options.check_shards(&self.command)?;
         let protocol = options.essential().protocol();
-        let details = RequirementDetails { protocol, is_shard: false };
+        let details = RequirementDetails { protocol, is_shard: false, custom };
         Ok(FullRequirements { base, details })
     }
 

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    path::{self, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use serde::Serialize;
@@ -68,9 +68,22 @@ pub(crate) async fn fetch(
     if artifacts.is_empty() {
         return Ok(Vec::new());
     }
-    let folder = folder.prepare(platform)?;
+    let fetched = download(client, artifacts, &folder.prepare(platform)?, &mut on_event).await?;
+    if Platform::host() != Ok(platform) {
+        on_event(RunEvent::Warning(Warning::ArtifactsFromOtherPlatform(platform))).await;
+    }
+    Ok(fetched)
+}
+
+/// Downloads files to their names in `folder`. If any name is unsafe, none is written.
+pub(crate) async fn download(
+    client: &ReconnectingClient,
+    artifacts: &[Artifact],
+    folder: &Path,
+    on_event: impl AsyncFnMut(RunEvent),
+) -> Result<Vec<FetchedArtifact>> {
     let paths: Vec<_> =
-        artifacts.iter().map(|it| safe_path(&folder, &it.name)).collect::<Result<_>>()?;
+        artifacts.iter().map(|it| safe_path(folder, &it.name)).collect::<Result<_>>()?;
 
     let download_all = async |progress: watch::Sender<u64>| -> Result<_> {
         let (mut fetched, mut done) = (Vec::new(), 0);
@@ -86,10 +99,5 @@ pub(crate) async fn fetch(
         Ok(fetched)
     };
     let total = artifacts.iter().map(|artifact| artifact.size).sum();
-    let fetched =
-        report_transfer(TransferKind::Artifacts, total, &mut on_event, download_all).await?;
-    if Platform::host() != Ok(platform) {
-        on_event(RunEvent::Warning(Warning::ArtifactsFromOtherPlatform(platform))).await;
-    }
-    Ok(fetched)
+    report_transfer(TransferKind::Artifacts, total, on_event, download_all).await
 }

@@ -7,16 +7,37 @@ use std::path::{Path, PathBuf};
 
 use toki_cargo::{CargoInvocation, Invocation, SentFiles, SentSource, StartingPoint};
 use toki_model::{
-    Code, Command, Environment, GitSource, ObjectId, Problem, RelativePath, Request,
+    AllowedBy, Code, Command, Environment, GitSource, ObjectId, Problem, RelativePath, Request,
     RequestDetails, Result, Source, ToolchainRequirement,
 };
 use toki_source::Snapshot;
 
-use crate::source::LocalSource;
+use crate::{inputs::PlanInputs, source::LocalSource};
 
 /// Fails if Toki does not run this command, as far as that can be told without a checkout.
 pub fn check_command(command: &Command) -> Result<()> {
     command.operation().map(drop)
+}
+
+/// Returns whose list must allow a command that Toki does not accept by itself, or else its `refusal`.
+pub(crate) fn allowed_by(inputs: &PlanInputs, refusal: Problem) -> Result<AllowedBy> {
+    let PlanInputs { command, options, background_path, .. } = inputs;
+    if refusal.code != Code::CommandNotAllowed || !command.is_custom() {
+        Err(refusal)
+    } else if options.allow.iter().any(|prefix| prefix.allows(command)) {
+        Ok(AllowedBy::Project)
+    } else if background_path.is_none() {
+        // Only the coordinator knows what its workers allow.
+        Ok(AllowedBy::Worker)
+    } else {
+        let further = String::from_iter(options.allow.iter().map(|it| format!(", and `{it}`")));
+        let hint = format!(
+            "this machine's worker runs cargo build, check, test, clippy, bench, nextest run, doc \
+             and fmt --check, rustc, node --test{further}; to allow this too, list {:?} under `allow` in toki.toml",
+            command.name()
+        );
+        Err(Problem { hint, ..refusal })
+    }
 }
 
 /// Returns the command with its configured aliases expanded, and Cargo's own `t` spelt `test`.
@@ -32,8 +53,11 @@ fn without_aliases(invocation: &Invocation) -> Command {
     command
 }
 
-/// An accepted command that is to run against a local source.
+/// An accepted or custom command that is to run against a local source.
 pub(crate) struct LocalCommand<'a> {
+    typed: &'a Command,
+    /// Present if it is a custom command.
+    pub(crate) allowed_by: Option<AllowedBy>,
     invocation: Invocation,
     source: &'a LocalSource,
     /// The user's variables.
@@ -41,14 +65,14 @@ pub(crate) struct LocalCommand<'a> {
 }
 
 impl<'a> LocalCommand<'a> {
-    /// Resolves `command` against the checkout, and checks that it is accepted and names no file
+    /// Resolves the command against the checkout, and checks that it may run and names no file
     /// outside the source. `declared` holds the variables that its request will have.
     pub(crate) fn new(
-        command: &Command,
+        inputs: &'a PlanInputs,
         source: &'a LocalSource,
-        variables: &'a Environment,
         declared: &Environment,
     ) -> Result<Self> {
+        let PlanInputs { command, variables, .. } = inputs;
         let (root, directory) = (source.checkout.root(), source.checkout.directory());
         let start = StartingPoint {
             directory: &source.folder(directory),
@@ -64,14 +88,16 @@ impl<'a> LocalCommand<'a> {
         };
         let invocation =
             Invocation::resolve_for_sending(command, start, SentSource { root, files });
-        invocation.operation()?;
+        let allowed_by =
+            invocation.operation().err().map(|it| allowed_by(inputs, it)).transpose()?;
         invocation.command().check_inputs(directory)?;
-        Ok(Self { invocation, source, variables })
+        Ok(Self { typed: command, allowed_by, invocation, source, variables })
     }
 
-    /// Returns the command to submit, which does not depend on this machine's aliases or paths.
+    /// Returns the command to submit, which does not depend on this machine's aliases or paths. A
+    /// custom one stays as it was typed, since that is what is allowed.
     pub(crate) fn to_submit(&self) -> Command {
-        self.invocation.requested_command().clone()
+        self.allowed_by.map_or(self.invocation.requested_command(), |_| self.typed).clone()
     }
 
     /// Takes a snapshot of the source, with the path dependencies that the command reaches.

@@ -2,11 +2,16 @@
 //!
 //! This is advice: a search that fails finds nothing.
 
+mod programs;
 mod tools;
 
-use std::{collections::BTreeSet, fmt, path::Path};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    path::{Path, PathBuf},
+};
 
-use toki_model::{Result, Summary};
+use toki_model::{Command, Result, Summary};
 use toki_source::{LeftOut, Snapshot};
 
 use self::tools::Tools;
@@ -18,6 +23,9 @@ const MAX_PATHS: usize = 3;
 const MAX_SEARCHED: usize = 256;
 /// The extensions of files that compilers and Cargo read alike with either line ending.
 const ANY_LINE_ENDING: [&str; 8] = ["rs", "toml", "lock", "md", "js", "ts", "yaml", "yml"];
+/// What a failure's output has if a program could not be started.
+const SIGNS_OF_NO_PROGRAM: [&str; 5] =
+    ["No such file", "NotFound", "not found", "not find", "ENOENT"];
 /// What a failure's output has if Git may be its cause.
 const SIGNS_OF_GIT: [&str; 4] = ["fatal: ", "git ", "HEAD", "custom build command"];
 /// What code has that needs Git's tags or ancestors.
@@ -43,6 +51,8 @@ pub enum Difference {
     Ignored(String),
     /// This empty folder was not sent.
     EmptyFolder(String),
+    /// This program is on the user's `PATH`, and not on the background worker's.
+    Program(String),
     /// This file or tool asks Git for tags or ancestors, which were not sent.
     History(String),
     /// This file asks Git for the branch, and the worker has none.
@@ -80,6 +90,11 @@ impl fmt::Display for Difference {
                 "{path:?} was not sent, since Git records no empty folder; if the command needs it, \
                  put a file such as .gitkeep in it"
             ),
+            Self::Program(name) => write!(
+                f,
+                "{name:?} is on this shell's PATH but not on the background worker's; after \
+                 `toki down`, the worker starts again with this shell's"
+            ),
             Self::History(reader) => write!(
                 f,
                 "{reader} may ask Git for tags or earlier commits, which were not sent; add \
@@ -98,8 +113,9 @@ impl fmt::Display for Difference {
 pub(crate) struct Search<'a> {
     pub(crate) source: &'a LocalSource,
     pub(crate) snapshot: &'a Snapshot,
-    /// The command's program.
-    pub(crate) program: &'a str,
+    pub(crate) command: &'a Command,
+    /// For the background worker: the file that has its `PATH`, and the user's own `PATH`.
+    pub(crate) search_paths: Option<&'a (PathBuf, String)>,
 }
 
 impl Search<'_> {
@@ -126,6 +142,7 @@ impl Search<'_> {
         let output = Vec::from_iter(failures.chain(messages)).join("\n");
 
         let mut found = self.lacking_paths(&output)?;
+        found.extend(self.lacking_programs(&output)?);
         let is_suspect = |reader: &String| {
             output.contains(reader) || SIGNS_OF_GIT.iter().any(|sign| output.contains(sign))
         };
@@ -163,6 +180,28 @@ impl Search<'_> {
         Ok(evident.into_iter().chain(others).take(MAX_PATHS).map(|it| it.1).collect())
     }
 
+    /// Returns the programs that only the user has, and that the command, the output or the code starts.
+    fn lacking_programs(&self, output: &str) -> Result<Vec<Difference>> {
+        let Some((file, own)) = self.search_paths else { return Ok(Vec::new()) };
+        let lacking = std::fs::read_to_string(file).map(|workers| programs::only_on(own, &workers));
+        let lacking = lacking.unwrap_or_default();
+        let is_not_found = SIGNS_OF_NO_PROGRAM.iter().any(|sign| output.contains(sign));
+        let searched = lacking.iter().map(String::as_str).filter(|_| is_not_found);
+        let in_code = self.snapshot.paths_named(&searched.take(MAX_SEARCHED).collect())?;
+        let subcommand = self.command.name().replace(' ', "-");
+        let is_needed = |name: &&String| {
+            **name == subcommand
+                || is_not_found && (in_code.contains(name.as_str()) || has_path(output, name))
+        };
+        Ok(lacking
+            .iter()
+            .filter(is_needed)
+            .take(MAX_PATHS)
+            .cloned()
+            .map(Difference::Program)
+            .collect())
+    }
+
     /// Returns the converted files that are not code, and that the code names, or whose folder it does.
     fn converted_data(&self) -> Option<Difference> {
         let is_code = |path: &String| {
@@ -182,7 +221,7 @@ impl Search<'_> {
 
     fn tools(&self) -> Tools {
         let checkout = &self.source.checkout;
-        Tools::of(self.program, checkout.root(), checkout.directory())
+        Tools::of(self.command.toolchain_program().as_str(), checkout.root(), checkout.directory())
     }
 }
 

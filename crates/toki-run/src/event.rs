@@ -200,6 +200,15 @@ impl Display for Warning {
 pub enum Notice {
     /// An artefact was written to this local path.
     Fetched(String),
+    /// This file of the checkout is now as the run left it.
+    Updated(RelativePath),
+    /// The fetched test binaries name their source by the worker's path.
+    SourceMap {
+        /// The repository's root on the worker.
+        from: String,
+        /// The same here.
+        to: PathBuf,
+    },
     /// The run changed source files, which were not copied back to the checkout.
     UnappliedChanges {
         /// The request to pass to `toki apply`.
@@ -215,6 +224,12 @@ impl Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fetched(path) => write!(f, "fetched {path}"),
+            Self::Updated(path) => write!(f, "updated {path}"),
+            Self::SourceMap { from, to } => write!(
+                f,
+                "to find the source, tell gdb `set substitute-path {from:?} {to:?}`, or lldb \
+                 `settings set target.source-map {from:?} {to:?}`"
+            ),
             Self::UnappliedChanges { request, first, others } => {
                 write!(f, "the run changed {first}")?;
                 match others {

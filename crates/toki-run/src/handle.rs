@@ -10,10 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     artifacts::{self, ArtifactFolder, FetchedArtifact},
-    changes::{self, AppliedChanges},
+    changes::{self, AppliedChanges, ChangesPreview, LocalState},
     client::ReconnectingClient,
     event::RunEvent,
     follow::follow,
+    left_files::FetchPlan,
 };
 
 /// How long a caller should wait, after cancelling a request, for its processes to be gone.
@@ -114,6 +115,30 @@ impl<'a> RunHandle<'a> {
         on_event: impl AsyncFnMut(RunEvent),
     ) -> Result<Vec<FetchedArtifact>> {
         artifacts::fetch(self.client, &self.payload().await?, folder, on_event).await
+    }
+
+    /// Downloads files that the run left in its workspace. It fails if a later run has used that.
+    pub async fn fetch_left_files(
+        &self,
+        plan: &FetchPlan,
+        on_event: impl AsyncFnMut(RunEvent),
+    ) -> Result<Vec<FetchedArtifact>> {
+        plan.fetch(self.client, self.id(), on_event).await
+    }
+
+    /// Whether [`Self::apply_changes`] would change a file of `checkout`.
+    pub async fn has_pending_changes(&self, checkout: &Checkout) -> Result<bool> {
+        let is_pending = |file| LocalState::of(checkout, file) == Ok(LocalState::Pending);
+        Ok(self.payload().await?.changed_files.iter().any(is_pending))
+    }
+
+    /// Returns what [`Self::apply_changes`] would do, and changes nothing.
+    pub async fn preview_changes(
+        &self,
+        payload: &ExecutionPayload,
+        checkout: &Checkout,
+    ) -> Result<ChangesPreview> {
+        changes::preview(self.client, checkout, &payload.changed_files).await
     }
 
     /// Copies the source files that the run changed into `checkout`, except over a local edit.

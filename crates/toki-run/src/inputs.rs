@@ -7,8 +7,8 @@ use std::{
 
 use globset::Glob;
 use toki_model::{
-    ArtifactFilter, Command, Digest, Environment, IdempotencyKey, Limits, Platform, Project,
-    RelativePath, Selector, Terminal, WorkspaceMode,
+    ArtifactFilter, Command, CommandPrefix, Digest, Environment, IdempotencyKey, Limits, Platform,
+    Project, RelativePath, Selector, Terminal, WorkspaceMode,
 };
 
 use crate::source::SourceSpec;
@@ -26,6 +26,8 @@ pub struct PlanInputs {
     pub variables: Environment,
     /// The user's options, with the project's defaults already merged in.
     pub options: PlanOptions,
+    /// If the run goes to the background worker: the file in which that keeps its `PATH`.
+    pub background_path: Option<PathBuf>,
     /// Whether following the run delivers its log.
     pub wants_log: bool,
     /// The terminal that will show the log, which the worker imitates for the command. Ignored if
@@ -44,6 +46,7 @@ impl PlanInputs {
             folder,
             variables: Environment::default(),
             options: PlanOptions::default(),
+            background_path: None,
             wants_log: false,
             terminal: None,
             started: Instant::now(),
@@ -96,6 +99,12 @@ pub struct PlanOptions {
     pub failed: bool,
     /// Whether to leave out the suites that were observed to pass with the same inputs.
     pub changed: bool,
+    /// The custom commands that the project allows on the background worker.
+    pub allow: Vec<CommandPrefix>,
+    /// Patterns for the JUnit reports that a custom command writes.
+    pub junit: Vec<Glob>,
+    /// Whether to bring back the files that the run changed or left, once it has ended.
+    pub apply: bool,
     /// The resource limits that the worker must enforce.
     pub limits: Limits,
     /// The kind of workspace. If absent: warm for a working tree, and otherwise fresh.

@@ -42,12 +42,14 @@ mod artifacts;
 mod changes;
 mod client;
 mod command;
+mod delivery;
 mod differences;
 mod download;
 mod event;
 mod follow;
 mod handle;
 mod inputs;
+mod left_files;
 mod plan;
 mod run;
 mod source;
@@ -56,13 +58,14 @@ mod variables;
 
 pub use self::{
     artifacts::{ArtifactFolder, FetchedArtifact},
-    changes::AppliedChanges,
+    changes::{AppliedChanges, ChangesPreview},
     client::{Connector, RECONNECT_TIMEOUT, ReconnectingClient},
     command::check_command,
     differences::Difference,
     event::{LogEntry, Notice, RunEvent, Transfer, TransferKind, Warning},
     handle::{CANCEL_GRACE, LogMode, RunHandle},
     inputs::{PlanInputs, PlanOptions},
+    left_files::FetchPlan,
     plan::RunPlan,
     run::RunOutcome,
     source::{LocalSource, SourceConfig, SourceSpec, checkout_key},

@@ -2,22 +2,22 @@
 
 use std::{
     panic,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
     thread,
 };
 
 use globset::Glob;
 use toki_model::{
-    Digest, IdempotencyKey, Operation, Platform, Problem, Request, RequestOptions, Result, Source,
-    WorkspaceMode, millis,
+    AllowedBy, Digest, IdempotencyKey, Operation, Platform, Problem, Request, RequestOptions,
+    Result, Source, SourceId, WorkspaceMode, millis,
 };
 use toki_source::{Checkout, SentFile, Snapshot};
 use toki_wire::{Origin, Submission};
 
 use crate::{
     artifacts::ArtifactFolder,
-    command::{LocalCommand, check_command},
+    command::{LocalCommand, allowed_by, check_command},
     event::Warning,
     inputs::{PlanInputs, PlanOptions},
     source::{LocalSource, SourceSpec, checkout_key},
@@ -36,6 +36,10 @@ pub struct RunPlan {
     /// Absent if the worker fetches the source itself.
     pub(crate) local: Option<Arc<LocalSnapshot>>,
     pub(crate) artifact_folder: ArtifactFolder,
+    /// Whether the files that the run changed or left are brought back at once.
+    pub(crate) applies: bool,
+    /// For the background worker: the file that has its `PATH`, and the user's own `PATH`.
+    pub(crate) search_paths: Option<(PathBuf, String)>,
     /// What building it warned of.
     pub(crate) warnings: Vec<Warning>,
     /// The variables that were not sent and that the source may name. Absent if the run is not to
@@ -68,23 +72,29 @@ impl RunPlan {
             warnings.push(warning.clone());
             on_warning(warning);
         };
-        let (request, local) = match &inputs.source {
+        let (request, allowed_by, local) = match &inputs.source {
             SourceSpec::Local(source) => {
-                let (request, snapshot) = local_request(&inputs, source, &mut warn)?;
+                let (request, allowed_by, snapshot) = local_request(&inputs, source, &mut warn)?;
                 let snapshot = Mutex::new(snapshot);
-                (request, Some(Arc::new(LocalSnapshot { source: source.clone(), snapshot })))
+                (
+                    request,
+                    allowed_by,
+                    Some(Arc::new(LocalSnapshot { source: source.clone(), snapshot })),
+                )
             }
             SourceSpec::Repo { name, commit } => {
                 let source = Source::Repo { name: name.clone(), commit: commit.clone() };
-                (remote_request(&inputs, source, name.as_str(), &mut warn)?, None)
+                remote_request(&inputs, source, name.as_str(), &mut warn)
+                    .map(|(it, by)| (it, by, None))?
             }
             SourceSpec::Gin(snapshot) => {
                 let source = Source::Gin { snapshot: *snapshot };
-                (remote_request(&inputs, source, "gin", &mut warn)?, None)
+                remote_request(&inputs, source, "gin", &mut warn).map(|(it, by)| (it, by, None))?
             }
         };
         let options = &inputs.options;
-        let request_options = request_options(&request, options);
+        let mut request_options = request_options(&request, options);
+        request_options.allowed_by = allowed_by;
         request.admit_with(&request_options)?;
 
         if options.out.is_some() && request.artifacts.is_nothing() {
@@ -115,6 +125,11 @@ impl RunPlan {
                 options: request_options.clone(),
                 local: local.clone(),
                 artifact_folder,
+                applies: options.apply,
+                search_paths: inputs
+                    .background_path
+                    .clone()
+                    .zip(inputs.variables.get("PATH").map(str::to_owned)),
                 warnings: warnings.clone(),
                 unsent_variables: (platform == first_platform).then(|| unsent_variables.clone()),
             })
@@ -134,6 +149,14 @@ impl RunPlan {
         self.local.as_ref().map(|local| &local.source.checkout)
     }
 
+    /// Returns the identity of a local source.
+    pub fn source_identity(&self) -> Option<SourceId> {
+        match &self.submission.request.source {
+            Source::Git(source) => Some(source.identity()),
+            Source::Repo { .. } | Source::Gin { .. } => None,
+        }
+    }
+
     /// Lists the local files that the source holds: none if the worker fetches the source.
     pub fn files(&self) -> Result<Vec<SentFile>> {
         self.local.as_ref().map_or(Ok(Vec::new()), |local| local.with_snapshot(Snapshot::files))
@@ -151,13 +174,13 @@ fn local_request(
     inputs: &PlanInputs,
     source: &LocalSource,
     mut warn: impl FnMut(Warning),
-) -> Result<(Request, Snapshot)> {
+) -> Result<(Request, Option<AllowedBy>, Snapshot)> {
     // A command that is refused gets no warning about its variables.
     let mut variable_warnings = Vec::new();
     let declared = variables::select(&inputs.variables, &inputs.options, |warning| {
         variable_warnings.push(warning)
     })?;
-    let command = LocalCommand::new(&inputs.command, source, &inputs.variables, &declared)?;
+    let command = LocalCommand::new(inputs, source, &declared)?;
     // Each of these waits for Git, so the two small ones run beside the snapshot.
     let (snapshot, (project, not_sent)) = thread::scope(|scope| {
         let lookups = scope.spawn(|| {
@@ -186,7 +209,7 @@ fn local_request(
         warn(Warning::BuildOutputNotReused(reason));
     }
     request.toolchain = Some(command.toolchain(&request)?);
-    Ok((request, snapshot))
+    Ok((request, command.allowed_by, snapshot))
 }
 
 /// Returns the request to run the command against a source that the worker fetches.
@@ -195,9 +218,9 @@ fn remote_request(
     source: Source,
     default_project: &str,
     warn: impl FnMut(Warning),
-) -> Result<Request> {
+) -> Result<(Request, Option<AllowedBy>)> {
     let command = inputs.command.clone();
-    check_command(&command)?;
+    let allowed_by = check_command(&command).err().map(|it| allowed_by(inputs, it)).transpose()?;
     let project = match &inputs.options.project {
         Some(project) => project.clone(),
         None => default_project.parse().map_err(Problem::internal)?,
@@ -205,7 +228,7 @@ fn remote_request(
     let mut request = Request::new(project, source, command);
     request.env = variables::select(&inputs.variables, &inputs.options, warn)?;
     apply_options(&mut request, inputs, WorkspaceMode::Fresh)?;
-    Ok(request)
+    Ok((request, allowed_by))
 }
 
 /// Sets the fields of `request` that come from the user's options.
@@ -235,6 +258,7 @@ fn request_options(request: &Request, options: &PlanOptions) -> RequestOptions {
     variables::classify(&request.env, options, &mut later);
     later.keep = options.keep.iter().cloned().collect();
     later.fixed_path = options.no_fixed_path.then_some(false);
+    later.junit = texts(&options.junit);
     later.plain_suites = texts(&options.plain_suites);
     // `toki.toml` sets these for every command, and nextest and Node run their tests at once anyway.
     later.parallel = options.parallel && request.command.operation() == Ok(Operation::CargoTest);

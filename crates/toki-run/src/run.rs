@@ -9,10 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     artifacts::FetchedArtifact,
-    changes,
     client::ReconnectingClient,
     differences::{Difference, Search},
-    event::{LogEntry, Notice, RunEvent, Warning},
+    event::{LogEntry, RunEvent, Warning},
     handle::RunHandle,
     plan::RunPlan,
     submit::Admission,
@@ -28,6 +27,15 @@ pub struct RunOutcome {
     /// The artefacts that were downloaded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fetched: Vec<FetchedArtifact>,
+    /// The path at which the command saw the repository's root, if its log was followed.
+    #[serde(skip)]
+    pub worker_root: Option<String>,
+}
+
+impl From<FullSummary> for RunOutcome {
+    fn from(summary: FullSummary) -> Self {
+        Self { summary, fetched: Vec::new(), worker_root: None }
+    }
 }
 
 impl RunPlan {
@@ -55,18 +63,21 @@ impl RunPlan {
                     on_event(RunEvent::Warning(warning.clone())).await;
                 }
                 self.add_warnings(&mut summary, warnings);
-                return Ok(RunOutcome { summary, fetched: Vec::new() });
+                return Ok(summary.into());
             }
             Admission::Detached(summary) => RunHandle::new(client, summary.request),
         };
         let id = handle.id().clone();
-        let mut notes = HashSet::new();
+        let (mut notes, mut worker_root) = (HashSet::new(), None);
         let follow = handle.follow(async |event| {
             if let RunEvent::Log(entries) = &event {
-                notes.extend(entries.iter().filter_map(|entry| match entry {
-                    LogEntry::Note(note) => Some(note.clone()),
-                    _ => None,
-                }));
+                for entry in entries {
+                    match entry {
+                        LogEntry::Note(note) => _ = notes.insert(note.clone()),
+                        LogEntry::Location(location) => worker_root = Some(location.root.clone()),
+                        LogEntry::Output(..) => {}
+                    }
+                }
             }
             on_event(event).await;
         });
@@ -107,12 +118,14 @@ impl RunPlan {
         for warning in warnings {
             report(RunEvent::Warning(warning)).await;
         }
-        let updated = self.update_lock_files(client, &summary, &mut report).await;
-        let fetched = self.fetch_artifacts(client, &summary, &mut report).await;
+        let updated = self.update_source_files(client, &summary, &mut report).await;
+        let left = self.fetch_left_files(client, &summary, &mut report).await;
+        let fetched =
+            self.fetch_artifacts(client, &summary, worker_root.as_deref(), &mut report).await;
         self.add_warnings(&mut summary, later_warnings);
         on_event(RunEvent::End(Box::new(summary.clone()))).await;
         updated?;
-        Ok(RunOutcome { summary, fetched: fetched? })
+        Ok(RunOutcome { summary, fetched: [fetched?, left?].concat(), worker_root })
     }
 
     /// Starts `find` on a blocking thread at once, and returns a future of its warnings, which are
@@ -125,12 +138,17 @@ impl RunPlan {
     where
         F: FnOnce(Search<'_>) -> Vec<Difference> + Send + 'static,
     {
-        let program = self.submission.request.command.program.clone();
+        let (command, paths) = (self.submission.request.command.clone(), self.search_paths.clone());
         let local = self.local.clone().filter(|_| self.unsent_variables.is_some());
         let task = local.map(|local| {
             spawn_blocking(move || {
                 local.with_snapshot(|snapshot| {
-                    find(Search { source: &local.source, snapshot, program: &program })
+                    find(Search {
+                        source: &local.source,
+                        snapshot,
+                        command: &command,
+                        search_paths: paths.as_ref(),
+                    })
                 })
             })
         });
@@ -167,57 +185,5 @@ impl RunPlan {
             warnings.push(Warning::SelectionUnchecked);
         }
         warnings
-    }
-
-    /// Copies each `Cargo.lock` that the run wrote into the working tree, as local Cargo would
-    /// have left it there. The other changed files are only reported.
-    async fn update_lock_files(
-        &self,
-        client: &ReconnectingClient,
-        summary: &Summary,
-        mut on_event: impl AsyncFnMut(RunEvent),
-    ) -> Result<()> {
-        let working_tree = self.working_tree();
-        let (locks, others): (Vec<_>, Vec<_>) = (summary.result.changed_files.iter())
-            .partition(|path| working_tree.is_some() && changes::is_lock_file(path));
-        if let Some(checkout) = working_tree
-            && !locks.is_empty()
-        {
-            let payload = RunHandle::new(client, summary.request.clone()).payload().await?;
-            let written = (payload.changed_files.iter())
-                .filter(|file| locks.contains(&&file.path) && file.after.is_some());
-            for path in changes::apply(client, checkout, written).await?.conflicts {
-                on_event(RunEvent::Warning(Warning::LockFileConflict(path))).await;
-            }
-        }
-        if let [first, others @ ..] = &others[..] {
-            let (request, first) = (summary.request.clone(), (*first).clone());
-            let notice = Notice::UnappliedChanges { request, first, others: others.len() };
-            on_event(RunEvent::Notice(notice)).await;
-        }
-        Ok(())
-    }
-
-    /// Downloads the artefacts that the plan asked for, whether or not the command succeeded.
-    async fn fetch_artifacts(
-        &self,
-        client: &ReconnectingClient,
-        summary: &Summary,
-        mut on_event: impl AsyncFnMut(RunEvent),
-    ) -> Result<Vec<FetchedArtifact>> {
-        let were_kept =
-            summary.result.receipt.is_some() && summary.result.artifacts_problem.is_none();
-        if self.submission.request.artifacts.is_nothing() || !were_kept {
-            return Ok(Vec::new());
-        }
-        let handle = RunHandle::new(client, summary.request.clone());
-        let fetched = handle.fetch_artifacts(&self.artifact_folder, &mut on_event).await?;
-        for artifact in &fetched {
-            on_event(RunEvent::Notice(Notice::Fetched(artifact.path.clone()))).await;
-        }
-        if fetched.is_empty() {
-            on_event(RunEvent::Warning(Warning::NoArtifacts)).await;
-        }
-        Ok(fetched)
     }
 }

@@ -46,7 +46,7 @@ impl RunPlan {
                 return Err(interrupted());
             }
             let post = async |api: &Client| api.submit_with(&submission, &self.options).await;
-            let bases = match client.retry(post).await? {
+            let bases = match client.retry(post).await.map_err(|it| self.explain(it))? {
                 Submitted::Attached(follower) => {
                     on_event(RunEvent::Accepted(follower.id().clone())).await;
                     let handle = RunHandle::attached(client, *follower, cancel.clone());
@@ -67,6 +67,12 @@ impl RunPlan {
             submission.pack = Some(offer);
         }
         Err(Problem::internal("the coordinator did not take the source"))
+    }
+
+    /// Turns the refusal by a coordinator that is too old for custom commands into the command's own.
+    fn explain(&self, problem: Problem) -> Problem {
+        let refusal = self.submission.request.command.operation().err();
+        refusal.filter(|_| problem.code == Code::VersionUnsupported).unwrap_or(problem)
     }
 }
 

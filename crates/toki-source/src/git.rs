@@ -191,6 +191,16 @@ impl Git {
         }
     }
 
+    /// Runs a command that exits with status 1 if it finds a difference, and returns its output.
+    pub(crate) fn run_to_difference(mut self) -> Result<Vec<u8>> {
+        let output = self.output()?;
+        match output.status.code() {
+            Some(0) => Ok(output.stdout),
+            Some(1) if !output.stdout.is_empty() => Ok(output.stdout),
+            _ => Err(self.failure(&output)),
+        }
+    }
+
     /// Runs a command that prints one object id, and returns that id.
     pub(crate) fn object(self) -> Result<ObjectId> {
         object_id(self.run()?.trim_ascii())

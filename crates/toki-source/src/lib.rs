@@ -11,6 +11,7 @@
 
 mod bare;
 mod checkout;
+mod diff;
 mod file_metadata;
 mod gin;
 mod git;
@@ -29,6 +30,7 @@ mod tree;
 
 pub use self::{
     checkout::Checkout,
+    diff::diff,
     gin::Gin,
     pack::Pack,
     snapshot::{LeftOut, SentFile, Snapshot, SnapshotOptions},

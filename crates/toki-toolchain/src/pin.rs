@@ -30,8 +30,7 @@ pub fn required_toolchain_with(
         let (directory, root) = (invocation.start().display(), root.display());
         return Err(Problem::internal(format_args!("{directory} is outside {root}")));
     };
-    let operation = invocation.operation()?;
-    if operation.program() == Program::Node {
+    if invocation.command().toolchain_program() == Program::Node {
         return Ok(ToolchainRequirement::Node);
     }
     let mut requirement = match invocation.toolchain() {
@@ -44,9 +43,9 @@ pub fn required_toolchain_with(
         }
         None => ToolchainPin::nearest(directory, read)?.requirement,
     };
-    requirement.components.extend(match operation {
-        Operation::CargoClippy => Some("clippy".to_owned()),
-        Operation::CargoFmt => Some("rustfmt".to_owned()),
+    requirement.components.extend(match invocation.operation() {
+        Ok(Operation::CargoClippy) => Some("clippy".to_owned()),
+        Ok(Operation::CargoFmt) => Some("rustfmt".to_owned()),
         _ => None,
     });
     Ok(ToolchainRequirement::Rust(requirement))

@@ -1,8 +1,10 @@
-//! The bodies of the routes that list and drop workspaces, and what they ask of each worker.
+//! The bodies of the routes that list, drop and read workspaces, and what they ask of each worker.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toki_model::{Branch, Problem, Project, RequestId, Subject, WorkspaceEntry, tolerant};
+use toki_model::{
+    Artifact, AttemptId, Branch, Problem, Project, RequestId, Subject, WorkspaceEntry, tolerant,
+};
 
 /// The first protocol version in which workspaces can be listed and dropped.
 pub const WORKSPACES_PROTOCOL: u32 = 2;
@@ -74,6 +76,25 @@ pub struct DroppedWorkspaces {
     pub seeds: u64,
 }
 
+/// The body that asks for files that a run left in its workspace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct FetchOptions {
+    /// Paths or globs from the repository's root. A folder stands for all that is in it.
+    pub paths: Vec<String>,
+    /// Whether the files go to the same paths in a checkout, so that none may be in a profile's folder.
+    #[serde(default)]
+    pub in_place: bool,
+}
+
+/// The files that a run left, which the coordinator now has as blobs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LeftFiles {
+    /// Each file, named by its path from the repository's root.
+    pub files: Vec<Artifact>,
+}
+
+tolerant!(LeftFiles {});
 tolerant!(WorkspaceList {});
 tolerant!(DroppedWorkspaces {});
 
@@ -85,6 +106,8 @@ pub enum WorkspaceAction {
     List,
     /// Delete the idle ones of this project, or of every project.
     Drop(Option<Project>),
+    /// Upload files that this attempt left in one.
+    Fetch(AttemptId, FetchOptions),
 }
 
 /// A worker's answer to a [`WorkspaceAction`].
@@ -94,6 +117,9 @@ pub struct WorkspaceReport {
     pub dropped: Vec<WorkspaceEntry>,
     /// All the workspaces that it still has.
     pub kept: Vec<WorkspaceEntry>,
+    /// The files that it uploaded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<Artifact>,
 }
 
 /// The id of one request to one worker about its workspaces.

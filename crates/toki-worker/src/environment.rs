@@ -102,6 +102,14 @@ impl CommandEnvironment {
         self.0.clone().into_iter().collect()
     }
 
+    /// Whether Cargo would find an external subcommand: on the `PATH`, or in its home.
+    pub(crate) fn has_subcommand(&self, name: &str) -> bool {
+        let program = format!("cargo-{name}");
+        let home = toki_cargo::tool_home(&self.to_vec(), "CARGO_HOME", ".cargo");
+        self.has_program(&program)
+            || which::which_in(program, home.map(|home| home.join("bin")), ".").is_ok()
+    }
+
     /// Whether `program` is on this environment's `PATH`.
     pub(crate) fn has_program(&self, program: &str) -> bool {
         which::which_in(program, self.0.get(&OsString::from("PATH")), ".").is_ok()

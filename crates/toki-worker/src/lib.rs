@@ -27,6 +27,7 @@ mod state_machine;
 mod stats;
 mod uploader;
 mod worker;
+mod workspace_calls;
 
 pub use self::{
     environment::base_environment,

@@ -10,7 +10,7 @@ use std::{
 
 use toki_blob::Cas;
 use toki_contain::Containment;
-use toki_model::{Capability, Digest, FullProfile, Label, RepoName};
+use toki_model::{Capability, CommandPrefix, Digest, FullProfile, Label, RepoName};
 use toki_source::{Gin, Store};
 use toki_toolchain::Tools;
 use toki_workspace::Workspaces;
@@ -40,6 +40,10 @@ pub struct Settings {
     pub labels: BTreeSet<Label>,
     /// The capabilities that the operator has enabled with `--allow`.
     pub allow: BTreeSet<Capability>,
+    /// The custom commands that the operator has allowed in the same way.
+    pub allow_custom: BTreeSet<CommandPrefix>,
+    /// Whether it also runs what a project's `toki.toml` allows.
+    pub honours_project_allow: bool,
     /// The variables that are added to every command's environment.
     pub env: Vec<(OsString, OsString)>,
     /// The repositories that `--repo` can name, with the path or URL of each.
@@ -84,14 +88,28 @@ pub(crate) struct SharedState {
     pub(crate) executable: PathBuf,
 }
 
+impl Settings {
+    /// Has the profile offer what the operator allows, as far as its tools are in this environment.
+    pub(crate) fn offer_allowed(&self, variables: &CommandEnvironment, profile: &mut FullProfile) {
+        let is_installed =
+            |it: &&Capability| **it != Capability::Nextest || variables.has_subcommand("nextest");
+        profile.capabilities.retain(|capability| !self.allow.contains(capability));
+        profile.capabilities.extend(self.allow.iter().filter(is_installed));
+        let installed = self.allow_custom.iter().filter(|it| variables.has_program(it.program()));
+        profile.details.allow = installed.cloned().collect();
+        profile.details.honours_project_allow = self.honours_project_allow;
+    }
+}
+
 impl SharedState {
-    /// Updates the profile's toolchains and `drained` flag, and notifies the slots. It blocks.
+    /// Updates the profile's tools and `drained` flag, and notifies the slots. It blocks.
     pub(crate) fn refresh_profile(&self) {
         self.profile.send_if_modified(|profile| {
-            let now = (self.tools.offers(), self.cas.drained().is_some());
-            let has_changed = (&now.0, now.1) != (&profile.toolchains, profile.drained);
-            (profile.toolchains, profile.drained) = now;
-            has_changed
+            let before = profile.clone();
+            (profile.toolchains, profile.drained) =
+                (self.tools.offers(), self.cas.drained().is_some());
+            self.settings.offer_allowed(&self.variables, profile);
+            *profile != before
         });
     }
 

@@ -11,9 +11,7 @@ use std::{
 use toki_blob::create_private_folder;
 use toki_client::Client;
 use toki_model::{IoContext, ProcessId, Result};
-use toki_wire::{
-    Hello, Protocols, ToCoordinator, ToWorker, WorkspaceAction, WorkspaceCallId, WorkspaceReport,
-};
+use toki_wire::{Hello, Protocols, ToCoordinator, ToWorker, WorkspaceAction, WorkspaceCallId};
 use tokio::{
     sync::mpsc,
     task::{block_in_place, spawn_blocking},
@@ -28,6 +26,7 @@ use crate::{
     run::{AttemptFolder, RunHandle},
     shared::SharedState,
     uploader::Uploader,
+    workspace_calls,
 };
 
 /// The file in a slot's folder that says how to find the running command's processes.
@@ -228,7 +227,7 @@ impl Slot {
         true
     }
 
-    /// Lists or drops the machine's workspaces on another thread, whatever the slot is doing, and
+    /// Performs a call about the machine's workspaces on another thread, whatever the slot is doing, and
     /// sends the answer.
     fn answer_workspace_call(
         &self,
@@ -237,19 +236,12 @@ impl Slot {
         inputs: mpsc::UnboundedSender<Input>,
     ) {
         let Some(sender) = self.sender.clone() else { return };
-        let workspaces = self.shared.workspaces.clone();
+        let (shared, client) = (Arc::clone(&self.shared), self.client.clone());
+        let scratch = self.folder.join(format!("outgoing-{}", call.0));
         spawn_blocking(move || {
-            let dropped = match action {
-                WorkspaceAction::List => Ok(Vec::new()),
-                WorkspaceAction::Drop(project) => {
-                    let dropped = workspaces.drop_idle(project.as_ref());
-                    // An idle slot then tells the scheduler which workspaces are left.
-                    _ = inputs.send(Input::Tick);
-                    dropped
-                }
-            };
-            let answer =
-                dropped.map(|dropped| WorkspaceReport { dropped, kept: workspaces.list() });
+            let answer = workspace_calls::perform(&shared, &client, &action, &scratch);
+            // An idle slot then tells the scheduler which workspaces are left.
+            _ = inputs.send(Input::Tick);
             sender.send_urgent(&ToCoordinator::Workspaces { call, answer });
         });
     }

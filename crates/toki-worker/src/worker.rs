@@ -92,12 +92,7 @@ impl Worker {
                 .copied()
                 .filter(|program| variables.has_program(program.as_str()))
                 .collect(),
-            capabilities: settings
-                .allow
-                .iter()
-                .copied()
-                .chain(gin.as_ref().map(|_| Capability::Gin))
-                .collect(),
+            capabilities: gin.iter().map(|_| Capability::Gin).collect(),
             repositories: settings.repositories.keys().cloned().collect(),
             limits: limits.into_iter().filter_map(|(limit, can)| can.then_some(limit)).collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -124,6 +119,7 @@ impl Worker {
         let mut profile = FullProfile::from(profile);
         profile.details.fixed_path =
             Some(fixed_path.clone().map_or_else(FixedPath::disabled, |()| FixedPath::enabled()));
+        settings.offer_allowed(&variables, &mut profile);
         profile.details.protocol = Some(Protocols::OURS.max);
         profile.details.observation = Some(workspaces.observation());
         let shared = SharedState {

@@ -9,8 +9,8 @@ use std::{
 use toki_cargo::{CargoInvocation, Invocation};
 use toki_contain::Mount;
 use toki_model::{
-    ArtifactFilter, Code, Exit, FixedPath, Observation, Problem, Result, RunDetails, WorkspaceMode,
-    millis,
+    ArtifactFilter, AttemptId, Code, Exit, FixedPath, Observation, Problem, Result, RunDetails,
+    WorkspaceMode, millis,
 };
 use toki_source::{Kind, Tree};
 
@@ -22,7 +22,7 @@ use crate::{
     pool::{Claim, UNFINISHED, Workspaces},
     preparation::{Preparation, Prepared, Ready},
     record::WorkspaceRecord,
-    results::{ArtifactSearch, FoundArtifacts, RunChanges},
+    results::{ArtifactSearch, FoundArtifacts, LastAttempt, RunChanges},
     seed::SeedMaker,
     source::Listing,
 };
@@ -66,6 +66,7 @@ impl Workspaces {
             plan.directory.below(plan.tree.root()).ok_or_else(|| directory_missing(plan))?;
         let mut listing = None;
         let mut claim = self.claim(plan, &mut listing)?;
+        disk::remove(&claim.slot.attempt())?;
         let mut invalidated = claim.invalidated.take();
         let (base, source) = (claim.slot.base(), Some(plan.tree.placed().identity));
         let ready = loop {
@@ -247,6 +248,19 @@ impl Workspace {
             .find(wanted)
     }
 
+    /// Lists the programs that Cargo has built under a hashed name, as it does a test binary. Earlier
+    /// runs may have built them, from another source.
+    pub fn hashed_programs(&self) -> Result<Vec<PathBuf>> {
+        let (base, record) = (self.claim.slot.base(), self.record()?);
+        BuildOutput::read(&base, &record.source, &Preserved::default())?.hashed_programs()
+    }
+
+    /// Notes that the files here are this attempt's, for [`Workspaces::left_by`]. Its command must
+    /// have ended.
+    pub fn note_attempt(&self, attempt: &AttemptId) -> Result<()> {
+        LastAttempt::save(&self.claim.slot, attempt, &self.root, self.mount())
+    }
+
     fn record(&self) -> Result<&WorkspaceRecord> {
         self.claim.record.as_ref().ok_or_else(no_record)
     }
@@ -283,6 +297,7 @@ impl Workspace {
         let is_as_prepared =
             activity.jobs.is_empty() && scan.is_empty() && output.strays.is_empty();
         changes.collect(slot, &record.source, &scan, tree, copies)?;
+        changes.note_left(&self.root, output.extras());
 
         if slot.clock().pass(record.built_until) == Ok(false) {
             self.claim.give_up(CLOCK_WENT_BACK);

@@ -1,6 +1,7 @@
 //! `toki mcp`: Toki's tools for an agent, over the Model Context Protocol on stdin and stdout.
 
 mod failures;
+mod files;
 mod history;
 mod lines;
 mod logs;

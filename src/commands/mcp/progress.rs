@@ -21,6 +21,25 @@ const MAX_SILENCE: Duration = Duration::from_secs(10);
 /// The most bytes of the command's latest line that a notification quotes.
 const MAX_QUOTE: usize = 200;
 
+/// Awaits `accepted`, and meanwhile tells a caller with a progress token that the source is being sent.
+pub(super) async fn while_submitting<T>(accepted: impl Future<Output = T>, caller: &Caller) -> T {
+    let Some(token) = caller.meta.get_progress_token() else { return accepted.await };
+    let notify = async {
+        let mut sent = 0.0;
+        loop {
+            sleep(if sent == 0.0 { MIN_INTERVAL } else { MAX_SILENCE / 2 }).await;
+            sent += 1.0;
+            // Progress must rise, and that of the request starts at 1.
+            let progress = ProgressNotificationParam::new(token.clone(), sent / (sent + 1.0));
+            _ = caller.peer.notify_progress(progress.with_message("sending the source")).await;
+        }
+    };
+    tokio::select! {
+        accepted = accepted => accepted,
+        never = notify => never,
+    }
+}
+
 /// Waits for the request to end, and returns its summary. If the call has a progress token, it is
 /// sent the request's state meanwhile, with what it waits behind or its latest line.
 pub(super) async fn follow(

@@ -33,6 +33,7 @@ const MAX_HELP: usize = 4000;
 pub(super) struct RunTask {
     state: watch::Receiver<TaskState>,
     is_reported: Cell<bool>,
+    cancel: CancellationToken,
     _cancel_on_drop: DropGuard,
 }
 
@@ -57,7 +58,7 @@ impl RunTask {
         invocation.local |= local;
         let (sender, state) = watch::channel(TaskState::default());
         let cancel = CancellationToken::new();
-        let _cancel_on_drop = cancel.clone().drop_guard();
+        let (own, _cancel_on_drop) = (cancel.clone(), cancel.clone().drop_guard());
         spawn_local(async move {
             let give_up = async {
                 cancel.cancelled().await;
@@ -69,7 +70,12 @@ impl RunTask {
             };
             sender.send_modify(|state| state.result = Some(result));
         });
-        Ok(Self { state, is_reported: Cell::new(false), _cancel_on_drop })
+        Ok(Self { state, is_reported: Cell::new(false), cancel: own, _cancel_on_drop })
+    }
+
+    /// Stops the upload, or cancels the requests.
+    pub(super) fn cancel(&self) {
+        self.cancel.cancel();
     }
 
     /// Waits for the id of the first request, or for the error that prevented one.
@@ -144,9 +150,10 @@ impl Invocation {
     ) -> Result<Vec<RunOutcome>> {
         let Self { home, folder, local, options, line } = self;
         let connection = Connection::quiet(&home, local);
+        let route = connection.route();
         let planning = spawn_blocking(move || {
             // Each plan keeps the warnings for its summary.
-            RunPlan::build(plan_inputs::gather(&home, folder, options, line)?, drop)
+            RunPlan::build(plan_inputs::gather(&home, route, folder, options, line)?, drop)
         });
         let plans = cancel.run_until_cancelled(planning).await.ok_or_else(interrupted)?;
         let plans = plans.map_err(Problem::internal)??;

@@ -4,20 +4,20 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
-use toki_model::{Code, FullSummary, Problem, RequestId, Result};
+use toki_model::{Code, Problem, RequestId, Result};
 use toki_run::{CANCEL_GRACE, RunHandle, RunOutcome};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::{
-    failures, history, logs, progress,
+    failures, files, history, logs, progress,
     run::RunTask,
     server::{Call, Caller},
-    tools::{self, Reference, parse},
+    tools::{self, MAX_LISTED, Reference, parse},
 };
 use crate::{connection::Connection, home::Home, parent_watch::ParentWatch};
 
-/// The most changed files, and the most artefacts, that an answer lists.
-const MAX_LISTED: usize = 20;
+/// The least time that a call waits for its request's id, which a caller with a short wait expects.
+const MIN_WAIT_FOR_ID: Duration = Duration::from_secs(10);
 
 /// The state of one MCP client.
 pub(super) struct Session {
@@ -29,12 +29,21 @@ pub(super) struct Session {
     runs: RefCell<Vec<Rc<RunTask>>>,
     /// The request of the latest `run` call, which `last` names.
     last: RefCell<Option<RequestId>>,
+    /// The run of that call, if it had no request yet when the call was answered.
+    submitting: RefCell<Option<Rc<RunTask>>>,
 }
 
 impl Session {
     pub(super) fn new(home: Home, local: bool) -> Result<Self> {
         let parent_watch = Rc::new(ParentWatch::start(&home)?);
-        Ok(Self { home, local, parent_watch, runs: RefCell::default(), last: RefCell::default() })
+        Ok(Self {
+            home,
+            local,
+            parent_watch,
+            runs: RefCell::default(),
+            last: RefCell::default(),
+            submitting: RefCell::default(),
+        })
     }
 
     /// Answers a call. If the client cancels it, its future is dropped, and so is a run that only
@@ -57,11 +66,18 @@ impl Session {
             "run" => self.run(connection, parse(arguments)?, caller).await,
             "wait" => {
                 let tools::WaitArguments { request, wait_seconds } = parse(arguments)?;
+                if let Some(run) = self.submitting_run(&request) {
+                    return self.follow_run(connection, run, wait_seconds.into(), caller).await;
+                }
                 let id = self.resolve(connection, &request).await?;
                 self.wait(connection, id, wait_seconds.into(), caller).await
             }
             "cancel" => {
                 let tools::CancelArguments { request } = parse(arguments)?;
+                if let Some(run) = self.submitting_run(&request) {
+                    run.cancel();
+                    return self.follow_run(connection, run, CANCEL_GRACE, caller).await;
+                }
                 let id = self.resolve(connection, &request).await?;
                 RunHandle::new(connection, id.clone()).cancel().await?;
                 self.wait(connection, id, CANCEL_GRACE, caller).await
@@ -76,6 +92,24 @@ impl Session {
                 let id = self.resolve(connection, &arguments.request).await?;
                 logs::page(connection, id, &arguments).await
             }
+            "apply" => {
+                let arguments: tools::ApplyArguments = parse(arguments)?;
+                files::apply(
+                    connection,
+                    self.resolve(connection, &arguments.request).await?,
+                    arguments,
+                )
+                .await
+            }
+            "fetch" => {
+                let arguments: tools::FetchArguments = parse(arguments)?;
+                files::fetch(
+                    connection,
+                    self.resolve(connection, &arguments.request).await?,
+                    arguments,
+                )
+                .await
+            }
             "test_history" => history::of_test(connection, parse(arguments)?).await,
             _ => Err(Problem::internal(format!("the tool {tool} is listed, but not implemented"))),
         }
@@ -83,6 +117,9 @@ impl Session {
 
     /// Returns the request that a reference names. `last` is this session's latest, if it has one.
     async fn resolve(&self, connection: &Connection, request: &Reference) -> Result<RequestId> {
+        if let Some(run) = self.submitting_run(request) {
+            return run.accepted().await;
+        }
         let last = self.last.borrow().clone();
         match (request.0.as_str(), last) {
             ("", _) => {
@@ -102,13 +139,41 @@ impl Session {
     ) -> Result<Value> {
         let parent_watch = Rc::clone(&self.parent_watch);
         let run = Rc::new(RunTask::start(&self.home, self.local, parent_watch, &arguments)?);
-        let id = run.accepted().await?;
-        self.last.replace(Some(id.clone()));
-        let limit = arguments.wait_seconds.into();
-        let answer = wait_for_outcome(connection, &id, Some(&run), limit, caller).await;
-        if !run.is_reported() {
-            self.runs.borrow_mut().push(run);
-        }
+        self.follow_run(connection, run, arguments.wait_seconds.into(), caller).await
+    }
+
+    /// Returns the latest run if `request` names it, and no call has been given its id.
+    fn submitting_run(&self, request: &Reference) -> Option<Rc<RunTask>> {
+        self.submitting.borrow().clone().filter(|_| request.0 == "last")
+    }
+
+    /// Waits up to `limit` for a run, which may still be sending its source, and makes it the latest.
+    async fn follow_run(
+        &self,
+        connection: &Connection,
+        run: Rc<RunTask>,
+        limit: Duration,
+        caller: &Caller,
+    ) -> Result<Value> {
+        let started = Instant::now();
+        let accepted = progress::while_submitting(run.accepted(), caller);
+        let answer = match timeout(limit.max(MIN_WAIT_FOR_ID), accepted).await {
+            Ok(id) => {
+                self.submitting.take();
+                let id = id?;
+                self.last.replace(Some(id.clone()));
+                let rest = limit.saturating_sub(started.elapsed());
+                wait_for_outcome(connection, &id, Some(&run), rest, caller).await
+            }
+            Err(_) => {
+                self.submitting.replace(Some(Rc::clone(&run)));
+                let hint = "its source is still being sent; call `wait` with `last`";
+                Ok(json!({ "state": "submitting", "exitStatus": null, "hint": hint }))
+            }
+        };
+        let mut runs = self.runs.borrow_mut();
+        runs.retain(|other| !Rc::ptr_eq(other, &run));
+        runs.extend((!run.is_reported()).then_some(run));
         answer
     }
 
@@ -139,10 +204,9 @@ async fn wait_for_outcome(
     limit: Duration,
     caller: &Caller,
 ) -> Result<Value> {
-    let without_files = |summary: FullSummary| RunOutcome { summary, fetched: Vec::new() };
     let followed = progress::follow(connection, id.clone(), caller);
     let ended = async {
-        let Some(run) = run else { return Ok(vec![without_files(followed.await?)]) };
+        let Some(run) = run else { return Ok(vec![followed.await?.into()]) };
         tokio::select! {
             outcomes = run.outcomes() => outcomes,
             _ = followed => run.outcomes().await,
@@ -157,7 +221,7 @@ async fn wait_for_outcome(
         for id in run.map_or_else(|| vec![id.clone()], RunTask::requests) {
             let summary =
                 connection.call(async |client| client.show_full(id.as_str()).await).await?;
-            documents.push(document(&without_files(summary), run.is_none())?);
+            documents.push(document(&summary.into(), run.is_none())?);
         }
     }
     Ok(match <[_; 1]>::try_from(documents) {
@@ -175,7 +239,7 @@ fn document(outcome: &RunOutcome, is_delivered: bool) -> Result<Value> {
     if !has_ended {
         document["hint"] = "it has not ended; call `wait`".into();
     }
-    for list in ["changedFiles", "fetched"] {
+    for list in ["changedFiles", "leftFiles", "fetched"] {
         if let Some(Value::Array(entries)) = document.get_mut(list)
             && entries.len() > MAX_LISTED
         {

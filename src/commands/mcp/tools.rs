@@ -14,6 +14,9 @@ use toki_model::{Code, Problem, Result};
 /// The most bytes of text in a page of a log or of failures: about 4,000 tokens.
 pub(super) const PAGE_BYTES: usize = 16_000;
 
+/// The most changed files, and the most artefacts, that an answer lists.
+pub(super) const MAX_LISTED: usize = 20;
+
 /// Returns every tool, as `tools/list` describes it.
 pub(super) fn all() -> Vec<Tool> {
     let reads = || ToolAnnotations::new().read_only(true);
@@ -45,6 +48,18 @@ pub(super) fn all() -> Vec<Tool> {
             "logs",
             "Page through or search a request's output by line, during the run or after it.",
             reads(),
+        ),
+        tool::<ApplyArguments>(
+            "apply",
+            "Copy the source files that a run changed (its `changedFiles`) into the checkout, never \
+             over a newer edit. With `diff`, only give the patch.",
+            acts().idempotent(true),
+        ),
+        tool::<FetchArguments>(
+            "fetch",
+            "Download files that a run left on the worker, which are ignored or in target/, such as \
+             its `leftFiles`. Call it before the next run, which removes them.",
+            acts().idempotent(true),
         ),
         tool::<TestHistoryArguments>(
             "test_history",
@@ -78,13 +93,13 @@ pub(super) fn parse<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 pub(super) struct RunArguments {
     /// The program and its arguments, one to an item: ["cargo", "test", "-p", "shop"]. Accepted are
     /// cargo build, check, test, clippy, bench, nextest run, doc and fmt --check, or an alias for one of
-    /// them; rustc; node --test.
+    /// them; rustc; node --test; and what `allow` in toki.toml or a worker allows. `cargo run` is not.
     pub(super) command: Vec<String>,
     /// Where it starts, inside a Git checkout. By default, where this server started.
     pub(super) directory: Option<PathBuf>,
     /// Options of `toki run`, such as ["--timeout=10m", "--env=RUST_LOG=debug", "--fresh", "--pull",
     /// "--runtime-env=SERVER=test", "--keep=target/criterion", "--require-tests=required.json",
-    /// "--plain-suites=shop::cli"]. To get results sooner: "--parallel" runs all test binaries at once,
+    /// "--plain-suites=shop::cli", "--apply", "--junit=report.xml"]. To get results sooner: "--parallel" runs all test binaries at once,
     /// "--failed" only the tests that did not pass last time, "--changed" only the suites whose
     /// inputs have changed, and "--shards=4" spreads the tests over four workers.
     #[serde(default)]
@@ -144,6 +159,32 @@ pub(super) struct TestHistoryArguments {
     pub(super) directory: Option<PathBuf>,
     /// The most results to give: 10 by default, and 40 at most.
     pub(super) limit: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct ApplyArguments {
+    pub(super) request: Reference,
+    /// Give the changes as a patch, and copy nothing.
+    #[serde(default)]
+    pub(super) diff: bool,
+    /// A folder in the checkout. By default, where this server started.
+    pub(super) directory: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct FetchArguments {
+    pub(super) request: Reference,
+    /// Files, folders or globs, from `directory`. By default, the run's `leftFiles`.
+    #[serde(default)]
+    pub(super) paths: Vec<PathBuf>,
+    /// A folder to put them below, instead of at the same paths in the checkout.
+    pub(super) out: Option<PathBuf>,
+    /// A folder in the checkout. By default, where this server started.
+    pub(super) directory: Option<PathBuf>,
 }
 
 /// A request's id, a unique prefix, or `last` for the latest run.

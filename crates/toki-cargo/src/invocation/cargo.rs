@@ -139,7 +139,11 @@ impl CargoInvocation {
     /// Says why the manifest and the output folders that were worked out here may be wrong, if they
     /// may. Such a command must not build on earlier output.
     pub fn uncertainty(&self) -> Option<String> {
-        if let Some(option) = self.args.unknown_option() {
+        // The options of a custom subcommand are its own. What it builds elsewhere in the workspace is
+        // removed before the next run, and a path outside is refused.
+        let is_cargos =
+            |option: &&GivenOption| option.is_global || self.args.subcommand().is_some();
+        if let Some(option) = self.args.unknown_option().filter(is_cargos) {
             return Some(format!(
                 "Toki does not know the option {}",
                 option.spelling.escape_debug()

@@ -47,6 +47,7 @@ pub fn routes() -> Vec<Route> {
         row(POST, "/v1/requests/{request}/attend", CLIENTS, "requests_attend", requests::heartbeat),
         row(POST, "/v1/requests/{request}/cancel", CLIENTS, "requests_cancel", requests::cancel),
         row(POST, "/v1/requests/{request}/retry", CLIENTS, "requests_retry", requests::retry),
+        row(POST, "/v1/requests/{request}/fetch", CLIENTS, "workspaces_fetch", workspaces::fetch),
 
         row(PUT, "/v1/blobs/{digest}", CLIENTS_AND_WORKERS, "blobs_put", blobs::put),
         row(GET, "/v1/blobs/{digest}", CLIENTS_AND_WORKERS, "blobs_get", blobs::get),

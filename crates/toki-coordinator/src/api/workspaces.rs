@@ -1,13 +1,16 @@
-//! The routes that list and drop the workspaces of every connected machine.
+//! The routes that list and drop the workspaces of every connected machine, and read a run's files.
 
 use std::time::Duration;
 
 use axum::response::Response;
 use toki_ledger::WORKSPACE_CALL_LIMIT;
-use toki_model::{Result, Subject, WorkspaceEntry};
+use toki_model::{
+    ArtifactFilter, AttemptId, Code, FullSummary, Identity, Problem, Result, Role, Subject,
+    WorkspaceEntry,
+};
 use toki_wire::{
-    DropOptions, DroppedWorkspaces, WorkerFailure, WorkspaceAction, WorkspaceList, WorkspaceReport,
-    WorkspaceStatus,
+    DropOptions, DroppedWorkspaces, FetchOptions, LeftFiles, WorkerFailure, WorkspaceAction,
+    WorkspaceList, WorkspaceReport, WorkspaceStatus,
 };
 use tokio::{
     task::block_in_place,
@@ -16,7 +19,7 @@ use tokio::{
 
 use super::{
     app::{App, State},
-    extract::{Body, Caller, invalid},
+    extract::{Body, Caller, RequestPath, invalid},
     failure::Failure,
     slow,
 };
@@ -30,7 +33,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(2);
 pub(super) async fn list(app: State) -> Result<Response, Failure> {
     slow::json(tokio::spawn(async move {
         let mut list = WorkspaceList::default();
-        for (worker, answer) in app.ask_machines(&WorkspaceAction::List, LIST_TIMEOUT).await? {
+        for (worker, answer) in app.ask_machines(&WorkspaceAction::List, None, LIST_TIMEOUT).await?
+        {
             match answer {
                 Ok(report) => list.workspaces.extend(app.describe(&worker, report.kept)?),
                 Err(error) => list.failures.push(WorkerFailure { worker, error }),
@@ -56,9 +60,9 @@ pub(super) async fn drop_idle(
             result.seeds = block_in_place(|| app.hub.blobs().drop_seeds(project.as_ref()))?;
         }
         let action = WorkspaceAction::Drop(project.clone());
-        for (worker, answer) in app.ask_machines(&action, WORKSPACE_CALL_LIMIT).await? {
+        for (worker, answer) in app.ask_machines(&action, None, WORKSPACE_CALL_LIMIT).await? {
             match answer {
-                Ok(WorkspaceReport { dropped, mut kept }) => {
+                Ok(WorkspaceReport { dropped, mut kept, .. }) => {
                     kept.retain(|entry| project.as_ref().is_none_or(|it| *it == entry.project));
                     result.dropped.extend(app.describe(&worker, dropped)?);
                     result.busy.extend(app.describe(&worker, kept)?);
@@ -78,15 +82,60 @@ pub(super) async fn drop_idle(
     .await
 }
 
+/// Has the machine that ran the caller's own request upload files that it left, and lists them.
+pub(super) async fn fetch(
+    app: State,
+    caller: Caller,
+    RequestPath(id): RequestPath,
+    Body(options): Body<FetchOptions>,
+) -> Result<Response, Failure> {
+    ArtifactFilter { globs: options.paths.clone(), pull: false }.check()?;
+    let (machine, attempt) =
+        ended_attempt(&block_in_place(|| app.summary(&id))?, &caller.identity)?;
+    slow::json(tokio::spawn(async move {
+        let action = WorkspaceAction::Fetch(attempt, options);
+        match app.ask_machines(&action, Some(&machine), WORKSPACE_CALL_LIMIT).await?.pop() {
+            Some((_, answer)) => Ok(LeftFiles { files: answer?.files }),
+            None => Err(Problem::new(
+                Code::WorkerLost,
+                format!("{machine}, which has the run's files, is not connected"),
+                "try again when it is, or run the command again",
+            )),
+        }
+    }))
+    .await
+}
+
+/// Returns the machine and the attempt whose files the `caller` may fetch for a request.
+fn ended_attempt(summary: &FullSummary, caller: &Identity) -> Result<(Subject, AttemptId)> {
+    let id = &summary.request;
+    let (code, message, hint) = if summary.subject != caller.subject && caller.role != Role::Admin {
+        (Code::Forbidden, format!("{id} is {}'s run", summary.subject), "run the command yourself")
+    } else if summary.state.is_active() {
+        (Code::StillActive, format!("{id} has not ended"), "wait for it with `toki wait`")
+    } else if !summary.details.shards.is_empty() {
+        let hint = "name the shard that left the file; `toki show` lists them";
+        (Code::InvalidRequest, format!("{id} ran as several shards"), hint)
+    } else if let (Some(worker), Some(attempt), Some(_)) =
+        (&summary.worker, &summary.attempt, &summary.result.receipt)
+    {
+        return Ok((worker.subject(), attempt.clone()));
+    } else {
+        (Code::NoReceipt, format!("{id} did not run to its end"), "run the command again")
+    };
+    Err(Problem::new(code, message, hint))
+}
+
 impl App {
-    /// Asks every connected machine to perform `action`, and waits up to `limit` for the answers.
+    /// Asks every connected machine, or `only` one, to perform `action`, and waits up to `limit` for the answers.
     async fn ask_machines(
         &self,
         action: &WorkspaceAction,
+        only: Option<&Subject>,
         limit: Duration,
     ) -> Result<Vec<(Subject, Result<WorkspaceReport>)>> {
         let (ledger, deadline) = (self.hub.ledger(), Instant::now() + limit);
-        let mut calls = block_in_place(|| ledger.start_workspace_calls(action))?;
+        let mut calls = block_in_place(|| ledger.start_workspace_calls(action, only))?;
         block_in_place(|| self.hub.send_workspace_calls())?;
         let mut pause = FIRST_PAUSE;
         while !block_in_place(|| ledger.poll_workspace_calls(&mut calls))?

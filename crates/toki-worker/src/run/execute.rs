@@ -16,6 +16,7 @@ use super::{
     control::Permit,
     disk_full::DiskFullDetector,
     fixed_path_hint::FixedPathDetector,
+    named_paths::{self, OutputTail},
     outputs,
     prepare::Prepared,
 };
@@ -27,7 +28,8 @@ use crate::{
 impl Prepared {
     /// Spawns the command, writes its output to the log, and returns its outcome.
     pub(super) fn execute(mut self, context: &AttemptContext, _: Permit) -> Result<Outcome> {
-        self.spool.push(&LogFrame::Place(self.location(context)));
+        let location = self.location(context);
+        self.spool.push(&LogFrame::Place(location.clone()));
         if let Some((Member::Shard(number), shards)) = self.member {
             let heading = format!("{:>12} {number} of {shards}\n", "Shard");
             self.spool.push(&LogFrame::Output(Stream::Stderr, heading.as_bytes()));
@@ -60,13 +62,16 @@ impl Prepared {
             action_key,
             observed,
             mut collector,
+            reports,
             mut spool,
             took_ms,
             member: _,
             warnings: _,
         } = self;
         let mut fixed_path_detector = workspace.mount().cloned().map(FixedPathDetector::new);
+        let mut output = OutputTail::default();
         let mut write_log = |stream, bytes: &[u8]| {
+            output.push(stream, bytes);
             if let Some(detector) = &mut fixed_path_detector {
                 detector.observe(stream, bytes);
             }
@@ -98,6 +103,7 @@ impl Prepared {
             _ = spool.finish();
             return Ok(context.control.stop_outcome().unwrap_or(Outcome::Unknown));
         };
+        reports.collect(&workspace, &mut collector);
         let Collected { mut evidence, mut details, mut passes } =
             collector.finish(exit, &mut write_log);
         for warning in mem::take(&mut details.warnings) {
@@ -122,6 +128,7 @@ impl Prepared {
             &workspace,
             &request.artifacts,
             &action_key,
+            &output,
             &mut spool,
         );
 
@@ -142,8 +149,11 @@ impl Prepared {
             details.fixed_path.get_or_insert_with(FixedPath::enabled).hint = Some(hint);
         }
         // Only a warm workspace has an observation, and a fresh one keeps nothing.
-        if details.observation.is_some() {
+        let is_warm = details.observation.is_some();
+        if is_warm {
             details.keep = keep;
+            // Without the note, `toki fetch` says that the files are gone.
+            _ = workspace.note_attempt(&context.assignment.grant.attempt);
         }
         let changes = match workspace.finish(
             &*tree,
@@ -151,7 +161,12 @@ impl Prepared {
             &context.attempt_folder.changed(),
         ) {
             Ok(changes) if changes.disk_full => Err(disk_full()),
-            Ok(changes) => {
+            Ok(mut changes) => {
+                let named = output.named(mem::take(&mut changes.left), &location.root);
+                if let Some(note) = named_paths::note(&named, &context.assignment.id, is_warm) {
+                    spool.warn(note);
+                }
+                details.left_files = if is_warm { named } else { Vec::new() };
                 if changes.omitted > 0 {
                     let note = format!(
                         "{} of the files that the run changed are links, or too large or too many to bring back",
@@ -255,7 +270,8 @@ impl Prepared {
 fn not_started(error: io::Error) -> Problem {
     match error.kind() {
         io::ErrorKind::NotFound => {
-            Problem::new(Code::ToolchainUnavailable, error.to_string(), "install it on the worker")
+            let hint = "install it on the worker; the background one takes this shell's PATH after `toki down`";
+            Problem::new(Code::ToolchainUnavailable, error.to_string(), hint)
         }
         io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => disk_full(),
         _ => {

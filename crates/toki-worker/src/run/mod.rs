@@ -7,9 +7,11 @@ mod disk_full;
 mod execute;
 mod fetch;
 mod fixed_path_hint;
+mod named_paths;
 mod outputs;
 mod policy;
 mod prepare;
+mod reports;
 mod seeding;
 mod suites;
 
@@ -24,8 +26,8 @@ use toki_model::{Outcome, Problem};
 use toki_wire::Assignment;
 use tokio::{runtime::Handle, sync::mpsc};
 
-pub(crate) use self::context::AttemptFolder;
 use self::{context::AttemptContext, control::RunControl};
+pub(crate) use self::{context::AttemptFolder, outputs::store_files};
 use crate::{Input, shared::SharedState};
 
 /// A handle on an attempt's thread. Dropping it kills the command.

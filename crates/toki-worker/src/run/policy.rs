@@ -33,6 +33,17 @@ pub(super) fn check_request(
             hint,
         ));
     }
+    if let Some(custom) = &requirements.details.custom
+        && !custom.is_allowed_on(&profile.details)
+    {
+        let name = custom.command.name();
+        let hint = format!("start it with `toki worker --allow '{name}'`");
+        return Err(Problem::new(
+            Code::CommandNotAllowed,
+            format!("the worker does not allow `{name}`"),
+            hint,
+        ));
+    }
     if let Some(limit) = requirements.limits.iter().find(|needed| !profile.limits.contains(needed))
     {
         let message = format!("the worker cannot enforce --{limit}");
@@ -42,10 +53,16 @@ pub(super) fn check_request(
 }
 
 /// Checks the parts of the command that come from the source's files, which admission cannot see.
-pub(super) fn check_in_place(request: &Request, workspace: &Workspace) -> Result<()> {
+pub(super) fn check_in_place(
+    request: &Request,
+    options: &RequestOptions,
+    workspace: &Workspace,
+) -> Result<()> {
     let invocation = workspace.invocation();
-    invocation.check_alias()?;
-    match invocation.operation()?.program() {
+    if options.allowed_by.is_none() {
+        invocation.check_alias()?;
+    }
+    match request.command.toolchain_program() {
         Program::Cargo => invocation.check_confined_to(&workspace.source_folder()),
         Program::Rustc => check_argument_files(request, workspace.directory()),
         Program::Node => Ok(()),

@@ -14,8 +14,11 @@ use toki_toolchain::MeasuredToolchain;
 use toki_wire::read_strictly;
 use toki_workspace::{Plan, Workspace};
 
-use super::{context::AttemptContext, fetch, policy, suites};
+use super::{context::AttemptContext, fetch, policy, reports::Reports, suites};
 use crate::spool::Spool;
+
+/// The variable that holds the name of a custom command.
+const CUSTOM_VARIABLE: &str = "TOKI_CUSTOM_COMMAND";
 
 /// An attempt whose command is ready to spawn.
 pub(super) struct Prepared {
@@ -31,6 +34,7 @@ pub(super) struct Prepared {
     /// The variables that the worker adds to the declared ones.
     pub(super) observed: Vec<Input>,
     pub(super) collector: Collector,
+    pub(super) reports: Reports,
     pub(super) spool: Spool,
     /// The warnings to write at the start of the log.
     pub(super) warnings: Vec<String>,
@@ -55,7 +59,11 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let tree = fetch::tree(context, &request.source)?;
     let terminal = assignment.terminal.as_ref();
     let (command_variables, test_variables) = options.split_variables(&request.env);
-    let variables = shared.variables.for_command(&command_variables, terminal);
+    // A custom command may build with any variables, so it must share no workspace with another.
+    let custom =
+        options.allowed_by.map(|_| (CUSTOM_VARIABLE.into(), request.command.name().into()));
+    let variables =
+        shared.variables.for_command(&command_variables, terminal).with(custom.as_slice());
     let fixed_path = match options.fixed_path {
         Some(false) => Err("the request has --no-fixed-path or `fixed-path = false`"),
         _ => shared.fixed_path.as_ref().copied().map_err(String::as_str),
@@ -80,7 +88,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     warnings.extend(workspace.left_out()?.iter().map(|folder| {
         format!("{folder:?} is Cargo's build output, so the worker left it out; remove it from Git")
     }));
-    policy::check_in_place(&request, &workspace)?;
+    policy::check_in_place(&request, &options, &workspace)?;
 
     let requirement = toki_toolchain::required_toolchain(workspace.invocation(), workspace.root())?;
     let tools = shared.tools.measure(&requirement, &variables.to_vec())?;
@@ -122,6 +130,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         stderr_is_terminal: terminal.is_some_and(|terminal| terminal.stderr),
     })?;
     Ok(Prepared {
+        reports: Reports::before_run(&options.junit, &workspace)?,
         request,
         keep,
         member: options.member.zip(options.shards),
@@ -152,7 +161,10 @@ pub(super) fn failed_outcome(
             .is_met_by(&shared.profile.borrow())
     };
     let request = read_strictly::<WithOptions<Request>>(assignment.request.get().as_bytes());
-    if request.and_then(|request| request.base.admit()).is_ok_and(is_mismatch) {
+    if request
+        .and_then(|request| request.base.admit_with(&request.options))
+        .is_ok_and(|it| is_mismatch(it.base))
+    {
         Outcome::Stopped
     } else {
         problem.into()

@@ -21,6 +21,8 @@ pub(super) fn plan(
         parallel: options.parallel,
         serial: suite_globs(&options.serial_suites)?,
         failed: options.failed,
+        is_custom: options.allowed_by.is_some(),
+        has_reports: !options.junit.is_empty(),
         ..SuitePlan::default()
     };
     if options.changed {

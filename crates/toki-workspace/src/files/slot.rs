@@ -4,6 +4,7 @@
 //! 3fa9c2d1/label    the project and the key; a fresh workspace has none
 //!          record   the workspace's record; absent while the workspace is being changed
 //!          clock    written to read the file system's time, and so dated when last used
+//!          attempt  the attempt whose files are there; absent once another is being prepared
 //!          synced   present while all of the slot is known to be on the disk
 //!          hooks/   the build hooks and their traces
 //!          .cargo/  the configuration by which Cargo finds the hooks
@@ -59,6 +60,10 @@ impl Slot {
 
     pub(crate) fn record(&self) -> PathBuf {
         self.0.join("record")
+    }
+
+    pub(crate) fn attempt(&self) -> PathBuf {
+        self.0.join("attempt")
     }
 
     pub(crate) fn synced(&self) -> PathBuf {

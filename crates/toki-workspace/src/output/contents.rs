@@ -1,12 +1,13 @@
 //! Finds the profiles and units in Cargo's output folders, and what else is there.
 
 use std::{
+    env::consts::EXE_EXTENSION,
     ffi::OsStr,
     fs::DirEntry,
     path::{Path, PathBuf},
 };
 
-use toki_cargo::{Unit, is_profile};
+use toki_cargo::{Unit, is_profile, without_hash};
 use toki_model::Result;
 
 use super::preserved::Preserved;
@@ -50,6 +51,30 @@ impl BuildOutput {
             }
         }
         Ok(reader.output)
+    }
+
+    /// Returns what is neither a profile nor a part of another Cargo's work: reports, and what tests
+    /// wrote.
+    pub(crate) fn extras(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_beside_nested = |path: &&PathBuf| {
+            self.nested.iter().filter_map(|it| it.parent()).any(|target| path.starts_with(target))
+        };
+        self.disposable.iter().chain(&self.strays).filter(move |path| !is_beside_nested(path))
+    }
+
+    /// Lists the executables in the profiles whose names have a hash and no extension but the system's.
+    pub(crate) fn hashed_programs(&self) -> Result<Vec<PathBuf>> {
+        let shared = self.profiles.iter().flat_map(|it| [it.join("deps"), it.join("examples")]);
+        let mut programs = Vec::new();
+        for folder in shared.chain(self.units.iter().filter_map(Unit::products)) {
+            programs.extend(disk::children(&folder)?.iter().map(DirEntry::path).filter(|path| {
+                let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+                path.extension().unwrap_or_default() == EXE_EXTENSION
+                    && without_hash(&stem).is_some()
+                    && path.is_file()
+            }));
+        }
+        Ok(programs)
     }
 
     /// Whether this path is in a profile of a nested target folder.

@@ -152,6 +152,12 @@ impl Workspaces {
         self.0.sync_idle(idle_for);
     }
 
+    /// Holds the first workspace whose slot is `wanted`, unless it is being prepared.
+    pub(crate) fn hold_where(&self, wanted: impl Fn(&Slot) -> bool) -> Option<Origin> {
+        let slots = Vec::from_iter(self.0.index.lock().entries.iter().map(|it| it.slot.clone()));
+        self.0.hold(&slots.into_iter().find(wanted)?)
+    }
+
     /// Gives a command a slot. Fills in `listing` if the choice needs one.
     pub(crate) fn grant(
         &self,

@@ -31,11 +31,23 @@ pub struct RunChanges {
     pub changed: Vec<ChangedFile>,
     /// How many more there were, past the limits on their number and size.
     pub omitted: u32,
+    /// Some of the files and folders that it left and that are no source, from the repository's root.
+    pub left: Vec<RelativePath>,
     /// Whether the command failed, and the disk is full.
     pub disk_full: bool,
 }
 
 impl RunChanges {
+    /// Adds those of `paths` that are below `root` to the ones that the run left.
+    pub(crate) fn note_left<'a>(
+        &mut self,
+        root: &Path,
+        paths: impl IntoIterator<Item = &'a PathBuf>,
+    ) {
+        self.left
+            .extend(paths.into_iter().filter_map(|path| from_root(path, root)).take(MOST_FILES));
+    }
+
     /// Lists the changed files, and copies each one's contents to `copies/<digest>`.
     pub(crate) fn collect(
         &mut self,
@@ -47,7 +59,8 @@ impl RunChanges {
     ) -> Result<()> {
         let base = slot.base();
 
-        let created = created(&base, tree, &scan.strays)?;
+        let (created, ignored) = created(&base, tree, &scan.strays)?;
+        self.note_left(tree.root(), &ignored);
         let missing: HashSet<_> = scan.missing.iter().collect();
         let is_file = |path: &&PathBuf| {
             record.files.get(path.as_path()).is_some_and(|file| file.kind != Kind::Link)
@@ -102,13 +115,19 @@ impl RunChanges {
     }
 }
 
-/// Returns the files among and below the strays that Git would add, and lock files.
-fn created(base: &Path, tree: &dyn Tree, strays: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let unignored = |mut paths: Vec<PathBuf>| -> Result<Vec<PathBuf>> {
+/// Returns the files among and below the strays that Git would add, with lock files, and then the
+/// paths that it ignores.
+fn created(
+    base: &Path,
+    tree: &dyn Tree,
+    strays: &[PathBuf],
+) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    let mut all_ignored = Vec::new();
+    let mut unignored = |mut paths: Vec<PathBuf>| -> Result<Vec<PathBuf>> {
         let asked: Vec<_> = paths.iter().filter(|path| !is_lock(path)).cloned().collect();
         if !asked.is_empty() {
             let ignored: HashSet<_> = tree.ignored(base, &asked)?.into_iter().collect();
-            paths.retain(|path| !ignored.contains(path));
+            all_ignored.extend(paths.extract_if(.., |path| ignored.contains(path)));
         }
         Ok(paths)
     };
@@ -129,7 +148,7 @@ fn created(base: &Path, tree: &dyn Tree, strays: &[PathBuf]) -> Result<Vec<PathB
         .filter_map(|entry| entry.ok().filter(|entry| entry.file_type().is_file()))
         .filter_map(|entry| Some(entry.path().strip_prefix(base).ok()?.to_owned()));
     files.extend(unignored(within.collect())?);
-    Ok(files)
+    Ok((files, all_ignored))
 }
 
 /// Writes these files as the source has them, to tell a real change from a rewrite.

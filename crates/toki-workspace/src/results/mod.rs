@@ -2,6 +2,7 @@
 
 mod artifacts;
 mod changes;
+mod last_attempt;
 
-pub(crate) use self::artifacts::ArtifactSearch;
+pub(crate) use self::{artifacts::ArtifactSearch, last_attempt::LastAttempt};
 pub use self::{artifacts::FoundArtifacts, changes::RunChanges};

@@ -4,7 +4,7 @@
 use axum::http::Method;
 use serde_json::{Value, json};
 use toki_model::{FullReceipt, FullSummary, TerminalPayload};
-use toki_wire::{DroppedWorkspaces, FullCollection, WorkspaceList};
+use toki_wire::{DroppedWorkspaces, FullCollection, LeftFiles, WorkspaceList};
 
 use crate::api::signature::{BYTES, JSON, Operation, bytes};
 
@@ -24,6 +24,7 @@ const SUMMARIES: &[(&str, &str)] = &[
     ("POST /v1/requests/{request}/attend", "Send a heartbeat from the attached client"),
     ("POST /v1/requests/{request}/cancel", "Cancel a request"),
     ("POST /v1/requests/{request}/retry", "Run a request again, unless its state or attempt has changed"),
+    ("POST /v1/requests/{request}/fetch", "Store as blobs the files that a run left in its workspace"),
     ("PUT /v1/blobs/{digest}", "Store bytes under their BLAKE3 digest"),
     ("GET /v1/blobs/{digest}", "Get bytes by their BLAKE3 digest"),
     ("POST /v1/gc", "Delete stored data that is past its age or size limit"),
@@ -83,6 +84,10 @@ pub(super) fn add(method: &Method, operation: &mut Operation<'_>) {
         "POST /v1/gc" => {
             let collection = operation.schema_of::<FullCollection>();
             operation.add_response(JSON, collection);
+        }
+        "POST /v1/requests/{request}/fetch" => {
+            let files = operation.schema_of::<LeftFiles>();
+            operation.add_response(JSON, files);
         }
         "GET /v1/workspaces" => {
             let list = operation.schema_of::<WorkspaceList>();

@@ -1,0 +1,111 @@
+//! Brings an ended run's files to this machine, as far as its plan asks for them.
+
+use toki_cargo::CargoArgs;
+use toki_model::{ChangedFile, FullSummary, Result, Summary};
+
+use crate::{
+    artifacts::FetchedArtifact,
+    changes,
+    client::ReconnectingClient,
+    event::{Notice, RunEvent, Warning},
+    handle::RunHandle,
+    left_files::FetchPlan,
+    plan::RunPlan,
+};
+
+/// The most files that get a notice each.
+const MAX_NOTICES: usize = 20;
+
+impl RunPlan {
+    /// Copies each `Cargo.lock` that the run wrote into the working tree, as local Cargo would have
+    /// left it there. The other changed files are copied if the plan applies them, and else reported.
+    pub(crate) async fn update_source_files(
+        &self,
+        client: &ReconnectingClient,
+        summary: &Summary,
+        mut on_event: impl AsyncFnMut(RunEvent),
+    ) -> Result<()> {
+        let working_tree = self.working_tree();
+        let (wanted, others): (Vec<_>, Vec<_>) =
+            (summary.result.changed_files.iter()).partition(|path| {
+                working_tree.is_some() && (self.applies || changes::is_lock_file(path))
+            });
+        if let Some(checkout) = working_tree
+            && !wanted.is_empty()
+        {
+            let payload = RunHandle::new(client, summary.request.clone()).payload().await?;
+            let is_wanted = |file: &&ChangedFile| {
+                self.applies || wanted.contains(&&file.path) && file.after.is_some()
+            };
+            let done =
+                changes::apply(client, checkout, payload.changed_files.iter().filter(is_wanted))
+                    .await?;
+            if self.applies {
+                for path in &done.applied {
+                    on_event(RunEvent::Notice(Notice::Updated(path.clone()))).await;
+                }
+                return done.require_no_conflict();
+            }
+            for path in done.conflicts {
+                on_event(RunEvent::Warning(Warning::LockFileConflict(path))).await;
+            }
+        }
+        if let [first, others @ ..] = &others[..] {
+            let (request, first) = (summary.request.clone(), (*first).clone());
+            let notice = Notice::UnappliedChanges { request, first, others: others.len() };
+            on_event(RunEvent::Notice(notice)).await;
+        }
+        Ok(())
+    }
+
+    /// If the plan applies changes, downloads the files that the run left and named.
+    pub(crate) async fn fetch_left_files(
+        &self,
+        client: &ReconnectingClient,
+        summary: &FullSummary,
+        mut on_event: impl AsyncFnMut(RunEvent),
+    ) -> Result<Vec<FetchedArtifact>> {
+        let paths = &summary.details.left_files;
+        let Some(checkout) = self.working_tree().filter(|_| self.applies && !paths.is_empty())
+        else {
+            return Ok(Vec::new());
+        };
+        let plan = FetchPlan::in_place(checkout.root(), paths);
+        let fetched = plan.fetch(client, &summary.request, &mut on_event).await?;
+        for path in paths.iter().take(MAX_NOTICES) {
+            on_event(RunEvent::Notice(Notice::Fetched(path.to_string()))).await;
+        }
+        Ok(fetched)
+    }
+
+    /// Downloads the artefacts that the plan asked for, whether or not the command succeeded.
+    pub(crate) async fn fetch_artifacts(
+        &self,
+        client: &ReconnectingClient,
+        summary: &Summary,
+        worker_root: Option<&str>,
+        mut on_event: impl AsyncFnMut(RunEvent),
+    ) -> Result<Vec<FetchedArtifact>> {
+        let request = &self.submission.request;
+        let were_kept =
+            summary.result.receipt.is_some() && summary.result.artifacts_problem.is_none();
+        if request.artifacts.is_nothing() || !were_kept {
+            return Ok(Vec::new());
+        }
+        let handle = RunHandle::new(client, summary.request.clone());
+        let fetched = handle.fetch_artifacts(&self.artifact_folder, &mut on_event).await?;
+        for artifact in &fetched {
+            on_event(RunEvent::Notice(Notice::Fetched(artifact.path.clone()))).await;
+        }
+        if fetched.is_empty() {
+            on_event(RunEvent::Warning(Warning::NoArtifacts)).await;
+        } else if let Some((worker_root, checkout)) = worker_root.zip(self.checkout())
+            && request.artifacts.pull
+            && CargoArgs::parse(request.command.args.clone()).has("--no-run")
+        {
+            let (from, to) = (worker_root.to_owned(), checkout.root().to_owned());
+            on_event(RunEvent::Notice(Notice::SourceMap { from, to })).await;
+        }
+        Ok(fetched)
+    }
+}

@@ -1,0 +1,146 @@
+//! `toki cargo run`: builds a program on a worker, and runs it on this machine.
+
+mod embedded_path;
+
+use std::{fs, path::Path, process};
+
+use toki_cargo::{CargoArgs, CargoInvocation, Invocation, Manifest, StartingPoint};
+use toki_model::{
+    ArtifactFilter, Code, Command, Digest, Environment, IoContext, Platform, Problem, Result,
+    status,
+};
+use toki_run::{FetchedArtifact, PlanInputs, RunPlan};
+use tokio::task::spawn_blocking;
+
+use super::Context;
+use crate::{cli::RunOptions, shim::run_in_place, signals::Signals};
+
+/// Whether a program and its arguments are `cargo run` or `cargo r`.
+pub(super) fn is_cargo_run(line: &[String]) -> bool {
+    line[0] == "cargo" && CargoArgs::parse(&line[1..]).split_run().is_some()
+}
+
+/// What `cargo run` does, in two steps.
+struct Steps {
+    build: Command,
+    /// The program's arguments.
+    arguments: Vec<String>,
+    /// The manifest of the program's package, if only one package can be that.
+    package: Option<Manifest>,
+}
+
+impl Context {
+    /// Builds the program, and replaces this process with it. Returns only if it cannot, or on Windows.
+    pub(super) async fn cargo_run(&self, options: RunOptions, line: Vec<String>) -> Result<i32> {
+        let host = Platform::host().map_err(Problem::internal)?;
+        if self.console.json || options.detach || options.platform.iter().any(|it| *it != host) {
+            let message =
+                "`cargo run` gives this terminal to a program that is built for this machine";
+            let hint =
+                "leave out --json, --detach and --platform, or use `toki --pull cargo build`";
+            return Err(Problem::new(Code::Usage, message, hint));
+        }
+        let out = options.out.clone();
+        let mut inputs = self.plan_inputs(options, line)?;
+        let Steps { build, arguments, package } = Steps::of(&inputs)?;
+        let (only_helps, options) =
+            (CargoArgs::parse(build.args.clone()).has("--help"), &mut inputs.options);
+        (options.platforms, options.out) = (vec![host], out);
+        options.artifacts = ArtifactFilter { globs: Vec::new(), pull: !only_helps };
+        inputs.command = build;
+
+        let (plans, signals) =
+            (RunPlan::build(inputs, |it| self.console.warn(it))?, Signals::catch()?);
+        let outcome = self.run_all(&plans, &signals, &|_| ()).await?.and_then(|mut it| it.pop());
+        let Some(outcome) = outcome.filter(|_| !signals.first.is_cancelled()) else {
+            return Ok(status::CANCELLED);
+        };
+        if outcome.summary.exit_status() != 0 || only_helps {
+            return Ok(outcome.summary.exit_status());
+        }
+        let program = only_program(&outcome.fetched)?;
+        let bytes = fs::read(&program.path).at("read", &program.path)?;
+        if Digest::of(&bytes) != program.artifact.digest {
+            let message = format!("another run has replaced {}", program.path);
+            return Err(Problem::new(
+                Code::Io,
+                message,
+                "run it again, with a folder of its own as --out",
+            ));
+        }
+        if let Some(path) =
+            outcome.worker_root.filter(|it| embedded_path::has_path_below(&bytes, it))
+        {
+            self.console.warn(format_args!(
+                "the program holds the worker's path {path:?}, which is not there for it; read \
+                 CARGO_MANIFEST_DIR with `std::env::var` in place of `env!`"
+            ));
+        }
+        let mut command = process::Command::new(&program.path);
+        command
+            .args(arguments)
+            .envs(package.as_ref().map(|it| ("CARGO_MANIFEST_DIR", it.folder())));
+        spawn_blocking(move || run_in_place(&mut command)).await.map_err(Problem::internal)?
+    }
+}
+
+impl Steps {
+    /// Chooses the targets to build as Cargo does: the named one, the default one, or all programs.
+    fn of(PlanInputs { command, folder, variables, .. }: &PlanInputs) -> Result<Self> {
+        let start = StartingPoint {
+            directory: folder,
+            environment: variables,
+            declared: &Environment::default(),
+        };
+        let typed = Invocation::resolve(command, start);
+        let Some((build, arguments)) = typed.cargo().and_then(|it| it.args().split_run()) else {
+            let message = format!("this project makes `{command}` mean `{}`", typed.command());
+            return Err(Problem::new(
+                Code::CommandNotAllowed,
+                message,
+                "write the full command instead of the alias",
+            ));
+        };
+        let is_named = build.has("--bin") || build.has("--example");
+        let mut build = Command::new("cargo", build.words());
+        let selection =
+            Invocation::resolve(&build, start).cargo().and_then(CargoInvocation::packages);
+        // A manifest that cannot be read is Cargo's to report.
+        let mut packages = selection.and_then(|it| it.manifests().ok()).unwrap_or_default();
+        if !is_named {
+            let default =
+                |it: &Manifest| Some(it.get(&["package", "default-run"])?.as_str()?.to_owned());
+            match &Vec::from_iter(packages.iter().filter_map(default))[..] {
+                [name] => {
+                    build.args.push(format!("--bin={name}"));
+                    packages.retain(|it| default(it).is_some());
+                }
+                _ => build.args.push("--bins".to_owned()),
+            }
+        }
+        let package = packages.pop().filter(|_| packages.is_empty());
+        Ok(Self { build, arguments: arguments.to_vec(), package })
+    }
+}
+
+/// Returns the one program among a build's final outputs.
+fn only_program(fetched: &[FetchedArtifact]) -> Result<&FetchedArtifact> {
+    let is_program = |file: &&FetchedArtifact| {
+        Path::new(&file.path).extension().unwrap_or_default() == std::env::consts::EXE_EXTENSION
+    };
+    let (message, hint) = match &Vec::from_iter(fetched.iter().filter(is_program))[..] {
+        [only] => return Ok(only),
+        [] => (
+            "the build made no program for this machine".to_owned(),
+            "choose a package that has one with -p",
+        ),
+        several => {
+            let names = Vec::from_iter(several.iter().map(|it| it.artifact.name.as_str()));
+            (
+                format!("the build made several programs: {}", names.join(", ")),
+                "choose one with --bin, or with `default-run` in Cargo.toml",
+            )
+        }
+    };
+    Err(Problem::new(Code::InvalidRequest, message, hint))
+}
