@@ -92,9 +92,9 @@ impl<'a> RunFiles<'a> {
         out: Option<PathBuf>,
         on_event: impl AsyncFnMut(RunEvent),
     ) -> Result<Vec<FetchedArtifact>> {
-        let mut plan =
-            FetchPlan::in_place(self.local.checkout.root(), &self.receipt.details.left_files);
-        if !paths.is_empty() {
+        let mut plan = FetchPlan::of_named(&self.local.checkout, &self.receipt.details.left_files);
+        (plan.out, plan.is_chosen) = (out.as_deref().map(toki_cargo::normalize), !paths.is_empty());
+        if plan.is_chosen {
             plan.globs =
                 paths.iter().map(|path| self.glob_from_root(path)).collect::<Result<_>>()?;
         }
@@ -105,9 +105,6 @@ impl<'a> RunFiles<'a> {
                 "the run's output named no file that it left",
                 hint,
             ));
-        }
-        if let Some(folder) = out {
-            (plan.folder, plan.is_in_place) = (toki_cargo::normalize(&folder), false);
         }
         self.handle.fetch_left_files(&plan, on_event).await
     }

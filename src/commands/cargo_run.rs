@@ -2,7 +2,13 @@
 
 mod embedded_path;
 
-use std::{fs, path::Path, process};
+use std::{
+    collections::BTreeSet,
+    env::consts::{EXE_EXTENSION, EXE_SUFFIX},
+    fs,
+    path::Path,
+    process,
+};
 
 use toki_cargo::{CargoArgs, CargoInvocation, Invocation, Manifest, StartingPoint};
 use toki_model::{
@@ -14,6 +20,9 @@ use tokio::task::spawn_blocking;
 
 use super::Context;
 use crate::{cli::RunOptions, shim::run_in_place, signals::Signals};
+
+/// The options that `cargo build` has and `cargo run` lacks.
+const BUILD_OPTIONS: &str = "--all --all-targets --bench --benches --bins --examples --exclude --lib --test --tests --workspace";
 
 /// Whether a program and its arguments are `cargo run` or `cargo r`.
 pub(super) fn is_cargo_run(line: &[String]) -> bool {
@@ -27,6 +36,8 @@ struct Steps {
     arguments: Vec<String>,
     /// The manifest of the program's package, if only one package can be that.
     package: Option<Manifest>,
+    /// The programs that Cargo would count, and that the build leaves out if they lack a feature.
+    optional: Vec<String>,
 }
 
 impl Context {
@@ -42,7 +53,7 @@ impl Context {
         }
         let out = options.out.clone();
         let mut inputs = self.plan_inputs(options, line)?;
-        let Steps { build, arguments, package } = Steps::of(&inputs)?;
+        let Steps { build, arguments, package, optional } = Steps::of(&inputs)?;
         let (only_helps, options) =
             (CargoArgs::parse(build.args.clone()).has("--help"), &mut inputs.options);
         (options.platforms, options.out) = (vec![host], out);
@@ -58,7 +69,7 @@ impl Context {
         if outcome.summary.exit_status() != 0 || only_helps {
             return Ok(outcome.summary.exit_status());
         }
-        let program = only_program(&outcome.fetched)?;
+        let program = only_program(&outcome.fetched, &optional)?;
         let bytes = fs::read(&program.path).at("read", &program.path)?;
         if Digest::of(&bytes) != program.artifact.digest {
             let message = format!("another run has replaced {}", program.path);
@@ -101,6 +112,15 @@ impl Steps {
                 "write the full command instead of the alias",
             ));
         };
+        if let Some(option) = BUILD_OPTIONS.split(' ').find(|option| build.has(option)) {
+            let message = format!("`cargo run` has no option {option}");
+            return Err(Problem::new(
+                Code::Usage,
+                message,
+                "choose a program with --bin or --example",
+            ));
+        }
+        let mut optional = Vec::new();
         let is_named = build.has("--bin") || build.has("--example");
         let mut build = Command::new("cargo", build.words());
         let selection =
@@ -115,32 +135,44 @@ impl Steps {
                     build.args.push(format!("--bin={name}"));
                     packages.retain(|it| default(it).is_some());
                 }
-                _ => build.args.push("--bins".to_owned()),
+                _ => {
+                    build.args.push("--bins".to_owned());
+                    let declared =
+                        packages.iter().filter_map(|it| it.get(&["bin"])?.as_array()).flatten();
+                    let with_features = declared.filter(|it| it.get("required-features").is_some());
+                    optional.extend(
+                        with_features.filter_map(|it| Some(it.get("name")?.as_str()?.to_owned())),
+                    );
+                }
             }
         }
         let package = packages.pop().filter(|_| packages.is_empty());
-        Ok(Self { build, arguments: arguments.to_vec(), package })
+        Ok(Self { build, arguments: arguments.to_vec(), package, optional })
     }
 }
 
-/// Returns the one program among a build's final outputs.
-fn only_program(fetched: &[FetchedArtifact]) -> Result<&FetchedArtifact> {
-    let is_program = |file: &&FetchedArtifact| {
-        Path::new(&file.path).extension().unwrap_or_default() == std::env::consts::EXE_EXTENSION
+/// Returns the one program among a build's final outputs and the `optional` ones.
+fn only_program<'a>(
+    fetched: &'a [FetchedArtifact],
+    optional: &[String],
+) -> Result<&'a FetchedArtifact> {
+    let is_program = |it: &&FetchedArtifact| {
+        Path::new(&it.path).extension().unwrap_or_default() == EXE_EXTENSION
     };
-    let (message, hint) = match &Vec::from_iter(fetched.iter().filter(is_program))[..] {
-        [only] => return Ok(only),
-        [] => (
-            "the build made no program for this machine".to_owned(),
-            "choose a package that has one with -p",
+    let programs = Vec::from_iter(fetched.iter().filter(is_program));
+    let built = programs.iter().filter_map(|it| it.artifact.name.as_str().strip_suffix(EXE_SUFFIX));
+    let names =
+        Vec::from_iter(BTreeSet::from_iter(built.chain(optional.iter().map(String::as_str))));
+    let (message, hint) = match (&programs[..], &names[..]) {
+        ([only], [_]) => return Ok(only),
+        (_, [_, _, ..]) => (
+            format!("there are several programs: {}", names.join(", ")),
+            "choose one with --bin, or with `default-run` in Cargo.toml",
         ),
-        several => {
-            let names = Vec::from_iter(several.iter().map(|it| it.artifact.name.as_str()));
-            (
-                format!("the build made several programs: {}", names.join(", ")),
-                "choose one with --bin, or with `default-run` in Cargo.toml",
-            )
-        }
+        _ => (
+            "the build made no program for this machine".to_owned(),
+            "choose a package that has one with -p, and give the features that it requires",
+        ),
     };
     Err(Problem::new(Code::InvalidRequest, message, hint))
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use memchr::memmem;
-use toki_model::{Code, Problem, Program, RequestState, Result, Stream, status};
+use toki_model::{Code, Problem, RequestState, Result, Stream, status};
 use toki_run::{LogEntry, RunEvent, RunPlan, Warning};
 use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
@@ -65,8 +65,7 @@ impl Watch<'_> {
             console.warn(warning);
         }
         let stop = Signals { first: signals.first.child_token(), second: signals.second.clone() };
-        let builds =
-            version.plans[0].submission.request.command.toolchain_program() != Program::Node;
+        let builds = version.plans[0].submission.request.command.program == "cargo";
         let is_building = watch::Sender::new(false);
         let observe = |event: &RunEvent| match event {
             RunEvent::Progress(it) if it.state == RequestState::Running => {

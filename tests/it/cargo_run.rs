@@ -38,6 +38,10 @@ fn the_program_is_chosen_as_cargo_does_and_a_path_of_the_workers_in_it_is_named(
     repo.write("examples/c.rs", r#"fn main() { print!("{}", env!("CARGO_MANIFEST_DIR")) }"#);
     let toki = lab.home("user").within(&repo);
     assert!(toki.run("cargo run").exited(125).stderr.contains("several programs: a, b"));
+    let gated = "[features]\nx = []\n[[bin]]\nname = 'b'\nrequired-features = ['x']";
+    repo.write("Cargo.toml", Repo::manifest("shop", gated));
+    assert!(toki.run("cargo run").exited(125).stderr.contains("several programs: a, b"));
+    toki.run("cargo run --all-targets").exited(2);
     assert_eq!(toki.run("cargo run --bin a").succeeded().stdout, "a");
     repo.write(
         "Cargo.toml",

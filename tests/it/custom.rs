@@ -23,6 +23,7 @@ fn with_xtask(lab: &Lab) -> Repo {
     };
     repo.write("passing", report(""));
     repo.write("failing", report("<failure/>"));
+    repo.write("miscounted", report("").replace("name='s'", "failures='1'"));
     repo.write("cut", report("").trim_end_matches("</testsuite>"));
     repo.write("out/report.xml", report(""));
     repo
@@ -43,16 +44,14 @@ fn the_projects_list_allows_a_command_here_and_only_a_report_that_it_wrote_gives
         ("passing", 0, "passed"),
         ("failing", 4, "failed"),
         ("cut", 4, "incomplete"),
+        ("miscounted", 4, "incomplete"),
         ("", 4, "incomplete"),
     ] {
         let line = format!("--json --junit out/*.xml cargo xtask {file}");
         let summary = toki.run(line.trim()).exited(status).json();
-        assert_eq!(
-            (&summary["verdict"], &summary["compiled"]),
-            (&verdict.into(), &0.into()),
-            "{summary}"
-        );
+        assert_eq!(summary["verdict"], verdict, "{summary}");
     }
+    assert_eq!(toki.json("cargo xtask passing")["compiled"], 0);
     toki.run("--junit out/*.xml --junit absent.xml cargo xtask passing").exited(4);
     toki.assert_fails_with("--junit out/*.xml cargo test", "invalid_request");
     assert_eq!(toki.json("cargo test")["verdict"], "passed");
@@ -100,4 +99,38 @@ fn a_program_that_only_this_shell_has_is_named() {
     toki.run("cargo test").succeeded();
     repo.write("toki.toml", "allow = ['shop-tool']");
     toki.run("shop-tool --all").succeeded();
+}
+
+#[test]
+fn no_build_of_a_custom_command_is_reused_stale_or_fetched_for_local_cargo() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    repo.write("src/main.rs", r#"fn main() { print!("{}", env!("SEEN")) }"#);
+    repo.write(
+        "build.rs",
+        r#"fn main() {
+            let (mode, input) = (std::env::var("MODE").unwrap_or_default(), std::fs::read_to_string("input").unwrap());
+            println!("cargo:rerun-if-changed=build.rs\ncargo:rustc-env=SEEN={mode}{input}");
+        }"#,
+    );
+    repo.write(
+        "run.sh",
+        "cargo run -q && echo target/debug/shop target/a.txt >&2 && touch target/a.txt",
+    );
+    repo.write(".cargo/config.toml", "alias.xtask = 'run -q'");
+    repo.write(
+        "toki.toml",
+        "allow = ['cargo xtask', 'sh']\nruntime-env = ['MODE']\nkeep = ['target']",
+    );
+    let toki = lab.home("user").within(&repo);
+    repo.write("input", "");
+    for mode in ["one", "two"] {
+        assert_eq!(toki.with("MODE", mode).run("cargo xtask").succeeded().stdout, mode);
+    }
+    for input in ["one", "two"] {
+        repo.write("input", input);
+        assert_eq!(toki.run("--apply sh run.sh").succeeded().stdout, input);
+    }
+    toki.run("fetch last target").succeeded();
+    assert!(repo.0.join("target/a.txt").exists() && !repo.0.join("target/debug").exists());
 }

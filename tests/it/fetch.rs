@@ -120,3 +120,21 @@ fn test_binaries_are_pulled_warm_and_an_earlier_runs_are_not() {
     let listed = Command::new(binary.path()).arg("--list").output().unwrap().stdout;
     assert!(listed.starts_with(b"unit: test"));
 }
+
+#[test]
+fn a_local_file_is_replaced_only_if_it_is_ignored_and_the_user_names_it() {
+    let lab = Lab::new();
+    let repo = lab.library(
+        r#"#[test] fn writes() { for name in [".env", "new.txt"] { std::fs::write(name, "run").unwrap() } panic!("bad .env") }"#,
+    );
+    repo.write(".gitignore", "target\n.env\n");
+    repo.write(".env", "mine");
+    let toki = lab.home("user").within(&repo);
+    assert!(toki.run("--apply cargo test").exited(101).stderr.contains(".env differs here"));
+    toki.run("fetch last").succeeded();
+    repo.write("new.txt", "mine");
+    toki.assert_fails_with("fetch last .env new.txt", "apply_conflict");
+    assert_eq!(repo.read(".env") + &repo.read("new.txt"), "minemine");
+    toki.run("fetch last .env").succeeded();
+    assert_eq!(repo.read(".env"), "run");
+}

@@ -8,7 +8,7 @@ use std::{
 
 use toki_model::{
     Code, Command, Configuration, Durations, Evidence, Exit, Level, Member, ObservedPasses,
-    Operation, Problem, Result, RunDetails, Stream, TestRecord, TestRun,
+    Operation, Problem, Result, RunDetails, Stream, TestOutcome, TestRecord, TestRun,
 };
 
 use crate::{
@@ -81,7 +81,7 @@ impl Collector {
             }
             (prepared, None) => prepared.is_some(),
         };
-        if needs_variables || run.suites.is_custom {
+        if needs_variables {
             collector.set_variables(test_variables);
         }
         if run.suites.has_reports {
@@ -161,11 +161,16 @@ impl Collector {
         let Some(records) = &mut self.records else { return };
         let read = file.map_err(str::to_owned).and_then(|file| {
             let file = File::open(file).map_err(|error| error.to_string())?;
+            let mut has_failure = false;
             let add = |suite: &str, test: &TestRecord| {
+                has_failure |= test.outcome == TestOutcome::Failed;
                 records.add(suite, Durations::Measured, [test.clone()]);
                 Ok(())
             };
-            toki_junit::read(file, MAX_DEPTH, add).map_err(|problem| problem.message)
+            match toki_junit::read_with_headers(file, MAX_DEPTH, add) {
+                Ok(true) if !has_failure => Err("it counts a failure, and lists none".to_owned()),
+                read => read.map(drop).map_err(|problem| problem.message),
+            }
         });
         if let Err(why) = read {
             records.gap(format!("the report {name} cannot be used: {why}"));

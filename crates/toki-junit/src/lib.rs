@@ -31,8 +31,18 @@ use self::{
 pub fn read(
     bytes: impl Read,
     max_depth: usize,
-    mut each: impl FnMut(&str, &TestRecord) -> Result<()>,
+    each: impl FnMut(&str, &TestRecord) -> Result<()>,
 ) -> Result<()> {
+    read_with_headers(bytes, max_depth, each).map(drop)
+}
+
+/// Does what [`read`] does, and returns whether any suite's header counts a failure or an error.
+pub fn read_with_headers(
+    bytes: impl Read,
+    max_depth: usize,
+    mut each: impl FnMut(&str, &TestRecord) -> Result<()>,
+) -> Result<bool> {
+    let mut counts_failure = false;
     let mut xml = Reader::from_reader(Scanner::new(bytes).map_err(|error| unreadable(&error))?);
     let (mut open, mut markup, mut has_root) = (Vec::<Element>::new(), Vec::new(), false);
     loop {
@@ -52,6 +62,7 @@ pub fn read(
                 return Err(too_deep(line, max_depth));
             }
             let element = Element::open(tag, &mut open).map_err(|why| invalid(line, why))?;
+            counts_failure |= matches!(element, Element::Suite(_)) && has_failure_count(tag);
             open.push(element);
             has_root = true;
         }
@@ -63,11 +74,16 @@ pub fn read(
                 }
             }
             Event::Eof if !has_root => return Err(invalid(line, "the file holds no XML element")),
-            Event::Eof if open.is_empty() => return Ok(()),
+            Event::Eof if open.is_empty() => return Ok(counts_failure),
             Event::Eof => return Err(invalid(line, "the file ends in the middle of the report")),
             _ => {}
         }
     }
+}
+
+fn has_failure_count(header: &BytesStart<'_>) -> bool {
+    let counts = ["failures", "errors"].map(|name| header.try_get_attribute(name).ok().flatten());
+    counts.iter().flatten().any(|count| count.value.trim().parse::<u64>().is_ok_and(|it| it > 0))
 }
 
 /// An element whose end tag has not been read yet.

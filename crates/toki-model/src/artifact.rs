@@ -36,6 +36,12 @@ impl ArtifactFilter {
     }
 }
 
+/// Whether a path is that of a snapshot which a test has written for the user to review.
+#[doc(hidden)]
+pub fn awaits_review(path: &str) -> bool {
+    [".snap.new", ".pending-snap"].iter().any(|end| path.ends_with(end))
+}
+
 /// A file that was kept from a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Artifact {

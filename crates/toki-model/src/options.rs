@@ -145,11 +145,14 @@ impl RequestOptions {
     }
 
     /// Divides the `declared` variables into those that the whole command gets, and those that only
-    /// its tests get.
+    /// its tests get. Nothing stands between a custom command's builds and its tests.
     #[doc(hidden)]
     pub fn split_variables(&self, declared: &Environment) -> (Environment, Environment) {
-        let is_for_tests =
-            |name: &str| self.runtime_env.contains(name) && !VariableClass::RunTime.includes(name);
+        let is_for_tests = |name: &str| {
+            self.allowed_by.is_none()
+                && self.runtime_env.contains(name)
+                && !VariableClass::RunTime.includes(name)
+        };
         let (tests, command) =
             declared.0.clone().into_iter().partition(|(name, _)| is_for_tests(name));
         (Environment(command), Environment(tests))

@@ -1,7 +1,9 @@
 //! Brings an ended run's files to this machine, as far as its plan asks for them.
 
+use std::path::Path;
+
 use toki_cargo::CargoArgs;
-use toki_model::{ChangedFile, FullSummary, Result, Summary};
+use toki_model::{ChangedFile, FullSummary, RelativePath, Result, Summary};
 
 use crate::{
     artifacts::FetchedArtifact,
@@ -70,9 +72,14 @@ impl RunPlan {
         else {
             return Ok(Vec::new());
         };
-        let plan = FetchPlan::in_place(checkout.root(), paths);
+        let plan = FetchPlan::of_named(checkout, paths);
         let fetched = plan.fetch(client, &summary.request, &mut on_event).await?;
-        for path in paths.iter().take(MAX_NOTICES) {
+        let has_come = |path: &&RelativePath| {
+            fetched
+                .iter()
+                .any(|file| Path::new(file.artifact.name.as_str()).starts_with(path.as_str()))
+        };
+        for path in paths.iter().filter(has_come).take(MAX_NOTICES) {
             on_event(RunEvent::Notice(Notice::Fetched(path.to_string()))).await;
         }
         Ok(fetched)

@@ -138,6 +138,8 @@ pub enum Warning {
     SelectionUnchecked,
     /// This lock file changed both locally and in the run, and the local one was kept.
     LockFileConflict(RelativePath),
+    /// This request left a file that differs from the local one, which was kept.
+    LocalFileKept(RequestId, RelativePath),
     /// The artefacts were built on this platform, which is not the local one.
     ArtifactsFromOtherPlatform(Platform),
     /// Artefacts were asked for, and the run produced none.
@@ -185,6 +187,10 @@ impl Display for Warning {
             Self::LockFileConflict(path) => write!(
                 f,
                 "{path} changed here during the run, so yours was kept and the run's was not"
+            ),
+            Self::LocalFileKept(request, path) => write!(
+                f,
+                "{path} differs here, so yours was kept; give that path to `toki fetch {request}` to replace it"
             ),
             Self::ArtifactsFromOtherPlatform(platform) => write!(
                 f,

@@ -120,7 +120,7 @@ impl<'a> RunHandle<'a> {
     /// Downloads files that the run left in its workspace. It fails if a later run has used that.
     pub async fn fetch_left_files(
         &self,
-        plan: &FetchPlan,
+        plan: &FetchPlan<'_>,
         on_event: impl AsyncFnMut(RunEvent),
     ) -> Result<Vec<FetchedArtifact>> {
         plan.fetch(self.client, self.id(), on_event).await

@@ -4,6 +4,7 @@ use std::path::{self, PathBuf};
 
 use serde_json::{Value, json};
 use toki_model::{IoContext, RequestId, Result, abridge};
+use toki_run::RunEvent;
 
 use super::tools::{ApplyArguments, FetchArguments, MAX_LISTED, PAGE_BYTES};
 use crate::{connection::Connection, run_files::RunFiles};
@@ -36,11 +37,17 @@ pub(super) async fn fetch(
 ) -> Result<Value> {
     let folder = folder(arguments.directory)?;
     let files = RunFiles::open(connection, id, &folder).await?;
-    let mut fetched = files
-        .fetch(&arguments.paths, arguments.out.map(|out| folder.join(out)), async |_| ())
-        .await?;
+    let mut warnings = Vec::new();
+    let on_event = async |event| {
+        if let RunEvent::Warning(warning) = event {
+            warnings.push(warning.to_string());
+        }
+    };
+    let mut fetched =
+        files.fetch(&arguments.paths, arguments.out.map(|out| folder.join(out)), on_event).await?;
     let omitted = fetched.split_off(MAX_LISTED.min(fetched.len())).len();
-    Ok(json!({ "fetched": fetched, "omitted": omitted }))
+    warnings.truncate(MAX_LISTED);
+    Ok(json!({ "fetched": fetched, "omitted": omitted, "warnings": warnings }))
 }
 
 fn folder(directory: Option<PathBuf>) -> Result<PathBuf> {

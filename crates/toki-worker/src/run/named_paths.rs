@@ -3,14 +3,12 @@
 
 use std::path::Path;
 
-use toki_model::{RelativePath, RequestId, Stream};
+use toki_model::{RelativePath, RequestId, Stream, awaits_review};
 
 /// The least number of bytes that are kept of the end of each stream.
 const TAIL_BYTES: usize = 1 << 20;
 /// The most paths that one run reports.
 const MAX_NAMED: usize = 100;
-/// The endings of files that await the user's review, which count even if the output is silent.
-const FOR_REVIEW: [&str; 3] = [".snap.new", ".pending-snap", "proptest-regressions"];
 
 /// The end of a command's stdout and of its stderr.
 #[derive(Default)]
@@ -31,13 +29,14 @@ impl OutputTail {
         String::from_utf8_lossy(&plain).replace('\\', "/")
     }
 
-    /// Returns those of the `left` paths that the output names. It saw the repository at `root`.
+    /// Returns those of the `left` paths that the output names, or that are for the user anyway. It saw the repository at `root`.
     pub(super) fn named(&self, mut left: Vec<RelativePath>, root: &str) -> Vec<RelativePath> {
         // Stack traces name it, and nobody wants it back.
         left.retain(|path| !path.as_str().ends_with("node_modules"));
         if !left.is_empty() {
             let (text, root) = (self.text(), root.replace('\\', "/") + "/");
-            let is_for_review = |path: &str| FOR_REVIEW.iter().any(|end| path.ends_with(end));
+            let is_for_review =
+                |path: &str| awaits_review(path) || path.ends_with("proptest-regressions");
             left.retain(|path| is_for_review(path.as_str()) || names(&text, path.as_str(), &root));
         }
         left.sort();
@@ -55,7 +54,9 @@ pub(super) fn note(named: &[RelativePath], request: &RequestId, is_warm: bool) -
     };
     Some(match is_warm {
         true => {
-            format!("the run left {paths} on the worker; `toki fetch {request}` brings that here")
+            format!(
+                "the run left {paths} on the worker; `toki fetch {request}`, or --apply, brings that here"
+            )
         }
         false => format!(
             "the run left {paths} in a fresh workspace, which is gone; --artifact PATH keeps a file"

@@ -17,7 +17,7 @@ use toki_workspace::{Plan, Workspace};
 use super::{context::AttemptContext, fetch, policy, reports::Reports, suites};
 use crate::spool::Spool;
 
-/// The variable that holds the name of a custom command.
+/// The variable that holds a digest of a custom command.
 const CUSTOM_VARIABLE: &str = "TOKI_CUSTOM_COMMAND";
 
 /// An attempt whose command is ready to spawn.
@@ -60,8 +60,10 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let terminal = assignment.terminal.as_ref();
     let (command_variables, test_variables) = options.split_variables(&request.env);
     // A custom command may build with any variables, so it must share no workspace with another.
-    let custom =
-        options.allowed_by.map(|_| (CUSTOM_VARIABLE.into(), request.command.name().into()));
+    let custom = options.allowed_by.map(|_| {
+        let digest = Digest::of(request.command.to_string().as_bytes());
+        (CUSTOM_VARIABLE.into(), digest.to_string().into())
+    });
     let variables =
         shared.variables.for_command(&command_variables, terminal).with(custom.as_slice());
     let fixed_path = match options.fixed_path {

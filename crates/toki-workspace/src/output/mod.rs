@@ -11,7 +11,7 @@ mod products;
 
 pub(crate) use self::{
     activity::{Activity, Job},
-    contents::{BuildOutput, is_cargo_state},
+    contents::{BuildOutput, is_cargo_state, may_hold_profiles},
     destination::Destination,
     leftovers::{Leftovers, PROFILE_FOLDERS},
     preserved::Preserved,

@@ -7,8 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use toki_cargo::is_profile;
 use toki_model::Result;
 
+use super::contents::may_hold_profiles;
 use crate::files::disk;
 
 /// The strays that must not be removed. Paths are relative to the base.
@@ -32,11 +34,13 @@ impl Preserved {
         let mut removable = Vec::new();
         while let Some(path) = paths.pop() {
             let is_in = |folders: &[PathBuf]| folders.iter().any(|folder| path.starts_with(folder));
-            let is_kept = is_in(&self.kept) && !is_in(&self.profiles);
-            if is_kept && !self.profiles.iter().any(|profile| profile.starts_with(&path)) {
+            let absolute = base.join(&path);
+            // A custom command may have built where Toki keeps no record.
+            let is_kept = is_in(&self.kept) && !is_in(&self.profiles) && !is_profile(&absolute);
+            let leads_to_profile = self.profiles.iter().any(|profile| profile.starts_with(&path));
+            if is_kept && !leads_to_profile && !may_hold_profiles(&absolute) {
                 continue;
             }
-            let absolute = base.join(&path);
             let is_folder = || fs::symlink_metadata(&absolute).is_ok_and(|found| found.is_dir());
             if (is_kept || self.leads_to_any(&path)) && is_folder() {
                 paths.extend(disk::children(&absolute)?.iter().map(|it| path.join(it.file_name())));

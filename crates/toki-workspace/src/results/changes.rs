@@ -7,12 +7,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use toki_cargo::is_profile;
 use toki_model::{ChangedFile, Digest, IoContext, RelativePath, Result};
 use toki_source::{Kind, Tree};
 use walkdir::WalkDir;
 
 use crate::{
     files::{Slot, disk, os},
+    output::{is_cargo_state, may_hold_profiles},
     source::{Scan, SourceRecord, is_lock},
 };
 
@@ -60,7 +62,8 @@ impl RunChanges {
         let base = slot.base();
 
         let (created, ignored) = created(&base, tree, &scan.strays)?;
-        self.note_left(tree.root(), &ignored);
+        let ignored = ignored.iter().flat_map(|path| without_builds(base.join(path)));
+        self.note_left(&base.join(tree.root()), &Vec::from_iter(ignored));
         let missing: HashSet<_> = scan.missing.iter().collect();
         let is_file = |path: &&PathBuf| {
             record.files.get(path.as_path()).is_some_and(|file| file.kind != Kind::Link)
@@ -149,6 +152,21 @@ fn created(
         .filter_map(|entry| Some(entry.path().strip_prefix(base).ok()?.to_owned()));
     files.extend(unignored(within.collect())?);
     Ok((files, all_ignored))
+}
+
+/// Returns a path or, if it is a target folder that Toki did not know of, what it has besides builds.
+fn without_builds(path: PathBuf) -> Vec<PathBuf> {
+    if is_profile(&path) || path.file_name().is_some_and(is_cargo_state) {
+        Vec::new()
+    } else if may_hold_profiles(&path) {
+        disk::children(&path)
+            .into_iter()
+            .flatten()
+            .flat_map(|it| without_builds(it.path()))
+            .collect()
+    } else {
+        vec![path]
+    }
 }
 
 /// Writes these files as the source has them, to tell a real change from a rewrite.

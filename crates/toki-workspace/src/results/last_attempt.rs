@@ -1,8 +1,9 @@
 //! Finds the files that an ended attempt left in a warm workspace, for as long as no other has used it.
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 use serde::{Deserialize, Serialize};
+use toki_cargo::is_profile;
 use toki_contain::Mount;
 use toki_model::{ArtifactFilter, AttemptId, Code, Problem, Result};
 
@@ -43,7 +44,7 @@ impl Workspaces {
     /// Calls `read` with the files that an attempt left and that match `globs`, from the repository's
     /// root. No run changes them meanwhile. Files of the source are left out.
     ///
-    /// It fails if a glob matches nothing or, with `is_in_place`, a file in a profile's folder.
+    /// With `is_in_place`, so are those in a profile's folder. It fails if a glob matches no other.
     pub fn left_by<T>(
         &self,
         attempt: &AttemptId,
@@ -66,6 +67,11 @@ impl Workspaces {
         let search = ArtifactSearch { base, root, directory: root, output, mount, since };
         let is_source =
             |path: &Path| path.strip_prefix(base).is_ok_and(|it| record.source.holds(it));
+        let mut known = HashMap::new();
+        let mut is_in_profile = |path: &Path| {
+            let mut folders = path.ancestors().skip(1).take_while(|it| *it != root);
+            folders.any(|it| *known.entry(it.to_owned()).or_insert_with(|| is_profile(it)))
+        };
         let mut all = FoundArtifacts::default();
         for glob in globs {
             let mut found =
@@ -78,21 +84,21 @@ impl Workspaces {
                     "check the path; `toki apply` brings the source's files that a run changed",
                 ));
             }
+            if is_in_place {
+                found.files.retain(|name, _| !is_in_profile(&root.join(name.as_str())));
+            }
+            if found.files.is_empty() {
+                return Err(Problem::new(
+                    Code::PathUnsupported,
+                    format!(
+                        "{glob:?} is in a profile's folder, where local Cargo would take it for its own"
+                    ),
+                    "give `toki fetch` another folder with --out",
+                ));
+            }
             all.files.extend(found.files);
         }
-        let is_in_profile =
-            |name: &&str| output.profiles.iter().any(|it| root.join(name).starts_with(it));
-        match all.files.keys().map(|name| name.as_str()).find(is_in_profile).filter(|_| is_in_place)
-        {
-            Some(name) => Err(Problem::new(
-                Code::PathUnsupported,
-                format!(
-                    "{name:?} is in a profile's folder, where local Cargo would take it for its own"
-                ),
-                "name less, or give another folder with --out",
-            )),
-            None => read(all),
-        }
+        read(all)
     }
 }
 
