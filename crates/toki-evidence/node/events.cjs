@@ -9,7 +9,15 @@ const { guarded } = require("./journal.cjs");
 
 /** @typedef {import("node:test/reporters").TestEvent} TestEvent */
 
-const TYPES = ["test:enqueue", "test:start", "test:stderr", "test:pass", "test:fail", "test:plan", "test:diagnostic"];
+const TYPES = [
+  "test:enqueue",
+  "test:start",
+  "test:stderr",
+  "test:pass",
+  "test:fail",
+  "test:plan",
+  "test:diagnostic",
+];
 
 /**
  * Gives `take` each event. Node does not export the stream, so this watches readable streams until

@@ -57,9 +57,11 @@ function leaveOutPassed(file) {
  */
 function skipWhere(prototype, hasPassed) {
   const { run } = prototype;
+  /** @this {NodeTest} */
   prototype.run = function (...args) {
     guarded(() => {
-      const isSpecial = this.skipped || this.isTodo || this.expectFailure || this.expectedAssertions;
+      const isSpecial =
+        this.skipped || this.isTodo || this.expectFailure || this.expectedAssertions;
       if (Object.getPrototypeOf(this) === prototype && !isSpecial && hasPassed(this)) {
         this.skip(LEFT_OUT);
         this.fn = () => {};

@@ -2,13 +2,16 @@
 
 use std::{fmt, str::FromStr};
 
-use serde::{Deserialize, Serialize};
 use toki_cargo_args::toolchain_argument;
 
-use crate::{Command, Malformed, Program, WorkerDetails, serde_as_text, text::words};
+use crate::{Command, Digest, Malformed, Program, serde_as_text, text::words};
 
 /// The programs that need Node. Every other custom command needs Rust.
 const NODE_PROGRAMS: [&str; 5] = ["node", "npm", "npx", "pnpm", "yarn"];
+
+/// The tools that pass none of their arguments to a build as a variable that Cargo would overlook.
+const KNOWN_TOOLS: [&str; 5] =
+    ["cargo fix", "cargo fmt", "cargo insta", "cargo llvm-cov", "cargo miri"];
 
 /// A program and its first arguments, such as `cargo xtask`. It allows the commands that start so.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,24 +27,6 @@ words! {
         Worker = "worker",
         /// The project's, from `toki.toml`. Only the background worker honours it; any other goes by its own.
         Project = "project",
-    }
-}
-
-/// A custom command, as a requirement of a worker.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct CustomCommand {
-    /// The command.
-    pub command: Command,
-    /// Whose list its request relies on.
-    pub allowed_by: AllowedBy,
-}
-
-impl CustomCommand {
-    /// Whether a worker runs this command.
-    pub fn is_allowed_on(&self, worker: &WorkerDetails) -> bool {
-        self.allowed_by == AllowedBy::Project && worker.honours_project_allow
-            || worker.allow.iter().any(|prefix| prefix.allows(&self.command))
     }
 }
 
@@ -114,6 +99,12 @@ impl Command {
         }
     }
 
+    /// Returns a digest that is equal for the custom commands that may share build output.
+    pub fn custom_build_key(&self) -> Digest {
+        let name = Some(self.name()).filter(|name| KNOWN_TOOLS.contains(&name.as_str()));
+        Digest::of(name.unwrap_or_else(|| self.to_string()).as_bytes())
+    }
+
     /// Returns the arguments without Cargo's `+toolchain`, which is rustup's.
     fn own_args(&self) -> &[String] {
         let has_toolchain = self.program == "cargo" && toolchain_argument(&self.args).is_some();
@@ -148,6 +139,15 @@ mod tests {
         for text in ["", " ", "./test.sh", "--all", "cargo *", "npm 'run test'"] {
             assert!(text.parse::<CommandPrefix>().is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn only_a_known_tool_shares_builds_between_its_command_lines() {
+        let share =
+            |one, other| command(one).custom_build_key() == command(other).custom_build_key();
+        assert!(share("cargo insta test", "cargo insta test --lib"));
+        assert!(!share("cargo insta test", "cargo miri test"));
+        assert!(!share("cargo xtask build one", "cargo xtask build two"));
     }
 
     #[test]

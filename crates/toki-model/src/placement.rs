@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Capability, Code, CustomCommand, Digest, Extended, Label, Limit, Operation, Platform, Problem,
-    Program, RepoName, Result, Selector, ToolchainOffer, ToolchainRequirement, WorkerDetails,
-    WorkerName, tolerant,
+    AllowedBy, Capability, Code, Command, Digest, Extended, Label, Limit, Operation, Platform,
+    Problem, Program, RepoName, Result, Selector, ToolchainOffer, ToolchainRequirement,
+    WorkerDetails, WorkerName, tolerant,
 };
 
 /// A worker's description of itself, which it sends when it connects.
@@ -125,6 +125,24 @@ pub struct RequirementDetails {
     /// The command that it must allow, if Toki does not accept that by itself.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub custom: Option<CustomCommand>,
+}
+
+/// A custom command, as a requirement of a worker.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CustomCommand {
+    /// The command.
+    pub command: Command,
+    /// Whose list its request relies on.
+    pub allowed_by: AllowedBy,
+}
+
+impl CustomCommand {
+    /// Whether a worker runs this command.
+    pub fn is_allowed_on(&self, worker: &WorkerDetails) -> bool {
+        self.allowed_by == AllowedBy::Project && worker.honours_project_allow
+            || worker.allow.iter().any(|prefix| prefix.allows(&self.command))
+    }
 }
 
 /// The reason why a worker cannot take a request. A later variant means a closer match.

@@ -39,7 +39,7 @@ pub enum ToCoordinator {
     /// Opens the session.
     Hello(Box<Hello>),
     /// Replaces the profile that the hello gave.
-    Describe(FullProfile),
+    Describe(Box<FullProfile>),
     /// Says that the worker is idle.
     Ready {
         /// The warm workspaces on its machine.

@@ -121,7 +121,8 @@ impl Slot {
             }
             let input = tokio::select! {
                 Ok(()) = profile.changed(), if self.sender.is_some() => {
-                    self.pending.push(Effect::Send(ToCoordinator::Describe(profile.borrow_and_update().clone())));
+                    let profile = Box::new(profile.borrow_and_update().clone());
+                    self.pending.push(Effect::Send(ToCoordinator::Describe(profile)));
                     continue;
                 }
                 Some(input) = input_queue.recv() => input,

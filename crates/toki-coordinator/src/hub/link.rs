@@ -99,7 +99,7 @@ impl Link {
     pub fn receive(&mut self, message: ToCoordinator) -> Result<()> {
         match message {
             ToCoordinator::Hello(_) => Ok(()),
-            ToCoordinator::Describe(profile) => self.set_profile(profile),
+            ToCoordinator::Describe(profile) => self.set_profile(*profile),
             ToCoordinator::Ready { warm } => self.handle_ready(warm),
             ToCoordinator::Renew { fence } => self.renew(fence),
             ToCoordinator::Begin { fence, serial, toolchain } => {

@@ -60,10 +60,8 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
     let terminal = assignment.terminal.as_ref();
     let (command_variables, test_variables) = options.split_variables(&request.env);
     // A custom command may build with any variables, so it must share no workspace with another.
-    let custom = options.allowed_by.map(|_| {
-        let digest = Digest::of(request.command.to_string().as_bytes());
-        (CUSTOM_VARIABLE.into(), digest.to_string().into())
-    });
+    let key = options.allowed_by.map(|_| request.command.custom_build_key().to_string());
+    let custom = key.map(|key| (CUSTOM_VARIABLE.into(), key.into()));
     let variables =
         shared.variables.for_command(&command_variables, terminal).with(custom.as_slice());
     let fixed_path = match options.fixed_path {

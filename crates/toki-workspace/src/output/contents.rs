@@ -27,11 +27,6 @@ pub(crate) fn is_cargo_state(name: &OsStr) -> bool {
     STATE_FILES.contains(&&*name) || name.starts_with(".cargo-") && name.ends_with("lock")
 }
 
-/// Whether a folder is marked as Cargo marks its target folders, and those in them for `--target`.
-pub(crate) fn may_hold_profiles(folder: &Path) -> bool {
-    STATE_FILES[..2].iter().any(|name| folder.join(name).exists())
-}
-
 /// The contents of a workspace's output folders. Paths are absolute.
 #[derive(Default)]
 pub(crate) struct BuildOutput {

@@ -11,9 +11,9 @@ mod products;
 
 pub(crate) use self::{
     activity::{Activity, Job},
-    contents::{BuildOutput, is_cargo_state, may_hold_profiles},
+    contents::{BuildOutput, is_cargo_state},
     destination::Destination,
     leftovers::{Leftovers, PROFILE_FOLDERS},
-    preserved::Preserved,
+    preserved::{Preserved, may_hold_profiles},
     products::Products,
 };

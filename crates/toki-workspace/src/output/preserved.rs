@@ -10,8 +10,12 @@ use std::{
 use toki_cargo::is_profile;
 use toki_model::Result;
 
-use super::contents::may_hold_profiles;
 use crate::files::disk;
+
+/// Whether a folder is marked as Cargo marks its target folders, and those in them for `--target`.
+pub(crate) fn may_hold_profiles(folder: &Path) -> bool {
+    ["CACHEDIR.TAG", ".rustc_info.json"].iter().any(|name| folder.join(name).exists())
+}
 
 /// The strays that must not be removed. Paths are relative to the base.
 #[derive(Default)]

@@ -118,7 +118,8 @@ proptest! {
         let (number, next) = (at as u32 + 1, (at + 1) % shards.len());
         let mut longer = sizes.clone();
         longer[other.index(sizes.len())] += 8;
-        let faults: [&dyn Fn(&mut Vec<FullReceipt>); 11] = [
+        type Fault<'a> = &'a dyn Fn(&mut Vec<FullReceipt>);
+        let faults: [Fault<'_>; 11] = [
             &|shards| _ = shards.remove(at),
             &|shards| shards.push(shards[at].clone()),
             &|shards| shards[at] = shards[next].clone(),
