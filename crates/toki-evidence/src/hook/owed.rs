@@ -114,5 +114,7 @@ fn a_doctest_whose_name_holds_that_of_an_owed_one_is_skipped() {
     ];
     let selected = |is_owed: [bool; 4]| Filters::of_doctests(&listed, &is_owed).selected;
     assert_eq!(selected([true, false, false, false]), [listed[0]]);
-    assert_eq!(selected([false, false, true, true]), [listed[2], listed[3]]);
+    assert_eq!(selected([false, false, true, false]), [listed[2]]);
+    // Each word of the first is also in one that is owed, so it runs with them.
+    assert_eq!(selected([false, false, true, true]), [listed[0], listed[2], listed[3]]);
 }
