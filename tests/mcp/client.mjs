@@ -22,7 +22,7 @@ try {
   const { tools } = await client.listTools();
   assert.deepEqual(
     tools.map((tool) => tool.name),
-    ["run", "wait", "cancel", "failures", "logs", "test_history"],
+    ["run", "wait", "cancel", "failures", "logs", "apply", "fetch", "test_history"],
   );
 
   const { request, verdict } = await call("run", { command: ["cargo", "test"], waitSeconds: 170 });
@@ -30,6 +30,8 @@ try {
   assert.match((await call("failures", { request })).failures[0].output, /on purpose/);
   assert.match((await call("logs", { request })).text, /test fails \.\.\. FAILED/);
   assert.equal((await call("test_history", { name: "fails" })).results[0].outcome, "failed");
+  assert.equal((await call("apply", { request, diff: true })).diff, "");
+  assert.equal((await call("fetch", { request, paths: ["absent"] })).error.code, "not_found");
   assert.equal((await call("cancel", { request })).state, "completed");
   assert.deepEqual(errors, []);
 
