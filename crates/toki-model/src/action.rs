@@ -20,6 +20,7 @@ const PLAIN_SUITES_SCHEME: &str = "toki.action.plain-suites/v1";
 const SERIAL_SUITES_SCHEME: &str = "toki.action.serial-suites/v1";
 const SWITCHES_SCHEME: &str = "toki.action.switches/v1";
 const MEMBER_SCHEME: &str = "toki.action.member/v1";
+const JUNIT_SCHEME: &str = "toki.action.junit/v1";
 
 /// The inputs of an action key: everything that could alter a result.
 #[derive(Clone, Copy, Debug)]
@@ -91,7 +92,7 @@ impl Action<'_> {
         let key = extend_key(key, SERIAL_SUITES_SCHEME, options.serial_suites.iter());
         let member = options.member.zip(options.shards).map(|(it, all)| format!("{it} of {all}"));
         let key = extend_key(key, MEMBER_SCHEME, member.iter());
-        let key = extend_key(key, "toki.action.junit/v1", options.junit.iter());
+        let key = extend_key(key, JUNIT_SCHEME, options.junit.iter());
         extend_key(key, SWITCHES_SCHEME, switches.iter())
     }
 }

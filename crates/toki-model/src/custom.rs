@@ -50,7 +50,7 @@ impl FromStr for CommandPrefix {
     fn from_str(text: &str) -> Result<Self, Malformed> {
         let words = Vec::from_iter(text.split_whitespace().map(str::to_owned));
         match words.first() {
-            Some(program) if is_program_name(program) && !text.contains(['*', '"', '\'']) => {
+            Some(program) if is_plain_name(program) && !text.contains(['*', '"', '\'']) => {
                 Ok(Self(words))
             }
             _ => Err(Malformed::new(
@@ -73,10 +73,10 @@ impl Command {
     pub fn is_custom(&self) -> bool {
         let is_well_formed = match self.program.as_str() {
             "cargo" => {
-                toolchain_argument(&self.args).is_none_or(is_program_name)
+                toolchain_argument(&self.args).is_none_or(is_plain_name)
                     && self.own_args().first().is_some_and(|word| !word.starts_with('-'))
             }
-            program => program != "rustc" && is_program_name(program),
+            program => program != "rustc" && is_plain_name(program),
         };
         is_well_formed
             && !self.args.iter().any(|arg| arg.contains('\0'))
@@ -93,7 +93,7 @@ impl Command {
 
     /// Returns the program with its subcommand, if it has one, such as `cargo xtask`.
     pub fn name(&self) -> String {
-        match self.own_args().first().filter(|word| is_program_name(word)) {
+        match self.own_args().first().filter(|word| is_plain_name(word)) {
             Some(subcommand) => format!("{} {subcommand}", self.program),
             None => self.program.clone(),
         }
@@ -112,8 +112,9 @@ impl Command {
     }
 }
 
-/// Whether a word is neither a path nor an option.
-fn is_program_name(word: &str) -> bool {
+/// Whether a word is neither a path nor an option, and so is safe to pass on as the name of a
+/// program, a toolchain or a part of one.
+pub fn is_plain_name(word: &str) -> bool {
     word.starts_with(char::is_alphanumeric)
         && word.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c))
 }

@@ -104,7 +104,7 @@ pub use self::{
 // Internal: every other public item of these modules.
 #[doc(hidden)]
 pub use self::{
-    action::*, artifact::*, code::*, command::*, digest::*, encoding::*, enum_shape::*,
+    action::*, artifact::*, code::*, command::*, custom::*, digest::*, encoding::*, enum_shape::*,
     environment::*, evidence::*, history::*, id::*, lease::*, lifecycle::*, options::*, outcome::*,
     placement::*, problem::*, scheduling::*, shards::*, suites::*, tolerance::*,
 };

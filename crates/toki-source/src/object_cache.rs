@@ -6,6 +6,7 @@
 use std::{
     cmp::Reverse,
     fs,
+    io::Write,
     path::{self, Path, PathBuf},
     time::{Duration, SystemTime},
 };
@@ -135,6 +136,16 @@ impl ObjectCache {
             _ = fs::write(self.git_dir.join("damaged"), "");
             _ = fs::remove_file(self.root.join("swept"));
         }
+    }
+}
+
+/// Replaces an [`ObjectCache::metadata_file`] in one step. An error is ignored: it only slows the
+/// next run.
+pub(crate) fn save_metadata(path: &Path, text: &str) {
+    if let Some(Ok(mut file)) = path.parent().map(NamedTempFile::new_in)
+        && file.write_all(text.as_bytes()).is_ok()
+    {
+        _ = file.persist(path);
     }
 }
 

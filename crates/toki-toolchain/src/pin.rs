@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path};
 use serde::Deserialize;
 use toki_cargo::Invocation;
 use toki_model::{
-    Code, Operation, Problem, Program, Result, RustRequirement, ToolchainRequirement,
+    Code, Operation, Problem, Program, Result, RustRequirement, ToolchainRequirement, is_plain_name,
 };
 
 use crate::document::{TomlFile, read_if_present};
@@ -34,7 +34,7 @@ pub fn required_toolchain_with(
         return Ok(ToolchainRequirement::Node);
     }
     let mut requirement = match invocation.toolchain() {
-        Some(name) if is_name(name) => {
+        Some(name) if is_plain_name(name) => {
             RustRequirement { channel: Some(name.into()), ..RustRequirement::default() }
         }
         Some(name) => {
@@ -116,7 +116,7 @@ impl ToolchainPin {
         }
         let (components, targets) = (components.unwrap_or_default(), targets.unwrap_or_default());
         let mut names = channel.iter().chain(&components).chain(&targets).chain(&profile);
-        if let Some(name) = names.find(|name| !is_name(name)) {
+        if let Some(name) = names.find(|name| !is_plain_name(name)) {
             let why =
                 format!("{name:?} is not the name of a channel, component, target or profile");
             return Err(document.invalid(why, "spell it as rustup does"));
@@ -128,12 +128,6 @@ impl ToolchainPin {
 /// Reads `path` if it is a file. A folder with a toolchain file's name is ignored.
 fn read_file(path: &Path) -> Result<Option<Vec<u8>>> {
     if path.is_file() { read_if_present(path) } else { Ok(None) }
-}
-
-/// Whether `name` is safe to pass to rustup: it is neither a path nor an option.
-fn is_name(name: &str) -> bool {
-    name.starts_with(char::is_alphanumeric)
-        && name.chars().all(|c| c.is_alphanumeric() || "-_.+".contains(c))
 }
 
 #[cfg(test)]

@@ -1,10 +1,9 @@
 //! A small file in the object cache that saves work in the next run. Losing it costs only time.
 
-use std::{fs, io::Write, path::PathBuf};
-
-use tempfile::NamedTempFile;
+use std::{fs, path::PathBuf};
 
 use super::Snapshot;
+use crate::object_cache::save_metadata;
 
 /// A file of lines, for one checkout and purpose.
 pub(super) struct Memo(PathBuf);
@@ -23,10 +22,6 @@ impl Memo {
 
     pub(super) fn save<'a>(&self, first: &str, others: impl IntoIterator<Item = &'a String>) {
         let text = others.into_iter().fold(format!("{first}\n"), |text, line| text + line + "\n");
-        if let Some(Ok(mut file)) = self.0.parent().map(NamedTempFile::new_in)
-            && file.write_all((text + "\0").as_bytes()).is_ok()
-        {
-            _ = file.persist(&self.0);
-        }
+        save_metadata(&self.0, &(text + "\0"));
     }
 }

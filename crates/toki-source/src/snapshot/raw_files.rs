@@ -4,13 +4,11 @@
 use std::{
     collections::HashMap,
     fs::{self, Metadata},
-    io::Write,
     path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use bstr::{BString, ByteSlice};
-use tempfile::NamedTempFile;
 use toki_model::{Code, Digest, Digester, IoContext, ObjectId, Result};
 
 use crate::{
@@ -18,7 +16,7 @@ use crate::{
     file_metadata::{changed, is_older_than_margin, kind_of, link_text},
     git,
     listing::TreeItem,
-    object_cache::ObjectCache,
+    object_cache::{ObjectCache, save_metadata},
 };
 
 /// A writer of unfiltered blobs and trees. It caches each object's id under a digest of its input:
@@ -42,15 +40,11 @@ impl RawFileWriter {
         Self { cache_file, known, used: HashMap::new() }
     }
 
-    /// Saves the entries that this snapshot used. An error is ignored: it only slows the next one.
+    /// Saves the entries that this snapshot used.
     pub(super) fn save(self) {
-        if self.used != self.known
-            && let Some(Ok(mut file)) = self.cache_file.parent().map(NamedTempFile::new_in)
-        {
+        if self.used != self.known {
             let text: String = self.used.iter().map(|(key, id)| format!("{key} {id};\n")).collect();
-            if file.write_all(text.as_bytes()).is_ok() {
-                _ = file.persist(&self.cache_file);
-            }
+            save_metadata(&self.cache_file, &text);
         }
     }
 
@@ -155,7 +149,7 @@ mod tests {
 
     #[test]
     fn a_fresh_file_has_no_cache_key_and_a_restored_time_hides_no_edit() {
-        let file = NamedTempFile::new().unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
         let status = || file.path().metadata().unwrap();
         let write = |text| {
             fs::write(file.path(), text).unwrap();
