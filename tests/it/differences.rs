@@ -68,6 +68,53 @@ fn a_failure_names_the_ignored_file_or_empty_folder_that_the_source_or_the_outpu
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_failure_names_the_ignored_file_that_a_build_only_looked_for() {
+    // No string in the code, and no output, has the file's name.
+    let exists = |name: &str| {
+        format!(r#"std::path::Path::new(&{:?}.replace('_', "")).exists()"#, name.replace("", "_"))
+    };
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn found() { assert!(env!(\"FOUND\") == \"true\") }");
+    repo.write(".gitignore", "target\n.env\nlocal\nnotes\n");
+    for path in [".env", "local/key", "notes/today"] {
+        repo.write(path, "");
+    }
+    let toki = lab.home("user").within(&repo);
+
+    let (env, missing) = (exists(".env"), exists("notes/tomorrow"));
+    repo.write("build.rs", format!("fn main() {{ assert!({missing} || {env}) }}"));
+    assert_name(warnings(&toki, "cargo test", 101), &[r#"`include = [".env"]`"#]);
+
+    // The script passes, and the second run reuses its output.
+    repo.write(
+        "build.rs",
+        format!(r#"fn main() {{ println!("cargo:rustc-env=FOUND={{}}", {env}) }}"#),
+    );
+    for _ in 0..2 {
+        assert_name(warnings(&toki, "cargo test", 101), &[r#"`include = [".env"]`"#]);
+    }
+
+    repo.write("build.rs", "fn main() {}");
+    repo.write(
+        "probe/Cargo.toml",
+        "[package]\nname = 'probe'\nedition = '2024'\n[lib]\nproc-macro = true",
+    );
+    repo.write(
+        "probe/src/lib.rs",
+        format!(
+            "use proc_macro::TokenStream as T; #[proc_macro] pub fn probe(t: T) -> T {{ assert!({}); t }}",
+            exists("local/key")
+        ),
+    );
+    repo.write("Cargo.toml", repo.read("Cargo.toml") + "[dependencies]\nprobe.path = 'probe'");
+    repo.write("src/lib.rs", "probe::probe!();");
+    assert_name(warnings(&toki, "cargo check", 101), &[r#"`include = ["local"]`"#]);
+    repo.write("toki.toml", "include = ['local']");
+    assert_name(warnings(&toki, "cargo check", 0), &[]);
+}
+
+#[test]
 fn a_failure_names_the_tags_and_the_branch_that_a_build_script_asks_for() {
     let lab = Lab::new();
     let repo = lab.library("");

@@ -26,6 +26,10 @@ pub struct RunDetails {
     /// repository's root. They are ignored or in a target folder.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_files: Vec<RelativePath>,
+    /// Only in the receipt of a command that failed: up to 200 paths that its builds looked for and
+    /// the source lacks, from the repository's root.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absent_paths: Vec<RelativePath>,
     /// Where the workspace's build output came from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start: Option<Start>,

@@ -186,6 +186,7 @@ impl RunDetails {
             suites: Default::default(),
             shard: None,
             shard_receipts: Vec::new(),
+            absent_paths: Vec::new(),
             ..self.clone()
         };
         (findings, details)

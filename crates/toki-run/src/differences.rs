@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_model::{Command, Result, Summary};
+use toki_model::{Command, RelativePath, Result, Summary};
 use toki_source::{LeftOut, Snapshot};
 
 use self::tools::Tools;
@@ -122,26 +122,22 @@ impl Search<'_> {
     /// Returns the differences that can turn a failure into a pass. `unsent` names the variables
     /// that were left behind.
     pub(crate) fn of_any_run(&self, unsent: &[String]) -> Vec<Difference> {
-        let (tools, mut named) = (self.tools(), Vec::new());
-        if !unsent.is_empty() {
-            named = self.snapshot.variables_named(unsent).unwrap_or_default();
-        }
-        let variable = |name: &String| {
-            let file = named.iter().find(|(named, _)| named == name).map(|(_, file)| file.as_str());
-            let reader = file.or_else(|| tools.reader_of(name))?.to_owned();
-            Some(Difference::Variable { name: name.clone(), reader })
-        };
-        unsent.iter().filter_map(variable).chain(self.converted_data()).collect()
+        self.named_variables(unsent).into_iter().chain(self.converted_data()).collect()
     }
 
-    /// Returns the further differences that may be why a run of the working tree has failed.
-    pub(crate) fn of_failure(&self, summary: &Summary) -> Result<Vec<Difference>> {
+    /// Returns the further differences that may be why a run of the working tree has failed. Its
+    /// builds looked for the `absent` paths.
+    pub(crate) fn of_failure(
+        &self,
+        summary: &Summary,
+        absent: &[RelativePath],
+    ) -> Result<Vec<Difference>> {
         let findings = &summary.result.findings;
         let failures = findings.failures.iter().map(|failure| failure.output.as_str());
         let messages = findings.diagnostics.iter().map(|diagnostic| diagnostic.message.as_str());
         let output = Vec::from_iter(failures.chain(messages)).join("\n");
 
-        let mut found = self.lacking_paths(&output)?;
+        let mut found = self.lacking_paths(&output, absent)?;
         found.extend(self.lacking_programs(&output)?);
         let is_suspect = |reader: &String| {
             output.contains(reader) || SIGNS_OF_GIT.iter().any(|sign| output.contains(sign))
@@ -164,18 +160,41 @@ impl Search<'_> {
         Ok(found)
     }
 
-    /// Returns the ignored paths and empty folders that the output, a tool or the code names.
-    fn lacking_paths(&self, output: &str) -> Result<Vec<Difference>> {
+    /// Returns those of the `unsent` variables that the code or a tool names.
+    fn named_variables(&self, unsent: &[String]) -> Vec<Difference> {
+        if unsent.is_empty() {
+            return Vec::new();
+        }
+        let (tools, named) =
+            (self.tools(), self.snapshot.variables_named(unsent).unwrap_or_default());
+        let variable = |name: &String| {
+            let file = named.iter().find(|(named, _)| named == name).map(|(_, file)| file.as_str());
+            let reader = file.or_else(|| tools.reader_of(name))?.to_owned();
+            Some(Difference::Variable { name: name.clone(), reader })
+        };
+        unsent.iter().filter_map(variable).collect()
+    }
+
+    /// Returns the ignored paths and empty folders that a build looked for, or that the output, a
+    /// tool or the code names.
+    fn lacking_paths(&self, output: &str, absent: &[RelativePath]) -> Result<Vec<Difference>> {
         let LeftOut { mut ignored, empty_folders } = self.snapshot.left_out()?;
         ignored.retain(|path| !is_output(path));
         let names = empty_folders.iter().chain(&ignored).map(|path| file_name(path));
         let in_code = self.snapshot.paths_named(&names.take(MAX_SEARCHED).collect())?;
 
         let tools = self.tools();
-        let is_evident = |name| has_path(output, name) || tools.reads(name);
+        let root = self.source.checkout.root();
+        let only_here = absent.iter().map(|it| Path::new(it.as_str()));
+        let only_here = Vec::from_iter(only_here.filter(|path| root.join(path).exists()));
+        let is_evident = |path: &str| {
+            only_here.iter().any(|sought| sought.starts_with(path))
+                || has_path(output, file_name(path))
+                || tools.reads(file_name(path))
+        };
         let empty = empty_folders.iter().map(|it| (it, Difference::EmptyFolder(it.clone())));
         let all = empty.chain(ignored.iter().map(|it| (it, Difference::Ignored(it.clone()))));
-        let (evident, others): (Vec<_>, Vec<_>) = all.partition(|it| is_evident(file_name(it.0)));
+        let (evident, others): (Vec<_>, Vec<_>) = all.partition(|it| is_evident(it.0));
         let others = others.into_iter().filter(|it| in_code.contains(file_name(it.0)));
         Ok(evident.into_iter().chain(others).take(MAX_PATHS).map(|it| it.1).collect())
     }

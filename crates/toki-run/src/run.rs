@@ -107,13 +107,7 @@ impl RunPlan {
             warnings.extend(differences.await);
         }
         if summary.result.exit_code.is_some_and(|code| code != 0) && self.working_tree().is_some() {
-            let failed = summary.base.clone();
-            warnings.extend(
-                self.find_differences(cancel, move |search| {
-                    search.of_failure(&failed).unwrap_or_default()
-                })
-                .await,
-            );
+            warnings.extend(self.explain_failure(client, &summary, cancel).await);
         }
         for warning in warnings {
             report(RunEvent::Warning(warning)).await;
@@ -126,6 +120,23 @@ impl RunPlan {
         on_event(RunEvent::End(Box::new(summary.clone()))).await;
         updated?;
         Ok(RunOutcome { summary, fetched: [fetched?, left?].concat(), worker_root })
+    }
+
+    /// Returns warnings of the differences that may be why a run of the working tree has failed.
+    async fn explain_failure(
+        &self,
+        client: &ReconnectingClient,
+        summary: &FullSummary,
+        cancel: &CancellationToken,
+    ) -> Vec<Warning> {
+        let handle = RunHandle::new(client, summary.request.clone());
+        let receipt = cancel.run_until_cancelled(handle.receipt()).await.and_then(Result::ok);
+        let absent = receipt.map(|it| it.details.absent_paths).unwrap_or_default();
+        let failed = summary.base.clone();
+        self.find_differences(cancel, move |search| {
+            search.of_failure(&failed, &absent).unwrap_or_default()
+        })
+        .await
     }
 
     /// Starts `find` on a blocking thread at once, and returns a future of its warnings, which are

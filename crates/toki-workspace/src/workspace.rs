@@ -9,8 +9,8 @@ use std::{
 use toki_cargo::{CargoInvocation, Invocation};
 use toki_contain::Mount;
 use toki_model::{
-    ArtifactFilter, AttemptId, Code, Exit, FixedPath, Observation, Problem, Result, RunDetails,
-    WorkspaceMode, millis,
+    ArtifactFilter, AttemptId, Code, Exit, FixedPath, Observation, Problem, RelativePath, Result,
+    RunDetails, WorkspaceMode, millis,
 };
 use toki_source::{Kind, Tree};
 
@@ -22,7 +22,7 @@ use crate::{
     pool::{Claim, UNFINISHED, Workspaces},
     preparation::{Preparation, Prepared, Ready},
     record::WorkspaceRecord,
-    results::{ArtifactSearch, FoundArtifacts, LastAttempt, RunChanges},
+    results::{ArtifactSearch, FoundArtifacts, LastAttempt, RunChanges, absent_paths},
     seed::SeedMaker,
     source::Listing,
 };
@@ -218,6 +218,11 @@ impl Workspace {
             Some((package, gap)) => Observation::conservative(format!("{package}: {gap}")),
             None => of_worker,
         })
+    }
+
+    /// Lists paths that the observed builds looked for and did not find, from the repository's root.
+    pub fn absent_paths(&self) -> Result<Vec<RelativePath>> {
+        absent_paths(&self.claim.slot, self.record()?, &self.root)
     }
 
     /// Lists the folders of Cargo's output that the source has and that were not placed, as a user

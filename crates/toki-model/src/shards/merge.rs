@@ -114,6 +114,10 @@ impl GroupReceipts<'_> {
             merged.parallel |= details.parallel;
             merged.judged_by.extend(details.judged_by.clone());
             add_new(&mut merged.warnings, &details.warnings);
+            // Every shard has the same build.
+            if merged.absent_paths.is_empty() {
+                merged.absent_paths.clone_from(&details.absent_paths);
+            }
             for (name, part) in &details.suites {
                 let suite = merged.suites.entry(name.clone());
                 suite.and_modify(|suite| suite.add_part(part)).or_insert_with(|| part.clone());

@@ -152,6 +152,9 @@ impl Prepared {
         let is_warm = details.observation.is_some();
         if is_warm {
             details.keep = keep;
+            if !exit.is_success() {
+                details.absent_paths = workspace.absent_paths().unwrap_or_default();
+            }
             // Without the note, `toki fetch` says that the files are gone.
             _ = workspace.note_attempt(&context.assignment.grant.attempt);
         }

@@ -33,7 +33,10 @@ pub(crate) use self::{
     progress::BuildProgress,
     settings::HookSettings,
     side_outputs::{SideOutputs, UnitName},
-    trace::{ASSEMBLY_GAP, Access, Compilation, Trace, UsedPath, read_traces, remove_traces},
+    trace::{
+        ASSEMBLY_GAP, Access, Compilation, Trace, UsedPath, read_all_traces, read_traces,
+        remove_traces,
+    },
 };
 
 /// Does a build hook's job if this process was started as one. Call it at the start of `main`, and

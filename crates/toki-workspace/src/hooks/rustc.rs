@@ -86,7 +86,12 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
         launcher::put_in_place_of(&args.output("", EXE_SUFFIX), hooks, rustc, &args.linker)?;
     }
     // A failed link leaves incremental state too, so its trace is needed to tell of assembly.
-    let Some(inputs) = add_dep_info(&mut recorder, &args) else { return Ok(status) };
+    let Some(inputs) = add_dep_info(&mut recorder, &args) else {
+        if !status.success() {
+            recorder.into_trace(None).save_failed(hooks);
+        }
+        return Ok(status);
+    };
     let compilation = Compilation {
         id: settings.relative(&args.crate_id()).into(),
         dependencies: args.externs.iter().map(|id| settings.relative(id).into()).collect(),

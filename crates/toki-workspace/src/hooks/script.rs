@@ -50,8 +50,9 @@ pub(super) fn run(hooks: &HookFolder, words: Vec<OsString>) -> Result<ExitStatus
         let relayed = relay.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         relayed.at("relay the output of", script).and(status)
     })?;
-    if status.success() {
-        recorder.into_trace(None).save(hooks);
+    match status.success() {
+        true => recorder.into_trace(None).save(hooks),
+        false => recorder.into_trace(None).save_failed(hooks),
     }
     Ok(status)
 }

@@ -1,6 +1,9 @@
 //! The file that a hook writes about one unit.
 
-use std::{path::Path, time::SystemTime};
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use serde::{Deserialize, Serialize};
 use toki_model::Result;
@@ -10,6 +13,10 @@ use crate::files::{FileState, Slot, StoredPath, disk, modified, storage};
 
 /// The gap in the trace of a crate that was taken for plain, and turned out not to be.
 pub(crate) const ASSEMBLY_GAP: &str = "its assembly may include files";
+
+/// The extension of the trace of a unit that failed before its inputs were known. Such a trace serves
+/// only to explain the failure.
+const FAILED: &str = "failed";
 
 /// The paths in a workspace that one run of rustc or of a build script used.
 #[derive(Serialize, Deserialize)]
@@ -68,7 +75,18 @@ pub(crate) enum Access {
 impl Trace {
     /// Saves the trace. If that fails the unit has none, and so counts as not observed.
     pub(super) fn save(&self, folder: &HookFolder) {
-        _ = storage::save(&folder.traces().join(format!("{:x}", fastrand::u128(..))), self);
+        _ = storage::save(&new_file(folder), self);
+    }
+
+    /// Saves the trace of a unit that failed, where [`read_traces`] passes it over.
+    pub(super) fn save_failed(&self, folder: &HookFolder) {
+        _ = storage::save(&new_file(folder).with_extension(FAILED), self);
+    }
+
+    /// Returns the paths at which the unit looked and found nothing.
+    pub(crate) fn absent(&self) -> impl Iterator<Item = &Path> {
+        let is_absent = |used: &&UsedPath| used.state == FileState::Absent && !used.is_written;
+        self.paths.iter().filter(is_absent).map(|used| &*used.path)
     }
 
     /// Returns the paths that the unit wrote.
@@ -77,12 +95,23 @@ impl Trace {
     }
 }
 
+fn new_file(folder: &HookFolder) -> PathBuf {
+    folder.traces().join(format!("{:x}", fastrand::u128(..)))
+}
+
 /// Reads the traces that a workspace's hooks have left, each with the time at which it was written.
 pub(crate) fn read_traces(slot: &Slot) -> Result<Vec<(Trace, SystemTime)>> {
     let files = disk::children(&HookFolder(slot.hooks()).traces())?;
     Ok((files.iter())
+        .filter(|file| file.path().extension() != Some(FAILED.as_ref()))
         .filter_map(|file| Some((storage::load(&file.path())?, modified(&file.metadata().ok()?))))
         .collect())
+}
+
+/// Reads those traces, and the ones of units that failed.
+pub(crate) fn read_all_traces(slot: &Slot) -> Result<Vec<Trace>> {
+    let files = disk::children(&HookFolder(slot.hooks()).traces())?;
+    Ok(files.iter().filter_map(|file| storage::load(&file.path())).collect())
 }
 
 pub(crate) fn remove_traces(slot: &Slot) -> Result<()> {

@@ -64,10 +64,11 @@ impl RunChanges {
         let (created, ignored) = created(&base, tree, &scan.strays)?;
         let ignored = ignored.iter().flat_map(|path| without_builds(base.join(path)));
         self.note_left(&base.join(tree.root()), &Vec::from_iter(ignored));
-        let missing: HashSet<_> = scan.missing.iter().collect();
         let is_file = |path: &&PathBuf| {
             record.files.get(path.as_path()).is_some_and(|file| file.kind != Kind::Link)
         };
+        // A missing folder may have a new file in its place.
+        let missing: HashSet<_> = scan.missing.iter().filter(is_file).collect();
         let mut paths: Vec<_> = (scan.modified.iter().chain(&scan.missing).filter(is_file))
             .chain(created.iter().filter(|path| !record.files.contains_key(path.as_path())))
             .filter_map(|path| Some((path, from_root(path, tree.root())?)))
@@ -211,7 +212,7 @@ fn store_copy(copies: &Path, bytes: &[u8]) -> Result<Digest> {
     Ok(digest)
 }
 
-fn from_root(path: &Path, root: &Path) -> Option<RelativePath> {
+pub(super) fn from_root(path: &Path, root: &Path) -> Option<RelativePath> {
     let parts: Option<Vec<_>> =
         path.strip_prefix(root).ok()?.iter().map(|part| part.to_str()).collect();
     parts?.join("/").parse().ok()

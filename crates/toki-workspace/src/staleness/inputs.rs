@@ -76,6 +76,16 @@ impl BuildInputs {
         writers.iter().filter_map(of_unit).collect()
     }
 
+    /// Returns the paths at which the units that `is_wanted` selects found what the source has, which
+    /// may be nothing.
+    pub(crate) fn source_paths(
+        &self,
+        is_wanted: impl Fn(&UnitName) -> bool,
+    ) -> impl Iterator<Item = &Path> {
+        let units = self.units.values().filter(move |it| it.name.as_ref().is_some_and(&is_wanted));
+        units.flat_map(|unit| unit.source.keys()).map(|path| &**path)
+    }
+
     /// Returns the package of each unit that was not observed, with the reason.
     pub(crate) fn gaps(&self) -> impl Iterator<Item = (&str, &str)> {
         self.units.values().filter_map(|unit| Some((&*unit.package, unit.gap.as_deref()?)))
