@@ -105,12 +105,7 @@ impl Steps {
         };
         let typed = Invocation::resolve(command, start);
         let Some((build, arguments)) = typed.cargo().and_then(|it| it.args().split_run()) else {
-            let message = format!("this project makes `{command}` mean `{}`", typed.command());
-            return Err(Problem::new(
-                Code::CommandNotAllowed,
-                message,
-                "write the full command instead of the alias",
-            ));
+            return Err(typed.alias_refusal());
         };
         if let Some(option) = BUILD_OPTIONS.split(' ').find(|option| build.has(option)) {
             let message = format!("`cargo run` has no option {option}");

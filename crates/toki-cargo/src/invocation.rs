@@ -122,11 +122,16 @@ impl Invocation {
         if self.operation.is_ok() && self.requested.operation() == self.operation {
             return Ok(());
         }
+        Err(self.alias_refusal())
+    }
+
+    /// Returns the problem of a command that is refused because an alias redefines it.
+    pub fn alias_refusal(&self) -> Problem {
         let message = format!("this project makes `{}` mean `{}`", self.requested, self.command);
-        Err(Problem::new(
+        Problem::new(
             Code::CommandNotAllowed,
             message,
             "write the full command instead of the alias",
-        ))
+        )
     }
 }

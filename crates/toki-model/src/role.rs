@@ -50,7 +50,7 @@ impl Identity {
     }
 
     /// Fails with `forbidden` unless this is `owner` or an administrator, who alone may cancel or
-    /// retry a request.
+    /// retry a request, or fetch the files that it left.
     pub fn require_owner(&self, owner: &Subject) -> Result<()> {
         if self.role == Role::Admin || self.subject == *owner {
             return Ok(());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::response::Response;
 use toki_ledger::WORKSPACE_CALL_LIMIT;
 use toki_model::{
-    ArtifactFilter, AttemptId, Code, FullSummary, Identity, Problem, Result, Role, Subject,
+    ArtifactFilter, AttemptId, Code, FullSummary, Identity, Problem, Result, Subject,
     WorkspaceEntry,
 };
 use toki_wire::{
@@ -109,9 +109,8 @@ pub(super) async fn fetch(
 /// Returns the machine and the attempt whose files the `caller` may fetch for a request.
 fn ended_attempt(summary: &FullSummary, caller: &Identity) -> Result<(Subject, AttemptId)> {
     let id = &summary.request;
-    let (code, message, hint) = if summary.subject != caller.subject && caller.role != Role::Admin {
-        (Code::Forbidden, format!("{id} is {}'s run", summary.subject), "run the command yourself")
-    } else if summary.state.is_active() {
+    caller.require_owner(&summary.subject)?;
+    let (code, message, hint) = if summary.state.is_active() {
         (Code::StillActive, format!("{id} has not ended"), "wait for it with `toki wait`")
     } else if !summary.details.shards.is_empty() {
         let hint = "name the shard that left the file; `toki show` lists them";

@@ -73,23 +73,30 @@ impl Snapshot {
         let since = UNIX_EPOCH + Duration::from_secs(seconds.parse().unwrap_or(0));
         let known = known.iter().filter_map(|line| line.split_once(' '));
         let known = BTreeMap::from_iter(known.map(|(ending, path)| (path, ending == "crlf")));
-        let has_crlf = |path: &str| {
+        let mut has_read = false;
+        let mut has_crlf = |path: &str| {
             let file = self.repository.folder().join(to_native(path.as_bytes()));
             let status =
                 file.symlink_metadata().ok().filter(|it| it.is_file() && it.len() <= MAX_BYTES);
             match (status.as_ref().and_then(changed), known.get(path)) {
                 (Some(changed), Some(known)) if changed + TIMESTAMP_MARGIN < since => *known,
-                (Some(_), _) => fs::read(file).is_ok_and(|bytes| bytes.contains_str("\r\n")),
+                (Some(_), _) => {
+                    has_read = true;
+                    fs::read(file).is_ok_and(|bytes| bytes.contains_str("\r\n"))
+                }
                 (None, _) => false,
             }
         };
         let paths = self.recorded.iter().filter_map(|path| path.to_str().ok());
         let files =
             Vec::from_iter(paths.filter(|it| !it.contains('\n')).map(|it| (it, has_crlf(it))));
-        let line =
-            |(path, crlf): &(&str, bool)| format!("{} {path}", if *crlf { "crlf" } else { "lf" });
-        let seconds = started.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        memo.save(&seconds.to_string(), &Vec::from_iter(files.iter().map(line)));
+        if has_read {
+            let line = |(path, crlf): &(&str, bool)| {
+                format!("{} {path}", if *crlf { "crlf" } else { "lf" })
+            };
+            let seconds = started.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+            memo.save(&seconds.to_string(), &Vec::from_iter(files.iter().map(line)));
+        }
         files.into_iter().filter(|(_, crlf)| *crlf).map(|(path, _)| path.to_owned()).collect()
     }
 }
