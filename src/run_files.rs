@@ -62,7 +62,8 @@ impl<'a> RunFiles<'a> {
         let (id, checkout) = (self.handle.id(), &self.local.checkout);
         let left = self.receipt.details.left_files.first();
         let mut advice = Vec::from_iter(left.map(|path| {
-            format!("the run left {path}, which is no source; `toki fetch {id}` brings that here")
+            let path = path.as_str();
+            format!("the run left {path:?}, which is no source; `toki fetch {id}` brings that here")
         }));
         let query = ListQuery {
             checkout: Some(checkout_key(checkout.root())),

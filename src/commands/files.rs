@@ -35,7 +35,7 @@ impl Context {
         let preview = files.preview().await?;
         match self.console.json {
             true => self.console.report(&preview, String::new),
-            false => print(preview.diff.as_bytes()),
+            false => print(&preview.diff),
         }
         for path in &preview.conflicts {
             self.console

@@ -24,7 +24,7 @@ fn the_program_gets_this_folder_environment_and_arguments_and_runs_only_after_a_
     }
     repo.write("src/ran", "");
     repo.write("src/main.rs", "broken");
-    toki.run("cargo run").exited(101);
+    assert!(!toki.run("cargo run").exited(101).stderr.contains("no artefacts"));
     assert_eq!(repo.read("src/ran"), "");
     toki.run("--json cargo run").exited(2);
 }

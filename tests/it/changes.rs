@@ -74,3 +74,33 @@ fn other_changed_files_are_copied_back_only_by_apply() {
     repo.write("edited.snap", "old");
     assert_eq!(toki.json("apply last")["applied"], json!(["edited.snap"]));
 }
+
+#[test]
+#[cfg(unix)]
+fn a_file_and_a_folder_can_take_each_others_place() {
+    let lab = Lab::new();
+    let script = "rm -r file folder; mkdir file; echo one >file/new; echo two >folder";
+    let files =
+        [("swap.sh", script), ("toki.toml", "allow = ['sh']"), ("file", ""), ("folder/a/old", "")];
+    let repo = lab.repo("shop", &files);
+    let toki = lab.home("user").within(&repo);
+    toki.run("run -- sh swap.sh").succeeded();
+    let preview = toki.json("apply last --diff");
+    assert!(preview["conflicts"] == json!([]) && preview["diff"].to_string().contains("+two"));
+
+    repo.write("folder/mine", "");
+    toki.assert_fails_with("apply last", "apply_conflict");
+    std::fs::remove_file(repo.0.join("folder/mine")).unwrap();
+    toki.run("apply last").succeeded();
+    assert_eq!(repo.read("file/new") + &repo.read("folder"), "one\ntwo\n");
+}
+
+#[test]
+#[cfg(unix)]
+fn a_patch_has_the_files_own_bytes() {
+    let lab = Lab::new();
+    let files = [("edit.sh", r"printf 'caf\351\n' >menu"), ("toki.toml", "allow = ['sh']")];
+    let toki = lab.home("user").within(lab.repo("shop", &files));
+    toki.run("run -- sh edit.sh").succeeded();
+    assert!(toki.command("apply last --diff").output().unwrap().stdout.ends_with(b"+caf\xe9\n"));
+}

@@ -138,3 +138,23 @@ fn a_local_file_is_replaced_only_if_it_is_ignored_and_the_user_names_it() {
     toki.run("fetch last .env").succeeded();
     assert_eq!(repo.read(".env"), "run");
 }
+
+#[test]
+#[cfg(unix)]
+fn odd_names_and_links_do_not_hold_back_a_folder() {
+    let lab = Lab::new();
+    let script = "mkdir out; echo one >'out/a[1].txt'; echo two >out/a1.txt; ln -s /bin/sh out/sh; echo out/";
+    let files = [("make.sh", script), ("toki.toml", "allow = ['sh']"), (".gitignore", "out")];
+    let repo = lab.repo("shop", &files);
+    let toki = lab.home("user").within(&repo);
+    let names = || {
+        Vec::from_iter(["a[1].txt", "a1.txt", "sh"].map(|it| repo.0.join("out").join(it).exists()))
+    };
+
+    toki.run("run -- sh make.sh").succeeded();
+    toki.run("fetch last out/a[1].txt").succeeded();
+    assert_eq!(names(), [true, false, false]);
+    toki.assert_fails_with("fetch last out/sh", "path_unsupported");
+    toki.run("--apply run -- sh make.sh").succeeded();
+    assert_eq!(names(), [true, true, false]);
+}

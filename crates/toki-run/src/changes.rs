@@ -2,9 +2,10 @@
 
 use std::{fs, path::Path};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use toki_model::{ChangedFile, Code, Digest, IoContext, Problem, RelativePath, Result};
 use toki_source::Checkout;
+use walkdir::WalkDir;
 
 use crate::{
     client::ReconnectingClient,
@@ -44,10 +45,15 @@ impl AppliedChanges {
 /// The changes of a run, beside what a checkout has now.
 #[derive(Debug, Default, Serialize)]
 pub struct ChangesPreview {
-    /// The patch that applying them would make.
-    pub diff: String,
+    /// The patch that applying them would make, with the files' own bytes. In JSON it is text.
+    #[serde(serialize_with = "serialize_as_text")]
+    pub diff: Vec<u8>,
     /// The files that have been edited locally since they were sent, and would be left alone.
     pub conflicts: Vec<RelativePath>,
+}
+
+fn serialize_as_text<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&String::from_utf8_lossy(bytes))
 }
 
 /// How a local file stands to a run's change of it.
@@ -89,7 +95,12 @@ pub(crate) async fn apply(
     files: impl IntoIterator<Item = &ChangedFile>,
 ) -> Result<AppliedChanges> {
     let mut changes = AppliedChanges::default();
-    for file in files {
+    // Removals come first, since a file may take a folder's place.
+    let (removed, written): (Vec<_>, Vec<_>) = files.into_iter().partition(|it| it.after.is_none());
+    for file in removed.iter().chain(&written) {
+        if replaces_folder(file, removed.iter().copied()) {
+            remove_empty_folders(&safe_path(checkout.root(), &file.path)?);
+        }
         let list = match LocalState::of(checkout, file)? {
             LocalState::Applied => &mut changes.unchanged,
             LocalState::Pending if replace(client, checkout, file).await? => &mut changes.applied,
@@ -98,6 +109,23 @@ pub(crate) async fn apply(
         list.push(file.path.clone());
     }
     Ok(changes)
+}
+
+/// Whether `file` takes the place of a folder whose files are among the changes.
+fn replaces_folder<'a>(
+    file: &ChangedFile,
+    changes: impl IntoIterator<Item = &'a ChangedFile>,
+) -> bool {
+    let folder = format!("{}/", file.path);
+    file.after.is_some() && changes.into_iter().any(|it| it.path.as_str().starts_with(&folder))
+}
+
+/// Removes those of a folder and the folders below it that hold no file.
+fn remove_empty_folders(folder: &Path) {
+    let entries = WalkDir::new(folder).follow_root_links(false).contents_first(true);
+    for entry in entries.into_iter().flatten().filter(|it| it.file_type().is_dir()) {
+        _ = fs::remove_dir(entry.path());
+    }
 }
 
 /// Returns what [`apply`] would do, and changes nothing.
@@ -113,8 +141,10 @@ pub(crate) async fn preview(
     for file in files {
         match LocalState::of(checkout, file)? {
             LocalState::Applied => {}
-            LocalState::Conflicting => conflicts.push(file.path.clone()),
-            LocalState::Pending => {
+            LocalState::Conflicting if !replaces_folder(file, files) => {
+                conflicts.push(file.path.clone());
+            }
+            LocalState::Pending | LocalState::Conflicting => {
                 if file.before.is_some() {
                     let (local, copy) =
                         (safe_path(checkout.root(), &file.path)?, safe_path(&before, &file.path)?);
@@ -130,8 +160,7 @@ pub(crate) async fn preview(
             }
         }
     }
-    let diff = String::from_utf8_lossy(&toki_source::diff(folder.path())?).into_owned();
-    Ok(ChangesPreview { diff, conflicts })
+    Ok(ChangesPreview { diff: toki_source::diff(folder.path())?, conflicts })
 }
 
 /// Replaces or removes a file that is as it was sent. Returns false, and leaves it alone, if it is

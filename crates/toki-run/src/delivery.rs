@@ -4,6 +4,7 @@ use std::path::Path;
 
 use toki_cargo::CargoArgs;
 use toki_model::{ChangedFile, FullSummary, RelativePath, Result, Summary};
+use toki_source::Checkout;
 
 use crate::{
     artifacts::FetchedArtifact,
@@ -27,32 +28,15 @@ impl RunPlan {
         summary: &Summary,
         mut on_event: impl AsyncFnMut(RunEvent),
     ) -> Result<()> {
-        let working_tree = self.working_tree();
-        let (wanted, others): (Vec<_>, Vec<_>) =
-            (summary.result.changed_files.iter()).partition(|path| {
-                working_tree.is_some() && (self.applies || changes::is_lock_file(path))
-            });
-        if let Some(checkout) = working_tree
-            && !wanted.is_empty()
-        {
-            let payload = RunHandle::new(client, summary.request.clone()).payload().await?;
-            let is_wanted = |file: &&ChangedFile| {
-                self.applies || wanted.contains(&&file.path) && file.after.is_some()
-            };
-            let done =
-                changes::apply(client, checkout, payload.changed_files.iter().filter(is_wanted))
-                    .await?;
+        let mut unapplied = Vec::from_iter(&summary.result.changed_files);
+        if let Some(checkout) = self.working_tree() {
             if self.applies {
-                for path in &done.applied {
-                    on_event(RunEvent::Notice(Notice::Updated(path.clone()))).await;
-                }
-                return done.require_no_conflict();
+                return apply_all(client, checkout, summary, on_event).await;
             }
-            for path in done.conflicts {
-                on_event(RunEvent::Warning(Warning::LockFileConflict(path))).await;
-            }
+            update_lock_files(client, checkout, summary, &mut on_event).await?;
+            unapplied.retain(|path| !changes::is_lock_file(path));
         }
-        if let [first, others @ ..] = &others[..] {
+        if let [first, others @ ..] = &unapplied[..] {
             let (request, first) = (summary.request.clone(), (*first).clone());
             let notice = Notice::UnappliedChanges { request, first, others: others.len() };
             on_event(RunEvent::Notice(notice)).await;
@@ -105,7 +89,10 @@ impl RunPlan {
             on_event(RunEvent::Notice(Notice::Fetched(artifact.path.clone()))).await;
         }
         if fetched.is_empty() {
-            on_event(RunEvent::Warning(Warning::NoArtifacts)).await;
+            // A build that has failed has said why it made nothing.
+            if summary.result.exit_code == Some(0) || !request.artifacts.globs.is_empty() {
+                on_event(RunEvent::Warning(Warning::NoArtifacts)).await;
+            }
         } else if let Some((worker_root, checkout)) = worker_root.zip(self.checkout())
             && request.artifacts.pull
             && CargoArgs::parse(request.command.args.clone()).has("--no-run")
@@ -115,4 +102,42 @@ impl RunPlan {
         }
         Ok(fetched)
     }
+}
+
+/// Copies every file that the run changed into the checkout. A local edit of one is an error.
+async fn apply_all(
+    client: &ReconnectingClient,
+    checkout: &Checkout,
+    summary: &Summary,
+    mut on_event: impl AsyncFnMut(RunEvent),
+) -> Result<()> {
+    if summary.result.changed_files.is_empty() {
+        return Ok(());
+    }
+    let payload = RunHandle::new(client, summary.request.clone()).payload().await?;
+    let done = changes::apply(client, checkout, &payload.changed_files).await?;
+    for path in &done.applied {
+        on_event(RunEvent::Notice(Notice::Updated(path.clone()))).await;
+    }
+    done.require_no_conflict()
+}
+
+/// Copies each `Cargo.lock` that the run wrote into the checkout. A local edit of one is a warning.
+async fn update_lock_files(
+    client: &ReconnectingClient,
+    checkout: &Checkout,
+    summary: &Summary,
+    mut on_event: impl AsyncFnMut(RunEvent),
+) -> Result<()> {
+    if !summary.result.changed_files.iter().any(changes::is_lock_file) {
+        return Ok(());
+    }
+    let payload = RunHandle::new(client, summary.request.clone()).payload().await?;
+    let is_written =
+        |file: &&ChangedFile| changes::is_lock_file(&file.path) && file.after.is_some();
+    let written = payload.changed_files.iter().filter(is_written);
+    for path in changes::apply(client, checkout, written).await?.conflicts {
+        on_event(RunEvent::Warning(Warning::LockFileConflict(path))).await;
+    }
+    Ok(())
 }

@@ -18,7 +18,8 @@ pub(super) async fn apply(
     let files = RunFiles::open(connection, id, &folder(arguments.directory)?).await?;
     let mut document = if arguments.diff {
         let preview = files.preview().await?;
-        let (diff, cut) = (abridge(&preview.diff, PAGE_BYTES), preview.diff.len() > PAGE_BYTES);
+        let text = String::from_utf8_lossy(&preview.diff);
+        let (diff, cut) = (abridge(&text, PAGE_BYTES), text.len() > PAGE_BYTES);
         json!({ "diff": diff, "cut": cut, "conflicts": preview.conflicts })
     } else {
         let changes = files.apply().await?;

@@ -122,8 +122,9 @@ impl FixedPathDetector {
         } else if self.missing.iter().any(|seen| self.mount.outside(seen).exists()) {
             "a file that exists there was not found, as happens to a daemon outside it".to_owned()
         } else if self.mount.path.exists() {
-            // Docker creates the source of a volume if it is missing.
-            format!("a daemon outside it, such as Docker's, has made a {path} of its own")
+            // Docker creates the source of a volume if it is missing. A fetched test binary may write
+            // there too.
+            format!("a program outside it, such as Docker's daemon, has made a {path} of its own")
         } else {
             return None;
         };

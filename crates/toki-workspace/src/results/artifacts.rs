@@ -66,6 +66,20 @@ impl ArtifactSearch<'_> {
         Ok(found)
     }
 
+    /// Finds the files at a path from the root or, if there are none, those that it matches as a glob.
+    /// It passes over links that leave the workspace, so that one does not hold back its folder.
+    pub(crate) fn find_at(&self, path_or_glob: &str) -> Result<FoundArtifacts> {
+        let mut matches = self.matches(&globset::escape(path_or_glob), self.root)?;
+        if matches.is_empty() {
+            matches = self.matches(path_or_glob, self.root)?;
+        }
+        let mut found = FoundArtifacts::default();
+        for path in matches.iter().filter(|path| self.resolve(path).is_ok()) {
+            self.take(path.strip_prefix(self.root).unwrap_or(path), path, &mut found)?;
+        }
+        Ok(found)
+    }
+
     /// Finds what Cargo was asked to build. It gives those files plain names, and they are removed
     /// before every run.
     fn pull(&self, found: &mut FoundArtifacts) -> Result<()> {
@@ -92,13 +106,7 @@ impl ArtifactSearch<'_> {
     fn matches(&self, glob: &str, start: &Path) -> Result<Vec<PathBuf>> {
         let parts: Vec<_> = glob.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
         let matcher = GlobBuilder::new(&parts.join("/")).literal_separator(true).build().map_err(
-            |error| {
-                Problem::new(
-                    Code::InvalidRequest,
-                    error.to_string(),
-                    "correct the pattern given to --artifact",
-                )
-            },
+            |error| Problem::new(Code::InvalidRequest, error.to_string(), "correct the pattern"),
         )?;
         let matcher = matcher.compile_matcher();
         let mut top = start.to_owned();
@@ -138,11 +146,7 @@ impl ArtifactSearch<'_> {
         found.files.insert(name, (real, os::is_executable(&metadata)));
         if found.files.len() > MOST_FILES {
             let message = format!("more than {MOST_FILES} files match the artefact patterns");
-            return Err(Problem::new(
-                Code::RequestTooLarge,
-                message,
-                "give --artifact a narrower pattern",
-            ));
+            return Err(Problem::new(Code::RequestTooLarge, message, "give a narrower pattern"));
         }
         Ok(())
     }
@@ -159,7 +163,7 @@ impl ArtifactSearch<'_> {
         Err(Problem::new(
             Code::PathUnsupported,
             message,
-            "leave it out of --artifact, or have the build copy the file",
+            "leave it out, or have the build copy the file",
         ))
     }
 

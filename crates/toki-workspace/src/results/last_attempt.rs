@@ -5,7 +5,7 @@ use std::{collections::HashMap, path::Path};
 use serde::{Deserialize, Serialize};
 use toki_cargo::is_profile;
 use toki_contain::Mount;
-use toki_model::{ArtifactFilter, AttemptId, Code, Problem, Result};
+use toki_model::{AttemptId, Code, Problem, Result};
 
 use super::{ArtifactSearch, FoundArtifacts};
 use crate::{
@@ -74,8 +74,7 @@ impl Workspaces {
         };
         let mut all = FoundArtifacts::default();
         for glob in globs {
-            let mut found =
-                search.find(&ArtifactFilter { globs: vec![glob.clone()], pull: false })?;
+            let mut found = search.find_at(glob)?;
             found.files.retain(|name, _| !is_source(&root.join(name.as_str())));
             if found.files.is_empty() {
                 return Err(Problem::new(
