@@ -19,7 +19,10 @@ const VARIABLES: &[(&[&str], &[&str])] = &[
     (&["sqlx"], &["DATABASE_URL", "SQLX_*"]),
 ];
 
-/// The same, and the files or folders that they read.
+/// The crates that read settings from variables with names such as `PG__HOST`.
+const NESTED_SETTINGS: &[&str] = &["config", "figment"];
+
+/// The same as [`VARIABLES`], and the files or folders that they read.
 const PATHS: &[(&[&str], &str)] =
     &[(&["dotenv", "dotenvy"], ".env"), (&["node"], "node_modules"), (&["sqlx"], ".sqlx")];
 
@@ -48,10 +51,12 @@ impl Tools {
         let matches = |pattern: &&str| {
             pattern.strip_suffix('*').map_or(variable == *pattern, |it| variable.starts_with(it))
         };
+        let is_nested = variable.contains("__") && !variable.starts_with('_');
         VARIABLES
             .iter()
             .filter(|(_, patterns)| patterns.iter().any(matches))
             .find_map(|(tools, _)| self.first_of(tools))
+            .or_else(|| self.first_of(NESTED_SETTINGS).filter(|_| is_nested))
     }
 
     /// Whether a tool reads files or folders of this name.
@@ -67,4 +72,12 @@ impl Tools {
     fn first_of(&self, tools: &[&'static str]) -> Option<&'static str> {
         tools.iter().copied().find(|tool| self.0.contains(*tool))
     }
+}
+
+#[test]
+fn a_settings_crate_reads_the_variables_with_nested_names() {
+    let tools = |name: &str| Tools([name.to_owned()].into());
+    assert_eq!(tools("config").reader_of("PG__HOST"), Some("config"));
+    assert_eq!(tools("config").reader_of("__CF_USER_TEXT_ENCODING"), None);
+    assert_eq!(tools("serde").reader_of("PG__HOST"), None);
 }
