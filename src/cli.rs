@@ -96,6 +96,9 @@ pub(crate) enum Command {
         /// Print the test results as JUnit XML
         #[arg(long, conflicts_with = "json")]
         junit: bool,
+        /// Print Markdown, for a pull request or a CI job's summary
+        #[arg(long, conflicts_with_all = ["json", "junit"])]
+        markdown: bool,
     },
     /// Print every failed test and compiler error of a request in full
     Failures(RequestArg),

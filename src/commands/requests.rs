@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use super::Context;
 use crate::{
     cli::RequestArg,
-    console::{age, details, failure_report, outcome, print, table, workers},
+    console::{age, details, failure_report, markdown, outcome, print, table, workers},
     failures::FailureReport,
     output::{Printer, View},
     project::LocalProject,
@@ -36,6 +36,12 @@ impl Context {
     pub(super) async fn show(&self, reference: &RequestArg) -> Result<()> {
         let summary = self.summary(reference).await?;
         self.console.report(&summary, || details(&summary));
+        Ok(())
+    }
+
+    /// Prints a request's summary as Markdown.
+    pub(super) async fn markdown(&self, reference: &RequestArg) -> Result<()> {
+        print(markdown(&self.summary(reference).await?).as_bytes());
         Ok(())
     }
 

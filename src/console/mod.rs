@@ -3,6 +3,7 @@
 
 mod failures;
 pub(crate) mod history;
+mod markdown;
 mod progress;
 mod stdout;
 mod summary;
@@ -17,6 +18,7 @@ use toki_wire::ErrorDocument;
 
 pub(crate) use self::{
     failures::{failure_report, not_run_lines},
+    markdown::markdown,
     progress::{BlockerNotes, describe_blocker},
     stdout::{lost_output, print},
     summary::{details, outcome, workers},

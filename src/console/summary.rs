@@ -79,7 +79,7 @@ pub(crate) fn outcome(summary: &FullSummary) -> String {
 }
 
 /// Returns text such as `3 tests: 2 passed, 1 failed`, if any test was counted.
-fn test_counts(summary: &Summary) -> Option<String> {
+pub(super) fn test_counts(summary: &Summary) -> Option<String> {
     let Counts { selected, passed, failed, skipped, missing } = summary.result.findings.tests?;
     let parts =
         [(passed, "passed"), (failed, "failed"), (skipped, "skipped"), (missing, "missing")];
@@ -109,7 +109,7 @@ pub(crate) fn workers(summary: &FullSummary) -> Option<String> {
 }
 
 /// Returns text such as `1.25s warm on big1`, if the request ran to its end.
-fn time_and_worker(summary: &FullSummary) -> Option<String> {
+pub(super) fn time_and_worker(summary: &FullSummary) -> Option<String> {
     let (worker, timings) = (workers(summary)?, summary.result.timings_ms?);
     let seconds = (timings.prepare + timings.command + timings.publish) as f64 / 1000.0;
     Some(format!("{seconds:.2}s {} on {worker}", summary.workspace))
@@ -188,7 +188,7 @@ fn finding_lines(summary: &FullSummary) -> Vec<String> {
 
 /// Returns a line for each failed test after the first `shown`, and one for those that the summary
 /// does not name.
-fn failed_lines(summary: &FullSummary, shown: usize) -> Vec<String> {
+pub(super) fn failed_lines(summary: &FullSummary, shown: usize) -> Vec<String> {
     let named = &summary.details.failed_tests;
     let mut lines: Vec<_> =
         named.iter().skip(shown).map(|test| plain(&format!("failed: {test}"))).collect();
