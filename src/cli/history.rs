@@ -2,7 +2,9 @@
 
 use std::{num::NonZeroU32, path::PathBuf, str::FromStr, time::SystemTime};
 
-use toki_model::{Branch, CiRunId, ConfigurationName, Malformed, Platform, Project, Timestamp};
+use toki_model::{
+    Branch, CiRunId, ConfigurationName, Malformed, Platform, Project, Repeats, Timestamp,
+};
 
 use super::{RunOptions, Span};
 
@@ -100,6 +102,10 @@ pub(crate) struct IngestOptions {
     /// Project to add the results to [default: this checkout's]
     #[arg(long, value_name = "NAME")]
     pub(crate) project: Option<Project>,
+    /// What cases of one name in a report are: `retries` of one test, as gotestsum writes them, or
+    /// different tests [default: namesakes]
+    #[arg(long, value_name = "KIND")]
+    pub(crate) repeats: Option<Repeats>,
 }
 
 /// The options of `toki stress`.

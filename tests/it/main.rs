@@ -9,6 +9,7 @@ mod background;
 mod cargo_run;
 mod changed;
 mod changes;
+mod ci;
 mod concurrency;
 mod custom;
 mod differences;

@@ -6,8 +6,8 @@ use reqwest::Method;
 use toki_model::{RequestId, SuiteHistory};
 use toki_model::{Result, Tolerant};
 use toki_wire::{
-    FailingTest, FlakyTest, Ingested, ProjectOverview, ReportContext, TestOverview, TestPage,
-    TestQuery, TestResult, read_answer,
+    FailingTest, FlakyTest, Ingested, ProjectOverview, Protocols, ReportContext, ReportOptions,
+    TestOverview, TestPage, TestQuery, TestResult, read_answer,
 };
 
 use crate::Client;
@@ -57,7 +57,21 @@ impl Client {
     /// Adds a JUnit XML file to history. It is added whole or not at all, and only once however often
     /// it is sent.
     pub async fn ingest(&self, context: &ReportContext, report: &Path) -> Result<Ingested> {
-        let call = self.call(Method::POST, &["reports"])?.query(context);
+        self.ingest_with(context, &ReportOptions::default(), report).await
+    }
+
+    /// Does what [`Client::ingest`] does, and reads the report as `options` say. A coordinator that is
+    /// too old for them refuses it with `version_unsupported`.
+    pub async fn ingest_with(
+        &self,
+        context: &ReportContext,
+        options: &ReportOptions,
+        report: &Path,
+    ) -> Result<Ingested> {
+        let min = if *options == ReportOptions::default() { Protocols::OURS.min } else { 2 };
+        let call =
+            self.call_in(Protocols { min, ..Protocols::OURS }, Method::POST, &["reports"])?;
+        let call = call.query(context).query(options);
         let response = self.send_file(call, report, drop).await?;
         read_answer(&self.with_timeout(response.bytes()).await?)
     }

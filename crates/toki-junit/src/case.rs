@@ -3,9 +3,12 @@
 use std::borrow::Cow;
 
 use quick_xml::{XmlVersion, events::BytesStart};
-use toki_model::{FailedTry, TestOutcome, TestRecord};
+use toki_model::{FailedTry, Result, TestOutcome, TestRecord};
 
-use crate::seconds;
+use crate::{
+    refusal::{MAX_NAME_BYTES, MAX_RETRIES, invalid, name_too_long, too_many_retries},
+    seconds,
+};
 
 const UNNAMED: &str = "(unnamed)";
 
@@ -20,12 +23,12 @@ pub(crate) struct Attributes<'a> {
 }
 
 impl<'a> Attributes<'a> {
-    /// Reads a tag's attributes. The error says what is wrong with them.
-    pub(crate) fn of(tag: &'a BytesStart<'_>) -> Result<Self, String> {
+    /// Reads the attributes of the tag at `line`.
+    pub(crate) fn of(tag: &'a BytesStart<'_>, line: u64) -> Result<Self> {
         let mut read = Self::default();
         for attribute in tag.attributes().with_checks(false) {
-            let attribute =
-                attribute.map_err(|error| format!("a damaged attribute, at {error}"))?;
+            let attribute = attribute
+                .map_err(|error| invalid(line, format!("a damaged attribute, at {error}")))?;
             let slot = match attribute.key.as_ref() {
                 "name" => &mut read.name,
                 "classname" => &mut read.classname,
@@ -34,6 +37,12 @@ impl<'a> Attributes<'a> {
                 "type" => &mut read.kind,
                 _ => continue,
             };
+            if attribute.value.len() > MAX_NAME_BYTES {
+                return Err(name_too_long(
+                    line,
+                    &format!("the attribute `{}`", attribute.key.as_ref()),
+                ));
+            }
             // An entity that XML does not predefine stays as it was written.
             *slot = attribute.normalized_value(XmlVersion::Implicit1_0).unwrap_or(attribute.value);
         }
@@ -69,17 +78,26 @@ impl Case {
     }
 
     /// Updates the case from a child element, such as `failure` or `skipped`.
-    pub(crate) fn add_child(&mut self, child: &str, tag: &BytesStart<'_>) -> Result<(), String> {
+    pub(crate) fn add_child(&mut self, child: &str, tag: &BytesStart<'_>, line: u64) -> Result<()> {
         match child {
-            "failure" | "error" => self.record.outcome = TestOutcome::Failed,
+            "failure" | "error" => {
+                // nextest writes this type for a test that `flaky-result = "fail"` has failed.
+                let kind = tag.try_get_attribute("type").ok().flatten();
+                let has_passed = kind.is_some_and(|kind| kind.value == "flaky failure");
+                self.record.outcome = TestOutcome::Failed;
+                self.record.output = has_passed.then(|| TestRecord::FAILED_AS_FLAKY.to_owned());
+            }
             "skipped" => {
-                self.is_todo |= Attributes::of(tag)?.kind == "todo";
+                self.is_todo |= Attributes::of(tag, line)?.kind == "todo";
                 if self.record.outcome == TestOutcome::Passed {
                     self.record.outcome = TestOutcome::Skipped;
                 }
             }
             "flakyFailure" | "flakyError" | "rerunFailure" | "rerunError" => {
-                let duration_us = seconds::to_micros(&Attributes::of(tag)?.time);
+                if self.record.retried.len() == MAX_RETRIES {
+                    return Err(too_many_retries(line));
+                }
+                let duration_us = seconds::to_micros(&Attributes::of(tag, line)?.time);
                 self.record.retried.push(FailedTry { duration_us, output: None });
             }
             _ => {}

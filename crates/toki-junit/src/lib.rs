@@ -8,20 +8,22 @@
 
 mod case;
 mod encoding;
+mod refusal;
 mod scanner;
 mod seconds;
 
-use std::{fmt::Display, io::Read};
+use std::io::Read;
 
 use quick_xml::{
     Reader,
     errors::Error,
     events::{BytesStart, Event},
 };
-use toki_model::{Code, Problem, Result, TestRecord};
+use toki_model::{Result, TestRecord};
 
 use self::{
     case::{Attributes, Case},
+    refusal::{MAX_NAME_BYTES, invalid, name_too_long, too_deep, unreadable},
     scanner::Scanner,
 };
 
@@ -46,22 +48,12 @@ pub fn read_with_headers(
     let mut xml = Reader::from_reader(Scanner::new(bytes).map_err(|error| unreadable(&error))?);
     let (mut open, mut markup, mut has_root) = (Vec::<Element>::new(), Vec::new(), false);
     loop {
-        if xml.get_mut().skip_to_markup(open.is_empty()).map_err(|error| unreadable(&error))? {
-            return Err(invalid(xml.get_ref().line(), "this is text, not XML"));
-        }
-        let line = xml.get_ref().line();
-        markup.clear();
-        let event = xml.read_event_into(&mut markup).map_err(|error| match error {
-            Error::Io(error) => unreadable(&error),
-            Error::Syntax(cause) => invalid(line, cause),
-            Error::IllFormed(cause) => invalid(line, cause),
-            error => invalid(line, error),
-        })?;
+        let (line, event) = next_event(&mut xml, &mut markup, open.is_empty())?;
         if let Event::Start(tag) | Event::Empty(tag) = &event {
             if open.len() >= max_depth {
                 return Err(too_deep(line, max_depth));
             }
-            let element = Element::open(tag, &mut open).map_err(|why| invalid(line, why))?;
+            let element = Element::open(tag, line, &mut open)?;
             counts_failure |= matches!(element, Element::Suite(_)) && has_failure_count(tag);
             open.push(element);
             has_root = true;
@@ -81,6 +73,43 @@ pub fn read_with_headers(
     }
 }
 
+/// Returns the name of the root element, if the bytes begin as XML of another kind than JUnit's.
+pub fn other_root(bytes: impl Read) -> Option<String> {
+    let (mut xml, mut markup) = (Reader::from_reader(Scanner::new(bytes).ok()?), Vec::new());
+    loop {
+        match next_event(&mut xml, &mut markup, true).ok()?.1 {
+            Event::Start(root) | Event::Empty(root) => {
+                let name = root.local_name();
+                let is_junit = ["testsuites", "testsuite", "testcase"].contains(&name.as_ref());
+                return (!is_junit).then(|| format!("{:.80}", name.as_ref()));
+            }
+            Event::Eof => return None,
+            _ => {}
+        }
+    }
+}
+
+/// Reads the next piece of markup into `markup`, and returns it with its line. Text before it is an
+/// error only `outside` every element.
+fn next_event<'a>(
+    xml: &mut Reader<Scanner<impl Read>>,
+    markup: &'a mut Vec<u8>,
+    outside: bool,
+) -> Result<(u64, Event<'a>)> {
+    if xml.get_mut().skip_to_markup(outside).map_err(|error| unreadable(&error))? {
+        return Err(invalid(xml.get_ref().line(), "this is text, not XML"));
+    }
+    let line = xml.get_ref().line();
+    markup.clear();
+    let event = xml.read_event_into(markup).map_err(|error| match error {
+        Error::Io(error) => unreadable(&error),
+        Error::Syntax(cause) => invalid(line, cause),
+        Error::IllFormed(cause) => invalid(line, cause),
+        error => invalid(line, error),
+    })?;
+    Ok((line, event))
+}
+
 fn has_failure_count(header: &BytesStart<'_>) -> bool {
     let counts = ["failures", "errors"].map(|name| header.try_get_attribute(name).ok().flatten());
     counts.iter().flatten().any(|count| count.value.trim().parse::<u64>().is_ok_and(|it| it > 0))
@@ -96,19 +125,24 @@ enum Element {
 }
 
 impl Element {
-    /// Interprets a start tag inside the `open` elements. The error says what is wrong with it.
-    fn open(tag: &BytesStart<'_>, open: &mut [Self]) -> Result<Self, String> {
+    /// Interprets the start tag at `line`, inside the `open` elements.
+    fn open(tag: &BytesStart<'_>, line: u64, open: &mut [Self]) -> Result<Self> {
+        // The XML parser keeps the name of every open element.
+        if tag.name().as_ref().len() > MAX_NAME_BYTES {
+            return Err(name_too_long(line, "an element's name"));
+        }
         let name = tag.local_name();
         Ok(match (name.as_ref(), open.last_mut()) {
             ("testsuites", _) => Self::Suite(String::new()),
-            ("testsuite", _) => Self::Suite(Attributes::of(tag)?.name.into_owned()),
+            ("testsuite", _) => Self::Suite(Attributes::of(tag, line)?.name.into_owned()),
             (root, None) => {
-                return Err(format!("the root is <{root:.80}>, not <testsuites> or <testsuite>"));
+                let why = format!("the root is <{root:.80}>, not <testsuites> or <testsuite>");
+                return Err(invalid(line, why));
             }
-            ("testcase", _) => Self::Case(Case::new(Attributes::of(tag)?)),
+            ("testcase", _) => Self::Case(Case::new(Attributes::of(tag, line)?)),
             ("error" | "failure", Some(Self::Suite(_))) => Self::Case(Case::suite_error()),
             (child, Some(Self::Case(case))) => {
-                case.add_child(child, tag)?;
+                case.add_child(child, tag, line)?;
                 Self::Other
             }
             _ => Self::Other,
@@ -121,26 +155,4 @@ impl Element {
             _ => None,
         }
     }
-}
-
-fn invalid(line: u64, why: impl Display) -> Problem {
-    Problem::new(
-        Code::InvalidReport,
-        format!("line {line}: {:.300}", why.to_string()),
-        "send a whole JUnit XML report; a runner that was killed may have left only part of one",
-    )
-}
-
-fn too_deep(line: u64, max_depth: usize) -> Problem {
-    Problem::new(
-        Code::ReportTooLarge,
-        format!("line {line}: elements are nested more than {max_depth} deep"),
-        "flatten the report, or raise `toki coordinator --max-report-depth`",
-    )
-}
-
-/// Converts a read error. If the reader failed with a [`Problem`], that is returned unchanged.
-fn unreadable(error: &std::io::Error) -> Problem {
-    let own = error.get_ref().and_then(|inner| inner.downcast_ref::<Problem>());
-    own.cloned().unwrap_or_else(|| Problem::io("read", "the report".as_ref(), error))
 }

@@ -4,9 +4,13 @@ use std::io::{self, BufRead, Read};
 
 use memchr::{memchr, memchr_iter, memmem};
 
-use crate::encoding::ReportDecoder;
+use crate::{
+    encoding::ReportDecoder,
+    refusal::{MAX_MARKUP_BYTES, markup_too_long},
+};
 
 const CDATA: &[u8] = b"<![CDATA[";
+const COMMENT: &[u8] = b"<!--";
 
 /// A buffered reader of a report as UTF-8, which can skip the text between tags.
 pub(crate) struct Scanner<R> {
@@ -16,12 +20,21 @@ pub(crate) struct Scanner<R> {
     /// How many bytes of `decoded` have been read or skipped.
     consumed: usize,
     line: u64,
+    /// The line on which the current piece of markup began, and how many of its bytes were read.
+    markup: (u64, usize),
 }
 
 impl<R: Read> Scanner<R> {
     pub(crate) fn new(bytes: R) -> io::Result<Self> {
         let decoder = ReportDecoder::new(bytes)?;
-        Ok(Self { decoder, has_ended: false, decoded: Vec::new(), consumed: 0, line: 1 })
+        Ok(Self {
+            decoder,
+            has_ended: false,
+            decoded: Vec::new(),
+            consumed: 0,
+            line: 1,
+            markup: (1, 0),
+        })
     }
 
     /// Returns the number of the current line, counting from 1.
@@ -29,7 +42,8 @@ impl<R: Read> Scanner<R> {
         self.line
     }
 
-    /// Skips text and CDATA, which can be huge and which the parser would hold in memory whole.
+    /// Skips text, comments and CDATA, which can be huge and which the parser would hold in memory
+    /// whole.
     ///
     /// With `only_space`, stops at any text but white space, and returns whether it found some.
     pub(crate) fn skip_to_markup(&mut self, only_space: bool) -> io::Result<bool> {
@@ -46,7 +60,11 @@ impl<R: Read> Scanner<R> {
             }
             match length {
                 0 if ahead.starts_with(CDATA) => self.skip_past(b"]]>")?,
-                0 => return Ok(false),
+                0 if ahead.starts_with(COMMENT) => self.skip_past(b"-->")?,
+                0 => {
+                    self.markup = (self.line, 0);
+                    return Ok(false);
+                }
                 _ => self.consume(length),
             }
         }
@@ -81,13 +99,19 @@ impl<R: Read> Scanner<R> {
 
 impl<R: Read> BufRead for Scanner<R> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        self.at_least(1)
+        match self.markup {
+            (line, length) if length > MAX_MARKUP_BYTES => {
+                Err(io::Error::other(markup_too_long(line)))
+            }
+            _ => self.at_least(1),
+        }
     }
 
     fn consume(&mut self, amount: usize) {
         let passed = &self.decoded[self.consumed..][..amount];
         self.line += memchr_iter(b'\n', passed).count() as u64;
         self.consumed += amount;
+        self.markup.1 = self.markup.1.saturating_add(amount);
     }
 }
 

@@ -168,8 +168,12 @@ impl Try {
             retried: true,
             duration_us,
         };
-        let last =
-            Self { test, outcome: record.outcome, retried: false, duration_us: record.duration_us };
+        let last = Self {
+            test,
+            outcome: record.last_try_outcome(),
+            retried: false,
+            duration_us: record.duration_us,
+        };
         record.retried.iter().map(move |earlier| retry(earlier.duration_us)).chain([last])
     }
 

@@ -30,6 +30,7 @@ mod placement;
 mod platform;
 mod problem;
 mod renamed;
+mod repeats;
 mod request;
 mod request_state;
 mod role;
@@ -83,6 +84,7 @@ pub use self::{
     platform::{Arch, Os, Platform},
     problem::{Problem, Result},
     renamed::*,
+    repeats::Repeats,
     request::{DEFAULT_TIMEOUT, Request, Terminal},
     request_state::RequestState,
     role::{Identity, Role, Secret},

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toki_model::{
     AggregateOutcome, Branch, CiRunId, ConfigurationName, Machine, ObjectId, Platform, Project,
-    Rate, RecordedRun, Slowdown, SourceId, TestId, TestOutcome, TestRecord, Timestamp, tolerant,
+    Rate, RecordedRun, Repeats, Slowdown, SourceId, TestId, TestOutcome, TestRecord, Timestamp,
+    tolerant,
 };
 
 /// The query that selects runs and tests from a project's history.
@@ -208,6 +209,21 @@ impl ReportContext {
     }
 }
 
+/// The later fields of the query that accompanies a JUnit report, which say how to read it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct ReportOptions {
+    /// What test cases of one name are. The default is `namesakes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Repeats>,
+}
+
+impl ReportOptions {
+    /// The names of its fields in a query.
+    #[doc(hidden)]
+    pub const NAMES: &[&str] = &["repeats"];
+}
+
 /// Serialises a platform as `OS-ARCH`, since a query has no nesting.
 mod platform_text {
     use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -261,14 +277,23 @@ pub struct CaseCounts {
 impl CaseCounts {
     /// Adds one case to the counts.
     pub fn count(&mut self, case: &TestRecord) {
+        self.count_outcome(match case.outcome {
+            TestOutcome::Passed if case.retried.is_empty() => AggregateOutcome::Passed,
+            TestOutcome::Passed => AggregateOutcome::Flaked,
+            TestOutcome::Failed | TestOutcome::Missing => AggregateOutcome::Failed,
+            TestOutcome::Skipped => AggregateOutcome::Skipped,
+        });
+    }
+
+    /// Counts one case by the outcome of all its tries.
+    #[doc(hidden)]
+    pub fn count_outcome(&mut self, outcome: AggregateOutcome) {
         self.cases += 1;
-        match case.outcome {
-            TestOutcome::Passed => {
-                self.passed += 1;
-                self.flaky += usize::from(!case.retried.is_empty());
-            }
-            TestOutcome::Failed | TestOutcome::Missing => self.failed += 1,
-            TestOutcome::Skipped => self.skipped += 1,
+        self.flaky += usize::from(outcome == AggregateOutcome::Flaked);
+        match outcome {
+            AggregateOutcome::Passed | AggregateOutcome::Flaked => self.passed += 1,
+            AggregateOutcome::Failed | AggregateOutcome::Missing => self.failed += 1,
+            AggregateOutcome::Skipped => self.skipped += 1,
         }
     }
 }

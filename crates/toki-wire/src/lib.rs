@@ -32,8 +32,8 @@ pub use self::{
     audit::{AuditAction, AuditEntry, AuditQuery, Release},
     follow::{Blocker, Cursor, Event, EventReader, Progress, ProgressDetails},
     history::{
-        CaseCounts, FailingTest, FlakyTest, Ingested, ProjectOverview, ReportContext, TestOverview,
-        TestPage, TestQuery, TestResult,
+        CaseCounts, FailingTest, FlakyTest, Ingested, ProjectOverview, ReportContext,
+        ReportOptions, TestOverview, TestPage, TestQuery, TestResult,
     },
     invite::{Address, Endpoint, Invite, Token},
     log::{LogFrame, LogReader, RunLocation},

@@ -19,7 +19,7 @@ pub struct Protocols {
 }
 
 impl Protocols {
-    /// The versions that this release speaks. Version 2 adds a submission's `options`.
+    /// The versions that this release speaks. Version 2 adds the options of a submission and of a report.
     pub const OURS: Self = Self { min: 1, max: 2 };
 
     /// Returns the newest version that this coordinator shares with a peer that speaks this range.

@@ -1,6 +1,6 @@
 //! Detects the current CI job from the variables of GitHub Actions, GitLab and Buildkite.
 
-use toki_model::{Arch, Branch, CiRunId, ObjectId, Os, Platform};
+use toki_model::{Arch, Branch, CiRunId, ObjectId, Platform};
 
 /// What a CI service says about the current job. A field is `None` if it is unknown.
 #[derive(Debug, Default)]
@@ -33,7 +33,8 @@ impl CiJob {
             (
                 get("CI_COMMIT_SHA"),
                 get("CI_COMMIT_REF_NAME").filter(|_| get("CI_COMMIT_TAG").is_none()),
-                get("CI_RUNNER_EXECUTABLE_ARCH"),
+                // `CI_RUNNER_EXECUTABLE_ARCH` is the runner manager's, and the job may run elsewhere.
+                None,
                 get("CI_JOB_ID"),
             )
         } else if is_set("BUILDKITE") {
@@ -53,17 +54,16 @@ impl CiJob {
     }
 }
 
-/// Parses a CI service's name for a platform, such as `Linux/X64` or `darwin/arm64`.
+/// Parses GitHub's name for a platform, such as `Linux/X64`.
 fn parse_platform(named: &str) -> Option<Platform> {
     let named = named.to_ascii_lowercase();
     let (os, arch) = named.split_once('/')?;
-    let os = if os == "darwin" { Os::Macos } else { os.parse().ok()? };
     let arch = match arch {
-        "x64" | "amd64" => Arch::X86_64,
+        "x64" => Arch::X86_64,
         "arm64" => Arch::Aarch64,
         _ => return None,
     };
-    Some(Platform { os, arch })
+    Some(Platform { os: os.parse().ok()?, arch })
 }
 
 #[cfg(test)]
@@ -98,8 +98,8 @@ mod tests {
             assert_eq!(detect(&format!("{github} {event}")), Some(expected));
         }
         let gitlab = "GITLAB_CI=true CI_COMMIT_SHA=SHA CI_COMMIT_REF_NAME=main CI_JOB_ID=9 \
-                      CI_RUNNER_EXECUTABLE_ARCH=windows/amd64";
-        assert_eq!(detect(gitlab).unwrap(), "SHA main windows-x86_64 9");
+                      CI_RUNNER_EXECUTABLE_ARCH=windows/arm64";
+        assert_eq!(detect(gitlab), Some(format!("SHA main {} 9", Platform::host().unwrap())));
         let buildkite =
             "BUILDKITE=true BUILDKITE_COMMIT=HEAD BUILDKITE_BRANCH=main BUILDKITE_JOB_ID=j";
         assert_eq!(detect(buildkite), Some(format!("- main {} j", Platform::host().unwrap())));

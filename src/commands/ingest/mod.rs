@@ -2,6 +2,7 @@
 
 mod ci;
 mod context;
+mod search;
 
 use std::{
     fs, io,
@@ -9,9 +10,10 @@ use std::{
 };
 
 use serde::Serialize;
-use toki_model::{Code, IoContext, Problem, Result, status};
-use toki_wire::{CaseCounts, Ingested, ReportContext};
+use toki_model::{Code, IoContext, Problem, Repeats, Result, status};
+use toki_wire::{CaseCounts, Ingested, ReportContext, ReportOptions};
 
+use self::search::FoundFiles;
 use super::Context;
 use crate::{cli::IngestOptions, console::count};
 
@@ -19,11 +21,15 @@ const STDIN: &str = "-";
 
 /// The JSON output of `toki ingest`.
 #[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct IngestOutput {
     /// The totals of the accepted files.
     #[serde(flatten)]
     counts: CaseCounts,
     files: Vec<FileResult>,
+    /// The files in folders that are XML of another kind.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    passed_over: Vec<String>,
     /// The error of the first file that was refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Problem>,
@@ -43,12 +49,14 @@ impl Context {
     /// Sends every report, and returns the exit status.
     pub(super) async fn ingest(&self, options: &IngestOptions) -> Result<i32> {
         let context = self.report_context(options)?;
-        let mut document = IngestOutput::default();
+        let (mut document, mut reading) = (IngestOutput::default(), ReportOptions::default());
+        // An older coordinator knows the default, and no word for it.
+        reading.repeats = options.repeats.filter(|repeats| *repeats != Repeats::Namesakes);
         for path in &options.paths {
-            for report in reports_at(path) {
+            for report in self.reports_at(path, &mut document.passed_over) {
                 let file = report.as_ref().unwrap_or(path).display().to_string();
                 let sent = match report {
-                    Ok(report) => self.send_report(&context, &report).await?,
+                    Ok(report) => self.send_report(&context, &reading, &report).await?,
                     Err(problem) => Err(problem),
                 };
                 match &sent {
@@ -73,15 +81,39 @@ impl Context {
         Ok(if document.error.is_some() { status::UNABLE } else { 0 })
     }
 
+    /// Returns the reports at `path`: the file itself, or those in a folder. A folder's other XML files
+    /// are added to `passed_over`.
+    fn reports_at(&self, path: &Path, passed_over: &mut Vec<String>) -> Vec<Result<PathBuf>> {
+        if path == STDIN || !path.is_dir() {
+            return vec![Ok(path.to_owned())];
+        }
+        let FoundFiles { reports, others } = FoundFiles::below(path);
+        for (file, root) in others {
+            let file = file.display().to_string();
+            self.console.note(format_args!("{file}: passed over, since <{root}> is not JUnit XML"));
+            passed_over.push(file);
+        }
+        reports
+    }
+
     /// Sends one report. An inner error concerns only this file; an outer one ends the command.
-    async fn send_report(&self, context: &ReportContext, file: &Path) -> Result<Result<Ingested>> {
+    async fn send_report(
+        &self,
+        context: &ReportContext,
+        options: &ReportOptions,
+        file: &Path,
+    ) -> Result<Result<Ingested>> {
         // A pipe can be read only once, but the upload may have to be retried.
         let spool = match spool(file) {
             Ok(spool) => spool,
             Err(problem) => return Ok(Err(problem)),
         };
         let path = spool.as_ref().map_or(file, |spool| spool.path());
-        match self.connection.retry(async |client| client.ingest(context, path).await).await {
+        match self
+            .connection
+            .retry(async |client| client.ingest_with(context, options, path).await)
+            .await
+        {
             Err(problem) if matches!(problem.code, Code::InvalidReport | Code::ReportTooLarge) => {
                 let name = if file == STDIN { "stdin".as_ref() } else { file }.display();
                 Ok(Err(Problem { message: format!("{name}: {}", problem.message), ..problem }))
@@ -114,40 +146,4 @@ fn spool(file: &Path) -> Result<Option<tempfile::NamedTempFile>> {
     let mut spool = tempfile::NamedTempFile::new().at("create a file in", std::env::temp_dir())?;
     io::copy(&mut from, &mut spool).at("copy", file)?;
     Ok(Some(spool))
-}
-
-/// Returns the reports at `path`: the file itself, or a folder's `*.xml` at any depth, sorted by name.
-fn reports_at(path: &Path) -> Vec<Result<PathBuf>> {
-    if path == STDIN || !path.is_dir() {
-        return vec![Ok(path.to_owned())];
-    }
-    let mut found = Vec::new();
-    search(path, &mut found);
-    if found.is_empty() {
-        let message = format!("{} contains no *.xml file", path.display());
-        found.push(Err(Problem::new(
-            Code::NotFound,
-            message,
-            "check where the runner writes its reports",
-        )));
-    }
-    found
-}
-
-fn search(folder: &Path, found: &mut Vec<Result<PathBuf>>) {
-    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let mut entries = match entries.at("read", folder) {
-        Ok(entries) => entries,
-        Err(problem) => return found.push(Err(problem)),
-    };
-    entries.sort_by_key(fs::DirEntry::file_name);
-    for entry in entries {
-        let path = entry.path();
-        // Symbolic links to folders are not followed, because they can form a cycle.
-        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            search(&path, found);
-        } else if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("xml")) {
-            found.push(Ok(path));
-        }
-    }
 }

@@ -13,7 +13,7 @@ use axum::{
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use toki_model::{Code, Identity, Problem, RequestId, Role, Secret};
-use toki_wire::{PROTOCOL_HEADER, Protocols, read_strictly};
+use toki_wire::{PROTOCOL_HEADER, Protocols, ReportContext, ReportOptions, read_strictly};
 use tokio::{task::block_in_place, time::Instant};
 
 use super::{app::App, failure::Failure};
@@ -99,6 +99,25 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
         Ok(Self(extract::Query::try_from_uri(&parts.uri).map_err(invalid)?.0))
+    }
+}
+
+/// The extractor for a report's query string. Its two parts are read apart, since the context refuses
+/// a field that it does not know.
+pub(super) struct ReportQuery(pub(super) ReportContext, pub(super) ReportOptions);
+
+impl<S: Sync> FromRequestParts<S> for ReportQuery {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
+        let Query(options) = Query::from_request_parts(parts, state).await?;
+        let is_option = |pair: &&str| {
+            pair.split_once('=').is_some_and(|(name, _)| ReportOptions::NAMES.contains(&name))
+        };
+        let pairs = parts.uri.query().unwrap_or_default().split('&');
+        let rest = Vec::from_iter(pairs.filter(|pair| !is_option(pair))).join("&");
+        let rest = format!("/?{rest}").parse().map_err(invalid)?;
+        Ok(Self(extract::Query::try_from_uri(&rest).map_err(invalid)?.0, options))
     }
 }
 

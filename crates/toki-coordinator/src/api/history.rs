@@ -11,10 +11,8 @@ use axum::{
     body::{Body, BodyDataStream, Bytes, HttpBody},
 };
 use futures_util::StreamExt;
-use toki_model::{Code, FullSummary, Problem, RequestId, Result};
-use toki_wire::{
-    FailingTest, FlakyTest, Ingested, ReportContext, TestOverview, TestQuery, TestResult,
-};
+use toki_model::{Code, FullSummary, Problem, Repeats, RequestId, Result};
+use toki_wire::{FailingTest, FlakyTest, Ingested, TestOverview, TestQuery, TestResult};
 use tokio::{
     runtime::Handle,
     task::{block_in_place, spawn_blocking},
@@ -23,7 +21,7 @@ use tokio::{
 
 use super::{
     app::{App, JsonResult, State},
-    extract::{Query, invalid},
+    extract::{Query, ReportQuery, invalid},
 };
 
 /// How often history is indexed and pruned. Queries do not depend on it: each first indexes what is
@@ -75,7 +73,7 @@ pub(super) async fn slow(
 /// Adds the JUnit XML report in the body to test history.
 pub(super) async fn ingest(
     app: State,
-    Query(context): Query<ReportContext>,
+    ReportQuery(context, options): ReportQuery,
     body: Body,
 ) -> JsonResult<Ingested> {
     let mut report = ReportReader::new(body, app.settings.max_report);
@@ -83,8 +81,11 @@ pub(super) async fn ingest(
     let ingested = spawn_blocking(move || {
         let mut import = app.hub.ledger().start_import(context.project.clone());
         let max_depth = app.settings.max_report_depth;
-        let read = toki_junit::read(&mut report, max_depth, |suite, case| import.add(suite, case));
-        read.and_then(|()| import.finish(context, report.hasher.finalize().into()))
+        toki_junit::read(&mut report, max_depth, |suite, case| import.add(suite, case))?;
+        if options.repeats == Some(Repeats::Retries) {
+            import.join_retries();
+        }
+        import.finish(context, report.hasher.finalize().into())
     });
     Ok(Json(ingested.await.map_err(Problem::internal)??))
 }

@@ -8,9 +8,10 @@ use axum::{
 };
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
+use toki_wire::{ReportContext, ReportOptions};
 
 use super::{
-    extract::{Body, Path, Query, RequestPath},
+    extract::{Body, Path, Query, ReportQuery, RequestPath},
     failure::Failure,
 };
 
@@ -117,6 +118,13 @@ impl<T: JsonSchema> HandlerInput for Query<T> {
                 query["required"].as_array().is_some_and(|it| it.contains(&json!(name)));
             operation.add_parameter("query", name, is_required, never_null(schema.clone()));
         }
+    }
+}
+
+impl HandlerInput for ReportQuery {
+    fn describe(operation: &mut Operation<'_>) {
+        Query::<ReportContext>::describe(operation);
+        Query::<ReportOptions>::describe(operation);
     }
 }
 

@@ -1,10 +1,12 @@
 //! Tests the parser on reports from various tools, in various encodings, and on damaged ones.
 
+use std::io::{self, Read};
+
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
 };
-use toki_model::{Code, Result};
+use toki_model::{Code, Result, TestOutcome};
 
 const REPORT: &str = r#"<?xml version="1.0" encoding="UTF-8"?>
 <testsuites name="nextest-run" tests="99">
@@ -181,6 +183,58 @@ fn nesting_is_limited() {
     let nested = |depth| cases("<testsuite>".repeat(depth) + &"</testsuite>".repeat(depth));
     assert_eq!(nested(128), Ok(Vec::new()));
     assert_eq!(nested(129).unwrap_err().code, Code::ReportTooLarge);
+}
+
+#[test]
+fn endless_markup_is_refused_and_never_read_to_its_end() {
+    let starts = ["<testcase name='", "<failure message='", "<a", "</a", "<?a ", "<!DOCTYPE a ["];
+    for start in starts.map(|start| format!("<testsuite>\n{start}")) {
+        let report = start.as_bytes().chain(io::repeat(b'x'));
+        let problem = toki_junit::read(report, 128, |_, _| Ok(())).unwrap_err();
+        assert_eq!(problem.message, "line 2: a tag or declaration is longer than 16 MiB");
+    }
+}
+
+#[test]
+fn what_is_kept_of_a_case_is_limited_and_what_is_skipped_is_not() {
+    let (long, huge) = ("x".repeat((64 << 10) + 1), "x".repeat(17 << 20));
+    for (xml, why) in [
+        (format!("<testcase name='{long}'/>"), "the attribute `name` is longer than 64 KiB"),
+        (format!("<testcase classname='{long}'/>"), "the attribute `classname`"),
+        (format!("<testsuite name='{long}'/>"), "the attribute `name`"),
+        (format!("<{long}/>"), "an element's name"),
+        (format!("<testcase>{}</testcase>", "<flakyError/>".repeat(10_001)), "10000 retries"),
+    ] {
+        let problem = cases(format!("<testsuite>{xml}</testsuite>")).unwrap_err();
+        assert!(problem.code == Code::ReportTooLarge && problem.message.contains(why), "{problem}");
+    }
+    let text = format!("{huge}<![CDATA[{huge}]]><!-- <a> {huge} -->");
+    let case = format!("<testcase name='t'><failure message='{long}'>{text}</failure></testcase>");
+    assert_eq!(in_suite(&case), ["s|t|failed"]);
+}
+
+#[test]
+fn other_xml_is_told_from_a_damaged_report() {
+    let other = "<?xml version='1.0'?>\n<!-- <testsuite> --><!DOCTYPE c><x:coverage><testsuite/>";
+    assert_eq!(toki_junit::other_root(other.as_bytes()).unwrap(), "coverage");
+    for length in 0..=REPORT.len() {
+        assert_eq!(toki_junit::other_root(&REPORT.as_bytes()[..length]), None, "{length}");
+    }
+}
+
+#[test]
+fn a_test_that_nextest_failed_for_being_flaky_has_failed_and_its_last_try_has_passed() {
+    let report = r#"<testsuite>
+        <testcase><failure type="flaky failure"/><flakyFailure/></testcase>
+        <testcase><failure type="test failure with exit code 101"/><rerunFailure/></testcase>
+    </testsuite>"#;
+    let mut outcomes = Vec::new();
+    let read = toki_junit::read(report.as_bytes(), 128, |_, case| {
+        outcomes.push([case.outcome, case.last_try_outcome()]);
+        Ok(())
+    });
+    let (failed, passed) = (TestOutcome::Failed, TestOutcome::Passed);
+    assert_eq!((read, outcomes), (Ok(()), vec![[failed, passed], [failed, failed]]));
 }
 
 #[test]

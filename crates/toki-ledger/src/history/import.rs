@@ -62,6 +62,16 @@ impl RunImport<'_> {
         Ok(())
     }
 
+    /// Takes the cases so far that have the same name for tries of one test, and counts them as one.
+    pub fn join_retries(&mut self) {
+        self.tries.sort_by_key(|it| it.test);
+        self.counts = CaseCounts::default();
+        for tries in self.tries.chunk_by_mut(|a, b| a.test == b.test) {
+            Try::join_as_retries(tries);
+            self.counts.count_outcome(AggregateOutcome::of(tries));
+        }
+    }
+
     /// Stores the results as a report whose bytes have the digest `contents`, unless history
     /// already has that report.
     pub fn finish(self, context: ReportContext, contents: Digest) -> Result<Ingested> {

@@ -145,6 +145,19 @@ pub struct TestRecord {
 tolerant!(TestRecord { "outcome": TestOutcome });
 
 impl TestRecord {
+    /// The last line of the output of a test that passed on a retry, and that its runner failed for
+    /// that.
+    #[doc(hidden)]
+    pub const FAILED_AS_FLAKY: &str =
+        "the test passed only on a retry, and `flaky-result` is `fail`";
+
+    /// Returns how the last try itself ended, even if the runner failed the test for being flaky.
+    #[doc(hidden)]
+    pub fn last_try_outcome(&self) -> TestOutcome {
+        let is_marked = self.output.as_ref().is_some_and(|it| it.ends_with(Self::FAILED_AS_FLAKY));
+        if is_marked && !self.retried.is_empty() { TestOutcome::Passed } else { self.outcome }
+    }
+
     /// Returns whether a record of this name reports the failure of a whole suite or file, rather
     /// than one test. Such a record exists only when the suite fails.
     pub fn stands_for_suite(name: &str) -> bool {

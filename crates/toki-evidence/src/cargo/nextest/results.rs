@@ -129,9 +129,8 @@ impl<'a> Results<'a> {
                 (record.outcome, record.output) = (TestOutcome::Missing, None);
             }
         } else if !earlier.is_empty() && tries.flaky_result == Some(Policy::Fail) {
-            let why = "the test passed only on a retry, and `flaky-result` is `fail`";
             let before = record.retried.last().and_then(|one| one.output.as_deref());
-            let text = format!("{}\n{why}", before.unwrap_or_default());
+            let text = format!("{}\n{}", before.unwrap_or_default(), TestRecord::FAILED_AS_FLAKY);
             record.output = Some(Excerpt::of(&text, self.redactor));
         } else if matches!(last.result, Status::Timeout { .. }) {
             // With `on-timeout = "pass"`, a test is not meant to reach its end.
