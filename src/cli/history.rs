@@ -29,7 +29,7 @@ pub(crate) enum TestsCommand {
 /// The optional argument that selects tests by name.
 #[derive(Debug, clap::Args)]
 pub(crate) struct NameFilter {
-    /// Show only tests whose `SUITE NAME` contains this text
+    /// Show only tests whose `SUITE NAME` contains this text, in any case
     pub(crate) name: Option<String>,
 }
 

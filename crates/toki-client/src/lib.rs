@@ -24,6 +24,7 @@
 mod audit;
 mod backoff;
 mod blobs;
+mod browse;
 mod calls;
 mod credential;
 mod follower;

@@ -5,8 +5,9 @@
 //! release fails on them, so that it cannot run the request without them.
 
 use toki_model::{
-    Attempt, Code, Digest, FullRequirements, IdempotencyKey, Member, Partition, Problem, Request,
-    RequestId, RequestOptions, Result, Subject, Timestamp, WithOptions,
+    Attempt, Code, Digest, FullRequirements, IdempotencyKey, Member, ObjectId, Partition, Problem,
+    Request, RequestId, RequestOptions, Result, RunDetails, Source, Subject, Timestamp,
+    WithOptions,
 };
 use toki_wire::Origin;
 
@@ -35,6 +36,20 @@ impl StoredRequest {
             "SELECT subject, origin, chain, submitted_at, body FROM requests WHERE id = $1",
             &[id],
         )
+    }
+
+    /// Returns the commit that the source is, or is based on.
+    pub(crate) fn commit(&self) -> Option<&ObjectId> {
+        match &self.request.source {
+            Source::Git(source) => source.commit.as_ref(),
+            Source::Repo { commit, .. } => Some(commit),
+            Source::Gin { .. } => None,
+        }
+    }
+
+    /// Returns whether the verdict `no-tests` is a success for a run with these details.
+    pub(crate) fn allows_no_tests(&self, details: &RunDetails) -> bool {
+        self.origin.allow_no_tests || self.options.member.is_some() || details.has_left_out_passes()
     }
 
     /// Returns whether both run the same command in the same folder of one project.

@@ -8,7 +8,7 @@ use toki_model::{
 use toki_wire::{FullWorkerStatus, Hello, WorkerState, WorkerStatus};
 
 use crate::{
-    Ledger, authentication, drains, lifecycle,
+    Ledger, authentication, drains, lifecycle, lost_workers,
     sql::{Json, Presence, Transaction},
     sweep, workspaces,
 };
@@ -62,6 +62,7 @@ impl Ledger {
                  WHERE worker = $1",
                 &[&worker, holder, seat, &link, &Json(profile), &now, &(now + self.policy.lease), &kind],
             )?;
+            lost_workers::remove(tx, &worker)?;
             if last_kind != kind {
                 sweep::refuse_unplaceable(tx)?;
             }
@@ -138,9 +139,13 @@ pub(crate) fn lock_if_current(tx: &mut Transaction<'_>, session: &Session) -> Re
 /// Locks the session and extends its deadline. Fails if the session has ended; the worker must then
 /// reconnect.
 pub(crate) fn extend(tx: &mut Transaction<'_>, session: &Session, by: Duration) -> Result<()> {
-    if !lock_if_current(tx, session)? {
+    let sql = "SELECT presence FROM sessions WHERE worker = $1 AND link = $2 FOR UPDATE";
+    let Some(presence) = tx.first::<Presence>(sql, &[&session.worker, &session.link])? else {
         let message = format!("the session of {} has ended", session.worker);
         return Err(Problem::new(Code::WorkerLost, message, "the worker connects again by itself"));
+    };
+    if presence == Presence::Gone {
+        lost_workers::remove(tx, &session.worker)?;
     }
     let now = tx.now()?;
     tx.run(
@@ -176,6 +181,7 @@ pub(crate) fn remove_all_of(tx: &mut Transaction<'_>, subject: &Subject) -> Resu
          WHERE subject = $1 RETURNING worker",
         &[subject, &no_process],
     )?;
+    lost_workers::remove_all_of(tx, subject)?;
     workers.iter().try_for_each(|worker| lifecycle::void_lease_of(tx, worker))
 }
 

@@ -5,7 +5,9 @@
 
 use toki_model::{Code, Problem, RequestId, Result, Timestamp, WorkerName};
 
-use crate::{Ledger, audit, groups, lifecycle, placement, queue, sql::Transaction, workspaces};
+use crate::{
+    Ledger, audit, groups, lifecycle, lost_workers, placement, queue, sql::Transaction, workspaces,
+};
 
 impl Ledger {
     /// Expires overdue leases and queued requests, cancels requests whose client has gone, and ages
@@ -81,6 +83,8 @@ impl Ledger {
         worker: &WorkerName,
         now: Timestamp,
     ) -> Result<()> {
+        tx.run("SELECT 1 FROM sessions WHERE worker = $1 FOR UPDATE", &[worker])?;
+        lost_workers::record_if_silent(tx, worker, now)?;
         tx.run(
             "DELETE FROM sessions WHERE worker = $1 AND deadline <= $2 AND presence = 'gone'",
             &[worker, &now],

@@ -13,7 +13,7 @@ use toki_wire::RetryOptions;
 use crate::{
     Ledger, audit, groups, lifecycle, packs, publication, queue,
     requests::{self, StoredRequest, find_by_key},
-    settings,
+    retries, settings,
     sql::{Json, Transaction},
 };
 
@@ -81,7 +81,7 @@ impl Ledger {
                     Ok(id.clone())
                 }
                 Retry::Exported => {
-                    let key = format!("retry of {id}").parse().map_err(Problem::internal)?;
+                    let key = retries::key(id)?;
                     let digest = stored_request.request.digest_with(&stored_request.options);
                     if let Some(successor) = find_by_key(tx, &stored_request.subject, &key, digest)?
                     {

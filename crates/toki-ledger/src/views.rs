@@ -5,15 +5,16 @@
 
 use toki_model::{
     Attempt, AttemptId, Code, Extended, FullSummary, Lifecycle, Member, Problem, RequestId,
-    RequestState, Requirements, Result, RunDetails, RunResult, Summary, WorkerName, millis,
+    RequestState, Requirements, Result, RunDetails, RunResult, Source, Summary, WorkerName, millis,
 };
-use toki_wire::{Cursor, ListQuery, Progress};
+use toki_wire::{Cursor, ListQuery, ListedRequest, Progress, RequestOverview};
 
 use crate::{
     Ledger,
     groups::follow::MemberCursor,
     lifecycle, logs, queue,
     requests::{self, StoredRequest},
+    retries,
     sql::{Json, Transaction},
 };
 
@@ -61,6 +62,19 @@ impl Ledger {
     /// Returns the current summary of a request. This is a point read.
     pub fn summary(&self, id: &RequestId) -> Result<FullSummary> {
         self.point_read(|tx| summary(tx, id))
+    }
+
+    /// Returns a request with its branch, its commit and the requests that retries connect it to.
+    pub fn overview(&self, id: &RequestId) -> Result<RequestOverview> {
+        self.read(|tx| {
+            let request = listed(tx, id)?;
+            let latest_retry = retries::latest(tx, &request.summary.subject, id)?;
+            Ok(RequestOverview {
+                request,
+                retry_of: retries::previous(tx, id)?,
+                latest_retry: latest_retry.map(|retry| summary(tx, &retry)).transpose()?,
+            })
+        })
     }
 
     /// Returns the request's attempts, oldest first.
@@ -162,24 +176,36 @@ impl Ledger {
 }
 
 fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<FullSummary> {
+    Ok(listed(tx, id)?.summary)
+}
+
+/// Returns a request's summary, with where its source came from and when it was last queued.
+pub(crate) fn listed(tx: &mut Transaction<'_>, id: &RequestId) -> Result<ListedRequest> {
     let lifecycle = lifecycle::load(tx, id)?;
-    let (Json(Requirements { platform, .. }), attempts, result, stored_request): (
+    let (Json(Requirements { platform, .. }), attempts, result, queued_at, stored_request): (
         _,
         _,
         Option<Json<Extended<RunResult, RunDetails>>>,
         _,
+        StoredRequest,
     ) = tx.one(
-        "SELECT needs, (SELECT count(*) FROM attempts WHERE request = $1), result,
+        "SELECT needs, (SELECT count(*) FROM attempts WHERE request = $1), result, queued_at,
                 subject, origin, chain, submitted_at, body
          FROM requests WHERE id = $1",
         &[id],
     )?;
-    let StoredRequest { subject, submitted_at, request, origin, options, .. } = stored_request;
     let problem = lifecycle.problem.as_ref();
     let Extended { base: result, mut details } = match result {
         Some(Json(result)) => result,
-        None => RunResult { source: request.source.identity(), ..RunResult::default() }.into(),
+        None => {
+            RunResult { source: stored_request.request.source.identity(), ..RunResult::default() }
+                .into()
+        }
     };
+    let allow_no_tests = stored_request.allows_no_tests(&details);
+    let commit = stored_request.commit().cloned();
+    let StoredRequest { subject, submitted_at, request, origin, options, .. } = stored_request;
+    let uncommitted = matches!(&request.source, Source::Git(source) if source.uncommitted);
     if options.is_group() {
         let members = requests::members(tx, id)?.into_iter();
         details.shards = members.filter(|it| it.0 != Member::Build).map(|it| it.1).collect();
@@ -202,9 +228,8 @@ fn summary(tx: &mut Transaction<'_>, id: &RequestId) -> Result<FullSummary> {
         project: request.project,
         subject,
         submitted_at,
-        allow_no_tests: origin.allow_no_tests
-            || options.member.is_some()
-            || details.has_left_out_passes(),
+        allow_no_tests,
     };
-    Ok(FullSummary { base, details })
+    let summary = FullSummary { base, details };
+    Ok(ListedRequest { summary, branch: origin.branch, commit, uncommitted, queued_at })
 }

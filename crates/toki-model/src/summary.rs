@@ -195,7 +195,8 @@ impl RunDetails {
 
 impl RunResult {
     /// Returns the exit status of a completed request.
-    fn exit_status(&self, allow_no_tests: bool) -> i32 {
+    #[doc(hidden)]
+    pub fn exit_status(&self, allow_no_tests: bool) -> i32 {
         match (self.ending, self.exit_code, self.signal) {
             (Some(Ending::TimedOut), ..) => status::TIMED_OUT,
             _ if self.artifacts_problem.is_some() => status::UNABLE,

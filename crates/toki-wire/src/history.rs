@@ -24,7 +24,7 @@ pub struct TestQuery {
     pub since: Option<Timestamp>,
     /// Uses only runs up to this time.
     pub until: Option<Timestamp>,
-    /// Returns only tests whose `SUITE NAME` contains this text.
+    /// Returns only tests whose `SUITE NAME` contains this text, in any case.
     pub name: Option<String>,
     /// The most entries to return.
     pub limit: Option<u32>,

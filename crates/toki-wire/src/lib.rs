@@ -9,6 +9,7 @@
 
 mod api;
 mod audit;
+mod browse;
 mod follow;
 mod frame;
 mod history;
@@ -44,7 +45,9 @@ pub use self::{
 
 // Internal: every other public item of these modules.
 #[doc(hidden)]
-pub use self::{api::*, follow::*, pin::*, protocol::*, seeds::*, session::*, workspaces::*};
+pub use self::{
+    api::*, browse::*, follow::*, pin::*, protocol::*, seeds::*, session::*, workspaces::*,
+};
 
 /// Returns the cryptography provider for all of Toki's TLS.
 #[doc(hidden)]

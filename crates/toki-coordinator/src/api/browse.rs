@@ -1,10 +1,14 @@
-//! The routes for browsing: a request's attempts, the projects, and pages of tests.
+//! The routes for browsing: requests and their attempts, the queue, lost workers, the projects, and
+//! pages of tests.
 
 use std::num::NonZeroU32;
 
 use axum::Json;
 use toki_model::Attempt;
-use toki_wire::{ProjectOverview, TestPage, TestQuery};
+use toki_wire::{
+    LostWorker, Page, ProjectOverview, QueuePage, RequestOverview, RequestPage, RequestSearch,
+    TestPage, TestQuery,
+};
 use tokio::task::block_in_place;
 
 use super::{
@@ -13,6 +17,34 @@ use super::{
 };
 
 const DEFAULT_PAGE_SIZE: u32 = 100;
+
+/// Returns one page of the requests that match the search.
+pub(super) async fn search(
+    app: State,
+    Query(search): Query<RequestSearch>,
+) -> JsonResult<RequestPage> {
+    Ok(Json(block_in_place(|| app.hub.ledger().search(&search))?))
+}
+
+/// Returns a request, with its branch, commit and retries.
+pub(super) async fn overview(
+    app: State,
+    RequestPath(id): RequestPath,
+) -> JsonResult<RequestOverview> {
+    let mut overview = block_in_place(|| app.hub.ledger().overview(&id))?;
+    block_in_place(|| app.add_failure_history(&mut overview.request.summary));
+    Ok(Json(overview))
+}
+
+/// Returns the front of the queue, in the order in which it is expected to start.
+pub(super) async fn queue(app: State, Query(Page { limit }): Query<Page>) -> JsonResult<QueuePage> {
+    Ok(Json(block_in_place(|| app.hub.ledger().queue(limit))?))
+}
+
+/// Returns the workers that were lost in the last hour.
+pub(super) async fn lost_workers(app: State) -> JsonResult<Vec<LostWorker>> {
+    Ok(Json(block_in_place(|| app.hub.ledger().lost_workers())?))
+}
 
 /// Returns a request's attempts, oldest first.
 pub(super) async fn attempts(app: State, RequestPath(id): RequestPath) -> JsonResult<Vec<Attempt>> {

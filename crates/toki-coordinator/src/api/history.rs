@@ -149,10 +149,15 @@ impl App {
     /// summary is returned without it.
     pub(super) fn summary(&self, id: &RequestId) -> Result<FullSummary> {
         let mut summary = self.hub.ledger().summary(id)?;
-        if let Err(problem) = self.hub.ledger().add_failure_history(&mut summary) {
+        self.add_failure_history(&mut summary);
+        Ok(summary)
+    }
+
+    /// Adds what history knows of a summary's failures. A problem with that is only logged.
+    pub(super) fn add_failure_history(&self, summary: &mut FullSummary) {
+        if let Err(problem) = self.hub.ledger().add_failure_history(summary) {
             tracing::warn!("{problem}");
         }
-        Ok(summary)
     }
 }
 

@@ -42,12 +42,15 @@ pub fn routes() -> Vec<Route> {
         row(GET, "/v1/requests/{request}", CLIENTS, "requests_show", requests::show),
         row(GET, "/v1/requests/{request}/events", CLIENTS, "requests_events", requests::events),
         row(GET, "/v1/requests/{request}/receipt", CLIENTS, "requests_receipt", requests::receipt),
+        row(GET, "/v1/requests/{request}/overview", CLIENTS, "browse_overview", browse::overview),
         row(GET, "/v1/requests/{request}/attempts", CLIENTS, "browse_attempts", browse::attempts),
         row(GET, "/v1/requests/{request}/suites", WORKERS, "requests_suites", requests::suites),
         row(POST, "/v1/requests/{request}/attend", CLIENTS, "requests_attend", requests::heartbeat),
         row(POST, "/v1/requests/{request}/cancel", CLIENTS, "requests_cancel", requests::cancel),
         row(POST, "/v1/requests/{request}/retry", CLIENTS, "requests_retry", requests::retry),
         row(POST, "/v1/requests/{request}/fetch", CLIENTS, "workspaces_fetch", workspaces::fetch),
+        row(GET, "/v1/search/requests", CLIENTS, "browse_search", browse::search),
+        row(GET, "/v1/queue", CLIENTS, "browse_queue", browse::queue),
 
         row(PUT, "/v1/blobs/{digest}", CLIENTS_AND_WORKERS, "blobs_put", blobs::put),
         row(GET, "/v1/blobs/{digest}", CLIENTS_AND_WORKERS, "blobs_get", blobs::get),
@@ -75,6 +78,7 @@ pub fn routes() -> Vec<Route> {
 
         row(GET, "/v1/session", WORKERS, "session_connect", session::connect),
         row(GET, "/v1/workers", CLIENTS, "fleet_workers", fleet::workers),
+        row(GET, "/v1/workers/lost", CLIENTS, "browse_lost_workers", browse::lost_workers),
         row(POST, "/v1/workers/{name}/drain", ADMINS, "drains_drain", drains::drain),
         row(POST, "/v1/workers/{name}/resume", ADMINS, "drains_resume", drains::resume),
         row(GET, "/v1/workspaces", CLIENTS, "workspaces_list", workspaces::list),

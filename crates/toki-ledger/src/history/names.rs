@@ -91,16 +91,20 @@ pub(super) fn look_up(
     rows.map(|row| row.map(entry)).collect()
 }
 
-/// Returns the project's tests whose `SUITE NAME` contains `part`.
+/// Returns the project's tests whose `SUITE NAME` contains `part`, in any case.
 pub(super) fn matching(
     tx: &mut Transaction<'_>,
     project: &Project,
     part: &str,
 ) -> Result<HashMap<TestKey, TestId>> {
-    // `LIKE` would ignore case in one database and not in the other.
+    let part = part.replace('\0', "␀").to_lowercase();
+    // SQL's `lower` knows only ASCII, so other text is matched here alone. `LIKE` has wildcards.
     let sql = "SELECT test, suite, name FROM history_tests WHERE project = $1
-               AND ($2 = '' OR replace(suite || ' ' || name, $2, '') <> suite || ' ' || name)";
-    Ok(tx.all(sql, &[project, &part.replace('\0', "␀")])?.into_iter().map(entry).collect())
+               AND ($2 = '' OR replace(lower(suite || ' ' || name), $2, '') <> lower(suite || ' ' || name))";
+    let ascii_part = if part.is_ascii() { part.clone() } else { String::new() };
+    let found = tx.all(sql, &[project, &ascii_part])?.into_iter().map(entry);
+    let has_part = |test: &TestId| test.to_string().to_lowercase().contains(&part);
+    Ok(found.filter(|(_, test)| part.is_ascii() || has_part(test)).collect())
 }
 
 fn entry((test, suite, name): (TestKey, String, String)) -> (TestKey, TestId) {

@@ -15,6 +15,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0005_seeds.sql"),
     include_str!("../../migrations/0006_suites.sql"),
     include_str!("../../migrations/0007_groups.sql"),
+    include_str!("../../migrations/0008_lost_workers.sql"),
 ];
 
 /// The newest schema version that this program knows.

@@ -22,6 +22,7 @@ macro_rules! on_both {
 mod admission;
 mod audit;
 mod backup;
+mod browsing;
 mod credentials;
 mod fixture;
 mod groups;

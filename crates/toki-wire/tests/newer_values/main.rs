@@ -79,6 +79,10 @@ fn an_answer_is_readable_unless_the_callers_own_role_is_unknown() {
     assert_answer_fails_only_at::<ErrorDocument>(&[]);
     assert_answer_fails_only_at::<Ingested>(&[]);
     assert_answer_fails_only_at::<ProjectOverview>(&[]);
+    assert_answer_fails_only_at::<RequestPage>(&[]);
+    assert_answer_fails_only_at::<RequestOverview>(&[]);
+    assert_answer_fails_only_at::<QueuePage>(&[]);
+    assert_answer_fails_only_at::<LostWorker>(&[]);
     assert_answer_fails_only_at::<TestPage>(&[]);
     assert_answer_fails_only_at::<TestResult>(&[]);
     assert_answer_fails_only_at::<FlakyTest>(&[]);

@@ -139,7 +139,7 @@ fn flags_follow_the_filters_and_lapse(f: &Fixture) {
     assert_eq!(f.flaky(&TestQuery { platform: on("").platform, ..everything() }), NONE);
     assert_eq!(f.flaky(&TestQuery { branch: "other".parse().ok(), ..everything() }), NONE);
     assert_eq!(f.flaky(&TestQuery { since: reported, ..everything() }), NONE);
-    assert_eq!((f.flaky(&named("T")), failing(f).len()), (vec![], 1));
+    assert_eq!((f.flaky(&named("absent")), failing(f).len()), (vec![], 1));
     f.skip(FLAG_LIFETIME);
     assert_eq!((f.flaky(&everything()), failing(f)), (vec![], vec![]));
     assert_eq!(f.flaky(&TestQuery { until: reported, ..everything() }), ["t 1/2"]);

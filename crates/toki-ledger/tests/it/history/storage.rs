@@ -103,6 +103,9 @@ fn a_large_run_is_found_by_any_of_its_names(f: &Fixture) {
         assert_eq!(f.outcomes(&named(&name)).len(), 2, "{name}");
     }
     assert_eq!(f.outcomes(&named("\0%_'")), [TestOutcome::Passed]);
+    for name in ["NUL", "ÉÉ"] {
+        assert_eq!(f.outcomes(&named(name)), [TestOutcome::Passed], "{name}");
+    }
     assert_eq!(code(f.ledger.test_results(&named("s t"))), Code::AmbiguousTest);
     assert_eq!(code(f.ledger.test_results(&named("absent"))), Code::NotFound);
 }
