@@ -39,6 +39,27 @@ impl Route {
             Self::Background
         }
     }
+
+    /// Returns the credential for this route as it is now, without starting a background process.
+    pub(crate) fn credential(self, home: &Home) -> Result<Credential> {
+        match self {
+            Self::SameHome => {
+                Credential::load(&home.coordinator().credential())?.ok_or_else(|| {
+                    let message = "this home's coordinator is still starting";
+                    Problem::new(Code::CoordinatorUnreachable, message, "look at its log")
+                })
+            }
+            Self::Login => Credential::load(&home.login())?.ok_or_else(|| {
+                Problem::new(Code::Unauthenticated, "the login is gone", "run `toki login INVITE`")
+            }),
+            Self::Token => {
+                let Token(token) =
+                    variables::read(variables::TOKEN)?.expect("the route implies a token");
+                Ok(Credential::new(token.endpoint, token.secret))
+            }
+            Self::Background => daemon::running_background(home),
+        }
+    }
 }
 
 /// A [`ReconnectingClient`] for a route.
@@ -105,21 +126,8 @@ impl Connector for RouteConnector {
     fn credential(&self) -> LocalBoxFuture<'_, Result<Credential>> {
         Box::pin(async {
             match self.route {
-                Route::SameHome => Credential::load(&self.home.coordinator().credential())?
-                    .ok_or_else(|| {
-                        let message = "this home's coordinator is still starting";
-                        Problem::new(Code::CoordinatorUnreachable, message, "look at its log")
-                    }),
-                Route::Login => Credential::load(&self.home.login())?.ok_or_else(|| {
-                    let hint = "run `toki login INVITE`";
-                    Problem::new(Code::Unauthenticated, "the login is gone", hint)
-                }),
-                Route::Token => {
-                    let Token(token) =
-                        variables::read(variables::TOKEN)?.expect("the route implies a token");
-                    Ok(Credential::new(token.endpoint, token.secret))
-                }
                 Route::Background => daemon::ensure_background(&self.home).await,
+                route => route.credential(&self.home),
             }
         })
     }

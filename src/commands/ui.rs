@@ -1,19 +1,25 @@
 //! `toki ui`: serves the web UI for requests, workers and test history.
 
 use serde_json::json;
+use toki_client::Client;
 use toki_model::Result;
-use toki_web::{Settings, Ui};
+use toki_web::{Settings, Trigger, Ui};
 
 use super::Context;
 use crate::{project::LocalProject, signals::Signals};
 
 impl Context {
     pub(super) async fn ui(&self, request: Option<&str>, port: Option<u16>) -> Result<()> {
-        let connect = async || {
-            self.connection.call(async |client| client.caller().await.map(|_| client.clone())).await
+        let connect = async |trigger| match trigger {
+            Trigger::User => {
+                self.connection
+                    .call(async |client| client.caller().await.map(|_| client.clone()))
+                    .await
+            }
+            Trigger::Script => Client::new(&self.connection.route().credential(&self.home)?),
         };
         // Report a connection or permission error here, once, instead of on every page.
-        connect().await?.workers().await?;
+        connect(Trigger::User).await?.workers().await?;
         let request = match request {
             Some(reference) => Some(self.connection.resolve(reference).await?),
             None => None,

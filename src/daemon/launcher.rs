@@ -62,6 +62,14 @@ pub(crate) async fn ensure_background(home: &Home) -> Result<Credential> {
     .await
 }
 
+/// Returns a credential for the background process. Fails, and starts nothing, if it is not running.
+pub(crate) fn running_background(home: &Home) -> Result<Credential> {
+    ready(&home.background())?.map(|(credential, _)| credential).ok_or_else(|| {
+        let message = "the background process is not running";
+        Problem::new(Code::CoordinatorUnreachable, message, "any run starts it again")
+    })
+}
+
 /// Stops the background process, which cancels its active requests. Returns whether one was
 /// running.
 pub(crate) async fn stop_background(home: &Home) -> Result<bool> {

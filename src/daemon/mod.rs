@@ -22,7 +22,7 @@ use self::monitor::Monitor;
 pub(crate) use self::{
     background::background,
     cas_releases::report_release,
-    launcher::{ensure_background, stop_background},
+    launcher::{ensure_background, running_background, stop_background},
     storage::find_storage,
 };
 use crate::{

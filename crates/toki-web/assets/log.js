@@ -1,6 +1,7 @@
 // <toki-log>: a viewer for a log of any length. It loads only the chunks near the visible lines.
 
 import { fetchOk, pause } from "./fetch.js";
+import { hasSelection, patch } from "./patch.js";
 
 /**
  * @typedef {object} Chunk A few hundred lines, and the state of the log when they were read.
@@ -22,11 +23,23 @@ const MARGIN_PX = 1500;
 const SLACK_PX = 2;
 /** While following, the viewer jumps to the end if it is more than this many chunks behind. */
 const MAX_CHUNKS_BEHIND = 3;
+/** Selected lines stay loaded, so with this many chunks the viewer waits until nothing is selected. */
+const MAX_CHUNKS_LOADED = 40;
+
+/**
+ * Returns whether the chunk at one end of the loaded lines is far out of sight, and not selected.
+ * @param {HTMLElement} chunk
+ * @param {number} hiddenPx The height of the lines that are out of sight at that end.
+ */
+function mayDrop(chunk, hiddenPx) {
+  return hiddenPx - chunk.offsetHeight > 2 * MARGIN_PX && !hasSelection(chunk);
+}
 
 export class Log extends HTMLElement {
   #view = /** @type {HTMLElement} */ (this.querySelector(".lines"));
   #caption = /** @type {HTMLOutputElement} */ (this.querySelector("output"));
   #search = /** @type {HTMLInputElement} */ (this.querySelector("input"));
+  #noMatch = /** @type {HTMLElement} */ (this.querySelector(".no-match"));
   /** @type {LoadedChunk[]} */
   #loaded = [];
   /** @type {Chunk | undefined} */
@@ -47,7 +60,7 @@ export class Log extends HTMLElement {
     });
     this.querySelector("[name=start]")?.addEventListener("click", () => this.#go(1));
     this.querySelector("[name=end]")?.addEventListener("click", () => this.#go());
-    this.#search.addEventListener("input", () => this.#search.setCustomValidity(""));
+    this.#search.addEventListener("input", () => (this.#noMatch.textContent = ""));
     this.#search.form?.addEventListener("submit", (event) => {
       event.preventDefault();
       this.#enqueue(() => this.#find(this.#search.value));
@@ -59,9 +72,12 @@ export class Log extends HTMLElement {
 
     this.#pendingLine = this.#marked = linked();
     // Poll once more after any response says that the log has ended, to get its last lines.
-    for (let hadEnded = false; this.isConnected && !hadEnded; await pause(POLL_MS)) {
-      hadEnded = this.#latest?.ended ?? false;
-      await this.#enqueue(() => this.#poll());
+    for (let isDone = false; this.isConnected && !isDone; await pause(POLL_MS)) {
+      const hadEnded = this.#latest?.ended ?? false;
+      await this.#enqueue(async () => {
+        await this.#poll();
+        isDone = hadEnded && !(this.#isFollowing && this.#hasMoreBelow());
+      });
     }
   }
 
@@ -92,9 +108,9 @@ export class Log extends HTMLElement {
     const query = new URLSearchParams({ text, after: String(this.#marked) });
     /** @type {number | null} */
     const line = await (await fetchOk(`${this.dataset.address}/find?${query}`)).json();
-    if (line) return this.#mark(line);
-    this.#search.setCustomValidity("No line contains this text.");
-    this.#search.reportValidity();
+    const none = this.#latest?.ended ? "No line has this" : "No line has this yet";
+    this.#noMatch.textContent = line ? "" : none;
+    if (line) await this.#mark(line);
   }
 
   /** @param {number} line */
@@ -117,15 +133,17 @@ export class Log extends HTMLElement {
   }
 
   /**
-   * Fetches the last chunk again. Only its last row is replaced, so a selection in others stays.
+   * Fetches the last chunk again. Its rows are kept, so a selection in them stays.
    * @param {LoadedChunk} last
    */
   async #reload(last) {
     const { element } = last;
     const fresh = await this.#load(`index=${last.index}`);
     if (fresh.html !== last.html) {
-      element.lastElementChild?.remove();
-      element.append(...[...fresh.element.children].slice(element.childElementCount));
+      const rows = [...fresh.element.children];
+      const [lastRow, grown] = [element.lastElementChild, rows[element.childElementCount - 1]];
+      if (lastRow && grown) patch(lastRow, grown);
+      element.append(...rows.slice(element.childElementCount));
     }
     Object.assign(last, fresh, { element });
   }
@@ -138,7 +156,7 @@ export class Log extends HTMLElement {
     const view = this.#view;
     for (;;) {
       if (centre) view.scrollTop = centre.offsetTop - view.clientHeight / 2;
-      else if (this.#isFollowing && this.#below() >= SLACK_PX) view.scrollTop = view.scrollHeight;
+      else if (this.#shouldScrollToEnd()) view.scrollTop = view.scrollHeight;
       const [first, last] = [this.#loaded[0], this.#loaded.at(-1)];
       if (!first || !last) return;
       const [above, below] = [view.scrollTop, this.#below()];
@@ -146,15 +164,15 @@ export class Log extends HTMLElement {
         const chunk = await this.#load(`index=${first.index - 1}`);
         this.#loaded.unshift(chunk);
         this.#keepingInPlace(first.element, () => view.prepend(chunk.element));
-      } else if (below < MARGIN_PX && this.#hasMoreBelow() && !this.#isFarBehind()) {
+      } else if (below < MARGIN_PX && this.#hasMoreBelow() && this.#mayLoadMore()) {
         if (last.sealed) {
           const chunk = await this.#load(`index=${last.index + 1}`);
           this.#loaded.push(chunk);
           view.append(chunk.element);
         } else await this.#reload(last);
-      } else if (above - first.element.offsetHeight > 2 * MARGIN_PX) {
+      } else if (mayDrop(first.element, above)) {
         this.#keepingInPlace(last.element, () => this.#loaded.shift()?.element.remove());
-      } else if (below - last.element.offsetHeight > 2 * MARGIN_PX) {
+      } else if (mayDrop(last.element, below)) {
         this.#loaded.pop()?.element.remove();
       } else return;
     }
@@ -164,9 +182,18 @@ export class Log extends HTMLElement {
     return this.#view.scrollHeight - this.#view.scrollTop - this.#view.clientHeight;
   }
 
+  /** While a mouse button is down in the log, it keeps still, so that text can be selected. */
+  #shouldScrollToEnd() {
+    return this.#isFollowing && this.#below() >= SLACK_PX && !this.#view.matches(":active");
+  }
+
+  #mayLoadMore() {
+    return !this.#isFarBehind() && !(this.#isFollowing && this.#loaded.length >= MAX_CHUNKS_LOADED);
+  }
+
   #isFarBehind() {
     const behind = (this.#latest?.sheets ?? 0) - (this.#loaded.at(-1)?.index ?? 0);
-    return this.#isFollowing && behind > MAX_CHUNKS_BEHIND;
+    return this.#isFollowing && behind > MAX_CHUNKS_BEHIND && !hasSelection(this.#view);
   }
 
   #hasMoreBelow() {

@@ -1,13 +1,22 @@
-// The script of every page: it refreshes live regions, and submits a form when a menu changes.
+// The script of every page: it refreshes a live page, and submits a form when a menu changes.
 
 import "./keys.js";
-import { fetchOk, pause } from "./fetch.js";
+import { NOT_MODIFIED, fetchOk, pause } from "./fetch.js";
 import { Log } from "./log.js";
+import { patch } from "./patch.js";
 
 const REFRESH_MS = 1000;
+/** A refresh that is slow, such as a search of many requests, waits this many times as long as it took. */
+const SLOW_REFRESH_FACTOR = 3;
 
 document.addEventListener("change", ({ target }) => {
   if (target instanceof HTMLSelectElement) target.form?.requestSubmit();
+});
+
+// The second click of a double click may land on the next page, or on a button that has changed.
+document.addEventListener("click", (event) => {
+  const isAction = event.target instanceof Element && event.target.closest("form[method=post]");
+  if (isAction && event.detail > 1) event.preventDefault();
 });
 
 document.addEventListener("submit", (event) => {
@@ -20,64 +29,28 @@ document.addEventListener("pointerover", ({ target }) => {
 });
 
 /**
- * @param {Document} page
- * @returns {Map<string | null, Element>}
+ * Fetches the page again, and applies what has changed.
+ * @param {HTMLElement} main
  */
-function regions(page) {
-  const all = [...page.querySelectorAll("[data-region]")];
-  return new Map(all.map((region) => [region.getAttribute("data-region"), region]));
-}
-
-/** The HTML of each region as the server last sent it, before any change by the user or a script. */
-const sent = new Map([...regions(document)].map(([name, region]) => [name, region.innerHTML]));
-
-/**
- * Replaces the regions that have changed, except one in which text is selected.
- * @param {Document} fresh
- * @returns {boolean} Whether every region now matches `fresh`.
- */
-function update(fresh) {
-  const [shown, selection] = [regions(document), getSelection()];
-  let isCurrent = true;
-  for (const [name, { innerHTML, childNodes }] of regions(fresh)) {
-    const region = shown.get(name);
-    if (!region || sent.get(name) === innerHTML) continue;
-    if (selection?.type === "Range" && selection.containsNode(region, true)) {
-      isCurrent = false;
-      continue;
-    }
-    const focused = region.contains(document.activeElement) ? document.activeElement : null;
-    region.replaceChildren(...childNodes);
-    sent.set(name, innerHTML);
-    if (focused) refocus(focused);
-  }
+async function refresh(main) {
+  const response = await fetchOk(location.href, main.dataset.tag);
+  if (response.status === NOT_MODIFIED) return;
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  patch(main, /** @type {HTMLElement} */ (fresh.querySelector("main")));
   document.title = fresh.title;
-  return isCurrent;
-}
-
-/**
- * Moves the focus from a replaced element to its replacement.
- * @param {Element} gone
- */
-function refocus(gone) {
-  const successor = [...document.querySelectorAll(`main ${gone.localName}`)].find(
-    (it) =>
-      it.getAttribute("href") === gone.getAttribute("href") && it.className === gone.className,
-  );
-  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
 }
 
 async function keepCurrent() {
+  const main = /** @type {HTMLElement} */ (document.querySelector("main"));
   const offline = /** @type {HTMLElement} */ (document.getElementById("offline"));
-  for (let isLive = Boolean(document.querySelector("[data-live]")); isLive;) {
-    await pause(REFRESH_MS);
+  for (let tookMs = 0; main.hasAttribute("data-live");) {
+    await pause(Math.max(REFRESH_MS, SLOW_REFRESH_FACTOR * tookMs));
+    const start = performance.now();
     try {
-      const text = await (await fetchOk(location.href)).text();
-      const fresh = new DOMParser().parseFromString(text, "text/html");
-      isLive = !update(fresh) || Boolean(fresh.querySelector("[data-live]"));
-      offline.textContent = "";
+      await refresh(main);
+      [tookMs, offline.textContent] = [performance.now() - start, ""];
     } catch {
-      offline.textContent = "Not connected: this page is out of date";
+      [tookMs, offline.textContent] = [0, "Not connected: this page is out of date"];
     }
   }
 }

@@ -13,6 +13,7 @@ const STYLES: &str = concat!(
     include_str!("../assets/page.css"),
     include_str!("../assets/status.css"),
     include_str!("../assets/log.css"),
+    include_str!("../assets/narrow.css"),
 );
 
 /// Responds with the asset called `name`.
@@ -24,6 +25,7 @@ pub(crate) async fn serve(Path(name): Path<String>) -> Response {
         "keys.js" => (SCRIPT, include_str!("../assets/keys.js")),
         "log.js" => (SCRIPT, include_str!("../assets/log.js")),
         "page.js" => (SCRIPT, include_str!("../assets/page.js")),
+        "patch.js" => (SCRIPT, include_str!("../assets/patch.js")),
         "theme.js" => (SCRIPT, include_str!("../assets/theme.js")),
         _ => return no_such_page().await.into_response(),
     };

@@ -7,7 +7,7 @@ use axum::{
 use maud::html;
 use toki_model::{Code, FaultKind, Problem};
 
-use crate::view::{Page, Tone, blocks};
+use crate::view::{Page, Refresh, Tone, blocks};
 
 /// A handler's error, which becomes a page that shows the problem and its hint.
 pub(crate) struct Failure(Problem);
@@ -28,7 +28,7 @@ impl IntoResponse for Failure {
                 (blocks::problem(Tone::Bad, &problem))
             }
         };
-        (status, Page { title: title.to_owned(), section: None, is_live: false, body })
+        (status, Page { title: title.to_owned(), section: None, refresh: Refresh::Never, body })
             .into_response()
     }
 }

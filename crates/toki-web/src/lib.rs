@@ -21,6 +21,7 @@ use toki_client::Client;
 use toki_model::{Code, Problem, Project, RequestId, Result};
 use tokio::{net::TcpListener, sync::watch};
 
+pub use self::connector::Trigger;
 use self::{access::AccessControl, connector::Connector, log::LogCache, state::AppState};
 
 /// The options of the web server.
@@ -59,8 +60,9 @@ impl Ui {
         self.access.link()
     }
 
-    /// Serves until the future is dropped. Calls `connect` for a client each time a page is opened.
-    pub async fn serve(self, connect: impl AsyncFn() -> Result<Client>) -> Result<()> {
+    /// Serves until the future is dropped. Calls `connect` for a client each time a page is opened,
+    /// and when a script needs one after an error.
+    pub async fn serve(self, connect: impl AsyncFn(Trigger) -> Result<Client>) -> Result<()> {
         let Self { listener, access, project } = self;
         let (connector, connecting) = Connector::new(connect);
         let app = Arc::new(AppState { connector, logs: LogCache::default(), project });
@@ -73,6 +75,7 @@ impl Ui {
 
 fn router(app: Arc<AppState>, access: Arc<AccessControl>) -> Router {
     (pages::routes().merge(log::routes()))
+        .layer(middleware::map_response_with_state(Arc::clone(&app), state::disconnect_on_error))
         .fallback(failure::no_such_page)
         .layer(middleware::from_fn_with_state(Arc::clone(&access), access::require_cookie))
         .route(access::SIGN_IN_PATH, get(access::sign_in).with_state(access))

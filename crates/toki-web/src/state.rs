@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use axum::{extract::FromRequestParts, http::request::Parts};
+use axum::{extract::FromRequestParts, http::request::Parts, response::Response};
 use toki_client::Client;
 use toki_model::Project;
 
-use crate::{connector::Connector, failure::Failure, log::LogCache, result::PageResult};
+use crate::{
+    connector::{Connector, Trigger},
+    failure::Failure,
+    log::LogCache,
+    result::PageResult,
+};
 
-/// The header on the calls that a page's scripts make in the background. These reuse the last
-/// client, so that a forgotten tab does not restart a coordinator that `toki down` has stopped.
+/// The header on the calls that a page's scripts make in the background.
 const BACKGROUND_HEADER: &str = "toki-unattended";
 
 /// The state of one `toki ui` server.
@@ -30,10 +34,17 @@ impl FromRequestParts<Arc<AppState>> for ApiClient {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<AppState>) -> PageResult<Self> {
-        let latest = app.connector.latest();
-        match latest.filter(|_| parts.headers.contains_key(BACKGROUND_HEADER)) {
-            Some(client) => Ok(Self(client)),
-            None => Ok(Self(app.connector.connect().await?)),
-        }
+        let is_script = parts.headers.contains_key(BACKGROUND_HEADER);
+        let trigger = if is_script { Trigger::Script } else { Trigger::User };
+        Ok(Self(app.connector.client(trigger).await?))
     }
+}
+
+/// Drops the shared client after an error, since the coordinator may have restarted at another
+/// address or with another credential.
+pub(crate) async fn disconnect_on_error(app: State, response: Response) -> Response {
+    if response.status().is_client_error() || response.status().is_server_error() {
+        app.connector.disconnect();
+    }
+    response
 }

@@ -1,10 +1,6 @@
 //! Tests of the pages in a real browser, operated by keyboard alone.
 
-use super::{
-    MARKUP, UiServer, cases_with_markup,
-    chromium::{Chromium, ENTER},
-    ingest,
-};
+use super::{MARKUP, UiServer, cases_with_markup, chromium::ENTER, ingest};
 use crate::fixture::Lab;
 
 /// Returns a JavaScript condition: the log line that equals `text` is scrolled into view.
@@ -21,8 +17,7 @@ fn a_run_is_followed_live_through_a_long_log_to_its_failure() {
     let lab = Lab::new();
     let (repo, controlled) = lab.controlled_library();
     let toki = lab.home("home").within(&repo).with("TOKI_WORKERS", "1");
-    let (server, browser) = (UiServer::start(&toki, ""), Chromium::start(&lab));
-    browser.open(&server.link);
+    let (server, browser) = UiServer::with_browser(&lab, &toki);
     browser.wait_for("$('.empty')");
 
     let request = toki.detach("cargo test");
@@ -31,7 +26,7 @@ fn a_run_is_followed_live_through_a_long_log_to_its_failure() {
     browser.type_keys("j");
     let waiting = toki.detach("cargo check");
     browser.wait_for("$('.status.waiting')");
-    // The row has kept the focus, though it was replaced.
+    // The row has kept the focus, though the page has changed.
     browser.type_keys(ENTER);
     browser.wait_for(&format!("location.pathname === '/requests/{request}'"));
 
@@ -83,11 +78,10 @@ fn history_is_searched_and_drawn_in_either_theme() {
             &cases_with_markup(),
         );
     }
-    let (server, browser) = (UiServer::start(&fleet.admin, ""), Chromium::start(&lab));
-    browser.open(&server.link);
+    let (server, browser) = UiServer::with_browser(&lab, &fleet.admin);
     browser.type_keys("t");
     browser.wait_for("document.readyState === 'complete' && $$('[data-row]').length === 2");
-    browser.type_keys(&format!("/flaky{ENTER}"));
+    browser.type_keys(&format!("/FLAKY{ENTER}"));
     browser.wait_for("document.readyState === 'complete' && $$('[data-row]').length === 1");
     browser.type_keys(&format!("j{ENTER}"));
     browser.wait_for("document.readyState === 'complete' && $$('.grid .cell.flaked').length === 3");

@@ -81,6 +81,34 @@ impl Chromium {
         self.post("/actions", json!({ "actions": [keyboard] }));
     }
 
+    /// Waits until the first element that matches the CSS selector contains `text`.
+    #[track_caller]
+    pub(super) fn wait_for_text(&self, selector: &str, text: &str) {
+        self.wait_for(&format!("$({selector:?})?.textContent.includes({text:?})"));
+    }
+
+    /// Clicks the first element that matches the CSS selector with the mouse, `times` in quick
+    /// succession.
+    #[track_caller]
+    pub(super) fn click(&self, selector: &str, times: usize) {
+        self.wait_for(&format!("document.readyState === 'complete' && $({selector:?})"));
+        let element = self.evaluate(&format!("$({selector:?})"));
+        let mut actions = vec![json!({ "type": "pointerMove", "origin": element, "x": 0, "y": 0 })];
+        for kind in ["pointerDown", "pointerUp"].repeat(times) {
+            actions.push(json!({ "type": kind, "button": 0 }));
+        }
+        let mouse = json!({ "type": "pointer", "id": "mouse", "actions": actions });
+        self.post("/actions", json!({ "actions": [mouse] }));
+    }
+
+    /// Sets the width of the page in CSS pixels. A window cannot be made as narrow as a phone.
+    pub(super) fn set_width(&self, width: u32) {
+        let params =
+            json!({ "width": width, "height": 844, "deviceScaleFactor": 1, "mobile": false });
+        let command = json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": params });
+        self.post("/goog/cdp/execute", command);
+    }
+
     /// Accepts the open confirmation dialogue.
     pub(super) fn accept_dialogue(&self) {
         self.post("/alert/accept", json!({}));

@@ -3,13 +3,17 @@
 mod access;
 mod browser;
 mod chromium;
+mod following;
 mod pages;
+mod presentation;
+mod requests;
 
 use std::fs;
 
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
 use rustls::{ClientConfig, RootCertStore};
 
+use self::chromium::Chromium;
 use crate::fixture::{Home, Lab, Process};
 
 /// Text that would create an element, or run a script, if a page failed to escape it.
@@ -90,9 +94,19 @@ impl UiServer {
         }
     }
 
+    /// Starts the server and a browser, and signs the browser in.
+    fn with_browser(lab: &Lab, toki: &Home) -> (Self, Chromium) {
+        let (server, browser) = (Self::start(toki, ""), Chromium::start(lab));
+        browser.open(&server.link);
+        (server, browser)
+    }
+
+    fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.origin)
+    }
+
     fn call(&self, method: Method, path: &str) -> RequestBuilder {
-        let url = format!("{}{path}", self.origin);
-        self.http.client.request(method, url).header("cookie", &self.cookie)
+        self.http.client.request(method, self.url(path)).header("cookie", &self.cookie)
     }
 
     fn send(&self, request: RequestBuilder) -> HttpResponse {

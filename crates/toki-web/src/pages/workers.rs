@@ -1,29 +1,36 @@
-//! The page of connected workers, with what each is running and what it offers.
+//! The page of connected workers, with what each is running and what it offers, and of lost ones.
 
 use std::{collections::BTreeSet, fmt::Display};
 
 use futures_util::future::try_join_all;
 use maud::{Markup, html};
-use toki_model::Summary;
-use toki_wire::{WorkerState, WorkerStatus};
+use toki_wire::{ListedRequest, LostWorker, WorkerState, WorkerStatus};
 
 use crate::{
     result::PageResult,
     state::ApiClient,
     view::{
-        Page, Section, Tone, blocks, format,
+        Page, Refresh, Section, Tone, blocks, format,
         status::{self, Status},
         url,
     },
 };
 
 pub(super) async fn page(ApiClient(client): ApiClient) -> PageResult<Page> {
-    let workers = client.workers().await?;
+    let (workers, mut lost) = tokio::try_join!(client.workers(), client.lost_workers())?;
+    // One may have come back between the two calls.
+    lost.retain(|lost| workers.iter().all(|worker| worker.name != lost.name));
     let leased = workers.iter().filter_map(|worker| worker.request.as_ref());
-    let work = try_join_all(leased.map(|id| client.show(id.as_str()))).await?;
+    let work = try_join_all(leased.map(|id| client.request_overview(id.as_str()))).await?;
     let body = html! {
         h1 { "Workers" }
-        div data-region="workers" {
+        div #lost {
+            @if !lost.is_empty() {
+                @let table = blocks::table(&["Status", "Worker", ">Last heard from"], &lost, lost_cells);
+                (blocks::card("Lost workers", "in the last hour", table))
+            }
+        }
+        div #connected {
             @if workers.is_empty() {
                 .card { (blocks::empty(
                     "No worker is connected",
@@ -34,19 +41,32 @@ pub(super) async fn page(ApiClient(client): ApiClient) -> PageResult<Page> {
                 @for worker in &workers {
                     (card(
                         worker,
-                        work.iter().find(|it| Some(&it.request) == worker.request.as_ref()),
+                        work.iter().map(|it| &it.request).find(|it| Some(&it.summary.request) == worker.request.as_ref()),
                     ))
                 }
             }
         }
     };
-    Ok(Page { title: "Workers".to_owned(), section: Some(Section::Workers), is_live: true, body })
+    Ok(Page {
+        title: "Workers".to_owned(),
+        section: Some(Section::Workers),
+        refresh: Refresh::Always,
+        body,
+    })
+}
+
+fn lost_cells(LostWorker { name, platform, seen_at }: &LostWorker) -> Markup {
+    html! {
+        td.state { (Status(Tone::Bad, "lost".to_owned())) }
+        td.wide { b { (name) } @if let Some(platform) = platform { span.below { (platform) } } }
+        td.figure.quiet data-label="last heard from" { (format::time(*seen_at)) }
+    }
 }
 
 /// Renders one worker. `work` is the request that it holds a lease on.
 fn card(
     WorkerStatus { name, state, profile, warm, drained_at, .. }: &WorkerStatus,
-    work: Option<&Summary>,
+    work: Option<&ListedRequest>,
 ) -> Markup {
     let (tone, word) = match state {
         WorkerState::Busy => (Tone::Active, "busy"),
@@ -57,12 +77,12 @@ fn card(
         WorkerState::Reconnecting => (Tone::Waiting, "reconnecting"),
         WorkerState::Unknown => (Tone::Neutral, "unknown"),
     };
-    let running = work.map(|summary| {
+    let running = work.map(|ListedRequest { summary, queued_at, .. }| {
         html! {
             a.name data-row href=(url::request(&summary.request)) { (summary.command) }
             span.below {
                 (format::printable(&summary.project)) " · " (summary.subject) " · "
-                (format::time(summary.submitted_at))
+                (format::time(*queued_at))
             }
         }
     });

@@ -2,14 +2,10 @@
 
 use std::fmt::Display;
 
-use anstyle::Style;
 use maud::{Markup, Render, html};
-use toki_model::{Problem, abridge_output};
+use toki_model::Problem;
 
-use super::{Tone, ansi, format, status::Icon};
-
-/// The most bytes of one test's output on a page. The log has the rest.
-const MAX_OUTPUT_BYTES: usize = 16 << 10;
+use super::{Tone, format, status::Icon};
 
 /// Renders a titled box, with `aside` beside the title.
 pub(crate) fn card(title: &str, aside: impl Render, body: Markup) -> Markup {
@@ -17,7 +13,15 @@ pub(crate) fn card(title: &str, aside: impl Render, body: Markup) -> Markup {
 }
 
 /// Renders a table. A column whose name starts with `>` holds numbers, and is right-aligned.
+///
+/// A narrow screen shows no column names, so a cell that does not explain itself needs a
+/// `data-label`.
 pub(crate) fn table<T>(columns: &[&str], rows: &[T], cells: impl Fn(&T) -> Markup) -> Markup {
+    table_of_rows(columns, html! { @for row in rows { tr { (cells(row)) } } })
+}
+
+/// Like [`table`], for a caller that renders each `<tr>` itself.
+pub(crate) fn table_of_rows(columns: &[&str], rows: Markup) -> Markup {
     html! {
         .scroll {
             table {
@@ -28,7 +32,7 @@ pub(crate) fn table<T>(columns: &[&str], rows: &[T], cells: impl Fn(&T) -> Marku
                         }
                     }
                 } }
-                tbody { @for row in rows { tr { (cells(row)) } } }
+                tbody { (rows) }
             }
         }
     }
@@ -95,10 +99,15 @@ impl NavLink {
 }
 
 /// Renders the input that filters a list by name.
-pub(crate) fn search(value: Option<&str>) -> Markup {
+pub(crate) fn name_filter(value: Option<&str>) -> Markup {
+    search("name", "Filter by name", value)
+}
+
+/// Renders a page's search input, which sets the query's `field`.
+pub(crate) fn search(field: &str, label: &str, value: Option<&str>) -> Markup {
     html! {
-        input type="search" name="name" value=[value] data-key="/" placeholder="Filter by name"
-            aria-label="Filter by name" autocomplete="off" spellcheck="false";
+        input type="search" name=(field) value=[value] data-key="/" placeholder=(label)
+            aria-label=(label) autocomplete="off" spellcheck="false";
     }
 }
 
@@ -118,11 +127,4 @@ pub(crate) fn problem(tone: Tone, Problem { code, message, hint }: &Problem) -> 
         p.sentence.quiet { (format::message(hint)) }
     };
     notice(tone, body)
-}
-
-/// Renders a program's output, with its terminal colours.
-pub(crate) fn terminal_output(text: &str) -> Markup {
-    let text = abridge_output(text.trim_matches('\n'), MAX_OUTPUT_BYTES);
-    let lines = ansi::lines(Style::new(), text.as_bytes());
-    html! { pre.terminal tabindex="0" { @for line in lines { (line) "\n" } } }
 }

@@ -7,6 +7,9 @@ use std::{
 
 use maud::{Markup, html};
 use toki_model::{ObjectId, RequestId, SourceId, TestId, Timestamp};
+use toki_wire::ListedRequest;
+
+use super::url;
 
 /// Returns whether a character could hide or reorder the text around it.
 pub(crate) fn is_control_or_bidi(character: char) -> bool {
@@ -19,6 +22,11 @@ pub(crate) fn printable(text: impl Display) -> String {
         if is_control_or_bidi(it) { it.escape_default().collect() } else { String::from(it) }
     };
     text.to_string().chars().map(escape).collect()
+}
+
+/// Renders a message that may have several lines, for an element of the class `sentence`.
+pub(crate) fn paragraph(text: &str) -> Markup {
+    message(&text.lines().map(printable).collect::<Vec<_>>().join("\n"))
 }
 
 /// Formats a whole number with thousands separators: `12,345`.
@@ -89,6 +97,31 @@ pub(crate) fn time(then: Timestamp) -> Markup {
 /// Returns a prefix of a request's id that is long enough to give to any command.
 pub(crate) fn short(id: &RequestId) -> &str {
     &id.as_str()[..RequestId::PREFIX.len() + 8]
+}
+
+/// Renders a link to a request, named by its short id.
+pub(crate) fn request(id: &RequestId) -> Markup {
+    html! { a href=(url::request(id)) { code { (short(id)) } } }
+}
+
+/// Renders a request's branch, if it has one, as a link to that branch's requests.
+pub(crate) fn branch(request: &ListedRequest) -> Markup {
+    html! {
+        @if let Some(branch) = &request.branch {
+            a.branch href=(url::with_query("/", &[("branch", branch)])) { (printable(branch)) }
+        }
+    }
+}
+
+/// Renders a request's commit, if it has one, as a link to that commit's requests.
+pub(crate) fn commit(request: &ListedRequest) -> Markup {
+    html! {
+        @if let Some(commit) = &request.commit {
+            a.commit href=(url::with_query("/", &[("text", commit)])) {
+                (revision(Some(commit), None, request.uncommitted))
+            }
+        }
+    }
 }
 
 /// Renders a short commit id, or the source's digest if there is no commit.

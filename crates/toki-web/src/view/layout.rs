@@ -20,9 +20,17 @@ pub(crate) struct Page {
     pub(crate) title: String,
     /// The entry of the navigation bar to highlight.
     pub(crate) section: Option<Section>,
-    /// Whether the browser should poll the page, and replace each `data-region` that has changed.
-    pub(crate) is_live: bool,
+    pub(crate) refresh: Refresh,
     pub(crate) body: Markup,
+}
+
+/// Whether the browser polls a page, and applies its changes in place.
+#[derive(PartialEq)]
+pub(crate) enum Refresh {
+    Never,
+    Always,
+    /// It polls with this entity tag in `If-None-Match`, so an unchanged page is not rendered again.
+    IfChanged(String),
 }
 
 /// An entry of the navigation bar.
@@ -35,6 +43,7 @@ pub(crate) enum Section {
 
 impl IntoResponse for Page {
     fn into_response(self) -> Response {
+        let tag = if let Refresh::IfChanged(tag) = &self.refresh { Some(tag) } else { None };
         let document = html! {
             (DOCTYPE)
             html lang="en" {
@@ -51,7 +60,9 @@ impl IntoResponse for Page {
                 body {
                     a.skip href="#main" { "Skip to the content" }
                     (navigation_bar(self.section))
-                    main #main tabindex="-1" data-live[self.is_live] { (self.body) }
+                    main #main tabindex="-1" data-live[self.refresh != Refresh::Never] data-tag=[tag] {
+                        (self.body)
+                    }
                     (key_help())
                 }
             }

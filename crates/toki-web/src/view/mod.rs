@@ -4,7 +4,8 @@ pub(crate) mod ansi;
 pub(crate) mod blocks;
 pub(crate) mod format;
 mod layout;
-mod pager;
+pub(crate) mod output;
+pub(crate) mod pager;
 pub(crate) mod plots;
 pub(crate) mod status;
 pub(crate) mod url;
@@ -16,7 +17,7 @@ use axum::{
 };
 
 pub(crate) use self::{
-    layout::{Page, Section},
+    layout::{Page, Refresh, Section},
     pager::Pager,
     status::Tone,
 };

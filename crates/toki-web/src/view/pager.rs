@@ -21,7 +21,7 @@ impl Pager {
     }
 
     /// Returns the index just after this page's last entry.
-    pub(crate) fn end(self) -> usize {
+    fn end(self) -> usize {
         (self.page.get() as usize).saturating_mul(self.size as usize)
     }
 
@@ -36,33 +36,26 @@ impl Pager {
 
     /// Renders the links for a list of `total` entries.
     pub(crate) fn links(self, total: usize, href: impl Fn(NonZeroU32) -> String) -> Markup {
-        self.render_links(total, &format!(" of {}", number(total)), href)
-    }
-
-    /// Renders the links for a list of unknown length, of which `seen` entries have been fetched.
-    pub(crate) fn links_without_total(
-        self,
-        seen: usize,
-        href: impl Fn(NonZeroU32) -> String,
-    ) -> Markup {
-        self.render_links(seen, "", href)
-    }
-
-    fn render_links(self, known: usize, more: &str, href: impl Fn(NonZeroU32) -> String) -> Markup {
-        let last = known.div_ceil(self.size as usize).clamp(1, u32::MAX as usize) as u32;
+        let last = total.div_ceil(self.size as usize).clamp(1, u32::MAX as usize) as u32;
         let previous = NonZeroU32::new((self.page.get() - 1).min(last));
-        let next = self.page.checked_add(1).filter(|_| known > self.end());
-        html! {
-            @if previous.or(next).is_some() {
-                nav.pager aria-label="Pages" {
-                    span.quiet {
-                        @if self.start() < known {
-                            (number(self.start() + 1)) "–" (number(self.end().min(known))) (more)
-                        }
-                    }
-                    a.button rel="prev" data-key="[" href=[previous.map(&href)] { "Previous" }
-                    a.button rel="next" data-key="]" href=[next.map(&href)] { "Next" }
-                }
+        let next = self.page.checked_add(1).filter(|_| total > self.end());
+        let caption = html! {
+            @if self.start() < total {
+                (number(self.start() + 1)) "–" (number(self.end().min(total))) " of " (number(total))
+            }
+        };
+        links(caption, previous.map(&href), next.map(&href))
+    }
+}
+
+/// Renders the links to the neighbouring pages, if there are any.
+pub(crate) fn links(caption: Markup, previous: Option<String>, next: Option<String>) -> Markup {
+    html! {
+        @if previous.is_some() || next.is_some() {
+            nav.pager aria-label="Pages" {
+                span.quiet { (caption) }
+                a.button rel="prev" data-key="[" href=[previous] { "Previous" }
+                a.button rel="next" data-key="]" href=[next] { "Next" }
             }
         }
     }

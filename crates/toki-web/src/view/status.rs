@@ -49,6 +49,7 @@ impl From<TestOutcome> for Tone {
 #[derive(Clone, Copy)]
 pub(crate) enum Icon {
     Of(Tone),
+    Download,
     Keyboard,
     Theme,
 }
@@ -63,6 +64,7 @@ impl Render for Icon {
             Self::Of(Tone::Active) => ("", "M8 1.5a6.5 6.5 0 1 1-6.5 6.5"),
             Self::Of(Tone::Waiting) => (RING, "M8 4.8v3.4l2.2 1.3"),
             Self::Of(Tone::Neutral) => (RING, "M5.3 8h5.4"),
+            Self::Download => ("", "M8 2v8M4.8 7L8 10.2L11.2 7M2.5 13.5h11"),
             Self::Keyboard => ("M1.5 3.5h13v9h-13z", "M4.5 6.5h.01M8 6.5h.01M11.5 6.5h.01M5 9.8h6"),
             Self::Theme => (RING, "M8 1.5v13M8 5l4.5-1.5M8 8.5l6.2-2M8 12l6-2"),
         };

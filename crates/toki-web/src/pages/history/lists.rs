@@ -101,7 +101,7 @@ impl HistoryScope {
                 form role="search" {
                     input type="hidden" name="project" value=(self.query.project);
                     (self.filter_menus())
-                    (blocks::search(self.filter.name.as_deref()))
+                    (blocks::name_filter(self.filter.name.as_deref()))
                 }
             }
             (blocks::tabs(tabs))
@@ -131,8 +131,8 @@ fn overview_cells(scope: &HistoryScope, it: &TestOverview) -> Markup {
     html! {
         td.wide { (scope.link(&it.test)) }
         td { (status::outcome_strip(&it.recent)) }
-        td { (plots::sparkline(&it.durations_us, it.slower.is_some())) }
-        td.figure {
+        td.trend { (plots::sparkline(&it.durations_us, it.slower.is_some())) }
+        td.figure data-label="median" {
             @if let Some(slower) = it.slower {
                 (status::tag(Tone::Doubtful, format::micros(slower.after_us)))
                 span.below { "was " (format::micros(slower.before_us)) }
@@ -147,14 +147,14 @@ fn failing_cells(scope: &HistoryScope, it: &FailingTest) -> Markup {
     html! {
         td.wide { (scope.link(&it.test)) }
         td { (status::outcome_strip(&it.recent)) }
-        td {
+        td data-label="last good" {
             @if let Some(good) = &it.last_good {
                 (dated(good))
             } @else {
                 span.quiet { "none known" }
             }
         }
-        td { (dated(&it.first_bad)) }
+        td data-label="first bad" { (dated(&it.first_bad)) }
         td {
             @if let Some(branch) = &it.latest.branch { (format::printable(branch)) }
             @if let Some(platform) = it.latest.platform { span.below { (platform) } }
@@ -166,7 +166,7 @@ fn flaky_cells(scope: &HistoryScope, it: &FlakyTest) -> Markup {
     html! {
         td.wide { (scope.link(&it.test)) }
         td { (status::outcome_strip(&it.recent)) }
-        td.figure {
+        td.figure data-label="fails" {
             (it.rate.failures) " in " (it.rate.tries) span.below { (confidence_interval(it.rate)) }
         }
         td {

@@ -20,7 +20,7 @@ use crate::{
     extract::{Query, invalid_url},
     result::PageResult,
     state::{ApiClient, AppState},
-    view::{Page, Section, blocks, format, url},
+    view::{Page, Refresh, Section, blocks, format, url},
 };
 
 /// The query string of every history page.
@@ -29,7 +29,7 @@ struct HistoryFilter {
     project: Option<Project>,
     platform: Option<String>,
     branch: Option<Branch>,
-    /// In lists, text that `SUITE NAME` must contain.
+    /// In lists, text that `SUITE NAME` must contain, in any case.
     name: Option<String>,
     /// With `test`, names the test on the page of one test.
     suite: Option<String>,
@@ -100,7 +100,7 @@ impl HistoryScope {
 }
 
 fn page(title: &str, body: Markup) -> Page {
-    Page { title: title.to_owned(), section: Some(Section::Tests), is_live: false, body }
+    Page { title: title.to_owned(), section: Some(Section::Tests), refresh: Refresh::Never, body }
 }
 
 /// Renders a `<select>`. `any` labels the option that chooses nothing, if there is one.
@@ -129,7 +129,7 @@ fn revision(run: &RecordedRun) -> Markup {
 fn origin(run: &RecordedRun) -> Markup {
     html! {
         @match (&run.request, &run.run_id) {
-            (Some(id), _) => a href=(url::request(id)) { code { (format::short(id)) } },
+            (Some(id), _) => (format::request(id)),
             (None, Some(id)) => { "report " (format::printable(id)) }
             (None, None) => "a report",
         }

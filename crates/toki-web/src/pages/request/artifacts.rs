@@ -9,13 +9,17 @@ use tempfile::NamedTempFile;
 use toki_model::{ExecutionPayload, IoContext, RequestId};
 use tokio_util::io::ReaderStream;
 
-use super::{RequestView, Tab};
+use super::{extractor::RequestView, layout::Tab};
 use crate::{
     extract::{Path, Query},
     failure::no_such_page,
     result::PageResult,
     state::ApiClient,
-    view::{Page, Pager, Tone, attachment, blocks, format, status, url},
+    view::{
+        Page, Pager, Tone, attachment, blocks, format,
+        status::{self, Icon},
+        url,
+    },
 };
 
 const PAGE_SIZE: u32 = 100;
@@ -27,21 +31,23 @@ pub(crate) struct PageQuery {
 
 pub(crate) async fn page(request: RequestView, Query(query): Query<PageQuery>) -> PageResult<Page> {
     let Some(receipt) = request.receipt().await? else {
-        return Ok(
-            request.simple_page(Tab::Artifacts, request.no_receipt_placeholder("No artefacts"))
-        );
+        return Ok(request.page(Tab::Artifacts, request.no_receipt_placeholder("No artefacts")));
     };
     let (id, here) = (format::short(&request.summary.request), request.url_of("/artifacts"));
     let artifacts: Vec<_> = receipt.artifacts.iter().enumerate().collect();
     let pager = Pager::new(query.page, PAGE_SIZE);
     let kept = html! {
-        (blocks::table(&["File", "Digest", ">Size"], pager.slice(&artifacts), |(index, artifact)| html! {
+        (blocks::table(&["File", "Digest", ">Size", ""], pager.slice(&artifacts), |(index, artifact)| html! {
+            @let (name, href) = (format::printable(&artifact.name), format!("{here}/{index}"));
             td.wide {
-                a.name data-row href={ (here) "/" (index) } { (format::printable(&artifact.name)) }
+                a.name.file data-row href=(href) { (name) }
                 @if artifact.executable { " " (status::tag(Tone::Neutral, "executable")) }
             }
             td { code.quiet title=(artifact.digest) { (artifact.digest.short()) } }
             td.figure { (format::size(artifact.size)) }
+            td {
+                a.button href=(href) aria-label={ "Download " (name) } { (Icon::Download) "Download" }
+            }
         }))
         (pager.links(
             artifacts.len(),
@@ -71,12 +77,12 @@ pub(crate) async fn page(request: RequestView, Query(query): Query<PageQuery>) -
                 blocks::table(
                     &["File"],
                     changed,
-                    |file| html! { td { code { (format::printable(&file.path)) } } },
+                    |file| html! { td.wide { code { (format::printable(&file.path)) } } },
                 ),
             ))
         }
     };
-    Ok(request.simple_page(Tab::Artifacts, body))
+    Ok(request.page(Tab::Artifacts, body))
 }
 
 /// Responds with an artefact. Its digest is verified before the browser gets any of it.

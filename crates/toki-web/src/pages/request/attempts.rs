@@ -4,7 +4,7 @@
 use maud::{Markup, html};
 use toki_model::{Attempt, AttemptState, FullSummary, millis};
 
-use super::{RequestView, Tab};
+use super::{extractor::RequestView, layout::Tab};
 use crate::{
     result::PageResult,
     view::{Page, Tone, blocks, format, status::Status, url},
@@ -28,7 +28,7 @@ pub(crate) async fn page(request: RequestView) -> PageResult<Page> {
             }
         }
     };
-    Ok(request.simple_page(Tab::Attempts, body))
+    Ok(request.page(Tab::Attempts, body))
 }
 
 fn shard_cells((number, shard): &(u32, FullSummary)) -> Markup {
@@ -37,8 +37,8 @@ fn shard_cells((number, shard): &(u32, FullSummary)) -> Markup {
         td.state { (Status::of(shard)) }
         td.wide { a href=(url::request(&shard.request)) { "Shard " (number) } span.below { (shard.request) } }
         td { @if let Some(worker) = &shard.worker { (worker) } }
-        td.figure { @if let Some(tests) = tests { (format::number(tests.selected)) } }
-        td.figure { @if let Some(timings) = timings { (format::millis(timings.command)) } }
+        td.figure data-label="tests" { @if let Some(tests) = tests { (format::number(tests.selected)) } }
+        td.figure data-label="ran for" { @if let Some(timings) = timings { (format::millis(timings.command)) } }
     }
 }
 
@@ -66,8 +66,8 @@ fn cells(attempt: &Attempt) -> Markup {
         td.state { (Status(tone, attempt.state.to_string())) }
         td.wide { code { (attempt.id) } span.below { (meaning) } }
         td { (attempt.worker) }
-        td.figure title=(attempt.lease) { (attempt.epoch) }
-        td.figure { @if let Some(span) = ran_for { (format::millis(millis(span))) } }
+        td.figure data-label="epoch" title=(attempt.lease) { (attempt.epoch) }
+        td.figure data-label="ran for" { @if let Some(span) = ran_for { (format::millis(millis(span))) } }
         td.figure.quiet { (format::time(attempt.dispatched_at)) }
     }
 }

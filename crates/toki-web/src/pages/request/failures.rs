@@ -6,9 +6,9 @@ use toki_model::{
     TestRecord, TestRun,
 };
 
-use super::RequestView;
+use super::extractor::RequestView;
 use crate::view::{
-    Tone, blocks, format,
+    Tone, blocks, format, output,
     status::{self, Icon},
     url,
 };
@@ -25,7 +25,7 @@ pub(super) fn all(request: &RequestView, receipt: Option<&FullReceipt>) -> Marku
         @if let Some(problem) = &result.artifacts_problem { (blocks::problem(Tone::Bad, problem)) }
         @if let Some(reason) = &result.findings.reason {
             (blocks::notice(Tone::Doubtful, html! {
-                p.sentence { (format::printable(reason)) }
+                p.sentence { (format::paragraph(reason)) }
                 @for test in &result.findings.unreported {
                     p.quiet { "Never reported: " code { (format::printable(test)) } }
                 }
@@ -34,11 +34,7 @@ pub(super) fn all(request: &RequestView, receipt: Option<&FullReceipt>) -> Marku
         @if let Some(why) = &result.invalidated {
             (blocks::notice(
                 Tone::Neutral,
-                html! {
-                    p {
-                        "Earlier build output was discarded: " (format::message(&format::printable(why)))
-                    }
-                },
+                html! { p.sentence { "Earlier build output was discarded: " (format::paragraph(why)) } },
             ))
         }
         @if let Some(receipt) = receipt { (warnings(&receipt.details)) }
@@ -50,7 +46,7 @@ pub(super) fn all(request: &RequestView, receipt: Option<&FullReceipt>) -> Marku
 /// Renders the worker's warnings, and the suites that were left out.
 fn warnings(RunDetails { warnings, not_run, .. }: &RunDetails) -> Markup {
     let notice = html! {
-        @for warning in warnings { p { "Warning: " (format::message(&format::printable(warning))) } }
+        @for warning in warnings { p.sentence { "Warning: " (format::paragraph(warning)) } }
         @for left_out in not_run.iter().take(MAX_SHOWN) {
             p.quiet {
                 "Not run, wholly or partly (" (left_out.reason.as_str()) "): "
@@ -93,7 +89,7 @@ fn failure(request: &RequestView, suite: &str, record: &TestRecord, is_expanded:
                     span.quiet { (format::printable(suite)) }
                     @if let Some(known) = known { (history_tag(&known.reputation)) }
                 }
-                (blocks::terminal_output(record.output.as_deref().unwrap_or("It printed nothing.")))
+                (output::panic_first(record.output.as_deref().unwrap_or("It printed nothing.")))
             }
             a href=(url::test(&request.summary.project, &test)) { "History" }
         }
@@ -122,6 +118,8 @@ fn diagnostics(all: &[FullDiagnostic], omitted: usize) -> Markup {
     let list = html! {
         ul.diagnostics {
             @for diagnostic in all.iter().take(MAX_SHOWN) {
+                // The further lines are Cargo's causes, such as what a build script printed.
+                @let (message, causes) = diagnostic.message.split_once('\n').unwrap_or((&diagnostic.message, ""));
                 li {
                     (status::tag(
                         if diagnostic.level == Level::Error { Tone::Bad } else { Tone::Doubtful },
@@ -129,11 +127,12 @@ fn diagnostics(all: &[FullDiagnostic], omitted: usize) -> Markup {
                     ))
                     span {
                         @if let Some(code) = &diagnostic.details.code { code { (format::printable(code)) } " " }
-                        (format::message(&format::printable(&diagnostic.message)))
+                        (format::message(&format::printable(message)))
                     }
                     @if let Some(location) = diagnostic.location() {
                         code.quiet { (format::printable(location)) }
                     }
+                    @if !causes.is_empty() { .causes { (output::panic_first(causes)) } }
                 }
             }
         }

@@ -6,7 +6,7 @@ use toki_model::{
     Completeness, Containment, ExecutionPayload, Figure, FullReceipt, Input, Limits, RequestId,
 };
 
-use super::{RequestView, Tab};
+use super::{extractor::RequestView, layout::Tab};
 use crate::{
     extract::Path,
     result::PageResult,
@@ -20,7 +20,7 @@ use crate::{
 
 pub(crate) async fn page(request: RequestView) -> PageResult<Page> {
     let Some(receipt) = request.receipt().await? else {
-        return Ok(request.simple_page(Tab::Receipt, request.no_receipt_placeholder("No receipt")));
+        return Ok(request.page(Tab::Receipt, request.no_receipt_placeholder("No receipt")));
     };
     let download = html! { a.button href=(request.url_of("/receipt.json")) { "Download" } };
     let body = html! {
@@ -31,7 +31,7 @@ pub(crate) async fn page(request: RequestView) -> PageResult<Page> {
             (card("Containment and usage", "", containment(&receipt.containment)))
         }
     };
-    Ok(request.simple_page(Tab::Receipt, body))
+    Ok(request.page(Tab::Receipt, body))
 }
 
 /// Responds with the receipt's exact bytes, as `toki verify` reads them.

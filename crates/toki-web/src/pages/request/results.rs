@@ -6,14 +6,14 @@ use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use toki_model::{Project, TestId, TestOutcome, TestRecord};
 
-use super::{RequestView, Tab};
+use super::{extractor::RequestView, layout::Tab};
 use crate::{
     extract::Query,
     result::PageResult,
     view::{
         Page, Pager, Tone,
         blocks::{self, NavLink},
-        format,
+        format, output,
         status::{self, Status},
         url,
     },
@@ -25,7 +25,7 @@ const PAGE_SIZE: u32 = 100;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct ResultFilter {
     outcome: Option<TestOutcome>,
-    /// Text that `SUITE NAME` must contain.
+    /// Text that `SUITE NAME` must contain, in any case.
     name: Option<String>,
     page: Option<NonZeroU32>,
 }
@@ -35,14 +35,14 @@ pub(crate) async fn page(
     Query(filter): Query<ResultFilter>,
 ) -> PageResult<Page> {
     let Some(receipt) = request.receipt().await? else {
-        return Ok(request.simple_page(Tab::Tests, request.no_receipt_placeholder("No results")));
+        return Ok(request.page(Tab::Tests, request.no_receipt_placeholder("No results")));
     };
     let counts = request.summary.result.findings.tests.unwrap_or_default();
     let outcomes = status::by_outcome(counts);
-    let part = filter.name.as_deref().unwrap_or_default();
+    let part = filter.name.as_deref().unwrap_or_default().to_lowercase();
     let mut tests: Vec<_> = (receipt.evidence.run.iter().flat_map(|run| run.records()))
         .filter(|(_, record)| filter.outcome.is_none_or(|outcome| record.outcome == outcome))
-        .filter(|(suite, record)| format!("{suite} {}", record.name).contains(part))
+        .filter(|(suite, record)| format!("{suite} {}", record.name).to_lowercase().contains(&part))
         .collect();
     tests.sort_by_key(|(_, record)| {
         (outcomes.iter().position(|it| it.0 == record.outcome), Reverse(record.duration_us))
@@ -70,7 +70,7 @@ pub(crate) async fn page(
                 (blocks::filters(links))
                 form role="search" {
                     input type="hidden" name="outcome" value=[filter.outcome];
-                    (blocks::search(filter.name.as_deref()))
+                    (blocks::name_filter(filter.name.as_deref()))
                 }
             }
             @if counts.selected == 0 {
@@ -78,7 +78,7 @@ pub(crate) async fn page(
             } @else if tests.is_empty() {
                 (blocks::empty(
                     "No test matches",
-                    "The filter matches part of a suite or test name, and is case-sensitive.",
+                    "The filter matches part of a suite or test name.",
                 ))
             } @else {
                 (blocks::table(&["Outcome", "Test", ">Took"], pager.slice(&tests), |(suite, record)| {
@@ -88,7 +88,7 @@ pub(crate) async fn page(
             (pager.links(tests.len(), |page| href(filter.outcome, Some(page))))
         }
     };
-    Ok(request.simple_page(Tab::Tests, body))
+    Ok(request.page(Tab::Tests, body))
 }
 
 fn cells(project: &Project, suite: &str, record: &TestRecord, longest_us: u64) -> Markup {
@@ -102,8 +102,8 @@ fn cells(project: &Project, suite: &str, record: &TestRecord, longest_us: u64) -
         }
         td.wide {
             (format::test(&test, &url::test(project, &test)))
-            @if let Some(output) = &record.output {
-                details.output { summary { "Output" } (blocks::terminal_output(output)) }
+            @if let Some(printed) = &record.output {
+                details.output { summary { "Output" } (output::panic_first(printed)) }
             }
         }
         td.figure {
