@@ -19,7 +19,9 @@ use toki_model::{AttemptId, Code, EntryId, Problem, Program, RequestState, Role,
 
 pub(crate) use self::{
     daemons::{CoordinatorOptions, LogFormat, SupervisionOptions, WorkerOptions},
-    history::{HistoryFilter, IngestOptions, StressOptions, TestsCommand},
+    history::{
+        BisectOptions, HistoryFilter, IngestOptions, StressOptions, TestsCommand, TriageOptions,
+    },
     run::RunOptions,
     shim::Shim,
     storage::{BackupCommand, BackupOptions, BlobOptions, StateOptions},
@@ -194,6 +196,10 @@ pub(crate) enum Command {
     Ingest(Box<IngestOptions>),
     /// Repeat a test run on one snapshot, and report each test's failure rate
     Stress(Box<StressOptions>),
+    /// Find out whether each failed test is due to your change, was already failing, or is flaky
+    Triage(TriageOptions),
+    /// Find the first commit on which a command fails, without touching the checkout
+    Bisect(Box<BisectOptions>),
     /// Start a coordinator, which queues requests and assigns them to workers
     Coordinator(Box<CoordinatorOptions>),
     /// Start a worker, which runs commands for a coordinator
@@ -431,10 +437,10 @@ impl Cli {
             Command::Program(_)
             | Command::Run { .. }
             | Command::Watch { .. }
-            | Command::Stress(_) => Ok(self),
+            | Command::Stress(_) | Command::Bisect(_) => Ok(self),
             _ if self.run != RunOptions::default() => refuse(
                 ErrorKind::ArgumentConflict,
-                "run options can be used only with cargo, rustc, node, run, watch or stress"
+                "run options can be used only with cargo, rustc, node, run, watch, stress or bisect"
                     .to_owned(),
             ),
             _ => Ok(self),

@@ -1,6 +1,7 @@
 //! Reads `toki.toml`, which holds a repository's defaults for its runs.
 
 mod keys;
+mod quarantine;
 
 use std::{fmt::Display, fs, io, ops::Range, path::Path, str::FromStr};
 
@@ -30,6 +31,8 @@ pub(crate) struct Config {
     pub(crate) local_env: Vec<globset::Glob>,
     /// The custom commands that the background worker may run.
     pub(crate) allow: Vec<toki_model::CommandPrefix>,
+    /// The tests that are known to fail.
+    pub(crate) quarantine: Vec<toki_model::QuarantineEntry>,
     /// The settings for what a snapshot holds.
     pub(crate) source: SourceConfig,
 }
@@ -126,12 +129,11 @@ impl Config {
             "parallel" => parse_bool(value).map(|read| defaults.parallel = read),
             "shards" => parse_one(value).map(|read| defaults.shards = Some(read)),
             "serial-suites" => parse_list(value).map(|read| defaults.serial_suites = read),
-            "failed" | "changed" => {
+            "quarantine" => return quarantine::parse(value).map(|read| self.quarantine = read),
+            "failed" | "changed" | "allow-quarantined" => {
                 return Err(ParseError {
                     at: key.span(),
-                    message: format!(
-                        "`{name}` is no key, so that no file can leave tests out of CI"
-                    ),
+                    message: format!("`{name}` is no key, so that no file can turn CI green"),
                     hint: format!("take the line out, and give --{name} on the command line"),
                 });
             }

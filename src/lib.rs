@@ -8,6 +8,8 @@ mod connection;
 mod console;
 mod daemon;
 mod executable;
+mod experiments;
+mod failing;
 mod failures;
 mod home;
 mod output;

@@ -109,6 +109,8 @@ fn plan_options(options: RunOptions, config: Config) -> PlanOptions {
         serial_suites: options.serial_suites,
         failed: options.failed,
         changed: options.changed,
+        quarantine: config.quarantine,
+        allow_quarantined: options.allow_quarantined,
         allow: config.allow,
         junit: options.junit,
         apply: options.apply,

@@ -1,6 +1,8 @@
 //! Handles Ctrl-C and SIGTERM: the first asks for a graceful stop, the second for an immediate one.
 
 use toki_model::{Problem, Result};
+use toki_run::CANCEL_GRACE;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 /// Tokens that are cancelled as signals arrive.
@@ -37,5 +39,11 @@ impl Signals {
             }
         });
         Ok(signals)
+    }
+
+    /// Waits until cancelled requests have had time to stop, or a second signal has come.
+    pub(crate) async fn given_up(&self) {
+        self.first.cancelled().await;
+        self.second.run_until_cancelled(sleep(CANCEL_GRACE)).await;
     }
 }

@@ -30,7 +30,10 @@ pub(crate) const GROUPS: &[CommandGroup] = &[
             "ui",
         ],
     },
-    CommandGroup { heading: "Test history", names: &["tests", "stress", "ingest"] },
+    CommandGroup {
+        heading: "Test history",
+        names: &["tests", "triage", "bisect", "stress", "ingest"],
+    },
     CommandGroup {
         heading: "Setting up",
         names: &["init", "doctor", "login", "logout", "shim", "completions", "down", "version"],

@@ -24,6 +24,11 @@ pub(crate) enum TestsCommand {
     Failing(NameFilter),
     /// List the slowest tests, and those that have become slower
     Slow(NameFilter),
+    /// Dismiss tests' flaky and failing marks; their results stay, and a new failure counts again
+    Forget {
+        /// A test's exact name, or a substring of `SUITE NAME` that any number of tests have
+        name: String,
+    },
 }
 
 /// The optional argument that selects tests by name.
@@ -121,6 +126,39 @@ pub(crate) struct StressOptions {
     #[arg(long, value_name = "N")]
     pub(crate) jobs: Option<NonZeroU32>,
     /// The test command, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    pub(crate) line: Vec<String>,
+    #[command(flatten)]
+    pub(crate) run: RunOptions,
+}
+
+/// The options of `toki triage`.
+#[derive(Debug, clap::Args)]
+pub(crate) struct TriageOptions {
+    /// A request's id, a unique prefix of it, or `last` for this checkout's latest
+    #[arg(default_value = "last", value_name = "REQ")]
+    pub(crate) request: String,
+    /// Compare with the merge base of this revision [default: the main branch]
+    #[arg(long, value_name = "REV")]
+    pub(crate) base: Option<String>,
+}
+
+/// The options of `toki bisect`.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct BisectOptions {
+    /// A revision on which the command passes
+    #[arg(long, value_name = "REV")]
+    pub(crate) good: String,
+    /// A later revision on which it fails
+    #[arg(long, default_value = "HEAD", value_name = "REV")]
+    pub(crate) bad: String,
+    /// How often to run the bad revision before concluding that it passes
+    #[arg(long, default_value = "20", value_name = "N")]
+    pub(crate) runs: NonZeroU32,
+    /// The most commits to try at once [default: one for each free worker]
+    #[arg(long, value_name = "N")]
+    pub(crate) jobs: Option<NonZeroU32>,
+    /// The command, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     pub(crate) line: Vec<String>,
     #[command(flatten)]

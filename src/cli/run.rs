@@ -111,6 +111,9 @@ pub(crate) struct RunOptions {
     /// Exit 0 even if no test ran
     #[arg(long)]
     pub(crate) allow_no_tests: bool,
+    /// Run on after a failure, and exit 0 if all that fails is quarantined in toki.toml
+    #[arg(long)]
+    pub(crate) allow_quarantined: bool,
 }
 
 impl RunOptions {
@@ -158,6 +161,7 @@ impl RunOptions {
             detach: self.detach || defaults.detach,
             project: self.project.or(defaults.project),
             allow_no_tests: self.allow_no_tests || defaults.allow_no_tests,
+            allow_quarantined: self.allow_quarantined || defaults.allow_quarantined,
         }
     }
 }

@@ -21,7 +21,7 @@ const ADVICE: &str = "\
 - `toki --json cargo test` prints one short summary with the failures and compiler errors.
   `toki failures last` has all of them in full, and `toki logs last` the whole output.
 - Only exit status 0 is a pass. 4 means that no test ran, or that one never reported.
-- Before blaming your change for a failure, ask `toki tests history NAME`.
+- To learn whether your change caused a failure, run `toki --json triage`.
 - Variables are not inherited: use `toki --env NAME=VALUE cargo test`. `toki --pull cargo build`
   fetches programs to `target/toki/`. If Toki itself fails (status 125), run `toki doctor`.
 ";

@@ -7,6 +7,7 @@ mod cargo_run;
 mod completions;
 mod doctor;
 mod drains;
+mod experiments;
 mod files;
 mod fleet;
 mod gc;
@@ -85,6 +86,8 @@ impl Context {
             Command::Verify(options) => return self.verify(&options),
             Command::Doctor => return self.doctor().await,
             Command::Stress(options) => return self.stress(*options, cli.run).await,
+            Command::Triage(options) => return self.triage(options).await,
+            Command::Bisect(options) => return self.bisect(*options, cli.run).await,
             Command::Ingest(options) => return self.ingest(&options).await,
             Command::Tests { command, scope } => self.tests(command, scope).await,
             Command::List { limit, state } => self.list(limit, state).await,

@@ -8,9 +8,8 @@ use std::{
 
 use futures_util::future::join_all;
 use toki_blob::create_private_folder;
-use toki_model::{Code, Digest, FullSummary, Result, Summary, Terminal, status};
-use toki_run::{CANCEL_GRACE, PlanInputs, RunEvent, RunOutcome, RunPlan, interrupted};
-use tokio::time::sleep;
+use toki_model::{Code, Digest, FullSummary, Result, Terminal, status};
+use toki_run::{PlanInputs, RunEvent, RunOutcome, RunPlan, interrupted};
 
 use super::{Context, cargo_run};
 use crate::{
@@ -32,8 +31,8 @@ impl Context {
         let Some(outcomes) = self.run_all(&plans, &Signals::catch()?, &|_| ()).await? else {
             return Ok(status::CANCELLED);
         };
-        let ended = outcomes.iter().map(|it| &it.summary.base).filter(|it| !it.state.is_active());
-        Ok(ended.map(Summary::exit_status).find(|&status| status != 0).unwrap_or(0))
+        let ended = outcomes.iter().map(|it| &it.summary).filter(|it| !it.state.is_active());
+        Ok(ended.map(FullSummary::exit_status).find(|&status| status != 0).unwrap_or(0))
     }
 
     /// Runs the plans at once, shows `observe` their events, and reports their outcomes. Returns none
@@ -51,13 +50,9 @@ impl Context {
             };
             self.run_and_print(plan, prefix, signals, observe)
         });
-        let give_up = async {
-            signals.first.cancelled().await;
-            signals.second.run_until_cancelled(sleep(CANCEL_GRACE)).await;
-        };
         let outcomes = tokio::select! {
             outcomes = join_all(runs) => outcomes.into_iter().collect::<Result<Vec<_>>>(),
-            () = give_up => Err(interrupted()),
+            () = signals.given_up() => Err(interrupted()),
         };
         let outcomes = match outcomes {
             Err(problem) if signals.first.is_cancelled() => {

@@ -162,10 +162,8 @@ impl StressResults {
         for (suite, record) in tests.iter().flat_map(TestRun::records) {
             if matches!(record.outcome, TestOutcome::Passed | TestOutcome::Failed) {
                 let test = self.tests.entry(TestId::new(suite, &record.name)).or_default();
-                let retries = record.retried.len() as u32;
-                let failures = retries + u32::from(record.outcome == TestOutcome::Failed);
-                test.rate.failures += failures;
-                test.rate.tries += retries + 1;
+                let rate @ Rate { failures, .. } = Rate::of(record);
+                test.rate += rate;
                 if summary.details.overlapped {
                     test.overlapped_failures += failures;
                 }

@@ -2,25 +2,32 @@
 
 use serde::Serialize;
 use toki_model::{Code, Problem, Project, Result};
-use toki_wire::TestQuery;
+use toki_wire::{Dismissal, TestQuery};
 
 use super::Context;
 use crate::{
     cli::{HistoryFilter, TestsCommand},
     console::history,
+    failing::failing_tests,
     project::LocalProject,
 };
 
 impl Context {
     pub(super) async fn tests(&self, command: TestsCommand, filter: HistoryFilter) -> Result<()> {
+        let here = LocalProject::find();
+        // A named project or branch need not be this repository's.
+        let is_of_checkout =
+            filter.project.is_none() && filter.branch.is_none() && filter.until.is_none();
         let query = TestQuery {
-            project: filter.project.map_or_else(|| project_of(&LocalProject::find()), Ok)?,
+            project: filter.project.map_or_else(|| project_of(&here), Ok)?,
             platform: filter.platform,
             branch: filter.branch,
             since: filter.since.map(|since| since.0),
             until: filter.until.map(|until| until.0),
             name: match &command {
-                TestsCommand::History { name } => Some(name.clone()),
+                TestsCommand::History { name } | TestsCommand::Forget { name } => {
+                    Some(name.clone())
+                }
                 TestsCommand::List(it)
                 | TestsCommand::Flaky(it)
                 | TestsCommand::Failing(it)
@@ -45,13 +52,32 @@ impl Context {
                 self.print_found(&query, "flaky tests", &tests, history::flaky);
             }
             TestsCommand::Failing(_) => {
-                let tests =
-                    connection.call(async |client| client.failing_tests(&query).await).await?;
+                let here = here.ok().filter(|_| is_of_checkout);
+                let tests = failing_tests(connection, &self.home, here.as_ref(), &query).await?;
                 self.print_found(&query, "failing tests", &tests, history::failing);
             }
             TestsCommand::Slow(_) => {
                 let tests = connection.call(async |client| client.slow_tests(&query).await).await?;
                 self.print_found(&query, "timed tests", &tests, history::overviews);
+            }
+            TestsCommand::Forget { name } => {
+                if query
+                    != (TestQuery {
+                        name: query.name.clone(),
+                        ..TestQuery::all_of(query.project.clone())
+                    })
+                {
+                    let message =
+                        "`toki tests forget` dismisses a test's marks on every branch and platform";
+                    return Err(Problem::new(Code::Usage, message, "give no option but --project"));
+                }
+                let dismissal = Dismissal { project: query.project, name };
+                let tests =
+                    connection.call(async |client| client.forget_tests(&dismissal).await).await?;
+                self.console.report(&tests, String::new);
+                tests.iter().for_each(|test| {
+                    self.console.note(format_args!("forgot the failures of {test}"))
+                });
             }
         }
         Ok(())

@@ -44,6 +44,7 @@ pub(crate) const KEYS: &[Key] = &[
     key("parallel", "true", "Run the test binaries and doctests of `cargo test` at once."),
     key("shards", "4", "Spread the tests of `cargo test` and nextest over this many workers."),
     key("serial-suites", r#"["shop::db*"]"#, "Globs of suites that never overlap one another under `parallel` or `shards`, such as those that share a database."),
+    key("quarantine", r#"[{ suite = "shop::cart", name = "rounds", reason = "races with the clock", until = 2030-01-31 }]"#, "Tests that are known to fail, which `--allow-quarantined` excuses. Each can also be a `[[quarantine]]` table."),
     key("allow-no-tests", "true", "Exit 0 when no test ran. The verdict stays `no-tests`."),
     key("max-files", "1000000", "The most files that a source may have; 500,000 by default."),
     key("max-size", r#""20GiB""#, "The most bytes that a source may have; 10GiB by default."),

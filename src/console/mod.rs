@@ -1,6 +1,7 @@
 //! Prints Toki's own messages and reports. Control characters in text from users, tests and workers
 //! are escaped, so that it cannot drive the terminal.
 
+pub(crate) mod experiments;
 mod failures;
 pub(crate) mod history;
 mod markdown;

@@ -27,7 +27,12 @@ impl Console {
         let findings = &summary.result.findings;
         let history = findings.failures.iter().filter_map(history_note);
         let not_run = not_run_lines(&summary.details.not_run);
-        for note in failed_lines(summary, 0).into_iter().chain(history).chain(not_run) {
+        for note in failed_lines(summary, 0)
+            .into_iter()
+            .chain(history)
+            .chain(quarantine_lines(summary))
+            .chain(not_run)
+        {
             self.note(format_args!("{prefix}{note}"));
         }
         for test in &findings.unreported {
@@ -40,6 +45,7 @@ impl Console {
             ));
         }
         let style = match (summary.exit_status(), findings.verdict) {
+            (0, _) if summary.details.excused => WARNING,
             (0, _) if summary.details.partial => GOOD,
             (_, Some(Verdict::NoTests | Verdict::Incomplete)) => WARNING,
             (0, _) => GOOD,
@@ -50,6 +56,10 @@ impl Console {
             findings.reason.clone(),
             (findings.verdict == Some(Verdict::NoTests) && !summary.allow_no_tests)
                 .then(|| "no test ran, which is status 4 without --allow-no-tests".to_owned()),
+            summary
+                .details
+                .excused
+                .then(|| "every failure is quarantined, so the status is 0".to_owned()),
             summary.message.clone().filter(|_| summary.state == RequestState::Cancelled),
             start(summary).map(str::to_owned),
             time_and_worker(summary),
@@ -176,6 +186,7 @@ fn finding_lines(summary: &FullSummary) -> Vec<String> {
     lines.extend(failed_lines(summary, findings.failures.len()));
     lines.extend(findings.unreported.iter().map(|test| plain(&format!("never reported: {test}"))));
     lines.extend(not_run_lines(&details.not_run));
+    lines.extend(quarantine_lines(summary));
     lines.extend(details.warnings.iter().map(|it| plain(&format!("toki: warning: {it}"))));
     if details.more.is_some() || !findings.omitted.is_nothing() {
         lines.push(format!("The rest is in `toki failures {}`.", summary.request));
@@ -199,4 +210,13 @@ pub(super) fn failed_lines(summary: &FullSummary, shown: usize) -> Vec<String> {
         lines.push(format!("and {more} more, listed by `toki failures {request}`"));
     }
     lines
+}
+
+/// Returns a line for each failed test that is quarantined.
+fn quarantine_lines(summary: &FullSummary) -> impl Iterator<Item = String> {
+    summary.details.quarantined.iter().map(|entry| {
+        let until = entry.until.as_ref().map(|day| format!(" until {day}")).unwrap_or_default();
+        let reason = entry.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        plain(&format!("{} is quarantined{until}{reason}", entry.test))
+    })
 }

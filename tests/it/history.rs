@@ -4,7 +4,7 @@ use std::{fs, process::Stdio};
 
 use serde_json::{Value, json};
 
-use crate::fixture::{Home, Lab, Process, Repo};
+use crate::fixture::{Home, Lab, Process, Repo, column};
 
 /// A JUnit report with a pass, a pass on a retry, and a skipped test.
 const PASSING: &str = r#"<testsuites><testsuite name="shop">
@@ -36,16 +36,6 @@ fn report(lab: &Lab, name: &str, xml: &str) -> String {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(&path, xml).unwrap();
     path.display().to_string()
-}
-
-/// Returns one field of every object in a JSON array.
-fn column(listing: &Value, field: &str) -> Value {
-    listing
-        .as_array()
-        .unwrap_or_else(|| panic!("{listing}"))
-        .iter()
-        .map(|it| it[field].clone())
-        .collect()
 }
 
 /// Runs a command that must succeed, and returns its stdout.

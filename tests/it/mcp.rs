@@ -315,3 +315,31 @@ fn a_call_reports_progress_and_is_answered_while_its_source_is_still_being_read(
     );
     assert_eq!(agent.call("wait", json!({ "request": "last" }))["verdict"], "passed");
 }
+
+#[test]
+fn triage_and_bisect_go_on_between_calls_and_quarantine_changes_the_exit_status() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn t() {}");
+    repo.write("src/lib.rs", "#[test] fn t() { panic!() }");
+    repo.write("toki.toml", "quarantine = [{ suite = 'shop', name = 't' }]");
+    let broken = repo.commit();
+    let mut agent = Agent::new(&lab.home("user").within(&repo));
+    let run = json!({ "command": ["cargo", "test"], "options": ["--allow-quarantined"] });
+    let summary = agent.call("run", run);
+    assert_eq!((&summary["verdict"], &summary["exitStatus"]), (&json!("failed"), &json!(0)));
+    assert_eq!(agent.call("test_history", json!({ "name": "t" }))["quarantined"][0]["name"], "t");
+
+    assert_eq!(agent.call("triage", json!({ "waitSeconds": 0 }))["state"], "running");
+    let triaged = agent.call("triage", json!({ "waitSeconds": 170 }));
+    assert_eq!(
+        (&triaged["request"], &triaged["tests"][0]["cause"]),
+        (&summary["request"], &json!("this-change"))
+    );
+    let bisect = json!({ "command": ["cargo", "test"], "good": "HEAD~1", "waitSeconds": 170 });
+    assert_eq!(agent.call("bisect", bisect)["firstBad"], broken);
+    assert!(
+        agent.progress.iter().any(|line| line.contains("the bad commit")),
+        "{:?}",
+        agent.progress
+    );
+}

@@ -3,11 +3,10 @@
 use std::{num::NonZeroU32, path::Path};
 
 use reqwest::Method;
-use toki_model::{RequestId, SuiteHistory};
-use toki_model::{Result, Tolerant};
+use toki_model::{QuarantineEntry, RequestId, Result, SuiteHistory, TestId, Tolerant, Triaged};
 use toki_wire::{
-    FailingTest, FlakyTest, Ingested, ProjectOverview, Protocols, ReportContext, ReportOptions,
-    TestOverview, TestPage, TestQuery, TestResult, read_answer,
+    Dismissal, FailingTest, FlakyTest, Ingested, ProjectOverview, Protocols, ReportContext,
+    ReportOptions, SubmittedRequest, TestOverview, TestPage, TestQuery, TestResult, read_answer,
 };
 
 use crate::Client;
@@ -74,6 +73,31 @@ impl Client {
         let call = call.query(context).query(options);
         let response = self.send_file(call, report, drop).await?;
         read_answer(&self.with_timeout(response.bytes()).await?)
+    }
+
+    /// Returns the tests that were quarantined in the latest of Toki's own runs that the query selects.
+    pub async fn quarantined_tests(&self, query: &TestQuery) -> Result<Vec<QuarantineEntry>> {
+        self.query_history(&["tests", "quarantined"], query).await
+    }
+
+    /// Dismisses tests' flaky and failing marks, and returns the tests that had one.
+    pub async fn forget_tests(&self, dismissal: &Dismissal) -> Result<Vec<TestId>> {
+        self.json(self.call(Method::POST, &["tests", "forget"])?.json(dismissal)).await
+    }
+
+    /// Returns one of the caller's requests as it was submitted, without its secrets.
+    pub async fn submitted(&self, id: &RequestId) -> Result<SubmittedRequest> {
+        self.json(self.call(Method::GET, &["requests", id.as_str(), "submission"])?).await
+    }
+
+    /// Returns the result of a request's latest triage, which is empty if it has had none.
+    pub async fn triage(&self, id: &RequestId) -> Result<Vec<Triaged>> {
+        self.json(self.call(Method::GET, &["requests", id.as_str(), "triage"])?).await
+    }
+
+    /// Stores the result of the triage of one of the caller's requests.
+    pub async fn set_triage(&self, id: &RequestId, triage: &[Triaged]) -> Result<()> {
+        self.json(self.call(Method::PUT, &["requests", id.as_str(), "triage"])?.json(triage)).await
     }
 
     async fn query_history<T: Tolerant>(&self, path: &[&str], query: &TestQuery) -> Result<T> {

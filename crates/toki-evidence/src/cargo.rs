@@ -12,4 +12,4 @@ mod stderr_filter;
 pub(crate) mod test;
 mod toolchain;
 
-pub(crate) use self::arguments::runs_nothing;
+pub(crate) use self::arguments::{TARGET_OPTIONS, runs_nothing, without_fail_fast};

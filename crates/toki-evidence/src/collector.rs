@@ -19,6 +19,7 @@ use crate::{
     machine, node,
     output::Redactor,
     records::Records,
+    setup,
 };
 
 /// Gathers a command's evidence. It owns no process or thread, and can be dropped at any time.
@@ -102,8 +103,13 @@ impl Collector {
             selection: run.selection.filter(|_| !only_builds).cloned(),
             ..TestRun::default()
         };
-        let mut records =
-            Records::new(conditions, redactor).of_shard(shard.and_then(ShardPlan::account));
+        let start = match run.invocation.cargo() {
+            Some(cargo) => setup::of_cargo(cargo.args()),
+            None => node::start_options(&run.invocation.command().args),
+        };
+        let mut records = Records::new(conditions, redactor)
+            .started_with(start)
+            .of_shard(shard.and_then(ShardPlan::account));
         match hooked {
             Ok(HookedCommand { args, variables, adapter }) => {
                 collector.command.args = args;

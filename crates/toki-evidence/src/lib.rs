@@ -17,12 +17,14 @@ mod journal;
 mod junit;
 mod libtest;
 mod machine;
+pub mod narrowing;
 mod node;
 mod output;
 mod probe;
 mod records;
 mod run;
 mod selection;
+mod setup;
 mod shard;
 
 pub use self::{

@@ -13,7 +13,8 @@ mod results;
 
 pub(crate) use self::{
     arguments::{
-        Arguments, MAX_FILTER_BYTES, MAX_LINE_BYTES, Schedule, with_filters, without_output_options,
+        Arguments, MAX_FILTER_BYTES, MAX_LINE_BYTES, Schedule, run_options, with_filters,
+        without_output_options,
     },
     failures::Failures,
     listing::{Listing, has_listing_footer, printed_names},

@@ -37,6 +37,24 @@ struct NodeTest {
     root: PathBuf,
     redactor: Redactor,
     journals: [Journal; 2],
+    is_filtered: bool,
+}
+
+/// The test runner's options that select tests.
+const FILTERS: [&str; 3] = ["test-name-pattern", "test-skip-pattern", "test-only"];
+
+/// Returns the options that change how tests run: all but those that select them or report on them.
+pub(crate) fn start_options(args: &[String]) -> Vec<String> {
+    let counts = |name: &str| !(FILTERS.contains(&name) || name.starts_with("test-reporter"));
+    let (mut kept, mut args) = (Vec::new(), args.iter().peekable());
+    while let Some(arg) = args.next() {
+        let Some(option) = arg.strip_prefix('-') else { continue };
+        let name = option.trim_start_matches('-').split('=').next().unwrap_or_default();
+        // This may be a test file instead, which only makes fewer runs comparable.
+        let value = args.next_if(|it| name != "test" && !arg.contains('=') && !it.starts_with('-'));
+        kept.extend([arg].into_iter().chain(value).filter(|_| counts(name)).cloned());
+    }
+    kept
 }
 
 pub(crate) fn prepare(run: &Run<'_>, redactor: &Redactor) -> TestCommand {
@@ -86,7 +104,8 @@ fn add_hooks(run: &Run<'_>, version: &str, redactor: &Redactor) -> Result<Hooked
     }
     let args = &run.invocation.command().args;
 
-    let adapter = Box::new(NodeTest { root, redactor: redactor.clone(), journals });
+    let is_filtered = FILTERS.iter().any(|name| options.has(name));
+    let adapter = Box::new(NodeTest { root, redactor: redactor.clone(), journals, is_filtered });
     Ok(HookedCommand { args: [ours, args.clone()].concat(), variables: Vec::new(), adapter })
 }
 
@@ -110,6 +129,7 @@ impl Adapter for NodeTest {
         let read =
             self.journals.iter().try_for_each(|journal| journal.read(|entry| files.take(entry)));
         files.finish(exit);
+        records.set_up_one_process_each(self.is_filtered);
         read.unwrap_or_else(|gap| records.gap(gap));
     }
 }

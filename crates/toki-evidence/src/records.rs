@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use toki_model::{
-    Durations, JudgedBy, NotRun, NotRunReason, ObservedPasses, Portion, RunDetails, ShardDetails,
-    Suite, SuiteDetails, TestRecord, TestRun, abridge_output,
+    Digest, Durations, JudgedBy, NotRun, NotRunReason, ObservedPasses, Portion, RunDetails,
+    ShardDetails, Suite, SuiteDetails, SuiteSetup, TestRecord, TestRun, abridge_output,
 };
 
-use crate::output::{Excerpt, Redactor};
+use crate::{
+    output::{Excerpt, Redactor},
+    setup,
+};
 
 /// Bytes of failure output that one run keeps as short excerpts, and again as what long ones add to
 /// that. The log has the rest.
@@ -26,6 +29,9 @@ pub(crate) struct Records {
     not_run: Vec<NotRun>,
     judged_by: BTreeMap<String, JudgedBy>,
     suites: BTreeMap<String, SuiteDetails>,
+    /// The words that describe how all of the run's suites are started.
+    shared_start: Vec<String>,
+    setups: BTreeMap<String, SuiteSetup>,
     passes: ObservedPasses,
     is_parallel: bool,
     /// None unless the run is one shard.
@@ -44,6 +50,8 @@ impl Records {
             not_run: Vec::new(),
             judged_by: BTreeMap::new(),
             suites: BTreeMap::new(),
+            shared_start: Vec::new(),
+            setups: BTreeMap::new(),
             passes: ObservedPasses::default(),
             is_parallel: false,
             shard: None,
@@ -57,6 +65,31 @@ impl Records {
     /// Makes these the records of one shard, if there is an `account` of it.
     pub(crate) fn of_shard(self, account: Option<ShardDetails>) -> Self {
         Self { shard: account, ..self }
+    }
+
+    /// Makes these the records of a command whose runner and options are these words.
+    pub(crate) fn started_with(self, words: Vec<String>) -> Self {
+        Self { shared_start: words, ..self }
+    }
+
+    /// Returns the digest of how a suite was started, given the words that are its own.
+    pub(crate) fn start_of(&self, own: &[String]) -> Digest {
+        setup::digest(self.shared_start.iter().chain(own))
+    }
+
+    /// Notes how a suite was built and started. With several targets, it is so once for each.
+    pub(crate) fn set_up(&mut self, suite: &str, setup: SuiteSetup) {
+        let entry = self.setups.entry(suite.to_owned());
+        entry.and_modify(|earlier| earlier.add_part(&setup)).or_insert(setup);
+    }
+
+    /// Notes that the tests of each suite so far shared a process.
+    pub(crate) fn set_up_one_process_each(&mut self, is_filtered: bool) {
+        let start = self.start_of(&[]);
+        let setup = |it: &Suite| {
+            (it.name.clone(), SuiteSetup::in_one_process(start, is_filtered, &it.tests))
+        };
+        self.setups.extend(self.run.suites.iter().map(setup));
     }
 
     /// Notes how much of a suite is this shard's.
@@ -184,6 +217,7 @@ impl Records {
         details.parallel = self.is_parallel;
         details.not_run = self.not_run;
         details.suites = self.suites;
+        details.setups = self.setups;
         details.judged_by = self.judged_by;
         details.warnings.extend(self.warnings);
 

@@ -87,6 +87,8 @@ pub struct SuitePlan {
     pub failed: bool,
     /// If suites are observed, and unchanged ones left out: the digest of the platform and the tools.
     pub changed: Option<Digest>,
+    /// Whether the runner goes on after a failure, whatever the command says.
+    pub runs_to_the_end: bool,
     /// The command's part in a sharded run, if it has one.
     pub shard: Option<ShardPlan>,
     /// Whether the command is a custom one, which runs with no hooks.

@@ -12,7 +12,7 @@ use toki_model::{
 };
 
 use crate::{
-    LedgerEvent, blobs, history, logs,
+    LedgerEvent, blobs, history, logs, quarantine,
     requests::{self, StoredRequest},
     sql::{Json, Transaction},
     suites, workspaces,
@@ -83,11 +83,15 @@ pub(crate) fn export_execution(
     }
     if !is_member {
         add_to_outbox(tx, id, now)?;
-        if payload.evidence.run.is_some() {
+        if payload.evidence.run.is_some() && !stored_request.options.probe {
             history::enqueue(tx, id)?;
         }
     }
-    tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result(&payload))])
+    let mut result = result(&payload);
+    if !is_member {
+        quarantine::apply(tx, &payload, &stored_request.options, &mut result.details)?;
+    }
+    tx.run("UPDATE requests SET result = $2 WHERE id = $1", &[id, &Json(result)])
 }
 
 /// Publishes a terminal payload, which tells consumers that the tests of a selection manifest will

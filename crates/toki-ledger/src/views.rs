@@ -206,6 +206,7 @@ pub(crate) fn listed(tx: &mut Transaction<'_>, id: &RequestId) -> Result<ListedR
     let commit = stored_request.commit().cloned();
     let StoredRequest { subject, submitted_at, request, origin, options, .. } = stored_request;
     let uncommitted = matches!(&request.source, Source::Git(source) if source.uncommitted);
+    details.probe = options.probe;
     if options.is_group() {
         let members = requests::members(tx, id)?.into_iter();
         details.shards = members.filter(|it| it.0 != Member::Build).map(|it| it.1).collect();

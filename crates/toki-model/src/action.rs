@@ -84,8 +84,13 @@ impl Action<'_> {
     /// suites run as `options` say. With neither, that is [`Action::key`].
     #[doc(hidden)]
     pub fn key_with(&self, withheld: &Environment, options: &RequestOptions) -> Digest {
-        let RequestOptions { parallel, failed, changed, .. } = *options;
-        let switches = [("parallel", parallel), ("failed", failed), ("changed", changed)];
+        let RequestOptions { parallel, failed, changed, allow_quarantined, .. } = *options;
+        let switches = [
+            ("parallel", parallel),
+            ("failed", failed),
+            ("changed", changed),
+            ("no-fail-fast", allow_quarantined),
+        ];
         let switches = Vec::from_iter(switches.into_iter().filter(|it| it.1).map(|it| it.0));
         let key = extend_key(self.key(), WITHHOLDING_SCHEME, withheld.0.keys());
         let key = extend_key(key, PLAIN_SUITES_SCHEME, options.plain_suites.iter());

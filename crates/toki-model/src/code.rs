@@ -112,6 +112,8 @@ codes! {
     NotARepository = "not_a_repository", User, 400;
     /// The value of `--commit` is not a full commit hash.
     InvalidCommit = "invalid_commit", User, 400;
+    /// `toki bisect` has nothing to search: the good commit is no ancestor of the bad one or fails too, or the bad one passes.
+    CannotBisect = "cannot_bisect", User, 400;
     /// The commit to build is not in the repository.
     UnknownCommit = "unknown_commit", Request, 400;
     /// No worker that could run the request was started with the repository that `--repo` names.

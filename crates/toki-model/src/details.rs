@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    CommandPrefix, DiagnosticDetails, Digest, EvidenceDetails, Project, ReceiptId, RelativePath,
-    RequestId, ShardDetails, TestId, Timestamp, Tolerant, UnknownValue, text::words, tolerant,
+    CommandPrefix, DiagnosticDetails, Digest, EvidenceDetails, Project, QuarantineEntry, ReceiptId,
+    RelativePath, RequestId, ShardDetails, SuiteSetup, TestId, Timestamp, Tolerant, UnknownValue,
+    text::words, tolerant,
 };
 
 /// The later fields of a summary and of a receipt. An older worker or coordinator gives none.
@@ -96,6 +97,18 @@ pub struct RunDetails {
     /// itself.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub suites: BTreeMap<String, SuiteDetails>,
+    /// Only in a receipt: how each suite was built and started, by which history compares runs.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub setups: BTreeMap<String, SuiteSetup>,
+    /// Only in a summary: the failed tests that are quarantined, up to 200.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quarantined: Vec<QuarantineEntry>,
+    /// Only in a summary: whether `--allow-quarantined` makes the exit status of this failed run 0.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub excused: bool,
+    /// Only in a summary: whether `toki triage` or `toki bisect` made the request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub probe: bool,
 }
 
 impl RunDetails {

@@ -47,6 +47,13 @@ impl fmt::Display for Digest {
     }
 }
 
+impl Digest {
+    /// Returns its first eight bytes as a number.
+    pub(crate) fn first_word(&self) -> u64 {
+        u64::from_le_bytes(*self.as_bytes().first_chunk().expect("a digest is longer"))
+    }
+}
+
 impl fmt::Debug for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
@@ -72,6 +79,12 @@ impl Digester {
         let bytes = bytes.as_ref();
         self.0.update(&(bytes.len() as u64).to_le_bytes()).update(bytes);
         self
+    }
+
+    /// Adds a list of fields, after its length.
+    pub fn fields(&mut self, list: impl IntoIterator<Item: AsRef<[u8]>>) -> &mut Self {
+        let list = Vec::from_iter(list);
+        list.iter().fold(self.count(list.len()), Self::field)
     }
 
     /// Adds the length of the list that follows, which keeps two neighbouring lists apart.

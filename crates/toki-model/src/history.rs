@@ -1,7 +1,10 @@
 //! Test history: what is kept of each run, and the rules that flag a test as flaky, failing or slower.
 
+mod failure_history;
 mod failure_record;
+mod flakes;
 mod rate;
+mod setup;
 mod slowdown;
 mod timeline;
 
@@ -10,7 +13,9 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::{failure_record::*, rate::*, slowdown::*, timeline::*};
+pub use self::{
+    failure_history::*, failure_record::*, flakes::*, rate::*, setup::*, slowdown::*, timeline::*,
+};
 use crate::{
     AttemptId, Digest, Digester, Extended, Machine, ObjectId, Platform, RequestId, SourceId,
     TestId, TestOutcome, TestRecord, Timestamp,
@@ -45,8 +50,13 @@ pub struct TestKey(pub u64);
 impl TestKey {
     /// Returns the key of the test `name` in `suite`.
     pub fn of(suite: &str, name: &str) -> Self {
-        let digest = Digester::new("toki.test/v1").field(suite).field(name).finish();
-        Self(u64::from_le_bytes(*digest.as_bytes().first_chunk().expect("a digest is longer")) >> 1)
+        Self(Digester::new("toki.test/v1").field(suite).field(name).finish().first_word() >> 1)
+    }
+
+    /// Returns the key that stands for a suite.
+    #[doc(hidden)]
+    pub fn of_suite(suite: &str) -> Self {
+        Self::of(suite, "")
     }
 }
 
@@ -100,14 +110,40 @@ pub struct RecordedRunDetails {
     /// Whether its suites ran beside one another, or beside another run of its project.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub overlapped: bool,
+    /// The digest of its command and folder. A report has none, nor has a run that the first release
+    /// stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<Digest>,
+    /// Whether it has a record of every test that its command selects.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub complete: bool,
 }
 
 /// A run as history stores it.
 pub type FullRecordedRun = Extended<RecordedRun, RecordedRunDetails>;
 
+impl FullRecordedRun {
+    /// Returns the key of the runs that this one is compared with; none if there can be none. For
+    /// Toki's own runs it covers the source and platform, and each [suite's setup](SuiteSetup) the rest.
+    pub fn peer_key(&self) -> Option<Digest> {
+        let conditions = self.conditions()?;
+        if self.ingested {
+            return Some(conditions);
+        }
+        let fields = [self.source?.to_string(), self.platform?.to_string()];
+        Some(Digester::new("toki.conditions/v2").fields(fields).finish())
+    }
+
+    /// Returns whether the first release stored it, which compared runs by their arguments' features
+    /// and profile alone.
+    pub fn was_compared_loosely(&self) -> bool {
+        !self.ingested && self.details.command.is_none()
+    }
+}
+
 impl RecordedRun {
-    /// Returns a digest of the source, platform and configuration. A deterministic test has the same
-    /// outcome in all runs that share it. Returns `None` if one is unknown or the run was cut short.
+    /// Returns a digest of the source, platform and configuration. Returns `None` if one is unknown
+    /// or the run was cut short.
     pub fn conditions(&self) -> Option<Digest> {
         let commit = || self.commit.as_ref().map(ToString::to_string);
         let files = self.source.map(|source| source.to_string()).or_else(commit)?;
@@ -235,10 +271,10 @@ impl AggregateOutcome {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct FailureHistory {
-    /// How often the test flakes. Present if it is known to be flaky.
+    /// How often the test flakes. Present if it is known to be flaky, and that can explain this failure.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub flaky: Option<Rate>,
-    /// The run in which it began to fail. Present if that was on an earlier source.
+    /// The run in which it began to fail. Present if it failed on a clean ancestor of this source.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub already_failing: Option<FirstBad>,
 }

@@ -5,6 +5,7 @@
 
 mod action;
 mod artifact;
+mod bisection;
 mod code;
 mod command;
 mod containment;
@@ -29,6 +30,7 @@ mod payload;
 mod placement;
 mod platform;
 mod problem;
+mod quarantine;
 mod renamed;
 mod repeats;
 mod request;
@@ -44,6 +46,7 @@ mod text;
 mod time;
 mod tolerance;
 mod toolchain;
+mod triage;
 
 // Stable. A type that a stable signature or field mentions belongs here too.
 pub use self::{
@@ -66,8 +69,8 @@ pub use self::{
     },
     extended::Extended,
     history::{
-        AggregateOutcome, Branch, CiRunId, ConfigurationName, FailureHistory, FirstBad, Rate,
-        RecordedRun, Slowdown, TestKey, Try,
+        AggregateOutcome, Branch, CiRunId, CommitPrefix, ConfigurationName, FailureHistory,
+        FirstBad, Rate, RecordedRun, Slowdown, SuiteSetup, TestKey, Try,
     },
     id::{
         ActionId, AttemptId, EntryId, Epoch, IdempotencyKey, Label, LeaseId, Project, ReceiptId,
@@ -83,6 +86,7 @@ pub use self::{
     placement::{Requirements, WorkerProfile},
     platform::{Arch, Os, Platform},
     problem::{Problem, Result},
+    quarantine::{Date, QuarantineEntry},
     renamed::*,
     repeats::Repeats,
     request::{DEFAULT_TIMEOUT, Request, Terminal},
@@ -101,14 +105,16 @@ pub use self::{
     toolchain::{
         RustRequirement, Tool, Toolchain, ToolchainKind, ToolchainOffer, ToolchainRequirement,
     },
+    triage::{Cause, Triaged},
 };
 
 // Internal: every other public item of these modules.
 #[doc(hidden)]
 pub use self::{
-    action::*, artifact::*, code::*, command::*, custom::*, digest::*, encoding::*, enum_shape::*,
-    environment::*, evidence::*, history::*, id::*, lease::*, lifecycle::*, options::*, outcome::*,
-    placement::*, problem::*, scheduling::*, shards::*, suites::*, tolerance::*,
+    action::*, artifact::*, bisection::*, code::*, command::*, custom::*, digest::*, encoding::*,
+    enum_shape::*, environment::*, evidence::*, history::*, id::*, lease::*, lifecycle::*,
+    options::*, outcome::*, placement::*, problem::*, scheduling::*, shards::*, suites::*,
+    tolerance::*, triage::*,
 };
 
 /// Returns a configuration in which property tests draw the same cases on every run.

@@ -10,8 +10,9 @@ use toki_cargo_args::CargoArgs;
 
 pub use self::with_options::WithOptions;
 use crate::{
-    AllowedBy, ArtifactFilter, Code, Command, Environment, MAX_SHARDS, Malformed, Member,
-    Operation, Problem, RelativePath, Result, VariableClass, WorkspaceMode, inputs::is_absolute,
+    AllowedBy, ArtifactFilter, Code, Command, CommitPrefix, Environment, MAX_SHARDS, Malformed,
+    Member, Operation, Problem, QuarantineEntry, RelativePath, Result, VariableClass,
+    WorkspaceMode, inputs::is_absolute,
 };
 
 /// The protocol version that introduced `options`.
@@ -59,6 +60,21 @@ pub struct RequestOptions {
     /// Globs of the JUnit reports that such a command writes, which give its verdict.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub junit: BTreeSet<String>,
+    /// The project's quarantined tests, which the summary names if they fail. Without
+    /// `allowQuarantined`, they need no newer coordinator or worker.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quarantine: Vec<QuarantineEntry>,
+    /// Whether the exit status is 0 if all that fails is quarantined. The runner then does not stop at
+    /// a failure.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_quarantined: bool,
+    /// Whether the run is an experiment, whose results are kept out of test history.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub probe: bool,
+    /// The nearest ancestors of the source's commit, nearest first, on which history looks for a
+    /// failed test's earlier failures. They need no newer coordinator or worker.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<CommitPrefix>,
     /// The request's job in a sharded run. Only the coordinator sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(skip)]
@@ -136,11 +152,15 @@ impl RequestOptions {
     }
 
     /// Returns these options without what an older coordinator or worker may go without: the
-    /// withholding of the usual test variables.
+    /// withholding of the usual test variables, and what only adds notes to the summary.
     #[doc(hidden)]
     pub fn essential(&self) -> Self {
         let mut essential = self.clone();
         essential.runtime_env.retain(|name| !VariableClass::TestOnly.includes(name));
+        essential.ancestors.clear();
+        if !self.allow_quarantined {
+            essential.quarantine.clear();
+        }
         essential
     }
 

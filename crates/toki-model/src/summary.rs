@@ -170,6 +170,16 @@ impl Summary {
     }
 }
 
+impl FullSummary {
+    /// Returns [`Summary::exit_status`], or 0 if all that failed is quarantined and that is allowed.
+    pub fn exit_status(&self) -> i32 {
+        match self.state {
+            RequestState::Completed if self.details.excused => 0,
+            _ => self.base.exit_status(),
+        }
+    }
+}
+
 impl RunDetails {
     /// Given these details of the receipt of `request`, and its `evidence`, returns the findings
     /// and the details of its summary.
@@ -184,6 +194,7 @@ impl RunDetails {
             evidence: Default::default(),
             judged_by: Default::default(),
             suites: Default::default(),
+            setups: Default::default(),
             shard: None,
             shard_receipts: Vec::new(),
             absent_paths: Vec::new(),

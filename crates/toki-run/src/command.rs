@@ -7,16 +7,25 @@ use std::path::{Path, PathBuf};
 
 use toki_cargo::{CargoInvocation, Invocation, SentFiles, SentSource, StartingPoint};
 use toki_model::{
-    AllowedBy, Code, Command, Environment, GitSource, ObjectId, Problem, RelativePath, Request,
-    RequestDetails, Result, Source, ToolchainRequirement,
+    AllowedBy, Code, Command, Environment, GitSource, ObjectId, Operation, Problem, RelativePath,
+    Request, RequestDetails, Result, Source, ToolchainRequirement,
 };
 use toki_source::Snapshot;
 
 use crate::{inputs::PlanInputs, source::LocalSource};
 
+/// How many of a commit's ancestors are searched for a failed test's earlier failures.
+const MAX_ANCESTORS: usize = 50;
+
 /// Fails if Toki does not run this command, as far as that can be told without a checkout.
 pub fn check_command(command: &Command) -> Result<()> {
     command.operation().map(drop)
+}
+
+/// Returns whether the command runs tests, or might, as a custom command can.
+pub(crate) fn may_run_tests(command: &Command) -> bool {
+    use Operation::{CargoNextest, CargoTest, NodeTest};
+    matches!(command.operation(), Ok(CargoTest | CargoNextest | NodeTest) | Err(_))
 }
 
 /// Returns whose list must allow a command that Toki does not accept by itself, or else its `refusal`.
@@ -103,6 +112,16 @@ impl<'a> LocalCommand<'a> {
     /// Takes a snapshot of the source, with the path dependencies that the command reaches.
     pub(crate) fn snapshot(&self) -> Result<Snapshot> {
         self.source.snapshot_with(self.invocation.outside_paths(self.source.checkout.root())?)
+    }
+
+    /// Returns the source's commit and its nearest ancestors, if the command may run tests.
+    pub(crate) fn recent_commits(&self) -> Vec<ObjectId> {
+        if !may_run_tests(self.invocation.command()) {
+            return Vec::new();
+        }
+        let commit =
+            self.source.commit.as_ref().and_then(|id| id.to_ascii_lowercase().parse().ok());
+        self.source.checkout.recent_commits(commit.as_ref(), MAX_ANCESTORS + 1)
     }
 
     /// Returns why the worker will reuse no build output for this command, if it will not.

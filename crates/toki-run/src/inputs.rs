@@ -8,13 +8,13 @@ use std::{
 use globset::Glob;
 use toki_model::{
     ArtifactFilter, Command, CommandPrefix, Digest, Environment, IdempotencyKey, Limits, Platform,
-    Project, RelativePath, Selector, Terminal, WorkspaceMode,
+    Project, QuarantineEntry, RelativePath, Selector, Terminal, WorkspaceMode,
 };
 
 use crate::source::SourceSpec;
 
 /// The inputs of [`RunPlan::build`](crate::RunPlan::build).
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PlanInputs {
     /// The command, as the user gave it.
     pub command: Command,
@@ -99,6 +99,10 @@ pub struct PlanOptions {
     pub failed: bool,
     /// Whether to leave out the suites that were observed to pass with the same inputs.
     pub changed: bool,
+    /// The project's quarantined tests.
+    pub quarantine: Vec<QuarantineEntry>,
+    /// Whether the exit status is 0 if all that fails is quarantined.
+    pub allow_quarantined: bool,
     /// The custom commands that the project allows on the background worker.
     pub allow: Vec<CommandPrefix>,
     /// Patterns for the JUnit reports that a custom command writes.

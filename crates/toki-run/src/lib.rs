@@ -6,6 +6,7 @@
 //! - A [`RunPlan`] is one request that is ready to submit, built from explicit [`PlanInputs`].
 //! - A [`RunHandle`] follows or cancels an accepted request, and fetches its files.
 //! - A [`RunEvent`] reports what happens meanwhile. The caller decides what to show.
+//! - [`triage`] and [`bisect`] make many such runs to find out what caused a failure.
 //!
 //! [`RunPlan::run`] does all of that in order:
 //!
@@ -39,6 +40,7 @@
 //! concurrently on one thread, where they can share a client.
 
 mod artifacts;
+mod bisect;
 mod changes;
 mod client;
 mod command;
@@ -51,13 +53,16 @@ mod handle;
 mod inputs;
 mod left_files;
 mod plan;
+mod probe;
 mod run;
 mod source;
 mod submit;
+mod triage;
 mod variables;
 
 pub use self::{
     artifacts::{ArtifactFolder, FetchedArtifact},
+    bisect::{BisectOptions, Bisected, bisect},
     changes::{AppliedChanges, ChangesPreview},
     client::{Connector, RECONNECT_TIMEOUT, ReconnectingClient},
     command::check_command,
@@ -67,7 +72,9 @@ pub use self::{
     inputs::{PlanInputs, PlanOptions},
     left_files::FetchPlan,
     plan::RunPlan,
+    probe::Experiment,
     run::RunOutcome,
     source::{LocalSource, SourceConfig, SourceSpec, checkout_key},
     submit::{Admission, interrupted},
+    triage::triage,
 };

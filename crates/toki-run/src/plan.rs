@@ -9,15 +9,15 @@ use std::{
 
 use globset::Glob;
 use toki_model::{
-    AllowedBy, Digest, IdempotencyKey, Operation, Platform, Problem, Request, RequestOptions,
-    Result, Source, SourceId, WorkspaceMode, millis,
+    AllowedBy, CommitPrefix, Digest, IdempotencyKey, Operation, Platform, Problem, Request,
+    RequestOptions, Result, Source, SourceId, WorkspaceMode, millis,
 };
 use toki_source::{Checkout, SentFile, Snapshot};
 use toki_wire::{Origin, Submission};
 
 use crate::{
     artifacts::ArtifactFolder,
-    command::{LocalCommand, allowed_by, check_command},
+    command::{LocalCommand, allowed_by, check_command, may_run_tests},
     event::Warning,
     inputs::{PlanInputs, PlanOptions},
     source::{LocalSource, SourceSpec, checkout_key},
@@ -72,29 +72,19 @@ impl RunPlan {
             warnings.push(warning.clone());
             on_warning(warning);
         };
-        let (request, allowed_by, local) = match &inputs.source {
-            SourceSpec::Local(source) => {
-                let (request, allowed_by, snapshot) = local_request(&inputs, source, &mut warn)?;
-                let snapshot = Mutex::new(snapshot);
-                (
-                    request,
-                    allowed_by,
-                    Some(Arc::new(LocalSnapshot { source: source.clone(), snapshot })),
-                )
-            }
+        let Draft { request, allowed_by, ancestors, local } = match &inputs.source {
+            SourceSpec::Local(source) => local_request(&inputs, source, &mut warn)?,
             SourceSpec::Repo { name, commit } => {
                 let source = Source::Repo { name: name.clone(), commit: commit.clone() };
-                remote_request(&inputs, source, name.as_str(), &mut warn)
-                    .map(|(it, by)| (it, by, None))?
+                remote_request(&inputs, source, name.as_str(), &mut warn)?
             }
             SourceSpec::Gin(snapshot) => {
-                let source = Source::Gin { snapshot: *snapshot };
-                remote_request(&inputs, source, "gin", &mut warn).map(|(it, by)| (it, by, None))?
+                remote_request(&inputs, Source::Gin { snapshot: *snapshot }, "gin", &mut warn)?
             }
         };
         let options = &inputs.options;
         let mut request_options = request_options(&request, options);
-        request_options.allowed_by = allowed_by;
+        (request_options.allowed_by, request_options.ancestors) = (allowed_by, ancestors);
         request.admit_with(&request_options)?;
 
         if options.out.is_some() && request.artifacts.is_nothing() {
@@ -137,6 +127,27 @@ impl RunPlan {
         platforms.into_iter().map(plan).collect()
     }
 
+    /// Returns the plan for a request that is given whole, and whose source the coordinator has or
+    /// `local` holds. It asks for no log and no files.
+    pub(crate) fn of_request(
+        request: Request,
+        options: RequestOptions,
+        origin: Origin,
+        local: Option<Arc<LocalSnapshot>>,
+    ) -> Result<Self> {
+        let key = idempotency_key(None, None)?;
+        Ok(Self {
+            submission: Submission { key, request, origin, pack: None, attach: true, silent: true },
+            options,
+            local,
+            artifact_folder: ArtifactFolder::DefaultFor(PathBuf::new()),
+            applies: false,
+            search_paths: None,
+            warnings: Vec::new(),
+            unsent_variables: None,
+        })
+    }
+
     /// Returns a copy with a new idempotency key, which the coordinator takes as a new request.
     pub fn with_new_key(&self) -> Result<Self> {
         let mut plan = Self { unsent_variables: None, ..self.clone() };
@@ -169,23 +180,32 @@ impl RunPlan {
     }
 }
 
+/// A request, with what was learnt on the way to it.
+struct Draft {
+    request: Request,
+    allowed_by: Option<AllowedBy>,
+    ancestors: Vec<CommitPrefix>,
+    local: Option<Arc<LocalSnapshot>>,
+}
+
 /// Snapshots a local source, and returns the request to run the command against it.
 fn local_request(
     inputs: &PlanInputs,
     source: &LocalSource,
     mut warn: impl FnMut(Warning),
-) -> Result<(Request, Option<AllowedBy>, Snapshot)> {
+) -> Result<Draft> {
     // A command that is refused gets no warning about its variables.
     let mut variable_warnings = Vec::new();
     let declared = variables::select(&inputs.variables, &inputs.options, |warning| {
         variable_warnings.push(warning)
     })?;
     let command = LocalCommand::new(inputs, source, &declared)?;
-    // Each of these waits for Git, so the two small ones run beside the snapshot.
-    let (snapshot, (project, not_sent)) = thread::scope(|scope| {
+    // Each of these waits for Git, so the small ones run beside the snapshot.
+    let (snapshot, (project, not_sent, commits)) = thread::scope(|scope| {
         let lookups = scope.spawn(|| {
-            let not_sent = command.config_files_not_sent();
-            (inputs.options.project.clone().map_or_else(|| source.checkout.project(), Ok), not_sent)
+            let project =
+                inputs.options.project.clone().map_or_else(|| source.checkout.project(), Ok);
+            (project, command.config_files_not_sent(), command.recent_commits())
         });
         (command.snapshot(), lookups.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
     });
@@ -209,7 +229,13 @@ fn local_request(
         warn(Warning::BuildOutputNotReused(reason));
     }
     request.toolchain = Some(command.toolchain(&request)?);
-    Ok((request, command.allowed_by, snapshot))
+    // `HEAD` may have moved between the two readings.
+    let commits =
+        commits.split_first().filter(|(head, _)| Some(*head) == snapshot.source().commit.as_ref());
+    let ancestors =
+        commits.iter().flat_map(|(_, ancestors)| *ancestors).map(CommitPrefix::from).collect();
+    let local = LocalSnapshot { source: source.clone(), snapshot: Mutex::new(snapshot) };
+    Ok(Draft { request, allowed_by: command.allowed_by, ancestors, local: Some(Arc::new(local)) })
 }
 
 /// Returns the request to run the command against a source that the worker fetches.
@@ -218,7 +244,7 @@ fn remote_request(
     source: Source,
     default_project: &str,
     warn: impl FnMut(Warning),
-) -> Result<(Request, Option<AllowedBy>)> {
+) -> Result<Draft> {
     let command = inputs.command.clone();
     let allowed_by = check_command(&command).err().map(|it| allowed_by(inputs, it)).transpose()?;
     let project = match &inputs.options.project {
@@ -228,7 +254,7 @@ fn remote_request(
     let mut request = Request::new(project, source, command);
     request.env = variables::select(&inputs.variables, &inputs.options, warn)?;
     apply_options(&mut request, inputs, WorkspaceMode::Fresh)?;
-    Ok((request, allowed_by))
+    Ok(Draft { request, allowed_by, ancestors: Vec::new(), local: None })
 }
 
 /// Sets the fields of `request` that come from the user's options.
@@ -269,6 +295,10 @@ fn request_options(request: &Request, options: &PlanOptions) -> RequestOptions {
         later.serial_suites = texts(&options.serial_suites);
     }
     (later.failed, later.changed) = (options.failed, options.changed);
+    if may_run_tests(&request.command) {
+        later.quarantine.clone_from(&options.quarantine);
+        later.allow_quarantined = options.allow_quarantined;
+    }
     later
 }
 

@@ -85,8 +85,9 @@ impl RunPlan {
             hint: format!("{}; `toki wait {id}` then tells how the request ended", problem.hint),
             ..problem
         })?;
-        // What is found when shards are merged is in none of their logs.
-        if !summary.details.shards.is_empty() && !self.submission.silent {
+        // What the coordinator finds, in merging shards or applying the quarantine, is in no log.
+        let has_later = !summary.details.shards.is_empty() || !self.options.quarantine.is_empty();
+        if has_later && !self.submission.silent {
             let later = summary.details.warnings.iter().filter(|it| !notes.contains(*it));
             on_event(RunEvent::Log(later.cloned().map(LogEntry::Note).collect())).await;
         }

@@ -6,7 +6,7 @@ use toki_model::{Digest, Digester, ObjectId, RepoName, Result, SourceId};
 use toki_source::{Checkout, Snapshot, SnapshotOptions};
 
 /// The source that a command is to run against.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "a run has only one")]
 pub enum SourceSpec {
     /// A checkout on this machine, whose files are sent to the coordinator.
@@ -42,6 +42,8 @@ pub struct SourceConfig {
     pub include: Vec<String>,
     /// Patterns for files to send byte for byte, although Git would change their line endings.
     pub verbatim: Vec<String>,
+    /// Whether a commit is sent with the working tree's ignored lock files, and those of `include`.
+    pub ignored_with_commit: bool,
     /// Whether to send the commit's ancestors and the tags.
     pub history: bool,
     /// The most files that a snapshot may have; `toki-source`'s default if absent.
@@ -63,6 +65,7 @@ impl LocalSource {
             include: self.config.include.clone(),
             verbatim: self.config.verbatim.clone(),
             outside,
+            ignored_with_commit: self.config.ignored_with_commit,
             history: self.config.history,
             max_files: self.config.max_files.unwrap_or(defaults.max_files),
             max_bytes: self.config.max_bytes.unwrap_or(defaults.max_bytes),

@@ -58,7 +58,10 @@ impl RunPlan {
                 }
                 Submitted::SourceMissing(bases) => bases,
             };
-            let Some(local) = &self.local else { break };
+            let Some(local) = &self.local else {
+                let message = "the coordinator no longer has the request's source";
+                return Err(Problem::new(Code::SourceMissing, message, "run the command again"));
+            };
             let (pack, offer) = pack(Arc::clone(local), bases).await?;
             if offer.bytes.is_none() {
                 let upload = upload(client, &pack, &offer.digest, &mut on_event);

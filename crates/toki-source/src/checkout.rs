@@ -15,7 +15,7 @@ use crate::{
 /// A Git working tree on the client, and the folder within it where Toki was started.
 #[derive(Clone, Debug)]
 pub struct Checkout {
-    repository: Repository,
+    pub(crate) repository: Repository,
     directory: RelativePath,
 }
 
@@ -48,6 +48,11 @@ impl Checkout {
     /// Returns the folder that it was discovered from, relative to the root.
     pub fn directory(&self) -> &RelativePath {
         &self.directory
+    }
+
+    /// Returns the same checkout, as if Toki had been started in `directory`.
+    pub fn in_directory(&self, directory: RelativePath) -> Self {
+        Self { repository: self.repository.clone(), directory }
     }
 
     /// Returns the project's name, which is the same for all of a repository's clones and

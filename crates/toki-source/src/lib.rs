@@ -11,6 +11,7 @@
 
 mod bare;
 mod checkout;
+mod commits;
 mod diff;
 mod file_metadata;
 mod gin;
@@ -30,6 +31,7 @@ mod tree;
 
 pub use self::{
     checkout::Checkout,
+    commits::ListedCommit,
     diff::diff,
     gin::Gin,
     pack::Pack,

@@ -5,6 +5,7 @@ mod builder;
 mod code_search;
 mod committed;
 mod filters;
+mod ignored;
 mod include;
 mod index_copy;
 mod large_files;
@@ -104,6 +105,9 @@ impl Snapshot {
     ) -> Result<Self> {
         let mut builder = SnapshotBuilder::new(repository, "commit", options)?;
         committed::record(&mut builder, repository, commit, b"", submodules)?;
+        if options.ignored_with_commit {
+            ignored::record(&mut builder, repository, commit, options)?;
+        }
         let source = GitSource::new(commit.tree.clone(), Some(commit.id.clone()), false);
         Self::finish(builder, source, repository, options)
     }

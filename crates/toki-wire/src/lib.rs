@@ -15,6 +15,7 @@ mod frame;
 mod history;
 mod invite;
 mod log;
+mod marks;
 mod pin;
 mod protocol;
 mod renamed;
@@ -38,6 +39,7 @@ pub use self::{
     },
     invite::{Address, Endpoint, Invite, Token},
     log::{LogFrame, LogReader, RunLocation},
+    marks::{Dismissal, SubmittedRequest},
     pin::Pin,
     renamed::*,
     storage::{BackupQuery, BlobTotal, Collection, CollectionOptions, StorageUsage},

@@ -1,5 +1,6 @@
 //! Times Toki beside local Cargo, mbx, and rsync with ssh, taking turns in one run.
 
+mod bisect;
 mod contestant;
 mod delay;
 mod edit_loop;
@@ -18,6 +19,7 @@ mod shards;
 mod ssh;
 mod table;
 mod test_phase;
+mod triage;
 mod worktrees;
 
 use std::{fs, path::PathBuf};
@@ -26,8 +28,8 @@ use anyhow::{Context, Result, ensure};
 use clap::{ValueEnum, value_parser};
 
 use self::{
-    contestant::Programs, edit_loop::EditLoop, one_machine::OneMachine, project::Project,
-    report::Report, test_phase::TestPhase,
+    bisect::Bisects, contestant::Programs, edit_loop::EditLoop, one_machine::OneMachine,
+    project::Project, report::Report, test_phase::TestPhase,
 };
 use crate::cargo::{Artifacts, cargo};
 
@@ -123,6 +125,12 @@ enum Case {
     Commits,
     /// Generated tests that sleep for two minutes, with --shards on four workers
     Shards,
+    /// How often triage is right, on generated changes
+    Triage,
+    /// A fault planted in the file of --edit among the last 64 commits, beside `git bisect run`
+    Bisect,
+    /// The same with a flake, ten times
+    BisectFlake,
     /// A fleet beside rsync with ssh: the edit loop, a commit, a slow link and a new worktree
     Loop,
     /// A command that prints 1 GiB
@@ -187,6 +195,23 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         let project =
             Project::generated(options, &folder("shards")?, generated::write_sleeping_suites)?;
         report.attempt(|report| shards::measure(report, &programs, &project));
+    }
+    if options.has_any(&[Case::Triage]) {
+        let project =
+            Project::generated(options, &folder("triage")?, generated::write_empty_library)?;
+        report.attempt(|report| triage::measure(report, &programs, &project));
+    }
+    if options.has_any(&[Case::Bisect, Case::BisectFlake]) {
+        let project = Project::new(options, &folder("bisect")?)?;
+        project.require_file(&options.edit, "--edit")?;
+        let bisects = Bisects::new(&programs, &project, options.test_command())?;
+        for case in &options.case {
+            report.attempt(|report| match case {
+                Case::Bisect => bisects.steady(report),
+                Case::BisectFlake => bisects.flaky(report),
+                _ => Ok(()),
+            });
+        }
     }
     if options.has_any(&[Case::Loop]) {
         let folder = folder("loop")?;

@@ -7,7 +7,7 @@ use toki_model::{RecordedRun, Result};
 use toki_wire::{FailingTest, FlakyTest, TestQuery, TestResult};
 
 use super::tools::TestHistoryArguments;
-use crate::{connection::Connection, project::LocalProject};
+use crate::{connection::Connection, failing::failing_tests, home::Home, project::LocalProject};
 
 /// The default number of results, and the most flaky or failing tests that are listed.
 const DEFAULT_LIMIT: u32 = 10;
@@ -17,10 +17,12 @@ const MAX_LIMIT: u32 = 40;
 /// Returns the latest results of the tests that match the name, and which are flaky or failing.
 pub(super) async fn of_test(
     connection: &Connection,
+    home: &Home,
     arguments: TestHistoryArguments,
 ) -> Result<Value> {
     let directory = arguments.directory.as_deref().unwrap_or(Path::new("."));
-    let project = LocalProject::open(directory)?.project()?;
+    let here = LocalProject::open(directory)?;
+    let project = here.project()?;
     let limit = arguments.limit.unwrap_or(DEFAULT_LIMIT).min(MAX_LIMIT);
     let query =
         TestQuery { name: Some(arguments.name), limit: Some(limit), ..TestQuery::all_of(project) };
@@ -28,11 +30,14 @@ pub(super) async fn of_test(
 
     let query = TestQuery { limit: Some(DEFAULT_LIMIT), ..query };
     let flaky = connection.call(async |client| client.flaky_tests(&query).await).await?;
-    let failing = connection.call(async |client| client.failing_tests(&query).await).await?;
+    let failing = failing_tests(connection, home, Some(&here), &query).await?;
+    let quarantine = here.config.quarantine.iter();
+    let quarantined = quarantine.filter(|entry| results.iter().any(|it| it.test == entry.test));
     Ok(json!({
         "project": query.project,
         "flaky": flaky.iter().map(flaky_json).collect::<Value>(),
         "failing": failing.iter().map(failing_json).collect::<Value>(),
+        "quarantined": Vec::from_iter(quarantined),
         "results": results.iter().map(result_json).collect::<Value>(),
     }))
 }

@@ -1,5 +1,6 @@
 //! `toki mcp`: Toki's tools for an agent, over the Model Context Protocol on stdin and stdout.
 
+mod experiments;
 mod failures;
 mod files;
 mod history;

@@ -47,10 +47,10 @@ pub(super) async fn follow(
     id: RequestId,
     caller: &Caller,
 ) -> Result<FullSummary> {
-    let Some(token) = caller.meta.get_progress_token() else {
+    if caller.meta.get_progress_token().is_none() {
         return RunHandle::new(connection, id).follow(async |_| ()).await;
-    };
-    let (latest, mut messages) = watch::channel(format!("{id} is accepted"));
+    }
+    let (latest, messages) = watch::channel(format!("{id} is accepted"));
     let (mut lines, mut status) = (LineReader::default(), String::new());
     let on_event = async |event| match event {
         RunEvent::Progress(progress) => {
@@ -69,6 +69,17 @@ pub(super) async fn follow(
         }
         _ => {}
     };
+    relay(RunHandle::with_log(connection, id, LogMode::Live).follow(on_event), messages, caller)
+        .await
+}
+
+/// Awaits `work`, and meanwhile sends the latest of `messages` to a caller with a progress token.
+pub(super) async fn relay<T>(
+    work: impl Future<Output = T>,
+    mut messages: watch::Receiver<String>,
+    caller: &Caller,
+) -> T {
+    let Some(token) = caller.meta.get_progress_token() else { return work.await };
     let notify = async {
         let mut sent = 0.0;
         loop {
@@ -84,7 +95,7 @@ pub(super) async fn follow(
     tokio::select! {
         biased;
         never = notify => never,
-        summary = RunHandle::with_log(connection, id, LogMode::Live).follow(on_event) => summary,
+        result = work => result,
     }
 }
 

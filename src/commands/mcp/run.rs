@@ -126,10 +126,7 @@ struct Invocation {
 impl Invocation {
     /// Reads the options with the command line's own parser, so that the two cannot differ.
     fn parse(home: &Home, arguments: &RunArguments) -> Result<Self> {
-        let folder = arguments.directory.as_deref().unwrap_or(Path::new("."));
-        folder.read_dir().at("enter", folder)?;
-        let folder = dunce::canonicalize(folder).at("find", folder)?;
-
+        let folder = absolute_folder(arguments.directory.as_deref())?;
         let words = (["toki", "run"].into_iter())
             .chain(arguments.options.iter().map(String::as_str))
             .chain(["--"])
@@ -179,8 +176,15 @@ impl Invocation {
     }
 }
 
+/// Returns the absolute path of a tool's `directory`, which by default is the server's own.
+pub(super) fn absolute_folder(directory: Option<&Path>) -> Result<PathBuf> {
+    let folder = directory.unwrap_or(Path::new("."));
+    folder.read_dir().at("enter", folder)?;
+    dunce::canonicalize(folder).at("find", folder)
+}
+
 /// Turns the parser's error, or the help that the options asked for, into a tool's error.
-fn usage_problem(error: &clap::Error) -> Problem {
+pub(super) fn usage_problem(error: &clap::Error) -> Problem {
     let text = error.to_string();
     if !error.use_stderr() {
         let message =

@@ -9,6 +9,7 @@ use toki_run::{CANCEL_GRACE, RunHandle, RunOutcome};
 use tokio::time::{Instant, timeout};
 
 use super::{
+    experiments::{ExperimentTasks, Job},
     failures, files, history, logs, progress,
     run::RunTask,
     server::{Call, Caller},
@@ -31,12 +32,14 @@ pub(super) struct Session {
     last: RefCell<Option<RequestId>>,
     /// The run of that call, if it had no request yet when the call was answered.
     submitting: RefCell<Option<Rc<RunTask>>>,
+    experiments: ExperimentTasks,
 }
 
 impl Session {
     pub(super) fn new(home: Home, local: bool) -> Result<Self> {
         let parent_watch = Rc::new(ParentWatch::start(&home)?);
         Ok(Self {
+            experiments: ExperimentTasks::new(home.clone(), local),
             home,
             local,
             parent_watch,
@@ -110,7 +113,21 @@ impl Session {
                 )
                 .await
             }
-            "test_history" => history::of_test(connection, parse(arguments)?).await,
+            "test_history" => history::of_test(connection, &self.home, parse(arguments)?).await,
+            "triage" => {
+                let tools::TriageArguments { request, base, directory, wait_seconds } =
+                    parse(arguments)?;
+                let request = request.unwrap_or_else(|| Reference("last".to_owned()));
+                let job = Job::Triage { request: self.resolve(connection, &request).await?, base };
+                self.experiments.answer(job, directory, wait_seconds.into(), caller).await
+            }
+            "bisect" => {
+                let arguments: tools::BisectArguments = parse(arguments)?;
+                let job = Job::bisect(&arguments);
+                self.experiments
+                    .answer(job, arguments.directory, arguments.wait_seconds.into(), caller)
+                    .await
+            }
             _ => Err(Problem::internal(format!("the tool {tool} is listed, but not implemented"))),
         }
     }

@@ -67,6 +67,21 @@ pub(super) fn all() -> Vec<Tool> {
              Ask before blaming a change for a failure.",
             reads(),
         ),
+        tool::<TriageArguments>(
+            "triage",
+            "Find out whether a failure is due to your change. It runs each failed test of a request \
+             again, on the same source and on the merge base, and gives its `cause`: this-change, \
+             already-failing, flaky or unclear. If `state` is running, call it again with the same \
+             arguments.",
+            acts(),
+        ),
+        tool::<BisectArguments>(
+            "bisect",
+            "Find the first commit on which a command fails, even if only sometimes, without touching \
+             the checkout. It gives `firstBad`, or `candidates` if commits that do not build are in the \
+             way. If `state` is running, call it again with the same arguments.",
+            acts(),
+        ),
     ]
 }
 
@@ -101,7 +116,8 @@ pub(super) struct RunArguments {
     /// "--runtime-env=SERVER=test", "--keep=target/criterion", "--require-tests=required.json",
     /// "--plain-suites=shop::cli", "--apply", "--junit=report.xml"]. To get results sooner: "--parallel" runs all test binaries at once,
     /// "--failed" only the tests that did not pass last time, "--changed" only the suites whose
-    /// inputs have changed, and "--shards=4" spreads the tests over four workers.
+    /// inputs have changed, and "--shards=4" spreads the tests over four workers. With
+    /// "--allow-quarantined", `exitStatus` is 0 if all that fails is quarantined in toki.toml.
     #[serde(default)]
     pub(super) options: Vec<String>,
     #[serde(default)]
@@ -185,6 +201,39 @@ pub(super) struct FetchArguments {
     pub(super) out: Option<PathBuf>,
     /// A folder in the checkout. By default, where this server started.
     pub(super) directory: Option<PathBuf>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct TriageArguments {
+    /// By default, `last`.
+    pub(super) request: Option<Reference>,
+    /// The revision whose merge base to compare with. By default, the main branch.
+    pub(super) base: Option<String>,
+    /// A folder in the checkout. By default, where this server started.
+    pub(super) directory: Option<PathBuf>,
+    #[serde(default)]
+    pub(super) wait_seconds: WaitSeconds,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(crate = "rmcp::schemars")]
+pub(super) struct BisectArguments {
+    /// The program and its arguments, as for `run`.
+    pub(super) command: Vec<String>,
+    /// A revision on which the command passes.
+    pub(super) good: String,
+    /// A later revision on which it fails. By default, HEAD.
+    pub(super) bad: Option<String>,
+    /// Where the command starts, inside a Git checkout. By default, where this server started.
+    pub(super) directory: Option<PathBuf>,
+    /// Options of `toki bisect`, such as ["--runs=100", "--timeout=2m", "--env=RUST_LOG=debug"].
+    #[serde(default)]
+    pub(super) options: Vec<String>,
+    #[serde(default)]
+    pub(super) wait_seconds: WaitSeconds,
 }
 
 /// A request's id, a unique prefix, or `last` for the latest run.

@@ -11,6 +11,7 @@ mod fleet;
 mod follow;
 pub(crate) mod history;
 mod limits;
+mod marks;
 pub(crate) mod openapi;
 mod outbox;
 mod requests;

@@ -15,7 +15,7 @@ use super::{
     app::App,
     audit, blobs, browse, drains, extract,
     failure::Failure,
-    fleet, history, limits, outbox, requests, seeds, session,
+    fleet, history, limits, marks, outbox, requests, seeds, session,
     signature::{Describe, Signature},
     storage, workspaces,
 };
@@ -51,6 +51,9 @@ pub fn routes() -> Vec<Route> {
         row(POST, "/v1/requests/{request}/fetch", CLIENTS, "workspaces_fetch", workspaces::fetch),
         row(GET, "/v1/search/requests", CLIENTS, "browse_search", browse::search),
         row(GET, "/v1/queue", CLIENTS, "browse_queue", browse::queue),
+        row(GET, "/v1/requests/{request}/submission", CLIENTS, "marks_submitted", marks::submitted),
+        row(GET, "/v1/requests/{request}/triage", CLIENTS, "marks_triage", marks::triage),
+        row(PUT, "/v1/requests/{request}/triage", CLIENTS, "marks_set_triage", marks::set_triage),
 
         row(PUT, "/v1/blobs/{digest}", CLIENTS_AND_WORKERS, "blobs_put", blobs::put),
         row(GET, "/v1/blobs/{digest}", CLIENTS_AND_WORKERS, "blobs_get", blobs::get),
@@ -74,6 +77,8 @@ pub fn routes() -> Vec<Route> {
         row(GET, "/v1/tests/flaky", CLIENTS, "history_flaky", history::flaky),
         row(GET, "/v1/tests/failing", CLIENTS, "history_failing", history::failing),
         row(GET, "/v1/tests/slow", CLIENTS, "history_slow", history::slow),
+        row(GET, "/v1/tests/quarantined", CLIENTS, "marks_quarantined", marks::quarantined),
+        row(POST, "/v1/tests/forget", CLIENTS, "marks_forget", marks::forget),
         row(POST, "/v1/reports", REPORTERS, "history_ingest", history::ingest),
 
         row(GET, "/v1/session", WORKERS, "session_connect", session::connect),

@@ -3,6 +3,33 @@
 use toki_cargo::CargoArgs;
 use toki_model::Configuration;
 
+use crate::Run;
+
+/// The options that select targets other than doctests.
+pub(crate) const TARGET_OPTIONS: [&str; 10] = [
+    "--lib",
+    "--bin",
+    "--bins",
+    "--test",
+    "--tests",
+    "--bench",
+    "--benches",
+    "--example",
+    "--examples",
+    "--all-targets",
+];
+
+/// Returns the arguments with which the runner goes on after a failure.
+pub(crate) fn without_fail_fast(args: &CargoArgs) -> CargoArgs {
+    let names = ["--fail-fast", "--max-fail", "--no-fail-fast"];
+    args.without(|it| names.iter().any(|name| it.is(name))).with_options(&["--no-fail-fast"])
+}
+
+/// Returns the arguments to run with: the command's own, unless the plan keeps it from failing fast.
+pub(super) fn planned(run: &Run<'_>, args: &CargoArgs) -> CargoArgs {
+    if run.suites.runs_to_the_end { without_fail_fast(args) } else { args.clone() }
+}
+
 /// Whether the command stops short of running tests.
 pub(crate) fn runs_nothing(args: &CargoArgs) -> bool {
     ["--no-run", "--help", "--unit-graph"].iter().any(|option| args.has(option))

@@ -104,7 +104,7 @@ fn install(
         log_warning: toolchain.log_warning.filter(|_| !has_own_log),
         tags_suites: run.suites.parallel || run.suites.leaves_out(),
         parallel: run.suites.parallel.then(|| ParallelSettings {
-            fails_fast: !cargo.args().has("--no-fail-fast"),
+            fails_fast: !arguments::planned(run, cargo.args()).has("--no-fail-fast"),
             is_terminal: run.stdout_is_terminal,
         }),
         shard: run.suites.shard.clone().map(|plan| ShardSettings {

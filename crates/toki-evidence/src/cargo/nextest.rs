@@ -108,7 +108,8 @@ fn add_hooks(
         })
         .map_err(cannot_set_up)?;
 
-    let args = cargo.args().without(|option| option.is("--user-config-file"));
+    let args =
+        arguments::planned(run, cargo.args()).without(|option| option.is("--user-config-file"));
     let args =
         args.with_options(&["--config", config_file, "--user-config-file", store.config_file()]);
     let mut words = args.words().to_vec();

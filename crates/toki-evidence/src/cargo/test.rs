@@ -48,7 +48,7 @@ pub(crate) fn prepare(
     cargo: &CargoInvocation,
     redactor: &Redactor,
 ) -> Option<TestCommand> {
-    let args = cargo.args();
+    let args = &arguments::planned(run, cargo.args());
     if arguments::runs_nothing(args) || Arguments::parse(args.trailing_words()).runs_nothing {
         return None;
     }
@@ -77,20 +77,8 @@ pub(crate) fn prepare(
 
 /// Whether Cargo runs doctests, which it leaves out when it is given targets or a test's name.
 fn runs_doctests(args: &CargoArgs) -> bool {
-    const TARGETS: [&str; 10] = [
-        "--lib",
-        "--bin",
-        "--bins",
-        "--test",
-        "--tests",
-        "--bench",
-        "--benches",
-        "--example",
-        "--examples",
-        "--all-targets",
-    ];
-    let is_narrowed =
-        TARGETS.iter().any(|option| args.has(option)) || args.positional_words().next().is_some();
+    let is_narrowed = arguments::TARGET_OPTIONS.iter().any(|option| args.has(option))
+        || args.positional_words().next().is_some();
     args.has("--doc") || !is_narrowed
 }
 

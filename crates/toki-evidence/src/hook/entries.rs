@@ -39,6 +39,8 @@ pub(crate) struct Begun {
     /// The target's name, if it has `harness = false`.
     pub(crate) own_harness: Option<String>,
     pub(crate) schedule: Schedule,
+    /// The words that describe how it was built and started.
+    pub(crate) start: Vec<String>,
     pub(crate) source: Source,
     /// Whether its own arguments may leave tests out.
     pub(crate) is_filtered: bool,

@@ -85,6 +85,7 @@ pub(super) fn run(context: &Context<'_>, suite: &Suite) -> io::Result<ExitStatus
         executable: suite.executable().cloned(),
         own_harness: suite.own_harness().map(str::to_owned),
         schedule: arguments.schedule(),
+        start: suite.start(),
         source,
         is_filtered: arguments.filters,
         passed_before,

@@ -10,7 +10,10 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::Context;
-use crate::libtest::Arguments;
+use crate::{
+    libtest::{Arguments, run_options},
+    setup::unit_hash,
+};
 
 /// A suite, with the command line that plain Cargo would have run for it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,6 +60,27 @@ impl Suite {
 
     pub(super) fn arguments(&self) -> Arguments {
         Arguments::parse(self.args.iter().map(|arg| arg.to_string_lossy()))
+    }
+
+    /// Returns the words that describe how it was built and is started.
+    pub(super) fn start(&self) -> Vec<String> {
+        let text = |word: &OsString| word.to_string_lossy().into_owned();
+        let mut words = Vec::from_iter(self.runner.clone());
+        match self.executable() {
+            Some(executable) => {
+                words.extend(self.leading_args.iter().filter(|it| *it != executable).map(text));
+                words.push(unit_hash(executable));
+            }
+            None => {
+                let libraries =
+                    self.leading_args.array_windows().filter(|[it, _]| it == "--extern");
+                words.extend(libraries.map(|[_, library]| unit_hash(library.as_ref())));
+            }
+        }
+        words.extend(run_options(&self.args).iter().map(text));
+        // With one thread, libtest runs the tests in order.
+        words.extend((self.arguments().schedule().threads == 1).then(|| "serial".to_owned()));
+        words
     }
 
     /// Returns the target's name, if it has `harness = false`.

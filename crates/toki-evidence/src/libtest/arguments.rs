@@ -90,6 +90,23 @@ pub(crate) fn without_output_options(args: &[OsString]) -> Vec<OsString> {
     kept.into_iter().cloned().collect()
 }
 
+/// Returns the options that change how tests run, each joined to its value: all but those that select
+/// tests or change what is printed.
+pub(crate) fn run_options(args: &[OsString]) -> Vec<OsString> {
+    const IGNORED: &str = "--color --exact --exclude-should-panic --format --ignored --include-ignored \
+        --logfile --no-capture --nocapture --quiet --report-time --show-output --skip -Z -Zunstable-options -q";
+    let (mut args, mut kept) = (args.iter().take_while(|arg| *arg != "--"), Vec::new());
+    while let Some(arg) = args.next() {
+        let text = arg.to_string_lossy();
+        let value = if WITH_VALUE.contains(&&*text) { args.next() } else { None };
+        let name = text.split('=').next().unwrap_or_default();
+        if name.starts_with('-') && !IGNORED.split(' ').any(|it| it == name) {
+            kept.push(value.map_or_else(|| arg.clone(), |it| [&**arg, it].join("=".as_ref())));
+        }
+    }
+    kept
+}
+
 /// Returns libtest's arguments with these filters in place of those that they have. If `is_exact`,
 /// each must be a test's whole name.
 pub(crate) fn with_filters(args: &[OsString], filters: &[&str], is_exact: bool) -> Vec<OsString> {
@@ -131,6 +148,13 @@ mod tests {
             with_filters(&given, &["a"], true),
             words("--test-threads 2 --ignored --exact a")
         );
+    }
+
+    #[test]
+    fn only_options_that_change_how_tests_run_describe_a_start() {
+        let words = |line: &str| Vec::from_iter(line.split(' ').map(OsString::from));
+        let given = words("a --skip -b --nocapture --test-threads 2 --color=never --shuffle -- -x");
+        assert_eq!(run_options(&given), words("--test-threads=2 --shuffle"));
     }
 
     #[test]

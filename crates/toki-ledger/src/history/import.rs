@@ -1,22 +1,24 @@
 //! Stores a run's test results in history, atomically and at most once.
 //!
-//! A run's *conditions* are its source, platform and configuration. Its *peers* are the
-//! project's other visible runs with the same conditions. A test that fails in one of them and passes
-//! in another may be flaky, so each new run is compared with its peers.
-//!
-//! In SQL, a visible run has the state `'kept'`, `about` is the [`FullRecordedRun`], `ran` is the number
+//! In SQL, a visible run has the state `'kept'`, `conditions` is its
+//! [peer key](FullRecordedRun::peer_key), `about` is the [`FullRecordedRun`], `ran` is the number
 //! of tests that ran, `roster` is a digest of their keys, and `history_setbacks` holds each run's
-//! [`FailureRecord`]s.
+//! failure records.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use toki_model::{
-    AggregateOutcome, Code, Digest, Digester, FailureRecord, FullRecordedRun, Problem, Project,
-    RecordedRun, Result, RunNumber, TestKey, TestOutcome, TestRecord, Try,
+    AggregateOutcome, Code, Digest, Digester, FullRecordedRun, Problem, Project, RecordedRun,
+    RecordedSuite, RecordedSuites, Result, RunNumber, TestKey, TestOutcome, TestRecord, Try,
 };
 use toki_wire::{CaseCounts, Ingested, ReportContext};
 
-use super::{names::NameBuffer, packing::Packed, pages};
+use super::{
+    cross_check::{CrossCheck, NewRun},
+    names::NameBuffer,
+    packing::Packed,
+    pages,
+};
 use crate::{
     Ledger,
     sql::{Json, Transaction},
@@ -35,14 +37,27 @@ pub struct RunImport<'a> {
     names: NameBuffer,
     /// The suites in which at least one test passed or failed.
     suites_that_ran: HashSet<TestKey>,
+    /// The suites that failed as a whole, and so may lack some of their tests.
+    failed_suites: HashSet<TestKey>,
+    /// For a receipt: the suite of each test.
+    pub(super) suite_of: HashMap<TestKey, TestKey>,
     counts: CaseCounts,
 }
 
 impl Ledger {
     /// Starts importing the results of one run of `project`.
     pub fn start_import(&self, project: Project) -> RunImport<'_> {
-        let (tries, names, suites_that_ran, counts) = Default::default();
-        RunImport { ledger: self, project, tries, names, suites_that_ran, counts }
+        let (tries, names, suites_that_ran, failed_suites, suite_of, counts) = Default::default();
+        RunImport {
+            ledger: self,
+            project,
+            tries,
+            names,
+            suites_that_ran,
+            failed_suites,
+            suite_of,
+            counts,
+        }
     }
 }
 
@@ -54,7 +69,10 @@ impl RunImport<'_> {
         self.tries.extend(Try::all_of(test, case));
         self.names.add(test, suite, &case.name);
         if matches!(case.outcome, TestOutcome::Passed | TestOutcome::Failed) {
-            self.suites_that_ran.insert(TestKey::of(suite, ""));
+            self.suites_that_ran.insert(TestKey::of_suite(suite));
+        }
+        if TestRecord::stands_for_suite(&case.name) {
+            self.failed_suites.insert(TestKey::of_suite(suite));
         }
         if self.names.bytes > NAME_BUFFER_BYTES {
             self.names.save(self.ledger, &self.project)?;
@@ -96,7 +114,14 @@ impl RunImport<'_> {
             ..RecordedRun::default()
         };
         let counts = self.counts;
-        let repeated = self.store(&run.into(), fingerprint)? == StoreOutcome::AlreadyStored;
+        let suite = |&suite| RecordedSuite {
+            suite,
+            is_whole: !self.failed_suites.contains(&suite),
+            setup: None,
+        };
+        let suites = self.suites_that_ran.iter().map(suite).collect();
+        let repeated =
+            self.store(&run.into(), &suites, fingerprint)? == StoreOutcome::AlreadyStored;
         Ok(Ingested { counts, repeated })
     }
 
@@ -104,6 +129,7 @@ impl RunImport<'_> {
     pub(super) fn store(
         mut self,
         run: &FullRecordedRun,
+        suites: &RecordedSuites,
         fingerprint: Digest,
     ) -> Result<StoreOutcome> {
         const IS_VISIBLE: &str =
@@ -112,17 +138,20 @@ impl RunImport<'_> {
         if ledger.read(|tx| tx.first::<()>(IS_VISIBLE, &[&fingerprint]))?.is_some() {
             return Ok(StoreOutcome::AlreadyStored);
         }
-        if self.tries.is_empty() {
+        // A complete run with no results shows that its tests have been removed.
+        if self.tries.is_empty() && !run.details.complete {
             return Ok(StoreOutcome::NoResults);
         }
         self.names.save(ledger, &self.project)?;
         self.tries.sort_by_key(|it| it.test);
         self.add_suite_passes()?;
-        let number = self.stage(run, fingerprint)?;
+        let number = self.stage(run, suites, fingerprint)?;
+        let (project, tries, suite_of) = (&self.project, &self.tries, &self.suite_of);
+        let new_run = NewRun { project, number, peer_key: run.peer_key(), tries, suites, suite_of };
         // Compare outside the write, to keep the write short. `make_visible` checks that the peers
         // have not changed since.
         loop {
-            let cross_check = ledger.read(|tx| self.cross_check(tx, number, run.conditions()))?;
+            let cross_check = ledger.read(|tx| new_run.cross_check(tx))?;
             match ledger.write(|tx| self.make_visible(tx, number, &cross_check))? {
                 Visibility::MadeVisible => return Ok(StoreOutcome::Stored),
                 Visibility::AlreadyVisible => return Ok(StoreOutcome::AlreadyStored),
@@ -140,11 +169,12 @@ impl RunImport<'_> {
                    WHERE project = $1 AND name IN ('(file)', '(suite)')";
         let placeholders: Vec<(TestKey, String)> =
             self.ledger.read(|tx| tx.all(sql, &[&self.project]))?;
-        let passed = placeholders
-            .into_iter()
-            .filter(|(_, it)| self.suites_that_ran.contains(&TestKey::of(it, "")));
-        for (test, _) in passed {
-            if let Err(at) = self.tries.binary_search_by_key(&test, |it| it.test) {
+        for (test, suite) in placeholders {
+            let suite = TestKey::of_suite(&suite);
+            if self.suites_that_ran.contains(&suite)
+                && let Err(at) = self.tries.binary_search_by_key(&test, |it| it.test)
+            {
+                self.suite_of.insert(test, suite);
                 let outcome = TestOutcome::Passed;
                 self.tries.insert(at, Try { test, outcome, retried: false, duration_us: None });
             }
@@ -154,7 +184,12 @@ impl RunImport<'_> {
 
     /// Writes the run and its pages in short transactions. Queries ignore the run until
     /// [`Self::make_visible`] succeeds.
-    fn stage(&self, run: &FullRecordedRun, fingerprint: Digest) -> Result<RunNumber> {
+    fn stage(
+        &self,
+        run: &FullRecordedRun,
+        suites: &RecordedSuites,
+        fingerprint: Digest,
+    ) -> Result<RunNumber> {
         let (mut ran, mut test_set) = (0_u64, Digester::new("toki.roster/v1"));
         for (test, _) in
             Try::by_test(&self.tries).filter(|(_, it)| AggregateOutcome::of(it).has_run())
@@ -170,8 +205,8 @@ impl RunImport<'_> {
         let number = self.ledger.write(|tx| {
             tx.run(
                 "INSERT INTO history_runs (fingerprint, project, at, platform, branch, conditions,
-                                           state, results, ran, roster, about)
-                 VALUES ($1, $2, $3, coalesce($4, ''), coalesce($5, ''), $6, 'staged', $7, $8, $9, $10)
+                                           state, results, ran, roster, about, suites)
+                 VALUES ($1, $2, $3, coalesce($4, ''), coalesce($5, ''), $6, 'staged', $7, $8, $9, $10, $11)
                  ON CONFLICT (fingerprint) DO NOTHING",
                 &[
                     &fingerprint,
@@ -179,11 +214,12 @@ impl RunImport<'_> {
                     &run.at,
                     &run.platform,
                     &run.branch,
-                    &run.conditions(),
+                    &run.peer_key(),
                     &(self.tries.len() as u64),
                     &ran,
                     &test_set.finish().short(),
                     &Json(run),
+                    &Packed(&suites.to_vec()[..]),
                 ],
             )?;
             let staged = "SELECT run FROM history_runs WHERE fingerprint = $1";
@@ -194,60 +230,12 @@ impl RunImport<'_> {
         Ok(number)
     }
 
-    /// Compares the run's failures with its peers' results, and the peers' failures with the run's
-    /// results.
-    fn cross_check(
-        &self,
-        tx: &mut Transaction<'_>,
-        number: RunNumber,
-        conditions: Option<Digest>,
-    ) -> Result<CrossCheck> {
-        let peers: Vec<(RunNumber, Option<Packed<Vec<FailureRecord>>>)> = tx.all(
-            "SELECT run, bytes FROM history_runs LEFT JOIN history_setbacks USING (run)
-             WHERE conditions = $1 AND project = $2 AND state = 'kept' ORDER BY run DESC",
-            &[&conditions, &self.project],
-        )?;
-        let mut failures = FailureRecord::all_in(number, &self.tries);
-        let (mut changed, mut repeats) = (Vec::new(), vec![false; failures.len()]);
-        for (peer, peer_failures) in &peers {
-            let Some(Packed(peer_failures)) = peer_failures else { continue };
-            for (failure, is_repeat) in failures.iter_mut().zip(&mut repeats) {
-                if let Some(earlier) = FailureRecord::find(peer_failures, failure.test) {
-                    failure.mark_as_repeat_of(earlier);
-                    *is_repeat = true;
-                }
-            }
-            let mut updated = peer_failures.clone();
-            for failure in &mut updated {
-                failure.compare_with_run(number, &self.tries);
-            }
-            if updated != *peer_failures {
-                changed.push((*peer, updated));
-            }
-        }
-        // Only a test's first failure under these conditions needs the results of every peer.
-        let mut first_failures: Vec<_> =
-            failures.iter_mut().zip(repeats).filter(|(_, it)| !it).collect();
-        for (peer, _) in &peers {
-            first_failures.retain(|(failure, _)| failure.passed_in.is_none());
-            let tests: Vec<_> = first_failures.iter().map(|(failure, _)| failure.test).collect();
-            let tries = pages::read_tests(tx, *peer, &tests)?;
-            for (failure, _) in &mut first_failures {
-                failure.compare_with_run(*peer, &tries);
-            }
-        }
-        if !failures.is_empty() {
-            changed.push((number, failures));
-        }
-        Ok(CrossCheck { conditions, peers: peers.iter().map(|(peer, _)| *peer).collect(), changed })
-    }
-
     /// Makes the staged run visible to queries, and stores the failure records of the cross-check.
     fn make_visible(
         &self,
         tx: &mut Transaction<'_>,
         number: RunNumber,
-        CrossCheck { conditions, peers, changed }: &CrossCheck,
+        CrossCheck { peer_key, peers, changed }: &CrossCheck,
     ) -> Result<Visibility> {
         lock(tx, &self.project)?;
         match tx.first::<String>("SELECT state FROM history_runs WHERE run = $1", &[&number])? {
@@ -257,7 +245,7 @@ impl RunImport<'_> {
         }
         let current_peers = "SELECT run FROM history_runs
                        WHERE conditions = $1 AND project = $2 AND state = 'kept' ORDER BY run DESC";
-        if tx.all::<RunNumber>(current_peers, &[conditions, &self.project])? != *peers {
+        if tx.all::<RunNumber>(current_peers, &[peer_key, &self.project])? != *peers {
             return Ok(Visibility::PeersChanged);
         }
         for (run, failures) in changed {
@@ -291,15 +279,6 @@ enum Visibility {
     /// The run is still staged, because its peers changed after the cross-check, which must be
     /// repeated.
     PeersChanged,
-}
-
-/// The result of comparing a new run with its peers.
-struct CrossCheck {
-    conditions: Option<Digest>,
-    /// The peers that were compared, newest first.
-    peers: Vec<RunNumber>,
-    /// The failure records to store, for the new run and for each peer whose records changed.
-    changed: Vec<(RunNumber, Vec<FailureRecord>)>,
 }
 
 /// Locks the project's history. Every change to the state of one of its runs holds this lock.

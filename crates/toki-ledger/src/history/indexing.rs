@@ -5,7 +5,8 @@
 
 use toki_model::{
     Digest, Digester, ExecutionPayload, FullReceipt, FullRecordedRun, Problem, RecordedRun,
-    RecordedRunDetails, RequestId, Result, RunDetails, TestRun,
+    RecordedRunDetails, RecordedSuites, RequestId, Result, RunDetails, RunNumber, TestKey, TestRun,
+    Verdict,
 };
 
 use super::timings;
@@ -47,13 +48,13 @@ impl Ledger {
         })?;
         if let Some(tests) = &payload.evidence.run {
             let base = recorded_run(&payload, tests, self.read(|tx| StoredRequest::load(tx, id))?);
-            let RunDetails { overlapped, parallel, shards, .. } = &payload.details;
-            let overlapped = *overlapped || *parallel || !shards.is_empty();
-            let details = RecordedRunDetails { overlapped };
-            let run = FullRecordedRun { base, details };
+            let run = FullRecordedRun { base, details: recorded_details(&payload, tests) };
             let mut import = self.start_import(payload.asked.project.clone());
-            tests.records().try_for_each(|(suite, record)| import.add(suite, record))?;
-            import.store(&run, fingerprint(id))?;
+            for (suite, record) in tests.records() {
+                import.add(suite, record)?;
+                import.suite_of.insert(TestKey::of(suite, &record.name), TestKey::of_suite(suite));
+            }
+            import.store(&run, &RecordedSuites::of_receipt(&payload, tests), fingerprint(id))?;
         }
         self.write(|tx| {
             timings::store(tx, &payload)?;
@@ -63,9 +64,12 @@ impl Ledger {
 }
 
 /// Returns the run that was made from the request's receipt, if it has been indexed.
-pub(super) fn run_of(tx: &mut Transaction<'_>, id: &RequestId) -> Result<Option<RecordedRun>> {
-    let sql = "SELECT about FROM history_runs WHERE fingerprint = $1";
-    Ok(tx.first(sql, &[&fingerprint(id)])?.map(|Json(run)| run))
+pub(super) fn run_of(
+    tx: &mut Transaction<'_>,
+    id: &RequestId,
+) -> Result<Option<(RunNumber, RecordedRun)>> {
+    let sql = "SELECT run, about FROM history_runs WHERE fingerprint = $1";
+    Ok(tx.first(sql, &[&fingerprint(id)])?.map(|(number, Json(run))| (number, run)))
 }
 
 /// Returns the key that identifies a receipt's run. A request has at most one receipt.
@@ -93,5 +97,24 @@ fn recorded_run(
         configuration: tests.configuration.id().and_then(|id| id.short().parse().ok()),
         machine: Some(tests.machine.clone()),
         cut_short: payload.was_cut_short(),
+    }
+}
+
+/// Returns the later fields of that description.
+fn recorded_details(receipt: &FullReceipt, tests: &TestRun) -> RecordedRunDetails {
+    let RunDetails { overlapped, parallel, shards, not_run, suites, .. } = &receipt.details;
+    let has_ended_well = match receipt.evidence.verdict {
+        Some(Verdict::Passed | Verdict::NoTests) => true,
+        // Only Cargo and nextest say which suites a failure kept from running.
+        Some(Verdict::Failed) => !tests.build_failed && !receipt.details.setups.is_empty(),
+        _ => false,
+    };
+    RecordedRunDetails {
+        overlapped: *overlapped || *parallel || !shards.is_empty(),
+        command: Some(receipt.asked.command_digest()),
+        complete: has_ended_well
+            && tests.gaps.is_empty()
+            && not_run.is_empty()
+            && suites.values().all(|suite| !suite.failed_itself),
     }
 }

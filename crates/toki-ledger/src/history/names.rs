@@ -75,6 +75,26 @@ impl NameBuffer {
     }
 }
 
+/// Returns whether a run in the project's history has had this test.
+pub(crate) fn is_known(tx: &mut Transaction<'_>, project: &Project, test: &TestId) -> Result<bool> {
+    let sql = "SELECT 1 FROM history_tests WHERE project = $1 AND test = $2";
+    Ok(tx.first::<()>(sql, &[project, &TestKey::from(test)])?.is_some())
+}
+
+/// Returns the tests with exactly this name or, if there are none, those that contain it.
+pub(super) fn named(
+    tx: &mut Transaction<'_>,
+    project: &Project,
+    name: &str,
+) -> Result<HashMap<TestKey, TestId>> {
+    let mut named = matching(tx, project, name)?;
+    let is_exact = |test: &TestId| test.name == name || test.to_string() == name;
+    if named.values().any(is_exact) {
+        named.retain(|_, test| is_exact(test));
+    }
+    Ok(named)
+}
+
 /// Returns the names of `tests`, and possibly of others. Given `part`, returns only those whose
 /// `SUITE NAME` contains it.
 pub(super) fn look_up(

@@ -82,11 +82,7 @@ impl Ledger {
 /// Fails if none or too many match.
 fn resolve(tx: &mut Transaction<'_>, query: &TestQuery) -> Result<HashMap<TestKey, TestId>> {
     let name = query.name.as_deref().unwrap_or_default();
-    let mut named = names::matching(tx, &query.project, name)?;
-    let is_exact = |test: &TestId| test.name == name || test.to_string() == name;
-    if named.values().any(is_exact) {
-        named.retain(|_, test| is_exact(test));
-    }
+    let named = names::named(tx, &query.project, name)?;
     match named.len() {
         0 => Err(Problem::new(
             Code::NotFound,

@@ -1,8 +1,11 @@
-//! The stored encoding of test results and failure records: a version byte, then a list in
+//! The stored encoding of test results, suites and failure records: a version byte, then a list in
 //! postcard's format.
 
 use serde::{Serialize, de::DeserializeOwned};
-use toki_model::{Code, FailureRecord, Problem, Result, RunNumber, TestKey, TestOutcome, Try};
+use toki_model::{
+    Code, FailureRecord, Problem, RecordedSetup, RecordedSuite, Result, RunNumber, TestKey,
+    TestOutcome, Try,
+};
 
 use crate::sql::{FromRow, Row, ToValue, Value, damaged};
 
@@ -48,6 +51,21 @@ impl Packable for FailureRecord {
 
     fn unpack((test, failures, passed_in, repeated): Self::Stored) -> Option<Self> {
         Some(Self { test, failures, passed_in, repeated })
+    }
+}
+
+impl Packable for RecordedSuite {
+    type Stored = ([u8; 8], bool, Option<[[u8; 8]; 2]>);
+
+    fn pack(&self) -> Self::Stored {
+        let setup = self.setup.map(|it| [it.start, it.process].map(u64::to_le_bytes));
+        (self.suite.0.to_le_bytes(), self.is_whole, setup)
+    }
+
+    fn unpack((suite, is_whole, setup): Self::Stored) -> Option<Self> {
+        let setup = setup.map(|words| words.map(u64::from_le_bytes));
+        let setup = setup.map(|[start, process]| RecordedSetup { start, process });
+        Some(Self { suite: TestKey(u64::from_le_bytes(suite)), is_whole, setup })
     }
 }
 

@@ -53,6 +53,10 @@ impl Ledger {
             if deleted.len() < BATCH as usize {
                 tx.run("DELETE FROM history_setbacks WHERE run = $1", &[&run])?;
                 tx.run("DELETE FROM history_runs WHERE run = $1", &[&run])?;
+                tx.run(
+                    "DELETE FROM history_dismissals WHERE project = $1 AND at < $2",
+                    &[project, &horizon],
+                )?;
                 timings::expire(tx, project, horizon)?;
             }
             Ok(())

@@ -4,7 +4,10 @@
 //! of tests that ran, `roster` is a digest of their keys, and `history_setbacks` holds each run's
 //! failure records.
 
-use toki_model::{FailureRecord, FullRecordedRun, RecordedRun, Result, RunNumber, Timestamp};
+use toki_model::{
+    FailureRecord, FullRecordedRun, RecordedRun, RecordedRunDetails, RecordedSuite, RecordedSuites,
+    Result, RunNumber, Timestamp,
+};
 use toki_wire::TestQuery;
 
 use super::packing::Packed;
@@ -14,8 +17,7 @@ use crate::sql::{FromRow, Json, Row, Transaction};
 pub(crate) struct StoredRun {
     pub(super) number: RunNumber,
     pub(crate) run: RecordedRun,
-    /// Whether another run of its project was on the same machine at the same time.
-    pub(super) overlapped: bool,
+    pub(super) details: RecordedRunDetails,
     /// The number of tries that it holds.
     pub(super) results: u64,
     /// The number of tests that ran.
@@ -36,7 +38,7 @@ impl FromRow for StoredRun {
             failures,
         ) = FromRow::from_row(row)?;
         let failures = Option::map_or(failures, Vec::new(), |Packed(failures)| failures);
-        Ok(Self { number, run, overlapped: details.overlapped, results, ran, test_set, failures })
+        Ok(Self { number, run, details, results, ran, test_set, failures })
     }
 }
 
@@ -80,4 +82,11 @@ impl<'a> RunCursor<'a> {
 pub(super) fn find(tx: &mut Transaction<'_>, number: RunNumber) -> Result<Option<RecordedRun>> {
     let sql = "SELECT about FROM history_runs WHERE run = $1 AND state = 'kept'";
     Ok(tx.first(sql, &[&number])?.map(|Json(run)| run))
+}
+
+/// Returns a run's suites. One that the first release stored has none.
+pub(super) fn suites(tx: &mut Transaction<'_>, number: RunNumber) -> Result<RecordedSuites> {
+    let sql = "SELECT suites FROM history_runs WHERE run = $1 AND suites IS NOT NULL";
+    let suites = tx.first::<Packed<Vec<RecordedSuite>>>(sql, &[&number])?;
+    Ok(suites.into_iter().flat_map(|suites| suites.0).collect())
 }

@@ -16,6 +16,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../../migrations/0006_suites.sql"),
     include_str!("../../migrations/0007_groups.sql"),
     include_str!("../../migrations/0008_lost_workers.sql"),
+    include_str!("../../migrations/0009_marks.sql"),
 ];
 
 /// The newest schema version that this program knows.

@@ -25,15 +25,15 @@ pub struct Configuration {
 }
 
 impl Configuration {
-    /// Returns a digest of the declared variables' names, and of their values unless the name looks
-    /// secret. Variables that change only how output looks are left out; none if nothing remains.
+    /// Returns a digest of the declared variables' names, and of their values as far as those are not
+    /// secret. Variables that change only what is printed are left out; none if nothing remains.
     pub fn digest_variables(declared: &Environment) -> Option<Digest> {
         let mut variables =
             declared.iter().filter(|(name, _)| !VariableClass::Cosmetic.includes(name)).peekable();
         variables.peek()?;
         let mut digester = Digester::new("toki.variables/v1");
         for (name, value) in variables {
-            digester.field(name).field(if looks_secret(name) { "" } else { value });
+            digester.field(name).field(recordable_part(name, value));
         }
         Some(digester.finish())
     }
@@ -51,6 +51,19 @@ impl Configuration {
         digester.field(self.variables.as_ref().map_or(&[][..], |digest| digest.as_bytes()));
         Some(digester.finish())
     }
+}
+
+/// Returns the part of a value that may be digested. Of a database's address, which may hold a
+/// password before its host or in its query, that is the host and the path.
+fn recordable_part<'a>(name: &str, value: &'a str) -> &'a str {
+    if !looks_secret(name) {
+        return value;
+    }
+    let address = value.split_once("://").filter(|_| name.ends_with("DATABASE_URL"));
+    let address = address.map_or("", |(_, rest)| rest);
+    let has_query_with_at = address.find('?').is_some_and(|at| address[at..].contains('@'));
+    let place = address.rsplit('@').next().filter(|_| !has_query_with_at).unwrap_or_default();
+    place.split(['?', ';']).next().unwrap_or_default()
 }
 
 /// The hardware and system on which tests ran, for comparing durations. It does not name the host.
@@ -82,7 +95,20 @@ mod tests {
         assert_ne!(id(&[("RUSTFLAGS", "-O")]), id(&[("RUSTFLAGS", "-g")]));
         assert_eq!(id(&[("API_TOKEN", "a")]), id(&[("API_TOKEN", "b")]));
         assert_ne!(id(&[("API_TOKEN", "a")]), id(&[]));
-        assert_eq!(id(&[("CARGO_TERM_COLOR", "always")]), id(&[]));
+        assert_eq!(id(&[("CARGO_TERM_COLOR", "always"), ("RUST_BACKTRACE", "1")]), id(&[]));
+    }
+
+    #[test]
+    fn a_databases_address_counts_without_its_password() {
+        for (address, part) in [
+            ("postgres://me:p@ss@db:5432/shop?sslpassword=x", "db:5432/shop"),
+            ("postgres://db/shop?password=p@ss", ""),
+            ("sqlserver://db;password=x", "db"),
+            ("host=db password=x", ""),
+        ] {
+            assert_eq!(recordable_part("TEST_DATABASE_URL", address), part);
+        }
+        assert_eq!(recordable_part("HOOK_SECRET", "https://example.com/secret"), "");
     }
 
     #[test]

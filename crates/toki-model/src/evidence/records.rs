@@ -29,6 +29,8 @@ pub struct TestId {
     pub name: String,
 }
 
+tolerant!(TestId {});
+
 impl TestId {
     /// Creates the id of the test `name` in `suite`.
     pub fn new(suite: impl Into<String>, name: impl Into<String>) -> Self {

@@ -26,11 +26,9 @@ words! {
 impl Verdict {
     /// Returns the verdict that the records support, for a command that ended with `exit`.
     pub(super) fn of(run: &TestRun, exit: Exit) -> Self {
-        let Reconciliation { counts, unreported, surplus } = Reconciliation::of(run);
-        let is_complete = run.evidence_gaps().is_empty()
-            && counts.missing == 0
-            && unreported.is_empty()
-            && surplus == 0;
+        let reconciled = Reconciliation::of(run);
+        let is_complete = run.evidence_gaps().is_empty() && reconciled.is_exact();
+        let counts = reconciled.counts;
         if counts.failed > 0 || run.build_failed {
             Self::Failed
         } else if exit.ending != Ending::Exited || !is_complete {
@@ -77,7 +75,18 @@ pub(super) struct Reconciliation<'a> {
     pub(super) surplus: usize,
 }
 
+impl TestRun {
+    /// Returns whether each selected or required test has exactly one result.
+    pub(crate) fn is_reconciled(&self) -> bool {
+        Reconciliation::of(self).is_exact()
+    }
+}
+
 impl<'a> Reconciliation<'a> {
+    fn is_exact(&self) -> bool {
+        self.counts.missing == 0 && self.unreported.is_empty() && self.surplus == 0
+    }
+
     pub(super) fn of(run: &'a TestRun) -> Self {
         use TestOutcome::{Failed, Missing, Passed, Skipped};
 

@@ -1,7 +1,5 @@
 //! Records of test failures, and their comparison with other runs under the same conditions.
 
-use std::ops::AddAssign;
-
 use super::{AggregateOutcome, RunNumber, TestKey, Try};
 
 /// A test's failure in one run, with what other runs under the same conditions show of that test.
@@ -57,36 +55,5 @@ impl FailureRecord {
     pub fn mark_as_repeat_of(&mut self, earlier: &Self) {
         self.passed_in = self.passed_in.or(earlier.passed_in);
         self.repeated = true;
-    }
-}
-
-/// The counts by which a run is judged to have suffered an outage of its machine.
-#[derive(Clone, Copy, Default)]
-pub(super) struct FailureCounts {
-    /// The failures that are not known to repeat. Those that always repeat are caused by the source,
-    /// and must not hide a flake among them.
-    unrepeated: u64,
-    /// The tests that passed or failed.
-    ran: u64,
-}
-
-impl FailureCounts {
-    pub(super) fn of(records: &[FailureRecord], ran: u64) -> Self {
-        let is_unrepeated =
-            |record: &&FailureRecord| record.passed_in.is_some() || !record.repeated;
-        Self { unrepeated: records.iter().filter(is_unrepeated).count() as u64, ran }
-    }
-
-    /// Returns whether so many tests failed at once that the machine is the likely cause: 5 of 12,
-    /// 15 of 100, or 100 of 5,000.
-    pub(super) fn is_outage(&self) -> bool {
-        self.unrepeated >= 5 && self.unrepeated * self.unrepeated >= 2 * self.ran
-    }
-}
-
-impl AddAssign for FailureCounts {
-    fn add_assign(&mut self, other: Self) {
-        self.unrepeated += other.unrepeated;
-        self.ran += other.ran;
     }
 }

@@ -1,7 +1,11 @@
 //! A test's failure rate, with its confidence interval.
 
+use std::ops::AddAssign;
+
 use schemars::{JsonSchema, Schema, json_schema};
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeStruct};
+
+use crate::{TestOutcome, TestRecord};
 
 /// How often a test fails. In JSON it also has `estimate`, the share of tries that failed, and `low`
 /// and `high`, the bounds of its 95% confidence interval.
@@ -14,7 +18,24 @@ pub struct Rate {
     pub tries: u32,
 }
 
+impl AddAssign for Rate {
+    fn add_assign(&mut self, other: Self) {
+        self.failures += other.failures;
+        self.tries += other.tries;
+    }
+}
+
 impl Rate {
+    /// Returns the tries of a test that passed or failed. Each retry follows a failure.
+    #[doc(hidden)]
+    pub fn of(record: &TestRecord) -> Self {
+        let retries = record.retried.len() as u32;
+        Self {
+            failures: retries + u32::from(record.outcome == TestOutcome::Failed),
+            tries: retries + 1,
+        }
+    }
+
     /// Returns the share of tries that failed, from 0 to 1.
     pub fn estimate(self) -> f64 {
         f64::from(self.failures) / f64::from(self.tries.max(1))

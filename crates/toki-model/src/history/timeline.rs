@@ -1,4 +1,4 @@
-//! Finds flaky and failing tests in the runs of a period.
+//! The runs of a period, and the tests that are failing in them.
 
 use std::{
     cmp::Reverse,
@@ -7,10 +7,9 @@ use std::{
 };
 
 use super::{
-    AggregateOutcome, FailureCounts, FailureHistory, FailureRecord, Rate, RecordedRun, RunNumber,
-    TestKey,
+    AggregateOutcome, FailureRecord, Flake, FullRecordedRun, RecordedRun, RunNumber, TestKey,
 };
-use crate::Platform;
+use crate::Timestamp;
 
 /// One run in a [`Timeline`]. A test that ran in it and has no failure record passed.
 #[derive(Clone, Debug)]
@@ -18,9 +17,7 @@ pub struct TimelineEntry {
     /// The run's sequence number in history.
     pub number: RunNumber,
     /// Its source, platform and other conditions.
-    pub run: RecordedRun,
-    /// Whether its suites ran beside one another, or beside another run of its project.
-    pub overlapped: bool,
+    pub run: FullRecordedRun,
     /// How many tests passed or failed.
     pub ran: u64,
     /// The tests that ran, sorted by key. It may hold only those that the timeline is asked about.
@@ -30,32 +27,14 @@ pub struct TimelineEntry {
 }
 
 impl TimelineEntry {
-    fn failure_counts(&self) -> FailureCounts {
-        FailureCounts::of(&self.failure_records, self.ran)
-    }
-
     /// Returns the outcome of `test` in this run, or `None` if it did not run.
-    fn outcome(&self, test: TestKey) -> Option<AggregateOutcome> {
+    pub(super) fn outcome(&self, test: TestKey) -> Option<AggregateOutcome> {
         match FailureRecord::find(&self.failure_records, test) {
             Some(record) if record.passed_in == Some(self.number) => Some(AggregateOutcome::Flaked),
             Some(_) => Some(AggregateOutcome::Failed),
             None => self.tests_run.binary_search(&test).ok().map(|_| AggregateOutcome::Passed),
         }
     }
-}
-
-/// A test that both passed and failed under the same conditions.
-#[derive(Clone, Debug)]
-pub struct Flake<'a> {
-    /// The proven flakes as a share of those flakes and all passes, on the platforms where the test
-    /// flakes. A failure with no pass under the same conditions may be real, so it is not counted.
-    pub rate: Rate,
-    /// The platforms on which it has flaked. `None` stands for runs whose platform is unknown.
-    pub platforms: BTreeSet<Option<Platform>>,
-    /// The latest run in which it failed although it also passed under the same conditions.
-    pub failed_in: &'a TimelineEntry,
-    /// The run in which it passed under those conditions.
-    pub passed_in: RunNumber,
 }
 
 /// A test that fails on the latest source of one branch and platform.
@@ -78,46 +57,29 @@ pub struct Breakage<'a> {
 pub struct Timeline(pub Vec<TimelineEntry>);
 
 impl Timeline {
-    /// Returns the tests that both passed and failed under the same conditions. A failure in a run
-    /// that overlapped another proves nothing, since the two may have clashed.
-    pub fn flakes(&self) -> BTreeMap<TestKey, Flake<'_>> {
-        let mut flakes = BTreeMap::new();
-        let entries = self.0.iter().zip(self.outages());
-        for (failed_in, is_outage) in entries.filter(|(entry, _)| !entry.overlapped) {
-            for record in &failed_in.failure_records {
-                // A pass on a retry shows that the machine was not down.
-                let is_proof = |passed_in: &_| !is_outage || *passed_in == failed_in.number;
-                let Some(passed_in) = record.passed_in.filter(is_proof) else { continue };
-                let (rate, platforms) = Default::default();
-                let flake = (flakes.entry(record.test)).or_insert(Flake {
-                    rate,
-                    platforms,
-                    failed_in,
-                    passed_in,
-                });
-                flake.rate.failures += record.failures;
-                flake.platforms.insert(failed_in.run.platform);
+    /// Drops the failures that `test` had up to the time `until`, as if it had not run then.
+    pub fn dismiss(&mut self, test: TestKey, until: Timestamp) {
+        for entry in self.0.iter_mut().filter(|entry| entry.run.at <= until) {
+            if let Ok(at) = entry.failure_records.binary_search_by_key(&test, |it| it.test) {
+                entry.failure_records.remove(at);
+                entry.tests_run =
+                    entry.tests_run.iter().copied().filter(|it| *it != test).collect();
             }
         }
-        for (&test, flake) in &mut flakes {
-            let outcomes = self.outcomes(test, |run| flake.platforms.contains(&run.platform));
-            let passes = outcomes.filter(|(_, outcome)| outcome.has_passed()).count();
-            flake.rate.tries = flake.rate.failures + passes as u32;
-        }
-        flakes
     }
 
-    /// Returns for each run whether its machine had an outage. The reports of one CI job are judged
-    /// both singly and together.
-    fn outages(&self) -> impl Iterator<Item = bool> {
-        let mut jobs = HashMap::<_, FailureCounts>::new();
-        for entry in self.0.iter().filter(|entry| entry.run.run_id.is_some()) {
-            *jobs.entry(entry.run.job()).or_default() += entry.failure_counts();
-        }
-        self.0.iter().map(move |entry| {
-            entry.failure_counts().is_outage()
-                || jobs.get(&entry.run.job()).is_some_and(FailureCounts::is_outage)
-        })
+    /// Returns the runs of `last`'s lane that tested a later change, newest first.
+    pub fn later_changes<'a>(&'a self, last: &TimelineEntry) -> Vec<&'a TimelineEntry> {
+        let mut lane = self.lane_of(&last.run);
+        let end = lane.iter().position(|entry| entry.number == last.number);
+        lane.truncate(end.unwrap_or(0));
+        lane.retain(|entry| !entry.run.shares_source_with(&last.run));
+        lane
+    }
+
+    /// Returns the runs of this run's lane, by the change that they tested, newest first.
+    fn lane_of(&self, run: &RecordedRun) -> Vec<&TimelineEntry> {
+        by_change(self.0.iter().filter(|entry| entry.run.lane() == run.lane()).collect())
     }
 
     /// Returns the tests that are failing in each lane, except where known flakiness explains that.
@@ -140,34 +102,11 @@ impl Timeline {
 
     /// Looks for the start of a breakage in this longer timeline, if it has no passing run yet.
     pub fn trace<'a>(&'a self, breakage: &mut Breakage<'a>) {
-        if breakage.last_good.is_none() {
-            let lane = breakage.latest.run.lane();
-            let lane = by_change(self.0.iter().filter(|entry| entry.run.lane() == lane).collect());
-            if let Some(traced) = self.breakage(breakage.test, &lane) {
-                *breakage = traced;
-            }
+        if breakage.last_good.is_none()
+            && let Some(traced) = self.breakage(breakage.test, &self.lane_of(&breakage.latest.run))
+        {
+            *breakage = traced;
         }
-    }
-
-    /// Returns the failure history of each of `tests`, which failed in `run`.
-    pub fn failure_histories(&self, run: &RecordedRun, tests: &[TestKey]) -> Vec<FailureHistory> {
-        let flakes = self.flakes();
-        let (same_branch, elsewhere): (Vec<_>, Vec<_>) = (self.0.iter())
-            .filter(|entry| {
-                entry.run.platform == run.platform && !entry.run.shares_source_with(run)
-            })
-            .partition(|entry| entry.run.branch == run.branch);
-        let (same_branch, elsewhere) = (by_change(same_branch), by_change(elsewhere));
-        let history_of = |&test: &TestKey| {
-            let is_known_here = same_branch.iter().any(|entry| entry.outcome(test).is_some());
-            let before = self.breakage(test, if is_known_here { &same_branch } else { &elsewhere });
-            FailureHistory {
-                flaky: flakes.get(&test).map(|flake| flake.rate),
-                already_failing: (before.filter(|breakage| !breakage.is_explained_by(&flakes)))
-                    .map(|breakage| (&breakage.first_bad.run).into()),
-            }
-        };
-        tests.iter().map(history_of).collect()
     }
 
     /// Returns the test's outcome in each run that is `wanted` and ran it, newest first.
@@ -236,9 +175,6 @@ fn by_change(newest_first: Vec<&TimelineEntry>) -> Vec<&TimelineEntry> {
 impl Breakage<'_> {
     /// Returns whether the test is flaky enough on this platform to fail so often in a row.
     fn is_explained_by(&self, flakes: &BTreeMap<TestKey, Flake<'_>>) -> bool {
-        flakes.get(&self.test).is_some_and(|flake| {
-            flake.platforms.contains(&self.latest.run.platform)
-                && flake.rate.explains(self.failures)
-        })
+        flakes.get(&self.test).is_some_and(|it| it.explains(self.failures, &self.latest.run))
     }
 }

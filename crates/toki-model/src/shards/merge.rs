@@ -122,6 +122,10 @@ impl GroupReceipts<'_> {
                 let suite = merged.suites.entry(name.clone());
                 suite.and_modify(|suite| suite.add_part(part)).or_insert_with(|| part.clone());
             }
+            for (name, part) in &details.setups {
+                let setup = merged.setups.entry(name.clone());
+                setup.and_modify(|setup| setup.add_part(part)).or_insert_with(|| part.clone());
+            }
             for entry in &details.not_run {
                 let mut earlier = merged.not_run.iter_mut();
                 match earlier.find(|it| (&it.suite, it.reason) == (&entry.suite, entry.reason)) {

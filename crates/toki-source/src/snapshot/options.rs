@@ -16,6 +16,9 @@ pub struct SnapshotOptions {
     /// The absolute paths of folders outside the repository to send. If one is the root or lies
     /// above it, the worker also keeps the names of the folders that lead to the root.
     pub outside: Vec<PathBuf>,
+    /// Whether a commit is sent with the ignored files that the working tree would be: lock files, and
+    /// those that `include` matches.
+    pub ignored_with_commit: bool,
     /// Whether to send the commit's ancestors and the tags.
     pub history: bool,
     /// The most files that the source may have.
@@ -32,6 +35,7 @@ impl SnapshotOptions {
             include: Vec::new(),
             verbatim: Vec::new(),
             outside: Vec::new(),
+            ignored_with_commit: false,
             history: false,
             max_files: 500_000,
             max_bytes: 10 << 30,

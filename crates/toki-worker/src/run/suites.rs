@@ -21,6 +21,7 @@ pub(super) fn plan(
         parallel: options.parallel,
         serial: suite_globs(&options.serial_suites)?,
         failed: options.failed,
+        runs_to_the_end: options.allow_quarantined && !options.quarantine.is_empty(),
         is_custom: options.allowed_by.is_some(),
         has_reports: !options.junit.is_empty(),
         ..SuitePlan::default()

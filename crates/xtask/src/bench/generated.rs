@@ -74,3 +74,10 @@ pub(super) fn write_sleeping_suites(root: &Path) -> io::Result<()> {
         fs::write(root.join(format!("tests/s{size}.rs")), suite)
     })
 }
+
+/// Writes a package with an empty library.
+pub(super) fn write_empty_library(root: &Path) -> io::Result<()> {
+    fs::create_dir_all(root.join("src"))?;
+    fs::write(root.join("Cargo.toml"), "[package]\nname = \"shop\"\nedition = \"2024\"\n")?;
+    fs::write(root.join("src/lib.rs"), "")
+}

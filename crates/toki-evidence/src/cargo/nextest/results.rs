@@ -10,7 +10,7 @@ use std::{
 
 use toki_cargo::Manifest;
 use toki_contain::Mount;
-use toki_model::{Durations, FailedTry, JudgedBy, TestId, TestOutcome, TestRecord};
+use toki_model::{Durations, FailedTry, JudgedBy, SuiteSetup, TestId, TestOutcome, TestRecord};
 
 use super::{
     events::{CancelReason, Captured, Event, Policy, Status, StressIndex, Tries, Try},
@@ -23,6 +23,7 @@ use crate::{
     hook::{ListedBinary, NextestListing, NextestSelection},
     output::{Excerpt, Redactor, plain},
     records::{Gap, Records},
+    setup::unit_hash,
 };
 
 /// Adds the results of the run that is recorded in the folder `run`. `selection` is what a hook chose
@@ -224,6 +225,12 @@ impl<'a> Results<'a> {
         }
         let failed_fast = matches!(self.cancelled, Some(TestFailure | TestFailureImmediate));
         let NextestSelection(suites) = selection.unwrap_or_else(|| NextestSelection::of(listing));
+        // With `--shards` or `--failed`, the listing has Toki's own filters too.
+        let is_filtered = listing.is_filtered();
+        for (suite, binary) in &listing.rust_suites {
+            let start = records.start_of(&[unit_hash(&binary.binary_path)]);
+            records.set_up(suite, SuiteSetup::isolated(start, is_filtered));
+        }
         for (suite, selection) in &suites {
             records.passed_before(suite, selection.passed_before);
             if let Some(portion) = selection.portion {
@@ -286,7 +293,7 @@ mod tests {
     fn dropping_or_doubling_any_event_never_passes() {
         let listed = json!({"ignored": false, "filter-match": {"status": "matches"}});
         let binary = json!({
-            "binary-name": "s", "kind": "lib", "cwd": "", "testcases": {"a": listed, "b": listed},
+            "binary-name": "s", "binary-path": "s", "kind": "lib", "cwd": "", "testcases": {"a": listed, "b": listed},
         });
         let listing: NextestListing = from_value(json!({"rust-suites": {"s": binary}})).unwrap();
         let passed = |name| {

@@ -146,6 +146,7 @@ mod tests {
             executable,
             own_harness,
             schedule,
+            start: Vec::new(),
             source,
             is_filtered: false,
             passed_before: 0,

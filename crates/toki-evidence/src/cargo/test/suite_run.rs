@@ -1,6 +1,6 @@
 //! Judges one suite of `cargo test`, by its log, its output or its exit status.
 
-use toki_model::{Durations, JudgedBy, TestOutcome, TestRecord};
+use toki_model::{Durations, JudgedBy, SuiteSetup, TestOutcome, TestRecord};
 
 use crate::{
     hook::{Begun, Ended, Source},
@@ -76,6 +76,13 @@ impl SuiteRun {
             Some(JudgedBy::ExitStatus) => Durations::Measured,
             _ => Durations::Inferred,
         };
+        let start = records.start_of(&self.begun.start);
+        // rustdoc starts a process for each doctest.
+        let setup = match executable {
+            Some(_) => SuiteSetup::in_one_process(start, *is_filtered, &judgement.tests),
+            None => SuiteSetup::isolated(start, *is_filtered),
+        };
+        records.set_up(suite, setup);
         records.add(suite, durations, judgement.tests);
         if let Some(judged_by) = judgement.judged_by {
             records.judged_by(suite, judged_by);

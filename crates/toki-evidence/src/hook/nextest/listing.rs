@@ -17,6 +17,7 @@ pub(crate) struct NextestListing {
 pub(crate) struct ListedBinary {
     /// The target's name.
     pub(crate) binary_name: String,
+    pub(crate) binary_path: PathBuf,
     /// The target's kind, as Cargo names it.
     pub(crate) kind: String,
     /// The package's folder.
@@ -38,13 +39,21 @@ pub(crate) enum FilterMatch {
     Mismatch { reason: String },
 }
 
+impl NextestListing {
+    /// Returns whether a filter left out any test.
+    pub(crate) fn is_filtered(&self) -> bool {
+        let mut tests = self.rust_suites.values().flat_map(|binary| binary.testcases.values());
+        tests.any(|test| !test.is_selected() && !test.is_ignored())
+    }
+}
+
 impl ListedTest {
     pub(super) fn is_selected(&self) -> bool {
         matches!(self.filter_match, FilterMatch::Matches)
     }
 
     /// Returns whether nextest left the test out because it has `#[ignore]`.
-    pub(super) fn is_ignored(&self) -> bool {
+    fn is_ignored(&self) -> bool {
         self.ignored
             && matches!(&self.filter_match, FilterMatch::Mismatch { reason } if reason == "ignored")
     }

@@ -35,9 +35,7 @@ impl NextestSelection {
     /// Returns all that the listing selects.
     pub(crate) fn of(listing: &NextestListing) -> Self {
         // nextest does not say whether a filter would have selected an ignored test.
-        let is_filtered = (listing.rust_suites.values())
-            .flat_map(|binary| binary.testcases.values())
-            .any(|test| !test.is_selected() && !test.is_ignored());
+        let is_filtered = listing.is_filtered();
         let suites = listing.rust_suites.iter().map(|(name, binary)| {
             let mut suite = SuiteSelection::default();
             for (name, test) in &binary.testcases {

@@ -10,6 +10,8 @@ on_both!(
     a_retry_proves_a_flake_and_a_repeated_name_does_not,
     a_machine_outage_is_not_a_flake_and_a_broken_source_does_not_hide_one,
     an_outage_is_seen_across_the_reports_of_one_job,
+    a_few_tests_that_only_fail_together_are_not_flaky,
+    a_test_that_its_suite_no_longer_has_is_neither_failing_nor_flaky,
     a_suite_level_failure_is_cleared_when_the_suites_tests_run,
     a_rerun_of_an_old_commit_hides_no_breakage_and_a_revert_ends_it,
     flags_follow_the_filters_and_lapse,
@@ -108,6 +110,28 @@ fn an_outage_is_seen_across_the_reports_of_one_job(f: &Fixture) {
     assert_eq!(f.flaky(&everything()), ["t3 1/2"]);
 }
 
+fn a_few_tests_that_only_fail_together_are_not_flaky(f: &Fixture) {
+    let sound = (0..100).map(|number| format!("t{number}+ ")).collect::<String>();
+    for cases in ["a- b- c-", "a- b- c-", "a+ b+ c+"] {
+        f.report(&on("a"), &format!("{sound} {cases}"));
+    }
+    assert_eq!(f.flaky(&everything()), NONE);
+    f.report(&on("a"), &format!("{sound} a~ b+ c+"));
+    assert_eq!(f.flaky(&everything()), ["a 1/3"]);
+}
+
+fn a_test_that_its_suite_no_longer_has_is_neither_failing_nor_flaky(f: &Fixture) {
+    let marked = || (f.flaky(&everything()).len(), failing(f).len());
+    f.report(&on("a"), "old- flips~");
+    // These may be another part of one run, a crash, and a build that lacks some tests.
+    f.report(&on("a"), "other+");
+    f.report(&on("b"), "other+ (suite)-");
+    f.report(&ReportContext { configuration: "minimal".parse().ok(), ..on("c") }, "other+");
+    assert_eq!(marked(), (1, 1));
+    f.report(&on("c"), "new+ other+");
+    assert_eq!(marked(), (0, 0));
+}
+
 fn a_suite_level_failure_is_cleared_when_the_suites_tests_run(f: &Fixture) {
     f.report(&on("a"), "(file)-");
     f.report(&on("b"), "t.");
@@ -151,7 +175,7 @@ fn a_failing_test_has_its_last_good_and_first_bad_source(f: &Fixture) {
     }
     f.skip(2 * FLAG_LIFETIME);
     f.report(&on("f"), "t-");
-    f.report(&on("g"), "other+");
+    f.report(&on("g"), "t. other+");
     assert_eq!(failing(f), [(Some(source("c")), source("e"))]);
     f.report(&on("h"), "t+");
     assert_eq!(failing(f), []);

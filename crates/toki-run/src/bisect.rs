@@ -1,0 +1,264 @@
+//! Finds the first commit on which a command fails, by running probes on commits of the checkout.
+
+mod fault;
+
+use std::{cell::RefCell, collections::HashMap, num::NonZeroU32};
+
+use futures_util::future::join_all;
+use serde::Serialize;
+use toki_model::{
+    Bisection, Code, Command, CommitResult, MAX_BISECTED, ObjectId, Problem, Rate, RequestId,
+    Result, TestId,
+};
+use toki_source::Checkout;
+use toki_wire::{WorkerState, WorkerStatus};
+
+use self::fault::Fault;
+use crate::{
+    inputs::PlanInputs,
+    probe::{Experiment, Probe, ProbeSource, Prober, local_source, plan_at},
+};
+
+/// What to search.
+#[derive(Clone, Debug)]
+pub struct BisectOptions {
+    /// A revision on which the command passes.
+    pub good: String,
+    /// A later revision on which it fails.
+    pub bad: String,
+    /// How often to run the command on `bad`, if it keeps passing there.
+    pub runs: NonZeroU32,
+    /// The most commits to try at once.
+    pub max_jobs: usize,
+}
+
+/// The result of a search. Serialised, it is the document that `toki --json bisect` prints.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Bisected {
+    /// The first commit that has the fault; none if there are `candidates`.
+    pub first_bad: Option<ObjectId>,
+    /// The commits that may be the first, oldest first, if some of them do not build.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub candidates: Vec<ObjectId>,
+    /// The test that was followed; none if it was the build, or the command as a whole.
+    pub test: Option<TestId>,
+    /// How often the fault showed on bad commits.
+    pub rate: Rate,
+    /// The probes, in the order in which they ended.
+    pub requests: Vec<RequestId>,
+}
+
+/// Finds the first commit between two revisions on which the command of `inputs` fails as it does
+/// on the later one.
+pub async fn bisect(
+    experiment: Experiment<'_>,
+    inputs: PlanInputs,
+    options: &BisectOptions,
+) -> Result<Bisected> {
+    let source = local_source(&inputs)?;
+    let (commits, mut bisection) = list_commits(&source.checkout, options)?;
+    let bad = commits.len() - 1;
+    let plan = plan_at(&inputs, &commits[bad]).await?;
+    for warning in &plan.warnings {
+        (experiment.on_progress)(format!("warning: {warning}"));
+    }
+    let mut search = Search {
+        prober: Prober::new(experiment, &plan.submission.request, &plan.options, source),
+        inputs: &inputs,
+        sources: RefCell::new([(bad, ProbeSource::of_plan(&plan))].into()),
+        commits,
+        requests: RefCell::default(),
+    };
+    let (fault, rate) = Fault::find(&mut search, options.runs.get()).await?;
+    bisection.add(bad, CommitResult::Ran(rate));
+    let bisection = search.narrow_down(&fault, bisection, options.max_jobs).await?;
+
+    let mut candidates = bisection.candidates();
+    // If the good commit does not build, the user's word for it stands.
+    candidates.retain(|commit| *commit != 0);
+    let Some(&first) = candidates.first() else { return Err(search.good_fails(&fault)) };
+    let mut candidates =
+        Vec::from_iter(candidates.into_iter().map(|it| search.commits[it].clone()));
+    Ok(Bisected {
+        first_bad: if candidates.len() == 1 { candidates.pop() } else { None },
+        candidates,
+        test: fault.test().cloned(),
+        rate: bisection.rate_since(first),
+        requests: search.requests.take(),
+    })
+}
+
+/// Returns the good commit and those after it up to the bad one, with a search among them.
+fn list_commits(
+    checkout: &Checkout,
+    options: &BisectOptions,
+) -> Result<(Vec<ObjectId>, Bisection)> {
+    let (good, bad) = (checkout.resolve(&options.good)?, checkout.resolve(&options.bad)?);
+    let refuse = |message, hint: &str| Err(Problem::new(Code::CannotBisect, message, hint));
+    if good == bad {
+        let hint =
+            "give an earlier commit with --good; edits are searched only once they are committed";
+        return refuse(format!("{} and {} are the same commit", options.good, options.bad), hint);
+    }
+    match checkout.merge_base(&bad, std::slice::from_ref(&good))? {
+        Some(base) if base == good => {}
+        Some(base) if base != bad => {
+            let hint = format!("if the command passes on their merge base, give --good {base:.12}");
+            return refuse(
+                format!("{} is not an ancestor of {}", options.good, options.bad),
+                &hint,
+            );
+        }
+        _ => {
+            return refuse(
+                format!("{} is not an ancestor of {}", options.good, options.bad),
+                "--good names the earlier commit, and --bad the later",
+            );
+        }
+    }
+    let listed = checkout.commits_between(&good, &bad)?;
+    if listed.len() > MAX_BISECTED {
+        let message =
+            format!("there are {} commits to search, and the most is {MAX_BISECTED}", listed.len());
+        return refuse(message, "give a later commit with --good");
+    }
+    let numbers: HashMap<_, _> = listed.iter().map(|commit| &commit.id).zip(1..).collect();
+    let numbered =
+        |parents: &[ObjectId]| parents.iter().filter_map(|it| numbers.get(it)).copied().collect();
+    let bisection = Bisection::new(&Vec::from_iter(listed.iter().map(|it| numbered(&it.parents))));
+    Ok(([good].into_iter().chain(listed.into_iter().map(|it| it.id)).collect(), bisection))
+}
+
+/// The state of one search.
+struct Search<'a> {
+    prober: Prober<'a>,
+    inputs: &'a PlanInputs,
+    /// The good commit first, and the bad one last.
+    commits: Vec<ObjectId>,
+    /// The commits that have been snapshotted.
+    sources: RefCell<HashMap<usize, ProbeSource>>,
+    requests: RefCell<Vec<RequestId>>,
+}
+
+/// What the runs on one commit showed.
+struct Visit {
+    result: CommitResult,
+    /// Whether it failed while another run of the project was on the same machine.
+    may_have_clashed: bool,
+}
+
+impl Search<'_> {
+    /// Tries commits until none that builds is in doubt.
+    ///
+    /// Probes that share a machine may fail by clashing. So the search is then done again without
+    /// such failures, one probe at a time, starting from the commit that the first search found.
+    async fn narrow_down(
+        &self,
+        fault: &Fault,
+        start: Bisection,
+        max_jobs: usize,
+    ) -> Result<Bisection> {
+        let (mut quick, mut sure) = (start.clone(), start);
+        loop {
+            let commits = quick.next_commits(self.free_workers().await?.clamp(1, max_jobs));
+            if commits.is_empty() {
+                break;
+            }
+            let passes = quick.passes_needed();
+            let visits =
+                commits.iter().zip(0..).map(|(&it, job)| self.visit(fault, it, passes, job));
+            for (&commit, visit) in commits.iter().zip(join_all(visits).await) {
+                let Visit { result, may_have_clashed } = visit?;
+                quick.add(commit, result);
+                if !may_have_clashed || commits.len() == 1 {
+                    sure.add(commit, result);
+                }
+            }
+        }
+        let mut found = quick.candidates().pop();
+        while let Some(next) = sure.next_commits(1).pop() {
+            let commit = found.take().unwrap_or(next);
+            sure.add(commit, self.visit(fault, commit, sure.passes_needed(), 0).await?.result);
+        }
+        Ok(sure)
+    }
+
+    /// Runs a commit until the fault shows, or it has passed this often.
+    async fn visit(&self, fault: &Fault, commit: usize, passes: u32, job: usize) -> Result<Visit> {
+        let (mut rate, mut may_have_clashed) = (Rate::default(), false);
+        let (result, what) = loop {
+            let probe = match self.run(commit, fault.command(), job).await? {
+                Ok(probe) => probe,
+                Err(problem) => {
+                    break (CommitResult::Unusable, format!("is skipped: {}", problem.message));
+                }
+            };
+            match fault.result_in(&probe) {
+                CommitResult::Ran(more) => rate += more,
+                CommitResult::LacksTest => {
+                    break (CommitResult::LacksTest, "is good: it lacks the test".to_owned());
+                }
+                CommitResult::Unusable => {
+                    let what =
+                        format!("is skipped: it does not build, or gives no result ({})", probe.id);
+                    break (CommitResult::Unusable, what);
+                }
+            }
+            if rate.failures > 0 {
+                may_have_clashed = probe.receipt.is_ok_and(|it| it.details.overlapped);
+                break (CommitResult::Ran(rate), format!("is bad ({})", probe.id));
+            } else if rate.tries >= passes {
+                let times =
+                    if rate.tries > 1 { format!(" {} times", rate.tries) } else { String::new() };
+                break (CommitResult::Ran(rate), format!("passed{times}"));
+            }
+        };
+        self.prober.note(format!("{:.10} {what}", self.commits[commit]));
+        Ok(Visit { result, may_have_clashed })
+    }
+
+    /// Runs a command on a commit. The inner error says why that commit cannot be run.
+    async fn run(&self, commit: usize, command: &Command, job: usize) -> Result<Result<Probe>> {
+        let known = self.sources.borrow().get(&commit).cloned();
+        let source = match known {
+            Some(source) => source,
+            None => match plan_at(self.inputs, &self.commits[commit]).await {
+                Ok(plan) => ProbeSource::of_plan(&plan),
+                Err(problem) => return Ok(Err(problem)),
+            },
+        };
+        self.sources.borrow_mut().insert(commit, source.clone());
+        let probe = self.prober.run(&source, command, job).await?;
+        self.requests.borrow_mut().push(probe.id.clone());
+        Ok(match &probe.receipt {
+            Ok(_) => Ok(probe),
+            Err(problem) => Err(problem.clone()),
+        })
+    }
+
+    /// Returns how many workers of the probes' platform are idle, or about to be.
+    async fn free_workers(&self) -> Result<usize> {
+        let workers = self.prober.experiment.client.call(async |api| api.workers().await).await?;
+        let (requests, platform) = (self.requests.borrow(), self.prober.request.required_platform);
+        let is_free = |it: &&WorkerStatus| match it.state {
+            WorkerState::Busy => it.request.as_ref().is_some_and(|id| requests.contains(id)),
+            state => state == WorkerState::Idle,
+        };
+        Ok(workers
+            .iter()
+            .filter(|it| Some(it.profile.platform) == platform)
+            .filter(is_free)
+            .count())
+    }
+
+    /// Returns the error for a fault that the good commit has too.
+    fn good_fails(&self, fault: &Fault) -> Problem {
+        let message = format!("{fault} on the good commit too, {:.10}", self.commits[0]);
+        Problem::new(
+            Code::CannotBisect,
+            message,
+            "give an earlier commit with --good, or a filter for another test",
+        )
+    }
+}
