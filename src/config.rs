@@ -2,17 +2,16 @@
 
 mod keys;
 mod quarantine;
+mod value;
 
-use std::{fmt::Display, fs, io, ops::Range, path::Path, str::FromStr};
+use std::{fs, io, path::Path};
 
 use toki_model::{Code, IoContext, Problem, Result, decode_text};
 use toki_run::SourceConfig;
-use toml::{
-    Spanned,
-    de::{DeTable, DeValue},
-};
+use toml::{Spanned, de::DeTable};
 
 pub(crate) use self::keys::{KEYS, template};
+use self::value::{ParseError, Value, parse_bool, parse_list, parse_one};
 use crate::cli::{RunOptions, Size, nearest};
 
 /// The name of the file, at the repository's root.
@@ -36,16 +35,6 @@ pub(crate) struct Config {
     /// The settings for what a snapshot holds.
     pub(crate) source: SourceConfig,
 }
-
-/// A mistake in the file.
-struct ParseError {
-    /// The bytes of the text that it concerns.
-    at: Range<usize>,
-    message: String,
-    hint: String,
-}
-
-type Value<'a> = Spanned<DeValue<'a>>;
 
 impl Config {
     /// Reads the file in the folder `root`. If there is none, returns the defaults.
@@ -162,34 +151,6 @@ impl Config {
             hint: "correct it, or take the line out".to_owned(),
         })
     }
-}
-
-/// Parses a string or a number, as the command line would parse its text.
-fn parse_one<T: FromStr<Err: Display>>(value: &Value<'_>) -> Result<T, String> {
-    let text = match value.get_ref() {
-        DeValue::String(text) => text.to_string(),
-        DeValue::Integer(number) => number.to_string(),
-        DeValue::Float(number) => number.to_string(),
-        other => {
-            return Err(format!(
-                "it takes text or a number, and this is of the type {}",
-                other.type_str()
-            ));
-        }
-    };
-    text.parse().map_err(|error: T::Err| error.to_string())
-}
-
-/// Parses an array, or a single value as a list of one.
-fn parse_list<T: FromStr<Err: Display>>(value: &Value<'_>) -> Result<Vec<T>, String> {
-    match value.get_ref() {
-        DeValue::Array(items) => items.iter().map(parse_one).collect(),
-        _ => parse_one(value).map(|only| vec![only]),
-    }
-}
-
-fn parse_bool(value: &Value<'_>) -> Result<bool, String> {
-    value.get_ref().as_bool().ok_or_else(|| "it takes true or false, without quotes".to_owned())
 }
 
 #[cfg(test)]

@@ -1,12 +1,34 @@
 //! `toki ui`: serves the web UI for requests, workers and test history.
 
+use std::sync::Arc;
+
 use serde_json::json;
 use toki_client::Client;
-use toki_model::Result;
-use toki_web::{Settings, Trigger, Ui};
+use toki_model::{Project, Result};
+use toki_web::{Checkout, Settings, Trigger, Ui};
+use toki_wire::FailingTest;
 
 use super::Context;
-use crate::{project::LocalProject, signals::Signals};
+use crate::{home::Home, project::LocalProject, signals::Signals};
+
+/// The checkout that holds the working directory.
+struct LocalCheckout {
+    home: Home,
+    project: Project,
+}
+
+impl Checkout for LocalCheckout {
+    fn project(&self) -> &Project {
+        &self.project
+    }
+
+    fn without_abandoned(&self, mut tests: Vec<FailingTest>) -> Vec<FailingTest> {
+        if let Ok(here) = LocalProject::find() {
+            here.drop_abandoned(&self.home, &mut tests);
+        }
+        tests
+    }
+}
 
 impl Context {
     pub(super) async fn ui(&self, request: Option<&str>, port: Option<u16>) -> Result<()> {
@@ -25,7 +47,9 @@ impl Context {
             None => None,
         };
         let project = LocalProject::find().and_then(|here| here.project()).ok();
-        let ui = Ui::bind(Settings { port: port.unwrap_or_default(), request, project }).await?;
+        let checkout = project
+            .map(|project| Arc::new(LocalCheckout { home: self.home.clone(), project }) as _);
+        let ui = Ui::bind(Settings { port: port.unwrap_or_default(), request, checkout }).await?;
         let signals = Signals::catch()?;
 
         let mut link = ui.link();

@@ -3,7 +3,7 @@
 use toki_model::{QuarantineEntry, TestId};
 use toml::de::DeValue;
 
-use super::{ParseError, Value, parse_one};
+use super::value::{ParseError, Value, parse_one};
 use crate::cli::nearest;
 
 const FIELDS: [&str; 4] = ["suite", "name", "reason", "until"];

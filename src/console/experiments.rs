@@ -1,13 +1,13 @@
 //! Formats the results of triage and bisect for the terminal.
 
-use toki_model::{ObjectId, Rate, Triaged};
+use toki_model::{ObjectId, Rate, Triaged, TryCounts};
 use toki_run::Bisected;
 
 use super::{plain, table};
 
 /// Formats the table of `toki triage`.
 pub(crate) fn triage(tests: &[Triaged]) -> String {
-    let failed = |Rate { failures, tries }| {
+    let failed = |TryCounts { failures, tries }| {
         if tries == 0 { "-".to_owned() } else { format!("{failures} of {tries}") }
     };
     let row = |it: &Triaged| {

@@ -9,7 +9,7 @@ use super::{
     failures::{diagnostic_lines, not_run_lines},
     history::history_note,
     outcome, plain,
-    summary::{failed_lines, test_counts, time_and_worker},
+    summary::{failed_lines, quarantine_lines, test_counts, time_and_worker},
 };
 
 /// The most bytes of a code span.
@@ -63,6 +63,7 @@ fn sections(summary: &FullSummary) -> impl Iterator<Item = String> {
     ];
     sections.extend(findings.failures.iter().map(failure_section));
     sections.extend([
+        section("Quarantined", quarantine_lines(summary)),
         section("Other failed tests", failed_lines(summary, findings.failures.len())),
         section("Never reported", findings.unreported.iter().map(|it| plain(&it.to_string()))),
         section("Not run", not_run_lines(&details.not_run)),

@@ -213,7 +213,7 @@ pub(super) fn failed_lines(summary: &FullSummary, shown: usize) -> Vec<String> {
 }
 
 /// Returns a line for each failed test that is quarantined.
-fn quarantine_lines(summary: &FullSummary) -> impl Iterator<Item = String> {
+pub(super) fn quarantine_lines(summary: &FullSummary) -> impl Iterator<Item = String> {
     summary.details.quarantined.iter().map(|entry| {
         let until = entry.until.as_ref().map(|day| format!(" until {day}")).unwrap_or_default();
         let reason = entry.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();

@@ -36,6 +36,8 @@ fn only_the_flag_changes_the_status_and_nothing_changes_the_verdict() {
         (&json!("known"), None)
     );
     toki.run("wait last").succeeded();
+    let markdown = toki.run("show last --markdown").succeeded().stdout;
+    assert!(markdown.contains("#### Quarantined\n\n```text\nshop known is"), "{markdown}");
     let receipt = lab.path("receipt.json");
     std::fs::write(&receipt, toki.run("receipt last").stdout).unwrap();
     toki.run(&format!("verify {}", receipt.display())).exited(1);

@@ -71,7 +71,7 @@ impl Client {
 }
 
 /// Turns `not_found`, which is also the answer to an unknown route, into `None`.
-fn if_found<T>(answer: Result<T>) -> Result<Option<T>> {
+pub(crate) fn if_found<T>(answer: Result<T>) -> Result<Option<T>> {
     match answer {
         Err(Problem { code: Code::NotFound, .. }) => Ok(None),
         answer => answer.map(Some),

@@ -9,7 +9,7 @@ use toki_wire::{
     ReportOptions, SubmittedRequest, TestOverview, TestPage, TestQuery, TestResult, read_answer,
 };
 
-use crate::Client;
+use crate::{Client, browse::if_found};
 
 impl Client {
     /// Returns what earlier runs say of a request's suites. It is for workers, and internal to Toki.
@@ -77,7 +77,8 @@ impl Client {
 
     /// Returns the tests that were quarantined in the latest of Toki's own runs that the query selects.
     pub async fn quarantined_tests(&self, query: &TestQuery) -> Result<Vec<QuarantineEntry>> {
-        self.query_history(&["tests", "quarantined"], query).await
+        let tests = self.query_history(&["tests", "quarantined"], query).await;
+        Ok(if_found(tests)?.unwrap_or_default())
     }
 
     /// Dismisses tests' flaky and failing marks, and returns the tests that had one.
@@ -92,7 +93,8 @@ impl Client {
 
     /// Returns the result of a request's latest triage, which is empty if it has had none.
     pub async fn triage(&self, id: &RequestId) -> Result<Vec<Triaged>> {
-        self.json(self.call(Method::GET, &["requests", id.as_str(), "triage"])?).await
+        let call = self.call(Method::GET, &["requests", id.as_str(), "triage"])?;
+        Ok(if_found(self.json(call).await)?.unwrap_or_default())
     }
 
     /// Stores the result of the triage of one of the caller's requests.

@@ -21,11 +21,10 @@ pub fn to_the_end(command: &Command) -> Command {
 /// Returns the command that builds and runs as little as can be besides `suite`.
 pub fn to_suite(command: &Command, suite: &str) -> Command {
     let Some(args) = test_args(command) else { return command.clone() };
-    let target = match suite.split_once("::").map(|(_, target)| (target, target.split_once('/'))) {
+    let target = match package_and_target(suite).1 {
         None => "--lib".to_owned(),
-        Some((name, None)) => format!("--test={name}"),
-        Some((_, Some(("doc", _)))) => "--doc".to_owned(),
-        Some((_, Some((kind, name)))) => format!("--{kind}={name}"),
+        Some(("doc", _)) => "--doc".to_owned(),
+        Some((kind, name)) => format!("--{kind}={name}"),
     };
     let args = args.without(|it| it.is("--doc") || TARGET_OPTIONS.iter().any(|name| it.is(name)));
     with_args(command, &args.with_options(&[&target]))
@@ -55,6 +54,25 @@ pub fn to_tests(command: &Command, suite: &str, tests: &[&str]) -> Command {
     let own = args.words().iter().take_while(|word| *word != "--").cloned();
     let trailing = trailing.iter().map(|word| word.to_string_lossy().into_owned());
     Command { args: own.chain(["--".to_owned()]).chain(trailing).collect(), ..command }
+}
+
+/// Returns whether Cargo's `error` says that the source lacks the package or the target of `suite`.
+pub fn lacks_suite(error: &str, suite: &str) -> bool {
+    let (package, target) = package_and_target(suite);
+    let lacks_target =
+        |(kind, name)| error.starts_with(&format!("no {kind} target named `{name}`"));
+    error.starts_with(&format!("package ID specification `{package}` did not match"))
+        || target.is_some_and(lacks_target)
+}
+
+/// Splits a suite's name into its package and, unless it is the library, its target's kind and name.
+fn package_and_target(suite: &str) -> (&str, Option<(&str, &str)>) {
+    match suite.split_once("::") {
+        Some((package, target)) => {
+            (package, Some(target.split_once('/').unwrap_or(("test", target))))
+        }
+        None => (suite, None),
+    }
 }
 
 /// Returns the arguments of `cargo test` or `cargo nextest run`, set to run on after a failure.

@@ -1,5 +1,6 @@
 //! Test history: what is kept of each run, and the rules that flag a test as flaky, failing or slower.
 
+mod breakages;
 mod failure_history;
 mod failure_record;
 mod flakes;
@@ -14,7 +15,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    failure_history::*, failure_record::*, flakes::*, rate::*, setup::*, slowdown::*, timeline::*,
+    breakages::*, failure_history::*, failure_record::*, flakes::*, rate::*, setup::*, slowdown::*,
+    timeline::*,
 };
 use crate::{
     AttemptId, Digest, Digester, Extended, Machine, ObjectId, Platform, RequestId, SourceId,

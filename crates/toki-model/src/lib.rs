@@ -17,6 +17,7 @@ mod ending;
 mod enum_shape;
 mod environment;
 mod evidence;
+mod excuse;
 mod extended;
 mod history;
 mod id;
@@ -40,6 +41,7 @@ mod scheduling;
 mod selector;
 mod shards;
 mod source;
+mod suite_setup;
 mod suites;
 mod summary;
 mod text;
@@ -70,7 +72,7 @@ pub use self::{
     extended::Extended,
     history::{
         AggregateOutcome, Branch, CiRunId, CommitPrefix, ConfigurationName, FailureHistory,
-        FirstBad, Rate, RecordedRun, Slowdown, SuiteSetup, TestKey, Try,
+        FirstBad, Rate, RecordedRun, Slowdown, TestKey, Try,
     },
     id::{
         ActionId, AttemptId, EntryId, Epoch, IdempotencyKey, Label, LeaseId, Project, ReceiptId,
@@ -99,13 +101,14 @@ pub use self::{
         CHECKOUT_CONFIGURATION, ChangedFile, GitSource, Mount, ObjectFormat, ObjectId,
         PlacedSource, Provider, Source, SourceId,
     },
+    suite_setup::SuiteSetup,
     summary::{FullSummary, RunResult, Summary, Timings, status},
     text::Malformed,
     time::{Timestamp, millis},
     toolchain::{
         RustRequirement, Tool, Toolchain, ToolchainKind, ToolchainOffer, ToolchainRequirement,
     },
-    triage::{Cause, Triaged},
+    triage::{Cause, Triaged, TryCounts},
 };
 
 // Internal: every other public item of these modules.

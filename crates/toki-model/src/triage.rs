@@ -45,9 +45,9 @@ pub struct Triaged {
     /// The evidence for that, as a sentence.
     pub why: String,
     /// How often it failed on the request's source.
-    pub here: Rate,
+    pub here: TryCounts,
     /// How often it failed on the base.
-    pub base: Rate,
+    pub base: TryCounts,
     /// The base; null if the source has no commit to compare with.
     pub base_commit: Option<ObjectId>,
     /// The requests that ran it again, in order.
@@ -55,6 +55,15 @@ pub struct Triaged {
 }
 
 tolerant!(Triaged { "cause": Cause });
+
+/// The number of a test's tries on one source, and of those that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct TryCounts {
+    /// How many tries failed.
+    pub failures: u32,
+    /// How many tries gave a result.
+    pub tries: u32,
+}
 
 /// One of the two sources that are compared.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -143,7 +152,8 @@ impl Triage {
     pub fn finish(self) -> Triaged {
         let (cause, why) = self.step().err().unwrap_or((Cause::Unclear, "triage was stopped"));
         let Self { test, base_commit, here, base, requests } = self;
-        let (here, base) = (here.rate, base.rate);
+        let [here, base] =
+            [here.rate, base.rate].map(|Rate { failures, tries }| TryCounts { failures, tries });
         Triaged { test, cause, why: why.to_owned(), here, base, base_commit, requests }
     }
 

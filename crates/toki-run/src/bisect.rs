@@ -1,22 +1,21 @@
 //! Finds the first commit on which a command fails, by running probes on commits of the checkout.
 
 mod fault;
+mod search;
 
-use std::{cell::RefCell, collections::HashMap, num::NonZeroU32};
+use std::{collections::HashMap, num::NonZeroU32};
 
 use futures_util::future::join_all;
 use serde::Serialize;
 use toki_model::{
-    Bisection, Code, Command, CommitResult, MAX_BISECTED, ObjectId, Problem, Rate, RequestId,
-    Result, TestId,
+    Bisection, Code, CommitResult, MAX_BISECTED, ObjectId, Problem, Rate, RequestId, Result, TestId,
 };
 use toki_source::Checkout;
-use toki_wire::{WorkerState, WorkerStatus};
 
-use self::fault::Fault;
+use self::{fault::Fault, search::Search};
 use crate::{
     inputs::PlanInputs,
-    probe::{Experiment, Probe, ProbeSource, Prober, local_source, plan_at},
+    probe::{Experiment, ProbeSource, Prober, local_source, plan_at},
 };
 
 /// What to search.
@@ -63,13 +62,8 @@ pub async fn bisect(
     for warning in &plan.warnings {
         (experiment.on_progress)(format!("warning: {warning}"));
     }
-    let mut search = Search {
-        prober: Prober::new(experiment, &plan.submission.request, &plan.options, source),
-        inputs: &inputs,
-        sources: RefCell::new([(bad, ProbeSource::of_plan(&plan))].into()),
-        commits,
-        requests: RefCell::default(),
-    };
+    let prober = Prober::new(experiment, &plan.submission.request, &plan.options, source);
+    let mut search = Search::new(prober, &inputs, commits, ProbeSource::of_plan(&plan));
     let (fault, rate) = Fault::find(&mut search, options.runs.get()).await?;
     bisection.add(bad, CommitResult::Ran(rate));
     let bisection = search.narrow_down(&fault, bisection, options.max_jobs).await?;
@@ -128,17 +122,6 @@ fn list_commits(
         |parents: &[ObjectId]| parents.iter().filter_map(|it| numbers.get(it)).copied().collect();
     let bisection = Bisection::new(&Vec::from_iter(listed.iter().map(|it| numbered(&it.parents))));
     Ok(([good].into_iter().chain(listed.into_iter().map(|it| it.id)).collect(), bisection))
-}
-
-/// The state of one search.
-struct Search<'a> {
-    prober: Prober<'a>,
-    inputs: &'a PlanInputs,
-    /// The good commit first, and the bad one last.
-    commits: Vec<ObjectId>,
-    /// The commits that have been snapshotted.
-    sources: RefCell<HashMap<usize, ProbeSource>>,
-    requests: RefCell<Vec<RequestId>>,
 }
 
 /// What the runs on one commit showed.
@@ -216,40 +199,6 @@ impl Search<'_> {
         };
         self.prober.note(format!("{:.10} {what}", self.commits[commit]));
         Ok(Visit { result, may_have_clashed })
-    }
-
-    /// Runs a command on a commit. The inner error says why that commit cannot be run.
-    async fn run(&self, commit: usize, command: &Command, job: usize) -> Result<Result<Probe>> {
-        let known = self.sources.borrow().get(&commit).cloned();
-        let source = match known {
-            Some(source) => source,
-            None => match plan_at(self.inputs, &self.commits[commit]).await {
-                Ok(plan) => ProbeSource::of_plan(&plan),
-                Err(problem) => return Ok(Err(problem)),
-            },
-        };
-        self.sources.borrow_mut().insert(commit, source.clone());
-        let probe = self.prober.run(&source, command, job).await?;
-        self.requests.borrow_mut().push(probe.id.clone());
-        Ok(match &probe.receipt {
-            Ok(_) => Ok(probe),
-            Err(problem) => Err(problem.clone()),
-        })
-    }
-
-    /// Returns how many workers of the probes' platform are idle, or about to be.
-    async fn free_workers(&self) -> Result<usize> {
-        let workers = self.prober.experiment.client.call(async |api| api.workers().await).await?;
-        let (requests, platform) = (self.requests.borrow(), self.prober.request.required_platform);
-        let is_free = |it: &&WorkerStatus| match it.state {
-            WorkerState::Busy => it.request.as_ref().is_some_and(|id| requests.contains(id)),
-            state => state == WorkerState::Idle,
-        };
-        Ok(workers
-            .iter()
-            .filter(|it| Some(it.profile.platform) == platform)
-            .filter(is_free)
-            .count())
     }
 
     /// Returns the error for a fault that the good commit has too.

@@ -200,10 +200,14 @@ impl Probe {
 
     /// Returns what it shows of a test.
     pub(crate) fn result_of(&self, test: &TestId) -> Probed<'_> {
-        let (Ok(receipt), Some(run)) = (&self.receipt, self.tests().filter(|it| !it.build_failed))
-        else {
+        let (Ok(receipt), Some(run)) = (&self.receipt, self.tests()) else {
             return Probed::BuildFailed;
         };
+        if run.build_failed {
+            let mut errors = receipt.evidence.diagnostics.iter();
+            let is_absent = errors.any(|it| narrowing::lacks_suite(&it.message, &test.suite));
+            return if is_absent { Probed::Absent } else { Probed::BuildFailed };
+        }
         let of_suite = || run.records().filter(|(suite, _)| *suite == test.suite).map(|it| it.1);
         let is_whole = run.gaps.is_empty()
             && !receipt.was_cut_short()

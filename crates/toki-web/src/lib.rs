@@ -18,33 +18,33 @@ use std::{net::Ipv4Addr, sync::Arc};
 
 use axum::{Router, middleware, routing::get};
 use toki_client::Client;
-use toki_model::{Code, Problem, Project, RequestId, Result};
+use toki_model::{Code, Problem, RequestId, Result};
 use tokio::{net::TcpListener, sync::watch};
 
-pub use self::connector::Trigger;
 use self::{access::AccessControl, connector::Connector, log::LogCache, state::AppState};
+pub use self::{connector::Trigger, state::Checkout};
 
 /// The options of the web server.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Settings {
     /// The port to listen on, or zero for any free one.
     pub port: u16,
     /// The request that the sign-in link opens. With `None`, it opens the list of requests.
     pub request: Option<RequestId>,
-    /// The project whose tests are shown until another is chosen.
-    pub project: Option<Project>,
+    /// The checkout in which the server is started, if any.
+    pub checkout: Option<Arc<dyn Checkout>>,
 }
 
 /// The web server, bound to a loopback port but not yet serving.
 pub struct Ui {
     listener: TcpListener,
     access: AccessControl,
-    project: Option<Project>,
+    checkout: Option<Arc<dyn Checkout>>,
 }
 
 impl Ui {
     /// Listens on 127.0.0.1, and creates the first sign-in link.
-    pub async fn bind(Settings { port, request, project }: Settings) -> Result<Self> {
+    pub async fn bind(Settings { port, request, checkout }: Settings) -> Result<Self> {
         let refused = |error| {
             let message = format!("cannot listen on 127.0.0.1:{port}: {error}");
             Problem::new(Code::ListenFailed, message, "choose another --port, or leave it out")
@@ -52,7 +52,7 @@ impl Ui {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(refused)?;
         let landing_path = request.map_or_else(|| "/".to_owned(), |id| view::url::request(&id));
         let access = AccessControl::new(listener.local_addr().map_err(refused)?, landing_path);
-        Ok(Self { listener, access, project })
+        Ok(Self { listener, access, checkout })
     }
 
     /// Returns a watch on the sign-in link. Each link works once, and is then replaced.
@@ -63,9 +63,9 @@ impl Ui {
     /// Serves until the future is dropped. Calls `connect` for a client each time a page is opened,
     /// and when a script needs one after an error.
     pub async fn serve(self, connect: impl AsyncFn(Trigger) -> Result<Client>) -> Result<()> {
-        let Self { listener, access, project } = self;
+        let Self { listener, access, checkout } = self;
         let (connector, connecting) = Connector::new(connect);
-        let app = Arc::new(AppState { connector, logs: LogCache::default(), project });
+        let app = Arc::new(AppState { connector, logs: LogCache::default(), checkout });
         tokio::select! {
             served = axum::serve(listener, router(app, Arc::new(access))) => served.map_err(Problem::internal),
             () = connecting => Ok(()),

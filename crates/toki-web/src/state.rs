@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::{extract::FromRequestParts, http::request::Parts, response::Response};
 use toki_client::Client;
 use toki_model::Project;
+use toki_wire::FailingTest;
 
 use crate::{
     connector::{Connector, Trigger},
@@ -20,8 +21,24 @@ const BACKGROUND_HEADER: &str = "toki-unattended";
 pub(crate) struct AppState {
     pub(crate) connector: Connector,
     pub(crate) logs: LogCache,
-    /// The project whose tests are shown until another is chosen.
-    pub(crate) project: Option<Project>,
+    pub(crate) checkout: Option<Arc<dyn Checkout>>,
+}
+
+impl AppState {
+    /// Returns the checkout, if it is one of `project`.
+    pub(crate) fn checkout_of(&self, project: &Project) -> Option<&Arc<dyn Checkout>> {
+        self.checkout.as_ref().filter(|checkout| checkout.project() == project)
+    }
+}
+
+/// The checkout in which `toki ui` was started.
+pub trait Checkout: Send + Sync {
+    /// Returns its project, whose tests are shown until another is chosen.
+    fn project(&self) -> &Project;
+
+    /// Returns the `tests` whose latest failure was not on a deleted branch or a discarded edit.
+    /// It may block.
+    fn without_abandoned(&self, tests: Vec<FailingTest>) -> Vec<FailingTest>;
 }
 
 /// An extractor of [`AppState`].

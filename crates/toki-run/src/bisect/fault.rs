@@ -5,7 +5,7 @@ use std::fmt;
 use toki_evidence::narrowing;
 use toki_model::{Code, Command, CommitResult, FullReceipt, Probed, Problem, Rate, Result, TestId};
 
-use super::Search;
+use super::search::Search;
 use crate::probe::{Probe, failed_tests, takes_filters};
 
 /// How many runs on the bad commit, from the first that fails, estimate the fault's rate.

@@ -31,6 +31,7 @@ pub(crate) fn routes() -> Router<Arc<AppState>> {
         .route("/tests/failing", get(history::lists::failing))
         .route("/tests/flaky", get(history::lists::flaky))
         .route("/tests/slow", get(history::lists::slow))
+        .route("/tests/quarantined", get(history::lists::quarantined))
         .route("/test", get(history::detail::page))
         .route("/workers", get(workers::page))
 }

@@ -3,10 +3,11 @@
 
 use maud::{Markup, Render, html};
 use toki_model::{
-    AggregateOutcome, Counts, Ending, FullSummary, RequestState, TestOutcome, Verdict,
+    AggregateOutcome, Counts, Ending, FullSummary, QuarantineEntry, RequestState, TestOutcome,
+    Verdict,
 };
 
-use super::format::{count, number};
+use super::format::{count, now, number, printable};
 
 /// The category of a status, which decides its colour and icon.
 #[derive(Clone, Copy, PartialEq)]
@@ -83,7 +84,7 @@ pub(crate) struct Status(pub(crate) Tone, pub(crate) String);
 
 impl Status {
     /// Returns a request's status. It is good only if the command exited with 0 and its verdict is
-    /// neither "no tests" nor "incomplete".
+    /// neither "no tests" nor "incomplete". A failure that a quarantine excuses is never good.
     pub(crate) fn of(summary: &FullSummary) -> Self {
         let result = &summary.result;
         let tone = match (summary.state, result.findings.verdict) {
@@ -92,6 +93,7 @@ impl Status {
             (RequestState::Cancelled | RequestState::Expired, _) => Tone::Neutral,
             (RequestState::Indeterminate, _) => Tone::Doubtful,
             (_, Some(Verdict::NoTests | Verdict::Incomplete)) => Tone::Doubtful,
+            _ if summary.details.excused => Tone::Doubtful,
             _ if summary.exit_status() == 0 => Tone::Good,
             _ => Tone::Bad,
         };
@@ -106,7 +108,8 @@ impl Status {
             (Some(ending), _) => ending.to_string(),
         };
         let partial = if summary.details.partial { " (partial)" } else { "" };
-        Self(tone, word.replace('-', " ") + partial)
+        let excused = if summary.details.excused { " (quarantined)" } else { "" };
+        Self(tone, word.replace('-', " ") + partial + excused)
     }
 }
 
@@ -125,6 +128,19 @@ impl Render for Status {
 /// Renders a small coloured label.
 pub(crate) fn tag(tone: Tone, text: impl Render) -> Markup {
     html! { span class={ "tag " (tone.class()) } { (text) } }
+}
+
+/// Renders the tag of a quarantined test, with its last day and its reason.
+pub(crate) fn quarantine(entry: &QuarantineEntry) -> Markup {
+    let (tone, label) = match (entry.expired(now()), &entry.until) {
+        (Some(day), _) => (Tone::Bad, format!("quarantine expired on {day}")),
+        (None, Some(day)) => (Tone::Doubtful, format!("quarantined until {day}")),
+        (None, None) => (Tone::Doubtful, "quarantined".to_owned()),
+    };
+    html! {
+        (tag(tone, label))
+        @if let Some(reason) = &entry.reason { " " span.quiet { (printable(reason)) } }
+    }
 }
 
 /// Renders test counts as `2 failed · 40 passed`, the worst outcome first.

@@ -27,10 +27,11 @@ pub(crate) async fn page(scope: HistoryScope) -> PageResult<Page> {
     let query =
         TestQuery { name: Some(test.to_string()), limit: Some(TRIES), ..scope.query.clone() };
     let client = &scope.client;
-    let (mut results, flaky, failing) = tokio::try_join!(
+    let (mut results, flaky, failing, quarantine) = tokio::try_join!(
         client.test_results(&query),
         client.flaky_tests(&query),
-        client.failing_tests(&query)
+        scope.failing_tests(&query),
+        client.quarantined_tests(&query)
     )?;
     results.retain(|result| result.test == test);
     let oldest_first: Vec<_> = results.iter().rev().collect();
@@ -59,6 +60,9 @@ pub(crate) async fn page(scope: HistoryScope) -> PageResult<Page> {
         }
         @for it in failing.iter().filter(|it| it.test == test) { (failing_notice(it)) }
         @for it in flaky.iter().filter(|it| it.test == test) { (flaky_notice(it)) }
+        @if let Some(entry) = quarantine.iter().find(|it| it.test == test) {
+            (blocks::notice(Tone::Doubtful, html! { p { (status::quarantine(entry)) } }))
+        }
         @if let Some(latest) = results.first() {
             .tiles { (tiles(latest, &results)) }
             (blocks::card("Outcomes", status::legend(), grid(&oldest_first, &platforms)))

@@ -1,7 +1,7 @@
-//! The lists of a project's tests: all, failing, flaky and slow.
+//! The lists of a project's tests: all, failing, flaky, slow and quarantined.
 
 use maud::{Markup, html};
-use toki_model::{RecordedRun, TestId};
+use toki_model::{QuarantineEntry, RecordedRun, TestId};
 use toki_wire::{FailingTest, FlakyTest, TestOverview, TestQuery};
 
 use super::{HistoryFilter, HistoryScope, confidence_interval, menu, origin, page, revision};
@@ -16,7 +16,7 @@ use crate::{
 
 const PAGE_SIZE: u32 = 50;
 
-/// The description of one of the four lists.
+/// The description of one of the five lists.
 #[derive(Clone, Copy, PartialEq)]
 struct TestList {
     name: &'static str,
@@ -51,6 +51,12 @@ const SLOW: TestList = TestList {
     columns: OVERVIEW_COLUMNS,
     description: "The slowest tests, and all others that have become slower.",
 };
+const QUARANTINED: TestList = TestList {
+    name: "Quarantined",
+    path: "/tests/quarantined",
+    columns: &["Test", "Quarantine"],
+    description: "Tests that toki.toml quarantined in the latest run.",
+};
 
 pub(crate) async fn all(scope: HistoryScope) -> PageResult<Page> {
     let query = TestQuery { limit: Some(PAGE_SIZE), ..scope.query.clone() };
@@ -59,7 +65,7 @@ pub(crate) async fn all(scope: HistoryScope) -> PageResult<Page> {
 }
 
 pub(crate) async fn failing(scope: HistoryScope) -> PageResult<Page> {
-    let tests = scope.client.failing_tests(&scope.query).await?;
+    let tests = scope.failing_tests(&scope.query).await?;
     Ok(scope.list(FAILING, tests.len(), scope.pager().slice(&tests), failing_cells))
 }
 
@@ -72,6 +78,11 @@ pub(crate) async fn slow(scope: HistoryScope) -> PageResult<Page> {
     let query = TestQuery { limit: Some(PAGE_SIZE), ..scope.query.clone() };
     let tests = scope.client.slow_tests(&query).await?;
     Ok(scope.list(SLOW, tests.len(), scope.pager().slice(&tests), overview_cells))
+}
+
+pub(crate) async fn quarantined(scope: HistoryScope) -> PageResult<Page> {
+    let tests = scope.client.quarantined_tests(&scope.query).await?;
+    Ok(scope.list(QUARANTINED, tests.len(), scope.pager().slice(&tests), quarantined_cells))
 }
 
 impl HistoryScope {
@@ -88,7 +99,7 @@ impl HistoryScope {
         cells: fn(&Self, &T) -> Markup,
     ) -> Page {
         let projects: Vec<_> = self.projects.iter().map(|it| it.project.clone()).collect();
-        let tabs = [ALL, FAILING, FLAKY, SLOW].map(|tab| NavLink {
+        let tabs = [ALL, FAILING, FLAKY, SLOW, QUARANTINED].map(|tab| NavLink {
             name: tab.name.to_owned(),
             href: self.url(tab.path, None),
             is_current: tab == list,
@@ -109,7 +120,10 @@ impl HistoryScope {
                 @if rows.is_empty() {
                     (blocks::empty("No matching tests", list.description))
                 } @else {
-                    header { span.quiet { (list.description) } (status::legend()) }
+                    header {
+                        span.quiet { (list.description) }
+                        @if list != QUARANTINED { (status::legend()) }
+                    }
                     (blocks::table(list.columns, rows, |row| cells(self, row)))
                 }
                 (self.pager().links(total, |page| self.url(list.path, Some(page))))
@@ -160,6 +174,10 @@ fn failing_cells(scope: &HistoryScope, it: &FailingTest) -> Markup {
             @if let Some(platform) = it.latest.platform { span.below { (platform) } }
         }
     }
+}
+
+fn quarantined_cells(scope: &HistoryScope, it: &QuarantineEntry) -> Markup {
+    html! { td.wide { (scope.link(&it.test)) } td.explained { (status::quarantine(it)) } }
 }
 
 fn flaky_cells(scope: &HistoryScope, it: &FlakyTest) -> Markup {

@@ -13,8 +13,8 @@ use axum::{
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 use toki_client::Client;
-use toki_model::{Branch, Project, Rate, RecordedRun};
-use toki_wire::{ProjectOverview, TestQuery};
+use toki_model::{Branch, Problem, Project, Rate, RecordedRun, Result};
+use toki_wire::{FailingTest, ProjectOverview, TestQuery};
 
 use crate::{
     extract::{Query, invalid_url},
@@ -39,6 +39,7 @@ struct HistoryFilter {
 
 /// An extractor of the part of the history that the URL selects.
 pub(super) struct HistoryScope {
+    app: Arc<AppState>,
     client: Client,
     projects: Vec<ProjectOverview>,
     filter: HistoryFilter,
@@ -64,7 +65,7 @@ impl HistoryScope {
         let Query::<HistoryFilter>(mut filter) = Query::from_request_parts(parts, app).await?;
         let ApiClient(client) = ApiClient::from_request_parts(parts, app).await?;
         let projects = client.projects().await?;
-        let own = projects.iter().find(|it| Some(&it.project) == app.project.as_ref());
+        let own = projects.iter().find(|it| app.checkout_of(&it.project).is_some());
         let default = own.or(projects.first()).map(|it| it.project.clone());
         let Some(project) = filter.project.take().or(default) else { return Ok(None) };
         filter.project = Some(project.clone());
@@ -79,7 +80,17 @@ impl HistoryScope {
             name: filter.name.clone(),
             ..TestQuery::all_of(project)
         };
-        Ok(Some(Self { client, projects, filter, query }))
+        Ok(Some(Self { app: Arc::clone(app), client, projects, filter, query }))
+    }
+
+    /// Returns the failing tests that `query` selects, less those that the checkout knows to be gone.
+    async fn failing_tests(&self, query: &TestQuery) -> Result<Vec<FailingTest>> {
+        let tests = self.client.failing_tests(query).await?;
+        let Some(checkout) = self.app.checkout_of(&query.project).cloned() else {
+            return Ok(tests);
+        };
+        let kept = tokio::task::spawn_blocking(move || checkout.without_abandoned(tests));
+        kept.await.map_err(Problem::internal)
     }
 
     /// Returns the URL of `path` with the current filter.

@@ -12,7 +12,9 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use toki_client::{Client, Follower};
-use toki_model::{Attempt, FullReceipt, FullSummary, Identity, RequestId, RequestState, Result};
+use toki_model::{
+    Attempt, FullReceipt, FullSummary, Identity, RequestId, RequestState, Result, Triaged,
+};
 use toki_wire::{Cursor, Event, ListedRequest, RequestOverview};
 
 use crate::{
@@ -36,6 +38,8 @@ pub(crate) struct RequestView {
     /// Its place in the queue, while it is queued.
     pub(super) position: Option<u64>,
     pub(super) attempts: Vec<Attempt>,
+    /// The result of its latest triage.
+    pub(super) triage: Vec<Triaged>,
 }
 
 impl FromRequestParts<Arc<AppState>> for RequestView {
@@ -68,6 +72,8 @@ impl RequestView {
             client.request_overview(&prefix).await?;
         let id = &listed.summary.request;
         let (attempts, caller) = tokio::try_join!(client.attempts(id), client.caller())?;
+        let has_failures = !listed.summary.result.findings.failures.is_empty();
+        let triage = if has_failures { client.triage(id).await? } else { Vec::new() };
         let mut position = None;
         if listed.summary.state == RequestState::Queued {
             let cursor = Cursor { silent: true, snapshot: true, ..Cursor::default() };
@@ -83,6 +89,7 @@ impl RequestView {
             latest_retry,
             position,
             attempts,
+            triage,
         })
     }
 
@@ -97,7 +104,7 @@ impl RequestView {
             return Refresh::Always;
         }
         let (mut hasher, minute) = (DefaultHasher::new(), format::now().0 / 60_000);
-        format!("{:?}", (&self.listed, &self.latest_retry, &self.attempts, minute))
+        format!("{:?}", (&self.listed, &self.latest_retry, &self.attempts, &self.triage, minute))
             .hash(&mut hasher);
         Refresh::IfChanged(format!("\"{:x}\"", hasher.finish()))
     }

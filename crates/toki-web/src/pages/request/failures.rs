@@ -6,7 +6,7 @@ use toki_model::{
     TestRecord, TestRun,
 };
 
-use super::extractor::RequestView;
+use super::{extractor::RequestView, triage};
 use crate::view::{
     Tone, blocks, format, output,
     status::{self, Icon},
@@ -37,14 +37,17 @@ pub(super) fn all(request: &RequestView, receipt: Option<&FullReceipt>) -> Marku
                 html! { p.sentence { "Earlier build output was discarded: " (format::paragraph(why)) } },
             ))
         }
-        @if let Some(receipt) = receipt { (warnings(&receipt.details)) }
+        (warnings(&request.summary.details, receipt))
+        (triage::card(request))
         @if let Some(run) = evidence.and_then(|it| it.run.as_ref()) { (tests(request, run)) }
         @if let Some(it) = receipt { (diagnostics(&it.diagnostics(), it.evidence.diagnostics_omitted)) }
     }
 }
 
-/// Renders the worker's warnings, and the suites that were left out.
-fn warnings(RunDetails { warnings, not_run, .. }: &RunDetails) -> Markup {
+/// Renders the summary's warnings, and the suites that were left out.
+fn warnings(summary: &RunDetails, receipt: Option<&FullReceipt>) -> Markup {
+    let (warnings, not_run) =
+        (&summary.warnings, &receipt.map_or(summary, |it| &it.details).not_run);
     let notice = html! {
         @for warning in warnings { p.sentence { "Warning: " (format::paragraph(warning)) } }
         @for left_out in not_run.iter().take(MAX_SHOWN) {
@@ -80,6 +83,7 @@ fn failure(request: &RequestView, suite: &str, record: &TestRecord, is_expanded:
     let test = TestId::new(suite, &record.name);
     let mut reported = request.summary.result.findings.failures.iter();
     let known = reported.find(|it| it.suite == test.suite && it.name == test.name);
+    let quarantine = request.summary.details.quarantined.iter().find(|it| it.test == test);
     html! {
         .failure {
             details open[is_expanded] {
@@ -88,6 +92,7 @@ fn failure(request: &RequestView, suite: &str, record: &TestRecord, is_expanded:
                     span.name { (format::printable(&test.name)) }
                     span.quiet { (format::printable(suite)) }
                     @if let Some(known) = known { (history_tag(&known.reputation)) }
+                    @if let Some(entry) = quarantine { (status::quarantine(entry)) }
                 }
                 (output::panic_first(record.output.as_deref().unwrap_or("It printed nothing.")))
             }

@@ -37,6 +37,7 @@ fn byline(request: &RequestView) -> Markup {
             span { "retried " (format::time(request.queued_at)) }
         }
         @if let Some(earlier) = &request.retry_of { span { "a rerun of " (format::request(earlier)) } }
+        @if summary.details.probe { span { "a probe of triage or bisect" } }
         @if let Some(group) = &summary.details.group { span { "part of " (format::request(group)) } }
         @if let shards @ 1.. = summary.details.shards.len() {
             span { "in " a href=(request.url_of("/attempts")) { b { (format::count(shards, "shard")) } } }

@@ -10,3 +10,4 @@ mod layout;
 pub(super) mod output;
 pub(super) mod receipt;
 pub(super) mod results;
+mod triage;

@@ -65,6 +65,7 @@ fn command_and_source(request: &ListedRequest) -> Markup {
             span.below {
                 (format::printable(&summary.project)) " · " (summary.subject) " · "
                 (format::short(&summary.request))
+                @if summary.details.probe { " · probe" }
                 @if let Some(group) = &summary.details.group { " · part of " (format::request(group)) }
             }
         }
