@@ -9,7 +9,7 @@ use toki_model::{Capability, CommandPrefix, MAX_SHARDS, Malformed, RelativePath,
 pub(crate) enum Allowance {
     /// `nextest`, `doc` or `fmt`.
     Capability(Capability),
-    /// A program and at least one argument.
+    /// A command's first words. A single word must name an installed program, or it may be a misspelling.
     Custom(CommandPrefix),
 }
 
@@ -18,11 +18,13 @@ impl FromStr for Allowance {
 
     fn from_str(text: &str) -> Result<Self, Malformed> {
         match text.parse::<Capability>() {
-            Err(_) if text.split_whitespace().count() > 1 => text.parse().map(Self::Custom),
+            Err(_) if text.split_whitespace().count() > 1 || which::which(text).is_ok() => {
+                text.parse().map(Self::Custom)
+            }
             Ok(capability) if capability != Capability::Gin => Ok(Self::Capability(capability)),
             _ => Err(Malformed::new(
                 text,
-                "nextest, doc, fmt, or a command's first words, such as 'cargo xtask'",
+                "nextest, doc, fmt, a program on the PATH, or a command's first words, such as 'cargo xtask'",
             )),
         }
     }

@@ -4,13 +4,13 @@ mod embedded_path;
 
 use std::{
     collections::BTreeSet,
-    env::consts::{EXE_EXTENSION, EXE_SUFFIX},
+    env::consts::{ARCH, EXE_EXTENSION, EXE_SUFFIX},
     fs,
     path::Path,
     process,
 };
 
-use toki_cargo::{CargoArgs, CargoInvocation, Invocation, Manifest, StartingPoint};
+use toki_cargo::{CargoArgs, CargoInvocation, Config, Invocation, Manifest, StartingPoint};
 use toki_model::{
     ArtifactFilter, Code, Command, Digest, Environment, IoContext, Platform, Problem, Result,
     status,
@@ -38,6 +38,8 @@ struct Steps {
     package: Option<Manifest>,
     /// The programs that Cargo would count, and that the build leaves out if they lack a feature.
     optional: Vec<String>,
+    /// The keys of Cargo's configuration that Cargo would apply to the program, and Toki does not.
+    unapplied: Vec<String>,
 }
 
 impl Context {
@@ -53,7 +55,7 @@ impl Context {
         }
         let out = options.out.clone();
         let mut inputs = self.plan_inputs(options, line)?;
-        let Steps { build, arguments, package, optional } = Steps::of(&inputs)?;
+        let Steps { build, arguments, package, optional, unapplied } = Steps::of(&inputs)?;
         let (only_helps, options) =
             (CargoArgs::parse(build.args.clone()).has("--help"), &mut inputs.options);
         (options.platforms, options.out) = (vec![host], out);
@@ -87,6 +89,12 @@ impl Context {
                  CARGO_MANIFEST_DIR with `std::env::var` in place of `env!`"
             ));
         }
+        if !unapplied.is_empty() {
+            self.console.warn(format_args!(
+                "the program starts without {} of Cargo's configuration; if it needs that, use Cargo's own `cargo run`",
+                unapplied.join(", ")
+            ));
+        }
         let mut command = process::Command::new(&program.path);
         command
             .args(arguments)
@@ -116,6 +124,9 @@ impl Steps {
             ));
         }
         let mut optional = Vec::new();
+        let named = [("bin", "--bin"), ("example", "--example")].into_iter();
+        let named =
+            named.filter_map(|(kind, option)| Some((kind, build.value(option)?.to_owned()))).next();
         let is_named = build.has("--bin") || build.has("--example");
         let mut build = Command::new("cargo", build.words());
         let selection =
@@ -141,9 +152,40 @@ impl Steps {
                 }
             }
         }
+        if let Some((kind, name)) = named.filter(|_| packages.len() > 1) {
+            packages.retain(|it| has_target(it, kind, &name));
+        }
+        let unapplied = typed.cargo().and_then(|it| it.config().ok()).map(unapplied_keys);
         let package = packages.pop().filter(|_| packages.is_empty());
-        Ok(Self { build, arguments: arguments.to_vec(), package, optional })
+        Ok(Self {
+            build,
+            arguments: arguments.to_vec(),
+            package,
+            optional,
+            unapplied: unapplied.unwrap_or_default(),
+        })
     }
+}
+
+/// Returns whether a package has the target of this `kind`, `bin` or `example`, declared or by its files.
+fn has_target(package: &Manifest, kind: &str, name: &str) -> bool {
+    let mut declared = package.get(&[kind]).and_then(|it| it.as_array()).into_iter().flatten();
+    let folder = package.folder().join(if kind == "bin" { "src/bin" } else { "examples" });
+    let is_main = kind == "bin" && package.package_name() == Some(name);
+    declared.any(|it| it.get("name").and_then(|it| it.as_str()) == Some(name))
+        || folder.join(format!("{name}.rs")).exists()
+        || folder.join(name).join("main.rs").exists()
+        || is_main && package.folder().join("src/main.rs").exists()
+}
+
+/// Returns the variables of `[env]`, and the runners that may be this machine's.
+fn unapplied_keys(config: &Config) -> Vec<String> {
+    let variables = config.keys(&["env"]).into_iter().map(|name| format!("`env.{name}`"));
+    let may_be_host =
+        |it: &&str| it.starts_with("cfg(") || it.starts_with(ARCH) && !it.contains("none");
+    let targets = config.keys(&["target"]).into_iter().filter(may_be_host);
+    let runners = targets.filter(|target| config.get(&["target", target, "runner"]).is_some());
+    variables.chain(runners.map(|target| format!("`target.{target}.runner`"))).collect()
 }
 
 /// Returns the one program among a build's final outputs and the `optional` ones.

@@ -1,6 +1,7 @@
 //! `toki watch`: runs a command again whenever the source changes.
 
 use std::{
+    cell::Cell,
     future,
     time::{Duration, Instant},
 };
@@ -71,13 +72,17 @@ impl Watch<'_> {
             RunEvent::Progress(it) if it.state == RequestState::Running => {
                 _ = is_building.send_replace(builds)
             }
-            RunEvent::Log(entries) if entries.iter().any(ends_build) => {
-                _ = is_building.send_replace(false)
+            RunEvent::Log(entries) => {
+                if let Some(goes_on) = entries.iter().rev().find_map(build_goes_on) {
+                    is_building.send_replace(goes_on);
+                }
             }
             _ => {}
         };
+        let is_overtaken = Cell::new(false);
         let drop_if_overtaken = async {
             self.next_version(version).await;
+            is_overtaken.set(true);
             // Killing a build would throw away work that the next run needs too.
             let when = if *is_building.borrow() { " once its build has ended" } else { "" };
             console.note(format_args!("the source has changed, so this run is dropped{when}"));
@@ -92,7 +97,10 @@ impl Watch<'_> {
         if let Err(problem) = outcomes {
             console.error(&problem);
         }
-        if stop.first.is_cancelled() {
+        if is_overtaken.get() && !stop.first.is_cancelled() {
+            console.note("that result is of the source as it was before the change");
+        }
+        if is_overtaken.get() || stop.first.is_cancelled() {
             // The source may be back where it was, and that run has given no result.
             return signals.first.run_until_cancelled(self.snapshot_when(|_| true)).await;
         }
@@ -132,7 +140,12 @@ impl Watch<'_> {
     }
 }
 
-/// Whether an entry has the line that Cargo prints when it has built everything.
-fn ends_build(entry: &LogEntry) -> bool {
-    matches!(entry, LogEntry::Output(Stream::Stderr, bytes) if memmem::find(bytes, b"  Finished").is_some())
+/// Returns whether Cargo is building, by the last of its status lines in an entry; none if it has none.
+fn build_goes_on(entry: &LogEntry) -> Option<bool> {
+    let LogEntry::Output(Stream::Stderr, bytes) = entry else { return None };
+    let lines = [("  Compiling", true), ("  Checking", true), ("  Finished", false)];
+    let found = lines
+        .iter()
+        .filter_map(|(word, goes_on)| Some((memmem::rfind(bytes, word.as_bytes())?, *goes_on)));
+    found.max().map(|(_, goes_on)| goes_on)
 }

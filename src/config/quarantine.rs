@@ -10,10 +10,21 @@ const FIELDS: [&str; 4] = ["suite", "name", "reason", "until"];
 
 /// Parses an array of entries, or a single one.
 pub(super) fn parse(value: &Value<'_>) -> Result<Vec<QuarantineEntry>, ParseError> {
-    match value.get_ref() {
-        DeValue::Array(entries) => entries.iter().map(parse_entry).collect(),
-        _ => parse_entry(value).map(|only| vec![only]),
+    let DeValue::Array(entries) = value.get_ref() else { return Ok(vec![parse_entry(value)?]) };
+    let mut read = Vec::<QuarantineEntry>::new();
+    for entry in entries {
+        let next = parse_entry(entry)?;
+        if read.iter().any(|it| it.test == next.test) {
+            let message = format!("`quarantine` has {:?} twice", next.test.to_string());
+            return Err(ParseError {
+                at: entry.span(),
+                message,
+                hint: "remove one of the entries".to_owned(),
+            });
+        }
+        read.push(next);
     }
+    Ok(read)
 }
 
 fn parse_entry(entry: &Value<'_>) -> Result<QuarantineEntry, ParseError> {
@@ -73,6 +84,7 @@ mod tests {
         }
         for (fields, said) in [
             ("reason = 'x'", "lacks `suite` or `name`"),
+            ("name = 't'\n[[quarantine]]\nsuite = 's'\nname = 't'", "\"s t\" twice"),
             ("nmae = 't'", "unknown key \"nmae\""),
             ("name = 't'\nuntil = '31/01/2030'", "a date such as 2026-03-01"),
             ("name = 't'\nuntil = 2030-01-31T10:00:00", "a date such as 2026-03-01"),

@@ -23,6 +23,13 @@ pub(crate) fn markdown(summary: &FullSummary) -> String {
     let mut blocks = vec![format!("### Toki: {command} {}", outcome(summary))];
     blocks.extend(test_counts(summary).map(|counts| format!("**{counts}**")));
 
+    blocks.extend(
+        summary
+            .details
+            .excused
+            .then(|| "Every failure is quarantined, so the exit status is 0.".to_owned()),
+    );
+
     let (mut room, mut is_whole) = (MAX_SECTIONS_BYTES, result.findings.omitted.is_nothing());
     for section in sections(summary) {
         match room.checked_sub(section.len()) {

@@ -74,6 +74,20 @@ fn a_flake_is_found_and_so_is_a_test_that_failed_from_the_start() {
 }
 
 #[test]
+fn a_renamed_test_is_followed_and_so_is_a_crash_beside_an_old_failure() {
+    let lab = Lab::new();
+    let renamed = BAD.replace("fn t", "fn renamed");
+    let crashing = format!("{renamed} #[test] fn z() {{ std::process::abort() }}");
+    let (repo, commits) =
+        history(&lab, &[GOOD, GOOD, BAD, BAD, &renamed, &renamed, &crashing, &crashing]);
+    let toki = lab.home("user").within(&repo);
+    let found = toki.json("bisect --good HEAD~7 --bad HEAD~2 cargo test");
+    assert_eq!((&found["firstBad"], &found["test"]["name"]), (&json!(commits[2]), &json!("t")));
+    let found = toki.json("bisect --good HEAD~3 cargo test -- --test-threads=1");
+    assert_eq!(found["firstBad"], commits[6], "{found}");
+}
+
+#[test]
 fn probes_that_clash_on_one_machine_do_not_mislead_the_search() {
     let lab = Lab::new();
     // It fails if two ever run at once, and is slow enough for that to happen.

@@ -52,3 +52,20 @@ fn the_program_is_chosen_as_cargo_does_and_a_path_of_the_workers_in_it_is_named(
         toki.run("cargo run --example c").succeeded().stderr.contains("holds the worker's path")
     );
 }
+
+#[test]
+fn a_named_program_gets_its_packages_folder_and_unapplied_configuration_is_named() {
+    let lab = Lab::new();
+    let files = [
+        ("Cargo.toml", "[workspace]\nmembers = ['a', 'shop']\nresolver = '3'"),
+        ("a/Cargo.toml", "[package]\nname = 'a'\nedition = '2024'"),
+        ("a/src/main.rs", "fn main() {}"),
+        ("shop/Cargo.toml", "[package]\nname = 'shop'\nedition = '2024'"),
+        ("shop/src/bin/till.rs", MAIN),
+        (".cargo/config.toml", "env.MODE = 'dev'"),
+    ];
+    let repo = lab.repo("both", &files);
+    let ran = lab.home("user").within(&repo).run("cargo run --bin till").exited(7);
+    assert!(repo.read("ran").ends_with(" true"));
+    assert!(ran.stderr.contains("starts without `env.MODE`"), "{ran}");
+}

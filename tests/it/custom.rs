@@ -1,6 +1,6 @@
 //! Custom commands run where a worker or the project allows them, and are judged only by their reports.
 
-use std::{env, fs, os::unix::fs::PermissionsExt};
+use std::{env, fs, os::unix::fs::PermissionsExt, process::Command};
 
 use serde_json::Value;
 
@@ -58,6 +58,25 @@ fn the_projects_list_allows_a_command_here_and_only_a_report_that_it_wrote_gives
 }
 
 #[test]
+fn an_old_report_never_passes_and_a_new_one_is_never_overlooked() {
+    let lab = Lab::new();
+    let repo = with_xtask(&lab);
+    repo.write("toki.toml", "allow = ['sh']");
+    repo.write("sub/out/report.xml", repo.read("passing"));
+    let toki = lab.home("user").within(repo.0.join("sub"));
+    let failing =
+        "cp -p out/report.xml old; cat ../failing > out/report.xml; touch -r old out/report.xml";
+    for (script, verdict) in [
+        ("rm out/report.xml", "incomplete"),
+        ("mv out/report.xml out/moved.xml", "incomplete"),
+        (&format!("{failing}; sed s/a\\'/b\\'/ ../passing > out/other.xml"), "failed"),
+    ] {
+        repo.write("sub/script", script);
+        assert_eq!(toki.json("--junit out/*.xml sh script")["verdict"], verdict, "{script}");
+    }
+}
+
+#[test]
 fn a_fleet_goes_by_its_workers_lists_and_says_what_each_allows() {
     let lab = Lab::new();
     let (repo, fleet) = (with_xtask(&lab), lab.fleet(""));
@@ -69,10 +88,17 @@ fn a_fleet_goes_by_its_workers_lists_and_says_what_each_allows() {
         assert!(message.contains("it allows cargo fmt --check"), "{message}");
     }
     let file = lab.path("worker.toml");
-    fs::write(&file, "allow = ['cargo xtask', 'not-installed test']").unwrap();
+    fs::write(&file, "allow = ['cargo xtask', 'not-installed test', 'cargo llvm-cov', 'true']")
+        .unwrap();
     let _open = fleet.worker("open", &format!("--config {}", file.display()));
     assert_eq!(toki.json("cargo xtask")["worker"], "open");
     toki.assert_fails_with("run -- not-installed test", "command_not_allowed");
+    assert_eq!(toki.json("run -- true")["worker"], "open");
+    let offers = toki.json("workers").to_string().contains("cargo llvm-cov");
+    assert_eq!(
+        offers,
+        Command::new("cargo").args(["llvm-cov", "--version"]).output().unwrap().status.success()
+    );
 }
 
 #[test]

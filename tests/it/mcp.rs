@@ -281,6 +281,7 @@ fn an_agent_brings_files_back_and_starts_no_program() {
     let mut agent = Agent::new(&lab.home("user").within(&repo));
     let refused = agent.call("run", json!({ "command": ["cargo", "run"] }));
     assert_eq!(refused["error"]["code"], "command_not_allowed");
+    assert!(refused["error"]["hint"].as_str().unwrap().contains("--pull"), "{refused}");
     assert_eq!(
         agent.call("run", json!({ "command": ["cargo", "test"] }))["leftFiles"],
         json!(["a.snap.new"])
@@ -314,6 +315,12 @@ fn a_call_reports_progress_and_is_answered_while_its_source_is_still_being_read(
         (&json!("submitting"), "sending the source")
     );
     assert_eq!(agent.call("wait", json!({ "request": "last" }))["verdict"], "passed");
+
+    // After a call that made no request, `last` is not that earlier pass.
+    for refused in [json!({ "command": ["cargo", "publish"] }), json!({ "command": 1 })] {
+        agent.call("run", refused);
+        assert_eq!(agent.call("wait", json!({ "request": "last" }))["error"]["code"], "not_found");
+    }
 }
 
 #[test]

@@ -72,6 +72,19 @@ fn nextest_runs_on_after_a_quarantined_failure() {
 }
 
 #[test]
+#[ignore = "needs Node"]
+fn a_node_file_that_crashes_after_its_quarantined_failure_is_not_excused() {
+    let lab = Lab::new();
+    let (repo, toki) = quarantined(&lab);
+    repo.write("toki.toml", entry("a.test.js", "bad", "2999-01-01"));
+    for (at_exit, status) in [("", 0), ("process.abort()", 1), ("process.exitCode = 3", 1)] {
+        let test = "require('node:test')('bad', () => { throw 1 });";
+        repo.write("a.test.js", format!("{test} process.on('exit', () => {{ {at_exit} }})"));
+        toki.run("--allow-quarantined node --test").exited(status);
+    }
+}
+
+#[test]
 fn a_missing_test_a_failed_build_and_a_required_test_are_never_excused() {
     let lab = Lab::new();
     let (repo, toki) = quarantined(&lab);

@@ -107,11 +107,62 @@ fn the_base_can_be_named_and_one_that_does_not_build_proves_nothing() {
     let toki = lab.home("user").within(&repo);
     toki.run("cargo test").exited(101);
     assert_eq!(causes(&toki, ""), ["t unclear"]);
+    assert_eq!(causes(&toki, "--base HEAD"), ["t unclear"]);
+    repo.write("notes", "an edit");
+    toki.run("cargo test").exited(101);
     assert_eq!(causes(&toki, "--base HEAD"), ["t already-failing"]);
     toki.assert_fails_with("triage --base nowhere", "unknown_commit");
 
     toki.run("cargo check").succeeded();
     assert_eq!(toki.json("triage"), json!([]));
+    repo.write("src/lib.rs", "does not build");
+    toki.run("cargo test").exited(101);
+    toki.assert_fails_with("triage", "invalid_request");
+}
+
+#[test]
+fn a_commit_is_never_its_own_base_and_a_crash_is_never_left_out() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn t() {}");
+    repo.git("branch -M main");
+    repo.write("src/lib.rs", "#[test] fn t() { panic!() }");
+    repo.write("tests/crashes.rs", "#[test] fn aborts() { std::process::abort() }");
+    repo.commit();
+    repo.git("checkout -q -b fix");
+    let toki = lab.home("user").within(&repo);
+    toki.run("cargo test --no-fail-fast").exited(101);
+    assert_eq!(causes(&toki, ""), ["(suite) unclear", "t this-change"]);
+}
+
+#[test]
+fn neither_a_failure_that_another_suite_causes_nor_an_outage_is_called_flaky() {
+    let lab = Lab::new();
+    let (repo, service) = (lab.library(""), lab.path("service"));
+    repo.write("tests/b.rs", "#[test] fn b() { std::fs::remove_file(\"lock\").unwrap_err(); }");
+    repo.commit();
+    repo.write("tests/a.rs", "#[test] fn a() { std::fs::write(\"lock\", \"\").unwrap() }");
+    let toki = lab.home("user").within(&repo);
+    toki.run("cargo test").exited(101);
+    assert_eq!(causes(&toki, ""), ["b this-change"]);
+
+    let test = |name| format!("#[test] fn {name}() {{ std::fs::read({service:?}).unwrap(); }}");
+    repo.write("src/lib.rs", ["x", "y", "z"].map(test).concat());
+    toki.run("cargo test --lib").exited(101);
+    std::fs::write(&service, "").unwrap();
+    assert_eq!(causes(&toki, ""), ["x unclear", "y unclear", "z unclear"]);
+}
+
+#[test]
+fn a_change_of_settings_is_not_excused_by_a_base_that_gets_them_too() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn t() { std::env::var(\"MODE\").unwrap(); }");
+    repo.write("toki.toml", "env = ['MODE']");
+    repo.commit();
+    let toki = lab.home("user").within(&repo).with("MODE", "on");
+    toki.run("cargo test").succeeded();
+    repo.write("toki.toml", "");
+    toki.run("cargo test").exited(101);
+    assert_eq!(causes(&toki, ""), ["t unclear"]);
 }
 
 #[test]

@@ -37,6 +37,15 @@ fn overtaken_tests_are_dropped_and_a_broken_configuration_is_outlived() {
 
 #[test]
 fn a_build_is_not_killed_by_a_change() {
+    assert_build_outlives_change("cargo test");
+}
+
+#[test]
+fn nor_is_the_second_build_of_a_custom_command() {
+    assert_build_outlives_change("sh script");
+}
+
+fn assert_build_outlives_change(command: &str) {
     let lab = Lab::new();
     let (repo, gate) = (lab.library("#[test] fn passes() {}"), lab.path("gate"));
     let script = format!(
@@ -47,7 +56,10 @@ fn a_build_is_not_killed_by_a_change() {
         }}"#
     );
     repo.write("build.rs", script);
-    let watch = lab.home("user").within(&repo).spawn("watch cargo test");
+    repo.write("toki.toml", "allow = ['sh']");
+    repo.write("script", "echo '    Finished' >&2; cargo test");
+    let watch = lab.home("user").within(&repo).spawn(&format!("watch {command}"));
+    watch.wait_for_stderr("Compiling");
     until("the build script runs", || gate.exists().then_some(()));
     repo.write("src/lib.rs", "#[test] fn newer() {}");
     watch.wait_for_stderr("once its build has ended");

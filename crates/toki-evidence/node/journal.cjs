@@ -26,12 +26,13 @@ const LEFT_OUT = "passed before (toki --failed)";
  * From a file's own process, `finished`: its tests have all run, and it sent this many results for
  * each file that defines some. Also from there, `failedItself`: it had a failure that is no one
  * test's. The rest is from the parent. `queued`: Node will run the file.
+ * `crashed`: its process ended by a signal, or with a status other than 0 or 1.
  * `leftOut`: `--failed` kept the test from running.
  * `end`: the run is over after this many entries, with these results received for each file, and
  * with these files and names of tests that were queued and have no result.
  *
  * @typedef {Test
- *   | { kind: "queued" | "failedItself", file: string }
+ *   | { kind: "queued" | "failedItself" | "crashed", file: string }
  *   | { kind: "leftOut", file: string, name: string }
  *   | { kind: "finished", file: string, sent: [string, number][] }
  *   | { kind: "end", entries: number, received: [string, number][], unreported: [string, string][] }

@@ -3,6 +3,7 @@
 // that calls `process.exit(0)` halfway, and one whose results are lost on the way.
 "use strict";
 
+const { subscribe } = require("node:diagnostics_channel");
 const { isMainThread } = require("node:worker_threads");
 const { isLast, listen } = require("./events.cjs");
 const { appender, canonical, claimRun, guarded } = require("./journal.cjs");
@@ -15,12 +16,32 @@ guarded(() => {
   if (claimRun()) {
     const results = new (require("./results.cjs").Results)();
     listen((event) => results.take(event));
+    noteCrashes();
   } else if (process.env["NODE_TEST_CONTEXT"] && script !== undefined) {
     hideFromForks();
     countResults(canonical(script));
     require("./passed.cjs").leaveOutPassed(canonical(script));
   }
 });
+
+/**
+ * Journals each file whose process ends in another way than a pass or a failed test does. Node does
+ * not report that if one of the file's tests has failed.
+ *
+ * @returns {void}
+ */
+function noteCrashes() {
+  const append = appender("finished.jsonl");
+  subscribe("child_process", (message) => {
+    const child = /** @type {{ process: import("node:child_process").ChildProcess }} */ (message)
+      .process;
+    child.once("exit", (code) => {
+      if (code !== 0 && code !== 1) {
+        guarded(() => append({ kind: "crashed", file: canonical(child.spawnargs.at(-1)) }));
+      }
+    });
+  });
+}
 
 /**
  * Takes this script out of the options that a fork inherits, so that none speaks for the file.

@@ -125,6 +125,12 @@ impl Bisection {
         suspects.into_iter().filter(|(_, it)| *it >= best / 2.0).map(|(commit, _)| commit).collect()
     }
 
+    /// Returns the latest ancestor of `commit` that is known to lack the test.
+    pub fn last_without_test(&self, commit: usize) -> Option<usize> {
+        let mut lacking = self.results.iter().filter(|it| *it.1 == CommitResult::LacksTest);
+        lacking.rfind(|it| self.contains(commit, *it.0)).map(|it| *it.0)
+    }
+
     /// Returns how often the fault has shown on the commits that have `first_bad`.
     pub fn rate_since(&self, first_bad: usize) -> Rate {
         let mut total = Rate::default();

@@ -13,6 +13,9 @@ const NODE_PROGRAMS: [&str; 5] = ["node", "npm", "npx", "pnpm", "yarn"];
 const KNOWN_TOOLS: [&str; 5] =
     ["cargo fix", "cargo fmt", "cargo insta", "cargo llvm-cov", "cargo miri"];
 
+/// The well-known subcommands that are programs of their own. Any other may be a project's alias.
+const EXTERNAL_SUBCOMMANDS: [&str; 5] = ["fmt", "insta", "llvm-cov", "miri", "nextest"];
+
 /// A program and its first arguments, such as `cargo xtask`. It allows the commands that start so.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CommandPrefix(Vec<String>);
@@ -34,6 +37,13 @@ impl CommandPrefix {
     /// Returns the program's name.
     pub fn program(&self) -> &str {
         &self.0[0]
+    }
+
+    /// Returns the subcommand of Cargo that must be installed, if it is known to need one.
+    #[doc(hidden)]
+    pub fn external_subcommand(&self) -> Option<&str> {
+        let word = self.0[1..].iter().find(|word| !word.starts_with('+'))?.as_str();
+        (self.program() == "cargo" && EXTERNAL_SUBCOMMANDS.contains(&word)).then_some(word)
     }
 
     /// Whether a command starts with these whole words, apart from Cargo's `+toolchain`.

@@ -122,7 +122,7 @@ impl RequestOptions {
             return Err(Problem::new(
                 Code::InvalidRequest,
                 format!(
-                    "Toki judges `{command}` itself, so it takes no JUnit reports or allowance"
+                    "Toki judges `{command}` itself, so it takes neither JUnit reports nor `allowedBy`"
                 ),
                 "leave out --junit; `toki show REQ --junit` prints a run's results as a report",
             ));

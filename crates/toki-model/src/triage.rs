@@ -56,6 +56,29 @@ pub struct Triaged {
 
 tolerant!(Triaged { "cause": Cause });
 
+#[doc(hidden)]
+impl Triaged {
+    /// Returns the result for a suite whose tests did not all report, which is not run again.
+    pub fn unfinished(suite: &str) -> Self {
+        let (test, never) = (TestId::new(suite, "(suite)"), TryCounts { failures: 0, tries: 0 });
+        let why = "it crashed or was stopped before all its tests had reported".to_owned();
+        Self {
+            test,
+            cause: Cause::Unclear,
+            why,
+            here: never,
+            base: never,
+            base_commit: None,
+            requests: Vec::new(),
+        }
+    }
+
+    /// Replaces the cause by `unclear`, given evidence against it.
+    pub fn doubt(&mut self, why: &str) {
+        (self.cause, self.why) = (Cause::Unclear, why.to_owned());
+    }
+}
+
 /// The number of a test's tries on one source, and of those that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct TryCounts {
@@ -164,7 +187,10 @@ impl Triage {
             return Err((Flaky, "it also passes on this source"));
         }
         if here.has_passed() && here.runs >= STEADY_FAILURES {
-            return Err((Unclear, "it did not fail again, so another suite may have disturbed it"));
+            return Err((
+                Unclear,
+                "it did not fail again, so a suite beside it may have disturbed it",
+            ));
         }
         if here.rate.failures < STEADY_FAILURES {
             return here.one_more(Side::Here);
@@ -234,22 +260,27 @@ fn chance_of_difference(here: Rate, base: Rate) -> f64 {
     (0..here.tries).map(|drawn| f64::from(failures - drawn) / f64::from(tries - drawn)).product()
 }
 
-/// Returns the pairs of neighbouring words in a failure's panic message, or else in all its output.
-/// Line numbers and ports are left out. Comparing several failures' pairs then removes whatever else
-/// differs from run to run.
+/// Returns the pairs of neighbouring words in a failure's output, up to its backtrace. Line numbers,
+/// ports and the harness's counts are left out, but columns are not. Comparing several failures' pairs
+/// then removes whatever else differs from run to run.
 fn word_pairs(output: &str) -> BTreeSet<[String; 2]> {
-    let message = output.find("panicked at").map_or(output, |at| &output[at..]);
     let is_end =
         |line: &&str| line.starts_with("stack backtrace:") || line.starts_with("note: run with");
-    let words = message.lines().take_while(|line| !is_end(line)).flat_map(str::split_whitespace);
-    let without_numbers = |word: &str| {
+    let lines = output.lines().take_while(|line| !is_end(line));
+    let lines = lines.filter(|line| !line.starts_with("test result: "));
+    let without_line_number = |word: &str| {
         let is_numbered = |at: &usize| word[at + 1..].starts_with(|c: char| c.is_ascii_digit());
         let is_place = |at: &usize| word[..*at].contains('.') && is_numbered(at);
-        let end = word.match_indices(':').map(|(at, _)| at).find(is_place);
-        word[..end.unwrap_or(word.len())].to_owned()
+        match word.match_indices(':').map(|(at, _)| at).find(is_place) {
+            Some(at) => {
+                word[..at].to_owned()
+                    + word[at + 1..].trim_start_matches(|c: char| c.is_ascii_digit())
+            }
+            None => word.to_owned(),
+        }
     };
-    let words = Vec::from_iter([String::new()].into_iter().chain(words.map(without_numbers)));
-    words.array_windows().cloned().collect()
+    let words = lines.flat_map(str::split_whitespace).map(without_line_number);
+    Vec::from_iter([String::new()].into_iter().chain(words)).array_windows().cloned().collect()
 }
 
 #[cfg(test)]
@@ -302,6 +333,16 @@ mod tests {
         assert_eq!(causes((100, "left: 3"), (0, "")), [ThisChange; 1000]);
         assert_eq!(causes((100, "left: 3"), (100, "left: 3")), [AlreadyFailing; 1000]);
         assert_eq!(causes((100, "left: 3 right: 4"), (100, "left: 4 right: 3")), [Unclear; 1000]);
+    }
+
+    #[test]
+    fn a_failure_differs_by_its_column_and_by_what_it_printed_but_not_by_its_line() {
+        let pairs = |printed, place| {
+            word_pairs(&format!("{printed}\nthread 't' panicked at src/a.rs:{place}:\nno"))
+        };
+        assert_eq!(pairs("case 1", "3:5"), pairs("case 1", "14:5"));
+        assert_ne!(pairs("case 1", "3:5"), pairs("case 1", "3:9"));
+        assert_ne!(pairs("case 1", "3:5"), pairs("case 2", "3:5"));
     }
 
     #[test]

@@ -8,14 +8,15 @@ use std::{collections::HashMap, num::NonZeroU32};
 use futures_util::future::join_all;
 use serde::Serialize;
 use toki_model::{
-    Bisection, Code, CommitResult, MAX_BISECTED, ObjectId, Problem, Rate, RequestId, Result, TestId,
+    Bisection, Code, CommitResult, MAX_BISECTED, ObjectId, Probed, Problem, Rate, RequestId,
+    Result, TestId,
 };
 use toki_source::Checkout;
 
 use self::{fault::Fault, search::Search};
 use crate::{
     inputs::PlanInputs,
-    probe::{Experiment, ProbeSource, Prober, local_source, plan_at},
+    probe::{Experiment, ProbeSource, Prober, failed_tests, local_source, plan_at},
 };
 
 /// What to search.
@@ -55,16 +56,44 @@ pub async fn bisect(
     inputs: PlanInputs,
     options: &BisectOptions,
 ) -> Result<Bisected> {
-    let source = local_source(&inputs)?;
+    let (mut found, mut renamed) = search_once(experiment, &inputs, options, &[]).await?;
+    while let Some(Renamed { commit, tests }) = renamed {
+        (experiment.on_progress)(format!(
+            "{} fails at {commit:.10}, and is gone after it, so the test may have been renamed",
+            tests[0]
+        ));
+        let options = BisectOptions { bad: commit.to_string(), ..options.clone() };
+        let earlier = found.requests;
+        (found, renamed) = search_once(experiment, &inputs, &options, &tests).await?;
+        found.requests.splice(..0, earlier);
+    }
+    Ok(found)
+}
+
+/// The tests that fail just before the commit that brings the failing test, and that it removes.
+struct Renamed {
+    /// The commit on which they fail.
+    commit: ObjectId,
+    tests: Vec<TestId>,
+}
+
+/// Searches for one fault, which is the failure of a `preferred` test if there is one.
+async fn search_once(
+    experiment: Experiment<'_>,
+    inputs: &PlanInputs,
+    options: &BisectOptions,
+    preferred: &[TestId],
+) -> Result<(Bisected, Option<Renamed>)> {
+    let source = local_source(inputs)?;
     let (commits, mut bisection) = list_commits(&source.checkout, options)?;
     let bad = commits.len() - 1;
-    let plan = plan_at(&inputs, &commits[bad]).await?;
+    let plan = plan_at(inputs, &commits[bad]).await?;
     for warning in &plan.warnings {
         (experiment.on_progress)(format!("warning: {warning}"));
     }
     let prober = Prober::new(experiment, &plan.submission.request, &plan.options, source);
-    let mut search = Search::new(prober, &inputs, commits, ProbeSource::of_plan(&plan));
-    let (fault, rate) = Fault::find(&mut search, options.runs.get()).await?;
+    let mut search = Search::new(prober, inputs, commits, ProbeSource::of_plan(&plan));
+    let (fault, rate) = Fault::find(&mut search, options.runs.get(), preferred).await?;
     bisection.add(bad, CommitResult::Ran(rate));
     let bisection = search.narrow_down(&fault, bisection, options.max_jobs).await?;
 
@@ -72,15 +101,20 @@ pub async fn bisect(
     // If the good commit does not build, the user's word for it stands.
     candidates.retain(|commit| *commit != 0);
     let Some(&first) = candidates.first() else { return Err(search.good_fails(&fault)) };
+    let renamed = match bisection.last_without_test(first).filter(|it| *it != 0) {
+        Some(before) => search.renamed_between(before, first).await?,
+        None => None,
+    };
     let mut candidates =
         Vec::from_iter(candidates.into_iter().map(|it| search.commits[it].clone()));
-    Ok(Bisected {
+    let found = Bisected {
         first_bad: if candidates.len() == 1 { candidates.pop() } else { None },
         candidates,
         test: fault.test().cloned(),
         rate: bisection.rate_since(first),
         requests: search.requests.take(),
-    })
+    };
+    Ok((found, renamed))
 }
 
 /// Returns the good commit and those after it up to the bad one, with a search among them.
@@ -201,13 +235,27 @@ impl Search<'_> {
         Ok(Visit { result, may_have_clashed })
     }
 
+    /// Finds the tests that fail on the commit `before`, and that the commit `after` lacks.
+    async fn renamed_between(&self, before: usize, after: usize) -> Result<Option<Renamed>> {
+        let whole = self.prober.whole_command();
+        let Ok(earlier) = self.run(before, &whole, 0).await? else { return Ok(None) };
+        let failed = earlier.receipt.iter().flat_map(failed_tests);
+        let mut tests = Vec::from_iter(failed.map(|(suite, it)| TestId::new(suite, &it.name)));
+        if tests.is_empty() {
+            return Ok(None);
+        }
+        let Ok(later) = self.run(after, &whole, 0).await? else { return Ok(None) };
+        tests.retain(|test| matches!(later.result_of(test), Probed::Absent));
+        Ok((!tests.is_empty()).then(|| Renamed { commit: self.commits[before].clone(), tests }))
+    }
+
     /// Returns the error for a fault that the good commit has too.
     fn good_fails(&self, fault: &Fault) -> Problem {
         let message = format!("{fault} on the good commit too, {:.10}", self.commits[0]);
-        Problem::new(
-            Code::CannotBisect,
-            message,
-            "give an earlier commit with --good, or a filter for another test",
-        )
+        let probe = self.requests.borrow().last().map(ToString::to_string).unwrap_or_default();
+        let hint = format!(
+            "`toki failures {probe}` shows how; give an earlier commit with --good, or another command"
+        );
+        Problem::new(Code::CannotBisect, message, hint)
     }
 }

@@ -1,7 +1,7 @@
 //! Probes: the requests that triage and bisect make. They run warm, in workspaces of their own, and
 //! are kept out of test history and out of `last`.
 
-use std::{panic, sync::Arc};
+use std::{collections::BTreeSet, panic, sync::Arc};
 
 use toki_evidence::narrowing;
 use toki_model::{
@@ -232,6 +232,12 @@ impl Probe {
 pub(crate) fn failed_tests(receipt: &FullReceipt) -> impl Iterator<Item = (&str, &TestRecord)> {
     let records = receipt.evidence.run.iter().flat_map(TestRun::records);
     records.filter(|(_, test)| test.outcome == TestOutcome::Failed)
+}
+
+/// Returns the suites of a receipt that have tests without a result, as after a crash or a time-out.
+pub(crate) fn unfinished_suites(receipt: &FullReceipt) -> BTreeSet<&str> {
+    let records = receipt.evidence.run.iter().flat_map(TestRun::records);
+    records.filter(|(_, test)| test.outcome == TestOutcome::Missing).map(|it| it.0).collect()
 }
 
 /// Returns whether filters can select the tests of a suite of this receipt. A harness other than

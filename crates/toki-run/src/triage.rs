@@ -4,20 +4,25 @@
 
 use toki_evidence::narrowing;
 use toki_model::{
-    Code, Command, FullReceipt, ObjectId, PlacedSource, Problem, Request, RequestId, Result, Side,
-    TestRecord, Triage, Triaged,
+    Cause, Code, Command, FullReceipt, LEAST_SHARING_A_CAUSE, ObjectId, PlacedSource, Probed,
+    Problem, Rate, Request, RequestId, Result, Side, TestId, TestOutcome, TestRecord, Triage,
+    Triaged, abridge,
 };
 use toki_source::Checkout;
-use toki_wire::SubmittedRequest;
+use toki_wire::{SubmittedRequest, TestQuery, TestResult};
 
 use crate::{
     handle::RunHandle,
     inputs::PlanInputs,
     probe::{
         Experiment, Probe, ProbeSource, Prober, failed_tests, local_source, plan_at, takes_filters,
+        unfinished_suites,
     },
     source::SourceSpec,
 };
+
+/// How many of a test's latest results are searched for one on the base.
+const MAX_RESULTS: u32 = 1000;
 
 /// Finds the cause of each failed test of the request `id`, and stores that with the request.
 ///
@@ -31,8 +36,17 @@ pub async fn triage(
 ) -> Result<Vec<Triaged>> {
     let client = experiment.client;
     let receipt = RunHandle::new(client, id.clone()).receipt().await?;
+    let unfinished =
+        Vec::from_iter(unfinished_suites(&receipt).into_iter().map(Triaged::unfinished));
     if failed_tests(&receipt).next().is_none() {
-        return Ok(Vec::new());
+        if unfinished.is_empty() && !receipt.exit.is_success() {
+            let message = format!("{id} failed, but in no test, so there is none to run again");
+            let hint = format!(
+                "`toki failures {id}` says why; `toki bisect` can search for a failed build"
+            );
+            return Err(Problem::new(Code::InvalidRequest, message, hint));
+        }
+        return Ok(unfinished);
     }
     let submitted = client.call(async |api| api.submitted(id).await).await?;
     let mut inputs = inputs_for(&submitted.request.command)?;
@@ -57,19 +71,13 @@ pub async fn triage(
         base_commit,
     };
 
-    // Suites that one command runs, such as the libraries of a workspace, are triaged together.
-    let mut groups = Vec::<(Command, Vec<_>)>::new();
-    for failure in failed_tests(&receipt) {
-        let command = narrowing::to_suite(&request.command, failure.0);
-        match groups.iter_mut().find(|(known, _)| *known == command) {
-            Some((_, failures)) => failures.push(failure),
-            None => groups.push((command, vec![failure])),
+    let mut triaged = comparison.triage_all().await?;
+    for it in triaged.iter_mut().filter(|it| it.cause == Cause::AlreadyFailing) {
+        if comparison.has_passed_on_base(&it.test).await? {
+            it.doubt("it fails on the base too, but passed there earlier, so its settings or surroundings have changed");
         }
     }
-    let mut triaged = Vec::new();
-    for (command, failures) in groups {
-        triaged.extend(comparison.triage(command, &failures).await?);
-    }
+    triaged.extend(unfinished);
     client.call(async |api| api.set_triage(id, &triaged).await).await?;
     Ok(triaged)
 }
@@ -106,24 +114,29 @@ fn find_base(
             "triage it in the checkout that it came from",
         ));
     }
-    if let Some(named) = named {
-        return checkout.merge_base(commit, std::slice::from_ref(&named))?.map(Some).ok_or_else(
-            || {
-                let message = format!("{named} and the request's commit have no common ancestor");
-                Problem::new(
-                    Code::UnknownCommit,
-                    message,
-                    "in a shallow clone, run `git fetch --unshallow`",
-                )
-            },
+    let main = match named {
+        Some(named) => vec![named],
+        None => checkout.main_branches()?,
+    };
+    let base =
+        if main.is_empty() { Some(commit.clone()) } else { checkout.merge_base(commit, &main)? };
+    let Some(base) = base else {
+        let message = format!(
+            "{} and the request's commit have no common ancestor",
+            revision.unwrap_or("the main branch")
         );
+        let hint = "in a shallow clone, run `git fetch --unshallow`; or give another --base";
+        return Err(Problem::new(Code::UnknownCommit, message, hint));
+    };
+    // A source is never compared with itself. With no edits, the change is then the last commit.
+    if base == *commit && !source.uncommitted {
+        return Ok(checkout.resolve(&format!("{commit}^")).ok());
     }
-    let main = checkout.main_branches()?;
-    let base = if main.is_empty() { None } else { checkout.merge_base(commit, &main)? };
-    // With no other branch to start from, the change is the edits, or else the last commit.
-    let parent = || checkout.resolve(&format!("{commit}^")).ok().filter(|_| !source.uncommitted);
-    Ok(Some(base.or_else(parent).unwrap_or_else(|| commit.clone())))
+    Ok(Some(base))
 }
+
+/// A failed test, with its suite.
+type Failure<'a> = (&'a str, &'a TestRecord);
 
 /// A request's source and its base.
 struct Comparison<'a> {
@@ -135,20 +148,74 @@ struct Comparison<'a> {
 }
 
 impl Comparison<'_> {
-    /// Triages `failures`, whose suites `of_suites` runs.
+    /// Triages each failed test with the smallest command in which it fails again. A pass in a smaller
+    /// command than the request's proves no flake, since another test may be the cause.
+    async fn triage_all(&self) -> Result<Vec<Triaged>> {
+        let (asked, whole) = (&self.prober.request.command, self.prober.whole_command());
+        // Suites that one command runs, such as the libraries of a workspace, are triaged together.
+        let mut groups = Vec::<(Command, Vec<Failure<'_>>)>::new();
+        for failure in failed_tests(self.receipt) {
+            let command = narrowing::to_suite(asked, failure.0);
+            match groups.iter_mut().find(|(known, _)| *known == command) {
+                Some((_, failures)) => failures.push(failure),
+                None => groups.push((command, vec![failure])),
+            }
+        }
+        let (mut triaged, mut rest) = (Vec::new(), Vec::new());
+        for (of_suites, mut failures) in groups {
+            let names = Vec::from_iter(failures.iter().map(|(_, test)| test.name.as_str()));
+            let can_filter = failures.iter().all(|(suite, _)| takes_filters(self.receipt, suite));
+            let of_tests = can_filter.then(|| narrowing::to_tests(asked, failures[0].0, &names));
+            let smaller = of_tests.filter(|it| *it != of_suites).into_iter().chain([of_suites]);
+            for command in smaller.filter(|it| *it != whole) {
+                let Some(probe) = self.first_probe(&command, &failures).await? else { break };
+                let again = Vec::from_iter(failures.extract_if(.., |it| fails_again(&probe, it)));
+                triaged.extend(self.triage(&command, probe, &again, false).await?);
+            }
+            rest.extend(failures);
+        }
+        let Some(probe) = self.first_probe(&whole, &rest).await? else { return Ok(triaged) };
+        let gone = rest.iter().filter(|it| !fails_again(&probe, it));
+        let gone = Vec::from_iter(gone.map(|(suite, it)| TestId::new(*suite, &it.name)));
+        // The request's own result counts beside the probes', unless its suites ran at the same time.
+        let details = &self.receipt.details;
+        let is_comparable = !details.parallel && details.shards.is_empty();
+        for mut it in self.triage(&whole, probe, &rest, is_comparable).await? {
+            if gone.len() >= LEAST_SHARING_A_CAUSE && gone.contains(&it.test) {
+                it.doubt("it and several others failed together and then passed, as when a service is down");
+            }
+            triaged.push(it);
+        }
+        Ok(triaged)
+    }
+
+    /// Runs a command for the first time on the request's source, unless there are no `failures`.
+    async fn first_probe(
+        &self,
+        command: &Command,
+        failures: &[Failure<'_>],
+    ) -> Result<Option<Probe>> {
+        let what = match failures {
+            [] => return Ok(None),
+            [(suite, test)] => format!("{suite} {}", test.name),
+            [(_, test), others @ ..] => format!("{} and {} more", test.name, others.len()),
+        };
+        self.prober.note(format!("running {what} again: {}", abridge(&command.to_string(), 100)));
+        let probe = self.prober.run(&self.here, command, Side::Here as usize).await?;
+        probe.receipt.as_ref().map_err(Problem::clone)?;
+        Ok(Some(probe))
+    }
+
+    /// Repeats a command until each of `failures` has a cause, starting from its first `probe`.
     async fn triage(
         &self,
-        of_suites: Command,
-        failures: &[(&str, &TestRecord)],
+        command: &Command,
+        mut probe: Probe,
+        failures: &[Failure<'_>],
+        is_comparable: bool,
     ) -> Result<Vec<Triaged>> {
-        let what = match failures {
-            [(suite, test)] => format!("{suite} {}", test.name),
-            _ => format!("{} and {} more", failures[0].1.name, failures.len() - 1),
-        };
-        self.prober.note(format!("running {what} again"));
-        let (command, mut probe) = self.first_probe(of_suites, failures).await?;
         let start = |&(suite, failure): &(&str, _)| {
-            Triage::new(suite, failure, self.is_comparable(&probe, suite), self.base_commit.clone())
+            Triage::new(suite, failure, is_comparable, self.base_commit.clone())
         };
         let mut tests = Vec::from_iter(failures.iter().map(start));
         let (mut side, mut has_begun_base) = (Side::Here, false);
@@ -167,52 +234,33 @@ impl Comparison<'_> {
                 }
                 _ => &self.here,
             };
-            probe = self.prober.run(source, &command, side as usize).await?;
+            probe = self.prober.run(source, command, side as usize).await?;
         }
         Ok(tests.into_iter().map(Triage::finish).collect())
     }
 
-    /// Chooses the command to repeat, and returns it with its first run here. That is the failed tests
-    /// alone, unless one of them passes without the rest of its suite.
-    async fn first_probe(
-        &self,
-        of_suites: Command,
-        failures: &[(&str, &TestRecord)],
-    ) -> Result<(Command, Probe)> {
-        let run = async |command: &Command| {
-            let probe = self.prober.run(&self.here, command, Side::Here as usize).await?;
-            probe.receipt.as_ref().map_err(Problem::clone)?;
-            Ok::<_, Problem>(probe)
+    /// Returns whether history has a pass of a test on the base. The probes give the base this change's
+    /// variables and ignored files, so they may fail there where it used to pass.
+    async fn has_passed_on_base(&self, test: &TestId) -> Result<bool> {
+        let Request { project, required_platform: platform, .. } = self.prober.request.clone();
+        let query = TestQuery {
+            name: Some(test.to_string()),
+            platform,
+            limit: Some(MAX_RESULTS),
+            ..TestQuery::all_of(project)
         };
-        if failures.iter().all(|(suite, _)| takes_filters(self.receipt, suite)) {
-            let names = Vec::from_iter(failures.iter().map(|(_, test)| test.name.as_str()));
-            let of_tests = narrowing::to_tests(&self.prober.request.command, failures[0].0, &names);
-            let probe = run(&of_tests).await?;
-            let is_faithful = |&(suite, test): &(&str, &TestRecord)| {
-                let mut again = probe.receipt.iter().flat_map(failed_tests);
-                again.any(|it| (it.0, &it.1.name) == (suite, &test.name))
-                    || self.has_same_setup(&probe, suite)
-            };
-            if of_tests == of_suites || failures.iter().all(is_faithful) {
-                return Ok((of_tests, probe));
-            }
-        }
-        let probe = run(&of_suites).await?;
-        Ok((of_suites, probe))
+        let client = self.prober.experiment.client;
+        let results = client.call(async |api| api.test_results(&query).await).await?;
+        Ok(results.iter().any(|TestResult { test: other, outcome, run, .. }| {
+            (other, *outcome) == (test, TestOutcome::Passed)
+                && run.commit == self.base_commit
+                && !run.uncommitted
+        }))
     }
+}
 
-    /// Returns whether the request's own result for a suite counts beside the probes'. It does not if
-    /// other suites ran at the same time.
-    fn is_comparable(&self, probe: &Probe, suite: &str) -> bool {
-        let details = &self.receipt.details;
-        self.has_same_setup(probe, suite) && !details.parallel && details.shards.is_empty()
-    }
-
-    /// Returns whether the probe built and started a suite as the request did.
-    fn has_same_setup(&self, probe: &Probe, suite: &str) -> bool {
-        let setup = |receipt: &FullReceipt| {
-            receipt.details.setups.get(suite).map(|it| (it.start, it.process))
-        };
-        probe.receipt.as_ref().is_ok_and(|it| setup(it) == setup(self.receipt))
-    }
+/// Returns whether a try of a failed test fails in a probe too.
+fn fails_again(probe: &Probe, (suite, test): &Failure<'_>) -> bool {
+    let result = probe.result_of(&TestId::new(*suite, &test.name));
+    matches!(result, Probed::Ran(record) if Rate::of(record).failures > 0)
 }

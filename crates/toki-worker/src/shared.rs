@@ -95,7 +95,10 @@ impl Settings {
             |it: &&Capability| **it != Capability::Nextest || variables.has_subcommand("nextest");
         profile.capabilities.retain(|capability| !self.allow.contains(capability));
         profile.capabilities.extend(self.allow.iter().filter(is_installed));
-        let installed = self.allow_custom.iter().filter(|it| variables.has_program(it.program()));
+        let installed = self.allow_custom.iter().filter(|it| {
+            variables.has_program(it.program())
+                && it.external_subcommand().is_none_or(|name| variables.has_subcommand(name))
+        });
         profile.details.allow = installed.cloned().collect();
         profile.details.honours_project_allow = self.honours_project_allow;
     }

@@ -41,7 +41,7 @@ pub use self::{
     hooks::{BuildHooks, intercept},
     plan::{Plan, SeedLabel, SeedSource},
     pool::Workspaces,
-    results::{FoundArtifacts, RunChanges},
+    results::{FileVersion, FoundArtifacts, RunChanges},
     seed::{BuildTime, Seed, SeedMaker},
     workspace::Workspace,
 };

@@ -1,6 +1,7 @@
 //! One workspace, while a command has it.
 
 use std::{
+    collections::BTreeSet,
     ffi::OsString,
     fmt,
     path::{Path, PathBuf},
@@ -22,7 +23,7 @@ use crate::{
     pool::{Claim, UNFINISHED, Workspaces},
     preparation::{Preparation, Prepared, Ready},
     record::WorkspaceRecord,
-    results::{ArtifactSearch, FoundArtifacts, LastAttempt, RunChanges, absent_paths},
+    results::{ArtifactSearch, FileVersion, FoundArtifacts, LastAttempt, RunChanges, absent_paths},
     seed::SeedMaker,
     source::Listing,
 };
@@ -246,11 +247,26 @@ impl Workspace {
 
     /// Finds the files that were asked for, once the command has ended.
     pub fn artifacts(&self, wanted: &ArtifactFilter) -> Result<FoundArtifacts> {
+        self.search(|search| search.find(wanted))
+    }
+
+    /// Returns the present state of each file that a glob matches, from the command's folder or the root.
+    pub fn file_versions(&self, glob: &str) -> Result<BTreeSet<FileVersion>> {
+        self.search(|search| search.find_versions(glob))
+    }
+
+    fn search<T>(&self, find: impl FnOnce(ArtifactSearch<'_>) -> Result<T>) -> Result<T> {
         let (base, record) = (self.claim.slot.base(), self.record()?);
         let output = &BuildOutput::read(&base, &record.source, &Preserved::default())?;
         let (root, directory, mount) = (self.root(), self.directory(), self.mount());
-        ArtifactSearch { base: &base, root, directory, output, mount, since: record.built_until }
-            .find(wanted)
+        find(ArtifactSearch {
+            base: &base,
+            root,
+            directory,
+            output,
+            mount,
+            since: record.built_until,
+        })
     }
 
     /// Lists the programs that Cargo has built under a hashed name, as it does a test binary. Earlier

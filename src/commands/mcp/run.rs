@@ -20,6 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::tools::RunArguments;
 use crate::{
     cli::{Cli, Command, RunOptions},
+    commands::cargo_run::is_cargo_run,
     connection::Connection,
     home::Home,
     parent_watch::ParentWatch,
@@ -135,6 +136,11 @@ impl Invocation {
         let Command::Run { options, line } = cli.command else {
             unreachable!("the first word is `run`");
         };
+        if is_cargo_run(&line) {
+            let message = "`cargo run` needs a terminal, so MCP does not start it";
+            let hint = "run `cargo build` with the option --pull, and start the program yourself";
+            return Err(Problem::new(Code::CommandNotAllowed, message, hint));
+        }
         Ok(Self { home: home.clone(), folder, local: cli.local, options: *options, line })
     }
 

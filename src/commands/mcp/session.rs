@@ -4,7 +4,7 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use rmcp::model::CallToolResult;
 use serde_json::{Value, json};
-use toki_model::{Code, Problem, RequestId, Result};
+use toki_model::{Code, Problem, RequestId, Result, status};
 use toki_run::{CANCEL_GRACE, RunHandle, RunOutcome};
 use tokio::time::{Instant, timeout};
 
@@ -28,8 +28,8 @@ pub(super) struct Session {
     parent_watch: Rc<ParentWatch>,
     /// The runs that have outlasted the call that started them. Dropping one cancels it.
     runs: RefCell<Vec<Rc<RunTask>>>,
-    /// The request of the latest `run` call, which `last` names.
-    last: RefCell<Option<RequestId>>,
+    /// The request of the latest `run` call, which `last` names, or why that call made none.
+    last: RefCell<Option<Result<RequestId>>>,
     /// The run of that call, if it had no request yet when the call was answered.
     submitting: RefCell<Option<Rc<RunTask>>>,
     experiments: ExperimentTasks,
@@ -66,7 +66,7 @@ impl Session {
         // Each call connects anew, so that a login takes effect at once, as on the command line.
         let connection = &Connection::quiet(&self.home, self.local);
         match tool {
-            "run" => self.run(connection, parse(arguments)?, caller).await,
+            "run" => self.run(connection, arguments, caller).await,
             "wait" => {
                 let tools::WaitArguments { request, wait_seconds } = parse(arguments)?;
                 if let Some(run) = self.submitting_run(&request) {
@@ -79,7 +79,12 @@ impl Session {
                 let tools::CancelArguments { request } = parse(arguments)?;
                 if let Some(run) = self.submitting_run(&request) {
                     run.cancel();
-                    return self.follow_run(connection, run, CANCEL_GRACE, caller).await;
+                    return match self.follow_run(connection, run, CANCEL_GRACE, caller).await {
+                        Err(Problem { code: Code::CancelledByUser, .. }) => {
+                            Ok(json!({ "state": "cancelled", "exitStatus": status::CANCELLED }))
+                        }
+                        answer => answer,
+                    };
                 }
                 let id = self.resolve(connection, &request).await?;
                 RunHandle::new(connection, id.clone()).cancel().await?;
@@ -142,7 +147,14 @@ impl Session {
             ("", _) => {
                 Err(Problem::new(Code::Usage, "`request` is empty", "give an id, or `last`"))
             }
-            ("last", Some(last)) => Ok(last),
+            ("last", Some(last)) => last.map_err(|problem| {
+                let message = format!("the last `run` made no request: {}", problem.message);
+                Problem::new(
+                    Code::NotFound,
+                    message,
+                    "call `run` again, or give an earlier request's id",
+                )
+            }),
             (reference, _) => connection.resolve(reference).await,
         }
     }
@@ -151,12 +163,19 @@ impl Session {
     async fn run(
         &self,
         connection: &Connection,
-        arguments: tools::RunArguments,
+        arguments: Value,
         caller: &Caller,
     ) -> Result<Value> {
-        let parent_watch = Rc::clone(&self.parent_watch);
-        let run = Rc::new(RunTask::start(&self.home, self.local, parent_watch, &arguments)?);
-        self.follow_run(connection, run, arguments.wait_seconds.into(), caller).await
+        let started = parse(arguments).and_then(|arguments: tools::RunArguments| {
+            let parent_watch = Rc::clone(&self.parent_watch);
+            let run = RunTask::start(&self.home, self.local, parent_watch, &arguments)?;
+            Ok((Rc::new(run), arguments.wait_seconds))
+        });
+        let (run, wait) = started.inspect_err(|problem| {
+            self.submitting.take();
+            self.last.replace(Some(Err(problem.clone())));
+        })?;
+        self.follow_run(connection, run, wait.into(), caller).await
     }
 
     /// Returns the latest run if `request` names it, and no call has been given its id.
@@ -177,8 +196,8 @@ impl Session {
         let answer = match timeout(limit.max(MIN_WAIT_FOR_ID), accepted).await {
             Ok(id) => {
                 self.submitting.take();
-                let id = id?;
                 self.last.replace(Some(id.clone()));
+                let id = id?;
                 let rest = limit.saturating_sub(started.elapsed());
                 wait_for_outcome(connection, &id, Some(&run), rest, caller).await
             }

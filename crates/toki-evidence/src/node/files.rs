@@ -35,6 +35,9 @@ pub(super) enum Entry {
     FailedItself {
         file: PathBuf,
     },
+    Crashed {
+        file: PathBuf,
+    },
     LeftOut {
         file: PathBuf,
         name: String,
@@ -57,6 +60,7 @@ pub(super) struct Files<'a> {
     records: &'a mut Records,
     queued: BTreeSet<String>,
     finished: BTreeSet<String>,
+    crashed: BTreeSet<String>,
     /// How many results the files' processes sent, by the file that defines the tests.
     sent: BTreeMap<String, usize>,
     /// How often each test was left out, and how often it reported, by file and name.
@@ -69,14 +73,16 @@ pub(super) struct Files<'a> {
 
 impl<'a> Files<'a> {
     pub(super) fn new(root: &'a Path, redactor: &'a Redactor, records: &'a mut Records) -> Self {
-        let (queued, finished, sent, tests, entries, end) = Default::default();
-        Self { root, redactor, records, queued, finished, sent, tests, entries, end }
+        let (queued, finished, crashed, sent, tests, entries, end) = Default::default();
+        Self { root, redactor, records, queued, finished, crashed, sent, tests, entries, end }
     }
 
     pub(super) fn take(&mut self, entry: Entry) {
         let suite = |file: PathBuf| in_repository(self.root, &file);
-        self.entries +=
-            usize::from(!matches!(entry, Entry::Finished { .. } | Entry::FailedItself { .. }));
+        self.entries += usize::from(!matches!(
+            entry,
+            Entry::Finished { .. } | Entry::FailedItself { .. } | Entry::Crashed { .. }
+        ));
         match entry {
             Entry::Queued { file } => _ = self.queued.insert(suite(file)),
             Entry::Finished { file, sent } => {
@@ -86,6 +92,7 @@ impl<'a> Files<'a> {
                 }
             }
             Entry::FailedItself { file } => self.records.fail_suite(&suite(file)),
+            Entry::Crashed { file } => _ = self.crashed.insert(suite(file)),
             Entry::End(end) => self.end = Some(end),
             Entry::LeftOut { file, name } => {
                 self.tests.entry((suite(file), name)).or_default().0 += 1
@@ -107,6 +114,9 @@ impl<'a> Files<'a> {
 
     pub(super) fn finish(self, exit: Exit) {
         let Self { root, redactor, records, queued, finished, sent: mut lost, tests, .. } = self;
+        for file in self.crashed.intersection(&queued).filter(|_| !exit.is_success()) {
+            records.fail_suite(file);
+        }
         let mut passed_before = BTreeMap::<_, usize>::new();
         for ((file, name), (left_out, reported)) in tests.into_iter().filter(|(_, it)| it.0 > 0) {
             if left_out + reported > 1 {

@@ -9,7 +9,7 @@ use super::{FailureRecord, Rate, RecordedRun, RunNumber, TestKey, Timeline, Time
 use crate::Platform;
 
 /// The fewest tests that are taken to share an outside cause if they only ever fail together.
-const LEAST_SHARING_A_CAUSE: usize = 3;
+pub const LEAST_SHARING_A_CAUSE: usize = 3;
 
 /// A test that both passed and failed under the same conditions.
 #[derive(Clone, Debug)]

@@ -31,7 +31,7 @@ impl Rate {
     pub fn of(record: &TestRecord) -> Self {
         let retries = record.retried.len() as u32;
         Self {
-            failures: retries + u32::from(record.outcome == TestOutcome::Failed),
+            failures: retries + u32::from(record.last_try_outcome() == TestOutcome::Failed),
             tries: retries + 1,
         }
     }

@@ -6,7 +6,7 @@ use toki_evidence::narrowing;
 use toki_model::{Code, Command, CommitResult, FullReceipt, Probed, Problem, Rate, Result, TestId};
 
 use super::search::Search;
-use crate::probe::{Probe, failed_tests, takes_filters};
+use crate::probe::{Probe, failed_tests, takes_filters, unfinished_suites};
 
 /// How many runs on the bad commit, from the first that fails, estimate the fault's rate.
 const RATE_RUNS: u32 = 5;
@@ -20,6 +20,8 @@ pub(super) struct Fault {
 enum Symptom {
     /// This test fails.
     Test(TestId),
+    /// This suite crashes or hangs before all its tests have reported.
+    Unfinished(String),
     /// The tests do not build.
     Build,
     /// The command fails, and no test or build accounts for that.
@@ -28,8 +30,13 @@ enum Symptom {
 
 impl Fault {
     /// Finds the fault of the bad commit, and how often it shows there. The command is run up to
-    /// `runs` times until it fails. This also fixes the platform of all later probes.
-    pub(super) async fn find(search: &mut Search<'_>, runs: u32) -> Result<(Self, Rate)> {
+    /// `runs` times until it fails. This also fixes the platform of all later probes. A test in
+    /// `preferred` is followed rather than another.
+    pub(super) async fn find(
+        search: &mut Search<'_>,
+        runs: u32,
+        preferred: &[TestId],
+    ) -> Result<(Self, Rate)> {
         let (bad, whole) = (search.commits.len() - 1, search.prober.whole_command());
         search.prober.note(format!("running the bad commit, {:.10}", search.commits[bad]));
         let mut failed = None;
@@ -50,19 +57,17 @@ impl Fault {
         })?;
 
         let mut smaller = Vec::new();
-        let symptom = match Self::choose_test(search, &receipt).await? {
-            Some(test) => {
-                let command = &search.prober.request.command;
+        let symptom = Self::choose_symptom(search, &receipt, preferred).await?;
+        let command = &search.prober.request.command;
+        match &symptom {
+            Symptom::Test(test) => {
                 let alone = || narrowing::to_tests(command, &test.suite, &[&test.name]);
                 smaller.extend(takes_filters(&receipt, &test.suite).then(alone));
                 smaller.push(narrowing::to_suite(command, &test.suite));
-                Symptom::Test(test)
             }
-            None if receipt.evidence.run.as_ref().is_some_and(|it| it.build_failed) => {
-                Symptom::Build
-            }
-            None => Symptom::Exit,
-        };
+            Symptom::Unfinished(suite) => smaller.push(narrowing::to_suite(command, suite)),
+            Symptom::Build | Symptom::Exit => {}
+        }
         smaller.push(whole.clone());
         smaller.dedup();
         let mut fault = Self { symptom, command: whole.clone() };
@@ -92,31 +97,40 @@ impl Fault {
         unreachable!("the whole command has failed")
     }
 
-    /// Returns the failed test to follow. Of several, that is one that the good commit does not fail,
-    /// and if possible one that fails again.
-    async fn choose_test(search: &Search<'_>, receipt: &FullReceipt) -> Result<Option<TestId>> {
+    /// Returns the symptom to follow. Of several, that is one that the good commit does not have, and
+    /// if possible one that shows again.
+    async fn choose_symptom(
+        search: &Search<'_>,
+        receipt: &FullReceipt,
+        preferred: &[TestId],
+    ) -> Result<Symptom> {
         let mut tests =
             Vec::from_iter(failed_tests(receipt).map(|(suite, it)| TestId::new(suite, &it.name)));
-        for (commit, must_fail) in [(0, false), (search.commits.len() - 1, true)] {
-            if tests.len() > 1
+        if tests.iter().any(|it| preferred.contains(it)) {
+            tests.retain(|it| preferred.contains(it));
+        }
+        let unfinished =
+            unfinished_suites(receipt).into_iter().map(|it| Symptom::Unfinished(it.to_owned()));
+        let mut symptoms = Vec::from_iter(tests.into_iter().map(Symptom::Test).chain(unfinished));
+        for (commit, must_show) in [(0, false), (search.commits.len() - 1, true)] {
+            if symptoms.len() > 1
                 && let Ok(probe) = search.run(commit, &search.prober.whole_command(), 0).await?
             {
-                let has_failed = |test: &TestId| {
-                    Self::rate_of(probe.result_of(test)).is_some_and(|it| it.failures > 0)
+                let is_wanted = |it: &Symptom| {
+                    matches!(it.result_in(&probe), CommitResult::Ran(Rate { failures: 1.., .. }))
+                        == must_show
                 };
-                let kept =
-                    Vec::from_iter(tests.iter().filter(|it| has_failed(it) == must_fail).cloned());
-                tests = if kept.is_empty() { tests } else { kept };
+                if symptoms.iter().any(is_wanted) {
+                    symptoms.retain(is_wanted);
+                }
             }
         }
-        Ok(tests.into_iter().next())
-    }
-
-    fn rate_of(result: Probed<'_>) -> Option<Rate> {
-        match result {
-            Probed::Ran(record) => Some(Rate::of(record)),
-            Probed::Absent | Probed::BuildFailed | Probed::NoResult => None,
-        }
+        let build_failed = receipt.evidence.run.as_ref().is_some_and(|it| it.build_failed);
+        Ok(symptoms.into_iter().next().unwrap_or(if build_failed {
+            Symptom::Build
+        } else {
+            Symptom::Exit
+        }))
     }
 
     /// Returns the command that shows it.
@@ -128,23 +142,32 @@ impl Fault {
     pub(super) fn test(&self) -> Option<&TestId> {
         match &self.symptom {
             Symptom::Test(test) => Some(test),
-            Symptom::Build | Symptom::Exit => None,
+            Symptom::Unfinished(_) | Symptom::Build | Symptom::Exit => None,
         }
     }
 
     /// Returns what a probe of its command shows.
     pub(super) fn result_in(&self, probe: &Probe) -> CommitResult {
+        self.symptom.result_in(probe)
+    }
+}
+
+impl Symptom {
+    fn result_in(&self, probe: &Probe) -> CommitResult {
         let once =
             |has_failed: bool| CommitResult::Ran(Rate { failures: has_failed.into(), tries: 1 });
         let build_failed = probe.tests().is_some_and(|it| it.build_failed);
-        match &self.symptom {
-            Symptom::Test(test) => match probe.result_of(test) {
+        let Ok(receipt) = &probe.receipt else { return CommitResult::Unusable };
+        match self {
+            Self::Test(test) => match probe.result_of(test) {
+                Probed::Ran(record) => CommitResult::Ran(Rate::of(record)),
                 Probed::Absent => CommitResult::LacksTest,
-                result => Self::rate_of(result).map_or(CommitResult::Unusable, CommitResult::Ran),
+                Probed::BuildFailed | Probed::NoResult => CommitResult::Unusable,
             },
-            Symptom::Build => once(build_failed),
-            Symptom::Exit if build_failed => CommitResult::Unusable,
-            Symptom::Exit => once(probe.receipt.as_ref().is_ok_and(|it| !it.exit.is_success())),
+            Self::Build => once(build_failed),
+            Self::Unfinished(_) | Self::Exit if build_failed => CommitResult::Unusable,
+            Self::Unfinished(suite) => once(unfinished_suites(receipt).contains(suite.as_str())),
+            Self::Exit => once(!receipt.exit.is_success()),
         }
     }
 }
@@ -153,6 +176,7 @@ impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.symptom {
             Symptom::Test(test) => write!(f, "{test} fails"),
+            Symptom::Unfinished(suite) => write!(f, "{suite} crashes or hangs"),
             Symptom::Build => f.write_str("the build fails"),
             Symptom::Exit => f.write_str("the command fails"),
         }

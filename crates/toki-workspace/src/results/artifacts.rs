@@ -1,7 +1,7 @@
 //! Finds the files that a request wants back, and never one that an earlier run left.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs::Metadata,
     iter,
     path::{Path, PathBuf},
@@ -30,6 +30,25 @@ pub struct FoundArtifacts {
     pub withheld: u32,
     /// The patterns that nothing matched.
     pub unmatched: Vec<String>,
+}
+
+/// One state of a file. Whatever writes, moves or replaces the file gives it another.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FileVersion {
+    /// Its path from the source's root.
+    pub name: RelativePath,
+    /// Its path on the worker.
+    pub path: PathBuf,
+    changed: SystemTime,
+    modified: SystemTime,
+    size: u64,
+}
+
+impl FileVersion {
+    /// Returns whether this may be `other`, moved or copied with its date.
+    pub fn may_be_copy_of(&self, other: &Self) -> bool {
+        (self.modified, self.size) == (other.modified, other.size)
+    }
 }
 
 /// A search of a workspace whose command has ended. Every path is absolute and has no link in it.
@@ -64,6 +83,22 @@ impl ArtifactSearch<'_> {
             }
         }
         Ok(found)
+    }
+
+    /// Finds the files that a glob matches from the command's folder, and those from the root.
+    pub(crate) fn find_versions(&self, glob: &str) -> Result<BTreeSet<FileVersion>> {
+        let mut found = FoundArtifacts::default();
+        for start in BTreeSet::from([self.directory, self.root]) {
+            for path in self.matches(glob, start)? {
+                self.take(path.strip_prefix(self.root).unwrap_or(&path), &path, &mut found)?;
+            }
+        }
+        let version = |(name, (path, _)): (_, (PathBuf, _))| {
+            let it = path.metadata().at("inspect", &path)?;
+            let (changed, modified, size) = (os::changed(&it), modified(&it), it.len());
+            Ok(FileVersion { name, path, changed, modified, size })
+        };
+        found.files.into_iter().map(version).collect()
     }
 
     /// Finds the files at a path from the root or, if there are none, those that it matches as a glob.

@@ -6,4 +6,7 @@ mod changes;
 mod last_attempt;
 
 pub(crate) use self::{absent::absent_paths, artifacts::ArtifactSearch, last_attempt::LastAttempt};
-pub use self::{artifacts::FoundArtifacts, changes::RunChanges};
+pub use self::{
+    artifacts::{FileVersion, FoundArtifacts},
+    changes::RunChanges,
+};
