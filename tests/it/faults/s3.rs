@@ -1,6 +1,10 @@
 //! Tests of blobs in an S3 bucket, which coordinators share and which can become unreachable.
 
-use std::fs;
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpListener,
+};
 
 use toki_test_postgres::Server;
 
@@ -88,4 +92,25 @@ fn a_coordinator_does_not_start_with_a_bucket_that_it_cannot_use() {
         let message = text(&home.assert_fails_with(&line, "invalid_configuration"), "message");
         assert!(message.starts_with("--blobs"), "{message}");
     }
+}
+
+#[test]
+fn an_object_is_deleted_without_the_bulk_call() {
+    let (lab, server) = (Lab::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let home = S3::configure_at(&server.local_addr().unwrap().to_string(), &lab.home("server"));
+    let coordinator = home.spawn(&format!("coordinator --listen 127.0.0.1:0 {}", S3::OPTION));
+    // The check at start-up writes, reads, lists and deletes. One answer suits all four.
+    let body = "<ListBucketResult></ListBucketResult>";
+    for method in ["PUT", "GET", "GET", "DELETE"] {
+        let (mut socket, mut call) = (server.accept().unwrap().0, Vec::new());
+        let end: &[u8] = if method == "PUT" { b"\r\n\r\ntoki" } else { b"\r\n\r\n" };
+        while !call.ends_with(end) {
+            call.push(0);
+            socket.read_exact(call.last_chunk_mut::<1>().unwrap()).unwrap();
+        }
+        assert!(call.starts_with(method.as_bytes()), "{}", String::from_utf8_lossy(&call));
+        let headers = "connection: close\r\netag: \"1\"\r\ncontent-length";
+        write!(socket, "HTTP/1.1 200 OK\r\n{headers}: {}\r\n\r\n{body}", body.len()).unwrap();
+    }
+    coordinator.wait_for_stderr("listening on ");
 }

@@ -71,6 +71,8 @@ impl Bucket {
         let options = ClientOptions::new().with_timeout_disabled().with_read_timeout(READ_TIMEOUT);
         let retry = RetryConfig { retry_timeout: RETRY_FOR, max_retries: 3, ..Default::default() };
         let mut builder = AmazonS3Builder::new().with_client_options(options).with_retry(retry);
+        // Objects are deleted one at a time, and some servers lack the bulk call.
+        builder = builder.with_disable_bulk_delete(true);
         for (name, value) in variables {
             if name.starts_with("AWS_")
                 && !value.is_empty()
