@@ -43,6 +43,25 @@ fn a_receipt_has_its_action_its_tools_and_its_accounting() {
 }
 
 #[test]
+fn an_action_key_covers_the_workers_cargo_configuration_but_not_its_secrets() {
+    let lab = Lab::new();
+    let cargo_home = lab.path("cargo");
+    fs::create_dir(&cargo_home).unwrap();
+    let toki = lab.home("user").within(lab.library(""));
+    let toki = toki.with("CARGO_HOME", cargo_home.to_str().unwrap());
+    let key = |config: &str| {
+        fs::write(cargo_home.join("config.toml"), config).unwrap();
+        toki.run("cargo check").succeeded();
+        toki.json("receipt last")["actionKey"].take()
+    };
+    let plain = key("");
+    assert_eq!(key("net.retry = 5"), plain);
+    assert_ne!(key("build.rustflags = ['--cfg', 'a']"), plain);
+    assert_ne!(key("env.MODE = 'a'"), key("env.MODE = 'b'"));
+    assert_eq!(key("env.API_KEY = 'a'"), key("env.API_KEY = 'b'"));
+}
+
+#[test]
 fn a_commit_that_pins_a_missing_toolchain_is_refused_by_that_toolchains_name() {
     let lab = Lab::new();
     let repo = lab.library("");

@@ -15,6 +15,22 @@ use crate::{
     variables::USER_HOME,
 };
 
+/// The tables of Cargo's configuration that cannot alter what a build produces.
+pub const INERT_TABLES: [&str; 12] = [
+    "alias",
+    "cache",
+    "cargo-new",
+    "credential-alias",
+    "doc",
+    "future-incompat-report",
+    "http",
+    "install",
+    "net",
+    "registries",
+    "registry",
+    "term",
+];
+
 /// The configuration that a Cargo command will see.
 #[derive(Debug)]
 pub struct Config {
@@ -252,6 +268,23 @@ impl Config {
         self.layers.iter().map(|layer| (layer.base.as_path(), &layer.table))
     }
 
+    /// Returns the dotted key and the value of each setting that comes from a file outside `source` and
+    /// can alter a run, the least important first.
+    pub fn machine_settings(&self, source: &Path) -> Vec<(String, String)> {
+        let mut settings = Vec::new();
+        for layer in self.layers.iter().filter(|layer| !layer.origin.travels_with(source)) {
+            for (name, value) in &layer.table {
+                // An alias decides which command runs, and `doc` what `cargo doc` writes. The files
+                // of `include` are layers themselves.
+                let is_inert = INERT_TABLES.contains(&name.as_str()) || name == "include";
+                if !is_inert || name == "alias" || name == "doc" {
+                    flatten(name.clone(), value, &mut settings);
+                }
+            }
+        }
+        settings
+    }
+
     /// Returns the most important definition of a dotted key, such as `["build", "target-dir"]`.
     pub fn get(&self, key: &[&str]) -> Option<Setting> {
         self.definitions(key).pop()
@@ -301,5 +334,13 @@ impl Config {
             .filter_map(|layer| lookup(&layer.table, key)?.as_table())
             .flat_map(|table| table.keys().map(String::as_str))
             .collect()
+    }
+}
+
+/// Adds the value at the dotted `key` to `settings` or, if it is a table, every value below it.
+fn flatten(key: String, value: &Value, settings: &mut Vec<(String, String)>) {
+    let Some(table) = value.as_table() else { return settings.push((key, value.to_string())) };
+    for (name, value) in table {
+        flatten(format!("{key}.{name}"), value, settings);
     }
 }

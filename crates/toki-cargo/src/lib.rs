@@ -26,7 +26,7 @@ pub use toki_cargo_args::{CargoArgs, GivenOption, Subcommand};
 
 pub use self::{
     argument_files::expand_argument_files,
-    config::{Config, Origin, Setting, cargo_home, config_file_in},
+    config::{Config, INERT_TABLES, Origin, Setting, cargo_home, config_file_in},
     dep_info::dep_info_inputs,
     invocation::{CargoInvocation, Invocation, OutputDirectory, StartingPoint},
     manifest::{Manifest, ManifestMeaning},

@@ -5,7 +5,7 @@
 
 use crate::{
     ActionId, Command, Digest, Digester, Environment, Input, Inputs, PlacedSource, Platform,
-    RelativePath, RequestOptions, Toolchain,
+    RelativePath, RequestOptions, Toolchain, environment::looks_secret,
 };
 
 /// The version of the key's derivation. Change it with the derivation, so that keys never collide.
@@ -21,6 +21,8 @@ const SERIAL_SUITES_SCHEME: &str = "toki.action.serial-suites/v1";
 const SWITCHES_SCHEME: &str = "toki.action.switches/v1";
 const MEMBER_SCHEME: &str = "toki.action.member/v1";
 const JUNIT_SCHEME: &str = "toki.action.junit/v1";
+/// The version of the derivation that adds the Cargo configuration of the worker's machine.
+const CARGO_CONFIG_SCHEME: &str = "toki.action.cargo-config/v1";
 
 /// The inputs of an action key: everything that could alter a result.
 #[derive(Clone, Copy, Debug)]
@@ -99,6 +101,17 @@ impl Action<'_> {
         let key = extend_key(key, MEMBER_SCHEME, member.iter());
         let key = extend_key(key, JUNIT_SCHEME, options.junit.iter());
         extend_key(key, SWITCHES_SCHEME, switches.iter())
+    }
+
+    /// Returns `key` extended by the Cargo settings of the worker's machine, each a dotted key and its
+    /// value; `key` itself if there are none. A setting that looks secret counts by its name alone.
+    #[doc(hidden)]
+    pub fn key_with_cargo_config(key: Digest, settings: &[(String, String)]) -> Digest {
+        let covered = |(name, value): &(String, String)| {
+            let is_secret = looks_secret(&name.replace(['.', '-'], "_"));
+            if is_secret { name.clone() } else { format!("{name}={value}") }
+        };
+        extend_key(key, CARGO_CONFIG_SCHEME, settings.iter().map(covered))
     }
 }
 

@@ -109,7 +109,12 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         platform: shared.profile.borrow().platform,
         toolchain: tools.toolchain(),
     };
-    let action_key = action.key_with(&test_variables, &options);
+    let config = workspace.invocation().cargo().and_then(|cargo| cargo.config().ok());
+    let settings = config.map(|it| it.machine_settings(&workspace.source_folder()));
+    let action_key = Action::key_with_cargo_config(
+        action.key_with(&test_variables, &options),
+        &settings.unwrap_or_default(),
+    );
     let observed = Inputs::of(&observed);
 
     let suites = suites::plan(context, &request, &options, tools.toolchain(), &mut warnings)?;

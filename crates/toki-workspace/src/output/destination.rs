@@ -7,26 +7,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use toki_cargo::{CargoInvocation, Config, Manifest, OutputDirectory, cargo_home, config_file_in};
+use toki_cargo::{
+    CargoInvocation, Config, INERT_TABLES, Manifest, OutputDirectory, cargo_home, config_file_in,
+};
 use toki_model::{Code, Digest, Digester, Problem, Result};
 
 use crate::{files::StoredPath, source::SourceRecord};
-
-/// The tables of Cargo's configuration that cannot alter what a build produces.
-const INERT: [&str; 12] = [
-    "alias",
-    "cache",
-    "cargo-new",
-    "credential-alias",
-    "doc",
-    "future-incompat-report",
-    "http",
-    "install",
-    "net",
-    "registries",
-    "registry",
-    "term",
-];
 
 /// The keys of `[build]` and `[target.…]` for which Cargo itself rebuilds all that they can alter. So
 /// a member with such settings of its own, as for firmware, shares the target folder without harm.
@@ -107,7 +93,8 @@ fn digest(config: &Config, base: &Path) -> Digest {
     let mut digester = Digester::new("toki.workspace.configuration/v1");
     for (folder, table) in config.layers() {
         let folder = folder.strip_prefix(base).unwrap_or(folder).as_os_str().as_encoded_bytes();
-        for (name, value) in table.iter().filter(|(name, _)| !INERT.contains(&name.as_str())) {
+        for (name, value) in table.iter().filter(|(name, _)| !INERT_TABLES.contains(&name.as_str()))
+        {
             // The settings in `[build]` and in each `[target.…]` count one by one.
             let tables = match (name.as_str(), value.as_table()) {
                 ("build", Some(table)) => vec![("", table)],
@@ -149,7 +136,7 @@ fn check_ancestors(base: &Path, config: &Config) -> Result<()> {
     {
         let folder = above.join(".cargo");
         let setting =
-            table.keys().find(|name| *name != "source" && !INERT.contains(&name.as_str()));
+            table.keys().find(|name| *name != "source" && !INERT_TABLES.contains(&name.as_str()));
         if let (Some(file), Some(setting)) = (config_file_in(&folder), setting)
             && !folder.canonicalize().is_ok_and(|folder| own.contains(&folder))
         {
