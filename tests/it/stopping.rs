@@ -2,8 +2,9 @@
 //! lock.
 
 use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
 
-use crate::fixture::{ControlledCommand, Home, Lab, Repo};
+use crate::fixture::{ControlledCommand, Home, Lab, Process, Repo, isolated_command};
 
 /// Returns a library whose build script is the controlled command, and so waits for instructions.
 fn sleeping_build(lab: &Lab) -> (Repo, ControlledCommand) {
@@ -19,12 +20,22 @@ fn the_next_run_passes(toki: &Home, controlled: &ControlledCommand) {
     assert!(!next.finish().succeeded().stderr.contains("build directory"));
 }
 
+/// Keeps children from inheriting an ignored SIGHUP, as they would if the tests ran under `nohup`.
+fn stop_ignoring_hangups() {
+    if toki_contain::is_hangup_ignored() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+        let _entered = runtime.enter();
+        drop(signal(SignalKind::hangup()).unwrap());
+    }
+}
+
 #[test]
-fn ctrl_c_and_sigterm_cancel() {
+fn ctrl_c_sigterm_and_a_closed_terminal_cancel() {
+    stop_ignoring_hangups();
     let lab = Lab::new();
     let (repo, controlled) = sleeping_build(&lab);
     let toki = lab.home("user").within(&repo);
-    for signal in [Signal::INT, Signal::TERM] {
+    for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let client = toki.spawn("cargo test");
         let mut controlled_run = controlled.next_run();
         controlled_run.instruct("leak");
@@ -35,6 +46,22 @@ fn ctrl_c_and_sigterm_cancel() {
         assert_eq!(toki.json("show last")["code"], "cancelled_by_user");
     }
     the_next_run_passes(&toki, &controlled);
+}
+
+#[test]
+fn a_client_under_nohup_outlives_its_terminal() {
+    let lab = Lab::new();
+    let (repo, controlled) = lab.controlled_library();
+    let mut nohup = isolated_command("nohup");
+    nohup.args([env!("CARGO_BIN_EXE_toki"), "cargo", "test"]).current_dir(&repo);
+    nohup.env("TOKI_HOME", lab.home("user").path);
+    let client = Process::start(nohup);
+    let mut controlled_run = controlled.next_run();
+    client.signal(Signal::HUP);
+    controlled_run.instruct("print still here");
+    client.wait_for_stdout("still here");
+    controlled_run.let_pass();
+    client.finish().succeeded();
 }
 
 #[test]

@@ -51,6 +51,8 @@ use std::{
     process::{Child, Command, ExitCode, Stdio},
 };
 
+#[cfg(unix)]
+pub use self::system::hangup::is_hangup_ignored;
 pub use self::{
     containment::Containment,
     executable::own_executable,

@@ -2,6 +2,7 @@
 
 mod cgroup;
 mod detach;
+pub(crate) mod hangup;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
