@@ -117,3 +117,29 @@ fn a_failure_to_start_is_reported_to_the_user() {
         .assert_fails_with("list", "invalid_configuration");
     assert!(problem["message"].as_str().unwrap().contains("TOKI_DISK_BUDGET"));
 }
+
+#[test]
+fn only_a_new_background_ledger_lets_its_unread_outbox_expire() {
+    let lab = Lab::new();
+    let repo = lab.library("");
+    // Makes one request, ages it while nothing runs, and returns how many a collection keeps.
+    let held = |toki: &Home| {
+        toki.run("cargo -vV").succeeded();
+        toki.run("down").succeeded();
+        let ledger = rusqlite::Connection::open(toki.path.join("local/ledger.sqlite")).unwrap();
+        let age = "UPDATE requests SET queued_at = 0; UPDATE attempts SET ended_at = 0";
+        ledger.execute_batch(age).unwrap();
+        drop(ledger);
+        toki.json("gc")["heldByOutbox"].take()
+    };
+    let new = lab.home("new").within(&repo);
+    assert_eq!(held(&new), 0);
+    new.run("outbox pending").succeeded();
+    assert_eq!(held(&new), 1);
+
+    let earlier = lab.home("earlier").within(&repo);
+    std::fs::create_dir_all(earlier.path.join("local")).unwrap();
+    let ledger = earlier.path.join("local/ledger.sqlite");
+    drop(lab.fleet(&format!("--database {}", ledger.display())));
+    assert_eq!(held(&earlier), 1);
+}

@@ -14,6 +14,7 @@ mod connection;
 mod hub;
 mod metrics;
 mod quota;
+mod reserve;
 mod server;
 mod settings;
 mod store;

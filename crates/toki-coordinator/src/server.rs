@@ -40,7 +40,9 @@ use crate::{
     connection::{PacedBody, PeerState, TimedSocket},
     metrics,
     quota::Quota,
+    reserve::Reserve,
     settings::{self, own_address},
+    store::marker,
 };
 
 /// How often certificates are checked for renewal and reloading.
@@ -65,16 +67,28 @@ impl Coordinator {
 
     /// Opens the ledger and the blob store, sweeps once, and binds the listening socket.
     pub async fn open(settings: Settings) -> Result<Self> {
-        let (hub, authority) = block_in_place(|| {
+        let reserve = Reserve::beside(&settings.database);
+        let open = || {
+            let is_new = settings.idle_exit.is_some() && settings.database.is_empty()?;
             let ledger = Ledger::open(
                 &settings.database,
                 settings.policy.clone(),
                 Arc::new(SystemEnvironment),
             )?;
             let authority = Authority::load_or_create(&ledger)?;
-            let hub = Hub::new(ledger, settings.blobs.open()?);
-            first_sweep(&hub).map(|()| (Arc::new(hub), authority))
-        })?;
+            match settings.idle_exit {
+                Some(_) if is_new => ledger.expire_unread_outbox()?,
+                Some(_) => {}
+                None => ledger.keep_outbox()?,
+            }
+            let objects = settings.blobs.open()?;
+            if ledger.is_shared() {
+                marker::check(&ledger, &*objects, &settings.blobs)?;
+            }
+            let hub = Hub::new(ledger, objects);
+            hub.sweep().map(|()| (Arc::new(hub), authority))
+        };
+        let (hub, authority) = block_in_place(|| reserve.lend(open))?;
         let bound = TcpListener::bind(settings.listen.to_string()).await;
         let (local, listener) =
             bound.and_then(|bound| Ok((bound.local_addr()?, bound))).map_err(|error| {
@@ -88,6 +102,7 @@ impl Coordinator {
         let tls = Arc::new(certificates.tls()?).into();
         let app = Arc::new(App {
             hub,
+            reserve,
             endpoint: Endpoint { address, pin: certificates.pin() },
             connections: Quota::new(settings.max_connections),
             uploads: Quota::new(settings.max_uploading),
@@ -233,18 +248,6 @@ async fn refresh(certificates: Arc<Certificates>, stopping: CancellationToken) {
             tracing::warn!(hint = problem.hint, "keeping the previous certificate: {problem}");
         }
     }
-}
-
-/// Runs the first sweep, with retries. It extends every session and attached client in one
-/// transaction, which PostgreSQL may roll back to break a deadlock with other coordinators.
-fn first_sweep(hub: &Hub) -> Result<()> {
-    for _ in 0..8 {
-        match hub.sweep() {
-            Err(problem) if problem.code == Code::LedgerUnavailable => tracing::warn!("{problem}"),
-            swept => return swept,
-        }
-    }
-    hub.sweep()
 }
 
 /// Sweeps periodically, and logs when the ledger becomes unavailable or recovers.

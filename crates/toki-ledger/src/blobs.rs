@@ -12,7 +12,11 @@
 use toki_blob::ObjectName;
 use toki_model::{Digest, Execution, Result, Timestamp};
 
-use crate::{Ledger, settings, sql::Transaction};
+use crate::{
+    Ledger,
+    settings::{self, Setting},
+    sql::Transaction,
+};
 
 /// Where a blob's bytes are stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +40,31 @@ impl Ledger {
                 "INSERT INTO settings (name, value) VALUES ('owner', $1) ON CONFLICT DO NOTHING";
             tx.run(insert, &[&random_63_bits(tx).to_string()])?;
             tx.one(settings::LEDGER_ID, &[])
+        })
+    }
+
+    /// Returns the name of the object by which coordinators recognise this ledger's blob store, if one
+    /// has been recorded since the ledger was created or restored.
+    pub fn blob_store_marker(&self) -> Result<Option<ObjectName>> {
+        self.read(|tx| Setting::BlobStoreMarker.read(tx))
+    }
+
+    /// Records `marker` unless there is one already, and returns the one that is recorded.
+    pub fn offer_blob_store_marker(&self, marker: &ObjectName) -> Result<ObjectName> {
+        self.write(|tx| {
+            Setting::BlobStoreMarker.offer(tx, marker)?;
+            Ok(Setting::BlobStoreMarker.read(tx)?.unwrap_or(*marker))
+        })
+    }
+
+    /// Returns the names of up to `limit` objects, the most recently uploaded first. It leaves out
+    /// those from before the last restore, which may be known to be lost.
+    pub fn latest_objects(&self, limit: u32) -> Result<Vec<ObjectName>> {
+        let sql = "SELECT object FROM blobs WHERE object IS NOT NULL AND uploaded_at > $1
+                   ORDER BY uploaded_at DESC LIMIT $2";
+        self.read(|tx| {
+            let restored = settings::last_restore(tx)?.unwrap_or_default();
+            tx.all(sql, &[&restored, &limit])
         })
     }
 

@@ -4,7 +4,7 @@ use serde_json::value::RawValue;
 use toki_model::{Code, EntryId, Problem, RequestId, Result, Schema};
 use toki_wire::OutboxEntry;
 
-use crate::{Ledger, lifecycle};
+use crate::{Ledger, lifecycle, settings::Setting};
 
 /// The size after which a page of entries ends, so that large payloads cannot exhaust memory.
 const PAGE_BYTES: usize = 32 << 20;
@@ -22,9 +22,24 @@ impl Ledger {
         })
     }
 
+    /// Lets outbox entries expire with their requests until the outbox is first used. Call it only on
+    /// a new ledger, which can have no consumer yet.
+    pub fn expire_unread_outbox(&self) -> Result<()> {
+        self.write(|tx| Setting::UnreadOutbox.offer(tx, &String::new()))
+    }
+
+    /// Keeps every entry until it is acknowledged, from now on.
+    pub fn keep_outbox(&self) -> Result<()> {
+        if self.read(|tx| Setting::UnreadOutbox.is_set(tx))? {
+            self.write(|tx| Setting::UnreadOutbox.remove(tx))?;
+        }
+        Ok(())
+    }
+
     /// Returns up to `limit` unacknowledged outbox entries, oldest first. It returns fewer if they
     /// are large.
     pub fn pending_outbox(&self, limit: u32) -> Result<Vec<OutboxEntry>> {
+        self.keep_outbox()?;
         self.read(|tx| {
             let sql = "SELECT id, request FROM outbox WHERE acknowledged_at IS NULL ORDER BY seq LIMIT $1";
             let (mut entries, mut size) = (Vec::new(), 0);
@@ -45,6 +60,7 @@ impl Ledger {
     /// Acknowledges all of these outbox entries or, if one is unknown, none. Acknowledging an entry
     /// again is harmless.
     pub fn acknowledge(&self, ids: &[EntryId]) -> Result<()> {
+        self.keep_outbox()?;
         let mut ids = ids.to_vec();
         ids.sort();
         self.write(|tx| {

@@ -19,7 +19,7 @@ impl Ledger {
     pub fn sweep(&self, last: Option<Timestamp>) -> Result<Timestamp> {
         let now = self.read(|tx| tx.now())?;
         if last.is_none_or(|last| now.since(last) > self.policy.grace() / 4) {
-            self.write(|tx| self.extend_deadlines(tx, now))?;
+            self.extend_deadlines(now)?;
         }
         let (overdue, abandoned, silent): (Vec<RequestId>, Vec<RequestId>, Vec<WorkerName>) = self.read(|tx| {
             // With a plain UNION, SQLite would scan every request in id order.
@@ -44,11 +44,36 @@ impl Ledger {
     }
 
     /// Extends the deadlines of sessions and attached clients after a coordinator's absence.
-    fn extend_deadlines(&self, tx: &mut Transaction<'_>, now: Timestamp) -> Result<()> {
-        let sessions = "UPDATE sessions SET deadline = $1 WHERE deadline < $1 AND deadline > 0";
-        tx.run(sessions, &[&(now + self.policy.grace())])?;
-        let clients = "UPDATE requests SET attended_until = $1 WHERE attended_until < $1";
-        tx.run(clients, &[&(now + self.policy.client_timeout)])
+    ///
+    /// It never waits for one row while it holds another, so it cannot deadlock: one transaction
+    /// extends the rows that are free, and each of the others gets a transaction of its own.
+    fn extend_deadlines(&self, now: Timestamp) -> Result<()> {
+        let (session, client) = (now + self.policy.grace(), now + self.policy.client_timeout);
+        let (workers, requests): (Vec<WorkerName>, Vec<RequestId>) = self.write(|tx| {
+            tx.run(
+                "UPDATE sessions SET deadline = $1 WHERE worker IN (SELECT worker FROM sessions
+                     WHERE deadline < $1 AND deadline > 0 FOR UPDATE SKIP LOCKED)",
+                &[&session],
+            )?;
+            tx.run(
+                "UPDATE requests SET attended_until = $1 WHERE id IN (SELECT id FROM requests
+                     WHERE attended_until < $1 FOR UPDATE SKIP LOCKED)",
+                &[&client],
+            )?;
+            let workers = "SELECT worker FROM sessions WHERE deadline < $1 AND deadline > 0";
+            let requests = "SELECT id FROM requests WHERE attended_until < $1";
+            Ok((tx.all(workers, &[&session])?, tx.all(requests, &[&client])?))
+        })?;
+        for worker in &workers {
+            let sql = "UPDATE sessions SET deadline = $1 WHERE worker = $2 AND deadline < $1 AND deadline > 0";
+            self.write(|tx| tx.run(sql, &[&session, worker]))?;
+        }
+        for id in &requests {
+            let sql =
+                "UPDATE requests SET attended_until = $1 WHERE id = $2 AND attended_until < $1";
+            self.write(|tx| tx.run(sql, &[&client, id]))?;
+        }
+        Ok(())
     }
 
     /// Cancels a request whose client has stopped sending heartbeats.

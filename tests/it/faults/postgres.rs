@@ -3,7 +3,7 @@
 use toki_test_postgres::Server;
 
 use super::setup::{ExpectedOutput, FaultSetup, LONG_LEASE, text};
-use crate::fixture::Lab;
+use crate::fixture::{Lab, incompressible_bytes};
 
 fn options(server: &Server) -> String {
     format!("{LONG_LEASE} --database {} --blobs blobs", server.url())
@@ -64,5 +64,39 @@ fn a_run_goes_on_through_a_crash_of_postgresql() {
     setup.controlled.next_run().instruct("pass");
     setup.assert_passes(&running, &["finished"]);
     setup.assert_passes(&queued, &["finished"]);
+    setup.assert_nothing_else_runs();
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_coordinator_with_another_blob_store_does_not_start() {
+    let (server, lab) = (Server::start(), Lab::new());
+    let url = server.url();
+    let with = |blobs: &str| format!("{LONG_LEASE} --database {url} --blobs {blobs}");
+    let refused = |blobs| {
+        let line = format!("coordinator --listen 127.0.0.1:0 {}", with(blobs));
+        let problem = lab.home("second").assert_fails_with(&line, "invalid_configuration");
+        assert!(text(&problem, "message").contains("is not the blob store"), "{problem}");
+    };
+    let mut setup = FaultSetup::with_fleet(&lab, lab.fleet(&with("blobs")));
+    refused("other");
+    setup.repo.write("large", incompressible_bytes(100_000));
+    setup.assert_nothing_else_runs();
+
+    // In a fleet of an earlier release, the wrong store gets no marker even if it comes first.
+    server.sql(&url, "DELETE FROM settings WHERE name LIKE 'blob store%'");
+    let wrong = lab.fleet_in(lab.home("second"), &with("other"));
+    wrong.coordinator.as_ref().unwrap().wait_for_stderr("has none of this ledger's latest blobs");
+    drop(wrong);
+    setup.fleet.start(&with("blobs"));
+    refused("other");
+
+    std::fs::rename(lab.path("blobs"), lab.path("moved")).unwrap();
+    setup.fleet.start(&with("moved"));
+    setup.fleet.kill_coordinator();
+    let replace = format!("backup restore --in-place --database {url} --blobs other");
+    setup.fleet.admin.run(&replace).succeeded();
+    setup.fleet.start(&with("other"));
+    refused("moved");
     setup.assert_nothing_else_runs();
 }

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::failure::Failure;
-use crate::{Hub, Settings, quota::Quota};
+use crate::{Hub, Settings, quota::Quota, reserve::Reserve};
 
 /// The state that the routes and background tasks share.
 pub(crate) struct App {
@@ -17,6 +17,7 @@ pub(crate) struct App {
     /// The address and certificate pin that invites carry.
     pub(crate) endpoint: Endpoint,
     pub(crate) settings: Settings,
+    pub(crate) reserve: Reserve,
     /// When the coordinator last had a call or an active request.
     pub(crate) last_used: Mutex<Instant>,
     /// The result of the last sweep, which decides readiness.

@@ -15,7 +15,7 @@ use axum::{
 };
 use futures_util::stream;
 use toki_ledger::BackupWriter;
-use toki_model::Result;
+use toki_model::{Code, Problem, Result};
 use toki_wire::{BackupQuery, Collection, CollectionOptions, FullCollection};
 use tokio::{
     runtime::Handle,
@@ -43,8 +43,10 @@ pub(super) async fn collect(
     Body(CollectionOptions { dry_run }): Body<CollectionOptions>,
 ) -> Result<Response, Failure> {
     slow::json(spawn_blocking(move || {
-        let mut collection = app.hub.blobs().collect(dry_run)?;
-        app.hub.blobs().collect_orphans(dry_run, &mut collection.leftovers).map(|()| collection)
+        app.reserve.lend(|| {
+            let mut collection = app.hub.blobs().collect(dry_run)?;
+            app.hub.blobs().collect_orphans(dry_run, &mut collection.leftovers).map(|()| collection)
+        })
     }))
     .await
 }
@@ -103,10 +105,18 @@ pub(crate) async fn keep_collecting(app: Arc<App>) {
 }
 
 fn collect_if_due(app: &App, interval: Duration) -> Result<()> {
-    let (ledger, store) = (app.hub.ledger(), app.hub.blobs());
-    if !ledger.claim_periodic_task("collection", interval)? {
-        return Ok(());
+    match app.hub.ledger().claim_periodic_task("collection", interval) {
+        Ok(false) => Ok(()),
+        // A collection is due, and a full disk is no reason to put it off.
+        Ok(true) | Err(Problem { code: Code::DiskFull, .. }) => {
+            app.reserve.lend(|| collect_and_log(app))
+        }
+        Err(problem) => Err(problem),
     }
+}
+
+fn collect_and_log(app: &App) -> Result<()> {
+    let (ledger, store) = (app.hub.ledger(), app.hub.blobs());
     let FullCollection { base, details } = store.collect(false)?;
     let Collection { sources, logs, artifacts, requests, mut leftovers, .. } = base;
     // Search for orphans rarely, because listing a bucket is slow and costs money.

@@ -5,6 +5,7 @@ pub(crate) mod backup;
 pub(crate) mod bucket;
 pub(crate) mod collection;
 pub(crate) mod location;
+pub(crate) mod marker;
 mod seeds;
 
 use std::{

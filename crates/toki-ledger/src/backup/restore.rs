@@ -18,7 +18,7 @@ use crate::{
     BackupReader, Ledger, Location, SystemEnvironment,
     archive::{format::BackupEntry, tables},
     audit, lifecycle, packs, seeds,
-    settings::last_restore,
+    settings::{Setting, last_restore},
     sql::{Access, Transaction, migrate},
 };
 
@@ -179,6 +179,8 @@ fn recover(tx: &mut Transaction<'_>, inventory: &ObjectInventory) -> Result<Rest
          ON CONFLICT (name) DO UPDATE SET value = $1",
         &[&now.0.to_string()],
     )?;
+    // The blob store may be another now, and the outbox may have been read since the backup.
+    Setting::ALL.iter().try_for_each(|setting| setting.remove(tx))?;
     seeds::forget_missing(tx, |name| {
         inventory.get(&name.digest).is_some_and(|found| found.contains(name))
     })?;

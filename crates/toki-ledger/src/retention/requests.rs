@@ -8,6 +8,7 @@ use crate::{
     Budget, groups, logs,
     policy::DAY,
     requests,
+    settings::Setting,
     sql::{FromRow, Row, Transaction},
     suites::passes,
 };
@@ -21,7 +22,7 @@ struct RequestUsage {
     size: u64,
     /// Whether the request is queued, leased, or waiting to be indexed into test history.
     in_use: bool,
-    /// Whether its outbox entry has not been acknowledged.
+    /// Whether its outbox entry is kept for a consumer to acknowledge.
     pending: bool,
 }
 
@@ -55,7 +56,8 @@ impl Collector<'_> {
 
 /// Returns up to `limit` requests with a sequence number below `before`, newest first.
 fn request_usages(tx: &mut Transaction<'_>, before: u64, limit: u32) -> Result<Vec<RequestUsage>> {
-    tx.all(
+    let has_no_consumer = Setting::UnreadOutbox.is_set(tx)?;
+    let usages: Vec<RequestUsage> = tx.all(
         "SELECT seq, id, queued_at,
                 (SELECT max(ended_at) FROM attempts WHERE request = requests.id),
                 octet_length(body) + coalesce(octet_length(result), 0)
@@ -70,7 +72,9 @@ fn request_usages(tx: &mut Transaction<'_>, before: u64, limit: u32) -> Result<V
                 (SELECT count(*) FROM outbox WHERE request = requests.id AND acknowledged_at IS NULL)
          FROM requests WHERE seq < $1 AND parent IS NULL ORDER BY seq DESC LIMIT $2",
         &[&before, &limit],
-    )
+    )?;
+    let held = |it: RequestUsage| RequestUsage { pending: it.pending && !has_no_consumer, ..it };
+    Ok(usages.into_iter().map(held).collect())
 }
 
 /// Deletes the request, unless it has been retried or confirmed since it was `seen`.

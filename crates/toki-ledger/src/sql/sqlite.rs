@@ -136,7 +136,8 @@ impl CachedConnection {
         let Self { connection, translations, .. } = self;
         // A writer locks the whole database, so row locks are not needed.
         let sql = translations.entry(sql).or_insert_with(|| {
-            sql.replace('$', "?").replace(" FOR UPDATE", "").replace(" FOR KEY SHARE", "")
+            let locks = [" FOR UPDATE", " FOR KEY SHARE", " SKIP LOCKED"];
+            locks.iter().fold(sql.replace('$', "?"), |sql, lock| sql.replace(lock, ""))
         });
         let mut statement = connection.prepare_cached(sql).map_err(problem)?;
         let width = statement.column_count();

@@ -1,6 +1,11 @@
 //! Tests that need a database server: logins, TLS, simultaneous first starts and crashes.
 
-use std::{fs, thread};
+use std::{
+    fs,
+    io::{Read, Write},
+    process::Stdio,
+    thread,
+};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use toki_model::{Code, Problem, RequestState};
@@ -127,4 +132,32 @@ fn a_ledger_carries_on_after_its_server_crashes() {
     server.restart();
     f.finish(&worker, &fence);
     assert_eq!(f.state(&id), RequestState::Completed);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_first_sweep_holds_no_row_while_it_waits_for_one() {
+    let url = server().url();
+    let f = Fixture::at(url.parse().unwrap());
+    let _workers = ["a", "b", "c"].map(|name| f.worker(name));
+    f.skip(LEASE);
+
+    let mut psql = server().psql(&url);
+    let mut holder = psql.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut input = holder.stdin.take().unwrap();
+    writeln!(input, "BEGIN; SELECT 1 FROM sessions WHERE worker = 'b' FOR UPDATE;").unwrap();
+    holder.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    thread::scope(|scope| {
+        let sweep = scope.spawn(|| f.ledger.sweep(None));
+        let waiting = "SELECT 1 FROM pg_stat_activity
+                       WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        while server().sql(&url, waiting).is_empty() && !sweep.is_finished() {}
+        // With the sweep waiting for `b`, this would close a circle if the sweep held another row.
+        writeln!(input, "SELECT 1 FROM sessions FOR UPDATE NOWAIT; COMMIT;").unwrap();
+        drop(input);
+        assert!(holder.wait().unwrap().success());
+        sweep.join().unwrap().unwrap();
+    });
+    let extended = format!("SELECT count(*) FROM sessions WHERE deadline > {}", f.now().0);
+    assert_eq!(server().sql(&url, &format!("{extended} AND presence = 'attached'")), "3\n");
 }

@@ -19,6 +19,7 @@ on_both!(
     an_upload_waits_for_its_receipt_however_long_the_run,
     the_newest_logs_and_artefacts_that_fit_stay,
     a_pending_outbox_entry_keeps_its_request_and_idempotency_key,
+    entries_of_an_unread_outbox_expire_until_it_is_first_read,
     two_collections_discard_each_object_once,
     one_coordinator_claims_a_periodic_task_in_each_interval,
 );
@@ -220,6 +221,19 @@ fn a_pending_outbox_entry_keeps_its_request_and_idempotency_key(f: &Fixture) {
     assert_eq!(code(f.ledger.summary(&id)), Code::NotFound);
     assert_eq!(f.ledger.active(), Ok(vec![queued]));
     assert_ne!(f.submit(&keyed), id);
+}
+
+fn entries_of_an_unread_outbox_expire_until_it_is_first_read(f: &Fixture) {
+    f.ledger.expire_unread_outbox().unwrap();
+    let worker = f.worker("big");
+    let collected = |log: &[u8]| {
+        run(f, &worker, log, b"file");
+        let (collection, _) = collect(&f.ledger, &nothing());
+        (collection.requests.deleted.count, collection.held_by_outbox)
+    };
+    assert_eq!(collected(b"first"), (1, 0));
+    assert_eq!(f.pending(), 0);
+    assert_eq!(collected(b"second"), (0, 1));
 }
 
 fn two_collections_discard_each_object_once(f: &Fixture) {
