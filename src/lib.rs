@@ -15,6 +15,7 @@ mod home;
 mod output;
 mod parent_watch;
 mod plan_inputs;
+mod platform_runs;
 mod project;
 #[cfg(test)]
 mod reference;
@@ -25,7 +26,7 @@ mod variables;
 
 use std::{env, process::ExitCode};
 
-use toki_model::{FaultKind, status};
+use toki_model::status;
 
 use self::{cli::Cli, console::Console};
 
@@ -45,7 +46,7 @@ pub fn main() -> ExitCode {
     let result = cli.map_or_else(shim::run, |cli| commands::execute(cli, console));
     let status = result.unwrap_or_else(|problem| {
         console.error(&problem);
-        if problem.code.fault() == FaultKind::CommandLine { status::USAGE } else { status::UNABLE }
+        console::error_status(&problem.code)
     });
     let status = console::lost_output().map_or(status, |problem| {
         Console { json: false, ..console }.error(problem);

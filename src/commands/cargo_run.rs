@@ -64,7 +64,10 @@ impl Context {
 
         let (plans, signals) =
             (RunPlan::build(inputs, |it| self.console.warn(it))?, Signals::catch()?);
-        let outcome = self.run_all(&plans, &signals, &|_| ()).await?.and_then(|mut it| it.pop());
+        let outcome = match self.run_all(&plans, &signals, &|_| ()).await {
+            Ok(mut outcomes) => outcomes.pop(),
+            Err(status) => return Ok(status),
+        };
         let Some(outcome) = outcome.filter(|_| !signals.first.is_cancelled()) else {
             return Ok(status::CANCELLED);
         };

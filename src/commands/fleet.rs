@@ -15,7 +15,7 @@ use super::Context;
 use crate::{
     cli::Span,
     connection::{Connection, Route},
-    console::{count, table},
+    console::{count, plain, table, worker_faults},
     daemon,
 };
 
@@ -41,8 +41,11 @@ impl Context {
         }
         let header = ["NAME", "PLATFORM", "STATE", "LABELS", "RUNS", "VERSION", "FIXED PATH"]
             .map(String::from);
-        self.console
-            .report(&workers, || table([header].into_iter().chain(workers.iter().map(worker_row))));
+        self.console.report(&workers, || {
+            let rows = table([header].into_iter().chain(workers.iter().map(worker_row)));
+            let faults = worker_faults(&workers).into_iter().map(|(line, _)| plain(&line));
+            Vec::from_iter([rows].into_iter().chain(faults)).join("\n")
+        });
         Ok(())
     }
 
@@ -147,6 +150,7 @@ fn worker_row(worker: &FullWorkerStatus) -> [String; 7] {
         (WorkerState::Drained, _) => "drained".to_owned(),
         (WorkerState::Draining, Some(request)) => format!("draining, busy with {request}"),
         (_, Some(request)) => format!("busy with {request}"),
+        (_, None) if worker.details.out_of_service.is_some() => "out of service".to_owned(),
         (_, None) if profile.drained => "drained".to_owned(),
         (_, None) => "idle".to_owned(),
     };

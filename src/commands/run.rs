@@ -14,8 +14,9 @@ use toki_run::{PlanInputs, RunEvent, RunOutcome, RunPlan, interrupted};
 use super::{Context, cargo_run};
 use crate::{
     cli::RunOptions,
+    console::error_status,
     output::{Printer, View},
-    plan_inputs,
+    plan_inputs, platform_runs,
     project::current_folder,
     signals::Signals,
 };
@@ -28,50 +29,49 @@ impl Context {
             return self.cargo_run(options, line).await;
         }
         let plans = self.plan(options, line)?;
-        let Some(outcomes) = self.run_all(&plans, &Signals::catch()?, &|_| ()).await? else {
-            return Ok(status::CANCELLED);
+        let outcomes = match self.run_all(&plans, &Signals::catch()?, &|_| ()).await {
+            Ok(outcomes) => outcomes,
+            Err(status) => return Ok(status),
         };
         let ended = outcomes.iter().map(|it| &it.summary).filter(|it| !it.state.is_active());
         Ok(ended.map(FullSummary::exit_status).find(|&status| status != 0).unwrap_or(0))
     }
 
-    /// Runs the plans at once, shows `observe` their events, and reports their outcomes. Returns none
-    /// if the signals stopped that first.
+    /// Runs the plans at once, shows `observe` their events, and reports their outcomes. After an
+    /// error or a signal that left a plan without one, it reports that too, and returns the exit status.
     pub(super) async fn run_all(
         &self,
         plans: &[RunPlan],
         signals: &Signals,
         observe: &dyn Fn(&RunEvent),
-    ) -> Result<Option<Vec<RunOutcome>>> {
-        let runs = plans.iter().map(|plan| {
-            let prefix = match plan.submission.request.required_platform {
-                Some(platform) if plans.len() > 1 => format!("[{platform}] "),
-                _ => String::new(),
-            };
-            self.run_and_print(plan, prefix, signals, observe)
-        });
-        let outcomes = tokio::select! {
-            outcomes = join_all(runs) => outcomes.into_iter().collect::<Result<Vec<_>>>(),
-            () = signals.given_up() => Err(interrupted()),
-        };
-        let outcomes = match outcomes {
-            Err(problem) if signals.first.is_cancelled() => {
-                self.console.error(&problem);
-                return Ok(None);
+    ) -> Result<Vec<RunOutcome>, i32> {
+        let runs = plans.iter().map(async |plan| {
+            let run =
+                self.run_and_print(plan, platform_runs::prefix(plan, plans), signals, observe);
+            tokio::select! {
+                outcome = run => outcome,
+                () = signals.given_up() => Err(interrupted()),
             }
-            outcomes => outcomes?,
+        });
+        let combined = platform_runs::combine(plans, join_all(runs).await);
+        let detached_ids = |outcomes: &[RunOutcome]| {
+            let detached = outcomes.iter().filter(|_| !plans[0].submission.attach);
+            Vec::from_iter(detached.map(|it| it.summary.request.as_str())).join("\n")
         };
-
-        let summaries = outcomes.iter().map(|outcome| &outcome.summary.base);
-        let detached_ids = || {
-            let detached = summaries.clone().zip(plans).filter(|(_, it)| !it.submission.attach);
-            detached.map(|(summary, _)| summary.request.as_str()).collect::<Vec<_>>().join("\n")
-        };
-        match &outcomes[..] {
-            [only] => self.console.report(only, detached_ids),
-            several => self.console.report(&several, detached_ids),
+        match combined.as_deref() {
+            Ok(outcomes @ [only]) => self.console.report(only, || detached_ids(outcomes)),
+            Ok(several) => self.console.report(&several, || detached_ids(several)),
+            Err(failure) => {
+                self.console.report(failure, || detached_ids(&failure.runs));
+                if !self.console.json {
+                    self.console.error(&failure.error);
+                }
+            }
         }
-        Ok(Some(outcomes))
+        combined.map_err(|failure| match signals.first.is_cancelled() {
+            true => status::CANCELLED,
+            false => error_status(&failure.error.code),
+        })
     }
 
     /// Builds the plans for running `line` in the current folder, and prints their warnings.

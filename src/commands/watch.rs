@@ -90,12 +90,9 @@ impl Watch<'_> {
             stop.first.cancel();
             future::pending().await
         };
-        let outcomes = tokio::select! {
-            outcomes = self.context.run_all(&version.plans, &stop, &observe) => outcomes,
+        tokio::select! {
+            _ = self.context.run_all(&version.plans, &stop, &observe) => {}
             never = drop_if_overtaken => never,
-        };
-        if let Err(problem) = outcomes {
-            console.error(&problem);
         }
         if is_overtaken.get() && !stop.first.is_cancelled() {
             console.note("that result is of the source as it was before the change");

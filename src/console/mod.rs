@@ -3,6 +3,7 @@
 
 pub(crate) mod experiments;
 mod failures;
+mod faults;
 pub(crate) mod history;
 mod markdown;
 mod progress;
@@ -14,11 +15,12 @@ use std::{fmt::Display, io::Write, time::SystemTime};
 
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
-use toki_model::{Problem, Timestamp};
+use toki_model::{Code, FaultKind, Problem, Timestamp, status};
 use toki_wire::ErrorDocument;
 
 pub(crate) use self::{
     failures::{failure_report, not_run_lines},
+    faults::worker_faults,
     markdown::markdown,
     progress::{BlockerNotes, describe_blocker},
     stdout::{lost_output, print},
@@ -98,6 +100,11 @@ impl Console {
                 .write_all(format!("{LABEL}toki:{LABEL:#} {styled}\n").as_bytes());
         }
     }
+}
+
+/// Returns the status with which Toki exits after an error with this code.
+pub(crate) fn error_status(code: &Code) -> i32 {
+    if code.fault() == FaultKind::CommandLine { status::USAGE } else { status::UNABLE }
 }
 
 /// Whether `NO_COLOR` is set and not empty.

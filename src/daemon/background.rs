@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     cas_releases,
-    credentials::{enrol, worker_credential_file},
+    credentials::enrol,
     logging,
     settings::{coordinator_settings, worker_settings},
 };
@@ -149,8 +149,12 @@ async fn serve(home: &Home, folder: &CoordinatorFolder) -> Result<()> {
     let admin =
         Client::new(&enrol(&coordinator, Coordinator::ADMIN, Role::Admin, &folder.credential())?)?;
     let state = folder.worker();
-    let credential =
-        enrol(&coordinator, Coordinator::WORKER, Role::Worker, &worker_credential_file(&state))?;
+    let credential = enrol(
+        &coordinator,
+        Coordinator::WORKER,
+        Role::Worker,
+        &toki_worker::credential_file(&state),
+    )?;
 
     let announce_then_watch_home = async {
         announce_ready(&admin, count, folder).await?;

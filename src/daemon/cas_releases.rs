@@ -14,8 +14,6 @@ use toki_model::{Digest, IoContext, Problem, Result, Timestamp};
 use toki_wire::Release;
 use tokio::time::sleep;
 
-use super::credentials::worker_credential_file;
-
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Returns the folder of undelivered reports. Its name includes the version of their format.
@@ -50,7 +48,9 @@ async fn deliver(state: &Path) -> Result<()> {
         let Some(release) = report.and_then(|report| serde_json::from_slice(&report).ok()) else {
             continue;
         };
-        let Some(credential) = Credential::load(&worker_credential_file(state))? else { break };
+        let Some(credential) = Credential::load(&toki_worker::credential_file(state))? else {
+            break;
+        };
         Client::new(&credential)?.report_release(&release).await?;
         fs::remove_file(&path).at("remove", &path)?;
     }

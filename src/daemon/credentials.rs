@@ -1,15 +1,10 @@
 //! The credential files that the daemons keep in their own folders.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use toki_client::Credential;
 use toki_coordinator::Coordinator;
 use toki_model::{Identity, Problem, Result, Role};
-
-/// Returns the path of the credential in a worker's state folder.
-pub(super) fn worker_credential_file(state: &Path) -> PathBuf {
-    state.join("credential.json")
-}
 
 /// Returns a credential for a subject on the coordinator's own machine, and saves it at `path`. A
 /// token that is already there is reused if it is still valid.

@@ -16,7 +16,7 @@ mod worker;
 
 use clap::{CommandFactory, Parser};
 use serde_json::json;
-use toki_model::{FaultKind, Problem, Result, status};
+use toki_model::{Problem, Result};
 
 use self::monitor::Monitor;
 pub(crate) use self::{
@@ -27,7 +27,7 @@ pub(crate) use self::{
 };
 use crate::{
     cli::{Cli, LogFormat, SupervisionOptions},
-    console::Console,
+    console::{Console, error_status},
     home::Home,
 };
 
@@ -77,7 +77,7 @@ pub(crate) async fn run<D: Daemon>(home: &Home, console: Console, mut options: D
         // With JSON logs, the final error is also JSON, so that a log collector can parse it.
         Err(Problem { code, message, hint }) if log_format == LogFormat::Json && !console.json => {
             tracing::error!(%code, hint, "{message}");
-            Ok(if code.fault() == FaultKind::CommandLine { status::USAGE } else { status::UNABLE })
+            Ok(error_status(&code))
         }
         Err(problem) => Err(problem),
     }

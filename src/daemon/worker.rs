@@ -8,10 +8,7 @@ use toki_wire::Invite;
 use toki_worker::{Settings, Worker};
 use tokio::{task::block_in_place, time::timeout};
 
-use super::{
-    Daemon, cas_releases, credentials::worker_credential_file, monitor::Monitor,
-    settings::worker_settings,
-};
+use super::{Daemon, cas_releases, monitor::Monitor, settings::worker_settings};
 use crate::{
     cli::{SupervisionOptions, WorkerOptions},
     home::Home,
@@ -52,7 +49,8 @@ impl Daemon for WorkerOptions {
     async fn serve(home: &Home, plan: Plan, monitor: Option<Monitor>) -> Result<()> {
         let state = home.worker();
         let worker = block_in_place(|| Worker::open(&state, plan.settings))?;
-        let credential = join(plan.invite, plan.replica, &worker_credential_file(&state)).await?;
+        let credential =
+            join(plan.invite, plan.replica, &toki_worker::credential_file(&state)).await?;
         let signals = Signals::catch()?;
         if let Some(monitor) = monitor {
             let stats = worker.stats();

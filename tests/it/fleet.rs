@@ -80,6 +80,21 @@ fn each_platform_gets_a_request_and_the_first_failure_is_the_status() {
 }
 
 #[test]
+fn an_error_on_one_platform_keeps_the_summaries_of_the_others() {
+    let lab = Lab::new();
+    let host = Platform::host().unwrap();
+    let toki = lab.home("user").within(lab.library(""));
+    // The artefact cannot be delivered, because a file is in the way.
+    std::fs::write(lab.path("out"), "").unwrap();
+    let platforms = format!("--platform {host} --platform windows-aarch64");
+    let line = format!("--json {platforms} --artifact Cargo.toml --out ../out cargo -vV");
+    let document = toki.run(&line).exited(125).json();
+    let message = document["error"]["message"].as_str().unwrap();
+    assert!(message.starts_with(&format!("[{host}] ")), "{document}");
+    assert_eq!(document["runs"][0]["code"], "required_platform_unavailable", "{document}");
+}
+
+#[test]
 fn an_invite_works_once_for_its_role_and_its_coordinator() {
     let lab = Lab::new();
     let fleet = lab.fleet("");
@@ -156,7 +171,7 @@ fn with_the_coordinator_gone_a_login_fails_and_builds_nothing_here() {
     let mut fleet = lab.fleet("");
     let toki = fleet.login("client", "laptop").within(lab.library(""));
     fleet.kill_coordinator();
-    let ran = toki.run("cargo test").exited(125);
+    let ran = toki.with("TOKI_RECONNECT_TIMEOUT", "1ms").run("cargo test").exited(125);
     assert!(ran.stderr.contains(&fleet.address) && ran.stderr.contains("--local"), "{ran}");
     assert!(!toki.path.join("local").exists());
 }

@@ -38,8 +38,12 @@ impl Cas {
     /// Opens the store in `folder`, creating it if it does not exist.
     pub fn open(folder: &Path) -> Result<Self> {
         let cas = Self { folder: folder.to_owned(), blobs: BlobFolder::open(folder)? };
-        create_private_folder(&cas.manifest_folder())?;
-        Ok(cas)
+        cas.repair().map(|()| cas)
+    }
+
+    /// Creates again the folders of the store that have been deleted.
+    pub fn repair(&self) -> Result<()> {
+        self.blobs.create_folders().and_then(|()| create_private_folder(&self.manifest_folder()))
     }
 
     /// Durably stores a copy of a regular file, and returns its digest and size in bytes.

@@ -41,6 +41,14 @@ pub fn persist(file: NamedTempFile, path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Checks that a file can be durably written in `folder`. One check at a time may use a folder.
+pub fn check_writable(folder: &Path) -> Result<()> {
+    let path = folder.join("write-check");
+    let written = fs::File::create(&path)
+        .and_then(|mut file| file.write_all(&[0; 4096]).and_then(|()| file.sync_data()));
+    written.at("write in", folder).and(remove(&path))
+}
+
 /// Removes a file. It is not an error if the file does not exist.
 pub(crate) fn remove(path: &Path) -> Result<()> {
     match fs::remove_file(path) {

@@ -33,8 +33,7 @@ impl BlobFolder {
     /// Opens or creates the folder, and deletes the temporary files of abandoned uploads.
     pub fn open(folder: &Path) -> Result<Self> {
         let blobs = Self { stored: folder.join(LAYOUT), incoming: folder.join("incoming") };
-        create_private_folder(&blobs.stored)?;
-        create_private_folder(&blobs.incoming)?;
+        blobs.create_folders()?;
         for entry in fs::read_dir(&blobs.incoming).at("list", &blobs.incoming)?.flatten() {
             let modified = entry.metadata().and_then(|metadata| metadata.modified());
             if modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED_AFTER)) {
@@ -43,6 +42,11 @@ impl BlobFolder {
             }
         }
         Ok(blobs)
+    }
+
+    /// Creates the subfolders that do not exist.
+    pub(crate) fn create_folders(&self) -> Result<()> {
+        create_private_folder(&self.stored).and_then(|()| create_private_folder(&self.incoming))
     }
 
     /// Starts writing a blob.

@@ -11,7 +11,7 @@ mod objects;
 
 pub use self::{
     cas::{Cas, Manifest, ManifestEntry, VerifyReport},
-    durable::{create_private_folder, persist, replace, replace_with, sync_folder},
+    durable::{check_writable, create_private_folder, persist, replace, replace_with, sync_folder},
     folder::{BlobFolder, BlobWriter},
     lock::StateLock,
     objects::{ObjectInfo, ObjectName, ObjectWriter, Objects},

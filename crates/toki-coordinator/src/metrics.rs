@@ -18,7 +18,7 @@ use prometheus_client::{
     registry::Registry,
 };
 use toki_ledger::{Backlog, LedgerEvent, LedgerStats};
-use toki_model::{Affinity, Platform, RequestState, Timings};
+use toki_model::{Affinity, Code, Platform, RequestState, Timings};
 use toki_wire::FullWorkerStatus;
 
 use crate::Hub;
@@ -110,6 +110,18 @@ impl Collector for Gauges {
             "Age of the oldest unacknowledged entry.",
             outbox.age.as_secs_f64(),
         )?;
+
+        let help = "1 for each worker that takes no work, by the code of its fault.";
+        let mut faults =
+            encoder.encode_descriptor("worker_out_of_service", help, None, MetricType::Gauge)?;
+        for worker in &workers {
+            if let Some(fault) = &worker.details.out_of_service {
+                let code = Code::KNOWN.iter().find(|(word, _)| *word == fault.code.as_str());
+                let code = code.map_or("unknown", |(word, _)| word);
+                let labels = [("worker", worker.name.as_str()), ("code", code)];
+                ConstGauge::new(1.0).encode(faults.encode_family(&labels)?)?;
+            }
+        }
 
         let loads = platform_loads(queues, workers);
         let mut each = |name, help, value: fn(&PlatformLoad) -> f64| {

@@ -70,11 +70,16 @@ impl Ledger {
         })
     }
 
-    /// Replaces the profile that the worker sent when it connected.
+    /// Replaces the profile that the worker sent when it connected. If it has left service, the
+    /// requests that no other worker can run are refused.
     pub fn update_profile(&self, session: &Session, profile: &FullProfile) -> Result<()> {
         let sql = "UPDATE sessions SET profile = $3, kind = $4 WHERE worker = $1 AND link = $2";
         self.write(|tx| {
-            tx.run(sql, &[&session.worker, &session.link, &Json(profile), &profile.kind()])
+            tx.run(sql, &[&session.worker, &session.link, &Json(profile), &profile.kind()])?;
+            if profile.refusing_fault().is_some() {
+                sweep::refuse_unplaceable(tx)?;
+            }
+            Ok(())
         })
     }
 

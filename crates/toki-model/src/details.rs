@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    CommandPrefix, DiagnosticDetails, Digest, EvidenceDetails, Project, QuarantineEntry, ReceiptId,
-    RelativePath, RequestId, ShardDetails, SuiteSetup, TestId, Timestamp, Tolerant, UnknownValue,
-    text::words, tolerant,
+    CommandPrefix, DiagnosticDetails, Digest, EvidenceDetails, Problem, Project, QuarantineEntry,
+    ReceiptId, RelativePath, RequestId, ShardDetails, SuiteSetup, TestId, Timestamp, Tolerant,
+    UnknownValue, text::words, tolerant,
 };
 
 /// The later fields of a summary and of a receipt. An older worker or coordinator gives none.
@@ -262,6 +262,9 @@ pub struct WorkerDetails {
     /// Whether it also runs what a project's `toki.toml` allows, as the background worker does.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub honours_project_allow: bool,
+    /// The fault of its own machine for which it takes no work, until a check shows that it is gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub out_of_service: Option<Problem>,
 }
 
 tolerant!(WorkerDetails { "observation": Option<Observation> });

@@ -56,6 +56,13 @@ impl FullProfile {
         optional.chain(self.details.allow.iter().map(ToString::to_string)).collect()
     }
 
+    /// Returns the fault for which the worker is out of service, unless requests wait for it to end.
+    /// They wait for a full disk, to which other commands give space back.
+    #[doc(hidden)]
+    pub fn refusing_fault(&self) -> Option<&Problem> {
+        self.details.out_of_service.as_ref().filter(|fault| fault.code != Code::DiskFull)
+    }
+
     /// Returns a digest that is equal for workers with equal profiles and details.
     pub fn kind(&self) -> Digest {
         Digest::of(&serde_json::to_vec(self).expect("a profile has only string keys"))
@@ -158,6 +165,7 @@ enum Mismatch {
     Limit(Limit),
     Protocol,
     Drained,
+    OutOfService { code: String, reason: String, hint: String },
 }
 
 impl Requirements {
@@ -318,6 +326,7 @@ impl FullRequirements {
         });
         (self.base.mismatch(worker, profile).into_iter().chain(not_allowed).min())
             .or(is_too_old.then_some(Mismatch::Protocol))
+            .or_else(|| profile.refusing_fault().map(Mismatch::out_of_service))
     }
 }
 
@@ -326,6 +335,11 @@ fn first_missing<T: Ord + Clone>(needed: &[T], offered: &BTreeSet<T>) -> Option<
 }
 
 impl Mismatch {
+    fn out_of_service(Problem { code, message, hint }: &Problem) -> Self {
+        let reason = message.replace('\n', ": ");
+        Self::OutOfService { code: code.to_string(), reason, hint: hint.clone() }
+    }
+
     /// Describes the mismatch, worded to follow a worker's name.
     fn reason(&self) -> String {
         match self {
@@ -340,6 +354,7 @@ impl Mismatch {
             Self::Program(program) => format!("has no {program} on its PATH"),
             Self::Toolchain(reason) => reason.clone(),
             Self::Drained => "is drained, because a blob in its store (CAS) was corrupt".to_owned(),
+            Self::OutOfService { reason, .. } => format!("is out of service: {reason}"),
             Self::Capability(capability) => format!("does not offer {capability}"),
             Self::Repository(name) => format!("has no repository named {name}"),
             Self::Limit(limit) => format!("cannot enforce --{limit}"),
@@ -381,6 +396,10 @@ impl Mismatch {
                 Code::CasCorrupt,
                 "check the worker's disk, then run `toki cas release` there".to_owned(),
             ),
+            Self::OutOfService { code, hint, .. } => {
+                let Ok(code) = code.parse();
+                (code, format!("on that worker, {hint}; it then returns to service by itself"))
+            }
             Self::Capability(Capability::Gin) => {
                 (Code::NoMatchingWorker, "install gin on a worker and restart it".to_owned())
             }

@@ -63,23 +63,26 @@ impl ReconnectingClient {
 
     /// Makes a call without retrying it.
     pub async fn once<T>(&self, call: impl AsyncFnMut(&Client) -> Result<T>) -> Result<T> {
-        self.retry_for(Duration::ZERO, call).await
+        self.retry_for(Duration::ZERO, false, call).await
     }
 
-    /// Makes a call that no run depends on, retrying it for a few seconds.
+    /// Makes a call that no run depends on, retrying it for a few seconds. It does not wait for a
+    /// remote coordinator that has never answered.
     pub async fn call<T>(&self, call: impl AsyncFnMut(&Client) -> Result<T>) -> Result<T> {
-        self.retry_for(CALL_TIMEOUT, call).await
+        self.retry_for(CALL_TIMEOUT, false, call).await
     }
 
-    /// Makes a call that a run depends on, retrying it for the whole reconnect timeout.
+    /// Makes a call that a run depends on, retrying it for the whole reconnect timeout. Even a
+    /// coordinator that has never answered may only be restarting.
     pub async fn retry<T>(&self, call: impl AsyncFnMut(&Client) -> Result<T>) -> Result<T> {
-        self.retry_for(self.connector.reconnect_timeout()?, call).await
+        self.retry_for(self.connector.reconnect_timeout()?, true, call).await
     }
 
     /// Repeats `call` until it succeeds, fails for good, or has been failing for `timeout`.
     async fn retry_for<T>(
         &self,
         timeout: Duration,
+        is_for_run: bool,
         mut call: impl AsyncFnMut(&Client) -> Result<T>,
     ) -> Result<T> {
         let (mut backoff, mut first_failure, mut is_reported) = (Backoff::default(), None, false);
@@ -92,7 +95,7 @@ impl ReconnectingClient {
                 Err(problem) => problem,
             };
             let outage = first_failure.get_or_insert_with(Instant::now).elapsed();
-            if !self.is_retryable(&problem) || outage >= timeout {
+            if !self.is_retryable(&problem, is_for_run) || outage >= timeout {
                 return Err(self.connector.explain(problem));
             }
             if outage > QUIET_OUTAGE && !mem::replace(&mut is_reported, true) {
@@ -105,14 +108,13 @@ impl ReconnectingClient {
         }
     }
 
-    fn is_retryable(&self, problem: &Problem) -> bool {
+    fn is_retryable(&self, problem: &Problem, is_for_run: bool) -> bool {
         if self.connector.is_local() {
             // Another program may have taken the port that it had before it restarted.
             is_transient(problem) || problem.code == Code::CertificateMismatch
         } else {
-            // A remote coordinator that has never answered is not worth a wait.
             is_transient(problem)
-                && self.client.borrow().as_ref().is_some_and(Client::has_connected)
+                && (is_for_run || self.client.borrow().as_ref().is_some_and(Client::has_connected))
         }
     }
 

@@ -32,8 +32,8 @@ pub enum Admission<'a> {
 impl RunPlan {
     /// Submits the plan. Submitting it again gives the same request, since the key is the same.
     ///
-    /// `cancel` stops an upload, but never a post that is in flight: the request may be accepted,
-    /// and its id is needed to cancel it. An attached handle does that as soon as it follows.
+    /// `cancel` stops an upload or the wait for a coordinator, but never a post that may have
+    /// arrived: the request may be accepted, and its id is needed to cancel it. An attached handle does that as soon as it follows.
     pub async fn submit<'a>(
         &self,
         client: &'a ReconnectingClient,
@@ -42,10 +42,19 @@ impl RunPlan {
     ) -> Result<Admission<'a>> {
         let mut submission = self.submission.clone();
         for _ in 0..MAX_POSTS {
+            // Connecting may start a background process.
             if cancel.is_cancelled() {
                 return Err(interrupted());
             }
-            let post = async |api: &Client| api.submit_with(&submission, &self.options).await;
+            let mut may_be_accepted = false;
+            let post = async |api: &Client| {
+                if cancel.is_cancelled() && !may_be_accepted {
+                    return Err(interrupted());
+                }
+                let answer = api.submit_with(&submission, &self.options).await;
+                may_be_accepted |= api.has_connected();
+                answer
+            };
             let bases = match client.retry(post).await.map_err(|it| self.explain(it))? {
                 Submitted::Attached(follower) => {
                     on_event(RunEvent::Accepted(follower.id().clone())).await;

@@ -32,8 +32,9 @@ pub(crate) fn create(
 ) -> Result<()> {
     let files =
         [("HEAD", UNBORN_HEAD), ("config", config(format)), ("info/attributes", attributes)];
+    let folders = ["info", "objects/pack", "refs"];
     let fill = |folder: &Path| -> io::Result<()> {
-        for name in ["info", "objects/pack", "refs"] {
+        for name in folders {
             fs::create_dir_all(folder.join(name))?;
         }
         for (name, text) in files {
@@ -46,7 +47,8 @@ pub(crate) fn create(
     };
     if git_dir.exists() {
         // A power cut may have left these files empty.
-        return if files.iter().all(is_intact) {
+        let has_folders = folders.iter().all(|name| git_dir.join(name).is_dir());
+        return if has_folders && files.iter().all(is_intact) {
             Ok(())
         } else {
             fill(git_dir).at("repair", git_dir)

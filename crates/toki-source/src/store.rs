@@ -16,7 +16,7 @@ use toki_model::{Digest, GitSource, IoContext, ObjectFormat, Result};
 
 use self::packs::PackFiles;
 use crate::{
-    Tree, bare,
+    Tree, bare, git,
     object_database::{Conversion, ObjectDatabase},
     placement::{FileSystem, GitTree, Layout},
 };
@@ -57,11 +57,7 @@ impl Store {
             _ = fs::remove_dir_all(&temporary);
             packs.remove_unfinished();
         })?;
-        for &format in ObjectFormat::ALL {
-            let objects = ObjectDatabase { root: root.clone(), format };
-            bare::create(&objects.git_dir(Conversion::Attributes), format, "", &temporary)?;
-            bare::create(&objects.git_dir(Conversion::None), format, NO_CONVERSION, &temporary)?;
-        }
+        create_repositories(&root)?;
         Ok(Self {
             file_system: FileSystem::probe(&root)?,
             root,
@@ -71,6 +67,21 @@ impl Store {
             open: Mutex::default(),
             _lock: lock,
         })
+    }
+
+    /// Creates again whatever has been deleted of the store, except its packs, which then count as
+    /// missing. One repair at a time may run.
+    pub fn repair(&self) -> Result<()> {
+        create_repositories(&self.root)
+    }
+
+    /// Checks that Git can index a pack in the store, by giving it an empty one.
+    pub fn check(&self) -> Result<()> {
+        const HEADER: &[u8] = b"PACK\0\0\0\x02\0\0\0\0";
+        let objects = ObjectDatabase { root: self.root.clone(), format: ObjectFormat::Sha1 };
+        let folder = objects.temporary()?;
+        let git = objects.git().call("index-pack --stdin").arg(folder.path().join("empty.pack"));
+        git.input([HEADER, &git::hash(objects.format, HEADER)].concat()).run().map(drop)
     }
 
     /// Sets how many bytes of packs to keep. Packs that are in use may exceed it.
@@ -147,4 +158,15 @@ impl Store {
         layout.apply_update(update);
         Some(layout)
     }
+}
+
+/// Creates or repairs the repositories of the store in `root`.
+fn create_repositories(root: &Path) -> Result<()> {
+    let temporary = root.join("tmp");
+    for &format in ObjectFormat::ALL {
+        let objects = ObjectDatabase { root: root.to_owned(), format };
+        bare::create(&objects.git_dir(Conversion::Attributes), format, "", &temporary)?;
+        bare::create(&objects.git_dir(Conversion::None), format, NO_CONVERSION, &temporary)?;
+    }
+    Ok(())
 }

@@ -143,6 +143,15 @@ impl Tools {
         all.iter().filter_map(measure).collect()
     }
 
+    /// Checks that every provisioned toolchain is still as it was provisioned.
+    pub fn check_provisioned(&self) -> Result<()> {
+        let record = ProvisionRecord::read(&self.state)?;
+        for installed in self.installed().iter().filter(|it| record.toolchain(it).is_some()) {
+            self.measure_and_check_drift(installed, self.base_environment())?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn installed(&self) -> Vec<InstalledToolchain> {
         InstalledToolchain::all(self.base_environment(), &self.probes)
     }

@@ -63,6 +63,9 @@ impl JournalFile {
     /// Opens or creates the journal, and returns its entry. A torn record counts as never written,
     /// which at worst leaves an outcome unknown; a copy of the file is saved before it is erased.
     pub(crate) fn open(path: &Path) -> Result<(Self, Option<JournalEntry>)> {
+        if let Some(folder) = path.parent() {
+            toki_blob::create_private_folder(folder)?;
+        }
         let mut file = File::options()
             .read(true)
             .write(true)
@@ -143,6 +146,10 @@ impl JournalFile {
 
 impl Journal for JournalFile {
     fn record_intent(&mut self, grant: &Fence) -> Result<()> {
+        // What is written to a deleted file would not be found after a restart.
+        if !self.path.exists() {
+            (*self, _) = Self::open(&self.path)?;
+        }
         self.write_record(INTENT_AT, grant)
     }
 

@@ -14,6 +14,7 @@
 
 mod connection;
 mod environment;
+mod health;
 mod job_pool;
 mod journal;
 mod overlap;
@@ -23,6 +24,7 @@ mod shared;
 mod shim;
 mod slot;
 mod spool;
+mod state_folder;
 mod state_machine;
 mod stats;
 mod uploader;
@@ -34,7 +36,8 @@ pub use self::{
     journal::{Journal, JournalEntry},
     shared::{PROFILE_REFRESH_INTERVAL, Settings},
     shim::{SHIM_MARKER_FILE, without_shims},
+    state_folder::{cas_folder, credential_file},
     state_machine::{Effect, Input, StateMachine},
     stats::WorkerStats,
-    worker::{Worker, cas_folder},
+    worker::Worker,
 };

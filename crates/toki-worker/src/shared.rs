@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use toki_blob::Cas;
 use toki_contain::Containment;
 use toki_model::{Capability, CommandPrefix, Digest, FullProfile, Label, RepoName};
@@ -18,6 +19,7 @@ use tokio::{sync::watch, task::spawn_blocking, time::sleep};
 
 use crate::{
     environment::CommandEnvironment, job_pool::JobPool, overlap::RunningCommands, seeds::Seeds,
+    state_folder::StateFolder,
 };
 
 /// How often a worker checks whether its toolchains have changed or its CAS has been drained.
@@ -82,8 +84,9 @@ pub(crate) struct SharedState {
     pub(crate) gin: Option<Gin>,
     pub(crate) workspaces: Workspaces,
     pub(crate) seeds: Arc<Seeds>,
-    /// The folder in which `toki-evidence` caches its probes.
-    pub(crate) probes: PathBuf,
+    pub(crate) folder: StateFolder,
+    /// Held during each repair and self-check, so that the latest result is the one that counts.
+    pub(crate) checking: Mutex<()>,
     /// The path of Toki's own executable, which supervises commands and gathers their evidence.
     pub(crate) executable: PathBuf,
 }

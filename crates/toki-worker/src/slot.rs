@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-use toki_blob::create_private_folder;
 use toki_client::Client;
 use toki_model::{IoContext, ProcessId, Result};
 use toki_wire::{Hello, Protocols, ToCoordinator, ToWorker, WorkspaceAction, WorkspaceCallId};
@@ -31,8 +30,8 @@ use crate::{
 
 /// The file in a slot's folder that says how to find the running command's processes.
 const PROCESS_RECORD: &str = "processes";
-/// How long to wait before checking a full disk again.
-const DISK_FULL_PAUSE: Duration = Duration::from_secs(5);
+/// How long a slot that is out of service waits between self-checks.
+const CHECK_PAUSE: Duration = Duration::from_secs(5);
 
 /// One of a worker process's `--count` slots. It has its own journal and connection, and the
 /// coordinator sees it as a worker of its own.
@@ -71,7 +70,6 @@ impl Slot {
         number: u16,
         folder: PathBuf,
     ) -> Result<Self> {
-        create_private_folder(&folder)?;
         let (journal, entry) = JournalFile::open(&folder.join("journal"))?;
         let attempt_folder = entry
             .as_ref()
@@ -278,29 +276,24 @@ fn attempts_folder(folder: &Path) -> PathBuf {
 }
 
 /// Deletes the folders of settled attempts and evicts workspaces. Sends [`Input::CleanedUp`] once the
-/// disk has room for another run.
+/// worker is in service, with room for another run. So even an older coordinator, which does not know
+/// of a fault, assigns the slot nothing meanwhile.
 async fn clean_up(
     shared: Arc<SharedState>,
     attempts: PathBuf,
     inputs: mpsc::UnboundedSender<Input>,
 ) {
-    let mut paused = false;
     loop {
         let (shared, attempts) = (Arc::clone(&shared), attempts.clone());
         let cleaned = spawn_blocking(move || {
             _ = fs::remove_dir_all(attempts);
-            // A failed eviction must not stop the slot: the next run fails with the cause.
-            let has_room =
-                shared.workspaces.make_room().inspect_err(|problem| tracing::warn!("{problem}"));
-            has_room.unwrap_or(true)
+            shared.fault().is_none() && shared.workspaces.make_room() == Ok(true)
+                || shared.review_service()
         });
         if let Ok(true) = cleaned.await {
             _ = inputs.send(Input::CleanedUp);
             return;
         }
-        if !std::mem::replace(&mut paused, true) {
-            tracing::warn!("the disk is too full to start a command; paused until there is space");
-        }
-        sleep(DISK_FULL_PAUSE).await;
+        sleep(CHECK_PAUSE).await;
     }
 }

@@ -56,7 +56,7 @@ pub enum Effect {
     Spawn,
     /// Kill the command, or give up preparing it, and end with this outcome.
     Kill(Outcome),
-    /// Clean up after the last attempt, and wait until the disk has room for another.
+    /// Clean up after the last attempt, and wait until the machine is fit for another.
     CleanUp,
     /// Stop the slot.
     Exit,

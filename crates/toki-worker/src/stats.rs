@@ -17,6 +17,9 @@ impl WorkerStats {
             let hint = "find the cause, and run `toki cas release`";
             return Err(Problem::new(Code::CasCorrupt, "its store holds a corrupt blob", hint));
         }
+        if let Some(fault) = self.0.fault() {
+            return Err(fault);
+        }
         if self.0.connections.load(Ordering::Relaxed) == 0 {
             let (message, hint) =
                 ("it is not connected to a coordinator", "check the worker's log");

@@ -2,13 +2,14 @@
 
 use std::{
     fs,
-    path::{Path, PathBuf},
+    path::Path,
     sync::{Arc, atomic::AtomicUsize},
     time::Duration,
 };
 
 use futures_util::future::try_join_all;
-use toki_blob::{Cas, StateLock, create_private_folder};
+use parking_lot::Mutex;
+use toki_blob::Cas;
 use toki_client::{Client, Credential};
 use toki_contain::Containment;
 use toki_model::{
@@ -23,47 +24,31 @@ use tokio::{sync::watch, task::block_in_place};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
-    WorkerStats,
+    WorkerStats, cas_folder,
     environment::CommandEnvironment,
     job_pool::JobPool,
     overlap::RunningCommands,
     shared::{Settings, SharedState},
     slot::Slot,
+    state_folder::StateFolder,
 };
-
-/// Returns the folder of the content-addressed store (CAS) within a worker's `state` folder.
-pub fn cas_folder(state: &Path) -> PathBuf {
-    state.join("cas")
-}
 
 /// A worker process. It holds the lock on its state folder until it is dropped.
 pub struct Worker {
     shared: Arc<SharedState>,
-    /// The folder that holds a numbered folder for each slot. Its name on disk is `slots_folder`.
-    slots_folder: PathBuf,
-    _lock: StateLock,
 }
 
 impl Worker {
     /// Locks the state folder, and kills whatever the last process there left running. It blocks.
     pub fn open(state: &Path, settings: Settings) -> Result<Self> {
-        let slots_folder = state.join("desks");
-        create_private_folder(&slots_folder)?;
-        let state = std::path::absolute(state).at("open", state)?;
-        let lock =
-            StateLock::take(&state.join("lock"), "worker").map_err(|problem| {
-                match problem.code {
-                    Code::StateLocked => Problem { code: Code::WorkerAlreadyConnected, ..problem },
-                    _ => problem,
-                }
-            })?;
+        let folder = StateFolder::lock(state)?;
         // This must precede any child process, which would prevent taking over the cgroup.
         let containment = Containment::establish();
         if let Some(shortfall) = containment.shortfall() {
             tracing::info!("not every limit can be enforced here: {shortfall}");
         }
-        for number in slot_numbers(&slots_folder)? {
-            Slot::kill_leftovers(&slots_folder.join(number.to_string()))?;
+        for number in slot_numbers(&folder.slots())? {
+            Slot::kill_leftovers(&folder.slot(number))?;
         }
 
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -79,7 +64,7 @@ impl Worker {
             )
         })?;
         let tools = Tools::open(&settings.toolchains, &variables.to_vec())?;
-        let cas = Cas::open(&cas_folder(&state))?;
+        let cas = Cas::open(&cas_folder(&folder.path))?;
         let toki_contain::Enforceable { cpu, memory, tasks } = containment.enforceable();
         let limits = [(Limit::Cpus, cpu), (Limit::Memory, memory), (Limit::Tasks, tasks)];
         let profile = WorkerProfile {
@@ -99,18 +84,16 @@ impl Worker {
         };
         let seat = Digester::new("toki.seat/v1")
             .field(gethostname::gethostname().as_encoded_bytes())
-            .field(state.as_os_str().as_encoded_bytes())
+            .field(folder.path.as_os_str().as_encoded_bytes())
             .finish();
-        let probes = state.join("probes");
-        create_private_folder(&probes)?;
         let executable = toki_contain::own_executable().at("find", "Toki's own executable")?;
         let hooks = match settings.observe {
             true => BuildHooks::observing(&executable),
             false => BuildHooks::conservative(&executable, "observation is turned off"),
         };
-        let workspaces = Workspaces::open(&state.join("workspaces"), settings.disk_budget, hooks)?;
+        let workspaces = Workspaces::open(&folder.workspaces(), settings.disk_budget, hooks)?;
         let fixed_path = match settings.fixed_path {
-            true => containment.check_mount(&executable, &probes),
+            true => containment.check_mount(&executable, &folder.probes()),
             false => Err("the worker has --no-fixed-path or TOKI_FIXED_PATH=off".to_owned()),
         };
         if let Err(reason) = &fixed_path {
@@ -123,7 +106,7 @@ impl Worker {
         profile.details.protocol = Some(Protocols::OURS.max);
         profile.details.observation = Some(workspaces.observation());
         let shared = SharedState {
-            store: Store::open(&state.join("sources"))?.with_budget(settings.disk_budget / 4),
+            store: Store::open(&folder.sources())?.with_budget(settings.disk_budget / 4),
             workspaces,
             seeds: Arc::default(),
             executable,
@@ -139,9 +122,10 @@ impl Worker {
             seat,
             variables,
             gin,
-            probes,
+            folder,
+            checking: Mutex::default(),
         };
-        Ok(Self { shared: Arc::new(shared), slots_folder: state.join("desks"), _lock: lock })
+        Ok(Self { shared: Arc::new(shared) })
     }
 
     /// Returns a handle for reading the worker's status while it runs.
@@ -153,16 +137,17 @@ impl Worker {
     /// coordinator rejects the worker for good. It needs Tokio's multi-threaded runtime.
     pub async fn run(self, credential: &Credential, drain: CancellationToken) -> Result<()> {
         let client = Client::new(credential)?;
+        self.shared.folder.credential.get_or_init(|| credential.clone());
         let _refreshing =
             AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self.shared).keep_profile_current()));
         let _syncing =
             AbortOnDropHandle::new(tokio::spawn(Arc::clone(&self.shared).keep_workspaces_synced()));
         let count = self.shared.settings.count;
         let mut slots = Vec::new();
-        for number in (1..=count)
-            .chain(slot_numbers(&self.slots_folder)?.into_iter().filter(|&number| number > count))
-        {
-            let folder = self.slots_folder.join(number.to_string());
+        for number in (1..=count).chain(
+            slot_numbers(&self.shared.folder.slots())?.into_iter().filter(|&number| number > count),
+        ) {
+            let folder = self.shared.folder.slot(number);
             let slot = Slot::open(Arc::clone(&self.shared), client.clone(), number, folder)?;
             // A slot left by a larger `--count` only reports what is in its journal, and exits.
             let drain = if number > count { CancellationToken::new() } else { drain.clone() };

@@ -7,7 +7,7 @@ use toki_model::{Code, ObservationMode, Os, Problem};
 use toki_wire::{Caller, FullWorkerStatus, WorkerState};
 
 use super::Check;
-use crate::console::count;
+use crate::console::{count, worker_faults};
 
 const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -28,15 +28,25 @@ pub(super) fn versions(caller: &Caller, workers: &[FullWorkerStatus]) -> Check {
     }
 }
 
-/// Checks that a worker is connected, and warns of any that are out of service.
+/// Checks that a worker without a fault is connected, and warns of any that are out of service.
 pub(super) fn workers(workers: &[FullWorkerStatus]) -> Check {
     if workers.is_empty() {
         let hint = "start one with `toki worker --join INVITE`, or pass --local";
         let problem = Problem::new(Code::NoMatchingWorker, "no worker is connected", hint);
         return Check::failed("workers", &problem);
     }
-    let idle = workers.iter().filter(|it| it.state == WorkerState::Idle).count();
-    let message = format!("{} connected, {idle} idle", count(workers.len(), "worker"));
+    let is_well = |it: &FullWorkerStatus| it.details.out_of_service.is_none();
+    let idle = workers.iter().filter(|it| it.state == WorkerState::Idle && is_well(it)).count();
+    let mut message = format!("{} connected, {idle} idle", count(workers.len(), "worker"));
+    let faults = worker_faults(workers);
+    if let Some((_, first)) = faults.first() {
+        message.extend(faults.iter().map(|(line, _)| format!("\n{line}")));
+        let hint = format!("on that worker, {}; it then returns to service by itself", first.hint);
+        return match workers.iter().any(is_well) {
+            true => Check::warning("workers", message, hint),
+            false => Check::failed("workers", &Problem::new(first.code.clone(), message, hint)),
+        };
+    }
     match machines_where(workers, |it| !is_in_service(it)) {
         None => Check::ok("workers", message),
         Some(out) => Check::warning(
@@ -50,7 +60,9 @@ pub(super) fn workers(workers: &[FullWorkerStatus]) -> Check {
 
 /// Whether the worker is taking requests, now or once its current one ends.
 pub(super) fn is_in_service(worker: &FullWorkerStatus) -> bool {
-    matches!(worker.state, WorkerState::Idle | WorkerState::Busy) && !worker.profile.drained
+    matches!(worker.state, WorkerState::Idle | WorkerState::Busy)
+        && !worker.profile.drained
+        && worker.details.out_of_service.is_none()
 }
 
 /// Checks that workers can enforce limits, which takes a cgroup or a Job Object. Only Linux gets a

@@ -25,6 +25,7 @@ use crate::{
     home::Home,
     parent_watch::ParentWatch,
     plan_inputs,
+    platform_runs::{self, RunFailure},
 };
 
 /// The most bytes of `toki run --help` that an error holds.
@@ -178,7 +179,7 @@ impl Invocation {
             }
             outcome
         });
-        join_all(runs).await.into_iter().collect()
+        platform_runs::combine(&plans, join_all(runs).await).map_err(RunFailure::into_problem)
     }
 }
 

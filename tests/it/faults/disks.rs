@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::setup::{ExpectedOutput, FaultSetup, LONG_LEASE, WORKER, text};
-use crate::fixture::{Disk, in_namespace};
+use crate::fixture::{Disk, in_namespace, incompressible_bytes, until};
 
 #[test]
 #[ignore = "needs namespaces"]
@@ -23,6 +23,8 @@ fn a_workers_full_disk_blames_no_test_and_pauses_it_until_there_is_room() {
         );
         assert_eq!(setup.payloads(&id).len(), 0);
         setup.worker().wait_for_stderr("paused until there is space");
+        let fault = || setup.user.json("workers")[0]["outOfService"]["code"].take();
+        until("the fault is listed", || (fault() == "disk_full").then_some(()));
         setup.user.run(&format!("retry {id}")).succeeded();
         setup.assert_state(&id, "queued", 1);
 
@@ -114,5 +116,44 @@ fn a_receipt_waits_until_the_coordinator_has_room_for_the_files_that_it_names() 
         setup.assert_passes(&id, &["finished"]);
         setup.user.run(&format!("apply {id}")).succeeded();
         assert_eq!(setup.repo.read("snapshot"), "written by the run\n");
+    });
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn garbage_collection_frees_a_full_disk() {
+    in_namespace(|lab| {
+        let disk = Disk::mount(lab.home("server").path, "32m");
+        let brief = format!("{LONG_LEASE} --keep-sources 1ms");
+        let mut setup = FaultSetup::with_fleet(lab, lab.fleet(&brief));
+        for restarts in [false, true] {
+            setup.repo.write("large", incompressible_bytes((4 << 20) + usize::from(restarts)));
+            setup.user.run("cargo -vV").succeeded();
+            disk.fill();
+            if restarts {
+                setup.fleet.start(&brief);
+            } else {
+                setup.user.assert_fails_with("cargo -vV", "disk_full");
+            }
+            let collection = setup.fleet.admin.run("--json gc").succeeded().json();
+            assert!(collection["sources"]["deleted"]["bytes"].as_u64() > Some(4 << 20));
+            fs::remove_file(setup.repo.0.join("large")).unwrap();
+            setup.assert_nothing_else_runs();
+            disk.free();
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs namespaces"]
+fn the_background_process_starts_on_a_full_disk_to_collect_garbage() {
+    in_namespace(|lab| {
+        let toki = lab.home("user").within(lab.library(""));
+        let disk = Disk::mount(toki.path.clone(), "64m");
+        toki.run("cargo -vV").succeeded();
+        toki.run("down").succeeded();
+        disk.fill();
+        toki.run("gc").succeeded();
+        toki.run("down").succeeded();
     });
 }

@@ -5,6 +5,7 @@
 mod cluster;
 #[cfg(target_os = "linux")]
 mod disks;
+mod healing;
 mod leases;
 mod network;
 mod payloads;

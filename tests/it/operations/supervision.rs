@@ -210,3 +210,17 @@ fn replicas_start_unattended_from_one_invite_and_are_revoked_together() {
     assert!(unnamed.finish().exited(125).stderr.contains("credential_revoked"));
     lab.home("d").with("TOKI_JOIN", &invite).assert_fails_with("worker", "invite_expired");
 }
+
+#[test]
+fn a_worker_that_is_out_of_service_is_not_ready_and_has_a_metric() {
+    let lab = Lab::new();
+    let fleet = lab.fleet(MONITOR);
+    let worker = fleet.worker("big1", MONITOR);
+    let probes = lab.home("big1").path.join("worker/probes");
+    fs::remove_dir_all(&probes).and_then(|()| fs::write(&probes, "")).unwrap();
+    fleet.admin.within(lab.library("")).assert_fails_with("cargo -vV", "io_error");
+
+    let series = "worker_out_of_service{worker=\"big1\",code=\"io_error\"}";
+    assert_eq!(Monitor::of(fleet.coordinator.as_ref().unwrap()).metric(series), Some(1.0));
+    Monitor::of(&worker).await_readiness("503 not ready: io_error");
+}

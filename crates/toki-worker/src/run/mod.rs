@@ -58,6 +58,10 @@ impl RunHandle {
             let attempted = catch_unwind(AssertUnwindSafe(|| context.attempt(&inputs)));
             let outcome = attempted
                 .unwrap_or_else(|_| Outcome::Failed(Problem::internal("the worker panicked")));
+            // This precedes the report, so that no request follows this one to a faulty machine.
+            if matches!(outcome, Outcome::Failed(_)) {
+                context.shared.review_service();
+            }
             match &outcome {
                 Outcome::Refused(problem) | Outcome::Failed(problem) => {
                     tracing::warn!(request = %context.assignment.id, code = %problem.code, "the attempt was refused or failed");
@@ -90,6 +94,10 @@ impl AttemptContext {
     /// Runs every stage of the attempt, and returns how it ended.
     fn attempt(&self, inputs: &mpsc::UnboundedSender<Input>) -> Outcome {
         tracing::debug!(step = "assigned", attempt = %self.assignment.grant.attempt);
+        if !self.shared.ready_for_attempt() {
+            // Nothing has begun, so the coordinator puts the request back in the queue.
+            return Outcome::Stopped;
+        }
         let prepared = match prepare::prepare(self) {
             Ok(prepared) => prepared,
             Err(problem) => {

@@ -129,7 +129,7 @@ pub(super) fn prepare(context: &AttemptContext) -> Result<Prepared> {
         selection: request.selection.as_ref(),
         suites: &suites,
         scratch: &attempt_folder.scratch(),
-        cache: &shared.probes,
+        cache: &shared.folder.probes(),
         helper: &shared.executable,
         stdout_is_terminal: terminal.is_some_and(|terminal| terminal.stdout),
         stderr_is_terminal: terminal.is_some_and(|terminal| terminal.stderr),

@@ -104,12 +104,17 @@ pub(crate) struct Trash {
 impl Trash {
     /// Opens or creates the folder, and starts to delete what an earlier worker left in it.
     pub(crate) fn open(folder: PathBuf) -> Result<Self> {
-        fs::create_dir_all(&folder).at("create", &folder)?;
         let trash = Self { folder, deleting: Mutex::default() };
+        trash.create_folder()?;
         for entry in children(&trash.folder)? {
             trash.delete(entry.path());
         }
         Ok(trash)
+    }
+
+    /// Creates the folder and those above it, unless they exist.
+    pub(crate) fn create_folder(&self) -> Result<()> {
+        fs::create_dir_all(&self.folder).at("create", &self.folder)
     }
 
     /// Moves a file or folder here, to be deleted in the background.

@@ -112,6 +112,14 @@ impl PoolEntry {
         !self.is_busy() && self.readers == 0
     }
 
+    /// Whether its slot still has the parts that a preparation takes for granted.
+    pub(super) fn is_on_disk(&self) -> bool {
+        let has_hooks = self.record.as_ref().is_some_and(|it| it.hook_settings.is_some());
+        self.slot.label().exists()
+            && self.slot.base().exists()
+            && (!has_hooks || self.slot.hooks().exists())
+    }
+
     /// Notes that the running command's build has ended.
     pub(super) fn end_first_build(&mut self) {
         if let Some(kind) = self.first_build.take() {

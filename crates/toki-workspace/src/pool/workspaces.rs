@@ -85,6 +85,21 @@ impl Workspaces {
         Ok(Self(Arc::new(Pool { folder, budget, boot, hooks, trash, digests, index, changed })))
     }
 
+    /// Creates the folder again if it has been deleted, and discards the idle workspaces of which
+    /// Toki's own files have been.
+    pub fn repair(&self) -> Result<()> {
+        let pool = &self.0;
+        pool.trash.create_folder()?;
+        let mut index = pool.index.lock();
+        let deleted = index.entries.iter().filter(|it| it.is_unused() && !it.is_on_disk());
+        let deleted = Vec::from_iter(deleted.map(|entry| entry.slot.clone()));
+        for slot in &deleted {
+            index.remove(slot, Some("its workspace was deleted"));
+        }
+        drop(index);
+        deleted.iter().try_for_each(|slot| pool.discard(slot))
+    }
+
     /// Returns whether builds in warm workspaces are observed on this machine.
     pub fn observation(&self) -> Observation {
         self.0.hooks.observation()

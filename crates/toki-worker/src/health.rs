@@ -1,0 +1,109 @@
+//! Keeps a worker fit for work: repairs its state, and takes it out of service while its machine has
+//! a fault.
+//!
+//! A failed attempt only starts the *self-check*, which uses nothing of any request. The check alone
+//! decides, so a request that fails on every worker takes none out of service.
+
+use std::time::Duration;
+
+use toki_blob::{check_writable, create_private_folder};
+use toki_contain::{End, Launch};
+use toki_model::{Code, IoContext, Problem, Result};
+
+use crate::{cas_folder, shared::SharedState};
+
+/// The time limit of the command that the self-check starts.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
+
+impl SharedState {
+    /// Makes again whatever has been deleted of the worker's state, and returns whether it is in
+    /// service. Call it before each attempt. It blocks.
+    pub(crate) fn ready_for_attempt(&self) -> bool {
+        let _checking = self.checking.lock();
+        if let Err(fault) = self.repair() {
+            self.set_fault(Some(fault));
+        }
+        self.fault().is_none()
+    }
+
+    /// Runs the self-check, leaves or returns to service accordingly, and returns whether the worker
+    /// is in service. It blocks.
+    pub(crate) fn review_service(&self) -> bool {
+        let _checking = self.checking.lock();
+        self.set_fault(self.self_check().err());
+        self.fault().is_none()
+    }
+
+    /// Returns why the worker is out of service, if it is.
+    pub(crate) fn fault(&self) -> Option<Problem> {
+        self.profile.borrow().details.out_of_service.clone()
+    }
+
+    fn set_fault(&self, fault: Option<Problem>) {
+        if self.fault() == fault {
+            return;
+        }
+        match &fault {
+            Some(fault) => tracing::warn!(hint = fault.hint, "out of service: {fault}"),
+            None => tracing::info!("back in service"),
+        }
+        self.profile.send_modify(|profile| profile.details.out_of_service = fault);
+    }
+
+    fn repair(&self) -> Result<()> {
+        self.folder.repair()?;
+        self.store.repair()?;
+        self.workspaces.repair()?;
+        self.cas.repair()
+    }
+
+    /// Tries each thing that every attempt needs of the machine.
+    fn self_check(&self) -> Result<()> {
+        self.repair()?;
+        // A workspace that cannot be evicted keeps no command from running.
+        let has_room =
+            self.workspaces.make_room().inspect_err(|problem| tracing::warn!("{problem}"));
+        if has_room == Ok(false) {
+            return Err(Problem::new(
+                Code::DiskFull,
+                "the disk is too full to start a command; paused until there is space",
+                format!("free some space on the disk of {}", self.folder.path.display()),
+            ));
+        }
+        let folder = &self.folder;
+        let shared = [folder.workspaces(), folder.probes(), cas_folder(&folder.path)];
+        for path in (1..=self.settings.count).map(|number| folder.slot(number)).chain(shared) {
+            create_private_folder(&path)?;
+            check_writable(&path)?;
+        }
+        self.store.check()?;
+        self.tools.check_provisioned()?;
+        self.check_containment()
+    }
+
+    /// Starts `toki --version` as a command is started.
+    fn check_containment(&self) -> Result<()> {
+        let launch = Launch {
+            program: self.executable.clone().into(),
+            args: vec!["--version".into()],
+            directory: self.folder.path.clone(),
+            mount: None,
+            environment: self.variables.to_vec(),
+            jobserver: None,
+            timeout: COMMAND_TIMEOUT,
+            limits: toki_contain::Limits::default(),
+            terminal: None,
+            record: self.folder.probes().join("check-processes"),
+        };
+        let ran =
+            self.containment.spawn(&self.executable, launch).and_then(|it| it.wait(|_, _| ()));
+        match ran.at("start", &self.executable)?.end {
+            End::Exited(0) => Ok(()),
+            end => Err(Problem::new(
+                Code::Io,
+                format!("commands cannot run: `toki --version` ended with {end:?}"),
+                "look at the worker's log, and at its machine's memory and process limits",
+            )),
+        }
+    }
+}

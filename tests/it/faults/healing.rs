@@ -1,0 +1,131 @@
+//! A worker makes again what is deleted of its state, and leaves service while it has a fault.
+
+use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+
+use super::setup::{FaultSetup, WORKER, text};
+use crate::fixture::{Home, Lab, column, until};
+
+/// Deletes a folder, in which the worker may still be clearing up after its last run.
+fn delete(folder: &Path) {
+    assert!(folder.exists(), "{}", folder.display());
+    until("it is deleted", || fs::remove_dir_all(folder).ok());
+}
+
+/// Waits until no worker is out of service.
+fn await_service(toki: &Home) {
+    let faults = || column(&toki.json("workers"), "outOfService");
+    let is_well = || faults().as_array().unwrap().iter().all(|fault| fault.is_null());
+    until("every worker is in service", || is_well().then_some(()));
+}
+
+#[test]
+fn a_worker_makes_again_whatever_is_deleted_of_its_home() {
+    let lab = Lab::new();
+    let mut setup = FaultSetup::new(&lab);
+    let home = lab.home(WORKER).path;
+    let check = |edit: &str| {
+        setup.repo.write("src/lib.rs", format!("// {edit}"));
+        let line = "--json --artifact src/lib.rs --out ../out cargo check";
+        let summary = setup.user.run(line).succeeded().json();
+        assert_eq!(summary["attempts"], 1, "{summary}");
+        assert_eq!(fs::read_to_string(lab.path("out/src/lib.rs")).unwrap(), format!("// {edit}"));
+    };
+    check("first");
+    for part in ["sources/v1/sha1.git/objects", "sources", "workspaces", "cas", "probes", "desks"] {
+        delete(&home.join("worker").join(part));
+        check(part);
+    }
+    for part in ["hooks", "w", ""] {
+        let slots = fs::read_dir(home.join("worker/workspaces")).unwrap().flatten();
+        let slot = slots.map(|it| it.path()).find(|it| it.join("label").exists()).unwrap();
+        delete(&slot.join(part));
+        check(&format!("a workspace's {part}"));
+    }
+    delete(&home);
+    check("home");
+
+    // The lock, the credential and the journal are back too.
+    lab.home(WORKER).assert_fails_with("worker", "worker_already_connected");
+    assert!(setup.slot_folder().join("journal").exists());
+    setup.restart_worker();
+    setup.assert_nothing_else_runs();
+}
+
+#[test]
+fn a_worker_that_cannot_repair_itself_hands_its_request_on_and_returns_when_it_can() {
+    let lab = Lab::new();
+    let setup = FaultSetup::new(&lab);
+    setup.user.run("cargo check").succeeded();
+    let spare = setup.fleet.worker("spare", "");
+    let sources = lab.home(WORKER).path.join("worker/sources");
+    delete(&sources);
+    fs::write(&sources, "").unwrap();
+
+    assert_eq!(setup.user.run("--json cargo check").succeeded().json()["worker"], "spare");
+    let refusal =
+        setup.user.assert_fails_with(&format!("--worker {WORKER} cargo check"), "io_error");
+    assert_eq!(refusal["state"], "refused");
+    let listing = setup.user.run("workers").succeeded().stdout;
+    assert!(listing.contains("big1 is out of service: cannot create"), "{listing}");
+    let report = setup.user.run("doctor").succeeded().stdout;
+    assert!(report.contains("big1 is out of service"), "{report}");
+
+    spare.kill();
+    fs::remove_file(&sources).unwrap();
+    await_service(&setup.user);
+    setup.assert_nothing_else_runs();
+}
+
+#[test]
+fn a_fault_of_the_machine_costs_one_run_and_later_ones_are_refused_with_its_cause() {
+    let lab = Lab::new();
+    let (repo, fleet) = (lab.library(""), lab.fleet(""));
+    let (tools, path) = (lab.path("tools"), std::env::var("PATH").unwrap());
+    fs::create_dir(&tools).unwrap();
+    let home = lab.home(WORKER).with("PATH", &format!("{}:{path}", tools.display()));
+    let worker = home.spawn(&format!("worker --count 2 --join {}", fleet.invite("worker", WORKER)));
+    worker.wait_for_stderr("connected to the coordinator");
+    fs::write(tools.join("git"), "#!/bin/sh\necho Git is broken >&2; exit 1\n").unwrap();
+    fs::set_permissions(tools.join("git"), fs::Permissions::from_mode(0o755)).unwrap();
+
+    let toki = fleet.admin.within(&repo);
+    assert_eq!(toki.json("cargo -vV")["state"], "failed");
+    let refusal = toki.assert_fails_with("cargo -vV", "git_failed");
+    assert!(text(&refusal, "message").contains("is out of service"), "{refusal}");
+    let report = toki.run("doctor").exited(1).stdout;
+    assert!(report.contains("Git is broken"), "{report}");
+
+    fs::remove_file(tools.join("git")).unwrap();
+    await_service(&toki);
+    toki.run("cargo -vV").succeeded();
+}
+
+#[test]
+fn a_request_that_fails_for_its_own_reasons_takes_no_worker_out_of_service() {
+    let lab = Lab::new();
+    let setup = FaultSetup::new(&lab);
+    for _ in 0..3 {
+        let summary = setup.user.json("cargo check --target-dir ../../../../elsewhere");
+        assert_eq!(summary["state"], "failed", "{summary}");
+    }
+    setup.assert_nothing_else_runs();
+}
+
+#[test]
+fn a_submission_waits_for_a_coordinator_that_is_restarting() {
+    let lab = Lab::new();
+    let mut setup = FaultSetup::new(&lab);
+    setup.fleet.kill_coordinator();
+    let [patient, interrupted] = [(); 2].map(|()| setup.user.spawn("cargo test"));
+    for client in [&patient, &interrupted] {
+        client.wait_for_stderr("trying again");
+    }
+    interrupted.signal(rustix::process::Signal::INT);
+    interrupted.finish().exited(130);
+
+    setup.restart_coordinator();
+    setup.controlled.next_run().instruct("pass");
+    patient.finish().succeeded();
+    assert_eq!(setup.user.json("list").as_array().unwrap().len(), 1);
+    setup.assert_nothing_else_runs();
+}
