@@ -72,7 +72,7 @@ pub use self::{
     logs::{LogSegment, SegmentBytes},
     policy::{Budget, Policy, Retention},
     sessions::Session,
-    sql::Location,
+    sql::{Location, PostgresAddress},
     stats::{Backlog, LedgerStats},
     views::FollowState,
     workspace_calls::{WORKSPACE_CALL_LIMIT, WorkspaceCalls},

@@ -2,6 +2,8 @@
 
 #![cfg(unix)]
 
+mod pooler;
+
 use std::{
     env, fs,
     net::TcpListener,
@@ -15,6 +17,8 @@ use std::{
     thread,
     time::{Duration, Instant},
 };
+
+pub use self::pooler::Pooler;
 
 /// The password of the user `toki`. Tests check that no message shows it.
 pub const PASSWORD: &str = "tiger-lily-42";
@@ -50,16 +54,21 @@ pub struct Server {
 impl Server {
     /// Creates a database cluster in a temporary folder, and starts its server on a free port.
     pub fn start() -> Self {
-        Self::start_with(&[], "")
+        Self::start_after("", "")
+    }
+
+    /// Starts a server with extra lines of `settings`, after a shell `script` has run in its data folder.
+    pub fn start_after(script: &str, settings: &str) -> Self {
+        Self::start_with(&[], script, settings)
     }
 
     /// Starts a server that also accepts TLS, with this certificate and key in PEM.
     pub fn start_with_tls(certificate: &str, key: &str) -> Self {
-        Self::start_with(&[("server.crt", certificate), ("server.key", key)], "ssl = on\n")
+        Self::start_with(&[("server.crt", certificate), ("server.key", key)], "", "ssl = on\n")
     }
 
-    /// Starts a server with extra `files` in its data folder, and extra lines of `settings`.
-    fn start_with(files: &[(&str, &str)], settings: &str) -> Self {
+    /// Starts a server with extra `files` in its data folder, and otherwise as [`Self::start_after`].
+    fn start_with(files: &[(&str, &str)], script: &str, settings: &str) -> Self {
         let installation = Installation::new();
         let cleanup =
             (installation.command(Path::new("/bin/sh")).args(["-c", CLEANUP_SCRIPT, "cleanup"]))
@@ -79,11 +88,18 @@ impl Server {
         for (name, text) in files {
             server.installation.write(&format!("data/{name}"), text);
         }
+        let mut shell = server.installation.command(Path::new("/bin/sh"));
+        run(shell.current_dir(server.data_folder()).args(["-ec", script]));
         // Another process may take a free port before the server does.
         server.launch(|| {
             TcpListener::bind("127.0.0.1:0").and_then(|free| free.local_addr()).unwrap().port()
         });
         server
+    }
+
+    /// Returns the folder of the server's data.
+    pub fn data_folder(&self) -> PathBuf {
+        self.installation.folder.join("data")
     }
 
     /// Creates an empty database, and returns its URL.

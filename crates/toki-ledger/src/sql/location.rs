@@ -9,7 +9,11 @@ use std::{
 
 use toki_model::{Code, Problem, Result};
 
-use super::{database::Database, postgres, sqlite};
+use super::{
+    database::Database,
+    postgres::{Postgres, PostgresAddress},
+    sqlite,
+};
 
 /// The address of a ledger's database. It is displayed without its password.
 #[derive(Clone, PartialEq, Eq)]
@@ -19,7 +23,7 @@ pub enum Location {
     /// An in-memory SQLite database, for tests and simulations.
     Memory,
     /// A PostgreSQL database.
-    Postgres(url::Url),
+    Postgres(PostgresAddress),
 }
 
 impl Location {
@@ -28,7 +32,7 @@ impl Location {
         Ok(match self {
             Self::Sqlite(path) => Arc::new(sqlite::Sqlite::open(path)?),
             Self::Memory => Arc::new(sqlite::Sqlite::in_memory()?),
-            Self::Postgres(url) => Arc::new(postgres::Postgres::connect(url)?),
+            Self::Postgres(address) => Arc::new(Postgres::connect(address)?),
         })
     }
 }
@@ -53,11 +57,9 @@ impl FromStr for Location {
             }
             None => Ok(Self::Sqlite(text.into())),
             Some(("sqlite", path)) => Ok(Self::Sqlite(path.into())),
-            Some(("postgres" | "postgresql", _)) => match text.parse() {
-                Ok(url) if !has_unescaped_password(&url) => Ok(Self::Postgres(url)),
-                Ok(_) => Err(invalid("has a `/`, `?` or `#` that must be percent-encoded".into())),
-                Err(error) => Err(invalid(format!("is not a URL: {error}"))),
-            },
+            Some(("postgres" | "postgresql", rest)) => {
+                PostgresAddress::parse(rest).map(Self::Postgres).map_err(|why| invalid(why.into()))
+            }
             Some((scheme, _)) if scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) => {
                 Err(invalid(format!("has the unknown scheme {scheme:?}")))
             }
@@ -66,23 +68,12 @@ impl FromStr for Location {
     }
 }
 
-/// Returns whether an unescaped delimiter ended the password early, leaving its rest in a part of
-/// the URL that is displayed.
-fn has_unescaped_password(url: &url::Url) -> bool {
-    url.path().contains('@')
-        || url.fragment().is_some()
-        || url.query_pairs().any(|(key, _)| key.contains('@'))
-}
-
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Sqlite(path) => path.display().fmt(f),
             Self::Memory => f.write_str("memory"),
-            Self::Postgres(url) => {
-                let host = &url[url::Position::BeforeHost..url::Position::AfterPath];
-                write!(f, "postgres://{host}")
-            }
+            Self::Postgres(address) => address.fmt(f),
         }
     }
 }

@@ -9,12 +9,10 @@ mod errors;
 mod location;
 pub(crate) mod migrate;
 mod postgres;
-mod postgres_tls;
 mod presence;
 mod sqlite;
 mod transaction;
 
-pub use self::location::Location;
 pub(crate) use self::{
     column::{FromRow, Json, Row, ToValue, Value},
     database::{Access, Database},
@@ -22,3 +20,4 @@ pub(crate) use self::{
     presence::Presence,
     transaction::Transaction,
 };
+pub use self::{location::Location, postgres::PostgresAddress};

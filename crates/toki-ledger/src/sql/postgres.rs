@@ -1,6 +1,10 @@
 //! The PostgreSQL dialect: row locks, the server's clock, and any number of coordinators.
 
-use std::{error::Error, time::Duration};
+mod address;
+mod settings;
+mod verifier;
+
+use std::{env, error::Error, time::Duration};
 
 use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use toki_model::{Code, Problem, Result, Timestamp};
@@ -9,12 +13,14 @@ use tokio_postgres::{
     error::SqlState,
     types::{FromSql, IsNull, ToSql, Type, private::BytesMut, to_sql_checked},
 };
+use tokio_postgres_rustls::MakeRustlsConnect;
 
+pub use self::address::PostgresAddress;
+use self::settings::Settings;
 use super::{
     column::{FromRow, Row, Value},
     database::{Access, Database, Dialect},
     errors::{damaged, disk_full, not_a_ledger, unavailable},
-    postgres_tls,
 };
 
 const CONNECTIONS: usize = 16;
@@ -47,12 +53,10 @@ pub(super) struct Postgres {
 }
 
 impl Postgres {
-    pub(super) fn connect(url: &url::Url) -> Result<Self> {
-        let (mut config, tls) = postgres_tls::configure(url)?;
-        if config.get_connect_timeout().is_none() {
-            config.connect_timeout(Duration::from_secs(5));
-        }
-        let pool = Pool::builder(Manager::new(config, tls)).max_size(CONNECTIONS).build();
+    pub(super) fn connect(address: &PostgresAddress) -> Result<Self> {
+        let (config, tls) = Settings::new(address, |name| env::var(name).ok())?.into_configs()?;
+        let manager = Manager::new(config, MakeRustlsConnect::new(tls));
+        let pool = Pool::builder(manager).max_size(CONNECTIONS).build();
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(Problem::internal)?;
@@ -151,10 +155,12 @@ impl OpenTransaction<'_> {
 
 impl Dialect for OpenTransaction<'_> {
     fn query(&mut self, sql: &'static str, parameters: &[Value]) -> Result<Vec<Row>> {
-        let parameters: Vec<_> =
-            parameters.iter().map(|value| value as &(dyn ToSql + Sync)).collect();
+        let typed = parameters.iter().map(|value| (value as &(dyn ToSql + Sync), type_of(value)));
+        let parameters = Vec::from_iter(typed);
         self.with_connection(async |client| {
-            let rows = client.query(&client.prepare_cached(sql).await?, &parameters).await?;
+            // A statement with a name would not work behind a pooler, which changes the server's
+            // connection between transactions.
+            let rows = client.query_typed(sql, &parameters).await?;
             let values = |row: &tokio_postgres::Row| {
                 (0..row.len()).map(|index| row.try_get(index)).collect::<Result<Vec<_>, _>>()
             };
@@ -188,6 +194,16 @@ impl Drop for OpenTransaction<'_> {
         if self.client.is_some() {
             _ = self.batch("ROLLBACK");
         }
+    }
+}
+
+/// Returns a parameter's type. The server infers that of a null.
+fn type_of(value: &Value) -> Type {
+    match value {
+        Value::Null => Type::UNKNOWN,
+        Value::Integer(_) => Type::INT8,
+        Value::Text(_) => Type::TEXT,
+        Value::Bytes(_) => Type::BYTEA,
     }
 }
 

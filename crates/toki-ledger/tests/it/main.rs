@@ -33,6 +33,8 @@ mod options;
 mod outbox;
 #[cfg(unix)]
 mod postgres;
+#[cfg(unix)]
+mod postgres_connections;
 mod presence;
 mod races;
 mod repeats;
