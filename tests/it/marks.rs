@@ -129,6 +129,26 @@ fn already_failing_takes_a_failure_of_the_same_build_on_a_clean_ancestor() {
 }
 
 #[test]
+fn a_new_bug_is_excused_neither_by_a_mended_failure_nor_by_an_old_flake() {
+    let lab = Lab::new();
+    let repo = lab.library("#[test] fn t() { panic!() }");
+    let toki = lab.home("user").within(&repo);
+    toki.run("cargo test").exited(101);
+    repo.write("src/lib.rs", lab.flaky_test("t", 2));
+    for status in [101, 0] {
+        toki.run("cargo test").exited(status);
+    }
+    repo.commit();
+    let marks = [1, 2, 3, 4].map(|edit| {
+        repo.write("src/lib.rs", format!("#[test] fn t() {{ panic!(\"{edit}\") }}"));
+        let failure = toki.json("cargo test")["failures"][0].clone();
+        assert_eq!(failure.get("alreadyFailing"), None, "{failure}");
+        failure.get("flaky").is_some()
+    });
+    assert_eq!(marks, [true, true, false, false]);
+}
+
+#[test]
 fn a_renamed_test_or_suite_stops_failing_but_a_filtered_run_clears_nothing() {
     let lab = Lab::new();
     let repo = lab.library("#[test] fn old() { panic!() } #[test] fn other() {}");

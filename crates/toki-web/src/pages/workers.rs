@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fmt::Display};
 
 use futures_util::future::try_join_all;
 use maud::{Markup, html};
-use toki_wire::{ListedRequest, LostWorker, WorkerState, WorkerStatus};
+use toki_wire::{FullWorkerStatus, ListedRequest, LostWorker, WorkerState, WorkerStatus};
 
 use crate::{
     result::PageResult,
@@ -17,7 +17,8 @@ use crate::{
 };
 
 pub(super) async fn page(ApiClient(client): ApiClient) -> PageResult<Page> {
-    let (workers, mut lost) = tokio::try_join!(client.workers(), client.lost_workers())?;
+    let (workers, mut lost) = tokio::try_join!(client.worker_list(), client.lost_workers())?;
+    let workers = workers.workers;
     // One may have come back between the two calls.
     lost.retain(|lost| workers.iter().all(|worker| worker.name != lost.name));
     let leased = workers.iter().filter_map(|worker| worker.request.as_ref());
@@ -64,13 +65,13 @@ fn lost_cells(LostWorker { name, platform, seen_at }: &LostWorker) -> Markup {
 }
 
 /// Renders one worker. `work` is the request that it holds a lease on.
-fn card(
-    WorkerStatus { name, state, profile, warm, drained_at, .. }: &WorkerStatus,
-    work: Option<&ListedRequest>,
-) -> Markup {
+fn card(worker: &FullWorkerStatus, work: Option<&ListedRequest>) -> Markup {
+    let WorkerStatus { name, state, profile, warm, drained_at, .. } = &worker.base;
+    let fault = worker.details.out_of_service.as_ref();
     let (tone, word) = match state {
         WorkerState::Busy => (Tone::Active, "busy"),
         WorkerState::Draining => (Tone::Active, "draining"),
+        _ if fault.is_some() => (Tone::Bad, "out of service"),
         _ if profile.drained => (Tone::Bad, "output store corrupt"),
         WorkerState::Drained => (Tone::Neutral, "drained"),
         WorkerState::Idle => (Tone::Good, "idle"),
@@ -96,6 +97,7 @@ fn card(
     };
     let facts = blocks::facts([
         ("Running", running),
+        ("Fault", fault.map(|it| html! { (format::message(&it.message)) span.below { (format::message(&it.hint)) } })),
         ("Drained", drained_at.map(format::time)),
         ("Platform", blocks::text(profile.platform)),
         ("Labels", tags(&profile.labels)),
@@ -104,7 +106,7 @@ fn card(
             tags(warm.iter().map(|it| format::printable(&it.project)).collect::<BTreeSet<_>>()),
         ),
         ("Programs", tags(&profile.programs)),
-        ("Allows", tags(&profile.capabilities)),
+        ("Allows", tags(profile.capabilities.iter().map(ToString::to_string).chain(worker.details.allow.iter().map(ToString::to_string)))),
         ("Enforces", tags(&profile.limits).or_else(|| blocks::text("no limits"))),
         ("Repositories", tags(&profile.repositories)),
         ("Toolchains", Some(toolchains)),

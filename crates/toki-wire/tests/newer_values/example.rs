@@ -90,6 +90,8 @@ fn valid_text(name: &str) -> Option<String> {
         "ReceiptId" => ("rcpt-", 24),
         "RequestId" => ("req-", 24),
         "ObjectId" => ("", 40),
+        "CommitPrefix" => ("", 12),
+        "Date" => ("2030-01-31", 0),
         "Digest" => ("", 64),
         "SourceId" => ("git/v1:", 64),
         _ => return None,

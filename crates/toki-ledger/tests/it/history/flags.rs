@@ -95,7 +95,7 @@ fn a_machine_outage_is_not_a_flake_and_a_broken_source_does_not_hide_one(f: &Fix
     assert_eq!(f.flaky(&everything()), ["flake 1/2"]);
     assert_eq!(failing(f).len(), 30);
 
-    f.report(&on("retried"), &all('~'));
+    f.report(&on("retried"), &(all('~') + "flake+"));
     assert_eq!(f.flaky(&everything()).len(), 31);
 }
 

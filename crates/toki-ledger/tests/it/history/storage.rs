@@ -157,9 +157,16 @@ fn a_failure_has_its_history_as_of_its_run(f: &Fixture) {
             .collect::<Vec<_>>()
     };
     run(f, &worker, "a", "flaky~ old+ new+", Exit::exited(0));
-    let broke = run(f, &worker, "b", "flaky+ old- new+", Exit::exited(101));
-    run(f, &worker, "c", "flaky- old- new-", Exit::exited(101));
-    let again = run(f, &worker, "c", "flaky- old- new-", Exit::exited(101));
+    // The source `b` is a commit, and `c` is that commit with edits.
+    let fail = |name, cases| {
+        let mut execution = Execution { exit: Exit::exited(101), ..Execution::example() };
+        (execution.source.commit, execution.source.uncommitted) =
+            ("b".repeat(40).parse().ok(), name == "c");
+        conclude(f, &worker, name, cases, execution)
+    };
+    let broke = fail("b", "flaky+ old- new+");
+    fail("c", "flaky- old- new-");
+    let again = fail("c", "flaky- old- new-");
     assert_eq!(histories(&again), [(true, None), (false, Some(source("b"))), (false, None)]);
     assert_eq!(histories(&broke), [(false, None)]);
 }
