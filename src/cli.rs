@@ -7,6 +7,7 @@ mod groups;
 mod history;
 mod run;
 mod shim;
+mod ssh;
 mod storage;
 mod values;
 mod verify;
@@ -24,6 +25,7 @@ pub(crate) use self::{
     },
     run::RunOptions,
     shim::Shim,
+    ssh::{RELAY, RelayOptions, TUNNEL, TunnelOptions},
     storage::{BackupCommand, BackupOptions, BlobOptions, StateOptions},
     values::{Allowance, Cpus, KeptPath, Shards, Size, Span, Switch, nearest},
     verify::VerifyOptions,
@@ -270,10 +272,13 @@ pub(crate) enum Command {
         #[arg(long)]
         name: Option<Subject>,
     },
-    /// Log in to a fleet with an invite, so that commands run there
+    /// Log in to a fleet with an invite, or to one machine over SSH, so that commands run there
     Login {
-        /// The line that `toki invite` printed
+        #[arg(help = "The line that `toki invite` printed, or `ssh://[USER@]HOST[:PORT]`")]
         invite: String,
+        /// Over SSH: copy this toki to the machine without asking, even if it has one
+        #[arg(long)]
+        copy: bool,
     },
     /// Log out of the fleet, so that commands run on this machine
     Logout,
@@ -305,6 +310,12 @@ pub(crate) enum Command {
     /// Run the background coordinator and worker of a home; Toki starts this by itself
     #[command(name = BACKGROUND, hide = true)]
     Background { home: PathBuf },
+    /// Keep a home's SSH connection open; Toki starts this by itself
+    #[command(name = TUNNEL, hide = true)]
+    Tunnel(TunnelOptions),
+    /// Serve another machine's tunnel on stdin and stdout; Toki starts this over SSH
+    #[command(name = RELAY, hide = true)]
+    Relay(RelayOptions),
     /// A program and its arguments, as in `toki cargo test`. Any unknown command parses as this.
     #[command(external_subcommand)]
     Program(Vec<String>),

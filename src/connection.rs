@@ -9,7 +9,15 @@ use toki_model::{Code, Problem, RequestId, Result};
 use toki_run::{Connector, RECONNECT_TIMEOUT, ReconnectingClient, RunHandle, checkout_key};
 use toki_wire::{ListQuery, Token};
 
-use crate::{cli::Span, console::Console, daemon, home::Home, project, variables};
+use crate::{
+    cli::Span,
+    console::Console,
+    daemon,
+    home::Home,
+    project,
+    ssh::{self, SshConnector},
+    variables,
+};
 
 /// Which coordinator a command uses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -18,6 +26,8 @@ pub(crate) enum Route {
     SameHome,
     /// The one that `toki login` saved a credential for.
     Login,
+    /// The background process of the machine that `toki login ssh://HOST` named.
+    Ssh,
     /// The one that issued `TOKI_TOKEN`.
     Token,
     /// This home's background process, which is started on demand.
@@ -33,6 +43,8 @@ impl Route {
             Self::Token
         } else if home.coordinator().is_running() {
             Self::SameHome
+        } else if ssh::is_logged_in(home) {
+            Self::Ssh
         } else if home.login().exists() {
             Self::Login
         } else {
@@ -40,7 +52,7 @@ impl Route {
         }
     }
 
-    /// Returns the credential for this route as it is now, without starting a background process.
+    /// Returns the credential for this route as it is now, without starting any process.
     pub(crate) fn credential(self, home: &Home) -> Result<Credential> {
         match self {
             Self::SameHome => {
@@ -52,6 +64,7 @@ impl Route {
             Self::Login => Credential::load(&home.login())?.ok_or_else(|| {
                 Problem::new(Code::Unauthenticated, "the login is gone", "run `toki login INVITE`")
             }),
+            Self::Ssh => ssh::running_tunnel(home),
             Self::Token => {
                 let Token(token) =
                     variables::read(variables::TOKEN)?.expect("the route implies a token");
@@ -71,7 +84,8 @@ pub(crate) struct Connection {
 impl Connection {
     /// Creates a connection. Nothing is contacted or started before the first call.
     pub(crate) fn new(home: Home, route: Route, console: Console) -> Self {
-        Self { route, client: ReconnectingClient::new(RouteConnector { home, route, console }) }
+        let connector = RouteConnector { home, route, console, ssh: SshConnector::default() };
+        Self { route, client: ReconnectingClient::new(connector) }
     }
 
     /// Creates a connection that prints nothing, on the route that applies at this moment.
@@ -120,6 +134,7 @@ struct RouteConnector {
     home: Home,
     route: Route,
     console: Console,
+    ssh: SshConnector,
 }
 
 impl Connector for RouteConnector {
@@ -127,13 +142,15 @@ impl Connector for RouteConnector {
         Box::pin(async {
             match self.route {
                 Route::Background => daemon::ensure_background(&self.home).await,
+                Route::Ssh => self.ssh.credential(&self.home).await,
                 route => route.credential(&self.home),
             }
         })
     }
 
     fn is_local(&self) -> bool {
-        matches!(self.route, Route::SameHome | Route::Background)
+        // A tunnel is a process on this machine too, and has another port each time it opens.
+        matches!(self.route, Route::SameHome | Route::Background) || self.ssh.has_connected()
     }
 
     fn reconnect_timeout(&self) -> Result<Duration> {
@@ -146,7 +163,9 @@ impl Connector for RouteConnector {
     }
 
     fn explain(&self, mut problem: Problem) -> Problem {
-        if self.route == Route::Login && problem.code == Code::CoordinatorUnreachable {
+        if matches!(self.route, Route::Login | Route::Ssh)
+            && problem.code == Code::CoordinatorUnreachable
+        {
             problem.hint += "; --local uses this machine instead";
         }
         problem

@@ -63,6 +63,36 @@ impl Home {
     pub(crate) fn background(&self) -> CoordinatorFolder {
         CoordinatorFolder(self.0.join("local"))
     }
+
+    /// Returns the state folder of the tunnel that a login over SSH uses.
+    pub(crate) fn tunnel(&self) -> TunnelFolder {
+        TunnelFolder(self.0.join("ssh"))
+    }
+}
+
+/// The path of an SSH tunnel's state folder.
+pub(crate) struct TunnelFolder(pub(crate) PathBuf);
+
+impl TunnelFolder {
+    /// Returns the file that the tunnel locks for as long as it runs.
+    pub(crate) fn lock(&self) -> PathBuf {
+        self.0.join("lock")
+    }
+
+    /// Whether some process holds the lock.
+    pub(crate) fn is_running(&self) -> bool {
+        StateLock::is_held(&self.lock())
+    }
+
+    /// Returns the file that says whether the tunnel opened, and has the credential to use it with.
+    pub(crate) fn status(&self) -> PathBuf {
+        self.0.join("tunnel.json")
+    }
+
+    /// Returns the file with the stderr of the latest tunnel and its `ssh`.
+    pub(crate) fn log(&self) -> PathBuf {
+        self.0.join("log")
+    }
 }
 
 /// The path of a coordinator's state folder.

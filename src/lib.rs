@@ -22,6 +22,7 @@ mod reference;
 mod run_files;
 mod shim;
 mod signals;
+mod ssh;
 mod variables;
 
 use std::{env, process::ExitCode};

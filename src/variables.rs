@@ -8,6 +8,8 @@ use toki_model::{Code, Problem, Result};
 pub(crate) const HOME: &str = "TOKI_HOME";
 /// A token from `toki token`, which is used in place of a login.
 pub(crate) const TOKEN: &str = "TOKI_TOKEN";
+/// The command to use in place of `ssh`, with any options; the shell reads it, as it does `GIT_SSH_COMMAND`.
+pub(crate) const SSH: &str = "TOKI_SSH";
 /// How much the daemons log: `warn`, `info` or `debug`.
 pub(crate) const LOG: &str = "TOKI_LOG";
 /// The coordinator's `--database`, as a variable so that `ps` does not show it.

@@ -61,6 +61,7 @@ const EXAMPLES: &[&str] = &[
     "revoke big1",
     "audit --name big1",
     "login INVITE",
+    "login ssh://ada@big1",
     "logout",
     "down",
     "init --agents",

@@ -17,6 +17,7 @@ use crate::{
     connection::{Connection, Route},
     console::{count, plain, table, worker_faults},
     daemon,
+    ssh::{self, Destination},
 };
 
 impl Context {
@@ -75,13 +76,21 @@ impl Context {
         Ok(())
     }
 
-    pub(super) async fn login(&self, invite: &str) -> Result<()> {
+    pub(super) async fn login(&self, invite: &str, copy: bool) -> Result<()> {
+        if Destination::is_meant(invite) {
+            return self.login_over_ssh(invite.parse()?, copy).await;
+        }
+        if copy {
+            let hint = "leave it out, or log in with ssh://HOST";
+            return Err(Problem::new(Code::Usage, "--copy is only for a login over SSH", hint));
+        }
         let invite: Invite = invite.parse()?;
         if invite.role == Role::Worker {
             let hint = "use it with `toki worker --join`; logging in needs one from `toki invite --role client --name NAME`";
             return Err(Problem::new(Code::WrongRole, "this invite is for the role worker", hint));
         }
         let (credential, identity) = Credential::join(&invite, None, &self.home.login()).await?;
+        ssh::close_tunnel(&self.home).await?;
         let address = credential.endpoint.address;
         self.console.done(
             &json!({ "subject": identity.subject, "role": identity.role, "coordinator": address }),
@@ -109,6 +118,7 @@ impl Context {
             ));
         }
         fs::remove_file(&path).at("remove", &path)?;
+        ssh::close_tunnel(&self.home).await?;
         self.console
             .done(&json!({ "loggedOut": true }), "logged out; commands run on this machine again");
         Ok(())
@@ -116,6 +126,7 @@ impl Context {
 
     pub(super) async fn down(&self) -> Result<()> {
         let stopped = daemon::stop_background(&self.home).await?;
+        ssh::close_tunnel(&self.home).await?;
         let message = if stopped {
             "stopped the background process"
         } else {
@@ -131,6 +142,13 @@ impl Context {
         for _ in 0..100 {
             match Route::choose(&self.home, false) {
                 Route::Background => sleep(Duration::from_millis(20)).await,
+                Route::Ssh => {
+                    return Err(Problem::new(
+                        Code::Forbidden,
+                        "a machine that is used over SSH has no invites or tokens",
+                        "others log in with SSH too; for a fleet, start `toki coordinator`",
+                    ));
+                }
                 route => return Ok(Connection::new(self.home.clone(), route, self.console)),
             }
         }

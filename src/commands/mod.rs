@@ -21,6 +21,7 @@ mod requests;
 mod run;
 mod shim;
 mod sources;
+mod ssh_login;
 mod stress;
 mod tests;
 mod ui;
@@ -32,12 +33,12 @@ use toki_model::{Problem, Result};
 use tokio::runtime::Builder;
 
 use crate::{
-    cli::{Cli, Command},
+    cli::{Cli, Command, TunnelOptions},
     connection::{Connection, Route},
     console::Console,
     daemon,
     home::Home,
-    parent_watch,
+    parent_watch, ssh,
 };
 
 /// The exit status of a command whose check ran and failed, as with `grep` and `cmp`.
@@ -53,7 +54,9 @@ struct Context {
 /// Runs the parsed command line on a new runtime, and returns the exit status.
 pub(crate) fn execute(cli: Cli, console: Console) -> Result<i32> {
     let home = match &cli.command {
-        Command::Background { home } => Home(home.clone()),
+        Command::Background { home } | Command::Tunnel(TunnelOptions { home, .. }) => {
+            Home(home.clone())
+        }
         _ => Home::find()?,
     };
     let is_daemon = matches!(
@@ -123,7 +126,7 @@ impl Context {
             }
             Command::Token { role, name } => self.token(role, name).await,
             Command::Revoke { name } => self.revoke(&name).await,
-            Command::Login { invite } => self.login(&invite).await,
+            Command::Login { invite, copy } => self.login(&invite, copy).await,
             Command::Logout => self.logout().await,
             Command::Down => self.down().await,
             Command::Init { agents } => self.init(agents),
@@ -140,6 +143,8 @@ impl Context {
                 return daemon::run(&self.home, self.console, *options).await;
             }
             Command::Background { .. } => daemon::background(&self.home).await,
+            Command::Tunnel(options) => ssh::tunnel(&self.home, options).await,
+            Command::Relay(options) => ssh::relay(&self.home, options).await,
         }
         .map(|()| 0)
     }

@@ -40,6 +40,7 @@ mod setup;
 mod shards;
 mod shim;
 mod sources;
+mod ssh;
 mod stopping;
 mod toolchains;
 mod triage;

@@ -98,6 +98,18 @@ fn cargo_test(wait_seconds: u64) -> Value {
 }
 
 #[test]
+#[ignore = "needs sshd"]
+fn a_run_opens_the_tunnel_of_a_login_over_ssh() {
+    let lab = Lab::new();
+    let big1 = lab.sshd("big1");
+    let toki = big1.login(&lab.home("laptop").within(lab.library("#[test] fn passes() {}")));
+    toki.run("down").succeeded();
+    let summary = Agent::new(&toki).call("run", cargo_test(180));
+    assert_eq!(summary["verdict"], "passed", "{summary}");
+    assert_eq!(big1.home.json("list")[0]["request"], summary["request"]);
+}
+
+#[test]
 fn a_run_takes_run_time_variables_and_kept_paths() {
     let lab = Lab::new();
     let repo = lab.library(

@@ -169,6 +169,8 @@ codes! {
     TooManyUploads = "too_many_uploads", Transient, 429;
     /// Another live process is connected under this worker's name.
     WorkerAlreadyConnected = "worker_already_connected", Access, 400;
+    /// The machine that is reached over SSH has no `toki`, or only a release that this one cannot work with.
+    RemoteTokiMissing = "remote_toki_missing", Environment, 400;
 
     /// No worker is connected, none matches `--worker`, or none has what the request needs: Gin, or `--allow` for its Cargo subcommand.
     NoMatchingWorker = "no_matching_worker", Request, 400;

@@ -5,6 +5,7 @@ mod check;
 mod fleet;
 mod machine;
 mod placement;
+mod ssh;
 
 use serde_json::json;
 use toki_client::WorkerList;
@@ -31,8 +32,21 @@ impl Context {
         let dry_run = self.dry_run();
         let files = dry_run.as_ref().map(|dry_run| &dry_run.files[..]);
         let mut checks = vec![machine::source(files), machine::disk(&self.home)];
-        let caller = self.connection.once(async |client| client.caller().await).await;
+        let is_over_ssh = self.connection.route() == Route::Ssh;
+        let caller = if is_over_ssh {
+            // The first call may only find out that the tunnel has to be opened again.
+            self.connection.call(async |client| client.caller().await).await
+        } else {
+            self.connection.once(async |client| client.caller().await).await
+        };
         checks.push(self.login_check(&caller));
+        if is_over_ssh {
+            checks.push(if caller.is_ok() {
+                ssh::tools(&self.home).await
+            } else {
+                Check::skipped("ssh")
+            });
+        }
 
         let workers = match &caller {
             Ok(_) => Some(self.connection.once(async |client| client.worker_list().await).await),
@@ -99,6 +113,7 @@ impl Context {
                 "using the coordinator that runs in this home, as its administrator".to_owned()
             }
             Route::Login => format!("logged in as {who}"),
+            Route::Ssh => format!("logged in over SSH, as {who}"),
             Route::Token => format!("using TOKI_TOKEN, as {who}"),
         };
         Check::ok("login", message)

@@ -18,5 +18,6 @@ mod s3;
 mod setup;
 mod shutdown;
 mod soak;
+mod ssh;
 mod state;
 mod steps;

@@ -7,6 +7,7 @@ mod following;
 mod pages;
 mod presentation;
 mod requests;
+mod ssh;
 mod triage;
 
 use std::fs;
