@@ -17,6 +17,7 @@ mod report;
 mod runs;
 mod shards;
 mod ssh;
+mod ssh_login;
 mod table;
 mod test_phase;
 mod triage;
@@ -133,6 +134,8 @@ enum Case {
     BisectFlake,
     /// A fleet beside rsync with ssh: the edit loop, a commit, a slow link and a new worktree
     Loop,
+    /// A login over SSH beside rsync with ssh: no change
+    Ssh,
     /// A command that prints 1 GiB
     Output,
 }
@@ -217,6 +220,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         let folder = folder("loop")?;
         let project = Project::new(options, &folder)?;
         EditLoop::start(&programs.toki, &project, &folder)?.measure(options.rounds)?;
+    }
+    if options.has_any(&[Case::Ssh]) {
+        let project = Project::new(options, &folder("ssh")?)?;
+        let rounds = 4 * options.rounds;
+        report.attempt(|report| ssh_login::measure(report, &programs.toki, &project, rounds));
     }
     if options.has_any(&[Case::Output]) {
         output::measure(&programs.toki, &folder("output")?)?;

@@ -51,16 +51,23 @@ impl Ssh {
         );
         fs::write(folder.join("sshd_config"), server)?;
         fs::write(folder.join("config"), client)?;
+        // As root, sshd needs this empty folder, which its service would create.
+        _ = fs::create_dir("/run/sshd");
         let mut sshd = Command::new(sshd);
         sshd.args(["-D", "-e", "-f"]).arg(folder.join("sshd_config"));
         Ok(Self { _server: Daemon::start(&mut sshd, "Server listening")?, folder })
+    }
+
+    /// Returns the command line of an `ssh` that reaches this server under any name.
+    pub(super) fn client(&self) -> String {
+        format!("ssh -F {}", quoted(&self.folder.join("config").to_string_lossy()))
     }
 
     /// Copies `checkout` to the remote folder with rsync, and returns the time in milliseconds.
     pub(super) fn sync(&self, checkout: &Path) -> Result<f64> {
         let mut rsync = clean_command("rsync");
         rsync.args(["-a", "--delete", "--exclude=/target", "--exclude=/.git", "-e"]);
-        rsync.arg(format!("ssh -F {}", quoted(&self.folder.join("config").to_string_lossy())));
+        rsync.arg(self.client());
         let remote = format!("bench:{}/", self.folder.join("remote").display());
         time(rsync.arg("./").arg(remote).current_dir(checkout))
     }
