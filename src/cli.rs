@@ -282,7 +282,7 @@ pub(crate) enum Command {
     },
     /// Log out of the fleet, so that commands run on this machine
     Logout,
-    /// Stop the background coordinator and worker on this machine
+    /// Stop the background coordinator and worker on this machine, and idle ones used over SSH
     Down,
     /// Create a commented toki.toml, and print instructions for AGENTS.md
     Init {

@@ -125,10 +125,21 @@ impl Context {
     }
 
     pub(super) async fn down(&self) -> Result<()> {
-        let stopped = daemon::stop_background(&self.home).await?;
+        let mut stopped = daemon::stop_background(&self.home).await?;
+        if self.connection.route() == Route::Ssh {
+            match ssh::stop_remote_background(&self.home).await {
+                Ok(was_running) => stopped |= was_running,
+                Err(Problem { message, .. }) => {
+                    self.console
+                        .warn(format_args!("the other machine's process goes on: {message}"));
+                }
+            }
+        }
         ssh::close_tunnel(&self.home).await?;
         let message = if stopped {
             "stopped the background process"
+        } else if self.connection.route() == Route::Ssh {
+            "no background process is running on this machine"
         } else {
             "no background process is running"
         };

@@ -10,8 +10,9 @@ use std::{
 };
 
 use toki_blob::create_private_folder;
-use toki_client::Credential;
+use toki_client::{Client, Credential};
 use toki_model::{Code, IoContext, Problem, Result};
+use toki_wire::Shutdown;
 use tokio::time::{sleep, timeout};
 
 use super::{
@@ -64,6 +65,22 @@ pub(crate) async fn close_tunnel(home: &Home) -> Result<()> {
         }
     };
     within_timeout(&folder, close).await
+}
+
+/// Stops the background process of the login's machine, and waits for the tunnel to close with it.
+/// Returns `false`, and connects to nothing, if no tunnel is open.
+///
+/// Fails if the process has active requests, which may have come from elsewhere.
+pub(crate) async fn stop_remote_background(home: &Home) -> Result<bool> {
+    let Ok(credential) = running_tunnel(home) else { return Ok(false) };
+    Client::new(&credential)?.shut_down(Shutdown { if_idle: true }).await?;
+    let closed = async {
+        while running_tunnel(home).is_ok_and(|now| now == credential) {
+            sleep(POLL_INTERVAL).await;
+        }
+        Ok(true)
+    };
+    within_timeout(&home.tunnel(), closed).await
 }
 
 /// Waits until a tunnel to the machine is open, starting one and closing any to another machine.

@@ -22,7 +22,7 @@ pub(crate) use self::{
     command::Ssh,
     connector::SshConnector,
     destination::Destination,
-    launcher::{close_tunnel, ensure_tunnel, running_tunnel},
+    launcher::{close_tunnel, ensure_tunnel, running_tunnel, stop_remote_background},
     login_file::{is_logged_in, load_login, save_login},
     relay::relay,
     remote::{Machine, copy_executable},

@@ -71,7 +71,7 @@ pub(crate) async fn relay(home: &Home, options: RelayOptions) -> Result<()> {
     );
     let exited = async {
         while daemon::running_background(home).is_ok_and(|now| now == credential) {
-            sleep(Duration::from_secs(1)).await;
+            sleep(Duration::from_millis(250)).await;
         }
     };
     tokio::select! {

@@ -1,6 +1,10 @@
 //! `toki login ssh://HOST`, against a real `sshd`.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+};
 
 use serde_json::{Value, json};
 use toki_blob::StateLock;
@@ -114,9 +118,24 @@ fn commands_start_the_machines_process_again_and_share_one_new_connection() {
         client.finish().succeeded();
     }
     assert_eq!(big1.sessions(), sessions + 1);
+}
 
-    toki.run("down").succeeded();
-    assert!(!has_tunnel(&toki) && StateLock::is_held(&big1.home.path.join("local/lock")));
+#[test]
+#[ignore = "needs sshd"]
+fn down_stops_the_machines_process_only_if_that_is_idle() {
+    let lab = Lab::new();
+    let (big1, (repo, controlled)) = (lab.sshd("big1"), lab.controlled_library());
+    let toki = big1.login(&lab.home("laptop").within(&repo));
+    let request = toki.detach("cargo test");
+    let run = controlled.next_run();
+    assert!(toki.run("down").succeeded().stderr.contains("goes on") && !has_tunnel(&toki));
+
+    run.let_pass();
+    toki.run(&format!("wait {request}")).succeeded();
+    assert_eq!(toki.json("down")["stopped"], true);
+    assert!(!has_tunnel(&toki));
+    let lock = big1.home.path.join("local/lock");
+    until("the process has exited", || (!StateLock::is_held(&lock)).then_some(()));
 }
 
 #[test]
@@ -171,6 +190,13 @@ fn missing_rust_git_and_linker_are_named() {
         assert!(warnings.contains(lack) && check.to_string().contains(lack), "{warnings}{check}");
     }
     assert_eq!(toki.json("login ssh://big1")["missing"], json!(["rust", "git", "linker"]));
+
+    // The error's hint is enough to recover.
+    symlink(which::which("cargo").unwrap(), big1.folder.join(".cargo/bin/cargo")).unwrap();
+    symlink(which::which("git").unwrap(), big1.folder.join("bin/git")).unwrap();
+    fails_saying(&toki, "cargo check", "toolchain_unavailable", &["toki down"]);
+    toki.run("down").succeeded();
+    toki.run("cargo check").succeeded();
 }
 
 #[test]
