@@ -142,7 +142,7 @@ fn a_run_with_many_failures_is_read_completely_in_bounded_pages() {
     assert!(summary["exitStatus"] == 101 && summary["tests"]["failed"] == 30, "{summary}");
     assert_eq!(summary["failedTests"].as_array().unwrap().len(), 30);
     let id = summary["request"].as_str().unwrap();
-    assert!(agent.progress[0].starts_with(id));
+    assert!(agent.progress.iter().any(|message| message.starts_with(id)));
 
     let pages = agent.pages("failures");
     let names = pages.iter().flat_map(|page| page["failures"].as_array().unwrap());

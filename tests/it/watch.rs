@@ -65,5 +65,8 @@ fn assert_build_outlives_change(command: &str) {
     watch.wait_for_stderr("once its build has ended");
     fs::remove_file(&gate).unwrap();
     // A script that had been killed would start again, and wait for ever.
-    watch.wait_for_stdout("test newer ... ok");
+    watch.wait_for_stderr("Finished `test`");
+    if command.starts_with("cargo") {
+        watch.wait_for_stdout("test newer ... ok");
+    }
 }

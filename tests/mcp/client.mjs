@@ -22,7 +22,7 @@ try {
   const { tools } = await client.listTools();
   assert.deepEqual(
     tools.map((tool) => tool.name),
-    ["run", "wait", "cancel", "failures", "logs", "apply", "fetch", "test_history"],
+    "run wait cancel failures logs apply fetch test_history triage bisect".split(" "),
   );
 
   const { request, verdict } = await call("run", { command: ["cargo", "test"], waitSeconds: 170 });
@@ -33,6 +33,9 @@ try {
   assert.equal((await call("apply", { request, diff: true })).diff, "");
   assert.equal((await call("fetch", { request, paths: ["absent"] })).error.code, "not_found");
   assert.equal((await call("cancel", { request })).state, "completed");
+  assert.equal((await call("triage", { request, waitSeconds: 170 })).tests[0].name, "fails");
+  const bisect = { good: "HEAD", command: ["cargo", "test"] };
+  assert.equal((await call("bisect", bisect)).error.code, "cannot_bisect");
   assert.deepEqual(errors, []);
 
   // Progress tells that the tests have started, and giving the call up then cancels them.
