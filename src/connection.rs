@@ -52,6 +52,19 @@ impl Route {
         }
     }
 
+    /// Refuses an idempotency key if this route was chosen only because the home's coordinator is
+    /// down. That may know the key, and the background process would run its command again.
+    pub(crate) fn check_key(self, home: &Home, local: bool) -> Result<()> {
+        if self != Self::Background || local || !home.coordinator().credential().exists() {
+            return Ok(());
+        }
+        Err(Problem::new(
+            Code::CoordinatorUnreachable,
+            "this home's coordinator is not running, and may already have a request with this key",
+            "start `toki coordinator`, or add --local to run on this machine all the same",
+        ))
+    }
+
     /// Returns the credential for this route as it is now, without starting any process.
     pub(crate) fn credential(self, home: &Home) -> Result<Credential> {
         match self {

@@ -89,6 +89,11 @@ impl TunnelFolder {
         self.0.join("tunnel.json")
     }
 
+    /// Returns the file that a tunnel leaves if its link fell silent.
+    pub(crate) fn silence_note(&self) -> PathBuf {
+        self.0.join("silent")
+    }
+
     /// Returns the file with the stderr of the latest tunnel and its `ssh`.
     pub(crate) fn log(&self) -> PathBuf {
         self.0.join("log")

@@ -49,6 +49,8 @@ struct Context {
     home: Home,
     console: Console,
     connection: Connection,
+    /// The option `--local`.
+    local: bool,
 }
 
 /// Runs the parsed command line on a new runtime, and returns the exit status.
@@ -67,7 +69,8 @@ pub(crate) fn execute(cli: Cli, console: Console) -> Result<i32> {
         if is_daemon { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     let runtime = builder.enable_all().build().map_err(Problem::internal)?;
     let connection = Connection::new(home.clone(), Route::choose(&home, cli.local), console);
-    let status = runtime.block_on(Context { home, console, connection }.dispatch(cli));
+    let status =
+        runtime.block_on(Context { home, console, connection, local: cli.local }.dispatch(cli));
     // Do not wait for blocking threads: one may be stuck writing to a full pipe.
     runtime.shutdown_background();
     status

@@ -82,6 +82,9 @@ impl Context {
     /// Returns the inputs for running `line` in the current folder, with this console.
     pub(super) fn plan_inputs(&self, options: RunOptions, line: Vec<String>) -> Result<PlanInputs> {
         let route = self.connection.route();
+        if options.key.is_some() {
+            route.check_key(&self.home, self.local)?;
+        }
         let inputs = plan_inputs::gather(&self.home, route, current_folder()?, options, line)?;
         Ok(PlanInputs { wants_log: !self.console.json, terminal: terminal(), ..inputs })
     }

@@ -16,7 +16,7 @@ use hyper::{
     Request,
     client::conn::http2::{self, SendRequest},
 };
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use serde::{Deserialize, Serialize};
 use toki_blob::StateLock;
 use toki_client::Credential;
@@ -42,6 +42,13 @@ use crate::{
 
 /// How long `ssh` may take to connect, and the relay to start the background process.
 pub(super) const GREETING_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// How often the relay is pinged, and how long its answer may take behind an upload on a slow link.
+/// ssh's own keep-alive is quicker, but does not work on a shared connection.
+const PING_INTERVAL: Duration = Duration::from_secs(3);
+const PING_TIMEOUT: Duration = Duration::from_secs(40);
+/// How long `ssh` may take to exit once the relay has.
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The contents of the tunnel's status file. Deleting the file closes the tunnel.
 #[derive(Serialize, Deserialize)]
@@ -72,7 +79,9 @@ pub(crate) async fn tunnel(home: &Home, options: TunnelOptions) -> Result<()> {
     // The lock is held until the process exits.
     std::mem::forget(StateLock::take(&folder.lock(), "tunnel")?);
     let mut ssh = Ssh::new(options.destination.parse()?);
-    ssh.control_socket = options.control_socket;
+    // A connection that the user shares may be the one that fell silent.
+    let unshared = fs::remove_file(folder.silence_note()).is_ok().then(|| "none".into());
+    ssh.control_socket = options.control_socket.or(unshared);
     let run = async {
         let mut command = ssh.command(&relay_script())?;
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
@@ -105,6 +114,10 @@ async fn serve(folder: &TunnelFolder, ssh: &Ssh, child: &mut Child) -> Result<()
     let handshake = http2::Builder::new(TokioExecutor::new())
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW)
+        .timer(TokioTimer::new())
+        .keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .keep_alive_while_idle(true)
         .handshake(TokioIo::new(io::join(stdout, stdin)));
     let (sender, connection) = handshake.await.map_err(|error| {
         let message = format!("the connection to {} broke: {error}", ssh.destination);
@@ -140,6 +153,15 @@ async fn serve(folder: &TunnelFolder, ssh: &Ssh, child: &mut Child) -> Result<()
     _ = fs::remove_file(folder.status());
     drop(listener);
     _ = timeout(DRAIN_TIMEOUT, streams.join_all()).await;
+    // An `ssh` that outlives the connection has not noticed that the link is gone.
+    let exited = async {
+        while matches!(child.try_wait(), Ok(None)) {
+            sleep(Duration::from_millis(5)).await;
+        }
+    };
+    if timeout(EXIT_TIMEOUT, exited).await.is_err() {
+        _ = fs::write(folder.silence_note(), "");
+    }
     Ok(())
 }
 

@@ -4,16 +4,30 @@
 //! A failed attempt only starts the *self-check*, which uses nothing of any request. The check alone
 //! decides, so a request that fails on every worker takes none out of service.
 
-use std::time::Duration;
+use std::{ffi::OsString, path::Path, time::Duration};
 
 use toki_blob::{check_writable, create_private_folder};
+use toki_cargo::{Invocation, StartingPoint};
 use toki_contain::{End, Launch};
-use toki_model::{Code, IoContext, Problem, Result};
+use toki_model::{Code, Command, Environment, IoContext, Outcome, Problem, Result};
 
 use crate::{cas_folder, shared::SharedState};
 
 /// The time limit of the command that the self-check starts.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Returns whether an attempt may have ended as it did because of the machine: it gave no result, or
+/// its command failed without building or testing anything.
+pub(crate) fn may_show_a_fault(outcome: &Outcome) -> bool {
+    match outcome {
+        Outcome::Failed(_) | Outcome::Refused(_) => true,
+        Outcome::Finished(it) => {
+            let has_tested = it.evidence.run.iter().any(|run| run.records().next().is_some());
+            !it.exit.is_success() && it.compiled.unwrap_or(0) == 0 && !has_tested
+        }
+        _ => false,
+    }
+}
 
 impl SharedState {
     /// Makes again whatever has been deleted of the worker's state, and returns whether it is in
@@ -78,13 +92,34 @@ impl SharedState {
         }
         self.store.check()?;
         self.tools.check_provisioned()?;
-        self.check_containment()
+        self.check_containment()?;
+        self.check_cargo()
     }
 
-    /// Starts `toki --version` as a command is started.
-    fn check_containment(&self) -> Result<()> {
+    /// Starts Cargo, if there is one, and reads the machine's own configuration of it. How it exits
+    /// proves nothing, since rustup may have no default toolchain.
+    fn check_cargo(&self) -> Result<()> {
+        if !self.variables.has_program("cargo") {
+            return Ok(());
+        }
+        self.ask_version("cargo".as_ref())?;
+        let as_text = |(name, value): (OsString, OsString)| {
+            name.into_string().ok().zip(value.into_string().ok())
+        };
+        let environment = &self.variables.to_vec().into_iter().filter_map(as_text).collect();
+        let start = StartingPoint {
+            directory: &self.folder.path,
+            environment,
+            declared: &Environment::default(),
+        };
+        let invocation = Invocation::resolve(&Command::new("cargo", ["check"]), start);
+        invocation.cargo().and_then(|it| it.config().err()).cloned().map_or(Ok(()), Err)
+    }
+
+    /// Starts `program --version` as a command is started, and returns how it ended.
+    fn ask_version(&self, program: &Path) -> Result<End> {
         let launch = Launch {
-            program: self.executable.clone().into(),
+            program: program.into(),
             args: vec!["--version".into()],
             directory: self.folder.path.clone(),
             mount: None,
@@ -97,7 +132,11 @@ impl SharedState {
         };
         let ran =
             self.containment.spawn(&self.executable, launch).and_then(|it| it.wait(|_, _| ()));
-        match ran.at("start", &self.executable)?.end {
+        Ok(ran.at("start", program)?.end)
+    }
+
+    fn check_containment(&self) -> Result<()> {
+        match self.ask_version(&self.executable)? {
             End::Exited(0) => Ok(()),
             end => Err(Problem::new(
                 Code::Io,

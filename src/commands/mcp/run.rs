@@ -155,6 +155,9 @@ impl Invocation {
         let Self { home, folder, local, options, line } = self;
         let connection = Connection::quiet(&home, local);
         let route = connection.route();
+        if options.key.is_some() {
+            route.check_key(&home, local)?;
+        }
         let planning = spawn_blocking(move || {
             // Each plan keeps the warnings for its summary.
             RunPlan::build(plan_inputs::gather(&home, route, folder, options, line)?, drop)

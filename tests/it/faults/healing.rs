@@ -1,6 +1,10 @@
 //! A worker makes again what is deleted of its state, and leaves service while it has a fault.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::Path,
+};
 
 use super::setup::{FaultSetup, WORKER, text};
 use crate::fixture::{Home, Lab, column, until};
@@ -98,6 +102,43 @@ fn a_fault_of_the_machine_costs_one_run_and_later_ones_are_refused_with_its_caus
     fs::remove_file(tools.join("git")).unwrap();
     await_service(&toki);
     toki.run("cargo -vV").succeeded();
+}
+
+#[test]
+fn a_cargo_that_cannot_start_or_read_its_configuration_costs_one_run() {
+    let lab = Lab::new();
+    let (repo, fleet) = (lab.library(""), lab.fleet(""));
+    let (tools, path) = (lab.path("tools"), std::env::var("PATH").unwrap());
+    fs::create_dir(&tools).unwrap();
+    symlink(env!("CARGO"), tools.join("cargo")).unwrap();
+    let home = lab.home(WORKER).with("PATH", &format!("{}:{path}", tools.display()));
+    let home = home.with("CARGO_HOME", tools.to_str().unwrap());
+    let worker = home.spawn(&format!("worker --join {}", fleet.invite("worker", WORKER)));
+    worker.wait_for_stderr("connected to the coordinator");
+    let toki = fleet.admin.within(&repo);
+    for (file, text, cause) in
+        [("config.toml", "[[[", "not valid TOML"), ("cargo", "#!/absent\n", "cargo")]
+    {
+        let file = tools.join(file);
+        _ = fs::remove_file(&file);
+        fs::write(&file, text).unwrap();
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
+        assert_ne!(toki.json("cargo test")["exitCode"], 0);
+        let refusal = toki.json("cargo test")["message"].to_string();
+        assert!(refusal.contains("is out of service") && refusal.contains(cause), "{refusal}");
+        fs::remove_file(&file).unwrap();
+        await_service(&toki);
+    }
+}
+
+#[test]
+fn a_key_is_not_taken_to_another_ledger_while_this_homes_coordinator_is_down() {
+    let lab = Lab::new();
+    let (repo, mut fleet) = (lab.library(""), lab.fleet(""));
+    fleet.kill_coordinator();
+    let toki = fleet.admin.within(&repo);
+    toki.assert_fails_with("--key nightly cargo -vV", "coordinator_unreachable");
+    toki.run("--local --key nightly cargo -vV").succeeded();
 }
 
 #[test]

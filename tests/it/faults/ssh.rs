@@ -6,7 +6,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::proxy::Proxy;
-use crate::fixture::{Home, Lab, Sshd};
+use crate::fixture::{Home, Lab, Process, Sshd, isolated_command, until};
 
 /// Logs `client` in to the machine through a new proxy.
 fn login_through_proxy(machine: &Sshd, client: &Home) -> (Home, Proxy) {
@@ -104,4 +104,28 @@ fn a_client_that_has_stopped_reading_holds_up_no_other() {
     let log = toki.run(&format!("logs {request}")).succeeded().stdout;
     frozen.signal(Signal::CONT);
     assert!(log.contains("002999999\n") && frozen.finish().succeeded().stdout == log);
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn a_shared_connection_that_falls_silent_is_left() {
+    let lab = Lab::new();
+    let (big1, (repo, controlled), proxy) =
+        (lab.sshd("big1"), lab.controlled_library(), Proxy::new());
+    proxy.forward_to(&format!("127.0.0.1:{}", big1.port));
+    let (port, socket) = (proxy.address.port(), lab.path("master"));
+    let ssh = format!("{} -oControlPath='{}'", big1.ssh_line(), socket.display());
+    let mut master = isolated_command("sh");
+    master.args(["-c", &format!("exec {ssh} -M -N -p {port} big1")]);
+    let _master = Process::start(master);
+    until("the connection is shared", || socket.exists().then_some(()));
+    let toki = lab.home("laptop").within(&repo).with("TOKI_SSH", &format!("exec {ssh}"));
+    toki.run(&format!("login ssh://big1:{port}")).succeeded();
+
+    let request = toki.detach("cargo test");
+    let run = controlled.next_run();
+    proxy.stall();
+    run.let_pass();
+    until("the tunnel has closed", || (!toki.path.join("ssh/tunnel.json").exists()).then_some(()));
+    toki.run(&format!("wait {request}")).succeeded();
 }

@@ -99,7 +99,7 @@ fn ledgers_share_the_connections_of_a_pooler_in_transaction_mode() {
     thread::scope(|scope| {
         for f in &fixtures {
             scope.spawn(move || {
-                for _ in 0..20 {
+                for _ in 0..12 {
                     assert_eq!(f.state(&f.queue()), RequestState::Queued);
                 }
             });

@@ -28,7 +28,7 @@ use tokio::{runtime::Handle, sync::mpsc};
 
 use self::{context::AttemptContext, control::RunControl};
 pub(crate) use self::{context::AttemptFolder, outputs::store_files};
-use crate::{Input, shared::SharedState};
+use crate::{Input, health, shared::SharedState};
 
 /// A handle on an attempt's thread. Dropping it kills the command.
 pub(crate) struct RunHandle(Arc<RunControl>);
@@ -59,7 +59,7 @@ impl RunHandle {
             let outcome = attempted
                 .unwrap_or_else(|_| Outcome::Failed(Problem::internal("the worker panicked")));
             // This precedes the report, so that no request follows this one to a faulty machine.
-            if matches!(outcome, Outcome::Failed(_)) {
+            if health::may_show_a_fault(&outcome) {
                 context.shared.review_service();
             }
             match &outcome {
