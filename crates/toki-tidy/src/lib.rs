@@ -4,5 +4,6 @@
 
 mod circles;
 mod code_map;
+mod licences;
 mod modules;
 mod packages;

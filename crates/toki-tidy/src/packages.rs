@@ -11,6 +11,7 @@ use toml::{Table, Value};
 /// A package of this repository, as its manifest describes it.
 pub(crate) struct Package {
     pub(crate) name: String,
+    pub(crate) folder: PathBuf,
     pub(crate) is_published: bool,
     /// Its direct dependencies on every platform, without those of tests.
     pub(crate) dependencies: BTreeSet<String>,
@@ -44,6 +45,7 @@ impl Package {
         let library = folder.join("src/lib.rs");
         Self {
             name: manifest["package"]["name"].as_str().unwrap().to_owned(),
+            folder: folder.to_owned(),
             is_published: manifest["package"].get("publish") != Some(&Value::Boolean(false)),
             dependencies,
             root_file: if library.exists() { library } else { folder.join("src/main.rs") },
