@@ -18,11 +18,15 @@ EXPOSE 7420
 ENTRYPOINT ["toki", "coordinator"]
 CMD ["--listen", "0.0.0.0:7420"]
 
-# This image has rustup, Git and a C compiler. Extend it to add what your projects need.
+FROM rust:1.95-bookworm AS nextest
+RUN cargo install --locked --version 0.9.143 cargo-nextest
+
+# This image has rustup, nextest, Git and a C compiler. Extend it to add what your projects need.
 FROM rust:1.95-bookworm AS worker
 RUN rustup component add clippy rustfmt \
     && useradd --uid 10001 --create-home --home-dir /var/lib/toki toki \
     && chown --recursive toki /usr/local/rustup
+COPY --from=nextest /usr/local/cargo/bin/cargo-nextest /usr/local/bin/
 COPY --from=build /source/target/release/toki /usr/local/bin/
 USER 10001
 # Keep downloaded crates on the same volume as the workspaces that are built from them.

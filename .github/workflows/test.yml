@@ -26,13 +26,13 @@ jobs:
       fail-fast: false
       matrix:
         # x86_64, x86_64 with MSVC, and aarch64.
-        runner: [ubuntu-24.04, windows-2022, macos-14]
+        runner: [ubuntu-24.04, windows-2022, macos-26]
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps:
       - name: Keep line endings as committed
         run: git config --global core.autocrlf false
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - name: Install Rust
@@ -55,7 +55,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           # The releases are built from history.
           fetch-depth: 0

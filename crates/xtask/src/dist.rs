@@ -1,5 +1,7 @@
 //! Packs a release archive: the executable, its completions, the manual and the licences.
 
+mod glibc;
+
 use std::{
     env::consts::EXE_SUFFIX,
     fs,
@@ -8,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use sha2::{Digest, Sha256};
 
 use crate::{
     cargo::{Artifacts, cargo},
@@ -27,9 +30,12 @@ pub(crate) struct Options {
     /// The folder to write the archive to [default: target/dist]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+    /// On Linux, fail if the executable needs a newer glibc than the manual states
+    #[arg(long)]
+    check_glibc: bool,
 }
 
-/// Writes the archive, and prints its path.
+/// Writes the archive and its checksum file, and prints the archive's path.
 pub(crate) fn run(options: &Options) -> Result<()> {
     let built = match &options.toki {
         Some(toki) => toki.clone(),
@@ -39,7 +45,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             Artifacts::build(&mut cargo)?.executable("toki")?.to_owned()
         }
     };
+    if options.check_glibc && cfg!(target_os = "linux") {
+        glibc::check(&built)?;
+    }
     let host = ask_rustc(&["--print", "host-tuple"])?;
+    // The GitHub action and the metadata for `cargo binstall` expect this name.
     let name = format!("toki-{}-{host}", env!("CARGO_PKG_VERSION"));
     let staging = tempfile::tempdir()?;
     let folder = staging.path().join(&name);
@@ -66,8 +76,13 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     // Only relative names, since GNU tar would take a Windows drive letter for a host name.
     output(Command::new("tar").args(["-czf", &file, &name]).current_dir(&staging))?;
     let archive = path::absolute(out.join(&file))?;
-    (fs::create_dir_all(&out).and_then(|()| fs::copy(staging.path().join(file), &archive)))
+    (fs::create_dir_all(&out).and_then(|()| fs::copy(staging.path().join(&file), &archive)))
         .with_context(|| format!("cannot write {}", archive.display()))?;
+    let digest = Sha256::digest(fs::read(&archive)?);
+    let digest: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let checksum = out.join(format!("{file}.sha256"));
+    fs::write(&checksum, format!("{digest}  {file}\n"))
+        .with_context(|| format!("cannot write {}", checksum.display()))?;
     println!("{}", archive.display());
     Ok(())
 }
