@@ -216,7 +216,7 @@ fn row(summary: &FullSummary) -> [String; 6] {
     [
         summary.request.to_string(),
         age(summary.submitted_at),
-        outcome(summary),
+        outcome(summary) + if summary.details.probe { " (probe)" } else { "" },
         worker,
         summary.project.to_string(),
         summary.command.to_string(),

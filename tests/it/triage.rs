@@ -56,6 +56,7 @@ fn each_failure_gets_its_own_cause_and_the_probes_leave_no_trace() {
 
     let probe = &toki.json("list")[0];
     assert_eq!(probe["probe"], true);
+    assert!(toki.run("list").stdout.contains(" (probe)"));
     let text = toki.run("triage").succeeded();
     assert!(text.stderr.contains(&format!("on the base, {base:.10}")), "{text}");
     assert!(text.stdout.contains("already-failing"), "{text}");

@@ -34,7 +34,8 @@ const REPRODUCIBLE: [&str; 10] = [
 pub(super) fn check(sandbox: &Sandbox) -> Result<()> {
     let shop = Shop::create(sandbox)?;
     // Each has its own home, so the current build computes every digest anew.
-    let toki = |version, home| sandbox.toki(version, home).with_env("RUST_LOG", "info");
+    // The variable is one that counts in `configuration` for both, as RUST_LOG does only for 092f041.
+    let toki = |version, home| sandbox.toki(version, home).with_env("RUST_TEST_THREADS", "1");
     let (release, current) = (toki(Release, "release"), toki(Current, "current"));
     let save = |toki: &Toki, request: String, name: &str| -> Result<Value> {
         let receipt = toki.run(&format!("receipt {request}"))?;
