@@ -1,6 +1,6 @@
 //! Starts triage and bisect for a folder, for the command line and for MCP alike.
 
-use std::{num::NonZeroUsize, path::Path, thread};
+use std::{path::Path, thread};
 
 use toki_model::{Code, Command, Problem, RequestId, Result, Triaged};
 use toki_run::{Bisected, Experiment};
@@ -12,6 +12,9 @@ use crate::{
     home::Home,
     plan_inputs,
 };
+
+/// The cores that each of bisect's probes gets on this machine, unless `--jobs` is given.
+const CORES_PER_PROBE: usize = 4;
 
 /// Where and for whom probes are run.
 pub(crate) struct Experiments<'a> {
@@ -45,9 +48,10 @@ impl Experiments<'_> {
         refuse_unused(&run)?;
         let route = self.connection.route();
         let inputs = plan_inputs::gather(self.home, route, self.folder.to_owned(), run, line)?;
-        // The background process has more workers than a small machine can keep busy with builds.
+        // One build fills a small machine, and probes side by side each build the same dependencies.
         let cores = thread::available_parallelism().ok().filter(|_| route == Route::Background);
-        let max_jobs = jobs.map(|it| it.get() as usize).or(cores.map(NonZeroUsize::get));
+        let share = cores.map(|cores| (cores.get() / CORES_PER_PROBE).max(1));
+        let max_jobs = jobs.map(|it| it.get() as usize).or(share);
         let options =
             toki_run::BisectOptions { good, bad, runs, max_jobs: max_jobs.unwrap_or(usize::MAX) };
         toki_run::bisect(self.experiment(), inputs, &options).await

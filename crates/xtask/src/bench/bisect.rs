@@ -64,6 +64,7 @@ impl<'a> Bisects<'a> {
         let history = self.replay(FIRST_BAD, "panic!();")?;
         let (is_right, toki_ms) = self.search(&history)?;
         report.assume(is_right, "Toki found another commit");
+        self.print_probes()?;
 
         let local = Contestant::new(Tool::Local, Path::new("cargo"), self.project)?;
         git(&local.first, &["bisect", "start", &history.commits[COMMITS], &history.commits[0]])?;
@@ -95,6 +96,16 @@ impl<'a> Bisects<'a> {
             format_args!("{found} of {FLAKE_TRIES}"),
             found * 10 >= FLAKE_TRIES * 9,
         );
+        Ok(())
+    }
+
+    /// Prints where each probe's time went, oldest first.
+    fn print_probes(&self) -> Result<()> {
+        let listed = self.toki.ask_toki(&self.toki.first, &["list", "--limit", "100"])?;
+        for it in listed.as_array().into_iter().flatten().rev().filter(|it| it["probe"] == true) {
+            let (start, compiled, ms) = (&it["start"], &it["compiled"], &it["timingsMs"]);
+            println!("    {start}, {compiled} built, {ms}, invalidated: {}", it["invalidated"]);
+        }
         Ok(())
     }
 
