@@ -40,13 +40,14 @@ impl LocalProject {
     fn has_abandoned(&self, home: &Home, run: &RecordedRun) -> Result<bool> {
         let Some(commit) = &run.commit else { return Ok(false) };
         let branch = run.branch.as_ref();
-        let lacks_branch = !branch.map_or(Ok(false), |it| self.checkout.has_branch(it))?;
+        let lacks_branch =
+            branch.map(|it| self.checkout.has_branch(it)).transpose()? == Some(false);
         if run.ingested {
             // CI may have a branch that was never fetched.
-            return Ok(lacks_branch && branch.is_some() && self.checkout.has_abandoned(commit)?);
+            return Ok(lacks_branch && self.checkout.has_abandoned(commit)?);
         }
         if !run.uncommitted {
-            return Ok(lacks_branch && branch.is_some());
+            return Ok(lacks_branch);
         }
         // The edits live on in a worktree that has edits still, or that has since made a commit.
         for root in self.checkout.worktrees_on(branch)?.iter().filter(|root| root.exists()) {

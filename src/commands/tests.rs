@@ -1,5 +1,7 @@
 //! `toki tests`: queries test history for flaky, failing or slow tests.
 
+use std::cell::LazyCell;
+
 use serde::Serialize;
 use toki_model::{Code, Problem, Project, Result};
 use toki_wire::{Dismissal, TestQuery};
@@ -14,7 +16,7 @@ use crate::{
 
 impl Context {
     pub(super) async fn tests(&self, command: TestsCommand, filter: HistoryFilter) -> Result<()> {
-        let here = LocalProject::find();
+        let here = LazyCell::new(LocalProject::find);
         // A named project or branch need not be this repository's.
         let is_of_checkout =
             filter.project.is_none() && filter.branch.is_none() && filter.until.is_none();
@@ -52,8 +54,8 @@ impl Context {
                 self.print_found(&query, "flaky tests", &tests, history::flaky);
             }
             TestsCommand::Failing(_) => {
-                let here = here.ok().filter(|_| is_of_checkout);
-                let tests = failing_tests(connection, &self.home, here.as_ref(), &query).await?;
+                let here = if is_of_checkout { here.as_ref().ok() } else { None };
+                let tests = failing_tests(connection, &self.home, here, &query).await?;
                 self.print_found(&query, "failing tests", &tests, history::failing);
             }
             TestsCommand::Slow(_) => {

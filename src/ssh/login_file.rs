@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
-use toki_model::{Code, IoContext, Problem, Result};
+use toki_model::{Code, Problem, Result};
 
 use super::destination::Destination;
 use crate::home::Home;
@@ -21,18 +21,22 @@ struct LoginFile<T> {
 
 /// Whether the home's login is one over SSH, in a format that this release reads.
 pub(crate) fn is_logged_in(home: &Home) -> bool {
-    let bytes = fs::read(home.login()).unwrap_or_default();
-    serde_json::from_slice::<LoginFile<IgnoredAny>>(&bytes).is_ok_and(|it| it.version == VERSION)
+    read(home).is_some()
+}
+
+/// Returns the file's bytes, if it holds such a login.
+fn read(home: &Home) -> Option<Vec<u8>> {
+    let bytes = fs::read(home.login()).ok()?;
+    let file: LoginFile<IgnoredAny> = serde_json::from_slice(&bytes).ok()?;
+    (file.version == VERSION).then_some(bytes)
 }
 
 /// Returns the machine that the home is logged in to.
 pub(crate) fn load_login(home: &Home) -> Result<Destination> {
     let (path, hint) = (home.login(), "run `toki login ssh://HOST`");
-    if !is_logged_in(home) {
-        return Err(Problem::new(Code::Unauthenticated, "the login is gone", hint));
-    }
-    let file = serde_json::from_slice(&fs::read(&path).at("read", &path)?);
-    file.map(|LoginFile { ssh, .. }| ssh).map_err(|error| {
+    let bytes =
+        read(home).ok_or_else(|| Problem::new(Code::Unauthenticated, "the login is gone", hint))?;
+    serde_json::from_slice(&bytes).map(|LoginFile { ssh, .. }| ssh).map_err(|error| {
         Problem::new(Code::StateCorrupt, format!("{} is damaged: {error}", path.display()), hint)
     })
 }

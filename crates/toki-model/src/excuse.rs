@@ -5,7 +5,7 @@
 
 use crate::{
     Ending, FullReceipt, NotRunReason, QuarantineEntry, RequestOptions, RunDetails, TestId,
-    TestOutcome, TestRecord, TestRun, abridge,
+    TestRecord, TestRun, abridge,
 };
 
 /// The most entries that a summary lists, and the most that it warns of.
@@ -30,12 +30,11 @@ impl RunDetails {
             options.quarantine.iter().filter_map(|it| warning(it, receipt, run, &is_known));
         self.warnings.extend(warnings.take(MAX_WARNINGS));
 
-        let failed = run.records().filter(|(_, test)| test.outcome == TestOutcome::Failed);
         let entry_of = |(suite, test): (&str, &TestRecord)| {
             let mut valid = options.quarantine.iter().filter(|it| it.expired(now).is_none());
             valid.find(|it| it.test.suite == suite && it.test.name == test.name)
         };
-        let entries = Vec::from_iter(failed.map(entry_of));
+        let entries = Vec::from_iter(run.failed_records().map(entry_of));
         let brief = |entry: &QuarantineEntry| QuarantineEntry {
             reason: entry.reason.as_deref().map(|it| abridge(it, MAX_REASON_BYTES)),
             ..entry.clone()
@@ -67,15 +66,13 @@ fn warning(
         ));
     }
     let is_in_run = run.records().any(|(suite, it)| suite == test.suite && it.name == test.name);
-    if is_in_run || run.build_failed {
-        return None;
-    }
     let details = &receipt.details;
     let is_left_out = details.not_run.iter().any(|it| it.suite == test.suite);
-    let has_run_whole = details.setups.get(&test.suite).is_some_and(|it| !it.filtered);
-    let why = if is_left_out {
+    if is_in_run || is_left_out || run.build_failed {
         return None;
-    } else if has_run_whole {
+    }
+    let has_run_whole = details.setups.get(&test.suite).is_some_and(|it| !it.filtered);
+    let why = if has_run_whole {
         "its suite has no such test"
     } else if !is_known(test) {
         "no run has had such a test"

@@ -129,21 +129,15 @@ fn list_commits(
             "give an earlier commit with --good; edits are searched only once they are committed";
         return refuse(format!("{} and {} are the same commit", options.good, options.bad), hint);
     }
-    match checkout.merge_base(&bad, std::slice::from_ref(&good))? {
-        Some(base) if base == good => {}
-        Some(base) if base != bad => {
-            let hint = format!("if the command passes on their merge base, give --good {base:.12}");
-            return refuse(
-                format!("{} is not an ancestor of {}", options.good, options.bad),
-                &hint,
-            );
-        }
-        _ => {
-            return refuse(
-                format!("{} is not an ancestor of {}", options.good, options.bad),
-                "--good names the earlier commit, and --bad the later",
-            );
-        }
+    let base = checkout.merge_base(&bad, std::slice::from_ref(&good))?;
+    if base.as_ref() != Some(&good) {
+        let hint = match base.filter(|base| *base != bad) {
+            Some(base) => {
+                format!("if the command passes on their merge base, give --good {base:.12}")
+            }
+            None => "--good names the earlier commit, and --bad the later".to_owned(),
+        };
+        return refuse(format!("{} is not an ancestor of {}", options.good, options.bad), &hint);
     }
     let listed = checkout.commits_between(&good, &bad)?;
     if listed.len() > MAX_BISECTED {

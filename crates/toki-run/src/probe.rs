@@ -230,8 +230,7 @@ impl Probe {
 
 /// Returns the tests that failed in a receipt, each with its suite.
 pub(crate) fn failed_tests(receipt: &FullReceipt) -> impl Iterator<Item = (&str, &TestRecord)> {
-    let records = receipt.evidence.run.iter().flat_map(TestRun::records);
-    records.filter(|(_, test)| test.outcome == TestOutcome::Failed)
+    receipt.evidence.run.iter().flat_map(TestRun::failed_records)
 }
 
 /// Returns the suites of a receipt that have tests without a result, as after a crash or a time-out.

@@ -4,10 +4,10 @@
 //! A failed attempt only starts the *self-check*, which uses nothing of any request. The check alone
 //! decides, so a request that fails on every worker takes none out of service.
 
-use std::{ffi::OsString, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use toki_blob::{check_writable, create_private_folder};
-use toki_cargo::{Invocation, StartingPoint};
+use toki_cargo::{Invocation, StartingPoint, environment_as_text};
 use toki_contain::{End, Launch};
 use toki_model::{Code, Command, Environment, IoContext, Outcome, Problem, Result};
 
@@ -103,10 +103,7 @@ impl SharedState {
             return Ok(());
         }
         self.ask_version("cargo".as_ref())?;
-        let as_text = |(name, value): (OsString, OsString)| {
-            name.into_string().ok().zip(value.into_string().ok())
-        };
-        let environment = &self.variables.to_vec().into_iter().filter_map(as_text).collect();
+        let environment = &environment_as_text(&self.variables.to_vec());
         let start = StartingPoint {
             directory: &self.folder.path,
             environment,

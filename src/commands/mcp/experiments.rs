@@ -11,17 +11,13 @@ use std::{
 use clap::Parser;
 use serde_json::{Value, json};
 use toki_model::{Problem, RequestId, Result};
-use toki_run::{CANCEL_GRACE, interrupted};
-use tokio::{
-    sync::watch,
-    task::spawn_local,
-    time::{sleep, timeout},
-};
+use toki_run::interrupted;
+use tokio::{sync::watch, task::spawn_local, time::timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     progress,
-    run::{absolute_folder, usage_problem},
+    run::{absolute_folder, given_up, usage_problem},
     server::Caller,
     tools::{BisectArguments, MAX_LISTED},
 };
@@ -56,11 +52,13 @@ impl Job {
     /// Does the job, and returns the tool's document. It names only the latest of many probes.
     async fn run(self, experiments: Experiments<'_>) -> Result<Value> {
         let keep_latest =
-            |requests: &mut Vec<_>, most| _ = requests.drain(..requests.len().saturating_sub(most));
+            |requests: &mut Vec<_>| _ = requests.drain(..requests.len().saturating_sub(MAX_LISTED));
         match self {
             Self::Triage { request, base } => {
                 let mut tests = experiments.triage(&request, base.as_deref()).await?;
-                tests.iter_mut().for_each(|test| keep_latest(&mut test.requests, MAX_LISTED));
+                for test in &mut tests {
+                    keep_latest(&mut test.requests);
+                }
                 Ok(json!({ "request": request, "tests": tests }))
             }
             Self::Bisect(words) => {
@@ -69,7 +67,7 @@ impl Job {
                     unreachable!("the first word is `bisect`")
                 };
                 let mut found = experiments.bisect(*options).await?;
-                keep_latest(&mut found.requests, MAX_LISTED);
+                keep_latest(&mut found.requests);
                 serde_json::to_value(found).map_err(Problem::internal)
             }
         }
@@ -135,13 +133,9 @@ impl ExperimentTasks {
                 cancel: &cancel,
                 on_progress: &|line| _ = set_progress.send(line),
             };
-            let give_up = async {
-                cancel.cancelled().await;
-                sleep(CANCEL_GRACE).await;
-            };
             tokio::select! {
                 result = job.run(experiments) => drop(set_result.send(Some(result))),
-                () = give_up => {}
+                () = given_up(&cancel) => {}
             }
         });
         task

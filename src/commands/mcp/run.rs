@@ -62,13 +62,9 @@ impl RunTask {
         let cancel = CancellationToken::new();
         let (own, _cancel_on_drop) = (cancel.clone(), cancel.clone().drop_guard());
         spawn_local(async move {
-            let give_up = async {
-                cancel.cancelled().await;
-                sleep(CANCEL_GRACE).await;
-            };
             let result = tokio::select! {
                 result = invocation.run(&cancel, &parent_watch, &sender) => result,
-                () = give_up => Err(interrupted()),
+                () = given_up(&cancel) => Err(interrupted()),
             };
             sender.send_modify(|state| state.result = Some(result));
         });
@@ -184,6 +180,12 @@ impl Invocation {
         });
         platform_runs::combine(&plans, join_all(runs).await).map_err(RunFailure::into_problem)
     }
+}
+
+/// Waits until a task has been cancelled, and its requests have had time to stop.
+pub(super) async fn given_up(cancel: &CancellationToken) {
+    cancel.cancelled().await;
+    sleep(CANCEL_GRACE).await;
 }
 
 /// Returns the absolute path of a tool's `directory`, which by default is the server's own.

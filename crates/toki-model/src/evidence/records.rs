@@ -98,6 +98,12 @@ impl TestRun {
     pub fn records(&self) -> impl Iterator<Item = (&str, &TestRecord)> {
         (self.suites.iter()).flat_map(|suite| suite.tests.iter().map(|test| (&*suite.name, test)))
     }
+
+    /// Returns the records of the tests that failed, each with its suite's name.
+    #[doc(hidden)]
+    pub fn failed_records(&self) -> impl Iterator<Item = (&str, &TestRecord)> {
+        self.records().filter(|(_, test)| test.outcome == TestOutcome::Failed)
+    }
 }
 
 /// The results of one test binary, one library's doctests, or one Node test file.

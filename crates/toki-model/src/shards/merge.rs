@@ -10,8 +10,8 @@ use self::coverage::Coverage;
 use super::Partition;
 use crate::{
     Artifact, ChangedFile, Cleanup, Completeness, Containment, Digester, Evidence, Execution,
-    Figure, FullReceipt, NotRunReason, ObservedPasses, RunDetails, Selection, Suite, TestOutcome,
-    TestRun, Verdict,
+    Figure, FullReceipt, NotRunReason, ObservedPasses, RunDetails, Selection, Suite, TestRun,
+    Verdict,
 };
 
 /// The warning for a failure in shards that ran beside others on one machine.
@@ -57,8 +57,7 @@ impl GroupReceipts<'_> {
             run.gaps.push(format!("the results of shard {} are not whole", at + 1));
         }
         evidence.verdict = evidence.judge(exit);
-        let has_failure =
-            |run: &TestRun| run.records().any(|it| it.1.outcome == TestOutcome::Failed);
+        let has_failure = |run: &TestRun| run.failed_records().next().is_some();
         if details.overlapped && evidence.run.as_ref().is_some_and(has_failure) {
             details.warnings.push(CLASH_HINT.to_owned());
         }

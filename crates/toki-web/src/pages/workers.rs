@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, fmt::Display};
 
 use futures_util::future::try_join_all;
 use maud::{Markup, html};
+use toki_model::Problem;
 use toki_wire::{FullWorkerStatus, ListedRequest, LostWorker, WorkerState, WorkerStatus};
 
 use crate::{
@@ -95,9 +96,14 @@ fn card(worker: &FullWorkerStatus, work: Option<&ListedRequest>) -> Markup {
             }
         }
     };
+    let explained = |Problem { message, hint, .. }: &Problem| {
+        html! { (format::message(message)) span.below { (format::message(hint)) } }
+    };
+    let capabilities = profile.capabilities.iter().map(ToString::to_string);
+    let commands = worker.details.allow.iter().map(ToString::to_string);
     let facts = blocks::facts([
         ("Running", running),
-        ("Fault", fault.map(|it| html! { (format::message(&it.message)) span.below { (format::message(&it.hint)) } })),
+        ("Fault", fault.map(explained)),
         ("Drained", drained_at.map(format::time)),
         ("Platform", blocks::text(profile.platform)),
         ("Labels", tags(&profile.labels)),
@@ -106,7 +112,7 @@ fn card(worker: &FullWorkerStatus, work: Option<&ListedRequest>) -> Markup {
             tags(warm.iter().map(|it| format::printable(&it.project)).collect::<BTreeSet<_>>()),
         ),
         ("Programs", tags(&profile.programs)),
-        ("Allows", tags(profile.capabilities.iter().map(ToString::to_string).chain(worker.details.allow.iter().map(ToString::to_string)))),
+        ("Allows", tags(capabilities.chain(commands))),
         ("Enforces", tags(&profile.limits).or_else(|| blocks::text("no limits"))),
         ("Repositories", tags(&profile.repositories)),
         ("Toolchains", Some(toolchains)),

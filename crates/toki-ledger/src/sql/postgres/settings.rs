@@ -90,17 +90,13 @@ impl Settings {
         let mode = mode.as_deref().unwrap_or(if has_root { "verify-full" } else { "prefer" });
         let is_local = !self.parameters.contains_key("hostaddr")
             && self.parameters["host"].split(',').all(|host| host.starts_with('/'));
-        let use_of_tls = match mode {
-            "disable" | "allow" | "prefer" | "require" | "verify-ca" | "verify-full"
-                if is_local =>
-            {
-                "disable"
-            }
+        let over_tcp = match mode {
             "disable" => "disable",
             "allow" | "prefer" => "prefer",
             "require" | "verify-ca" | "verify-full" => "require",
             other => return Err(invalid(format!("sslmode cannot be {other:?}"))),
         };
+        let use_of_tls = if is_local { "disable" } else { over_tcp };
         let root = self
             .take_file("sslrootcert", "root.crt")
             .filter(|_| has_root || use_of_tls == "require");

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     AttemptId, Digest, Durations, Exit, NotRun, Portion, ReceiptId, RelativePath, RequestId,
-    ShardDetails, TestId, TestRecord,
+    ShardDetails, TestId, TestOutcome, TestRecord,
 };
 
 /// Returns the receipt of a shard in which its tests of these suites passed. The suite `sN` has the

@@ -2,8 +2,7 @@
 
 use maud::{Markup, html};
 use toki_model::{
-    FailureHistory, FullDiagnostic, FullReceipt, Level, RunDetails, TestId, TestOutcome,
-    TestRecord, TestRun,
+    FailureHistory, FullDiagnostic, FullReceipt, Level, RunDetails, TestId, TestRecord, TestRun,
 };
 
 use super::{extractor::RequestView, triage};
@@ -66,7 +65,7 @@ fn warnings(summary: &RunDetails, receipt: Option<&FullReceipt>) -> Markup {
 }
 
 fn tests(request: &RequestView, run: &TestRun) -> Markup {
-    let failed: Vec<_> = run.records().filter(|it| it.1.outcome == TestOutcome::Failed).collect();
+    let failed: Vec<_> = run.failed_records().collect();
     let more = html! {
         @if failed.len() > MAX_SHOWN { a href=(request.url_of("/tests?outcome=failed")) { "See all" } }
     };
