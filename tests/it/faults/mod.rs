@@ -3,6 +3,7 @@
 
 #[cfg(target_os = "linux")]
 mod cluster;
+mod coverage;
 #[cfg(target_os = "linux")]
 mod disks;
 mod healing;

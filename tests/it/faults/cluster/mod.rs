@@ -1,8 +1,10 @@
-//! A scaled fleet under faults: coordinators are killed in turn, links are cut, and `gc` runs.
+//! A scaled fleet under faults: coordinators are killed in turn, links are cut, workspaces are
+//! dropped, and `gc` runs.
 //!
 //! `TOKI_CLUSTER_REQUESTS` and `TOKI_CLUSTER_WORKERS` set its size. However small that is, requests
-//! are submitted until each coordinator has been killed once. `TOKI_CLUSTER_LEASE` is in seconds,
-//! and a machine with few cores for its workers needs a longer one.
+//! are submitted until each coordinator has been killed once, and shards and a seed have been used.
+//! `TOKI_CLUSTER_LEASE` is in seconds, and a machine with few cores for its workers needs a longer
+//! one.
 
 mod layout;
 mod network;
@@ -21,8 +23,9 @@ use self::{layout::Cluster, users::Users};
 use crate::fixture::{Lab, until};
 
 /// Short retention, so that `gc` has work to do. Requests and logs stay long enough for a client
-/// to reconnect.
-const OPTIONS: &str = "--client-timeout 1h --keep-sources 1ms --keep-logs 3m --keep-requests 10m";
+/// to reconnect. Every build is worth a seed.
+const OPTIONS: &str =
+    "--client-timeout 1h --keep-sources 1ms --keep-logs 3m --keep-requests 10m --seed-after 1ms";
 /// How long a coordinator is disconnected. It is brief, since the coordinator may hold the ledger's
 /// locks. A worker is disconnected for longer than its lease.
 const COORDINATOR_CUT: Duration = Duration::from_secs(1);
@@ -44,7 +47,9 @@ fn under_cluster_faults_no_request_is_lost_doubled_or_stuck() {
             // More users than workers, so that there is a queue.
             let threads: Vec<_> = (0..workers + 2).map(|_| scope.spawn(|| users.work())).collect();
             let _stop_users = StopOnDrop(&users.is_over);
-            while rounds < 3 || users.begun.load(Relaxed) < requests {
+            while rounds < 3
+                || users.coverage.lock().needs_more(users.begun.load(Relaxed), requests)
+            {
                 let finished = users.finished.load(Relaxed);
                 until("work goes on", || {
                     assert!(!threads.iter().any(|thread| thread.is_finished()), "a user failed");
@@ -60,10 +65,11 @@ fn under_cluster_faults_no_request_is_lost_doubled_or_stuck() {
         let attempts = users.assert_each_ran_once(&cluster.admin);
         assert!(collected > 0, "gc had nothing to delete, which proves nothing");
         println!(
-            "{count} requests on {workers} workers in {:.0?}, with {rounds} rounds of faults, \
+            "{count} requests on {workers} workers in {:.0?}, of which {}, with {rounds} rounds of faults, \
              {collected} sources and logs collected, {attempts} attempts, {} retries, {} requests replaced \
              and {} clients started again: none lost, doubled or stuck",
             started.elapsed(),
+            users.coverage.lock(),
             users.retries.load(Relaxed),
             users.replaced.lock().len(),
             users.restarts.load(Relaxed),
@@ -72,15 +78,19 @@ fn under_cluster_faults_no_request_is_lost_doubled_or_stuck() {
 }
 
 /// Injects one round of faults, and returns the number of sources and logs that `gc` deleted.
-/// Every fourth round stops a coordinator with `SIGTERM`, as a rolling upgrade would.
+/// Every fourth round stops a coordinator with `SIGTERM`, as a rolling upgrade would, and deletes the
+/// seeds.
 fn inject_faults(cluster: &mut Cluster, round: usize, lease: Duration) -> u64 {
     let Cluster { workers, coordinators, admin, .. } = cluster;
+    let is_fourth = round % 4 == 3;
+    // It spares the busy workspaces, and exits 1 if a worker is still away.
+    admin.run(if is_fourth { "workspaces drop --all --seeds" } else { "workspaces drop --all" });
     let (_, worker) = &workers[round % workers.len()];
     worker.disconnect();
     let cut_at = Instant::now();
 
     let coordinator = &mut coordinators[round % 3];
-    coordinator.end(if round % 4 == 3 { Signal::TERM } else { Signal::KILL });
+    coordinator.end(if is_fourth { Signal::TERM } else { Signal::KILL });
     let collected = until("gc has run", || {
         let collection = admin.json("gc");
         ["sources", "logs"].iter().map(|kind| collection[kind]["deleted"]["count"].as_u64()).sum()

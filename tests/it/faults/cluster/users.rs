@@ -11,32 +11,40 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::Value;
+use toki_model::Partition;
 
 use crate::{
-    faults::setup::{LONG_LEASE, WORKER, text},
+    faults::{
+        coverage::Coverage,
+        setup::{LONG_LEASE, WORKER, text},
+    },
     fixture::{Home, Lab, Repo, WAIT_TIMEOUT, incompressible_bytes, until},
 };
 
 const COMMITS: usize = 8;
 
-/// The test program. It appends its number to a file, and prints [`expected_output`]'s lines in two
-/// halves.
+/// The suites, by the shards that run them in a sharded request.
+const SUITES: [u32; 2] = [1, 2];
+
+/// The program of each suite. It appends its request's number and its own to a file, and prints its
+/// half of [`expected_output`]'s lines, with a pause in the middle.
 const PROGRAM: &str = r#"fn main() {
     use std::io::Write;
     let argument = |name| std::env::args().find_map(|arg| arg.strip_prefix(name)?.parse::<usize>().ok());
     let (number, lines) = (argument("--number=").unwrap(), argument("--lines=").unwrap());
     let mut runs = std::fs::File::options().append(true).create(true).open("RUNS").unwrap();
-    runs.write_all(format!("{number}\n").as_bytes()).unwrap();
-    for half in [0..lines / 2, lines / 2..lines] {
-        print!("{}", half.map(|line| format!("{number} {line:09}\n")).collect::<String>());
-        std::thread::sleep(std::time::Duration::from_millis(150));
+    runs.write_all(format!("{number} SUITE\n").as_bytes()).unwrap();
+    for quarter in [2 * SUITE - 2, 2 * SUITE - 1] {
+        let quarter = lines * quarter / 4..lines * (quarter + 1) / 4;
+        print!("{}", quarter.map(|line| format!("{number} {line:09}\n")).collect::<String>());
+        std::thread::sleep(std::time::Duration::from_millis(75));
     }
 }"#;
 
 /// The state shared by the threads that submit and follow requests.
 pub(super) struct Users {
     home: Home,
-    /// The file to which each run appends its request's number.
+    /// The file to which each run of a suite appends its request's number and its own.
     runs: PathBuf,
     commits: [String; COMMITS],
     pub(super) begun: AtomicUsize,
@@ -45,17 +53,27 @@ pub(super) struct Users {
     pub(super) retries: AtomicUsize,
     /// The requests that were submitted anew, because their sources expired before a retry.
     pub(super) replaced: Mutex<Vec<String>>,
+    /// The runs of the replaced requests: those of the shards that had completed.
+    replaced_runs: Mutex<Vec<(usize, u32)>>,
+    pub(super) coverage: Mutex<Coverage>,
     pub(super) is_over: AtomicBool,
 }
 
 impl Users {
     pub(super) fn new(lab: &Lab, admin: &Home) -> Self {
-        let manifest = "[package]\nname = \"shop\"\nedition = \"2024\"\n\
-                        [[test]]\nname = \"prints\"\nharness = false\n";
-        let program = PROGRAM.replace("RUNS", lab.path("runs").to_str().unwrap());
         let lock = "version = 4\n\n[[package]]\nname = \"shop\"\nversion = \"0.0.0\"\n";
-        let files = [("Cargo.toml", manifest), ("Cargo.lock", lock), ("tests/prints.rs", &program)];
-        let repo: Repo = lab.repo("shop", &files);
+        let repo: Repo = lab.repo("shop", &[("Cargo.lock", lock)]);
+        let mut manifest = "[package]\nname = \"shop\"\nedition = \"2024\"\n".to_owned();
+        let program = PROGRAM.replace("RUNS", lab.path("runs").to_str().unwrap());
+        for suite in SUITES {
+            // Cargo runs suites in the order of their names.
+            let partition = Partition::new(SUITES.len() as u32, true);
+            let is_own = |name: &String| partition.home(&format!("shop::{name}")) == suite;
+            let name = (0..).map(|number| format!("s{suite}_{number}")).find(is_own).unwrap();
+            repo.write(&format!("tests/{name}.rs"), program.replace("SUITE", &suite.to_string()));
+            manifest += &format!("[[test]]\nname = \"{name}\"\nharness = false\n");
+        }
+        repo.write("Cargo.toml", manifest);
         // Each source is large enough to travel through the bucket, and none makes Cargo build
         // again.
         let mut data = incompressible_bytes(COMMITS * 100_000);
@@ -73,6 +91,8 @@ impl Users {
             restarts: 0.into(),
             retries: 0.into(),
             replaced: Mutex::default(),
+            replaced_runs: Mutex::default(),
+            coverage: Mutex::default(),
             is_over: false.into(),
         }
     }
@@ -88,8 +108,10 @@ impl Users {
     /// Returns the arguments that run the program with this number, under this idempotency key.
     fn line(&self, number: usize, key: &str) -> String {
         let (commit, (lines, _)) = (&self.commits[number / 6 % COMMITS], expected_output(number));
+        let shards = if number % 4 == 2 { SUITES.len() } else { 1 };
         format!(
-            "--key {key} --commit {commit} --warm cargo test --locked -- --number={number} --lines={lines}"
+            "--key {key} --commit {commit} --warm --shards {shards} \
+             cargo test --locked -- --number={number} --lines={lines}"
         )
     }
 
@@ -103,7 +125,9 @@ impl Users {
             assert!(expected.starts_with(&ran.stdout), "request {number} has a wrong log: {ran}");
             if ran.status != Some(123) && !ran.stderr.contains("(coordinator_unreachable)") {
                 let ran = ran.succeeded();
-                return assert!(ran.stdout == expected, "request {number} has a short log: {ran}");
+                assert!(ran.stdout == expected, "request {number} has a short log: {ran}");
+                let summary = self.home.json(&line);
+                return self.coverage.lock().add(&summary);
             }
             self.restarts.fetch_add(1, Relaxed);
             let summary = self.home.json(&line);
@@ -115,6 +139,8 @@ impl Users {
                     let request = text(&summary, "request");
                     line = self.line(number, &format!("after-{request}"));
                     self.replaced.lock().push(request);
+                    let runs = self.current_runs().into_iter().filter(|it| it.0 == number);
+                    self.replaced_runs.lock().extend(runs);
                 }
             }
             assert!(
@@ -126,24 +152,37 @@ impl Users {
         }
     }
 
-    /// Retries a request whose worker was lost, after checking that its command never ran. Returns
-    /// the document that `toki retry` prints.
+    /// Returns the request's number and the suite of each run so far, but for the replaced requests'.
+    fn current_runs(&self) -> Vec<(usize, u32)> {
+        let replaced = self.replaced_runs.lock();
+        let text = fs::read_to_string(&self.runs).unwrap_or_default();
+        let runs = text.lines().map(|line| line.split_once(' ').unwrap());
+        let mut runs =
+            Vec::from_iter(runs.map(|it| (it.0.parse().unwrap(), it.1.parse().unwrap())));
+        for run in replaced.iter() {
+            runs.remove(runs.iter().position(|it| it == run).unwrap());
+        }
+        runs
+    }
+
+    /// Retries a request whose worker was lost, after checking that only shards with a receipt have
+    /// run. Returns the document that `toki retry` prints.
     ///
     /// A disconnection may lose the answer to `begin` and outlast the lease. The ledger must then
     /// assume that the command began, and only its user may run it again.
     fn retry_never_spawned(&self, number: usize, summary: &Value) -> Value {
-        let runs = fs::read_to_string(&self.runs).unwrap_or_default();
-        assert!(
-            !runs.lines().any(|run| run == number.to_string()),
-            "an outcome is lost: {summary}"
-        );
+        for (_, suite) in self.current_runs().iter().filter(|it| it.0 == number) {
+            let shard = summary["shards"][*suite as usize - 1].as_str();
+            let shard = shard.unwrap_or_else(|| panic!("an outcome is lost: {summary}"));
+            self.home.await_state(shard, "completed");
+        }
         let [request, attempt] = ["request", "attempt"].map(|field| text(summary, field));
         self.retries.fetch_add(1, Relaxed);
         self.home.json(&format!("retry {request} --attempt {attempt}"))
     }
 
-    /// Asserts that each request is stored once, ran once, and has one passing payload. A replaced
-    /// request must have stayed as it was. Returns the number of attempts.
+    /// Asserts that each request is stored once, ran each suite once, and has one passing payload. A
+    /// replaced request must have stayed as it was. Returns the number of attempts.
     pub(super) fn assert_each_ran_once(&self, admin: &Home) -> usize {
         let (count, replaced) = (self.begun.load(Relaxed), self.replaced.lock());
         let fetch = |line: &str| {
@@ -167,11 +206,13 @@ impl Users {
         }
         let payloads = || outbox.iter().map(|entry| &entry["payload"]);
         let passes = requests.iter().filter(|summary| summary["verdict"] == "passed");
-        let runs = fs::read_to_string(&self.runs).unwrap();
+        let runs = self.current_runs();
+        let runs_of = |suite| runs.iter().filter(|it| it.1 == suite).map(|it| Some(it.0)).collect();
         for (what, numbers) in [
             ("requests", requests.iter().map(number_in).collect::<Vec<Option<usize>>>()),
             ("passes", passes.map(number_in).collect()),
-            ("runs", runs.lines().map(|line| line.parse().ok()).collect()),
+            ("runs of the first suite", runs_of(SUITES[0])),
+            ("runs of the second suite", runs_of(SUITES[1])),
             ("payloads", payloads().map(number_in).collect()),
         ] {
             let mut times: BTreeMap<_, _> = (0..count).map(|number| (Some(number), 0)).collect();
