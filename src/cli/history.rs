@@ -155,7 +155,8 @@ pub(crate) struct BisectOptions {
     /// How often to run the bad revision before concluding that it passes
     #[arg(long, default_value = "20", value_name = "N")]
     pub(crate) runs: NonZeroU32,
-    /// The most commits to try at once [default: one for each free worker]
+    /// The most commits to try at once [default: one for each free worker; on this machine,
+    /// at most one for every four cores]
     #[arg(long, value_name = "N")]
     pub(crate) jobs: Option<NonZeroU32>,
     /// The command, and its arguments
