@@ -1,4 +1,4 @@
-//! `toki workers drain` and `resume`: take a machine out of service, and put it back.
+//! `toki workers drain` and `resume`: stop giving a machine work, and start again.
 
 use serde_json::json;
 use toki_model::Result;

@@ -1,4 +1,4 @@
-//! The routes that take a machine out of service, and put it back.
+//! The routes that drain a machine, and resume it.
 
 use axum::Json;
 use toki_model::Subject;
