@@ -54,14 +54,28 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub(super) fn connect(address: &PostgresAddress) -> Result<Self> {
-        let (config, tls) = Settings::new(address, |name| env::var(name).ok())?.into_configs()?;
+        let settings = Settings::new(address, |name| env::var(name).ok())?;
+        let servers = settings.servers();
+        let (config, tls) = settings.into_configs()?;
         let manager = Manager::new(config, MakeRustlsConnect::new(tls));
         let pool = Pool::builder(manager).max_size(CONNECTIONS).build();
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.map_err(Problem::internal)?;
         let handle = runtime.handle().clone();
-        Ok(Self { pool: pool.map_err(Problem::internal)?, runtime: Some(runtime), handle })
+        let database =
+            Self { pool: pool.map_err(Problem::internal)?, runtime: Some(runtime), handle };
+        match database.wait(database.pool.get()).map(drop) {
+            // These settings have never worked, so they are as likely to be at fault as the server.
+            Err(problem) if problem.code == Code::LedgerUnavailable => {
+                let hint = format!(
+                    "check that PostgreSQL listens at {servers}, and the password and TLS settings \
+                     in --database and the PG variables"
+                );
+                Err(Problem::new(problem.code, problem.message, hint))
+            }
+            connected => connected.map(|()| database),
+        }
     }
 
     /// Blocks on `work`, with a time-out.

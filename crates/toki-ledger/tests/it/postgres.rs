@@ -60,6 +60,7 @@ fn a_wrong_login_is_a_configuration_error() {
         assert_eq!(refusal(&wrong).code, Code::InvalidConfiguration);
     }
     assert!(refusal(&format!("{url}?sslmode=require")).message.contains("does not support TLS"));
+    assert!(refusal(&format!("{url}?host=/absent&port=7")).hint.contains("at /absent, port 7"));
 }
 
 #[test]

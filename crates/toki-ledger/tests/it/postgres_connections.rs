@@ -90,6 +90,21 @@ fn a_client_certificate_a_list_of_hosts_and_a_socket_folder_work() {
 }
 
 #[test]
+#[ignore = "needs PostgreSQL and OpenSSL"]
+fn parameters_that_the_driver_lacks_are_taken_as_psql_takes_them() {
+    let server = presenting("signed", "");
+    for (query, expected) in [
+        ("target_session_attrs=primary&keepalives_count=3&fallback_application_name=a", true),
+        ("ssl=true&client_encoding=UTF8&sslcompression=0&gssencmode=disable", true),
+        ("ssl=true&sslrootcert=DATA/other.crt", false),
+        ("gssencmode=require", false),
+        ("sslmode=", false),
+    ] {
+        assert_connects(&server, &format!("{}?{query}", server.url()), expected);
+    }
+}
+
+#[test]
 #[ignore = "needs PostgreSQL and PgBouncer"]
 fn ledgers_share_the_connections_of_a_pooler_in_transaction_mode() {
     let pooler = server().start_pooler();

@@ -41,6 +41,10 @@ impl PostgresAddress {
             ("port", &ports),
             ("dbname", path.strip_prefix('/').unwrap_or_default()),
         ];
+        // This is JDBC's spelling, which libpq takes in a URL.
+        let pairs = pairs
+            .into_iter()
+            .map(|it| if it == ("ssl", "true") { ("sslmode", "require") } else { it });
         let given = parts.into_iter().filter(|(_, value)| !value.is_empty());
         let decode = |text| match percent_decode_str(text).decode_utf8() {
             Ok(text) => Ok(text.into_owned()),

@@ -23,11 +23,12 @@ use super::{
 };
 
 /// Each keyword that a variable supplies if the address lacks it.
-const VARIABLES: [(&str, &str); 17] = [
+const VARIABLES: [(&str, &str); 18] = [
     ("application_name", "PGAPPNAME"),
     ("channel_binding", "PGCHANNELBINDING"),
     ("connect_timeout", "PGCONNECT_TIMEOUT"),
     ("dbname", "PGDATABASE"),
+    ("gssencmode", "PGGSSENCMODE"),
     ("host", "PGHOST"),
     ("hostaddr", "PGHOSTADDR"),
     ("load_balance_hosts", "PGLOADBALANCEHOSTS"),
@@ -47,6 +48,16 @@ const VARIABLES: [(&str, &str); 17] = [
 /// refuses.
 const UNSUPPORTED: [&str; 5] =
     ["PGREQUIREAUTH", "PGREQUIREPEER", "PGSERVICE", "PGSSLCRL", "PGSSLCRLDIR"];
+
+/// The keywords that take one of a few words. As in libpq, an empty one is an error and no default.
+const CHOICES: [&str; 6] = [
+    "channel_binding",
+    "gssencmode",
+    "load_balance_hosts",
+    "sslmode",
+    "sslnegotiation",
+    "target_session_attrs",
+];
 
 /// The folder of the server's socket on most Linux systems. Elsewhere it is `/tmp`.
 const SOCKET_FOLDER: &str = "/var/run/postgresql";
@@ -74,7 +85,7 @@ impl Settings {
             VARIABLES.iter().filter_map(|(key, name)| Some((key.to_string(), variable(name)?)));
         let mut parameters = BTreeMap::from_iter(supplied);
         parameters.extend(address.parameters.clone());
-        parameters.retain(|_, value| !value.is_empty());
+        parameters.retain(|key, value| !value.is_empty() || CHOICES.contains(&key.as_str()));
         let sockets = if Path::new(SOCKET_FOLDER).is_dir() { SOCKET_FOLDER } else { "/tmp" };
         let host = parameters.get("hostaddr").map_or(sockets, String::as_str).to_owned();
         parameters.entry("host".to_owned()).or_insert(host);
@@ -133,11 +144,33 @@ impl Settings {
     }
 
     fn driver_config(&self) -> Result<Config> {
-        let pair = |(key, value): (&String, &String)| {
+        let pair = |(key, value): (&str, &str)| {
             format!("{key}='{}' ", value.replace('\\', r"\\").replace('\'', r"\'"))
         };
-        let parsed = String::from_iter(self.parameters.iter().map(pair)).parse();
+        let known = self.parameters.iter().filter_map(|(key, value)| self.for_driver(key, value));
+        let parsed = String::from_iter(known.map(pair)).parse();
         parsed.map_err(|error: tokio_postgres::Error| invalid(error.source().unwrap_or(&error)))
+    }
+
+    /// Returns one of libpq's parameters in the driver's words, or none if it changes nothing for Toki.
+    fn for_driver<'a>(&self, key: &'a str, value: &'a str) -> Option<(&'a str, &'a str)> {
+        match (key, value) {
+            ("client_encoding" | "sslcompression", _) | ("gssencmode", "disable" | "prefer") => {
+                None
+            }
+            ("fallback_application_name", _) => Some(("application_name", value))
+                .filter(|(key, _)| !self.parameters.contains_key(*key)),
+            ("keepalives_count", _) => Some(("keepalives_retries", value)),
+            // A primary that refuses writes is of no use to a ledger.
+            ("target_session_attrs", "primary") => Some((key, "read-write")),
+            _ => Some((key, value)),
+        }
+    }
+
+    /// Returns the hosts or socket folders that a connection tries, with their ports.
+    pub(super) fn servers(&self) -> String {
+        let ports = self.parameters.get("port").map_or("5432", String::as_str);
+        format!("{}, port {ports}", self.parameters["host"])
     }
 }
 
@@ -200,5 +233,22 @@ mod tests {
         assert!(config("h/d", &[("PGSSLCRL", "f")]).unwrap_err().message.contains("PGSSLCRL"));
         assert!(config("h/d?sslcrl=f", &[]).unwrap_err().message.contains("sslcrl"));
         assert!(config("h/d", &[("PGSSLCRL", "")]).is_ok());
+        let encrypted = config("h/d", &[("PGGSSENCMODE", "require")]);
+        assert!(encrypted.unwrap_err().message.contains("gssencmode"));
+    }
+
+    #[test]
+    fn an_empty_choice_does_not_turn_off_what_a_variable_asks_for() {
+        assert!(config("h/d?sslmode=", &[("PGSSLMODE", "verify-full")]).is_err());
+        assert!(config("h/d?channel_binding=", &[("PGCHANNELBINDING", "require")]).is_err());
+    }
+
+    #[test]
+    fn a_fallback_name_yields_to_a_name() {
+        let name = |variables| {
+            let config = config("h/d?fallback_application_name=a", variables).unwrap();
+            config.get_application_name().unwrap().to_owned()
+        };
+        assert_eq!([name(&[]), name(&[("PGAPPNAME", "b")])], ["a", "b"]);
     }
 }
