@@ -14,7 +14,7 @@ use crate::variables;
 
 /// The options of every call. They come after those in `TOKI_SSH`, and override the user's
 /// configuration files.
-const OPTIONS: [&str; 9] = [
+const OPTIONS: [&str; 10] = [
     // No terminal, agent, X11 or ports, whatever the user has set up for interactive sessions.
     "-T",
     "-a",
@@ -22,6 +22,8 @@ const OPTIONS: [&str; 9] = [
     "-oClearAllForwardings=yes",
     "-oPermitLocalCommand=no",
     "-oRemoteCommand=none",
+    // A quieter ssh would not say why it failed.
+    "-oLogLevel=INFO",
     "-oConnectTimeout=15",
     // A link that dies in silence, as when a laptop sleeps, is noticed before a call gives up.
     "-oServerAliveInterval=3",
@@ -119,7 +121,11 @@ impl Ssh {
             lines => lines.join("\n"),
         };
         let (destination, arguments) = (&self.destination, self.destination.arguments().join(" "));
-        let check = format!("`ssh {} sh -c true`", arguments.replace("-- ", ""));
+        let program = match variables::read::<String>(variables::SSH) {
+            Ok(Some(_)) => format!("${}", variables::SSH),
+            _ => "ssh".to_owned(),
+        };
+        let check = format!("`{program} {} sh -c true`", arguments.replace("-- ", ""));
         if REFUSALS.iter().any(|refusal| stderr.contains(refusal)) {
             let hint = format!(
                 "make {check} work without a prompt, for example with `ssh-add`, or run Toki on a \

@@ -249,6 +249,8 @@ fn a_bad_address_or_command_is_refused_before_anything_runs() {
     assert!(!ran.exists());
     fails_saying(&toki, "login ssh://big1", "coordinator_unreachable", &["did not run"]);
     assert!(ran.exists());
+    let misspelt = toki.with("TOKI_SSH", "shh");
+    fails_saying(&misspelt, "login ssh://big1", "coordinator_unreachable", &["shh", "$TOKI_SSH"]);
 
     toki.with("TOKI_SSH", "ssh 'open")
         .assert_fails_with("login ssh://big1", "invalid_configuration");

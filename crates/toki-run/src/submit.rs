@@ -1,11 +1,11 @@
 //! Submits a plan, and sends the source's objects if the coordinator lacks them.
 
-use std::{fs, panic, sync::Arc};
+use std::{cell::Cell, fs, future::pending, panic, sync::Arc};
 
 use toki_client::{Client, Submitted};
 use toki_model::{Code, Digest, GitSource, IoContext, Problem, Result, Summary};
 use toki_source::Pack;
-use toki_wire::{Base64, INLINE_LIMIT, PackOffer};
+use toki_wire::{Base64, INLINE_LIMIT, PackOffer, Submission};
 use tokio::{sync::watch, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
@@ -42,20 +42,7 @@ impl RunPlan {
     ) -> Result<Admission<'a>> {
         let mut submission = self.submission.clone();
         for _ in 0..MAX_POSTS {
-            // Connecting may start a background process.
-            if cancel.is_cancelled() {
-                return Err(interrupted());
-            }
-            let mut may_be_accepted = false;
-            let post = async |api: &Client| {
-                if cancel.is_cancelled() && !may_be_accepted {
-                    return Err(interrupted());
-                }
-                let answer = api.submit_with(&submission, &self.options).await;
-                may_be_accepted |= api.has_connected();
-                answer
-            };
-            let bases = match client.retry(post).await.map_err(|it| self.explain(it))? {
+            let bases = match self.post(client, &submission, cancel).await? {
                 Submitted::Attached(follower) => {
                     on_event(RunEvent::Accepted(follower.id().clone())).await;
                     let handle = RunHandle::attached(client, *follower, cancel.clone());
@@ -79,6 +66,37 @@ impl RunPlan {
             submission.pack = Some(offer);
         }
         Err(Problem::internal("the coordinator did not take the source"))
+    }
+
+    /// Posts the submission, and waits for a coordinator that does not answer.
+    async fn post(
+        &self,
+        client: &ReconnectingClient,
+        submission: &Submission,
+        cancel: &CancellationToken,
+    ) -> Result<Submitted> {
+        let may_be_accepted = Cell::new(false);
+        let post = async |api: &Client| {
+            let earlier = may_be_accepted.replace(true);
+            if cancel.is_cancelled() && !earlier {
+                return Err(interrupted());
+            }
+            let answer = api.submit_with(submission, &self.options).await;
+            may_be_accepted.set(earlier || api.has_connected());
+            answer
+        };
+        let stopped = async {
+            cancel.cancelled().await;
+            if may_be_accepted.get() {
+                pending().await
+            }
+        };
+        tokio::select! {
+            // This comes first, since connecting may start a background process.
+            biased;
+            () = stopped => Err(interrupted()),
+            answer = client.retry(post) => answer.map_err(|problem| self.explain(problem)),
+        }
     }
 
     /// Turns the refusal by a coordinator that is too old for custom commands into the command's own.
