@@ -27,6 +27,10 @@ pub trait Objects: Send + Sync {
     fn remove(&self, name: &ObjectName) -> Result<()>;
     /// Calls `each` for every object. Skips files whose names are not an [`ObjectName`].
     fn list(&self, each: &mut dyn FnMut(ObjectInfo) -> Result<()>) -> Result<()>;
+    /// Makes the store again if it has been deleted, and is of a kind that Toki creates.
+    fn repair(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// An object that is being written. Dropping it leaves nothing behind.

@@ -96,7 +96,15 @@ fn a_coordinator_with_another_blob_store_does_not_start() {
     setup.fleet.kill_coordinator();
     let replace = format!("backup restore --in-place --database {url} --blobs other");
     setup.fleet.admin.run(&replace).succeeded();
-    setup.fleet.start(&with("other"));
     refused("moved");
+    setup.fleet.start(&with("other"));
     setup.assert_nothing_else_runs();
+
+    let (backup, url) = (lab.path("backup"), server.url());
+    setup.fleet.admin.run(&format!("backup {}", backup.display())).succeeded();
+    let restored = format!("--database {url} --blobs restored");
+    lab.home("third").run(&format!("backup restore {} {restored}", backup.display())).succeeded();
+    let wrong = format!("coordinator --listen 127.0.0.1:0 --database {url} --blobs empty");
+    lab.home("third").assert_fails_with(&wrong, "invalid_configuration");
+    lab.fleet_in(lab.home("third"), &restored);
 }

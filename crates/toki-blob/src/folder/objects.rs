@@ -62,6 +62,10 @@ impl Objects for BlobFolder {
         }
         Ok(())
     }
+
+    fn repair(&self) -> Result<()> {
+        self.create_folders()
+    }
 }
 
 /// An object that is being written to a temporary file, to be renamed to `path`.

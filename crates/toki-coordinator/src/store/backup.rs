@@ -14,7 +14,7 @@ use toki_ledger::{
 use toki_model::{Code, Digest, Problem, Result};
 use toki_wire::BackupQuery;
 
-use super::{BlobStore, Upload, location::BlobLocation, unavailable};
+use super::{BlobStore, Upload, location::BlobLocation, marker, unavailable};
 
 /// The number of a blob's bytes in one frame of a backup.
 const CHUNK_BYTES: u64 = 256 << 10;
@@ -51,7 +51,7 @@ impl Storage {
     ///
     /// The blobs are stored first, so that a restore which fails can simply be repeated.
     pub fn restore(&self, backup: &Path, contents: &BackupContents) -> Result<RestoreReport> {
-        self.database.restore(BackupReader::open(backup)?, || {
+        let report = self.database.restore(BackupReader::open(backup)?, || {
             let objects = self.blobs.open()?;
             let Some(ledger_id) = contents.header.ledger_id else {
                 return Ok(ObjectInventory::new());
@@ -73,14 +73,26 @@ impl Storage {
                 Ok(())
             })?;
             Ok(inventory)
-        })
+        })?;
+        self.mark_blob_store().map(|()| report)
     }
 
     /// Makes the ledger safe to serve after its database was restored by other means, or after a
     /// failover to a replica that lagged.
     pub fn restore_in_place(&self) -> Result<RestoreReport> {
         let ledger = self.ledger()?;
-        ledger.restore_in_place(&list_objects(&*self.blobs.open()?, ledger.ledger_id()?)?)
+        let inventory = list_objects(&*self.blobs.open()?, ledger.ledger_id()?)?;
+        let report = ledger.restore_in_place(&inventory)?;
+        self.mark_blob_store().map(|()| report)
+    }
+
+    /// Marks the store that a shared ledger was restored with. Otherwise the first coordinator to
+    /// start would mark its own, even a wrong one.
+    fn mark_blob_store(&self) -> Result<()> {
+        if let Location::Sqlite(_) = self.database {
+            return Ok(());
+        }
+        marker::check(&self.ledger()?, &*self.blobs.open()?, &self.blobs)
     }
 
     /// Opens the ledger, and fails rather than create one.

@@ -40,6 +40,10 @@ impl BlobStore {
 
     /// Starts uploading a blob that arrives in chunks.
     pub(crate) fn receive(&self, digest: Digest) -> Result<Upload> {
+        // A shared store that is gone may be unmounted, and one made here would be no other's.
+        if !self.ledger.is_shared() {
+            self.objects.repair()?;
+        }
         Upload::start(&*self.objects, digest, self.ledger_id()?)
     }
 
