@@ -42,7 +42,7 @@ impl Journal {
     /// Gives `take` each entry, up to the first that is damaged.
     pub(crate) fn read<E: DeserializeOwned>(&self, mut take: impl FnMut(E)) -> Result<(), Gap> {
         let file = File::open(&self.path)
-            .map_err(|_| "the results could not be saved; the worker's disk may be full")?;
+            .map_err(|_| "the results could not be saved; the worker's disk may be full, or its files deleted")?;
         BufReader::new(file).lines().try_for_each(|line| {
             let entry = line.ok().and_then(|line| serde_json::from_str(&line).ok());
             entry.map(&mut take).ok_or_else(|| "the saved results are damaged".to_owned())

@@ -1,6 +1,10 @@
 //! Builds a command's environment: a base, the operator's additions, and what the request declares.
 
-use std::{collections::BTreeMap, env, ffi::OsString};
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+};
 
 use toki_model::{Environment, Terminal};
 
@@ -111,7 +115,7 @@ impl CommandEnvironment {
     }
 
     /// Whether `program` is on this environment's `PATH`.
-    pub(crate) fn has_program(&self, program: &str) -> bool {
+    pub(crate) fn has_program(&self, program: impl AsRef<OsStr>) -> bool {
         which::which_in(program, self.0.get(&OsString::from("PATH")), ".").is_ok()
     }
 }

@@ -7,7 +7,7 @@
 use std::{path::Path, time::Duration};
 
 use toki_blob::{check_writable, create_private_folder};
-use toki_cargo::{Invocation, StartingPoint, environment_as_text};
+use toki_cargo::{Invocation, StartingPoint, environment_as_text, tool_home};
 use toki_contain::{End, Launch};
 use toki_model::{Code, Command, Environment, IoContext, Outcome, Problem, Result};
 
@@ -15,6 +15,9 @@ use crate::{cas_folder, shared::SharedState};
 
 /// The time limit of the command that the self-check starts.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The programs that Cargo starts for every build, if its configuration names them.
+const CONFIGURED_TOOLS: [&str; 3] = ["rustc", "rustc-wrapper", "rustc-workspace-wrapper"];
 
 /// Returns whether an attempt may have ended as it did because of the machine: it gave no result, or
 /// its command failed without building or testing anything.
@@ -96,21 +99,43 @@ impl SharedState {
         self.check_cargo()
     }
 
-    /// Starts Cargo, if there is one, and reads the machine's own configuration of it. How it exits
-    /// proves nothing, since rustup may have no default toolchain.
+    /// Starts Cargo, if there is one, and checks its home and the machine's own configuration of it.
+    /// How it exits proves nothing, since rustup may have no default toolchain.
     fn check_cargo(&self) -> Result<()> {
         if !self.variables.has_program("cargo") {
             return Ok(());
         }
         self.ask_version("cargo".as_ref())?;
-        let environment = &environment_as_text(&self.variables.to_vec());
+        let variables = self.variables.to_vec();
+        // A home that is absent or read-only still serves a project with no downloads.
+        if let Some(home) = tool_home(&variables, "CARGO_HOME", ".cargo").filter(|it| it.is_file())
+        {
+            let message = format!("Cargo's home {} is not a folder", home.display());
+            let hint = "move that file away, or correct CARGO_HOME";
+            return Err(Problem::new(Code::InvalidConfiguration, message, hint));
+        }
+        let environment = &environment_as_text(&variables);
         let start = StartingPoint {
             directory: &self.folder.path,
             environment,
             declared: &Environment::default(),
         };
         let invocation = Invocation::resolve(&Command::new("cargo", ["check"]), start);
-        invocation.cargo().and_then(|it| it.config().err()).cloned().map_or(Ok(()), Err)
+        let Some(cargo) = invocation.cargo() else { return Ok(()) };
+        cargo.config().map_err(Problem::clone)?;
+        for tool in CONFIGURED_TOOLS {
+            if let Some(program) = cargo.tool(tool)
+                && !program.as_os_str().is_empty()
+                && !self.variables.has_program(&program)
+            {
+                let message =
+                    format!("the worker cannot find Cargo's {tool}, {}", program.display());
+                let hint = "install it on the PATH that the worker was started with (`toki down` has \
+                            the background one start again), or take it out of Cargo's configuration";
+                return Err(Problem::new(Code::InvalidConfiguration, message, hint));
+            }
+        }
+        Ok(())
     }
 
     /// Starts `program --version` as a command is started, and returns how it ended.

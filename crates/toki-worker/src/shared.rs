@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 use toki_blob::Cas;
 use toki_contain::Containment;
-use toki_model::{Capability, CommandPrefix, Digest, FullProfile, Label, RepoName};
+use toki_model::{Capability, CommandPrefix, Digest, FullProfile, Label, Program, RepoName};
 use toki_source::{Gin, Store};
 use toki_toolchain::Tools;
 use toki_workspace::Workspaces;
@@ -22,7 +22,7 @@ use crate::{
     state_folder::StateFolder,
 };
 
-/// How often a worker checks whether its toolchains have changed or its CAS has been drained.
+/// How often a worker checks whether its tools have changed or its CAS has been drained.
 pub const PROFILE_REFRESH_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How long a workspace is idle before it is flushed. One that is used sooner would only be written twice.
@@ -92,8 +92,15 @@ pub(crate) struct SharedState {
 }
 
 impl Settings {
-    /// Has the profile offer what the operator allows, as far as its tools are in this environment.
-    pub(crate) fn offer_allowed(&self, variables: &CommandEnvironment, profile: &mut FullProfile) {
+    /// Has the profile offer Toki's programs and what the operator allows, as far as their tools are
+    /// in this environment.
+    pub(crate) fn offer_installed(
+        &self,
+        variables: &CommandEnvironment,
+        profile: &mut FullProfile,
+    ) {
+        let programs = Program::ALL.iter().filter(|it| variables.has_program(it.as_str()));
+        profile.programs = programs.copied().collect();
         let is_installed =
             |it: &&Capability| **it != Capability::Nextest || variables.has_subcommand("nextest");
         profile.capabilities.retain(|capability| !self.allow.contains(capability));
@@ -114,7 +121,7 @@ impl SharedState {
             let before = profile.clone();
             (profile.toolchains, profile.drained) =
                 (self.tools.offers(), self.cas.drained().is_some());
-            self.settings.offer_allowed(&self.variables, profile);
+            self.settings.offer_installed(&self.variables, profile);
             *profile != before
         });
     }

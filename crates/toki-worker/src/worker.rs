@@ -1,6 +1,7 @@
 //! A worker process: opens its state folder, and runs its slots.
 
 use std::{
+    collections::BTreeSet,
     fs,
     path::Path,
     sync::{Arc, atomic::AtomicUsize},
@@ -14,7 +15,7 @@ use toki_client::{Client, Credential};
 use toki_contain::Containment;
 use toki_model::{
     Capability, Code, Digester, FixedPath, FullProfile, IoContext, Limit, Platform, Problem,
-    Program, Result, WorkerProfile,
+    Result, WorkerProfile,
 };
 use toki_source::{Gin, Store};
 use toki_toolchain::Tools;
@@ -72,11 +73,7 @@ impl Worker {
             drained: cas.drained().is_some(),
             platform,
             labels: settings.labels.clone(),
-            programs: Program::ALL
-                .iter()
-                .copied()
-                .filter(|program| variables.has_program(program.as_str()))
-                .collect(),
+            programs: BTreeSet::new(),
             capabilities: gin.iter().map(|_| Capability::Gin).collect(),
             repositories: settings.repositories.keys().cloned().collect(),
             limits: limits.into_iter().filter_map(|(limit, can)| can.then_some(limit)).collect(),
@@ -102,7 +99,7 @@ impl Worker {
         let mut profile = FullProfile::from(profile);
         profile.details.fixed_path =
             Some(fixed_path.clone().map_or_else(FixedPath::disabled, |()| FixedPath::enabled()));
-        settings.offer_allowed(&variables, &mut profile);
+        settings.offer_installed(&variables, &mut profile);
         profile.details.protocol = Some(Protocols::OURS.max);
         profile.details.observation = Some(workspaces.observation());
         let shared = SharedState {

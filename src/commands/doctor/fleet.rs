@@ -52,8 +52,9 @@ pub(super) fn workers(workers: &[FullWorkerStatus]) -> Check {
         Some(out) => Check::warning(
             "workers",
             format!("{message}; out of service: {out}"),
-            "see `toki workers`; `toki workers resume NAME` ends a drain, and `toki cas release` \
-             on the worker ends one that a bad hash caused",
+            "see `toki workers`; one that keeps reconnecting says why in its log, `toki workers \
+             resume NAME` ends a drain, and `toki cas release` on the worker ends one that a bad \
+             hash caused",
         ),
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::setup::{FaultSetup, WORKER, text};
-use crate::fixture::{Home, Lab, column, until};
+use crate::fixture::{Home, Lab, column, incompressible_bytes, until};
 
 /// Deletes a folder, in which the worker may still be clearing up after its last run.
 fn delete(folder: &Path) {
@@ -53,6 +53,61 @@ fn a_worker_makes_again_whatever_is_deleted_of_its_home() {
     assert!(setup.slot_folder().join("journal").exists());
     setup.restart_worker();
     setup.assert_nothing_else_runs();
+}
+
+#[test]
+fn a_workspace_that_has_lost_a_hook_stays_warm() {
+    let lab = Lab::new();
+    let (repo, home) = (lab.library(""), lab.home("alone"));
+    let toki = home.within(&repo);
+    repo.write("build.rs", "fn main() {}");
+    toki.run("cargo check").succeeded();
+    let slots = fs::read_dir(home.path.join("local/worker/workspaces")).unwrap().flatten();
+    let hooks = slots.map(|it| it.path().join("hooks")).find(|it| it.exists()).unwrap();
+    for file in ["toki-rustc", "toki-script", "settings"] {
+        fs::remove_file(hooks.join(file)).unwrap();
+        assert_eq!(toki.run("--json cargo check").succeeded().json()["compiled"], 0, "{file}");
+        repo.write("build.rs", format!("fn main() {{}} // {file}"));
+        toki.run("cargo check").succeeded();
+    }
+}
+
+#[test]
+fn a_coordinator_makes_its_own_blob_store_again() {
+    let lab = Lab::new();
+    let (repo, home) = (lab.library(""), lab.home("alone"));
+    for size in [100_000, 200_000] {
+        repo.write("large", incompressible_bytes(size));
+        home.within(&repo).run("--artifact large --out ../out cargo check").succeeded();
+        assert_eq!(fs::read(lab.path("out/large")).unwrap(), incompressible_bytes(size));
+        delete(&home.path.join("local/blobs"));
+    }
+}
+
+#[test]
+fn a_worker_offers_cargo_only_while_it_has_one() {
+    let lab = Lab::new();
+    let (repo, fleet, tools) = (lab.library(""), lab.fleet(""), lab.path("tools"));
+    fs::create_dir(&tools).unwrap();
+    let link = |name| symlink(which::which(name).unwrap(), tools.join(name)).unwrap();
+    ["cargo", "git", "rustc", "rustdoc"].into_iter().for_each(link);
+    let home = lab.home(WORKER).with("PATH", tools.to_str().unwrap());
+    let worker = home.spawn(&format!("worker --join {}", fleet.invite("worker", WORKER)));
+    worker.wait_for_stderr("connected to the coordinator");
+    let toki = fleet.admin.within(&repo);
+    let chosen = || toki.run("--json cargo check").succeeded().json()["worker"].clone();
+    assert_eq!(chosen(), WORKER);
+
+    let _spare = fleet.worker("spare", "");
+    fs::remove_file(tools.join("cargo")).unwrap();
+    // The worker may not have noticed yet, which costs this one run.
+    toki.run("cargo check");
+    assert_eq!(chosen(), "spare");
+    let named = format!("--worker {WORKER} cargo check");
+    toki.assert_fails_with(&named, "toolchain_unavailable");
+
+    link("cargo");
+    until("it offers Cargo again", || (toki.json(&named)["exitCode"] == 0).then_some(()));
 }
 
 #[test]
@@ -105,21 +160,25 @@ fn a_fault_of_the_machine_costs_one_run_and_later_ones_are_refused_with_its_caus
 }
 
 #[test]
-fn a_cargo_that_cannot_start_or_read_its_configuration_costs_one_run() {
+fn a_cargo_that_cannot_start_or_use_its_configuration_costs_one_run() {
     let lab = Lab::new();
     let (repo, fleet) = (lab.library(""), lab.fleet(""));
     let (tools, path) = (lab.path("tools"), std::env::var("PATH").unwrap());
     fs::create_dir(&tools).unwrap();
     symlink(env!("CARGO"), tools.join("cargo")).unwrap();
     let home = lab.home(WORKER).with("PATH", &format!("{}:{path}", tools.display()));
-    let home = home.with("CARGO_HOME", tools.to_str().unwrap());
+    let home = home.with("CARGO_HOME", tools.join("home").to_str().unwrap());
     let worker = home.spawn(&format!("worker --join {}", fleet.invite("worker", WORKER)));
     worker.wait_for_stderr("connected to the coordinator");
     let toki = fleet.admin.within(&repo);
-    for (file, text, cause) in
-        [("config.toml", "[[[", "not valid TOML"), ("cargo", "#!/absent\n", "cargo")]
-    {
+    for (file, text, cause) in [
+        ("home", "", "is not a folder"),
+        ("home/config.toml", "[[[", "not valid TOML"),
+        ("home/config.toml", "build.rustc-wrapper = 'absent'", "rustc-wrapper, absent"),
+        ("cargo", "#!/absent\n", "cargo"),
+    ] {
         let file = tools.join(file);
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
         _ = fs::remove_file(&file);
         fs::write(&file, text).unwrap();
         fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();

@@ -71,7 +71,7 @@ impl SuiteIndex {
             io::Result::Ok(serde_json::from_slice(&json)?)
         };
         read().map_err(|error| {
-            format!("cannot read the list of suites ({error}); the worker's disk may be full")
+            format!("cannot read the list of suites ({error}); the worker's disk may be full, or its files deleted")
         })
     }
 }

@@ -60,6 +60,7 @@ impl RunHandle {
                 .unwrap_or_else(|_| Outcome::Failed(Problem::internal("the worker panicked")));
             // This precedes the report, so that no request follows this one to a faulty machine.
             if health::may_show_a_fault(&outcome) {
+                context.shared.refresh_profile();
                 context.shared.review_service();
             }
             match &outcome {

@@ -55,7 +55,7 @@ pub(super) fn note(named: &[RelativePath], request: &RequestId, is_warm: bool) -
     Some(match is_warm {
         true => {
             format!(
-                "the run left {paths} on the worker; `toki fetch {request}`, or --apply, brings that here"
+                "the run left {paths} on the worker; without --apply, `toki fetch {request}` brings that here"
             )
         }
         false => format!(

@@ -13,9 +13,7 @@ use toki_contain::{Mount, Preload};
 use toki_model::{IoContext, Observation, Result};
 
 use super::{
-    settings::{
-        HookFolder, HookSettings, LAUNCHER, RESPONDER, RUSTC_HOOK, SCRIPT_HOOK, WRAPPER_VARIABLE,
-    },
+    settings::{HookFolder, HookSettings, LAUNCHER, RESPONDER, RUSTC_HOOK, WRAPPER_VARIABLE},
     side_outputs::SideOutputs,
 };
 use crate::files::{Slot, StoredPath, disk, os, storage};
@@ -77,13 +75,16 @@ impl BuildHooks {
             side_outputs: request.side_outputs,
         };
         let config = slot.cargo_config();
+        if !folder.is_complete() {
+            *installed = None;
+        }
         if installed.as_ref().is_none_or(|installed| installed.base != settings.base) {
             for folder in [&folder.traces(), &folder.marks(), config.parent().unwrap_or(&config)] {
                 fs::create_dir_all(folder).at("create", folder)?;
             }
             // The helper's path may be valid only while this process lives.
             let helper = request.mount.map_or_else(|| self.helper.clone(), Mount::executable);
-            for hook in [RUSTC_HOOK, SCRIPT_HOOK, RESPONDER].map(|name| folder.program(name)) {
+            for hook in folder.hooks() {
                 disk::remove(&hook)?;
                 os::link_program(&helper, &hook).at("create", &hook)?;
             }

@@ -32,6 +32,19 @@ impl HookFolder {
         self.0.join(format!("{name}{EXE_SUFFIX}"))
     }
 
+    /// Returns the links to Toki's own executable.
+    pub(super) fn hooks(&self) -> [PathBuf; 3] {
+        [RUSTC_HOOK, SCRIPT_HOOK, RESPONDER].map(|name| self.program(name))
+    }
+
+    /// Returns whether it has everything without which a build fails. A link may lead somewhere only
+    /// as the command sees it, so none is followed.
+    pub(super) fn is_complete(&self) -> bool {
+        let mut needed =
+            self.hooks().into_iter().chain([self.settings(), self.traces(), self.marks()]);
+        needed.all(|path| path.symlink_metadata().is_ok())
+    }
+
     pub(super) fn settings(&self) -> PathBuf {
         self.0.join("settings")
     }
