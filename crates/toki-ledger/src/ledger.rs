@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use toki_model::{RequestId, Result};
 
 use crate::{
@@ -22,6 +23,9 @@ pub struct Ledger {
     environment: Arc<dyn LedgerEnvironment>,
     listener: OnceLock<Listener>,
     observer: OnceLock<Observer>,
+    /// Held while a receipt is indexed, so that concurrent callers do not each index it. Other
+    /// handles may still, which is safe.
+    pub(crate) indexing: Mutex<()>,
 }
 
 impl Ledger {
@@ -38,6 +42,7 @@ impl Ledger {
             environment,
             listener: OnceLock::new(),
             observer: OnceLock::new(),
+            indexing: Mutex::default(),
         })
     }
 
@@ -51,6 +56,7 @@ impl Ledger {
             environment: environment.clone(),
             listener: OnceLock::new(),
             observer: OnceLock::new(),
+            indexing: Mutex::default(),
         }
     }
 

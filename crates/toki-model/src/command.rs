@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use toki_cargo_args::{CargoArgs, Subcommand, toolchain_argument};
 
-use crate::{Code, Environment, Problem, Result, text::words};
+use crate::{Code, Digest, Digester, Environment, Problem, RelativePath, Result, text::words};
 
 /// A program and its arguments. They are passed as they are, never through a shell.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -99,6 +99,14 @@ impl Command {
     /// Makes a command, without checking that it may run.
     pub fn new<S: Into<String>>(program: &str, args: impl IntoIterator<Item = S>) -> Self {
         Self { program: program.to_owned(), args: args.into_iter().map(Into::into).collect() }
+    }
+
+    /// Returns a digest that is equal for runs of one command in one folder.
+    #[doc(hidden)]
+    pub fn digest_in(&self, directory: &RelativePath) -> Digest {
+        let mut digester = Digester::new("toki.command/v1");
+        digester.field(directory.as_str()).field(&self.program);
+        digester.fields(&self.args).finish()
     }
 
     /// Returns what this command does, or why it may not run.

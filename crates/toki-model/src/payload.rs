@@ -11,11 +11,11 @@ use serde_json::Value;
 pub use self::verify::Expectation;
 use crate::{
     ActionId, Artifact, Attempt, AttemptState, ChangedFile, Code, Command, Containment, Digest,
-    Digester, Ending, Environment, Evidence, Exit, Extended, FullDiagnostic, PlacedSource,
-    Platform, Problem, Project, ReadError, ReceiptId, RelativePath, RequestId, RequestState,
-    Result, RunDetails, Selection, SourceId, Subject, Timestamp, Timings, Tolerant, Toolchain,
-    UnknownValue, WorkerName, WorkspaceMode, looks_secret, read_tolerantly, text::words,
-    tolerance::entries, tolerant,
+    Ending, Environment, Evidence, Exit, Extended, FullDiagnostic, PlacedSource, Platform, Problem,
+    Project, ReadError, ReceiptId, RelativePath, RequestId, RequestState, Result, RunDetails,
+    Selection, SourceId, Subject, Timestamp, Timings, Tolerant, Toolchain, UnknownValue,
+    WorkerName, WorkspaceMode, looks_secret, read_tolerantly, text::words, tolerance::entries,
+    tolerant,
 };
 
 /// The version that this release writes.
@@ -194,9 +194,7 @@ impl RequestDetails {
     /// Returns a digest that is equal for requests of one command in one folder.
     #[doc(hidden)]
     pub fn command_digest(&self) -> Digest {
-        let mut digester = Digester::new("toki.command/v1");
-        digester.field(self.directory.as_str()).field(&self.command.program);
-        digester.fields(&self.command.args).finish()
+        self.command.digest_in(&self.directory)
     }
 }
 

@@ -6,7 +6,8 @@ use toki_wire::TestQuery;
 
 use crate::{history::RunCursor, publication, requests::StoredRequest, sql::Transaction};
 
-/// How many of a project's runs are searched.
+/// How many of a project's runs are searched. No request is dispatched meanwhile, so a run of another
+/// command must cost no query of its own.
 const SEARCHED: usize = 256;
 /// How many receipts of the command are read in search of a whole run.
 const READ: usize = 8;
@@ -51,13 +52,12 @@ fn last_run(
 ) -> Result<Option<FullReceipt>> {
     let query = TestQuery { platform, ..TestQuery::all_of(group.request.project.clone()) };
     let (mut runs, mut others) = (RunCursor::new(&query), Vec::new());
+    let command = group.request.command.digest_in(&group.request.directory);
     let size = |receipt: &FullReceipt| receipt.evidence.run.as_ref().map_or(0, |run| run.selected);
     for _ in 0..SEARCHED {
         let Some(stored) = runs.next(tx)?.filter(|_| others.len() < READ) else { break };
-        let Some(id) = &stored.run.request else { continue };
-        if !StoredRequest::find(tx, id)?.is_some_and(|it| it.has_same_command(group)) {
-            continue;
-        }
+        let is_same = stored.details.command == Some(command);
+        let Some(id) = stored.run.request.as_ref().filter(|_| is_same) else { continue };
         let Some(receipt) = publication::receipt(tx, id)? else { continue };
         if receipt.details.not_run.is_empty() && !receipt.was_cut_short() && size(&receipt) > 0 {
             return Ok(Some(receipt));

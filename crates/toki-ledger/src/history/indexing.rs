@@ -22,12 +22,22 @@ pub(crate) fn enqueue(tx: &mut Transaction<'_>, id: &RequestId) -> Result<()> {
 }
 
 impl Ledger {
-    /// Adds the test results of every queued receipt to history. Concurrent calls are safe.
+    /// Adds to history the test results of every receipt that is queued by now. Concurrent calls
+    /// share the work.
     ///
     /// A receipt that cannot be read fails one call, and is skipped from then on.
     pub fn index_receipts(&self) -> Result<()> {
-        let waiting = "SELECT request FROM history_backlog WHERE problem IS NULL ORDER BY seq";
-        self.read(|tx| tx.all(waiting, &[]))?.iter().try_for_each(|id| self.index_receipt(id))
+        let last = "SELECT max(seq) FROM history_backlog WHERE problem IS NULL";
+        let first = "SELECT request FROM history_backlog WHERE problem IS NULL AND seq <= $1
+                     ORDER BY seq LIMIT 1";
+        let Some(last) = self.read(|tx| tx.one::<Option<u64>>(last, &[]))? else { return Ok(()) };
+        loop {
+            let _indexing = self.indexing.lock();
+            match self.read(|tx| tx.first(first, &[&last]))? {
+                Some(id) => self.index_receipt(&id)?,
+                None => return Ok(()),
+            }
+        }
     }
 
     /// Indexes any queued receipts and then runs `work`, so that it sees every finished run.

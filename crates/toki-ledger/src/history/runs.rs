@@ -17,7 +17,7 @@ use crate::sql::{FromRow, Json, Row, Transaction};
 pub(crate) struct StoredRun {
     pub(super) number: RunNumber,
     pub(crate) run: RecordedRun,
-    pub(super) details: RecordedRunDetails,
+    pub(crate) details: RecordedRunDetails,
     /// The number of tries that it holds.
     pub(super) results: u64,
     /// The number of tests that ran.

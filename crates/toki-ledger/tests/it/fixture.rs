@@ -37,6 +37,8 @@ pub(crate) struct TestEnvironment {
     /// A hook that answers the next reading of the clock, which a writer makes while it holds its
     /// locks.
     pub(crate) clock_hook: Mutex<Option<ClockHook>>,
+    /// How often the clock has been read.
+    pub(crate) clock_readings: Mutex<usize>,
     /// Whether the next commit reports a time-out.
     times_out: AtomicBool,
 }
@@ -47,6 +49,7 @@ impl LedgerEnvironment for TestEnvironment {
     }
 
     fn clock(&self) -> Option<Timestamp> {
+        *self.clock_readings.lock() += 1;
         let reading = self.clock_hook.lock().take();
         reading.map(|read| read()).or_else(|| *self.time.lock())
     }

@@ -22,6 +22,7 @@ on_both!(
     simultaneous_runs_on_two_coordinators_are_cross_checked,
     a_large_run_is_found_by_any_of_its_names,
     a_receipt_is_indexed_once_and_before_any_query,
+    concurrent_calls_share_the_work_of_indexing,
     a_run_that_was_cut_short_flags_no_test,
     a_failure_has_its_history_as_of_its_run,
     retention_drops_old_runs_and_their_names,
@@ -125,6 +126,26 @@ fn a_receipt_is_indexed_once_and_before_any_query(f: &Fixture) {
         (proof.ingested, proof.attempt),
         (false, f.ledger.summary(&failed).unwrap().base.attempt)
     );
+}
+
+fn concurrent_calls_share_the_work_of_indexing(f: &Fixture) {
+    let worker = f.worker("big1");
+    // Each import of a run reads the clock.
+    let readings_with = |callers| {
+        for _ in 0..10 {
+            run(f, &worker, "a", "t+", Exit::exited(0));
+        }
+        *f.environment.clock_readings.lock() = 0;
+        thread::scope(|scope| {
+            for _ in 0..callers {
+                scope.spawn(|| f.ledger.index_receipts().unwrap());
+            }
+        });
+        *f.environment.clock_readings.lock()
+    };
+    let alone = readings_with(1);
+    assert!(alone >= 10);
+    assert_eq!(readings_with(8), alone);
 }
 
 fn a_run_that_was_cut_short_flags_no_test(f: &Fixture) {
