@@ -43,10 +43,6 @@ impl Ledger {
             let message = "the options name a `member`, which only the coordinator sets";
             return Err(Problem::new(Code::InvalidRequest, message, "give `shards` alone"));
         }
-        if options.is_group() {
-            // The partition is made from history, which must hold the run that has just ended.
-            _ = self.index_receipts();
-        }
         let store = |tx: &mut Transaction<'_>| {
             if let Some(id) = find_by_key(tx, subject, key, request.digest_with(options))? {
                 return Ok(Admission::Accepted(id));

@@ -16,8 +16,8 @@ use crate::{
     plan::{LocalSnapshot, RunPlan},
 };
 
-/// How many times a plan is posted. The first post has no pack, and the coordinator can drop the
-/// base of a pack between offering it and receiving the pack.
+/// How many times a plan is posted. The first post has no pack. The coordinator can drop the base of
+/// a pack between offering it and receiving the pack, so the last post's pack has no base.
 const MAX_POSTS: usize = 3;
 
 /// A request that the coordinator has accepted.
@@ -41,7 +41,7 @@ impl RunPlan {
         mut on_event: impl AsyncFnMut(RunEvent),
     ) -> Result<Admission<'a>> {
         let mut submission = self.submission.clone();
-        for _ in 0..MAX_POSTS {
+        for posts in 1..=MAX_POSTS {
             let bases = match self.post(client, &submission, cancel).await? {
                 Submitted::Attached(follower) => {
                     on_event(RunEvent::Accepted(follower.id().clone())).await;
@@ -52,6 +52,7 @@ impl RunPlan {
                     on_event(RunEvent::Accepted(summary.request.clone())).await;
                     return Ok(Admission::Detached(summary));
                 }
+                Submitted::SourceMissing(_) if posts + 1 == MAX_POSTS => Vec::new(),
                 Submitted::SourceMissing(bases) => bases,
             };
             let Some(local) = &self.local else {

@@ -1,14 +1,21 @@
 //! Makes a group's partition from the last whole run of its command.
 
 use globset::{Glob, GlobSet};
-use toki_model::{FullReceipt, Operation, Partition, Platform, Result, SuiteKind};
+use toki_model::{
+    FullReceipt, Operation, Partition, Platform, Request, RequestId, Result, SuiteKind, WithOptions,
+};
 use toki_wire::TestQuery;
 
-use crate::{history::RunCursor, publication, requests::StoredRequest, sql::Transaction};
+use crate::{
+    history::RunCursor,
+    publication,
+    requests::StoredRequest,
+    sql::{Json, Transaction},
+};
 
 /// How many of a project's runs are searched. No request is dispatched meanwhile, so a run of another
 /// command must cost no query of its own.
-const SEARCHED: usize = 256;
+const SEARCHED: u32 = 256;
 /// How many receipts of the command are read in search of a whole run.
 const READ: usize = 8;
 
@@ -50,19 +57,44 @@ fn last_run(
     group: &StoredRequest,
     platform: Option<Platform>,
 ) -> Result<Option<FullReceipt>> {
-    let query = TestQuery { platform, ..TestQuery::all_of(group.request.project.clone()) };
-    let (mut runs, mut others) = (RunCursor::new(&query), Vec::new());
-    let command = group.request.command.digest_in(&group.request.directory);
     let size = |receipt: &FullReceipt| receipt.evidence.run.as_ref().map_or(0, |run| run.selected);
-    for _ in 0..SEARCHED {
-        let Some(stored) = runs.next(tx)?.filter(|_| others.len() < READ) else { break };
-        let is_same = stored.details.command == Some(command);
-        let Some(id) = stored.run.request.as_ref().filter(|_| is_same) else { continue };
-        let Some(receipt) = publication::receipt(tx, id)? else { continue };
+    let mut others = Vec::new();
+    for id in recent_runs(tx, &group.request, platform)?.iter().take(READ) {
+        let is_there = |it: &FullReceipt| platform.is_none_or(|own| own == it.platform.platform);
+        let Some(receipt) = publication::receipt(tx, id)?.filter(is_there) else { continue };
         if receipt.details.not_run.is_empty() && !receipt.was_cut_short() && size(&receipt) > 0 {
             return Ok(Some(receipt));
         }
         others.push(receipt);
     }
     Ok(others.into_iter().rev().max_by_key(size))
+}
+
+/// Returns the recent requests that ran the same command, the latest first. Those that history has not
+/// indexed yet are among them, whatever their platform.
+fn recent_runs(
+    tx: &mut Transaction<'_>,
+    request: &Request,
+    platform: Option<Platform>,
+) -> Result<Vec<RequestId>> {
+    let digest = |it: &Request| it.command.digest_in(&it.directory);
+    let command = digest(request);
+    // A receipt is in history before it leaves the backlog, so this order misses none.
+    let backlog: Vec<(RequestId, Json<WithOptions<Request>>)> = tx.all(
+        "SELECT id, body FROM history_backlog JOIN requests ON id = request
+         WHERE history_backlog.problem IS NULL ORDER BY history_backlog.seq DESC LIMIT $1",
+        &[&SEARCHED],
+    )?;
+    let is_same = |it: &Request| it.project == request.project && digest(it) == command;
+    let mut found = Vec::from_iter(
+        backlog.into_iter().filter(|(_, Json(it))| is_same(&it.base)).map(|(id, _)| id),
+    );
+
+    let query = TestQuery { platform, ..TestQuery::all_of(request.project.clone()) };
+    let mut runs = RunCursor::new(&query);
+    for _ in 0..SEARCHED {
+        let Some(stored) = runs.next(tx)?.filter(|_| found.len() < READ) else { break };
+        found.extend(stored.run.request.filter(|_| stored.details.command == Some(command)));
+    }
+    Ok(found)
 }
