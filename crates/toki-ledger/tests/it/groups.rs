@@ -4,8 +4,10 @@ use std::{thread, time::Duration};
 
 use toki_ledger::{Budget, LogSegment, ObjectInventory, Retention, SegmentBytes, Session};
 use toki_model::{
-    Code, EntryId, Fence, FullProfile, FullReceipt, Member, Request, RequestId, RequestOptions,
+    Code, Durations, EntryId, Execution, Fence, FullProfile, FullReceipt, Member, Outcome,
+    Partition, Request, RequestId, RequestOptions,
     RequestState::{self, *},
+    Suite, TestOutcome, TestRecord, TestRun,
 };
 use toki_wire::{Cursor, Hello, Protocols};
 
@@ -13,6 +15,7 @@ use crate::fixture::*;
 
 on_both!(
     a_group_builds_once_and_publishes_one_receipt,
+    a_partition_follows_the_commands_last_run_before_and_after_it_is_indexed,
     a_retry_repeats_only_the_shard_that_was_lost,
     a_shard_does_not_expire_while_another_has_its_worker,
     a_follower_reads_each_members_log_in_turn,
@@ -76,6 +79,29 @@ fn a_group_builds_once_and_publishes_one_receipt(f: &Fixture) {
     f.ledger.collect(&retention, false, &mut |_| Ok(())).unwrap();
     for id in members.iter().map(|(_, id)| id).chain([&group]) {
         assert_eq!(code(f.ledger.summary(id)), Code::NotFound);
+    }
+}
+
+fn a_partition_follows_the_commands_last_run_before_and_after_it_is_indexed(f: &Fixture) {
+    let (big, mut execution) = (worker(f, "big"), Execution::example());
+    let tests = vec![TestRecord::new("t", TestOutcome::Passed)];
+    let suites = vec![Suite { name: "s".to_owned(), durations: Durations::Measured, tests }];
+    execution.evidence.run = Some(TestRun { selected: 1, suites, ..TestRun::default() });
+    let (_, fence) = f.begun(&big);
+    f.ledger.conclude(&big, &fence, &Outcome::Finished(execution.into()), None).unwrap().unwrap();
+
+    let is_balanced = |adjust: fn(&mut Request)| {
+        let mut options = RequestOptions::default();
+        options.shards = Some(2);
+        let admitted = f.ledger.admit(&ada().subject, &submission(adjust), &options, None);
+        let (_, member) = f.ledger.members(&accepted(admitted.unwrap())).unwrap().remove(0);
+        f.ledger.suite_history(&member).unwrap().partition.unwrap() != Partition::new(2, true)
+    };
+    for when in ["before", "after"] {
+        assert!(is_balanced(|_| ()), "{when}");
+        assert!(!is_balanced(|it| it.command.args.push("--lib".to_owned())), "{when}");
+        assert!(!is_balanced(|it| it.project = "other".parse().unwrap()), "{when}");
+        f.ledger.index_receipts().unwrap();
     }
 }
 
