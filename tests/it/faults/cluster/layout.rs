@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use toki_test_postgres::Server;
 
 use super::network::{GATEWAY, Host};
-use crate::fixture::{Home, Lab, Process, S3, isolated_command, until};
+use crate::fixture::{Home, Lab, Process, S3, isolated_command};
 
 /// The balancer's configuration, which fixes the coordinators' addresses.
 const BALANCER: &str = include_str!("../../../../deploy/haproxy.cfg");
@@ -47,7 +47,9 @@ impl Cluster {
         let mut haproxy = isolated_command("haproxy");
         haproxy.args(["-db", "-n", "1000", "-f"]).arg(lab.path("haproxy.cfg"));
         let haproxy = Process::start(haproxy);
-        until("the balancer listens", || std::net::TcpStream::connect((GATEWAY, 7420)).ok());
+        // HAProxy assumes that a server is up until its first check fails, which must not happen
+        // while the workers join.
+        haproxy.wait_for_stderr("proxy 'toki' has no server available");
 
         let line = format!(
             "coordinator --listen 0.0.0.0:7420 --advertise {GATEWAY}:7420 --monitor 0.0.0.0:7421 \
@@ -69,7 +71,8 @@ impl Cluster {
         let Coordinator { host, home, .. } = &coordinators[0];
         let invite = host.start(&home.command("invite --role admin --name operator")).finish();
         let (admin, login) = (lab.home("operator"), format!("login {}", invite.succeeded().stdout));
-        until("the balancer has found one", || (admin.run(&login).status == Some(0)).then_some(()));
+        haproxy.wait_for_stderr("is UP");
+        admin.run(&login).succeeded();
 
         let invite = admin.run("invite --role worker --name pool --reusable").succeeded().stdout;
         let worker = |index| {

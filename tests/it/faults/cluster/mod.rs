@@ -18,9 +18,10 @@ use std::{
 };
 
 use rustix::process::Signal;
+use serde_json::Value;
 
 use self::{layout::Cluster, users::Users};
-use crate::fixture::{Lab, until};
+use crate::fixture::{Home, Lab, until};
 
 /// Short retention, so that `gc` has work to do. Requests and logs stay long enough for a client
 /// to reconnect. Every build is worth a seed.
@@ -83,8 +84,7 @@ fn under_cluster_faults_no_request_is_lost_doubled_or_stuck() {
 fn inject_faults(cluster: &mut Cluster, round: usize, lease: Duration) -> u64 {
     let Cluster { workers, coordinators, admin, .. } = cluster;
     let is_fourth = round % 4 == 3;
-    // It spares the busy workspaces, and exits 1 if a worker is still away.
-    admin.run(if is_fourth { "workspaces drop --all --seeds" } else { "workspaces drop --all" });
+    drop_workspaces(admin, &format!("pool.{}", (round + 1) % workers.len()), is_fourth);
     let (_, worker) = &workers[round % workers.len()];
     worker.disconnect();
     let cut_at = Instant::now();
@@ -105,6 +105,20 @@ fn inject_faults(cluster: &mut Cluster, round: usize, lease: Duration) -> u64 {
     thread::sleep((lease + Duration::from_secs(1)).saturating_sub(cut_at.elapsed()));
     worker.connect();
     collected
+}
+
+/// Drops the idle workspaces. `machine` is drained meanwhile, so that it has no busy one left, and
+/// its next request starts from a seed or publishes one.
+fn drop_workspaces(admin: &Home, machine: &str, with_seeds: bool) {
+    let run = |line: &str| until(line, || (admin.run(line).status == Some(0)).then_some(()));
+    run(&format!("workers drain {machine}"));
+    until("the machine is idle", || {
+        let is_idle = |it: &Value| it["name"] == machine && it["state"] == "drained";
+        admin.json("workers").as_array()?.iter().any(is_idle).then_some(())
+    });
+    // It exits 1 if another worker is still away.
+    admin.run(if with_seeds { "workspaces drop --all --seeds" } else { "workspaces drop --all" });
+    run(&format!("workers resume {machine}"));
 }
 
 /// Sets a flag when dropped, which stops the users' threads even if the test panics.
