@@ -7,7 +7,7 @@ use std::{
 
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -42,7 +42,7 @@ impl Authority {
     /// Loads the ledger's authority, creating it if there is none.
     pub(crate) fn load_or_create(ledger: &Ledger) -> Result<Self> {
         let stored = ledger.authority(|| {
-            let key = KeyPair::generate().map_err(Problem::internal)?;
+            let key = new_key()?;
             let certificate =
                 Self::parameters().self_signed(&key).map_err(Problem::internal)?.pem();
             serde_json::to_string(&StoredAuthority { certificate, key: key.serialize_pem() })
@@ -71,7 +71,7 @@ impl Authority {
         parameters.use_authority_key_identifier_extension = true;
         parameters.not_before = (now - VALIDITY).into();
         parameters.not_after = (now + VALIDITY).into();
-        let key = KeyPair::generate().map_err(Problem::internal)?;
+        let key = new_key()?;
         let certificate = parameters.signed_by(&key, &self.issuer).map_err(Problem::internal)?;
 
         // Peers hold only the pin, so the chain includes the authority's certificate.
@@ -91,6 +91,12 @@ impl Authority {
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign];
         parameters
     }
+}
+
+/// Generates a key on P-256. With the library's default, P-384, a handshake costs several
+/// milliseconds, and every command makes one.
+fn new_key() -> Result<KeyPair> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(Problem::internal)
 }
 
 fn damaged(why: impl std::fmt::Display) -> Problem {
