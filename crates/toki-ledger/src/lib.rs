@@ -37,6 +37,7 @@ mod outbox;
 mod packs;
 mod placement;
 mod policy;
+mod polling;
 mod publication;
 mod quarantine;
 mod queue;
@@ -71,6 +72,7 @@ pub use self::{
     ledger::Ledger,
     logs::{LogSegment, SegmentBytes},
     policy::{Budget, Policy, Retention},
+    polling::PolledRequests,
     sessions::Session,
     sql::{Location, PostgresAddress},
     stats::{Backlog, LedgerStats},

@@ -28,6 +28,8 @@ const LOG_EVENT_BYTES: usize = 256 << 10;
 const BLOCKERS_INTERVAL: Duration = Duration::from_secs(1);
 /// The last position in the queue at which a follower is told that, which bounds the cost.
 const MAX_POSITION_WITH_BLOCKERS: u64 = 100;
+/// How often a follower reads the ledger when it expects to be notified of every change.
+const SLOWEST_POLL: Duration = Duration::from_secs(2);
 
 /// The channel for encoded events. Sending fails only when the client has gone, and [`stream`] then
 /// ends the task.
@@ -136,13 +138,12 @@ impl Follower<'_> {
 
     /// Returns how long to wait for a change notification before polling the ledger.
     fn poll_delay(&self, progress: &Progress) -> Duration {
-        const MAX_DELAY: Duration = Duration::from_secs(2);
-        let interval = self.app.poll_interval();
         match (progress.state, progress.position) {
-            // A request far back in the queue will not start soon.
-            (_, Some(position)) => MAX_DELAY.min(interval * (1 + position / 100).min(100) as u32),
-            (RequestState::Running, _) if !self.app.hub.ledger().is_shared() => MAX_DELAY,
-            _ => interval,
+            // No notification says that the queue has moved.
+            (_, Some(..=MAX_POSITION_WITH_BLOCKERS)) => BLOCKERS_INTERVAL,
+            (RequestState::Queued | RequestState::Running, _) => SLOWEST_POLL,
+            // The request may settle when a time-out passes.
+            _ => self.app.poll_interval(),
         }
     }
 

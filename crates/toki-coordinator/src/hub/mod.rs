@@ -10,7 +10,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 use toki_blob::Objects;
-use toki_ledger::{Admission, Ledger, SegmentBytes, SharedWorkerIndex};
+use toki_ledger::{Admission, Ledger, PolledRequests, SegmentBytes, SharedWorkerIndex};
 use toki_model::{
     AttemptId, Code, Identity, Problem, RequestId, RequestOptions, Result, Subject, Timestamp,
     WorkerName,
@@ -47,6 +47,8 @@ pub struct Hub {
     dispatch_request: Notify,
     /// Notifications that a request has changed, for its followers.
     changes: Arc<Topics<RequestId, ()>>,
+    /// The followed requests, as the last sweep read them.
+    polled: Mutex<PolledRequests>,
     /// The unstored end of each running attempt's log.
     tails: Topics<AttemptId, Tail>,
     last_sweep: Mutex<Option<Timestamp>>,
@@ -68,6 +70,7 @@ impl Hub {
             dispatching: Mutex::default(),
             dispatch_request: Notify::new(),
             changes,
+            polled: Mutex::default(),
             tails: Topics::default(),
             last_sweep: Mutex::default(),
         }
@@ -151,13 +154,16 @@ impl Hub {
         Ok(())
     }
 
-    /// Applies deadlines, then stops and dispatches whatever they or other coordinators have made
-    /// due. Call it periodically.
+    /// Applies deadlines, and then wakes followers, stops attempts and dispatches, as they or other
+    /// coordinators have made due. Call it periodically.
     pub fn sweep(&self) -> Result<()> {
         let mut last = self.last_sweep.lock();
         *last = Some(self.ledger.sweep(*last)?);
         self.changes.prune();
         self.tails.prune();
+        for id in self.ledger.poll_requests(&self.changes.keys(), &mut self.polled.lock())? {
+            self.changes.notify(&id);
+        }
         self.stop_cancelled()?;
         if self.ledger.is_shared() {
             self.send_workspace_calls()?;
@@ -165,7 +171,8 @@ impl Hub {
         self.dispatch()
     }
 
-    /// Returns a topic that signals each change that this coordinator makes to the request.
+    /// Returns a topic that signals each change to the request: at once if this coordinator makes
+    /// it, and otherwise at the next sweep.
     pub(crate) fn changes(&self, id: &RequestId) -> Topic<()> {
         self.changes.get(id)
     }

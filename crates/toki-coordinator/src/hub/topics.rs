@@ -39,6 +39,11 @@ impl<K: Clone + Eq + Hash, V: Default> Topics<K, V> {
         }
     }
 
+    /// Returns the keys of the topics that have not been pruned.
+    pub(super) fn keys(&self) -> Vec<K> {
+        self.0.lock().keys().cloned().collect()
+    }
+
     /// Removes the entries of topics that nobody holds.
     pub(super) fn prune(&self) {
         self.0.lock().retain(|_, topic| topic.strong_count() > 0);

@@ -105,6 +105,42 @@ fn a_partition_follows_the_commands_last_run_before_and_after_it_is_indexed(f: &
     }
 }
 
+#[cfg(unix)]
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_poll_reports_each_change_to_a_followed_request_or_its_members_once() {
+    let f = &Fixture::postgres();
+    let (big, mut last) = (worker(f, "big"), toki_ledger::PolledRequests::default());
+    let (alone, fence) = f.begun(&big);
+    let group = built_group(f, &worker(f, "builder"), |_| ());
+    let (peer, followed) = (f.peer(), [alone, group]);
+    let mut poll = || {
+        let changed = peer.poll_requests(&followed, &mut last).unwrap();
+        followed.each_ref().map(|id| changed.contains(id))
+    };
+    let append = |fence| {
+        let segment = LogSegment { offsets: 0..1, bytes: SegmentBytes::Inline(vec![0]) };
+        f.ledger.append_log(&big, fence, &segment).unwrap().unwrap();
+    };
+    assert_eq!(poll(), [true, true], "a follower may have missed an earlier change");
+    f.skip(TICK);
+    f.ledger.renew(&big, Some(&fence)).unwrap().unwrap();
+    assert_eq!(poll(), [false, false]);
+
+    append(&fence);
+    assert_eq!(poll(), [true, false]);
+    f.ledger.cancel(&ada(), &followed[0]).unwrap();
+    assert_eq!(poll(), [true, false]);
+    f.finish(&big, &fence);
+    assert_eq!(poll(), [true, false]);
+
+    let shard = begin_next(f, &big);
+    assert_eq!(poll(), [false, true]);
+    append(&shard);
+    assert_eq!(poll(), [false, true]);
+    assert_eq!(poll(), [false, false]);
+}
+
 fn a_retry_repeats_only_the_shard_that_was_lost(f: &Fixture) {
     let (big, lost) = (worker(f, "big"), worker(f, "lost"));
     let group = built_group(f, &big, |_| ());
