@@ -2,7 +2,8 @@
 
 use globset::{Glob, GlobSet};
 use toki_model::{
-    FullReceipt, Operation, Partition, Platform, Request, RequestId, Result, SuiteKind, WithOptions,
+    FullReceipt, Operation, Partition, Platform, Request, RequestId, Requirements, Result,
+    SuiteKind, WithOptions,
 };
 use toki_wire::TestQuery;
 
@@ -60,8 +61,7 @@ fn last_run(
     let size = |receipt: &FullReceipt| receipt.evidence.run.as_ref().map_or(0, |run| run.selected);
     let mut others = Vec::new();
     for id in recent_runs(tx, &group.request, platform)?.iter().take(READ) {
-        let is_there = |it: &FullReceipt| platform.is_none_or(|own| own == it.platform.platform);
-        let Some(receipt) = publication::receipt(tx, id)?.filter(is_there) else { continue };
+        let Some(receipt) = publication::receipt(tx, id)? else { continue };
         if receipt.details.not_run.is_empty() && !receipt.was_cut_short() && size(&receipt) > 0 {
             return Ok(Some(receipt));
         }
@@ -70,8 +70,8 @@ fn last_run(
     Ok(others.into_iter().rev().max_by_key(size))
 }
 
-/// Returns the recent requests that ran the same command, the latest first. Those that history has not
-/// indexed yet are among them, whatever their platform.
+/// Returns the recent requests that ran the same command on the platform, the latest first. Those that
+/// history has not indexed yet are among them.
 fn recent_runs(
     tx: &mut Transaction<'_>,
     request: &Request,
@@ -80,21 +80,25 @@ fn recent_runs(
     let digest = |it: &Request| it.command.digest_in(&it.directory);
     let command = digest(request);
     // A receipt is in history before it leaves the backlog, so this order misses none.
-    let backlog: Vec<(RequestId, Json<WithOptions<Request>>)> = tx.all(
-        "SELECT id, body FROM history_backlog JOIN requests ON id = request
+    let backlog: Vec<(RequestId, Json<Requirements>, Json<WithOptions<Request>>)> = tx.all(
+        "SELECT id, needs, body FROM history_backlog JOIN requests ON id = request
          WHERE history_backlog.problem IS NULL ORDER BY history_backlog.seq DESC LIMIT $1",
         &[&SEARCHED],
     )?;
-    let is_same = |it: &Request| it.project == request.project && digest(it) == command;
-    let mut found = Vec::from_iter(
-        backlog.into_iter().filter(|(_, Json(it))| is_same(&it.base)).map(|(id, _)| id),
-    );
+    let mut found = Vec::new();
+    for (id, Json(requirements), Json(WithOptions { base: other, .. })) in backlog {
+        let is_there = platform.is_none() || platform == requirements.platform;
+        if is_there && other.project == request.project && digest(&other) == command {
+            found.push(id);
+        }
+    }
 
     let query = TestQuery { platform, ..TestQuery::all_of(request.project.clone()) };
     let mut runs = RunCursor::new(&query);
     for _ in 0..SEARCHED {
         let Some(stored) = runs.next(tx)?.filter(|_| found.len() < READ) else { break };
-        found.extend(stored.run.request.filter(|_| stored.details.command == Some(command)));
+        let id = stored.run.request.filter(|_| stored.details.command == Some(command));
+        found.extend(id.filter(|id| !found.contains(id)));
     }
     Ok(found)
 }
