@@ -52,6 +52,7 @@ impl RunPlan {
                     on_event(RunEvent::Accepted(summary.request.clone())).await;
                     return Ok(Admission::Detached(summary));
                 }
+                Submitted::SourceMissing(_) if posts == MAX_POSTS => break,
                 Submitted::SourceMissing(_) if posts + 1 == MAX_POSTS => Vec::new(),
                 Submitted::SourceMissing(bases) => bases,
             };

@@ -74,25 +74,21 @@ impl Storage {
             })?;
             Ok(inventory)
         })?;
-        self.mark_blob_store().map(|()| report)
+        self.mark_blob_store(&self.ledger()?, &*self.blobs.open()?).map(|()| report)
     }
 
     /// Makes the ledger safe to serve after its database was restored by other means, or after a
     /// failover to a replica that lagged.
     pub fn restore_in_place(&self) -> Result<RestoreReport> {
-        let ledger = self.ledger()?;
-        let inventory = list_objects(&*self.blobs.open()?, ledger.ledger_id()?)?;
-        let report = ledger.restore_in_place(&inventory)?;
-        self.mark_blob_store().map(|()| report)
+        let (ledger, objects) = (self.ledger()?, self.blobs.open()?);
+        let report = ledger.restore_in_place(&list_objects(&*objects, ledger.ledger_id()?)?)?;
+        self.mark_blob_store(&ledger, &*objects).map(|()| report)
     }
 
     /// Marks the store that a shared ledger was restored with. Otherwise the first coordinator to
     /// start would mark its own, even a wrong one.
-    fn mark_blob_store(&self) -> Result<()> {
-        if let Location::Sqlite(_) = self.database {
-            return Ok(());
-        }
-        marker::check(&self.ledger()?, &*self.blobs.open()?, &self.blobs)
+    fn mark_blob_store(&self, ledger: &Ledger, objects: &dyn Objects) -> Result<()> {
+        if ledger.is_shared() { marker::check(ledger, objects, &self.blobs) } else { Ok(()) }
     }
 
     /// Opens the ledger, and fails rather than create one.
