@@ -182,6 +182,7 @@ impl Coordinator {
         let router = api::routes::router(&app);
         app.tasks.spawn(sweep(Arc::clone(&app)));
         app.tasks.spawn(api::session::keep_dispatching(Arc::clone(&app)));
+        app.tasks.spawn(api::follow::keep_polling(Arc::clone(&app)));
         app.tasks.spawn(api::history::maintain_history(Arc::clone(&app)));
         app.tasks.spawn(refresh(certificates, app.stopping.clone()));
         app.tasks.spawn(api::storage::keep_collecting(Arc::clone(&app)));

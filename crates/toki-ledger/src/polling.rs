@@ -19,14 +19,14 @@ impl Ledger {
     /// Returns each of `followed` that has changed since the `last` poll, or was not in it. A group
     /// changes with its members, which are returned too.
     ///
-    /// It returns nothing unless the ledger [is shared](Self::is_shared), since
-    /// [`on_change`](Self::on_change) then reports every change.
+    /// The ledger must [be shared](Self::is_shared). Otherwise [`on_change`](Self::on_change)
+    /// reports every change.
     pub fn poll_requests(
         &self,
         followed: &[RequestId],
         last: &mut PolledRequests,
     ) -> Result<Vec<RequestId>> {
-        if !self.is_shared() || followed.is_empty() {
+        if followed.is_empty() {
             return Ok(Vec::new());
         }
         let ids = Vec::from_iter(followed.iter().map(RequestId::to_string)).join(" ");

@@ -8,7 +8,7 @@ use axum::{
     http::header::CONTENT_TYPE,
     response::{IntoResponse, Response},
 };
-use toki_ledger::FollowState;
+use toki_ledger::{FollowState, PolledRequests};
 use toki_model::{AttemptId, Code, Extended, RequestId, RequestState, Result, Secret};
 use toki_wire::{Cursor, Event, HEARTBEAT_INTERVAL, Progress, ProgressDetails};
 use tokio::{
@@ -66,6 +66,17 @@ pub(super) fn stream(
         events.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>))
     });
     ([(CONTENT_TYPE, "application/vnd.toki.events")], Body::from_stream(body)).into_response()
+}
+
+/// Wakes followers for the changes that other coordinators make. It is not part of the sweep, which
+/// may wait for their locks. Its last poll follows the stop, for a result that has just arrived.
+pub(crate) async fn keep_polling(app: Arc<App>) {
+    let (mut last, mut goes_on) = (PolledRequests::default(), app.hub.ledger().is_shared());
+    while goes_on {
+        goes_on = app.stopping.run_until_cancelled(sleep(app.poll_interval())).await.is_some();
+        // The error can be ignored: the sweep reports an unavailable ledger.
+        _ = block_in_place(|| app.hub.poll_changes(&mut last));
+    }
 }
 
 /// Sends keep-alive events. It returns only by failing, when the credential is revoked.

@@ -8,7 +8,7 @@ mod drains;
 mod extract;
 mod failure;
 mod fleet;
-mod follow;
+pub(crate) mod follow;
 pub(crate) mod history;
 mod limits;
 mod marks;

@@ -47,8 +47,6 @@ pub struct Hub {
     dispatch_request: Notify,
     /// Notifications that a request has changed, for its followers.
     changes: Arc<Topics<RequestId, ()>>,
-    /// The followed requests, as the last sweep read them.
-    polled: Mutex<PolledRequests>,
     /// The unstored end of each running attempt's log.
     tails: Topics<AttemptId, Tail>,
     last_sweep: Mutex<Option<Timestamp>>,
@@ -70,7 +68,6 @@ impl Hub {
             dispatching: Mutex::default(),
             dispatch_request: Notify::new(),
             changes,
-            polled: Mutex::default(),
             tails: Topics::default(),
             last_sweep: Mutex::default(),
         }
@@ -154,16 +151,13 @@ impl Hub {
         Ok(())
     }
 
-    /// Applies deadlines, and then wakes followers, stops attempts and dispatches, as they or other
-    /// coordinators have made due. Call it periodically.
+    /// Applies deadlines, then stops and dispatches whatever they or other coordinators have made
+    /// due. Call it periodically.
     pub fn sweep(&self) -> Result<()> {
         let mut last = self.last_sweep.lock();
         *last = Some(self.ledger.sweep(*last)?);
         self.changes.prune();
         self.tails.prune();
-        for id in self.ledger.poll_requests(&self.changes.keys(), &mut self.polled.lock())? {
-            self.changes.notify(&id);
-        }
         self.stop_cancelled()?;
         if self.ledger.is_shared() {
             self.send_workspace_calls()?;
@@ -171,8 +165,16 @@ impl Hub {
         self.dispatch()
     }
 
+    /// Wakes the followers of the requests that have changed since the `last` poll.
+    pub(crate) fn poll_changes(&self, last: &mut PolledRequests) -> Result<()> {
+        for id in self.ledger.poll_requests(&self.changes.keys(), last)? {
+            self.changes.notify(&id);
+        }
+        Ok(())
+    }
+
     /// Returns a topic that signals each change to the request: at once if this coordinator makes
-    /// it, and otherwise at the next sweep.
+    /// it, and otherwise at the next [poll](Self::poll_changes).
     pub(crate) fn changes(&self, id: &RequestId) -> Topic<()> {
         self.changes.get(id)
     }

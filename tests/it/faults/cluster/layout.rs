@@ -71,7 +71,7 @@ impl Cluster {
         let Coordinator { host, home, .. } = &coordinators[0];
         let invite = host.start(&home.command("invite --role admin --name operator")).finish();
         let (admin, login) = (lab.home("operator"), format!("login {}", invite.succeeded().stdout));
-        haproxy.wait_for_stderr("is UP");
+        haproxy.wait_for_stderr("3 active and 0 backup servers online");
         admin.run(&login).succeeded();
 
         let invite = admin.run("invite --role worker --name pool --reusable").succeeded().stdout;
