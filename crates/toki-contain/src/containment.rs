@@ -3,7 +3,7 @@
 use std::{io, path::Path, sync::OnceLock, time::Duration};
 
 use crate::{
-    Boundary, Enforceable, Launch, Limits, Mount, Running, SUPERVISE, mount,
+    Boundary, Enforceable, Launch, Limits, Mount, Running, SUPERVISE, Supervisor, mount,
     support::SystemSupport, system,
 };
 
@@ -52,26 +52,26 @@ impl Containment {
             jobserver: None,
             timeout: Duration::from_secs(60),
             limits: Limits::default(),
-            terminal: None,
             record: scratch.join("mount-check"),
         };
-        match self.spawn(supervisor, launch).and_then(|running| running.wait(|_, _| {})) {
+        let running = Supervisor::start(supervisor, None).and_then(|it| self.spawn(it, launch));
+        match running.and_then(|running| running.wait(|_, _| {})) {
             Ok(_) => Ok(()),
             Err(error) => Err(format!("{error}; {}", mount::remedy())),
         }
     }
 
-    /// Starts a command under the executable `supervisor`, and returns once it is running.
+    /// Starts a command under `supervisor`, and returns once it is running.
     ///
     /// The error is [`io::ErrorKind::NotFound`] only if the command's program does not exist, and
     /// [`io::ErrorKind::Unsupported`] for a limit that is not [enforceable](Self::enforceable), or
     /// for a mount outside Linux.
-    pub fn spawn(&self, supervisor: &Path, launch: Launch) -> io::Result<Running> {
+    pub fn spawn(&self, supervisor: Supervisor, launch: Launch) -> io::Result<Running> {
         launch.limits.check(self.0.enforceable, &self.0.shortfall)?;
         if let (Some(_), Err(reason)) = (&launch.mount, mount::SUPPORT) {
             return Err(io::Error::new(io::ErrorKind::Unsupported, reason));
         }
         let plan = launch.plan(self.0.delegated_cgroup.clone())?;
-        system::Running::start(supervisor, &plan).map(Running)
+        supervisor.0.start_command(&plan).map(Running)
     }
 }

@@ -35,8 +35,6 @@ pub struct Launch {
     pub timeout: Duration,
     /// The resource limits. Each one that is set must be enforceable.
     pub limits: Limits,
-    /// The pseudo-terminals to give the command. With `None`, both streams are pipes.
-    pub terminal: Option<Terminal>,
     /// The path of the process record, which [`kill_leftovers`](crate::kill_leftovers) reads after
     /// a crash. Its folder must exist, and no two runs may share it. The file is removed once the
     /// process tree is gone.
@@ -46,7 +44,7 @@ pub struct Launch {
 /// Which streams the command sees as terminals, so that it colours them and draws progress bars.
 ///
 /// Each is a pseudo-terminal of its own that leaves bytes unchanged. Windows always uses pipes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Terminal {
     /// Whether standard output is a terminal.
     pub stdout: bool,
@@ -76,7 +74,6 @@ pub(crate) struct LaunchPlan {
     pub(crate) limits: Limits,
     /// The cgroup under which to create the command's own.
     pub(crate) delegated_cgroup: Option<OsString>,
-    pub(crate) terminal: Option<Terminal>,
     pub(crate) record: OsString,
 }
 
@@ -102,7 +99,6 @@ impl Launch {
             timeout: self.timeout,
             limits: self.limits,
             delegated_cgroup: delegated_cgroup.map(Into::into),
-            terminal: self.terminal,
             record: path::absolute(self.record)?.into(),
         })
     }

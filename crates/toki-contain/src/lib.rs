@@ -64,7 +64,7 @@ pub use self::{
     message::SUPERVISE,
     mount::Mount,
     report::{Boundary, End, ExitReport, Figure, Scope, Stream, Usage},
-    running::{KillHandle, Running},
+    running::{KillHandle, Running, Supervisor},
     trace::{
         PathEvent, PathUse, Preload, Resolver, Traced, check_tracing, is_port_unused, respond,
         trace, trace_with_sockets,

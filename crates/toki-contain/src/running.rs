@@ -1,8 +1,21 @@
-//! The handles on a command that has started.
+//! The handles on a supervisor, and on the command that it has started.
 
-use std::io;
+use std::{io, path::Path};
 
-use crate::{ExitReport, Stream, system};
+use crate::{ExitReport, Stream, Terminal, system};
+
+/// A supervisor that waits for [its command](crate::Containment::spawn). Dropping it ends the
+/// process.
+#[derive(Debug)]
+pub struct Supervisor(pub(crate) system::Running);
+
+impl Supervisor {
+    /// Starts `executable` as a supervisor, and returns while that is still loading. Its command will
+    /// have these pseudo-terminals or, with `None`, two pipes.
+    pub fn start(executable: &Path, terminal: Option<Terminal>) -> io::Result<Self> {
+        system::Running::start_supervisor(executable, terminal).map(Self)
+    }
+}
 
 /// A command that has started. Dropping it kills the tree, and waits until that is gone.
 #[derive(Debug)]

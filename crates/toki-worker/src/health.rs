@@ -8,7 +8,7 @@ use std::{path::Path, time::Duration};
 
 use toki_blob::{check_writable, create_private_folder};
 use toki_cargo::{Invocation, StartingPoint, environment_as_text, tool_home};
-use toki_contain::{End, Launch};
+use toki_contain::{End, Launch, Supervisor};
 use toki_model::{Code, Command, Environment, IoContext, Outcome, Problem, Result};
 
 use crate::{cas_folder, shared::SharedState};
@@ -149,11 +149,10 @@ impl SharedState {
             jobserver: None,
             timeout: COMMAND_TIMEOUT,
             limits: toki_contain::Limits::default(),
-            terminal: None,
             record: self.folder.probes().join("check-processes"),
         };
-        let ran =
-            self.containment.spawn(&self.executable, launch).and_then(|it| it.wait(|_, _| ()));
+        let ran = Supervisor::start(&self.executable, None)
+            .and_then(|supervisor| self.containment.spawn(supervisor, launch)?.wait(|_, _| ()));
         Ok(ran.at("start", program)?.end)
     }
 

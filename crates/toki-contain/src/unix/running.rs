@@ -15,14 +15,14 @@ use std::{
 
 use super::output::CommandOutput;
 use crate::{
-    ExitReport, SUPERVISE, Stream,
+    ExitReport, SUPERVISE, Stream, Terminal,
     error::path_error,
     kill_leftovers,
     launch::LaunchPlan,
     message::{self, SupervisorMessage},
 };
 
-/// A running command: its supervisor and its output.
+/// A command's supervisor and its output.
 #[derive(Debug)]
 pub(crate) struct Running {
     supervisor: Supervisor,
@@ -31,8 +31,11 @@ pub(crate) struct Running {
 }
 
 impl Running {
-    pub(crate) fn start(executable: &Path, plan: &LaunchPlan) -> io::Result<Self> {
-        let output = CommandOutput::open(plan.terminal)?;
+    pub(crate) fn start_supervisor(
+        executable: &Path,
+        terminal: Option<Terminal>,
+    ) -> io::Result<Self> {
+        let output = CommandOutput::open(terminal)?;
         let (control, theirs) = UnixStream::pair()?;
         // Without `pre_exec`, the standard library can avoid `fork`, which is slow in a large worker.
         let process = Command::new(executable)
@@ -43,13 +46,16 @@ impl Running {
             .process_group(0)
             .spawn()
             .map_err(|cause| path_error("start the supervisor", executable, cause))?;
-        let supervisor = Supervisor {
-            process: Some(process),
-            control: control.into(),
-            record: plan.record.clone().into(),
-        };
-        message::send_plan(plan, &*supervisor.control, &*supervisor.control)?;
-        Ok(Self { supervisor, output, has_mount: plan.mount.is_some() })
+        let supervisor =
+            Supervisor { process: Some(process), control: control.into(), record: None };
+        Ok(Self { supervisor, output, has_mount: false })
+    }
+
+    pub(crate) fn start_command(mut self, plan: &LaunchPlan) -> io::Result<Self> {
+        self.supervisor.record = Some(plan.record.clone().into());
+        self.has_mount = plan.mount.is_some();
+        message::send_plan(plan, &*self.supervisor.control, &*self.supervisor.control)?;
+        Ok(self)
     }
 
     pub(crate) fn kill_handle(&self) -> KillHandle {
@@ -79,7 +85,8 @@ struct Supervisor {
     /// The process, until it is left to another thread.
     process: Option<Child>,
     control: Arc<UnixStream>,
-    record: PathBuf,
+    /// The process record, once there is a command.
+    record: Option<PathBuf>,
 }
 
 impl Supervisor {
@@ -104,7 +111,7 @@ impl Drop for Supervisor {
         _ = process.wait();
         // The record still exists only if the supervisor died early. If this fails too, the record
         // stays for the worker's next start.
-        _ = kill_leftovers(&self.record);
+        _ = self.record.as_deref().map(kill_leftovers);
     }
 }
 

@@ -12,24 +12,25 @@ use std::{
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
 use crate::{
-    ExitReport, SUPERVISE, Stream,
+    ExitReport, SUPERVISE, Stream, Terminal,
     error::path_error,
     kill_leftovers,
     launch::LaunchPlan,
     message::{self, SupervisorMessage},
 };
 
-/// A running command. Dropping this kills its tree and waits for the supervisor, however the run
-/// ended.
+/// A command's supervisor. Dropping this kills the command's tree and waits for the supervisor,
+/// however the run ended.
 #[derive(Debug)]
 pub(crate) struct Running {
     supervisor: Child,
     kill_handle: KillHandle,
-    record: PathBuf,
+    /// The process record, once there is a command.
+    record: Option<PathBuf>,
 }
 
 impl Running {
-    pub(crate) fn start(executable: &Path, plan: &LaunchPlan) -> io::Result<Self> {
+    pub(crate) fn start_supervisor(executable: &Path, _: Option<Terminal>) -> io::Result<Self> {
         let supervisor = Command::new(executable)
             .arg(SUPERVISE)
             .stdin(Stdio::piped())
@@ -39,12 +40,15 @@ impl Running {
             .creation_flags(CREATE_NO_WINDOW)
             .spawn()
             .map_err(|cause| path_error("start the supervisor", executable, cause))?;
-        let record = plan.record.clone().into();
-        let mut running = Self { supervisor, kill_handle: KillHandle(Arc::default()), record };
-        let input = running.supervisor.stdin.take().expect("it is piped");
-        message::send_plan(plan, &input, running.messages())?;
-        running.kill_handle = KillHandle(Arc::new(Mutex::new(Some(input))));
-        Ok(running)
+        Ok(Self { supervisor, kill_handle: KillHandle(Arc::default()), record: None })
+    }
+
+    pub(crate) fn start_command(mut self, plan: &LaunchPlan) -> io::Result<Self> {
+        self.record = Some(plan.record.clone().into());
+        let input = self.supervisor.stdin.take().expect("it is piped");
+        message::send_plan(plan, &input, self.messages())?;
+        self.kill_handle = KillHandle(Arc::new(Mutex::new(Some(input))));
+        Ok(self)
     }
 
     pub(crate) fn kill_handle(&self) -> KillHandle {
@@ -73,7 +77,7 @@ impl Drop for Running {
         self.supervisor.stdout = None;
         _ = self.supervisor.wait();
         // Only the record can be left, since the job closed with the supervisor.
-        _ = kill_leftovers(&self.record);
+        _ = self.record.as_deref().map(kill_leftovers);
     }
 }
 

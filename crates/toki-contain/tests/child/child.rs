@@ -11,7 +11,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use toki_contain::{Containment, Launch, Limits, Mount, Running, SUPERVISE, Stream};
+use toki_contain::{Containment, Launch, Limits, Mount, Running, SUPERVISE, Stream, Supervisor};
 
 /// How long a waiting process lives, which limits what a failed test leaves behind.
 const LIFETIME: Duration = Duration::from_secs(120);
@@ -187,10 +187,10 @@ fn start(command: &[&str], mount: Option<Mount>, timeout: Duration) -> io::Resul
         jobserver: None,
         timeout,
         limits: Limits::default(),
-        terminal: None,
         record: "worker-record".into(),
     };
-    Containment::establish().spawn(&toki_contain::own_executable()?, launch)
+    Containment::establish()
+        .spawn(Supervisor::start(&toki_contain::own_executable()?, None)?, launch)
 }
 
 /// Copies the command's output to this process's, and then prints how it ended.

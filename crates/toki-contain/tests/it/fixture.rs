@@ -12,7 +12,9 @@ use std::{
 };
 
 use tempfile::TempDir;
-use toki_contain::{Containment, ExitReport, KillHandle, Launch, Limits, Running, Stream};
+use toki_contain::{
+    Containment, ExitReport, KillHandle, Launch, Limits, Running, Stream, Supervisor, Terminal,
+};
 
 /// The path of the program that acts as supervisor, worker and command in these tests.
 pub(crate) const TEST_CHILD: &str = match env!("CARGO_BIN_EXE_toki-contain-test-child") {
@@ -57,7 +59,6 @@ impl TestDir {
             jobserver: None,
             timeout: TIMEOUT,
             limits: Limits::default(),
-            terminal: None,
             record: self.path("record"),
         }
     }
@@ -154,13 +155,22 @@ impl Finished {
 }
 
 pub(crate) fn spawn(launch: Launch) -> std::io::Result<Running> {
-    Containment::establish().spawn(Path::new(TEST_CHILD), launch)
+    spawn_on(None, launch)
+}
+
+pub(crate) fn spawn_on(terminal: Option<Terminal>, launch: Launch) -> std::io::Result<Running> {
+    Containment::establish().spawn(Supervisor::start(Path::new(TEST_CHILD), terminal)?, launch)
 }
 
 /// Runs a command to its end.
 pub(crate) fn run(launch: Launch) -> Finished {
+    run_on(None, launch)
+}
+
+/// Like [`run`], with these pseudo-terminals.
+pub(crate) fn run_on(terminal: Option<Terminal>, launch: Launch) -> Finished {
     let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-    let report = spawn(launch).unwrap().wait(|stream, bytes| match stream {
+    let report = spawn_on(terminal, launch).unwrap().wait(|stream, bytes| match stream {
         Stream::Stdout => stdout.extend_from_slice(bytes),
         Stream::Stderr => stderr.extend_from_slice(bytes),
     });

@@ -7,7 +7,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use toki_contain::{Containment, End, Launch, SUPERVISE};
+use toki_contain::{End, Launch, SUPERVISE, Supervisor};
 
 use crate::fixture::{TEST_CHILD, TestDir, run, spawn};
 
@@ -95,12 +95,12 @@ fn only_a_missing_program_is_not_found() {
     assert_eq!(error.kind(), ErrorKind::NotFound);
     assert!(!dir.path("record").exists());
 
-    for (result, doing) in [
-        (spawn(Launch { directory: missing.clone(), ..launch() }), "run a command in"),
-        (spawn(Launch { record: missing.clone(), ..launch() }), "write the process record"),
-        (Containment::establish().spawn(&missing, launch()), "start the supervisor"),
+    for (error, doing) in [
+        (spawn(Launch { directory: missing.clone(), ..launch() }).err(), "run a command in"),
+        (spawn(Launch { record: missing.clone(), ..launch() }).err(), "write the process record"),
+        (Supervisor::start(&missing, None).err(), "start the supervisor"),
     ] {
-        let error = result.unwrap_err();
+        let error = error.unwrap();
         assert_ne!(error.kind(), ErrorKind::NotFound);
         assert!(error.to_string().contains(&format!("{doing} {}", missing.display())), "{error}");
     }

@@ -13,7 +13,7 @@ use std::{
 use rustix::process::geteuid;
 use toki_contain::{End, Launch, Mount, Terminal};
 
-use crate::fixture::{FAMILY_SIZE, TEST_CHILD, TestDir, run, run_in_background, spawn};
+use crate::fixture::{FAMILY_SIZE, TEST_CHILD, TestDir, run, run_in_background, run_on, spawn};
 
 const PATH: &str = "/toki-00c0ffee";
 
@@ -73,7 +73,7 @@ fn real_paths_and_terminals_still_work() {
     let dir = TestDir::new();
     let script = format!("test -t 1 && test . -ef '{}' && ls -A /", dir.path(".").display());
     let terminal = Some(Terminal { stdout: true, stderr: false, columns: 1, rows: 24 });
-    let finished = run(mounted(Launch { terminal, ..dir.shell(&script) }));
+    let finished = run_on(terminal, mounted(dir.shell(&script)));
     for entry in fs::read_dir("/").unwrap() {
         let name = entry.unwrap().file_name();
         assert!(finished.text().lines().any(|line| *line == name), "{name:?}");

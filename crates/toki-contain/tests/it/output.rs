@@ -4,7 +4,7 @@ use std::{fs, time::Duration};
 
 use toki_contain::{End, Launch, Terminal};
 
-use crate::fixture::{TestDir, eventually, run, spawn};
+use crate::fixture::{TestDir, eventually, run_on, spawn, spawn_on};
 
 const TERMINAL: Terminal = Terminal { stdout: true, stderr: true, columns: 132, rows: 43 };
 
@@ -20,7 +20,7 @@ fn every_byte_arrives_through_pipes_and_terminals_though_children_hold_them_open
     for terminal in [None, Some(TERMINAL)] {
         let dir = TestDir::new();
         let sample = write_sample(&dir);
-        let finished = run(Launch { terminal, ..dir.launch(&["family", "print", "sample"]) });
+        let finished = run_on(terminal, dir.launch(&["family", "print", "sample"]));
         assert_eq!(finished.report.end, End::Exited(0));
         assert!(finished.stdout == sample && finished.stderr == sample, "{terminal:?}");
     }
@@ -30,7 +30,7 @@ fn every_byte_arrives_through_pipes_and_terminals_though_children_hold_them_open
 fn output_waits_for_a_reader_that_comes_after_the_end() {
     for terminal in [None, Some(TERMINAL)] {
         let dir = TestDir::new();
-        let running = spawn(Launch { terminal, ..dir.launch(&["args", "late"]) }).unwrap();
+        let running = spawn_on(terminal, dir.launch(&["args", "late"])).unwrap();
         eventually(|| !dir.path("record").exists());
         let mut output = Vec::new();
         running.wait(|_, bytes| output.extend_from_slice(bytes)).unwrap();
@@ -55,7 +55,7 @@ fn only_the_streams_asked_for_are_terminals() {
         [(false, false, ""), (true, false, "1\n"), (false, true, "2\n"), (true, true, "1\n2\n")]
     {
         let terminal = Some(Terminal { stdout, stderr, ..TERMINAL });
-        assert_eq!(run(Launch { terminal, ..dir.shell(script) }).text(), expected);
+        assert_eq!(run_on(terminal, dir.shell(script)).text(), expected);
     }
 }
 
@@ -63,6 +63,5 @@ fn only_the_streams_asked_for_are_terminals() {
 #[test]
 fn a_terminal_has_the_size_asked_for() {
     let dir = TestDir::new();
-    let launch = Launch { terminal: Some(TERMINAL), ..dir.shell("stty size <&2") };
-    assert_eq!(run(launch).text(), "43 132\n");
+    assert_eq!(run_on(Some(TERMINAL), dir.shell("stty size <&2")).text(), "43 132\n");
 }

@@ -2,7 +2,7 @@
 
 use std::{io, mem};
 
-use toki_contain::{End, Launch};
+use toki_contain::{End, Launch, Supervisor};
 use toki_evidence::Collected;
 use toki_model::{
     Code, Execution, Exit, FixedPath, Limits, Member, ObservedPasses, Outcome, Problem, Result,
@@ -27,7 +27,12 @@ use crate::{
 
 impl Prepared {
     /// Spawns the command, writes its output to the log, and returns its outcome.
-    pub(super) fn execute(mut self, context: &AttemptContext, _: Permit) -> Result<Outcome> {
+    pub(super) fn execute(
+        mut self,
+        context: &AttemptContext,
+        supervisor: Supervisor,
+        _: Permit,
+    ) -> Result<Outcome> {
         let location = self.location(context);
         self.spool.push(&LogFrame::Place(location.clone()));
         if let Some((Member::Shard(number), shards)) = self.member {
@@ -44,9 +49,7 @@ impl Prepared {
             .map(|pool| pool.join(&mut launch, &context.attempt_folder.job_pipe()));
         let overlap = (overlap::runs_tests(self.workspace.invocation()))
             .then(|| context.shared.running.start(&self.request.project));
-        let running = (context.shared.containment)
-            .spawn(&context.shared.executable, launch)
-            .map_err(not_started)?;
+        let running = context.shared.containment.spawn(supervisor, launch).map_err(not_started)?;
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
         context.control.set_kill_handle(running.kill_handle());
         self.workspace.catch_up();
@@ -239,12 +242,6 @@ impl Prepared {
             jobserver: None,
             timeout: self.request.timeout(),
             limits: toki_contain::Limits { cpu_millis, memory_bytes, tasks },
-            terminal: context.assignment.terminal.as_ref().map(|terminal| toki_contain::Terminal {
-                stdout: terminal.stdout,
-                stderr: terminal.stderr,
-                columns: terminal.columns,
-                rows: terminal.rows,
-            }),
             record: context.process_record.clone(),
         }
     }
@@ -267,6 +264,17 @@ impl Prepared {
             stderr_terminal: terminal.is_some_and(|terminal| terminal.stderr),
         }
     }
+}
+
+/// Starts the supervisor of the attempt's command.
+pub(super) fn start_supervisor(context: &AttemptContext) -> Result<Supervisor> {
+    let terminal = context.assignment.terminal.as_ref().map(|terminal| toki_contain::Terminal {
+        stdout: terminal.stdout,
+        stderr: terminal.stderr,
+        columns: terminal.columns,
+        rows: terminal.rows,
+    });
+    Supervisor::start(&context.shared.executable, terminal).map_err(not_started)
 }
 
 /// Converts a failure to spawn the command into a problem.

@@ -110,8 +110,11 @@ impl AttemptContext {
         };
         tracing::debug!(step = "prepared", attempt = %self.assignment.grant.attempt);
         _ = inputs.send(Input::Prepared(prepared.tools.toolchain().digest));
+        // The supervisor loads while the journal and the ledger sync.
+        let supervisor = execute::start_supervisor(self);
         match self.control.wait_for_start() {
-            Ok(permit) => prepared.execute(self, permit).unwrap_or_else(Outcome::from),
+            Ok(permit) => (supervisor.and_then(|it| prepared.execute(self, it, permit)))
+                .unwrap_or_else(Outcome::from),
             Err(outcome) => outcome,
         }
     }
