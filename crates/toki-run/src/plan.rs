@@ -201,13 +201,12 @@ fn local_request(
     })?;
     let command = LocalCommand::new(inputs, source, &declared)?;
     // Each of these waits for Git, so the small ones run beside the snapshot.
-    let (snapshot, (project, not_sent, commits)) = thread::scope(|scope| {
-        let lookups = scope.spawn(|| {
-            let project =
-                inputs.options.project.clone().map_or_else(|| source.checkout.project(), Ok);
-            (project, command.config_files_not_sent(), command.recent_commits())
-        });
-        (command.snapshot(), lookups.join().unwrap_or_else(|panic| panic::resume_unwind(panic)))
+    let (snapshot, project, not_sent, commits) = thread::scope(|scope| {
+        let named = inputs.options.project.clone();
+        let project = scope.spawn(|| named.map_or_else(|| source.checkout.project(), Ok));
+        let not_sent = scope.spawn(|| command.config_files_not_sent());
+        let commits = scope.spawn(|| command.recent_commits());
+        (command.snapshot(), join(project), join(not_sent), join(commits))
     });
     let snapshot = snapshot?;
     for folder in snapshot.unignored_build_output() {
@@ -236,6 +235,11 @@ fn local_request(
         commits.iter().flat_map(|(_, ancestors)| *ancestors).map(CommitPrefix::from).collect();
     let local = LocalSnapshot { source: source.clone(), snapshot: Mutex::new(snapshot) };
     Ok(Draft { request, allowed_by: command.allowed_by, ancestors, local: Some(Arc::new(local)) })
+}
+
+/// Joins a thread and returns its result, propagating its panic.
+fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
 
 /// Returns the request to run the command against a source that the worker fetches.
