@@ -74,7 +74,11 @@ impl Storage {
             })?;
             Ok(inventory)
         })?;
-        self.mark_blob_store(&self.ledger()?, &*self.blobs.open()?).map(|()| report)
+        // Otherwise the first coordinator to start would mark its own store, even a wrong one.
+        if let Location::Postgres(_) = self.database {
+            marker::check(&self.ledger()?, &*self.blobs.open()?, &self.blobs)?;
+        }
+        Ok(report)
     }
 
     /// Makes the ledger safe to serve after its database was restored by other means, or after a
@@ -82,13 +86,10 @@ impl Storage {
     pub fn restore_in_place(&self) -> Result<RestoreReport> {
         let (ledger, objects) = (self.ledger()?, self.blobs.open()?);
         let report = ledger.restore_in_place(&list_objects(&*objects, ledger.ledger_id()?)?)?;
-        self.mark_blob_store(&ledger, &*objects).map(|()| report)
-    }
-
-    /// Marks the store that a shared ledger was restored with. Otherwise the first coordinator to
-    /// start would mark its own, even a wrong one.
-    fn mark_blob_store(&self, ledger: &Ledger, objects: &dyn Objects) -> Result<()> {
-        if ledger.is_shared() { marker::check(ledger, objects, &self.blobs) } else { Ok(()) }
+        if ledger.is_shared() {
+            marker::check(&ledger, &*objects, &self.blobs)?;
+        }
+        Ok(report)
     }
 
     /// Opens the ledger, and fails rather than create one.
