@@ -1,7 +1,8 @@
 //! The protocol between a worker and its supervisor, in length-prefixed frames.
 //!
 //! The worker sends its version and a [`LaunchPlan`], and then only closes the channel. The supervisor
-//! answers `Started` and `Ended`, or `Failed` in place of either.
+//! answers `Started` and `Ended`, or `Failed` in place of either. If the channel closes before the
+//! plan, the supervisor starts nothing and exits.
 
 use std::io::{self, ErrorKind, Read, Write};
 

@@ -30,7 +30,7 @@ impl Prepared {
     pub(super) fn execute(
         mut self,
         context: &AttemptContext,
-        supervisor: Supervisor,
+        supervisor: io::Result<Supervisor>,
         _: Permit,
     ) -> Result<Outcome> {
         let location = self.location(context);
@@ -49,7 +49,9 @@ impl Prepared {
             .map(|pool| pool.join(&mut launch, &context.attempt_folder.job_pipe()));
         let overlap = (overlap::runs_tests(self.workspace.invocation()))
             .then(|| context.shared.running.start(&self.request.project));
-        let running = context.shared.containment.spawn(supervisor, launch).map_err(not_started)?;
+        let running = supervisor
+            .and_then(|it| context.shared.containment.spawn(it, launch))
+            .map_err(not_started)?;
         tracing::info!(request = %context.assignment.id, project = ?self.request.project.as_str(), "running");
         context.control.set_kill_handle(running.kill_handle());
         self.workspace.catch_up();
@@ -267,14 +269,14 @@ impl Prepared {
 }
 
 /// Starts the supervisor of the attempt's command.
-pub(super) fn start_supervisor(context: &AttemptContext) -> Result<Supervisor> {
+pub(super) fn start_supervisor(context: &AttemptContext) -> io::Result<Supervisor> {
     let terminal = context.assignment.terminal.as_ref().map(|terminal| toki_contain::Terminal {
         stdout: terminal.stdout,
         stderr: terminal.stderr,
         columns: terminal.columns,
         rows: terminal.rows,
     });
-    Supervisor::start(&context.shared.executable, terminal).map_err(not_started)
+    Supervisor::start(&context.shared.executable, terminal)
 }
 
 /// Converts a failure to spawn the command into a problem.

@@ -113,8 +113,7 @@ impl AttemptContext {
         // The supervisor loads while the journal and the ledger sync.
         let supervisor = execute::start_supervisor(self);
         match self.control.wait_for_start() {
-            Ok(permit) => (supervisor.and_then(|it| prepared.execute(self, it, permit)))
-                .unwrap_or_else(Outcome::from),
+            Ok(permit) => prepared.execute(self, supervisor, permit).unwrap_or_else(Outcome::from),
             Err(outcome) => outcome,
         }
     }
