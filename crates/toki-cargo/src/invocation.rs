@@ -113,6 +113,11 @@ impl Invocation {
         self.cargo.as_ref()
     }
 
+    /// Returns whether Cargo has `--no-run`, and so only builds the tests or benchmarks.
+    pub fn has_no_run(&self) -> bool {
+        self.cargo().is_some_and(|cargo| cargo.args().has("--no-run"))
+    }
+
     /// Refuses a request whose alias does something other than its name says, since the request was
     /// admitted and placed by that name.
     pub fn check_alias(&self) -> Result<()> {

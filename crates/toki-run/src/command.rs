@@ -116,8 +116,7 @@ impl<'a> LocalCommand<'a> {
 
     /// Returns the source's commit and its nearest ancestors, if the command may run tests.
     pub(crate) fn recent_commits(&self) -> Vec<ObjectId> {
-        let only_builds = self.invocation.cargo().is_some_and(|it| it.args().has("--no-run"));
-        if only_builds || !may_run_tests(self.invocation.command()) {
+        if self.invocation.has_no_run() || !may_run_tests(self.invocation.command()) {
             return Vec::new();
         }
         let commit =

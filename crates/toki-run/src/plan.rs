@@ -1,7 +1,6 @@
 //! Turns a command, a source and options into requests that are ready to submit.
 
 use std::{
-    panic,
     path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
     thread,
@@ -12,7 +11,7 @@ use toki_model::{
     AllowedBy, CommitPrefix, Digest, IdempotencyKey, Operation, Platform, Problem, Request,
     RequestOptions, Result, Source, SourceId, WorkspaceMode, millis,
 };
-use toki_source::{Checkout, SentFile, Snapshot};
+use toki_source::{Checkout, SentFile, Snapshot, join_thread};
 use toki_wire::{Origin, Submission};
 
 use crate::{
@@ -206,7 +205,7 @@ fn local_request(
         let project = scope.spawn(|| named.map_or_else(|| source.checkout.project(), Ok));
         let not_sent = scope.spawn(|| command.config_files_not_sent());
         let commits = scope.spawn(|| command.recent_commits());
-        (command.snapshot(), join(project), join(not_sent), join(commits))
+        (command.snapshot(), join_thread(project), join_thread(not_sent), join_thread(commits))
     });
     let snapshot = snapshot?;
     for folder in snapshot.unignored_build_output() {
@@ -235,11 +234,6 @@ fn local_request(
         commits.iter().flat_map(|(_, ancestors)| *ancestors).map(CommitPrefix::from).collect();
     let local = LocalSnapshot { source: source.clone(), snapshot: Mutex::new(snapshot) };
     Ok(Draft { request, allowed_by: command.allowed_by, ancestors, local: Some(Arc::new(local)) })
-}
-
-/// Joins a thread and returns its result, propagating its panic.
-fn join<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
 
 /// Returns the request to run the command against a source that the worker fetches.

@@ -258,7 +258,7 @@ impl Git {
 }
 
 /// Joins a thread and returns its result, propagating its panic.
-pub(crate) fn join_thread<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
+pub fn join_thread<T>(thread: thread::ScopedJoinHandle<'_, T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 

@@ -34,6 +34,7 @@ pub use self::{
     commits::ListedCommit,
     diff::diff,
     gin::Gin,
+    git::join_thread,
     pack::Pack,
     snapshot::{LeftOut, SentFile, Snapshot, SnapshotOptions},
     store::Store,

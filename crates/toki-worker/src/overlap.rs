@@ -21,7 +21,7 @@ pub(crate) struct OverlapWatch(Arc<AtomicBool>);
 pub(crate) fn runs_tests(invocation: &Invocation) -> bool {
     use Operation::{CargoBench, CargoNextest, CargoTest, NodeTest};
     matches!(invocation.operation(), Ok(CargoTest | CargoNextest | CargoBench | NodeTest))
-        && !invocation.cargo().is_some_and(|cargo| cargo.args().has("--no-run"))
+        && !invocation.has_no_run()
 }
 
 impl RunningCommands {

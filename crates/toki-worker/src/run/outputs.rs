@@ -30,7 +30,7 @@ pub(super) fn store_artifacts(
             found.withheld
         ));
     }
-    if filter.pull && workspace.invocation().cargo().is_some_and(|it| it.args().has("--no-run")) {
+    if filter.pull && workspace.invocation().has_no_run() {
         add_test_binaries(workspace, output, &mut found, spool)?;
     }
 
