@@ -191,12 +191,13 @@ fn missing_rust_git_and_linker_are_named() {
     }
     assert_eq!(toki.json("login ssh://big1")["missing"], json!(["rust", "git", "linker"]));
 
-    // The error's hint is enough to recover.
-    symlink(which::which("cargo").unwrap(), big1.folder.join(".cargo/bin/cargo")).unwrap();
+    // Installing them is enough to recover: the machine's process is not restarted.
     symlink(which::which("git").unwrap(), big1.folder.join("bin/git")).unwrap();
-    fails_saying(&toki, "cargo check", "toolchain_unavailable", &["toki down"]);
-    toki.run("down").succeeded();
-    toki.run("cargo check").succeeded();
+    fails_saying(&toki, "cargo check", "toolchain_unavailable", &["install cargo"]);
+    symlink(which::which("cargo").unwrap(), big1.folder.join(".cargo/bin/cargo")).unwrap();
+    until("the worker has found Cargo", || {
+        (toki.json("cargo check")["exitCode"] == 0).then_some(())
+    });
 }
 
 #[test]

@@ -384,7 +384,8 @@ impl Mismatch {
             Self::Program(program) => (
                 Code::ToolchainUnavailable,
                 format!(
-                    "install {program} on a worker and restart it (for the background one: `toki down`)"
+                    "install {program} on the PATH that a worker was started with, or restart it with \
+                     another PATH (for the background one: `toki down`)"
                 ),
             ),
             Self::Toolchain(_) => (
