@@ -21,6 +21,7 @@ pub(crate) async fn serve(Path(name): Path<String>) -> Response {
     let (kind, text) = match name.as_str() {
         "toki.css" => ("text/css; charset=utf-8", STYLES),
         "icon.svg" => ("image/svg+xml", include_str!("../assets/icon.svg")),
+        "actions.js" => (SCRIPT, include_str!("../assets/actions.js")),
         "fetch.js" => (SCRIPT, include_str!("../assets/fetch.js")),
         "keys.js" => (SCRIPT, include_str!("../assets/keys.js")),
         "log.js" => (SCRIPT, include_str!("../assets/log.js")),

@@ -87,26 +87,43 @@ impl Chromium {
         self.wait_for(&format!("$({selector:?})?.textContent.includes({text:?})"));
     }
 
-    /// Clicks the first element that matches the CSS selector with the mouse, `times` in quick
-    /// succession.
+    /// Clicks the first element that matches the CSS selector with the mouse.
     #[track_caller]
-    pub(super) fn click(&self, selector: &str, times: usize) {
-        self.wait_for(&format!("document.readyState === 'complete' && $({selector:?})"));
-        let element = self.evaluate(&format!("$({selector:?})"));
-        let mut actions = vec![json!({ "type": "pointerMove", "origin": element, "x": 0, "y": 0 })];
-        for kind in ["pointerDown", "pointerUp"].repeat(times) {
-            actions.push(json!({ "type": kind, "button": 0 }));
-        }
+    pub(super) fn click(&self, selector: &str) {
+        let actions = json!([
+            { "type": "pointerMove", "origin": self.element(selector), "x": 0, "y": 0 },
+            { "type": "pointerDown", "button": 0 },
+            { "type": "pointerUp", "button": 0 },
+        ]);
         let mouse = json!({ "type": "pointer", "id": "mouse", "actions": actions });
         self.post("/actions", json!({ "actions": [mouse] }));
+    }
+
+    /// Gives the first element that matches the CSS selector the second click of a double click.
+    /// WebDriver's own clicks would count as one only if the machine were quick enough.
+    #[track_caller]
+    pub(super) fn click_again(&self, selector: &str) {
+        self.element(selector);
+        let area = self.evaluate(&format!("$({selector:?}).getBoundingClientRect().toJSON()"));
+        let [x, y] = [["left", "right"], ["top", "bottom"]]
+            .map(|sides| sides.iter().map(|&side| area[side].as_f64().unwrap()).sum::<f64>() / 2.0);
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({ "type": kind, "x": x, "y": y, "button": "left", "clickCount": 2 });
+            self.devtools("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    /// Makes every request for an address that matches `pattern` fail.
+    pub(super) fn block(&self, pattern: &str) {
+        self.devtools("Network.enable", json!({}));
+        self.devtools("Network.setBlockedURLs", json!({ "urls": [pattern] }));
     }
 
     /// Sets the width of the page in CSS pixels. A window cannot be made as narrow as a phone.
     pub(super) fn set_width(&self, width: u32) {
         let params =
             json!({ "width": width, "height": 844, "deviceScaleFactor": 1, "mobile": false });
-        let command = json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": params });
-        self.post("/goog/cdp/execute", command);
+        self.devtools("Emulation.setDeviceMetricsOverride", params);
     }
 
     /// Accepts the open confirmation dialogue.
@@ -119,6 +136,18 @@ impl Chromium {
     #[track_caller]
     pub(super) fn assert_no_console_errors(&self) {
         assert_eq!(self.post("/se/log", json!({ "type": "browser" })), json!([]));
+    }
+
+    /// Waits until the page has loaded and an element matches the CSS selector, and returns it.
+    #[track_caller]
+    fn element(&self, selector: &str) -> Value {
+        self.wait_for(&format!("document.readyState === 'complete' && $({selector:?})"));
+        self.evaluate(&format!("$({selector:?})"))
+    }
+
+    #[track_caller]
+    fn devtools(&self, command: &str, params: Value) {
+        self.post("/goog/cdp/execute", json!({ "cmd": command, "params": params }));
     }
 
     #[track_caller]

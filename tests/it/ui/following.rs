@@ -121,12 +121,17 @@ fn run_again_runs_once_for_each_click_or_double_click() {
     let request = toki.detach("cargo test");
     controlled.next_run().let_pass();
 
-    for (clicks, requests) in [(1, 2), (2, 3), (1, 4)] {
+    for (is_double, requests) in [(false, 2), (true, 3), (false, 4)] {
         browser.open(&server.url(&format!("/requests/{request}")));
         browser.wait_for_text(".heading button", "Run again");
         let action = browser.evaluate("$('.heading form').action");
-        browser.click(".heading button", clicks);
-        controlled.next_run().let_pass();
+        browser.click(".heading button");
+        let rerun = controlled.next_run();
+        if is_double {
+            browser.wait_for_text(".heading button", "Cancel");
+            browser.click_again(".heading button");
+        }
+        rerun.let_pass();
         browser.wait_for("$('.byline')?.textContent.includes('a rerun of') && $('.status.good')");
 
         let resent = format!("fetch({action}, {{ method: 'POST' }}).then((it) => it.url)");
@@ -134,6 +139,25 @@ fn run_again_runs_once_for_each_click_or_double_click() {
         assert_eq!(toki.json("list").as_array().unwrap().len(), requests);
     }
     assert!(controlled.waiting().is_none());
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn cancel_is_guarded_before_the_pages_modules_have_loaded() {
+    let lab = Lab::new();
+    let (repo, controlled) = lab.controlled_library();
+    let toki = lab.home("home").within(&repo);
+    let (server, browser) = UiServer::with_browser(&lab, &toki);
+    let request = toki.detach("cargo test");
+    let run = controlled.next_run();
+
+    browser.block("*/assets/page.js");
+    browser.open(&server.url(&format!("/requests/{request}")));
+    browser.click_again(".heading button");
+    browser.click(".heading button");
+    browser.accept_dialogue();
+    run.wait_until_gone();
+    toki.await_state(&request, "cancelled");
 }
 
 #[test]

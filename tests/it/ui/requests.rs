@@ -35,12 +35,12 @@ fn requests_are_filtered_by_failure_text_branch_and_commit_beyond_the_first_page
     browser.wait_for_text(".source", &format!("fix/<b>tax{}", &commit[..10]));
     browser.type_keys("[");
     browser.wait_for("document.readyState === 'complete' && $$('#latest tbody tr').length === 50");
-    browser.click(".filters [href*='failed=true']", 1);
+    browser.click(".filters [href*='failed=true']");
     browser.wait_for(&lists("#latest", &[&failed]));
 
     for link in [".branch", ".commit"] {
         browser.open(&server.url("/?failed=true"));
-        browser.click(link, 1);
+        browser.click(link);
         browser.wait_for(&lists("#latest", &[&passed, &failed]));
     }
     browser.open(&server.url("/"));

@@ -27,7 +27,7 @@ fn an_open_page_shows_the_result_of_a_triage() {
         let fits = "$$('html, #triage .scroll').every((it) => it.scrollWidth <= it.clientWidth)";
         assert_eq!(browser.evaluate(fits), true, "at {width} px");
     }
-    browser.click("#triage td:last-child a", 1);
+    browser.click("#triage td:last-child a");
     browser.wait_for_text(".byline", "a probe of triage or bisect");
     browser.assert_no_console_errors();
 }
@@ -53,7 +53,7 @@ fn a_quarantine_is_shown_and_an_excused_run_is_not_green() {
 
     browser.open(&server.url("/tests/quarantined"));
     browser.wait_for_text("tbody tr:last-child", "quarantine expired on 2020-01-31");
-    browser.click("[data-row]", 1);
+    browser.click("[data-row]");
     browser.wait_for(&format!("$$('.notice').some((it) => it.textContent.includes({MARKUP:?}))"));
     browser.assert_no_console_errors();
 }

@@ -53,8 +53,9 @@ impl IntoResponse for Page {
                     title { (self.title) " · Toki" }
                     link rel="icon" href="/assets/icon.svg";
                     link rel="stylesheet" href="/assets/toki.css";
-                    // This is not a module script, so that it runs before anything is painted.
+                    // These are not module scripts, so that they run before anything is painted.
                     script src="/assets/theme.js" {}
+                    script src="/assets/actions.js" {}
                     script type="module" src="/assets/page.js" {}
                 }
                 body {
