@@ -9,10 +9,12 @@ use std::{
 use super::setup::{FaultSetup, WORKER, text};
 use crate::fixture::{Home, Lab, column, incompressible_bytes, until};
 
-/// Deletes a folder, in which the worker may still be clearing up after its last run.
+/// Deletes a folder in one step. The worker may still be clearing up after its last run, and what
+/// it then makes again must not be deleted too.
 fn delete(folder: &Path) {
-    assert!(folder.exists(), "{}", folder.display());
-    until("it is deleted", || fs::remove_dir_all(folder).ok());
+    let removed = tempfile::tempdir().unwrap();
+    fs::rename(folder, removed.path().join("deleted")).unwrap();
+    until("it is deleted", || fs::remove_dir_all(&removed).ok());
 }
 
 /// Waits until no worker is out of service.

@@ -166,17 +166,19 @@ impl Users {
     }
 
     /// Retries a request whose worker was lost, after checking that only shards with a receipt have
-    /// run. Returns the document that `toki retry` prints.
+    /// run. Returns the document that `toki retry` prints, or null if the worker was only late.
     ///
     /// A disconnection may lose the answer to `begin` and outlast the lease. The ledger must then
     /// assume that the command began, and only its user may run it again.
     fn retry_never_spawned(&self, number: usize, summary: &Value) -> Value {
+        let [request, attempt] = ["request", "attempt"].map(|field| text(summary, field));
         for (_, suite) in self.current_runs().iter().filter(|it| it.0 == number) {
-            let shard = summary["shards"][*suite as usize - 1].as_str();
-            let shard = shard.unwrap_or_else(|| panic!("an outcome is lost: {summary}"));
+            let Some(shard) = summary["shards"][*suite as usize - 1].as_str() else {
+                self.home.await_state(&request, "completed");
+                return Value::Null;
+            };
             self.home.await_state(shard, "completed");
         }
-        let [request, attempt] = ["request", "attempt"].map(|field| text(summary, field));
         self.retries.fetch_add(1, Relaxed);
         self.home.json(&format!("retry {request} --attempt {attempt}"))
     }
