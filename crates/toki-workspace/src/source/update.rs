@@ -63,8 +63,9 @@ pub(crate) fn update(
 
     // A stray link must go before anything is done by a path that could lead through it.
     let is_real = |path: &Path| !path.ancestors().any(|above| base.join(above).is_symlink());
+    let touched: HashSet<_> = scan.modified.iter().chain(&scan.strays).collect();
     let rewritten: Vec<_> = (wanted.iter().map(|entry| &entry.path))
-        .filter(|path| (disturbed.contains(&***path) || is_lock(path)) && is_real(path))
+        .filter(|path| (touched.contains(path) || is_lock(path)) && is_real(path))
         .filter_map(|path| Some((path, FileVersion::at(&base.join(path))?)))
         .collect();
     for stray in &scan.strays {
@@ -73,14 +74,16 @@ pub(crate) fn update(
     if let Some(listing) = listing {
         remove_old_entries(base, record, listing, &changes)?;
     }
+    let mut created = HashSet::new();
     for folder in folders.iter().filter(|folder| record.folders.contains(folder.as_path())) {
-        let folder = base.join(folder);
-        if !fs::symlink_metadata(&folder).is_ok_and(|metadata| metadata.is_dir()) {
-            disk::remove(&folder)?;
-            fs::create_dir(&folder).at("create", &folder)?;
+        let absolute = base.join(folder);
+        if !fs::symlink_metadata(&absolute).is_ok_and(|metadata| metadata.is_dir()) {
+            disk::remove(&absolute)?;
+            fs::create_dir(&absolute).at("create", &absolute)?;
+            created.insert(folder.as_path());
         }
     }
-    write_files(base, tree, record, &wanted, &disturbed)?;
+    write_files(base, tree, record, &wanted, &disturbed, &created)?;
 
     for (path, version) in rewritten {
         // Cargo writes its lock file before it builds, so builds may have seen this one already.
@@ -123,16 +126,20 @@ fn backdate_restored_folders(
         .try_for_each(|path| oldest.map_or(Ok(()), |time| set_modified(&base.join(path), time)))
 }
 
-/// Writes these entries. One that differs only in its mode keeps its time, as under `chmod`.
+/// Writes these entries. One that differs only in its mode keeps its time, as under `chmod`. The
+/// `created` folders are new, and so hold no files.
 fn write_files(
     base: &Path,
     tree: &dyn Tree,
     record: &SourceRecord,
     entries: &[Entry],
     disturbed: &HashSet<&Path>,
+    created: &HashSet<&Path>,
 ) -> Result<()> {
-    let mut new = Vec::new();
-    for entry in entries {
+    let is_in_new_folder =
+        |entry: &&Entry| entry.path.parent().is_some_and(|it| created.contains(it));
+    let (mut new, others): (Vec<_>, Vec<_>) = entries.iter().partition(is_in_new_folder);
+    for entry in others {
         let path = base.join(&entry.path);
         let has_contents = |file: &SourceFile| {
             file.content == entry.content && ![file.kind, entry.kind].contains(&Kind::Link)
