@@ -14,7 +14,7 @@ use crate::variables;
 
 /// The options of every call. They come after those in `TOKI_SSH`, and override the user's
 /// configuration files.
-const OPTIONS: [&str; 10] = [
+const OPTIONS: [&str; 14] = [
     // No terminal, agent, X11 or ports, whatever the user has set up for interactive sessions.
     "-T",
     "-a",
@@ -22,6 +22,12 @@ const OPTIONS: [&str; 10] = [
     "-oClearAllForwardings=yes",
     "-oPermitLocalCommand=no",
     "-oRemoteCommand=none",
+    // The remote command runs, in the foreground and with its input. OpenSSH before 8.7 lacks these
+    // options. A list of just their names would replace the user's own list of options to ignore.
+    "-oIgnoreUnknown=*",
+    "-oSessionType=default",
+    "-oForkAfterAuthentication=no",
+    "-oStdinNull=no",
     // A quieter ssh would not say why it failed.
     "-oLogLevel=INFO",
     "-oConnectTimeout=15",
@@ -33,6 +39,12 @@ const OPTIONS: [&str; 10] = [
 /// What OpenSSH prints when it has reached the machine, and one side does not accept the other.
 const REFUSALS: [&str; 3] =
     ["Permission denied (", "Host key verification failed", "Too many authentication failures"];
+
+/// The start of OpenSSH's usage text.
+const USAGE: &str = "usage: ssh";
+/// What OpenSSH prints when it cannot use its arguments or its configuration files.
+const MISCONFIGURATIONS: [&str; 4] =
+    [USAGE, "command-line line 0", "Can't open user config file", "bad configuration options"];
 
 /// How many of the last lines of ssh's stderr an error quotes.
 const QUOTED_LINES: usize = 5;
@@ -116,7 +128,10 @@ impl Ssh {
     /// Returns the error for an `ssh` that ended with `status`, having printed `stderr`.
     pub(super) fn failure(&self, status: ExitStatus, stderr: &str) -> Problem {
         let lines: Vec<_> = stderr.lines().map(str::trim).filter(|it| !it.is_empty()).collect();
-        let cause = match &lines[lines.len().saturating_sub(QUOTED_LINES)..] {
+        // The cause precedes ssh's usage text.
+        let end = lines.iter().position(|line| line.starts_with(USAGE)).filter(|&it| it > 0);
+        let end = end.unwrap_or(lines.len());
+        let cause = match &lines[end.saturating_sub(QUOTED_LINES)..end] {
             [] => format!("ssh ended with {status}"),
             lines => lines.join("\n"),
         };
@@ -134,9 +149,20 @@ impl Ssh {
             let message = format!("ssh cannot log in to {destination}: {cause}");
             return Problem::new(Code::Unauthenticated, message, hint);
         }
+        let code = match lines.iter().any(|line| is_misconfiguration(line)) {
+            true => Code::InvalidConfiguration,
+            false => Code::CoordinatorUnreachable,
+        };
         let message = format!("cannot use {destination}: {cause}");
-        Problem::new(Code::CoordinatorUnreachable, message, format!("check that {check} works"))
+        Problem::new(code, message, format!("check that {check} works"))
     }
+}
+
+/// Whether a line of stderr shows a fault on this machine, which trying again would not cure.
+fn is_misconfiguration(line: &str) -> bool {
+    // The shell that runs the line in `TOKI_SSH` has that name.
+    line.split_once(": ").is_some_and(|(program, _)| program == variables::SSH)
+        || MISCONFIGURATIONS.iter().any(|text| line.contains(text))
 }
 
 /// Returns `ssh`, or the command in `TOKI_SSH`. As for Git, that is a line for the shell, to which

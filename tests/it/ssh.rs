@@ -6,6 +6,7 @@ use std::{
     path::Path,
 };
 
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use toki_blob::StateLock;
 use toki_client::Credential;
@@ -240,6 +241,49 @@ fn a_failure_on_the_machine_is_reported_and_keeps_the_earlier_login() {
 }
 
 #[test]
+#[ignore = "needs sshd"]
+fn a_run_does_not_wait_for_an_ssh_that_is_misconfigured() {
+    let lab = Lab::new();
+    let big1 = lab.sshd("big1");
+    let toki = big1.login(&lab.home("laptop").within(lab.library("")));
+    toki.run("down").succeeded();
+    let (missing, wrong) = (lab.path("missing"), lab.path("wrong"));
+    fs::write(&wrong, "Port many").unwrap();
+    for (line, cause) in [
+        ("shh".to_owned(), "shh"),
+        (format!("{} -Z", big1.ssh_line()), "-- Z"),
+        (format!("{} -oPort=many", big1.ssh_line()), "many"),
+        (format!("ssh -F '{}'", missing.display()), "missing"),
+        (format!("ssh -F '{}'", wrong.display()), "many"),
+    ] {
+        let toki = toki.with("TOKI_SSH", &line);
+        fails_saying(&toki, "cargo check", "invalid_configuration", &[cause]);
+    }
+}
+
+#[test]
+#[ignore = "needs sshd"]
+fn an_interrupt_while_ssh_connects_ends_the_run_and_submits_nothing() {
+    let lab = Lab::new();
+    let big1 = lab.sshd("big1");
+    let toki = big1.login(&lab.home("laptop").within(lab.library("")));
+    toki.run("down").succeeded();
+    let (slow, connecting) = (lab.path("slow-ssh"), lab.path("connecting"));
+    let wait = format!(
+        "f='{}'; touch \"$f\"; while [ -e \"$f\" ]; do sleep 0.01; done",
+        connecting.display()
+    );
+    write_script(&slow, &format!("{wait}; exec {} \"$@\"", big1.ssh_line()));
+
+    let run = toki.with("TOKI_SSH", &format!("'{}'", slow.display())).spawn("cargo check");
+    until("ssh is connecting", || connecting.exists().then_some(()));
+    run.signal(Signal::INT);
+    run.finish().exited(130);
+    fs::remove_file(connecting).unwrap();
+    assert_eq!(toki.json("list"), json!([]));
+}
+
+#[test]
 fn a_bad_address_or_command_is_refused_before_anything_runs() {
     let lab = Lab::new();
     let ran = lab.path("ran");
@@ -251,7 +295,7 @@ fn a_bad_address_or_command_is_refused_before_anything_runs() {
     fails_saying(&toki, "login ssh://big1", "coordinator_unreachable", &["did not run"]);
     assert!(ran.exists());
     let misspelt = toki.with("TOKI_SSH", "shh");
-    fails_saying(&misspelt, "login ssh://big1", "coordinator_unreachable", &["shh", "$TOKI_SSH"]);
+    fails_saying(&misspelt, "login ssh://big1", "invalid_configuration", &["shh", "$TOKI_SSH"]);
 
     toki.with("TOKI_SSH", "ssh 'open")
         .assert_fails_with("login ssh://big1", "invalid_configuration");
