@@ -68,6 +68,7 @@ pub(super) fn measure(
     }
     report.assume(!has_compiled, "Toki compiled something in a run with no change");
     print_figures("ms", &toki, [("rsync and ssh", &rsync)].into_iter());
+    report.profile(login.toki.summaries()?.iter().take(rounds as usize));
     let ratio = toki.median() / rsync.median();
     let target = format_args!("time <= {TARGET}x that of rsync and ssh");
     report.target(target, format_args!("{ratio:.3}x"), ratio <= TARGET);
