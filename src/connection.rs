@@ -172,13 +172,15 @@ impl Connector for RouteConnector {
     }
 
     fn on_outage(&self, problem: &Problem) {
-        self.console.note(format_args!("{}; trying again", problem.message));
+        let Problem { message, .. } = self.explain(problem.clone());
+        self.console.note(format_args!("{message}; trying again"));
     }
 
     fn explain(&self, mut problem: Problem) -> Problem {
         if matches!(self.route, Route::Login | Route::Ssh)
             && problem.code == Code::CoordinatorUnreachable
         {
+            problem = self.ssh.explain(&self.home, problem);
             problem.hint += "; --local uses this machine instead";
         }
         problem

@@ -84,13 +84,25 @@ pub(crate) async fn tunnel(home: &Home, options: TunnelOptions) -> Result<()> {
     ssh.control_socket = options.control_socket.or(unshared);
     let run = async {
         let mut command = ssh.command(&relay_script())?;
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut child = child.map_err(cannot_start)?;
         let served = serve(&folder, &ssh, &mut child).await;
-        _ = child.kill().and_then(|()| child.wait());
+        stop(child);
         served
     };
     run.await.or_else(|problem| TunnelStatus::Failed { problem }.save(&folder))
+}
+
+/// Kills `ssh`. On Unix the child may be a shell that runs `TOKI_SSH`, so its whole group is killed.
+fn stop(mut child: Child) {
+    #[cfg(unix)]
+    if matches!(child.try_wait(), Ok(None)) {
+        use rustix::process::{Pid, Signal, kill_process_group};
+        _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+    }
+    _ = child.kill().and_then(|()| child.wait());
 }
 
 /// Waits for the relay's greeting, and then forwards connections.

@@ -4,6 +4,7 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
+use toki_blob::StateLock;
 
 use super::proxy::Proxy;
 use crate::fixture::{Home, Lab, Process, Sshd, isolated_command, until};
@@ -119,13 +120,20 @@ fn a_shared_connection_that_falls_silent_is_left() {
     master.args(["-c", &format!("exec {ssh} -M -N -p {port} big1")]);
     let _master = Process::start(master);
     until("the connection is shared", || socket.exists().then_some(()));
-    let toki = lab.home("laptop").within(&repo).with("TOKI_SSH", &format!("exec {ssh}"));
+    let toki = lab.home("laptop").within(&repo).with("TOKI_SSH", &ssh);
     toki.run(&format!("login ssh://big1:{port}")).succeeded();
+    toki.run("down --local").succeeded();
 
-    let request = toki.detach("cargo test");
+    // The lock is held for as long as this tunnel's `ssh` runs.
+    let lock = lab.path("ssh-runs");
+    let locking = toki.with("TOKI_SSH", &format!("flock '{}' {ssh}", lock.display()));
+    let request = locking.detach("cargo test");
     let run = controlled.next_run();
+    assert!(StateLock::is_held(&lock));
     proxy.stall();
     run.let_pass();
-    until("the tunnel has closed", || (!toki.path.join("ssh/tunnel.json").exists()).then_some(()));
+    let problem = toki.assert_fails_with("list", "coordinator_unreachable").to_string();
+    assert!(problem.contains("at ssh://big1") && problem.contains("ssh/log"), "{problem}");
+    until("the tunnel's ssh has ended", || (!StateLock::is_held(&lock)).then_some(()));
     toki.run(&format!("wait {request}")).succeeded();
 }
