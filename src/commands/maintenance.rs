@@ -35,9 +35,13 @@ impl Context {
     pub(super) async fn cas(&self, command: &cli::CasCommand) -> Result<i32> {
         let states = [self.home.worker(), self.home.background().worker()];
         let mut total = toki_blob::VerifyReport::default();
-        for state in states.iter().filter(|state| cas_folder(state).exists()) {
-            let cas = Cas::open(&cas_folder(state))?;
-            let was_drained = cas.drained().is_some();
+        for state in &states {
+            let folder = cas_folder(state);
+            if !folder.try_exists().at("read", &folder)? {
+                continue;
+            }
+            let cas = Cas::open(&folder)?;
+            let was_drained = cas.drained()?.is_some();
             let report = match command {
                 cli::CasCommand::Verify => cas.verify()?,
                 cli::CasCommand::Release => cas.release()?,

@@ -74,14 +74,15 @@ impl Cas {
         copy.persist(into).map(drop).map_err(|failure| failure.error).at("write", into)
     }
 
-    /// Returns the error with which workers must refuse work if the store is drained.
-    pub fn drained(&self) -> Option<Problem> {
-        let cause = match fs::read_to_string(self.drain_marker()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+    /// Returns the error with which workers must refuse work if the store is drained. Fails if the
+    /// store's folder cannot be searched, since that says nothing of its blobs.
+    pub fn drained(&self) -> Result<Option<Problem>> {
+        let marker = self.drain_marker();
+        Ok(marker.try_exists().at("read", &self.folder)?.then(|| {
             // An unreadable marker still drains the store: its text only names the corrupt blob.
-            read => read.ok().and_then(|text| text.trim().parse().ok()),
-        };
-        Some(self.corruption_error(cause))
+            let text = fs::read_to_string(&marker).unwrap_or_default();
+            self.corruption_error(text.trim().parse().ok())
+        }))
     }
 
     /// Streams a blob into `sink`, then checks its digest and drains the store if that is wrong.

@@ -93,6 +93,7 @@ impl SharedState {
             create_private_folder(&path)?;
             check_writable(&path)?;
         }
+        self.cas.drained()?;
         self.store.check()?;
         self.tools.check_provisioned()?;
         self.check_containment()?;

@@ -119,8 +119,9 @@ impl SharedState {
     pub(crate) fn refresh_profile(&self) {
         self.profile.send_if_modified(|profile| {
             let before = profile.clone();
-            (profile.toolchains, profile.drained) =
-                (self.tools.offers(), self.cas.drained().is_some());
+            profile.toolchains = self.tools.offers();
+            // A store that cannot be read is a fault of the machine, which the next attempt finds.
+            profile.drained = self.cas.drained().map_or(before.drained, |it| it.is_some());
             self.settings.offer_installed(&self.variables, profile);
             *profile != before
         });

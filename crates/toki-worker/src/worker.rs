@@ -70,7 +70,7 @@ impl Worker {
         let limits = [(Limit::Cpus, cpu), (Limit::Memory, memory), (Limit::Tasks, tasks)];
         let profile = WorkerProfile {
             toolchains: tools.offers(),
-            drained: cas.drained().is_some(),
+            drained: cas.drained()?.is_some(),
             platform,
             labels: settings.labels.clone(),
             programs: BTreeSet::new(),

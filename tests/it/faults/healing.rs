@@ -138,6 +138,35 @@ fn a_worker_that_cannot_repair_itself_hands_its_request_on_and_returns_when_it_c
 }
 
 #[test]
+fn a_home_that_cannot_be_read_is_not_taken_for_a_corrupt_store() {
+    let lab = Lab::new();
+    let (repo, fleet, tools) = (lab.library(""), lab.fleet(""), lab.path("tools"));
+    fs::create_dir(&tools).unwrap();
+    let link = |name| symlink(which::which(name).unwrap(), tools.join(name)).unwrap();
+    ["git", "rustc", "rustdoc"].into_iter().for_each(link);
+    let home = lab.home(WORKER).with("PATH", tools.to_str().unwrap());
+    let worker = home.spawn(&format!("worker --join {}", fleet.invite("worker", WORKER)));
+    worker.wait_for_stderr("connected to the coordinator");
+    let toki = fleet.admin.within(&repo);
+    // A worker that is still starting may make its home again.
+    until("its home is a file", || {
+        _ = fs::remove_dir_all(&home.path);
+        fs::write(&home.path, "").ok()
+    });
+
+    // The new program shows that the worker has since looked at its store too.
+    link("cargo");
+    until("it offers Cargo", || toki.run("workers").stdout.contains("cargo").then_some(()));
+    let refusal = toki.assert_fails_with("cargo check", "io_error");
+    assert!(text(&refusal, "message").contains("is out of service"), "{refusal}");
+    home.assert_fails_with("cas verify", "io_error");
+
+    fs::remove_file(&home.path).unwrap();
+    await_service(&toki);
+    toki.run("cargo check").succeeded();
+}
+
+#[test]
 fn a_fault_of_the_machine_costs_one_run_and_later_ones_are_refused_with_its_cause() {
     let lab = Lab::new();
     let (repo, fleet) = (lab.library(""), lab.fleet(""));

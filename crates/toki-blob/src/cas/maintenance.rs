@@ -39,7 +39,7 @@ impl Cas {
     pub fn verify(&self) -> Result<VerifyReport> {
         let _shared = self.lock(File::lock_shared)?;
         let report = self.hash_all()?;
-        Ok(VerifyReport { drained: self.drained().is_some(), ..report })
+        Ok(VerifyReport { drained: self.drained()?.is_some(), ..report })
     }
 
     /// Ends a drain: removes every corrupt blob, and then the drain marker.

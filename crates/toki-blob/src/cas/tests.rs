@@ -67,13 +67,13 @@ fn one_flipped_byte_drains_the_store_until_it_is_released() {
     let store = TestStore::new();
     let (good, bad) = (store.put(b"good"), store.put(b"bad"));
     store.flip_a_byte(&bad);
-    assert_eq!(store.cas().drained(), None);
+    assert_eq!(store.cas().drained(), Ok(None));
     assert_eq!(store.checkout(&bad), Err(Code::CasCorrupt));
-    assert!(store.cas().drained().unwrap().message.contains(&bad.to_string()));
+    assert!(store.cas().drained().unwrap().unwrap().message.contains(&bad.to_string()));
 
     let released = store.cas().release().unwrap();
     assert_eq!(released, VerifyReport { blobs: 2, bytes: 7, corrupt: vec![bad], drained: false });
-    assert_eq!(store.cas().drained(), None);
+    assert_eq!(store.cas().drained(), Ok(None));
     assert_eq!(store.checkout(&bad), Err(Code::NotFound));
     assert_eq!(store.checkout(&good), Ok(b"good".to_vec()));
 }

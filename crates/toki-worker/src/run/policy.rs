@@ -20,7 +20,7 @@ pub(super) fn check_request(
     options: &RequestOptions,
 ) -> Result<()> {
     let (requirements, profile) = (request.admit_with(options)?, shared.profile.borrow().clone());
-    if let Some(problem) = shared.cas.drained() {
+    if let Some(problem) = shared.cas.drained()? {
         return Err(problem);
     }
     if let Some(capability) =
