@@ -44,10 +44,19 @@ const VARIABLES: [(&str, &str); 18] = [
     ("user", "PGUSER"),
 ];
 
-/// Variables that can ask for checks which Toki lacks. To ignore one would be to connect where `psql`
-/// refuses.
-const UNSUPPORTED: [&str; 5] =
-    ["PGREQUIREAUTH", "PGREQUIREPEER", "PGSERVICE", "PGSSLCRL", "PGSSLCRLDIR"];
+/// Variables that can ask for checks which Toki lacks, each with the values that every connection
+/// satisfies. To ignore another value would be to connect where `psql` refuses.
+const UNSUPPORTED: [(&str, &[&str]); 9] = [
+    ("PGMINPROTOCOLVERSION", &["3.0"]),
+    ("PGREQUIREAUTH", &[]),
+    ("PGREQUIREPEER", &[]),
+    ("PGSERVICE", &[]),
+    ("PGSSLCERTMODE", &["allow"]),
+    ("PGSSLCRL", &[]),
+    ("PGSSLCRLDIR", &[]),
+    ("PGSSLMAXPROTOCOLVERSION", &["TLSv1.3"]),
+    ("PGSSLMINPROTOCOLVERSION", &["TLSv1", "TLSv1.1", "TLSv1.2"]),
+];
 
 /// The keywords that take one of a few words. As in libpq, an empty one is an error and no default.
 const CHOICES: [&str; 6] = [
@@ -76,7 +85,11 @@ impl Settings {
         variable: impl Fn(&str) -> Option<String>,
     ) -> Result<Self> {
         let variable = |name| variable(name).filter(|value| !value.is_empty());
-        if let Some(name) = UNSUPPORTED.into_iter().find(|name| variable(name).is_some()) {
+        let asks_for_more = |(name, satisfied): &(_, &[&str])| {
+            variable(*name)
+                .is_some_and(|value| !satisfied.iter().any(|it| it.eq_ignore_ascii_case(&value)))
+        };
+        if let Some((name, _)) = UNSUPPORTED.into_iter().find(asks_for_more) {
             let message = format!("{name} is set, and Toki cannot connect as it asks");
             let hint = format!("unset {name}, and put the connection's settings in its URL");
             return Err(Problem::new(Code::InvalidConfiguration, message, hint));
@@ -86,6 +99,12 @@ impl Settings {
         let mut parameters = BTreeMap::from_iter(supplied);
         parameters.extend(address.parameters.clone());
         parameters.retain(|key, value| !value.is_empty() || CHOICES.contains(&key.as_str()));
+        // With a root certificate, the default mode asks for more than this older variable does.
+        if variable("PGREQUIRESSL").is_some_and(|value| value.starts_with('1'))
+            && !parameters.contains_key("sslrootcert")
+        {
+            parameters.entry("sslmode".to_owned()).or_insert_with(|| "require".to_owned());
+        }
         let sockets = if Path::new(SOCKET_FOLDER).is_dir() { SOCKET_FOLDER } else { "/tmp" };
         let host = parameters.get("hostaddr").map_or(sockets, String::as_str).to_owned();
         parameters.entry("host".to_owned()).or_insert(host);
@@ -235,6 +254,18 @@ mod tests {
         assert!(config("h/d", &[("PGSSLCRL", "")]).is_ok());
         let encrypted = config("h/d", &[("PGGSSENCMODE", "require")]);
         assert!(encrypted.unwrap_err().message.contains("gssencmode"));
+        assert!(config("h/d", &[("PGSSLMINPROTOCOLVERSION", "tlsv1.2")]).is_ok());
+        let newest = config("h/d", &[("PGSSLMINPROTOCOLVERSION", "TLSv1.3")]);
+        assert!(newest.unwrap_err().message.contains("PGSSLMINPROTOCOLVERSION"));
+    }
+
+    #[test]
+    fn the_older_variable_requires_tls_unless_a_mode_is_given() {
+        let mode = |address, variables| config(address, variables).unwrap().get_ssl_mode();
+        assert_eq!(mode("h/d", &[("PGREQUIRESSL", "1")]), SslMode::Require);
+        assert_eq!(mode("h/d", &[("PGREQUIRESSL", "0")]), SslMode::Prefer);
+        assert_eq!(mode("h/d?sslmode=disable", &[("PGREQUIRESSL", "1")]), SslMode::Disable);
+        assert_eq!(mode("h/d", &[("PGREQUIRESSL", "1"), ("PGSSLMODE", "prefer")]), SslMode::Prefer);
     }
 
     #[test]
