@@ -158,6 +158,18 @@ impl Ssh {
     }
 }
 
+impl Drop for Ssh {
+    /// Has the shared connection that this process opened end with its last session, the tunnel's.
+    fn drop(&mut self) {
+        if self.control_folder.is_some()
+            && let Ok(mut command) = self.with_options(&["-Ostop"], self.control_socket.as_deref())
+        {
+            // If this fails, the connection still ends once it has been idle for a while.
+            _ = command.output();
+        }
+    }
+}
+
 /// Whether a line of stderr shows a fault on this machine, which trying again would not cure.
 fn is_misconfiguration(line: &str) -> bool {
     // The shell that runs the line in `TOKI_SSH` has that name.

@@ -29,7 +29,8 @@ impl SshConnector {
         let credential = ensure_tunnel(home, &mut ssh).await?;
         let pin = credential.endpoint.pin;
         if *self.first.get_or_init(|| pin) == pin {
-            self.tunnel.replace(Some((credential.endpoint.address.clone(), ssh.destination)));
+            self.tunnel
+                .replace(Some((credential.endpoint.address.clone(), ssh.destination.clone())));
             return Ok(credential);
         }
         Err(Problem::new(

@@ -212,6 +212,8 @@ fn a_key_with_a_passphrase_is_asked_for_once_and_only_on_a_terminal() {
     let (askpass, asked) = (lab.path("askpass"), lab.path("asked"));
     write_script(&askpass, &format!("echo >>'{}'; echo 'open sesame'", asked.display()));
     let toki = (big1.reachable_from(&lab.home("laptop")))
+        // The shared connection must not depend on a time limit to end.
+        .with("TOKI_SSH", &format!("{} -oControlPersist=yes", big1.ssh_line()))
         .with("SSH_ASKPASS", askpass.to_str().unwrap())
         .with("SSH_ASKPASS_REQUIRE", "force");
 
