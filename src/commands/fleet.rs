@@ -84,7 +84,10 @@ impl Context {
             let hint = "leave it out, or log in with ssh://HOST";
             return Err(Problem::new(Code::Usage, "--copy is only for a login over SSH", hint));
         }
-        let invite: Invite = invite.parse()?;
+        let invite: Invite = invite.parse().map_err(|problem: Problem| Problem {
+            hint: format!("{}. A machine to use over SSH is named ssh://HOST", problem.hint),
+            ..problem
+        })?;
         if invite.role == Role::Worker {
             let hint = "use it with `toki worker --join`; logging in needs one from `toki invite --role client --name NAME`";
             return Err(Problem::new(Code::WrongRole, "this invite is for the role worker", hint));
@@ -125,10 +128,12 @@ impl Context {
     }
 
     pub(super) async fn down(&self) -> Result<()> {
-        let mut stopped = daemon::stop_background(&self.home).await?;
+        let stopped_here = daemon::stop_background(&self.home).await?;
+        let mut stopped_there = None;
         if self.connection.route() == Route::Ssh {
             match ssh::stop_remote_background(&self.home).await {
-                Ok(was_running) => stopped |= was_running,
+                Ok(true) => stopped_there = Some(ssh::load_login(&self.home)?),
+                Ok(false) => {}
                 Err(Problem { message, .. }) => {
                     self.console
                         .warn(format_args!("the other machine's process goes on: {message}"));
@@ -136,13 +141,16 @@ impl Context {
             }
         }
         ssh::close_tunnel(&self.home).await?;
-        let message = if stopped {
-            "stopped the background process"
-        } else if self.connection.route() == Route::Ssh {
-            "no background process is running on this machine"
-        } else {
-            "no background process is running"
+        let message = match (stopped_here, stopped_there.as_ref().map(Destination::host)) {
+            (true, Some(host)) => &format!("stopped the background process here and on {host}"),
+            (false, Some(host)) => &format!("stopped the background process on {host}"),
+            (true, None) => "stopped the background process",
+            (false, None) if self.connection.route() == Route::Ssh => {
+                "no background process is running on this machine"
+            }
+            (false, None) => "no background process is running",
         };
+        let stopped = stopped_here || stopped_there.is_some();
         self.console.done(&json!({ "stopped": stopped }), message);
         Ok(())
     }

@@ -101,7 +101,8 @@ fn an_invite_works_once_for_its_role_and_its_coordinator() {
     let (client, worker) = (fleet.invite("client", "laptop"), fleet.invite("worker", "big1"));
     let home = lab.home("laptop");
 
-    home.assert_fails_with("login nonsense", "invalid_invite");
+    let problem = home.assert_fails_with("login big1", "invalid_invite").to_string();
+    assert!(problem.contains("toki invite") && problem.contains("ssh://HOST"), "{problem}");
     home.assert_fails_with(&format!("login {worker}"), "wrong_role");
     home.assert_fails_with(&format!("worker --join {client}"), "wrong_role");
     home.assert_fails_with("worker", "unauthenticated");

@@ -137,6 +137,14 @@ fn down_stops_the_machines_process_only_if_that_is_idle() {
     assert!(!has_tunnel(&toki));
     let lock = big1.home.path.join("local/lock");
     until("the process has exited", || (!StateLock::is_held(&lock)).then_some(()));
+
+    toki.run("workers").succeeded();
+    let stopped = toki.run("down").succeeded();
+    assert!(
+        stopped.stderr.contains("stopped the background process on big1"),
+        "{}",
+        stopped.stderr
+    );
 }
 
 #[test]
