@@ -99,12 +99,14 @@ impl Settings {
         let mut parameters = BTreeMap::from_iter(supplied);
         parameters.extend(address.parameters.clone());
         parameters.retain(|key, value| !value.is_empty() || CHOICES.contains(&key.as_str()));
-        // With a root certificate, the default mode asks for more than this older variable does.
-        if variable("PGREQUIRESSL").is_some_and(|value| value.starts_with('1'))
-            && !parameters.contains_key("sslrootcert")
-        {
-            parameters.entry("sslmode".to_owned()).or_insert_with(|| "require".to_owned());
-        }
+        let mode = if parameters.contains_key("sslrootcert") {
+            "verify-full"
+        } else if variable("PGREQUIRESSL").is_some_and(|value| value.starts_with('1')) {
+            "require"
+        } else {
+            "prefer"
+        };
+        parameters.entry("sslmode".to_owned()).or_insert_with(|| mode.to_owned());
         let sockets = if Path::new(SOCKET_FOLDER).is_dir() { SOCKET_FOLDER } else { "/tmp" };
         let host = parameters.get("hostaddr").map_or(sockets, String::as_str).to_owned();
         parameters.entry("host".to_owned()).or_insert(host);
@@ -116,11 +118,10 @@ impl Settings {
     /// Returns the settings of the driver, and those of TLS.
     pub(super) fn into_configs(mut self) -> Result<(Config, ClientConfig)> {
         let has_root = self.parameters.contains_key("sslrootcert");
-        let mode = self.parameters.remove("sslmode");
-        let mode = mode.as_deref().unwrap_or(if has_root { "verify-full" } else { "prefer" });
+        let mode = self.parameters["sslmode"].clone();
         let is_local = !self.parameters.contains_key("hostaddr")
             && self.parameters["host"].split(',').all(|host| host.starts_with('/'));
-        let over_tcp = match mode {
+        let over_tcp = match mode.as_str() {
             "disable" => "disable",
             "allow" | "prefer" => "prefer",
             "require" | "verify-ca" | "verify-full" => "require",
