@@ -94,8 +94,7 @@ fn a_worker_offers_cargo_only_while_it_has_one() {
     let link = |name| symlink(which::which(name).unwrap(), tools.join(name)).unwrap();
     ["cargo", "git", "rustc", "rustdoc"].into_iter().for_each(link);
     let home = lab.home(WORKER).with("PATH", tools.to_str().unwrap());
-    let worker = home.spawn(&format!("worker --join {}", fleet.invite("worker", WORKER)));
-    worker.wait_for_stderr("connected to the coordinator");
+    let _worker = fleet.worker_in(&home, WORKER, "");
     let toki = fleet.admin.within(&repo);
     let chosen = || toki.run("--json cargo check").succeeded().json()["worker"].clone();
     assert_eq!(chosen(), WORKER);
@@ -145,8 +144,7 @@ fn a_home_that_cannot_be_read_is_not_taken_for_a_corrupt_store() {
     let link = |name| symlink(which::which(name).unwrap(), tools.join(name)).unwrap();
     ["git", "rustc", "rustdoc"].into_iter().for_each(link);
     let home = lab.home(WORKER).with("PATH", tools.to_str().unwrap());
-    let worker = home.spawn(&format!("worker --join {}", fleet.invite("worker", WORKER)));
-    worker.wait_for_stderr("connected to the coordinator");
+    let _worker = fleet.worker_in(&home, WORKER, "");
     let toki = fleet.admin.within(&repo);
     // A worker that is still starting may make its home again.
     until("its home is a file", || {
@@ -173,8 +171,7 @@ fn a_fault_of_the_machine_costs_one_run_and_later_ones_are_refused_with_its_caus
     let (tools, path) = (lab.path("tools"), std::env::var("PATH").unwrap());
     fs::create_dir(&tools).unwrap();
     let home = lab.home(WORKER).with("PATH", &format!("{}:{path}", tools.display()));
-    let worker = home.spawn(&format!("worker --count 2 --join {}", fleet.invite("worker", WORKER)));
-    worker.wait_for_stderr("connected to the coordinator");
+    let _worker = fleet.worker_in(&home, WORKER, "--count 2");
     fs::write(tools.join("git"), "#!/bin/sh\necho Git is broken >&2; exit 1\n").unwrap();
     fs::set_permissions(tools.join("git"), fs::Permissions::from_mode(0o755)).unwrap();
 
@@ -199,8 +196,7 @@ fn a_cargo_that_cannot_start_or_use_its_configuration_costs_one_run() {
     symlink(env!("CARGO"), tools.join("cargo")).unwrap();
     let home = lab.home(WORKER).with("PATH", &format!("{}:{path}", tools.display()));
     let home = home.with("CARGO_HOME", tools.join("home").to_str().unwrap());
-    let worker = home.spawn(&format!("worker --join {}", fleet.invite("worker", WORKER)));
-    worker.wait_for_stderr("connected to the coordinator");
+    let _worker = fleet.worker_in(&home, WORKER, "");
     let toki = fleet.admin.within(&repo);
     for (file, text, cause) in [
         ("home", "", "is not a folder"),
