@@ -93,6 +93,7 @@ impl SharedState {
             create_private_folder(&path)?;
             check_writable(&path)?;
         }
+        // A drain is no fault of the machine, but being unable to look for one is.
         self.cas.drained()?;
         self.store.check()?;
         self.tools.check_provisioned()?;
